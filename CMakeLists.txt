@@ -1,0 +1,44 @@
+cmake_minimum_required(VERSION 3.20)
+project(steptime VERSION 0.1.0 LANGUAGES CXX)
+
+option(STEPTIME_TESTS "Build the tests" OFF)
+option(STEPTIME_BENCH "Build the benchmarks" OFF)
+option(STEPTIME_WERROR "Treat compiler warnings as errors" OFF)
+
+if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
+
+# Fused multiply-adds would make results differ between processors.
+add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Wno-sign-conversion -Wno-missing-field-initializers
+                    -ffp-contract=off $<$<BOOL:${STEPTIME_WERROR}>:-Werror>)
+
+find_package(Boost 1.74 CONFIG REQUIRED)
+find_package(CLI11 2 REQUIRED)
+find_package(fmt REQUIRED)
+find_package(nlohmann_json 3.10 REQUIRED)
+
+include(cmake/targets.cmake)
+
+# Each folder includes only from those above it.
+add_subdirectory(core)
+add_subdirectory(models)
+add_subdirectory(topologies)
+add_subdirectory(sim)
+add_subdirectory(report)
+add_subdirectory(cli)
+
+if(STEPTIME_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()
+if(STEPTIME_BENCH)
+  add_subdirectory(bench)
+endif()

@@ -1,0 +1,6 @@
+steptime_library(cli USES steptime_report PRIVATE CLI11::CLI11)
+target_compile_definitions(steptime_cli PRIVATE STEPTIME_VERSION="${PROJECT_VERSION}")
+
+add_executable(steptime main.cpp)
+target_link_libraries(steptime PRIVATE steptime_cli)
+install(TARGETS steptime)

@@ -1,0 +1,22 @@
+# steptime_library(NAME [USES targets...] [PRIVATE targets...] [PRESETS function])
+# Makes steptime_NAME from the sources under the current folder. PRESETS compiles presets/ in, behind that function.
+function(steptime_library name)
+  cmake_parse_arguments(PARSE_ARGV 1 ARG "" "PRESETS" "USES;PRIVATE")
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+  list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
+  if(ARG_PRESETS)
+    file(GLOB_RECURSE presets CONFIGURE_DEPENDS presets/*.json)
+    set(script "${PROJECT_SOURCE_DIR}/cmake/embed_presets.cmake")
+    set(embedded "${CMAKE_CURRENT_BINARY_DIR}/embedded_presets.cpp")
+    add_custom_command(
+      OUTPUT "${embedded}"
+      COMMAND "${CMAKE_COMMAND}" "-DFOLDER=${CMAKE_CURRENT_SOURCE_DIR}/presets" "-DNAME=${ARG_PRESETS}"
+              "-DOUTPUT=${embedded}" -P "${script}"
+      DEPENDS ${presets} "${script}"
+      VERBATIM)
+    list(APPEND sources "${embedded}")
+  endif()
+  add_library(steptime_${name} STATIC ${sources})
+  target_include_directories(steptime_${name} PUBLIC "${PROJECT_SOURCE_DIR}")
+  target_link_libraries(steptime_${name} PUBLIC ${ARG_USES} PRIVATE ${ARG_PRIVATE})
+endfunction()

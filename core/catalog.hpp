@@ -1,0 +1,37 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "core/value.hpp"
+
+namespace steptime {
+
+/// A file under a `presets/` folder, compiled into the program.
+struct PresetFile {
+  std::string_view path;  ///< Such as "gpus/h100-sxm".
+  std::string_view text;
+};
+
+/// The presets of one kind.
+class Catalog {
+ public:
+  /// `what` is the singular noun that messages use.
+  Catalog(std::span<const PresetFile> files, std::string_view folder, std::string_view what);
+
+  const Names& names() const { return names_; }
+  /// The catalog's own spelling of a name, if it has the name.
+  std::optional<std::string_view> find(std::string_view name) const;
+  /// The same for a name from a scenario. Throws InputError with the nearest spelling.
+  std::string name_of(const Value& name) const;
+  Value load(std::string_view name) const;
+
+ private:
+  std::string_view what_;
+  Names names_;
+  std::vector<std::string_view> texts_;
+};
+
+}  // namespace steptime

@@ -1,0 +1,149 @@
+#include "core/section.hpp"
+
+#include <algorithm>
+
+#include <fmt/format.h>
+#include <nlohmann/json.hpp>
+
+namespace steptime {
+namespace {
+
+Json to_json(const Section::Default& value) {
+  return std::visit([](const auto& plain) { return Json(plain); }, value);
+}
+
+/// Writes {"preset": name} as the name alone.
+void shorten_presets(Json& json) {
+  if (!json.is_object()) return;
+  for (Json& member : json) shorten_presets(member);
+  if (json.size() == 1 && json.contains("preset")) json = Json(json.front());
+}
+
+}  // namespace
+
+struct Section::Record {
+  Json resolved = Json::object();
+  std::vector<std::string> warnings;
+};
+
+Section::Section(const std::vector<Value>& layers) : place_(layers.back()), record_(std::make_shared<Record>()) {
+  for (const Value& layer : layers) inherit(layer);
+}
+
+Section Section::section(std::string_view key, std::string_view shorthand) {
+  asked_.emplace(key);
+  Section child = *this;
+  child.layers_.clear();
+  child.asked_.clear();
+  child.shorthand_ = shorthand;
+  child.path_.emplace_back(key);
+  child.place_ = place_.stand_in(key, Json::object());
+  for (const Value& layer : layers_) {
+    const std::optional<Value> value = layer.is_object() ? layer.member(key) : std::nullopt;
+    if (!value) continue;
+    if (!value->origin().built_in) child.place_ = *value;
+    if (value->is_text() && !shorthand.empty()) {
+      child.layers_.push_back(*value);
+      break;
+    }
+    if (!value->is_object() && !shorthand.empty()) value->fail_expecting("a name, or an object in braces");
+    child.inherit(*value);
+  }
+  return child;
+}
+
+void Section::inherit(const Value& object) {
+  if (!object.is_object()) object.fail_expecting("an object in braces");
+  layers_.push_back(object);
+}
+
+std::string Section::inherit_preset(const Catalog& catalog, const Value& name, std::string_view key) {
+  const std::string spelling = catalog.name_of(name);
+  inherit(catalog.load(spelling));
+  return resolve(key, spelling).text();
+}
+
+void Section::allow_only(const Names& keys) const {
+  for (const auto& [key, value] : stated_members()) {
+    if (std::ranges::find(keys, key) == keys.end()) value.fail(unknown_name("key", key, keys));
+  }
+}
+
+std::optional<Value> Section::peek(std::string_view key) const {
+  for (const Value& layer : layers_) {
+    if (!layer.is_object()) {
+      if (key == shorthand_) return layer;
+    } else if (std::optional<Value> value = layer.member(key)) {
+      return value;
+    }
+  }
+  return std::nullopt;
+}
+
+bool Section::stated(std::string_view key) const {
+  const std::optional<Value> value = peek(key);
+  return value && !value->origin().built_in;
+}
+
+std::optional<Value> Section::find(std::string_view key) {
+  asked_.emplace(key);
+  std::optional<Value> value = peek(key);
+  if (value && (records_presets_ || !value->origin().built_in)) record(key, *value);
+  return value;
+}
+
+Value Section::get(std::string_view key, const Default& otherwise) {
+  if (std::optional<Value> value = find(key)) return *value;
+  return records_presets_ ? resolve(key, otherwise) : place_.stand_in(key, to_json(otherwise));
+}
+
+Value Section::require(std::string_view key, std::string_view example) {
+  if (std::optional<Value> value = find(key)) return *value;
+  place_.stand_in(key, Json())
+      .fail(example.empty() ? "is missing" : fmt::format(R"(is missing; add "{}": {}, for example)", key, example));
+}
+
+Value Section::resolve(std::string_view key, const Default& value) {
+  asked_.emplace(key);
+  return record(key, place_.stand_in(key, to_json(value)));
+}
+
+std::vector<std::pair<std::string, Value>> Section::unread() const {
+  auto members = stated_members();
+  std::erase_if(members, [&](const auto& member) { return asked_.contains(member.first); });
+  return members;
+}
+
+void Section::warn_of_unread(std::string_view reason) {
+  for (const auto& [key, value] : unread()) warn(value.message(fmt::format("has no effect {}", reason)));
+}
+
+void Section::warn(std::string message) { record_->warnings.push_back(std::move(message)); }
+
+void Section::fail(std::string_view message) const { place_.fail(message); }
+
+Json Section::resolved() const {
+  Json json = record_->resolved;
+  shorten_presets(json);
+  return json;
+}
+
+const std::vector<std::string>& Section::warnings() const { return record_->warnings; }
+
+std::vector<std::pair<std::string, Value>> Section::stated_members() const {
+  std::vector<std::pair<std::string, Value>> members;
+  for (const Value& layer : layers_) {
+    if (layer.origin().built_in || !layer.is_object()) continue;
+    for (auto& member : layer.members()) members.push_back(std::move(member));
+  }
+  return members;
+}
+
+Value Section::record(std::string_view key, Value value) {
+  Json* object = &record_->resolved;
+  for (const std::string& step : path_) object = &(*object)[step];
+  (*object)[std::string(key)] = value.json();
+  return value;
+}
+
+}  // namespace steptime

@@ -1,0 +1,98 @@
+#include "core/text_file.hpp"
+
+#include <array>
+#include <cerrno>
+#include <fstream>
+#include <system_error>
+
+#include <fmt/format.h>
+
+#include "core/errors.hpp"
+#include "core/unit_text.hpp"
+
+namespace steptime {
+namespace {
+
+constexpr Bytes largest_file = mebibytes(64);
+
+std::string last_system_error() { return std::generic_category().message(errno); }
+
+void append_utf8(std::string& text, unsigned code) {
+  const int trailing = code < 0x80 ? 0 : code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
+  constexpr std::array<unsigned, 4> lead{0x00, 0xC0, 0xE0, 0xF0};
+  text += static_cast<char>(lead.at(trailing) | code >> (6 * trailing));
+  for (int index = trailing - 1; index >= 0; --index) text += static_cast<char>(0x80 | (code >> (6 * index) & 0x3F));
+}
+
+std::string from_utf16(std::string_view bytes, bool big_endian) {
+  const auto unit = [&](std::size_t at) {
+    const unsigned first = static_cast<unsigned char>(bytes[at]);
+    const unsigned second = static_cast<unsigned char>(bytes[at + 1]);
+    return big_endian ? first << 8 | second : second << 8 | first;
+  };
+  std::string text;
+  for (std::size_t at = 0; at + 1 < bytes.size(); at += 2) {
+    unsigned code = unit(at);
+    if (code >= 0xD800 && code < 0xDC00 && at + 3 < bytes.size()) {
+      at += 2;
+      code = 0x10000 + ((code & 0x3FF) << 10 | (unit(at) & 0x3FF));
+    }
+    append_utf8(text, code);
+  }
+  return text;
+}
+
+std::string decoded(std::string text) {
+  if (text.size() >= 2) {
+    if (text.starts_with("\xFF\xFE") || (text[0] != 0 && text[1] == 0)) {
+      text = from_utf16(text, false);
+    } else if (text.starts_with("\xFE\xFF") || (text[0] == 0 && text[1] != 0)) {
+      text = from_utf16(text, true);
+    }
+  }
+  if (text.starts_with("\xEF\xBB\xBF")) text.erase(0, 3);
+  return text;
+}
+
+}  // namespace
+
+std::string read_text(std::istream& stream, std::string_view name) {
+  std::string text;
+  std::array<char, 1 << 16> block{};
+  while (stream.read(block.data(), block.size()) || stream.gcount() > 0) {
+    text.append(block.data(), static_cast<std::size_t>(stream.gcount()));
+    if (std::ssize(text) > largest_file.count()) {
+      throw InputError(fmt::format("{}: larger than the limit of {}", name, to_text(largest_file)));
+    }
+  }
+  if (stream.bad()) throw InputError(fmt::format("{}: cannot read: {}", name, last_system_error()));
+  return decoded(std::move(text));
+}
+
+std::string read_text_file(const std::filesystem::path& path) {
+  std::ifstream stream(path, std::ios::binary);
+  if (!stream) throw InputError(fmt::format("{}: cannot read: {}", path.string(), last_system_error()));
+  return read_text(stream, path.string());
+}
+
+void write_text_file(const std::filesystem::path& path, std::string_view text) {
+  namespace fs = std::filesystem;
+  std::error_code error;
+  // Renaming over a device, a pipe or a link would replace it, so those are written in place.
+  const fs::file_status status = fs::symlink_status(path, error);
+  const bool in_place = fs::exists(status) && !fs::is_regular_file(status);
+  const fs::path draft = in_place ? path : fs::path(path.string() + ".partial");
+
+  std::ofstream stream(draft, std::ios::binary);
+  if (!stream) throw InputError(fmt::format("{}: cannot write: {}", path.string(), last_system_error()));
+  stream << text;
+  stream.close();
+  if (!stream) {
+    const std::string cause = last_system_error();
+    if (!in_place) fs::remove(draft, error);
+    throw std::runtime_error(fmt::format("{}: cannot write: {}", path.string(), cause));
+  }
+  if (!in_place) fs::rename(draft, path);
+}
+
+}  // namespace steptime

@@ -1,0 +1,168 @@
+#include "core/unit_text.hpp"
+
+#include <cctype>
+#include <cmath>
+#include <locale>
+#include <optional>
+#include <span>
+#include <sstream>
+#include <vector>
+
+#include <fmt/format.h>
+
+#include "core/errors.hpp"
+#include "core/spelling.hpp"
+
+namespace steptime {
+namespace {
+
+struct Unit {
+  std::string name;
+  double scale;
+};
+
+struct Dimension {
+  std::string expected;
+  std::string usual_unit;
+  std::vector<Unit> units;
+};
+
+std::vector<Unit> with_prefixes(const std::vector<Unit>& bases, bool binary) {
+  std::vector<Unit> prefixes{{"", 1}, {"k", 1e3}, {"K", 1e3}, {"M", 1e6}, {"G", 1e9}, {"T", 1e12}, {"P", 1e15}};
+  if (binary) prefixes.insert(prefixes.end(), {{"Ki", 0x1p10}, {"Mi", 0x1p20}, {"Gi", 0x1p30}, {"Ti", 0x1p40}});
+  std::vector<Unit> units;
+  for (const Unit& base : bases) {
+    for (const Unit& prefix : prefixes) units.push_back({prefix.name + base.name, prefix.scale * base.scale});
+  }
+  return units;
+}
+
+Dimension dimension_of(Duration /*kind*/) {
+  return {"a time in ns, us, ms, s, min, h or d",
+          "ms",
+          {{"ps", 1},
+           {"ns", 1e3},
+           {"us", 1e6},
+           {"\u00b5s", 1e6},
+           {"\u03bcs", 1e6},
+           {"ms", 1e9},
+           {"s", 1e12},
+           {"min", 60e12},
+           {"h", 3600e12},
+           {"d", 86400e12}}};
+}
+
+Dimension dimension_of(Bytes /*kind*/) {
+  return {"a size in B, MB or GB (powers of 1000) or in KiB, MiB or GiB (powers of 1024)", "MiB",
+          with_prefixes({{"B", 1}}, true)};
+}
+
+Dimension dimension_of(Bandwidth /*kind*/) {
+  return {"a rate in Gbit/s (bits) or GB/s (bytes)", "Gbit/s",
+          with_prefixes({{"B/s", 1}, {"Bps", 1}, {"bit/s", 0.125}, {"b/s", 0.125}, {"bps", 0.125}}, true)};
+}
+
+Dimension dimension_of(Power /*kind*/) { return {"a power in W", "W", {{"W", 1}, {"kW", 1e3}}}; }
+
+Dimension dimension_of(FlopRate /*kind*/) {
+  return {"a rate in TFLOP/s", "TFLOP/s", with_prefixes({{"FLOP/s", 1}, {"FLOPS", 1}}, false)};
+}
+
+struct Reading {
+  double number;
+  std::string_view digits;
+  std::string_view unit;
+};
+
+std::optional<Reading> split(std::string_view text) {
+  text = trimmed(text);
+  const std::string_view digits = text.substr(0, text.find_first_not_of("0123456789.eE+-"));
+  std::istringstream stream{std::string(digits)};
+  stream.imbue(std::locale::classic());
+  double number = 0;
+  if (!(stream >> number) || !stream.eof() || number < 0) return std::nullopt;
+  std::string_view unit = text.substr(digits.size());
+  // Text pasted from a data sheet has a no-break space here.
+  for (const std::string_view space : {"\u00a0", "\u202f"}) {
+    if (unit.starts_with(space)) unit.remove_prefix(space.size());
+  }
+  return Reading{number, digits, trimmed(unit)};
+}
+
+std::optional<double> scaled_number(const std::optional<Reading>& reading, std::span<const Unit> units) {
+  if (!reading) return std::nullopt;
+  for (const Unit& unit : units) {
+    if (unit.name == reading->unit) return reading->number * unit.scale;
+  }
+  return std::nullopt;
+}
+
+/// `units` ascend.
+std::string in_best_unit(double value, const std::vector<Unit>& units) {
+  const Unit* best = &units.front();
+  for (const Unit& unit : units) {
+    if (std::abs(value) >= 0.9995 * unit.scale) best = &unit;
+  }
+  const double number = value / best->scale;
+  if (std::abs(number) >= 999.5) return fmt::format("{:.0f}{}", number, best->name);
+  return fmt::format("{:.3g}{}", number, best->name);
+}
+
+}  // namespace
+
+template <class Kind>
+Kind parse_quantity(std::string_view text) {
+  const Dimension dimension = dimension_of(Kind{});
+  const std::optional<Reading> reading = split(text);
+  if (const auto value = scaled_number(reading, dimension.units)) return Kind(round_to_count(*value));
+  throw InputError(fmt::format(R"(expected {}, such as "{} {}"; found "{}")", dimension.expected,
+                               reading ? reading->digits : "10", dimension.usual_unit, text));
+}
+
+template Duration parse_quantity<Duration>(std::string_view);
+template Bytes parse_quantity<Bytes>(std::string_view);
+template Bandwidth parse_quantity<Bandwidth>(std::string_view);
+template Power parse_quantity<Power>(std::string_view);
+template FlopRate parse_quantity<FlopRate>(std::string_view);
+
+Count parse_count(std::string_view text) {
+  const std::vector<Unit> units{{"", 1},    {"k", 1e3}, {"K", 1e3}, {"m", 1e6},  {"M", 1e6},
+                                {"b", 1e9}, {"B", 1e9}, {"G", 1e9}, {"t", 1e12}, {"T", 1e12}};
+  if (const auto value = scaled_number(split(text), units)) return round_to_count(*value);
+  throw InputError(fmt::format(R"(expected a count such as 1000000, "350M" or "7.5B"; found "{}")", text));
+}
+
+std::string to_text(Duration duration) {
+  if (duration == Duration()) return "0 s";
+  return in_best_unit(seconds(duration), {{" ns", 1e-9}, {" us", 1e-6}, {" ms", 1e-3}, {" s", 1}});
+}
+
+std::string to_text(Bytes size) {
+  return in_best_unit(real(size.count()),
+                      {{" B", 1}, {" KiB", 0x1p10}, {" MiB", 0x1p20}, {" GiB", 0x1p30}, {" TiB", 0x1p40}});
+}
+
+std::string to_text(Bandwidth rate) {
+  return in_best_unit(real(rate.count()),
+                      {{" B/s", 1}, {" kB/s", 1e3}, {" MB/s", 1e6}, {" GB/s", 1e9}, {" TB/s", 1e12}});
+}
+
+std::string short_count(double count) {
+  return in_best_unit(count, {{"", 1}, {"k", 1e3}, {"M", 1e6}, {"B", 1e9}, {"T", 1e12}});
+}
+
+std::string exact_text(Bandwidth rate) { return fmt::format("{} GB/s", real(rate.count()) / 1e9); }
+
+std::string grouped_count(Count count) {
+  std::string text = std::to_string(count);
+  for (auto position = std::ssize(text) - 3; position > (count < 0 ? 1 : 0); position -= 3) {
+    text.insert(text.begin() + position, ',');
+  }
+  return text;
+}
+
+std::string counted(Count count, std::string_view noun) {
+  return fmt::format("{} {}{}", grouped_count(count), noun, count == 1 ? "" : "s");
+}
+
+}  // namespace steptime

@@ -1,0 +1,33 @@
+// Quantities as people write and read them.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "core/units.hpp"
+
+namespace steptime {
+
+/// Reads a number and its unit, such as "25 MiB" or "400Gbps". Throws InputError, which shows a right spelling.
+template <class Kind>
+Kind parse_quantity(std::string_view text);
+
+/// Reads "7.5B", "500M", "1e9" or "1000".
+Count parse_count(std::string_view text);
+
+/// Three significant digits in a convenient unit.
+std::string to_text(Duration duration);
+std::string to_text(Bytes size);
+std::string to_text(Bandwidth rate);
+std::string short_count(double count);
+
+/// Every digit, in a form that parse_quantity reads back.
+std::string exact_text(Bandwidth rate);
+
+/// 1,024.
+std::string grouped_count(Count count);
+
+/// "1 node", "1,024 nodes".
+std::string counted(Count count, std::string_view noun);
+
+}  // namespace steptime

@@ -1,0 +1,132 @@
+#include "core/value.hpp"
+
+#include <cmath>
+
+#include <fmt/format.h>
+#include <nlohmann/json.hpp>
+
+#include "core/text_file.hpp"
+
+namespace steptime {
+
+struct Value::Document {
+  Json root;
+  Origin origin;
+};
+
+Value::Value(Json root, Origin origin)
+    : document_(std::make_shared<Document>(Document{std::move(root), std::move(origin)})), json_(&document_->root) {}
+
+Value Value::from_text(std::string text, const Origin& origin) {
+  return {parse_json(std::move(text), origin.name), origin};
+}
+
+Value Value::from_file(const std::filesystem::path& path) {
+  return from_text(read_text_file(path), {path.string(), path.parent_path()});
+}
+
+const Origin& Value::origin() const { return document_->origin; }
+
+bool Value::is_null() const { return json_->is_null(); }
+bool Value::is_boolean() const { return json_->is_boolean(); }
+bool Value::is_number() const { return json_->is_number(); }
+bool Value::is_text() const { return json_->is_string(); }
+bool Value::is_object() const { return json_->is_object(); }
+
+bool Value::boolean() const {
+  if (!is_boolean()) fail_expecting("true or false, without quotes");
+  return json_->get<bool>();
+}
+
+std::string Value::text() const {
+  if (!is_text()) fail_expecting("text in quotes");
+  return json_->get<std::string>();
+}
+
+double Value::number(double least, double most) const {
+  if (!is_number() || json_->get<double>() < least || json_->get<double>() > most) {
+    fail_expecting(fmt::format("a number from {} to {}", least, most));
+  }
+  return json_->get<double>();
+}
+
+Count Value::integer(Count least, Count most) const {
+  const double value = is_number() ? json_->get<double>() : 0.5;
+  if (value != std::floor(value) || value < real(least) || value > real(most)) {
+    fail_expecting(fmt::format("a whole number from {} to {}{}", grouped_count(least), grouped_count(most),
+                               is_text() ? ", without quotes" : ""));
+  }
+  return json_->get<Count>();
+}
+
+Count Value::count(Count least, Count most) const {
+  if (!is_text()) return integer(least, most);
+  const Count value = located([&] { return parse_count(text()); });
+  if (value < least || value > most) {
+    fail_expecting(fmt::format("a count from {} to {}", short_count(real(least)), short_count(real(most))));
+  }
+  return value;
+}
+
+std::filesystem::path Value::file_path() const { return origin().folder / text(); }
+
+std::vector<Value> Value::elements() const {
+  if (!json_->is_array()) fail_expecting("a list in square brackets");
+  std::vector<Value> result;
+  for (const Json& element : *json_) result.push_back(child(element, fmt::format("{}[{}]", path_, result.size())));
+  return result;
+}
+
+std::vector<std::pair<std::string, Value>> Value::members() const {
+  if (!is_object()) fail_expecting("an object in braces");
+  std::vector<std::pair<std::string, Value>> result;
+  for (auto entry = json_->begin(); entry != json_->end(); ++entry) {
+    result.emplace_back(entry.key(), child(*entry, path_of(entry.key())));
+  }
+  return result;
+}
+
+std::optional<Value> Value::member(std::string_view key) const {
+  if (!is_object()) fail_expecting("an object in braces");
+  const auto found = json_->find(std::string(key));
+  if (found == json_->end()) return std::nullopt;
+  return child(*found, path_of(key));
+}
+
+std::string Value::spelling() const {
+  return is_text() ? text() : json_->dump(-1, ' ', false, Json::error_handler_t::replace);
+}
+
+std::string Value::message(std::string_view text) const {
+  return path_.empty() ? fmt::format("{}: {}", origin().name, text)
+                       : fmt::format("{}: {}: {}", origin().name, path_, text);
+}
+
+void Value::fail(std::string_view text) const { throw InputError(message(text)); }
+
+void Value::fail_expecting(std::string_view expected) const {
+  const std::string found = is_object()         ? "an object"
+                            : json_->is_array() ? "a list"
+                            : is_text()         ? fmt::format(R"("{}")", text())
+                                                : spelling();
+  fail(fmt::format("expected {}; found {}", expected, found));
+}
+
+Value Value::stand_in(std::string_view key, Json json) const {
+  Value result(std::move(json), {origin().name, origin().folder, true});
+  result.path_ = path_of(key);
+  return result;
+}
+
+Value Value::child(const Json& json, std::string path) const {
+  Value result = *this;
+  result.json_ = &json;
+  result.path_ = std::move(path);
+  return result;
+}
+
+std::string Value::path_of(std::string_view key) const {
+  return path_.empty() ? std::string(key) : fmt::format("{}.{}", path_, key);
+}
+
+}  // namespace steptime

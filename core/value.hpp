@@ -1,0 +1,100 @@
+// A JSON value that knows where it came from, so that every complaint names the file and the path.
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "core/json.hpp"
+#include "core/spelling.hpp"
+#include "core/unit_text.hpp"
+
+namespace steptime {
+
+struct Origin {
+  std::string name;              ///< As messages show it.
+  std::filesystem::path folder;  ///< What relative paths start from.
+  bool built_in = false;         ///< A preset or a default, rather than something that the user wrote.
+};
+
+class Value {
+ public:
+  Value(Json root, Origin origin);
+  static Value from_text(std::string text, const Origin& origin);
+  static Value from_file(const std::filesystem::path& path);
+
+  const Json& json() const { return *json_; }
+  const Origin& origin() const;
+  const std::string& path() const { return path_; }
+
+  bool is_null() const;
+  bool is_boolean() const;
+  bool is_number() const;
+  bool is_text() const;
+  bool is_object() const;
+
+  // Each of these throws InputError if the value is of another type or out of range.
+  bool boolean() const;
+  std::string text() const;
+  double number(double least, double most) const;
+  Count integer(Count least, Count most) const;
+  /// An integer, or text such as "7.5B".
+  Count count(Count least, Count most) const;
+  /// Relative to the file that holds it.
+  std::filesystem::path file_path() const;
+  std::vector<Value> elements() const;
+  std::vector<std::pair<std::string, Value>> members() const;
+  std::optional<Value> member(std::string_view key) const;
+
+  template <class Kind>
+  Kind quantity() const {
+    return located([&] { return parse_quantity<Kind>(spelling()); });
+  }
+
+  template <class Kind>
+  Kind positive() const {
+    const Kind result = quantity<Kind>();
+    if (result == Kind()) fail_expecting("more than zero");
+    return result;
+  }
+
+  template <class Enum, std::size_t Size>
+  Enum choice(const Vocabulary<Enum, Size>& words) const {
+    return located([&] { return words.parse(spelling()); });
+  }
+
+  /// Calls `read`, and adds this value's place to any InputError from it.
+  template <class Read>
+  auto located(Read read) const -> decltype(read()) {
+    try {
+      return read();
+    } catch (const InputError& error) {
+      fail(error.what());
+    }
+  }
+
+  /// Text as it is, and anything else as JSON.
+  std::string spelling() const;
+  /// "file: path: message".
+  std::string message(std::string_view text) const;
+  [[noreturn]] void fail(std::string_view text) const;
+  [[noreturn]] void fail_expecting(std::string_view expected) const;
+
+  /// A value that stands in for this object's missing member.
+  Value stand_in(std::string_view key, Json json) const;
+
+ private:
+  struct Document;
+
+  Value child(const Json& json, std::string path) const;
+  std::string path_of(std::string_view key) const;
+
+  std::shared_ptr<const Document> document_;
+  const Json* json_;
+  std::string path_;
+};
+
+}  // namespace steptime

@@ -1,0 +1,1 @@
+steptime_library(models USES steptime_core PRESETS model_presets)

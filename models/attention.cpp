@@ -1,0 +1,107 @@
+#include "models/attention.hpp"
+
+#include <algorithm>
+
+#include "models/pointwise.hpp"
+#include "models/products.hpp"
+
+namespace steptime {
+namespace {
+
+double flops_per_pair(const Workload& workload, const AttentionShape& shape) {
+  return 4 * real(workload.samples) * real(shape.heads) * real(shape.head_size);
+}
+
+double visible_pairs(const Workload& workload, const AttentionShape& shape) {
+  const double length = real(workload.sequence_length);
+  if (!shape.causal) return length * length;
+  const double window = shape.window > 0 ? std::min(real(shape.window), length) : length;
+  return length * window - window * window / 2;
+}
+
+Count query_elements(const Workload& workload, const AttentionShape& shape) {
+  return checked_product(workload.tokens(), shape.heads * shape.head_size);
+}
+
+Activation flash_attention(GraphBuilder& builder, const std::vector<Activation>& projections,
+                           const AttentionShape& shape) {
+  const Workload& workload = builder.workload();
+  const Activation output = builder.activation(query_elements(workload, shape), workload.compute);
+  const Activation log_sums = builder.constant(size_of(NumberFormat::fp32) * workload.tokens() * shape.heads);
+  Operator op{.outputs = {output.id, log_sums.id}, .saved = {output.id, log_sums.id}, .role = Role::flash_attention};
+  Bytes traffic = output.size;
+  for (const Activation& projection : projections) {
+    const Activation operand = cast(builder, projection, workload.compute);
+    op.inputs.push_back(operand.id);
+    op.saved.push_back(operand.id);
+    traffic += operand.size;
+  }
+  const KernelKind kind = workload.attention == Attention::flash_3 ? KernelKind::flash_3 : KernelKind::flash_2;
+  const double flops = flops_per_pair(workload, shape) * visible_pairs(workload, shape);
+  op.forward = {product_kernel(kind, workload.compute, flops, traffic)};
+  op.backward = {{kind, traffic * 2, 3, 2.5 * flops, 2 * flops, workload.compute}};
+  builder.add(std::move(op));
+  return output;
+}
+
+/// One of the two batched products of eager attention, each of which is half of its FLOPs.
+Activation batched_product(GraphBuilder& builder, const Activation& left, const Activation& right, Count elements,
+                           const AttentionShape& shape) {
+  const Workload& workload = builder.workload();
+  const Activation output = builder.activation(elements, workload.compute);
+  const double per_pair = flops_per_pair(workload, shape) / 2;
+  const double length = real(workload.sequence_length);
+  Kernel kernel = product_kernel(KernelKind::matrix, workload.compute, per_pair * length * length,
+                                 left.size + right.size + output.size);
+  kernel.useful_flops = per_pair * visible_pairs(workload, shape);
+  builder.add({{left.id, right.id}, {output.id}, {left.id, right.id}, {}, {kernel}, {kernel, kernel}});
+  return output;
+}
+
+Activation softmax(GraphBuilder& builder, const Activation& scores, const AttentionShape& shape) {
+  const Workload& workload = builder.workload();
+  const bool widen = !workload.fused() && (shape.fp32_softmax || workload.autocast());
+  const Activation output = builder.like(scores, widen ? NumberFormat::fp32 : scores.format);
+  Operator op{.inputs = {scores.id},
+              .outputs = {output.id},
+              .saved = {output.id},
+              .forward = {streaming(scores.size + output.size)},
+              .backward = {streaming(scores.size + output.size * 2)}};
+  if (!workload.fused()) {
+    // Scaling and masking are passes of their own.
+    op.forward.push_back(streaming(scores.size * 4, 2));
+    op.backward.push_back(streaming(scores.size * 2));
+  }
+  builder.add(std::move(op));
+  return cast(builder, output, scores.format);
+}
+
+Activation eager_attention(GraphBuilder& builder, const std::vector<Activation>& projections,
+                           const AttentionShape& shape) {
+  const Workload& workload = builder.workload();
+  const Count elements = query_elements(workload, shape);
+  // Each is copied into head-major order, with grouped keys and values repeated for every head.
+  const auto operand = [&](std::size_t index) {
+    return rearrange(builder, cast(builder, projections[index % projections.size()], workload.compute), elements);
+  };
+  const Activation queries = operand(0);
+  const Activation keys = operand(1);
+  const Activation values = operand(2);
+
+  std::vector<Operator>& operators = builder.graph().blocks.back().operators;
+  const std::size_t first = operators.size();
+  const Count score_count = checked_product(workload.tokens(), workload.sequence_length * shape.heads);
+  const Activation scores = batched_product(builder, queries, keys, score_count, shape);
+  const Activation weights = dropout(builder, softmax(builder, scores, shape), shape.dropout);
+  for (std::size_t index = first; index < operators.size(); ++index) operators[index].role = Role::attention_scores;
+  return rearrange(builder, batched_product(builder, weights, values, elements, shape), elements);
+}
+
+}  // namespace
+
+Activation attention(GraphBuilder& builder, const std::vector<Activation>& projections, const AttentionShape& shape) {
+  return builder.workload().attention == Attention::eager ? eager_attention(builder, projections, shape)
+                                                          : flash_attention(builder, projections, shape);
+}
+
+}  // namespace steptime

@@ -1,0 +1,25 @@
+// A model given as a list of layers with their times, for teaching and for models that have no builder.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "models/graph.hpp"
+#include "models/workload.hpp"
+
+namespace steptime {
+
+/// One tensor and one gather unit. Times and activations are per micro-batch.
+struct ExplicitLayer {
+  Count parameters = 0;
+  Duration forward;
+  Duration backward;
+  Bytes activations;
+};
+
+using ExplicitLayers = std::vector<ExplicitLayer>;
+
+Graph build_graph(const ExplicitLayers& layers, const Workload& workload);
+std::string describe(const ExplicitLayers& layers);
+
+}  // namespace steptime

@@ -1,0 +1,86 @@
+// A model's forward pass on one micro-batch, as autograd would record it: operators, what they read, write and save
+// for backward, and the work of their kernels. It says nothing of any GPU, or of how the model is distributed.
+#pragma once
+
+#include <array>
+#include <string>
+#include <vector>
+
+#include "core/number_format.hpp"
+
+namespace steptime {
+
+using TensorId = int;
+using ActivationId = int;
+
+/// A trainable tensor.
+struct Tensor {
+  std::string name;
+  std::vector<Count> shape;
+  /// Sorting by this gives the order of named_parameters(), which differs from the order of use.
+  std::array<Count, 3> registration{};
+
+  Count elements() const;
+};
+
+struct Activation {
+  ActivationId id = 0;
+  Count elements = 0;
+  NumberFormat format = NumberFormat::fp32;
+  Bytes size;
+  bool needs_gradient = true;
+  bool is_logits = false;
+  /// Something besides autograd holds it until forward returns: autocast's cache, or the model's output.
+  bool outlives_forward_use = false;
+};
+
+enum class KernelKind { memory, matrix, convolution, flash_2, flash_3, stated };
+
+/// One kernel, or several small ones that are bound by memory alike.
+struct Kernel {
+  KernelKind kind = KernelKind::memory;
+  Bytes traffic;
+  int launches = 1;
+  double flops = 0;
+  /// Leaves out masked attention scores, and those that flash attention computes again in backward.
+  double useful_flops = 0;
+  NumberFormat format = NumberFormat::fp32;
+  Duration stated_time;
+};
+
+/// What recomputation needs to know of an operator.
+enum class Role { other, linear, flash_attention, attention_scores };
+
+struct Operator {
+  std::vector<ActivationId> inputs;
+  std::vector<ActivationId> outputs;
+  std::vector<ActivationId> saved;
+  /// In the order that backward finishes their gradients.
+  std::vector<TensorId> parameters;
+  std::vector<Kernel> forward;
+  std::vector<Kernel> backward;
+  Role role = Role::other;
+};
+
+struct Block {
+  std::string name;
+  /// One of the repeated layers, which frameworks wrap and recompute; the embedding and the head are not.
+  bool is_layer = false;
+  std::vector<Operator> operators;
+};
+
+struct Graph {
+  std::vector<Tensor> tensors;
+  std::vector<Activation> activations;
+  std::vector<Block> blocks;
+  /// State that is not trained, such as running statistics.
+  Bytes float_buffers;
+  Bytes integer_buffers;
+  /// The times were given by the user, and so already hold whatever copies the framework makes.
+  bool has_stated_times = false;
+
+  Count parameters() const;
+  std::vector<Tensor> registered_tensors() const;
+};
+
+}  // namespace steptime

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "models/graph.hpp"
+#include "models/workload.hpp"
+
+namespace steptime {
+
+/// A place in a model that owns tensors, as a torch.nn.Module does.
+struct Module {
+  std::string name;
+  std::array<Count, 3> registration{};
+};
+
+/// A kernel that only moves `traffic` through memory.
+constexpr Kernel streaming(Bytes traffic, int launches = 1) { return {KernelKind::memory, traffic, launches}; }
+
+/// Records a Graph while a model's description is walked in forward order.
+class GraphBuilder {
+ public:
+  explicit GraphBuilder(const Workload& workload) : workload_(workload) {}
+
+  const Workload& workload() const { return workload_; }
+  Graph& graph() { return graph_; }
+
+  void begin_block(std::string name, bool is_layer);
+  /// The module's tensor of that name, or with an empty name the module itself.
+  TensorId tensor(const Module& module, std::string_view name, std::vector<Count> shape);
+
+  Activation activation(Count elements, NumberFormat format);
+  Activation like(const Activation& other) { return like(other, other.format); }
+  Activation like(const Activation& other, NumberFormat format);
+  /// Something that takes room but has no gradient: a mask, statistics, the input.
+  Activation constant(Bytes size);
+  /// Stores a changed copy of an activation, and returns it.
+  Activation update(const Activation& activation);
+
+  void add(Operator op) { graph_.blocks.back().operators.push_back(std::move(op)); }
+
+ private:
+  Workload workload_;
+  Graph graph_;
+};
+
+}  // namespace steptime

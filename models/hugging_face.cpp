@@ -1,0 +1,235 @@
+#include "models/hugging_face.hpp"
+
+#include <algorithm>
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+#include <nlohmann/json.hpp>
+
+namespace steptime {
+namespace {
+
+constexpr Count largest_dimension = 10'000'000;
+
+Catalog families() { return {model_presets(), "families", "model family"}; }
+
+/// A config, seen through its family's description.
+class FamilyConfig {
+ public:
+  FamilyConfig(Section& config, std::string_view family_name)
+      : config_(config), family_(load_family(family_name)), settings_(family_.section("settings")) {}
+
+  Section& config() { return config_; }
+  Value family(std::string_view key) { return family_.require(key); }
+
+  /// Nothing if the family lacks the setting, or its value is null.
+  std::optional<Value> find(std::string_view setting) {
+    std::optional<Value> value = settings_.peek(setting);
+    if (value && value->is_object()) value = look_up(*value);
+    return value && !value->is_null() ? value : std::nullopt;
+  }
+
+  Value get(std::string_view setting) {
+    const Value rule = settings_.require(setting);
+    return rule.is_object() ? look_up(rule).value() : rule;
+  }
+
+  Count size(std::string_view setting, Count most = largest_dimension) { return get(setting).integer(1, most); }
+
+  Count size_or(std::string_view setting, Count otherwise) {
+    const std::optional<Value> value = find(setting);
+    return value ? value->integer(1, largest_dimension) : otherwise;
+  }
+
+  bool flag(std::string_view setting) {
+    const std::optional<Value> value = find(setting);
+    return value && value->boolean();
+  }
+
+  bool has_dropout(std::string_view setting) {
+    const std::optional<Value> value = find(setting);
+    return value && value->number(0, 1) > 0;
+  }
+
+  /// The family's entry for the class that `architectures` names; by default its first.
+  Value head() {
+    const auto heads = family("heads").members();
+    const std::optional<Value> classes = config_.find("architectures");
+    if (!classes || classes->is_null() || classes->elements().empty()) return heads.front().second;
+    const Value name = classes->elements().front();
+    Names endings;
+    for (const auto& [ending, entry] : heads) {
+      if (name.text().ends_with(ending)) return entry;
+      endings.push_back(ending);
+    }
+    name.fail(fmt::format(R"(unknown head "{}". Expected a class that ends in one of: {})", name.text(),
+                          fmt::join(endings, ", ")));
+  }
+
+  Count labels() {
+    const std::optional<Value> names = config_.peek("id2label");
+    const Count named = names && names->is_object() ? static_cast<Count>(names->json().size()) : 2;
+    return config_.get("num_labels", named).integer(1, largest_dimension);
+  }
+
+ private:
+  static Section load_family(std::string_view name) {
+    std::vector layers{families().load(name)};
+    while (const auto parent = layers.back().member("like")) layers.push_back(families().load(parent->text()));
+    return Section(layers);
+  }
+
+  std::optional<Value> look_up(const Value& rule) {
+    const std::string key = rule.member("key").value().text();
+    const std::optional<Value> alias = rule.member("alias");
+    if (alias && config_.peek(alias->text()) && (config_.stated(alias->text()) || !config_.stated(key))) {
+      config_.find(key);
+      return config_.find(alias->text());
+    }
+    if (std::optional<Value> value = config_.find(key)) return value;
+    return rule.member("default");
+  }
+
+  Section& config_;
+  Section family_;
+  Section settings_;
+};
+
+std::string text_or_empty(const Value& object, std::string_view key) {
+  const std::optional<Value> value = object.member(key);
+  return value ? value->text() : "";
+}
+
+bool flag_of(const Value& object, std::string_view key) {
+  const std::optional<Value> value = object.member(key);
+  return value && value->boolean();
+}
+
+AttentionShape read_attention(FamilyConfig& source, Count hidden_size) {
+  AttentionShape shape;
+  shape.heads = source.size("heads", 100'000);
+  shape.key_value_heads = source.size_or("key_value_heads", shape.heads);
+  shape.head_size = source.size_or("head_size", 0);
+  if (shape.head_size == 0) {
+    if (hidden_size % shape.heads != 0) {
+      source.config().fail(
+          fmt::format("{} attention heads do not divide the hidden size of {}", shape.heads, hidden_size));
+    }
+    shape.head_size = hidden_size / shape.heads;
+  }
+  shape.causal = source.flag("causal");
+  shape.window = source.flag("windowed") ? source.size_or("window", 0) : 0;
+  shape.dropout = source.has_dropout("attention_dropout");
+  shape.fp32_softmax = source.flag("fp32_softmax");
+  return shape;
+}
+
+Head read_head(FamilyConfig& source) {
+  const Value entry = source.head();
+  Head head{entry.member("base").value_or(source.family("base")).text(), flag_of(entry, "vocabulary"),
+            flag_of(entry, "pooler"), text_or_empty(entry, "classifier"), flag_of(entry, "bias")};
+  if (!head.classifier.empty()) {
+    const std::optional<Value> fixed = entry.member("labels");
+    head.labels = fixed ? fixed->integer(1, largest_dimension) : source.labels();
+  }
+  return head;
+}
+
+Nonlinearity read_nonlinearity(const Value& name) {
+  if (name.text() == "relu") return Nonlinearity::relu;
+  return name.text() == "gelu_new" ? Nonlinearity::gelu_by_parts : Nonlinearity::one_kernel;
+}
+
+/// Options that would change the tensors, and that no builder follows.
+void refuse_unmodelled(FamilyConfig& source) {
+  for (const auto& [key, usual] : source.family("only").members()) {
+    const std::optional<Value> value = source.config().find(key);
+    if (value && !value->is_null() && value->json() != usual.json()) {
+      value->fail(fmt::format("only {} is modelled", usual.spelling()));
+    }
+  }
+}
+
+Transformer read_transformer(FamilyConfig& source) {
+  Transformer model;
+  model.layers = source.size("layers", most_layers);
+  model.hidden_size = source.size("hidden_size");
+  model.intermediate_size = source.size_or("intermediate_size", 4 * model.hidden_size);
+  model.vocabulary = source.size("vocabulary");
+  model.positions = source.size_or("positions", 0);
+  model.token_types = source.size_or("token_types", 0);
+  model.attention = read_attention(source, model.hidden_size);
+  if (const auto first = source.find("first_windowed_layer"))
+    model.first_windowed_layer = first->integer(0, most_layers);
+  model.experts = source.size_or("experts", 0);
+  if (model.experts > 0) model.experts_per_token = source.size("experts_per_token", model.experts);
+
+  model.norm = source.get("norm").choice(norms);
+  model.nonlinearity = read_nonlinearity(source.get("nonlinearity"));
+  model.norm_after_residual = source.flag("norm_after_residual");
+  model.tied_embeddings = source.flag("tied_embeddings");
+  model.query_key_value_bias = source.flag("query_key_value_bias");
+  model.attention_output_bias = source.flag("attention_output_bias");
+  model.feed_forward_bias = source.flag("feed_forward_bias");
+  model.embedding_dropout = source.has_dropout("embedding_dropout");
+  model.residual_dropout = source.has_dropout("residual_dropout");
+  model.transposed_weights = source.flag("transposed_weights");
+  model.index_buffers = source.flag("index_buffers");
+
+  for (const auto& [role, pattern] : source.family("modules").members())
+    model.modules.emplace_back(role, pattern.text());
+  model.head = read_head(source);
+  return model;
+}
+
+ResNet read_resnet(FamilyConfig& source) {
+  ResNet model;
+  const std::vector<Value> depths = source.get("depths").elements();
+  const std::vector<Value> widths = source.get("widths").elements();
+  if (depths.size() != widths.size() || depths.empty() || depths.size() > 10) {
+    source.config().fail("expected depths and hidden_sizes of the same length, from 1 to 10");
+  }
+  for (std::size_t stage = 0; stage < depths.size(); ++stage) {
+    model.stages.push_back({depths[stage].integer(1, most_layers / 10), widths[stage].integer(4, largest_dimension)});
+  }
+  model.input_channels = source.size("input_channels");
+  model.stem_channels = source.size("stem_channels");
+  model.image_size = source.size("image_size", 100'000);
+  model.bottleneck = source.get("layer_type").choice(vocabulary<bool>("layer type", "basic", "bottleneck"));
+  model.downsample_in_first_stage = source.flag("downsample_in_first_stage");
+  model.downsample_in_bottleneck = source.flag("downsample_in_bottleneck");
+
+  const Value head = source.head();
+  const auto pair = [&](std::string_view role) {
+    const Value names = source.family("modules").member(role).value();
+    return ResNetNames::Pair{text_or_empty(names, "convolution"), text_or_empty(names, "norm"),
+                             flag_of(names, "registered_first")};
+  };
+  model.names = {head.member("base").value_or(source.family("base")).text(),
+                 pair("stem"),
+                 pair("main_path"),
+                 pair("shortcut"),
+                 text_or_empty(head, "classifier"),
+                 source.get("first_number").integer(0, 1)};
+  if (!model.names.classifier.empty()) model.labels = source.labels();
+  return model;
+}
+
+}  // namespace
+
+Architecture read_config(Section& config) {
+  if (const std::optional<Value> inner = config.peek("text_config"); inner && !inner->is_null()) {
+    Section language_model = config.section("text_config");
+    // Transformers ties a multimodal model's embeddings by the outer config, where the inner one is silent.
+    if (const auto tied = config.peek("tie_word_embeddings"); tied && !language_model.peek("tie_word_embeddings")) {
+      language_model.inherit(tied->stand_in("", Json{{"tie_word_embeddings", tied->json()}}));
+    }
+    return read_config(language_model);
+  }
+  FamilyConfig source(config, families().name_of(config.require("model_type", R"("llama")")));
+  refuse_unmodelled(source);
+  if (source.family("builder").text() == "resnet") return read_resnet(source);
+  return read_transformer(source);
+}
+
+}  // namespace steptime

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <string>
+#include <variant>
+
+#include "models/explicit_layers.hpp"
+#include "models/resnet.hpp"
+#include "models/transformer.hpp"
+
+namespace steptime {
+
+inline constexpr Count most_layers = 10'000;
+
+using Architecture = std::variant<Transformer, ResNet, ExplicitLayers>;
+
+struct Model {
+  std::string name;
+  Architecture architecture;
+  /// Only the parameter count was given.
+  bool shape_is_assumed = false;
+
+  Graph graph(const Workload& workload) const {
+    return std::visit([&](const auto& kind) { return build_graph(kind, workload); }, architecture);
+  }
+
+  std::string shape() const {
+    return std::visit([](const auto& kind) { return describe(kind); }, architecture);
+  }
+};
+
+}  // namespace steptime

@@ -1,0 +1,111 @@
+#include "models/model_reader.hpp"
+
+#include <fmt/format.h>
+
+#include "models/hugging_face.hpp"
+#include "models/typical_transformer.hpp"
+
+namespace steptime {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr Count most_parameters = 100'000'000'000'000;
+
+ExplicitLayers read_layers(const Value& list) {
+  ExplicitLayers layers;
+  Count total = 0;
+  for (const Value& entry : list.elements()) {
+    Section section({entry});
+    section.allow_only({"repeat", "parameters", "forward", "backward", "activations"});
+    const Count repeat = section.get("repeat", Count{1}).integer(1, most_layers);
+    if (std::ssize(layers) + repeat > most_layers)
+      list.fail(fmt::format("more layers than the limit of {}", most_layers));
+    layers.insert(layers.end(), repeat,
+                  {section.require("parameters", "1000000").count(0, most_parameters),
+                   section.require("forward", R"("1 ms")").quantity<Duration>(),
+                   section.require("backward", R"("2 ms")").quantity<Duration>(),
+                   section.get("activations", "0 B").quantity<Bytes>()});
+    total += layers.back().parameters;
+  }
+  if (total == 0) list.fail("expected at least one layer with parameters");
+  return layers;
+}
+
+Transformer read_typical(const Value& parameters) {
+  Section family({Value::from_text(R"({"model_type": "llama"})", {"a typical transformer", {}, true})});
+  return typical_transformer(std::get<Transformer>(read_config(family)),
+                             parameters.count(fewest_typical_parameters, most_parameters));
+}
+
+/// Puts the preset or the file that the section names beneath it, and returns a name for the model.
+std::string inherit_config(Section& section) {
+  const std::optional<Value> file = section.peek("config");
+  const std::optional<Value> reference = file ? file : section.peek("preset");
+  if (!reference) return "";
+
+  const Catalog catalog = model_catalog();
+  std::error_code error;
+  fs::path path = reference->file_path();
+  const bool is_path = file || fs::exists(path, error) || path.extension() == ".json" ||
+                       reference->text().find('/') != std::string::npos;
+  if (!is_path || (!file && catalog.find(reference->text()))) {
+    section.record_only_overrides();
+    return section.inherit_preset(catalog, *reference);
+  }
+  if (fs::is_directory(path, error)) path /= "config.json";
+  if (!fs::exists(path, error)) {
+    reference->fail(fmt::format(
+        "no file at {}; expected the path of a config.json, or a preset from `steptime list models`", path.string()));
+  }
+  section.inherit(Value::from_file(path));
+  const fs::path whole = fs::absolute(path).lexically_normal();
+  return (whole.filename() == "config.json" ? whole.parent_path().filename() : whole.stem()).string();
+}
+
+/// A config is full of keys that do not matter here, so an unread key is suspect only if it overrides a config and
+/// matches nothing there, or if it is nearly a key that was looked for in vain.
+void refuse_misspellings(const Section& section, const Section& own_keys, bool overrides) {
+  for (const auto& [key, value] : section.unread()) {
+    if (key == "preset" || key == "config") continue;
+    const Names known = section.asked();
+    const std::optional<std::string_view> guess = nearest(key, known);
+    const bool near_miss = guess && edit_distance(key, *guess) <= 2 && !own_keys.peek(*guess);
+    if (own_keys.peek(key) && (overrides || near_miss)) value.fail(unknown_name("key", key, known));
+  }
+}
+
+}  // namespace
+
+Catalog model_catalog() { return {model_presets(), "models", "model"}; }
+
+Model read_model(Section& scenario) {
+  if (!scenario.peek("model")) scenario.require("model", R"("llama-3-8b")");
+  Section section = scenario.section("model", "preset");
+  const auto named = [&](const std::string& otherwise) { return section.get("name", otherwise).text(); };
+
+  if (const std::optional<Value> layers = section.find("layers")) {
+    section.allow_only({"layers", "name"});
+    return {named("explicit layers"), read_layers(*layers)};
+  }
+  if (const std::optional<Value> parameters = section.find("parameters")) {
+    section.allow_only({"parameters", "name"});
+    return {named("typical transformer"), read_typical(*parameters), true};
+  }
+
+  const Section own_keys = section;
+  const std::string name = inherit_config(section);
+  if (!section.peek("model_type") && !section.peek("text_config")) {
+    for (const auto& [key, value] : own_keys.unread()) {
+      const Names forms{"preset", "config", "model_type", "parameters", "layers"};
+      if (name.empty() && nearest(key, forms)) value.fail(unknown_name("key", key, forms));
+    }
+  }
+  Architecture architecture = read_config(section);
+  const std::optional<Value> family = section.peek("model_type");
+  Model model{named(!name.empty() ? name : family ? family->spelling() : "model"), std::move(architecture)};
+  refuse_misspellings(section, own_keys, !name.empty());
+  return model;
+}
+
+}  // namespace steptime

@@ -1,0 +1,153 @@
+#include "models/pointwise.hpp"
+
+namespace steptime {
+namespace {
+
+constexpr NumberFormat fp32 = NumberFormat::fp32;
+
+Bytes in_fp32(const Activation& activation) { return size_of(fp32) * activation.elements; }
+
+/// A compiler folds such a kernel into its neighbour.
+std::vector<Kernel> unless_compiled(const GraphBuilder& builder, const Kernel& kernel) {
+  if (builder.workload().fusion == Fusion::compiled) return {};
+  return {kernel};
+}
+
+Activation gelu_by_parts(GraphBuilder& builder, const Activation& input) {
+  // Autocast runs pow in fp32, which widens everything after it.
+  const Activation wide = cast(builder, input, builder.workload().autocast() ? fp32 : input.format);
+  const Activation half_input = builder.constant(input.size);
+  const Activation tanh_and_its_successor = builder.constant(wide.size * 2);
+  const Activation output = builder.like(wide);
+  builder.add({.inputs = {wide.id},
+               .outputs = {output.id, half_input.id, tanh_and_its_successor.id},
+               .saved = {wide.id, half_input.id, tanh_and_its_successor.id},
+               .forward = {streaming(wide.size * 18, 8)},
+               .backward = {streaming(wide.size * 28, 11)}});
+  return output;
+}
+
+/// x.float(), pow, mean, add, rsqrt, multiply, cast back, multiply by the weight.
+Activation rms_norm_by_parts(GraphBuilder& builder, const Activation& input, TensorId weight, Count rows) {
+  const Activation wide = cast(builder, input, fp32);
+  const Activation scales = builder.constant(size_of(fp32) * rows);
+  const Activation normalized = builder.constant(input.size);
+  const Activation output = builder.activation(input.elements, builder.workload().autocast() ? fp32 : input.format);
+  const Bytes narrowing = input.format == fp32 ? Bytes() : wide.size + input.size;
+  builder.add({.inputs = {wide.id},
+               .outputs = {output.id, scales.id, normalized.id},
+               .saved = {wide.id, scales.id, normalized.id},
+               .parameters = {weight},
+               .forward = {streaming(wide.size * 5 + narrowing + input.size + output.size, 7)},
+               .backward = {streaming(wide.size * 17 + narrowing + input.size * 6, 14)}});
+  return output;
+}
+
+}  // namespace
+
+Activation cast(GraphBuilder& builder, const Activation& input, NumberFormat format) {
+  if (input.format == format) return input;
+  const Activation output = builder.like(input, format);
+  const std::vector<Kernel> kernels = unless_compiled(builder, streaming(input.size + output.size));
+  builder.add({.inputs = {input.id}, .outputs = {output.id}, .forward = kernels, .backward = kernels});
+  return output;
+}
+
+Activation sum(GraphBuilder& builder, const Activation& left, const Activation& right) {
+  const Activation output = builder.like(left, right.format == fp32 ? fp32 : left.format);
+  builder.add({.inputs = {left.id, right.id},
+               .outputs = {output.id},
+               .forward = {streaming(left.size + right.size + output.size)}});
+  return output;
+}
+
+Activation dropout(GraphBuilder& builder, const Activation& input, bool active) {
+  if (!active) return input;
+  const Activation output = builder.like(input);
+  const Activation mask = builder.constant(Bytes(input.elements));
+  const std::vector<Kernel> kernels = unless_compiled(builder, streaming(input.size * 2 + mask.size));
+  builder.add({{input.id}, {output.id, mask.id}, {mask.id}, {}, kernels, kernels});
+  return output;
+}
+
+Activation nonlinearity(GraphBuilder& builder, const Activation& input, Nonlinearity kind) {
+  if (kind == Nonlinearity::gelu_by_parts && !builder.workload().fused()) return gelu_by_parts(builder, input);
+  const Activation output = builder.like(input);
+  builder.add({.inputs = {input.id},
+               .outputs = {output.id},
+               .saved = {kind == Nonlinearity::relu ? output.id : input.id},
+               .forward = {streaming(input.size * 2)},
+               .backward = {streaming(input.size * 3)}});
+  return output;
+}
+
+Activation gated(GraphBuilder& builder, const Activation& gate, const Activation& up, Nonlinearity kind) {
+  const bool fused = builder.workload().fused();
+  const Activation factor = fused ? gate : nonlinearity(builder, gate, kind);
+  const Activation output = builder.like(up);
+  builder.add({.inputs = {factor.id, up.id},
+               .outputs = {output.id},
+               .saved = {factor.id, up.id},
+               .forward = {streaming(up.size * 3)},
+               .backward = {fused ? streaming(up.size * 5) : streaming(up.size * 6, 2)}});
+  return output;
+}
+
+Activation normalize(GraphBuilder& builder, const Activation& input, const Module& module, Norm kind, Count width) {
+  const Workload& workload = builder.workload();
+  const Count rows = input.elements / width;
+  std::vector<TensorId> parameters{builder.tensor(module, "weight", {width})};
+  if (kind == Norm::rms && !workload.fused()) return rms_norm_by_parts(builder, input, parameters.front(), rows);
+  if (kind == Norm::layer) parameters.push_back(builder.tensor(module, "bias", {width}));
+
+  const Activation operand = cast(builder, input, workload.autocast() ? fp32 : input.format);
+  const Activation statistics = builder.constant(size_of(fp32) * rows * std::ssize(parameters));
+  const Activation output = builder.like(operand);
+  builder.add({.inputs = {operand.id},
+               .outputs = {output.id, statistics.id},
+               .saved = {operand.id, statistics.id},
+               .parameters = parameters,
+               .forward = {streaming(operand.size * 2)},
+               .backward = {streaming(operand.size * 5, 2)}});
+  return output;
+}
+
+Activation rotary_embedding(GraphBuilder& builder, const Activation& input) {
+  const Activation output = builder.like(input);
+  // x * cos + cat(-x2, x1) * sin. Under autocast the tables are fp32, and so are the products.
+  const Bytes size = builder.workload().autocast() ? in_fp32(input) : input.size;
+  const Kernel kernel = builder.workload().fused() ? streaming(input.size * 2) : streaming(size * 10, 5);
+  builder.add({.inputs = {input.id}, .outputs = {output.id}, .forward = {kernel}, .backward = {kernel}});
+  return output;
+}
+
+Activation rearrange(GraphBuilder& builder, const Activation& input, Count elements) {
+  const Activation output = builder.activation(elements, input.format);
+  const Kernel kernel = streaming(input.size + output.size);
+  builder.add({.inputs = {input.id}, .outputs = {output.id}, .forward = {kernel}, .backward = {kernel}});
+  return output;
+}
+
+void cross_entropy(GraphBuilder& builder, Activation logits) {
+  logits.is_logits = true;
+  logits.outlives_forward_use = true;
+  builder.update(logits);
+  if (builder.workload().loss == Loss::fused) {
+    builder.add({.inputs = {logits.id},
+                 .saved = {logits.id},
+                 .forward = {streaming(logits.size)},
+                 .backward = {streaming(logits.size * 2)}});
+    return;
+  }
+  const Activation wide = cast(builder, logits, fp32);
+  const Activation log_probabilities = builder.like(wide);
+  builder.add({.inputs = {wide.id},
+               .outputs = {log_probabilities.id},
+               .saved = {log_probabilities.id},
+               .forward = {streaming(wide.size * 2)},
+               .backward = {streaming(wide.size * 3)}});
+  builder.add(
+      {.inputs = {log_probabilities.id}, .forward = {streaming(Bytes())}, .backward = {streaming(wide.size, 2)}});
+}
+
+}  // namespace steptime

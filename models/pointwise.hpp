@@ -1,0 +1,36 @@
+// Operators that are bound by memory bandwidth.
+//
+// Traffic counts each read and write of the kernels that Transformers 5.17 launches on PyTorch 2.13, or of one kernel
+// a pass where they are fused. What each saves for backward was checked against autograd's own record.
+#pragma once
+
+#include "models/graph_builder.hpp"
+
+namespace steptime {
+
+enum class Norm { rms, layer };
+inline constexpr auto norms = vocabulary<Norm>("norm", "rms", "layer");
+
+enum class Nonlinearity {
+  one_kernel,     ///< Saves its input: SiLU, exact GELU.
+  relu,           ///< Saves its output.
+  gelu_by_parts,  ///< "gelu_new": the tanh formula, written out in eight PyTorch operations.
+};
+
+/// Does nothing if the input has that format already.
+Activation cast(GraphBuilder& builder, const Activation& input, NumberFormat format);
+Activation sum(GraphBuilder& builder, const Activation& left, const Activation& right);
+/// Does nothing unless `active`.
+Activation dropout(GraphBuilder& builder, const Activation& input, bool active);
+Activation nonlinearity(GraphBuilder& builder, const Activation& input, Nonlinearity kind);
+/// nonlinearity(gate) * up.
+Activation gated(GraphBuilder& builder, const Activation& gate, const Activation& up, Nonlinearity kind);
+/// Normalises each run of `width` elements.
+Activation normalize(GraphBuilder& builder, const Activation& input, const Module& module, Norm kind, Count width);
+Activation rotary_embedding(GraphBuilder& builder, const Activation& input);
+/// Copies, selects, repeats or averages into `elements` elements, saving nothing.
+Activation rearrange(GraphBuilder& builder, const Activation& input, Count elements);
+/// Ends the graph. Unfused, it peaks at 12 bytes a logit in backward: the saved log-probabilities and two gradients.
+void cross_entropy(GraphBuilder& builder, Activation logits);
+
+}  // namespace steptime

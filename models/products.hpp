@@ -1,0 +1,35 @@
+// Operators that multiply by a weight.
+//
+// An (m x k) by (k x n) product is 2mkn FLOPs and moves its three matrices once. Backward is two such products, one
+// for the input's gradient and one for the weight's. It saves its input. Under autocast each product casts its own
+// input, and saves that copy and a cast of the weight.
+#pragma once
+
+#include "models/graph_builder.hpp"
+
+namespace steptime {
+
+struct Weights {
+  TensorId matrix = 0;
+  std::optional<TensorId> bias;
+};
+
+struct ProductShape {
+  Count rows = 0;
+  Count inner = 0;
+  Count columns = 0;
+};
+
+Kernel product_kernel(KernelKind kind, NumberFormat format, double flops, Bytes traffic);
+
+/// Declares a weight of `shape`, and a bias of `biases` elements unless that is zero.
+Weights declare_weights(GraphBuilder& builder, const Module& module, std::vector<Count> shape, Count biases);
+
+/// A linear layer, or with `kind` a convolution seen as one.
+Activation product(GraphBuilder& builder, const Activation& input, const Weights& weights, const ProductShape& shape,
+                   KernelKind kind = KernelKind::matrix);
+
+/// Looks up `rows` rows of a table. Backward fills a dense gradient as large as the table.
+Activation embedding(GraphBuilder& builder, TensorId table, Count rows);
+
+}  // namespace steptime

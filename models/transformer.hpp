@@ -1,0 +1,67 @@
+// Every transformer family is a value of one description, which one builder turns into operators.
+#pragma once
+
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "models/attention.hpp"
+#include "models/pointwise.hpp"
+
+namespace steptime {
+
+/// The modules of a family, as roles and name patterns, in the order that it registers them. A part of the model
+/// exists if its role is here. In a pattern, {base} is the prefix that a head adds and {layer} is the layer's number.
+using ModuleNames = std::vector<std::pair<std::string, std::string>>;
+
+struct Head {
+  std::string base;
+  /// Predicts a token at every position.
+  bool vocabulary = false;
+  /// A dense layer on the first token.
+  bool pooler = false;
+  /// The name of a linear layer with `labels` outputs; empty for none.
+  std::string classifier;
+  bool classifier_bias = false;
+  Count labels = 2;
+};
+
+struct Transformer {
+  Count layers = 1;
+  Count hidden_size = 1;
+  Count intermediate_size = 1;
+  Count vocabulary = 1;
+  Count positions = 0;
+  Count token_types = 0;
+  AttentionShape attention;
+  Count first_windowed_layer = 0;
+  /// Zero for a dense model.
+  Count experts = 0;
+  Count experts_per_token = 0;
+  /// Parameters outside any layer, which let a typical shape meet a stated count exactly.
+  Count spare_parameters = 0;
+
+  Norm norm = Norm::rms;
+  Nonlinearity nonlinearity = Nonlinearity::one_kernel;
+  bool norm_after_residual = false;
+  bool tied_embeddings = false;
+  bool query_key_value_bias = false;
+  bool attention_output_bias = false;
+  bool feed_forward_bias = false;
+  bool embedding_dropout = false;
+  bool residual_dropout = false;
+  /// Layers store their weights as (inputs, outputs), as GPT-2's Conv1D does.
+  bool transposed_weights = false;
+  /// Keeps position and token-type ids as buffers.
+  bool index_buffers = false;
+
+  ModuleNames modules;
+  Head head;
+
+  bool has(std::string_view role) const;
+};
+
+Graph build_graph(const Transformer& transformer, const Workload& workload);
+std::string describe(const Transformer& transformer);
+
+}  // namespace steptime

@@ -1,0 +1,16 @@
+// A shape for a model of which only the size is known.
+//
+// A decoder of L layers and width h has about 12 L h^2 parameters, and Llama's sizes keep h / L near 128. That fixes
+// h, then L. The feed-forward width takes up the rest, and one spare tensor what is left after rounding.
+#pragma once
+
+#include "models/transformer.hpp"
+
+namespace steptime {
+
+inline constexpr Count fewest_typical_parameters = 1'000;
+
+/// `family`, which is gated and untied, resized to exactly `parameters` parameters.
+Transformer typical_transformer(Transformer family, Count parameters);
+
+}  // namespace steptime

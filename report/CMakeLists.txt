@@ -1,0 +1,1 @@
+steptime_library(report USES steptime_sim)

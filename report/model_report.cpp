@@ -1,0 +1,63 @@
+#include "report/model_report.hpp"
+
+#include <algorithm>
+#include <map>
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+#include <nlohmann/json.hpp>
+
+#include "core/unit_text.hpp"
+#include "report/layout.hpp"
+
+namespace steptime {
+namespace {
+
+/// Puts * for each part of a dotted name that is a number.
+std::string without_numbers(const std::string& name) {
+  std::string pattern;
+  for (std::size_t start = 0; start <= name.size();) {
+    const std::size_t end = std::min(name.find('.', start), name.size());
+    const std::string part = name.substr(start, end - start);
+    pattern += (start > 0 ? "." : "") + (part.find_first_not_of("0123456789") == std::string::npos ? "*" : part);
+    start = end + 1;
+  }
+  return pattern;
+}
+
+}  // namespace
+
+std::string model_text(const Model& model) {
+  const Graph graph = model.graph({});
+  std::vector<std::pair<Tensor, Count>> kinds;
+  std::map<std::pair<std::string, std::vector<Count>>, std::size_t> known;
+  for (const Tensor& tensor : graph.registered_tensors()) {
+    const auto [entry, is_new] = known.try_emplace({without_numbers(tensor.name), tensor.shape}, kinds.size());
+    if (is_new) kinds.emplace_back(tensor, 0);
+    ++kinds[entry->second].second;
+  }
+
+  std::vector<Row> rows{{"tensor", "shape", "count", "parameters"}};
+  for (const auto& [tensor, count] : kinds) {
+    rows.push_back({count > 1 ? without_numbers(tensor.name) : tensor.name,
+                    fmt::format("{}", fmt::join(tensor.shape, " x ")), grouped_count(count),
+                    grouped_count(tensor.elements() * count)});
+  }
+  return fmt::format("{}: {} parameters in {}\n{}{}\n\n{}", model.name, grouped_count(graph.parameters()),
+                     counted(length(graph.tensors), "tensor"), model.shape_is_assumed ? "Assumed shape: " : "",
+                     model.shape(), table(rows, "<<>>"));
+}
+
+Json model_json(const Model& model) {
+  const Graph graph = model.graph({});
+  Json tensors = Json::array();
+  for (const Tensor& tensor : graph.registered_tensors())
+    tensors.push_back({{"name", tensor.name}, {"shape", tensor.shape}});
+  return {{"name", model.name},
+          {"shape", model.shape()},
+          {"shape_is_assumed", model.shape_is_assumed},
+          {"parameters", graph.parameters()},
+          {"tensors", tensors}};
+}
+
+}  // namespace steptime

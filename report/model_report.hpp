@@ -1,0 +1,14 @@
+#pragma once
+
+#include <string>
+
+#include "core/json.hpp"
+#include "models/model.hpp"
+
+namespace steptime {
+
+/// Tensors that differ only in a layer's number share a row.
+std::string model_text(const Model& model);
+Json model_json(const Model& model);
+
+}  // namespace steptime

@@ -1,0 +1,78 @@
+#include <nlohmann/json.hpp>
+
+#include "report/run_report.hpp"
+#include "sim/analysis/bottleneck.hpp"
+
+namespace steptime {
+namespace {
+
+Json seconds_by_activity(const std::map<Activity, Duration>& times) {
+  Json json = Json::object();
+  for (const auto& [activity, time] : times) json[std::string(activities.name(activity))] = seconds(time);
+  return json;
+}
+
+Json breakdown_json(const Breakdown& breakdown) {
+  return {{"compute_s", seconds(breakdown.compute)},
+          {"exposed_communication_s", seconds(breakdown.exposed_communication)},
+          {"idle_s", seconds(breakdown.idle)}};
+}
+
+Json memory_json(const MemoryReport& memory) {
+  Json at_peak = Json::object();
+  for (std::size_t index = 0; index < categories.words.size(); ++index) {
+    at_peak[std::string(categories.words[index])] = memory.at_peak.sizes[index].count();
+  }
+  return {{"model_state_bytes", memory.model_state.count()},
+          {"peak_allocated_bytes", memory.peak_allocated().count()},
+          {"peak_reserved_bytes", memory.peak_reserved.count()},
+          {"peak_device_bytes", memory.peak_device().count()},
+          {"capacity_bytes", memory.capacity.count()},
+          {"headroom_bytes", memory.headroom().count()},
+          {"fits", memory.fits()},
+          {"at_peak_bytes", at_peak}};
+}
+
+Json collectives_json(const Prediction& prediction) {
+  Json list = Json::array();
+  const std::vector<Task>& tasks = prediction.job.programs[prediction.job.program_of_rank.front()].tasks;
+  for (std::size_t index = 0; index < tasks.size(); ++index) {
+    if (!tasks[index].collective) continue;
+    const Collective& collective = *tasks[index].collective;
+    const Span& span = prediction.simulation.timeline.of_rank(0)[index];
+    const Plan& plan = prediction.simulation.plans.at(collective);
+    list.push_back({{"op", operations.name(collective.operation)},
+                    {"bytes", collective.size.count()},
+                    {"ranks", prediction.job.communicators[collective.communicator].size},
+                    {"subject", tasks[index].subject},
+                    {"algorithm", algorithms.name(plan.method.algorithm)},
+                    {"protocol", protocols.name(plan.protocol)},
+                    {"start_s", seconds(span.start)},
+                    {"time_s", seconds(span.end - span.start)}});
+  }
+  return list;
+}
+
+}  // namespace
+
+Json run_json(const Prediction& prediction, const RunReportOptions& options) {
+  const Breakdown& breakdown = prediction.breakdown;
+  const Bottleneck bottleneck = find_bottleneck(prediction);
+  Json json{{"step_time_s", seconds(prediction.step_time)},
+            {"samples_per_s", prediction.samples_per_second},
+            {"tokens_per_s", prediction.tokens_per_second},
+            {"mfu", prediction.mfu},
+            {"parameters", prediction.parameters},
+            {"global_batch", prediction.global_batch},
+            {"breakdown", breakdown_json(breakdown)},
+            {"activities",
+             {{"compute_s", seconds_by_activity(breakdown.compute_by_activity)},
+              {"exposed_communication_s", seconds_by_activity(breakdown.exposed_by_activity)}}},
+            {"memory", memory_json(prediction.memory)},
+            {"traffic", {{"sent_bytes_per_rank", prediction.simulation.traffic.sent_per_rank.count()}}},
+            {"bottleneck", {{"limit", limits.name(bottleneck.limit)}, {"explanation", bottleneck.explanation}}}};
+  if (options.collectives) json["collectives"] = collectives_json(prediction);
+  return json;
+}
+
+}  // namespace steptime

@@ -1,0 +1,156 @@
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include "report/layout.hpp"
+#include "report/run_report.hpp"
+#include "sim/analysis/bottleneck.hpp"
+
+namespace steptime {
+namespace {
+
+constexpr std::size_t indent = 12;
+
+std::string percent(double share) { return fmt::format("{:.1f}%", 100 * share); }
+
+std::string describe_policy(const Policy& policy, int ranks) {
+  std::string text = fmt::format("{}, framework {}", strategies.name(policy.strategy), policy.framework);
+  if (ranks == 1) return text + "; one rank";
+  if (policy.sharding != Sharding::none) text += fmt::format("; sharded over {}", counted(policy.shard_group, "rank"));
+  if (ranks > policy.shard_group) text += fmt::format("; {}", counted(ranks / policy.shard_group, "replica"));
+  if (policy.sharding != Sharding::parameters) text += fmt::format("; {} buckets", to_text(policy.bucket_size));
+  return policy.overlap ? text : text + "; no overlap";
+}
+
+std::string describe_training(const Scenario& scenario, const Prediction& prediction) {
+  const Training& training = scenario.training;
+  const Workload& workload = training.workload;
+  std::vector<std::string> parts{
+      fmt::format("global batch {} = {} a rank x {} x {} micro-batch{}", grouped_count(prediction.global_batch),
+                  grouped_count(workload.samples), counted(scenario.platform.cluster.ranks(), "rank"),
+                  grouped_count(training.accumulation), training.accumulation == 1 ? "" : "es")};
+  if (training.accumulation > 1)
+    parts.push_back(fmt::format("gradient sync {}", gradient_syncs.name(scenario.policy.gradient_sync)));
+  if (training.counts_tokens) parts.push_back(fmt::format("sequence {}", grouped_count(workload.sequence_length)));
+  parts.push_back(fmt::format("{} with {} master weights, reduced in {}", number_formats.name(workload.block_products),
+                              number_formats.name(training.master), number_formats.name(training.reduce)));
+  parts.push_back("optimizer " + training.optimizer.name);
+  if (std::holds_alternative<Transformer>(scenario.model.architecture)) {
+    parts.push_back(
+        fmt::format("{} attention, {} kernels", attentions.name(workload.attention), fusions.name(workload.fusion)));
+  }
+  if (const auto& [kind, fraction] = training.recomputation; kind != Recompute::none) {
+    parts.push_back(fraction == 1 ? fmt::format("recompute {}", recomputes.name(kind))
+                                  : fmt::format("recompute {:.0f}% of layers", 100 * fraction));
+  }
+  return fmt::format("{}", fmt::join(parts, "; "));
+}
+
+std::string assumptions(const Scenario& scenario, const Prediction& prediction) {
+  const Model& model = scenario.model;
+  const std::string shape = model.shape_is_assumed ? "; assumed shape: " + model.shape() : "";
+  return paragraph("Model",
+                   fmt::format("{}, {} parameters{}", model.name, short_count(real(prediction.parameters)), shape),
+                   indent) +
+         paragraph("Cluster", describe(scenario.platform.cluster), indent) +
+         paragraph("Parallel", describe_policy(scenario.policy, scenario.platform.cluster.ranks()), indent) +
+         paragraph("Training", describe_training(scenario, prediction), indent);
+}
+
+std::string headline(const Prediction& prediction, int ranks) {
+  std::string text = fmt::format("{:<{}}{}{}\n", "Step time", indent, to_text(prediction.step_time),
+                                 prediction.memory.fits() ? "" : ", if it fitted");
+  std::vector<std::string> rates;
+  if (prediction.tokens_per_second > 0) {
+    rates.push_back(fmt::format("{} tokens/s ({} a GPU)", short_count(prediction.tokens_per_second),
+                                short_count(prediction.tokens_per_second / ranks)));
+  }
+  rates.push_back(short_count(prediction.samples_per_second) + " samples/s");
+  if (prediction.mfu > 0) rates.push_back("MFU " + percent(prediction.mfu));
+  return text + paragraph("Throughput", fmt::format("{}", fmt::join(rates, ", ")), indent);
+}
+
+void add_time_rows(const Prediction& prediction, std::vector<Row>& rows) {
+  const auto add = [&](std::string name, Duration time) {
+    const double share = time / prediction.step_time;
+    if (time > Duration() && share >= 0.0005) {
+      rows.push_back({rows.empty() ? "Time" : "", std::move(name), to_text(time), percent(share), bar(share)});
+    }
+  };
+  const Breakdown& breakdown = prediction.breakdown;
+  for (const auto& [activity, time] : breakdown.compute_by_activity) {
+    add(activity == Activity::copy ? "copies" : std::string(activities.name(activity)), time);
+  }
+  add("exposed communication", breakdown.exposed_communication);
+  add("waiting for other ranks", breakdown.idle);
+}
+
+void add_memory_rows(const MemoryReport& memory, std::vector<Row>& rows) {
+  const std::size_t first = rows.size();
+  const auto add = [&](std::string_view name, Bytes size) {
+    const double share = size / memory.capacity;
+    rows.push_back(
+        {rows.size() == first ? "Memory    " : "", std::string(name), to_text(size), percent(share), bar(share)});
+  };
+  for (std::size_t index = 0; index < categories.words.size(); ++index) {
+    const Bytes size = memory.at_peak.sizes[index];
+    if (size * 1000 > memory.peak_allocated()) add(categories.words[index], size);
+  }
+  add("peak allocated", memory.peak_allocated());
+}
+
+std::string memory_verdict(const MemoryReport& memory) {
+  if (!memory.fits()) {
+    return fmt::format("does not fit in {}, of which the runtime takes {}", to_text(memory.capacity),
+                       to_text(memory.context));
+  }
+  return fmt::format("fits in {} with {} to spare ({} reserved, {} in nvidia-smi)", to_text(memory.capacity),
+                     to_text(memory.headroom()), to_text(memory.peak_reserved), to_text(memory.peak_device()));
+}
+
+std::string list_collectives(const Prediction& prediction) {
+  std::vector<Row> rows{{"start", "time", "operation", "size", "ranks", "algorithm", "protocol", "of"}};
+  const std::vector<Task>& tasks = prediction.job.programs[prediction.job.program_of_rank.front()].tasks;
+  for (std::size_t index = 0; index < tasks.size(); ++index) {
+    if (!tasks[index].collective) continue;
+    const Collective& collective = *tasks[index].collective;
+    const Span& span = prediction.simulation.timeline.of_rank(0)[index];
+    const Plan& plan = prediction.simulation.plans.at(collective);
+    rows.push_back({to_text(span.start), to_text(span.end - span.start),
+                    std::string(operations.name(collective.operation)), to_text(collective.size),
+                    grouped_count(prediction.job.communicators[collective.communicator].size),
+                    std::string(algorithms.name(plan.method.algorithm)), std::string(protocols.name(plan.protocol)),
+                    tasks[index].subject});
+  }
+  return "\nCollectives of rank 0\n" + table(rows, ">><>><<<", "  ");
+}
+
+}  // namespace
+
+std::string describe(const Cluster& cluster) {
+  std::string text = fmt::format("{} x {} in {}", grouped_count(cluster.ranks()), cluster.gpu().name,
+                                 counted(length(cluster.nodes), "node"));
+  const Node& node = cluster.nodes.front();
+  if (cluster.ranks() > length(cluster.nodes) || (cluster.ranks() > 1 && cluster.fabric.nodes_per_domain > 1)) {
+    text += fmt::format("; {} at {} a GPU", fabric_kinds.name(cluster.fabric.kind), to_text(cluster.fabric.bandwidth));
+  }
+  if (!cluster.spans_fabrics()) return text;
+  const Network& network = cluster.network.value();
+  const Bandwidth rate = node.nics.front().nameplate;
+  text += fmt::format("; {} at {} a node ({} x {:g} Gbit/s), {} layout", network.transport,
+                      to_text(rate * length(node.nics)), node.nics.size(), real(rate.count()) * 8e-9,
+                      layouts.name(network.layout));
+  return network.oversubscription > 1 ? fmt::format("{}, oversubscribed {:g}:1", text, network.oversubscription) : text;
+}
+
+std::string run_text(const Scenario& scenario, const Prediction& prediction, const RunReportOptions& options) {
+  std::vector<Row> rows;
+  add_time_rows(prediction, rows);
+  if (!rows.empty()) rows.emplace_back();
+  add_memory_rows(prediction.memory, rows);
+  return assumptions(scenario, prediction) + '\n' + headline(prediction, scenario.platform.cluster.ranks()) + '\n' +
+         table(rows, "<<>><") + paragraph("", memory_verdict(prediction.memory), indent) + '\n' +
+         paragraph("Bottleneck", find_bottleneck(prediction).explanation, indent) +
+         (options.collectives ? list_collectives(prediction) : "");
+}
+
+}  // namespace steptime

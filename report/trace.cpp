@@ -1,0 +1,99 @@
+#include "report/trace.hpp"
+
+#include <fmt/format.h>
+#include <nlohmann/json.hpp>
+
+namespace steptime {
+namespace {
+
+constexpr int most_processes = 64;
+
+/// Whole nanoseconds, as Perfetto keeps them, so that rounding cannot make neighbours overlap.
+Count in_nanoseconds(Duration time) { return time.count() / nanoseconds(1).count(); }
+
+class TraceWriter {
+ public:
+  explicit TraceWriter(const Prediction& prediction) : job_(prediction.job), simulation_(prediction.simulation) {}
+
+  std::string write() && {
+    for (int index = 0; index < std::min(most_processes, simulation_.timeline.ranks.count()); ++index) add_class(index);
+    return "{\"displayTimeUnit\": \"ms\", \"traceEvents\": [\n" + events_ + "\n]}\n";
+  }
+
+ private:
+  void add(Json event, int stream) {
+    event["pid"] = process_;
+    event["tid"] = process_ * 16 + stream + 1;
+    events_ += (events_.empty() ? "" : ",\n") + event.dump();
+  }
+
+  void add_name(std::string_view what, std::string_view name, int stream) {
+    add({{"ph", "M"}, {"name", what}, {"args", {{"name", name}}}}, stream);
+  }
+
+  void add_slice(const Task& task, std::string_view name, Duration start, Duration end, const Json& arguments) {
+    if (start == end) return;
+    add({{"ph", "X"},
+         {"name", name},
+         {"cat", activities.name(task.activity)},
+         {"ts", real(in_nanoseconds(start)) / 1e3},
+         {"dur", real(in_nanoseconds(end) - in_nanoseconds(start)) / 1e3},
+         {"args", arguments}},
+        task.stream());
+  }
+
+  void add_collective(const Task& task, const Span& span) {
+    const Collective& collective = *task.collective;
+    const Plan& plan = simulation_.plans.at(collective);
+    add_slice(task, "waiting for other ranks", span.start, span.underway, Json::object());
+    add_slice(task, fmt::format("{} {}", operations.name(collective.operation), task.subject), span.underway, span.end,
+              {{"bytes", collective.size.count()},
+               {"ranks", job_.communicators[collective.communicator].size},
+               {"algorithm", algorithms.name(plan.method.algorithm)},
+               {"protocol", protocols.name(plan.protocol)}});
+  }
+
+  void add_class(int index) {
+    const Partition& ranks = simulation_.timeline.ranks;
+    const Rank rank = ranks.representatives[index];
+    process_ = index + 1;
+    const int others = ranks.sizes[index] - 1;
+    add_name("process_name",
+             fmt::format("rank {}{}", rank, others > 0 ? fmt::format(" and {} alike", grouped_count(others)) : ""),
+             compute_stream);
+    add_name("thread_name", "compute", compute_stream);
+    for (int communicator = 0; communicator < length(job_.communicators); ++communicator) {
+      add_name("thread_name", job_.communicators[communicator].name, stream_of(communicator));
+    }
+
+    const Program& program = job_.programs[job_.program_of_rank[rank]];
+    MemoryUse memory = program.resident;
+    for (TaskId id = 0; id < length(program.tasks); ++id) {
+      const Task& task = program.tasks[id];
+      const Span& span = simulation_.timeline.spans[index][id];
+      if (task.collective) {
+        add_collective(task, span);
+        continue;
+      }
+      add_slice(task, fmt::format("{} {}", activities.name(task.activity), task.subject), span.start, span.end,
+                Json::object());
+      add({{"ph", "C"},
+           {"name", "memory"},
+           {"ts", real(in_nanoseconds(span.start)) / 1e3},
+           {"args", {{"allocated bytes", (memory + task.memory.peak).total().count()}}}},
+          compute_stream);
+      memory = memory + task.memory.change;
+    }
+  }
+
+  const Job& job_;
+  const Simulation& simulation_;
+  int process_ = 0;
+  std::string events_;
+};
+
+}  // namespace
+
+std::string trace_text(const Prediction& prediction) { return TraceWriter(prediction).write(); }
+
+}  // namespace steptime

@@ -1,0 +1,1 @@
+steptime_library(sim USES steptime_models steptime_topologies PRESETS sim_presets)

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <string>
+
+#include "sim/analysis/prediction.hpp"
+
+namespace steptime {
+
+enum class Limit { memory, compute, bandwidth, latency, slow_ranks };
+inline constexpr auto limits = vocabulary<Limit>("limit", "memory", "compute", "bandwidth", "latency", "slow_ranks");
+
+struct Bottleneck {
+  Limit limit;
+  /// In plain words.
+  std::string explanation;
+};
+
+Bottleneck find_bottleneck(const Prediction& prediction);
+
+}  // namespace steptime

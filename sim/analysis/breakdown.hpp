@@ -1,0 +1,25 @@
+// Where a step's time goes. At each instant a rank is computing; or else communicating, if one of its collectives has
+// all its members; or else idle, waiting for other ranks.
+#pragma once
+
+#include <map>
+
+#include "sim/engine/program.hpp"
+#include "sim/engine/timeline.hpp"
+
+namespace steptime {
+
+/// Means over ranks. The three totals add up to the step time.
+struct Breakdown {
+  Duration compute;
+  Duration exposed_communication;
+  Duration idle;
+  std::map<Activity, Duration> compute_by_activity;
+  std::map<Activity, Duration> exposed_by_activity;
+  /// While any collective is under way, hidden or not.
+  Duration communication;
+};
+
+Breakdown break_down(const Job& job, const Timeline& timeline);
+
+}  // namespace steptime

@@ -1,0 +1,34 @@
+// Peak memory, from the allocations of a Program.
+//
+//   allocated = the high-water mark
+//   reserved  = allocated + a share of the model state + a share of the rest, which the caching allocator holds unused
+//   device    = reserved + the GPU's context
+//
+// An allocator that is short of room gives its cache back, so a job fits if allocated + context does, and what it
+// reserves then stops at the capacity.
+#pragma once
+
+#include "sim/engine/program.hpp"
+#include "sim/training/policy.hpp"
+#include "topologies/gpu.hpp"
+
+namespace steptime {
+
+struct MemoryReport {
+  Bytes model_state;
+  MemoryUse at_peak;
+  Bytes peak_reserved;
+  Bytes context;
+  Bytes capacity;
+
+  Bytes peak_allocated() const { return at_peak.total(); }
+  Bytes peak_device() const { return peak_reserved + context; }
+  /// Negative if the job does not fit.
+  Bytes headroom() const { return capacity - context - peak_allocated(); }
+  bool fits() const { return headroom() >= Bytes(); }
+  Category largest() const;
+};
+
+MemoryReport measure_memory(const Program& program, Bytes model_state, const AllocatorSlack& slack, const Gpu& gpu);
+
+}  // namespace steptime

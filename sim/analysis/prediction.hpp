@@ -1,0 +1,30 @@
+#pragma once
+
+#include "sim/analysis/breakdown.hpp"
+#include "sim/analysis/memory.hpp"
+#include "sim/engine/simulation.hpp"
+#include "sim/scenario/scenario.hpp"
+
+namespace steptime {
+
+/// One steady-state step of a scenario.
+struct Prediction {
+  Count parameters = 0;
+  Duration step_time;
+  Count global_batch = 0;
+  double samples_per_second = 0;
+  /// Zero for a model that reads no sequences.
+  double tokens_per_second = 0;
+  /// Useful FLOPs over what the GPUs could have done at their peak rates. Recomputation and masked scores do not count.
+  double mfu = 0;
+  Breakdown breakdown;
+  /// Of the rank with the least room.
+  MemoryReport memory;
+
+  Job job;
+  Simulation simulation;
+};
+
+Prediction predict(const Scenario& scenario, int most_links = 1);
+
+}  // namespace steptime

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "core/catalog.hpp"
+
+namespace steptime {
+
+std::span<const PresetFile> sim_presets();
+
+inline Catalog framework_catalog() { return {sim_presets(), "frameworks", "framework"}; }
+inline Catalog optimizer_catalog() { return {sim_presets(), "optimizers", "optimizer"}; }
+inline Catalog library_catalog() { return {sim_presets(), "libraries", "collective library"}; }
+
+}  // namespace steptime

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "topologies/cluster.hpp"
+
+namespace steptime {
+
+enum class Operation { all_reduce, all_gather, reduce_scatter, broadcast };
+inline constexpr auto operations =
+    vocabulary<Operation>("operation", "all_reduce", "all_gather", "reduce_scatter", "broadcast");
+
+/// A partition of all ranks into groups of `size`, whose members are `stride` ranks apart.
+struct Communicator {
+  std::string name;
+  int size = 1;
+  int stride = 1;
+
+  int group_of(Rank rank) const { return rank / (size * stride) * stride + rank % stride; }
+
+  std::vector<Rank> members(int group) const {
+    std::vector<Rank> ranks(size);
+    for (int index = 0; index < size; ++index) ranks[index] = (group / stride * size + index) * stride + group % stride;
+    return ranks;
+  }
+};
+
+/// What every member of a group asks for.
+struct Collective {
+  int communicator = 0;
+  Operation operation = Operation::all_reduce;
+  /// The whole buffer, as nccl-tests counts it: an all-gather's output, a reduce-scatter's input.
+  Bytes size;
+
+  auto operator<=>(const Collective&) const = default;
+};
+
+}  // namespace steptime

@@ -1,0 +1,52 @@
+// One training step as data: tasks on in-order streams, with their dependencies and the memory that they take.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "sim/collectives/collective.hpp"
+#include "sim/engine/footprint.hpp"
+
+namespace steptime {
+
+using TaskId = int;
+
+/// What a task is for.
+enum class Activity { forward, backward, recompute, copy, optimizer, gather, reduce, other };
+inline constexpr auto activities = vocabulary<Activity>("activity", "forward", "backward", "recompute", "copy",
+                                                        "optimizer", "gather", "reduce", "other");
+
+/// Compute has stream 0, and each communicator has one of its own, as in NCCL.
+inline constexpr int compute_stream = 0;
+constexpr int stream_of(int communicator) { return communicator + 1; }
+
+struct Task {
+  Activity activity = Activity::other;
+  /// What it works on, such as "layer 3".
+  std::string subject;
+  /// Earlier tasks that must end first, besides the one before it on its stream.
+  std::vector<TaskId> after;
+  /// Without one, it computes for `duration`.
+  std::optional<Collective> collective;
+  Duration duration;
+  Footprint memory;
+
+  int stream() const { return collective ? stream_of(collective->communicator) : compute_stream; }
+};
+
+struct Program {
+  /// What is allocated between steps.
+  MemoryUse resident;
+  /// In the order that the host issues them, which is also the order in which it allocates and frees.
+  std::vector<Task> tasks;
+};
+
+/// Ranks in the same role share a Program.
+struct Job {
+  std::vector<Communicator> communicators;
+  std::vector<Program> programs;
+  std::vector<int> program_of_rank;
+};
+
+}  // namespace steptime

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <map>
+
+#include "sim/engine/program.hpp"
+#include "sim/engine/timeline.hpp"
+#include "sim/network/traffic.hpp"
+
+namespace steptime {
+
+struct Simulation {
+  Timeline timeline;
+  std::map<Collective, Plan> plans;
+  Traffic traffic;
+};
+
+/// Plans the job's collectives, and runs it. The result keeps the `most_links` busiest links.
+Simulation simulate(const Job& job, const Cluster& cluster, const CollectiveSettings& settings, int most_links = 1);
+
+}  // namespace steptime

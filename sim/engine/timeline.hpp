@@ -1,0 +1,28 @@
+#pragma once
+
+#include <vector>
+
+#include "sim/network/partition.hpp"
+
+namespace steptime {
+
+struct Span {
+  Duration start;
+  /// For a collective, when the last member of the group entered it; otherwise `start`.
+  Duration underway;
+  Duration end;
+
+  bool operator==(const Span&) const = default;
+};
+
+/// When every task of every rank ran.
+struct Timeline {
+  Partition ranks;
+  /// By class of rank, then by task.
+  std::vector<std::vector<Span>> spans;
+  Duration end;
+
+  const std::vector<Span>& of_rank(int rank) const { return spans[ranks.class_of[rank]]; }
+};
+
+}  // namespace steptime

@@ -1,0 +1,69 @@
+#include "sim/network/flow_graph.hpp"
+
+#include <algorithm>
+#include <map>
+
+namespace steptime {
+namespace {
+
+constexpr int unused = -1;
+constexpr int several = -2;
+
+/// Adds the links that groups share, given each flow's pattern.
+void add_shared_links(const Topology& topology, const std::vector<const FlowPattern*>& patterns, FlowGraph& graph) {
+  std::vector<int> group_on_link(topology.link_count(), unused);
+  for (int flow = 0; flow < length(patterns); ++flow) {
+    for (const LinkLoad& load : patterns[flow]->loads) {
+      int& group = group_on_link[load.link];
+      group = group == unused || group == graph.flows[flow].group ? graph.flows[flow].group : several;
+    }
+  }
+
+  using Users = std::vector<std::pair<int, Count>>;
+  std::vector<Users> users_of_link(topology.link_count());
+  for (int flow = 0; flow < length(patterns); ++flow) {
+    for (const LinkLoad& load : patterns[flow]->loads) {
+      if (group_on_link[load.link] != several || !topology.cable(load.link).can_limit) continue;
+      const Count weight = checked_product(load.volume, unit_weight) / patterns[flow]->heaviest;
+      users_of_link[load.link].emplace_back(flow, std::max<Count>(1, weight));
+    }
+  }
+
+  std::map<Users, int> kept;
+  for (LinkId link = 0; link < topology.link_count(); ++link) {
+    if (users_of_link[link].empty()) continue;
+    const Bandwidth rate = topology.cable(link).rate;
+    const auto [entry, is_new] = kept.try_emplace(std::move(users_of_link[link]), length(graph.links));
+    if (is_new) {
+      graph.links.push_back(rate);
+      for (const auto& [flow, weight] : entry->first) graph.flows[flow].uses.push_back({entry->second, weight});
+    }
+    graph.links[entry->second] = std::min(graph.links[entry->second], rate);
+  }
+}
+
+}  // namespace
+
+FlowGraph build_flow_graph(Planner& planner) {
+  FlowGraph graph{.ranks = singletons(planner.topology().cluster().ranks())};
+  const std::vector<Method> methods = planner.methods();
+  std::vector<const FlowPattern*> patterns;
+  for (int communicator = 0; communicator < length(planner.communicators()); ++communicator) {
+    for (int group = 0; group < planner.group_count(communicator); ++group) {
+      for (const Method& method : methods) {
+        if (method.communicator != communicator) continue;
+        const Pattern& pattern = planner.pattern(method, group);
+        for (const FlowPattern& flow : pattern.flows) {
+          graph.flows.push_back(
+              {length(graph.groups), method, flow.phase, flow.pace, real(flow.heaviest) / real(pattern.chunks)});
+          patterns.push_back(&flow);
+        }
+      }
+      graph.groups.push_back({communicator, planner.communicators()[communicator].members(group)});
+    }
+  }
+  if (graph.groups.size() > 1) add_shared_links(planner.topology(), patterns, graph);
+  return graph;
+}
+
+}  // namespace steptime

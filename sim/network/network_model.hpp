@@ -1,0 +1,32 @@
+#pragma once
+
+#include <vector>
+
+#include "sim/collectives/collective.hpp"
+#include "sim/network/partition.hpp"
+
+namespace steptime {
+
+/// What the engine sees of the network.
+class NetworkModel {
+ public:
+  struct Exit {
+    int rank_class;
+    int communicator;
+    /// When the last member of the group entered. Until then the rank was waiting, not communicating.
+    Duration all_entered;
+  };
+
+  NetworkModel() = default;
+  NetworkModel(const NetworkModel&) = delete;
+  NetworkModel& operator=(const NetworkModel&) = delete;
+  virtual ~NetworkModel() = default;
+
+  virtual const Partition& classes() const = 0;
+  /// At the time that the last advance returned. A rank is in one collective of a communicator at a time.
+  virtual void enter(int rank_class, const Collective& collective) = 0;
+  /// Runs until the first instant at which ranks leave collectives, or until `limit`, and returns that time.
+  virtual Duration advance(Duration limit, std::vector<Exit>& exits) = 0;
+};
+
+}  // namespace steptime

@@ -1,0 +1,60 @@
+#include "sim/network/traffic.hpp"
+
+#include <algorithm>
+
+namespace steptime {
+namespace {
+
+struct Sizes {
+  double payload = 0;
+  double wire = 0;
+};
+
+}  // namespace
+
+Traffic measure_traffic(Planner& planner, const std::map<Collective, Count>& calls, int most_links) {
+  std::map<Method, Sizes> totals;
+  for (const auto& [collective, count] : calls) {
+    const Plan& plan = planner.plan(collective);
+    totals[plan.method].payload += real(count) * real(collective.size.count());
+    totals[plan.method].wire += real(count) * real(plan.wire_size.count());
+  }
+
+  const Topology& topology = planner.topology();
+  double sent = 0;
+  std::vector<Sizes> on_link(topology.link_count());
+  for (const auto& [method, total] : totals) {
+    for (int group = 0; group < planner.group_count(method.communicator); ++group) {
+      const Pattern& pattern = planner.pattern(method, group);
+      const Sizes chunk{total.payload / real(pattern.chunks), total.wire / real(pattern.chunks)};
+      sent += chunk.payload * real(pattern.sent);
+      for (const FlowPattern& flow : pattern.flows) {
+        for (const auto& [link, volume] : flow.loads) {
+          on_link[link].payload += chunk.payload * real(volume);
+          on_link[link].wire += chunk.wire * real(volume);
+        }
+      }
+    }
+  }
+
+  // Negated, so that the busiest sort first and ties go to the lowest link.
+  std::vector<std::pair<Duration, LinkId>> order;
+  for (LinkId link = 0; link < topology.link_count(); ++link) {
+    const Cable& cable = topology.cable(link);
+    if (on_link[link].payload > 0 && cable.can_limit) {
+      order.emplace_back(-(Bytes(round_to_count(on_link[link].wire)) / cable.rate), link);
+    }
+  }
+  const auto last = order.begin() + std::min(most_links, length(order));
+  std::partial_sort(order.begin(), last, order.end());
+  order.erase(last, order.end());
+
+  Traffic traffic{Bytes(round_to_count(sent / topology.cluster().ranks()))};
+  for (const auto& [negated, link] : order) {
+    traffic.links.push_back({topology.link_name(link), topology.cable(link).nameplate,
+                             Bytes(round_to_count(on_link[link].payload)), -negated});
+  }
+  return traffic;
+}
+
+}  // namespace steptime

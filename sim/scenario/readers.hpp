@@ -1,0 +1,25 @@
+// The readers of a scenario's parts.
+#pragma once
+
+#include "core/section.hpp"
+#include "sim/scenario/scenario.hpp"
+
+namespace steptime {
+
+/// `usual` is the framework's preset, which supplies defaults to other parts too.
+struct Parallelism {
+  Policy policy;
+  Value usual;
+};
+
+Parallelism read_parallelism(Section& scenario, int ranks);
+Training read_training(Section& scenario, const Model& model, const Cluster& cluster, const Parallelism& parallelism);
+/// `usual` is an object of defaults, if there are any.
+CollectiveSettings read_collective_settings(Section& scenario, const Cluster& cluster,
+                                            const std::optional<Value>& usual);
+void read_faults(Section& scenario, Platform& platform);
+
+/// Throws InputError if `key` is given as anything but `neutral`, the JSON of the value that changes nothing.
+void refuse_unsupported(Section& section, std::string_view key, std::string_view neutral = {});
+
+}  // namespace steptime

@@ -1,0 +1,71 @@
+#include "sim/scenario/scenario.hpp"
+
+#include <fmt/format.h>
+#include <nlohmann/json.hpp>
+
+#include "models/model_reader.hpp"
+#include "sim/scenario/readers.hpp"
+#include "topologies/cluster_reader.hpp"
+
+namespace steptime {
+namespace {
+
+constexpr Count format_version = 1;
+
+Section open_scenario(const std::vector<Value>& layers) {
+  Section scenario(layers);
+  scenario.allow_only({"model", "cluster", "parallel", "training", "collectives", "faults", "job", "description",
+                       "seed", "calibration", "version", "$schema"});
+  const Value version = scenario.get("version", format_version);
+  if (version.integer(1, 1'000'000) > format_version) {
+    version.fail(fmt::format("this steptime reads version {}; a newer one is needed", format_version));
+  }
+  refuse_unsupported(scenario, "calibration");
+  return scenario;
+}
+
+void close_scenario(const Section& scenario, Reading& reading) {
+  reading.warnings = scenario.warnings();
+  reading.resolved = std::make_shared<Json>(scenario.resolved());
+}
+
+Cluster read_seeded_cluster(Section& scenario) {
+  scenario.get("seed", Count{0}).integer(0, Count{1} << 53);
+  return read_cluster(scenario);
+}
+
+}  // namespace
+
+void refuse_unsupported(Section& section, std::string_view key, std::string_view neutral) {
+  const std::optional<Value> value = section.find(key);
+  if (!value || value->spelling() == neutral) return;
+  value->fail(neutral.empty() ? "is not supported yet" : fmt::format("is not supported yet; only {} is", neutral));
+}
+
+Scenario read_scenario(const std::vector<Value>& layers, Reading& reading) {
+  Section root = open_scenario(layers);
+  Scenario scenario;
+  if (const auto description = root.find("description")) scenario.description = description->text();
+  scenario.model = read_model(root);
+  Platform& platform = scenario.platform;
+  platform.cluster = read_seeded_cluster(root);
+  const Parallelism parallelism = read_parallelism(root, platform.cluster.ranks());
+  scenario.policy = parallelism.policy;
+  scenario.training = read_training(root, scenario.model, platform.cluster, parallelism);
+  platform.collectives = read_collective_settings(root, platform.cluster, parallelism.usual.member("collectives"));
+  read_faults(root, platform);
+  refuse_unsupported(root, "job");
+  close_scenario(root, reading);
+  return scenario;
+}
+
+Platform read_platform(const std::vector<Value>& layers, Reading& reading) {
+  Section root = open_scenario(layers);
+  Platform platform{read_seeded_cluster(root)};
+  platform.collectives = read_collective_settings(root, platform.cluster, std::nullopt);
+  read_faults(root, platform);
+  close_scenario(root, reading);
+  return platform;
+}
+
+}  // namespace steptime

@@ -1,0 +1,139 @@
+#include <algorithm>
+
+#include <fmt/format.h>
+
+#include "sim/catalogs.hpp"
+#include "sim/scenario/readers.hpp"
+
+namespace steptime {
+namespace {
+
+constexpr Count most_samples = 1'000'000'000;
+constexpr Count most_micro_batches = 1'000'000;
+
+NumberFormat read_format(const Value& value, const Cluster& cluster) {
+  const NumberFormat format = value.choice(number_formats);
+  for (const Gpu& gpu : cluster.gpu_kinds) {
+    if (gpu.peak(format) == FlopRate()) {
+      value.fail(
+          fmt::format(R"({} has no {} arithmetic; use "fp16" or "fp32")", gpu.name, number_formats.name(format)));
+    }
+  }
+  return format;
+}
+
+NumberFormat read_stored_format(const Value& value) {
+  const NumberFormat format = value.choice(number_formats);
+  if (format == NumberFormat::fp8) value.fail_expecting("fp32, bf16 or fp16");
+  return format;
+}
+
+void read_precision(Section section, const Cluster& cluster, const Policy& policy, Training& training) {
+  section.allow_only({"compute", "master", "reduce"});
+  Workload& workload = training.workload;
+  const bool has_bf16 = std::ranges::all_of(cluster.gpu_kinds, [](const Gpu& gpu) { return gpu.bf16 > FlopRate(); });
+  workload.block_products = read_format(section.get("compute", has_bf16 ? "bf16" : "fp16"), cluster);
+  workload.compute = workload.block_products == NumberFormat::fp8 ? NumberFormat::bf16 : workload.block_products;
+  training.master = read_stored_format(section.get("master", "fp32"));
+  workload.weights = policy.casting == Casting::autocast ? training.master : workload.compute;
+  training.reduce = read_stored_format(section.get("reduce", std::string(number_formats.name(workload.weights))));
+}
+
+Optimizer read_optimizer(Section section) {
+  section.allow_only({"preset", "states", "state_size", "passes", "temporaries"});
+  Optimizer optimizer{section.inherit_preset(optimizer_catalog(), section.get("preset", "adamw"))};
+  section.record_only_overrides();
+  optimizer.states = static_cast<int>(section.require("states").integer(0, 16));
+  if (const auto size = section.find("state_size")) optimizer.state_size = size->quantity<Bytes>();
+  optimizer.passes = section.require("passes").number(0, 1000);
+  optimizer.temporaries = static_cast<int>(section.get("temporaries", Count{0}).integer(0, 16));
+  return optimizer;
+}
+
+Count read_accumulation(Section& section, Count samples_at_once) {
+  const std::optional<Value> global = section.find("global_batch");
+  if (!global) return section.get("accumulation", Count{1}).integer(1, most_micro_batches);
+  const Count samples = global->count(1, checked_product(samples_at_once, most_micro_batches));
+  if (samples % samples_at_once != 0) {
+    const Count above = round_up(samples, samples_at_once);
+    global->fail(fmt::format(
+        "{} does not divide by ranks x micro_batch, which is {}; the nearest that {} {}", samples, samples_at_once,
+        above > samples_at_once ? fmt::format("do are {} and", above - samples_at_once) : "does is", above));
+  }
+  const Count accumulation = samples / samples_at_once;
+  if (const auto stated = section.find("accumulation");
+      stated && stated->integer(1, most_micro_batches) != accumulation) {
+    stated->fail(fmt::format("a global_batch of {} needs {}; give only one of the two", samples, accumulation));
+  }
+  return accumulation;
+}
+
+Recomputation read_recomputation(const Value& value) {
+  if (value.is_number()) return {Recompute::full, value.number(0, 1)};
+  if (!value.is_text()) value.fail_expecting(R"("none", "attention", "per-op", "full" or a fraction of the layers)");
+  return {value.choice(recomputes)};
+}
+
+Attention read_attention(const Value& value, const Cluster& cluster, const Workload& workload) {
+  const bool has_flash_3 =
+      std::ranges::all_of(cluster.gpu_kinds, [](const Gpu& gpu) { return gpu.kernels.flash_3 > 0; });
+  const auto choices = vocabulary<int>("attention", "flash", "flash-2", "flash-3", "eager");
+  if (value.choice(choices) == 0) return has_flash_3 && workload.fused() ? Attention::flash_3 : Attention::flash_2;
+  const Attention attention = value.choice(attentions);
+  if (attention == Attention::flash_3 && !has_flash_3)
+    value.fail(R"(flash-3 needs Hopper GPUs or newer; use "flash-2")");
+  return attention;
+}
+
+void read_language_keys(Section& section, const Transformer& model, const Cluster& cluster, Training& training) {
+  Workload& workload = training.workload;
+  const Value length = section.require("sequence_length", "4096");
+  workload.sequence_length = length.integer(1, most_samples);
+  if (model.has("position_embedding") && workload.sequence_length > model.positions) {
+    section.warn(length.message(fmt::format("the model has embeddings for only {} positions", model.positions)));
+  }
+  workload.attention = read_attention(section.get("attention", "flash"), cluster, workload);
+  if (training.recomputation.kind == Recompute::attention && workload.attention != Attention::eager) {
+    section.warn(section.require("recompute").message("has no effect: flash attention keeps no scores to recompute"));
+  }
+}
+
+}  // namespace
+
+Training read_training(Section& scenario, const Model& model, const Cluster& cluster, const Parallelism& parallelism) {
+  Section section = scenario.section("training");
+  section.allow_only({"micro_batch", "accumulation", "global_batch", "sequence_length", "image_size", "precision",
+                      "optimizer", "recompute", "attention", "kernels", "loss", "clip_gradients", "lora"});
+  section.inherit(parallelism.usual.member("training").value());
+  refuse_unsupported(section, "lora");
+
+  Training training;
+  Workload& workload = training.workload;
+  workload.samples = section.get("micro_batch", Count{1}).integer(1, most_samples);
+  training.accumulation = read_accumulation(section, workload.samples * cluster.ranks());
+  read_precision(section.section("precision", "compute"), cluster, parallelism.policy, training);
+  training.optimizer = read_optimizer(section.section("optimizer", "preset"));
+  training.recomputation = read_recomputation(section.get("recompute", "none"));
+  training.clip_gradients = section.flag("clip_gradients", false);
+
+  if (!std::holds_alternative<ExplicitLayers>(model.architecture)) {
+    workload.fusion = section.get("kernels", "unfused").choice(fusions);
+    const Value loss = section.require("loss");
+    if (same_name(loss.spelling(), "chunked")) loss.fail(R"(chunked is not supported yet; "fused" is nearest)");
+    workload.loss = loss.choice(losses);
+  }
+  if (const auto* transformer = std::get_if<Transformer>(&model.architecture)) {
+    read_language_keys(section, *transformer, cluster, training);
+  } else if (const auto* resnet = std::get_if<ResNet>(&model.architecture)) {
+    workload.image_size = section.get("image_size", resnet->image_size).integer(1, 100'000);
+    training.counts_tokens = false;
+  } else {
+    const std::optional<Value> length = section.find("sequence_length");
+    if (length) workload.sequence_length = length->integer(1, most_samples);
+    training.counts_tokens = length.has_value();
+  }
+  section.warn_of_unread("on this model");
+  return training;
+}
+
+}  // namespace steptime

@@ -1,0 +1,62 @@
+#include "sim/training/bundles.hpp"
+
+#include <algorithm>
+
+#include <fmt/format.h>
+
+namespace steptime {
+
+Count padded_elements(const Graph& graph, const std::vector<TensorId>& tensors, const Policy& policy) {
+  Count total = 0;
+  for (const TensorId id : tensors) {
+    const Tensor& tensor = graph.tensors[id];
+    const Count rows = tensor.shape.front();
+    const Count padded_rows = policy.padding == Padding::rows ? round_up(rows, policy.shard_group) : rows;
+    total = checked_sum(total, checked_product(tensor.elements() / rows, padded_rows));
+  }
+  return round_up(total, policy.shard_group);
+}
+
+std::vector<Bundle> gather_units(const Graph& graph, const Policy& policy) {
+  std::vector<Bundle> units{{.name = "root", .last_block = length(graph.blocks) - 1}};
+  std::vector<std::optional<int>> unit_of(graph.tensors.size());
+  for (int index = 0; index < length(graph.blocks); ++index) {
+    const Block& block = graph.blocks[index];
+    const bool has_own_unit = block.is_layer || policy.wrapping == Wrapping::blocks;
+    if (has_own_unit) units.push_back({.name = block.name, .first_block = index, .is_layer = block.is_layer});
+    for (const Operator& op : block.operators) {
+      for (const TensorId tensor : op.parameters) {
+        if (!unit_of[tensor]) {
+          unit_of[tensor] = has_own_unit ? length(units) - 1 : 0;
+          units[*unit_of[tensor]].tensors.push_back(tensor);
+        }
+        units[*unit_of[tensor]].last_block = std::max(units[*unit_of[tensor]].last_block, index);
+      }
+    }
+  }
+  std::erase_if(units, [](const Bundle& unit) { return unit.tensors.empty(); });
+  for (Bundle& unit : units) unit.elements = padded_elements(graph, unit.tensors, policy);
+  return units;
+}
+
+std::vector<Bundle> gradient_buckets(const Graph& graph, const Passes& passes, const Policy& policy,
+                                     NumberFormat format) {
+  std::vector<Bundle> buckets;
+  Bytes room;
+  for (auto block = passes.backward.rbegin(); block != passes.backward.rend(); ++block) {
+    for (const Stretch& stretch : *block) {
+      for (const TensorId tensor : stretch.gradients) {
+        if (room <= Bytes()) {
+          room = buckets.empty() ? policy.first_bucket_size : policy.bucket_size;
+          buckets.push_back({fmt::format("bucket {}", buckets.size())});
+        }
+        buckets.back().tensors.push_back(tensor);
+        room -= size_of(format) * graph.tensors[tensor].elements();
+      }
+    }
+  }
+  for (Bundle& bucket : buckets) bucket.elements = padded_elements(graph, bucket.tensors, policy);
+  return buckets;
+}
+
+}  // namespace steptime

@@ -1,0 +1,34 @@
+// Which tensors travel together.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "models/graph.hpp"
+#include "sim/training/passes.hpp"
+#include "sim/training/policy.hpp"
+
+namespace steptime {
+
+/// A gather unit, or a gradient bucket.
+struct Bundle {
+  std::string name;
+  std::vector<TensorId> tensors;
+  /// With padding, so it divides by the shard group.
+  Count elements = 0;
+  // Only a unit has these: it is needed from the one block to the other.
+  int first_block = 0;
+  int last_block = 0;
+  bool is_layer = false;
+};
+
+Count padded_elements(const Graph& graph, const std::vector<TensorId>& tensors, const Policy& policy);
+
+/// In the order that forward enters them.
+std::vector<Bundle> gather_units(const Graph& graph, const Policy& policy);
+
+/// As PyTorch's DDP makes them: whole tensors in the order that backward finishes them, until a bucket reaches its cap.
+std::vector<Bundle> gradient_buckets(const Graph& graph, const Passes& passes, const Policy& policy,
+                                     NumberFormat format);
+
+}  // namespace steptime

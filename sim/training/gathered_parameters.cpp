@@ -1,0 +1,121 @@
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "sim/training/parameter_supply.hpp"
+
+namespace steptime {
+namespace {
+
+class GatheredParameters final : public ParameterSupply {
+ public:
+  GatheredParameters(StepContext& step, const std::vector<Bundle>& bundles) : step_(step), writer_(step.writer) {
+    for (const Bundle& bundle : bundles)
+      units_.push_back({&bundle, size_of(step.training.workload.weights) * bundle.elements});
+    for (Unit& unit : units_) forward_order_.push_back(&unit);
+    // In both directions a unit is entered before those that it encloses.
+    backward_order_ = forward_order_;
+    std::ranges::stable_sort(backward_order_, std::greater(),
+                             [](const Unit* unit) { return unit->bundle->last_block; });
+  }
+
+  void begin_micro_batch(MicroBatch micro_batch) override {
+    micro_batch_ = micro_batch;
+    entered_ = {};
+    last_unpacked_ = writer_.here();
+  }
+
+  void enter_block(int block, Direction direction) override {
+    const bool forward = direction == Direction::forward;
+    const std::vector<Unit*>& order = forward ? forward_order_ : backward_order_;
+    for (int& next = entered_[forward ? 0 : 1]; next < length(order); ++next) {
+      Unit& unit = *order[next];
+      if ((forward ? unit.bundle->first_block : unit.bundle->last_block) != block) break;
+      make_whole(unit);
+      open_.push_back(&unit);
+      const StepContext::Marker earlier = std::exchange(last_unpacked_, writer_.here());
+      for (int ahead = next + 1; ahead < std::min(length(order), next + 1 + step_.policy.prefetch); ++ahead) {
+        gather(*order[ahead], forward && step_.policy.staged ? earlier : last_unpacked_);
+      }
+    }
+  }
+
+  void leave_block(int block, Direction direction) override {
+    const Policy& policy = step_.policy;
+    std::erase_if(open_, [&](Unit* unit) {
+      const Bundle& bundle = *unit->bundle;
+      if ((direction == Direction::forward ? bundle.last_block : bundle.first_block) != block) return false;
+      if (direction == Direction::backward) {
+        if (policy.reshard_after_backward || micro_batch_.is_last) reshard(*unit, policy.shard_group);
+      } else if (bundle.is_layer) {
+        if (policy.reshard_group > 1) reshard(*unit, policy.reshard_group);
+      } else if (policy.reshard_root) {
+        reshard(*unit, policy.shard_group);
+      }
+      return true;
+    });
+  }
+
+ private:
+  enum class Presence { sharded, arriving, whole };
+
+  struct Unit {
+    const Bundle* bundle;
+    Bytes size;
+    Presence presence = Presence::sharded;
+    /// What it keeps while split over a group smaller than the shard group.
+    Bytes second_shard;
+    StepContext::Marker arrival;
+  };
+
+  /// Unstaged, the shard is the whole where there is only one.
+  bool takes_room() const { return step_.policy.staged || step_.groups.shard; }
+
+  void gather(Unit& unit, const StepContext::Marker& after) {
+    if (unit.presence != Presence::sharded) return;
+    unit.presence = Presence::arriving;
+    if (takes_room()) writer_.allocate(Category::gathered, unit.size);
+    const std::optional<int> group = unit.second_shard > Bytes() ? step_.groups.reshard : step_.groups.shard;
+    unit.arrival =
+        step_.communicate(Activity::gather, unit.bundle->name, group, Operation::all_gather, unit.size, after);
+  }
+
+  void make_whole(Unit& unit) {
+    if (unit.presence == Presence::whole) return;
+    gather(unit, writer_.here());
+    writer_.wait(unit.arrival);
+    unit.presence = Presence::whole;
+    if (step_.policy.staged) {
+      writer_.allocate(Category::gathered, unit.size);
+      step_.copy(Activity::copy, unit.bundle->name, unit.size * 2);
+      writer_.free(Category::gathered, unit.size);
+    }
+    writer_.free(Category::gathered, std::exchange(unit.second_shard, {}));
+  }
+
+  void reshard(Unit& unit, int ranks) {
+    unit.presence = Presence::sharded;
+    if (ranks < step_.policy.shard_group) unit.second_shard = unit.size / ranks;
+    writer_.allocate(Category::gathered, unit.second_shard);
+    if (takes_room()) writer_.free(Category::gathered, unit.size);
+  }
+
+  StepContext& step_;
+  ProgramWriter& writer_;
+  std::vector<Unit> units_;
+  std::vector<Unit*> forward_order_;
+  std::vector<Unit*> backward_order_;
+  std::vector<Unit*> open_;
+  /// How many units this micro-batch has entered, in forward and in backward.
+  std::array<int, 2> entered_{};
+  MicroBatch micro_batch_{};
+  StepContext::Marker last_unpacked_;
+};
+
+}  // namespace
+
+std::unique_ptr<ParameterSupply> make_gathered_parameters(StepContext& step, const std::vector<Bundle>& units) {
+  return std::make_unique<GatheredParameters>(step, units);
+}
+
+}  // namespace steptime

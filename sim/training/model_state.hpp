@@ -1,0 +1,30 @@
+// What one rank keeps of the parameters, their gradients and the optimizer's state.
+//
+// In mixed precision with Adam and a master copy, these are the 2 + 2 + 12 bytes a parameter of the ZeRO paper
+// (arXiv 1910.02054), each divided by the shard group from its stage on. Without a master copy they are 4 + 4 + 8.
+#pragma once
+
+#include "models/graph.hpp"
+#include "sim/engine/footprint.hpp"
+#include "sim/training/policy.hpp"
+#include "sim/training/training.hpp"
+
+namespace steptime {
+
+struct ModelState {
+  ModelState(const Graph& graph, const Policy& policy, const Training& training);
+
+  /// Of the stored parameters and gradients.
+  NumberFormat format;
+  /// The parameters that this rank updates.
+  Count owned;
+  /// Otherwise gradients are freed after each update, and allocated again during backward.
+  bool gradients_persist;
+  Bytes parameters;
+  Bytes gradients;
+  Bytes optimizer;
+
+  Bytes total() const { return parameters + gradients + optimizer; }
+};
+
+}  // namespace steptime

@@ -1,0 +1,30 @@
+// A Tape timed on one GPU, with each buffer allocated where it is written and freed after its last read.
+#pragma once
+
+#include <vector>
+
+#include "sim/compute/roofline.hpp"
+#include "sim/training/tape.hpp"
+
+namespace steptime {
+
+/// Kernels between two points at which a framework may act.
+struct Stretch {
+  Activity activity;
+  Duration time;
+  Footprint memory;
+  /// Complete at its end. Their memory is the framework's affair.
+  std::vector<TensorId> gradients;
+};
+
+struct Passes {
+  /// By block.
+  std::vector<std::vector<Stretch>> forward;
+  std::vector<std::vector<Stretch>> backward;
+  /// The useful FLOPs at the GPU's peak rate.
+  Duration time_at_peak;
+};
+
+Passes time_passes(const Tape& tape, int blocks, const Roofline& roofline);
+
+}  // namespace steptime

@@ -1,0 +1,55 @@
+#include "sim/training/program_writer.hpp"
+
+#include <utility>
+
+#include <fmt/format.h>
+
+#include "core/unit_text.hpp"
+
+namespace steptime {
+namespace {
+
+constexpr int most_tasks = 2'000'000;
+
+}  // namespace
+
+TaskId ProgramWriter::add(Task task) {
+  if (length(program_.tasks) == most_tasks) {
+    throw InputError(fmt::format("one step has more tasks than the limit of {}; use fewer micro-batches or layers",
+                                 grouped_count(most_tasks)));
+  }
+  program_.tasks.push_back(std::move(task));
+  return length(program_.tasks) - 1;
+}
+
+void ProgramWriter::compute(Activity activity, std::string_view subject, Duration time) {
+  if (time == Duration()) return;
+  const Task* open = can_fuse_ && awaited_.empty() ? &program_.tasks[*last_compute_] : nullptr;
+  if (open == nullptr || open->activity != activity || open->subject != subject) {
+    last_compute_ = add({activity, std::string(subject), std::exchange(awaited_, {})});
+    can_fuse_ = true;
+  }
+  program_.tasks[*last_compute_].duration += time;
+  program_.tasks[*last_compute_].memory.append(std::exchange(memory_, {}));
+}
+
+TaskId ProgramWriter::communicate(Activity activity, std::string_view subject, const Collective& collective,
+                                  Marker after) {
+  return add({activity, std::string(subject), std::move(after), collective});
+}
+
+ProgramWriter::Marker ProgramWriter::here() {
+  can_fuse_ = false;
+  // A task of no length gathers the waits, so that markers stay short however many there are.
+  if (awaited_.size() > 1) last_compute_ = add({Activity::other, "wait", std::exchange(awaited_, {})});
+  Marker marker = awaited_;
+  if (last_compute_) marker.push_back(*last_compute_);
+  return marker;
+}
+
+Program ProgramWriter::finish() && {
+  add({.subject = "end of step", .after = std::move(awaited_), .memory = memory_});
+  return std::move(program_);
+}
+
+}  // namespace steptime

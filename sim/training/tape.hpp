@@ -1,0 +1,38 @@
+// One micro-batch's forward and backward passes as a list of kernels and of the buffers that they read and write.
+//
+// It follows autograd: backward visits the operators in reverse, reads what they saved, and sums the gradients of
+// anything used twice. A recomputed activation is written again just before backward first needs one in its block, so
+// its first copy dies with forward's last use. Nothing here frees memory; lifetimes follow from the reads.
+#pragma once
+
+#include <vector>
+
+#include "models/graph.hpp"
+#include "sim/engine/program.hpp"
+#include "sim/training/training.hpp"
+
+namespace steptime {
+
+struct Tape {
+  struct Buffer {
+    Category category;
+    Bytes size;
+  };
+
+  struct Entry {
+    Activity activity;
+    int block;
+    std::vector<Kernel> kernels;
+    std::vector<int> reads;
+    std::vector<int> writes;
+    /// The parameters whose gradients are complete after it.
+    std::vector<TensorId> gradients;
+  };
+
+  std::vector<Buffer> buffers;
+  std::vector<Entry> entries;
+};
+
+Tape record_tape(const Graph& graph, const Training& training);
+
+}  // namespace steptime

@@ -1,0 +1,1 @@
+steptime_library(topologies USES steptime_core PRIVATE Boost::headers PRESETS topology_presets)

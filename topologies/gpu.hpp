@@ -1,0 +1,64 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "core/number_format.hpp"
+
+namespace steptime {
+
+/// What well-tuned kernels reach, as shares of the peak rate.
+struct KernelEfficiency {
+  double best_matrix = 1;
+  /// Of `best_matrix`, what the large products of a real step keep up.
+  double sustained = 1;
+  /// An fp8 product's rate over a 16-bit one's.
+  double fp8_speedup = 1;
+  double convolution = 1;
+  double flash_2 = 1;
+  /// Zero where FlashAttention-3 does not run.
+  double flash_3 = 0;
+  double memory = 1;
+  /// The device's pause between two kernels.
+  Duration gap;
+};
+
+struct Gpu {
+  std::string name;
+  Bytes memory;
+  /// What the driver, the libraries and NCCL hold outside the framework's allocator.
+  Bytes context;
+  Bandwidth memory_bandwidth;
+  /// Dense rates, zero for a format that the GPU lacks. `fp32` is the TF32 rate where there is one.
+  FlopRate fp32, bf16, fp16, fp8;
+  /// The power cap over the rated power.
+  double power_share = 1;
+  /// One flat share of peak, in place of the roofline.
+  std::optional<double> flat_efficiency;
+  KernelEfficiency kernels;
+
+  std::string usual_fabric;
+  /// All NVLink or Infinity Fabric ports together; zero without any.
+  Bandwidth link_bandwidth;
+  /// The share of `link_bandwidth` that NCCL's rings reach.
+  double link_efficiency = 1;
+  /// The GPUs of a fully populated mesh, among which the ports are divided.
+  int mesh_size = 4;
+  Bandwidth pcie_bandwidth;
+
+  FlopRate peak(NumberFormat format) const {
+    switch (format) {
+      case NumberFormat::fp32:
+        return fp32;
+      case NumberFormat::bf16:
+        return bf16;
+      case NumberFormat::fp16:
+        return fp16;
+      case NumberFormat::fp8:
+        return fp8;
+    }
+    return {};
+  }
+};
+
+}  // namespace steptime

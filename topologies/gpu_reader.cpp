@@ -1,0 +1,77 @@
+#include "topologies/gpu_reader.hpp"
+
+#include <algorithm>
+
+#include "topologies/catalogs.hpp"
+
+namespace steptime {
+namespace {
+
+KernelEfficiency read_kernels(Section section) {
+  section.allow_only({"best_matrix", "sustained", "fp8_speedup", "convolution", "flash_2", "flash_3", "memory", "gap"});
+  const auto share = [&](std::string_view key) { return read_share(section.require(key)); };
+  return {share("best_matrix"),
+          share("sustained"),
+          section.require("fp8_speedup").number(0.1, 2),
+          share("convolution"),
+          share("flash_2"),
+          section.get("flash_3", 0.0).number(0, 1),
+          share("memory"),
+          section.require("gap").quantity<Duration>()};
+}
+
+void read_peaks(Section section, Gpu& gpu) {
+  section.allow_only({"fp32", "tf32", "bf16", "fp16", "fp8"});
+  const auto rate = [&](std::string_view key) {
+    const std::optional<Value> value = section.find(key);
+    return value ? value->positive<FlopRate>() : FlopRate();
+  };
+  gpu.fp32 = std::max(rate("fp32"), rate("tf32"));
+  gpu.bf16 = rate("bf16");
+  gpu.fp16 = rate("fp16");
+  gpu.fp8 = rate("fp8");
+}
+
+}  // namespace
+
+Bandwidth read_bandwidth(const Value& value) {
+  const auto rate = value.quantity<Bandwidth>();
+  if (rate < Bandwidth(1'000) || rate > Bandwidth(100'000'000'000'000)) value.fail_expecting("from 1 kB/s to 100 TB/s");
+  return rate;
+}
+
+double read_share(const Value& value) { return value.number(0.001, 1); }
+
+Gpu read_gpu(Section& owner) {
+  if (!owner.peek("gpu")) owner.require("gpu", R"("h100-sxm")");
+  Section section = owner.section("gpu", "preset");
+  section.allow_only({"preset", "memory", "memory_bandwidth", "power", "efficiency", "peak", "kernels", "context",
+                      "link_bandwidth", "link_efficiency", "mesh_size", "pcie_bandwidth"});
+  Gpu gpu;
+  gpu.name = section.inherit_preset(gpu_catalog(), section.require("preset", R"("h100-sxm")"));
+  section.record_only_overrides();
+  for (const std::string& generation : {section.require("generation").text(), std::string("common")}) {
+    section.inherit(generation_catalog().load(generation));
+  }
+
+  gpu.memory = section.require("memory").positive<Bytes>();
+  gpu.context = section.require("context").quantity<Bytes>();
+  gpu.memory_bandwidth = read_bandwidth(section.require("memory_bandwidth"));
+  read_peaks(section.section("peak"), gpu);
+  if (const std::optional<Value> cap = section.find("power")) {
+    const std::optional<Value> rated = section.find("rated_power");
+    if (!rated) cap->fail("this GPU's rated power is not known; lower its `peak` rates instead");
+    gpu.power_share = std::min(1.0, cap->positive<Power>() / rated->positive<Power>());
+  }
+  if (const std::optional<Value> flat = section.find("efficiency")) gpu.flat_efficiency = read_share(*flat);
+  gpu.kernels = read_kernels(section.section("kernels"));
+
+  gpu.usual_fabric = section.require("fabric").text();
+  if (const std::optional<Value> link = section.find("link_bandwidth")) gpu.link_bandwidth = read_bandwidth(*link);
+  gpu.link_efficiency = read_share(section.require("link_efficiency"));
+  gpu.mesh_size = static_cast<int>(section.require("mesh_size").integer(2, 64));
+  gpu.pcie_bandwidth = read_bandwidth(section.require("pcie_bandwidth"));
+  return gpu;
+}
+
+}  // namespace steptime

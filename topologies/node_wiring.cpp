@@ -1,0 +1,96 @@
+#include <algorithm>
+#include <array>
+#include <map>
+
+#include "topologies/wiring.hpp"
+
+namespace steptime {
+namespace {
+
+Cable cable_of(Plane plane, Bandwidth nameplate, const Medium& medium) {
+  return {plane, true, nameplate, std::max(Bandwidth(1), nameplate.scaled(medium.efficiency)), medium.latency};
+}
+
+/// One PCIe switch for every few GPUs, under the host. NICs spread evenly over the GPUs' switches.
+void wire_pcie(const Cluster& cluster, int node, Wiring& wiring) {
+  NodeDevices& devices = wiring.nodes[node];
+  const Fabric& fabric = cluster.fabric;
+  const Bandwidth slot_rate = cluster.gpu_kinds[cluster.nodes[node].gpu_kind].pcie_bandwidth;
+  const Cable to_gpu = fabric.is_pcie() ? cable_of(Plane::pcie, fabric.bandwidth, fabric.medium)
+                                        : cable_of(Plane::pcie, slot_rate, cluster.pcie);
+  Cable to_host = to_gpu;
+  to_host.latency = {};
+  Cable to_nic = to_host;
+  to_nic.can_limit = false;
+
+  const DeviceId host = wiring.add({DeviceKind::host, 2, node});
+  const DeviceId first_switch = host + 1;
+  for (int gpu = 0; gpu < devices.gpus; ++gpu) {
+    const int index = gpu / fabric.gpus_per_switch;
+    if (gpu % fabric.gpus_per_switch == 0)
+      wiring.join(wiring.add({DeviceKind::pcie_switch, 1, node, index}), host, to_host);
+    wiring.join(devices.first_gpu + gpu, first_switch + index, to_gpu);
+  }
+  devices.first_nic = length(wiring.devices);
+  for (int nic = 0; nic < devices.nics; ++nic) {
+    const int nearest_gpu = nic * devices.gpus / devices.nics;
+    wiring.join(wiring.add({DeviceKind::nic, 0, node, nic}), first_switch + nearest_gpu / fabric.gpus_per_switch,
+                to_nic);
+  }
+}
+
+void wire_mesh(const Cluster& cluster, const NodeDevices& devices, Wiring& wiring) {
+  const Fabric& fabric = cluster.fabric;
+  const bool is_cube = fabric.kind == FabricKind::cube_mesh;
+  const int ports = is_cube ? cube_mesh_ports : std::max(cluster.gpu().mesh_size, devices.gpus) - 1;
+  for (int first = 0; first < devices.gpus; ++first) {
+    for (int second = first + 1; second < devices.gpus; ++second) {
+      const int links = is_cube ? cube_mesh_links(first, second) : 1;
+      if (links == 0) continue;
+      wiring.join(devices.first_gpu + first, devices.first_gpu + second,
+                  cable_of(Plane::fabric, fabric.bandwidth * links / ports, fabric.medium));
+    }
+  }
+}
+
+}  // namespace
+
+int cube_mesh_links(int first, int second) {
+  // From NVIDIA's white paper "DGX-1 with Tesla V100 System Architecture": one ring of double links, one of single.
+  using Ring = std::array<int, cube_mesh_gpus>;
+  const auto neighbours = [&](const Ring& ring) {
+    const auto distance = std::abs(std::ranges::find(ring, first) - std::ranges::find(ring, second));
+    return distance == 1 || distance == cube_mesh_gpus - 1;
+  };
+  if (neighbours({0, 3, 2, 1, 5, 6, 7, 4})) return 2;
+  return neighbours({0, 1, 3, 7, 5, 4, 6, 2}) ? 1 : 0;
+}
+
+Wiring wire_nodes(const Cluster& cluster) {
+  Wiring wiring;
+  for (int node = 0; node < length(cluster.nodes); ++node) {
+    const Node& description = cluster.nodes[node];
+    wiring.nodes.push_back({.first_gpu = length(wiring.devices),
+                            .gpus = description.gpus,
+                            .nics = cluster.spans_fabrics() ? length(description.nics) : 0,
+                            .island = node / cluster.fabric.nodes_per_domain});
+    for (int gpu = 0; gpu < description.gpus; ++gpu) wiring.add({DeviceKind::gpu, 0, node, gpu});
+  }
+
+  std::map<int, DeviceId> switch_of_island;
+  const Cable to_switch = cable_of(Plane::fabric, cluster.fabric.bandwidth, cluster.fabric.medium);
+  for (int node = 0; node < length(cluster.nodes); ++node) {
+    wire_pcie(cluster, node, wiring);
+    const NodeDevices& devices = wiring.nodes[node];
+    if (cluster.fabric.kind == FabricKind::nvswitch) {
+      const auto [entry, is_new] = switch_of_island.try_emplace(devices.island);
+      if (is_new) entry->second = wiring.add({DeviceKind::fabric_switch, 1, node, devices.island});
+      for (int gpu = 0; gpu < devices.gpus; ++gpu) wiring.join(devices.first_gpu + gpu, entry->second, to_switch);
+    } else if (!cluster.fabric.is_pcie()) {
+      wire_mesh(cluster, devices, wiring);
+    }
+  }
+  return wiring;
+}
+
+}  // namespace steptime

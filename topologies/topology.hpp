@@ -1,0 +1,69 @@
+// The cluster as a graph, and the routes through it.
+//
+// A route climbs from both ends until they meet, so it costs a few steps however large the cluster is. GPUs on one
+// fabric use it, or PCIe where a mesh has no cable between them. Other GPUs talk through a NIC each; a GPU reaches a
+// NIC that is not beside it over the fabric, by way of the GPU that is (NCCL's PXN), or else through the host.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "topologies/wiring.hpp"
+
+namespace steptime {
+
+/// One direction of a cable.
+using LinkId = int;
+
+struct Route {
+  std::vector<LinkId> links;
+  /// The cables' own.
+  Duration latency;
+  /// The slowest plane that it enters.
+  Plane plane = Plane::fabric;
+};
+
+/// One end of a route: a GPU or a fabric's switch, and the NIC to use if the other end is on another island.
+struct Endpoint {
+  DeviceId device = 0;
+  DeviceId nic = 0;
+};
+
+class Topology {
+ public:
+  /// Keeps a reference to `cluster`.
+  explicit Topology(const Cluster& cluster);
+  explicit Topology(Cluster&&) = delete;
+  ~Topology();
+
+  const Cluster& cluster() const { return cluster_; }
+  const Device& device(DeviceId id) const;
+  const NodeDevices& node_of(DeviceId id) const { return nodes_[device(id).node]; }
+  /// The NICs that a GPU would choose; with fewer NICs than GPUs, the one that it shares.
+  std::vector<DeviceId> nics_near(Rank gpu) const;
+
+  /// Overwrites `route`, whose storage is reused.
+  void find_route(const Endpoint& from, const Endpoint& to, Route& route) const;
+  /// The software's time for one message along a route that enters this plane.
+  const PerProtocol<Duration>& handover(Plane plane) const;
+
+  int link_count() const;
+  const Cable& cable(LinkId link) const;
+  std::string device_name(DeviceId id) const;
+  /// Such as "node 3 nic 0 -> rail 0 leaf 0".
+  std::string link_name(LinkId link) const;
+
+ private:
+  struct Graph;
+
+  bool append_fabric_path(DeviceId from, DeviceId to, Route& route) const;
+  void append_path_to_nic(const Endpoint& end, Route& route) const;
+
+  const Cluster& cluster_;
+  std::unique_ptr<const Graph> graph_;
+  std::vector<NodeDevices> nodes_;
+  std::vector<std::string> switch_names_;
+};
+
+}  // namespace steptime

@@ -1,0 +1,78 @@
+// A cluster as lists of devices and cables.
+//
+// Cables lie in three planes. Each plane is a forest, whose cables are listed from the lower device to the higher, but
+// for the cables that join the GPUs of a mesh. A whole tier of spines is one device, since any of them serves alike.
+#pragma once
+
+#include <cstdint>
+#include <utility>
+#include <vector>
+
+#include "topologies/cluster.hpp"
+
+namespace steptime {
+
+/// A GPU's number is its rank.
+using DeviceId = int;
+
+enum class DeviceKind : std::uint8_t { gpu, nic, pcie_switch, host, fabric_switch, network_switch };
+enum class Plane : std::uint8_t { fabric, pcie, network };
+
+struct Device {
+  DeviceKind kind = DeviceKind::gpu;
+  /// Rises along every cable but those of a mesh.
+  std::uint8_t level = 0;
+  /// The node that holds it; for a switch outside the nodes, unused.
+  int node = 0;
+  /// Among its kind, in its node if it has one.
+  int index = 0;
+};
+
+/// Full duplex: the rates hold in each direction.
+struct Cable {
+  Plane plane = Plane::fabric;
+  /// False where the cables on either side always fill first.
+  bool can_limit = true;
+  Bandwidth nameplate;
+  Bandwidth rate;
+  Duration latency;
+};
+
+struct NodeDevices {
+  DeviceId first_gpu = 0;
+  int gpus = 0;
+  DeviceId first_nic = 0;
+  int nics = 0;
+  /// Nodes on one island share a fabric.
+  int island = 0;
+};
+
+struct Wiring {
+  std::vector<Device> devices;
+  std::vector<std::pair<DeviceId, DeviceId>> ends;
+  std::vector<Cable> cables;
+  std::vector<NodeDevices> nodes;
+  /// By the index of a network switch.
+  std::vector<std::string> switch_names;
+
+  DeviceId add(const Device& device) {
+    devices.push_back(device);
+    return length(devices) - 1;
+  }
+
+  void join(DeviceId lower, DeviceId higher, const Cable& cable) {
+    ends.emplace_back(lower, higher);
+    cables.push_back(cable);
+  }
+};
+
+constexpr int cube_mesh_gpus = 8;
+constexpr int cube_mesh_ports = 6;
+
+/// How many NVLinks join two GPUs of a DGX-1.
+int cube_mesh_links(int first, int second);
+
+Wiring wire_nodes(const Cluster& cluster);
+void wire_network(const Cluster& cluster, Wiring& wiring);
+
+}  // namespace steptime
