@@ -66,8 +66,10 @@ std::string inherit_config(Section& section) {
 /// A config is full of keys that do not matter here, so an unread key is suspect only if it overrides a config and
 /// matches nothing there, or if it is nearly a key that was looked for in vain.
 void refuse_misspellings(const Section& section, const Section& own_keys, bool overrides) {
+  // What Transformers wrote has no typing errors.
+  if (!overrides && section.peek("transformers_version")) return;
   for (const auto& [key, value] : section.unread()) {
-    if (key == "preset" || key == "config") continue;
+    if (key.starts_with('_') || key == "preset" || key == "config") continue;
     const Names known = section.asked();
     const std::optional<std::string_view> guess = nearest(key, known);
     const bool near_miss = guess && edit_distance(key, *guess) <= 2 && !own_keys.peek(*guess);

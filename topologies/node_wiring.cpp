@@ -56,7 +56,7 @@ void wire_mesh(const Cluster& cluster, const NodeDevices& devices, Wiring& wirin
 }  // namespace
 
 int cube_mesh_links(int first, int second) {
-  // From NVIDIA's white paper "DGX-1 with Tesla V100 System Architecture": one ring of double links, one of single.
+  // As `nvidia-smi topo -m` shows a DGX-1 with V100s: one ring of double links, and one of single.
   using Ring = std::array<int, cube_mesh_gpus>;
   const auto neighbours = [&](const Ring& ring) {
     const auto distance = std::abs(std::ranges::find(ring, first) - std::ranges::find(ring, second));

@@ -1,0 +1,88 @@
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include "models/model_reader.hpp"
+#include "tests/support.hpp"
+
+namespace steptime::testing {
+namespace {
+
+Model model_of(const Json& model) {
+  Section scenario({Value(Json{{"model", model}}, {"test"})});
+  return read_model(scenario);
+}
+
+std::string tensors_of(const Graph& graph) {
+  std::vector<std::string> entries;
+  for (const Tensor& tensor : graph.registered_tensors())
+    entries.push_back(fmt::format("{}:{}", tensor.name, fmt::join(tensor.shape, "x")));
+  return fmt::format("{}", fmt::join(entries, " "));
+}
+
+double flops_of(const Graph& graph, std::vector<Kernel> Operator::*pass) {
+  double total = 0;
+  for (const Block& block : graph.blocks) {
+    for (const Operator& op : block.operators) {
+      for (const Kernel& kernel : op.*pass) total += kernel.flops;
+    }
+  }
+  return total;
+}
+
+}  // namespace
+
+TEST_CASE("Presets have the tensors of the real models", "[models]") {
+  const Json models = data("preset_models.json")["models"];
+  for (const auto& entry : models.items()) {
+    CAPTURE(entry.key());
+    const Json& expected = entry.value();
+    const Graph graph = model_of(entry.key()).graph({});
+    CHECK(graph.parameters() == expected["parameters"].get<Count>());
+    CHECK(graph.tensors.size() == expected["tensor_count"].get<std::size_t>());
+    if (expected.contains("tensors")) CHECK(tensors_of(graph) == expected["tensors"].get<std::string>());
+  }
+  // As torchvision's documentation gives it.
+  CHECK(model_of("resnet18").graph({}).parameters() == 11'689'512);
+}
+
+TEST_CASE("Every head and option gives the tensors that Transformers builds", "[models]") {
+  const Json cases = data("transformers_variants.json")["cases"];
+  for (const Json& variant : cases) {
+    CAPTURE(variant["config"].dump());
+    CHECK(tensors_of(model_of(variant["config"]).graph({})) == variant["tensors"].get<std::string>());
+  }
+}
+
+TEST_CASE("FLOPs are those that PyTorch's FlopCounterMode counts", "[models]") {
+  const Graph graph = model_of("gpt2").graph({.samples = 8, .sequence_length = 1024, .attention = Attention::eager});
+  CHECK(flops_of(graph, &Operator::forward) == 2'333'186'457'600);
+  CHECK(flops_of(graph, &Operator::backward) == 4'666'372'915'200);
+}
+
+TEST_CASE("ResNet-50 has the 4.09 billion multiply-adds that torchvision documents", "[models]") {
+  CHECK_THAT(flops_of(model_of("resnet50").graph({}), &Operator::forward), WithinRel(2 * 4.09e9, 0.002));
+}
+
+TEST_CASE("A bare count gives a model of exactly that size", "[models]") {
+  const Count count = GENERATE(as<Count>(), 1'000'000, 124'439'808, 7'500'000'001, 1'000'000'000'000);
+  const Model model = model_of({{"parameters", count}});
+  CHECK(model.graph({}).parameters() == count);
+  CHECK(model.shape_is_assumed);
+}
+
+TEST_CASE("A multimodal config stands for its language model", "[models]") {
+  const Json text = json(R"({"model_type": "llama", "num_hidden_layers": 2})");
+  CHECK(tensors_of(model_of({{"model_type", "llava"}, {"text_config", text}}).graph({})) ==
+        tensors_of(model_of(text).graph({})));
+}
+
+TEST_CASE("What cannot be modelled is refused by name", "[models]") {
+  CHECK_THROWS_WITH(model_of("lama-3-8b"), contains("did you mean \"llama-3-8b\""));
+  CHECK_THROWS_WITH(model_of({{"model_type", "t5"}}), contains("model.model_type: unknown model family \"t5\""));
+  CHECK_THROWS_WITH(model_of({{"model_type", "llama"}, {"hiden_size", 64}}), contains("did you mean \"hidden_size\""));
+  CHECK_THROWS_WITH(model_of({{"model_type", "gpt2"}, {"add_cross_attention", true}}),
+                    contains("only false is modelled"));
+  CHECK_THROWS_WITH(model_of({{"preset", "gpt2"}, {"n_head", 7}}), contains("7 attention heads do not divide"));
+}
+
+}  // namespace steptime::testing

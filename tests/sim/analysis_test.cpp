@@ -1,0 +1,90 @@
+#include "sim/analysis/bottleneck.hpp"
+#include "sim/compute/roofline.hpp"
+#include "tests/support.hpp"
+
+namespace steptime::testing {
+namespace {
+
+Json llama() {
+  return json(R"({"model": "llama-3-8b", "cluster": {"preset": "dgx-h100", "nodes": 4},
+      "parallel": {"strategy": "fsdp"}, "training": {"sequence_length": 4096}})");
+}
+
+Limit limit_of(const std::string& patch) { return find_bottleneck(predicted(with(llama(), patch))).limit; }
+
+}  // namespace
+
+TEST_CASE("A kernel takes the longer of its arithmetic and its traffic", "[analysis]") {
+  Gpu gpu{.memory_bandwidth = Bandwidth(1000), .bf16 = FlopRate(1000), .kernels = {.best_matrix = 0.5, .memory = 0.8}};
+  const auto time = [&](double flops, Count bytes) {
+    const Kernel kernel{KernelKind::matrix, Bytes(bytes), 1, flops, flops, NumberFormat::bf16};
+    return seconds(Roofline(gpu).time({&kernel, 1}));
+  };
+  CHECK(time(1000, 800) == 2);
+  CHECK(time(1000, 4000) == 5);
+  gpu.power_share = 0.25;
+  CHECK(time(1000, 800) == 4);
+}
+
+TEST_CASE("A flat efficiency is the MFU of a step that only computes", "[analysis]") {
+  const Prediction prediction = predicted(json(R"({"model": "llama-3-8b",
+      "cluster": {"gpu": {"preset": "h100-sxm", "efficiency": 0.4}}, "training": {"sequence_length": 4096, "optimizer": "none"}})"));
+  // Six FLOPs a token for each weight of a product, and 12 L h s for attention, of which a causal mask hides half.
+  const double weights = 8'030'261'248.0 - 128'256.0 * 4096 - 65 * 4096;
+  const double flops = 4096 * (6 * weights + 6.0 * 32 * 4096 * 4096);
+  CHECK_THAT(seconds(prediction.step_time), WithinRel(flops / (0.4 * 989e12), 1e-6));
+  CHECK_THAT(prediction.mfu, WithinRel(0.4, 1e-6));
+  CHECK_THAT(prediction.tokens_per_second, WithinRel(4096 / seconds(prediction.step_time), 1e-9));
+}
+
+TEST_CASE("Ranks that wait for a slow one are idle, not communicating", "[analysis]") {
+  // Rank 1 computes for 300 ms and rank 0 for 100. Then 1 GB crosses at 10 GB/s.
+  const Prediction prediction = predicted(json(R"({
+      "model": {"layers": [{"parameters": 500000000, "forward": "40 ms", "backward": "60 ms"}]},
+      "cluster": {"gpu": "h100-sxm", "nodes": 2, "network": {"transport": "ideal", "bandwidth": "10 GB/s"}},
+      "parallel": {"framework": "ideal"}, "training": {"optimizer": "none"},
+      "faults": [{"kind": "slow_rank", "rank": 1, "slowdown": 3}]})"));
+  CHECK(prediction.breakdown.compute == milliseconds(200));
+  CHECK(prediction.breakdown.exposed_communication == milliseconds(100));
+  CHECK(prediction.breakdown.idle == milliseconds(100));
+}
+
+TEST_CASE("No answer is impossible", "[analysis]") {
+  const int seed = GENERATE(range(1000, 1200));
+  Dice dice(seed);
+  const Json scenario = random_scenario(dice);
+  CAPTURE(seed, scenario.dump());
+  const Prediction prediction = predicted(scenario);
+  CHECK(prediction.mfu > 0);
+  CHECK(prediction.mfu < 1);
+  CHECK(prediction.breakdown.idle >= Duration());
+  for (const LinkTraffic& link : prediction.simulation.traffic.links)
+    CHECK(link.payload / link.nameplate <= prediction.step_time);
+  const MemoryReport& memory = prediction.memory;
+  CHECK(memory.model_state <= memory.peak_allocated());
+  CHECK(memory.peak_allocated() <= memory.peak_reserved);
+}
+
+TEST_CASE("A job fits if its allocations and the context do, whatever it would cache", "[analysis]") {
+  const MemoryReport roomy = predicted(llama()).memory;
+  const auto with_capacity = [&](Bytes capacity) {
+    Json scenario = llama();
+    scenario["cluster"]["gpu"]["memory"] = std::to_string(capacity.count()) + " B";
+    return predicted(scenario).memory;
+  };
+  const Bytes least = roomy.peak_allocated() + roomy.context;
+  REQUIRE(roomy.peak_device() > least);
+  CHECK(with_capacity(least).fits());
+  CHECK(with_capacity(least).peak_device() == least);
+  CHECK(with_capacity(least - Bytes(1)).headroom() == Bytes(-1));
+}
+
+TEST_CASE("The bottleneck is the thing that was made scarce", "[analysis]") {
+  CHECK(limit_of("{}") == Limit::compute);
+  CHECK(limit_of(R"({"training": {"micro_batch": 8}})") == Limit::memory);
+  CHECK(limit_of(R"({"cluster": {"network": {"bandwidth": "10 Gbit/s"}}})") == Limit::bandwidth);
+  CHECK(limit_of(R"({"cluster": {"network": {"latency": "5 ms"}}})") == Limit::latency);
+  CHECK(limit_of(R"({"faults": [{"kind": "slow_rank", "rank": 5, "slowdown": 2}]})") == Limit::slow_ranks);
+}
+
+}  // namespace steptime::testing

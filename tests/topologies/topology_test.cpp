@@ -1,0 +1,106 @@
+#include "topologies/topology.hpp"
+
+#include "tests/support.hpp"
+#include "topologies/catalogs.hpp"
+
+namespace steptime::testing {
+namespace {
+
+using Devices = std::vector<std::string>;
+
+Cluster cluster_of(const std::string& text) { return platform_of({{"cluster", json(text)}}).cluster; }
+
+/// Both ends use the NIC of that number in their node.
+Devices devices_between(const std::string& description, Rank from, Rank to, int from_nic = 0, int to_nic = 0) {
+  const Cluster cluster = cluster_of(description);
+  const Topology topology(cluster);
+  Route route;
+  topology.find_route({from, topology.node_of(from).first_nic + from_nic},
+                      {to, topology.node_of(to).first_nic + to_nic}, route);
+  Devices devices;
+  for (const LinkId link : route.links) {
+    const std::string name = topology.link_name(link);
+    const std::size_t arrow = name.find(" -> ");
+    if (devices.empty()) devices.push_back(name.substr(0, arrow));
+    CHECK(devices.back() == name.substr(0, arrow));
+    devices.push_back(name.substr(arrow + 4));
+  }
+  return devices;
+}
+
+}  // namespace
+
+TEST_CASE("Every preset makes a cluster, and says where its figures come from", "[topologies]") {
+  const Catalog gpus = gpu_catalog();
+  for (const std::string_view name : gpus.names()) {
+    CAPTURE(name);
+    CHECK(collective_seconds({{"cluster", {{"gpu", name}, {"gpus_per_node", 4}}}}, Operation::all_reduce,
+                             mebibytes(1)) > 0);
+    CHECK_FALSE(gpus.load(name).json()["sources"].empty());
+  }
+  const Catalog systems = system_catalog();
+  for (const std::string_view name : systems.names()) {
+    CAPTURE(name);
+    CHECK(collective_seconds({{"cluster", {{"preset", name}, {"nodes", 19}}}}, Operation::all_reduce, mebibytes(1)) >
+          0);
+  }
+}
+
+TEST_CASE("Routes inside a node follow its fabric", "[topologies]") {
+  CHECK(devices_between(R"("dgx-h100")", 1, 5) == Devices{"node 0 gpu 1", "node 0 nvswitch", "node 0 gpu 5"});
+  CHECK(devices_between(R"("dgx-1")", 4, 0) == Devices{"node 0 gpu 4", "node 0 gpu 0"});
+  CHECK(devices_between(R"("dgx-1")", 0, 5) ==
+        Devices{"node 0 gpu 0", "node 0 pcie 0", "node 0 host", "node 0 pcie 5", "node 0 gpu 5"});
+  CHECK(devices_between(R"({"preset": "gb200-nvl72", "nodes": 18})", 0, 71) ==
+        Devices{"node 0 gpu 0", "domain 0 nvswitch", "node 17 gpu 3"});
+}
+
+TEST_CASE("Without peer access, even neighbours on a PCIe switch go through the host", "[topologies]") {
+  const auto hops = [](const std::string& kind) {
+    return devices_between(
+        R"({"gpu": "l40s", "gpus_per_node": 4, "fabric": {"gpus_per_switch": 4, "kind": ")" + kind + "\"}}", 0, 1);
+  };
+  CHECK(hops("pcie") == Devices{"node 0 gpu 0", "node 0 pcie 0", "node 0 gpu 1"});
+  CHECK(hops("pcie-no-p2p") ==
+        Devices{"node 0 gpu 0", "node 0 pcie 0", "node 0 host", "node 0 pcie 0", "node 0 gpu 1"});
+}
+
+TEST_CASE("A rail reaches its own leaf directly, and other leaves through the spines", "[topologies]") {
+  const std::string cluster = R"({"preset": "dgx-h100", "nodes": 64})";
+  CHECK(devices_between(cluster, 2, 10, 2, 2) == Devices{"node 0 gpu 2", "node 0 pcie 2", "node 0 nic 2",
+                                                         "rail 2 leaf 0", "node 1 nic 2", "node 1 pcie 2",
+                                                         "node 1 gpu 2"});
+  CHECK(devices_between(cluster, 7, 256) == Devices{"node 0 gpu 7", "node 0 nvswitch", "node 0 gpu 0", "node 0 pcie 0",
+                                                    "node 0 nic 0", "rail 0 leaf 0", "spines", "rail 0 leaf 1",
+                                                    "node 32 nic 0", "node 32 pcie 0", "node 32 gpu 0"});
+}
+
+TEST_CASE("A DGX-1 GPU has six links to four others", "[topologies]") {
+  for (int gpu = 0; gpu < cube_mesh_gpus; ++gpu) {
+    int links = 0;
+    int neighbours = 0;
+    for (int other = 0; other < cube_mesh_gpus; ++other) {
+      links += cube_mesh_links(gpu, other);
+      neighbours += cube_mesh_links(gpu, other) > 0 ? 1 : 0;
+    }
+    CHECK(links == 6);
+    CHECK(neighbours == 4);
+  }
+}
+
+TEST_CASE("Overrides sit on top of a system's preset", "[topologies]") {
+  const Cluster cluster =
+      cluster_of(R"({"preset": "DGX H100", "nodes": 2, "gpus_per_node": 4, "gpu": {"memory": "40 GiB"}})");
+  CHECK(cluster.gpu().name == "h100-sxm");
+  CHECK(cluster.gpu().memory == gibibytes(40));
+  CHECK(cluster.nodes.front().nics.size() == 4);
+}
+
+TEST_CASE("A cluster that cannot work is refused", "[topologies]") {
+  CHECK_THROWS_WITH(cluster_of(R"({"gpu": "h100-sxm", "nodes": 2})"), contains("cluster.network: is missing"));
+  CHECK_THROWS_WITH(cluster_of(R"({"gpu": "t4", "gpus_per_node": 2, "fabric": "nvswitch"})"),
+                    contains("t4 has no NVLink"));
+  CHECK_THROWS_WITH(cluster_of(R"({"preset": "dgx-h100", "nodes": 1000000})"), contains("limit of 1,048,576"));
+}
+
+}  // namespace steptime::testing
