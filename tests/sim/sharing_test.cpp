@@ -57,8 +57,7 @@ TEST_CASE("Links are shared by connection", "[network]") {
 
 TEST_CASE("Colour refinement runs until nothing splits", "[network]") {
   // A path of seven is symmetric about its middle, and telling the middle from its neighbours takes three rounds.
-  std::vector<LabelledEdge> path;
-  for (int vertex = 0; vertex < 6; ++vertex) path.push_back({vertex, vertex + 1});
+  const std::vector<LabelledEdge> path{{0, 1}, {1, 2}, {2, 3}, {3, 4}, {4, 5}, {5, 6}};
   CHECK(refine_colours(std::vector(7, 0), path) == std::vector{0, 1, 2, 3, 2, 1, 0});
   CHECK(refine_colours({0, 0, 0, 0}, {{0, 1, 5}, {2, 3, 6}}) == std::vector{0, 0, 1, 1});
 }
