@@ -8,4 +8,10 @@ namespace steptime::bench {
 /// Llama 3 8B on more and more GPUs.
 std::string scale();
 
+/// Both fidelities beside SimGrid, for agreement and for speed.
+std::string simgrid();
+
+/// How closely `flow` follows `message`.
+std::string agreement();
+
 }  // namespace steptime::bench

@@ -10,13 +10,8 @@
 #include <unistd.h>
 
 namespace steptime::bench {
-namespace {
 
-ProcessCost run_once(std::vector<std::string> words) {
-  std::vector<char*> pointers;
-  pointers.reserve(words.size() + 1);
-  for (std::string& word : words) pointers.push_back(word.data());
-  pointers.push_back(nullptr);
+ProcessCost measure_child(const std::function<void()>& work) {
   std::array<int, 2> ends{};
   if (pipe(ends.data()) != 0) throw std::runtime_error("cannot make a pipe");
 
@@ -24,8 +19,8 @@ ProcessCost run_once(std::vector<std::string> words) {
   const pid_t child = fork();
   if (child == 0) {
     dup2(ends[1], STDOUT_FILENO);
-    execv(pointers.front(), pointers.data());
-    _exit(127);
+    work();
+    _exit(0);
   }
   close(ends[1]);
   ProcessCost cost;
@@ -36,17 +31,22 @@ ProcessCost run_once(std::vector<std::string> words) {
   int status = 0;
   rusage usage{};
   if (child < 0 || wait4(child, &status, 0, &usage) < 0 || status != 0)
-    throw std::runtime_error(words.front() + " failed");
+    throw std::runtime_error("a child process failed");
   cost.wall_time = from_seconds(std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
   cost.peak_memory = kibibytes(usage.ru_maxrss);
   return cost;
 }
 
-}  // namespace
-
-ProcessCost measure_process(const std::vector<std::string>& words, int runs) {
+ProcessCost measure_process(std::vector<std::string> words, int runs) {
+  std::vector<char*> pointers(words.size() + 1);
+  std::ranges::transform(words, pointers.begin(), [](std::string& word) { return word.data(); });
   std::vector<ProcessCost> costs(runs);
-  for (ProcessCost& cost : costs) cost = run_once(words);
+  for (ProcessCost& cost : costs) {
+    cost = measure_child([&] {
+      execv(pointers.front(), pointers.data());
+      _exit(127);
+    });
+  }
   std::ranges::sort(costs, {}, &ProcessCost::wall_time);
   return costs[runs / 2];
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -13,7 +14,10 @@ struct ProcessCost {
   std::string output;
 };
 
+/// Runs `work` in a child process. Throws if that fails.
+ProcessCost measure_child(const std::function<void()>& work);
+
 /// The median of `runs` whole processes, from start to exit. Throws if one fails.
-ProcessCost measure_process(const std::vector<std::string>& words, int runs);
+ProcessCost measure_process(std::vector<std::string> words, int runs);
 
 }  // namespace steptime::bench

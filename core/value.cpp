@@ -32,6 +32,7 @@ bool Value::is_boolean() const { return json_->is_boolean(); }
 bool Value::is_number() const { return json_->is_number(); }
 bool Value::is_text() const { return json_->is_string(); }
 bool Value::is_object() const { return json_->is_object(); }
+bool Value::is_list() const { return json_->is_array(); }
 
 bool Value::boolean() const {
   if (!is_boolean()) fail_expecting("true or false, without quotes");

@@ -35,6 +35,7 @@ class Value {
   bool is_number() const;
   bool is_text() const;
   bool is_object() const;
+  bool is_list() const;
 
   // Each of these throws InputError if the value is of another type or out of range.
   bool boolean() const;

@@ -46,7 +46,7 @@ Json collectives_json(const Prediction& prediction) {
                     {"ranks", prediction.job.communicators[collective.communicator].size},
                     {"subject", tasks[index].subject},
                     {"algorithm", algorithms.name(plan.method.algorithm)},
-                    {"protocol", protocols.name(plan.protocol)},
+                    {"protocol", protocols.name(plan.encoding.protocol)},
                     {"start_s", seconds(span.start)},
                     {"time_s", seconds(span.end - span.start)}});
   }

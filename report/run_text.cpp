@@ -118,8 +118,8 @@ std::string list_collectives(const Prediction& prediction) {
     rows.push_back({to_text(span.start), to_text(span.end - span.start),
                     std::string(operations.name(collective.operation)), to_text(collective.size),
                     grouped_count(prediction.job.communicators[collective.communicator].size),
-                    std::string(algorithms.name(plan.method.algorithm)), std::string(protocols.name(plan.protocol)),
-                    tasks[index].subject});
+                    std::string(algorithms.name(plan.method.algorithm)),
+                    std::string(protocols.name(plan.encoding.protocol)), tasks[index].subject});
   }
   return "\nCollectives of rank 0\n" + table(rows, ">><>><<<", "  ");
 }

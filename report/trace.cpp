@@ -50,7 +50,7 @@ class TraceWriter {
               {{"bytes", collective.size.count()},
                {"ranks", job_.communicators[collective.communicator].size},
                {"algorithm", algorithms.name(plan.method.algorithm)},
-               {"protocol", protocols.name(plan.protocol)}});
+               {"protocol", protocols.name(plan.encoding.protocol)}});
   }
 
   void add_class(int index) {

@@ -12,8 +12,8 @@
 
 #include <nlohmann/json.hpp>
 
-#include "core/hashing.hpp"
 #include "sim/analysis/prediction.hpp"
+#include "tests/random_cases.hpp"
 
 namespace steptime::testing {
 
@@ -60,22 +60,5 @@ class ScratchFolder {
  private:
   std::filesystem::path path_;
 };
-
-/// The same draws on every platform, which the standard distributions do not promise.
-class Dice {
- public:
-  explicit Dice(int seed) : seed_(seed) {}
-
-  int between(int least, int most) { return least + static_cast<int>(hash_of(seed_, ++draws_) % (most - least + 1)); }
-  bool one_in(int count) { return between(1, count) == 1; }
-  Json pick(const std::vector<Json>& choices) { return choices[between(0, length(choices) - 1)]; }
-
- private:
-  int seed_;
-  int draws_ = 0;
-};
-
-/// A small job of any strategy on any kind of cluster, often with faults.
-Json random_scenario(Dice& dice);
 
 }  // namespace steptime::testing

@@ -21,6 +21,10 @@ struct Medium {
   Duration latency;
   /// The software's time to hand over one message, however many cables it crosses.
   PerProtocol<Duration> handover;
+  /// What a large collective adds to that, as it outgrows the paths for short messages.
+  Duration handover_growth;
+  /// LL128 needs 128-byte stores to arrive whole and in order.
+  bool allows_ll128 = true;
 };
 
 enum class FabricKind { nvswitch, mesh, cube_mesh, pcie, pcie_no_p2p };
@@ -33,6 +37,12 @@ struct Fabric {
   /// All of one GPU's ports together.
   Bandwidth bandwidth;
   Medium medium;
+  /// Channels finish out of step, the last by the square root of this times the transfer's time.
+  Duration drift;
+  /// The share of `bandwidth` that a switch reaches when it adds and multicasts; zero if it cannot.
+  double multicast_efficiency = 0;
+  /// The GPUs among which a mesh divides the ports.
+  int mesh_size = 2;
   int nodes_per_domain = 1;
   /// GPUs behind one PCIe switch, which share its cable to the host.
   int gpus_per_switch = 1;
@@ -40,8 +50,19 @@ struct Fabric {
   bool is_pcie() const { return kind == FabricKind::pcie || kind == FabricKind::pcie_no_p2p; }
 };
 
-enum class Layout { rail, one_switch };
-inline constexpr auto layouts = vocabulary<Layout>("layout", "rail", "switch");
+enum class Layout { rail, fat_tree, one_switch, listed };
+inline constexpr auto layouts = vocabulary<Layout>("layout", "rail", "fat-tree", "switch", "listed");
+
+enum class Routing { adaptive, ecmp };
+inline constexpr auto routings = vocabulary<Routing>("routing", "adaptive", "ecmp");
+
+/// One switch, or a tier of switches that all have the same ones below them.
+struct NetworkSwitch {
+  std::string name;
+  std::optional<int> parent;
+  /// Counted in cables of the usual NIC's rate.
+  double uplinks = 0;
+};
 
 struct Network {
   std::string transport;
@@ -50,9 +71,24 @@ struct Network {
   Medium medium;
   /// The most that the host's software can push through one NIC.
   std::optional<Bandwidth> software_limit;
+  /// The share of the NICs' rate that trees reach, when two children send to a parent at once.
+  double tree_efficiency = 1;
+
+  /// Of a node that does not differ.
+  int nics_per_node = 1;
+  Bandwidth bandwidth;
+
   Layout layout = Layout::rail;
-  int nodes_per_leaf = 1;
+  Routing routing = Routing::adaptive;
+  Seed seed = 0;
   double oversubscription = 1;
+  double core_oversubscription = 1;
+  int nodes_per_leaf = 1;
+  /// Given only for three levels.
+  std::optional<int> nodes_per_pod;
+  // Given only for a listed layout.
+  std::vector<NetworkSwitch> switches;
+  std::vector<int> leaf_of_slot;
 };
 
 struct Nic {
@@ -61,6 +97,8 @@ struct Nic {
 };
 
 struct Node {
+  /// Where it stands in the cluster, which decides its leaf and its NVLink domain.
+  int slot = 0;
   int gpus = 1;
   /// An index into Cluster::gpu_kinds.
   int gpu_kind = 0;
@@ -68,11 +106,11 @@ struct Node {
 };
 
 struct Cluster {
-  /// The system's preset, if any.
-  std::string system;
   std::vector<Gpu> gpu_kinds;
-  /// In the order of their ranks.
+  /// The job's, in the order of their ranks.
   std::vector<Node> nodes;
+  /// By slot, if the hosts have names.
+  std::vector<std::string> hosts;
   Fabric fabric;
   /// PCIe where it is not the fabric: between GPUs and NICs.
   Medium pcie;
@@ -81,13 +119,12 @@ struct Cluster {
   /// The GPU of every node that does not differ.
   const Gpu& gpu() const { return gpu_kinds.front(); }
   bool is_ideal() const { return network && network->is_ideal; }
-  bool spans_fabrics() const { return length(nodes) > fabric.nodes_per_domain; }
-
-  int ranks() const {
-    int total = 0;
-    for (const Node& node : nodes) total += node.gpus;
-    return total;
-  }
+  /// Nodes on one island share a fabric.
+  int island_of(const Node& node) const { return node.slot / fabric.nodes_per_domain; }
+  bool spans_fabrics() const;
+  int ranks() const;
+  /// Its host's name, or else "node 3".
+  std::string node_name(int node) const;
 };
 
 }  // namespace steptime

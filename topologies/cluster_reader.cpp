@@ -5,134 +5,112 @@
 #include <fmt/format.h>
 
 #include "topologies/catalogs.hpp"
-#include "topologies/gpu_reader.hpp"
+#include "topologies/part_readers.hpp"
 #include "topologies/wiring.hpp"
 
 namespace steptime {
 namespace {
 
-constexpr int most_devices_per_node = 128;
+int read_device_count(const Value& value) { return static_cast<int>(value.integer(1, most_devices_per_node)); }
 
-PerProtocol<Duration> read_handover(Section section) {
-  section.allow_only(protocols.names());
-  PerProtocol<Duration> times;
-  for (const Protocol protocol : all_protocols) {
-    times[protocol] = section.require(protocols.name(protocol)).quantity<Duration>();
-  }
-  return times;
+/// Inherits the system's preset, and returns the GPUs that one of its nodes has.
+std::optional<int> inherit_system(Section& section) {
+  const std::optional<Value> name = section.peek("preset");
+  if (!name) return std::nullopt;
+  const Catalog catalog = system_catalog();
+  return read_device_count(catalog.load(section.inherit_preset(catalog, *name)).member("gpus_per_node").value());
 }
 
-Medium read_medium(Section section, double usual_efficiency = 1) {
-  section.record_only_overrides();
-  return {read_share(section.get("efficiency", usual_efficiency)), section.require("latency").quantity<Duration>(),
-          read_handover(section.section("handover"))};
+void warn_of_narrow_slot(Section& network, const Cluster& cluster, int gpus_per_node) {
+  const Bandwidth per_gpu = cluster.network->bandwidth * divide_up(cluster.network->nics_per_node, gpus_per_node);
+  if (cluster.is_ideal() || !network.stated("bandwidth") || per_gpu <= cluster.gpu().pcie_bandwidth) return;
+  network.warn(network.peek("bandwidth")
+                   ->message(fmt::format("a GPU's {} of NICs is more than its PCIe slot carries ({})", to_text(per_gpu),
+                                         to_text(cluster.gpu().pcie_bandwidth))));
 }
 
-Network read_network(Section& section) {
-  Section transport = section.section("transport", "preset");
-  transport.allow_only({"preset", "efficiency", "handover", "software_limit"});
-  Network network;
-  network.transport = transport.inherit_preset(transport_catalog(), transport.get("preset", "infiniband"));
-  transport.record_only_overrides();
-  network.is_ideal = transport.flag("ideal", false);
-  network.medium = read_medium(transport);
-  network.medium.latency = section.get("latency", transport.require("latency").text()).quantity<Duration>();
-  if (const auto limit = transport.find("software_limit")) network.software_limit = read_bandwidth(*limit);
-
-  network.layout = section.get("layout", "rail").choice(layouts);
-  if (network.layout != Layout::one_switch) {
-    network.nodes_per_leaf = static_cast<int>(section.get("nodes_per_leaf", Count{32}).integer(1, 1024));
-    network.oversubscription = section.get("oversubscription", 1.0).number(1, 1000);
+void read_override(const Value& entry, Cluster& cluster) {
+  Section section({entry});
+  section.allow_only({"nodes", "gpu", "gpus_per_node", "nics_per_node", "bandwidth"});
+  const std::vector<int> chosen = read_node_choice(section.require("nodes", "[3, 4]"), cluster);
+  const std::optional<Value> gpu = section.peek("gpu");
+  if (gpu) {
+    cluster.gpu_kinds.push_back(read_gpu(section));
+    if (!cluster.fabric.is_pcie() && cluster.gpu_kinds.back().link_bandwidth == Bandwidth() &&
+        cluster.gpu().link_bandwidth > Bandwidth()) {
+      gpu->fail(R"(this GPU has no NVLink, and all nodes have one kind of fabric; make that "pcie")");
+    }
   }
-  return network;
+  const int most_gpus = cluster.fabric.kind == FabricKind::cube_mesh ? cube_mesh_gpus : most_devices_per_node;
+  for (const int index : chosen) {
+    Node& node = cluster.nodes[index];
+    if (gpu) node.gpu_kind = length(cluster.gpu_kinds) - 1;
+    if (const auto gpus = section.peek("gpus_per_node")) node.gpus = static_cast<int>(gpus->integer(1, most_gpus));
+    if (const auto nics = section.peek("nics_per_node"))
+      node.nics.resize(read_device_count(*nics), Nic(node.nics.front()));
+    if (const auto rate = section.peek("bandwidth")) node.nics.assign(node.nics.size(), {read_bandwidth(*rate)});
+  }
 }
 
-Fabric read_fabric(Section section, const Gpu& gpu, int gpus_per_node, bool is_ideal) {
-  section.allow_only({"kind", "bandwidth", "latency", "domain", "gpus_per_switch", "efficiency", "handover"});
-  Fabric fabric;
-  const Value kind = section.get("kind", gpu.usual_fabric);
-  fabric.kind = kind.choice(fabric_kinds);
-  if (is_ideal) section.inherit(transport_catalog().load("ideal"));
-  section.inherit_preset(fabric_catalog(), kind, "kind");
-  if (fabric.kind == FabricKind::cube_mesh && gpus_per_node > cube_mesh_gpus) {
-    kind.fail(fmt::format("a cube-mesh joins at most {} GPUs, and a node has {}", cube_mesh_gpus, gpus_per_node));
+void read_nodes(Section& section, int gpus_per_node, Seed seed, Cluster& cluster) {
+  const std::vector<int> slots = read_placement(section, cluster.hosts, seed);
+  const auto check_size = [&](Count ranks) {
+    if (ranks > most_ranks) section.require("nodes").fail("more GPUs than the limit of " + grouped_count(most_ranks));
+  };
+  check_size(Count{gpus_per_node} * length(slots));
+  const Network network = cluster.network.value_or(Network());
+  for (const int slot : slots)
+    cluster.nodes.push_back({slot, gpus_per_node, 0, std::vector<Nic>(network.nics_per_node, {network.bandwidth})});
+  if (const std::optional<Value> overrides = section.find("overrides")) {
+    for (const Value& entry : overrides->elements()) read_override(entry, cluster);
   }
-
-  const Bandwidth usual = fabric.is_pcie() ? gpu.pcie_bandwidth : gpu.link_bandwidth;
-  if (usual == Bandwidth() && !section.peek("bandwidth")) {
-    kind.fail(fmt::format(R"({} has no NVLink; use "pcie", or give the fabric a "bandwidth")", gpu.name));
-  }
-  fabric.bandwidth = read_bandwidth(section.get("bandwidth", exact_text(usual)));
-  fabric.medium = read_medium(section, gpu.link_efficiency);
-  if (const std::optional<Value> domain = section.find("domain")) {
-    fabric.nodes_per_domain = static_cast<int>(domain->integer(gpus_per_node, most_ranks)) / gpus_per_node;
-    if (fabric.nodes_per_domain > 1 && fabric.kind != FabricKind::nvswitch)
-      domain->fail("only an nvswitch fabric spans nodes");
-  }
-  if (const auto shared = section.find("gpus_per_switch")) {
-    fabric.gpus_per_switch = static_cast<int>(shared->integer(1, most_devices_per_node));
-  }
-  return fabric;
-}
-
-/// Part of a system's GPUs comes with that part of its NICs.
-Count usual_nic_count(const Section& network, const std::string& system, int gpus_per_node) {
-  const std::optional<Value> listed = network.peek("nics_per_node");
-  if (!listed) return 1;
-  const Count all_gpus =
-      system_catalog().load(system).member("gpus_per_node").value().integer(1, most_devices_per_node);
-  return divide_up(listed->integer(1, most_devices_per_node) * std::min<Count>(gpus_per_node, all_gpus), all_gpus);
-}
-
-std::vector<Nic> read_nics(Section& network, const Cluster& cluster, int gpus_per_node) {
-  const Value count = network.stated("nics_per_node")
-                          ? network.require("nics_per_node")
-                          : network.resolve("nics_per_node", usual_nic_count(network, cluster.system, gpus_per_node));
-  const std::optional<Value> rate = network.find("bandwidth");
-  if (!rate) return {};
-  std::vector<Nic> nics(count.integer(1, most_devices_per_node), {read_bandwidth(*rate)});
-  const Bandwidth per_gpu = nics.front().nameplate * divide_up(length(nics), gpus_per_node);
-  if (!cluster.is_ideal() && !rate->origin().built_in && per_gpu > cluster.gpu().pcie_bandwidth) {
-    network.warn(rate->message(fmt::format("a GPU's {} of NICs is more than its PCIe slot carries ({})",
-                                           to_text(per_gpu), to_text(cluster.gpu().pcie_bandwidth))));
-  }
-  return nics;
+  check_size(cluster.ranks());
 }
 
 }  // namespace
 
-Cluster read_cluster(Section& scenario) {
+std::vector<int> read_node_choice(const Value& value, const Cluster& cluster) {
+  std::vector<std::string> names;
+  for (int node = 0; !cluster.hosts.empty() && node < length(cluster.nodes); ++node)
+    names.push_back(cluster.node_name(node));
+  return read_indices(value, names, length(cluster.nodes));
+}
+
+Cluster read_cluster(Section& scenario, Seed seed) {
   if (!scenario.peek("cluster")) scenario.require("cluster", R"({"preset": "dgx-h100", "nodes": 2})");
   Section section = scenario.section("cluster", "preset");
-  section.allow_only({"preset", "nodes", "gpus_per_node", "gpu", "host_memory", "fabric", "network"});
-  Cluster cluster;
-  if (const auto preset = section.peek("preset")) cluster.system = section.inherit_preset(system_catalog(), *preset);
-
-  const Value nodes = section.get("nodes", Count{1});
-  Node node{.gpus = static_cast<int>(section.get("gpus_per_node", Count{1}).integer(1, most_devices_per_node))};
-  const Count node_count = nodes.integer(1, most_ranks);
-  if (node_count * node.gpus > most_ranks)
-    nodes.fail(fmt::format("more GPUs than the limit of {}", grouped_count(most_ranks)));
-  cluster.gpu_kinds = {read_gpu(section)};
+  section.allow_only({"preset", "nodes", "gpus_per_node", "gpu", "pcie_bandwidth", "host_memory", "fabric", "network",
+                      "hosts", "placement", "overrides"});
+  const std::optional<int> system_gpus = inherit_system(section);
+  const int gpus_per_node = read_device_count(section.get("gpus_per_node", Count{1}));
+  Cluster cluster{{read_gpu(section)}};
+  if (const auto slot = section.find("pcie_bandwidth"))
+    cluster.gpu_kinds.front().pcie_bandwidth = read_bandwidth(*slot);
   if (const auto memory = section.find("host_memory")) memory->positive<Bytes>();
+  if (const auto hosts = section.find("hosts")) cluster.hosts = read_hosts(*hosts);
 
   Section network = section.section("network");
   if (section.peek("network")) {
-    network.allow_only(
-        {"transport", "nics_per_node", "bandwidth", "latency", "layout", "oversubscription", "nodes_per_leaf"});
-    cluster.network = read_network(network);
-    node.nics = read_nics(network, cluster, node.gpus);
-    network.warn_of_unread("in this layout");
+    cluster.network = read_network(network, std::min(1.0, real(gpus_per_node) / system_gpus.value_or(gpus_per_node)));
+    cluster.network->seed = seed;
+    if (cluster.network->layout == Layout::listed) {
+      read_switches(network.require("switches", R"([{"name": "leaf0", "hosts": "gpu[01-16]"}])"), cluster.hosts,
+                    *cluster.network);
+    }
+    warn_of_narrow_slot(network, cluster, gpus_per_node);
   }
-  cluster.fabric = read_fabric(section.section("fabric", "kind"), cluster.gpu(), node.gpus, cluster.is_ideal());
+  cluster.fabric = read_fabric(section.section("fabric", "kind"), cluster.gpu(), gpus_per_node, cluster.is_ideal());
   cluster.pcie = read_medium(Section({cluster.is_ideal() ? transport_catalog().load("ideal")
                                                          : fabric_catalog().load("pcie").member("to_nics").value()}));
-  cluster.nodes.assign(node_count, node);
+  read_nodes(section, gpus_per_node, seed, cluster);
 
-  if (cluster.spans_fabrics() && !cluster.network) {
-    section.require("network", R"({"transport": "infiniband", "nics_per_node": 8, "bandwidth": "400 Gbit/s"})");
+  if (cluster.network)
+    read_layout(network, std::ranges::max(cluster.nodes, {}, &Node::slot).slot + 1, *cluster.network);
+  if (cluster.spans_fabrics()) {
+    if (!cluster.network)
+      section.require("network", R"({"transport": "infiniband", "nics_per_node": 8, "bandwidth": "400 Gbit/s"})");
+    network.require("bandwidth", R"("400 Gbit/s")");
   }
-  if (cluster.spans_fabrics()) network.require("bandwidth", R"("400 Gbit/s")");
   return cluster;
 }
 

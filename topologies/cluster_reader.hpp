@@ -7,7 +7,10 @@ namespace steptime {
 
 inline constexpr int most_ranks = 1 << 20;
 
-/// Reads a scenario's `cluster`.
-Cluster read_cluster(Section& scenario);
+/// Reads a scenario's `cluster`. `seed` decides a scattered placement and ECMP's choices.
+Cluster read_cluster(Section& scenario, Seed seed);
+
+/// Nodes of the job, by number or by host name.
+std::vector<int> read_node_choice(const Value& value, const Cluster& cluster);
 
 }  // namespace steptime

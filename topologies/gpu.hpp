@@ -40,8 +40,12 @@ struct Gpu {
   std::string usual_fabric;
   /// All NVLink or Infinity Fabric ports together; zero without any.
   Bandwidth link_bandwidth;
-  /// The share of `link_bandwidth` that NCCL's rings reach.
+  Bandwidth one_link;
+  /// The shares of `link_bandwidth` that NCCL's rings and NVLS reach; the second is zero without NVLS.
   double link_efficiency = 1;
+  double multicast_efficiency = 0;
+  /// See Fabric::drift.
+  Duration link_drift;
   /// The GPUs of a fully populated mesh, among which the ports are divided.
   int mesh_size = 4;
   Bandwidth pcie_bandwidth;

@@ -1,8 +1,9 @@
-#include "topologies/gpu_reader.hpp"
+
 
 #include <algorithm>
 
 #include "topologies/catalogs.hpp"
+#include "topologies/part_readers.hpp"
 
 namespace steptime {
 namespace {
@@ -46,7 +47,7 @@ Gpu read_gpu(Section& owner) {
   if (!owner.peek("gpu")) owner.require("gpu", R"("h100-sxm")");
   Section section = owner.section("gpu", "preset");
   section.allow_only({"preset", "memory", "memory_bandwidth", "power", "efficiency", "peak", "kernels", "context",
-                      "link_bandwidth", "link_efficiency", "mesh_size", "pcie_bandwidth"});
+                      "link_bandwidth", "link_efficiency", "multicast_efficiency", "mesh_size", "pcie_bandwidth"});
   Gpu gpu;
   gpu.name = section.inherit_preset(gpu_catalog(), section.require("preset", R"("h100-sxm")"));
   section.record_only_overrides();
@@ -69,6 +70,9 @@ Gpu read_gpu(Section& owner) {
   gpu.usual_fabric = section.require("fabric").text();
   if (const std::optional<Value> link = section.find("link_bandwidth")) gpu.link_bandwidth = read_bandwidth(*link);
   gpu.link_efficiency = read_share(section.require("link_efficiency"));
+  gpu.one_link = read_bandwidth(section.require("one_link"));
+  gpu.multicast_efficiency = section.get("multicast_efficiency", 0.0).number(0, 1);
+  gpu.link_drift = section.require("link_drift").quantity<Duration>();
   gpu.mesh_size = static_cast<int>(section.require("mesh_size").integer(2, 64));
   gpu.pcie_bandwidth = read_bandwidth(section.require("pcie_bandwidth"));
   return gpu;

@@ -1,4 +1,7 @@
 #include <algorithm>
+#include <array>
+#include <cmath>
+#include <limits>
 #include <map>
 
 #include <fmt/format.h>
@@ -8,10 +11,51 @@
 namespace steptime {
 namespace {
 
-DeviceId add_switch(Wiring& wiring, std::uint8_t level, std::string name) {
-  wiring.switch_names.push_back(std::move(name));
-  return wiring.add({DeviceKind::network_switch, level, 0, length(wiring.switch_names) - 1});
-}
+/// The switches of any layout. A fat tree's are made as they are asked for, so it has only those that the job touches.
+class SwitchTree {
+ public:
+  explicit SwitchTree(const Network& network) : network_(network), switches_(network.switches) {}
+
+  const std::vector<NetworkSwitch>& switches() const { return switches_; }
+
+  int leaf_of(int slot, int nic) {
+    if (network_.layout == Layout::listed) return network_.leaf_of_slot[slot];
+    if (network_.layout == Layout::one_switch) return find({0, 0, 0}, [] { return NetworkSwitch{"switch"}; });
+    const int number = slot / network_.nodes_per_leaf;
+    const bool has_rails = network_.layout == Layout::rail;
+    return find({1, number, has_rails ? nic : 0}, [&] {
+      const double downlinks = real(network_.nodes_per_leaf) * (has_rails ? 1 : network_.nics_per_node);
+      return NetworkSwitch{has_rails ? fmt::format("rail {} leaf {}", nic, number) : fmt::format("leaf {}", number),
+                           spines_of(slot), downlinks / network_.oversubscription};
+    });
+  }
+
+ private:
+  /// A level, and a place in it.
+  using Key = std::array<int, 3>;
+
+  template <class Make>
+  int find(const Key& key, Make make) {
+    if (const auto known = made_.find(key); known != made_.end()) return known->second;
+    NetworkSwitch made = make();
+    switches_.push_back(std::move(made));
+    return made_[key] = length(switches_) - 1;
+  }
+
+  int spines_of(int slot) {
+    if (!network_.nodes_per_pod) return find({2, 0, 0}, [] { return NetworkSwitch{"spines"}; });
+    const int pod = slot / *network_.nodes_per_pod;
+    return find({2, pod, 0}, [&] {
+      const double downlinks = real(*network_.nodes_per_pod) * network_.nics_per_node / network_.oversubscription;
+      return NetworkSwitch{fmt::format("pod {} spines", pod), find({3, 0, 0}, [] { return NetworkSwitch{"core"}; }),
+                           downlinks / network_.core_oversubscription};
+    });
+  }
+
+  const Network& network_;
+  std::vector<NetworkSwitch> switches_;
+  std::map<Key, int> made_;
+};
 
 Cable nic_cable(const Network& network, const Nic& nic) {
   const Bandwidth rate = nic.nameplate.scaled(network.medium.efficiency);
@@ -19,31 +63,65 @@ Cable nic_cable(const Network& network, const Nic& nic) {
   return {Plane::network, true, nic.nameplate, std::max(Bandwidth(1), usable), network.medium.latency};
 }
 
+/// Adaptive routing makes a switch's uplinks one wide cable. ECMP keeps them apart, so that routes can collide.
+void wire_uplinks(const Network& network, double uplinks, Bandwidth offered, DeviceId lower, DeviceId higher,
+                  Wiring& wiring) {
+  const Count cables = network.routing == Routing::ecmp ? std::max<Count>(1, std::llround(uplinks)) : 1;
+  const Bandwidth nameplate = network.bandwidth.scaled(uplinks / real(cables));
+  const Bandwidth rate = std::max(Bandwidth(1), nameplate.scaled(network.medium.efficiency));
+  for (Count cable = 0; cable < cables; ++cable) {
+    wiring.join(lower, higher, {Plane::network, rate < offered, nameplate, rate, network.medium.latency});
+  }
+}
+
 }  // namespace
 
 void wire_network(const Cluster& cluster, Wiring& wiring) {
   if (!cluster.spans_fabrics()) return;
   const Network& network = cluster.network.value();
-  const bool has_rails = network.layout == Layout::rail;
-  std::map<std::pair<int, int>, DeviceId> leaves;
-  for (int node = 0; node < length(cluster.nodes); ++node) {
-    for (int nic = 0; nic < wiring.nodes[node].nics; ++nic) {
-      const std::pair place = has_rails ? std::pair(node / network.nodes_per_leaf, nic) : std::pair(0, 0);
-      const auto [leaf, is_new] = leaves.try_emplace(place);
-      if (is_new) {
-        leaf->second = add_switch(wiring, 1, has_rails ? fmt::format("rail {} leaf {}", nic, place.first) : "switch");
-      }
-      wiring.join(wiring.nodes[node].first_nic + nic, leaf->second, nic_cable(network, cluster.nodes[node].nics[nic]));
+  SwitchTree tree(network);
+  std::vector<std::pair<int, Cable>> nics;
+  for (const Node& node : cluster.nodes) {
+    for (int nic = 0; nic < length(node.nics); ++nic)
+      nics.emplace_back(tree.leaf_of(node.slot, nic), nic_cable(network, node.nics[nic]));
+  }
+
+  // What the job's NICs below each switch can offer it, and how far above the highest of them it is.
+  const std::vector<NetworkSwitch>& switches = tree.switches();
+  std::vector<Bandwidth> offered(switches.size());
+  std::vector<int> levels(switches.size());
+  for (const auto& [leaf, cable] : nics) {
+    int level = 1;
+    for (std::optional<int> above = leaf; above; above = switches[*above].parent) {
+      offered[*above] += cable.rate;
+      levels[*above] = std::max(levels[*above], level++);
     }
   }
-  if (leaves.size() == 1) return;
 
-  const DeviceId spines = add_switch(wiring, 2, "spines");
-  const Bandwidth nameplate =
-      cluster.nodes.front().nics.front().nameplate.scaled(network.nodes_per_leaf / network.oversubscription);
-  const Cable uplinks{Plane::network, network.oversubscription > 1, nameplate,
-                      nameplate.scaled(network.medium.efficiency), network.medium.latency};
-  for (const auto& [place, leaf] : leaves) wiring.join(leaf, spines, uplinks);
+  // A switch whose child has all of the job below it carries nothing.
+  const Bandwidth everything = *std::ranges::max_element(offered);
+  int top_level = std::numeric_limits<int>::max();
+  for (int index = 0; index < length(switches); ++index) {
+    if (offered[index] == everything) top_level = std::min(top_level, levels[index]);
+  }
+  std::vector<DeviceId> devices(switches.size());
+  for (int index = 0; index < length(switches); ++index) {
+    if (levels[index] == 0 || levels[index] > top_level) continue;
+    devices[index] = wiring.add(
+        {DeviceKind::network_switch, static_cast<std::uint8_t>(levels[index]), 0, length(wiring.switch_names)});
+    wiring.switch_names.push_back(switches[index].name);
+  }
+
+  auto next = nics.begin();
+  for (const NodeDevices& node : wiring.nodes) {
+    for (int nic = 0; nic < node.nics; ++nic, ++next)
+      wiring.join(node.first_nic + nic, devices[next->first], next->second);
+  }
+  for (int index = 0; index < length(switches); ++index) {
+    if (levels[index] == 0 || levels[index] >= top_level) continue;
+    wire_uplinks(network, switches[index].uplinks, offered[index], devices[index],
+                 devices[switches[index].parent.value()], wiring);
+  }
 }
 
 }  // namespace steptime

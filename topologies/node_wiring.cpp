@@ -11,12 +11,20 @@ Cable cable_of(Plane plane, Bandwidth nameplate, const Medium& medium) {
   return {plane, true, nameplate, std::max(Bandwidth(1), nameplate.scaled(medium.efficiency)), medium.latency};
 }
 
+/// A node with another GPU has a fabric of the same kind, faster or slower as that GPU's ports are.
+Bandwidth fabric_bandwidth(const Cluster& cluster, int node) {
+  const auto ports = cluster.fabric.is_pcie() ? &Gpu::pcie_bandwidth : &Gpu::link_bandwidth;
+  const Bandwidth usual = cluster.gpu().*ports;
+  const Bandwidth own = cluster.gpu_kinds[cluster.nodes[node].gpu_kind].*ports;
+  return usual == Bandwidth() ? cluster.fabric.bandwidth : cluster.fabric.bandwidth.scaled(own / usual);
+}
+
 /// One PCIe switch for every few GPUs, under the host. NICs spread evenly over the GPUs' switches.
 void wire_pcie(const Cluster& cluster, int node, Wiring& wiring) {
   NodeDevices& devices = wiring.nodes[node];
   const Fabric& fabric = cluster.fabric;
   const Bandwidth slot_rate = cluster.gpu_kinds[cluster.nodes[node].gpu_kind].pcie_bandwidth;
-  const Cable to_gpu = fabric.is_pcie() ? cable_of(Plane::pcie, fabric.bandwidth, fabric.medium)
+  const Cable to_gpu = fabric.is_pcie() ? cable_of(Plane::pcie, fabric_bandwidth(cluster, node), fabric.medium)
                                         : cable_of(Plane::pcie, slot_rate, cluster.pcie);
   Cable to_host = to_gpu;
   to_host.latency = {};
@@ -39,16 +47,17 @@ void wire_pcie(const Cluster& cluster, int node, Wiring& wiring) {
   }
 }
 
-void wire_mesh(const Cluster& cluster, const NodeDevices& devices, Wiring& wiring) {
+void wire_mesh(const Cluster& cluster, int node, Wiring& wiring) {
+  const NodeDevices& devices = wiring.nodes[node];
   const Fabric& fabric = cluster.fabric;
   const bool is_cube = fabric.kind == FabricKind::cube_mesh;
-  const int ports = is_cube ? cube_mesh_ports : std::max(cluster.gpu().mesh_size, devices.gpus) - 1;
+  const int ports = is_cube ? cube_mesh_ports : std::max(fabric.mesh_size, devices.gpus) - 1;
   for (int first = 0; first < devices.gpus; ++first) {
     for (int second = first + 1; second < devices.gpus; ++second) {
       const int links = is_cube ? cube_mesh_links(first, second) : 1;
       if (links == 0) continue;
       wiring.join(devices.first_gpu + first, devices.first_gpu + second,
-                  cable_of(Plane::fabric, fabric.bandwidth * links / ports, fabric.medium));
+                  cable_of(Plane::fabric, fabric_bandwidth(cluster, node) * links / ports, fabric.medium));
     }
   }
 }
@@ -68,26 +77,28 @@ int cube_mesh_links(int first, int second) {
 
 Wiring wire_nodes(const Cluster& cluster) {
   Wiring wiring;
+  const bool uses_nics = cluster.spans_fabrics();
   for (int node = 0; node < length(cluster.nodes); ++node) {
     const Node& description = cluster.nodes[node];
     wiring.nodes.push_back({.first_gpu = length(wiring.devices),
                             .gpus = description.gpus,
-                            .nics = cluster.spans_fabrics() ? length(description.nics) : 0,
-                            .island = node / cluster.fabric.nodes_per_domain});
+                            .nics = uses_nics ? length(description.nics) : 0,
+                            .island = cluster.island_of(description)});
     for (int gpu = 0; gpu < description.gpus; ++gpu) wiring.add({DeviceKind::gpu, 0, node, gpu});
   }
 
   std::map<int, DeviceId> switch_of_island;
-  const Cable to_switch = cable_of(Plane::fabric, cluster.fabric.bandwidth, cluster.fabric.medium);
+
   for (int node = 0; node < length(cluster.nodes); ++node) {
     wire_pcie(cluster, node, wiring);
     const NodeDevices& devices = wiring.nodes[node];
     if (cluster.fabric.kind == FabricKind::nvswitch) {
+      const Cable to_switch = cable_of(Plane::fabric, fabric_bandwidth(cluster, node), cluster.fabric.medium);
       const auto [entry, is_new] = switch_of_island.try_emplace(devices.island);
       if (is_new) entry->second = wiring.add({DeviceKind::fabric_switch, 1, node, devices.island});
       for (int gpu = 0; gpu < devices.gpus; ++gpu) wiring.join(devices.first_gpu + gpu, entry->second, to_switch);
     } else if (!cluster.fabric.is_pcie()) {
-      wire_mesh(cluster, devices, wiring);
+      wire_mesh(cluster, node, wiring);
     }
   }
   return wiring;

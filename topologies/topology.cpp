@@ -1,7 +1,6 @@
 #include "topologies/topology.hpp"
 
 #include <algorithm>
-#include <array>
 #include <optional>
 
 #include <boost/graph/compressed_sparse_row_graph.hpp>
@@ -32,34 +31,36 @@ struct Topology::Graph {
     for (DeviceId id = 0; id < length(wiring.devices); ++id) sparse[id] = wiring.devices[id];
   }
 
-  template <class Predicate>
-  std::optional<Edge> find_cable(DeviceId from, Predicate wanted) const {
-    for (auto [edge, last] = boost::out_edges(static_cast<unsigned>(from), sparse); edge != last; ++edge) {
-      if (wanted(*edge)) return *edge;
-    }
-    return std::nullopt;
-  }
-
-  /// Moves `device` one cable up, and returns that link.
-  LinkId climb(DeviceId& device, Plane plane) const {
-    const auto edge = find_cable(device, [&](Edge candidate) { return sparse[candidate].plane == plane; });
-    ensure(edge.has_value(), "both ends of a route have a device above them");
+  /// Moves `device` one cable up, and returns that link. `choice` picks among a switch's parallel uplinks.
+  LinkId climb(DeviceId& device, Plane plane, std::uint64_t choice = 0) const {
+    auto [edge, last] = boost::out_edges(static_cast<unsigned>(device), sparse);
+    while (edge != last && sparse[*edge].plane != plane) ++edge;
+    ensure(edge != last, "both ends of a route have a device above them");
+    if (choice != 0 && sparse[device].kind == DeviceKind::network_switch)
+      edge += static_cast<int>(choice % (last - edge));
     device = static_cast<DeviceId>(boost::target(*edge, sparse));
     return upward(edge->idx);
   }
 
   /// Up from both ends until they meet, at `least_level` or above.
-  void append_path(DeviceId from, DeviceId to, Plane plane, Route& route, int least_level = 0) const {
-    std::array<LinkId, 16> descent{};
-    int depth = 0;
-    while (from != to || sparse[from].level < least_level) {
-      if (sparse[from].level <= sparse[to].level) {
-        route.links.push_back(climb(from, plane));
-      } else {
-        descent.at(depth++) = reverse(climb(to, plane));
-      }
+  void append_path(DeviceId from, DeviceId to, Plane plane, Route& route, int least_level = 0,
+                   std::uint64_t choice = 0) const {
+    if (from == to && sparse[from].level >= least_level) return;
+    if (sparse[from].level <= sparse[to].level) {
+      route.links.push_back(climb(from, plane, choice));
+      append_path(from, to, plane, route, least_level, choice);
+    } else {
+      const LinkId last = reverse(climb(to, plane, choice));
+      append_path(from, to, plane, route, least_level, choice);
+      route.links.push_back(last);
     }
-    while (depth > 0) route.links.push_back(descent[--depth]);
+  }
+
+  std::optional<LinkId> direct_link(DeviceId from, DeviceId to) const {
+    const auto [edge, exists] =
+        boost::edge(static_cast<unsigned>(std::min(from, to)), static_cast<unsigned>(std::max(from, to)), sparse);
+    if (!exists) return std::nullopt;
+    return from < to ? upward(edge.idx) : reverse(upward(edge.idx));
   }
 
   Sparse sparse;
@@ -89,16 +90,19 @@ std::vector<DeviceId> Topology::nics_near(Rank gpu) const {
   return nics;
 }
 
+DeviceId Topology::switch_above(Rank gpu) const {
+  graph_->climb(gpu, Plane::fabric);
+  return gpu;
+}
+
 bool Topology::append_fabric_path(DeviceId from, DeviceId to, Route& route) const {
   if (cluster_.fabric.kind == FabricKind::nvswitch) {
     graph_->append_path(from, to, Plane::fabric, route);
     return true;
   }
-  const auto edge = graph_->find_cable(std::min(from, to), [&](Graph::Edge candidate) {
-    return static_cast<DeviceId>(boost::target(candidate, graph_->sparse)) == std::max(from, to);
-  });
-  if (edge) route.links.push_back(from < to ? upward(edge->idx) : reverse(upward(edge->idx)));
-  return edge.has_value();
+  const std::optional<LinkId> link = graph_->direct_link(from, to);
+  if (link) route.links.push_back(*link);
+  return link.has_value();
 }
 
 void Topology::append_path_to_nic(const Endpoint& end, Route& route) const {
@@ -109,12 +113,14 @@ void Topology::append_path_to_nic(const Endpoint& end, Route& route) const {
   graph_->append_path(relayed ? beside_nic : end.device, end.nic, Plane::pcie, route);
 }
 
-void Topology::find_route(const Endpoint& from, const Endpoint& to, Route& route) const {
+void Topology::find_route(const Endpoint& from, const Endpoint& to, Route& route, int connection) const {
   route.links.clear();
   if (node_of(from.device).island != node_of(to.device).island) {
     route.plane = Plane::network;
     append_path_to_nic(from, route);
-    graph_->append_path(from.nic, to.nic, Plane::network, route);
+    const Network& network = *cluster_.network;
+    graph_->append_path(from.nic, to.nic, Plane::network, route, 0,
+                        network.routing == Routing::ecmp ? hash_of(network.seed, from.nic, to.nic, connection) : 0);
     const std::size_t last_part = route.links.size();
     append_path_to_nic(to, route);
     turn_round(route.links, last_part);
@@ -130,9 +136,9 @@ void Topology::find_route(const Endpoint& from, const Endpoint& to, Route& route
   for (const LinkId link : route.links) route.latency += cable(link).latency;
 }
 
-const PerProtocol<Duration>& Topology::handover(Plane plane) const {
-  if (plane == Plane::network) return cluster_.network.value().medium.handover;
-  return (plane == Plane::fabric || cluster_.fabric.is_pcie() ? cluster_.fabric.medium : cluster_.pcie).handover;
+const Medium& Topology::medium(Plane plane) const {
+  if (plane == Plane::network) return cluster_.network.value().medium;
+  return plane == Plane::fabric || cluster_.fabric.is_pcie() ? cluster_.fabric.medium : cluster_.pcie;
 }
 
 int Topology::link_count() const { return upward(boost::num_edges(graph_->sparse)); }
@@ -141,7 +147,7 @@ const Cable& Topology::cable(LinkId link) const { return graph_->sparse[Graph::E
 
 std::string Topology::device_name(DeviceId id) const {
   const Device& named = device(id);
-  const std::string node = fmt::format("node {}", named.node);
+  const std::string node = cluster_.node_name(named.node);
   switch (named.kind) {
     case DeviceKind::gpu:
       return fmt::format("{} gpu {}", node, named.index);
@@ -159,12 +165,20 @@ std::string Topology::device_name(DeviceId id) const {
   return {};
 }
 
-std::string Topology::link_name(LinkId link) const {
+std::pair<DeviceId, DeviceId> Topology::ends(LinkId link) const {
   const Graph::Edge edge = boost::edge_from_index(static_cast<unsigned>(link / 2), graph_->sparse);
-  std::array ends{boost::source(edge, graph_->sparse), boost::target(edge, graph_->sparse)};
-  if (link != upward(edge.idx)) std::swap(ends[0], ends[1]);
-  return fmt::format("{} -> {}", device_name(static_cast<DeviceId>(ends[0])),
-                     device_name(static_cast<DeviceId>(ends[1])));
+  const auto lower = static_cast<DeviceId>(boost::source(edge, graph_->sparse));
+  const auto higher = static_cast<DeviceId>(boost::target(edge, graph_->sparse));
+  return link == upward(edge.idx) ? std::pair(lower, higher) : std::pair(higher, lower);
+}
+
+std::string Topology::link_name(LinkId link) const {
+  const auto [from, to] = ends(link);
+  std::string name = fmt::format("{} -> {}", device_name(from), device_name(to));
+  const DeviceId lower = ends(upward(link / 2)).first;
+  const auto [first, last] = boost::out_edges(static_cast<unsigned>(lower), graph_->sparse);
+  if (device(lower).kind != DeviceKind::network_switch || last - first == 1) return name;
+  return fmt::format("{} cable {}", name, link / 2 - first->idx);
 }
 
 }  // namespace steptime

@@ -3,6 +3,8 @@
 // A route climbs from both ends until they meet, so it costs a few steps however large the cluster is. GPUs on one
 // fabric use it, or PCIe where a mesh has no cable between them. Other GPUs talk through a NIC each; a GPU reaches a
 // NIC that is not beside it over the fabric, by way of the GPU that is (NCCL's PXN), or else through the host.
+// Under ECMP one hash picks among the uplinks at every level and at both ends, as in a Clos network, where the way up
+// fixes the way down.
 #pragma once
 
 #include <memory>
@@ -43,12 +45,17 @@ class Topology {
   /// The NICs that a GPU would choose; with fewer NICs than GPUs, the one that it shares.
   std::vector<DeviceId> nics_near(Rank gpu) const;
 
-  /// Overwrites `route`, whose storage is reused.
-  void find_route(const Endpoint& from, const Endpoint& to, Route& route) const;
-  /// The software's time for one message along a route that enters this plane.
-  const PerProtocol<Duration>& handover(Plane plane) const;
+  /// The NVSwitch of a GPU that has one.
+  DeviceId switch_above(Rank gpu) const;
+
+  /// Overwrites `route`, whose storage is reused. ECMP hashes `connection` too, as it would a queue pair's number.
+  void find_route(const Endpoint& from, const Endpoint& to, Route& route, int connection = 0) const;
+  /// Whose software handles a route that enters this plane.
+  const Medium& medium(Plane plane) const;
 
   int link_count() const;
+  /// The device that it leaves, and the one that it enters.
+  std::pair<DeviceId, DeviceId> ends(LinkId link) const;
   const Cable& cable(LinkId link) const;
   std::string device_name(DeviceId id) const;
   /// Such as "node 3 nic 0 -> rail 0 leaf 0".

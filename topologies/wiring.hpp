@@ -17,6 +17,7 @@ using DeviceId = int;
 
 enum class DeviceKind : std::uint8_t { gpu, nic, pcie_switch, host, fabric_switch, network_switch };
 enum class Plane : std::uint8_t { fabric, pcie, network };
+inline constexpr std::size_t plane_count = 3;
 
 struct Device {
   DeviceKind kind = DeviceKind::gpu;
@@ -43,7 +44,6 @@ struct NodeDevices {
   int gpus = 0;
   DeviceId first_nic = 0;
   int nics = 0;
-  /// Nodes on one island share a fabric.
   int island = 0;
 };
 

@@ -4,9 +4,9 @@ namespace steptime {
 
 double CollectiveSweep::bus_bandwidth(const SweepPoint& point) const {
   const double others = real(ranks - 1) / ranks;
-  const double factor = operation == Operation::all_reduce  ? 2 * others
-                        : operation == Operation::broadcast ? 1
-                                                            : others;
+  const double factor = operation == Operation::all_reduce                                       ? 2 * others
+                        : operation == Operation::broadcast || operation == Operation::send_recv ? 1
+                                                                                                 : others;
   return point.algorithm_bandwidth() * factor;
 }
 
@@ -20,7 +20,7 @@ CollectiveSweep sweep_collective(const Platform& platform, Operation operation, 
   for (std::size_t index = 0; index < sizes.size(); ++index) {
     const Span& span = simulation.timeline.of_rank(0)[index];
     const Plan& plan = simulation.plans.at({0, operation, sizes[index]});
-    sweep.points.push_back({sizes[index], span.end - span.start, plan.method.algorithm, plan.protocol});
+    sweep.points.push_back({sizes[index], span.end - span.start, plan.method.algorithm, plan.encoding.protocol});
   }
   return sweep;
 }

@@ -4,53 +4,102 @@
 #include <map>
 #include <numeric>
 #include <unordered_map>
+#include <unordered_set>
 
 namespace steptime {
 namespace {
 
-/// NCCL's own limit.
-constexpr int most_channels = 64;
+/// NCCL's own limit on channels.
+constexpr int most_layouts = 64;
 
 }  // namespace
 
-Channels::Channels(const Topology& topology, const std::vector<Rank>& members) : root_(members.front()) {
-  std::unordered_map<int, int> position_of_island;
-  for (const Rank rank : members) {
-    const auto [entry, is_new] = position_of_island.try_emplace(topology.node_of(rank).island, length(islands_));
-    if (is_new) islands_.emplace_back();
-    islands_[entry->second].members.push_back(rank);
-  }
+int count_islands(const Topology& topology, const std::vector<Rank>& members) {
+  std::unordered_set<int> islands;
+  for (const Rank rank : members) islands.insert(topology.node_of(rank).island);
+  return length(islands);
+}
 
+Channels::Channels(const Topology& topology, std::vector<Rank> members, Algorithm algorithm, Operation operation)
+    : topology_(topology), members_(std::move(members)), traits_(traits_of(algorithm)), operation_(operation) {
+  find_islands();
+  const auto spread_over = [&](int ways) { layouts_ = std::min(most_layouts, std::lcm(layouts_, std::max(1, ways))); };
   std::map<std::vector<int>, std::shared_ptr<const std::vector<FabricRing>>> known_rings;
   for (Island& island : islands_) {
-    std::vector<int> gpus;
-    for (const Rank rank : island.members) {
-      for (const DeviceId nic : islands_.size() > 1 ? topology.nics_near(rank) : std::vector<DeviceId>()) {
-        if (island.ports.empty() || island.ports.back().nic != nic) island.ports.push_back({nic, length(gpus)});
-      }
-      gpus.push_back(topology.device(rank).index);
+    if (traits_.spread == Spread::pairs) {
+      for (const Rank rank : island.members) spread_over(islands_.size() > 1 ? length(topology.nics_near(rank)) : 1);
+      continue;
     }
-    if (island.ports.empty()) island.ports.push_back({});
+    std::vector<int> gpus;
+    for (const Rank rank : island.members) gpus.push_back(topology.device(rank).index);
     auto& rings = known_rings[gpus];
     if (!rings) rings = std::make_shared<std::vector<FabricRing>>(fabric_rings(topology.cluster().fabric.kind, gpus));
     island.rings = rings;
-    count_ = std::min(most_channels, std::lcm(count_, std::lcm(length(*rings), length(island.ports))));
+    find_ports(island);
+    spread_over(length(*rings));
+    spread_over(length(island.ports));
+  }
+  const bool has_two_trees =
+      islands_.size() > 1 && (traits_.spread == Spread::trees || traits_.spread == Spread::heads);
+  count_ = has_two_trees ? 2 * layouts_ : layouts_;
+}
+
+void Channels::find_islands() {
+  std::unordered_map<int, int> position_of_island;
+  for (const Rank rank : members_) {
+    const auto [entry, is_new] = position_of_island.try_emplace(topology_.node_of(rank).island, length(islands_));
+    if (is_new) islands_.emplace_back();
+    islands_[entry->second].members.push_back(rank);
   }
 }
 
-Channel Channels::channel(int index, Operation operation, int slices) const {
-  Channel channel{.shape = {.operation = operation, .island_starts = {0}, .slices = slices}};
+void Channels::find_ports(Island& island) const {
+  for (int member = 0; member < length(island.members); ++member) {
+    if (islands_.size() == 1) {
+      if (member == 0 || traits_.spread == Spread::heads) island.ports.push_back({.member = member});
+      continue;
+    }
+    for (const DeviceId nic : topology_.nics_near(island.members[member])) {
+      if (island.ports.empty() || island.ports.back().nic != nic) island.ports.push_back({nic, member});
+    }
+  }
+}
+
+void Channels::order_by_island(Channel& channel) const {
+  const int layout = channel.index % layouts_;
   for (const Island& island : islands_) {
-    const Port& port = island.ports[index % island.ports.size()];
-    const FabricRing& ring = (*island.rings)[index % island.rings->size()];
+    const Port& port = island.ports[layout % island.ports.size()];
+    const FabricRing& ring = (*island.rings)[layout % island.rings->size()];
     const std::size_t entry = std::ranges::find(ring, port.member) - ring.begin();
     for (std::size_t step = 0; step < ring.size(); ++step) {
       const Rank rank = island.members[ring[(entry + step) % ring.size()]];
-      if (rank == root_) channel.shape.root = length(channel.endpoints);
+      if (rank == members_.front()) channel.shape.root = length(channel.endpoints);
       channel.endpoints.push_back({rank, port.nic});
     }
     channel.shape.island_starts.push_back(length(channel.endpoints));
   }
+  if (traits_.spread != Spread::heads) return;
+  for (const Island& island : islands_) channel.endpoints.push_back({topology_.switch_above(island.members.front())});
+}
+
+void Channels::order_by_rank(Channel& channel) const {
+  for (const Rank rank : members_) {
+    const std::vector<DeviceId> nics = topology_.nics_near(rank);
+    channel.endpoints.push_back({rank, nics.empty() ? 0 : nics[channel.index % nics.size()]});
+  }
+  channel.shape.island_starts.push_back(length(members_));
+}
+
+Channel Channels::channel(int index) const {
+  Channel channel{.index = index,
+                  .shape = {.operation = operation_, .island_starts = {0}, .second_tree = index >= layouts_}};
+  channel.endpoints.reserve(members_.size());
+  if (traits_.spread == Spread::pairs) {
+    order_by_rank(channel);
+  } else {
+    order_by_island(channel);
+  }
+  channel.schedule = traits_.schedule(channel.shape);
   return channel;
 }
 

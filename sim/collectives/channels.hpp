@@ -2,37 +2,39 @@
 //
 // A collective is split evenly over channels, each of which runs the Schedule with its own order of ranks. As in NCCL,
 // a channel enters an island at the GPU beside one of the group's NICs, visits all of the group's GPUs there, and
-// leaves by the same NIC. There are enough channels to load every NIC, and every ring of a mesh, alike.
+// leaves by the same NIC. There are enough channels to load every NIC, every ring of a mesh and both trees alike.
 #pragma once
 
 #include <memory>
 #include <vector>
 
+#include "sim/collectives/algorithms.hpp"
 #include "sim/collectives/fabric_rings.hpp"
-#include "sim/collectives/schedule.hpp"
 #include "topologies/topology.hpp"
 
 namespace steptime {
 
 struct Channel {
-  /// By peer.
+  int index = 0;
+  /// By peer. Switches have one only if the algorithm uses them.
   std::vector<Endpoint> endpoints;
   Shape shape;
+  Schedule schedule;
 };
 
 class Channels {
  public:
-  /// The first member is the root.
-  Channels(const Topology& topology, const std::vector<Rank>& members);
+  /// `members` ascend, and the first is the root. Keeps a reference to `topology`.
+  Channels(const Topology& topology, std::vector<Rank> members, Algorithm algorithm, Operation operation);
 
   int count() const { return count_; }
-  Channel channel(int index, Operation operation, int slices) const;
+  Channel channel(int index) const;
 
  private:
   struct Port {
-    DeviceId nic;
+    DeviceId nic = 0;
     /// The position of the member that is nearest to it.
-    int member;
+    int member = 0;
   };
 
   struct Island {
@@ -41,9 +43,22 @@ class Channels {
     std::shared_ptr<const std::vector<FabricRing>> rings;
   };
 
-  Rank root_;
+  void find_islands();
+  void find_ports(Island& island) const;
+  void order_by_island(Channel& channel) const;
+  void order_by_rank(Channel& channel) const;
+
+  const Topology& topology_;
+  std::vector<Rank> members_;
+  AlgorithmTraits traits_;
+  Operation operation_;
   std::vector<Island> islands_;
+  /// Before doubling for the second tree.
+  int layouts_ = 1;
   int count_ = 1;
 };
+
+/// How many fabrics a group spans.
+int count_islands(const Topology& topology, const std::vector<Rank>& members);
 
 }  // namespace steptime

@@ -7,9 +7,9 @@
 
 namespace steptime {
 
-enum class Operation { all_reduce, all_gather, reduce_scatter, broadcast };
-inline constexpr auto operations =
-    vocabulary<Operation>("operation", "all_reduce", "all_gather", "reduce_scatter", "broadcast");
+enum class Operation { all_reduce, all_gather, reduce_scatter, broadcast, all_to_all, send_recv };
+inline constexpr auto operations = vocabulary<Operation>("operation", "all_reduce", "all_gather", "reduce_scatter",
+                                                         "broadcast", "all_to_all", "send_recv");
 
 /// A partition of all ranks into groups of `size`, whose members are `stride` ranks apart.
 struct Communicator {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <optional>
+#include <vector>
 
 #include "sim/collectives/algorithms.hpp"
 
@@ -12,16 +13,34 @@ struct ProtocolCosts {
   Duration launch;
   /// The share of a link's rate that is payload.
   double payload = 1;
-  /// The largest piece that a pipeline forwards.
-  Bytes largest_slice;
+  /// The largest piece that is sent on before the rest of its step has arrived.
+  Bytes slice;
 };
+
+struct LibraryCosts {
+  PerProtocol<ProtocolCosts> protocols;
+  /// Otherwise a ring sends each step whole, as in the textbook.
+  bool slices_rings = true;
+  /// A ring's kernel ends by storing what it last received, which takes this share of a step on the fabric.
+  double last_step = 0;
+  /// The size of collective that pays half of the growth of handovers.
+  Bytes growth_size;
+  /// The share of a ring's rate that a tree reaches on the fabric.
+  double tree_efficiency = 1;
+  /// What NVLS adds to the launch.
+  Duration multicast_launch;
+};
+
+enum class Fidelity { flow, message };
+inline constexpr auto fidelities = vocabulary<Fidelity>("fidelity", "flow", "message");
 
 struct CollectiveSettings {
   /// Where these are not given, the quickest is chosen.
   std::optional<Algorithm> algorithm;
   std::optional<Protocol> protocol;
+  Fidelity fidelity = Fidelity::flow;
   bool folding = true;
-  PerProtocol<ProtocolCosts> costs;
+  LibraryCosts costs;
 };
 
 }  // namespace steptime

@@ -1,35 +1,25 @@
 #include "sim/collectives/algorithms.hpp"
 
 namespace steptime {
-namespace {
 
-Schedule chain_broadcast(const Shape& shape) {
-  return {.chunks = shape.slices,
-          .connections_from = [ranks = shape.ranks(), root = shape.root, slices = shape.slices](Peer peer, auto& out) {
-            const Peer next = (peer + 1) % ranks;
-            if (peer >= ranks || next == root) return;
-            out.push_back({.from = peer, .to = next, .sends = slices, .chunk_step = 1, .awaited_stage = 0});
-          }};
+Connection ring_connection(Operation operation, int member, int members) {
+  const int adding = operation == Operation::all_gather ? 0 : members - 1;
+  const int copying = operation == Operation::reduce_scatter ? 0 : members - 1;
+  // A chunk sets out just after its owner, gathers a share from each member, and is whole on coming home.
+  return {.steps = adding + copying, .first_chunk = member + adding, .adding = adding, .awaited_stage = 0, .lag = 1};
 }
 
-}  // namespace
-
 Schedule ring_schedule(const Shape& shape) {
-  if (shape.operation == Operation::broadcast) return chain_broadcast(shape);
   const int ranks = shape.ranks();
-  const int adding = shape.operation == Operation::all_gather ? 0 : ranks - 1;
-  const int copying = shape.operation == Operation::reduce_scatter ? 0 : ranks - 1;
-  return {.chunks = ranks, .connections_from = [=](Peer peer, auto& out) {
-            if (peer >= ranks || ranks == 1) return;
-            // A chunk sets out just after its owner, gathers a share from each rank, and is whole on coming home.
-            out.push_back({.from = peer,
-                           .to = (peer + 1) % ranks,
-                           .sends = adding + copying,
-                           .first_chunk = peer + adding,
-                           .chunk_step = -1,
-                           .adding = adding,
-                           .awaited_stage = 0,
-                           .lag = 1});
+  const bool is_chain = shape.operation == Operation::broadcast;
+  return {.chunks = is_chain ? 1 : ranks,
+          .connections_from = [=, operation = shape.operation, root = shape.root](Peer peer, auto& out) {
+            const Peer next = (peer + 1) % ranks;
+            if (peer >= ranks || next == (is_chain ? root : peer)) return;
+            Connection connection = is_chain ? Connection{.awaited_stage = 0} : ring_connection(operation, peer, ranks);
+            connection.from = peer;
+            connection.to = next;
+            out.push_back(connection);
           }};
 }
 

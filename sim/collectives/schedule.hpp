@@ -1,10 +1,14 @@
 // One collective algorithm on one channel, as data: who sends which chunk to whom, and whether it is added or copied.
 //
-// Every peer has a buffer of `chunks` equal chunks. In a reduce-scatter or an all-gather, chunk c belongs to peer
-// c mod ranks. A connection makes its sends in order. A send waits until its sender has finished the earlier phases,
-// and until each connection into the sender with the awaited stage has delivered the send `lag` places before it.
+// Every peer has a buffer of `chunks` equal chunks; a switch's starts as zeros. In a reduce-scatter or an all-gather,
+// chunk c belongs to peer c. A connection takes its steps in order. A step waits until the sender has finished its
+// earlier phases, and until each connection into the sender with the awaited stage has delivered the step `lag` before.
+//
+// An executor may cut every chunk into slices, and send each slice of a step as soon as its own inputs have arrived.
+// That is what makes a pipeline, and a Schedule need not know of it.
 #pragma once
 
+#include <algorithm>
 #include <functional>
 #include <vector>
 
@@ -23,42 +27,55 @@ struct Connection {
   Peer to = 0;
   int phase = 0;
 
-  int sends = 1;
-  /// Send i carries `width` chunks, from (first_chunk + i * chunk_step) mod chunks on.
+  int steps = 1;
+  /// Step i carries `width` chunks that are `spacing` apart, from (first_chunk - i) mod chunks on.
   int first_chunk = 0;
-  int chunk_step = 0;
   int width = 1;
-  /// The receiver adds this many sends to what it has, and copies the rest over it.
+  int spacing = 1;
+  /// The receiver adds this many steps to what it has, and copies the rest over it.
   int adding = 0;
+  /// A chunk lands this many places on from where it left.
+  int shift = 0;
+  /// The sender's chunk becomes zero, because its sum will come back to be added.
+  bool gives_away = false;
 
   int stage = 0;
   int awaited_stage = no_stage;
-  /// One in a ring, whose first send needs nothing; zero in a pipeline.
+  /// One in a ring, whose first step needs nothing; zero in a pipeline.
   int lag = 0;
 
-  Count volume() const { return Count{sends} * width; }
-  int chunk(int send, int chunks) const {
-    return static_cast<int>(((first_chunk + Count{send} * chunk_step) % chunks + chunks) % chunks);
+  Count volume() const { return Count{steps} * width; }
+  int chunk(int step, int position, int chunks) const {
+    return ((first_chunk - step + position * spacing) % chunks + chunks) % chunks;
   }
 };
 
 /// All that an algorithm needs to know of a call.
 struct Shape {
   Operation operation = Operation::all_reduce;
-  /// The first peer of each island (ranks that share a fabric), and then the count of ranks.
+  /// The first peer of each island (ranks that share a fabric), which is its head; and then the count of ranks.
   std::vector<Peer> island_starts;
   Peer root = 0;
-  /// How many pieces a pipeline cuts its data into. It multiplies chunks and sends, and changes nothing else.
-  int slices = 1;
+  /// Which of the two trees this channel uses.
+  bool second_tree = false;
 
   int ranks() const { return island_starts.back(); }
   int islands() const { return length(island_starts) - 1; }
   int peers() const { return ranks() + islands(); }
+  Peer head(int island) const { return island_starts[island]; }
+  Peer tail(int island) const { return island_starts[island + 1] - 1; }
+  Peer switch_of(int island) const { return ranks() + island; }
+  int island_of(Peer peer) const {
+    if (peer >= ranks()) return peer - ranks();
+    return static_cast<int>(std::ranges::upper_bound(island_starts, peer) - island_starts.begin()) - 1;
+  }
 };
 
 struct Schedule {
   int chunks = 1;
   int phases = 1;
+  /// Otherwise steps read the input, and write to a separate output that starts as a copy of it.
+  bool in_place = true;
   /// Appends a peer's outgoing connections. Nothing is stored for all peers.
   std::function<void(Peer, std::vector<Connection>&)> connections_from;
 };

@@ -12,6 +12,8 @@ struct Simulation {
   Timeline timeline;
   std::map<Collective, Plan> plans;
   Traffic traffic;
+  /// In all the Schedules that ran, slices included.
+  double sends = 0;
 };
 
 /// Plans the job's collectives, and runs it. The result keeps the `most_links` busiest links.

@@ -9,11 +9,16 @@ namespace {
 constexpr int unused = -1;
 constexpr int several = -2;
 
+struct FlowSource {
+  const FlowPattern* flow;
+  const PlaneShares* shares;
+};
+
 /// Adds the links that groups share, given each flow's pattern.
-void add_shared_links(const Topology& topology, const std::vector<const FlowPattern*>& patterns, FlowGraph& graph) {
+void add_shared_links(const Topology& topology, const std::vector<FlowSource>& sources, FlowGraph& graph) {
   std::vector<int> group_on_link(topology.link_count(), unused);
-  for (int flow = 0; flow < length(patterns); ++flow) {
-    for (const LinkLoad& load : patterns[flow]->loads) {
+  for (int flow = 0; flow < length(sources); ++flow) {
+    for (const LinkLoad& load : sources[flow].flow->loads) {
       int& group = group_on_link[load.link];
       group = group == unused || group == graph.flows[flow].group ? graph.flows[flow].group : several;
     }
@@ -21,10 +26,12 @@ void add_shared_links(const Topology& topology, const std::vector<const FlowPatt
 
   using Users = std::vector<std::pair<int, Count>>;
   std::vector<Users> users_of_link(topology.link_count());
-  for (int flow = 0; flow < length(patterns); ++flow) {
-    for (const LinkLoad& load : patterns[flow]->loads) {
-      if (group_on_link[load.link] != several || !topology.cable(load.link).can_limit) continue;
-      const Count weight = checked_product(load.volume, unit_weight) / patterns[flow]->heaviest;
+  for (int flow = 0; flow < length(sources); ++flow) {
+    for (const LinkLoad& load : sources[flow].flow->loads) {
+      const Cable& cable = topology.cable(load.link);
+      if (group_on_link[load.link] != several || !cable.can_limit) continue;
+      const double connections = real(load.volume) / real(sources[flow].flow->heaviest);
+      const auto weight = static_cast<Count>(unit_weight * connections / (*sources[flow].shares)[cable.plane]);
       users_of_link[load.link].emplace_back(flow, std::max<Count>(1, weight));
     }
   }
@@ -47,7 +54,7 @@ void add_shared_links(const Topology& topology, const std::vector<const FlowPatt
 FlowGraph build_flow_graph(Planner& planner) {
   FlowGraph graph{.ranks = singletons(planner.topology().cluster().ranks())};
   const std::vector<Method> methods = planner.methods();
-  std::vector<const FlowPattern*> patterns;
+  std::vector<FlowSource> sources;
   for (int communicator = 0; communicator < length(planner.communicators()); ++communicator) {
     for (int group = 0; group < planner.group_count(communicator); ++group) {
       for (const Method& method : methods) {
@@ -56,13 +63,13 @@ FlowGraph build_flow_graph(Planner& planner) {
         for (const FlowPattern& flow : pattern.flows) {
           graph.flows.push_back(
               {length(graph.groups), method, flow.phase, flow.pace, real(flow.heaviest) / real(pattern.chunks)});
-          patterns.push_back(&flow);
+          sources.push_back({&flow, &pattern.shares});
         }
       }
       graph.groups.push_back({communicator, planner.communicators()[communicator].members(group)});
     }
   }
-  if (graph.groups.size() > 1) add_shared_links(planner.topology(), patterns, graph);
+  if (graph.groups.size() > 1) add_shared_links(planner.topology(), sources, graph);
   return graph;
 }
 

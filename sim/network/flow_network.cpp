@@ -32,7 +32,7 @@ class FlowNetwork final : public NetworkModel {
     group.all_entered = now_;
     group.plan = &planner_.plans().at(collective);
     group.phase = -1;
-    events_.push(now_ + group.plan->launch, {Event::launched, index});
+    events_.push(now_ + group.plan->overhead, {Event::launched, index});
   }
 
   Duration advance(Duration limit, std::vector<Exit>& exits) override {
@@ -92,8 +92,8 @@ class FlowNetwork final : public NetworkModel {
 
   void start(int index, const Plan& plan) {
     const FlowGraph::Flow& flow = graph_.flows[index];
-    const Duration alone = flow.pace.time(plan.wire_size, plan.protocol, plan.slices);
-    const double bytes = real(plan.wire_size.count()) * flow.heaviest_share;
+    const Duration alone = flow.pace.time(plan.encoding);
+    const double bytes = real(plan.encoding.wire_size.count()) * flow.heaviest_share;
     const Count cap = std::max<Count>(1, static_cast<Count>(bytes / seconds(std::max(alone, Duration(1)))));
     links_.start(index, Work{cap} * alone.count(), Bandwidth(cap), now_);
   }

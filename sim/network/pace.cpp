@@ -1,51 +1,44 @@
 #include "sim/network/pace.hpp"
 
 #include <algorithm>
-#include <limits>
 #include <utility>
 
 namespace steptime {
 namespace {
 
-/// The longest chain of `steps` sends round one ring: whole laps, less the quickest hops where it stops short.
-class RingChain {
- public:
-  void add(Duration hop) {
-    lap_ += hop.count();
-    quickest_ = std::min(quickest_, hop.count());
-    ++hops_;
+template <class Combine>
+Latency combined(Latency left, const Latency& right, Combine combine) {
+  left.cables = combine(left.cables, right.cables);
+  left.growth = combine(left.growth, right.growth);
+  for (const Protocol protocol : all_protocols) {
+    left.handovers[protocol] = combine(left.handovers[protocol], right.handovers[protocol]);
   }
+  return left;
+}
 
-  double longest(Count steps) const {
-    const Count laps = divide_up(steps, hops_);
-    return static_cast<double>(lap_ * laps - WideCount{quickest_} * (laps * hops_ - steps));
+Duration longer(Duration left, Duration right) { return std::max(left, right); }
+Duration shorter(Duration left, Duration right) { return std::min(left, right); }
+
+/// The longest chain is whole laps, less the quickest hops where it stops short.
+void time_ring(std::span<const TimedHop> hops, Pace& pace) {
+  WideCount lap_transfer = 0;
+  Duration quickest_transfer = pace.busiest;
+  Latency lap;
+  Latency quickest = hops.front().latency;
+  for (const TimedHop& hop : hops) {
+    lap_transfer += hop.crowded.count();
+    quickest_transfer = std::min(quickest_transfer, hop.crowded);
+    lap = combined(lap, hop.latency, std::plus());
+    quickest = combined(quickest, hop.latency, shorter);
   }
-
- private:
-  WideCount lap_ = 0;
-  Count quickest_ = std::numeric_limits<Count>::max();
-  Count hops_ = 0;
-};
-
-void time_rings(const RoutedChannel& channel, std::span<const TimedHop> hops, Pace& pace) {
-  std::vector<const TimedHop*> unvisited(channel.channel().shape.peers());
-  for (const TimedHop& hop : hops) unvisited[hop.hop->connection.from] = &hop;
-  for (const TimedHop& start : hops) {
-    if (unvisited[start.hop->connection.from] == nullptr) continue;
-    RingChain transfer;
-    PerProtocol<RingChain> latency;
-    for (const TimedHop* hop = &start; hop != nullptr; hop = unvisited[hop->hop->connection.to]) {
-      unvisited[hop->hop->connection.from] = nullptr;
-      transfer.add(hop->crowded);
-      for (const Protocol protocol : all_protocols) latency[protocol].add(channel.latency(*hop->hop, protocol));
-    }
-    const Count steps = start.hop->connection.sends;
-    pace.steady = std::max(pace.steady, Duration(round_to_count(transfer.longest(steps) / real(steps))));
-    for (const Protocol protocol : all_protocols) {
-      pace.path_latency[protocol] =
-          std::max(pace.path_latency[protocol], Duration(round_to_count(latency[protocol].longest(steps))));
-    }
-  }
+  const Count steps = hops.front().connection->steps;
+  const Count laps = divide_up(steps, length(hops));
+  const Count missed = laps * length(hops) - steps;
+  pace.chain = combined(lap, quickest, [&](Duration all, Duration one) { return all * laps - one * missed; });
+  pace.steady = pace.busiest / steps;
+  pace.fill =
+      Duration(static_cast<Count>((lap_transfer * laps - WideCount{quickest_transfer.count()} * missed) / steps)) -
+      pace.steady;
 }
 
 /// Where the connections of one stage arrive at one peer, and the longest path that ends there.
@@ -53,69 +46,61 @@ struct Junction {
   int arrivals_left = 0;
   int first_waiting = -1;
   Duration transfer;
-  Duration slowest_hop;
-  PerProtocol<Duration> latency;
+  Latency latency;
 };
 
-void time_pipeline(const RoutedChannel& channel, std::span<const TimedHop> hops, Pace& pace) {
-  std::vector<Junction> junctions(static_cast<std::size_t>(channel.channel().shape.peers()) * most_stages);
-  const Junction source;
-  const auto junction = [&](Peer peer, int stage) -> Junction& { return junctions[peer * most_stages + stage]; };
-  for (const TimedHop& hop : hops) ++junction(hop.hop->connection.to, hop.hop->connection.stage).arrivals_left;
+void time_pipeline(std::span<const TimedHop> hops, int peers, Pace& pace) {
+  std::vector<Junction> junctions(static_cast<std::size_t>(peers) * most_stages + 1);
+  const auto junction = [&](Peer peer, int stage) -> Junction& {
+    return stage == no_stage ? junctions.back() : junctions[peer * most_stages + stage];
+  };
+  for (const TimedHop& hop : hops) ++junction(hop.connection->to, hop.connection->stage).arrivals_left;
 
   std::vector<int> ready;
   std::vector<int> next_waiting(hops.size());
   for (int index = 0; index < length(hops); ++index) {
-    const Connection& connection = hops[index].hop->connection;
-    if (connection.awaited_stage == no_stage ||
-        junction(connection.from, connection.awaited_stage).arrivals_left == 0) {
+    Junction& before = junction(hops[index].connection->from, hops[index].connection->awaited_stage);
+    if (before.arrivals_left == 0) {
       ready.push_back(index);
     } else {
-      next_waiting[index] = std::exchange(junction(connection.from, connection.awaited_stage).first_waiting, index);
+      next_waiting[index] = std::exchange(before.first_waiting, index);
     }
   }
+  Duration longest;
   while (!ready.empty()) {
     const TimedHop& hop = hops[ready.back()];
     ready.pop_back();
-    const Connection& connection = hop.hop->connection;
-    const Junction& before =
-        connection.awaited_stage == no_stage ? source : junction(connection.from, connection.awaited_stage);
-    Junction& after = junction(connection.to, connection.stage);
-    if (before.transfer + hop.uncrowded > after.transfer) {
-      after.transfer = before.transfer + hop.uncrowded;
-      after.slowest_hop = std::max(before.slowest_hop, hop.uncrowded);
-    }
-    pace.fill = std::max(pace.fill, after.transfer - after.slowest_hop);
-    for (const Protocol protocol : all_protocols) {
-      after.latency[protocol] =
-          std::max(after.latency[protocol], before.latency[protocol] + channel.latency(*hop.hop, protocol));
-      pace.path_latency[protocol] = std::max(pace.path_latency[protocol], after.latency[protocol]);
-    }
+    const Junction& before = junction(hop.connection->from, hop.connection->awaited_stage);
+    Junction& after = junction(hop.connection->to, hop.connection->stage);
+    after.transfer = std::max(after.transfer, before.transfer + hop.uncrowded);
+    after.latency = combined(after.latency, combined(before.latency, hop.latency, std::plus()), longer);
+    longest = std::max(longest, after.transfer);
+    pace.chain = combined(pace.chain, after.latency, longer);
     if (--after.arrivals_left > 0) continue;
     for (int index = after.first_waiting; index >= 0; index = next_waiting[index]) ready.push_back(index);
   }
   pace.steady = pace.busiest;
+  pace.fill = std::max(Duration(), longest - pace.busiest);
 }
 
 }  // namespace
 
-Duration Pace::time(Bytes wire_size, Protocol protocol, int slices) const {
-  const double scale = wire_size / reference_size;
-  return std::max(busiest.scaled(scale) + last_latency[protocol],
-                  steady.scaled(scale) + fill.scaled(scale / slices) + path_latency[protocol]);
+Duration Pace::time(const Encoding& encoding) const {
+  const double scale = encoding.wire_size / reference_size;
+  return std::max(busiest.scaled(scale) + last_hop.total(encoding),
+                  steady.scaled(scale) + fill.scaled(scale / encoding.slices) + chain.total(encoding));
 }
 
-Pace pace_of(const RoutedChannel& channel, std::span<const TimedHop> hops) {
-  Pace pace;
-  for (const TimedHop& hop : hops) pace.busiest = std::max(pace.busiest, hop.crowded);
+Pace pace_of(std::span<const TimedHop> hops, int peers) {
+  Pace pace{.busiest = std::ranges::max_element(hops, {}, &TimedHop::crowded)->crowded};
   for (const TimedHop& hop : hops) {
-    if (hop.crowded != pace.busiest) continue;
-    for (const Protocol protocol : all_protocols) {
-      pace.last_latency[protocol] = std::max(pace.last_latency[protocol], channel.latency(*hop.hop, protocol));
-    }
+    if (hop.crowded == pace.busiest) pace.last_hop = combined(pace.last_hop, hop.latency, longer);
   }
-  const bool is_ring = hops.front().hop->connection.lag > 0;
-  (is_ring ? time_rings : time_pipeline)(channel, hops, pace);
+  if (hops.front().connection->lag > 0) {
+    time_ring(hops, pace);
+  } else {
+    time_pipeline(hops, peers, pace);
+  }
   return pace;
 }
 

@@ -3,12 +3,13 @@
 // A connection's crowded time is its data's time on its busiest link, which the collective's other connections share.
 // With x the size on the wire, k slices, and B the longest crowded time, the phase takes the longer of
 //
-//   B x + that connection's latency                the slowest connection sends without a pause
-//   (steady + fill / k) x + path latency           the longest chain of sends, each waiting for the one before
+//   B x + that connection's latency             the slowest connection sends without a pause
+//   (steady + fill / k) x + the chain's latency   one slice passes along the longest chain of sends, and the rest
+//   follow
 //
-// In a ring the chain goes round as often as there are steps, and `steady` sums one send's crowded time on each hop. In
-// a pipeline `steady` is B, and `fill` is the first slice's uncrowded time on all hops of the longest path but one.
-// A connection is free once its last byte has left, so only a chain of sends pays latency more than once.
+// In a ring the chain goes round as often as there are steps, and `steady` is the slowest step. In a pipeline the chain
+// is the longest path, and `steady` is B. A connection is free once its last byte has left, so only a chain of sends
+// pays latency more than once.
 #pragma once
 
 #include <span>
@@ -21,25 +22,52 @@ namespace steptime {
 /// equal.
 inline constexpr Bytes reference_size = gibibytes(1);
 
+/// How one collective's data is put on the wire.
+struct Encoding {
+  Protocol protocol = Protocol::simple;
+  /// With the protocol's flags.
+  Bytes wire_size;
+  int slices = 1;
+  /// From zero for the smallest collectives towards one, how much of the growth of handovers it pays.
+  double largeness = 0;
+};
+
+struct Latency {
+  Duration cables;
+  PerProtocol<Duration> handovers;
+  Duration growth;
+
+  static Latency of(const RoutedChannel::Hop& hop, const Topology& topology) {
+    const Medium& medium = topology.medium(hop.plane);
+    return {hop.cable_latency, medium.handover, medium.handover_growth};
+  }
+
+  Duration total(const Encoding& encoding) const {
+    return cables + handovers[encoding.protocol] + growth.scaled(encoding.largeness);
+  }
+  auto operator<=>(const Latency&) const = default;
+};
+
 struct Pace {
   Duration busiest;
   Duration steady;
   Duration fill;
-  PerProtocol<Duration> last_latency;
-  PerProtocol<Duration> path_latency;
+  Latency last_hop;
+  Latency chain;
 
-  Duration time(Bytes wire_size, Protocol protocol, int slices) const;
+  Duration time(const Encoding& encoding) const;
   auto operator<=>(const Pace&) const = default;
 };
 
 struct TimedHop {
-  const RoutedChannel::Hop* hop;
-  /// For all of its sends, at the reference size.
+  const Connection* connection;
+  /// For all of its steps, at the reference size.
   Duration crowded;
   Duration uncrowded;
+  Latency latency;
 };
 
-/// `hops` are those of one phase, in a Schedule of one slice.
-Pace pace_of(const RoutedChannel& channel, std::span<const TimedHop> hops);
+/// `hops` are those of one phase: one ring, or a pipeline.
+Pace pace_of(std::span<const TimedHop> hops, int peers);
 
 }  // namespace steptime

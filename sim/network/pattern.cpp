@@ -8,40 +8,38 @@ namespace {
 
 using Hop = RoutedChannel::Hop;
 
-std::vector<const Hop*> hops_in_phase(const RoutedChannel& channel, int phase) {
-  std::vector<const Hop*> hops;
+/// Routes are needed twice. Up to this many they are kept, and beyond it found again, which bounds the memory.
+constexpr int most_kept_hops = 1'500'000;
+
+void count_connections(const RoutedChannel& channel, Pattern& pattern) {
   for (const Hop& hop : channel.hops()) {
-    if (hop.connection.phase == phase) hops.push_back(&hop);
+    const Connection& connection = hop.connection;
+    if (connection.from < channel.channel().shape.ranks()) pattern.sent += connection.volume();
+    if (connection.awaited_stage != no_stage)
+      pattern.widest_forwarded = std::max(pattern.widest_forwarded, connection.width);
+    pattern.sends += connection.steps;
+    pattern.steps = std::max(pattern.steps, connection.steps);
+    pattern.has_ring = pattern.has_ring || connection.lag > 0;
   }
-  return hops;
 }
 
 }  // namespace
 
-Duration Pattern::time_alone(Bytes wire_size, Protocol protocol, int slices) const {
+Duration Pattern::time_alone(const Encoding& encoding) const {
   std::vector<Duration> times(phases);
-  for (const FlowPattern& flow : flows) {
-    times[flow.phase] = std::max(times[flow.phase], flow.pace.time(wire_size, protocol, slices));
-  }
+  for (const FlowPattern& flow : flows) times[flow.phase] = std::max(times[flow.phase], flow.pace.time(encoding));
   Duration total;
   for (const Duration time : times) total += time;
   return total;
 }
 
-int Pattern::slices_for(Bytes size, Bytes largest_slice) const {
-  const bool is_pipeline =
-      std::ranges::any_of(flows, [](const FlowPattern& flow) { return flow.pace.fill > Duration(); });
-  if (!is_pipeline) return 1;
-  return static_cast<int>(std::clamp<Count>(divide_up(size.count() / chunks, largest_slice.count()), 1, 1 << 16));
-}
-
-FlowPattern PatternMaker::measure_loads(std::span<const Hop* const> hops, const RoutedChannel& channel) {
-  FlowPattern flow{.phase = hops.front()->connection.phase};
-  for (const Hop* hop : hops) {
-    flow.heaviest = std::max(flow.heaviest, hop->connection.volume());
-    for (const LinkId link : channel.links(*hop)) {
+FlowPattern PatternMaker::measure_loads(Hops hops, const RoutedChannel& channel) {
+  FlowPattern flow{.phase = hops.front().connection.phase};
+  for (const Hop& hop : hops) {
+    flow.heaviest = std::max(flow.heaviest, hop.connection.volume());
+    for (const LinkId link : channel.links(hop)) {
       if (volumes_[link] == 0) flow.loads.push_back({link, 0});
-      volumes_[link] += hop->connection.volume();
+      volumes_[link] += hop.connection.volume();
     }
   }
   for (LinkLoad& load : flow.loads) load.volume = std::exchange(volumes_[load.link], 0);
@@ -49,61 +47,69 @@ FlowPattern PatternMaker::measure_loads(std::span<const Hop* const> hops, const 
   return flow;
 }
 
-Pace PatternMaker::measure_pace(std::span<const Hop* const> hops, const RoutedChannel& channel, Count chunks) const {
-  const double chunk_picoseconds = real(reference_size.count()) / real(chunks) * real(picoseconds_per_second);
-  std::vector<TimedHop> timed;
-  timed.reserve(hops.size());
-  for (const Hop* hop : hops) {
-    double crowded = 0;
-    double uncrowded = 0;
-    for (const LinkId link : channel.links(*hop)) {
-      const Cable& cable = topology_.cable(link);
-      if (!cable.can_limit) continue;
-      const double chunk_time = chunk_picoseconds / real(cable.rate.count());
-      crowded = std::max(crowded, chunk_time * real(volumes_[link]));
-      uncrowded = std::max(uncrowded, chunk_time * real(hop->connection.volume()));
-    }
-    timed.push_back({hop, Duration(round_to_count(crowded)), Duration(round_to_count(uncrowded))});
+void PatternMaker::add_loads(const Pattern& pattern, int phase, Count sign) {
+  for (const FlowPattern& flow : pattern.flows) {
+    if (flow.phase != phase) continue;
+    for (const LinkLoad& load : flow.loads) volumes_[load.link] += sign * load.volume;
   }
-  return pace_of(channel, timed);
 }
 
-Pattern PatternMaker::make(const Channels& channels, Algorithm algorithm, Operation operation) {
-  // A flow's pace depends on every channel's loads. Routing twice is cheaper than keeping all the routes.
-  const auto route = [&](int index) {
-    return RoutedChannel(topology_, algorithm, channels.channel(index, operation, 1));
-  };
-  Pattern pattern{.channels = channels.count()};
-  std::vector<int> channel_of_flow;
-  for (int index = 0; index < pattern.channels; ++index) {
-    const RoutedChannel channel = route(index);
-    pattern.chunks = Count{channel.schedule().chunks} * pattern.channels;
-    pattern.phases = channel.schedule().phases;
-    for (const Hop& hop : channel.hops()) {
-      if (hop.connection.from < channel.channel().shape.ranks()) pattern.sent += hop.connection.volume();
+Pace PatternMaker::measure_pace(Hops hops, const RoutedChannel& channel, const Pattern& pattern,
+                                Duration& fabric_time) const {
+  const double chunk_picoseconds = real(reference_size.count()) / real(pattern.chunks) * real(picoseconds_per_second);
+  std::vector<TimedHop> timed;
+  timed.reserve(hops.size());
+  double on_fabric = 0;
+  for (const Hop& hop : hops) {
+    double crowded = 0;
+    double uncrowded = 0;
+    for (const LinkId link : channel.links(hop)) {
+      const Cable& cable = topology_.cable(link);
+      if (!cable.can_limit) continue;
+      const double chunk_time = chunk_picoseconds / (real(cable.rate.count()) * pattern.shares[cable.plane]);
+      crowded = std::max(crowded, chunk_time * real(volumes_[link]));
+      uncrowded = std::max(uncrowded, chunk_time * real(hop.connection.volume()));
+      if (cable.plane == Plane::fabric) on_fabric = std::max(on_fabric, chunk_time * real(volumes_[link]));
     }
+    timed.push_back({&hop.connection, Duration(round_to_count(crowded)), Duration(round_to_count(uncrowded)),
+                     Latency::of(hop, topology_)});
+  }
+  fabric_time = std::max(fabric_time, Duration(round_to_count(on_fabric)));
+  return pace_of(timed, channel.channel().shape.peers());
+}
+
+Pattern PatternMaker::make(const Channels& channels, const PlaneShares& shares) {
+  Pattern pattern{shares};
+  std::vector<RoutedChannel> kept;
+  std::vector<int> channel_of_flow;
+  for (int index = 0; index < channels.count(); ++index) {
+    RoutedChannel channel(topology_, channels.channel(index));
+    pattern.chunks = Count{channel.channel().schedule.chunks} * channels.count();
+    pattern.phases = channel.channel().schedule.phases;
+    count_connections(channel, pattern);
     for (int phase = 0; phase < pattern.phases; ++phase) {
-      const std::vector<const Hop*> hops = hops_in_phase(channel, phase);
-      if (hops.empty()) continue;
-      pattern.flows.push_back(measure_loads(hops, channel));
+      if (channel.hops_in(phase).empty()) continue;
+      pattern.flows.push_back(measure_loads(channel.hops_in(phase), channel));
       channel_of_flow.push_back(index);
     }
+    const bool has_room = index == 0 || Count{index + 1} * length(channel.hops()) <= most_kept_hops;
+    if (index == length(kept) && has_room) kept.push_back(std::move(channel));
   }
 
+  // A flow's pace depends on the loads of every channel in its phase.
   for (int phase = 0; phase < pattern.phases; ++phase) {
-    const auto add_loads = [&](Count sign) {
-      for (const FlowPattern& flow : pattern.flows) {
-        if (flow.phase != phase) continue;
-        for (const LinkLoad& load : flow.loads) volumes_[load.link] += sign * load.volume;
-      }
-    };
-    add_loads(1);
-    for (int index = 0; index < length(pattern.flows); ++index) {
-      if (pattern.flows[index].phase != phase) continue;
-      const RoutedChannel channel = route(channel_of_flow[index]);
-      pattern.flows[index].pace = measure_pace(hops_in_phase(channel, phase), channel, pattern.chunks);
+    add_loads(pattern, phase, 1);
+    Duration fabric_time;
+    for (int flow = 0; flow < length(pattern.flows); ++flow) {
+      if (pattern.flows[flow].phase != phase) continue;
+      const int index = channel_of_flow[flow];
+      std::optional<RoutedChannel> again;
+      const RoutedChannel& channel =
+          index < length(kept) ? kept[index] : again.emplace(topology_, channels.channel(index));
+      pattern.flows[flow].pace = measure_pace(channel.hops_in(phase), channel, pattern, fabric_time);
     }
-    add_loads(-1);
+    pattern.fabric_time += fabric_time;
+    add_loads(pattern, phase, -1);
   }
   return pattern;
 }

@@ -22,28 +22,38 @@ struct FlowPattern {
 };
 
 struct Pattern {
+  PlaneShares shares;
   /// In all channels together, so a chunk is the collective's size over this.
   Count chunks = 1;
-  int channels = 1;
   int phases = 1;
   /// By all the ranks together.
   Count sent = 0;
+  /// The steps of all connections together.
+  Count sends = 0;
+  /// The most steps of any connection; above one only in a ring.
+  int steps = 1;
+  /// The chunks in the widest step whose slices can be sent on as they arrive; zero if no step waits for another.
+  int widest_forwarded = 0;
+  bool has_ring = false;
+  /// At the reference size, the time of the busiest link inside a fabric, summed over the phases.
+  Duration fabric_time;
   std::vector<FlowPattern> flows;
 
-  Duration time_alone(Bytes wire_size, Protocol protocol, int slices) const;
-  /// Enough to hide a pipeline's filling behind its latency, and to keep each under `largest_slice`.
-  int slices_for(Bytes size, Bytes largest_slice) const;
+  Duration time_alone(const Encoding& encoding) const;
 };
 
 class PatternMaker {
  public:
   explicit PatternMaker(const Topology& topology) : topology_(topology), volumes_(topology.link_count()) {}
 
-  Pattern make(const Channels& channels, Algorithm algorithm, Operation operation);
+  Pattern make(const Channels& channels, const PlaneShares& shares);
 
  private:
-  FlowPattern measure_loads(std::span<const RoutedChannel::Hop* const> hops, const RoutedChannel& channel);
-  Pace measure_pace(std::span<const RoutedChannel::Hop* const> hops, const RoutedChannel& channel, Count chunks) const;
+  using Hops = std::span<const RoutedChannel::Hop>;
+
+  FlowPattern measure_loads(Hops hops, const RoutedChannel& channel);
+  void add_loads(const Pattern& pattern, int phase, Count sign);
+  Pace measure_pace(Hops hops, const RoutedChannel& channel, const Pattern& pattern, Duration& fabric_time) const;
 
   const Topology& topology_;
   /// By link; all zero between uses, so that a small group costs little in a large cluster.

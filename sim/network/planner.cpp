@@ -1,8 +1,16 @@
 #include "sim/network/planner.hpp"
 
+#include <cmath>
 #include <set>
 
 namespace steptime {
+namespace {
+
+constexpr Count most_slices = 4096;
+
+bool multicasts(Algorithm algorithm) { return algorithm == Algorithm::nvls || algorithm == Algorithm::nvls_tree; }
+
+}  // namespace
 
 Planner::Planner(const Topology& topology, const std::vector<Communicator>& communicators,
                  const CollectiveSettings& settings)
@@ -10,20 +18,72 @@ Planner::Planner(const Topology& topology, const std::vector<Communicator>& comm
       communicators_(communicators),
       settings_(settings),
       ranks_(topology.cluster().ranks()),
-      maker_(topology) {}
+      maker_(topology) {
+  for (int communicator = 0; communicator < length(communicators); ++communicator) {
+    int& most = islands_.emplace_back();
+    for (int group = 0; group < group_count(communicator); ++group) {
+      most = std::max(most, count_islands(topology, communicators[communicator].members(group)));
+    }
+  }
+}
+
+std::vector<Algorithm> Planner::candidate_algorithms(const Collective& collective) const {
+  const int islands = islands_[collective.communicator];
+  std::vector<Algorithm> wanted{settings_.algorithm.value_or(Algorithm::ring)};
+  if (!settings_.algorithm) {
+    wanted.push_back(Algorithm::tree);
+    const bool has_use_for_switch = communicators_[collective.communicator].size > 2 * islands;
+    if (topology_.cluster().fabric.multicast_efficiency > 0 && has_use_for_switch) wanted.push_back(Algorithm::nvls);
+  }
+  std::set<Algorithm> able;
+  for (const Algorithm algorithm : wanted) able.insert(nearest_able(algorithm, collective.operation, islands));
+  return {able.begin(), able.end()};
+}
+
+std::vector<Protocol> Planner::candidate_protocols(const Method& method) const {
+  if (multicasts(method.algorithm)) return {Protocol::simple};
+  if (settings_.protocol) return {*settings_.protocol};
+  const Cluster& cluster = topology_.cluster();
+  const int islands = islands_[method.communicator];
+  const bool allows_ll128 =
+      method.algorithm != Algorithm::direct &&
+      (communicators_[method.communicator].size == islands || cluster.fabric.medium.allows_ll128) &&
+      (islands == 1 || cluster.network->medium.allows_ll128);
+  if (allows_ll128) return {Protocol::simple, Protocol::ll128, Protocol::ll};
+  return {Protocol::simple, Protocol::ll};
+}
+
+Plan Planner::weigh(const Collective& collective, const Method& method, Protocol protocol) {
+  const LibraryCosts& costs = settings_.costs;
+  const ProtocolCosts& own = costs.protocols[protocol];
+  const Pattern& first_group = pattern(method, 0);
+  const Bytes size = collective.size;
+  Plan plan{method, {protocol, size.scaled(1 / own.payload), 1, size / (size + costs.growth_size)}};
+  if (costs.slices_rings || method.algorithm != Algorithm::ring || !first_group.has_ring) {
+    const Bytes widest_step = size.scaled(first_group.widest_forwarded / real(first_group.chunks));
+    plan.encoding.slices =
+        static_cast<int>(std::clamp<Count>(divide_up(widest_step.count(), own.slice.count()), 1, most_slices));
+  }
+
+  const Duration on_fabric = first_group.fabric_time.scaled(plan.encoding.wire_size / reference_size);
+  plan.overhead = own.launch + from_seconds(std::sqrt(seconds(topology_.cluster().fabric.drift) * seconds(on_fabric)));
+  if (multicasts(method.algorithm)) plan.overhead += costs.multicast_launch;
+  if (first_group.has_ring) plan.overhead += on_fabric.scaled(costs.last_step / first_group.steps);
+  plan.time_alone = plan.overhead + first_group.time_alone(plan.encoding);
+  return plan;
+}
 
 const Plan& Planner::plan(const Collective& collective) {
   if (const auto known = plans_.find(collective); known != plans_.end()) return known->second;
   std::optional<Plan> best;
-  const Method method{collective.communicator, collective.operation, settings_.algorithm.value_or(Algorithm::ring)};
-  const Pattern& first_group = pattern(method, 0);
-  for (const Protocol protocol : all_protocols) {
-    if (protocol != settings_.protocol.value_or(protocol)) continue;
-    const ProtocolCosts& costs = settings_.costs[protocol];
-    Plan plan{method, protocol, first_group.slices_for(collective.size, costs.largest_slice), costs.launch,
-              collective.size.scaled(1 / costs.payload)};
-    plan.time_alone = plan.launch + first_group.time_alone(plan.wire_size, protocol, plan.slices);
-    if (!best || plan.time_alone <= best->time_alone) best = plan;
+  for (const Algorithm algorithm : candidate_algorithms(collective)) {
+    const Method method{collective.communicator, collective.operation, algorithm};
+    for (const Protocol protocol : candidate_protocols(method)) {
+      // Asking for a protocol rules out the algorithms that lack it, unless one of those is asked for too.
+      if (!settings_.algorithm && protocol != settings_.protocol.value_or(protocol)) continue;
+      const Plan plan = weigh(collective, method, protocol);
+      if (!best || plan.time_alone < best->time_alone) best = plan;
+    }
   }
   return plans_.emplace(collective, best.value()).first->second;
 }
@@ -34,10 +94,29 @@ std::vector<Method> Planner::methods() const {
   return {methods.begin(), methods.end()};
 }
 
+Channels Planner::channels(const Method& method, int group) const {
+  return {topology_, communicators_[method.communicator].members(group), method.algorithm, method.operation};
+}
+
+PlaneShares Planner::shares(Algorithm algorithm) const {
+  const Cluster& cluster = topology_.cluster();
+  PlaneShares shares;
+  if (multicasts(algorithm))
+    shares[Plane::fabric] = std::min(1.0, cluster.fabric.multicast_efficiency / cluster.fabric.medium.efficiency);
+  if (algorithm == Algorithm::tree || algorithm == Algorithm::nvls_tree) {
+    shares[Plane::fabric] *= settings_.costs.tree_efficiency;
+    if (cluster.network) shares[Plane::network] = cluster.network->tree_efficiency;
+  }
+  return shares;
+}
+
 const Pattern& Planner::pattern(const Method& method, int group) {
-  if (const auto known = patterns_.find({method, group}); known != patterns_.end()) return known->second;
-  const Channels channels(topology_, communicators_[method.communicator].members(group));
-  return patterns_.emplace(std::pair(method, group), maker_.make(channels, method.algorithm, method.operation))
+  // A ring's reduce-scatter and all-gather differ only in what happens to the data, and one walk serves both.
+  Method alike = method;
+  if (method.algorithm == Algorithm::ring && method.operation == Operation::reduce_scatter)
+    alike.operation = Operation::all_gather;
+  if (const auto known = patterns_.find({alike, group}); known != patterns_.end()) return known->second;
+  return patterns_.emplace(std::pair(alike, group), maker_.make(channels(alike, group), shares(alike.algorithm)))
       .first->second;
 }
 

@@ -1,4 +1,11 @@
 // Chooses how each collective runs, and keeps the Patterns of what it chose.
+//
+// `auto` takes the quickest algorithm and protocol among those that NCCL would consider. A collective's time is its
+// Schedule's on the topology, plus what its kernel costs besides, with F the time of the fabric's busiest link:
+//
+//   overhead = launch + sqrt(drift * F) + last_step * F / steps       (the last term only for a ring)
+//
+// The second term is the spread of a random walk: channels do not finish together, and the last one counts.
 #pragma once
 
 #include <map>
@@ -20,12 +27,10 @@ struct Method {
 
 struct Plan {
   Method method;
-  Protocol protocol = Protocol::simple;
-  int slices = 1;
-  Duration launch;
-  /// The size with the protocol's flags.
-  Bytes wire_size;
-  /// Launch included, on rank 0's group, with no other traffic.
+  Encoding encoding;
+  /// It passes before the first byte leaves.
+  Duration overhead;
+  /// On rank 0's group, with no other traffic.
   Duration time_alone;
 };
 
@@ -43,13 +48,22 @@ class Planner {
   const std::map<Collective, Plan>& plans() const { return plans_; }
   /// Those of the plans so far, in order.
   std::vector<Method> methods() const;
+
+  Channels channels(const Method& method, int group) const;
+  PlaneShares shares(Algorithm algorithm) const;
   const Pattern& pattern(const Method& method, int group);
 
  private:
+  std::vector<Algorithm> candidate_algorithms(const Collective& collective) const;
+  std::vector<Protocol> candidate_protocols(const Method& method) const;
+  Plan weigh(const Collective& collective, const Method& method, Protocol protocol);
+
   const Topology& topology_;
   const std::vector<Communicator>& communicators_;
   const CollectiveSettings& settings_;
   int ranks_;
+  /// By communicator: the most islands that one of its groups spans.
+  std::vector<int> islands_;
   PatternMaker maker_;
   std::map<Collective, Plan> plans_;
   std::map<std::pair<Method, int>, Pattern> patterns_;

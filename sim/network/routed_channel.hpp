@@ -1,12 +1,20 @@
 #pragma once
 
+#include <array>
 #include <span>
 #include <vector>
 
-#include "sim/collectives/algorithms.hpp"
 #include "sim/collectives/channels.hpp"
 
 namespace steptime {
+
+/// By plane, the share of a ring's rate that an algorithm reaches.
+struct PlaneShares {
+  std::array<double, plane_count> shares{1, 1, 1};
+
+  double& operator[](Plane plane) { return shares[static_cast<std::size_t>(plane)]; }
+  double operator[](Plane plane) const { return shares[static_cast<std::size_t>(plane)]; }
+};
 
 /// A Schedule's connections on one channel, each with its route.
 class RoutedChannel {
@@ -19,22 +27,19 @@ class RoutedChannel {
     int link_count;
   };
 
-  RoutedChannel(const Topology& topology, Algorithm algorithm, Channel channel);
+  /// Throws InputError if there are too many connections.
+  RoutedChannel(const Topology& topology, Channel channel);
 
   const Channel& channel() const { return channel_; }
-  const Schedule& schedule() const { return schedule_; }
-  const std::vector<Hop>& hops() const { return hops_; }
+  /// In the order of their phases.
+  std::span<const Hop> hops() const { return hops_; }
+  std::span<const Hop> hops_in(int phase) const;
   std::span<const LinkId> links(const Hop& hop) const {
     return std::span(links_).subspan(hop.first_link, hop.link_count);
   }
-  Duration latency(const Hop& hop, Protocol protocol) const {
-    return hop.cable_latency + topology_.handover(hop.plane)[protocol];
-  }
 
  private:
-  const Topology& topology_;
   Channel channel_;
-  Schedule schedule_;
   std::vector<Hop> hops_;
   std::vector<LinkId> links_;
 };

@@ -10,8 +10,14 @@ constexpr Count unlimited = std::numeric_limits<Count>::max();
 
 }  // namespace
 
+Duration time_for(Work work, Bandwidth rate) {
+  const Work time = (work + rate.count() - 1) / rate.count();
+  if (time >= unlimited) throw_overflow();
+  return Duration(static_cast<Count>(time));
+}
+
 int SharedLinks::add_link(Bandwidth capacity) {
-  links_.push_back({.capacity = checked_product(capacity.count(), unit_weight)});
+  links_.push_back({.capacity = checked_product(std::min(capacity.count(), unlimited / unit_weight), unit_weight)});
   return length(links_) - 1;
 }
 
@@ -91,9 +97,7 @@ void SharedLinks::freeze(Flow& flow, Count rate, Duration now) {
   flow.remaining -= Work{flow.rate} * (now - flow.updated).count();
   flow.updated = now;
   flow.rate = rate;
-  const Work time_left = (flow.remaining + rate - 1) / rate;
-  if (time_left >= unlimited) throw_overflow();
-  flow.finish = now + Duration(static_cast<Count>(time_left));
+  flow.finish = now + time_for(flow.remaining, Bandwidth(rate));
 }
 
 void SharedLinks::share_component(int seed_flow, Duration now) {

@@ -21,6 +21,9 @@ inline constexpr Count unit_weight = 1 << 16;
 /// A rate times a time, which is exact where a count of bytes would not be.
 using Work = WideCount;
 
+/// Rounded up.
+Duration time_for(Work work, Bandwidth rate);
+
 struct LinkUse {
   int link;
   Count weight;
@@ -38,8 +41,10 @@ class SharedLinks {
   int add_link(Bandwidth capacity);
   /// A flow may be started any number of times, one after another.
   int add_flow(std::span<const LinkUse> uses);
+  int flow_count() const { return length(flows_); }
 
   void start(int flow, Work work, Bandwidth cap, Duration now);
+  bool has_changed() const { return !started_flows_.empty() || !relieved_links_.empty(); }
   /// Call this once all the starts and stops of an instant are made. Returns the first finishes in each set of
   /// connected flows that changed; a later call may overtake them.
   const std::vector<Finish>& share(Duration now);

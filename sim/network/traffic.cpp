@@ -17,7 +17,7 @@ Traffic measure_traffic(Planner& planner, const std::map<Collective, Count>& cal
   for (const auto& [collective, count] : calls) {
     const Plan& plan = planner.plan(collective);
     totals[plan.method].payload += real(count) * real(collective.size.count());
-    totals[plan.method].wire += real(count) * real(plan.wire_size.count());
+    totals[plan.method].wire += real(count) * real(plan.encoding.wire_size.count());
   }
 
   const Topology& topology = planner.topology();
@@ -31,7 +31,7 @@ Traffic measure_traffic(Planner& planner, const std::map<Collective, Count>& cal
       for (const FlowPattern& flow : pattern.flows) {
         for (const auto& [link, volume] : flow.loads) {
           on_link[link].payload += chunk.payload * real(volume);
-          on_link[link].wire += chunk.wire * real(volume);
+          on_link[link].wire += chunk.wire * real(volume) / pattern.shares[topology.cable(link).plane];
         }
       }
     }
@@ -41,8 +41,8 @@ Traffic measure_traffic(Planner& planner, const std::map<Collective, Count>& cal
   std::vector<std::pair<Duration, LinkId>> order;
   for (LinkId link = 0; link < topology.link_count(); ++link) {
     const Cable& cable = topology.cable(link);
-    if (on_link[link].payload > 0 && cable.can_limit) {
-      order.emplace_back(-(Bytes(round_to_count(on_link[link].wire)) / cable.rate), link);
+    if (on_link[link].payload > 0) {
+      order.emplace_back(-from_seconds(on_link[link].wire / real(cable.rate.count())), link);
     }
   }
   const auto last = order.begin() + std::min(most_links, length(order));
@@ -55,6 +55,16 @@ Traffic measure_traffic(Planner& planner, const std::map<Collective, Count>& cal
                              Bytes(round_to_count(on_link[link].payload)), -negated});
   }
   return traffic;
+}
+
+double count_sends(Planner& planner, const std::map<Collective, Count>& calls) {
+  double sends = 0;
+  for (const auto& [collective, count] : calls) {
+    const Plan& plan = planner.plan(collective);
+    sends += real(count) * real(planner.pattern(plan.method, 0).sends) * plan.encoding.slices *
+             planner.group_count(collective.communicator);
+  }
+  return sends;
 }
 
 }  // namespace steptime

@@ -20,11 +20,14 @@ struct LinkTraffic {
 struct Traffic {
   /// Payload, mean over ranks.
   Bytes sent_per_rank;
-  /// Of the links that can limit anything, the busiest first.
+  /// The busiest first.
   std::vector<LinkTraffic> links;
 };
 
-/// `calls` says how often each group runs each collective.
+/// `calls` says how often each group runs each collective. Keeps the `most_links` busiest links.
 Traffic measure_traffic(Planner& planner, const std::map<Collective, Count>& calls, int most_links);
+
+/// How many sends the `message` fidelity would simulate.
+double count_sends(Planner& planner, const std::map<Collective, Count>& calls);
 
 }  // namespace steptime

@@ -1,6 +1,6 @@
 #include "sim/catalogs.hpp"
 #include "sim/scenario/readers.hpp"
-#include "topologies/gpu_reader.hpp"
+#include "topologies/part_readers.hpp"
 
 namespace steptime {
 namespace {
@@ -14,9 +14,34 @@ std::optional<Enum> read_unless_auto(const Value& value, const Vocabulary<Enum, 
 }
 
 ProtocolCosts read_protocol_costs(Section section) {
-  section.allow_only({"launch", "payload", "largest_slice"});
+  section.allow_only({"launch", "payload", "slice"});
   return {section.require("launch").quantity<Duration>(), read_share(section.require("payload")),
-          section.require("largest_slice").positive<Bytes>()};
+          section.require("slice").positive<Bytes>()};
+}
+
+LibraryCosts read_costs(Section section) {
+  section.allow_only(
+      {"ll", "ll128", "simple", "slices_rings", "last_step", "growth_size", "tree_efficiency", "multicast_launch"});
+  section.record_only_overrides();
+  LibraryCosts costs;
+  for (const Protocol protocol : all_protocols)
+    costs.protocols[protocol] = read_protocol_costs(section.section(protocols.name(protocol)));
+  costs.slices_rings = section.require("slices_rings").boolean();
+  costs.last_step = section.require("last_step").number(0, 10);
+
+  costs.growth_size = section.require("growth_size").positive<Bytes>();
+  costs.tree_efficiency = read_share(section.require("tree_efficiency"));
+  costs.multicast_launch = section.require("multicast_launch").quantity<Duration>();
+  return costs;
+}
+
+std::optional<Algorithm> read_algorithm(const Value& value, const Cluster& cluster) {
+  const std::optional<Algorithm> algorithm = read_unless_auto(value, algorithms);
+  if ((algorithm == Algorithm::nvls || algorithm == Algorithm::nvls_tree) && cluster.fabric.multicast_efficiency == 0) {
+    value.fail("NVLS needs an nvswitch fabric, and Hopper GPUs or newer");
+  }
+  // On an ideal cluster the reference is the textbook's, not NCCL's.
+  return !algorithm && cluster.is_ideal() ? Algorithm::ring : algorithm;
 }
 
 }  // namespace
@@ -29,17 +54,11 @@ CollectiveSettings read_collective_settings(Section& scenario, const Cluster& cl
   section.inherit(library_catalog().load(cluster.is_ideal() ? "ideal" : "nccl"));
 
   CollectiveSettings settings;
-  settings.algorithm = read_unless_auto(section.get("algorithm", "auto"), algorithms);
+  settings.algorithm = read_algorithm(section.get("algorithm", "auto"), cluster);
   settings.protocol = read_unless_auto(section.get("protocol", "auto"), protocols);
-  refuse_unsupported(section, "fidelity", "flow");
+  settings.fidelity = section.get("fidelity", "flow").choice(fidelities);
   settings.folding = section.flag("folding", true);
-
-  section.record_only_overrides();
-  Section costs = section.section("costs");
-  costs.allow_only(protocols.names());
-  for (const Protocol protocol : all_protocols) {
-    settings.costs[protocol] = read_protocol_costs(costs.section(protocols.name(protocol)));
-  }
+  settings.costs = read_costs(section.section("costs"));
   return settings;
 }
 

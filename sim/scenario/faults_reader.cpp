@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include "sim/scenario/readers.hpp"
+#include "topologies/cluster_reader.hpp"
 
 namespace steptime {
 namespace {
@@ -19,12 +20,14 @@ void read_slow_rank(Section& fault, Platform& platform) {
 void read_slow_link(Section& fault, Cluster& cluster) {
   fault.allow_only({"kind", "node", "nic", "slowdown"});
   if (!cluster.spans_fabrics()) fault.fail("slow_link slows a node's NICs, and this cluster uses no network");
-  std::vector<Nic>& nics = cluster.nodes[fault.require("node", "0").integer(0, length(cluster.nodes) - 1)].nics;
   const double slowdown = read_slowdown(fault);
-  if (const std::optional<Value> one = fault.find("nic")) {
-    nics[one->integer(0, length(nics) - 1)].slowdown *= slowdown;
-  } else {
-    for (Nic& nic : nics) nic.slowdown *= slowdown;
+  for (const int node : read_node_choice(fault.require("node", "0"), cluster)) {
+    std::vector<Nic>& nics = cluster.nodes[node].nics;
+    if (const std::optional<Value> one = fault.find("nic")) {
+      nics[one->integer(0, length(nics) - 1)].slowdown *= slowdown;
+    } else {
+      for (Nic& nic : nics) nic.slowdown *= slowdown;
+    }
   }
 }
 

@@ -30,8 +30,7 @@ void close_scenario(const Section& scenario, Reading& reading) {
 }
 
 Cluster read_seeded_cluster(Section& scenario) {
-  scenario.get("seed", Count{0}).integer(0, Count{1} << 53);
-  return read_cluster(scenario);
+  return read_cluster(scenario, scenario.get("seed", Count{0}).integer(0, Count{1} << 53));
 }
 
 }  // namespace

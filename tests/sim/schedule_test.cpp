@@ -1,102 +1,101 @@
 #include <map>
+#include <numeric>
 
-#include "sim/collectives/algorithms.hpp"
-#include "sim/collectives/fabric_rings.hpp"
+#include "sim/collectives/binary_trees.hpp"
+#include "sim/collectives/channels.hpp"
+#include "sim/collectives/rehearsal.hpp"
 #include "tests/support.hpp"
-#include "topologies/wiring.hpp"
 
 namespace steptime::testing {
 namespace {
 
-using Buffers = std::vector<std::vector<std::uint64_t>>;
+using Numbers = std::vector<std::uint64_t>;
 
-std::uint64_t first_value(Peer peer, int chunk) { return hash_of(peer, chunk); }
-
-/// Runs a Schedule on numbers, making sends and deliveries in a random order that its rules allow.
-class Rehearsal {
- public:
-  Rehearsal(const Schedule& schedule, const Shape& shape) : schedule_(schedule), buffers_(shape.peers()) {
-    std::vector<Connection> connections;
-    for (Peer peer = 0; peer < shape.peers(); ++peer) {
-      schedule.connections_from(peer, connections);
-      for (int chunk = 0; chunk < schedule.chunks; ++chunk)
-        buffers_[peer].push_back(peer < shape.ranks() ? first_value(peer, chunk) : 0);
-    }
-    touching_.resize(shape.peers());
-    for (const Connection& connection : connections) {
-      for (const Peer end : {connection.from, connection.to}) touching_[end].push_back(length(lines_));
-      lines_.push_back({connection});
-    }
+/// Nodes of uneven sizes, with uneven counts of NICs, that have `ranks` GPUs between them.
+Cluster uneven_cluster(int ranks, Dice& dice) {
+  Json overrides = Json::array();
+  for (int left = ranks; left > 0;) {
+    const int gpus = std::min(left, dice.pick({1, 2, 3, 4, 8, 33}).get<int>());
+    overrides.push_back({{"nodes", overrides.size()}, {"gpus_per_node", gpus}, {"nics_per_node", dice.between(1, 3)}});
+    left -= gpus;
   }
+  return platform_of({{"cluster", {{"preset", "dgx-h100"}, {"nodes", overrides.size()}, {"overrides", overrides}}}})
+      .cluster;
+}
 
-  Buffers run(Dice& dice) {
-    for (bool unfinished = true; unfinished;) {
-      unfinished = false;
-      bool can_move = false;
-      for (Line& line : lines_) {
-        const bool can_send = may_send(line);
-        const bool can_deliver = line.delivered < length(line.sent);
-        can_move = can_move || can_send || can_deliver;
-        if (can_send && !dice.one_in(3)) send(line);
-        if (can_deliver && !dice.one_in(3)) deliver(line);
-        unfinished = unfinished || line.delivered < line.connection.sends;
+/// The places in a buffer that one chunk of one channel covers. The buffer has a block of `block` numbers for each
+/// rank.
+std::vector<int> places_of(const Channel& channel, int channels, int chunk, int block) {
+  const Operation operation = channel.shape.operation;
+  const int ranks = channel.shape.ranks();
+  const bool by_rank = operation == Operation::all_gather || operation == Operation::reduce_scatter ||
+                       operation == Operation::all_to_all;
+  const int first = by_rank ? channel.endpoints[chunk].device * block : 0;
+  const int size = by_rank ? block : ranks * block;
+  const int parts = by_rank ? channels : channels * channel.schedule.chunks;
+  const int part = by_rank ? channel.index : channel.index * channel.schedule.chunks + chunk;
+  std::vector<int> places(size * (part + 1) / parts - size * part / parts);
+  std::iota(places.begin(), places.end(), first + size * part / parts);
+  return places;
+}
+
+/// Runs every channel on its part of the ranks' buffers, with sends and deliveries held back at random.
+void run_collective(const Channels& channels, int block, std::vector<Numbers>& buffers, Dice& dice) {
+  for (int index = 0; index < channels.count(); ++index) {
+    const Channel channel = channels.channel(index);
+    std::vector<Rehearsal::Buffer> inputs(buffers.size(), Rehearsal::Buffer(channel.schedule.chunks));
+    const auto for_each_number = [&](auto visit) {
+      for (int chunk = 0; chunk < channel.schedule.chunks; ++chunk) {
+        const std::vector<int> places = places_of(channel, channels.count(), chunk, block);
+        for (Peer peer = 0; peer < channel.shape.ranks(); ++peer) {
+          for (std::size_t at = 0; at < places.size(); ++at)
+            visit(peer, chunk, at, buffers[channel.endpoints[peer].device][places[at]]);
+        }
       }
-      if (unfinished && !can_move) FAIL("the schedule deadlocks");
-    }
-    return buffers_;
-  }
-
- private:
-  struct Line {
-    Connection connection;
-    Buffers sent;
-    int delivered = 0;
-  };
-
-  bool may_send(const Line& line) const {
-    const Connection& own = line.connection;
-    if (length(line.sent) == own.sends) return false;
-    return std::ranges::all_of(touching_[own.from], [&](int index) {
-      const Line& other = lines_[index];
-      const bool incoming = other.connection.to == own.from;
-      if (other.connection.phase < own.phase)
-        return (incoming ? other.delivered : length(other.sent)) == other.connection.sends;
-      const bool awaited =
-          incoming && other.connection.phase == own.phase && other.connection.stage == own.awaited_stage;
-      return !awaited || other.delivered > length(line.sent) - own.lag;
+    };
+    for_each_number(
+        [&](Peer peer, int chunk, std::size_t, std::uint64_t number) { inputs[peer][chunk].push_back(number); });
+    Rehearsal rehearsal(channel.schedule, channel.shape, std::move(inputs));
+    while (!rehearsal.finished()) rehearsal.advance([&] { return dice.one_in(3); });
+    for_each_number([&](Peer peer, int chunk, std::size_t at, std::uint64_t& number) {
+      number = rehearsal.buffers()[peer][chunk].at(at);
     });
   }
+}
 
-  void send(Line& line) {
-    const auto first =
-        buffers_[line.connection.from].begin() + line.connection.chunk(length(line.sent), schedule_.chunks);
-    line.sent.emplace_back(first, first + line.connection.width);
+/// What a rank must hold at a place afterwards, if anything.
+std::optional<std::uint64_t> right_number(Operation operation, const std::vector<Numbers>& inputs, Rank rank, int place,
+                                          int block) {
+  const Rank owner = place / block;
+  if (operation == Operation::broadcast) return inputs[0][place];
+  if (operation == Operation::all_gather) return inputs[owner][place];
+  if (operation == Operation::all_to_all) return inputs[owner][rank * block + place % block];
+  if (operation == Operation::send_recv) return inputs[(rank + inputs.size() - 1) % inputs.size()][place];
+  if (operation == Operation::reduce_scatter && rank != owner) return std::nullopt;
+  std::uint64_t sum = 0;
+  for (const Numbers& input : inputs) sum += input[place];
+  return sum;
+}
+
+int count_wrong_numbers(const Topology& topology, Algorithm algorithm, Operation operation, Dice& dice) {
+  const int ranks = topology.cluster().ranks();
+  const int block = dice.pick({1, 5, 7}).get<int>();
+  std::vector<Numbers> inputs(ranks);
+  for (Rank rank = 0; rank < ranks; ++rank) {
+    for (int place = 0; place < ranks * block; ++place) inputs[rank].push_back(hash_of(rank, place));
   }
-
-  void deliver(Line& line) {
-    const Connection& connection = line.connection;
-    const int send = line.delivered++;
-    for (int offset = 0; offset < connection.width; ++offset) {
-      std::uint64_t& value = buffers_[connection.to].at(connection.chunk(send, schedule_.chunks) + offset);
-      value = line.sent[send][offset] + (send < connection.adding ? value : 0);
+  std::vector<Numbers> outputs = inputs;
+  run_collective(Channels(topology, Communicator{"", ranks}.members(0), algorithm, operation), block, outputs, dice);
+  int wrong = 0;
+  for (Rank rank = 0; rank < ranks; ++rank) {
+    for (int place = 0; place < ranks * block; ++place) {
+      wrong +=
+          right_number(operation, inputs, rank, place, block).value_or(outputs[rank][place]) == outputs[rank][place]
+              ? 0
+              : 1;
     }
   }
-
-  const Schedule& schedule_;
-  Buffers buffers_;
-  std::vector<Line> lines_;
-  std::vector<std::vector<int>> touching_;
-};
-
-/// What a peer must hold in a chunk afterwards, if anything.
-std::optional<std::uint64_t> right_value(const Shape& shape, Peer peer, int chunk) {
-  const Peer owner = chunk % shape.ranks();
-  if (shape.operation == Operation::broadcast) return first_value(shape.root, chunk);
-  if (shape.operation == Operation::all_gather) return first_value(owner, chunk);
-  if (shape.operation == Operation::reduce_scatter && peer != owner) return std::nullopt;
-  std::uint64_t sum = 0;
-  for (Peer each = 0; each < shape.ranks(); ++each) sum += first_value(each, chunk);
-  return sum;
+  return wrong;
 }
 
 std::map<std::pair<int, int>, int> hops_of(const std::vector<FabricRing>& rings) {
@@ -109,22 +108,38 @@ std::map<std::pair<int, int>, int> hops_of(const std::vector<FabricRing>& rings)
 
 }  // namespace
 
-TEST_CASE("Every Schedule gives the right data", "[collectives]") {
+TEST_CASE("Every Schedule gives the right data, on one node and on uneven ones", "[collectives]") {
   const int ranks = GENERATE(range(1, 34));
-  const auto operation =
-      GENERATE(Operation::all_reduce, Operation::all_gather, Operation::reduce_scatter, Operation::broadcast);
+  const bool on_one_node = GENERATE(true, false);
   Dice dice(ranks);
-  const Shape shape{operation, {0, ranks}, dice.between(0, ranks - 1), dice.between(1, 3)};
-  const Schedule schedule = make_schedule(Algorithm::ring, shape);
-  const Buffers buffers = Rehearsal(schedule, shape).run(dice);
-  int wrong = 0;
-  for (Peer peer = 0; peer < ranks; ++peer) {
-    for (int chunk = 0; chunk < schedule.chunks; ++chunk) {
-      wrong += right_value(shape, peer, chunk).value_or(buffers[peer][chunk]) == buffers[peer][chunk] ? 0 : 1;
+  const Cluster cluster = on_one_node
+                              ? platform_of({{"cluster", {{"gpu", "h100-sxm"}, {"gpus_per_node", ranks}}}}).cluster
+                              : uneven_cluster(ranks, dice);
+  const Topology topology(cluster);
+  for (const std::string_view name : algorithms.words) {
+    const Algorithm algorithm = algorithms.parse(name);
+    for (const Operation operation : traits_of(algorithm).serves) {
+      if (nearest_able(algorithm, operation, length(cluster.nodes)) != algorithm) continue;
+      CAPTURE(ranks, on_one_node, name, operations.name(operation));
+      CHECK(count_wrong_numbers(topology, algorithm, operation, dice) == 0);
     }
   }
-  CAPTURE(ranks, operations.name(operation));
-  CHECK(wrong == 0);
+}
+
+TEST_CASE("The two trees are shallow, and share their children out", "[collectives]") {
+  const int nodes = GENERATE(range(1, 70));
+  int inner_in_both = 0;
+  for (int node = 0; node < nodes; ++node) {
+    int children = 0;
+    for (const bool second_tree : {false, true}) {
+      children += length(tree_neighbours(node, nodes, second_tree).children);
+      int depth = 0;
+      for (std::optional at = node; (at = tree_neighbours(*at, nodes, second_tree).parent);) ++depth;
+      CHECK((1 << depth) < 2 * nodes);
+    }
+    inner_in_both += children > 2 ? 1 : 0;
+  }
+  CHECK(inner_in_both <= 1);
 }
 
 TEST_CASE("The rings of a mesh load every cable alike", "[collectives]") {

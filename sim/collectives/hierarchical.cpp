@@ -1,0 +1,33 @@
+#include "sim/collectives/algorithms.hpp"
+
+namespace steptime {
+namespace {
+
+enum Phase { sum_inside, between_islands, share_inside, phase_count };
+
+void connect(const Shape& shape, Peer peer, std::vector<Connection>& out) {
+  const int island = shape.island_of(peer);
+  const int islands = shape.islands();
+  const Peer head = shape.head(island);
+  const Peer next = peer == shape.tail(island) ? head : peer + 1;
+  if (peer != head) {
+    out.push_back({.from = peer, .to = next, .phase = sum_inside, .width = islands, .adding = 1, .awaited_stage = 0});
+  } else if (islands > 1) {
+    Connection& connection = out.emplace_back(ring_connection(Operation::all_reduce, island, islands));
+    connection.from = head;
+    connection.to = shape.head((island + 1) % islands);
+    connection.phase = between_islands;
+  }
+  if (next != head)
+    out.push_back({.from = peer, .to = next, .phase = share_inside, .width = islands, .awaited_stage = 0});
+}
+
+}  // namespace
+
+Schedule hierarchical_schedule(const Shape& shape) {
+  return {.chunks = shape.islands(), .phases = phase_count, .connections_from = [shape](Peer peer, auto& out) {
+            if (peer < shape.ranks()) connect(shape, peer, out);
+          }};
+}
+
+}  // namespace steptime

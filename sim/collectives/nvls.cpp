@@ -1,0 +1,63 @@
+#include "sim/collectives/algorithms.hpp"
+#include "sim/collectives/binary_trees.hpp"
+
+namespace steptime {
+namespace {
+
+enum Stage { to_switch, up, down, to_all };
+
+/// A channel's sum goes from the switch to the island's head and back, so between them the channels use every head.
+void connect_all_reduce(const Shape& shape, Peer peer, std::vector<Connection>& out) {
+  const int island = shape.island_of(peer);
+  const Peer head = shape.head(island);
+  const Peer hub = shape.switch_of(island);
+  if (peer == hub) {
+    out.push_back({.from = hub, .to = head, .adding = 1, .stage = up, .awaited_stage = to_switch});
+    for (Peer rank = head; rank <= shape.tail(island); ++rank) {
+      out.push_back({.from = hub, .to = rank, .stage = to_all, .awaited_stage = down});
+    }
+    return;
+  }
+  out.push_back({.from = peer, .to = hub, .adding = 1, .gives_away = peer == head, .stage = to_switch});
+  if (peer != head) return;
+
+  const TreeNeighbours islands = tree_neighbours(island, shape.islands(), shape.second_tree);
+  if (islands.parent)
+    out.push_back({.from = head, .to = shape.head(*islands.parent), .adding = 1, .stage = up, .awaited_stage = up});
+  const int whole_after = islands.parent ? down : up;
+  for (const int child : islands.children) {
+    out.push_back({.from = head, .to = shape.head(child), .stage = down, .awaited_stage = whole_after});
+  }
+  out.push_back({.from = head, .to = hub, .stage = down, .awaited_stage = whole_after});
+}
+
+/// A reduce-scatter sends everything up and one chunk down; an all-gather, the reverse.
+void connect_half(const Shape& shape, Peer peer, std::vector<Connection>& out) {
+  const int ranks = shape.ranks();
+  const bool sums = shape.operation == Operation::reduce_scatter;
+  const Peer hub = shape.switch_of(0);
+  if (peer != hub) {
+    out.push_back(
+        {.from = peer, .to = hub, .first_chunk = sums ? 0 : peer, .width = sums ? ranks : 1, .adding = sums ? 1 : 0});
+    return;
+  }
+  for (Peer rank = 0; rank < ranks; ++rank) {
+    out.push_back({.from = hub,
+                   .to = rank,
+                   .first_chunk = sums ? rank : 0,
+                   .width = sums ? 1 : ranks,
+                   .stage = to_all,
+                   .awaited_stage = to_switch});
+  }
+}
+
+}  // namespace
+
+Schedule nvls_schedule(const Shape& shape) {
+  const bool is_all_reduce = shape.operation == Operation::all_reduce;
+  return {.chunks = is_all_reduce ? 1 : shape.ranks(), .connections_from = [=](Peer peer, auto& out) {
+            if (shape.ranks() > 1) (is_all_reduce ? connect_all_reduce : connect_half)(shape, peer, out);
+          }};
+}
+
+}  // namespace steptime

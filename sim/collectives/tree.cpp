@@ -1,0 +1,34 @@
+#include "sim/collectives/algorithms.hpp"
+#include "sim/collectives/binary_trees.hpp"
+
+namespace steptime {
+namespace {
+
+enum Stage { up, down };
+
+void connect(const Shape& shape, Peer peer, std::vector<Connection>& out) {
+  const int island = shape.island_of(peer);
+  std::optional<Peer> parent = peer - 1;
+  std::vector<Peer> children;
+  if (peer == shape.head(island)) {
+    const TreeNeighbours islands = tree_neighbours(island, shape.islands(), shape.second_tree);
+    parent = islands.parent ? std::optional(shape.head(*islands.parent)) : std::nullopt;
+    for (const int child : islands.children) children.push_back(shape.head(child));
+  }
+  const auto send_down = [&](Peer child) {
+    out.push_back({.from = peer, .to = child, .stage = down, .awaited_stage = parent ? down : up});
+  };
+  if (parent) out.push_back({.from = peer, .to = *parent, .adding = 1, .stage = up, .awaited_stage = up});
+  for (const Peer child : children) send_down(child);
+  if (peer < shape.tail(island)) send_down(peer + 1);
+}
+
+}  // namespace
+
+Schedule tree_schedule(const Shape& shape) {
+  return {.connections_from = [shape](Peer peer, auto& out) {
+    if (peer < shape.ranks()) connect(shape, peer, out);
+  }};
+}
+
+}  // namespace steptime

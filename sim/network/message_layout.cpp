@@ -1,0 +1,120 @@
+#include "sim/network/message_layout.hpp"
+
+#include <array>
+#include <limits>
+
+namespace steptime {
+namespace {
+
+constexpr int none = MessageLayout::none;
+
+class LayoutMaker {
+ public:
+  explicit LayoutMaker(const Planner& planner)
+      : planner_(planner), topology_(planner.topology()), users_(topology_.link_count()) {}
+
+  MessageLayouts make(SharedLinks& links) && {
+    for (const Method& method : planner_.methods()) {
+      for (int group = 0; group < planner_.group_count(method.communicator); ++group) add_group(method, group);
+    }
+    // Only now is it known which links have a single user.
+    auto route = routes_.begin();
+    for (auto& [key, layout] : layouts_) {
+      const PlaneShares shares = planner_.shares(key.first.algorithm);
+      for (MessageLayout::Line& line : layout.lines) attach(line, *route++, shares, links);
+    }
+    return std::move(layouts_);
+  }
+
+ private:
+  /// Lines of different Methods between the same two ends of one communicator never run at once.
+  struct LinkUser {
+    std::array<int, 3> ends{};
+    const MessageLayout* layout = nullptr;
+    bool is_shared = false;
+    int shared_link = none;
+  };
+
+  void add_group(const Method& method, int group) {
+    MessageLayout& layout = layouts_[{method, group}];
+    const std::vector<Rank> members = planner_.communicators()[method.communicator].members(group);
+    layout.stations_of_member.resize(members.size());
+    const Channels channels = planner_.channels(method, group);
+    for (int index = 0; index < channels.count(); ++index) {
+      const RoutedChannel routed(topology_, channels.channel(index));
+      const Channel& channel = routed.channel();
+      layout.chunks = Count{channel.schedule.chunks} * channels.count();
+      layout.phases = channel.schedule.phases;
+      const int first_station = length(layout.stations);
+      for (Peer peer = 0; peer < length(channel.endpoints); ++peer) {
+        const auto position = std::ranges::lower_bound(members, channel.endpoints[peer].device) - members.begin();
+        const int member = peer < channel.shape.ranks() ? static_cast<int>(position) : none;
+        if (member != none) layout.stations_of_member[member].push_back(length(layout.stations));
+        layout.stations.push_back({member});
+      }
+      add_lines(routed, first_station, method.communicator, layout);
+    }
+  }
+
+  void add_lines(const RoutedChannel& routed, int first_station, int communicator, MessageLayout& layout) {
+    std::map<std::array<int, 3>, int> junctions;
+    for (const RoutedChannel::Hop& hop : routed.hops()) {
+      const Connection& connection = hop.connection;
+      if (junctions.try_emplace({connection.to, connection.phase, connection.stage}, length(layout.junctions)).second) {
+        layout.junctions.emplace_back();
+      }
+    }
+    for (const RoutedChannel::Hop& hop : routed.hops()) {
+      const Connection& connection = hop.connection;
+      const int index = length(layout.lines);
+      const auto awaited = junctions.find({connection.from, connection.phase, connection.awaited_stage});
+      const MessageLayout::Line& line = layout.lines.emplace_back(MessageLayout::Line{
+          connection, first_station + connection.from, first_station + connection.to,
+          awaited == junctions.end() ? none : awaited->second,
+          junctions.at({connection.to, connection.phase, connection.stage}), Latency::of(hop, topology_)});
+      if (line.awaited != none) layout.junctions[line.awaited].waiting.push_back(index);
+      layout.junctions[line.fed].feeding.push_back(index);
+      layout.stations[line.sender].outgoing.push_back(index);
+      layout.stations[line.receiver].incoming.push_back(index);
+
+      const std::vector<Endpoint>& endpoints = routed.channel().endpoints;
+      const std::array ends{communicator, endpoints[connection.from].device, endpoints[connection.to].device};
+      routes_.emplace_back(routed.links(hop).begin(), routed.links(hop).end());
+      for (const LinkId link : routes_.back()) {
+        LinkUser& user = users_[link];
+        user = {ends, &layout,
+                user.is_shared || (user.layout != nullptr && (user.layout == &layout || user.ends != ends))};
+      }
+    }
+  }
+
+  void attach(MessageLayout::Line& line, const std::vector<LinkId>& route, const PlaneShares& shares,
+              SharedLinks& links) {
+    line.cap = Bandwidth(std::numeric_limits<Count>::max());
+    std::vector<LinkUse> uses;
+    for (const LinkId link : route) {
+      const Cable& cable = topology_.cable(link);
+      if (!cable.can_limit) continue;
+      line.cap = std::min(line.cap, std::max(Bandwidth(1), cable.rate.scaled(shares[cable.plane])));
+      LinkUser& user = users_[link];
+      if (!user.is_shared) continue;
+      if (user.shared_link == none) user.shared_link = links.add_link(cable.rate);
+      uses.push_back({user.shared_link, round_to_count(unit_weight / shares[cable.plane])});
+    }
+    if (!uses.empty()) line.flow = links.add_flow(uses);
+  }
+
+  const Planner& planner_;
+  const Topology& topology_;
+  MessageLayouts layouts_;
+  /// By link.
+  std::vector<LinkUser> users_;
+  /// By line, through all the layouts in order.
+  std::vector<std::vector<LinkId>> routes_;
+};
+
+}  // namespace
+
+MessageLayouts lay_out_messages(const Planner& planner, SharedLinks& links) { return LayoutMaker(planner).make(links); }
+
+}  // namespace steptime

@@ -1,0 +1,248 @@
+#include "sim/network/message_network.hpp"
+
+#include <array>
+#include <utility>
+
+#include "sim/network/event_queue.hpp"
+#include "sim/network/message_layout.hpp"
+
+namespace steptime {
+namespace {
+
+constexpr int none = MessageLayout::none;
+
+struct Call;
+struct Line;
+
+struct Junction {
+  const MessageLayout::Junction* layout;
+  /// The sends that every feeding line has delivered, and how many lines have delivered no more than that.
+  Count level = 0;
+  int laggards = 0;
+};
+
+struct Line {
+  Call* call;
+  const MessageLayout::Line* layout;
+  const Junction* awaited;
+  Junction* fed;
+  Count sends;
+  Count lag;
+  Work work;
+  Duration time_at_cap;
+  Duration latency;
+
+  /// What holds it shut: an end that has not entered, or the sender's earlier phases.
+  int locks = 0;
+  bool is_sending = false;
+  Count started = 0;
+  Count delivered = 0;
+  Duration free_at;
+};
+
+struct Station {
+  int phase = 0;
+  /// By phase, its lines that have not finished.
+  std::vector<int> unfinished;
+};
+
+/// One collective on one group.
+struct Call {
+  const MessageLayout* layout = nullptr;
+  const Plan* plan = nullptr;
+  std::vector<Rank> members;
+  std::vector<Line> lines;
+  std::vector<Junction> junctions;
+  std::vector<Station> stations;
+  /// By member: its lines that have not finished, and one more until it has launched.
+  std::vector<int> unfinished;
+  int left = 0;
+  Duration all_entered;
+};
+
+struct Event {
+  enum Kind : int { arrived, sent_last, flow_may_finish, launched } kind;
+  /// A flow, or a member of `call`.
+  int number;
+  union {
+    Line* line;
+    Call* call;
+  };
+};
+
+class MessageNetwork final : public NetworkModel {
+ public:
+  explicit MessageNetwork(const Planner& planner)
+      : planner_(planner),
+        layouts_(lay_out_messages(planner, links_)),
+        ranks_(singletons(planner.topology().cluster().ranks())),
+        line_of_flow_(links_.flow_count()) {}
+
+  const Partition& classes() const override { return ranks_; }
+
+  void enter(int rank, const Collective& collective) override {
+    const Communicator& communicator = planner_.communicators()[collective.communicator];
+    const int group = communicator.group_of(rank);
+    const int number = calls_made_[{collective.communicator, rank}]++;
+    const auto [entry, is_new] = calls_.try_emplace({collective.communicator, group, number});
+    Call& call = entry->second;
+    if (is_new) open(call, planner_.plans().at(collective), group);
+    call.all_entered = now_;
+    const auto member = std::ranges::lower_bound(call.members, rank) - call.members.begin();
+    events_.push(now_ + call.plan->overhead, {Event::launched, static_cast<int>(member), {.call = &call}});
+  }
+
+  Duration advance(Duration limit, std::vector<Exit>& exits) override {
+    while (exits_.empty()) {
+      if (links_.has_changed()) {
+        for (const auto& [time, flow] : links_.share(now_)) events_.push(time, {Event::flow_may_finish, flow, {}});
+      }
+      now_ = std::min(limit, events_.next_time());
+      if (now_ != events_.next_time() || now_ == never) break;
+      while (events_.next_time() == now_) apply(events_.pop());
+    }
+    if (std::exchange(has_finished_call_, false)) {
+      std::erase_if(calls_, [](const auto& entry) { return entry.second.left == length(entry.second.members); });
+    }
+    exits.swap(exits_);
+    return now_;
+  }
+
+ private:
+  void open(Call& call, const Plan& plan, int group) {
+    const MessageLayout& layout = layouts_.at({plan.method, group});
+    call = {&layout, &plan, planner_.communicators()[plan.method.communicator].members(group)};
+    call.unfinished.assign(call.members.size(), 1);
+    call.stations.assign(layout.stations.size(), {0, std::vector<int>(layout.phases)});
+    for (const MessageLayout::Junction& junction : layout.junctions)
+      call.junctions.push_back({&junction, 0, length(junction.feeding)});
+
+    const Encoding& encoding = plan.encoding;
+    const Work chunk =
+        Work{encoding.wire_size.count()} * picoseconds_per_second / (Work{layout.chunks} * encoding.slices);
+    call.lines.reserve(layout.lines.size());
+    for (const MessageLayout::Line& line : layout.lines) {
+      const Connection& connection = line.connection;
+      const Work work = chunk * connection.width;
+      call.lines.push_back({&call, &line, line.awaited == none ? nullptr : &call.junctions[line.awaited],
+                            &call.junctions[line.fed], Count{connection.steps} * encoding.slices,
+                            Count{connection.lag} * encoding.slices, work, time_for(work, line.cap),
+                            line.latency.total(encoding), connection.phase > 0 ? 1 : 0});
+      for (const int station : {line.sender, line.receiver}) {
+        ++call.stations[station].unfinished[connection.phase];
+        if (const int member = layout.stations[station].member; member != none) {
+          ++call.unfinished[member];
+          ++call.lines.back().locks;
+        }
+      }
+    }
+    for (int station = 0; station < length(call.stations); ++station) pass_finished_phases(call, station);
+  }
+
+  void apply(const Event& event) {
+    if (event.kind == Event::arrived) {
+      arrive(*event.line);
+    } else if (event.kind == Event::sent_last) {
+      finish_end(*event.line, event.line->layout->sender);
+    } else if (event.kind == Event::launched) {
+      launch(*event.call, event.number);
+    } else if (links_.try_finish(event.number, now_)) {
+      Line& line = *line_of_flow_[event.number];
+      line.is_sending = false;
+      announce(line, now_);
+      send(line);
+    }
+  }
+
+  void launch(Call& call, int member) {
+    for (const int index : call.layout->stations_of_member[member]) {
+      const MessageLayout::Station& station = call.layout->stations[index];
+      for (const int line : station.outgoing) unlock(call.lines[line]);
+      for (const int line : station.incoming) unlock(call.lines[line]);
+    }
+    count_down(call, member);
+  }
+
+  void unlock(Line& line) {
+    if (--line.locks == 0) send(line);
+  }
+
+  /// Starts whatever the line may. With no shared link, it can tell at once when each of its sends will end.
+  void send(Line& line) {
+    if (line.locks > 0 || line.is_sending) return;
+    const Count allowed = line.awaited == nullptr ? line.sends : std::min(line.sends, line.awaited->level + line.lag);
+    while (line.started < allowed) {
+      ++line.started;
+      if (const int flow = line.layout->flow; flow != none) {
+        line.is_sending = true;
+        line_of_flow_[flow] = &line;
+        links_.start(flow, line.work, line.layout->cap, now_);
+        return;
+      }
+      line.free_at = std::max(now_, line.free_at) + line.time_at_cap;
+      announce(line, line.free_at);
+    }
+  }
+
+  void announce(Line& line, Duration last_byte_leaves) {
+    events_.push(last_byte_leaves + line.latency, {Event::arrived, 0, {.line = &line}});
+    if (line.started == line.sends) events_.push(last_byte_leaves, {Event::sent_last, 0, {.line = &line}});
+  }
+
+  void arrive(Line& line) {
+    Junction& junction = *line.fed;
+    std::vector<Line>& lines = line.call->lines;
+    if (line.delivered++ == junction.level && --junction.laggards == 0) {
+      ++junction.level;
+      for (const int feeding : junction.layout->feeding)
+        junction.laggards += lines[feeding].delivered == junction.level ? 1 : 0;
+      for (const int waiting : junction.layout->waiting) send(lines[waiting]);
+    }
+    if (line.delivered == line.sends) finish_end(line, line.layout->receiver);
+  }
+
+  void finish_end(const Line& line, int station) {
+    Call& call = *line.call;
+    --call.stations[station].unfinished[line.layout->connection.phase];
+    pass_finished_phases(call, station);
+    if (const int member = call.layout->stations[station].member; member != none) count_down(call, member);
+  }
+
+  void pass_finished_phases(Call& call, int index) {
+    Station& station = call.stations[index];
+    while (station.phase + 1 < call.layout->phases && station.unfinished[station.phase] == 0) {
+      ++station.phase;
+      for (const int line : call.layout->stations[index].outgoing) {
+        if (call.layout->lines[line].connection.phase == station.phase) unlock(call.lines[line]);
+      }
+    }
+  }
+
+  void count_down(Call& call, int member) {
+    if (--call.unfinished[member] > 0) return;
+    exits_.push_back({call.members[member], call.plan->method.communicator, call.all_entered});
+    if (++call.left == length(call.members)) has_finished_call_ = true;
+  }
+
+  const Planner& planner_;
+  SharedLinks links_;
+  MessageLayouts layouts_;
+  Partition ranks_;
+  std::vector<Line*> line_of_flow_;
+  /// By communicator and rank. Collectives match by their order, as in NCCL.
+  std::map<std::pair<int, Rank>, int> calls_made_;
+  /// By communicator, group and that order.
+  std::map<std::array<int, 3>, Call> calls_;
+  bool has_finished_call_ = false;
+  EventQueue<Event> events_;
+  std::vector<Exit> exits_;
+  Duration now_;
+};
+
+}  // namespace
+
+std::unique_ptr<NetworkModel> make_message_network(const Planner& planner) {
+  return std::make_unique<MessageNetwork>(planner);
+}
+
+}  // namespace steptime

@@ -1,0 +1,100 @@
+#include "tests/agreement.hpp"
+
+#include <cmath>
+
+#include "sim/analysis/prediction.hpp"
+#include "tests/random_cases.hpp"
+
+namespace steptime::testing {
+namespace {
+
+Platform draw_platform(Dice& dice, int least_ranks, int most_ranks, Algorithm algorithm) {
+  while (true) {
+    Json scenario = random_platform(dice, most_ranks);
+    if (algorithm == Algorithm::nvls) scenario["cluster"]["fabric"] = "nvswitch";
+    scenario["collectives"]["algorithm"] = algorithms.name(algorithm);
+    Reading reading;
+    Platform platform = read_platform({Value(scenario, {"random"})}, reading);
+    if (platform.cluster.ranks() >= least_ranks) return platform;
+  }
+}
+
+bool is_large(Planner& planner, const Collective& collective) {
+  const Plan& plan = planner.plan(collective);
+  const Pattern& pattern = planner.pattern(plan.method, 0);
+  Encoding empty = plan.encoding;
+  empty.wire_size = {};
+  const bool is_pipeline = pattern.widest_forwarded > 0 && plan.method.algorithm != Algorithm::ring;
+  return pattern.time_alone(empty) * 50 < pattern.time_alone(plan.encoding) &&
+         (!is_pipeline || plan.encoding.slices >= 128);
+}
+
+/// Runs one collective on each communicator, all at once.
+double gap_on(Platform platform, const std::vector<Communicator>& communicators, const std::vector<Operation>& choices,
+              Sizes sizes, Dice& dice) {
+  Job job{communicators, {{}}, std::vector<int>(platform.cluster.ranks())};
+  const Topology topology(platform.cluster);
+  Planner planner(topology, job.communicators, platform.collectives);
+  for (int index = 0; index < length(communicators); ++index) {
+    Collective collective{index, choices[dice.between(0, length(choices) - 1)],
+                          Bytes(dice.between(1024, 2047)) * (1 << dice.between(0, sizes == Sizes::large ? 10 : 17))};
+    while (sizes == Sizes::large && !is_large(planner, collective)) collective.size = collective.size * 2;
+    job.programs.front().tasks.push_back({.collective = collective});
+  }
+
+  const auto finishes = [&](Fidelity fidelity) {
+    platform.collectives.fidelity = fidelity;
+    std::vector<Duration> times(communicators.size());
+    for (const std::vector<Span>& spans : simulate(job, platform.cluster, platform.collectives).timeline.spans) {
+      for (std::size_t index = 0; index < times.size(); ++index)
+        times[index] = std::max(times[index], spans[index].end);
+    }
+    return times;
+  };
+  const std::vector<Duration> flow = finishes(Fidelity::flow);
+  const std::vector<Duration> message = finishes(Fidelity::message);
+  double worst = 0;
+  for (std::size_t index = 0; index < flow.size(); ++index) {
+    if (const double gap = flow[index] / message[index] - 1; std::abs(gap) > std::abs(worst)) worst = gap;
+  }
+  return worst;
+}
+
+}  // namespace
+
+double lone_collective_gap(int seed, int most_ranks, Algorithm algorithm, Sizes sizes) {
+  Dice dice(seed);
+  const Platform platform = draw_platform(dice, 2, most_ranks, algorithm);
+  std::vector<Operation> choices = traits_of(algorithm).serves;
+  std::erase(choices, Operation::broadcast);
+  if (algorithm == Algorithm::nvls) choices = {Operation::all_reduce};
+  return gap_on(platform, {{"", platform.cluster.ranks()}}, choices, sizes, dice);
+}
+
+double concurrent_rings_gap(int seed, int most_ranks, Sizes sizes) {
+  constexpr int least_ranks = 8;
+  Dice dice(seed);
+  const Platform platform = draw_platform(dice, least_ranks, most_ranks, Algorithm::ring);
+  const int ranks = platform.cluster.ranks();
+  std::vector<Communicator> communicators(dice.between(2, 3));
+  for (Communicator& communicator : communicators) {
+    int groups = dice.between(1, ranks / least_ranks);
+    while (ranks % groups != 0) --groups;
+    communicator = {"", ranks / groups, dice.one_in(2) ? groups : 1};
+  }
+  return gap_on(platform, communicators, {Operation::all_reduce, Operation::all_gather, Operation::reduce_scatter},
+                sizes, dice);
+}
+
+double whole_step_gap(int seed) {
+  Dice dice(seed);
+  Json json = random_scenario(dice);
+  json.erase("collectives");
+  Reading reading;
+  Scenario scenario = read_scenario({Value(json, {"random"})}, reading);
+  const Duration flow = predict(scenario).step_time;
+  scenario.platform.collectives.fidelity = Fidelity::message;
+  return flow / predict(scenario).step_time - 1;
+}
+
+}  // namespace steptime::testing

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace steptime {
+
+inline constexpr int most_hosts = 1 << 20;
+
+/// The names in a Slurm host list, such as "gpu[01-03,07],login". Throws InputError.
+std::vector<std::string> expand_host_list(std::string_view list);
+
+}  // namespace steptime
