@@ -20,10 +20,14 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
 add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Wno-sign-conversion -Wno-missing-field-initializers
                     -ffp-contract=off $<$<BOOL:${STEPTIME_WERROR}>:-Werror>)
 
+# GCC 12 warns of overlaps inside std::string that cannot happen.
+add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>)
+
 find_package(Boost 1.74 CONFIG REQUIRED)
 find_package(CLI11 2 REQUIRED)
 find_package(fmt REQUIRED)
 find_package(nlohmann_json 3.10 REQUIRED)
+find_package(pugixml REQUIRED)
 
 include(cmake/targets.cmake)
 

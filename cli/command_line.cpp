@@ -22,6 +22,7 @@ Exit status: 0 for an answer (also "does not fit"), 2 for bad input, 1 for anyth
     add_run();
     add_model();
     add_collective();
+    add_topology();
     add_list();
   }
 
@@ -88,6 +89,21 @@ Exit status: 0 for an answer (also "does not fit"), 2 for bad input, 1 for anyth
     command.add_flag("--resolved", arguments_.resolved, "Print the scenario with every default filled in, and stop");
   }
 
+  void add_links(CLI::App& command) {
+    command
+        .add_option_function<int>(
+            "--links",
+            [this](int count) {
+              arguments_.links = true;
+              arguments_.most_links = count;
+            },
+            "List this many of the busiest links, or 10")
+        ->type_name("[COUNT]")
+        ->expected(0, 1)
+        ->default_str("10")
+        ->check(CLI::PositiveNumber.description(""));
+  }
+
   void add_run() {
     CLI::App& command = add_command("run", "Predict a step's time and memory, and say why", run_command, R"(
   steptime run scenarios/llama-3-8b-fsdp.json
@@ -95,7 +111,10 @@ Exit status: 0 for an answer (also "does not fit"), 2 for bad input, 1 for anyth
   steptime run scenarios/gpt2-ddp.json --json --collectives)");
     add_scenario(command);
     command.add_flag("--collectives", arguments_.collectives, "List rank 0's collectives");
-    command.add_option("--trace", arguments_.trace, "Write the timeline, for ui.perfetto.dev")->type_name("FILE");
+    add_links(command);
+    command.add_option("--trace", arguments_.trace, "Write the timeline, for ui.perfetto.dev")
+        ->type_name("FILE")
+        ->excludes("--resolved");
   }
 
   void add_model() {
@@ -115,15 +134,35 @@ Exit status: 0 for an answer (also "does not fit"), 2 for bad input, 1 for anyth
     CLI::App& command =
         add_command("collective", "Time one collective on a cluster, as nccl-tests would", collective_command, R"(
   steptime collective scenarios/llama-3-8b-fsdp.json
-  steptime collective scenarios/llama-3-8b-fsdp.json --op all_gather --sizes 1024,25MiB,1GiB)");
+  steptime collective scenarios/llama-3-8b-fsdp.json --op all_gather --sizes 1024,25MiB,1GiB
+  steptime collective scenarios/gpt2-ddp.json --set cluster.gpus_per_node=4 --steps)");
     add_scenario(command);
+    add_links(command);
+    command.add_flag("--steps", arguments_.steps, "Walk a small ring chunk by chunk");
     command
-        .add_option("--op", arguments_.operation, "all_reduce (the default), all_gather, reduce_scatter or broadcast")
+        .add_option("--op", arguments_.operation,
+                    "all_reduce (the default), all_gather, reduce_scatter, broadcast, all_to_all or send_recv")
         ->type_name("NAME");
     command.add_option("--sizes", arguments_.sizes, "Whole buffers, in bytes or with units; by default 1 KiB to 4 GiB")
         ->type_name("SIZE,...")
         ->delimiter(',')
         ->allow_extra_args(false);
+  }
+
+  void add_topology() {
+    CLI::App& command = add_command("topology", "Write the cluster object for a scenario, or for a site's own files",
+                                    topology_command, R"(
+  steptime topology docs/examples/nvidia-smi-topo.txt docs/examples/topology.conf --set cluster.gpu=a100-sxm-80gb
+  steptime topology scenarios/resnet50-ddp.json --graphviz -o cluster.dot)");
+    command
+        .add_option("files", arguments_.files,
+                    "Scenarios, `nvidia-smi topo -m` output, NCCL topology XML or Slurm topology.conf")
+        ->type_name("FILE")
+        ->required();
+    add_assignments(command);
+    command.add_flag("--graphviz,--dot", arguments_.graphviz, "Write the graph for Graphviz instead")
+        ->excludes("--json");
+    command.add_option("-o,--output", arguments_.output, "Write to this file")->type_name("FILE");
   }
 
   void add_list() {

@@ -8,24 +8,42 @@
 #include "core/text_file.hpp"
 #include "models/model_reader.hpp"
 #include "report/collective_report.hpp"
+#include "report/graphviz.hpp"
 #include "report/model_report.hpp"
 #include "report/preset_list.hpp"
 #include "report/run_report.hpp"
 #include "report/trace.hpp"
 #include "sim/scenario/overrides.hpp"
+#include "topologies/importers/survey.hpp"
 
 namespace steptime {
 namespace {
 
+NamedText read_input(const std::string& file, const Console& console) {
+  if (file != "-") return {file, read_text_file(file)};
+  return {"standard input", read_text(console.input, "standard input")};
+}
+
 Value load(const std::string& file, const Console& console) {
-  if (file != "-") return Value::from_file(file);
-  const std::string name = "standard input";
-  return Value::from_text(read_text(console.input, name), {name});
+  NamedText input = read_input(file, console);
+  return Value::from_text(std::move(input.text), {input.name, std::filesystem::path(file).parent_path()});
+}
+
+void report(const std::vector<std::string>& messages, std::string_view kind, const Console& console) {
+  for (const std::string& message : messages) console.errors << "steptime: " << kind << ": " << message << '\n';
+}
+
+void refuse_to_overwrite(const std::string& output, const std::vector<std::string>& inputs) {
+  std::error_code error;
+  for (const std::string& input : inputs) {
+    if (std::filesystem::equivalent(output, input, error))
+      throw InputError(fmt::format("{}: this is an input; write to another file", output));
+  }
 }
 
 /// Prints the warnings, and the resolved scenario if that is all that was asked for. Returns whether to go on.
 bool report_reading(const Reading& reading, const Arguments& arguments, const Console& console) {
-  for (const std::string& warning : reading.warnings) console.errors << "steptime: warning: " << warning << '\n';
+  report(reading.warnings, "warning", console);
   if (arguments.resolved) console.output << to_text(*reading.resolved);
   return !arguments.resolved;
 }
@@ -37,12 +55,10 @@ auto read_option(std::string_view name, Read read) {
 
 /// A scenario whose `model` is what the user named: a preset, a count, a config or a scenario's own.
 Value scenario_around(const std::string& subject, const Console& console) {
-  const Origin origin{"steptime model"};
+  const Origin origin{"command line"};
   std::error_code error;
   if (subject != "-" && (model_catalog().find(subject) || !std::filesystem::is_regular_file(subject, error))) {
-    const bool is_count = !subject.empty() && subject.find_first_not_of("0123456789.ekKmMbBtT ") == std::string::npos &&
-                          std::isdigit(static_cast<unsigned char>(subject.front())) != 0;
-    return {Json{{"model", is_count ? Json{{"parameters", subject}} : Json(subject)}}, origin};
+    return {Json{{"model", subject}}, origin};
   }
   Value document = load(subject, console);
   if (document.member("model") && !document.member("model_type")) return document;
@@ -55,8 +71,11 @@ std::vector<Bytes> read_sizes(const std::vector<std::string>& words) {
   std::vector<Bytes> sizes;
   sizes.reserve(words.size());
   for (const std::string& word : words) {
-    const bool is_bare = !word.empty() && word.find_first_not_of("0123456789") == std::string::npos;
-    sizes.push_back(parse_quantity<Bytes>(is_bare ? word + " B" : word));
+    // A bare number is bytes, and K, M and G are powers of 1024, as in nccl-tests.
+    const std::size_t unit = word.find_first_not_of("0123456789");
+    const bool is_prefix =
+        unit > 0 && unit + 1 == word.size() && std::string_view("KMG").find(word.back()) != std::string_view::npos;
+    sizes.push_back(parse_quantity<Bytes>(word + (unit == std::string::npos ? " B" : is_prefix ? "iB" : "")));
   }
   for (Bytes size = kibibytes(1); words.empty() && size <= gibibytes(4); size = size * 4) sizes.push_back(size);
   return sizes;
@@ -65,28 +84,27 @@ std::vector<Bytes> read_sizes(const std::vector<std::string>& words) {
 }  // namespace
 
 void run_command(const Arguments& arguments, const Console& console) {
+  const Value document = load(arguments.subject, console);
   Reading reading;
-  const Scenario scenario =
-      read_scenario(with_overrides(load(arguments.subject, console), arguments.assignments), reading);
+  const Scenario scenario = read_scenario(with_overrides(document, arguments.assignments), reading);
   if (!report_reading(reading, arguments, console)) return;
-  std::error_code error;
-  if (std::filesystem::equivalent(arguments.trace, arguments.subject, error)) {
-    throw InputError(fmt::format("--trace {}: this is the scenario; name another file", arguments.trace));
-  }
+  refuse_to_overwrite(arguments.trace, {arguments.subject});
 
-  const Prediction prediction = predict(scenario);
+  const Prediction prediction = document.located([&] { return predict(scenario, arguments.most_links); });
   if (arguments.trace == "-") {
     console.output << trace_text(prediction);
     return;
   }
   if (!arguments.trace.empty()) write_text_file(arguments.trace, trace_text(prediction));
-  const RunReportOptions options{arguments.collectives};
-  console.output << (arguments.json ? to_text(run_json(prediction, options)) : run_text(scenario, prediction, options));
+  const RunReportOptions options{arguments.collectives, arguments.links};
+  console.output << (arguments.json ? to_text(run_json(scenario, prediction, options))
+                                    : run_text(scenario, prediction, options));
 }
 
 void model_command(const Arguments& arguments, const Console& console) {
   Section scenario(with_overrides(scenario_around(arguments.subject, console), arguments.assignments));
   const Model model = read_model(scenario);
+  report(scenario.warnings(), "warning", console);
   console.output << (arguments.json ? to_text(model_json(model)) : model_text(model));
 }
 
@@ -94,11 +112,40 @@ void collective_command(const Arguments& arguments, const Console& console) {
   const Operation operation = read_option("--op", [&] { return operations.parse(arguments.operation); });
   const std::vector<Bytes> sizes = read_option("--sizes", [&] { return read_sizes(arguments.sizes); });
   Reading reading;
-  const Platform platform =
-      read_platform(with_overrides(load(arguments.subject, console), arguments.assignments), reading);
+  Platform platform = read_platform(with_overrides(load(arguments.subject, console), arguments.assignments), reading);
   if (!report_reading(reading, arguments, console)) return;
-  const CollectiveSweep sweep = sweep_collective(platform, operation, sizes);
-  console.output << (arguments.json ? to_text(sweep_json(sweep)) : sweep_text(platform.cluster, sweep));
+  std::optional<CollectiveWalk> walk;
+  if (arguments.steps) walk = walk_collective(platform, operation);
+  if (walk && !arguments.json) {
+    console.output << walk_text(*walk);
+    return;
+  }
+  if (walk) platform.collectives.algorithm = walk->algorithm;
+  const CollectiveSweep sweep = sweep_collective(platform, operation, sizes, arguments.most_links);
+  Json json = sweep_json(sweep);
+  if (walk) json["steps"] = walk_json(*walk);
+  console.output << (arguments.json ? to_text(json) : sweep_text(platform.cluster, sweep, arguments.links));
+}
+
+void topology_command(const Arguments& arguments, const Console& console) {
+  refuse_to_overwrite(arguments.output, arguments.files);
+  std::vector<NamedText> files;
+  files.reserve(arguments.files.size());
+  for (const std::string& file : arguments.files) files.push_back(read_input(file, console));
+  const Survey survey = survey_files(files);
+  const SurveyedCluster result =
+      complete_survey(with_overrides(survey.scenario, arguments.assignments), survey.has_scenario);
+  report(survey.notes, "note", console);
+  report(result.warnings, "warning", console);
+  report(result.open_questions, "left open", console);
+
+  const std::string text =
+      arguments.graphviz ? graphviz_text(result.cluster, !result.has_stand_ins) : to_text(*result.description);
+  if (arguments.output.empty() || arguments.output == "-") {
+    console.output << text;
+  } else {
+    write_text_file(arguments.output, text);
+  }
 }
 
 void list_command(const Arguments& arguments, const Console& console) {

@@ -40,7 +40,7 @@ Section Section::section(std::string_view key, std::string_view shorthand) {
   child.place_ = place_.stand_in(key, Json::object());
   for (const Value& layer : layers_) {
     const std::optional<Value> value = layer.is_object() ? layer.member(key) : std::nullopt;
-    if (!value) continue;
+    if (!value || value->is_null()) continue;
     if (!value->origin().built_in) child.place_ = *value;
     if (value->is_text() && !shorthand.empty()) {
       child.layers_.push_back(*value);
@@ -54,6 +54,8 @@ Section Section::section(std::string_view key, std::string_view shorthand) {
 
 void Section::inherit(const Value& object) {
   if (!object.is_object()) object.fail_expecting("an object in braces");
+  // A file that a section names is where its missing keys would go.
+  if (!object.origin().built_in && object.path().empty()) place_ = object;
   layers_.push_back(object);
 }
 
@@ -73,7 +75,7 @@ std::optional<Value> Section::peek(std::string_view key) const {
   for (const Value& layer : layers_) {
     if (!layer.is_object()) {
       if (key == shorthand_) return layer;
-    } else if (std::optional<Value> value = layer.member(key)) {
+    } else if (std::optional<Value> value = layer.member(key); value && (keeps_nulls_ || !value->is_null())) {
       return value;
     }
   }
@@ -110,7 +112,9 @@ Value Section::resolve(std::string_view key, const Default& value) {
 
 std::vector<std::pair<std::string, Value>> Section::unread() const {
   auto members = stated_members();
-  std::erase_if(members, [&](const auto& member) { return asked_.contains(member.first); });
+  std::erase_if(members, [&](const auto& member) {
+    return asked_.contains(member.first) || (member.second.is_null() && !keeps_nulls_);
+  });
   return members;
 }
 

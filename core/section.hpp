@@ -32,6 +32,8 @@ class Section {
   std::string inherit_preset(const Catalog& catalog, const Value& name, std::string_view key = "preset");
   /// From here on the resolved form leaves out what presets supply, and so follows later corrections to them.
   void record_only_overrides() { records_presets_ = false; }
+  /// From here on null is a value, as it is in a Hugging Face config, and not the same as a missing key.
+  void keep_nulls() { keeps_nulls_ = true; }
   /// Throws InputError, with the nearest spelling, if the user wrote any other key.
   void allow_only(const Names& keys) const;
 
@@ -73,6 +75,7 @@ class Section {
   std::vector<std::string> path_;
   std::set<std::string, std::less<>> asked_;
   bool records_presets_ = true;
+  bool keeps_nulls_ = false;
   std::shared_ptr<Record> record_;
 };
 

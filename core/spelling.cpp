@@ -52,17 +52,20 @@ std::size_t edit_distance(std::string_view left, std::string_view right) {
 
 std::optional<std::string_view> nearest(std::string_view word, const Names& candidates) {
   const std::string wanted = simplified(word);
+  const std::string first_word = simplified(word.substr(0, word.find_first_of(" _-")));
   std::optional<std::string_view> best;
   double best_score = 0;
   for (const std::string_view candidate : candidates) {
     const std::string name = simplified(candidate);
     const std::size_t longer = std::max(name.size(), wanted.size());
-    // A shared beginning or a contained name says more than a chance likeness: "h100" is "h100-sxm", not "a10".
+    // A shared beginning or word says more than a chance likeness: "a100" is "a100-sxm-40gb", not "a10".
     const bool part = std::min(name.size(), wanted.size()) >= 3 &&
                       (name.find(wanted) != std::string::npos || wanted.find(name) != std::string::npos);
+    const bool shares_word = first_word.size() >= 4 && name.find(first_word) != std::string::npos;
     const double likeness = 1 - static_cast<double>(edit_distance(wanted, name)) / static_cast<double>(longer);
-    const double score = likeness + (part ? 0.2 : 0) + (part && name.starts_with(wanted) ? 0.2 : 0);
-    if ((part || likeness >= 0.4) && score > best_score) {
+    const double score =
+        likeness + (part ? 0.2 : 0) + (shares_word ? 0.5 : 0) + (part && name.starts_with(wanted) ? 0.5 : 0);
+    if ((part || shares_word || likeness >= 0.4) && score > best_score) {
       best = candidate;
       best_score = score;
     }
@@ -71,9 +74,15 @@ std::optional<std::string_view> nearest(std::string_view word, const Names& cand
 }
 
 std::string unknown_name(std::string_view what, std::string_view word, const Names& candidates) {
-  const std::optional<std::string_view> guess = nearest(word, candidates);
+  Names guesses;
+  std::ranges::copy_if(candidates, std::back_inserter(guesses), [&](std::string_view candidate) {
+    return word.size() >= 3 && simplified(candidate).starts_with(simplified(word));
+  });
+  if (const std::optional<std::string_view> guess = nearest(word, candidates); guess && guesses.empty())
+    guesses = {*guess};
   return fmt::format(R"(unknown {} "{}"{} Expected one of: {})", what, word,
-                     guess ? fmt::format(R"(; did you mean "{}"?)", *guess) : ".", fmt::join(candidates, ", "));
+                     guesses.empty() ? "." : fmt::format(R"(; did you mean "{}"?)", fmt::join(guesses, R"(" or ")")),
+                     fmt::join(candidates, ", "));
 }
 
 std::size_t index_of_name(std::string_view what, std::string_view word, const Names& candidates) {

@@ -115,8 +115,16 @@ Kind parse_quantity(std::string_view text) {
   const Dimension dimension = dimension_of(Kind{});
   const std::optional<Reading> reading = split(text);
   if (const auto value = scaled_number(reading, dimension.units)) return Kind(round_to_count(*value));
+  // The example keeps a prefix that was written: "80G" is nearer to "80 GiB" than to "80 MiB".
+  std::string unit = dimension.usual_unit;
+  const char prefix = reading && !reading->unit.empty()
+                          ? static_cast<char>(std::toupper(static_cast<unsigned char>(reading->unit.front())))
+                          : ' ';
+  constexpr std::string_view prefixes = "KMGT";
+  if (prefixes.find(prefix) != std::string_view::npos && prefixes.find(unit.front()) != std::string_view::npos)
+    unit.front() = prefix;
   throw InputError(fmt::format(R"(expected {}, such as "{} {}"; found "{}")", dimension.expected,
-                               reading ? reading->digits : "10", dimension.usual_unit, text));
+                               reading ? reading->digits : "10", unit, text));
 }
 
 template Duration parse_quantity<Duration>(std::string_view);

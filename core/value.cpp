@@ -9,6 +9,14 @@
 
 namespace steptime {
 
+namespace {
+
+const char* advice_on_quotes(const Value& value) {
+  return value.is_text() && Json::accept(value.text()) ? ", without quotes" : "";
+}
+
+}  // namespace
+
 struct Value::Document {
   Json root;
   Origin origin;
@@ -35,7 +43,7 @@ bool Value::is_object() const { return json_->is_object(); }
 bool Value::is_list() const { return json_->is_array(); }
 
 bool Value::boolean() const {
-  if (!is_boolean()) fail_expecting("true or false, without quotes");
+  if (!is_boolean()) fail_expecting(fmt::format("true or false{}", advice_on_quotes(*this)));
   return json_->get<bool>();
 }
 
@@ -55,7 +63,7 @@ Count Value::integer(Count least, Count most) const {
   const double value = is_number() ? json_->get<double>() : 0.5;
   if (value != std::floor(value) || value < real(least) || value > real(most)) {
     fail_expecting(fmt::format("a whole number from {} to {}{}", grouped_count(least), grouped_count(most),
-                               is_text() ? ", without quotes" : ""));
+                               advice_on_quotes(*this)));
   }
   return json_->get<Count>();
 }

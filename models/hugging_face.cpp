@@ -109,6 +109,11 @@ AttentionShape read_attention(FamilyConfig& source, Count hidden_size) {
   AttentionShape shape;
   shape.heads = source.size("heads", 100'000);
   shape.key_value_heads = source.size_or("key_value_heads", shape.heads);
+  if (shape.heads % shape.key_value_heads != 0) {
+    source.get("key_value_heads")
+        .fail(
+            fmt::format("{} key-value heads do not divide the {} attention heads", shape.key_value_heads, shape.heads));
+  }
   shape.head_size = source.size_or("head_size", 0);
   if (shape.head_size == 0) {
     if (hidden_size % shape.heads != 0) {

@@ -1,5 +1,7 @@
 #include "models/model_reader.hpp"
 
+#include <algorithm>
+
 #include <fmt/format.h>
 
 #include "models/hugging_face.hpp"
@@ -63,18 +65,40 @@ std::string inherit_config(Section& section) {
   return (whole.filename() == "config.json" ? whole.parent_path().filename() : whole.stem()).string();
 }
 
-/// A config is full of keys that do not matter here, so an unread key is suspect only if it overrides a config and
-/// matches nothing there, or if it is nearly a key that was looked for in vain.
-void refuse_misspellings(const Section& section, const Section& own_keys, bool overrides) {
-  // What Transformers wrote has no typing errors.
-  if (!overrides && section.peek("transformers_version")) return;
+/// Keys that most configs have, and that change no tensor.
+bool is_harmless(std::string_view key) {
+  const Names harmless{"max_position_embeddings", "torch_dtype",         "dtype", "initializer_range", "use_cache",
+                       "pretraining_tp",          "transformers_version"};
+  return key.starts_with("rope_") || key.ends_with("_token_id") || key.find("_eps") != std::string_view::npos ||
+         std::ranges::count(harmless, key) > 0;
+}
+
+/// A config is full of keys that do not matter here. So an unread key is suspect only if it overrides a config, or if
+/// it is nearly a key that was looked for in vain; and it is an error only where the user surely typed it.
+void check_unread_keys(Section& section, const Section& own_keys, bool overrides) {
+  Names known = section.asked();
+  std::erase_if(known, [](std::string_view key) { return key == "layers" || key == "parameters"; });
   for (const auto& [key, value] : section.unread()) {
     if (key.starts_with('_') || key == "preset" || key == "config") continue;
-    const Names known = section.asked();
+    const bool is_own = own_keys.peek(key).has_value();
     const std::optional<std::string_view> guess = nearest(key, known);
-    const bool near_miss = guess && edit_distance(key, *guess) <= 2 && !own_keys.peek(*guess);
-    if (own_keys.peek(key) && (overrides || near_miss)) value.fail(unknown_name("key", key, known));
+    const bool near_miss = guess && edit_distance(key, *guess) <= 2 && !section.stated(*guess);
+    if (key == "quantization_config") {
+      section.warn(value.message("is not modelled; the weights are counted in the training precision"));
+    } else if (is_own && overrides && is_harmless(key)) {
+      section.warn(value.message("has no effect on time or memory"));
+    } else if (is_own && (overrides || (near_miss && !section.peek("transformers_version")))) {
+      value.fail(unknown_name("key", key, known));
+    } else if (near_miss) {
+      section.warn(value.message(fmt::format(R"(is not read; did you mean "{}"?)", *guess)));
+    }
   }
+}
+
+/// Such as "7.5B".
+bool is_count(const Value& name) {
+  const std::string text = name.spelling();
+  return text.find_first_of("0123456789") == 0 && text.find_first_not_of("0123456789.ekKmMbBtT ") == std::string::npos;
 }
 
 }  // namespace
@@ -90,13 +114,20 @@ Model read_model(Section& scenario) {
     section.allow_only({"layers", "name"});
     return {named("explicit layers"), read_layers(*layers)};
   }
+  if (const std::optional<Value> name = section.peek("preset");
+      name && name->is_text() && is_count(*name) && section.unread().empty()) {
+    section.resolve("parameters", name->text());
+    return {named("typical transformer"), read_typical(*name), true};
+  }
   if (const std::optional<Value> parameters = section.find("parameters")) {
     section.allow_only({"parameters", "name"});
     return {named("typical transformer"), read_typical(*parameters), true};
   }
 
-  const Section own_keys = section;
+  Section own_keys = section;
   const std::string name = inherit_config(section);
+  section.keep_nulls();
+  own_keys.keep_nulls();
   if (!section.peek("model_type") && !section.peek("text_config")) {
     for (const auto& [key, value] : own_keys.unread()) {
       const Names forms{"preset", "config", "model_type", "parameters", "layers"};
@@ -106,7 +137,7 @@ Model read_model(Section& scenario) {
   Architecture architecture = read_config(section);
   const std::optional<Value> family = section.peek("model_type");
   Model model{named(!name.empty() ? name : family ? family->spelling() : "model"), std::move(architecture)};
-  refuse_misspellings(section, own_keys, !name.empty());
+  check_unread_keys(section, own_keys, !name.empty());
   return model;
 }
 

@@ -1,5 +1,6 @@
 #include <nlohmann/json.hpp>
 
+#include "report/link_report.hpp"
 #include "report/run_report.hpp"
 #include "sim/analysis/bottleneck.hpp"
 
@@ -55,14 +56,15 @@ Json collectives_json(const Prediction& prediction) {
 
 }  // namespace
 
-Json run_json(const Prediction& prediction, const RunReportOptions& options) {
+Json run_json(const Scenario& scenario, const Prediction& prediction, const RunReportOptions& options) {
   const Breakdown& breakdown = prediction.breakdown;
-  const Bottleneck bottleneck = find_bottleneck(prediction);
+  const Bottleneck bottleneck = find_bottleneck(scenario, prediction);
   Json json{{"step_time_s", seconds(prediction.step_time)},
             {"samples_per_s", prediction.samples_per_second},
             {"tokens_per_s", prediction.tokens_per_second},
             {"mfu", prediction.mfu},
             {"parameters", prediction.parameters},
+            {"padding", prediction.padding},
             {"global_batch", prediction.global_batch},
             {"breakdown", breakdown_json(breakdown)},
             {"activities",
@@ -70,7 +72,9 @@ Json run_json(const Prediction& prediction, const RunReportOptions& options) {
               {"exposed_communication_s", seconds_by_activity(breakdown.exposed_by_activity)}}},
             {"memory", memory_json(prediction.memory)},
             {"traffic", {{"sent_bytes_per_rank", prediction.simulation.traffic.sent_per_rank.count()}}},
-            {"bottleneck", {{"limit", limits.name(bottleneck.limit)}, {"explanation", bottleneck.explanation}}}};
+            {"bottleneck", {{"limit", limits.name(bottleneck.limit)}, {"explanation", bottleneck.explanation}}},
+            {"links", links_json(prediction.simulation.traffic, prediction.step_time)}};
+  if (bottleneck.link) json["bottleneck"]["link"] = *bottleneck.link;
   if (options.collectives) json["collectives"] = collectives_json(prediction);
   return json;
 }

@@ -1,7 +1,12 @@
+#include <algorithm>
+#include <set>
+
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include "report/cluster_summary.hpp"
 #include "report/layout.hpp"
+#include "report/link_report.hpp"
 #include "report/run_report.hpp"
 #include "sim/analysis/bottleneck.hpp"
 
@@ -12,13 +17,22 @@ constexpr std::size_t indent = 12;
 
 std::string percent(double share) { return fmt::format("{:.1f}%", 100 * share); }
 
-std::string describe_policy(const Policy& policy, int ranks) {
+std::string describe_algorithms(const Prediction& prediction) {
+  std::set<std::string_view> used;
+  for (const auto& [collective, plan] : prediction.simulation.plans)
+    used.insert(algorithms.name(plan.method.algorithm));
+  return fmt::format("; {} collectives", fmt::join(used, " and "));
+}
+
+std::string describe_policy(const Policy& policy, int ranks, const Prediction& prediction) {
   std::string text = fmt::format("{}, framework {}", strategies.name(policy.strategy), policy.framework);
   if (ranks == 1) return text + "; one rank";
   if (policy.sharding != Sharding::none) text += fmt::format("; sharded over {}", counted(policy.shard_group, "rank"));
+  if (prediction.padding > notable_padding)
+    text += fmt::format(", for which padding adds {:.0f}% to the tensors", 100 * prediction.padding);
   if (ranks > policy.shard_group) text += fmt::format("; {}", counted(ranks / policy.shard_group, "replica"));
   if (policy.sharding != Sharding::parameters) text += fmt::format("; {} buckets", to_text(policy.bucket_size));
-  return policy.overlap ? text : text + "; no overlap";
+  return text + describe_algorithms(prediction) + (policy.overlap ? "" : "; no overlap");
 }
 
 std::string describe_training(const Scenario& scenario, const Prediction& prediction) {
@@ -47,12 +61,15 @@ std::string describe_training(const Scenario& scenario, const Prediction& predic
 
 std::string assumptions(const Scenario& scenario, const Prediction& prediction) {
   const Model& model = scenario.model;
+  const int slow = length(scenario.platform.slow_ranks);
+  const std::string slow_ranks = slow > 0 ? "; " + counted(slow, "slow rank") : "";
   const std::string shape = model.shape_is_assumed ? "; assumed shape: " + model.shape() : "";
   return paragraph("Model",
                    fmt::format("{}, {} parameters{}", model.name, short_count(real(prediction.parameters)), shape),
                    indent) +
-         paragraph("Cluster", describe(scenario.platform.cluster), indent) +
-         paragraph("Parallel", describe_policy(scenario.policy, scenario.platform.cluster.ranks()), indent) +
+         paragraph("Cluster", describe(scenario.platform.cluster) + slow_ranks, indent) +
+         paragraph("Parallel", describe_policy(scenario.policy, scenario.platform.cluster.ranks(), prediction),
+                   indent) +
          paragraph("Training", describe_training(scenario, prediction), indent);
 }
 
@@ -126,22 +143,6 @@ std::string list_collectives(const Prediction& prediction) {
 
 }  // namespace
 
-std::string describe(const Cluster& cluster) {
-  std::string text = fmt::format("{} x {} in {}", grouped_count(cluster.ranks()), cluster.gpu().name,
-                                 counted(length(cluster.nodes), "node"));
-  const Node& node = cluster.nodes.front();
-  if (cluster.ranks() > length(cluster.nodes) || (cluster.ranks() > 1 && cluster.fabric.nodes_per_domain > 1)) {
-    text += fmt::format("; {} at {} a GPU", fabric_kinds.name(cluster.fabric.kind), to_text(cluster.fabric.bandwidth));
-  }
-  if (!cluster.spans_fabrics()) return text;
-  const Network& network = cluster.network.value();
-  const Bandwidth rate = node.nics.front().nameplate;
-  text += fmt::format("; {} at {} a node ({} x {:g} Gbit/s), {} layout", network.transport,
-                      to_text(rate * length(node.nics)), node.nics.size(), real(rate.count()) * 8e-9,
-                      layouts.name(network.layout));
-  return network.oversubscription > 1 ? fmt::format("{}, oversubscribed {:g}:1", text, network.oversubscription) : text;
-}
-
 std::string run_text(const Scenario& scenario, const Prediction& prediction, const RunReportOptions& options) {
   std::vector<Row> rows;
   add_time_rows(prediction, rows);
@@ -149,8 +150,9 @@ std::string run_text(const Scenario& scenario, const Prediction& prediction, con
   add_memory_rows(prediction.memory, rows);
   return assumptions(scenario, prediction) + '\n' + headline(prediction, scenario.platform.cluster.ranks()) + '\n' +
          table(rows, "<<>><") + paragraph("", memory_verdict(prediction.memory), indent) + '\n' +
-         paragraph("Bottleneck", find_bottleneck(prediction).explanation, indent) +
-         (options.collectives ? list_collectives(prediction) : "");
+         paragraph("Bottleneck", find_bottleneck(scenario, prediction).explanation, indent) +
+         (options.collectives ? list_collectives(prediction) : "") +
+         (options.links ? links_text(prediction.simulation.traffic, prediction.step_time) : "");
 }
 
 }  // namespace steptime

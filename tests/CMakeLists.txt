@@ -8,6 +8,6 @@ target_compile_definitions(steptime-tests PRIVATE STEPTIME_ROOT="${PROJECT_SOURC
 # Optimising the tests would cost more time than it saves.
 target_compile_options(steptime-tests PRIVATE -O0)
 
-foreach(tag IN ITEMS core models topologies collectives network training analysis scenario cli docs)
+foreach(tag IN ITEMS core models topologies collectives network agreement training analysis scenario cli docs)
   add_test(NAME ${tag} COMMAND steptime-tests "[${tag}]")
 endforeach()

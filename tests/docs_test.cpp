@@ -46,13 +46,15 @@ int run_examples(const std::string& text) {
 }  // namespace
 
 TEST_CASE("The examples in --help run", "[docs]") {
-  for (const char* name : {"run", "model", "collective", "list"})
+  for (const char* name : {"run", "model", "collective", "topology", "list"})
     CHECK(run_examples(command({name, "--help"}).output) >= 2);
 }
 
 TEST_CASE("The commands in the manual run", "[docs]") {
   int count = run_examples(read_text_file("README.md"));
-  for (const auto& page : std::filesystem::directory_iterator("docs")) count += run_examples(read_text_file(page));
+  for (const auto& page : std::filesystem::directory_iterator("docs")) {
+    if (page.is_regular_file()) count += run_examples(read_text_file(page));
+  }
   CHECK(count >= 10);
 }
 

@@ -76,6 +76,8 @@ std::vector<int> read_node_choice(const Value& value, const Cluster& cluster) {
   return read_indices(value, names, length(cluster.nodes));
 }
 
+Seed read_seed(Section& scenario) { return scenario.get("seed", Count{0}).integer(0, Count{1} << 53); }
+
 Cluster read_cluster(Section& scenario, Seed seed) {
   if (!scenario.peek("cluster")) scenario.require("cluster", R"({"preset": "dgx-h100", "nodes": 2})");
   Section section = scenario.section("cluster", "preset");

@@ -7,6 +7,8 @@ namespace steptime {
 
 inline constexpr int most_ranks = 1 << 20;
 
+Seed read_seed(Section& scenario);
+
 /// Reads a scenario's `cluster`. `seed` decides a scattered placement and ECMP's choices.
 Cluster read_cluster(Section& scenario, Seed seed);
 

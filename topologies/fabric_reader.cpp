@@ -51,6 +51,7 @@ Fabric read_fabric(Section section, const Gpu& gpu, int gpus_per_node, bool is_i
   }
   read_ports(section, kind, gpu, gpus_per_node, fabric);
   fabric.medium = read_medium(section, gpu.link_efficiency);
+  section.find("latency");
   if (fabric.kind == FabricKind::nvswitch && gpu.multicast_efficiency > 0) {
     fabric.multicast_efficiency = is_ideal ? 1 : gpu.multicast_efficiency;
   }
@@ -62,6 +63,8 @@ Fabric read_fabric(Section section, const Gpu& gpu, int gpus_per_node, bool is_i
   if (const std::optional<Value> domain = section.peek("domain")) {
     const Count gpus = section.resolve("domain", domain->integer(gpus_per_node, most_ranks)).integer(1, most_ranks);
     fabric.nodes_per_domain = static_cast<int>(gpus) / gpus_per_node;
+    if (gpus % gpus_per_node != 0)
+      section.warn(domain->message("holds whole nodes, so it is " + counted(fabric.nodes_per_domain, "node")));
     if (fabric.nodes_per_domain > 1 && fabric.kind != FabricKind::nvswitch)
       domain->fail("only an nvswitch fabric spans nodes");
   }

@@ -63,8 +63,16 @@ Gpu read_gpu(Section& owner) {
     const std::optional<Value> rated = section.find("rated_power");
     if (!rated) cap->fail("this GPU's rated power is not known; lower its `peak` rates instead");
     gpu.power_share = std::min(1.0, cap->positive<Power>() / rated->positive<Power>());
+    if (cap->positive<Power>() > rated->positive<Power>())
+      section.warn(cap->message("has no effect above the rated " + rated->text()));
   }
-  if (const std::optional<Value> flat = section.find("efficiency")) gpu.flat_efficiency = read_share(*flat);
+  if (const std::optional<Value> flat = section.find("efficiency")) {
+    gpu.flat_efficiency = read_share(*flat);
+    for (const char* key : {"power", "kernels"}) {
+      if (section.stated(key))
+        section.warn(section.peek(key)->message("has no effect on a model's kernels under a flat efficiency"));
+    }
+  }
   gpu.kernels = read_kernels(section.section("kernels"));
 
   gpu.usual_fabric = section.require("fabric").text();

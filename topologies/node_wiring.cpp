@@ -26,24 +26,23 @@ void wire_pcie(const Cluster& cluster, int node, Wiring& wiring) {
   const Bandwidth slot_rate = cluster.gpu_kinds[cluster.nodes[node].gpu_kind].pcie_bandwidth;
   const Cable to_gpu = fabric.is_pcie() ? cable_of(Plane::pcie, fabric_bandwidth(cluster, node), fabric.medium)
                                         : cable_of(Plane::pcie, slot_rate, cluster.pcie);
-  Cable to_host = to_gpu;
-  to_host.latency = {};
-  Cable to_nic = to_host;
-  to_nic.can_limit = false;
+  // A hop's latency is all on the GPUs' own cables.
+  Cable inner = to_gpu;
+  inner.latency = {};
 
   const DeviceId host = wiring.add({DeviceKind::host, 2, node});
   const DeviceId first_switch = host + 1;
   for (int gpu = 0; gpu < devices.gpus; ++gpu) {
     const int index = gpu / fabric.gpus_per_switch;
     if (gpu % fabric.gpus_per_switch == 0)
-      wiring.join(wiring.add({DeviceKind::pcie_switch, 1, node, index}), host, to_host);
+      wiring.join(wiring.add({DeviceKind::pcie_switch, 1, node, index}), host, inner);
     wiring.join(devices.first_gpu + gpu, first_switch + index, to_gpu);
   }
   devices.first_nic = length(wiring.devices);
   for (int nic = 0; nic < devices.nics; ++nic) {
     const int nearest_gpu = nic * devices.gpus / devices.nics;
     wiring.join(wiring.add({DeviceKind::nic, 0, node, nic}), first_switch + nearest_gpu / fabric.gpus_per_switch,
-                to_nic);
+                inner);
   }
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 namespace steptime {
 namespace {
@@ -17,19 +18,46 @@ std::string_view in_words(Category category) {
   return words.at(static_cast<std::size_t>(category));
 }
 
-std::string_view remedy(Category category) {
-  switch (category) {
-    case Category::activations:
-      return "a smaller micro_batch, or recompute";
-    case Category::logits:
-      return "a smaller micro_batch, or a fused loss";
-    case Category::gathered:
-      return "reshard_after_forward, or less prefetch";
-    case Category::temporaries:
-      return "a fused optimizer";
-    default:
-      return "sharding over more GPUs";
+/// What would shrink a category, of the things that the scenario does not do already.
+std::vector<std::string_view> remedies(const Scenario& scenario, const Prediction& prediction, Category category) {
+  const Policy& policy = scenario.policy;
+  const Training& training = scenario.training;
+  std::vector<std::string_view> found;
+  const auto offer = [&](bool applies, std::string_view remedy) {
+    if (applies) found.push_back(remedy);
+  };
+  const int ranks = scenario.platform.cluster.ranks();
+  const bool is_sharded = policy.sharding == Sharding::parameters;
+  if (category == Category::activations || category == Category::logits) {
+    const auto& [kind, fraction] = training.recomputation;
+    offer(training.workload.samples > 1, "a smaller micro_batch");
+    offer(category == Category::activations && (kind != Recompute::full || fraction < 1), "full recompute");
+    offer(category == Category::logits && training.workload.loss == Loss::unfused, "a fused loss");
+    offer(found.empty() && training.counts_tokens, "a shorter sequence");
+  } else if (prediction.padding > notable_padding) {
+    found = {"a smaller shard_group", "flat padding"};
+  } else if (category == Category::gathered) {
+    offer(policy.reshard_group < policy.shard_group, "reshard_after_forward");
+    offer(policy.prefetch > 1, "less prefetch");
+  } else if (category == Category::gradients && policy.sharding >= Sharding::gradients && training.accumulation > 1 &&
+             policy.gradient_sync == GradientSync::last) {
+    found = {R"(gradient_sync "shard")"};
+  } else {
+    offer(category == Category::temporaries, "a fused optimizer");
+    offer(!is_sharded, ranks > 1 ? "the strategy fsdp" : "the strategy fsdp on several GPUs");
+    offer(is_sharded, policy.shard_group < ranks ? "a larger shard_group" : "more GPUs");
   }
+  return found;
+}
+
+Bottleneck explain_memory(const Scenario& scenario, const Prediction& prediction) {
+  const MemoryReport& memory = prediction.memory;
+  const Category category = memory.largest();
+  const std::vector<std::string_view> advice = remedies(scenario, prediction, category);
+  return {Limit::memory,
+          fmt::format("The job does not fit: it needs {} more than the GPU's {}. The largest part is {}, at {}{}{}.",
+                      to_text(-memory.headroom()), to_text(memory.capacity), in_words(category),
+                      to_text(memory.at_peak[category]), advice.empty() ? "" : "; try ", fmt::join(advice, ", or "))};
 }
 
 std::string_view in_words(Activity activity) {
@@ -53,35 +81,41 @@ Bottleneck explain_communication(const Prediction& prediction, double share) {
                                 "larger messages or smaller groups would help."};
   }
   const LinkTraffic& link = links.front();
-  return {Limit::bandwidth, fmt::format("{} The busiest link, {} ({}), is full for {:.0f}% of the step.", opening,
-                                        link.name, to_text(link.nameplate), 100 * (link.busy / prediction.step_time))};
+  return {Limit::bandwidth,
+          fmt::format("{} The busiest link, {}, delivers {} of its nameplate {}, and is full for {:.0f}% of the step.",
+                      opening, link.name, to_text(link.rate), to_text(link.nameplate),
+                      100 * (link.busy / prediction.step_time)),
+          link.name};
+}
+
+Bottleneck explain_waiting(const Breakdown& breakdown, double share) {
+  const std::string culprit = breakdown.longest_compute > breakdown.compute
+                                  ? fmt::format(" Rank {} computes longest, for {}.", breakdown.busiest_rank,
+                                                to_text(breakdown.longest_compute))
+                                  : "";
+  return {Limit::slow_ranks, fmt::format("The slowest ranks limit the step: GPUs wait for them {:.0f}% of the time.{}",
+                                         100 * share, culprit)};
 }
 
 }  // namespace
 
-Bottleneck find_bottleneck(const Prediction& prediction) {
-  if (const MemoryReport& memory = prediction.memory; !memory.fits()) {
-    const Category category = memory.largest();
-    return {
-        Limit::memory,
-        fmt::format("The job does not fit: it needs {} more than the GPU's {}. The largest part is {}, at {}; try {}.",
-                    to_text(-memory.headroom()), to_text(memory.capacity), in_words(category),
-                    to_text(memory.at_peak[category]), remedy(category))};
-  }
+Bottleneck find_bottleneck(const Scenario& scenario, const Prediction& prediction) {
+  if (!prediction.memory.fits()) return explain_memory(scenario, prediction);
   const Breakdown& breakdown = prediction.breakdown;
   if (prediction.step_time == Duration()) return {Limit::compute, "The step takes no time."};
   const double idle = breakdown.idle / prediction.step_time;
   const double exposed = breakdown.exposed_communication / prediction.step_time;
-  if (idle >= std::max(exposed, notable_share)) {
-    return {Limit::slow_ranks,
-            fmt::format("The slowest ranks limit the step: GPUs wait for them {:.0f}% of the time.", 100 * idle)};
-  }
-  if (exposed >= notable_share) return explain_communication(prediction, exposed);
-  return {Limit::compute,
-          fmt::format(
-              "Compute limits the step: GPUs are busy {:.0f}% of the time{}.",
-              100 * (breakdown.compute / prediction.step_time),
-              exposed == 0 ? "" : fmt::format(", and free communication would save at most {:.1f}%", 100 * exposed))};
+  // Ranks also wait for those whose own collectives are slow, and then it is the network that is at fault.
+  const double uneven_compute = (breakdown.longest_compute - breakdown.compute) / prediction.step_time;
+  const double network = exposed + std::max(0.0, idle - uneven_compute);
+  if (uneven_compute >= std::max(network, notable_share)) return explain_waiting(breakdown, idle);
+  if (network >= notable_share && exposed > 0) return explain_communication(prediction, network);
+  return {
+      Limit::compute,
+      fmt::format(
+          "Compute limits the step: GPUs are busy {:.1f}% of the time{}.",
+          100 * (breakdown.compute / prediction.step_time),
+          network < 0.0005 ? "" : fmt::format(", and free communication would save at most {:.1f}%", 100 * network))};
 }
 
 }  // namespace steptime

@@ -13,8 +13,10 @@ struct Bottleneck {
   Limit limit;
   /// In plain words.
   std::string explanation;
+  /// Given only where bandwidth is the limit.
+  std::optional<std::string> link;
 };
 
-Bottleneck find_bottleneck(const Prediction& prediction);
+Bottleneck find_bottleneck(const Scenario& scenario, const Prediction& prediction);
 
 }  // namespace steptime

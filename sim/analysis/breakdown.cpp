@@ -50,11 +50,17 @@ void add_ranks(const std::vector<Task>& tasks, const std::vector<Span>& spans, i
 }  // namespace
 
 Breakdown break_down(const Job& job, const Timeline& timeline) {
+  Breakdown breakdown;
   Sums sums;
   const Partition& ranks = timeline.ranks;
   for (int index = 0; index < ranks.count(); ++index) {
     const Program& program = job.programs[job.program_of_rank[ranks.representatives[index]]];
     add_ranks(program.tasks, timeline.spans[index], ranks.sizes[index], sums);
+    Duration compute;
+    for (const Task& task : program.tasks) compute += task.duration;
+    if (compute <= breakdown.longest_compute) continue;
+    breakdown.longest_compute = compute;
+    breakdown.busiest_rank = ranks.representatives[index];
   }
 
   const auto mean = [&](WideCount sum) { return Duration(static_cast<Count>(sum / length(ranks.class_of))); };
@@ -66,7 +72,7 @@ Breakdown break_down(const Job& job, const Timeline& timeline) {
     }
     return mean(total);
   };
-  Breakdown breakdown{.communication = mean(sums.communication)};
+  breakdown.communication = mean(sums.communication);
   breakdown.compute = mean_by_activity(sums.compute, breakdown.compute_by_activity);
   breakdown.exposed_communication = mean_by_activity(sums.exposed, breakdown.exposed_by_activity);
   breakdown.idle = timeline.end - breakdown.compute - breakdown.exposed_communication;

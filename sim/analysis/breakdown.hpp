@@ -18,6 +18,9 @@ struct Breakdown {
   std::map<Activity, Duration> exposed_by_activity;
   /// While any collective is under way, hidden or not.
   Duration communication;
+  /// The rank that computes longest, and for how long.
+  Rank busiest_rank = 0;
+  Duration longest_compute;
 };
 
 Breakdown break_down(const Job& job, const Timeline& timeline);

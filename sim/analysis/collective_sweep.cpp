@@ -10,18 +10,25 @@ double CollectiveSweep::bus_bandwidth(const SweepPoint& point) const {
   return point.algorithm_bandwidth() * factor;
 }
 
-CollectiveSweep sweep_collective(const Platform& platform, Operation operation, const std::vector<Bytes>& sizes) {
+CollectiveSweep sweep_collective(const Platform& platform, Operation operation, const std::vector<Bytes>& sizes,
+                                 int most_links) {
   const int ranks = platform.cluster.ranks();
   Job job{{{"all ranks", ranks}}, {{}}, std::vector<int>(ranks)};
-  for (const Bytes size : sizes) job.programs.front().tasks.push_back({.collective = Collective{0, operation, size}});
-  const Simulation simulation = simulate(job, platform.cluster, platform.collectives);
+  const Topology topology(platform.cluster);
+  Planner planner(topology, job.communicators, platform.collectives);
 
   CollectiveSweep sweep{operation, ranks};
-  for (std::size_t index = 0; index < sizes.size(); ++index) {
-    const Span& span = simulation.timeline.of_rank(0)[index];
-    const Plan& plan = simulation.plans.at({0, operation, sizes[index]});
-    sweep.points.push_back({sizes[index], span.end - span.start, plan.method.algorithm, plan.encoding.protocol});
+  std::map<Collective, Count> calls;
+  for (const Bytes size : sizes) {
+    const Collective collective{0, operation, size};
+    job.programs.front().tasks = {{.collective = collective}};
+    const Duration time = run_on_network(job, planner).end;
+    const Plan& plan = planner.plan(collective);
+    sweep.points.push_back({size, time, plan.method.algorithm, plan.encoding.protocol});
+    sweep.total_time += time;
+    ++calls[collective];
   }
+  sweep.traffic = measure_traffic(planner, calls, most_links);
   return sweep;
 }
 

@@ -22,11 +22,15 @@ struct CollectiveSweep {
   Operation operation;
   int ranks;
   std::vector<SweepPoint> points;
+  /// Of all the sizes together, run one after another.
+  Traffic traffic;
+  Duration total_time;
 
   /// What a ring's links would carry, whichever algorithm ran (nccl-tests, doc/PERFORMANCE.md).
   double bus_bandwidth(const SweepPoint& point) const;
 };
 
-CollectiveSweep sweep_collective(const Platform& platform, Operation operation, const std::vector<Bytes>& sizes);
+CollectiveSweep sweep_collective(const Platform& platform, Operation operation, const std::vector<Bytes>& sizes,
+                                 int most_links = 1);
 
 }  // namespace steptime

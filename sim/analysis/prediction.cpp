@@ -36,9 +36,11 @@ Prediction predict(const Scenario& scenario, int most_links) {
   const Tape tape = record_tape(graph, training);
   const int ranks = platform.cluster.ranks();
   const Groups groups(policy, ranks);
-  const Bytes model_state = ModelState(graph, policy, training).total();
+  const ModelState state(graph, policy, training);
 
-  Prediction prediction{.parameters = graph.parameters(), .job = {groups.communicators}};
+  Prediction prediction{.parameters = graph.parameters(),
+                        .padding = real(state.owned) * policy.shard_group / real(graph.parameters()) - 1,
+                        .job = {groups.communicators}};
   Job& job = prediction.job;
   std::vector<Duration> time_at_peak;
   for (const RankRole& role : assign_roles(platform, job.program_of_rank)) {
@@ -47,7 +49,7 @@ Prediction predict(const Scenario& scenario, int most_links) {
     const Passes passes = time_passes(tape, length(graph.blocks), roofline);
     job.programs.push_back(build_step(graph, passes, policy, training, groups, roofline));
     time_at_peak.push_back(passes.time_at_peak * training.accumulation);
-    const MemoryReport memory = measure_memory(job.programs.back(), model_state, policy.slack, gpu);
+    const MemoryReport memory = measure_memory(job.programs.back(), state.total(), policy.slack, gpu);
     if (job.programs.size() == 1 || memory.headroom() < prediction.memory.headroom()) prediction.memory = memory;
   }
 

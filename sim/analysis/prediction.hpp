@@ -7,9 +7,14 @@
 
 namespace steptime {
 
+/// More padding than this is worth a mention.
+inline constexpr double notable_padding = 0.05;
+
 /// One steady-state step of a scenario.
 struct Prediction {
   Count parameters = 0;
+  /// What sharding adds to them, as a share.
+  double padding = 0;
   Duration step_time;
   Count global_batch = 0;
   double samples_per_second = 0;

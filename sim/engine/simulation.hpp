@@ -16,7 +16,10 @@ struct Simulation {
   double sends = 0;
 };
 
-/// Plans the job's collectives, and runs it. The result keeps the `most_links` busiest links.
+/// Plans the job's collectives, and runs it at the planner's fidelity.
+Timeline run_on_network(const Job& job, Planner& planner);
+
+/// The same, with its traffic. The result keeps the `most_links` busiest links.
 Simulation simulate(const Job& job, const Cluster& cluster, const CollectiveSettings& settings, int most_links = 1);
 
 }  // namespace steptime

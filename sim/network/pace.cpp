@@ -1,7 +1,6 @@
 #include "sim/network/pace.hpp"
 
 #include <algorithm>
-#include <utility>
 
 namespace steptime {
 namespace {
@@ -41,43 +40,20 @@ void time_ring(std::span<const TimedHop> hops, Pace& pace) {
       pace.steady;
 }
 
-/// Where the connections of one stage arrive at one peer, and the longest path that ends there.
-struct Junction {
-  int arrivals_left = 0;
-  int first_waiting = -1;
-  Duration transfer;
-  Latency latency;
-};
-
 void time_pipeline(std::span<const TimedHop> hops, int peers, Pace& pace) {
-  std::vector<Junction> junctions(static_cast<std::size_t>(peers) * most_stages + 1);
-  const auto junction = [&](Peer peer, int stage) -> Junction& {
-    return stage == no_stage ? junctions.back() : junctions[peer * most_stages + stage];
+  struct Path {
+    Duration transfer;
+    Latency latency;
   };
-  for (const TimedHop& hop : hops) ++junction(hop.connection->to, hop.connection->stage).arrivals_left;
-
-  std::vector<int> ready;
-  std::vector<int> next_waiting(hops.size());
-  for (int index = 0; index < length(hops); ++index) {
-    Junction& before = junction(hops[index].connection->from, hops[index].connection->awaited_stage);
-    if (before.arrivals_left == 0) {
-      ready.push_back(index);
-    } else {
-      next_waiting[index] = std::exchange(before.first_waiting, index);
-    }
-  }
+  std::vector<Path> longest_to(junction_of(peers, 0));
   Duration longest;
-  while (!ready.empty()) {
-    const TimedHop& hop = hops[ready.back()];
-    ready.pop_back();
-    const Junction& before = junction(hop.connection->from, hop.connection->awaited_stage);
-    Junction& after = junction(hop.connection->to, hop.connection->stage);
-    after.transfer = std::max(after.transfer, before.transfer + hop.uncrowded);
+  for (const TimedHop& hop : hops) {
+    const Path& before = longest_to[junction_of(hop.connection->from, hop.connection->awaited_stage)];
+    Path& after = longest_to[junction_of(hop.connection->to, hop.connection->stage)];
+    after.transfer = std::max(after.transfer, before.transfer + hop.at_its_depth);
     after.latency = combined(after.latency, combined(before.latency, hop.latency, std::plus()), longer);
     longest = std::max(longest, after.transfer);
     pace.chain = combined(pace.chain, after.latency, longer);
-    if (--after.arrivals_left > 0) continue;
-    for (int index = after.first_waiting; index >= 0; index = next_waiting[index]) ready.push_back(index);
   }
   pace.steady = pace.busiest;
   pace.fill = std::max(Duration(), longest - pace.busiest);

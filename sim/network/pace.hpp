@@ -63,7 +63,8 @@ struct TimedHop {
   const Connection* connection;
   /// For all of its steps, at the reference size.
   Duration crowded;
-  Duration uncrowded;
+  /// The same, if it met only the connections that are as deep in the pipeline, as its first slice does.
+  Duration at_its_depth;
   Latency latency;
 };
 

@@ -1,6 +1,7 @@
 #include "sim/network/pattern.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <utility>
 
 namespace steptime {
@@ -10,6 +11,18 @@ using Hop = RoutedChannel::Hop;
 
 /// Routes are needed twice. Up to this many they are kept, and beyond it found again, which bounds the memory.
 constexpr int most_kept_hops = 1'500'000;
+
+void add(LinkLoad& total, const LinkLoad& part) {
+  total.volume += part.volume;
+  total.depths |= part.depths;
+}
+
+template <class Visit>
+void for_each_load(const Pattern& pattern, int phase, Visit visit) {
+  for (const FlowPattern& flow : pattern.flows) {
+    if (flow.phase == phase) std::ranges::for_each(flow.loads, visit);
+  }
+}
 
 void count_connections(const RoutedChannel& channel, Pattern& pattern) {
   for (const Hop& hop : channel.hops()) {
@@ -38,20 +51,13 @@ FlowPattern PatternMaker::measure_loads(Hops hops, const RoutedChannel& channel)
   for (const Hop& hop : hops) {
     flow.heaviest = std::max(flow.heaviest, hop.connection.volume());
     for (const LinkId link : channel.links(hop)) {
-      if (volumes_[link] == 0) flow.loads.push_back({link, 0});
-      volumes_[link] += hop.connection.volume();
+      if (totals_[link].volume == 0) flow.loads.push_back({link});
+      add(totals_[link], {link, 1U << (hop.depth % 32), hop.connection.volume()});
     }
   }
-  for (LinkLoad& load : flow.loads) load.volume = std::exchange(volumes_[load.link], 0);
+  for (LinkLoad& load : flow.loads) add(load, std::exchange(totals_[load.link], {}));
   flow.loads.shrink_to_fit();
   return flow;
-}
-
-void PatternMaker::add_loads(const Pattern& pattern, int phase, Count sign) {
-  for (const FlowPattern& flow : pattern.flows) {
-    if (flow.phase != phase) continue;
-    for (const LinkLoad& load : flow.loads) volumes_[load.link] += sign * load.volume;
-  }
 }
 
 Pace PatternMaker::measure_pace(Hops hops, const RoutedChannel& channel, const Pattern& pattern,
@@ -62,16 +68,18 @@ Pace PatternMaker::measure_pace(Hops hops, const RoutedChannel& channel, const P
   double on_fabric = 0;
   for (const Hop& hop : hops) {
     double crowded = 0;
-    double uncrowded = 0;
+    double at_its_depth = 0;
     for (const LinkId link : channel.links(hop)) {
       const Cable& cable = topology_.cable(link);
       if (!cable.can_limit) continue;
       const double chunk_time = chunk_picoseconds / (real(cable.rate.count()) * pattern.shares[cable.plane]);
-      crowded = std::max(crowded, chunk_time * real(volumes_[link]));
-      uncrowded = std::max(uncrowded, chunk_time * real(hop.connection.volume()));
-      if (cable.plane == Plane::fabric) on_fabric = std::max(on_fabric, chunk_time * real(volumes_[link]));
+      const double link_time = chunk_time * real(totals_[link].volume);
+      crowded = std::max(crowded, link_time);
+      at_its_depth = std::max(
+          {at_its_depth, chunk_time * real(hop.connection.volume()), link_time / std::popcount(totals_[link].depths)});
+      if (cable.plane == Plane::fabric) on_fabric = std::max(on_fabric, link_time);
     }
-    timed.push_back({&hop.connection, Duration(round_to_count(crowded)), Duration(round_to_count(uncrowded)),
+    timed.push_back({&hop.connection, Duration(round_to_count(crowded)), Duration(round_to_count(at_its_depth)),
                      Latency::of(hop, topology_)});
   }
   fabric_time = std::max(fabric_time, Duration(round_to_count(on_fabric)));
@@ -98,7 +106,7 @@ Pattern PatternMaker::make(const Channels& channels, const PlaneShares& shares) 
 
   // A flow's pace depends on the loads of every channel in its phase.
   for (int phase = 0; phase < pattern.phases; ++phase) {
-    add_loads(pattern, phase, 1);
+    for_each_load(pattern, phase, [&](const LinkLoad& load) { add(totals_[load.link], load); });
     Duration fabric_time;
     for (int flow = 0; flow < length(pattern.flows); ++flow) {
       if (pattern.flows[flow].phase != phase) continue;
@@ -109,7 +117,7 @@ Pattern PatternMaker::make(const Channels& channels, const PlaneShares& shares) 
       pattern.flows[flow].pace = measure_pace(channel.hops_in(phase), channel, pattern, fabric_time);
     }
     pattern.fabric_time += fabric_time;
-    add_loads(pattern, phase, -1);
+    for_each_load(pattern, phase, [&](const LinkLoad& load) { totals_[load.link] = {}; });
   }
   return pattern;
 }

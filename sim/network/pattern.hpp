@@ -8,8 +8,10 @@
 namespace steptime {
 
 struct LinkLoad {
-  LinkId link;
-  Count volume;
+  LinkId link = 0;
+  /// A bit for each depth, mod 32, of the connections on it.
+  std::uint32_t depths = 0;
+  Count volume = 0;
 };
 
 /// One phase on one channel. Volumes count chunks.
@@ -44,7 +46,7 @@ struct Pattern {
 
 class PatternMaker {
  public:
-  explicit PatternMaker(const Topology& topology) : topology_(topology), volumes_(topology.link_count()) {}
+  explicit PatternMaker(const Topology& topology) : topology_(topology), totals_(topology.link_count()) {}
 
   Pattern make(const Channels& channels, const PlaneShares& shares);
 
@@ -52,12 +54,12 @@ class PatternMaker {
   using Hops = std::span<const RoutedChannel::Hop>;
 
   FlowPattern measure_loads(Hops hops, const RoutedChannel& channel);
-  void add_loads(const Pattern& pattern, int phase, Count sign);
+
   Pace measure_pace(Hops hops, const RoutedChannel& channel, const Pattern& pattern, Duration& fabric_time) const;
 
   const Topology& topology_;
   /// By link; all zero between uses, so that a small group costs little in a large cluster.
-  std::vector<Count> volumes_;
+  std::vector<LinkLoad> totals_;
 };
 
 }  // namespace steptime

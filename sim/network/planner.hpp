@@ -41,6 +41,7 @@ class Planner {
 
   const Topology& topology() const { return topology_; }
   const std::vector<Communicator>& communicators() const { return communicators_; }
+  const CollectiveSettings& settings() const { return settings_; }
   int group_count(int communicator) const { return ranks_ / communicators_[communicator].size; }
 
   /// All groups follow the choice that is quickest for the first.

@@ -1,5 +1,7 @@
 #include "sim/network/routed_channel.hpp"
 
+#include <utility>
+
 #include <fmt/format.h>
 
 #include "core/unit_text.hpp"
@@ -34,6 +36,43 @@ RoutedChannel::RoutedChannel(const Topology& topology, Channel channel) : channe
     }
   }
   if (channel_.schedule.phases > 1) std::ranges::stable_sort(hops_, {}, phase_of);
+  for (int phase = 0; phase < channel_.schedule.phases; ++phase) {
+    const std::span<const Hop> hops = hops_in(phase);
+    if (!hops.empty() && hops.front().connection.lag == 0)
+      order_pipeline(std::span(hops_).subspan(hops.data() - hops_.data(), hops.size()));
+  }
+}
+
+void RoutedChannel::order_pipeline(std::span<Hop> hops) const {
+  struct Junction {
+    int arrivals_left = 0;
+    int first_waiting = -1;
+  };
+  std::vector<Junction> junctions(junction_of(channel_.shape.peers(), 0));
+  for (const Hop& hop : hops) ++junctions[junction_of(hop.connection.to, hop.connection.stage)].arrivals_left;
+
+  std::vector<Hop> ordered;
+  ordered.reserve(hops.size());
+  std::vector<int> next_waiting(hops.size());
+  for (int index = 0; index < length(hops); ++index) {
+    Junction& awaited = junctions[junction_of(hops[index].connection.from, hops[index].connection.awaited_stage)];
+    if (awaited.arrivals_left == 0) {
+      ordered.push_back(hops[index]);
+    } else {
+      next_waiting[index] = std::exchange(awaited.first_waiting, index);
+    }
+  }
+  // Breadth first, so the last to arrive at a junction is the deepest.
+  for (std::size_t next = 0; next < ordered.size(); ++next) {
+    Junction& fed = junctions[junction_of(ordered[next].connection.to, ordered[next].connection.stage)];
+    if (--fed.arrivals_left > 0) continue;
+    for (int index = fed.first_waiting; index >= 0; index = next_waiting[index]) {
+      hops[index].depth = ordered[next].depth + 1;
+      ordered.push_back(hops[index]);
+    }
+  }
+  ensure(ordered.size() == hops.size(), "a pipeline never waits for itself");
+  std::ranges::copy(ordered, hops.begin());
 }
 
 std::span<const RoutedChannel::Hop> RoutedChannel::hops_in(int phase) const {

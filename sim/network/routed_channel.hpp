@@ -16,6 +16,9 @@ struct PlaneShares {
   double operator[](Plane plane) const { return shares[static_cast<std::size_t>(plane)]; }
 };
 
+/// Where the connections of one stage arrive at one peer. There is one more, at which nothing does, for no_stage.
+constexpr int junction_of(Peer peer, int stage) { return stage == no_stage ? 0 : 1 + peer * most_stages + stage; }
+
 /// A Schedule's connections on one channel, each with its route.
 class RoutedChannel {
  public:
@@ -25,13 +28,15 @@ class RoutedChannel {
     Plane plane;
     int first_link;
     int link_count;
+    /// In a pipeline, the longest chain of connections that it waits for.
+    int depth = 0;
   };
 
   /// Throws InputError if there are too many connections.
   RoutedChannel(const Topology& topology, Channel channel);
 
   const Channel& channel() const { return channel_; }
-  /// In the order of their phases.
+  /// In the order of their phases; in a pipeline, each after those that it waits for.
   std::span<const Hop> hops() const { return hops_; }
   std::span<const Hop> hops_in(int phase) const;
   std::span<const LinkId> links(const Hop& hop) const {
@@ -39,6 +44,8 @@ class RoutedChannel {
   }
 
  private:
+  void order_pipeline(std::span<Hop> hops) const;
+
   Channel channel_;
   std::vector<Hop> hops_;
   std::vector<LinkId> links_;

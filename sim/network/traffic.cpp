@@ -29,7 +29,7 @@ Traffic measure_traffic(Planner& planner, const std::map<Collective, Count>& cal
       const Sizes chunk{total.payload / real(pattern.chunks), total.wire / real(pattern.chunks)};
       sent += chunk.payload * real(pattern.sent);
       for (const FlowPattern& flow : pattern.flows) {
-        for (const auto& [link, volume] : flow.loads) {
+        for (const auto& [link, depths, volume] : flow.loads) {
           on_link[link].payload += chunk.payload * real(volume);
           on_link[link].wire += chunk.wire * real(volume) / pattern.shares[topology.cable(link).plane];
         }
@@ -45,13 +45,13 @@ Traffic measure_traffic(Planner& planner, const std::map<Collective, Count>& cal
       order.emplace_back(-from_seconds(on_link[link].wire / real(cable.rate.count())), link);
     }
   }
+  Traffic traffic{Bytes(round_to_count(sent / topology.cluster().ranks())), length(order)};
   const auto last = order.begin() + std::min(most_links, length(order));
   std::partial_sort(order.begin(), last, order.end());
   order.erase(last, order.end());
 
-  Traffic traffic{Bytes(round_to_count(sent / topology.cluster().ranks()))};
   for (const auto& [negated, link] : order) {
-    traffic.links.push_back({topology.link_name(link), topology.cable(link).nameplate,
+    traffic.links.push_back({topology.link_name(link), topology.cable(link).nameplate, topology.cable(link).rate,
                              Bytes(round_to_count(on_link[link].payload)), -negated});
   }
   return traffic;

@@ -12,14 +12,17 @@ namespace steptime {
 struct LinkTraffic {
   std::string name;
   Bandwidth nameplate;
+  /// What it really delivers.
+  Bandwidth rate;
   Bytes payload;
-  /// How long its traffic takes at the rate that it really delivers.
+  /// How long its traffic takes at that rate, with the protocols' flags.
   Duration busy;
 };
 
 struct Traffic {
   /// Payload, mean over ranks.
   Bytes sent_per_rank;
+  int links_in_use = 0;
   /// The busiest first.
   std::vector<LinkTraffic> links;
 };
@@ -27,7 +30,7 @@ struct Traffic {
 /// `calls` says how often each group runs each collective. Keeps the `most_links` busiest links.
 Traffic measure_traffic(Planner& planner, const std::map<Collective, Count>& calls, int most_links);
 
-/// How many sends the `message` fidelity would simulate.
+/// Plans the calls, and returns how many sends the `message` fidelity would simulate.
 double count_sends(Planner& planner, const std::map<Collective, Count>& calls);
 
 }  // namespace steptime

@@ -72,7 +72,7 @@ void assign(std::string_view assignment, Json& overlay, Json& scenario) {
   if (member_of(below, key) != nullptr) below->erase(key);
   if (!above->is_array()) {
     (*above)[key] = value;
-    if (value.is_null()) above->erase(key);
+
   } else if (value.is_null()) {
     above->erase(index_in(*above, key, assignment));
   } else {

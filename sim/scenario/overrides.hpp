@@ -10,7 +10,7 @@ namespace steptime {
 /// The layers for read_scenario: the assignments, which messages call "--set", over what remains of the scenario.
 ///
 /// An assignment is `path=value`, such as `cluster.nodes=4` or `faults[0].slowdown=3`. The value is JSON, or else text.
-/// It replaces whatever was at the path, and `null` removes it.
+/// It replaces whatever was at the path, so `null` brings back the default.
 std::vector<Value> with_overrides(const Value& scenario, const std::vector<std::string>& assignments);
 
 }  // namespace steptime

@@ -53,7 +53,7 @@ void read_mechanisms(const Section& section, Policy& policy) {
   policy.sharding = get("sharding").choice(shardings);
   policy.casting = get("casting").choice(castings);
   policy.wrapping = get("wrapping").choice(wrappings);
-  policy.padding = get("padding").choice(paddings);
+
   policy.staged = get("staged").boolean();
   policy.broadcast_buffers = get("broadcast_buffers").boolean();
   policy.slack = {get("state_slack").number(0, 1), get("transient_slack").number(0, 1)};
@@ -85,21 +85,41 @@ void read_gathering(Section& section, Policy& policy) {
 
 Parallelism read_parallelism(Section& scenario, int ranks) {
   Section section = scenario.section("parallel");
-  section.allow_only({"strategy", "framework", "shard_group", "bucket_size", "first_bucket_size", "overlap",
-                      "reshard_after_forward", "reshard_root", "reshard_after_backward", "prefetch", "gradient_sync",
-                      "offload", "deepspeed_config", "tensor", "pipeline", "context", "virtual_stages",
-                      "sequence_parallel", "tensor_overlap"});
+  section.allow_only({"strategy",
+                      "framework",
+                      "shard_group",
+                      "bucket_size",
+                      "first_bucket_size",
+                      "overlap",
+                      "padding",
+                      "reshard_after_forward",
+                      "reshard_root",
+                      "reshard_after_backward",
+                      "prefetch",
+                      "gradient_sync",
+                      "offload",
+                      "deepspeed_config",
+                      "tensor",
+                      "pipeline",
+                      "context",
+                      "virtual_stages",
+                      "sequence_parallel",
+                      "tensor_overlap"});
   for (const auto* key : {"tensor", "pipeline", "context", "virtual_stages"}) refuse_unsupported(section, key, "1");
   for (const auto* key : {"sequence_parallel", "tensor_overlap"}) refuse_unsupported(section, key, "false");
   refuse_unsupported(section, "offload", "none");
   refuse_unsupported(section, "deepspeed_config");
 
   Policy policy;
-  policy.strategy = section.get("strategy", "ddp").choice(strategies);
+  const Value strategy = section.get("strategy", "ddp");
+  if (same_name(strategy.spelling(), "hsdp"))
+    strategy.fail(R"(for HSDP, use "fsdp" with a smaller "shard_group", such as 8)");
+  policy.strategy = strategy.choice(strategies);
   const Value preset = inherit_framework(section, policy);
   read_mechanisms(section, policy);
   if (policy.sharding != Sharding::none) {
     policy.shard_group = read_divisor(section.get("shard_group", Count{ranks}), ranks, "ranks");
+    policy.padding = section.require("padding").choice(paddings);
   }
   policy.overlap = section.flag("overlap", true);
   policy.gradient_sync = section.require("gradient_sync").choice(gradient_syncs);

@@ -14,6 +14,12 @@ constexpr Count format_version = 1;
 
 Section open_scenario(const std::vector<Value>& layers) {
   Section scenario(layers);
+  if (scenario.peek("model_type")) {
+    scenario.fail(fmt::format(
+        R"(is a model's config, not a scenario. Write one such as: {{"model": "{}", "cluster": "dgx-h100", )"
+        R"("training": {{"sequence_length": 4096}}}})",
+        layers.back().origin().name));
+  }
   scenario.allow_only({"model", "cluster", "parallel", "training", "collectives", "faults", "job", "description",
                        "seed", "calibration", "version", "$schema"});
   const Value version = scenario.get("version", format_version);
@@ -27,10 +33,6 @@ Section open_scenario(const std::vector<Value>& layers) {
 void close_scenario(const Section& scenario, Reading& reading) {
   reading.warnings = scenario.warnings();
   reading.resolved = std::make_shared<Json>(scenario.resolved());
-}
-
-Cluster read_seeded_cluster(Section& scenario) {
-  return read_cluster(scenario, scenario.get("seed", Count{0}).integer(0, Count{1} << 53));
 }
 
 }  // namespace
@@ -47,7 +49,7 @@ Scenario read_scenario(const std::vector<Value>& layers, Reading& reading) {
   if (const auto description = root.find("description")) scenario.description = description->text();
   scenario.model = read_model(root);
   Platform& platform = scenario.platform;
-  platform.cluster = read_seeded_cluster(root);
+  platform.cluster = read_cluster(root, read_seed(root));
   const Parallelism parallelism = read_parallelism(root, platform.cluster.ranks());
   scenario.policy = parallelism.policy;
   scenario.training = read_training(root, scenario.model, platform.cluster, parallelism);
@@ -60,7 +62,7 @@ Scenario read_scenario(const std::vector<Value>& layers, Reading& reading) {
 
 Platform read_platform(const std::vector<Value>& layers, Reading& reading) {
   Section root = open_scenario(layers);
-  Platform platform{read_seeded_cluster(root)};
+  Platform platform{read_cluster(root, read_seed(root))};
   platform.collectives = read_collective_settings(root, platform.cluster, std::nullopt);
   read_faults(root, platform);
   close_scenario(root, reading);

@@ -15,8 +15,8 @@ NumberFormat read_format(const Value& value, const Cluster& cluster) {
   const NumberFormat format = value.choice(number_formats);
   for (const Gpu& gpu : cluster.gpu_kinds) {
     if (gpu.peak(format) == FlopRate()) {
-      value.fail(
-          fmt::format(R"({} has no {} arithmetic; use "fp16" or "fp32")", gpu.name, number_formats.name(format)));
+      value.fail(fmt::format(R"({} has no {} arithmetic; use "{}")", gpu.name, number_formats.name(format),
+                             gpu.bf16 > FlopRate() ? "bf16" : "fp16"));
     }
   }
   return format;
@@ -78,10 +78,13 @@ Attention read_attention(const Value& value, const Cluster& cluster, const Workl
   const bool has_flash_3 =
       std::ranges::all_of(cluster.gpu_kinds, [](const Gpu& gpu) { return gpu.kernels.flash_3 > 0; });
   const auto choices = vocabulary<int>("attention", "flash", "flash-2", "flash-3", "eager");
-  if (value.choice(choices) == 0) return has_flash_3 && workload.fused() ? Attention::flash_3 : Attention::flash_2;
+  const bool is_16_bit = workload.compute != NumberFormat::fp32;
+  if (value.choice(choices) == 0)
+    return has_flash_3 && is_16_bit && workload.fused() ? Attention::flash_3 : Attention::flash_2;
   const Attention attention = value.choice(attentions);
   if (attention == Attention::flash_3 && !has_flash_3)
     value.fail(R"(flash-3 needs Hopper GPUs or newer; use "flash-2")");
+  if (attention == Attention::flash_3 && !is_16_bit) value.fail(R"(flash-3 has no fp32; use "flash")");
   return attention;
 }
 

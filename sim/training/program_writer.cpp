@@ -15,8 +15,10 @@ constexpr int most_tasks = 2'000'000;
 
 TaskId ProgramWriter::add(Task task) {
   if (length(program_.tasks) == most_tasks) {
-    throw InputError(fmt::format("one step has more tasks than the limit of {}; use fewer micro-batches or layers",
-                                 grouped_count(most_tasks)));
+    throw InputError(
+        fmt::format("training: one step has more tasks than the limit of {}; lower accumulation, or global_batch, "
+                    "which counts samples and not tokens",
+                    grouped_count(most_tasks)));
   }
   program_.tasks.push_back(std::move(task));
   return length(program_.tasks) - 1;

@@ -97,6 +97,32 @@ TEST_CASE("model, collective and list answer", "[cli]") {
   CHECK_THAT(command({"list", "gpus"}).output, contains("989 TFLOP/s"));
 }
 
+TEST_CASE("collective prints nccl-tests' columns, and walks a ring", "[cli]") {
+  const std::string three =
+      R"({"cluster": {"gpu": "t4", "nodes": 3, "network": {"transport": "ideal", "bandwidth": "1 GB/s"}}})";
+  // 3 MB round three ranks is four steps of 1 ms.
+  CHECK_THAT(command({"collective", "-", "--sizes", "3MB"}, three).output,
+             contains("3000000      750000  float    sum    -1  4000.00    0.75    1.00  ring"));
+  const Json steps = answer({"collective", "-", "--steps"}, three)["steps"];
+  REQUIRE(steps.size() == 4);
+  CHECK(steps[0]["holdings"]["rank 1"] == json("[[1], [1], [0, 1]]"));
+  CHECK(steps[1]["holdings"]["rank 1"][1] == json("[0, 1, 2]"));
+  CHECK(steps[3]["holdings"]["rank 1"] == json("[[0, 1, 2], [0, 1, 2], [0, 1, 2]]"));
+  CHECK_THAT(command({"collective", "-", "--steps"}, three).output, contains("adds chunk 2 to rank 1"));
+}
+
+TEST_CASE("run names the link that limits the step", "[cli]") {
+  const std::string slow = R"(faults=[{"kind": "slow_link", "node": 3, "nic": 5, "slowdown": 20}])";
+  const Json result = answer({"run", example, "--set", slow, "--links", "3"});
+  CHECK(result["bottleneck"]["link"] == "node 3 nic 5 -> rail 5 leaf 0");
+  CHECK(result["links"].size() == 3);
+  // That NIC carries one of eight channels of everything that a rank sends.
+  CHECK_THAT(result["links"][0]["bytes"].get<double>(),
+             WithinRel(result["traffic"]["sent_bytes_per_rank"].get<double>() / 8, 1e-6));
+  CHECK(result["links"][0]["utilisation"].get<double>() > 0.9);
+  CHECK_THAT(command({"run", example, "--links"}).output, contains("The busiest 10 of"));
+}
+
 TEST_CASE("A trace has slices that never overlap on a stream, and ends with the step", "[cli]") {
   const ScratchFolder folder;
   const double step =
@@ -124,9 +150,9 @@ TEST_CASE("Bad input gets one line, exit status 2, and no result", "[cli]") {
                                        {{"run", "-"}, "standard input: is empty"},
                                        {{"run", example, "--jsno"}, R"(did you mean "--json"?)"},
                                        {{"run", example, "--trace", folder.path("absent/trace.json")}, "trace.json"},
-                                       {{"run", copy, "--trace", copy}, "this is the scenario"},
+                                       {{"run", copy, "--trace", copy}, "this is an input"},
                                        {{"collective", example, "--op", "all_redcue"}, R"(--op: unknown operation)"},
-                                       {{"collective", example, "--sizes", "1G"}, "--sizes: expected a size"},
+                                       {{"collective", example, "--sizes", "1gb"}, "--sizes: expected a size"},
                                        {{"list", "gpu"}, R"(did you mean "gpus"?)"}}) {
     const Outcome outcome = command(words);
     CHECK_THAT(outcome.errors, contains(message));

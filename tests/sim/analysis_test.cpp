@@ -10,7 +10,10 @@ Json llama() {
       "parallel": {"strategy": "fsdp"}, "training": {"sequence_length": 4096}})");
 }
 
-Limit limit_of(const std::string& patch) { return find_bottleneck(predicted(with(llama(), patch))).limit; }
+Limit limit_of(const std::string& patch) {
+  const Scenario scenario = scenario_of(with(llama(), patch));
+  return find_bottleneck(scenario, predict(scenario)).limit;
+}
 
 }  // namespace
 
@@ -79,10 +82,30 @@ TEST_CASE("A job fits if its allocations and the context do, whatever it would c
   CHECK(with_capacity(least - Bytes(1)).headroom() == Bytes(-1));
 }
 
+TEST_CASE("Advice on memory is for what the scenario does not do already", "[analysis]") {
+  const auto advice = [](const std::string& patch) {
+    const Scenario scenario = scenario_of(with(llama(), patch));
+    const std::string explanation = find_bottleneck(scenario, predict(scenario)).explanation;
+    return explanation.substr(explanation.find("try "));
+  };
+  CHECK(advice(R"({"parallel": {"strategy": "ddp"}, "training": {"sequence_length": 128}})") ==
+        "try the strategy fsdp.");
+  CHECK(advice(R"({"training": {"micro_batch": 8}})") == "try a smaller micro_batch, or full recompute.");
+  CHECK(advice(R"({"training": {"sequence_length": 131072, "recompute": "full", "loss": "fused"}})") ==
+        "try a shorter sequence.");
+  // Eight experts in one tensor, split by rows over 32 ranks, are padded to four times their size.
+  CHECK(advice(R"({"model": "mixtral-8x7b", "training": {"recompute": "full"}})") ==
+        "try a smaller shard_group, or flat padding.");
+}
+
 TEST_CASE("The bottleneck is the thing that was made scarce", "[analysis]") {
   CHECK(limit_of("{}") == Limit::compute);
   CHECK(limit_of(R"({"training": {"micro_batch": 8}})") == Limit::memory);
   CHECK(limit_of(R"({"cluster": {"network": {"bandwidth": "10 Gbit/s"}}})") == Limit::bandwidth);
+  CHECK(
+      limit_of(
+          R"({"parallel": {"shard_group": 8}, "faults": [{"kind": "slow_link", "node": 1, "nic": 2, "slowdown": 100}]})") ==
+      Limit::bandwidth);
   CHECK(limit_of(R"({"cluster": {"network": {"latency": "5 ms"}}})") == Limit::latency);
   CHECK(limit_of(R"({"faults": [{"kind": "slow_rank", "rank": 5, "slowdown": 2}]})") == Limit::slow_ranks);
 }

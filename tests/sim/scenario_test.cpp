@@ -26,7 +26,14 @@ TEST_CASE("Bad input names the file, the path and what was expected", "[scenario
            {R"({"cluster": {"network": {"bandwidth": 400}}})", R"(such as "400 Gbit/s")"},
            {R"({"cluster": {"nodes": 0}})", "cluster.nodes: expected a whole number from 1"},
            {R"({"cluster": {"nodes": "2"}})", "without quotes"},
-           {R"({"cluster": {"gpu": "h100"}})", R"(cluster.gpu: unknown GPU "h100")"},
+           {R"({"cluster": {"gpu": "h100"}})",
+            R"(cluster.gpu: unknown GPU "h100"; did you mean "h100-nvl" or "h100-pcie" or "h100-sxm"?)"},
+           {R"({"cluster": {"gpu": {"memory": "80G"}}})", R"(such as "80 GiB")"},
+           {R"({"training": {"batch_size": 4}})", R"(did you mean "micro_batch"?)"},
+           {R"({"parallel": {"strategy": "hsdp"}})", R"(a smaller "shard_group")"},
+           {R"({"collectives": {"algorithm": "nvls"}})", "NVLS needs an nvswitch fabric, and Hopper"},
+           {R"({"model": {"preset": "llama-3-8b", "num_key_value_heads": 5}})", "5 key-value heads do not divide"},
+           {R"({"model_type": "gpt2"})", "is a model's config, not a scenario"},
            {R"({"parallel": {"strategy": "fdsp"}})", R"(did you mean "fsdp"?)"},
            {R"({"parallel": {"strategy": "fsdp", "shard_group": 6}})",
             "parallel.shard_group: 6 does not divide the 16 ranks"},
@@ -52,6 +59,25 @@ TEST_CASE("A key that would be ignored gets a warning", "[scenario]") {
         Warnings{"job.json: parallel.prefetch: has no effect under ddp"});
   CHECK(reading_of(plain(), {"model=resnet18"}).warnings ==
         Warnings{"job.json: training.sequence_length: has no effect on this model"});
+}
+
+TEST_CASE("null brings back a default, but in a model's config it is a value", "[scenario]") {
+  CHECK((*reading_of(plain(), {"training.global_batch=null"}).resolved)["training"]["accumulation"] == 1);
+  CHECK_THROWS_WITH(reading_of(plain(), {"training.globl_batch=null"}), contains("global_batch"));
+  CHECK((*reading_of(plain(), {"model=mistral-7b", "model.sliding_window=null"}).resolved)["model"] ==
+        json(R"({"preset": "mistral-7b", "sliding_window": null})"));
+}
+
+TEST_CASE("A config's keys that change nothing get a warning only where the user may be misled", "[scenario]") {
+  const auto warning = [](const std::string& model) {
+    const std::vector<std::string> warnings = reading_of(plain(), {"model=" + model}).warnings;
+    return warnings.empty() ? "" : warnings.front();
+  };
+  CHECK(warning(R"({"model_type": "llama", "rope_theta": 1})").empty());
+  CHECK_THAT(warning(R"({"preset": "llama-3-8b", "rope_theta": 1})"), contains("has no effect"));
+  CHECK_THAT(warning(R"({"model_type": "llama", "hiden_size": 64, "transformers_version": "5"})"),
+             contains("hidden_size"));
+  CHECK_THAT(warning(R"({"model_type": "llama", "quantization_config": {}})"), contains("is not modelled"));
 }
 
 TEST_CASE("--set replaces, extends and removes", "[scenario]") {

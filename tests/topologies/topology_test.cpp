@@ -75,6 +75,42 @@ TEST_CASE("A rail reaches its own leaf directly, and other leaves through the sp
                                                     "node 32 nic 0", "node 32 pcie 0", "node 32 gpu 0"});
 }
 
+TEST_CASE("A fat tree is climbed only as far as needed", "[topologies]") {
+  const auto switches = [](Rank to, const std::string& placement = R"("packed")") {
+    return devices_between(
+        R"({"gpu": "t4", "nodes": 8, "placement": )" + placement + R"(, "network": {"transport": "ideal",
+        "bandwidth": "1 GB/s", "layout": "fat-tree", "nodes_per_leaf": 2, "nodes_per_pod": 4}})",
+        0, to);
+  };
+  CHECK(switches(1) == Devices{"node 0 nic 0", "leaf 0", "node 1 nic 0"});
+  CHECK(switches(2) == Devices{"node 0 nic 0", "leaf 0", "pod 0 spines", "leaf 1", "node 2 nic 0"});
+  CHECK(switches(7) ==
+        Devices{"node 0 nic 0", "leaf 0", "pod 0 spines", "core", "pod 1 spines", "leaf 3", "node 7 nic 0"});
+  CHECK(switches(1, "[9, 10, 0, 1, 2, 3, 4, 5]") ==
+        Devices{"node 0 nic 0", "leaf 4", "pod 2 spines", "leaf 5", "node 1 nic 0"});
+}
+
+TEST_CASE("Listed switches may be of uneven depth, and hosts keep their names", "[topologies]") {
+  const std::string cluster =
+      R"({"gpu": "t4", "placement": ["c1", "a[1-2]"], "network": {"transport": "ideal", "bandwidth": "1 GB/s",
+      "switches": [{"name": "top", "switches": "middle", "hosts": "c1"}, {"name": "middle", "switches": ["low"]},
+                   {"name": "low", "hosts": "a[1-3]"}]}})";
+  CHECK(devices_between(cluster, 0, 2) == Devices{"c1 nic 0", "top", "middle", "low", "a2 nic 0"});
+}
+
+TEST_CASE("A scattered placement is a seeded shuffle", "[topologies]") {
+  const auto slots = [](int seed) {
+    std::vector<int> order;
+    const Platform platform =
+        platform_of({{"seed", seed}, {"cluster", {{"preset", "dgx-h100"}, {"nodes", 20}, {"placement", "scattered"}}}});
+    for (const Node& node : platform.cluster.nodes) order.push_back(node.slot);
+    return order;
+  };
+  CHECK(slots(1) == slots(1));
+  CHECK(slots(1) != slots(2));
+  CHECK(std::ranges::is_permutation(slots(1), slots(2)));
+}
+
 TEST_CASE("A DGX-1 GPU has six links to four others", "[topologies]") {
   for (int gpu = 0; gpu < cube_mesh_gpus; ++gpu) {
     int links = 0;
@@ -101,6 +137,12 @@ TEST_CASE("A cluster that cannot work is refused", "[topologies]") {
   CHECK_THROWS_WITH(cluster_of(R"({"gpu": "t4", "gpus_per_node": 2, "fabric": "nvswitch"})"),
                     contains("t4 has no NVLink"));
   CHECK_THROWS_WITH(cluster_of(R"({"preset": "dgx-h100", "nodes": 1000000})"), contains("limit of 1,048,576"));
+  CHECK_THROWS_WITH(cluster_of(R"({"preset": "dgx-h100", "placement": [1, 1]})"), contains("listed twice"));
+  CHECK_THROWS_WITH(cluster_of(R"({"preset": "dgx-h100", "hosts": "a[1-2]", "nodes": 3})"),
+                    contains("more than the 2 hosts"));
+  CHECK_THROWS_WITH(cluster_of(R"({"preset": "dgx-h100", "network": {"switches": [{"name": "top", "hosts": "a"},
+      {"name": "x", "switches": "y"}, {"name": "y", "switches": "x"}]}})"),
+                    contains("in a circle"));
 }
 
 }  // namespace steptime::testing

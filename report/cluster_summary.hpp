@@ -1,0 +1,12 @@
+#pragma once
+
+#include <string>
+
+#include "topologies/cluster.hpp"
+
+namespace steptime {
+
+/// Such as "8 x h100-sxm in 1 node; nvswitch at 450 GB/s a GPU".
+std::string describe(const Cluster& cluster);
+
+}  // namespace steptime

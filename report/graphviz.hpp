@@ -1,0 +1,12 @@
+#pragma once
+
+#include <string>
+
+#include "topologies/cluster.hpp"
+
+namespace steptime {
+
+/// The cluster's graph in the DOT language, with a box round each node. Parallel cables are one edge.
+std::string graphviz_text(const Cluster& cluster, bool with_rates);
+
+}  // namespace steptime

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <string>
+
+#include "core/json.hpp"
+#include "sim/network/traffic.hpp"
+
+namespace steptime {
+
+/// Utilisation is the share of `period` for which a link is full.
+std::string links_text(const Traffic& traffic, Duration period);
+Json links_json(const Traffic& traffic, Duration period);
+
+}  // namespace steptime

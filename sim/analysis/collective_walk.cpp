@@ -1,0 +1,66 @@
+#include "sim/analysis/collective_walk.hpp"
+
+#include <fmt/format.h>
+
+#include "sim/collectives/channels.hpp"
+#include "sim/collectives/rehearsal.hpp"
+
+namespace steptime {
+namespace {
+
+/// Each rank's data is one bit, so a sum shows who is in it.
+std::vector<Rehearsal::Buffer> first_buffers(const Channel& channel) {
+  const Shape& shape = channel.shape;
+  std::vector<Rehearsal::Buffer> buffers(shape.ranks());
+  for (Peer peer = 0; peer < shape.ranks(); ++peer) {
+    for (int chunk = 0; chunk < channel.schedule.chunks; ++chunk) {
+      const bool is_empty = (shape.operation == Operation::all_gather && chunk != peer) ||
+                            (shape.operation == Operation::broadcast && peer != shape.root);
+      buffers[peer].push_back({is_empty ? 0 : std::uint64_t{1} << channel.endpoints[peer].device});
+    }
+  }
+  return buffers;
+}
+
+CollectiveWalk::Step describe_step(const std::vector<Rehearsal::Message>& messages, const Rehearsal& rehearsal,
+                                   const Channel& channel) {
+  CollectiveWalk::Step step;
+  for (const auto& [connection, number] : messages) {
+    CollectiveWalk::Send send{connection.from, connection.to, {}, number < connection.adding};
+    for (int position = 0; position < connection.width; ++position)
+      send.chunks.push_back(connection.chunk(number, position, channel.schedule.chunks));
+    step.sends.push_back(std::move(send));
+  }
+  for (Peer peer = 0; peer < channel.shape.ranks(); ++peer) {
+    auto& holding = step.holdings.emplace_back();
+    for (const Rehearsal::Chunk& chunk : rehearsal.buffers()[peer]) holding.emplace_back(chunk.front());
+  }
+  return step;
+}
+
+}  // namespace
+
+CollectiveWalk walk_collective(const Platform& platform, Operation operation) {
+  const int ranks = platform.cluster.ranks();
+  if (ranks > most_walked_ranks) {
+    throw InputError(
+        fmt::format("--steps shows at most {} ranks, and this cluster has {}; add --set cluster.nodes=1 --set "
+                    "cluster.gpus_per_node=4",
+                    most_walked_ranks, grouped_count(ranks)));
+  }
+  const Topology topology(platform.cluster);
+  const std::vector<Rank> members = Communicator{"", ranks}.members(0);
+  const Algorithm algorithm = nearest_able(platform.collectives.algorithm.value_or(Algorithm::ring), operation,
+                                           count_islands(topology, members));
+  const Channels channels(topology, members, algorithm, operation);
+  const Channel channel = channels.channel(0);
+
+  CollectiveWalk walk{operation, algorithm, channels.count()};
+  for (Peer peer = 0; peer < ranks; ++peer) walk.ranks.push_back(channel.endpoints[peer].device);
+  Rehearsal rehearsal(channel.schedule, channel.shape, first_buffers(channel));
+  walk.steps.push_back(describe_step({}, rehearsal, channel));
+  while (!rehearsal.finished()) walk.steps.push_back(describe_step(rehearsal.advance(), rehearsal, channel));
+  return walk;
+}
+
+}  // namespace steptime

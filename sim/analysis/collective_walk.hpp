@@ -1,0 +1,42 @@
+// One channel of a small collective, step by step, for teaching.
+#pragma once
+
+#include <bitset>
+#include <vector>
+
+#include "sim/scenario/scenario.hpp"
+
+namespace steptime {
+
+inline constexpr int most_walked_ranks = 16;
+
+struct CollectiveWalk {
+  /// The ranks whose data a chunk holds the sum of.
+  using Sources = std::bitset<most_walked_ranks>;
+
+  struct Send {
+    Peer from;
+    Peer to;
+    std::vector<int> chunks;
+    bool adds;
+  };
+
+  struct Step {
+    std::vector<Send> sends;
+    /// Afterwards: by rank's peer, then by chunk.
+    std::vector<std::vector<Sources>> holdings;
+  };
+
+  Operation operation;
+  Algorithm algorithm;
+  int channels;
+  /// By peer. The peers after these are switches.
+  std::vector<Rank> ranks;
+  /// The first has no sends, and shows the start.
+  std::vector<Step> steps;
+};
+
+/// Walks the ring, unless the platform names another algorithm. Throws InputError if there are too many ranks.
+CollectiveWalk walk_collective(const Platform& platform, Operation operation);
+
+}  // namespace steptime

@@ -1,0 +1,66 @@
+#include <algorithm>
+#include <iterator>
+#include <numeric>
+#include <set>
+#include <sstream>
+
+#include "topologies/importers/importers.hpp"
+#include "topologies/wiring.hpp"
+
+namespace steptime {
+namespace {
+
+/// No GPU has more, so pairs that add up to more must be counting the same links, through a switch.
+constexpr int most_ports = 18;
+
+/// In any numbering, and perhaps with GPUs missing.
+bool is_cube_mesh(const std::vector<std::vector<int>>& between) {
+  const int gpus = length(between);
+  if (gpus > cube_mesh_gpus) return false;
+  std::vector<int> place(cube_mesh_gpus);
+  std::iota(place.begin(), place.end(), 0);
+  const auto matches = [&] {
+    for (int first = 0; first < gpus; ++first) {
+      for (int second = 0; second < first; ++second) {
+        if (between[first][second] != cube_mesh_links(place[first], place[second])) return false;
+      }
+    }
+    return true;
+  };
+  while (!matches()) {
+    if (!std::next_permutation(place.begin(), place.end())) return false;
+  }
+  return true;
+}
+
+}  // namespace
+
+std::vector<std::string> words_of(std::string_view line) {
+  std::istringstream stream{std::string(line)};
+  return {std::istream_iterator<std::string>(stream), {}};
+}
+
+void find_fabric(const GpuLinks& links, Findings& findings) {
+  const int gpus = length(links.between);
+  std::set<int> counts;
+  for (int first = 0; first < gpus; ++first)
+    counts.insert(links.between[first].begin(), links.between[first].begin() + first);
+  if (counts.empty()) return;
+
+  Json& fabric = findings.cluster["fabric"];
+  const int most = *counts.rbegin();
+  if (counts.size() == 1 && most > 0) {
+    const bool is_switched = links.through_switch || most * (gpus - 1) > most_ports;
+    fabric = {{"kind", is_switched ? "nvswitch" : "mesh"}, {"links", is_switched ? most : most * (gpus - 1)}};
+  } else if (most > 0 && is_cube_mesh(links.between)) {
+    fabric = {{"kind", "cube-mesh"}};
+  } else {
+    fabric = {{"kind", "pcie"}};
+    if (links.gpus_per_pcie_switch > 1) fabric["gpus_per_switch"] = links.gpus_per_pcie_switch;
+    if (most > 0)
+      findings.notes.emplace_back(
+          "NVLink joins only some pairs of GPUs, so a ring is limited by PCIe; it is read as PCIe");
+  }
+}
+
+}  // namespace steptime

@@ -1,0 +1,40 @@
+// Reads what sites already have into parts of a scenario's `cluster`. An importer states only what its file shows.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <nlohmann/json.hpp>
+
+#include "core/json.hpp"
+
+namespace steptime {
+
+struct Findings {
+  Json cluster = Json::object();
+  /// What was ambiguous, and how it was read.
+  std::vector<std::string> notes;
+};
+
+// These throw InputError, without the file's name.
+/// The output of `nvidia-smi topo -m`.
+Findings import_nvidia_smi(std::string_view text);
+/// An NCCL or RCCL topology file: a dump, or a cloud's hints.
+Findings import_nccl_xml(std::string_view text);
+/// Slurm's topology.conf, of switches or of blocks.
+Findings import_slurm(std::string_view text);
+
+/// How one node's GPUs are joined.
+struct GpuLinks {
+  /// By pair, the NVLinks or Infinity Fabric links between them. Through a switch, every pair shows all of them.
+  std::vector<std::vector<int>> between;
+  bool through_switch = false;
+  int gpus_per_pcie_switch = 1;
+};
+
+void find_fabric(const GpuLinks& links, Findings& findings);
+
+std::vector<std::string> words_of(std::string_view line);
+
+}  // namespace steptime

@@ -1,0 +1,164 @@
+#include "topologies/importers/survey.hpp"
+
+#include <algorithm>
+
+#include <fmt/format.h>
+
+#include "topologies/catalogs.hpp"
+#include "topologies/cluster_reader.hpp"
+#include "topologies/importers/importers.hpp"
+
+namespace steptime {
+namespace {
+
+bool is_json(const NamedText& file) {
+  const std::string_view text = trimmed(file.text);
+  return text.starts_with('{') || text.starts_with('/') || file.name.ends_with(".json");
+}
+
+Findings import_file(const NamedText& file) {
+  std::string lower = file.text;
+  std::ranges::transform(lower, lower.begin(), [](unsigned char letter) { return std::tolower(letter); });
+  const auto has = [&](std::string_view part) { return lower.find(part) != std::string::npos; };
+  return Value(Json(), {file.name}).located([&] {
+    if (trimmed(lower).starts_with('<') || has("<system")) return import_nccl_xml(file.text);
+    if (has("switchname") || has("blockname")) return import_slurm(file.text);
+    if (has("gpu0")) return import_nvidia_smi(file.text);
+    throw InputError(fmt::format(
+        "{}expected a scenario, the output of `nvidia-smi topo -m`, an NCCL topology XML or Slurm's topology.conf",
+        trimmed(lower).empty() ? "is empty; " : ""));
+  });
+}
+
+/// A name in place of an object, as the object.
+Json in_full(const Json& json, std::string_view key) {
+  return json.is_string() ? Json{{key == "fabric" ? "kind" : "preset", json}} : json;
+}
+
+/// Adds what `kept` lacks. Reports each value on which they differ.
+template <class Disagree>
+void merge_below(Json& kept, const Json& other, const std::string& path, const Disagree& disagree) {
+  for (const auto& entry : other.items()) {
+    const std::string& key = entry.key();
+    const std::string inner = path.empty() ? key : fmt::format("{}.{}", path, key);
+    if (!kept.contains(key)) {
+      kept[key] = entry.value();
+    } else if (kept[key] != entry.value()) {
+      Json own = in_full(kept[key], key);
+      const Json theirs = in_full(entry.value(), key);
+      const bool are_parts =
+          own.is_object() && theirs.is_object() && (kept[key].is_object() || entry.value().is_object());
+      if (are_parts && (!own.contains("kind") || own["kind"] == theirs.value("kind", own["kind"]))) {
+        merge_below(own, theirs, inner, disagree);
+        kept[key] = own;
+      } else {
+        disagree(inner, kept[key], entry.value());
+      }
+    }
+  }
+}
+
+std::string in_brief(const Json& json) {
+  return json.is_array() ? "a list" : json.dump(-1, ' ', false, Json::error_handler_t::replace);
+}
+
+std::vector<std::string> open_questions(const Json& cluster) {
+  struct Question {
+    const char* pointer;
+    const char* what;
+    const char* example;
+  };
+  std::vector<std::string> questions;
+  const auto ask = [&](const Question& question) {
+    if (cluster.contains(Json::json_pointer(question.pointer))) return;
+    std::string path = fmt::format("cluster{}", question.pointer);
+    std::ranges::replace(path, '/', '.');
+    questions.push_back(fmt::format("{}: add --set '{}={}', for example", question.what, path, question.example));
+  };
+  if (!cluster.contains("preset")) {
+    for (const Question& question :
+         {Question{"/gpu", "which GPU it is", "h100-sxm"},
+          {"/gpus_per_node", "how many GPUs a node has", "8"},
+          {"/fabric", "what joins a node's GPUs (by default, the GPU's usual fabric)", "nvswitch"},
+          {"/network/transport", "what kind of network it is", "infiniband"},
+          {"/network/nics_per_node", "how many NICs a node has", "8"},
+          {"/network/bandwidth", "how fast each NIC is", "400 Gbit/s"}}) {
+      ask(question);
+    }
+  }
+  ask({"/nodes", "how many nodes there are", "4"});
+  ask({"/network/oversubscription", "whether the uplinks are oversubscribed (by default, not)", "2"});
+  const Json fabric = in_full(cluster.value("fabric", Json::object()), "fabric");
+  if (fabric.is_object() && fabric.value("kind", Json()) == "pcie") {
+    questions.emplace_back(
+        "whether peer-to-peer access works; if not, as on GeForce cards, add --set cluster.fabric.kind=pcie-no-p2p");
+  }
+  return questions;
+}
+
+/// A file shows PCIe, and the GPU's preset knows whether peers can use it.
+void settle_peer_access(Json& cluster) {
+  const Json::json_pointer kind("/fabric/kind");
+  if (!cluster.contains(kind) || cluster[kind] != "pcie" || !cluster.contains("gpu")) return;
+  if (gpu_catalog().load(cluster["gpu"].get<std::string>()).json()["fabric"] == "pcie-no-p2p")
+    cluster[kind] = "pcie-no-p2p";
+}
+
+}  // namespace
+
+Survey survey_files(const std::vector<NamedText>& files) {
+  Json scenario{{"cluster", Json::object()}};
+  Json imported = Json::object();
+  std::vector<std::string> notes;
+  std::string names;
+  const auto merge = [&](Json& kept, const Json& cluster, const std::string& name) {
+    merge_below(kept, cluster, "", [&](const std::string& path, const Json& first, const Json& second) {
+      notes.push_back(
+          fmt::format("{}: {} is {}, but another file's {} is kept", name, path, in_brief(second), in_brief(first)));
+    });
+  };
+  for (const NamedText& file : files) {
+    names += (names.empty() ? "" : " + ") + file.name;
+    if (is_json(file)) {
+      const Value document = Value::from_text(file.text, {file.name});
+      const Value cluster = document.member("cluster").value_or(document);
+      if (!cluster.is_text()) cluster.members();
+      if (const auto seed = document.member("seed"); seed && !scenario.contains("seed"))
+        scenario["seed"] = seed->json();
+      merge(scenario["cluster"], in_full(cluster.json(), "cluster"), file.name);
+    } else {
+      const Findings findings = import_file(file);
+      for (const std::string& note : findings.notes) notes.push_back(fmt::format("{}: {}", file.name, note));
+      merge(imported, findings.cluster, file.name);
+    }
+  }
+  settle_peer_access(imported);
+  merge(scenario["cluster"], imported, "the imported files");
+  return {Value(scenario, {names}), notes, std::ranges::any_of(files, is_json)};
+}
+
+SurveyedCluster complete_survey(const std::vector<Value>& layers, bool has_scenario) {
+  Json merged = Json::object();
+  for (const Value& layer : layers) merge_below(merged, layer.json(), "", [](const auto&...) {});
+  Section(layers).allow_only({"cluster", "seed"});
+  Json without_nulls = Json::object();
+  without_nulls.merge_patch(merged);
+  const Json known = in_full(without_nulls.value("cluster", Json::object()), "cluster");
+
+  Json stand_ins = Json::object();
+  if (!known.contains("preset") && !known.contains("gpu")) stand_ins["gpu"] = "h100-sxm";
+  const bool lacks_rate = !known.contains("preset") && !known.contains(Json::json_pointer("/network/bandwidth"));
+  if (lacks_rate && (known.contains("network") || known.value("nodes", Json(1)) != 1))
+    stand_ins["network"]["bandwidth"] = "100 Gbit/s";
+  Section scenario(layers);
+  scenario.inherit(Value(Json{{"cluster", stand_ins}}, {"a stand-in", {}, true}));
+  SurveyedCluster result{.cluster = read_cluster(scenario, read_seed(scenario)), .has_stand_ins = !stand_ins.empty()};
+
+  const bool is_whole = has_scenario && !result.has_stand_ins;
+  result.description = std::make_shared<Json>(is_whole ? scenario.resolved()["cluster"] : known);
+  if (!result.has_stand_ins) result.warnings = scenario.warnings();
+  if (!is_whole) result.open_questions = open_questions(known);
+  return result;
+}
+
+}  // namespace steptime

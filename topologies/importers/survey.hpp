@@ -1,0 +1,44 @@
+// Several files about one cluster, merged.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "core/value.hpp"
+#include "topologies/cluster.hpp"
+
+namespace steptime {
+
+struct NamedText {
+  std::string name;
+  std::string text;
+};
+
+struct Survey {
+  /// An object with the key `cluster`, and perhaps `seed`.
+  Value scenario;
+  /// How ambiguous things were read, and where files disagree.
+  std::vector<std::string> notes;
+  /// Whether any file was a scenario or a cluster object.
+  bool has_scenario = false;
+};
+
+/// Tells each file's kind from its text. JSON goes above the imported files, and otherwise the earlier file wins.
+Survey survey_files(const std::vector<NamedText>& files);
+
+struct SurveyedCluster {
+  /// What is known, and nothing that is merely a default; but for a scenario, its resolved form.
+  std::shared_ptr<const Json> description;
+  /// What no file said, and how to say it.
+  std::vector<std::string> open_questions;
+  std::vector<std::string> warnings;
+  /// With stand-ins for anything that it cannot do without.
+  Cluster cluster;
+  bool has_stand_ins = false;
+};
+
+/// `layers` are the survey's scenario, below any overrides. Throws InputError if they make no cluster.
+SurveyedCluster complete_survey(const std::vector<Value>& layers, bool has_scenario);
+
+}  // namespace steptime
