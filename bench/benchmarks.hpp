@@ -14,4 +14,7 @@ std::string simgrid();
 /// How closely `flow` follows `message`.
 std::string agreement();
 
+/// Errors against published nccl-tests runs.
+std::string sweeps();
+
 }  // namespace steptime::bench

@@ -1,6 +1,7 @@
 #include "sim/analysis/collective_sweep.hpp"
 #include "tests/agreement.hpp"
 #include "tests/support.hpp"
+#include "tests/sweep_errors.hpp"
 
 namespace steptime::testing {
 namespace {
@@ -127,6 +128,13 @@ TEST_CASE("message sends every step, and gives the textbook's time", "[network]"
   const Prediction prediction = predicted(scenario);
   CHECK(prediction.simulation.sends == 10 * 32 * 62);
   CHECK(prediction.step_time == (milliseconds(1) + (microseconds(1) + nanoseconds(81'920)) * 62) * 10);
+}
+
+TEST_CASE("Collectives stay close to published nccl-tests runs", "[agreement]") {
+  const SweepErrors errors = measure_sweep_errors();
+  CHECK(errors.median(Band::large) <= 0.05);
+  CHECK(errors.median(Band::middle) <= 0.15);
+  CHECK(errors.median(Band::small) <= 0.20);
 }
 
 TEST_CASE("flow is within 2% of message for a lone large ring or tree", "[agreement]") {

@@ -103,6 +103,7 @@ TEST_CASE("Slurm's switches become one tree", "[topologies]") {
       "SwitchName=s1 Switches=a,b\nSwitchName = s2 Switches=b,a\n");
   CHECK(spines.cluster == json(R"({"nodes": 4, "network": {"layout": "listed", "switches": [
       {"name": "a", "hosts": ["n1", "n2"]}, {"name": "b", "hosts": ["n3", "x"]}, {"name": "s1+s2", "switches": ["a", "b"]}]}})"));
+  CHECK(import_slurm("SwitchName=a\u00a0Nodes=x\rSwitchName=b Nodes=y\r").cluster["nodes"] == 2);
   CHECK_THAT(spines.notes.back(), contains("n2 (below a and b)"));
   CHECK(import_slurm("BlockName=a Nodes=x\nBlockName=b Nodes=y\nBlockSizes=1")
             .cluster["network"]["switches"][2]["name"] == "assumed-root");

@@ -1,8 +1,6 @@
 #include <algorithm>
-#include <iterator>
 #include <numeric>
 #include <set>
-#include <sstream>
 
 #include "topologies/importers/importers.hpp"
 #include "topologies/wiring.hpp"
@@ -34,11 +32,6 @@ bool is_cube_mesh(const std::vector<std::vector<int>>& between) {
 }
 
 }  // namespace
-
-std::vector<std::string> words_of(std::string_view line) {
-  std::istringstream stream{std::string(line)};
-  return {std::istream_iterator<std::string>(stream), {}};
-}
 
 void find_fabric(const GpuLinks& links, Findings& findings) {
   const int gpus = length(links.between);

@@ -1,7 +1,6 @@
 #include <algorithm>
 #include <map>
 #include <set>
-#include <sstream>
 
 #include <fmt/format.h>
 
@@ -22,9 +21,9 @@ bool is_numbered(const std::string& word, std::string_view prefix) {
          word.find_first_not_of(digits, prefix.size()) == std::string::npos;
 }
 
-/// Removes the header's underlining, also where pasting has lost the escape character, and no-break spaces.
+/// Removes the header's underlining, also where pasting has lost the escape character.
 std::string without_styling(std::string line) {
-  for (const std::string_view styling : {"\x1b", "[4m", "[0m", "\u00a0"}) {
+  for (const std::string_view styling : {"\x1b", "[4m", "[0m"}) {
     for (std::size_t at = 0; (at = line.find(styling, at)) != std::string::npos;) line.replace(at, styling.size(), " ");
   }
   return line;
@@ -33,9 +32,9 @@ std::string without_styling(std::string line) {
 class Matrix {
  public:
   explicit Matrix(std::string_view text) {
-    std::istringstream lines{std::string(text)};
-    int number = 1;
-    for (std::string line; std::getline(lines, line); ++number) {
+    int number = 0;
+    for (const std::string& line : lines_of(text)) {
+      ++number;
       const Words words = words_of(without_styling(line));
       if (words.empty()) continue;
       if (words.front() == "GPU0" && (words.size() == 1 || words[1] != "X")) {

@@ -1,7 +1,6 @@
 #include <algorithm>
 #include <map>
 #include <set>
-#include <sstream>
 #include <utility>
 
 #include <fmt/format.h>
@@ -26,14 +25,14 @@ struct Switch {
 class SlurmImporter {
  public:
   explicit SlurmImporter(std::string_view text) {
-    std::istringstream lines{std::string(text)};
+    const std::vector<std::string> lines = lines_of(text);
     std::string statement;
-    int number = 1;
-    for (std::string line; std::getline(lines, line); ++number) {
+    for (int number = 1; number <= length(lines); ++number) {
+      const std::string& line = lines[number - 1];
       statement += trimmed(std::string_view(line).substr(0, line.find('#')));
       if (statement.ends_with('\\')) {
         statement.pop_back();
-        if (lines.peek() != EOF) continue;
+        if (number < length(lines)) continue;
       }
       try {
         read_statement(std::exchange(statement, {}));
