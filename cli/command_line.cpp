@@ -101,7 +101,7 @@ Exit status: 0 for an answer (also "does not fit"), 2 for bad input, 1 for anyth
         ->type_name("[COUNT]")
         ->expected(0, 1)
         ->default_str("10")
-        ->check(CLI::PositiveNumber.description(""));
+        ->check(CLI::Range(1, 100'000'000).description(""));
   }
 
   void add_run() {

@@ -74,8 +74,10 @@ std::vector<Bytes> read_sizes(const std::vector<std::string>& words) {
     // A bare number is bytes, and K, M and G are powers of 1024, as in nccl-tests.
     const std::size_t unit = word.find_first_not_of("0123456789");
     const bool is_prefix =
-        unit > 0 && unit + 1 == word.size() && std::string_view("KMG").find(word.back()) != std::string_view::npos;
-    sizes.push_back(parse_quantity<Bytes>(word + (unit == std::string::npos ? " B" : is_prefix ? "iB" : "")));
+        unit > 0 && unit + 1 == word.size() && std::string_view("KMGTkmgt").find(word.back()) != std::string_view::npos;
+    const std::string binary =
+        is_prefix ? fmt::format("{}{:c}iB", word.substr(0, unit), std::toupper(word.back())) : word;
+    sizes.push_back(parse_quantity<Bytes>(unit == std::string::npos ? word + " B" : binary));
   }
   for (Bytes size = kibibytes(1); words.empty() && size <= gibibytes(4); size = size * 4) sizes.push_back(size);
   return sizes;
@@ -133,8 +135,7 @@ void topology_command(const Arguments& arguments, const Console& console) {
   files.reserve(arguments.files.size());
   for (const std::string& file : arguments.files) files.push_back(read_input(file, console));
   const Survey survey = survey_files(files);
-  const SurveyedCluster result =
-      complete_survey(with_overrides(survey.scenario, arguments.assignments), survey.has_scenario);
+  const SurveyedCluster result = complete_survey(survey, with_overrides(survey.scenario, arguments.assignments));
   report(survey.notes, "note", console);
   report(result.warnings, "warning", console);
   report(result.open_questions, "left open", console);

@@ -35,8 +35,8 @@ std::string describe_network(const Cluster& cluster) {
                                  to_text(network.bandwidth * network.nics_per_node), network.nics_per_node,
                                  real(network.bandwidth.count()) * 8e-9, layouts.name(network.layout));
   if (network.nodes_per_pod) text += " of three levels";
-  const double ratio = network.oversubscription * network.core_oversubscription;
-  if (ratio > 1) text += fmt::format(", oversubscribed {:g}:1", ratio);
+  if (network.oversubscription > 1) text += fmt::format(", leaves oversubscribed {:g}:1", network.oversubscription);
+  if (network.core_oversubscription > 1) text += fmt::format(", {:g}:1 above them", network.core_oversubscription);
   if (network.routing == Routing::ecmp) text += ", ECMP";
   if (!std::ranges::is_sorted(cluster.nodes, {}, &Node::slot)) text += ", nodes out of order";
   const Count unusual = std::ranges::count_if(cluster.nodes, [&](const Node& node) {

@@ -58,12 +58,12 @@ std::string walk_text(const CollectiveWalk& walk) {
   const std::string channels =
       walk.channels > 1 ? fmt::format(" This is the first of {} channels, which split the data evenly.", walk.channels)
                         : "";
-  return paragraph("",
-                   fmt::format("{} by {} on {}, in {}. A cell names the ranks whose data the chunk holds the sum of, "
-                               "after the step.{}",
-                               operations.name(walk.operation), algorithms.name(walk.algorithm),
-                               counted(length(walk.ranks), "rank"), counted(length(walk.steps) - 1, "step"), channels),
-                   0) +
+  return paragraph(
+             "",
+             fmt::format("{} by {} on {}, in {}. A cell names the ranks whose data is in the chunk after the step.{}",
+                         operations.name(walk.operation), algorithms.name(walk.algorithm),
+                         counted(length(walk.ranks), "rank"), counted(length(walk.steps) - 1, "step"), channels),
+             0) +
          table(rows, std::string(chunks + 2, '<'));
 }
 

@@ -13,9 +13,14 @@ namespace {
 
 int read_device_count(const Value& value) { return static_cast<int>(value.integer(1, most_devices_per_node)); }
 
-/// Inherits the system's preset, and returns the GPUs that one of its nodes has.
+/// Inherits the cluster's file or the system's preset, and returns the GPUs that one of its nodes has.
 std::optional<int> inherit_system(Section& section) {
-  const std::optional<Value> name = section.peek("preset");
+  std::optional<Value> name = section.peek("preset");
+  if (name && name->is_text() && name->text().ends_with(".json")) {
+    const Value file = Value::from_file(name->file_path());
+    section.inherit(file);
+    name = file.member("preset");
+  }
   if (!name) return std::nullopt;
   const Catalog catalog = system_catalog();
   return read_device_count(catalog.load(section.inherit_preset(catalog, *name)).member("gpus_per_node").value());
@@ -36,6 +41,7 @@ void read_override(const Value& entry, Cluster& cluster) {
   const std::optional<Value> gpu = section.peek("gpu");
   if (gpu) {
     cluster.gpu_kinds.push_back(read_gpu(section));
+    if (cluster.gpu_kinds.back().multicast_efficiency == 0) cluster.fabric.multicast_efficiency = 0;
     if (!cluster.fabric.is_pcie() && cluster.gpu_kinds.back().link_bandwidth == Bandwidth() &&
         cluster.gpu().link_bandwidth > Bandwidth()) {
       gpu->fail(R"(this GPU has no NVLink, and all nodes have one kind of fabric; make that "pcie")");
@@ -81,9 +87,10 @@ Seed read_seed(Section& scenario) { return scenario.get("seed", Count{0}).intege
 Cluster read_cluster(Section& scenario, Seed seed) {
   if (!scenario.peek("cluster")) scenario.require("cluster", R"({"preset": "dgx-h100", "nodes": 2})");
   Section section = scenario.section("cluster", "preset");
+  const std::optional<int> system_gpus = inherit_system(section);
   section.allow_only({"preset", "nodes", "gpus_per_node", "gpu", "pcie_bandwidth", "host_memory", "fabric", "network",
                       "hosts", "placement", "overrides"});
-  const std::optional<int> system_gpus = inherit_system(section);
+
   const int gpus_per_node = read_device_count(section.get("gpus_per_node", Count{1}));
   Cluster cluster{{read_gpu(section)}};
   if (const auto slot = section.find("pcie_bandwidth"))

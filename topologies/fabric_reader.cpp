@@ -17,11 +17,19 @@ PerProtocol<Duration> read_handover(Section section) {
 }
 
 void read_ports(Section& section, const Value& kind, const Gpu& gpu, int gpus_per_node, Fabric& fabric) {
-  Bandwidth usual = fabric.is_pcie() ? gpu.pcie_bandwidth : gpu.link_bandwidth;
+  const Bandwidth usual = fabric.is_pcie() ? gpu.pcie_bandwidth : gpu.link_bandwidth;
   fabric.mesh_size = std::max(gpu.mesh_size, gpus_per_node);
-  if (const std::optional<Value> links = fabric.is_pcie() ? std::nullopt : section.find("links")) {
-    usual = gpu.one_link * links->integer(1, 1000);
+  const std::optional<Value> links = section.find("links");
+  if (links && (fabric.is_pcie() || section.stated("bandwidth"))) {
+    section.warn(links->message(fabric.is_pcie() ? "has no effect on PCIe" : "has no effect beside a bandwidth"));
+  } else if (links) {
+    fabric.bandwidth = gpu.one_link * links->integer(1, 1000);
     fabric.mesh_size = gpus_per_node;
+    // A bridge can join two cards that otherwise have no NVLink.
+    if (fabric.bandwidth > usual && (usual > Bandwidth() || gpus_per_node > 2)) {
+      section.warn(links->message(fmt::format("is more than {} has; check the GPU", gpu.name)));
+    }
+    return;
   }
   if (usual == Bandwidth() && !section.peek("bandwidth")) {
     kind.fail(fmt::format(R"({} has no NVLink; use "pcie", or give the fabric a "bandwidth")", gpu.name));
@@ -68,8 +76,7 @@ Fabric read_fabric(Section section, const Gpu& gpu, int gpus_per_node, bool is_i
     if (fabric.nodes_per_domain > 1 && fabric.kind != FabricKind::nvswitch)
       domain->fail("only an nvswitch fabric spans nodes");
   }
-  if (fabric.is_pcie() && section.stated("links"))
-    section.warn(section.peek("links")->message("has no effect on PCIe"));
+
   return fabric;
 }
 

@@ -53,7 +53,8 @@ std::vector<int> read_indices(const Value& value, const std::vector<std::string>
     for (const std::string& host : expand(entry)) {
       const auto found = index_of.find(host);
       if (found == index_of.end())
-        entry.fail(fmt::format(R"(there is no host "{}"; the first is "{}")", host, names.front()));
+        entry.fail(fmt::format(R"("{}" is not among the {} here, the first of which is "{}")", host,
+                               counted(length(names), "host"), names.front()));
       indices.push_back(found->second);
     }
     if (length(indices) > most_hosts) value.fail("more hosts than the limit of " + grouped_count(most_hosts));
@@ -67,11 +68,14 @@ std::vector<int> read_placement(Section& cluster, const std::vector<std::string>
   const Value nodes = cluster.get("nodes", Count{std::max(1, length(slots))});
   const Count count = nodes.integer(1, most_hosts);
   if (!slots.empty() && count > length(slots)) {
-    nodes.fail(fmt::format("{} is more than the {} that are listed", count, counted(length(slots), "host")));
+    nodes.fail(fmt::format("{} is more than the {} that {} lists; lower it, or make it null", count,
+                           counted(length(slots), "host"), placement.is_list() ? "placement" : "the cluster"));
   }
   if (!placement.is_list()) {
     slots.resize(std::max<Count>(count, length(slots)));
     std::iota(slots.begin(), slots.end(), 0);
+    if (placement.spelling().find('[') != std::string::npos)
+      placement.fail_expecting("a list in square brackets, with the host list in quotes inside it");
     if (placement.choice(vocabulary<bool>("placement", "packed", "scattered"))) {
       std::ranges::stable_sort(slots, {}, [&](int slot) { return hash_of(seed, slot); });
     }

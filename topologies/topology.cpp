@@ -1,6 +1,7 @@
 #include "topologies/topology.hpp"
 
 #include <algorithm>
+#include <numeric>
 #include <optional>
 
 #include <boost/graph/compressed_sparse_row_graph.hpp>
@@ -83,10 +84,9 @@ std::vector<DeviceId> Topology::nics_near(Rank gpu) const {
   const int index = device(gpu).index;
   if (node.nics == 0) return {};
   if (node.nics < node.gpus) return {node.first_nic + (index * node.nics + node.nics - 1) / node.gpus};
-  std::vector<DeviceId> nics;
-  for (int nic = 0; nic < node.nics; ++nic) {
-    if (nic * node.gpus / node.nics == index) nics.push_back(node.first_nic + nic);
-  }
+  std::vector<DeviceId> nics(node.nics / node.gpus);
+  std::iota(nics.begin(), nics.end(),
+            node.first_nic + static_cast<int>(divide_up(Count{index} * node.nics, node.gpus)));
   return nics;
 }
 

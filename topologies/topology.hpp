@@ -42,7 +42,8 @@ class Topology {
   const Cluster& cluster() const { return cluster_; }
   const Device& device(DeviceId id) const;
   const NodeDevices& node_of(DeviceId id) const { return nodes_[device(id).node]; }
-  /// The NICs that a GPU would choose; with fewer NICs than GPUs, the one that it shares.
+  /// The NICs that a GPU would choose; with fewer NICs than GPUs, the one that it shares. All GPUs get equally many,
+  /// since a spare NIC would only crowd one GPU's PCIe slot.
   std::vector<DeviceId> nics_near(Rank gpu) const;
 
   /// The NVSwitch of a GPU that has one.

@@ -26,8 +26,7 @@ AlgorithmTraits traits_of(Algorithm algorithm) {
 }
 
 Algorithm nearest_able(Algorithm wanted, Operation operation, int islands) {
-  if (wanted == Algorithm::nvls || wanted == Algorithm::nvls_tree)
-    wanted = islands > 1 ? Algorithm::nvls_tree : Algorithm::nvls;
+  if (multicasts(wanted)) wanted = islands > 1 ? Algorithm::nvls_tree : Algorithm::nvls;
   if (wanted == Algorithm::hierarchical && islands == 1) wanted = Algorithm::ring;
   for (const Algorithm algorithm : {wanted, Algorithm::ring}) {
     if (std::ranges::count(traits_of(algorithm).serves, operation) > 0) return algorithm;

@@ -36,6 +36,10 @@ enum class Algorithm { ring, tree, nvls, nvls_tree, halving_doubling, hierarchic
 inline constexpr auto algorithms = vocabulary<Algorithm>(
     "algorithm", "ring", "tree", "nvls", "nvls-tree", "halving-doubling", "hierarchical", "parameter-server", "direct");
 
+constexpr bool multicasts(Algorithm algorithm) {
+  return algorithm == Algorithm::nvls || algorithm == Algorithm::nvls_tree;
+}
+
 /// What an algorithm's channels spread their load over.
 enum class Spread {
   rings,  ///< Each island's NICs, and the rings of its fabric.

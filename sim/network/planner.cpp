@@ -8,8 +8,6 @@ namespace {
 
 constexpr Count most_slices = 4096;
 
-bool multicasts(Algorithm algorithm) { return algorithm == Algorithm::nvls || algorithm == Algorithm::nvls_tree; }
-
 }  // namespace
 
 Planner::Planner(const Topology& topology, const std::vector<Communicator>& communicators,

@@ -37,7 +37,7 @@ LibraryCosts read_costs(Section section) {
 
 std::optional<Algorithm> read_algorithm(const Value& value, const Cluster& cluster) {
   const std::optional<Algorithm> algorithm = read_unless_auto(value, algorithms);
-  if ((algorithm == Algorithm::nvls || algorithm == Algorithm::nvls_tree) && cluster.fabric.multicast_efficiency == 0) {
+  if (algorithm && multicasts(*algorithm) && cluster.fabric.multicast_efficiency == 0) {
     value.fail("NVLS needs an nvswitch fabric, and Hopper GPUs or newer");
   }
   // On an ideal cluster the reference is the textbook's, not NCCL's.
@@ -56,6 +56,10 @@ CollectiveSettings read_collective_settings(Section& scenario, const Cluster& cl
   CollectiveSettings settings;
   settings.algorithm = read_algorithm(section.get("algorithm", "auto"), cluster);
   settings.protocol = read_unless_auto(section.get("protocol", "auto"), protocols);
+  if (settings.algorithm && multicasts(*settings.algorithm) &&
+      settings.protocol.value_or(Protocol::simple) != Protocol::simple) {
+    section.warn(section.require("protocol").message("has no effect on NVLS, which has only simple"));
+  }
   settings.fidelity = section.get("fidelity", "flow").choice(fidelities);
   settings.folding = section.flag("folding", true);
   settings.costs = read_costs(section.section("costs"));

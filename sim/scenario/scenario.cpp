@@ -20,6 +20,10 @@ Section open_scenario(const std::vector<Value>& layers) {
         R"("training": {{"sequence_length": 4096}}}})",
         layers.back().origin().name));
   }
+  if (!scenario.peek("cluster") && (scenario.peek("gpus_per_node") || scenario.peek("network"))) {
+    scenario.fail(fmt::format(R"(is a cluster, not a scenario. Write one that has: "cluster": "{}")",
+                              layers.back().origin().name));
+  }
   scenario.allow_only({"model", "cluster", "parallel", "training", "collectives", "faults", "job", "description",
                        "seed", "calibration", "version", "$schema"});
   const Value version = scenario.get("version", format_version);

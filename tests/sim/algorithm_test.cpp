@@ -120,6 +120,23 @@ TEST_CASE("A node that differs sets the pace", "[network]") {
   CHECK(mixed.breakdown.busiest_rank == 24);
 }
 
+TEST_CASE("Another NIC never slows a large ring", "[network]") {
+  Json scenario = json(R"({"cluster": {"preset": "dgx-h100", "nodes": 2, "gpus_per_node": 4}})");
+  double before = 1e9;
+  for (int nics = 1; nics <= 13; ++nics) {
+    scenario["cluster"]["network"]["nics_per_node"] = nics;
+    const double time = collective_seconds(scenario, Operation::all_gather, gibibytes(8));
+    CHECK(time <= 1.001 * before);
+    before = time;
+  }
+}
+
+TEST_CASE("NVLS needs every GPU to have it", "[network]") {
+  CHECK_THROWS_WITH(platform_of(json(R"({"collectives": {"algorithm": "nvls"},
+      "cluster": {"preset": "dgx-h100", "nodes": 2, "overrides": [{"nodes": 1, "gpu": "a100-sxm-80gb"}]}})")),
+                    contains("NVLS needs"));
+}
+
 TEST_CASE("message sends every step, and gives the textbook's time", "[network]") {
   const Json scenario = with(line_rate(32, "ring", "message"), R"({
       "model": {"layers": [{"repeat": 10, "parameters": 6553600, "forward": "0 ms", "backward": "1 ms"}]},

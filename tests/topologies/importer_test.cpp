@@ -58,6 +58,8 @@ TEST_CASE("Host lists expand as Slurm's do", "[topologies]") {
 TEST_CASE("nvidia-smi's matrix gives the fabric", "[topologies]") {
   CHECK(fabric_of(8, [](int, int) { return "NV18"; }) == json(R"({"kind": "nvswitch", "links": 18})"));
   CHECK(fabric_of(4, [](int, int) { return "NV12"; }) == json(R"({"kind": "nvswitch", "links": 12})"));
+  CHECK(fabric_of(8, [](int first, int) { return first == 0 ? "NV17" : "NV18"; }) ==
+        json(R"({"kind": "nvswitch", "links": 17})"));
   CHECK(fabric_of(4, [](int, int) { return "NV6"; }) == json(R"({"kind": "mesh", "links": 18})"));
   CHECK(fabric_of(8, [](int first, int second) {
           const int links = cube_mesh_links(first ^ 1, second ^ 1);
@@ -101,9 +103,10 @@ TEST_CASE("Slurm's switches become one tree", "[topologies]") {
   const Findings spines = import_slurm(
       "switchname=a nodes=n[1-2] # rack\nSwitchName=b Nodes=n[2-3],\\\n  x LinkSpeed=9\n"
       "SwitchName=s1 Switches=a,b\nSwitchName = s2 Switches=b,a\n");
-  CHECK(spines.cluster == json(R"({"nodes": 4, "network": {"layout": "listed", "switches": [
+  CHECK(spines.cluster == json(R"({"network": {"layout": "listed", "switches": [
       {"name": "a", "hosts": ["n1", "n2"]}, {"name": "b", "hosts": ["n3", "x"]}, {"name": "s1+s2", "switches": ["a", "b"]}]}})"));
-  CHECK(import_slurm("SwitchName=a\u00a0Nodes=x\rSwitchName=b Nodes=y\r").cluster["nodes"] == 2);
+  CHECK(import_slurm("SwitchName=a\u00a0Nodes=x\rSwitchName=b Nodes=y\r").cluster["network"]["switches"].size() == 3);
+  CHECK(import_slurm("SwitchName=a Level=0 Nodes=x\nSwitchName=b Level=1 Nodes=x Switches=a").notes.empty());
   CHECK_THAT(spines.notes.back(), contains("n2 (below a and b)"));
   CHECK(import_slurm("BlockName=a Nodes=x\nBlockName=b Nodes=y\nBlockSizes=1")
             .cluster["network"]["switches"][2]["name"] == "assumed-root");
@@ -124,8 +127,8 @@ TEST_CASE("topology merges files into a cluster that runs, and says what they le
   more.push_back(
       folder.write("rest.json", R"({"gpu": "a100-sxm-80gb", "nodes": 6, "network": {"bandwidth": "100 Gbit/s"}})"));
   const Outcome whole = command(more);
-  CHECK_THAT(whole.errors, contains("nodes is 8, but another file's 6 is kept"));
-  const Json scenario{{"cluster", json(whole.output)},
+  CHECK(whole.errors.empty());
+  const Json scenario{{"cluster", folder.write("cluster.json", whole.output)},
                       {"faults", json(R"([{"kind": "slow_link", "node": "gpu06", "nic": 1, "slowdown": 2}])")}};
   const Json sweep =
       json(command({"collective", "-", "--op", "all_gather", "--sizes", "1G", "--json"}, scenario.dump()).output);
@@ -136,7 +139,25 @@ TEST_CASE("topology merges files into a cluster that runs, and says what they le
   more.emplace_back("--graphviz");
   CHECK_THAT(command(more).output,
              contains(R"(label="gpu06")") && contains(R"(label="spine")") && contains("12.5 GB/s"));
-  CHECK(command({"topology", "README.md"}).status == 2);
+  CHECK(command({"topology", "LICENSE"}).status == 2);
+}
+
+TEST_CASE("topology follows what it is told of the job and the GPU, and names disagreements", "[topologies]") {
+  CHECK(json(command({"topology", "docs/examples/topology.conf"}).output)["nodes"] == 8);
+  CHECK(
+      json(command({"topology", "docs/examples/topology.conf", "--set", "cluster.hosts=gpu[04-06]"}).output)["nodes"] ==
+      3);
+
+  const std::string pcie = matrix(4, 0, [](int, int) { return "PXB"; });
+  CHECK(json(command({"topology", "-", "--set", "cluster.gpu=rtx-4090"}, pcie).output)["fabric"] ==
+        json(R"({"kind": "pcie-no-p2p", "gpus_per_switch": 4})"));
+  CHECK_THAT(command({"topology", "-", "--set", "cluster.gpu=l40s"}, pcie).errors, contains("whether peer-to-peer"));
+  CHECK_THAT(command({"topology", "docs/examples/nvidia-smi-topo.txt", "-"}, pcie).errors,
+             contains("standard input: fabric is"));
+  CHECK_THAT(
+      command({"topology", "-", "--set", "cluster.gpu=a100-sxm-40gb"}, matrix(8, 0, [](int, int) { return "NV18"; }))
+          .errors,
+      contains("is more than a100-sxm-40gb has"));
 }
 
 }  // namespace steptime::testing

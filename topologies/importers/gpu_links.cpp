@@ -36,17 +36,23 @@ bool is_cube_mesh(const std::vector<std::vector<int>>& between) {
 void find_fabric(const GpuLinks& links, Findings& findings) {
   const int gpus = length(links.between);
   std::set<int> counts;
-  for (int first = 0; first < gpus; ++first)
-    counts.insert(links.between[first].begin(), links.between[first].begin() + first);
+  for (int first = 0; first < gpus; ++first) {
+    for (int second = 0; second < gpus; ++second) {
+      if (first != second) counts.insert(links.between[first][second]);
+    }
+  }
   if (counts.empty()) return;
 
   Json& fabric = findings.cluster["fabric"];
   const int most = *counts.rbegin();
-  if (counts.size() == 1 && most > 0) {
-    const bool is_switched = links.through_switch || most * (gpus - 1) > most_ports;
-    fabric = {{"kind", is_switched ? "nvswitch" : "mesh"}, {"links", is_switched ? most : most * (gpus - 1)}};
-  } else if (most > 0 && is_cube_mesh(links.between)) {
+  const int fewest = *counts.begin();
+  if (counts.size() > 1 && is_cube_mesh(links.between)) {
     fabric = {{"kind", "cube-mesh"}};
+  } else if (fewest > 0) {
+    const bool is_switched = links.through_switch || most * (gpus - 1) > most_ports;
+    fabric = {{"kind", is_switched ? "nvswitch" : "mesh"}, {"links", is_switched ? fewest : fewest * (gpus - 1)}};
+    if (fewest < most)
+      findings.notes.emplace_back("some pairs of GPUs have fewer links than others, and all are given the fewest");
   } else {
     fabric = {{"kind", "pcie"}};
     if (links.gpus_per_pcie_switch > 1) fabric["gpus_per_switch"] = links.gpus_per_pcie_switch;

@@ -148,6 +148,8 @@ Findings import_nccl_xml(std::string_view text) {
                                  1 + std::ranges::count(text.substr(0, result.offset), '\n'), result.description()));
   }
   if (!document.child("system")) throw InputError("expected an NCCL topology, which begins with <system>");
+  if (document.child("system").next_sibling("system"))
+    throw InputError("a second <system> begins; give one node in each file");
   Devices devices;
   devices.collect(document.child("system"), {}, 0);
   if (devices.gpus.empty() || devices.gpus.size() > most_gpus) {

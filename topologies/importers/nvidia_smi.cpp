@@ -35,9 +35,11 @@ class Matrix {
     int number = 0;
     for (const std::string& line : lines_of(text)) {
       ++number;
-      const Words words = words_of(without_styling(line));
-      if (words.empty()) continue;
-      if (words.front() == "GPU0" && (words.size() == 1 || words[1] != "X")) {
+      Words words = words_of(without_styling(line));
+      // pdsh and `srun --label` put "host:" before each line.
+      if (!words.empty() && words.front().ends_with(':')) words.erase(words.begin());
+      if (words.size() < 2) continue;
+      if (words.front() == "GPU0" && words[1] != "X") {
         read_header(words, number);
       } else if (std::ranges::count(columns_, words.front()) > 0) {
         read_row(words, number);

@@ -50,20 +50,19 @@ class SlurmImporter {
     add_root();
 
     Json list = Json::array();
-    std::size_t hosts = 0;
+
     for (const Switch& each : switches_) {
       Json& entry = list.emplace_back(Json{{"name", each.name}});
       if (!each.hosts.empty()) entry["hosts"] = each.hosts;
       if (!each.switches.empty()) entry["switches"] = each.switches;
-      hosts += each.hosts.size();
     }
-    return {{{"nodes", hosts}, {"network", {{"layout", "listed"}, {"switches", list}}}}, notes_};
+    return {{{"network", {{"layout", "listed"}, {"switches", list}}}}, notes_};
   }
 
  private:
-  enum class Key { switch_name, block_name, nodes, switches, link_speed, block_sizes };
-  static constexpr auto keys =
-      vocabulary<Key>("key", "SwitchName", "BlockName", "Nodes", "Switches", "LinkSpeed", "BlockSizes");
+  enum class Key { switch_name, block_name, nodes, switches, link_speed, block_sizes, level, block_index };
+  static constexpr auto keys = vocabulary<Key>("key", "SwitchName", "BlockName", "Nodes", "Switches", "LinkSpeed",
+                                               "BlockSizes", "Level", "BlockIndex");
 
   void note(std::string text) {
     if (std::ranges::count(notes_, text) == 0) notes_.push_back(std::move(text));
@@ -88,7 +87,12 @@ class SlurmImporter {
   }
 
   void read_statement(const std::string& statement) {
-    const std::map<Key, std::string> settings = settings_of(statement);
+    if (const Members words = words_of(statement); !words.empty() && same_name(words.front(), "include")) {
+      throw InputError("Include is not followed; join the files, or use the output of `scontrol show topology`");
+    }
+    std::map<Key, std::string> settings = settings_of(statement);
+    // scontrol repeats, for each higher switch, all the hosts below it.
+    if (settings.contains(Key::level) && settings.contains(Key::switches)) settings.erase(Key::nodes);
     if (settings.empty() || (settings.size() == 1 && settings.contains(Key::block_sizes))) return;
     if (settings.contains(Key::link_speed)) note("LinkSpeed has no unit, and is left out");
     const bool is_block = settings.contains(Key::block_name);

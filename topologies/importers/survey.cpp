@@ -4,7 +4,6 @@
 
 #include <fmt/format.h>
 
-#include "topologies/catalogs.hpp"
 #include "topologies/cluster_reader.hpp"
 #include "topologies/importers/importers.hpp"
 
@@ -73,35 +72,35 @@ std::vector<std::string> open_questions(const Json& cluster) {
     if (cluster.contains(Json::json_pointer(question.pointer))) return;
     std::string path = fmt::format("cluster{}", question.pointer);
     std::ranges::replace(path, '/', '.');
-    questions.push_back(fmt::format("{}: add --set '{}={}', for example", question.what, path, question.example));
+    questions.push_back(fmt::format("{}: --set '{}={}'", question.what, path, question.example));
   };
   if (!cluster.contains("preset")) {
     for (const Question& question :
-         {Question{"/gpu", "which GPU it is", "h100-sxm"},
-          {"/gpus_per_node", "how many GPUs a node has", "8"},
-          {"/fabric", "what joins a node's GPUs (by default, the GPU's usual fabric)", "nvswitch"},
-          {"/network/transport", "what kind of network it is", "infiniband"},
-          {"/network/nics_per_node", "how many NICs a node has", "8"},
-          {"/network/bandwidth", "how fast each NIC is", "400 Gbit/s"}}) {
+         {Question{"/gpu", "which GPU it is (see `steptime list gpus`)", "NAME"},
+          {"/gpus_per_node", "how many GPUs a node has", "COUNT"},
+          {"/fabric", "what joins a node's GPUs (by default, the GPU's usual fabric)", "KIND"},
+          {"/network/transport", "what kind of network it is (see `steptime list transports`)", "NAME"},
+          {"/network/nics_per_node", "how many NICs a node has", "COUNT"},
+          {"/network/bandwidth", "how fast each NIC is", "NUMBER Gbit/s"}}) {
       ask(question);
     }
   }
-  ask({"/nodes", "how many nodes there are", "4"});
-  ask({"/network/oversubscription", "whether the uplinks are oversubscribed (by default, not)", "2"});
-  const Json fabric = in_full(cluster.value("fabric", Json::object()), "fabric");
-  if (fabric.is_object() && fabric.value("kind", Json()) == "pcie") {
-    questions.emplace_back(
-        "whether peer-to-peer access works; if not, as on GeForce cards, add --set cluster.fabric.kind=pcie-no-p2p");
-  }
+  ask({"/nodes", "how many nodes there are", "COUNT"});
+  if (cluster.value("nodes", Json(1)) != 1)
+    ask({"/network/oversubscription", "whether the uplinks are oversubscribed (by default, not)", "RATIO"});
   return questions;
 }
 
-/// A file shows PCIe, and the GPU's preset knows whether peers can use it.
-void settle_peer_access(Json& cluster) {
-  const Json::json_pointer kind("/fabric/kind");
-  if (!cluster.contains(kind) || cluster[kind] != "pcie" || !cluster.contains("gpu")) return;
-  if (gpu_catalog().load(cluster["gpu"].get<std::string>()).json()["fabric"] == "pcie-no-p2p")
-    cluster[kind] = "pcie-no-p2p";
+bool has_fabric_kind(const Json& cluster) {
+  return cluster.is_object() && in_full(cluster.value("fabric", Json::object()), "fabric").contains("kind");
+}
+
+Json merged_cluster(const std::vector<Value>& layers) {
+  Json merged = Json::object();
+  for (const Value& layer : layers) merge_below(merged, layer.json(), "", [](const auto&...) {});
+  Json without_nulls = Json::object();
+  without_nulls.merge_patch(merged);
+  return in_full(without_nulls.value("cluster", Json::object()), "cluster");
 }
 
 }  // namespace
@@ -132,32 +131,46 @@ Survey survey_files(const std::vector<NamedText>& files) {
       merge(imported, findings.cluster, file.name);
     }
   }
-  settle_peer_access(imported);
-  merge(scenario["cluster"], imported, "the imported files");
-  return {Value(scenario, {names}), notes, std::ranges::any_of(files, is_json)};
+  Json& cluster = scenario["cluster"];
+  if (cluster.contains("preset") && imported.contains("gpus_per_node")) {
+    notes.push_back(fmt::format(
+        "what the files show overrides the preset {}, which supplies the rest; check that they are one machine",
+        in_brief(cluster["preset"])));
+  }
+  const bool is_open = !has_fabric_kind(cluster) && has_fabric_kind(imported) && imported["fabric"]["kind"] == "pcie";
+  merge(cluster, imported, "the imported files");
+  return {Value(scenario, {names}), notes, std::ranges::any_of(files, is_json), is_open};
 }
 
-SurveyedCluster complete_survey(const std::vector<Value>& layers, bool has_scenario) {
-  Json merged = Json::object();
-  for (const Value& layer : layers) merge_below(merged, layer.json(), "", [](const auto&...) {});
+SurveyedCluster complete_survey(const Survey& survey, std::vector<Value> layers) {
   Section(layers).allow_only({"cluster", "seed"});
-  Json without_nulls = Json::object();
-  without_nulls.merge_patch(merged);
-  const Json known = in_full(without_nulls.value("cluster", Json::object()), "cluster");
-
+  Json known = merged_cluster(layers);
   Json stand_ins = Json::object();
   if (!known.contains("preset") && !known.contains("gpu")) stand_ins["gpu"] = "h100-sxm";
   const bool lacks_rate = !known.contains("preset") && !known.contains(Json::json_pointer("/network/bandwidth"));
-  if (lacks_rate && (known.contains("network") || known.value("nodes", Json(1)) != 1))
+  if (lacks_rate && (known.contains("network") || known.contains("hosts") || known.value("nodes", Json(1)) != 1)) {
     stand_ins["network"]["bandwidth"] = "100 Gbit/s";
+  }
   Section scenario(layers);
   scenario.inherit(Value(Json{{"cluster", stand_ins}}, {"a stand-in", {}, true}));
   SurveyedCluster result{.cluster = read_cluster(scenario, read_seed(scenario)), .has_stand_ins = !stand_ins.empty()};
+  if (!result.cluster.hosts.empty()) known["nodes"] = result.cluster.nodes.size();
 
-  const bool is_whole = has_scenario && !result.has_stand_ins;
-  result.description = std::make_shared<Json>(is_whole ? scenario.resolved()["cluster"] : known);
+  const bool is_whole = survey.has_scenario && !result.has_stand_ins;
   if (!result.has_stand_ins) result.warnings = scenario.warnings();
   if (!is_whole) result.open_questions = open_questions(known);
+  Json description = is_whole ? scenario.resolved()["cluster"] : known;
+
+  layers.pop_back();
+  if (survey.peer_access_is_open && !has_fabric_kind(merged_cluster(layers))) {
+    if (result.cluster.gpu().usual_fabric == "pcie-no-p2p") {
+      description["fabric"]["kind"] = "pcie-no-p2p";
+    } else {
+      result.open_questions.emplace_back(
+          "whether peer-to-peer access works; if not, as on GeForce cards: --set cluster.fabric.kind=pcie-no-p2p");
+    }
+  }
+  result.description = std::make_shared<Json>(description);
   return result;
 }
 

@@ -22,6 +22,8 @@ struct Survey {
   std::vector<std::string> notes;
   /// Whether any file was a scenario or a cluster object.
   bool has_scenario = false;
+  /// The files show PCIe, but cannot show whether peers reach each other over it.
+  bool peer_access_is_open = false;
 };
 
 /// Tells each file's kind from its text. JSON goes above the imported files, and otherwise the earlier file wins.
@@ -39,6 +41,6 @@ struct SurveyedCluster {
 };
 
 /// `layers` are the survey's scenario, below any overrides. Throws InputError if they make no cluster.
-SurveyedCluster complete_survey(const std::vector<Value>& layers, bool has_scenario);
+SurveyedCluster complete_survey(const Survey& survey, std::vector<Value> layers);
 
 }  // namespace steptime
