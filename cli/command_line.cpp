@@ -9,11 +9,18 @@ namespace {
 
 enum ExitStatus { answered = 0, failed = 1, bad_input = 2 };
 
+/// Newer versions of CLI11 would fold the examples' lines.
+template <class Formatter>
+void keep_footer_as_written(Formatter& formatter) {
+  if constexpr (requires { formatter.enable_footer_formatting(false); }) formatter.enable_footer_formatting(false);
+}
+
 class CommandLine {
  public:
   explicit CommandLine(const Console& console) : console_(console) {
     program_.set_version_flag("--version", "steptime " STEPTIME_VERSION);
     program_.require_subcommand(0, 1);
+    keep_footer_as_written(*program_.get_formatter());
     program_.footer(R"(Examples:
   steptime run scenarios/llama-3-8b-fsdp.json
   steptime run --help

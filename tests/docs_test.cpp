@@ -29,6 +29,7 @@ int run_examples(const std::string& text) {
   std::istringstream lines(text);
   int count = 0;
   for (std::string line; std::getline(lines, line);) {
+    if (line.find("[OPTIONS]") != std::string::npos) continue;
     std::vector<std::string> words = words_of(line);
     if (words.size() < 2 || words.front() != "steptime" || !command({words[1], "--help"}).errors.empty()) continue;
     words.erase(words.begin());
