@@ -36,16 +36,11 @@ Json memory_json(const MemoryReport& memory) {
 
 Json collectives_json(const Prediction& prediction) {
   Json list = Json::array();
-  const std::vector<Task>& tasks = prediction.job.programs[prediction.job.program_of_rank.front()].tasks;
-  for (std::size_t index = 0; index < tasks.size(); ++index) {
-    if (!tasks[index].collective) continue;
-    const Collective& collective = *tasks[index].collective;
-    const Span& span = prediction.simulation.timeline.of_rank(0)[index];
-    const Plan& plan = prediction.simulation.plans.at(collective);
+  for (const auto& [subject, collective, ranks, plan, span] : collectives_of_rank(prediction, 0)) {
     list.push_back({{"op", operations.name(collective.operation)},
                     {"bytes", collective.size.count()},
-                    {"ranks", prediction.job.communicators[collective.communicator].size},
-                    {"subject", tasks[index].subject},
+                    {"ranks", ranks},
+                    {"subject", subject},
                     {"algorithm", algorithms.name(plan.method.algorithm)},
                     {"protocol", protocols.name(plan.encoding.protocol)},
                     {"start_s", seconds(span.start)},

@@ -126,17 +126,11 @@ std::string memory_verdict(const MemoryReport& memory) {
 
 std::string list_collectives(const Prediction& prediction) {
   std::vector<Row> rows{{"start", "time", "operation", "size", "ranks", "algorithm", "protocol", "of"}};
-  const std::vector<Task>& tasks = prediction.job.programs[prediction.job.program_of_rank.front()].tasks;
-  for (std::size_t index = 0; index < tasks.size(); ++index) {
-    if (!tasks[index].collective) continue;
-    const Collective& collective = *tasks[index].collective;
-    const Span& span = prediction.simulation.timeline.of_rank(0)[index];
-    const Plan& plan = prediction.simulation.plans.at(collective);
+  for (const auto& [subject, collective, ranks, plan, span] : collectives_of_rank(prediction, 0)) {
     rows.push_back({to_text(span.start), to_text(span.end - span.start),
-                    std::string(operations.name(collective.operation)), to_text(collective.size),
-                    grouped_count(prediction.job.communicators[collective.communicator].size),
+                    std::string(operations.name(collective.operation)), to_text(collective.size), grouped_count(ranks),
                     std::string(algorithms.name(plan.method.algorithm)),
-                    std::string(protocols.name(plan.encoding.protocol)), tasks[index].subject});
+                    std::string(protocols.name(plan.encoding.protocol)), subject});
   }
   return "\nCollectives of rank 0\n" + table(rows, ">><>><<<", "  ");
 }

@@ -69,4 +69,17 @@ Prediction predict(const Scenario& scenario, int most_links) {
   return prediction;
 }
 
+std::vector<IssuedCollective> collectives_of_rank(const Prediction& prediction, Rank rank) {
+  const Job& job = prediction.job;
+  const std::vector<Task>& tasks = job.programs[job.program_of_rank[rank]].tasks;
+  std::vector<IssuedCollective> issued;
+  for (TaskId id = 0; id < length(tasks); ++id) {
+    if (const std::optional<Collective>& collective = tasks[id].collective) {
+      issued.push_back({tasks[id].subject, *collective, job.communicators[collective->communicator].size,
+                        prediction.simulation.plans.at(*collective), prediction.simulation.timeline.of_rank(rank)[id]});
+    }
+  }
+  return issued;
+}
+
 }  // namespace steptime

@@ -32,4 +32,15 @@ struct Prediction {
 
 Prediction predict(const Scenario& scenario, int most_links = 1);
 
+struct IssuedCollective {
+  std::string subject;
+  Collective collective;
+  int ranks;
+  Plan plan;
+  Span span;
+};
+
+/// In the order that the rank issues them.
+std::vector<IssuedCollective> collectives_of_rank(const Prediction& prediction, Rank rank);
+
 }  // namespace steptime
