@@ -133,6 +133,7 @@ TEST_CASE("topology merges files into a cluster that runs, and says what they le
   const Json sweep =
       json(command({"collective", "-", "--op", "all_gather", "--sizes", "1G", "--json"}, scenario.dump()).output);
   CHECK(sweep["ranks"] == 24);
+  CHECK(json(command({"topology", folder.write("job.json", R"({"cluster": "cluster.json"})")}).output)["nodes"] == 6);
   CHECK(sweep["links"][0]["name"] == "gpu06 nic 1 -> rack2");
   CHECK(sweep["links"][0]["bytes"].get<double>() == std::round(0x1p30 * 23 / 24 / 2));
 

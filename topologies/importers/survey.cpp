@@ -119,8 +119,9 @@ Survey survey_files(const std::vector<NamedText>& files) {
   for (const NamedText& file : files) {
     names += (names.empty() ? "" : " + ") + file.name;
     if (is_json(file)) {
-      const Value document = Value::from_text(file.text, {file.name});
-      const Value cluster = document.member("cluster").value_or(document);
+      const Value document = Value::from_text(file.text, {file.name, std::filesystem::path(file.name).parent_path()});
+      Value cluster = document.member("cluster").value_or(document);
+      if (cluster.is_text() && cluster.text().ends_with(".json")) cluster = Value::from_file(cluster.file_path());
       if (!cluster.is_text()) cluster.members();
       if (const auto seed = document.member("seed"); seed && !scenario.contains("seed"))
         scenario["seed"] = seed->json();
