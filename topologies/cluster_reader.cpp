@@ -64,9 +64,10 @@ void read_nodes(Section& section, int gpus_per_node, Seed seed, Cluster& cluster
     if (ranks > most_ranks) section.require("nodes").fail("more GPUs than the limit of " + grouped_count(most_ranks));
   };
   check_size(Count{gpus_per_node} * length(slots));
-  const Network network = cluster.network.value_or(Network());
-  for (const int slot : slots)
-    cluster.nodes.push_back({slot, gpus_per_node, 0, std::vector<Nic>(network.nics_per_node, {network.bandwidth})});
+  const std::optional<Network>& network = cluster.network;
+  const std::vector<Nic> nics =
+      network ? std::vector<Nic>(network->nics_per_node, {network->bandwidth}) : std::vector<Nic>(1);
+  for (const int slot : slots) cluster.nodes.push_back({slot, gpus_per_node, 0, nics});
   if (const std::optional<Value> overrides = section.find("overrides")) {
     for (const Value& entry : overrides->elements()) read_override(entry, cluster);
   }

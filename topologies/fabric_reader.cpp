@@ -69,7 +69,8 @@ Fabric read_fabric(Section section, const Gpu& gpu, int gpus_per_node, bool is_i
   fabric.drift = drift ? drift->quantity<Duration>() : gpu.link_drift;
   fabric.gpus_per_switch = static_cast<int>(section.get("gpus_per_switch", Count{1}).integer(1, most_devices_per_node));
   if (const std::optional<Value> domain = section.peek("domain")) {
-    const Count gpus = section.resolve("domain", domain->integer(gpus_per_node, most_ranks)).integer(1, most_ranks);
+    const Count gpus = domain->integer(gpus_per_node, most_ranks);
+    section.resolve("domain", gpus);
     fabric.nodes_per_domain = static_cast<int>(gpus) / gpus_per_node;
     if (gpus % gpus_per_node != 0)
       section.warn(domain->message("holds whole nodes, so it is " + counted(fabric.nodes_per_domain, "node")));

@@ -17,10 +17,6 @@ constexpr std::size_t longest_name = 255;
       fmt::format(R"(expected host names such as "gpu[01-04,07],login"; found "{}")", list.substr(0, 100)));
 }
 
-void check_count(Count count) {
-  if (count > most_hosts) throw InputError(fmt::format("more hosts than the limit of {}", grouped_count(most_hosts)));
-}
-
 /// Splits at the commas outside brackets.
 std::vector<std::string_view> items_of(std::string_view list) {
   std::vector<std::string_view> items;
@@ -47,7 +43,7 @@ Hosts numbers_in(std::string_view ranges, std::string_view name) {
     const Count low = std::stoll(first);
     const Count high = std::stoll(last);
     if (high < low) refuse(name);
-    check_count(length(numbers) + high - low + 1);
+    check_host_count(length(numbers) + high - low + 1);
     for (Count number = low; number <= high; ++number) numbers.push_back(fmt::format("{:0{}}", number, first.size()));
   }
   return numbers;
@@ -63,7 +59,7 @@ Hosts expand_name(std::string_view name) {
         (!is_range && part.find_first_of("] \t") != std::string_view::npos))
       refuse(name);
     const Hosts endings = is_range ? numbers_in(part, name) : Hosts{std::string(part)};
-    check_count(Count{length(hosts)} * length(endings));
+    check_host_count(Count{length(hosts)} * length(endings));
     if (hosts.back().size() + endings.back().size() > longest_name) refuse(name);
     Hosts longer;
     for (const std::string& start : hosts) {
@@ -77,12 +73,16 @@ Hosts expand_name(std::string_view name) {
 
 }  // namespace
 
+void check_host_count(Count count) {
+  if (count > most_hosts) throw InputError(fmt::format("more hosts than the limit of {}", grouped_count(most_hosts)));
+}
+
 std::vector<std::string> expand_host_list(std::string_view list) {
   Hosts hosts;
   for (const std::string_view name : items_of(list)) {
     if (name.empty()) continue;
     for (std::string& host : expand_name(name)) hosts.push_back(std::move(host));
-    check_count(length(hosts));
+    check_host_count(length(hosts));
   }
   if (hosts.empty()) refuse(list);
   return hosts;

@@ -4,9 +4,14 @@
 #include <string_view>
 #include <vector>
 
+#include "core/units.hpp"
+
 namespace steptime {
 
 inline constexpr int most_hosts = 1 << 20;
+
+/// Throws InputError above most_hosts.
+void check_host_count(Count count);
 
 /// The names in a Slurm host list, such as "gpu[01-03,07],login". Throws InputError.
 std::vector<std::string> expand_host_list(std::string_view list);

@@ -54,7 +54,8 @@ Network read_network(Section& section, double share_of_system) {
   read_transport(section, network);
   Count nics = section.get("nics_per_node", Count{1}).integer(1, most_devices_per_node);
   if (!section.stated("nics_per_node")) nics = static_cast<Count>(std::ceil(real(nics) * share_of_system));
-  network.nics_per_node = static_cast<int>(section.resolve("nics_per_node", nics).integer(1, most_devices_per_node));
+  section.resolve("nics_per_node", nics);
+  network.nics_per_node = static_cast<int>(nics);
   if (const std::optional<Value> rate = section.find("bandwidth")) network.bandwidth = read_bandwidth(*rate);
 
   network.layout = section.get("layout", section.peek("switches") ? "listed" : "rail").choice(layouts);

@@ -35,7 +35,7 @@ std::vector<std::string> read_hosts(const Value& value) {
       if (!seen.insert(host).second) entry.fail(fmt::format(R"("{}" is listed twice)", host));
       hosts.push_back(std::move(host));
     }
-    if (length(hosts) > most_hosts) value.fail("more hosts than the limit of " + grouped_count(most_hosts));
+    value.located([&] { check_host_count(length(hosts)); });
   }
   if (hosts.empty()) value.fail("expected at least one name");
   return hosts;
@@ -57,7 +57,7 @@ std::vector<int> read_indices(const Value& value, const std::vector<std::string>
                                counted(length(names), "host"), names.front()));
       indices.push_back(found->second);
     }
-    if (length(indices) > most_hosts) value.fail("more hosts than the limit of " + grouped_count(most_hosts));
+    value.located([&] { check_host_count(length(indices)); });
   }
   return indices;
 }

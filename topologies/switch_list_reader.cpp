@@ -49,8 +49,7 @@ class SwitchListReader {
       for (const std::string& host : read_hosts(*hosts)) {
         const auto [entry, is_new] = leaf_of_host_.try_emplace(host, index);
         if (!is_new) hosts->fail(fmt::format(R"("{}" is also below {})", host, network_.switches[entry->second].name));
-        if (length(listed_hosts_) == most_hosts)
-          hosts->fail("more hosts than the limit of " + grouped_count(most_hosts));
+        hosts->located([&] { check_host_count(length(listed_hosts_) + 1); });
         listed_hosts_.push_back(host);
         ++host_counts_[index];
       }

@@ -89,12 +89,11 @@ Bottleneck explain_communication(const Prediction& prediction, double share) {
 }
 
 Bottleneck explain_waiting(const Breakdown& breakdown, double share) {
-  const std::string culprit = breakdown.longest_compute > breakdown.compute
-                                  ? fmt::format(" Rank {} computes longest, for {}.", breakdown.busiest_rank,
-                                                to_text(breakdown.longest_compute))
-                                  : "";
-  return {Limit::slow_ranks, fmt::format("The slowest ranks limit the step: GPUs wait for them {:.0f}% of the time.{}",
-                                         100 * share, culprit)};
+  return {
+      Limit::slow_ranks,
+      fmt::format(
+          "The slowest ranks limit the step: GPUs wait for them {:.0f}% of the time. Rank {} computes longest, for {}.",
+          100 * share, breakdown.busiest_rank, to_text(breakdown.longest_compute))};
 }
 
 }  // namespace

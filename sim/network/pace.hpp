@@ -3,9 +3,9 @@
 // A connection's crowded time is its data's time on its busiest link, which the collective's other connections share.
 // With x the size on the wire, k slices, and B the longest crowded time, the phase takes the longer of
 //
-//   B x + that connection's latency             the slowest connection sends without a pause
-//   (steady + fill / k) x + the chain's latency   one slice passes along the longest chain of sends, and the rest
-//   follow
+//   B x + that connection's latency               the slowest connection sends without a pause
+//   (steady + fill / k) x + the chain's latency   one slice passes along the longest chain of sends,
+//                                                 and the rest follow
 //
 // In a ring the chain goes round as often as there are steps, and `steady` is the slowest step. In a pipeline the chain
 // is the longest path, and `steady` is B. A connection is free once its last byte has left, so only a chain of sends
