@@ -1,9 +1,14 @@
 cmake_minimum_required(VERSION 3.20)
 project(steptime VERSION 0.1.0 LANGUAGES CXX)
 
+option(STEPTIME_VALIDATE "Build steptime-validate, with the transports whose libraries are found" OFF)
 option(STEPTIME_TESTS "Build the tests" OFF)
 option(STEPTIME_BENCH "Build the benchmarks" OFF)
 option(STEPTIME_WERROR "Treat compiler warnings as errors" OFF)
+
+if(STEPTIME_TESTS OR STEPTIME_BENCH)
+  set(STEPTIME_VALIDATE ON)
+endif()
 
 if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
@@ -25,9 +30,11 @@ add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>)
 
 find_package(Boost 1.74 CONFIG REQUIRED)
 find_package(CLI11 2 REQUIRED)
+find_package(Eigen3 NO_MODULE REQUIRED)
 find_package(fmt REQUIRED)
 find_package(nlohmann_json 3.10 REQUIRED)
 find_package(pugixml REQUIRED)
+find_package(ZLIB REQUIRED)
 
 include(cmake/targets.cmake)
 
@@ -36,6 +43,7 @@ add_subdirectory(core)
 add_subdirectory(models)
 add_subdirectory(topologies)
 add_subdirectory(sim)
+add_subdirectory(validate)
 add_subdirectory(report)
 add_subdirectory(cli)
 

@@ -1,19 +1,9 @@
 #include "cli/command_line.hpp"
 
-#include <CLI/CLI.hpp>
-
-#include "core/spelling.hpp"
+#include "cli/common/parsing.hpp"
 
 namespace steptime {
 namespace {
-
-enum ExitStatus { answered = 0, failed = 1, bad_input = 2 };
-
-/// Newer versions of CLI11 would fold the examples' lines.
-template <class Formatter>
-void keep_footer_as_written(Formatter& formatter) {
-  if constexpr (requires { formatter.enable_footer_formatting(false); }) formatter.enable_footer_formatting(false);
-}
 
 class CommandLine {
  public:
@@ -25,67 +15,41 @@ class CommandLine {
   steptime run scenarios/llama-3-8b-fsdp.json
   steptime run --help
 
-Exit status: 0 for an answer (also "does not fit"), 2 for bad input, 1 for anything else.)");
+Exit status: 0 for an answer (also "does not fit"), 2 for bad input, 4 if `check` is over its tolerance,
+1 for anything else.)");
     add_run();
     add_model();
     add_collective();
     add_topology();
+    add_calibrate();
+    add_check();
     add_list();
   }
 
-  int run(const std::vector<std::string>& words) {
-    if (words.empty()) {
-      console_.errors << program_.help();
-      return bad_input;
-    }
-    refuse_unknown_words(words);
-    try {
-      program_.parse(std::vector(words.rbegin(), words.rend()));
-    } catch (const CLI::Success& request) {
-      return program_.exit(request, console_.output, console_.errors);
-    } catch (const CLI::ParseError& error) {
-      throw InputError(std::string(error.what()) + "; see --help");
-    }
-    return answered;
+  ExitStatus run(const std::vector<std::string>& words) {
+    if (const std::optional<ExitStatus> status = parse_words(program_, words, console_)) return *status;
+    if (!arguments_.calibration.empty())
+      arguments_.assignments.push_back(calibration_assignment(arguments_.calibration));
+    return action_(arguments_, console_);
   }
 
  private:
-  /// CLI11 would refuse these too, but without the nearest spelling.
-  void refuse_unknown_words(const std::vector<std::string>& words) {
-    const CLI::App* command = &program_;
-    if (!words.front().starts_with('-')) {
-      Names names;
-      for (const CLI::App* each : command->get_subcommands({})) names.push_back(each->get_name());
-      if (std::ranges::find(names, words.front()) == names.end())
-        throw InputError(unknown_name("command", words.front(), names));
-      command = program_.get_subcommand(words.front());
-    }
-    std::vector<std::string> flags;
-    for (const CLI::Option* option : command->get_options()) {
-      for (const std::string& name : option->get_lnames()) flags.push_back("--" + name);
-    }
-    for (const std::string& word : words) {
-      if (word == "--") break;
-      const std::string flag = word.substr(0, word.find('='));
-      if (flag.starts_with("--") && std::ranges::find(flags, flag) == flags.end()) {
-        throw InputError(unknown_name("option", flag, {flags.begin(), flags.end()}));
-      }
-    }
-  }
+  using Action = ExitStatus (*)(const Arguments&, const Console&);
 
-  CLI::App& add_command(const std::string& name, const std::string& description,
-                        void (*action)(const Arguments&, const Console&), const std::string& examples) {
+  CLI::App& add_command(const std::string& name, const std::string& description, Action action,
+                        const std::string& examples) {
     CLI::App& command = *program_.add_subcommand(name, description);
     command.add_flag("--json", arguments_.json, "Print JSON");
     command.footer("Examples:" + examples);
-    command.callback([this, action] { action(arguments_, console_); });
+    command.callback([this, action] { action_ = action; });
     return command;
   }
 
   void add_assignments(CLI::App& command) {
-    command.add_option("--set", arguments_.assignments, "Override one key of the scenario; null removes it")
-        ->type_name("PATH=VALUE")
-        ->allow_extra_args(false);
+    add_set_option(command, arguments_.assignments);
+    command
+        .add_option("--calibration", arguments_.calibration, "Use the constants that `calibrate` wrote to this file")
+        ->type_name("FILE");
   }
 
   void add_scenario(CLI::App& command) {
@@ -150,10 +114,9 @@ Exit status: 0 for an answer (also "does not fit"), 2 for bad input, 1 for anyth
         .add_option("--op", arguments_.operation,
                     "all_reduce (the default), all_gather, reduce_scatter, broadcast, all_to_all or send_recv")
         ->type_name("NAME");
-    command.add_option("--sizes", arguments_.sizes, "Whole buffers, in bytes or with units; by default 1 KiB to 4 GiB")
-        ->type_name("SIZE,...")
-        ->delimiter(',')
-        ->allow_extra_args(false);
+    add_list_option(command, "--sizes", arguments_.sizes,
+                    "Whole buffers, in bytes or with units; by default 1 KiB to 4 GiB")
+        ->type_name("SIZE,...");
   }
 
   void add_topology() {
@@ -172,36 +135,53 @@ Exit status: 0 for an answer (also "does not fit"), 2 for bad input, 1 for anyth
     command.add_option("-o,--output", arguments_.output, "Write to this file")->type_name("FILE");
   }
 
+  void add_measurements(CLI::App& command) {
+    command.add_option("files", arguments_.files, "Measurement lines, nccl-tests logs or PyTorch profiler traces")
+        ->type_name("FILE")
+        ->required();
+    command.add_option("--scenario", arguments_.subject, "Supplies what a log or a trace does not say")
+        ->type_name("FILE");
+    add_assignments(command);
+  }
+
+  void add_calibrate() {
+    CLI::App& command = add_command("calibrate", "Fit the constants to measurements", calibrate_command, R"(
+  steptime calibrate docs/examples/measured.jsonl -o calibration.json
+  steptime calibrate docs/examples/measured.jsonl --json)");
+    add_measurements(command);
+    command.add_option("-o,--output", arguments_.output, "Write the calibration to this file")->type_name("FILE");
+  }
+
+  void add_check() {
+    CLI::App& command = add_command("check", "Print predictions beside measurements", check_command, R"(
+  steptime check docs/examples/measured.jsonl
+  steptime check docs/examples/measured.jsonl --tolerance 75% --json)");
+    add_measurements(command);
+    command
+        .add_option_function<std::string>(
+            "--tolerance", [this](const std::string& text) { arguments_.tolerance = text; },
+            "Exit with 4 if any point is further off, as in 10%")
+        ->type_name("PERCENT");
+  }
+
   void add_list() {
     CLI::App& command = add_command("list", "List the built-in presets", list_command, R"(
   steptime list
   steptime list gpus)");
     command.add_option("kind", arguments_.subject,
-                       "models, gpus, systems, fabrics, transports, frameworks or optimizers");
+                       "models, gpus, systems, fabrics, transports, libraries, frameworks or optimizers");
   }
 
   const Console& console_;
   CLI::App program_{"Predicts the step time and memory of distributed training, and says why.", "steptime"};
   Arguments arguments_;
+  Action action_ = nullptr;
 };
 
 }  // namespace
 
 int run_command_line(const std::vector<std::string>& words, const Console& console) {
-  const auto complain = [&](std::string_view message, ExitStatus status) {
-    console.errors << "steptime: " << message << '\n';
-    return status;
-  };
-  try {
-    const int status = CommandLine(console).run(words);
-    return console.output.flush() ? status : complain("cannot write to standard output", failed);
-  } catch (const InputError& error) {
-    return complain(error.what(), bad_input);
-  } catch (const std::bad_alloc&) {
-    return complain("out of memory", failed);
-  } catch (const std::exception& error) {
-    return complain(error.what(), failed);
-  }
+  return exit_status_of(console, [&] { return CommandLine(console).run(words); });
 }
 
 }  // namespace steptime

@@ -1,17 +1,13 @@
 // What each command does, once its arguments are parsed.
 #pragma once
 
-#include <iosfwd>
+#include <optional>
 #include <string>
 #include <vector>
 
-namespace steptime {
+#include "cli/common/console.hpp"
 
-struct Console {
-  std::istream& input;
-  std::ostream& output;
-  std::ostream& errors;
-};
+namespace steptime {
 
 /// Each command reads those that it offers.
 struct Arguments {
@@ -19,6 +15,8 @@ struct Arguments {
   std::string subject;
   std::vector<std::string> files;
   std::vector<std::string> assignments;
+  std::string calibration;
+  std::optional<std::string> tolerance;
   bool json = false;
   bool resolved = false;
   bool collectives = false;
@@ -32,10 +30,12 @@ struct Arguments {
   std::vector<std::string> sizes;
 };
 
-void run_command(const Arguments& arguments, const Console& console);
-void model_command(const Arguments& arguments, const Console& console);
-void collective_command(const Arguments& arguments, const Console& console);
-void topology_command(const Arguments& arguments, const Console& console);
-void list_command(const Arguments& arguments, const Console& console);
+ExitStatus run_command(const Arguments& arguments, const Console& console);
+ExitStatus model_command(const Arguments& arguments, const Console& console);
+ExitStatus collective_command(const Arguments& arguments, const Console& console);
+ExitStatus topology_command(const Arguments& arguments, const Console& console);
+ExitStatus calibrate_command(const Arguments& arguments, const Console& console);
+ExitStatus check_command(const Arguments& arguments, const Console& console);
+ExitStatus list_command(const Arguments& arguments, const Console& console);
 
 }  // namespace steptime

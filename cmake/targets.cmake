@@ -1,9 +1,15 @@
 # steptime_library(NAME [USES targets...] [PRIVATE targets...] [PRESETS function])
-# Makes steptime_NAME from the sources under the current folder. PRESETS compiles presets/ in, behind that function.
+# Makes steptime_NAME from the sources under the current folder, but for subfolders that were added as targets of their
+# own. PRESETS compiles presets/ in, behind that function.
 function(steptime_library name)
   cmake_parse_arguments(PARSE_ARGV 1 ARG "" "PRESETS" "USES;PRIVATE")
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
   list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
+  get_directory_property(separate_folders SUBDIRECTORIES)
+  foreach(folder IN LISTS separate_folders)
+    file(GLOB_RECURSE separate "${folder}/*.cpp")
+    list(REMOVE_ITEM sources ${separate})
+  endforeach()
   if(ARG_PRESETS)
     file(GLOB_RECURSE presets CONFIGURE_DEPENDS presets/*.json)
     set(script "${PROJECT_SOURCE_DIR}/cmake/embed_presets.cmake")

@@ -13,8 +13,6 @@
 namespace steptime {
 namespace {
 
-constexpr Bytes largest_file = mebibytes(64);
-
 std::string last_system_error() { return std::generic_category().message(errno); }
 
 void append_utf8(std::string& text, unsigned code) {
@@ -56,23 +54,23 @@ std::string decoded(std::string text) {
 
 }  // namespace
 
-std::string read_text(std::istream& stream, std::string_view name) {
+std::string read_text(std::istream& stream, std::string_view name, Bytes limit) {
   std::string text;
   std::array<char, 1 << 16> block{};
   while (stream.read(block.data(), block.size()) || stream.gcount() > 0) {
     text.append(block.data(), static_cast<std::size_t>(stream.gcount()));
-    if (std::ssize(text) > largest_file.count()) {
-      throw InputError(fmt::format("{}: larger than the limit of {}", name, to_text(largest_file)));
+    if (std::ssize(text) > limit.count()) {
+      throw InputError(fmt::format("{}: larger than the limit of {}", name, to_text(limit)));
     }
   }
   if (stream.bad()) throw InputError(fmt::format("{}: cannot read: {}", name, last_system_error()));
   return decoded(std::move(text));
 }
 
-std::string read_text_file(const std::filesystem::path& path) {
+std::string read_text_file(const std::filesystem::path& path, Bytes limit) {
   std::ifstream stream(path, std::ios::binary);
   if (!stream) throw InputError(fmt::format("{}: cannot read: {}", path.string(), last_system_error()));
-  return read_text(stream, path.string());
+  return read_text(stream, path.string(), limit);
 }
 
 void write_text_file(const std::filesystem::path& path, std::string_view text) {

@@ -3,7 +3,13 @@
 #include <algorithm>
 #include <numeric>
 
+#include <fmt/format.h>
+
 namespace steptime {
+
+std::string to_text(const ProductShape& shape) {
+  return fmt::format("{} x {} x {}", shape.rows, shape.inner, shape.columns);
+}
 
 Count Tensor::elements() const { return std::accumulate(shape.begin(), shape.end(), Count{1}, checked_product); }
 

@@ -36,6 +36,18 @@ struct Activation {
 
 enum class KernelKind { memory, matrix, convolution, flash_2, flash_3, stated };
 
+/// A (rows x inner) matrix times an (inner x columns) one.
+struct ProductShape {
+  Count rows = 0;
+  Count inner = 0;
+  Count columns = 0;
+
+  double flops() const { return 2 * real(rows) * real(inner) * real(columns); }
+  auto operator<=>(const ProductShape&) const = default;
+};
+
+std::string to_text(const ProductShape& shape);
+
 /// One kernel, or several small ones that are bound by memory alike.
 struct Kernel {
   KernelKind kind = KernelKind::memory;
@@ -46,6 +58,8 @@ struct Kernel {
   double useful_flops = 0;
   NumberFormat format = NumberFormat::fp32;
   Duration stated_time;
+  /// Only of a product with a weight.
+  ProductShape shape;
 };
 
 /// What recomputation needs to know of an operator.

@@ -34,11 +34,20 @@ Activation product(GraphBuilder& builder, const Activation& input, const Weights
   const Activation operand = cast(builder, input, workload.compute);
   const Activation output = builder.activation(checked_product(shape.rows, shape.columns), workload.compute);
   const Bytes weight_size = size_of(workload.compute) * builder.graph().tensors[weights.matrix].elements();
-  const Kernel kernel = product_kernel(kind, format, 2 * real(shape.rows) * real(shape.inner) * real(shape.columns),
-                                       operand.size + weight_size + output.size);
+  const auto kernel = [&](Count rows, Count inner, Count columns) {
+    Kernel result = product_kernel(kind, format, shape.flops(), operand.size + weight_size + output.size);
+    result.shape = {rows, inner, columns};
+    return result;
+  };
 
-  Operator op{{operand.id}, {output.id}, {operand.id}, {}, {kernel}, {kernel}, Role::linear};
-  if (operand.needs_gradient) op.backward.push_back(kernel);
+  Operator op{{operand.id},
+              {output.id},
+              {operand.id},
+              {},
+              {kernel(shape.rows, shape.inner, shape.columns)},
+              {kernel(shape.columns, shape.rows, shape.inner)},
+              Role::linear};
+  if (operand.needs_gradient) op.backward.push_back(kernel(shape.rows, shape.columns, shape.inner));
   if (format != workload.compute) {
     // Scaling to fp8 reads each operand for its maximum, then reads it again and writes half as much.
     op.forward.push_back(streaming((operand.size + weight_size).scaled(2.5), 4));

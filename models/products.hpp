@@ -14,12 +14,6 @@ struct Weights {
   std::optional<TensorId> bias;
 };
 
-struct ProductShape {
-  Count rows = 0;
-  Count inner = 0;
-  Count columns = 0;
-};
-
 Kernel product_kernel(KernelKind kind, NumberFormat format, double flops, Bytes traffic);
 
 /// Declares a weight of `shape`, and a bias of `biases` elements unless that is zero.

@@ -1,1 +1,1 @@
-steptime_library(report USES steptime_sim)
+steptime_library(report USES steptime_fit)

@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "report/cluster_summary.hpp"
+#include "report/cover_report.hpp"
 #include "report/layout.hpp"
 #include "report/link_report.hpp"
 
@@ -12,20 +13,20 @@ namespace steptime {
 std::string sweep_text(const Cluster& cluster, const CollectiveSweep& sweep, bool lists_links) {
   const Operation operation = sweep.operation;
   const bool sums = operation == Operation::all_reduce || operation == Operation::reduce_scatter;
-  const bool counts_shards = operation == Operation::all_gather || operation == Operation::reduce_scatter ||
-                             operation == Operation::all_to_all;
   std::vector<Row> rows{{"size", "count", "type", "redop", "root", "time", "algbw", "busbw", "algorithm", "protocol"},
                         {"(B)", "(elements)", "", "", "", "(us)", "(GB/s)", "(GB/s)"}};
   for (const SweepPoint& point : sweep.points) {
-    rows.push_back(
-        {std::to_string(point.size.count()), std::to_string(point.size.count() / 4 / (counts_shards ? sweep.ranks : 1)),
-         "float", sums ? "sum" : "none", operation == Operation::broadcast ? "0" : "-1",
-         fmt::format("{:.2f}", seconds(point.time) * 1e6), fmt::format("{:.2f}", point.algorithm_bandwidth() / 1e9),
-         fmt::format("{:.2f}", sweep.bus_bandwidth(point) / 1e9), std::string(algorithms.name(point.algorithm)),
-         std::string(protocols.name(point.protocol))});
+    rows.push_back({std::to_string(point.size.count()),
+                    std::to_string(point.size.count() / 4 / (has_blocks(operation) ? sweep.ranks : 1)), "float",
+                    sums ? "sum" : "none", operation == Operation::broadcast ? "0" : "-1",
+                    fmt::format("{:.2f}", seconds(point.time) * 1e6),
+                    fmt::format("{:.2f}", point.algorithm_bandwidth() / 1e9),
+                    fmt::format("{:.2f}", sweep.bus_bandwidth(point) / 1e9),
+                    std::string(algorithms.name(point.algorithm)), std::string(protocols.name(point.protocol))});
   }
-  return paragraph("", fmt::format("{} on {}", operations.name(operation), describe(cluster)), 0) + '\n' +
-         table(rows, ">>>>>>>><<", "  ") + (lists_links ? links_text(sweep.traffic, sweep.total_time) : "");
+  return paragraph("", fmt::format("{} on {}", operations.name(operation), describe(cluster)), 0) +
+         (sweep.calibration.file.empty() ? "" : paragraph("", "Calibration: " + cover_text(sweep.calibration), 0)) +
+         '\n' + table(rows, ">>>>>>>><<", "  ") + (lists_links ? links_text(sweep.traffic, sweep.total_time) : "");
 }
 
 Json sweep_json(const CollectiveSweep& sweep) {
@@ -41,6 +42,7 @@ Json sweep_json(const CollectiveSweep& sweep) {
   return {{"op", operations.name(sweep.operation)},
           {"ranks", sweep.ranks},
           {"points", points},
+          {"calibration", cover_json(sweep.calibration)},
           {"links", links_json(sweep.traffic, sweep.total_time)}};
 }
 

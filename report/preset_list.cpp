@@ -49,6 +49,7 @@ std::vector<Kind> kinds_named(std::string_view wanted) {
                           {"systems", system_catalog(), describe_system},
                           {"fabrics", fabric_catalog()},
                           {"transports", transport_catalog()},
+                          {"libraries", library_catalog()},
                           {"frameworks", framework_catalog()},
                           {"optimizers", optimizer_catalog()}};
   if (wanted.empty()) return kinds;

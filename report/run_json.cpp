@@ -1,5 +1,6 @@
 #include <nlohmann/json.hpp>
 
+#include "report/cover_report.hpp"
 #include "report/link_report.hpp"
 #include "report/run_report.hpp"
 #include "sim/analysis/bottleneck.hpp"
@@ -68,6 +69,7 @@ Json run_json(const Scenario& scenario, const Prediction& prediction, const RunR
             {"memory", memory_json(prediction.memory)},
             {"traffic", {{"sent_bytes_per_rank", prediction.simulation.traffic.sent_per_rank.count()}}},
             {"bottleneck", {{"limit", limits.name(bottleneck.limit)}, {"explanation", bottleneck.explanation}}},
+            {"calibration", cover_json(prediction.calibration)},
             {"links", links_json(prediction.simulation.traffic, prediction.step_time)}};
   if (bottleneck.link) json["bottleneck"]["link"] = *bottleneck.link;
   if (options.collectives) json["collectives"] = collectives_json(prediction);

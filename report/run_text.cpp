@@ -5,6 +5,7 @@
 #include <fmt/ranges.h>
 
 #include "report/cluster_summary.hpp"
+#include "report/cover_report.hpp"
 #include "report/layout.hpp"
 #include "report/link_report.hpp"
 #include "report/run_report.hpp"
@@ -70,7 +71,8 @@ std::string assumptions(const Scenario& scenario, const Prediction& prediction) 
          paragraph("Cluster", describe(scenario.platform.cluster) + slow_ranks, indent) +
          paragraph("Parallel", describe_policy(scenario.policy, scenario.platform.cluster.ranks(), prediction),
                    indent) +
-         paragraph("Training", describe_training(scenario, prediction), indent);
+         paragraph("Training", describe_training(scenario, prediction), indent) +
+         paragraph("Calibration", cover_text(prediction.calibration), indent);
 }
 
 std::string headline(const Prediction& prediction, int ranks) {

@@ -21,6 +21,8 @@ struct KernelEfficiency {
   double memory = 1;
   /// The device's pause between two kernels.
   Duration gap;
+  /// How many times as long as the roofline says the kernels of a real step take.
+  double step_factor = 1;
 };
 
 struct Gpu {

@@ -9,7 +9,8 @@ namespace steptime {
 namespace {
 
 KernelEfficiency read_kernels(Section section) {
-  section.allow_only({"best_matrix", "sustained", "fp8_speedup", "convolution", "flash_2", "flash_3", "memory", "gap"});
+  section.allow_only(
+      {"best_matrix", "sustained", "fp8_speedup", "convolution", "flash_2", "flash_3", "memory", "gap", "step_factor"});
   const auto share = [&](std::string_view key) { return read_share(section.require(key)); };
   return {share("best_matrix"),
           share("sustained"),
@@ -18,7 +19,8 @@ KernelEfficiency read_kernels(Section section) {
           share("flash_2"),
           section.get("flash_3", 0.0).number(0, 1),
           share("memory"),
-          section.require("gap").quantity<Duration>()};
+          section.require("gap").quantity<Duration>(),
+          section.get("step_factor", 1.0).number(0.001, 1000)};
 }
 
 void read_peaks(Section section, Gpu& gpu) {

@@ -2,14 +2,6 @@
 
 namespace steptime {
 
-double CollectiveSweep::bus_bandwidth(const SweepPoint& point) const {
-  const double others = real(ranks - 1) / ranks;
-  const double factor = operation == Operation::all_reduce                                       ? 2 * others
-                        : operation == Operation::broadcast || operation == Operation::send_recv ? 1
-                                                                                                 : others;
-  return point.algorithm_bandwidth() * factor;
-}
-
 CollectiveSweep sweep_collective(const Platform& platform, Operation operation, const std::vector<Bytes>& sizes,
                                  int most_links) {
   const int ranks = platform.cluster.ranks();
@@ -29,7 +21,18 @@ CollectiveSweep sweep_collective(const Platform& platform, Operation operation, 
     ++calls[collective];
   }
   sweep.traffic = measure_traffic(planner, calls, most_links);
+  sweep.calibration = assess_calibration(platform, calls.empty() ? Bytes() : calls.rbegin()->first.size, false);
   return sweep;
+}
+
+std::vector<Duration> times_alone(const Platform& platform, Operation operation, const std::vector<Bytes>& sizes) {
+  const std::vector<Communicator> communicators{{"all ranks", platform.cluster.ranks()}};
+  const Topology topology(platform.cluster);
+  Planner planner(topology, communicators, platform.collectives);
+  std::vector<Duration> times;
+  times.reserve(sizes.size());
+  for (const Bytes size : sizes) times.push_back(planner.plan({0, operation, size}).time_alone);
+  return times;
 }
 
 }  // namespace steptime

@@ -3,8 +3,8 @@
 
 #include <vector>
 
+#include "sim/analysis/calibration_cover.hpp"
 #include "sim/engine/simulation.hpp"
-#include "sim/scenario/scenario.hpp"
 
 namespace steptime {
 
@@ -25,12 +25,17 @@ struct CollectiveSweep {
   /// Of all the sizes together, run one after another.
   Traffic traffic;
   Duration total_time;
+  CalibrationCover calibration;
 
-  /// What a ring's links would carry, whichever algorithm ran (nccl-tests, doc/PERFORMANCE.md).
-  double bus_bandwidth(const SweepPoint& point) const;
+  double bus_bandwidth(const SweepPoint& point) const {
+    return point.algorithm_bandwidth() * bus_factor(operation, ranks);
+  }
 };
 
 CollectiveSweep sweep_collective(const Platform& platform, Operation operation, const std::vector<Bytes>& sizes,
                                  int most_links = 1);
+
+/// Only the times, from the Plans. Nothing is simulated, which is quicker and nearly the same.
+std::vector<Duration> times_alone(const Platform& platform, Operation operation, const std::vector<Bytes>& sizes);
 
 }  // namespace steptime

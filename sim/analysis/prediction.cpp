@@ -56,6 +56,9 @@ Prediction predict(const Scenario& scenario, int most_links) {
   prediction.simulation = simulate(job, platform.cluster, platform.collectives, most_links);
   prediction.step_time = prediction.simulation.timeline.end;
   prediction.breakdown = break_down(job, prediction.simulation.timeline);
+  Bytes& largest = prediction.largest_collective;
+  for (const auto& [collective, plan] : prediction.simulation.plans) largest = std::max(largest, collective.size);
+  prediction.calibration = assess_calibration(platform, largest, !graph.has_stated_times);
   prediction.global_batch = checked_product(training.workload.samples * ranks, training.accumulation);
   if (prediction.step_time == Duration()) return prediction;
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "sim/analysis/breakdown.hpp"
+#include "sim/analysis/calibration_cover.hpp"
 #include "sim/analysis/memory.hpp"
 #include "sim/engine/simulation.hpp"
 #include "sim/scenario/scenario.hpp"
@@ -25,6 +26,9 @@ struct Prediction {
   Breakdown breakdown;
   /// Of the rank with the least room.
   MemoryReport memory;
+
+  Bytes largest_collective;
+  CalibrationCover calibration;
 
   Job job;
   Simulation simulation;

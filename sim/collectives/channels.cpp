@@ -20,6 +20,12 @@ int count_islands(const Topology& topology, const std::vector<Rank>& members) {
   return length(islands);
 }
 
+Range Channel::range_of(int chunk, Count elements) const {
+  const Range whole{0, elements};
+  if (has_blocks(shape.operation)) return whole.part(members[chunk], shape.ranks()).part(index, count);
+  return whole.part(index, count).part(chunk, schedule.chunks);
+}
+
 Channels::Channels(const Topology& topology, std::vector<Rank> members, Algorithm algorithm, Operation operation)
     : topology_(topology), members_(std::move(members)), traits_(traits_of(algorithm)), operation_(operation) {
   find_islands();
@@ -46,10 +52,12 @@ Channels::Channels(const Topology& topology, std::vector<Rank> members, Algorith
 
 void Channels::find_islands() {
   std::unordered_map<int, int> position_of_island;
+  int place = 0;
   for (const Rank rank : members_) {
     const auto [entry, is_new] = position_of_island.try_emplace(topology_.node_of(rank).island, length(islands_));
     if (is_new) islands_.emplace_back();
     islands_[entry->second].members.push_back(rank);
+    islands_[entry->second].places.push_back(place++);
   }
 }
 
@@ -72,7 +80,9 @@ void Channels::order_by_island(Channel& channel) const {
     const FabricRing& ring = (*island.rings)[layout % island.rings->size()];
     const std::size_t entry = std::ranges::find(ring, port.member) - ring.begin();
     for (std::size_t step = 0; step < ring.size(); ++step) {
-      const Rank rank = island.members[ring[(entry + step) % ring.size()]];
+      const int member = ring[(entry + step) % ring.size()];
+      const Rank rank = island.members[member];
+      channel.members.push_back(island.places[member]);
       if (rank == members_.front()) channel.shape.root = length(channel.endpoints);
       channel.endpoints.push_back({rank, port.nic});
     }
@@ -85,6 +95,7 @@ void Channels::order_by_island(Channel& channel) const {
 void Channels::order_by_rank(Channel& channel) const {
   for (const Rank rank : members_) {
     const std::vector<DeviceId> nics = topology_.nics_near(rank);
+    channel.members.push_back(length(channel.members));
     channel.endpoints.push_back({rank, nics.empty() ? 0 : nics[channel.index % nics.size()]});
   }
   channel.shape.island_starts.push_back(length(members_));
@@ -92,8 +103,10 @@ void Channels::order_by_rank(Channel& channel) const {
 
 Channel Channels::channel(int index) const {
   Channel channel{.index = index,
+                  .count = count_,
                   .shape = {.operation = operation_, .island_starts = {0}, .second_tree = index >= layouts_}};
   channel.endpoints.reserve(members_.size());
+  channel.members.reserve(members_.size());
   if (traits_.spread == Spread::pairs) {
     order_by_rank(channel);
   } else {

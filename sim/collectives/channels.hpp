@@ -14,12 +14,31 @@
 
 namespace steptime {
 
+/// Neighbouring elements of a buffer.
+struct Range {
+  Count first = 0;
+  Count size = 0;
+
+  /// One of `parts` that differ in size by one at most.
+  Range part(Count index, Count parts) const {
+    const Count start = size * index / parts;
+    return {first + start, size * (index + 1) / parts - start};
+  }
+};
+
 struct Channel {
   int index = 0;
+  /// How many channels the collective has.
+  int count = 1;
+  /// By peer, its place among the group's members. A switch has none.
+  std::vector<int> members;
   /// By peer. Switches have one only if the algorithm uses them.
   std::vector<Endpoint> endpoints;
   Shape shape;
   Schedule schedule;
+
+  /// Where one of its chunks lies in a whole buffer of `elements`.
+  Range range_of(int chunk, Count elements) const;
 };
 
 class Channels {
@@ -39,6 +58,8 @@ class Channels {
 
   struct Island {
     std::vector<Rank> members;
+    /// Their places among the group's.
+    std::vector<int> places;
     std::vector<Port> ports;
     std::shared_ptr<const std::vector<FabricRing>> rings;
   };

@@ -11,6 +11,19 @@ enum class Operation { all_reduce, all_gather, reduce_scatter, broadcast, all_to
 inline constexpr auto operations = vocabulary<Operation>("operation", "all_reduce", "all_gather", "reduce_scatter",
                                                          "broadcast", "all_to_all", "send_recv");
 
+/// Whether the buffer is a block for each rank.
+constexpr bool has_blocks(Operation operation) {
+  return operation == Operation::all_gather || operation == Operation::reduce_scatter ||
+         operation == Operation::all_to_all;
+}
+
+/// What a ring's links would carry for each byte of the buffer, whichever algorithm ran (nccl-tests,
+/// doc/PERFORMANCE.md).
+constexpr double bus_factor(Operation operation, int ranks) {
+  const double others = real(ranks - 1) / ranks;
+  return operation == Operation::all_reduce ? 2 * others : has_blocks(operation) ? others : 1;
+}
+
 /// A partition of all ranks into groups of `size`, whose members are `stride` ranks apart.
 struct Communicator {
   std::string name;

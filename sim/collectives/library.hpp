@@ -21,6 +21,8 @@ struct LibraryCosts {
   PerProtocol<ProtocolCosts> protocols;
   /// Otherwise a ring sends each step whole, as in the textbook.
   bool slices_rings = true;
+  /// What each send adds, where the host launches every step of a Schedule.
+  Duration step_launch;
   /// A ring's kernel ends by storing what it last received, which takes this share of a step on the fabric.
   double last_step = 0;
   /// The size of collective that pays half of the growth of handovers.
@@ -35,6 +37,10 @@ enum class Fidelity { flow, message };
 inline constexpr auto fidelities = vocabulary<Fidelity>("fidelity", "flow", "message");
 
 struct CollectiveSettings {
+  /// The preset that supplies `costs`.
+  std::string library;
+  /// It moves host buffers, so its machines need have no GPUs.
+  bool on_hosts = false;
   /// Where these are not given, the quickest is chosen.
   std::optional<Algorithm> algorithm;
   std::optional<Protocol> protocol;

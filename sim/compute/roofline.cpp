@@ -19,7 +19,8 @@ double Roofline::flop_rate(const Kernel& kernel) const {
 double Roofline::roofline_seconds(const Kernel& kernel) const {
   const double arithmetic = kernel.flops > 0 ? kernel.flops / (flop_rate(kernel) * std::sqrt(gpu_.power_share)) : 0;
   const double traffic = real(kernel.traffic.count()) / (real(gpu_.memory_bandwidth.count()) * gpu_.kernels.memory);
-  return std::max(arithmetic, traffic) + seconds(gpu_.kernels.gap) * kernel.launches;
+  const double alone = std::max(arithmetic, traffic) + seconds(gpu_.kernels.gap) * kernel.launches;
+  return std::max(alone * gpu_.kernels.step_factor, seconds(time_at_peak({&kernel, 1})));
 }
 
 double Roofline::seconds_of(const Kernel& kernel) const {

@@ -4,6 +4,7 @@
 //   time = max(FLOPs / (efficiency * peak * sqrt(power cap / rated power)), bytes / (efficiency * bandwidth)) + gap
 //
 // The efficiencies come from the GPU's preset, by kind of kernel. The host is assumed to keep the GPU's queue full.
+// A calibration may scale all of that by one factor, though never past the peak rate.
 // With a flat efficiency, a model's kernels take their useful FLOPs over that share of peak, and nothing more.
 #pragma once
 

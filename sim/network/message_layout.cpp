@@ -68,10 +68,11 @@ class LayoutMaker {
       const Connection& connection = hop.connection;
       const int index = length(layout.lines);
       const auto awaited = junctions.find({connection.from, connection.phase, connection.awaited_stage});
-      const MessageLayout::Line& line = layout.lines.emplace_back(MessageLayout::Line{
-          connection, first_station + connection.from, first_station + connection.to,
-          awaited == junctions.end() ? none : awaited->second,
-          junctions.at({connection.to, connection.phase, connection.stage}), Latency::of(hop, topology_)});
+      const MessageLayout::Line& line = layout.lines.emplace_back(
+          MessageLayout::Line{connection, first_station + connection.from, first_station + connection.to,
+                              awaited == junctions.end() ? none : awaited->second,
+                              junctions.at({connection.to, connection.phase, connection.stage}),
+                              Latency::of(hop, topology_, planner_.settings().costs.step_launch)});
       if (line.awaited != none) layout.junctions[line.awaited].waiting.push_back(index);
       layout.junctions[line.fed].feeding.push_back(index);
       layout.stations[line.sender].outgoing.push_back(index);

@@ -7,7 +7,7 @@ namespace {
 
 template <class Combine>
 Latency combined(Latency left, const Latency& right, Combine combine) {
-  left.cables = combine(left.cables, right.cables);
+  left.fixed = combine(left.fixed, right.fixed);
   left.growth = combine(left.growth, right.growth);
   for (const Protocol protocol : all_protocols) {
     left.handovers[protocol] = combine(left.handovers[protocol], right.handovers[protocol]);

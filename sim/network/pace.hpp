@@ -33,17 +33,18 @@ struct Encoding {
 };
 
 struct Latency {
-  Duration cables;
+  /// The same under every protocol and at every size: the cables, and any launch of the step.
+  Duration fixed;
   PerProtocol<Duration> handovers;
   Duration growth;
 
-  static Latency of(const RoutedChannel::Hop& hop, const Topology& topology) {
+  static Latency of(const RoutedChannel::Hop& hop, const Topology& topology, Duration step_launch) {
     const Medium& medium = topology.medium(hop.plane);
-    return {hop.cable_latency, medium.handover, medium.handover_growth};
+    return {hop.cable_latency + step_launch, medium.handover, medium.handover_growth};
   }
 
   Duration total(const Encoding& encoding) const {
-    return cables + handovers[encoding.protocol] + growth.scaled(encoding.largeness);
+    return fixed + handovers[encoding.protocol] + growth.scaled(encoding.largeness);
   }
   auto operator<=>(const Latency&) const = default;
 };

@@ -80,7 +80,7 @@ Pace PatternMaker::measure_pace(Hops hops, const RoutedChannel& channel, const P
       if (cable.plane == Plane::fabric) on_fabric = std::max(on_fabric, link_time);
     }
     timed.push_back({&hop.connection, Duration(round_to_count(crowded)), Duration(round_to_count(at_its_depth)),
-                     Latency::of(hop, topology_)});
+                     Latency::of(hop, topology_, step_launch_)});
   }
   fabric_time = std::max(fabric_time, Duration(round_to_count(on_fabric)));
   return pace_of(timed, channel.channel().shape.peers());

@@ -46,7 +46,8 @@ struct Pattern {
 
 class PatternMaker {
  public:
-  explicit PatternMaker(const Topology& topology) : topology_(topology), totals_(topology.link_count()) {}
+  PatternMaker(const Topology& topology, Duration step_launch)
+      : topology_(topology), step_launch_(step_launch), totals_(topology.link_count()) {}
 
   Pattern make(const Channels& channels, const PlaneShares& shares);
 
@@ -58,6 +59,7 @@ class PatternMaker {
   Pace measure_pace(Hops hops, const RoutedChannel& channel, const Pattern& pattern, Duration& fabric_time) const;
 
   const Topology& topology_;
+  Duration step_launch_;
   /// By link; all zero between uses, so that a small group costs little in a large cluster.
   std::vector<LinkLoad> totals_;
 };

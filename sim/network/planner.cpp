@@ -16,7 +16,7 @@ Planner::Planner(const Topology& topology, const std::vector<Communicator>& comm
       communicators_(communicators),
       settings_(settings),
       ranks_(topology.cluster().ranks()),
-      maker_(topology) {
+      maker_(topology, settings.costs.step_launch) {
   for (int communicator = 0; communicator < length(communicators); ++communicator) {
     int& most = islands_.emplace_back();
     for (int group = 0; group < group_count(communicator); ++group) {

@@ -20,13 +20,14 @@ ProtocolCosts read_protocol_costs(Section section) {
 }
 
 LibraryCosts read_costs(Section section) {
-  section.allow_only(
-      {"ll", "ll128", "simple", "slices_rings", "last_step", "growth_size", "tree_efficiency", "multicast_launch"});
+  section.allow_only({"ll", "ll128", "simple", "slices_rings", "step_launch", "last_step", "growth_size",
+                      "tree_efficiency", "multicast_launch"});
   section.record_only_overrides();
   LibraryCosts costs;
   for (const Protocol protocol : all_protocols)
     costs.protocols[protocol] = read_protocol_costs(section.section(protocols.name(protocol)));
   costs.slices_rings = section.require("slices_rings").boolean();
+  costs.step_launch = section.require("step_launch").quantity<Duration>();
   costs.last_step = section.require("last_step").number(0, 10);
 
   costs.growth_size = section.require("growth_size").positive<Bytes>();
@@ -47,13 +48,21 @@ std::optional<Algorithm> read_algorithm(const Value& value, const Cluster& clust
 }  // namespace
 
 CollectiveSettings read_collective_settings(Section& scenario, const Cluster& cluster,
-                                            const std::optional<Value>& usual) {
+                                            const std::optional<Value>& usual, std::string usual_library) {
   Section section = scenario.section("collectives");
-  section.allow_only({"algorithm", "protocol", "fidelity", "folding", "costs"});
+  section.allow_only({"library", "algorithm", "protocol", "fidelity", "folding", "costs"});
   if (usual) section.inherit(*usual);
-  section.inherit(library_catalog().load(cluster.is_ideal() ? "ideal" : "nccl"));
+  if (usual_library.empty()) usual_library = cluster.is_ideal() ? "ideal" : "nccl";
 
   CollectiveSettings settings;
+  const Catalog libraries = library_catalog();
+  settings.library = section.inherit_preset(libraries, section.get("library", usual_library), "library");
+  for (std::optional<Value> like = section.peek("like"); like;) {
+    const Value base = libraries.load(like->text());
+    section.inherit(base);
+    like = base.member("like");
+  }
+  if (const std::optional<Value> on_hosts = section.peek("on_hosts")) settings.on_hosts = on_hosts->boolean();
   settings.algorithm = read_algorithm(section.get("algorithm", "auto"), cluster);
   settings.protocol = read_unless_auto(section.get("protocol", "auto"), protocols);
   if (settings.algorithm && multicasts(*settings.algorithm) &&

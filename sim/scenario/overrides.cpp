@@ -6,6 +6,8 @@
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
+#include "core/section.hpp"
+
 namespace steptime {
 namespace {
 
@@ -88,6 +90,23 @@ std::vector<Value> with_overrides(const Value& scenario, const std::vector<std::
   Json remainder = scenario.json();
   for (const std::string& assignment : assignments) assign(assignment, overlay, remainder);
   return {Value(std::move(overlay), {"--set"}), Value(std::move(remainder), scenario.origin())};
+}
+
+std::string pointer_to(std::string_view path) {
+  std::string pointer = fmt::format("/{}", path);
+  std::ranges::replace(pointer, '.', '/');
+  return pointer;
+}
+
+bool any_states(const std::vector<Value>& layers, std::string_view path) {
+  const Json::json_pointer pointer(pointer_to(path));
+  return std::ranges::any_of(
+      layers, [&](const Value& layer) { return layer.json().contains(pointer) && !layer.json()[pointer].is_null(); });
+}
+
+bool names_gpu(const std::vector<Value>& layers) {
+  const Section cluster = Section(layers).section("cluster", "preset");
+  return cluster.peek("gpu") || cluster.peek("preset");
 }
 
 }  // namespace steptime

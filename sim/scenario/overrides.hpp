@@ -13,4 +13,11 @@ namespace steptime {
 /// It replaces whatever was at the path, so `null` brings back the default.
 std::vector<Value> with_overrides(const Value& scenario, const std::vector<std::string>& assignments);
 
+/// "cluster.nodes" as the JSON pointer "/cluster/nodes".
+std::string pointer_to(std::string_view path);
+/// Whether any of the layers writes this path out. Presets are not looked into.
+bool any_states(const std::vector<Value>& layers, std::string_view path);
+/// Whether they name a GPU, or a system that has one.
+bool names_gpu(const std::vector<Value>& layers);
+
 }  // namespace steptime

@@ -14,9 +14,9 @@ struct Parallelism {
 
 Parallelism read_parallelism(Section& scenario, int ranks);
 Training read_training(Section& scenario, const Model& model, const Cluster& cluster, const Parallelism& parallelism);
-/// `usual` is an object of defaults, if there are any.
+/// `usual` is an object of defaults, if there are any. An empty `usual_library` leaves the choice to the cluster.
 CollectiveSettings read_collective_settings(Section& scenario, const Cluster& cluster,
-                                            const std::optional<Value>& usual);
+                                            const std::optional<Value>& usual, std::string usual_library);
 void read_faults(Section& scenario, Platform& platform);
 
 /// Throws InputError if `key` is given as anything but `neutral`, the JSON of the value that changes nothing.

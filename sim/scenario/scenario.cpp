@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "models/model_reader.hpp"
+#include "sim/scenario/overrides.hpp"
 #include "sim/scenario/readers.hpp"
 #include "topologies/cluster_reader.hpp"
 
@@ -30,8 +31,26 @@ Section open_scenario(const std::vector<Value>& layers) {
   if (version.integer(1, 1'000'000) > format_version) {
     version.fail(fmt::format("this steptime reads version {}; a newer one is needed", format_version));
   }
-  refuse_unsupported(scenario, "calibration");
+
   return scenario;
+}
+
+/// Reads all but the cluster. `usual` is the framework's defaults for the collectives.
+void complete_platform(Section& scenario, const std::optional<Value>& usual, Platform& platform) {
+  if (const std::optional<Value> file = scenario.find("calibration"))
+    platform.calibration = std::make_shared<Calibration>(read_calibration(Value::from_file(file->file_path())));
+  platform.collectives = read_collective_settings(scenario, platform.cluster, usual,
+                                                  platform.calibration ? platform.calibration->library : "");
+  read_faults(scenario, platform);
+
+  // Of the constants, the resolved scenario holds just those that the user wrote.
+  const std::vector written{Value(scenario.resolved(), {})};
+  for (const Constant& constant : calibrated_constants()) {
+    if (any_states(written, constant.key())) platform.stated_constants.insert(constant.key());
+  }
+  if (any_states(written, "cluster.gpu.link_efficiency") && !platform.cluster.fabric.is_pcie())
+    platform.stated_constants.insert("cluster.fabric.efficiency");
+  if (platform.calibration) apply(*platform.calibration, platform);
 }
 
 void close_scenario(const Section& scenario, Reading& reading) {
@@ -57,8 +76,7 @@ Scenario read_scenario(const std::vector<Value>& layers, Reading& reading) {
   const Parallelism parallelism = read_parallelism(root, platform.cluster.ranks());
   scenario.policy = parallelism.policy;
   scenario.training = read_training(root, scenario.model, platform.cluster, parallelism);
-  platform.collectives = read_collective_settings(root, platform.cluster, parallelism.usual.member("collectives"));
-  read_faults(root, platform);
+  complete_platform(root, parallelism.usual.member("collectives"), platform);
   refuse_unsupported(root, "job");
   close_scenario(root, reading);
   return scenario;
@@ -67,8 +85,7 @@ Scenario read_scenario(const std::vector<Value>& layers, Reading& reading) {
 Platform read_platform(const std::vector<Value>& layers, Reading& reading) {
   Section root = open_scenario(layers);
   Platform platform{read_cluster(root, read_seed(root))};
-  platform.collectives = read_collective_settings(root, platform.cluster, std::nullopt);
-  read_faults(root, platform);
+  complete_platform(root, std::nullopt, platform);
   close_scenario(root, reading);
   return platform;
 }

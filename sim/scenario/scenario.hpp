@@ -2,12 +2,14 @@
 
 #include <map>
 #include <memory>
+#include <set>
 #include <string>
 #include <vector>
 
 #include "core/value.hpp"
 #include "models/model.hpp"
 #include "sim/collectives/library.hpp"
+#include "sim/scenario/calibration.hpp"
 #include "sim/training/policy.hpp"
 #include "sim/training/training.hpp"
 
@@ -19,6 +21,10 @@ struct Platform {
   CollectiveSettings collectives;
   /// How many times as long these ranks' kernels take.
   std::map<Rank, double> slow_ranks;
+  /// Already applied, if there is one.
+  std::shared_ptr<const Calibration> calibration;
+  /// The keys of the constants that the scenario gives, and that a calibration therefore leaves alone.
+  std::set<std::string_view> stated_constants;
 };
 
 /// What reading a scenario found besides its meaning.

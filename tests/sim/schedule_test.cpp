@@ -23,22 +23,6 @@ Cluster uneven_cluster(int ranks, Dice& dice) {
       .cluster;
 }
 
-/// The places in a buffer that one chunk of one channel covers. The buffer has a block of `block` numbers for each
-/// rank.
-std::vector<int> places_of(const Channel& channel, int channels, int chunk, int block) {
-  const Operation operation = channel.shape.operation;
-  const int ranks = channel.shape.ranks();
-  const bool by_rank = operation == Operation::all_gather || operation == Operation::reduce_scatter ||
-                       operation == Operation::all_to_all;
-  const int first = by_rank ? channel.endpoints[chunk].device * block : 0;
-  const int size = by_rank ? block : ranks * block;
-  const int parts = by_rank ? channels : channels * channel.schedule.chunks;
-  const int part = by_rank ? channel.index : channel.index * channel.schedule.chunks + chunk;
-  std::vector<int> places(size * (part + 1) / parts - size * part / parts);
-  std::iota(places.begin(), places.end(), first + size * part / parts);
-  return places;
-}
-
 /// Runs every channel on its part of the ranks' buffers, with sends and deliveries held back at random.
 void run_collective(const Channels& channels, int block, std::vector<Numbers>& buffers, Dice& dice) {
   for (int index = 0; index < channels.count(); ++index) {
@@ -46,10 +30,10 @@ void run_collective(const Channels& channels, int block, std::vector<Numbers>& b
     std::vector<Rehearsal::Buffer> inputs(buffers.size(), Rehearsal::Buffer(channel.schedule.chunks));
     const auto for_each_number = [&](auto visit) {
       for (int chunk = 0; chunk < channel.schedule.chunks; ++chunk) {
-        const std::vector<int> places = places_of(channel, channels.count(), chunk, block);
+        const Range places = channel.range_of(chunk, Count{block} * length(buffers));
         for (Peer peer = 0; peer < channel.shape.ranks(); ++peer) {
-          for (std::size_t at = 0; at < places.size(); ++at)
-            visit(peer, chunk, at, buffers[channel.endpoints[peer].device][places[at]]);
+          for (Count at = 0; at < places.size; ++at)
+            visit(peer, chunk, at, buffers[channel.endpoints[peer].device][places.first + at]);
         }
       }
     };

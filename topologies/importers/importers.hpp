@@ -1,6 +1,7 @@
 // Reads what sites already have into parts of a scenario's `cluster`. An importer states only what its file shows.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -25,6 +26,9 @@ Findings import_nccl_xml(std::string_view text);
 /// Slurm's topology.conf, of switches or of blocks.
 Findings import_slurm(std::string_view text);
 
+/// The GPU preset for a name such as CUDA gives: "NVIDIA H100 80GB HBM3" is h100-sxm.
+std::optional<std::string> gpu_preset_of(std::string_view device_name);
+
 /// How one node's GPUs are joined.
 struct GpuLinks {
   /// By pair, the NVLinks or Infinity Fabric links between them. Through a switch, every pair shows all of them.
@@ -34,9 +38,5 @@ struct GpuLinks {
 };
 
 void find_fabric(const GpuLinks& links, Findings& findings);
-
-/// With any kind of line ending, and with no-break spaces made plain.
-std::vector<std::string> lines_of(std::string_view text);
-std::vector<std::string> words_of(std::string_view line);
 
 }  // namespace steptime

@@ -5,6 +5,7 @@
 #include <fmt/format.h>
 
 #include "core/errors.hpp"
+#include "core/plain_text.hpp"
 #include "core/unit_text.hpp"
 #include "topologies/importers/importers.hpp"
 

@@ -6,6 +6,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include "core/plain_text.hpp"
 #include "core/spelling.hpp"
 #include "core/unit_text.hpp"
 #include "topologies/host_list.hpp"

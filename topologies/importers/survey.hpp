@@ -5,15 +5,11 @@
 #include <string>
 #include <vector>
 
+#include "core/text_file.hpp"
 #include "core/value.hpp"
 #include "topologies/cluster.hpp"
 
 namespace steptime {
-
-struct NamedText {
-  std::string name;
-  std::string text;
-};
 
 struct Survey {
   /// An object with the key `cluster`, and perhaps `seed`.

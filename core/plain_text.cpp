@@ -1,7 +1,7 @@
+#include "core/plain_text.hpp"
+
 #include <iterator>
 #include <sstream>
-
-#include "topologies/importers/importers.hpp"
 
 namespace steptime {
 

@@ -1,0 +1,1 @@
+steptime_library(console USES steptime_core)

@@ -1,0 +1,67 @@
+#include "cli/common/console.hpp"
+
+#include <ostream>
+
+#include <fmt/format.h>
+
+namespace steptime {
+
+// One write keeps a line whole among those of other ranks.
+void Console::say(std::string_view message) const { errors << fmt::format("{}: {}\n", speaker, message) << std::flush; }
+
+void Console::report(const std::vector<std::string>& messages, std::string_view kind) const {
+  for (const std::string& message : messages) say(fmt::format("{}: {}", kind, message));
+}
+
+NamedText Console::read(const std::string& file, Bytes limit) const {
+  if (file != "-") return {file, read_text_file(file, limit)};
+  return {"standard input", read_text(input, "standard input", limit)};
+}
+
+Value Console::load(const std::string& file) const {
+  NamedText contents = read(file);
+  return Value::from_text(std::move(contents.text), {contents.name, std::filesystem::path(file).parent_path()});
+}
+
+int exit_status_of(const Console& console, const std::function<ExitStatus()>& work) {
+  const auto complain = [&](std::string_view message, ExitStatus status) {
+    console.say(message);
+    return static_cast<int>(status);
+  };
+  try {
+    const ExitStatus status = work();
+    return console.output.flush() ? static_cast<int>(status)
+                                  : complain("cannot write to standard output", ExitStatus::failed);
+  } catch (const InputError& error) {
+    return complain(error.what(), ExitStatus::bad_input);
+  } catch (const std::bad_alloc&) {
+    return complain("out of memory", ExitStatus::failed);
+  } catch (const std::exception& error) {
+    return complain(error.what(), ExitStatus::failed);
+  }
+}
+
+void refuse_to_overwrite(const std::string& output, const std::vector<std::string>& inputs) {
+  std::error_code error;
+  for (const std::string& input : inputs) {
+    if (std::filesystem::equivalent(output, input, error))
+      throw InputError(fmt::format("{}: this is an input; write to another file", output));
+  }
+}
+
+std::vector<Bytes> read_sizes(const std::vector<std::string>& words) {
+  std::vector<Bytes> sizes;
+  sizes.reserve(words.size());
+  for (const std::string& word : words) {
+    const std::size_t unit = word.find_first_not_of("0123456789");
+    const bool is_prefix =
+        unit > 0 && unit + 1 == word.size() && std::string_view("KMGTkmgt").find(word.back()) != std::string_view::npos;
+    const std::string binary =
+        is_prefix ? fmt::format("{}{:c}iB", word.substr(0, unit), std::toupper(word.back())) : word;
+    sizes.push_back(read_option(
+        "--sizes", [&] { return parse_quantity<Bytes>(unit == std::string::npos ? word + " B" : binary); }));
+  }
+  return sizes;
+}
+
+}  // namespace steptime

@@ -1,0 +1,46 @@
+// What both programs do with their streams, files and options.
+#pragma once
+
+#include <functional>
+#include <iosfwd>
+
+#include <nlohmann/json.hpp>
+
+#include "core/text_file.hpp"
+#include "core/value.hpp"
+
+namespace steptime {
+
+enum class ExitStatus { answered = 0, failed = 1, bad_input = 2, over_tolerance = 4 };
+
+struct Console {
+  std::istream& input;
+  std::ostream& output;
+  std::ostream& errors;
+  /// What its messages begin with.
+  std::string speaker = "steptime";
+
+  void say(std::string_view message) const;
+  /// `kind` is "note" or "warning", for example.
+  void report(const std::vector<std::string>& messages, std::string_view kind) const;
+
+  /// A `file` of "-" is standard input.
+  NamedText read(const std::string& file, Bytes limit = usual_file_limit) const;
+  Value load(const std::string& file) const;
+};
+
+/// Turns what `work` throws into a message and an exit status.
+int exit_status_of(const Console& console, const std::function<ExitStatus()>& work);
+
+void refuse_to_overwrite(const std::string& output, const std::vector<std::string>& inputs);
+
+/// Calls `read`, and adds the option's name to any InputError from it.
+template <class Read>
+auto read_option(std::string_view name, Read read) {
+  return Value(Json(), {std::string(name)}).located(read);
+}
+
+/// A bare number is bytes, and K, M and G are powers of 1024, as in nccl-tests.
+std::vector<Bytes> read_sizes(const std::vector<std::string>& words);
+
+}  // namespace steptime

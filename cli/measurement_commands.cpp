@@ -1,0 +1,84 @@
+#include <charconv>
+#include <ostream>
+
+#include <fmt/format.h>
+
+#include "cli/commands.hpp"
+#include "report/cover_report.hpp"
+#include "report/measurement_report.hpp"
+
+namespace steptime {
+namespace {
+
+std::vector<Measurement> read_measurements(const Arguments& arguments, const std::optional<Value>& site,
+                                           const Console& console) {
+  std::vector<NamedText> files;
+  files.reserve(arguments.files.size());
+  for (const std::string& file : arguments.files) files.push_back(console.read(file, largest_measurement_file));
+  Evidence evidence = read_evidence(std::move(files), site, arguments.assignments);
+  console.report(evidence.notes, "note");
+  return std::move(evidence.measurements);
+}
+
+double read_tolerance(const std::string& text) {
+  double percent = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), percent);
+  if (error != std::errc() || trimmed(end) != "%" || !(percent >= 0))
+    throw InputError(fmt::format(R"(--tolerance: expected a percentage such as 10%; found "{}")", text));
+  return percent / 100;
+}
+
+/// A slip such as `-o *.jsonl` must not cost a user their measurements.
+void refuse_to_replace_other_data(const std::string& output) {
+  std::error_code error;
+  if (!std::filesystem::is_regular_file(output, error) || std::filesystem::is_empty(output, error)) return;
+  if (read_text_file(output, largest_measurement_file).find(calibration_format) == std::string::npos)
+    throw InputError(output + ": exists, and is not a calibration; remove it, or write to another file");
+}
+
+}  // namespace
+
+ExitStatus calibrate_command(const Arguments& arguments, const Console& console) {
+  refuse_to_overwrite(arguments.output, arguments.files);
+  refuse_to_replace_other_data(arguments.output);
+  std::optional<Value> site;
+  if (!arguments.subject.empty()) {
+    // The scenario may well name the calibration that is about to be made.
+    const Value written = console.load(arguments.subject);
+    Json json = written.json();
+    if (json.is_object()) json.erase("calibration");
+    site.emplace(std::move(json), written.origin());
+  }
+  const std::vector<Measurement> measurements = read_measurements(arguments, site, console);
+  Fit fit = calibrate(measurements);
+  console.report(fit.warnings, "warning");
+  fit.calibration.sources.insert(fit.calibration.sources.end(), arguments.files.begin(), arguments.files.end());
+
+  const std::string calibration = to_text(calibration_json(fit.calibration));
+  const bool is_piped = arguments.output == "-";
+  if (is_piped) console.output << calibration;
+  if (!is_piped && !arguments.output.empty()) write_text_file(arguments.output, calibration);
+  (is_piped ? console.errors : console.output) << (arguments.json ? to_text(fit_json(fit)) : fit_text(fit));
+  if (arguments.output.empty()) console.say("note: nothing was saved; add -o FILE");
+  return ExitStatus::answered;
+}
+
+ExitStatus check_command(const Arguments& arguments, const Console& console) {
+  std::optional<double> tolerance;
+  if (arguments.tolerance) tolerance = read_tolerance(*arguments.tolerance);
+  std::optional<Value> site;
+  if (!arguments.subject.empty()) site = console.load(arguments.subject);
+  const std::vector<Measurement> measurements = read_measurements(arguments, site, console);
+
+  std::vector<Comparison> comparisons;
+  std::set<std::string> warnings;
+  for (const Measurement& measurement : measurements) {
+    for (const std::string& warning : cover_warnings(comparisons.emplace_back(compare(measurement)).calibration))
+      warnings.insert(warning);
+  }
+  console.report({warnings.begin(), warnings.end()}, "warning");
+  console.output << (arguments.json ? to_text(check_json(comparisons, tolerance)) : check_text(comparisons, tolerance));
+  return !tolerance || summarise(comparisons).is_within(*tolerance) ? ExitStatus::answered : ExitStatus::over_tolerance;
+}
+
+}  // namespace steptime

@@ -1,0 +1,6 @@
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_executable(steptime-validate ${sources})
+target_link_libraries(steptime-validate PRIVATE steptime_console steptime_transports CLI11::CLI11)
+target_compile_definitions(steptime-validate PRIVATE STEPTIME_VERSION="${PROJECT_VERSION}")
+set_target_properties(steptime-validate PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+install(TARGETS steptime-validate OPTIONAL)

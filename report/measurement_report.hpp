@@ -1,0 +1,18 @@
+// The reports of `check` and `calibrate`.
+#pragma once
+
+#include "validate/fit/calibrate.hpp"
+
+namespace steptime {
+
+/// Such as "all_reduce on 2 x 8 h100-sxm under nccl".
+std::string describe(const Measurement& measurement);
+
+/// `tolerance` is a share.
+std::string check_text(const std::vector<Comparison>& comparisons, std::optional<double> tolerance);
+Json check_json(const std::vector<Comparison>& comparisons, std::optional<double> tolerance);
+
+std::string fit_text(const Fit& fit);
+Json fit_json(const Fit& fit);
+
+}  // namespace steptime

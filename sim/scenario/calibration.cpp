@@ -1,0 +1,127 @@
+#include "sim/scenario/calibration.hpp"
+
+#include <algorithm>
+
+#include <fmt/format.h>
+#include <nlohmann/json.hpp>
+
+#include "core/section.hpp"
+#include "sim/catalogs.hpp"
+#include "sim/scenario/scenario.hpp"
+
+namespace steptime {
+namespace {
+
+constexpr Count format_version = 1;
+
+std::vector<std::string> read_names(const std::optional<Value>& list) {
+  std::vector<std::string> names;
+  for (const Value& name : list ? list->elements() : std::vector<Value>()) names.push_back(name.text());
+  return names;
+}
+
+Extent read_extent(Section section) {
+  section.allow_only({"members", "rate", "largest_collective"});
+  return {static_cast<int>(section.get("members", Count{0}).integer(0, 1 << 30)),
+          section.get("rate", "0 B/s").quantity<Bandwidth>(),
+          section.get("largest_collective", "0 B").quantity<Bytes>()};
+}
+
+void read_part(const Value& entry, Calibration& calibration) {
+  Section section({entry});
+  section.allow_only({"part", "hardware", "library", "measured", "constants"});
+  Hardware hardware{section.require("part").choice(hardware_parts), section.require("hardware").text()};
+  if (hardware.part != Part::gpu) hardware.library = library_catalog().name_of(section.require("library", R"("nccl")"));
+  const auto [place, is_new] = calibration.parts.emplace(hardware, read_extent(section.section("measured")));
+  if (!is_new) entry.fail("an earlier part has the same hardware; keep one");
+
+  Names keys;
+  for (const Constant& constant : calibrated_constants()) {
+    if (constant.family().part == hardware.part) keys.push_back(constant.key());
+  }
+  for (const auto& [key, value] : section.require("constants").members()) {
+    if (std::ranges::find(keys, key) == keys.end()) value.fail(unknown_name("constant", key, keys));
+    place->second.constants[key] = std::ranges::find(calibrated_constants(), key, &Constant::key)->read(value);
+  }
+}
+
+}  // namespace
+
+std::string describe(const Hardware& hardware) {
+  return hardware.library.empty() ? hardware.name : fmt::format("{} under {}", hardware.name, hardware.library);
+}
+
+std::optional<Hardware> hardware_of(const Platform& platform, Part part) {
+  const Cluster& cluster = platform.cluster;
+  const std::string& library = platform.collectives.library;
+  if (part == Part::gpu) return Hardware{part, cluster.gpu().name};
+  if (part == Part::node)
+    return Hardware{part, fmt::format("{} {}", cluster.gpu().name, fabric_kinds.name(cluster.fabric.kind)), library};
+  if (!cluster.spans_fabrics()) return std::nullopt;
+  return Hardware{part, cluster.network->transport, library};
+}
+
+Extent extent_of(const Platform& platform, Part part, Bytes largest_collective) {
+  if (part == Part::gpu) return {};
+  const Cluster& cluster = platform.cluster;
+  std::map<int, int> gpus_by_island;
+  int most_gpus = 0;
+  for (const Node& node : cluster.nodes)
+    most_gpus = std::max(most_gpus, gpus_by_island[cluster.island_of(node)] += node.gpus);
+  if (part == Part::node) return {most_gpus, cluster.fabric.bandwidth, largest_collective};
+  return {length(gpus_by_island), cluster.network->bandwidth, largest_collective};
+}
+
+Calibration read_calibration(const Value& document) {
+  Section section({document});
+  if (const std::optional<Value> format = section.find("format"); !format || format->spelling() != calibration_format) {
+    document.fail("is not a calibration; `steptime calibrate` makes one from measurements");
+  }
+  const Value version = section.require("version", "1");
+  if (version.integer(1, 1'000'000) > format_version) {
+    version.fail(fmt::format("this steptime reads version {}; a newer one is needed", format_version));
+  }
+  section.allow_only({"format", "version", "description", "library", "hosts", "sources", "parts"});
+  Calibration calibration{document.origin().name};
+  if (const std::optional<Value> name = section.find("library")) calibration.library = library_catalog().name_of(*name);
+  calibration.hosts = read_names(section.find("hosts"));
+  calibration.sources = read_names(section.find("sources"));
+  for (const Value& entry : section.require("parts").elements()) read_part(entry, calibration);
+  return calibration;
+}
+
+Json calibration_json(const Calibration& calibration) {
+  Json json{{"format", calibration_format}, {"version", format_version}};
+  if (!calibration.library.empty()) json["library"] = calibration.library;
+  json["hosts"] = calibration.hosts;
+  json["sources"] = calibration.sources;
+  json["parts"] = Json::array();
+  for (const auto& [hardware, part] : calibration.parts) {
+    Json entry{{"part", hardware_parts.name(hardware.part)}, {"hardware", hardware.name}};
+    if (hardware.part != Part::gpu) {
+      entry["library"] = hardware.library;
+      entry["measured"] = {{"members", part.measured.members},
+                           {"rate", exact_text(part.measured.rate)},
+                           {"largest_collective", fmt::format("{} B", part.measured.largest_collective.count())}};
+    }
+    entry["constants"] = Json::object();
+    for (const Constant& constant : calibrated_constants()) {
+      if (const auto fitted = part.constants.find(constant.key()); fitted != part.constants.end())
+        entry["constants"][fitted->first] = constant.to_json(fitted->second);
+    }
+    json["parts"].push_back(std::move(entry));
+  }
+  return json;
+}
+
+void apply(const Calibration& calibration, Platform& platform) {
+  for (const auto& [hardware, part] : calibration.parts) {
+    if (hardware_of(platform, hardware.part) != hardware) continue;
+    for (const Constant& constant : calibrated_constants()) {
+      const auto fitted = part.constants.find(constant.key());
+      if (fitted != part.constants.end() && constant.open_value(platform)) constant.set(platform, fitted->second);
+    }
+  }
+}
+
+}  // namespace steptime

@@ -1,0 +1,143 @@
+#include "sim/scenario/constants.hpp"
+
+#include <algorithm>
+
+#include <fmt/format.h>
+#include <nlohmann/json.hpp>
+
+#include "sim/scenario/scenario.hpp"
+#include "topologies/part_readers.hpp"
+
+namespace steptime {
+namespace {
+
+using Place = Constant::Place;
+using enum Constant::Kind;
+
+// Clusters with the same hardware differ by a few per cent in their rates, and by tens of per cent in their latencies.
+constexpr ConstantFamily products{"matrix products", Part::gpu, 0.1};
+constexpr ConstantFamily memory{"memory traffic", Part::gpu, 0.1};
+constexpr ConstantFamily gap{"gap between kernels", Part::gpu, 0.5};
+constexpr ConstantFamily step{"kernels in a step", Part::gpu, 0.3};
+constexpr ConstantFamily launch{"launch", Part::node, 0.5};
+constexpr ConstantFamily fabric_rate{"fabric rate", Part::node, 0.1};
+constexpr ConstantFamily fabric_hop{"fabric hop", Part::node, 0.5};
+constexpr ConstantFamily multicast_rate{"NVLS rate", Part::node, 0.1};
+constexpr ConstantFamily multicast_launch{"NVLS launch", Part::node, 0.5};
+constexpr ConstantFamily network_rate{"network rate", Part::network, 0.1};
+constexpr ConstantFamily tree_rate{"tree rate", Part::network, 0.1};
+constexpr ConstantFamily software_limit{"software limit", Part::network, 0.5};
+constexpr ConstantFamily network_hop{"network hop", Part::network, 0.5};
+constexpr ConstantFamily hop_growth{"growth of that hop", Part::network, 1.5};
+
+template <auto Member>
+Place of_kernels(Platform& platform, int gpu_kind) {
+  return &(platform.cluster.gpu_kinds[gpu_kind].kernels.*Member);
+}
+
+template <Protocol Which>
+Place launch_of(Platform& platform, int /*gpu_kind*/) {
+  return &platform.collectives.costs.protocols[Which].launch;
+}
+
+template <Protocol Which>
+Place fabric_handover(Platform& platform, int /*gpu_kind*/) {
+  return &platform.cluster.fabric.medium.handover[Which];
+}
+
+template <Protocol Which>
+Place network_handover(Platform& platform, int /*gpu_kind*/) {
+  return platform.cluster.network ? Place(&platform.cluster.network->medium.handover[Which]) : nullptr;
+}
+
+template <auto Member>
+Place of_network_medium(Platform& platform, int /*gpu_kind*/) {
+  return platform.cluster.network ? Place(&(platform.cluster.network->medium.*Member)) : nullptr;
+}
+
+constexpr std::array constants{
+    Constant("cluster.gpu.kernels.best_matrix", products, share, of_kernels<&KernelEfficiency::best_matrix>),
+    Constant("cluster.gpu.kernels.memory", memory, share, of_kernels<&KernelEfficiency::memory>),
+    Constant("cluster.gpu.kernels.gap", gap, time, of_kernels<&KernelEfficiency::gap>),
+    Constant("cluster.gpu.kernels.step_factor", step, factor, of_kernels<&KernelEfficiency::step_factor>),
+    Constant("collectives.costs.ll.launch", launch, time, launch_of<Protocol::ll>),
+    Constant("collectives.costs.ll128.launch", launch, time, launch_of<Protocol::ll128>),
+    Constant("collectives.costs.simple.launch", launch, time, launch_of<Protocol::simple>),
+    Constant("cluster.fabric.efficiency", fabric_rate, share,
+             [](Platform& platform, int) -> Place { return &platform.cluster.fabric.medium.efficiency; }),
+    Constant("cluster.fabric.handover.ll", fabric_hop, time, fabric_handover<Protocol::ll>),
+    Constant("cluster.fabric.handover.ll128", fabric_hop, time, fabric_handover<Protocol::ll128>),
+    Constant("cluster.fabric.handover.simple", fabric_hop, time, fabric_handover<Protocol::simple>),
+    Constant("cluster.gpu.multicast_efficiency", multicast_rate, share,
+             [](Platform& platform, int) -> Place { return &platform.cluster.fabric.multicast_efficiency; }),
+    Constant("collectives.costs.multicast_launch", multicast_launch, time,
+             [](Platform& platform, int) -> Place { return &platform.collectives.costs.multicast_launch; }),
+    Constant("cluster.network.transport.efficiency", network_rate, share, of_network_medium<&Medium::efficiency>),
+    Constant("cluster.network.transport.tree_efficiency", tree_rate, share,
+             [](Platform& platform, int) {
+               return platform.cluster.network ? Place(&platform.cluster.network->tree_efficiency) : nullptr;
+             }),
+    Constant("cluster.network.transport.software_limit", software_limit, rate,
+             [](Platform& platform, int) {
+               std::optional<Network>& network = platform.cluster.network;
+               return network && network->software_limit ? Place(&*network->software_limit) : nullptr;
+             }),
+    Constant("cluster.network.transport.handover.ll", network_hop, time, network_handover<Protocol::ll>),
+    Constant("cluster.network.transport.handover.ll128", network_hop, time, network_handover<Protocol::ll128>),
+    Constant("cluster.network.transport.handover.simple", network_hop, time, network_handover<Protocol::simple>),
+    Constant("cluster.network.transport.handover_growth", hop_growth, time,
+             of_network_medium<&Medium::handover_growth>)};
+
+}  // namespace
+
+std::span<const Constant> calibrated_constants() { return constants; }
+
+double Constant::value(const Platform& platform) const {
+  const Place place = find_(const_cast<Platform&>(platform), 0);
+  if (const auto* number = std::get_if<double*>(&place)) return **number;
+  if (const auto* duration = std::get_if<Duration*>(&place)) return seconds(**duration);
+  if (const auto* bandwidth = std::get_if<Bandwidth*>(&place)) return real((*bandwidth)->count());
+  return 0;
+}
+
+std::optional<double> Constant::open_value(const Platform& platform) const {
+  // Zero stands for something that is absent, such as NVLS, or an ideal network's overheads.
+  if (platform.stated_constants.contains(key_) || value(platform) == 0) return std::nullopt;
+  return value(platform);
+}
+
+double Constant::bounded(double value) const {
+  if (kind_ == share) return std::clamp(value, 0.001, 1.0);
+  if (kind_ == factor) return std::clamp(value, 0.001, 1000.0);
+  return kind_ == time ? std::clamp(value, 1e-9, 10.0) : std::clamp(value, 1e3, 1e14);
+}
+
+void Constant::set(Platform& platform, double value) const {
+  const std::vector<Gpu>& gpus = platform.cluster.gpu_kinds;
+  for (int gpu_kind = 0; gpu_kind < length(gpus); ++gpu_kind) {
+    if (gpus[gpu_kind].name != gpus.front().name) continue;
+    const Place place = find_(platform, gpu_kind);
+    if (const auto* number = std::get_if<double*>(&place)) **number = value;
+    if (const auto* duration = std::get_if<Duration*>(&place)) **duration = from_seconds(value);
+    if (const auto* bandwidth = std::get_if<Bandwidth*>(&place)) **bandwidth = Bandwidth(round_to_count(value));
+  }
+}
+
+Json Constant::to_json(double value) const {
+  if (kind_ == time) return fmt::format("{:.3f} us", value * 1e6);
+  if (kind_ == rate) return fmt::format("{:.3f} MB/s", value / 1e6);
+  return Json::parse(fmt::format("{:.5g}", value));
+}
+
+double Constant::read(const Value& value) const {
+  if (kind_ == time) return seconds(value.quantity<Duration>());
+  if (kind_ == rate) return real(read_bandwidth(value).count());
+  return kind_ == share ? read_share(value) : value.number(0.001, 1000);
+}
+
+std::string Constant::to_text(double value) const {
+  if (kind_ == time) return steptime::to_text(from_seconds(value));
+  return kind_ == rate ? steptime::to_text(Bandwidth(round_to_count(value))) : fmt::format("{:.3f}", value);
+}
+
+}  // namespace steptime

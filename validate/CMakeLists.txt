@@ -1,0 +1,6 @@
+add_subdirectory(measurements)
+add_subdirectory(fit)
+if(STEPTIME_VALIDATE)
+  add_subdirectory(runner)
+  add_subdirectory(transports)
+endif()

@@ -1,0 +1,1 @@
+steptime_library(fit USES steptime_measurements PRIVATE Eigen3::Eigen)

@@ -1,0 +1,42 @@
+// Fits constants to measurements.
+//
+// Each family of constants has one unknown for each kind of hardware: the logarithm of a factor on its present values,
+// in units of the family's doubt. A residual is the logarithm of predicted over measured, in units of what such a point
+// is expected to miss by. All unknowns are fitted; those that the data does not determine are put back, and the rest
+// are fitted again. That last fit is repeated with each fifth of the points left out, to see how well it predicts them.
+#pragma once
+
+#include "validate/fit/comparison.hpp"
+
+namespace steptime {
+
+struct ConstantChange {
+  Hardware hardware;
+  const Constant* constant;
+  double before;
+  /// Nothing if the data does not determine it.
+  std::optional<double> after;
+};
+
+/// Values for each point of one measurement.
+struct FittedMeasurement {
+  const Measurement* measurement;
+  std::vector<double> before;
+  std::vector<double> after;
+  /// Empty if there was only one point in all.
+  std::vector<double> left_out;
+};
+
+struct Fit {
+  /// It keeps what an earlier calibration of the measurements' scenarios had for other hardware.
+  Calibration calibration;
+  /// The constants that the measurements depend on.
+  std::vector<ConstantChange> constants;
+  std::vector<FittedMeasurement> measurements;
+  std::vector<std::string> warnings;
+};
+
+/// Keeps pointers to the measurements. Throws InputError if none is of a time.
+Fit calibrate(const std::vector<Measurement>& measurements);
+
+}  // namespace steptime

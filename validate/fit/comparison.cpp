@@ -1,0 +1,97 @@
+#include "validate/fit/comparison.hpp"
+
+#include <cmath>
+
+#include "models/products.hpp"
+#include "sim/analysis/collective_sweep.hpp"
+#include "sim/analysis/prediction.hpp"
+#include "sim/compute/roofline.hpp"
+
+namespace steptime {
+namespace {
+
+std::vector<Bytes> sizes_of(const Measurement& measurement) {
+  std::vector<Bytes> sizes;
+  for (const Point& point : measurement.points) sizes.push_back(point.size);
+  return sizes;
+}
+
+Duration kernel_time(const Measurement& measurement, const Point& point, Gpu gpu) {
+  // It ran alone, and not in a step.
+  gpu.kernels.step_factor = 1;
+  gpu.flat_efficiency.reset();
+  const Roofline roofline(std::move(gpu));
+  if (measurement.subject == Subject::traffic) return roofline.streaming_time(point.size);
+  const auto [rows, inner, columns] = point.shape;
+  const Kernel kernel = product_kernel(KernelKind::matrix, measurement.format, point.shape.flops(),
+                                       size_of(measurement.format) * (rows * inner + inner * columns + rows * columns));
+  return roofline.time({&kernel, 1});
+}
+
+double value_in(const Prediction& prediction, const Measurement& measurement) {
+  if (measurement.subject == Subject::step) return seconds(prediction.step_time);
+  const MemoryReport& memory = prediction.memory;
+  const std::array peaks{memory.peak_allocated(), memory.peak_reserved, memory.peak_device()};
+  return real(peaks.at(static_cast<std::size_t>(measurement.memory_kind)).count());
+}
+
+bool is_of_step(const Measurement& measurement) {
+  return measurement.subject == Subject::step || measurement.subject == Subject::memory;
+}
+
+}  // namespace
+
+std::vector<double> estimate(const Measurement& measurement, const Platform& platform) {
+  std::vector<double> values;
+  if (is_of_step(measurement)) {
+    Scenario scenario = measurement.scenario;
+    scenario.platform = platform;
+    values.push_back(value_in(predict(scenario), measurement));
+  } else if (measurement.subject == Subject::collective) {
+    for (const Duration time : times_alone(platform, measurement.operation, sizes_of(measurement)))
+      values.push_back(seconds(time));
+  } else {
+    for (const Point& point : measurement.points)
+      values.push_back(seconds(kernel_time(measurement, point, platform.cluster.gpu())));
+  }
+  return values;
+}
+
+Comparison compare(const Measurement& measurement) try {
+  const Platform& platform = measurement.scenario.platform;
+  if (is_of_step(measurement)) {
+    const Prediction prediction = predict(measurement.scenario);
+    return {&measurement, {value_in(prediction, measurement)}, prediction.calibration};
+  }
+  if (measurement.subject != Subject::collective)
+    return {&measurement, estimate(measurement, platform), assess_calibration(platform, Bytes(), true)};
+  const CollectiveSweep sweep = sweep_collective(platform, measurement.operation, sizes_of(measurement));
+  Comparison comparison{&measurement, {}, sweep.calibration};
+  for (const SweepPoint& point : sweep.points) comparison.predicted.push_back(seconds(point.time));
+  return comparison;
+} catch (const InputError& error) {
+  throw InputError(measurement.source + ": " + error.what());
+}
+
+std::optional<double> relative_error(const Point& point, double predicted) {
+  if (point.launch_bound && predicted <= point.value) return std::nullopt;
+  return predicted / point.value - 1;
+}
+
+void ErrorSummary::add(const std::vector<Point>& measured, const std::vector<double>& predicted) {
+  for (std::size_t index = 0; index < predicted.size(); ++index) {
+    const std::optional<double> error = relative_error(measured[index], predicted[index]);
+    if (!error) continue;
+    ++points;
+    total += std::abs(*error);
+    if (std::abs(*error) > std::abs(worst)) worst = *error;
+  }
+}
+
+ErrorSummary summarise(const std::vector<Comparison>& comparisons) {
+  ErrorSummary summary;
+  for (const Comparison& comparison : comparisons) summary.add(comparison.measurement->points, comparison.predicted);
+  return summary;
+}
+
+}  // namespace steptime

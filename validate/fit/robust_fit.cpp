@@ -1,0 +1,121 @@
+#include "validate/fit/robust_fit.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include <Eigen/Cholesky>
+
+#include "core/units.hpp"
+
+namespace steptime {
+namespace {
+
+constexpr int most_iterations = 40;
+constexpr int most_halvings = 6;
+/// A step that gains less than this is lost in the noise.
+constexpr double least_gain = 0.005;
+/// A step may be this many nudges long, which keeps it where the derivatives hold.
+constexpr double longest_step = 70;
+
+double loss(double deviations) { return std::hypot(1, deviations) - 1; }
+double weight(double deviations) { return 1 / std::hypot(1, deviations); }
+
+double total_loss(const FitProblem& problem, const Numbers& x) {
+  double total = 0;
+  for (const double value : x) total += loss(value);
+  for (const ResidualBlock& block : problem.blocks) {
+    for (const double residual : block.residuals(x)) total += loss(residual);
+  }
+  return total;
+}
+
+/// Of the residuals alone.
+struct Slopes {
+  Eigen::MatrixXd curvature;
+  Eigen::VectorXd gradient;
+};
+
+Slopes slopes_at(const FitProblem& problem, const Numbers& x, const std::vector<int>& free) {
+  Slopes slopes{Eigen::MatrixXd::Zero(length(x), length(x)), Eigen::VectorXd::Zero(length(x))};
+  for (const ResidualBlock& block : problem.blocks) {
+    const Numbers residuals = block.residuals(x);
+    std::vector<std::pair<int, Numbers>> derivatives;
+    for (const int index : block.unknowns) {
+      if (std::ranges::count(free, index) == 0) continue;
+      // Downwards, since a share may be at its limit of one.
+      Numbers nudged = x;
+      const double nudge = problem.unknowns[index].nudge;
+      nudged[index] -= nudge;
+      Numbers& derivative = derivatives.emplace_back(index, block.residuals(nudged)).second;
+      for (int row = 0; row < length(residuals); ++row) derivative[row] = (residuals[row] - derivative[row]) / nudge;
+    }
+    for (int row = 0; row < length(residuals); ++row) {
+      for (const auto& [first, derivative] : derivatives) {
+        const double weighted = weight(residuals[row]) * derivative[row];
+        slopes.gradient(first) += weighted * residuals[row];
+        for (const auto& [second, other] : derivatives) slopes.curvature(first, second) += weighted * other[row];
+      }
+    }
+  }
+  return slopes;
+}
+
+Eigen::VectorXd newton_step(const FitProblem& problem, const Numbers& x, const std::vector<int>& free) {
+  auto [curvature, gradient] = slopes_at(problem, x, free);
+  for (int index = 0; index < length(x); ++index) {
+    gradient(index) += weight(x[index]) * x[index];
+    const Unknown& unknown = problem.unknowns[index];
+    const bool is_stopped = gradient(index) < 0 ? x[index] >= unknown.most : x[index] <= unknown.least;
+    if (is_stopped || std::ranges::count(free, index) == 0) {
+      curvature.row(index).setZero();
+      curvature.col(index).setZero();
+      gradient(index) = 0;
+    }
+    curvature(index, index) += weight(x[index]);
+  }
+  Eigen::VectorXd step = curvature.llt().solve(-gradient);
+  for (int index = 0; index < length(x); ++index)
+    step /= std::max(1.0, std::abs(step(index)) / (longest_step * problem.unknowns[index].nudge));
+  return step;
+}
+
+}  // namespace
+
+Numbers minimise(const FitProblem& problem, Numbers start, const std::vector<int>& free) {
+  if (free.empty()) return start;
+  Numbers x = std::move(start);
+  double current = total_loss(problem, x);
+  for (int iteration = 0; iteration < most_iterations; ++iteration) {
+    Eigen::VectorXd step = newton_step(problem, x, free);
+    double gain = 0;
+    for (int halving = 0; halving < most_halvings && gain <= 0; ++halving, step /= 2) {
+      Numbers next = x;
+      for (const int index : free)
+        next[index] = std::clamp(x[index] + step(index), problem.unknowns[index].least, problem.unknowns[index].most);
+      gain = current - total_loss(problem, next);
+      if (gain > 0) x = std::move(next);
+    }
+    if (gain < least_gain) break;
+    current -= gain;
+  }
+  return x;
+}
+
+std::vector<int> determined_unknowns(const FitProblem& problem, const Numbers& x) {
+  std::vector<int> all(x.size());
+  std::iota(all.begin(), all.end(), 0);
+  Eigen::MatrixXd information = slopes_at(problem, x, all).curvature;
+  std::vector<int> determined;
+  // A pivoted Cholesky factorisation, in which the prior's information is one.
+  for (Eigen::Index best = 0; !x.empty() && information.diagonal().maxCoeff(&best) > 1;) {
+    determined.push_back(static_cast<int>(best));
+    const Eigen::VectorXd column = information.col(best);
+    information -= column * column.transpose() / (column(best) + 1);
+    information.row(best).setZero();
+    information.col(best).setZero();
+  }
+  return determined;
+}
+
+}  // namespace steptime

@@ -1,0 +1,43 @@
+// Robust least squares, pulled towards zero. It finds the x that minimises
+//
+//   sum over residuals of loss(r(x)) + sum over unknowns of loss(x),     loss(z) = sqrt(1 + z^2) - 1
+//
+// with both in standard deviations. The loss is a square near zero and a line far from it (Charbonnier and others,
+// 1997), so one outlier has a bounded pull, and enough data can overrule a prior that is far off. Each iteration is a
+// Gauss-Newton step on reweighted residuals, with derivatives from differences.
+#pragma once
+
+#include <functional>
+#include <vector>
+
+namespace steptime {
+
+using Numbers = std::vector<double>;
+
+struct Unknown {
+  double least;
+  double most;
+  /// The difference over which derivatives are taken.
+  double nudge;
+};
+
+/// Residuals that are worked out together.
+struct ResidualBlock {
+  /// The unknowns that it may depend on.
+  std::vector<int> unknowns;
+  std::function<Numbers(const Numbers& x)> residuals;
+};
+
+struct FitProblem {
+  std::vector<Unknown> unknowns;
+  std::vector<ResidualBlock> blocks;
+};
+
+/// Moves only the unknowns that are `free`.
+Numbers minimise(const FitProblem& problem, Numbers start, const std::vector<int>& free);
+
+/// The unknowns that the residuals tell more about than the prior does, near `x`. They are picked one at a time, the
+/// best known first, and each must add to those before it. So of two that the data cannot tell apart, one is left out.
+std::vector<int> determined_unknowns(const FitProblem& problem, const Numbers& x);
+
+}  // namespace steptime

@@ -1,0 +1,82 @@
+#include "validate/measurements/importers.hpp"
+
+#include <fmt/format.h>
+#include <nlohmann/json.hpp>
+#define ZLIB_CONST
+#include <zlib.h>
+
+#include "core/plain_text.hpp"
+#include "validate/measurements/measurement.hpp"
+
+namespace steptime {
+namespace {
+
+std::string gunzip(const NamedText& file) {
+  z_stream stream{.next_in = reinterpret_cast<const Bytef*>(file.text.data()),
+                  .avail_in = static_cast<uInt>(file.text.size())};
+  ensure(inflateInit2(&stream, MAX_WBITS + 16) == Z_OK, "zlib starts");
+  const std::unique_ptr<z_stream, int (*)(z_stream*)> closer(&stream, inflateEnd);
+  std::string text;
+  std::vector<char> block(1 << 20);
+  for (int status = Z_OK; status != Z_STREAM_END || stream.avail_in > 0;) {
+    // Gzipped files may be joined end to end.
+    if (status == Z_STREAM_END) inflateReset(&stream);
+    stream.next_out = reinterpret_cast<Bytef*>(block.data());
+    stream.avail_out = static_cast<uInt>(block.size());
+    status = inflate(&stream, Z_NO_FLUSH);
+    if (status != Z_OK && status != Z_STREAM_END)
+      throw InputError(fmt::format("{}: the gzip data is damaged or cut off", file.name));
+    text.append(block.data(), block.size() - stream.avail_out);
+    if (std::ssize(text) > largest_measurement_file.count())
+      throw InputError(
+          fmt::format("{}: unpacks to more than the limit of {}", file.name, to_text(largest_measurement_file)));
+  }
+  return text;
+}
+
+}  // namespace
+
+Imported import_lines(const NamedText& file) {
+  const auto origin = [&](std::string name) {
+    return Origin{std::move(name), std::filesystem::path(file.name).parent_path()};
+  };
+  std::vector<std::pair<std::string, std::string>> lines;
+  int number = 0;
+  for (const std::string& line : lines_of(file.text)) {
+    ++number;
+    if (const std::string_view text = trimmed(line); !text.empty() && !text.starts_with("//") && !text.starts_with('#'))
+      lines.emplace_back(fmt::format("{}:{}", file.name, number), text);
+  }
+
+  // One indented object, or a list of them.
+  if (lines.front().second.starts_with('[') || lines.front().second.find('}') == std::string::npos) {
+    const Value whole = Value::from_text(file.text, origin(file.name));
+    return {whole.is_list() ? whole.elements() : std::vector{whole}};
+  }
+  Imported imported;
+  for (const auto& [name, text] : lines) {
+    try {
+      imported.lines.push_back(Value::from_text(text, origin(name)));
+    } catch (const InputError&) {
+      // A run that is killed may leave the start of a line, and a later run appends after it.
+      const bool is_cut_off = text.starts_with('{') && std::ranges::count(text, '{') > std::ranges::count(text, '}');
+      if (!is_cut_off) throw;
+      if (imported.lines.empty()) return {{Value::from_text(file.text, origin(file.name))}};
+      imported.notes.push_back(name + ": left out, because it is cut off");
+    }
+  }
+  return imported;
+}
+
+Imported import_measurements(NamedText file, const TraceContext& context) {
+  if (file.text.starts_with("\x1f\x8b")) file.text = gunzip(file);
+  const auto has = [&](std::string_view part) { return file.text.find(part) != std::string::npos; };
+  const std::string_view text = trimmed(file.text);
+  if (text.empty()) throw InputError(file.name + ": is empty");
+  if (has(R"("traceEvents")")) return import_trace(file, context);
+  if (!has(R"("scenario")") && !has(R"("points")") && (has("nThread") || has("busbw"))) return import_nccl_tests(file);
+  if (has("{\"") || has("\":")) return import_lines(file);
+  throw InputError(file.name + ": expected measurement lines, the output of nccl-tests, or a PyTorch profiler trace");
+}
+
+}  // namespace steptime

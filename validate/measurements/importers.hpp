@@ -1,0 +1,30 @@
+// Turns each kind of file into measurement lines. An importer states only what its file shows.
+#pragma once
+
+#include "core/text_file.hpp"
+#include "core/value.hpp"
+
+namespace steptime {
+
+struct Imported {
+  /// Each has its place in the file for an origin. Their scenarios may lack the GPU and the network.
+  std::vector<Value> lines;
+  /// What was assumed, and what was left out and why.
+  std::vector<std::string> notes;
+};
+
+/// What a scenario tells of a trace that the trace does not.
+struct TraceContext {
+  std::optional<int> gpus_per_node;
+  bool has_model = false;
+};
+
+// These throw InputError, with the cause, if nothing in the file can be used.
+Imported import_lines(const NamedText& file);
+Imported import_nccl_tests(const NamedText& file);
+Imported import_trace(const NamedText& file, const TraceContext& context);
+
+/// Unpacks the file if need be, and picks the importer by what it holds.
+Imported import_measurements(NamedText file, const TraceContext& context);
+
+}  // namespace steptime

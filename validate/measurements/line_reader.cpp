@@ -1,0 +1,116 @@
+#include "validate/measurements/line_reader.hpp"
+
+#include <fmt/format.h>
+
+#include "core/section.hpp"
+#include "core/statistics.hpp"
+#include "validate/measurements/format.hpp"
+
+namespace steptime {
+namespace {
+
+double read_seconds(const Value& value) {
+  if (!value.is_number()) value.fail_expecting("a number of seconds");
+  return value.number(1e-9, 1e6);
+}
+
+Bytes read_bytes(const Value& value) { return Bytes(value.integer(1, gibibytes(1 << 20).count())); }
+
+std::vector<Point> read_points(const Value& list, Subject subject) {
+  const bool has_shape = subject == Subject::products;
+  std::vector<Point> points;
+  for (const Value& entry : list.elements()) {
+    const std::vector<Value> cells = entry.elements();
+    if (cells.size() != (has_shape ? 4 : 2))
+      entry.fail(has_shape ? "expected [rows, inner, columns, seconds]" : "expected [bytes, seconds]");
+    Point& point = points.emplace_back(Point{.value = read_seconds(cells.back())});
+    const auto extent = [&](int index) { return cells[index].integer(1, 1 << 28); };
+    if (has_shape) {
+      point.shape = {extent(0), extent(1), extent(2)};
+    } else {
+      point.size = read_bytes(cells.front());
+    }
+  }
+  if (points.empty()) list.fail("is empty");
+  return points;
+}
+
+}  // namespace
+
+std::vector<Measurement> read_line(const Value& line) {
+  Section section({line});
+  if (section.peek("parts") && section.peek("format"))
+    line.fail("is a calibration, not a measurement; give it with --calibration");
+  if (section.peek("cluster")) line.fail("is a scenario, not a measurement; give it with --scenario");
+  const Value version = section.get("version", Count{measurement_version});
+  if (version.integer(1, 1'000'000) > measurement_version)
+    version.fail(fmt::format("this steptime reads version {}; a newer one is needed", measurement_version));
+
+  Measurement common{line.path().empty() ? line.origin().name : line.origin().name + line.path()};
+  common.in_job = section.flag("in_job", false);
+  if (const std::optional<Value> hosts = section.find("hosts")) {
+    for (const Value& host : hosts->is_list() ? hosts->elements() : std::vector{*hosts})
+      common.hosts.push_back(host.spelling());
+  }
+  std::vector<Measurement> measurements;
+  const auto add = [&](Subject subject, std::vector<Point> points) -> Measurement& {
+    Measurement& measurement = measurements.emplace_back(common);
+    measurement.subject = subject;
+    measurement.points = std::move(points);
+    return measurement;
+  };
+  if (section.peek("points") || section.peek("collective")) {
+    const Operation operation = section.require("collective", R"("all_reduce")").choice(operations);
+    add(Subject::collective, read_points(section.require("points", "[[1048576, 2.5e-05]]"), Subject::collective))
+        .operation = operation;
+  }
+  if (const std::optional<Value> list = section.find("products")) {
+    const NumberFormat format = section.require("format", R"("bf16")").choice(number_formats);
+    add(Subject::products, read_points(*list, Subject::products)).format = format;
+  }
+  if (const std::optional<Value> list = section.find("traffic"))
+    add(Subject::traffic, read_points(*list, Subject::traffic));
+  if (const std::optional<Value> time = section.find("step_time_s"))
+    add(Subject::step, {{.value = read_seconds(*time)}});
+  if (const std::optional<Value> peak = section.find("peak_memory_bytes")) {
+    const MemoryKind kind = section.require("memory_kind", R"("allocated")").choice(memory_kinds);
+    add(Subject::memory, {{.value = real(read_bytes(*peak).count())}}).memory_kind = kind;
+  }
+  if (!measurements.empty()) return measurements;
+  const Names results{"points", "products", "traffic", "step_time_s", "peak_memory_bytes"};
+  for (const auto& [key, value] : section.unread()) {
+    if (nearest(key, results)) value.fail(unknown_name("key", key, results));
+  }
+  line.fail("measures nothing; expected points, products, traffic, step_time_s or peak_memory_bytes");
+}
+
+void mark_launch_bound(Measurement& sweep, const Value& line) {
+  // In published logs of `-g 4` and `-g 8`, the times stay level at this much a GPU until the data takes longer.
+  constexpr double least_per_gpu = 3.5e-6;
+  constexpr double most_per_gpu = 6.5e-6;
+  constexpr double level_within = 1.1;
+  constexpr Bytes level_up_to = kibibytes(64);
+
+  const Platform& platform = sweep.scenario.platform;
+  std::vector<double> small;
+  for (const Point& point : sweep.points) {
+    if (point.size <= level_up_to) small.push_back(point.value);
+  }
+  if (small.empty() || sweep.in_job || platform.collectives.library != "nccl") return;
+  const double level = median(small);
+  const std::optional<Value> stated = line.member("gpus_per_thread");
+  if (stated) {
+    const double gpus = real(stated->integer(1, 1024));
+    if (gpus == 1 || level > 2 * most_per_gpu * gpus) return;
+  } else {
+    // Two GPUs at that rate cannot be told from an ordinary launch.
+    const int gpus = platform.cluster.ranks();
+    const auto [lowest, highest] = std::ranges::minmax(small);
+    if (platform.cluster.nodes.size() > 1 || gpus < 4 || small.size() < 4 || highest > lowest * level_within ||
+        level < least_per_gpu * gpus || level > most_per_gpu * gpus)
+      return;
+  }
+  for (Point& point : sweep.points) point.launch_bound = point.value <= level * level_within;
+}
+
+}  // namespace steptime

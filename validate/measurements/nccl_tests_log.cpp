@@ -1,0 +1,209 @@
+#include "validate/measurements/nccl_tests_log.hpp"
+
+#include <algorithm>
+#include <charconv>
+#include <cmath>
+#include <span>
+#include <utility>
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include "core/plain_text.hpp"
+#include "core/spelling.hpp"
+
+namespace steptime {
+namespace {
+
+using Words = std::vector<std::string>;
+
+template <class Number>
+std::optional<Number> number_in(std::string_view word) {
+  Number number{};
+  const auto [end, error] = std::from_chars(word.data(), word.data() + word.size(), number);
+  return error == std::errc() && end == word.data() + word.size() ? std::optional(number) : std::nullopt;
+}
+
+bool has(std::string_view text, std::string_view part) { return text.find(part) != std::string_view::npos; }
+
+std::optional<int> size_of_type(std::string_view type) {
+  constexpr std::array<std::pair<std::string_view, int>, 12> sizes{{{"int8", 1},
+                                                                    {"uint8", 1},
+                                                                    {"f8e4m3", 1},
+                                                                    {"f8e5m2", 1},
+                                                                    {"half", 2},
+                                                                    {"bfloat16", 2},
+                                                                    {"int32", 4},
+                                                                    {"uint32", 4},
+                                                                    {"float", 4},
+                                                                    {"int64", 8},
+                                                                    {"uint64", 8},
+                                                                    {"double", 8}}};
+  for (const auto& [name, size] : sizes) {
+    if (name == type) return size;
+  }
+  return std::nullopt;
+}
+
+/// From the most telling to the least, since NCCL names its sockets whatever else it uses.
+std::string transport_in(std::string_view text) {
+  constexpr std::array<std::pair<std::string_view, std::string_view>, 11> signs{
+      {{"Provider is efa", "efa"},
+       {"provider is efa", "efa"},
+       {"Provider is cxi", "slingshot"},
+       {"FI_CXI_", "slingshot"},
+       {"Using network FasTrak", "tcpx"},
+       {"Using network GPUDirectTCPX", "tcpx"},
+       {"Using network Socket", "tcp"},
+       {"via NET/Socket", "tcp"},
+       {"/IB [", "infiniband"},
+       {"/RoCE", "roce"},
+       {"Using network IB", "infiniband"}}};
+  for (const auto& [sign, transport] : signs) {
+    if (has(text, sign)) return std::string(transport);
+  }
+  return {};
+}
+
+/// Takes out mpirun's tags, which may fall inside a row, and NCCL's own messages, which may cut one in two.
+std::string without_noise(std::string line) {
+  for (std::size_t tag = 0; (tag = line.find("<stdout>:")) != std::string::npos;) {
+    const std::size_t start = std::min(tag, line.rfind('[', tag));
+    line.replace(start, tag + std::string_view("<stdout>:").size() - start, " ");
+  }
+  const std::size_t message = std::min(line.find("] NCCL INFO"), line.find("] NCCL WARN"));
+  if (message == std::string::npos) return line;
+  // It begins "host:pid:thread [gpu]", with no space after the row's root.
+  const std::size_t space = line.rfind(' ', std::max<std::size_t>(line.rfind('[', message), 2) - 2);
+  const std::size_t word = space == std::string::npos ? 0 : space + 1;
+  return line.substr(0, line.find_first_not_of("-0123456789", word));
+}
+
+class LogParser {
+ public:
+  void read(const std::string& raw_line) {
+    ++line_number_;
+    const std::string line = without_noise(raw_line);
+    const Words words = words_of(line);
+    if (words.empty()) return;
+    if (has(line, "nThread") && has(line, "minBytes")) return begin_test(words);
+    note_program(line, words);
+    if (has(line, "Rank") && has(line, "Pid")) return read_rank(words);
+    if (has(line, "algbw") && has(line, "busbw")) {
+      if (tests_.empty() || test().has_footer) begin_test({});
+      test().reports_host_time = has(line, "cputime");
+      has_root_column_ = has(line, "root");
+    } else if (has(line, "Out of bounds values")) {
+      test().has_footer = true;
+      test().failed_its_check = has(line, "FAILED");
+    } else if (has(line, "CANCELLED") || has(line, " failure ") || has(line, "Segmentation fault")) {
+      if (!test().has_footer && test().death.empty()) test().death = trimmed(line);
+    } else {
+      read_row(words);
+    }
+  }
+
+  std::vector<LoggedTest> tests() && { return std::move(tests_); }
+
+ private:
+  LoggedTest& test() { return tests_.empty() ? tests_.emplace_back() : tests_.back(); }
+
+  static std::string after(const Words& words, std::string_view key) {
+    const auto found = std::ranges::find(words, key);
+    return words.end() - found > 1 ? found[1] : "";
+  }
+
+  void begin_test(const Words& words) {
+    tests_.push_back({line_number_, std::exchange(announced_, {}), std::exchange(mentioned_, {}),
+                      number_in<int>(after(words, "nThread")), number_in<int>(after(words, "nGpus"))});
+    unfinished_row_.clear();
+  }
+
+  void note_program(std::string_view line, const Words& words) {
+    for (const std::string& word : words) {
+      const std::string program = word.substr(word.rfind('/') + 1);
+      if (const std::size_t end = program.find("_perf"); end != std::string::npos && !has(line, "concluded"))
+        (has(line, "test starting") ? announced_ : mentioned_) = program.substr(0, end);
+    }
+  }
+
+  /// "#  Rank  0 Group  0 Pid  20227 on node01 device  0 [0x27] NVIDIA A100-SXM4-80GB"
+  void read_rank(const Words& words) {
+    const std::optional<int> rank = number_in<int>(after(words, "Rank"));
+    const auto device = std::ranges::find(words, "device");
+    if (!rank || words.end() - device < 4) return;
+    if (!test().hosts.emplace(*rank, after(words, "on")).second) test().repeats_a_rank = true;
+    if (number_in<int>(after(words, "Group")).value_or(0) > 0) test().has_groups = true;
+    test().device = fmt::format("{}", fmt::join(device + 3, words.end(), " "));
+  }
+
+  /// A row begins with two whole numbers and a type, whatever prefix comes before them.
+  void read_row(Words words) {
+    const auto type =
+        std::ranges::find_if(words, [](const std::string& word) { return size_of_type(word).has_value(); });
+    if (type != words.end() && type - words.begin() >= 2) {
+      if (!unfinished_row_.empty()) ++test().garbled_rows;
+      unfinished_row_.assign(type - 2, words.end());
+      unfinished_row_.front().erase(0, unfinished_row_.front().rfind(':') + 1);
+    } else {
+      if (words.front().ends_with(':')) words.erase(words.begin());
+      if (unfinished_row_.empty() || words.empty() || !number_in<double>(words.front())) return;
+      unfinished_row_.insert(unfinished_row_.end(), words.begin(), words.end());
+    }
+    if (finish_row(unfinished_row_)) unfinished_row_.clear();
+  }
+
+  /// Returns false if the rest of it is still to come.
+  bool finish_row(const Words& words) {
+    const std::optional<Count> size = number_in<Count>(words[0]);
+    const std::optional<Count> count = number_in<Count>(words[1]);
+    if (!size || !count) return true;
+    LogRow row{Bytes(*size), real(*size) / (real(*count) * size_of_type(words[2]).value())};
+    std::span<const std::string> cells = std::span(words).subspan(3);
+    if (!cells.empty() && !number_in<double>(cells.front())) {
+      row.reduces = cells.front() != "none";
+      cells = cells.subspan(1);
+    }
+    if (!cells.empty() && has_root_column_.value_or(cells.size() % 4 == 1)) {
+      row.has_root = cells.front() != "-1";
+      cells = cells.subspan(1);
+    }
+    if (cells.size() < 4) return false;
+    if (*size <= 0) return true;
+
+    const auto cell = [&](std::size_t index) {
+      return index < cells.size() ? number_in<double>(cells[index]) : std::nullopt;
+    };
+    row.seconds = cell(0).value_or(0) / 1e6;
+    row.algorithm_bandwidth = cell(1).value_or(-1);
+    row.bus_bandwidth = cell(2).value_or(0);
+    // Old logs give the largest rounding error here, and new ones a count.
+    row.has_wrong_values = cell(3).value_or(0) >= 1 || cell(7).value_or(0) >= 1;
+    row.checks_only_out_of_place = cell(3) && cells.size() > 7 && cells[7] == "N/A";
+    // The bandwidth has two decimals, and a very long time only two digits.
+    const double expected = real(*size) / row.seconds / 1e9;
+    if (row.seconds > 0 && std::abs(row.algorithm_bandwidth - expected) <= 0.006 + 0.06 * expected) {
+      test().rows.push_back(row);
+    } else {
+      ++test().garbled_rows;
+    }
+    return true;
+  }
+
+  std::vector<LoggedTest> tests_;
+  int line_number_ = 0;
+  /// For the next test.
+  std::string announced_, mentioned_;
+  std::optional<bool> has_root_column_;
+  Words unfinished_row_;
+};
+
+}  // namespace
+
+NcclTestsLog parse_nccl_tests(std::string_view text) {
+  LogParser parser;
+  for (const std::string& line : lines_of(text)) parser.read(line);
+  return {std::move(parser).tests(), transport_in(text)};
+}
+
+}  // namespace steptime

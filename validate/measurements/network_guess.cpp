@@ -1,0 +1,51 @@
+#include "validate/measurements/network_guess.hpp"
+
+#include <fmt/format.h>
+#include <nlohmann/json.hpp>
+
+#include "sim/analysis/collective_sweep.hpp"
+
+namespace steptime {
+namespace {
+
+/// Of all of a node's NICs together, in Gbit/s.
+constexpr std::array usual_rates{0.01, 0.025, 0.05,  0.1,   0.25,  0.5,   1.0,    2.5,    5.0,   10.0,
+                                 25.0, 50.0,  100.0, 200.0, 400.0, 800.0, 1600.0, 3200.0, 6400.0};
+constexpr double quickest_plain_ethernet = 25;
+constexpr double slowest_of_several_nics = 100;
+/// A real network may beat the prediction for it by this factor.
+constexpr double leeway = 1.1;
+
+Value network_of(double rate, int gpus_per_node, std::string transport) {
+  int nics = 1;
+  while (gpus_per_node % (2 * nics) == 0 && rate / (2 * nics) >= slowest_of_several_nics) nics *= 2;
+  if (transport.empty()) transport = rate > quickest_plain_ethernet ? "infiniband" : "tcp";
+  const Json network{
+      {"transport", transport}, {"nics_per_node", nics}, {"bandwidth", fmt::format("{} Gbit/s", rate / nics)}};
+  return {Json{{"cluster", {{"network", network}}}}, {"the assumed network"}};
+}
+
+double predicted_seconds(const UnexplainedSweep& sweep, const Value& network) {
+  std::vector<Value> layers = sweep.layers;
+  layers.push_back(network);
+  Reading reading;
+  return seconds(times_alone(read_platform(layers, reading), sweep.operation, {sweep.largest.size}).front());
+}
+
+}  // namespace
+
+Value guess_network(const std::vector<UnexplainedSweep>& sweeps, int gpus_per_node, const std::string& transport) {
+  Value quickest = network_of(usual_rates.back(), gpus_per_node, transport);
+  for (const double rate : usual_rates) {
+    Value network = network_of(rate, gpus_per_node, transport);
+    // Where no network would be quick enough, something else is the limit.
+    const auto could_carry = [&](const UnexplainedSweep& sweep) {
+      return predicted_seconds(sweep, network) <=
+             leeway * std::max(sweep.largest.value, predicted_seconds(sweep, quickest));
+    };
+    if (std::ranges::all_of(sweeps, could_carry)) return network;
+  }
+  return quickest;
+}
+
+}  // namespace steptime

@@ -1,0 +1,18 @@
+// A network for sweeps that do not describe theirs: the slowest usual one that could have carried them.
+#pragma once
+
+#include "validate/measurements/measurement.hpp"
+
+namespace steptime {
+
+struct UnexplainedSweep {
+  /// Its scenario, but for the network.
+  std::vector<Value> layers;
+  Operation operation;
+  Point largest;
+};
+
+/// Returns a scenario that has only `cluster.network`. The sweeps had the same kind of node. `transport` may be empty.
+Value guess_network(const std::vector<UnexplainedSweep>& sweeps, int gpus_per_node, const std::string& transport);
+
+}  // namespace steptime

@@ -1,0 +1,165 @@
+#include "validate/measurements/profiler_trace.hpp"
+
+#include <map>
+
+#include <fmt/format.h>
+#include <nlohmann/json.hpp>
+
+namespace steptime {
+namespace {
+
+/// Unlike Json it keeps no order, which makes it quicker.
+using Event = nlohmann::json;
+
+/// Without case or underscores, since PyTorch's versions spell names in several ways.
+std::string plain(std::string_view name) {
+  std::string text;
+  for (const unsigned char letter : name) {
+    if (letter != '_') text += static_cast<char>(std::tolower(letter));
+  }
+  return text;
+}
+
+/// As ATen's ScalarType names them, and as C++ does.
+Count element_size(const std::string& type) {
+  const std::map<std::string, Count> sizes{
+      {"double", 8}, {"long", 8},      {"longint", 8},     {"long int", 8},      {"float", 4}, {"int", 4},
+      {"half", 2},   {"c10::half", 2}, {"bfloat16", 2},    {"c10::bfloat16", 2}, {"short", 2}, {"byte", 1},
+      {"char", 1},   {"bool", 1},      {"signed char", 1}, {"unsigned char", 1}};
+  if (plain(type).find("float8") != std::string::npos) return 1;
+  const auto found = sizes.find(plain(type));
+  return found == sizes.end() ? 0 : found->second;
+}
+
+std::optional<Operation> operation_in(const std::string& name) {
+  for (const Operation operation :
+       {Operation::all_reduce, Operation::all_gather, Operation::reduce_scatter, Operation::broadcast}) {
+    if (plain(name).find(plain(operations.name(operation))) != std::string::npos) return operation;
+  }
+  return std::nullopt;
+}
+
+/// The host's record of a call, such as "nccl:all_reduce".
+struct Call {
+  std::string thread;
+  double start, duration;
+  std::optional<Operation> operation;
+  /// Of its first input.
+  Bytes input;
+};
+
+class TraceParser {
+ public:
+  /// Takes what it needs from each event as it is parsed, and drops it, so that a large trace is never held as JSON.
+  bool operator()(int depth, Event::parse_event_t kind, Event& parsed) {
+    if (depth > 64) throw InputError("nested deeper than the limit of 64");
+    if (depth == 1 && kind == Event::parse_event_t::key) in_events_ = parsed == "traceEvents";
+    if (!in_events_ || depth != 2 || kind != Event::parse_event_t::object_end) return true;
+    if (parsed.value("ph", "") == "X") read_event(parsed);
+    return false;
+  }
+
+  ProfilerTrace finish(const Event& header) && {
+    const Event job = header.value("distributedInfo", Event::object());
+    trace_.backend = job.value("backend", "");
+    trace_.ranks = std::clamp(job.value("world_size", 0), 0, 1 << 24);
+    trace_.host = header.value("host_name", "");
+    for (const Event& device : header.value("deviceProperties", Event::array())) {
+      trace_.device = device.value("name", "");
+      ++trace_.devices;
+    }
+    // A job may have both, with gloo for its small exchanges on the host.
+    trace_.backend = !kernels_.empty() ? "nccl" : !host_calls_.empty() ? "gloo" : trace_.backend;
+    for (const Event& kernel : kernels_) trace_.collectives.push_back(from_kernel(kernel));
+    for (const Call& call : kernels_.empty() ? host_calls_ : std::vector<Call>())
+      trace_.collectives.push_back(from_call(call, call.start, call.duration));
+    return std::move(trace_);
+  }
+
+ private:
+  static Call call_of(const Event& event) {
+    const Event arguments = event.value("args", Event::object());
+    Call call{event.at("tid").dump(), event.at("ts"), event.at("dur"), operation_in(event.at("name"))};
+    const Event shapes = arguments.value("Input Dims", Event::array());
+    const Event types = arguments.value("Input type", Event::array());
+    if (shapes.size() != 1 || types.size() != 1) return call;
+    call.input = Bytes(element_size(types[0]));
+    for (const Event& extent : shapes[0]) call.input = call.input * (extent.is_number() ? extent.get<Count>() : 0);
+    return call;
+  }
+
+  void read_event(Event& event) {
+    const std::string name = event.value("name", "");
+    const std::string category = plain(event.value("cat", ""));
+    if (category == "kernel") {
+      if (name.starts_with("nccl")) kernels_.push_back(std::move(event));
+    } else if (category == "cudaruntime" || category == "cudadriver" || category == "runtime") {
+      if (name.find("Launch") != std::string::npos && event.contains("args"))
+        launches_[event["args"].value("correlation", Count{-1})] = {event.at("tid").dump(), event.at("ts")};
+    } else if (category != "gpuuserannotation") {
+      if (name.starts_with("ProfilerStep#")) trace_.steps.push_back(event.at("dur"));
+      if (name.starts_with("gloo:")) host_calls_.push_back(call_of(event));
+      if (!name.starts_with("nccl:")) return;
+      Call call = call_of(event);
+      nccl_calls_.emplace(std::pair(call.thread, call.start), std::move(call));
+    }
+  }
+
+  /// A call does not give its group, so only where the size does not depend on that is it taken for all ranks.
+  static TracedCollective from_call(const Call& call, double start, double duration) {
+    const bool size_is_whole = call.operation && !has_blocks(*call.operation);
+    return {start, duration, call.operation, size_is_whole ? call.input : Bytes()};
+  }
+
+  TracedCollective from_kernel(const Event& kernel) const {
+    const Event arguments = kernel.value("args", Event::object());
+    TracedCollective collective{kernel.at("ts"), kernel.at("dur"), operation_in(kernel.at("name"))};
+    if (arguments.contains("Collective name")) {
+      collective.operation = operation_in(arguments["Collective name"]);
+      collective.size =
+          Bytes(element_size(arguments.value("dtype", ""))) *
+          std::max(arguments.value("In msg nelems", Count{0}), arguments.value("Out msg nelems", Count{0}));
+      const int size = arguments.value("Group size", trace_.ranks);
+      if (size == trace_.ranks) return collective;
+      // A long list is cut short with dots, and then is no JSON.
+      const Event members =
+          Event::parse(arguments.value("Process Group Ranks", ""), nullptr, /*allow_exceptions=*/false);
+      if (!members.is_array() || length(members) != size || size < 2) return {collective.start, collective.duration};
+      collective.members = members.get<std::vector<Rank>>();
+      return collective;
+    }
+    // In older traces only the call has a size. It is the one inside which the kernel was launched.
+    const auto launch = launches_.find(arguments.value("correlation", Count{-2}));
+    if (launch == launches_.end()) return collective;
+    auto entry = nccl_calls_.upper_bound(launch->second);
+    if (entry == nccl_calls_.begin()) return collective;
+    const Call& call = (--entry)->second;
+    const auto& [thread, time] = launch->second;
+    return call.thread == thread && time <= call.start + call.duration
+               ? from_call(call, collective.start, collective.duration)
+               : collective;
+  }
+
+  bool in_events_ = false;
+  ProfilerTrace trace_;
+  std::vector<Event> kernels_;
+  std::vector<Call> host_calls_;
+  /// By thread and start.
+  std::map<std::pair<std::string, double>, Call> nccl_calls_;
+  /// By correlation, the thread and the time.
+  std::map<Count, std::pair<std::string, double>> launches_;
+};
+
+}  // namespace
+
+ProfilerTrace parse_profiler_trace(const NamedText& file) {
+  try {
+    TraceParser parser;
+    const Event header = Event::parse(file.text, std::ref(parser));
+    return std::move(parser).finish(header);
+  } catch (const std::exception& error) {
+    throw InputError(fmt::format("{}: not a whole PyTorch profiler trace: {:.300}", file.name, error.what()));
+  }
+}
+
+}  // namespace steptime

@@ -1,0 +1,2 @@
+find_package(Threads REQUIRED)
+steptime_library(runner USES steptime_sim Threads::Threads)

@@ -1,0 +1,53 @@
+// Runs one communicator's collectives on real buffers, and checks what they leave.
+#pragma once
+
+#include "sim/network/planner.hpp"
+#include "validate/measurements/format.hpp"
+#include "validate/runner/rounds.hpp"
+#include "validate/runner/transport.hpp"
+
+namespace steptime {
+
+class CollectiveRunner {
+ public:
+  /// `group` holds the members of this rank's group in `communicator`. Keeps references to its arguments.
+  CollectiveRunner(Transport& transport, Planner& planner, int communicator, GroupId group, Stream stream,
+                   Executor executor);
+
+  /// What really runs for that size: whole floats, and equally many for each rank where there are blocks.
+  Bytes real_size(const Collective& collective) const { return float_size * elements_of(collective); }
+  /// Works out its rounds and makes room for it. Nothing may be queued, and it comes before the next two.
+  void prepare(const Collective& collective);
+  /// The input never changes, so every run must leave the same output.
+  void enqueue(const Collective& collective);
+  /// Wipes the output, calls `run`, and queues the comparison with what the collective's definition gives.
+  void verify(const Collective& collective, const std::function<void()>& run);
+
+ private:
+  struct Call {
+    std::vector<Round> rounds;
+    bool plays_switch = false;
+  };
+
+  Count elements_of(const Collective& collective) const;
+  Floats floats_of(const Piece& piece) const;
+  void make_room(Area area, Count elements);
+  void enqueue_rounds(const Call& call, Operation operation, const Range& whole);
+
+  Transport& transport_;
+  Processor& processor_;
+  Planner& planner_;
+  /// Among the communicator's groups.
+  int group_number_;
+  GroupId group_;
+  Stream stream_;
+  Executor executor_;
+  int members_;
+  int member_;
+  /// By Area.
+  std::array<Buffer, 4> buffers_;
+  std::map<Method, Itinerary> itineraries_;
+  std::map<Collective, Call> calls_;
+};
+
+}  // namespace steptime

@@ -1,0 +1,126 @@
+#include <fmt/format.h>
+
+#include "sim/engine/program.hpp"
+#include "validate/runner/experiments.hpp"
+#include "validate/runner/growing_line.hpp"
+#include "validate/runner/matrices.hpp"
+#include "validate/runner/team.hpp"
+
+namespace steptime {
+namespace {
+
+constexpr std::size_t most_shapes = 12;
+/// The host's plain loops get through this in a few hundredths of a second.
+constexpr double most_host_flops = 1e8;
+
+/// Those of the model that take the most FLOPs in a step, or without any, some squares.
+std::vector<ProductShape> heaviest_shapes(const Graph& graph) {
+  std::map<ProductShape, double> flops;
+  for (const Block& block : graph.blocks) {
+    for (const Operator& op : block.operators) {
+      for (const std::vector<Kernel>* kernels : {&op.forward, &op.backward}) {
+        for (const Kernel& kernel : *kernels) {
+          if (kernel.kind == KernelKind::matrix && kernel.shape.rows > 0) flops[kernel.shape] += kernel.flops;
+        }
+      }
+    }
+  }
+  if (flops.empty()) return {{2048, 2048, 2048}, {4096, 4096, 4096}, {8192, 8192, 8192}};
+  std::vector<ProductShape> shapes;
+  shapes.reserve(flops.size());
+  for (const auto& [shape, total] : flops) shapes.push_back(shape);
+  std::ranges::stable_sort(shapes, std::greater(), [&](const ProductShape& shape) { return flops[shape]; });
+  shapes.resize(std::min(shapes.size(), most_shapes));
+  return shapes;
+}
+
+std::vector<ProductShape> shrunk_for_host(const std::vector<ProductShape>& shapes) {
+  std::vector<ProductShape> smaller;
+  for (ProductShape shape : shapes) {
+    while (shape.flops() > most_host_flops)
+      shape = {divide_up(shape.rows, 2), divide_up(shape.inner, 2), divide_up(shape.columns, 2)};
+    if (std::ranges::count(smaller, shape) == 0) smaller.push_back(shape);
+  }
+  return smaller;
+}
+
+void measure_products(const Experiment& experiment, const std::vector<ProductShape>& shapes, NumberFormat format,
+                      Json line) {
+  line["format"] = number_formats.name(format);
+  GrowingLine growing(experiment.observer, std::move(line), "products");
+  // Long enough for the GPU to reach its power limit.
+  const Effort effort{experiment.effort.samples, experiment.effort.sample_time * 2, 2000};
+  for (const ProductShape& shape : shapes) {
+    const Matrices matrices(experiment.transport, shape, format);
+    matrices.multiply();
+    const Timing timing = time_work(experiment.transport, effort, [&] { matrices.multiply(); });
+    matrices.verify();
+    growing.add({shape.rows, shape.inner, shape.columns},
+                {fmt::format("product {}", number_formats.name(format)), to_text(shape), timing,
+                 fmt::format("{:.3g} TFLOP/s", shape.flops() / seconds(timing.time) / 1e12)});
+  }
+  growing.flush();
+}
+
+/// Adds one buffer to another, which reads both and writes one. A single element shows the cost of a launch.
+void measure_traffic(const Experiment& experiment, const std::vector<Bytes>& sizes, const Json& line) {
+  Transport& transport = experiment.transport;
+  Processor& processor = transport.processor();
+  for (const Bytes size : sizes) {
+    const Buffer from = processor.allocate(size.count() / float_size.count());
+    const Buffer to = processor.allocate(from.size());
+    const TestData addend = TestData::of_rank(0);
+    processor.fill(compute_stream, from.floats(), addend);
+    processor.fill(compute_stream, to.floats(), {});
+    const auto once = [&] { processor.add(compute_stream, from.floats(), to.floats()); };
+    once();
+    const Timing timing = time_work(transport, {experiment.effort.samples, experiment.effort.sample_time, 100}, once);
+    const auto terms = static_cast<float>(1 + timing.runs);
+    processor.compare(compute_stream, to.floats(), {0, terms, terms * addend.weight});
+    demand_right_data(transport, "adding " + to_text(size));
+
+    const Bytes traffic = size * 3;
+    const bool is_launch = size == float_size;
+    Json finished = line;
+    finished["traffic"].push_back({traffic.count(), seconds(timing.time)});
+    finished["spreads"].push_back(timing.spread);
+    if (is_launch) finished["host_launch_s"] = seconds(timing.host_time);
+    experiment.observer.observe(
+        {is_launch ? "launch" : "memory traffic", to_text(traffic), timing,
+         is_launch ? to_text(timing.host_time) + " on the host"
+                   : to_text(Bandwidth(round_to_count(real(traffic.count()) / seconds(timing.time))))});
+    experiment.observer.record(finished);
+  }
+}
+
+}  // namespace
+
+void measure_compute(const Experiment& experiment) {
+  const Site& site = experiment.site;
+  const bool is_gpu = experiment.transport.processor().is_gpu();
+  Reading reading;
+  Graph graph;
+  NumberFormat format = NumberFormat::bf16;
+  if (site.has_model()) {
+    const Scenario scenario = read_scenario(site.written_layers(), reading);
+    graph = scenario.model.graph(scenario.training.workload);
+    format = scenario.training.workload.compute;
+  }
+  // The scenario's own settings of the GPU, such as a power cap, hold only if that is the GPU here.
+  const bool is_as_written = read_platform(site.written_layers(), reading).cluster.gpu().name == site.gpu();
+  const Json scenario{
+      {"cluster", {{"gpu", is_as_written ? reading.resolved->at("cluster").at("gpu") : Json(site.gpu())}}}};
+  if (!is_gpu) format = NumberFormat::fp32;
+  if (read_platform({Value(scenario, {"this GPU"})}, reading).cluster.gpu().peak(format) == FlopRate())
+    format = NumberFormat::fp16;
+
+  const Json line = site.line(scenario);
+  const std::vector<ProductShape> shapes = heaviest_shapes(graph);
+  if (!is_gpu) experiment.observer.note("the host multiplies in fp32 with plain loops, so the shapes are scaled down");
+  measure_products(experiment, is_gpu ? shapes : shrunk_for_host(shapes), format, line);
+  // Well past the size of any cache.
+  const Bytes large = is_gpu ? mebibytes(512) : mebibytes(64);
+  measure_traffic(experiment, {float_size, large, large * 2}, line);
+}
+
+}  // namespace steptime

@@ -1,0 +1,75 @@
+#include "validate/runner/rounds.hpp"
+
+#include <map>
+
+#include "sim/collectives/rehearsal.hpp"
+
+namespace steptime {
+namespace {
+
+bool is_switch(const Channel& channel, Peer peer) { return peer >= channel.shape.ranks(); }
+
+int player_of(const Channel& channel, Peer peer) {
+  return channel.members[is_switch(channel, peer) ? channel.shape.head(channel.shape.island_of(peer)) : peer];
+}
+
+}  // namespace
+
+Itinerary::Itinerary(const Channels& channels, int member) : member_(member) {
+  for (int index = 0; index < channels.count(); ++index) {
+    const Channel& channel = channels_.emplace_back(channels.channel(index));
+    Rehearsal rehearsal(channel.schedule, channel.shape,
+                        std::vector(channel.shape.ranks(), Rehearsal::Buffer(channel.schedule.chunks)));
+    for (int round = 0; !rehearsal.finished(); ++round) {
+      for (const auto& [connection, step] : rehearsal.advance()) {
+        const bool sends = player_of(channel, connection.from) == member;
+        if (sends || player_of(channel, connection.to) == member) steps_.push_back({index, connection, step, round});
+        plays_switch_ = plays_switch_ || (sends && is_switch(channel, connection.from));
+      }
+    }
+  }
+}
+
+void Itinerary::add_slice(const Step& step, Count elements, int slice, int slices, Round& round) const {
+  const Channel& channel = channels_[step.channel];
+  const Connection& connection = step.connection;
+  const auto piece_at = [&](Peer peer, Area area, int chunk) {
+    return Piece{is_switch(channel, peer) ? Area::hub : area, channel.range_of(chunk, elements).part(slice, slices)};
+  };
+  const int sender = player_of(channel, connection.from);
+  const int receiver = player_of(channel, connection.to);
+
+  for (int position = 0; position < connection.width; ++position) {
+    const int chunk = connection.chunk(step.index, position, channel.schedule.chunks);
+    const Piece source = piece_at(connection.from, channel.schedule.in_place ? Area::output : Area::input, chunk);
+    if (source.range.size == 0) continue;
+    if (sender == member_) {
+      round.sends.push_back({receiver, source});
+      if (connection.gives_away) round.given_away.push_back(source);
+    }
+    if (receiver != member_) continue;
+    Piece target = piece_at(connection.to, Area::output, chunk + connection.shift);
+    if (step.index < connection.adding) {
+      target = round.additions.emplace_back(Piece{Area::landing, {round.landed, target.range.size}}, target).first;
+      round.landed += target.range.size;
+    }
+    round.receives.push_back({sender, target});
+  }
+}
+
+std::vector<Round> Itinerary::rounds(Count elements, int slices) const {
+  std::map<int, Round> by_number;
+  for (const Step& step : steps_) {
+    const int own_slices = step.connection.lag > 0 ? 1 : slices;
+    const int first = step.round + step.connection.phase * (slices - 1);
+    for (int slice = 0; slice < own_slices; ++slice)
+      add_slice(step, elements, slice, own_slices, by_number[first + slice]);
+  }
+  std::vector<Round> rounds;
+  for (auto& [number, round] : by_number) {
+    if (!round.sends.empty() || !round.receives.empty()) rounds.push_back(std::move(round));
+  }
+  return rounds;
+}
+
+}  // namespace steptime

@@ -1,0 +1,149 @@
+#include "validate/runner/site.hpp"
+
+#include <cstdlib>
+#include <set>
+
+#include <fmt/chrono.h>
+#include <fmt/format.h>
+#include <nlohmann/json.hpp>
+#include <unistd.h>
+
+#include "sim/scenario/overrides.hpp"
+#include "topologies/importers/importers.hpp"
+#include "validate/runner/team.hpp"
+
+namespace steptime {
+namespace {
+
+std::string host_name() {
+  std::array<char, 256> name{};
+  gethostname(name.data(), name.size() - 1);
+  return name.data();
+}
+
+/// What NCCL has been told to use. Any list or exclusion leaves it a choice.
+std::string forced_by(const char* variable, const Names& choices) {
+  const char* value = std::getenv(variable);
+  for (const std::string_view choice : choices) {
+    if (value != nullptr && same_name(value, choice)) return std::string(choice);
+  }
+  return "auto";
+}
+
+}  // namespace
+
+Site::Site(Transport& transport, const Value& scenario, std::vector<std::string> assignments)
+    : transport_(transport), scenario_(scenario), assignments_(std::move(assignments)) {
+  for (const std::string& host : gather_texts(transport, host_name())) {
+    if (hosts_.empty() || host != hosts_.back()) {
+      if (std::ranges::count(hosts_, host) > 0) {
+        throw InputError(fmt::format(
+            "the ranks on {} are not neighbours; launch with mpirun --map-by slot, or srun --distribution=block",
+            host));
+      }
+      hosts_.push_back(host);
+      ranks_of_host_.push_back(0);
+    }
+    ++ranks_of_host_.back();
+  }
+  const std::vector<std::string> serials = gather_texts(transport, host_name() + transport.processor().serial());
+  if (transport.processor().is_gpu() && std::set(serials.begin(), serials.end()).size() < serials.size())
+    unrepresentative_ = "several ranks shared one GPU";
+
+  name_gpu();
+  written_assignments_ = assignments_;
+  Reading reading;
+  const Cluster cluster = read_platform(written_layers(), reading).cluster;
+  if (gpu_.empty()) gpu_ = cluster.gpu().name;
+  if (transport.processor().is_gpu() && gpu_ != cluster.gpu().name) {
+    notes_.push_back(fmt::format("the GPU here is {}, so the scenario's {} is replaced", gpu_, cluster.gpu().name));
+    assignments_.push_back("cluster.gpu=" + gpu_);
+    assignments_.emplace_back("cluster.fabric=null");
+  }
+  resize(cluster);
+  if (!unrepresentative_.empty()) notes_.push_back(unrepresentative_ + ", so this checks only the data");
+}
+
+void Site::name_gpu() {
+  // All ranks must come to the same scenario, even where their GPUs differ.
+  const std::string device = gather_texts(transport_, transport_.processor().name()).front();
+  gpu_ = gpu_preset_of(device).value_or("");
+  if (names_gpu(with_overrides(scenario_, assignments_))) return;
+  if (gpu_.empty()) {
+    throw InputError(fmt::format(
+        R"(no preset matches the GPU "{}"; name the nearest of `steptime list gpus` with --set cluster.gpu=NAME)",
+        device));
+  }
+  assignments_.push_back("cluster.gpu=" + gpu_);
+}
+
+void Site::resize(const Cluster& cluster) {
+  std::vector<int> ranks_of_node;
+  for (const Node& node : cluster.nodes) ranks_of_node.push_back(node.gpus);
+  if (ranks_of_node == ranks_of_host_) return;
+  if (hosts_.size() == 1 && cluster.ranks() == transport_.ranks()) {
+    const std::string pretence = fmt::format("one host played {} nodes", cluster.nodes.size());
+    if (!transport_.processor().is_gpu()) return notes_.push_back(pretence);
+    if (unrepresentative_.empty()) unrepresentative_ = pretence;
+    return;
+  }
+  const int per_host = ranks_of_host_.front();
+  if (std::ranges::count(ranks_of_host_, per_host) < length(hosts_))
+    throw InputError(
+        "the hosts have different numbers of ranks, and the scenario does not; launch equally many on each");
+  if (cluster.ranks() > 1) {
+    notes_.push_back(fmt::format("the scenario has {}; measuring the {} here, of {} each",
+                                 counted(cluster.ranks(), "rank"), counted(length(hosts_), "node"),
+                                 counted(per_host, "rank")));
+  }
+  assignments_.push_back(fmt::format("cluster.nodes={}", hosts_.size()));
+  assignments_.push_back(fmt::format("cluster.gpus_per_node={}", per_host));
+  invents_network_ = hosts_.size() > 1 && !cluster.network;
+  if (!invents_network_) return;
+  // Only the shapes of the Schedules depend on this. It is not recorded, so `calibrate` works a network out.
+  assignments_.emplace_back(R"(cluster.network={"bandwidth": "1 Gbit/s"})");
+}
+
+bool Site::has_model() const { return any_states(written_layers(), "model"); }
+
+std::vector<Value> Site::written_layers() const { return with_overrides(scenario_, written_assignments_); }
+
+std::vector<Value> Site::layers(Executor executor, const std::vector<std::string>& more_assignments) const {
+  std::vector<std::string> assignments = assignments_;
+  const auto assign = [&](std::string_view key, const std::string& value) {
+    assignments.push_back(fmt::format("collectives.{}={}", key, value));
+  };
+  if (executor == Executor::library) {
+    assign("library", transport_.name());
+    assign("algorithm", forced_by("NCCL_ALGO", {"ring", "tree"}));
+    assign("protocol", forced_by("NCCL_PROTO", protocols.names()));
+  } else {
+    assign("library", transport_.processor().is_gpu() ? "schedule" : transport_.name());
+    assign("protocol", "simple");
+  }
+  assignments.insert(assignments.end(), more_assignments.begin(), more_assignments.end());
+  return with_overrides(scenario_, assignments);
+}
+
+Json Site::line(Json scenario) const {
+  Json line{{"version", measurement_version},
+            {"scenario", std::move(scenario)},
+            {"hosts", hosts_},
+            {"device", transport_.processor().name()},
+            {"date", fmt::format("{:%FT%TZ}", fmt::gmtime(std::time(nullptr)))}};
+  if (!unrepresentative_.empty()) line["unrepresentative"] = unrepresentative_;
+  return line;
+}
+
+Json Site::line(const Reading& reading, Executor executor) const {
+  Json scenario = *reading.resolved;
+  scenario.erase("calibration");
+  if (invents_network_) scenario["cluster"].erase("network");
+  Json json = line(std::move(scenario));
+  json["executor"] = executors.name(executor);
+  json["gpus_per_thread"] = 1;
+  if (!transport_.library_version().empty()) json[transport_.name()] = transport_.library_version();
+  return json;
+}
+
+}  // namespace steptime

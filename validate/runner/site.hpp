@@ -1,0 +1,48 @@
+// Fits a scenario to the ranks that are really running, so that each measurement says what it was taken on.
+#pragma once
+
+#include "sim/scenario/scenario.hpp"
+#include "validate/measurements/format.hpp"
+#include "validate/runner/transport.hpp"
+
+namespace steptime {
+
+class Site {
+ public:
+  /// Every rank calls this at once. `assignments` are as for --set. A scenario may leave out its cluster.
+  Site(Transport& transport, const Value& scenario, std::vector<std::string> assignments);
+
+  /// How the scenario was changed, or differs from the machines.
+  const std::vector<std::string>& notes() const { return notes_; }
+  bool has_model() const;
+  /// The GPU preset that is really there.
+  const std::string& gpu() const { return gpu_; }
+
+  /// The layers for read_scenario or read_platform: as the user wrote them, and as they run here.
+  std::vector<Value> written_layers() const;
+  std::vector<Value> layers(Executor executor, const std::vector<std::string>& more_assignments = {}) const;
+
+  /// The start of a measurement line.
+  Json line(Json scenario) const;
+  /// The same for a run of collectives, which `reading` came from.
+  Json line(const Reading& reading, Executor executor) const;
+
+ private:
+  void name_gpu();
+  void resize(const Cluster& cluster);
+
+  Transport& transport_;
+  Value scenario_;
+  std::vector<std::string> written_assignments_;
+  std::vector<std::string> assignments_;
+  std::vector<std::string> hosts_;
+  /// By host.
+  std::vector<int> ranks_of_host_;
+  std::string gpu_;
+  bool invents_network_ = false;
+  /// Why the times say nothing of real hardware, if they do not.
+  std::string unrepresentative_;
+  std::vector<std::string> notes_;
+};
+
+}  // namespace steptime

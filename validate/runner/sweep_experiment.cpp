@@ -1,0 +1,97 @@
+#include <fmt/format.h>
+#include <nlohmann/json.hpp>
+
+#include "sim/engine/program.hpp"
+#include "validate/runner/collective_runner.hpp"
+#include "validate/runner/experiments.hpp"
+#include "validate/runner/growing_line.hpp"
+#include "validate/runner/team.hpp"
+
+namespace steptime {
+namespace {
+
+/// Past this time a collective is bound by bandwidth, and larger sizes would teach nothing more.
+constexpr Duration slow_collective = milliseconds(200);
+/// An input, an output, a switch's buffer and room for what arrives, with a margin.
+constexpr double buffers_needed = 8;
+
+std::vector<Bytes> usual_sizes(Transport& transport) {
+  const double room = smallest_of_all(transport, real(transport.processor().memory().free.count()));
+  const Bytes largest = transport.processor().is_gpu() ? gibibytes(4) : mebibytes(256);
+  std::vector<Bytes> sizes;
+  for (Bytes size = kibibytes(1); size <= largest && real(size.count()) * buffers_needed < room; size = size * 2)
+    sizes.push_back(size);
+  return sizes;
+}
+
+void sweep(const Experiment& experiment, const SweepRequest& request, Operation operation, const Platform& platform,
+           Json line) {
+  Transport& transport = experiment.transport;
+  const Topology topology(platform.cluster);
+  const std::vector<Communicator> communicators{{"all ranks", transport.ranks()}};
+  Planner planner(topology, communicators, platform.collectives);
+  CollectiveRunner runner(transport, planner, 0, all_ranks, compute_stream, request.executor);
+
+  line["collective"] = operations.name(operation);
+  const std::optional<Algorithm> wanted = platform.collectives.algorithm;
+  if (request.executor == Executor::schedule && wanted && multicasts(*wanted))
+    line.emplace("unrepresentative", "a rank played the switch");
+  GrowingLine growing(experiment.observer, std::move(line), "points");
+
+  for (const Bytes size : request.sizes.empty() ? usual_sizes(transport) : request.sizes) {
+    const Collective collective{0, operation, runner.real_size({0, operation, size})};
+    const std::string subject =
+        fmt::format("{} {}", operations.name(operation),
+                    request.executor == Executor::library ? transport.name()
+                                                          : algorithms.name(planner.plan(collective).method.algorithm));
+    const std::string full_subject = fmt::format("{} of {}", subject, to_text(collective.size));
+    const auto once = [&] { runner.enqueue(collective); };
+    runner.prepare(collective);
+    runner.verify(collective, once);
+    demand_right_data(transport, full_subject);
+    Timing timing;
+    runner.verify(collective, [&] { timing = time_work(transport, experiment.effort, once); });
+    demand_right_data(transport, full_subject);
+
+    const double bus_rate =
+        real(collective.size.count()) / seconds(timing.time) * bus_factor(operation, transport.ranks());
+    growing.add({collective.size.count()},
+                {subject, to_text(collective.size), timing, to_text(Bandwidth(round_to_count(bus_rate))) + " bus"});
+    if (request.sizes.empty() && timing.time > slow_collective) break;
+  }
+  growing.flush();
+}
+
+}  // namespace
+
+void measure_collectives(const Experiment& experiment, const SweepRequest& request) {
+  if (experiment.transport.ranks() < 2)
+    throw InputError("collectives need at least two ranks; launch more, or use --ranks");
+  const auto sweep_all = [&](const std::vector<Operation>& some, const std::vector<std::string>& assignments) {
+    Reading reading;
+    const Platform platform = read_platform(experiment.site.layers(request.executor, assignments), reading);
+    for (const Operation operation : some)
+      sweep(experiment, request, operation, platform, experiment.site.line(reading, request.executor));
+  };
+  if (request.executor == Executor::library || request.algorithms.empty()) return sweep_all(request.operations, {});
+
+  Reading reading;
+  const Cluster cluster = read_platform(experiment.site.layers(request.executor), reading).cluster;
+  bool ran_any = false;
+  for (const Algorithm algorithm : request.algorithms) {
+    std::vector<Operation> served = request.operations;
+    std::erase_if(served, [&](Operation operation) {
+      return nearest_able(algorithm, operation, cluster.spans_fabrics() ? 2 : 1) != algorithm;
+    });
+    if (served.empty() || (multicasts(algorithm) && cluster.fabric.multicast_efficiency == 0)) {
+      experiment.observer.note(
+          fmt::format("{} does not suit this cluster and these operations", algorithms.name(algorithm)));
+      continue;
+    }
+    sweep_all(served, {fmt::format("collectives.algorithm={}", algorithms.name(algorithm))});
+    ran_any = true;
+  }
+  if (!ran_any) throw InputError("--algorithm: nothing is left to run");
+}
+
+}  // namespace steptime

@@ -1,0 +1,19 @@
+// What ranks tell one another besides the data under test. Every rank calls each of these at once.
+#pragma once
+
+#include "validate/runner/transport.hpp"
+
+namespace steptime {
+
+/// Every rank's `own`, in the order of the ranks. All must give equally many. It finishes all queued work.
+std::vector<std::vector<double>> gather_numbers(Transport& transport, const std::vector<double>& own);
+std::vector<std::string> gather_texts(Transport& transport, const std::string& own);
+
+/// The largest of the ranks' values, and the smallest.
+double largest_of_all(Transport& transport, double own);
+inline double smallest_of_all(Transport& transport, double own) { return -largest_of_all(transport, -own); }
+
+/// Throws RunError, on every rank, if Processor::compare has found anything wrong on any.
+void demand_right_data(Transport& transport, const std::string& subject);
+
+}  // namespace steptime

@@ -1,0 +1,99 @@
+#include "validate/runner/threads.hpp"
+
+#include <fmt/format.h>
+
+namespace steptime {
+namespace {
+
+class ThreadWire : public Wire {
+ public:
+  ThreadWire(PostOffice& office, Rank rank) : office_(office), rank_(rank) {}
+
+  std::string name() const override { return "threads"; }
+  Rank rank() const override { return rank_; }
+  int ranks() const override { return office_.ranks(); }
+  void carry(int tag, const Exchange& exchange) override { office_.carry(rank_, tag, exchange); }
+
+ private:
+  PostOffice& office_;
+  Rank rank_;
+};
+
+}  // namespace
+
+void PostOffice::close(const std::string& reason) {
+  const std::lock_guard lock(mutex_);
+  if (closed_because_.empty()) closed_because_ = reason;
+  for (std::condition_variable& news : news_) news.notify_all();
+}
+
+void PostOffice::fail(std::unique_lock<std::mutex>& lock, const std::string& reason) {
+  if (closed_because_.empty()) closed_because_ = reason;
+  for (std::condition_variable& news : news_) news.notify_all();
+  // The caller's buffers and letters are about to go.
+  while (being_copied_ > 0) {
+    lock.unlock();
+    std::this_thread::yield();
+    lock.lock();
+  }
+  throw RunError(closed_because_);
+}
+
+void PostOffice::carry(Rank rank, int tag, const Exchange& exchange) {
+  std::deque<Letter> letters;
+  std::unique_lock lock(mutex_);
+  const auto await = [&](Rank peer, auto has_happened) {
+    const Deadline deadline(deadline_);
+    const bool in_time =
+        news_[rank].wait_until(lock, deadline.end(), [&] { return !closed_because_.empty() || has_happened(); });
+    if (!in_time || !closed_because_.empty()) fail(lock, deadline.complaint(fmt::format("rank {}", peer)));
+  };
+
+  for (const auto& [peer, floats] : exchange.sends) {
+    boxes_[{rank, peer, tag}].push_back(&letters.emplace_back(Letter{floats}));
+    news_[peer].notify_all();
+  }
+  for (const auto& [peer, floats] : exchange.receives) {
+    std::deque<Letter*>& box = boxes_[{peer, rank, tag}];
+    await(peer, [&] { return !box.empty(); });
+    Letter& letter = *box.front();
+    box.pop_front();
+    if (letter.floats.size() != floats.size()) {
+      fail(lock, fmt::format("rank {} sent {} numbers, and rank {} expected {}", peer, letter.floats.size(), rank,
+                             floats.size()));
+    }
+    ++being_copied_;
+    lock.unlock();
+    std::ranges::copy(letter.floats, floats.begin());
+    lock.lock();
+    --being_copied_;
+    letter.taken = true;
+    news_[peer].notify_all();
+  }
+  for (std::size_t index = 0; index < letters.size(); ++index)
+    await(exchange.sends[index].peer, [&] { return letters[index].taken; });
+}
+
+void run_on_threads(int ranks, Duration deadline, const std::function<void(Transport&)>& work) {
+  PostOffice office(ranks, deadline);
+  std::once_flag failed;
+  std::exception_ptr failure;
+  {
+    std::vector<std::jthread> threads;
+    threads.reserve(ranks);
+    for (Rank rank = 0; rank < ranks; ++rank) {
+      threads.emplace_back([&, rank] {
+        try {
+          HostTransport transport(std::make_unique<ThreadWire>(office, rank), ranks);
+          work(transport);
+        } catch (const std::exception& error) {
+          std::call_once(failed, [&] { failure = std::current_exception(); });
+          office.close(error.what());
+        }
+      });
+    }
+  }
+  if (failure) std::rethrow_exception(failure);
+}
+
+}  // namespace steptime

@@ -1,0 +1,52 @@
+#include "validate/runner/timing.hpp"
+
+#include "core/statistics.hpp"
+#include "sim/engine/program.hpp"
+#include "validate/runner/team.hpp"
+#include "validate/runner/waiting.hpp"
+
+namespace steptime {
+namespace {
+
+constexpr Duration longest_head_start = milliseconds(100);
+
+struct Samples {
+  /// Of one run, in seconds.
+  std::vector<double> times;
+  Duration host_time;
+};
+
+Samples take_samples(Transport& transport, int count, int runs, const std::function<void()>& enqueue) {
+  Processor& processor = transport.processor();
+  const Clock::time_point start = Clock::now();
+  std::vector<Mark> marks{processor.mark(compute_stream)};
+  for (int sample = 0; sample < count; ++sample) {
+    for (int run = 0; run < runs; ++run) enqueue();
+    marks.push_back(processor.mark(compute_stream));
+  }
+  Samples samples{{}, from_clock(Clock::now() - start) / (Count{count} * runs)};
+  transport.finish();
+  for (int sample = 0; sample < count; ++sample)
+    samples.times.push_back(seconds(processor.between(marks[sample], marks[sample + 1])) / runs);
+  processor.forget_marks();
+  for (const std::vector<double>& times : gather_numbers(transport, samples.times))
+    std::ranges::transform(times, samples.times, samples.times.begin(), std::ranges::max);
+  return samples;
+}
+
+}  // namespace
+
+Timing time_work(Transport& transport, const Effort& effort, const std::function<void()>& enqueue) {
+  const Samples trial = take_samples(transport, 1, 1, enqueue);
+  const int runs =
+      static_cast<int>(std::clamp(seconds(effort.sample_time) / trial.times.front(), 1.0, real(effort.most_runs)));
+  const int all_runs = (effort.samples + 1) * runs;
+  transport.processor().pause(compute_stream, std::min(trial.host_time * all_runs, longest_head_start));
+  Samples samples = take_samples(transport, effort.samples + 1, runs, enqueue);
+  samples.times.erase(samples.times.begin());
+  const double time = std::max(median(samples.times), 1e-9);
+  const auto [quickest, slowest] = std::ranges::minmax(samples.times);
+  return {from_seconds(time), (slowest - quickest) / time, samples.host_time, 1 + all_runs};
+}
+
+}  // namespace steptime

@@ -1,0 +1,33 @@
+// Times work that has already run once, and so is warm.
+//
+// A trial sets how many runs make a sample. All samples are then queued back to back, behind a pause that lets the host
+// get ahead, as it is in training, and one unrecorded sample that brings the ranks into step and spends any burst
+// allowance of the links. A sample takes as long as it does on its slowest rank.
+#pragma once
+
+#include "validate/runner/transport.hpp"
+
+namespace steptime {
+
+struct Effort {
+  int samples = 5;
+  /// A sample is as many runs as fit in this, within the limit.
+  Duration sample_time = milliseconds(50);
+  int most_runs = 20;
+};
+
+struct Timing {
+  /// Of one run: the median over the samples.
+  Duration time;
+  /// The slowest sample less the quickest, as a share of that.
+  double spread = 0;
+  /// What the host took to queue one run.
+  Duration host_time;
+  /// How many runs there were in all.
+  int runs = 0;
+};
+
+/// `enqueue` queues one run, which begins and ends on the compute stream. Every rank calls this at once.
+Timing time_work(Transport& transport, const Effort& effort, const std::function<void()>& enqueue);
+
+}  // namespace steptime

@@ -1,0 +1,47 @@
+// Waiting for peers, but not for ever.
+#pragma once
+
+#include <algorithm>
+#include <atomic>
+#include <chrono>
+#include <string>
+#include <thread>
+
+#include "core/unit_text.hpp"
+
+namespace steptime {
+
+using Clock = std::chrono::steady_clock;
+
+inline Clock::duration to_clock(Duration duration) { return std::chrono::nanoseconds(duration.count() / 1000); }
+inline Duration from_clock(Clock::duration duration) {
+  return nanoseconds(std::chrono::duration_cast<std::chrono::nanoseconds>(duration).count());
+}
+
+/// It passes once nothing has moved for `limit`. Any thread may use it.
+class Deadline {
+ public:
+  explicit Deadline(Duration limit) : limit_(limit) {}
+
+  void renew() { renewed_ = Clock::now(); }
+  Duration waited() const { return from_clock(Clock::now() - renewed_.load()); }
+  bool passed(Duration grace = {}) const { return waited() > limit_ + grace; }
+  Clock::time_point end() const { return renewed_.load() + to_clock(limit_); }
+
+  /// For a polling loop. It sleeps a hundredth of the wait so far, which frees the core and costs at most that much.
+  void rest() const {
+    const Duration nap = std::min(waited() / 100, microseconds(500));
+    nap < microseconds(10) ? std::this_thread::yield() : std::this_thread::sleep_for(to_clock(nap));
+  }
+
+  std::string complaint(const std::string& awaited) const {
+    return "gave up after waiting " + to_text(limit_) + " for " + awaited +
+           ". A peer is missing or stuck; if it is only slow, raise --deadline";
+  }
+
+ private:
+  Duration limit_;
+  std::atomic<Clock::time_point> renewed_ = Clock::now();
+};
+
+}  // namespace steptime

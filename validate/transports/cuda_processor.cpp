@@ -1,0 +1,171 @@
+#include "validate/transports/cuda_processor.hpp"
+
+#include <bit>
+
+#include <fmt/format.h>
+
+#include "sim/engine/program.hpp"
+#include "validate/transports/kernels.hpp"
+#include "validate/transports/nccl.hpp"
+
+namespace steptime {
+namespace {
+
+cudaDataType type_of(NumberFormat format) {
+  ensure(format != NumberFormat::fp8, "fp8 products are measured in 16 bits");
+  return format == NumberFormat::fp32 ? CUDA_R_32F : format == NumberFormat::fp16 ? CUDA_R_16F : CUDA_R_16BF;
+}
+
+void check_blas(cublasStatus_t status, const char* call) {
+  if (status != CUBLAS_STATUS_SUCCESS) throw RunError(fmt::format("{}: {}", call, cublasGetStatusString(status)));
+}
+
+}  // namespace
+
+int count_gpus() {
+  int count = 0;
+  const cudaError_t result = cudaGetDeviceCount(&count);
+  if (result == cudaSuccess && count > 0) return count;
+  throw RunError(fmt::format("no GPU found (CUDA says: {}). {}", cudaGetErrorString(result), advice_without_gpu));
+}
+
+CudaProcessor::CudaProcessor(int local_rank, Deadline& deadline) : deadline_(deadline) {
+  // A launcher may show each rank only its own GPU.
+  const int index = local_rank % count_gpus();
+  check(cudaSetDevice(index), "cudaSetDevice");
+  cudaDeviceProp properties{};
+  check(cudaGetDeviceProperties(&properties, index), "cudaGetDeviceProperties");
+  name_ = properties.name;
+  for (const char byte : properties.uuid.bytes) serial_ += fmt::format("{:02x}", static_cast<unsigned char>(byte));
+
+  // A kernel is loaded on first use, which can wait for the kernels of NCCL, and so deadlock.
+  wrong_ = CudaProcessor::allocate(2);
+  CudaProcessor::fill(compute_stream, wrong_.floats(), {});
+  CudaProcessor::add(compute_stream, {}, {});
+  CudaProcessor::compare(compute_stream, {}, {});
+  CudaProcessor::pause(compute_stream, {});
+  check(cudaStreamSynchronize(native(compute_stream)), "cudaStreamSynchronize");
+}
+
+CudaProcessor::~CudaProcessor() {
+  if (blas_ != nullptr) cublasDestroy(blas_);
+  for (cudaEvent_t event : events_) cudaEventDestroy(event);
+  for (cudaStream_t stream : streams_) cudaStreamDestroy(stream);
+}
+
+void CudaProcessor::check(cudaError_t result, const char* call) const {
+  if (result != cudaSuccess) throw RunError(fmt::format("{}: {}", call, cudaGetErrorString(result)));
+  deadline_.renew();
+}
+
+bool CudaProcessor::is_ready(cudaError_t result, const char* call) const {
+  if (result != cudaSuccess && result != cudaErrorNotReady) check(result, call);
+  return result == cudaSuccess;
+}
+
+cudaStream_t CudaProcessor::native(Stream stream) {
+  while (length(streams_) <= stream) {
+    cudaStream_t created = nullptr;
+    check(cudaStreamCreateWithFlags(&created, cudaStreamNonBlocking), "cudaStreamCreateWithFlags");
+    streams_.push_back(created);
+  }
+  return streams_[stream];
+}
+
+bool CudaProcessor::idle() {
+  for (; reached_ < marks_ && is_ready(cudaEventQuery(events_[reached_]), "cudaEventQuery"); ++reached_)
+    deadline_.renew();
+  return std::ranges::all_of(streams_,
+                             [&](cudaStream_t stream) { return is_ready(cudaStreamQuery(stream), "cudaStreamQuery"); });
+}
+
+ProcessorMemory CudaProcessor::memory() const {
+  std::size_t free = 0;
+  std::size_t total = 0;
+  check(cudaMemGetInfo(&free, &total), "cudaMemGetInfo");
+  return {Bytes(static_cast<Count>(total - free)), Bytes(static_cast<Count>(free))};
+}
+
+Buffer CudaProcessor::allocate(Count floats) {
+  void* data = nullptr;
+  const cudaError_t result = cudaMalloc(&data, (float_size * floats).count());
+  if (result == cudaErrorMemoryAllocation) {
+    throw InputError(fmt::format("no room for another {} on the GPU, which has {} free", to_text(float_size * floats),
+                                 to_text(CudaProcessor::memory().free)));
+  }
+  check(result, "cudaMalloc");
+  return {Floats(static_cast<float*>(data), floats), [](float* old) { cudaFree(old); }};
+}
+
+void CudaProcessor::copy(Stream stream, Floats from, Floats to) {
+  check(cudaMemcpyAsync(to.data(), from.data(), from.size_bytes(), cudaMemcpyDefault, native(stream)),
+        "cudaMemcpyAsync");
+}
+
+void CudaProcessor::add(Stream stream, Floats from, Floats to) {
+  check(launch_add(native(stream), from.data(), to.data(), std::ssize(from)), "the adding kernel");
+}
+
+void CudaProcessor::fill(Stream stream, Floats floats, const TestData& data) {
+  check(launch_fill(native(stream), floats.data(), std::ssize(floats), data), "the filling kernel");
+}
+
+void CudaProcessor::compare(Stream stream, Floats floats, const TestData& expected) {
+  auto* const wrong = reinterpret_cast<unsigned long long*>(wrong_.floats().data());
+  check(launch_compare(native(stream), floats.data(), std::ssize(floats), expected, wrong), "the comparing kernel");
+}
+
+void CudaProcessor::fill_matrix(Stream stream, Floats storage, NumberFormat format, Count first) {
+  const Count count = static_cast<Count>(storage.size_bytes()) / size_of(format).count();
+  check(launch_fill_matrix(native(stream), storage.data(), count, type_of(format), first), "the filling kernel");
+}
+
+void CudaProcessor::multiply(Stream stream, const MatrixProduct& product) {
+  if (blas_ == nullptr) check_blas(cublasCreate(&blas_), "cublasCreate");
+  check_blas(cublasSetStream(blas_, native(stream)), "cublasSetStream");
+  const auto rows = static_cast<int>(product.shape.rows);
+  const auto inner = static_cast<int>(product.shape.inner);
+  const auto columns = static_cast<int>(product.shape.columns);
+  const cudaDataType type = type_of(product.format);
+  const float one = 1;
+  const float zero = 0;
+  // cuBLAS stores by columns, so this works out the transpose: right * transpose(left).
+  check_blas(cublasGemmEx(blas_, CUBLAS_OP_T, CUBLAS_OP_N, columns, rows, inner, &one, product.right.data(), type,
+                          inner, product.left.data(), type, inner, &zero, product.result.data(), type, columns,
+                          type == CUDA_R_32F ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT),
+             "cublasGemmEx");
+  deadline_.renew();
+}
+
+void CudaProcessor::pause(Stream stream, Duration duration) {
+  check(launch_pause(native(stream), duration.count() / nanoseconds(1).count()), "the pausing kernel");
+}
+
+Mark CudaProcessor::mark(Stream stream) {
+  if (marks_ == length(events_)) {
+    cudaEvent_t created = nullptr;
+    check(cudaEventCreate(&created), "cudaEventCreate");
+    events_.push_back(created);
+  }
+  check(cudaEventRecord(events_[marks_], native(stream)), "cudaEventRecord");
+  return marks_++;
+}
+
+void CudaProcessor::wait(Stream stream, Mark mark) {
+  check(cudaStreamWaitEvent(native(stream), events_[mark], 0), "cudaStreamWaitEvent");
+}
+
+Duration CudaProcessor::between(Mark earlier, Mark later) {
+  float elapsed = 0;
+  check(cudaEventElapsedTime(&elapsed, events_[earlier], events_[later]), "cudaEventElapsedTime");
+  return milliseconds(1).scaled(elapsed);
+}
+
+Count CudaProcessor::wrong_elements() {
+  std::array<float, 2> halves{};
+  copy(compute_stream, wrong_.floats(), halves);
+  check(cudaStreamSynchronize(native(compute_stream)), "cudaStreamSynchronize");
+  return std::bit_cast<Count>(halves);
+}
+
+}  // namespace steptime
