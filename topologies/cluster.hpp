@@ -71,9 +71,10 @@ struct Network {
   Medium medium;
   /// The most that the host's software can push through one NIC.
   std::optional<Bandwidth> software_limit;
-  /// The share of the NICs' rate that trees reach, when two children send to a parent at once.
+  /// The share of the NICs' rate that NCCL's trees reach.
   double tree_efficiency = 1;
-
+  /// The share of that which is left when two children send to a parent at once, as they do beyond two nodes.
+  double incast_efficiency = 1;
   /// Of a node that does not differ.
   int nics_per_node = 1;
   Bandwidth bandwidth;

@@ -20,7 +20,7 @@ class LayoutMaker {
     // Only now is it known which links have a single user.
     auto route = routes_.begin();
     for (auto& [key, layout] : layouts_) {
-      const PlaneShares shares = planner_.shares(key.first.algorithm);
+      const PlaneShares shares = planner_.shares(key.first);
       for (MessageLayout::Line& line : layout.lines) attach(line, *route++, shares, links);
     }
     return std::move(layouts_);

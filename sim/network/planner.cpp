@@ -96,14 +96,16 @@ Channels Planner::channels(const Method& method, int group) const {
   return {topology_, communicators_[method.communicator].members(group), method.algorithm, method.operation};
 }
 
-PlaneShares Planner::shares(Algorithm algorithm) const {
+PlaneShares Planner::shares(const Method& method) const {
+ const Algorithm algorithm = method.algorithm;
   const Cluster& cluster = topology_.cluster();
   PlaneShares shares;
   if (multicasts(algorithm))
     shares[Plane::fabric] = std::min(1.0, cluster.fabric.multicast_efficiency / cluster.fabric.medium.efficiency);
   if (algorithm == Algorithm::tree || algorithm == Algorithm::nvls_tree) {
     shares[Plane::fabric] *= settings_.costs.tree_efficiency;
-    if (cluster.network) shares[Plane::network] = cluster.network->tree_efficiency;
+    if (cluster.network && !settings_.on_hosts) shares[Plane::network] = cluster.network->tree_efficiency;
+ if (islands_[method.communicator] > 2) shares[Plane::network] *= cluster.network->incast_efficiency;
   }
   return shares;
 }
@@ -114,7 +116,7 @@ const Pattern& Planner::pattern(const Method& method, int group) {
   if (method.algorithm == Algorithm::ring && method.operation == Operation::reduce_scatter)
     alike.operation = Operation::all_gather;
   if (const auto known = patterns_.find({alike, group}); known != patterns_.end()) return known->second;
-  return patterns_.emplace(std::pair(alike, group), maker_.make(channels(alike, group), shares(alike.algorithm)))
+  return patterns_.emplace(std::pair(alike, group), maker_.make(channels(alike, group), shares(alike)))
       .first->second;
 }
 

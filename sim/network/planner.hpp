@@ -51,7 +51,7 @@ class Planner {
   std::vector<Method> methods() const;
 
   Channels channels(const Method& method, int group) const;
-  PlaneShares shares(Algorithm algorithm) const;
+  PlaneShares shares(const Method& method) const;
   const Pattern& pattern(const Method& method, int group);
 
  private:

@@ -25,7 +25,8 @@ constexpr ConstantFamily fabric_hop{"fabric hop", Part::node, 0.5};
 constexpr ConstantFamily multicast_rate{"NVLS rate", Part::node, 0.1};
 constexpr ConstantFamily multicast_launch{"NVLS launch", Part::node, 0.5};
 constexpr ConstantFamily network_rate{"network rate", Part::network, 0.1};
-constexpr ConstantFamily tree_rate{"tree rate", Part::network, 0.1};
+constexpr ConstantFamily tree_rate{"tree rate", Part::network, 0.05};
+constexpr ConstantFamily incast{"incast", Part::network, 0.1};
 constexpr ConstantFamily software_limit{"software limit", Part::network, 0.5};
 constexpr ConstantFamily network_hop{"network hop", Part::network, 0.5};
 constexpr ConstantFamily hop_growth{"growth of that hop", Part::network, 1.5};
@@ -55,6 +56,11 @@ Place of_network_medium(Platform& platform, int /*gpu_kind*/) {
   return platform.cluster.network ? Place(&(platform.cluster.network->medium.*Member)) : nullptr;
 }
 
+template <auto Member>
+Place of_network(Platform& platform, int /*gpu_kind*/) {
+  return platform.cluster.network ? Place(&((*platform.cluster.network).*Member)) : nullptr;
+}
+
 constexpr std::array constants{
     Constant("cluster.gpu.kernels.best_matrix", products, share, of_kernels<&KernelEfficiency::best_matrix>),
     Constant("cluster.gpu.kernels.memory", memory, share, of_kernels<&KernelEfficiency::memory>),
@@ -73,11 +79,9 @@ constexpr std::array constants{
     Constant("collectives.costs.multicast_launch", multicast_launch, time,
              [](Platform& platform, int) -> Place { return &platform.collectives.costs.multicast_launch; }),
     Constant("cluster.network.transport.efficiency", network_rate, share, of_network_medium<&Medium::efficiency>),
-    Constant("cluster.network.transport.tree_efficiency", tree_rate, share,
-             [](Platform& platform, int) {
-               return platform.cluster.network ? Place(&platform.cluster.network->tree_efficiency) : nullptr;
-             }),
-    Constant("cluster.network.transport.software_limit", software_limit, rate,
+    Constant("cluster.network.transport.tree_efficiency", tree_rate, share, of_network<&Network::tree_efficiency>),
+Constant("cluster.network.transport.incast_efficiency", incast, share, of_network<&Network::incast_efficiency>),
+Constant("cluster.network.transport.software_limit", software_limit, rate,
              [](Platform& platform, int) {
                std::optional<Network>& network = platform.cluster.network;
                return network && network->software_limit ? Place(&*network->software_limit) : nullptr;

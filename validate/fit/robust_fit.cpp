@@ -18,6 +18,9 @@ constexpr double least_gain = 0.005;
 /// A step may be this many nudges long, which keeps it where the derivatives hold.
 constexpr double longest_step = 70;
 
+/// As a share of the prior's. Three unknowns of which only the sum is known each come to two thirds.
+constexpr double narrowed_variance = 0.75;
+
 double loss(double deviations) { return std::hypot(1, deviations) - 1; }
 double weight(double deviations) { return 1 / std::hypot(1, deviations); }
 
@@ -106,6 +109,9 @@ std::vector<int> determined_unknowns(const FitProblem& problem, const Numbers& x
   std::vector<int> all(x.size());
   std::iota(all.begin(), all.end(), 0);
   Eigen::MatrixXd information = slopes_at(problem, x, all).curvature;
+  const Eigen::MatrixXd prior = Eigen::MatrixXd::Identity(length(x), length(x));
+  const Eigen::VectorXd variances = (information + prior).llt().solve(prior).diagonal();
+
   std::vector<int> determined;
   // A pivoted Cholesky factorisation, in which the prior's information is one.
   for (Eigen::Index best = 0; !x.empty() && information.diagonal().maxCoeff(&best) > 1;) {
@@ -114,6 +120,9 @@ std::vector<int> determined_unknowns(const FitProblem& problem, const Numbers& x
     information -= column * column.transpose() / (column(best) + 1);
     information.row(best).setZero();
     information.col(best).setZero();
+  }
+  for (int index = 0; index < length(x); ++index) {
+    if (variances(index) < narrowed_variance && std::ranges::count(determined, index) == 0) determined.push_back(index);
   }
   return determined;
 }

@@ -135,7 +135,7 @@ class TraceParser {
     if (entry == nccl_calls_.begin()) return collective;
     const Call& call = (--entry)->second;
     const auto& [thread, time] = launch->second;
-    return call.thread == thread && time <= call.start + call.duration
+    return call.operation == collective.operation && call.thread == thread && time <= call.start + call.duration
                ? from_call(call, collective.start, collective.duration)
                : collective;
   }

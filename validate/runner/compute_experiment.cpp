@@ -34,14 +34,11 @@ std::vector<ProductShape> heaviest_shapes(const Graph& graph) {
   return shapes;
 }
 
-std::vector<ProductShape> shrunk_for_host(const std::vector<ProductShape>& shapes) {
-  std::vector<ProductShape> smaller;
-  for (ProductShape shape : shapes) {
-    while (shape.flops() > most_host_flops)
-      shape = {divide_up(shape.rows, 2), divide_up(shape.inner, 2), divide_up(shape.columns, 2)};
-    if (std::ranges::count(smaller, shape) == 0) smaller.push_back(shape);
+std::vector<ProductShape> shrunk_for_host(std::vector<ProductShape> shapes) {
+  while (std::ranges::max(shapes, {}, &ProductShape::flops).flops() > most_host_flops) {
+    for (ProductShape& shape : shapes) shape = {divide_up(shape.rows, 2), divide_up(shape.inner, 2), divide_up(shape.columns, 2)};
   }
-  return smaller;
+  return shapes;
 }
 
 void measure_products(const Experiment& experiment, const std::vector<ProductShape>& shapes, NumberFormat format,
