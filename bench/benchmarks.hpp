@@ -16,5 +16,7 @@ std::string agreement();
 
 /// Errors against published nccl-tests runs.
 std::string sweeps();
+/// Calibrates on some of those runs, and predicts the rest of their series.
+std::string calibration();
 
 }  // namespace steptime::bench

@@ -7,7 +7,7 @@ namespace steptime::testing {
 namespace {
 
 /// Splits at spaces outside single quotes, and stops at a comment.
-std::vector<std::string> words_of(const std::string& line) {
+std::vector<std::string> shell_words(const std::string& line) {
   std::vector<std::string> words(1);
   bool quoted = false;
   for (const char letter : line.substr(0, line.find(" #"))) {
@@ -30,11 +30,12 @@ int run_examples(const std::string& text) {
   int count = 0;
   for (std::string line; std::getline(lines, line);) {
     if (line.find("[OPTIONS]") != std::string::npos) continue;
-    std::vector<std::string> words = words_of(line);
+    std::vector<std::string> words = shell_words(line);
     if (words.size() < 2 || words.front() != "steptime" || !command({words[1], "--help"}).errors.empty()) continue;
     words.erase(words.begin());
     for (std::size_t index = 1; index < words.size(); ++index) {
-      if (words[index - 1] == "--trace" || words[index - 1] == "-o") words[index] = folder.path(words[index]);
+      if (words[index - 1] == "--trace" || words[index - 1] == "-o" || words[index - 1] == "--calibration")
+        words[index] = folder.path(words[index]);
     }
     const Outcome outcome = command(words);
     CAPTURE(line, outcome.errors);
@@ -47,7 +48,7 @@ int run_examples(const std::string& text) {
 }  // namespace
 
 TEST_CASE("The examples in --help run", "[docs]") {
-  for (const char* name : {"run", "model", "collective", "topology", "list"})
+  for (const char* name : {"run", "model", "collective", "topology", "calibrate", "check", "list"})
     CHECK(run_examples(command({name, "--help"}).output) >= 2);
 }
 

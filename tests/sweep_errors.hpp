@@ -1,8 +1,11 @@
 // Errors against the published sweeps of tests/data/nccl_sweeps.jsonl.
 #pragma once
 
+#include <functional>
 #include <map>
 #include <string>
+
+#include "validate/measurements/measurement.hpp"
 
 namespace steptime::testing {
 
@@ -15,8 +18,22 @@ struct SweepErrors {
 
   /// Over series, so that no large one dominates.
   double median(Band band) const;
+  void add(const std::string& series, const std::vector<Measurement>& sweeps);
 };
 
 SweepErrors measure_sweep_errors();
+
+/// By series.
+std::map<std::string, std::vector<Measurement>> published_sweeps();
+
+/// Of the sweeps that a calibration on the others of their series did not see.
+struct CalibratedErrors {
+  SweepErrors before, after;
+};
+
+using Choice = std::function<bool(const Measurement& sweep, const std::vector<Measurement>& series)>;
+CalibratedErrors measure_calibrated_errors(const Choice& is_known);
+/// In a series that has a run on two nodes.
+bool is_on_two_nodes_or_fewer(const Measurement& sweep, const std::vector<Measurement>& series);
 
 }  // namespace steptime::testing

@@ -12,14 +12,15 @@ constexpr int switch_ports = 64;
 
 void read_transport(Section& section, Network& network) {
   Section transport = section.section("transport", "preset");
-  transport.allow_only({"preset", "efficiency", "tree_efficiency", "incast_efficiency", "handover", "handover_growth", "software_limit"});
+  transport.allow_only({"preset", "efficiency", "tree_efficiency", "incast_efficiency", "handover", "handover_growth",
+                        "software_limit"});
   network.transport = transport.inherit_preset(transport_catalog(), transport.get("preset", "infiniband"));
   transport.record_only_overrides();
   network.is_ideal = transport.flag("ideal", false);
   network.medium = read_medium(transport);
   network.medium.latency = section.get("latency", transport.require("latency").text()).quantity<Duration>();
   network.tree_efficiency = read_share(transport.get("tree_efficiency", 1.0));
- network.incast_efficiency = read_share(transport.get("incast_efficiency", 1.0));
+  network.incast_efficiency = read_share(transport.get("incast_efficiency", 1.0));
   if (const auto limit = transport.find("software_limit")) network.software_limit = read_bandwidth(*limit);
 }
 

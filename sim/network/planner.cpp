@@ -97,7 +97,7 @@ Channels Planner::channels(const Method& method, int group) const {
 }
 
 PlaneShares Planner::shares(const Method& method) const {
- const Algorithm algorithm = method.algorithm;
+  const Algorithm algorithm = method.algorithm;
   const Cluster& cluster = topology_.cluster();
   PlaneShares shares;
   if (multicasts(algorithm))
@@ -105,7 +105,7 @@ PlaneShares Planner::shares(const Method& method) const {
   if (algorithm == Algorithm::tree || algorithm == Algorithm::nvls_tree) {
     shares[Plane::fabric] *= settings_.costs.tree_efficiency;
     if (cluster.network && !settings_.on_hosts) shares[Plane::network] = cluster.network->tree_efficiency;
- if (islands_[method.communicator] > 2) shares[Plane::network] *= cluster.network->incast_efficiency;
+    if (islands_[method.communicator] > 2) shares[Plane::network] *= cluster.network->incast_efficiency;
   }
   return shares;
 }
@@ -116,8 +116,7 @@ const Pattern& Planner::pattern(const Method& method, int group) {
   if (method.algorithm == Algorithm::ring && method.operation == Operation::reduce_scatter)
     alike.operation = Operation::all_gather;
   if (const auto known = patterns_.find({alike, group}); known != patterns_.end()) return known->second;
-  return patterns_.emplace(std::pair(alike, group), maker_.make(channels(alike, group), shares(alike)))
-      .first->second;
+  return patterns_.emplace(std::pair(alike, group), maker_.make(channels(alike, group), shares(alike))).first->second;
 }
 
 }  // namespace steptime

@@ -80,8 +80,8 @@ constexpr std::array constants{
              [](Platform& platform, int) -> Place { return &platform.collectives.costs.multicast_launch; }),
     Constant("cluster.network.transport.efficiency", network_rate, share, of_network_medium<&Medium::efficiency>),
     Constant("cluster.network.transport.tree_efficiency", tree_rate, share, of_network<&Network::tree_efficiency>),
-Constant("cluster.network.transport.incast_efficiency", incast, share, of_network<&Network::incast_efficiency>),
-Constant("cluster.network.transport.software_limit", software_limit, rate,
+    Constant("cluster.network.transport.incast_efficiency", incast, share, of_network<&Network::incast_efficiency>),
+    Constant("cluster.network.transport.software_limit", software_limit, rate,
              [](Platform& platform, int) {
                std::optional<Network>& network = platform.cluster.network;
                return network && network->software_limit ? Place(&*network->software_limit) : nullptr;

@@ -93,7 +93,7 @@ TEST_CASE("model, collective and list answer", "[cli]") {
   CHECK(points[0]["bytes"] == 1024);
   CHECK(points[1]["time_s"] == 0.5);
   CHECK_THAT(command({"list"}).output, contains("llama-3-8b") && contains("dgx-h100"));
-  CHECK(answer({"list"}).size() == 7);
+  CHECK(answer({"list"}).size() == 8);
   CHECK_THAT(command({"list", "gpus"}).output, contains("989 TFLOP/s"));
 }
 

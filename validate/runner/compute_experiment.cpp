@@ -36,7 +36,8 @@ std::vector<ProductShape> heaviest_shapes(const Graph& graph) {
 
 std::vector<ProductShape> shrunk_for_host(std::vector<ProductShape> shapes) {
   while (std::ranges::max(shapes, {}, &ProductShape::flops).flops() > most_host_flops) {
-    for (ProductShape& shape : shapes) shape = {divide_up(shape.rows, 2), divide_up(shape.inner, 2), divide_up(shape.columns, 2)};
+    for (ProductShape& shape : shapes)
+      shape = {divide_up(shape.rows, 2), divide_up(shape.inner, 2), divide_up(shape.columns, 2)};
   }
   return shapes;
 }

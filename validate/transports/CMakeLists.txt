@@ -1,16 +1,13 @@
 # Each transport is built where its libraries are found. NCCL_ROOT, CUDAToolkit_ROOT and MPI_HOME point at a site's own.
-add_library(steptime_transports INTERFACE)
-target_link_libraries(steptime_transports INTERFACE steptime_runner)
-
 set(MPI_CXX_SKIP_MPICXX ON)
 find_package(MPI QUIET COMPONENTS CXX)
 if(MPI_CXX_FOUND)
   add_library(steptime_mpi STATIC mpi.cpp)
   target_link_libraries(steptime_mpi PUBLIC steptime_runner PRIVATE MPI::MPI_CXX)
   target_compile_definitions(steptime_mpi INTERFACE STEPTIME_HAS_MPI)
-  target_link_libraries(steptime_transports INTERFACE steptime_mpi)
 endif()
 
+add_library(steptime_gpu_transport INTERFACE)
 find_package(CUDAToolkit 11.5 QUIET)
 set(nccl_homes ${NCCL_ROOT} $ENV{NCCL_ROOT} $ENV{NCCL_HOME} ${CUDAToolkit_LIBRARY_ROOT} ${CUDAToolkit_BIN_DIR}/..)
 find_path(NCCL_INCLUDE_DIR nccl.h HINTS ${nccl_homes} PATH_SUFFIXES include)
@@ -39,5 +36,5 @@ set_target_properties(steptime_kernels PROPERTIES COMPILE_OPTIONS "" CUDA_STANDA
 target_include_directories(steptime_kernels PRIVATE "${PROJECT_SOURCE_DIR}")
 target_link_libraries(steptime_kernels PRIVATE CUDA::cudart_static CUDA::cublas "${NCCL_LIBRARY}")
 
-target_link_libraries(steptime_transports INTERFACE steptime_nccl steptime_kernels)
-target_compile_definitions(steptime_transports INTERFACE STEPTIME_HAS_NCCL)
+target_link_libraries(steptime_gpu_transport INTERFACE steptime_nccl steptime_kernels)
+target_compile_definitions(steptime_gpu_transport INTERFACE STEPTIME_HAS_NCCL)
