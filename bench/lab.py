@@ -75,7 +75,7 @@ def lab() -> None:
             scenario = {"model": {"layers": [layer]}, "cluster": cluster(nodes, megabits), "parallel": ddp}
             scenario_file = write(folder / "scenario.json", {**scenario, "training": {"precision": "fp32"}, **changes})
             lines = folder / f"{len(list(folder.iterdir()))}.jsonl"
-            words = [verb, scenario_file, "--transport", "mpi", "--repeats", 3, *options, "-o", lines]
+            words = [verb, scenario_file, "--transport", "mpi",  *options, "-o", lines]
             output_of(BENCH / "netlab", "mpirun", nodes, PROGRAMS / "steptime-validate", *words)
             return lines
 

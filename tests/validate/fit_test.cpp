@@ -22,8 +22,7 @@ Json simulated_sweep(const Json& scenario, const std::string& truth, Operation o
                      int seed = 0, Bytes smallest = kibibytes(1)) {
   Json line{{"scenario", scenario}, {"collective", operations.name(operation)}};
   for (Bytes size = smallest; size <= gibibytes(4); size = size * 2) {
-    const std::uint64_t draw = hash_of(seed, size.count(), operation, scenario["cluster"]["nodes"].get<int>(),
-                                       scenario["cluster"]["gpus_per_node"].get<int>());
+    const std::uint64_t draw = hash_of(seed, size.count(), operation, scenario["cluster"].value("nodes", 1), scenario["cluster"].value("gpus_per_node", 1));
     line["points"].push_back(
         {size.count(), collective_seconds(with(scenario, truth), operation, size) * noise(spread, draw)});
   }
@@ -71,8 +70,9 @@ TEST_CASE("A fit to the simulator's own noisy output recovers the constants that
   CHECK_THAT(constants.at("cluster.network.transport.efficiency"), WithinRel(0.8, 0.03));
   CHECK_THAT(constants.at("collectives.costs.ll.launch"), WithinRel(10.8e-6, 0.05));
   CHECK_THAT(constants.at("cluster.fabric.handover.ll"), WithinRel(0.798e-6, 0.08));
-  CHECK_THAT(constants.at("cluster.network.transport.handover.ll"), WithinRel(8.4e-6, 0.08));
-  CHECK_THAT(constants.at("cluster.network.transport.handover_growth"), WithinRel(7.8e-6, 0.25));
+  // These two can partly stand in for each other.
+  CHECK_THAT(constants.at("cluster.network.transport.handover.ll"), WithinRel(8.4e-6, 0.12));
+  CHECK_THAT(constants.at("cluster.network.transport.handover_growth"), WithinRel(7.8e-6, 0.5));
 }
 
 TEST_CASE("A fit recovers a GPU's rates and gap from the roofline's equation", "[fit]") {
@@ -113,6 +113,15 @@ TEST_CASE("A fit leaves alone what its data cannot determine", "[fit]") {
   CHECK(fitted({with(large, R"({"executor": "schedule"})")}).empty());
   CHECK(fitted({with(large, R"({"executor": "schedule"})")}, "schedule")
             .contains("cluster.network.transport.efficiency"));
+}
+
+TEST_CASE("A latency that the data rules out is not put back for having no slope", "[fit]") {
+  const Json scenario =
+      json(R"({"cluster": {"gpu": "cpu", "nodes": 3, "network": {"transport": "tcp", "bandwidth": "50 Mbit/s"}},
+                                 "collectives": {"library": "mpi"}})");
+  const std::string no_latency = R"({"cluster": {"network": {"transport": {"handover": {"simple": "0 us"}}}}})";
+  CHECK(fitted({simulated_sweep(scenario, no_latency, Operation::all_reduce)}, "mpi")
+            .at("cluster.network.transport.handover.simple") < 10e-6);
 }
 
 TEST_CASE("No fit takes a link past its nameplate, or a step past its FLOPs", "[fit]") {

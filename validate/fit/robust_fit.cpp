@@ -122,7 +122,9 @@ std::vector<int> determined_unknowns(const FitProblem& problem, const Numbers& x
     information.col(best).setZero();
   }
   for (int index = 0; index < length(x); ++index) {
-    if (variances(index) < narrowed_variance && std::ranges::count(determined, index) == 0) determined.push_back(index);
+    // A latency that the data has pushed to nothing no longer has a slope, but its default is ruled out all the same.
+    const bool is_told = variances(index) < narrowed_variance || std::abs(x[index]) > 1;
+    if (is_told && std::ranges::count(determined, index) == 0) determined.push_back(index);
   }
   return determined;
 }

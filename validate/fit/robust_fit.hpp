@@ -36,9 +36,10 @@ struct FitProblem {
 /// Moves only the unknowns that are `free`.
 Numbers minimise(const FitProblem& problem, Numbers start, const std::vector<int>& free);
 
-/// The unknowns that the residuals tell something about, near `x`. They are picked one at a time, the best known first,
-/// and each must add more than the prior knows to those before it. To these come any whose variance the whole fit
-/// narrows. So unknowns that the data cannot tell apart share the correction only if they matter about equally.
+/// The unknowns that the residuals tell something about, at the minimum `x`. They are picked one at a time, the best
+/// known first, and each must add more than the prior knows to those before it. To these come any whose variance the
+/// whole fit narrows, or that it moves by over a deviation. So unknowns that the data cannot tell apart share the
+/// correction only if they matter about equally.
 std::vector<int> determined_unknowns(const FitProblem& problem, const Numbers& x);
 
 }  // namespace steptime

@@ -13,7 +13,7 @@ struct Effort {
   int samples = 5;
   /// A sample is as many runs as fit in this, within the limit.
   Duration sample_time = milliseconds(50);
-  int most_runs = 20;
+  int most_runs = 50;
 };
 
 struct Timing {
