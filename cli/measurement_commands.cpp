@@ -51,6 +51,7 @@ ExitStatus calibrate_command(const Arguments& arguments, const Console& console)
   }
   const std::vector<Measurement> measurements = read_measurements(arguments, site, console);
   Fit fit = calibrate(measurements);
+  console.report(fit.notes, "note");
   console.report(fit.warnings, "warning");
   fit.calibration.sources.insert(fit.calibration.sources.end(), arguments.files.begin(), arguments.files.end());
 

@@ -27,16 +27,16 @@ std::string cover_text(const CalibrationCover& cover) {
 }
 
 Json cover_json(const CalibrationCover& cover) {
-  return {{"calibrated", !cover.calibrated.empty()},
-          {"file", cover.file.empty() ? Json() : Json(cover.file)},
-          {"parts", names_of(cover.calibrated)},
-          {"extrapolations", cover.extrapolations},
-          {"hardware_differences", cover.differences}};
+  return {{"calibrated", !cover.calibrated.empty()},   {"file", cover.file.empty() ? Json() : Json(cover.file)},
+          {"parts", names_of(cover.calibrated)},       {"extrapolations", cover.extrapolations},
+          {"hardware_differences", cover.differences}, {"warnings", cover.warnings}};
 }
 
 std::vector<std::string> cover_warnings(const CalibrationCover& cover) {
   std::vector<std::string> warnings;
-  warnings.reserve(cover.differences.size());
+  warnings.reserve(cover.warnings.size() + cover.differences.size());
+  for (const std::string& warning : cover.warnings)
+    warnings.push_back(fmt::format("{}: when it was fitted, {}", cover.file, warning));
   for (const std::string& difference : cover.differences)
     warnings.push_back(fmt::format("{}: the hardware differs: {}", cover.file, difference));
   return warnings;

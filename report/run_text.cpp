@@ -64,13 +64,15 @@ std::string assumptions(const Scenario& scenario, const Prediction& prediction) 
   const Model& model = scenario.model;
   const int slow = length(scenario.platform.slow_ranks);
   const std::string slow_ranks = slow > 0 ? "; " + counted(slow, "slow rank") : "";
+  const CollectiveSettings& settings = scenario.platform.collectives;
+  const std::string library = settings.on_hosts ? "; on host buffers, by " + settings.library : "";
   const std::string shape = model.shape_is_assumed ? "; assumed shape: " + model.shape() : "";
   return paragraph("Model",
                    fmt::format("{}, {} parameters{}", model.name, short_count(real(prediction.parameters)), shape),
                    indent) +
          paragraph("Cluster", describe(scenario.platform.cluster) + slow_ranks, indent) +
-         paragraph("Parallel", describe_policy(scenario.policy, scenario.platform.cluster.ranks(), prediction),
-                   indent) +
+         paragraph("Parallel",
+                   describe_policy(scenario.policy, scenario.platform.cluster.ranks(), prediction) + library, indent) +
          paragraph("Training", describe_training(scenario, prediction), indent) +
          paragraph("Calibration", cover_text(prediction.calibration), indent);
 }

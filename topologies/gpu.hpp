@@ -25,6 +25,9 @@ struct KernelEfficiency {
   double step_factor = 1;
 };
 
+/// The preset that stands for a host core.
+inline constexpr std::string_view host_gpu = "cpu";
+
 struct Gpu {
   std::string name;
   Bytes memory;
@@ -51,6 +54,8 @@ struct Gpu {
   /// The GPUs of a fully populated mesh, among which the ports are divided.
   int mesh_size = 4;
   Bandwidth pcie_bandwidth;
+
+  bool is_host() const { return name == host_gpu; }
 
   FlopRate peak(NumberFormat format) const {
     switch (format) {

@@ -84,13 +84,17 @@ int main(int count, char** words) {
   const Rank rank = launch.place.rank;
   const Console console{std::cin, std::cout, std::cerr,
                         launch.is_alone() ? "steptime-validate" : fmt::format("steptime-validate: rank {}", rank)};
-  return exit_status_of(console, [&] {
+  // A launcher ends all ranks when one exits, so each waits until those with something to say have said it.
+  const int status = exit_status_of(console, [&] {
     try {
       return run({words + 1, words + count}, launch, console);
-    } catch (const std::exception&) {
-      // Most failures are the same on every rank. This lets rank 0 report first, and the launcher then ends the rest.
+    } catch (const InputError&) {
+      // Bad input is mostly the same on every rank, and then rank 0's message is enough.
       if (rank > 0) std::this_thread::sleep_for(std::chrono::seconds(2));
       throw;
     }
   });
+  if (status == static_cast<int>(ExitStatus::failed) && !launch.is_alone())
+    std::this_thread::sleep_for(std::chrono::seconds(3));
+  return status;
 }

@@ -30,7 +30,8 @@ class Watchdog {
           // Whoever polls gets the first chance, since it can say more and clean up.
           for (; !stop.stop_requested(); std::this_thread::sleep_for(std::chrono::milliseconds(20))) {
             if (!deadline.passed(milliseconds(3000))) continue;
-            console.say(deadline.complaint(what));
+            console.say((deadline.failure().empty() ? deadline.complaint(what) : deadline.failure()) +
+                        " (ended by force)");
             std::_Exit(static_cast<int>(ExitStatus::failed));
           }
         }) {}

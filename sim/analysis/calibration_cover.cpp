@@ -22,9 +22,11 @@ void compare_extents(Part part, const Extent& measured, const Extent& used, Cali
                                                is_node ? "in a node" : "on the network"));
   }
   if (used.members > 1 && used.rate != measured.rate) {
-    cover.differences.push_back(fmt::format("it was measured on {} of {}, and these have {}; its constants are kept",
-                                            is_node ? "GPU links" : "NICs", to_text(measured.rate),
-                                            to_text(used.rate)));
+    cover.differences.push_back(fmt::format(
+        "it {} {} of {} a GPU, and these have {}; {}", measured.rate_is_assumed ? "assumed" : "was measured on",
+        is_node ? "links" : "NICs", to_text(measured.rate), to_text(used.rate),
+        measured.rate_is_assumed ? "only its latencies apply, so calibrate again with --scenario"
+                                 : "its constants are kept"));
   }
 }
 
@@ -33,7 +35,7 @@ void compare_extents(Part part, const Extent& measured, const Extent& used, Cali
 CalibrationCover assess_calibration(const Platform& platform, Bytes largest_collective, bool computes) {
   if (!platform.calibration) return {};
   const Calibration& calibration = *platform.calibration;
-  CalibrationCover cover{calibration.file};
+  CalibrationCover cover{.file = calibration.file, .warnings = calibration.warnings};
   for (const Part part : all_parts) {
     const std::optional<Hardware> hardware = hardware_of(platform, part);
     if (!hardware || (part == Part::gpu ? !computes : platform.cluster.ranks() == 1)) continue;

@@ -18,6 +18,8 @@ struct CalibrationCover {
   std::vector<std::string> extrapolations;
   /// Where its hardware is not what was measured.
   std::vector<std::string> differences;
+  /// The fit's own.
+  std::vector<std::string> warnings;
 };
 
 CalibrationCover assess_calibration(const Platform& platform, Bytes largest_collective, bool computes);

@@ -21,10 +21,10 @@ std::vector<std::string> read_names(const std::optional<Value>& list) {
 }
 
 Extent read_extent(Section section) {
-  section.allow_only({"members", "rate", "largest_collective"});
+  section.allow_only({"members", "rate", "largest_collective", "rate_is_assumed"});
   return {static_cast<int>(section.get("members", Count{0}).integer(0, 1 << 30)),
           section.get("rate", "0 B/s").quantity<Bandwidth>(),
-          section.get("largest_collective", "0 B").quantity<Bytes>()};
+          section.get("largest_collective", "0 B").quantity<Bytes>(), section.flag("rate_is_assumed", false)};
 }
 
 void read_part(const Value& entry, Calibration& calibration) {
@@ -69,7 +69,8 @@ Extent extent_of(const Platform& platform, Part part, Bytes largest_collective) 
   for (const Node& node : cluster.nodes)
     most_gpus = std::max(most_gpus, gpus_by_island[cluster.island_of(node)] += node.gpus);
   if (part == Part::node) return {most_gpus, cluster.fabric.bandwidth, largest_collective};
-  return {length(gpus_by_island), cluster.network->bandwidth, largest_collective};
+  return {length(gpus_by_island),
+          cluster.network->bandwidth * cluster.network->nics_per_node / cluster.nodes.front().gpus, largest_collective};
 }
 
 Calibration read_calibration(const Value& document) {
@@ -81,9 +82,12 @@ Calibration read_calibration(const Value& document) {
   if (version.integer(1, 1'000'000) > format_version) {
     version.fail(fmt::format("this steptime reads version {}; a newer one is needed", format_version));
   }
-  section.allow_only({"format", "version", "description", "library", "hosts", "sources", "parts"});
+  section.allow_only({"format", "version", "description", "libraries", "hosts", "sources", "warnings", "parts"});
   Calibration calibration{document.origin().name};
-  if (const std::optional<Value> name = section.find("library")) calibration.library = library_catalog().name_of(*name);
+  if (const std::optional<Value> libraries = section.find("libraries")) {
+    for (const auto& [gpu, name] : libraries->members()) calibration.libraries[gpu] = library_catalog().name_of(name);
+  }
+  calibration.warnings = read_names(section.find("warnings"));
   calibration.hosts = read_names(section.find("hosts"));
   calibration.sources = read_names(section.find("sources"));
   for (const Value& entry : section.require("parts").elements()) read_part(entry, calibration);
@@ -92,9 +96,10 @@ Calibration read_calibration(const Value& document) {
 
 Json calibration_json(const Calibration& calibration) {
   Json json{{"format", calibration_format}, {"version", format_version}};
-  if (!calibration.library.empty()) json["library"] = calibration.library;
+  if (!calibration.libraries.empty()) json["libraries"] = calibration.libraries;
   json["hosts"] = calibration.hosts;
   json["sources"] = calibration.sources;
+  if (!calibration.warnings.empty()) json["warnings"] = calibration.warnings;
   json["parts"] = Json::array();
   for (const auto& [hardware, part] : calibration.parts) {
     Json entry{{"part", hardware_parts.name(hardware.part)}, {"hardware", hardware.name}};
@@ -103,6 +108,7 @@ Json calibration_json(const Calibration& calibration) {
       entry["measured"] = {{"members", part.measured.members},
                            {"rate", exact_text(part.measured.rate)},
                            {"largest_collective", fmt::format("{} B", part.measured.largest_collective.count())}};
+      if (part.measured.rate_is_assumed) entry["measured"]["rate_is_assumed"] = true;
     }
     entry["constants"] = Json::object();
     for (const Constant& constant : calibrated_constants()) {
@@ -117,7 +123,10 @@ Json calibration_json(const Calibration& calibration) {
 void apply(const Calibration& calibration, Platform& platform) {
   for (const auto& [hardware, part] : calibration.parts) {
     if (hardware_of(platform, hardware.part) != hardware) continue;
+    const bool shares_hold =
+        !part.measured.rate_is_assumed || part.measured.rate == extent_of(platform, hardware.part, {}).rate;
     for (const Constant& constant : calibrated_constants()) {
+      if (constant.kind() == Constant::Kind::share && !shares_hold) continue;
       const auto fitted = part.constants.find(constant.key());
       if (fitted != part.constants.end() && constant.open_value(platform)) constant.set(platform, fitted->second);
     }

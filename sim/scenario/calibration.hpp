@@ -31,9 +31,11 @@ std::optional<Hardware> hardware_of(const Platform& platform, Part part);
 struct Extent {
   /// The GPUs on one fabric, or the fabrics that a network joins.
   int members = 0;
-  /// The nameplate rate of a GPU's ports, or of a NIC.
+  /// The nameplate rate of a GPU's ports, or of its share of the NICs.
   Bandwidth rate;
   Bytes largest_collective;
+  /// Nothing gave the rate, so shares of it hold for no other.
+  bool rate_is_assumed = false;
 };
 
 Extent extent_of(const Platform& platform, Part part, Bytes largest_collective);
@@ -47,11 +49,13 @@ struct CalibratedPart {
 struct Calibration {
   /// As messages name it.
   std::string file;
-  /// Set where the machines had no NCCL. It is then the default of `collectives.library`.
-  std::string library;
+  /// By GPU, where the machines ran a library for hosts and no other. It is then the default of `collectives.library`.
+  std::map<std::string, std::string> libraries;
   std::vector<std::string> hosts;
   /// The files of measurements.
   std::vector<std::string> sources;
+  /// What the fit warned of, which is repeated wherever it is used.
+  std::vector<std::string> warnings;
   std::map<Hardware, CalibratedPart> parts;
 };
 

@@ -39,6 +39,7 @@ class Constant {
   /// Its path in a scenario.
   std::string_view key() const { return key_; }
   const ConstantFamily& family() const { return family_; }
+  Kind kind() const { return kind_; }
 
   // Values are plain numbers, seconds or bytes a second.
   /// Nothing if the platform lacks it, or its scenario states it, so that no calibration may change it.

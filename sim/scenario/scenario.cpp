@@ -39,8 +39,11 @@ Section open_scenario(const std::vector<Value>& layers) {
 void complete_platform(Section& scenario, const std::optional<Value>& usual, Platform& platform) {
   if (const std::optional<Value> file = scenario.find("calibration"))
     platform.calibration = std::make_shared<Calibration>(read_calibration(Value::from_file(file->file_path())));
-  platform.collectives = read_collective_settings(scenario, platform.cluster, usual,
-                                                  platform.calibration ? platform.calibration->library : "");
+  std::string library;
+  if (const auto& calibration = platform.calibration;
+      calibration && calibration->libraries.contains(platform.cluster.gpu().name))
+    library = calibration->libraries.at(platform.cluster.gpu().name);
+  platform.collectives = read_collective_settings(scenario, platform.cluster, usual, library);
   read_faults(scenario, platform);
 
   // Of the constants, the resolved scenario holds just those that the user wrote.

@@ -22,7 +22,8 @@ Json simulated_sweep(const Json& scenario, const std::string& truth, Operation o
                      int seed = 0, Bytes smallest = kibibytes(1)) {
   Json line{{"scenario", scenario}, {"collective", operations.name(operation)}};
   for (Bytes size = smallest; size <= gibibytes(4); size = size * 2) {
-    const std::uint64_t draw = hash_of(seed, size.count(), operation, scenario["cluster"].value("nodes", 1), scenario["cluster"].value("gpus_per_node", 1));
+    const std::uint64_t draw = hash_of(seed, size.count(), operation, scenario["cluster"].value("nodes", 1),
+                                       scenario["cluster"].value("gpus_per_node", 1));
     line["points"].push_back(
         {size.count(), collective_seconds(with(scenario, truth), operation, size) * noise(spread, draw)});
   }
@@ -124,9 +125,48 @@ TEST_CASE("A latency that the data rules out is not put back for having no slope
             .at("cluster.network.transport.handover.simple") < 10e-6);
 }
 
+TEST_CASE("Large collectives and NCCL's sends teach a fit nothing of launches", "[fit]") {
+  Json large = simulated_sweep(cluster_of(2, 8), "{}", Operation::all_gather, 0, 0, mebibytes(64));
+  for (Json& point : large["points"]) point[1] = point[1].get<double>() + 200e-6;
+  Json sends = simulated_sweep(cluster_of(2, 8), "{}", Operation::send_recv);
+  for (Json& point : sends["points"]) point[1] = point[1].get<double>() * 3;
+  CHECK_FALSE(fitted({large, sends}).contains("collectives.costs.simple.launch"));
+}
+
+TEST_CASE("A calibration keeps to the hardware that it knows, and repeats its warnings", "[fit]") {
+  const ScratchFolder folder;
+  const std::string calibration = folder.path("c.json");
+  const auto calibrated = [&](const Json& line, const Json& scenario) {
+    REQUIRE(command({"calibrate", "-", "-o", calibration}, line.dump()).status == 0);
+    return with(scenario, Json{{"calibration", calibration}}.dump());
+  };
+
+  const Json hosts = json(R"({"cluster": {"gpu": "cpu", "gpus_per_node": 4}})");
+  const Json on_threads =
+      simulated_sweep(with(hosts, R"({"collectives": {"library": "threads"}})"), "{}", Operation::all_reduce);
+  CHECK(platform_of(calibrated(on_threads, hosts)).collectives.library == "threads");
+  CHECK(platform_of(calibrated(on_threads, cluster_of(2, 8))).collectives.library == "nccl");
+
+  // 0.7 of 200 Gbit/s is taken for just that, which says nothing of NICs twice as quick.
+  Json undescribed = simulated_sweep(cluster_of(2, 1), slow_nics, Operation::all_gather);
+  undescribed["scenario"] = json(R"({"cluster": {"gpu": "a100-sxm-80gb", "nodes": 2}})");
+  const Json quicker = with(cluster_of(2, 1), R"({"cluster": {"network": {"bandwidth": "400 Gbit/s"}}})");
+  CHECK_THAT(platform_of(calibrated(undescribed, cluster_of(2, 1))).cluster.network->medium.efficiency,
+             WithinRel(0.7, 0.01));
+  CHECK(platform_of(calibrated(undescribed, quicker)).cluster.network->medium.efficiency ==
+        platform_of(quicker).cluster.network->medium.efficiency);
+
+  const Json sick = simulated_sweep(cluster_of(2, 1), R"({"cluster": {"network": {"bandwidth": "10 Gbit/s"}}})",
+                                    Operation::all_gather);
+  CHECK_THAT(command({"collective", "-"}, calibrated(sick, cluster_of(2, 1)).dump()).errors,
+             contains("when it was fitted, network rate"));
+}
+
 TEST_CASE("No fit takes a link past its nameplate, or a step past its FLOPs", "[fit]") {
-  const Json impossible = simulated_sweep(cluster_of(2, 1), R"({"cluster": {"network": {"bandwidth": "800 Gbit/s"}}})",
-                                          Operation::all_gather);
+  Json impossible = simulated_sweep(cluster_of(2, 1), "{}", Operation::all_gather, 0, 0, mebibytes(1));
+  for (Json& point : impossible["points"]) point[1] = point[1].get<double>() / 2;
+  CHECK_THAT(command({"calibrate", "-"}, impossible.dump()).errors,
+             contains("faster than the described hardware could"));
   CHECK(fitted({impossible}).at("cluster.network.transport.efficiency") <= 1);
   CHECK(
       predicted(

@@ -150,10 +150,12 @@ TEST_CASE("A log's hardware comes from the scenario, from --set, or else from th
   CHECK(network(evidence_of(log)) == "2 12.5 GB/s infiniband");
   CHECK(network(evidence_of("host0:7:7 [0] NCCL INFO NET/OFI Selected Provider is efa\n" + log)) == "2 12.5 GB/s efa");
   CHECK(network(evidence_of(log, "", {"cluster.network.bandwidth=400 Gbit/s"})) == "1 50 GB/s infiniband");
-  const Evidence described = evidence_of(log, R"({"cluster": {"preset": "dgx-h100", "nodes": 64}})");
-  CHECK(network(described) == "2 50 GB/s infiniband");
-  CHECK_THAT(summary_of(described), contains("2x2 h100-sxm"));
-  CHECK_THAT(described.notes.front(), contains("taken for the scenario's h100-sxm"));
+  const Evidence described = evidence_of(log, R"({"cluster": {"preset": "aws-p4d", "nodes": 64}})");
+  CHECK(network(described) == "1 12.5 GB/s efa");
+  CHECK_THAT(described.notes.front(), contains("taken for the scenario's a100-sxm-40gb"));
+  const Evidence elsewhere = evidence_of(log, R"({"cluster": "dgx-h100"})");
+  CHECK(network(elsewhere) == "2 12.5 GB/s infiniband");
+  CHECK_THAT(elsewhere.notes.front(), contains("the scenario has h100-sxm, and so is not used"));
 
   const std::string unknown = replaced(log, "A100-SXM4-80GB", "Z9000");
   CHECK_THROWS_WITH(evidence_of(unknown), contains(R"(no preset matches the GPU "NVIDIA Z9000")"));
@@ -169,8 +171,15 @@ TEST_CASE("A trace gives the quickest call of each size, on the group that made 
   const std::string collectives =
       "all_gather 1x2 h200-sxm 200:30; reduce_scatter 2x1 h200-sxm 200:60; all_reduce 2x2 h200-sxm 2000:70";
   CHECK(summary_of(evidence_of(trace)) == collectives);
-  const std::string site = R"({"model": "resnet50", "cluster": {"preset": "dgx-h200", "gpus_per_node": 2}})";
-  CHECK(summary_of(evidence_of(trace, site)) == collectives + "; step 2x2 h200-sxm 0:5000");
+  // Its step moves 4,410 bytes, so it is of a job with about that many bytes of gradients, and of no other.
+  const Json site = json(R"({"model": {"layers": [{"parameters": 1100, "forward": "1 ms", "backward": "1 ms"}]},
+                             "cluster": {"preset": "dgx-h200", "gpus_per_node": 2}})");
+  CHECK(summary_of(evidence_of(trace, site.dump())) == collectives + "; step 2x2 h200-sxm 0:5000");
+  for (const char* patch : {R"({"model": "resnet50"})", R"({"cluster": {"preset": "dgx-a100"}})"}) {
+    const Evidence other = evidence_of(trace, with(site, patch).dump());
+    CHECK(summary_of(other) == collectives);
+    CHECK_THAT(other.notes.back(), contains("not of the scenario's job"));
+  }
 
   const ScratchFolder folder;
   gzFile file = gzopen(folder.path("t.json.gz").c_str(), "wb");
@@ -230,6 +239,7 @@ TEST_CASE("A bad measurement line is refused by its place", "[measurements]") {
            {R"({"scenario": {"cluster": {"gpu": "t4"}}})", "has one rank"},
            {R"({"scenario": null})", "does not say what it was measured on"},
            {R"({"points": null, "collective": null, "step_time": 1})", R"(did you mean "step_time_s"?)"},
+           {R"({"step_time": 1})", R"(did you mean "step_time_s"?)"},
            {R"({"step_time_s": 1})", "model"}}) {
     CAPTURE(patch);
     CHECK_THROWS_WITH(evidence_of(good.dump() + "\n" + with(good, patch).dump()), contains(complaint));

@@ -1,12 +1,9 @@
 #include "validate/fit/calibrate.hpp"
 
 #include <cmath>
-#include <numeric>
 #include <set>
 
-#include <fmt/format.h>
-
-#include "sim/analysis/prediction.hpp"
+#include "validate/fit/findings.hpp"
 #include "validate/fit/robust_fit.hpp"
 
 namespace steptime {
@@ -15,8 +12,14 @@ namespace {
 constexpr int folds = 5;
 /// Derivatives are taken over this change in a constant, which is wide enough to span small jumps.
 constexpr double nudge = 0.01;
-/// In doubts. A constant that moves further hints at a wrong description, or at broken hardware.
-constexpr double surprising_move = 5;
+/// A latency is fitted only if it makes up this much of some point. Otherwise it would soak up errors of another kind.
+constexpr double least_leverage = 0.1;
+
+/// NCCL gives sends and receives fewer channels than its collectives, which the model does not know.
+bool is_nccl_pairwise(const Measurement& measurement) {
+  return measurement.subject == Subject::collective && measurement.scenario.platform.collectives.library == "nccl" &&
+         (measurement.operation == Operation::send_recv || measurement.operation == Operation::all_to_all);
+}
 
 /// The standard deviation of a point's log error, after a good fit.
 double expected_miss(const Measurement& measurement, const Point& point) {
@@ -30,8 +33,6 @@ double expected_miss(const Measurement& measurement, const Point& point) {
 struct Knob {
   Hardware hardware;
   ConstantFamily family;
-  /// The defaults for hosts are only round guesses.
-  bool is_rough;
   std::map<const Constant*, double> before;
 
   double value(const Constant& constant, double unknown) const {
@@ -50,20 +51,16 @@ struct Knob {
 
 class Fitter {
  public:
-  explicit Fitter(const std::vector<Measurement>& measurements) {
-    for (const Measurement& measurement : measurements) {
-      if (measurement.subject != Subject::memory) add(measurement);
-    }
-    if (cases_.empty()) throw InputError("there are no times to fit; peak memory is only checked, by `steptime check`");
+  explicit Fitter(const std::vector<const Measurement*>& measurements) {
+    for (const Measurement* measurement : measurements) add(*measurement);
   }
 
   Fit fit() const {
     const Numbers untouched(knobs_.size());
-    std::vector<int> all(knobs_.size());
-    std::iota(all.begin(), all.end(), 0);
+    const std::vector<int> open = knobs_with_leverage();
     const FitProblem whole = problem(std::nullopt);
-    const Numbers rough = minimise(whole, untouched, all);
-    const std::vector<int> determined = determined_unknowns(whole, rough);
+    const Numbers rough = minimise(whole, untouched, open);
+    const std::vector<int> determined = determined_unknowns(whole, rough, open);
     Numbers start = untouched;
     for (const int index : determined) start[index] = rough[index];
     const Numbers solution = minimise(whole, start, determined);
@@ -73,7 +70,12 @@ class Fitter {
       fit.measurements.push_back({each.measurement, predict_with(each, untouched), predict_with(each, solution)});
     for (int fold = 0; fold < std::min(folds, points_) && points_ > 1; ++fold)
       predict_left_out(fold, minimise(problem(fold), solution, determined), fit);
-    record(solution, determined, fit);
+    for (int index = 0; index < length(knobs_); ++index) {
+      for (const auto& [constant, before] : knobs_[index].before) {
+        ConstantChange& change = fit.constants.emplace_back(ConstantChange{knobs_[index].hardware, constant, before});
+        if (std::ranges::count(determined, index) > 0) change.after = knobs_[index].value(*constant, solution[index]);
+      }
+    }
     return fit;
   }
 
@@ -98,8 +100,7 @@ class Fitter {
                                (family.part == Part::gpu) != (measurement.subject == Subject::collective);
       if (!hardware || !value || !is_relevant) continue;
       const auto [entry, is_new] = knob_numbers_.try_emplace({*hardware, family.name}, length(knobs_));
-      if (is_new)
-        knobs_.push_back({*hardware, family, platform.collectives.on_hosts || platform.cluster.gpu().name == "cpu"});
+      if (is_new) knobs_.push_back({*hardware, family});
       knobs_[entry->second].before.emplace(&constant, *value);
       added.constants.emplace_back(&constant, entry->second);
     }
@@ -111,6 +112,24 @@ class Fitter {
     return estimate(*each.measurement, platform);
   } catch (const InputError& error) {
     throw InputError(each.measurement->source + ": " + error.what());
+  }
+
+  std::vector<int> knobs_with_leverage() const {
+    std::set<int> open;
+    for (const Case& each : cases_) {
+      const Numbers usual = predict_with(each, Numbers(knobs_.size()));
+      for (const auto& [constant, knob] : each.constants) {
+        if (constant->kind() != Constant::Kind::time) open.insert(knob);
+        if (open.contains(knob)) continue;
+        Numbers x(knobs_.size());
+        x[knob] = std::log(0.5) / knobs_[knob].family.doubt;
+        const auto barely_moves = [](double before, double halved) {
+          return halved > before * (1 - least_leverage / 2);
+        };
+        if (!std::ranges::equal(usual, predict_with(each, x), barely_moves)) open.insert(knob);
+      }
+    }
+    return {open.begin(), open.end()};
   }
 
   FitProblem problem(std::optional<int> left_out_fold) const {
@@ -145,59 +164,6 @@ class Fitter {
     }
   }
 
-  void record(const Numbers& solution, const std::vector<int>& determined, Fit& fit) const {
-    for (const Case& each : cases_) {
-      if (const auto& earlier = each.measurement->scenario.platform.calibration) fit.calibration = *earlier;
-    }
-    for (int index = 0; index < length(knobs_); ++index) {
-      const Knob& knob = knobs_[index];
-      const bool is_fitted = std::ranges::count(determined, index) > 0;
-      for (const auto& [constant, before] : knob.before) {
-        ConstantChange& change = fit.constants.emplace_back(ConstantChange{knob.hardware, constant, before});
-        if (!is_fitted) continue;
-        change.after = knob.value(*constant, solution[index]);
-        fit.calibration.parts[knob.hardware].constants[std::string(constant->key())] = *change.after;
-      }
-      if (std::abs(solution[index]) > surprising_move && !knob.is_rough) {
-        fit.warnings.push_back(
-            fmt::format("{} of {} came out {:.2g} times the usual; the hardware may be unhealthy, or not as described",
-                        knob.family.name, knob.hardware.name, std::exp(solution[index] * knob.family.doubt)));
-      }
-    }
-    if (determined.empty())
-      fit.warnings.emplace_back("the measurements determine no constant, so the calibration changes nothing");
-    describe_measurements(fit.measurements, fit.calibration);
-  }
-
-  static Bytes largest_collective(const Measurement& measurement) {
-    if (measurement.subject == Subject::step) return predict(measurement.scenario).largest_collective;
-    return measurement.subject == Subject::collective ? std::ranges::max(measurement.points, {}, &Point::size).size
-                                                      : Bytes();
-  }
-
-  /// Records what was measured, by which `run` knows when it extrapolates.
-  static void describe_measurements(const std::vector<FittedMeasurement>& measurements, Calibration& calibration) {
-    std::set<std::string> hosts(calibration.hosts.begin(), calibration.hosts.end());
-    std::set<std::string> libraries;
-    for (const FittedMeasurement& fitted : measurements) {
-      const Platform& platform = fitted.measurement->scenario.platform;
-      hosts.insert(fitted.measurement->hosts.begin(), fitted.measurement->hosts.end());
-      const Bytes largest = largest_collective(*fitted.measurement);
-      if (largest == Bytes()) continue;
-      libraries.insert(platform.collectives.on_hosts ? platform.collectives.library : "");
-      for (const Part part : {Part::node, Part::network}) {
-        const std::optional<Hardware> hardware = hardware_of(platform, part);
-        if (!hardware || !calibration.parts.contains(*hardware)) continue;
-        Extent& measured = calibration.parts[*hardware].measured;
-        const Extent used = extent_of(platform, part, largest);
-        measured = {std::max(measured.members, used.members), std::max(measured.rate, used.rate),
-                    std::max(measured.largest_collective, largest)};
-      }
-    }
-    calibration.hosts.assign(hosts.begin(), hosts.end());
-    if (!libraries.empty()) calibration.library = libraries.size() == 1 ? *libraries.begin() : "";
-  }
-
   std::vector<Case> cases_;
   std::vector<Knob> knobs_;
   std::map<std::pair<Hardware, std::string_view>, int> knob_numbers_;
@@ -206,6 +172,26 @@ class Fitter {
 
 }  // namespace
 
-Fit calibrate(const std::vector<Measurement>& measurements) { return Fitter(measurements).fit(); }
+Fit calibrate(const std::vector<Measurement>& measurements) {
+  std::vector<const Measurement*> times;
+  for (const Measurement& measurement : measurements) {
+    if (measurement.subject != Subject::memory) times.push_back(&measurement);
+  }
+  if (times.empty()) throw InputError("there are no times to fit; peak memory is only checked, by `steptime check`");
+  const auto is_pairwise = [](const Measurement* measurement) { return is_nccl_pairwise(*measurement); };
+  const bool only_pairwise = std::ranges::all_of(times, is_pairwise);
+  const std::size_t dropped = only_pairwise ? 0 : std::erase_if(times, is_pairwise);
+
+  Fit fit = Fitter(times).fit();
+  if (dropped > 0)
+    fit.notes.push_back(counted(static_cast<Count>(dropped), "sweep") +
+                        " of send_recv or all_to_all left out, since NCCL runs those unlike its collectives");
+  fit.warnings = find_warnings(fit);
+  if (only_pairwise)
+    fit.warnings.emplace_back(
+        "only send_recv and all_to_all were measured, which NCCL runs unlike its collectives; add an all_reduce");
+  fit.calibration = assemble_calibration(fit);
+  return fit;
+}
 
 }  // namespace steptime

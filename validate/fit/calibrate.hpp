@@ -33,6 +33,7 @@ struct Fit {
   /// The constants that the measurements depend on.
   std::vector<ConstantChange> constants;
   std::vector<FittedMeasurement> measurements;
+  std::vector<std::string> notes;
   std::vector<std::string> warnings;
 };
 

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 
 #include <Eigen/Cholesky>
 
@@ -105,10 +104,8 @@ Numbers minimise(const FitProblem& problem, Numbers start, const std::vector<int
   return x;
 }
 
-std::vector<int> determined_unknowns(const FitProblem& problem, const Numbers& x) {
-  std::vector<int> all(x.size());
-  std::iota(all.begin(), all.end(), 0);
-  Eigen::MatrixXd information = slopes_at(problem, x, all).curvature;
+std::vector<int> determined_unknowns(const FitProblem& problem, const Numbers& x, const std::vector<int>& free) {
+  Eigen::MatrixXd information = slopes_at(problem, x, free).curvature;
   const Eigen::MatrixXd prior = Eigen::MatrixXd::Identity(length(x), length(x));
   const Eigen::VectorXd variances = (information + prior).llt().solve(prior).diagonal();
 

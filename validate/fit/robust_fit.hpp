@@ -40,6 +40,6 @@ Numbers minimise(const FitProblem& problem, Numbers start, const std::vector<int
 /// known first, and each must add more than the prior knows to those before it. To these come any whose variance the
 /// whole fit narrows, or that it moves by over a deviation. So unknowns that the data cannot tell apart share the
 /// correction only if they matter about equally.
-std::vector<int> determined_unknowns(const FitProblem& problem, const Numbers& x);
+std::vector<int> determined_unknowns(const FitProblem& problem, const Numbers& x, const std::vector<int>& free);
 
 }  // namespace steptime

@@ -1,39 +1,23 @@
-// Gives each line a whole scenario. From the top, its layers are --set, its own, the site's and what is assumed.
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
-#include "core/section.hpp"
-#include "sim/scenario/overrides.hpp"
-#include "topologies/importers/importers.hpp"
-#include "validate/measurements/format.hpp"
-#include "validate/measurements/importers.hpp"
+#include "sim/analysis/prediction.hpp"
 #include "validate/measurements/line_reader.hpp"
-#include "validate/measurements/network_guess.hpp"
+#include "validate/measurements/line_scenarios.hpp"
 
 namespace steptime {
 namespace {
 
-struct Entry {
-  Value line;
-  std::vector<Measurement> measurements;
-  std::vector<Value> layers;
-};
+/// Two jobs whose collectives differ in volume by more than this factor are not the same job.
+constexpr double same_volume = 1.3;
 
-std::string text_of(const Value& line, std::string_view key) {
-  const std::optional<Value> value = line.member(key);
-  return value && !value->is_null() ? value->spelling() : "";
+Json without_results(Json line) {
+  for (const char* key : {"points", "products", "traffic", "spreads", "date", "host_launch_s"}) line.erase(key);
+  return line;
 }
 
 /// One run may be recorded in instalments, and one log may run a test for each size.
-bool continues(const Value& earlier, const Value& later) {
-  const auto essence = [](Json line) {
-    for (const char* key : {"points", "products", "traffic", "spreads", "date", "host_launch_s"}) line.erase(key);
-    return line;
-  };
-  return essence(earlier.json()) == essence(later.json());
-}
-
-bool absorb(Entry& earlier, const Entry& later) {
+bool absorb(DescribedLine& earlier, const DescribedLine& later) {
   if (earlier.measurements.size() != 1 || later.measurements.size() != 1) return false;
   std::vector<Point>& points = earlier.measurements.front().points;
   const Measurement& more = later.measurements.front();
@@ -41,38 +25,41 @@ bool absorb(Entry& earlier, const Entry& later) {
     return point.size == more.points.front().size && point.shape == more.points.front().shape;
   };
   if (earlier.measurements.front().subject != more.subject || std::ranges::any_of(points, is_repeat) ||
-      !continues(earlier.line, later.line))
+      without_results(earlier.line.json()) != without_results(later.line.json()))
     return false;
   points.insert(points.end(), more.points.begin(), more.points.end());
   return true;
 }
 
+/// Why a trace's step cannot be one of the site's job, if it cannot.
+std::string mismatch_with_job(const DescribedLine& entry) {
+  if (!entry.may_be_site_job) return "it ran on other hardware";
+  const Value stated = entry.line.member("collective_bytes").value();
+  if (stated.is_null()) return {};
+  Reading reading;
+  Bytes expected;
+  for (const IssuedCollective& issued : collectives_of_rank(predict(read_scenario(entry.layers, reading)), 0))
+    expected += issued.collective.size;
+  const Bytes traced(stated.integer(0, Count{1} << 53));
+  if (std::max(traced, expected) <= std::min(traced, expected).scaled(same_volume)) return {};
+  return fmt::format("its collectives move {} a step, and the scenario's {}", to_text(traced), to_text(expected));
+}
+
 class EvidenceReader {
  public:
   EvidenceReader(const std::optional<Value>& site, const std::vector<std::string>& assignments)
-      : assignments_(assignments) {
-    if (!site) return;
-    Reading reading;
-    site_layers_ = with_overrides(*site, assignments);
-    const Cluster cluster = read_platform(site_layers_, reading).cluster;
-    site_gpu_ = cluster.gpu().name;
-    context_ = {cluster.nodes.front().gpus, any_states(site_layers_, "model")};
-    if (!cluster.network) return;
-    site_network_.emplace(Json{{"cluster", {{"network", reading.resolved->at("cluster").at("network")}}}},
-                          site->origin());
-  }
+      : scenarios_(site, assignments, [this](std::string message) { note(std::move(message)); }) {}
 
   void add_file(NamedText file) {
-    Imported imported = import_measurements(std::move(file), context_);
+    Imported imported = import_measurements(std::move(file), scenarios_.trace_context());
     for (std::string& message : imported.notes) note(std::move(message));
     const std::size_t first = entries_.size();
     for (const Value& line : imported.lines) {
-      Entry entry{line, read_line(line)};
+      DescribedLine entry{line, read_line(line)};
       if (const std::string reason = text_of(line, "unrepresentative"); !reason.empty()) {
         ++unrepresentative_[reason];
       } else if (entries_.size() == first || !absorb(entries_.back(), entry)) {
-        entry.layers = layers_of(line);
-        entries_.push_back(std::move(entry));
+        scenarios_.describe(entries_.emplace_back(std::move(entry)));
       }
     }
   }
@@ -80,13 +67,13 @@ class EvidenceReader {
   Evidence finish() && {
     for (const auto& [reason, count] : unrepresentative_)
       note(fmt::format("{} left out, because {}", counted(count, "line"), reason));
-    if (entries_.empty())
-      throw InputError(evidence_.notes.empty() ? "there are no measurements"
-                                               : "no measurements are left: " + evidence_.notes.back());
-    supply_networks();
-    for (Entry& entry : entries_) {
+    scenarios_.supply_networks(entries_);
+    for (DescribedLine& entry : entries_) {
       for (Measurement& measurement : entry.measurements) complete(std::move(measurement), entry);
     }
+    if (evidence_.measurements.empty())
+      throw InputError(evidence_.notes.empty() ? "there are no measurements"
+                                               : "no measurements are left: " + evidence_.notes.back());
     return std::move(evidence_);
   }
 
@@ -95,77 +82,12 @@ class EvidenceReader {
     if (std::ranges::count(evidence_.notes, message) == 0) evidence_.notes.push_back(std::move(message));
   }
 
-  std::vector<Value> layers_of(const Value& line) {
-    const Value own = line.member("scenario").value_or(Value(Json::object(), line.origin()));
-    std::vector<Value> layers = with_overrides(own, assignments_);
-    const std::optional<Value> executor = line.member("executor");
-    if (executor && executor->choice(executors) == Executor::schedule && !any_states(layers, "collectives.library"))
-      layers.emplace_back(Json{{"collectives", {{"library", "schedule"}}}}, line.origin());
-    if (names_gpu({own})) return layers;
-
-    const std::string device = text_of(line, "device");
-    const std::optional<std::string> gpu = gpu_preset_of(device);
-    if (!site_layers_.empty()) {
-      if (gpu && *gpu != site_gpu_ && *gpu != "cpu")
-        note(fmt::format(R"(the measurements name "{}", and are taken for the scenario's {})", device, site_gpu_));
-      layers.push_back(site_layers_.back());
-    } else if (!names_gpu(layers)) {
-      if (!gpu) {
-        line.fail(
-            device.empty()
-                ? "does not say what it was measured on; describe the cluster with --scenario"
-                : fmt::format(
-                      R"(no preset matches the GPU "{}"; name the nearest of `steptime list gpus` with --set cluster.gpu=NAME, or give --scenario)",
-                      device));
-      }
-      note(fmt::format(R"(taking "{}" for {}, with its usual fabric; if not, give --scenario)", device, *gpu));
-      layers.emplace_back(Json{{"cluster", {{"gpu", *gpu}}}}, line.origin());
+  void complete(Measurement measurement, const DescribedLine& entry) {
+    if (measurement.subject == Subject::step && entry.line.member("collective_bytes")) {
+      if (const std::string cause = mismatch_with_job(entry); !cause.empty())
+        return note(
+            fmt::format("{}: its step time is left out, as not of the scenario's job: {}", measurement.source, cause));
     }
-    return layers;
-  }
-
-  void supply_networks() {
-    // By GPUs a node, GPU and transport.
-    std::map<std::tuple<int, std::string, std::string>, std::vector<Entry*>> alike;
-    for (Entry& entry : entries_) {
-      if (!lacks_network(entry.layers)) continue;
-      if (site_network_) {
-        entry.layers.push_back(*site_network_);
-        continue;
-      }
-      const Section cluster = Section(entry.layers).section("cluster", "preset");
-      const std::optional<Value> gpus = cluster.peek("gpus_per_node");
-      alike[{gpus ? gpus->integer(1, 1024) : 1, cluster.peek("gpu").value().spelling(),
-             text_of(entry.line, "network_transport")}]
-          .push_back(&entry);
-    }
-    for (const auto& [kind, entries] : alike) {
-      std::vector<UnexplainedSweep> sweeps;
-      for (const Entry* entry : entries) {
-        const Measurement& first = entry->measurements.front();
-        if (first.subject == Subject::collective)
-          sweeps.push_back({entry->layers, first.operation, std::ranges::max(first.points, {}, &Point::size)});
-      }
-      if (sweeps.empty()) continue;
-      const Value guess = guess_network(sweeps, std::get<int>(kind), std::get<2>(kind));
-      const Json& network = guess.json()["cluster"]["network"];
-      note(
-          fmt::format("{} does not describe its network; assuming {} x {} {} a node, the slowest that could have "
-                      "carried it. If not, give --scenario",
-                      entries.front()->line.origin().name, network["nics_per_node"].get<int>(),
-                      network["bandwidth"].get<std::string>(), network["transport"].get<std::string>()));
-      for (Entry* entry : entries) entry->layers.push_back(guess);
-    }
-  }
-
-  static bool lacks_network(const std::vector<Value>& layers) {
-    const Section cluster = Section(layers).section("cluster", "preset");
-    const std::optional<Value> nodes = cluster.peek("nodes");
-    return nodes && nodes->spelling() != "1" && !cluster.peek("preset") &&
-           !any_states(layers, "cluster.network.bandwidth") && !any_states(layers, "cluster.fabric.domain");
-  }
-
-  void complete(Measurement measurement, const Entry& entry) {
     Reading reading;
     if (measurement.subject == Subject::step || measurement.subject == Subject::memory) {
       measurement.scenario = read_scenario(entry.layers, reading);
@@ -183,14 +105,10 @@ class EvidenceReader {
     evidence_.measurements.push_back(std::move(measurement));
   }
 
-  const std::vector<std::string>& assignments_;
-  std::vector<Value> site_layers_;
-  std::string site_gpu_;
-  std::optional<Value> site_network_;
-  TraceContext context_;
-  std::vector<Entry> entries_;
-  std::map<std::string, int> unrepresentative_;
   Evidence evidence_;
+  LineScenarios scenarios_;
+  std::vector<DescribedLine> entries_;
+  std::map<std::string, int> unrepresentative_;
 };
 
 }  // namespace

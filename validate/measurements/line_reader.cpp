@@ -76,11 +76,14 @@ std::vector<Measurement> read_line(const Value& line) {
     const MemoryKind kind = section.require("memory_kind", R"("allocated")").choice(memory_kinds);
     add(Subject::memory, {{.value = real(read_bytes(*peak).count())}}).memory_kind = kind;
   }
-  if (!measurements.empty()) return measurements;
   const Names results{"points", "products", "traffic", "step_time_s", "peak_memory_bytes"};
   for (const auto& [key, value] : section.unread()) {
-    if (nearest(key, results)) value.fail(unknown_name("key", key, results));
+    // Any other key is a note, but one that is so near a result would be lost in silence.
+    const auto is_meant = [&key = key](std::string_view result) { return edit_distance(key, result) <= 1; };
+    if (std::ranges::any_of(results, is_meant) || (measurements.empty() && nearest(key, results)))
+      value.fail(unknown_name("key", key, results));
   }
+  if (!measurements.empty()) return measurements;
   line.fail("measures nothing; expected points, products, traffic, step_time_s or peak_memory_bytes");
 }
 

@@ -37,6 +37,8 @@ struct Measurement {
   MemoryKind memory_kind = MemoryKind::allocated;
   /// Timed inside a training job, where it met other work and waited for late ranks.
   bool in_job = false;
+  /// Nothing described its network.
+  bool network_is_assumed = false;
 };
 
 struct Evidence {

@@ -26,7 +26,13 @@ Value network_of(double rate, int gpus_per_node, std::string transport) {
 }
 
 double predicted_seconds(const UnexplainedSweep& sweep, const Value& network) {
-  std::vector<Value> layers = sweep.layers;
+  // A calibration may hold shares of another guess.
+  std::vector<Value> layers;
+  for (const Value& layer : sweep.layers) {
+    Json json = layer.json();
+    json.erase("calibration");
+    layers.push_back(layer.member("calibration") ? Value(std::move(json), layer.origin()) : layer);
+  }
   layers.push_back(network);
   Reading reading;
   return seconds(times_alone(read_platform(layers, reading), sweep.operation, {sweep.largest.size}).front());

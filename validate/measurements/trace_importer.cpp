@@ -132,6 +132,9 @@ Imported import_trace(const NamedText& file, const TraceContext& context) {
   }
   Json line = line_for(trace, *whole);
   line["step_time_s"] = step_time;
+  Bytes total;
+  for (const TracedCollective& collective : trace.collectives) total += collective.size;
+  line["collective_bytes"] = without_size == 0 ? Json(total.count() / length(trace.steps)) : Json();
   imported.lines.emplace_back(std::move(line), Origin{file.name});
   return imported;
 }

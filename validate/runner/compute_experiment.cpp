@@ -118,7 +118,7 @@ void measure_compute(const Experiment& experiment) {
   measure_products(experiment, is_gpu ? shapes : shrunk_for_host(shapes), format, line);
   // Well past the size of any cache.
   const Bytes large = is_gpu ? mebibytes(512) : mebibytes(64);
-  measure_traffic(experiment, {float_size, large, large * 2}, line);
+  measure_traffic(experiment, {float_size, kibibytes(1), large, large * 2}, line);
 }
 
 }  // namespace steptime

@@ -50,7 +50,9 @@ void Itinerary::add_slice(const Step& step, Count elements, int slice, int slice
     if (receiver != member_) continue;
     Piece target = piece_at(connection.to, Area::output, chunk + connection.shift);
     if (step.index < connection.adding) {
-      target = round.additions.emplace_back(Piece{Area::landing, {round.landed, target.range.size}}, target).first;
+      const Piece landing{Area::landing, {round.landed, target.range.size}};
+      round.additions.emplace_back(landing, target);
+      target = landing;
       round.landed += target.range.size;
     }
     round.receives.push_back({sender, target});

@@ -30,6 +30,9 @@ std::string forced_by(const char* variable, const Names& choices) {
   return "auto";
 }
 
+std::string forced_algorithm() { return forced_by("NCCL_ALGO", {"ring", "tree"}); }
+std::string forced_protocol() { return forced_by("NCCL_PROTO", protocols.names()); }
+
 }  // namespace
 
 Site::Site(Transport& transport, const Value& scenario, std::vector<std::string> assignments)
@@ -49,6 +52,11 @@ Site::Site(Transport& transport, const Value& scenario, std::vector<std::string>
   const std::vector<std::string> serials = gather_texts(transport, host_name() + transport.processor().serial());
   if (transport.processor().is_gpu() && std::set(serials.begin(), serials.end()).size() < serials.size())
     unrepresentative_ = "several ranks shared one GPU";
+
+  const std::vector<std::string> choices = gather_texts(transport, forced_algorithm() + forced_protocol());
+  if (transport.processor().is_gpu() && std::ranges::count(choices, choices.front()) < transport.ranks())
+    throw InputError(
+        "NCCL_ALGO or NCCL_PROTO differs between the ranks, which would hang NCCL; pass them on with mpirun -x");
 
   name_gpu();
   written_assignments_ = assignments_;
@@ -115,8 +123,8 @@ std::vector<Value> Site::layers(Executor executor, const std::vector<std::string
   };
   if (executor == Executor::library) {
     assign("library", transport_.name());
-    assign("algorithm", forced_by("NCCL_ALGO", {"ring", "tree"}));
-    assign("protocol", forced_by("NCCL_PROTO", protocols.names()));
+    assign("algorithm", forced_algorithm());
+    assign("protocol", forced_protocol());
   } else {
     assign("library", transport_.processor().is_gpu() ? "schedule" : transport_.name());
     assign("protocol", "simple");

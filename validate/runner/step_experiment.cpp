@@ -124,6 +124,15 @@ class StepRunner {
   std::deque<CollectiveRunner> runners_;
 };
 
+void demand_room(Transport& transport, Bytes needed) {
+  const Bytes room(round_to_count(smallest_of_all(transport, real(transport.processor().memory().free.count()))));
+  if (needed <= room) return;
+  throw InputError(
+      fmt::format("this step holds {} on a rank, and a rank here has room for {}; use a smaller model or batch, or "
+                  "more ranks that shard it",
+                  to_text(needed), to_text(room)));
+}
+
 /// The stand-in's times came from these constants, so the line states them, and no later fit or calibration moves them.
 void pin_gpu_constants(const Platform& platform, Json& scenario) {
   Json& gpu = scenario["cluster"]["gpu"];
@@ -142,13 +151,7 @@ void measure_step(const Experiment& experiment, Executor executor) {
   const Scenario scenario = read_scenario(experiment.site.layers(executor), reading);
   for (const std::string& warning : reading.warnings) experiment.observer.note(warning);
   const Prediction prediction = predict(scenario);
-  const Bytes room(round_to_count(smallest_of_all(transport, real(transport.processor().memory().free.count()))));
-  if (prediction.memory.peak_allocated() > room) {
-    throw InputError(
-        fmt::format("this step holds {} on a rank, and a rank here has room for {}; use a smaller model or batch, or "
-                    "more ranks that shard it",
-                    to_text(prediction.memory.peak_allocated()), to_text(room)));
-  }
+  demand_room(transport, prediction.memory.peak_allocated());
 
   const Topology topology(scenario.platform.cluster);
   Planner planner(topology, prediction.job.communicators, scenario.platform.collectives);
@@ -156,6 +159,8 @@ void measure_step(const Experiment& experiment, Executor executor) {
   StepRunner runner(experiment, prediction.job, planner, executor);
   runner.enqueue(true);
   demand_right_data(transport, "a collective of the step");
+  // NCCL's buffers and the runner's own have taken their share by now.
+  demand_room(transport, prediction.memory.peak_allocated());
   const HeldMemory memory(transport.processor(), runner.program());
   const Bytes peak(round_to_count(largest_of_all(transport, real(memory.peak().count()))));
   const Timing timing = time_work(transport, experiment.effort, [&] { runner.enqueue(false); });

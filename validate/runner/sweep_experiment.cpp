@@ -15,12 +15,15 @@ constexpr Duration slow_collective = milliseconds(200);
 /// An input, an output, a switch's buffer and room for what arrives, with a margin.
 constexpr double buffers_needed = 8;
 
-std::vector<Bytes> usual_sizes(Transport& transport) {
+std::vector<Bytes> usual_sizes(Transport& transport, Operation operation) {
+  // As in nccl-tests, blocks are multiples of 16 bytes, without which NCCL is slower.
+  const Count multiple = has_blocks(operation) ? Count{16} * transport.ranks() : 1;
   const double room = smallest_of_all(transport, real(transport.processor().memory().free.count()));
   const Bytes largest = transport.processor().is_gpu() ? gibibytes(4) : mebibytes(256);
   std::vector<Bytes> sizes;
-  for (Bytes size = kibibytes(1); size <= largest && real(size.count()) * buffers_needed < room; size = size * 2)
-    sizes.push_back(size);
+  for (Bytes size = kibibytes(1); size <= largest && real(size.count()) * buffers_needed < room; size = size * 2) {
+    if (size.count() >= multiple) sizes.emplace_back(size.count() / multiple * multiple);
+  }
   return sizes;
 }
 
@@ -38,7 +41,7 @@ void sweep(const Experiment& experiment, const SweepRequest& request, Operation 
     line.emplace("unrepresentative", "a rank played the switch");
   GrowingLine growing(experiment.observer, std::move(line), "points");
 
-  for (const Bytes size : request.sizes.empty() ? usual_sizes(transport) : request.sizes) {
+  for (const Bytes size : request.sizes.empty() ? usual_sizes(transport, operation) : request.sizes) {
     const Collective collective{0, operation, runner.real_size({0, operation, size})};
     const std::string subject =
         fmt::format("{} {}", operations.name(operation),
@@ -66,7 +69,8 @@ void sweep(const Experiment& experiment, const SweepRequest& request, Operation 
 
 void measure_collectives(const Experiment& experiment, const SweepRequest& request) {
   if (experiment.transport.ranks() < 2)
-    throw InputError("collectives need at least two ranks; launch more, or use --ranks");
+    throw InputError(
+        "collectives need at least two ranks; start more with mpirun or srun, or for threads and nccl with --ranks");
   const auto sweep_all = [&](const std::vector<Operation>& some, const std::vector<std::string>& assignments) {
     Reading reading;
     const Platform platform = read_platform(experiment.site.layers(request.executor, assignments), reading);

@@ -11,7 +11,7 @@ namespace steptime {
 
 struct Effort {
   int samples = 5;
-  /// A sample is as many runs as fit in this, within the limit.
+  /// A sample is as many runs as fit in this, within the limit and what the host can queue ahead.
   Duration sample_time = milliseconds(50);
   int most_runs = 50;
 };

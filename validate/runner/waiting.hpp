@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <atomic>
 #include <chrono>
+#include <mutex>
 #include <string>
 #include <thread>
 
@@ -39,9 +40,22 @@ class Deadline {
            ". A peer is missing or stuck; if it is only slow, raise --deadline";
   }
 
+  /// Keeps the cause of a failure for whoever watches, in case cleaning up after it never ends.
+  void note_failure(const std::string& cause) {
+    const std::lock_guard lock(mutex_);
+    if (failure_.empty()) failure_ = cause;
+  }
+
+  std::string failure() const {
+    const std::lock_guard lock(mutex_);
+    return failure_;
+  }
+
  private:
   Duration limit_;
   std::atomic<Clock::time_point> renewed_ = Clock::now();
+  mutable std::mutex mutex_;
+  std::string failure_;
 };
 
 }  // namespace steptime

@@ -16,10 +16,6 @@ cudaDataType type_of(NumberFormat format) {
   return format == NumberFormat::fp32 ? CUDA_R_32F : format == NumberFormat::fp16 ? CUDA_R_16F : CUDA_R_16BF;
 }
 
-void check_blas(cublasStatus_t status, const char* call) {
-  if (status != CUBLAS_STATUS_SUCCESS) throw RunError(fmt::format("{}: {}", call, cublasGetStatusString(status)));
-}
-
 }  // namespace
 
 int count_gpus() {
@@ -53,9 +49,20 @@ CudaProcessor::~CudaProcessor() {
   for (cudaStream_t stream : streams_) cudaStreamDestroy(stream);
 }
 
-void CudaProcessor::check(cudaError_t result, const char* call) const {
-  if (result != cudaSuccess) throw RunError(fmt::format("{}: {}", call, cudaGetErrorString(result)));
+void CudaProcessor::note_return(const char* call, const char* error) const {
   deadline_.renew();
+  if (error == nullptr) return;
+  const std::string message = fmt::format("{}: {}", call, error);
+  deadline_.note_failure(message);
+  throw RunError(message);
+}
+
+void CudaProcessor::check(cudaError_t result, const char* call) const {
+  note_return(call, result == cudaSuccess ? nullptr : cudaGetErrorString(result));
+}
+
+void CudaProcessor::check(cublasStatus_t status, const char* call) const {
+  note_return(call, status == CUBLAS_STATUS_SUCCESS ? nullptr : cublasGetStatusString(status));
 }
 
 bool CudaProcessor::is_ready(cudaError_t result, const char* call) const {
@@ -121,8 +128,8 @@ void CudaProcessor::fill_matrix(Stream stream, Floats storage, NumberFormat form
 }
 
 void CudaProcessor::multiply(Stream stream, const MatrixProduct& product) {
-  if (blas_ == nullptr) check_blas(cublasCreate(&blas_), "cublasCreate");
-  check_blas(cublasSetStream(blas_, native(stream)), "cublasSetStream");
+  if (blas_ == nullptr) check(cublasCreate(&blas_), "cublasCreate");
+  check(cublasSetStream(blas_, native(stream)), "cublasSetStream");
   const auto rows = static_cast<int>(product.shape.rows);
   const auto inner = static_cast<int>(product.shape.inner);
   const auto columns = static_cast<int>(product.shape.columns);
@@ -130,11 +137,10 @@ void CudaProcessor::multiply(Stream stream, const MatrixProduct& product) {
   const float one = 1;
   const float zero = 0;
   // cuBLAS stores by columns, so this works out the transpose: right * transpose(left).
-  check_blas(cublasGemmEx(blas_, CUBLAS_OP_T, CUBLAS_OP_N, columns, rows, inner, &one, product.right.data(), type,
-                          inner, product.left.data(), type, inner, &zero, product.result.data(), type, columns,
-                          type == CUDA_R_32F ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT),
-             "cublasGemmEx");
-  deadline_.renew();
+  check(cublasGemmEx(blas_, CUBLAS_OP_T, CUBLAS_OP_N, columns, rows, inner, &one, product.right.data(), type, inner,
+                     product.left.data(), type, inner, &zero, product.result.data(), type, columns,
+                     type == CUDA_R_32F ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT),
+        "cublasGemmEx");
 }
 
 void CudaProcessor::pause(Stream stream, Duration duration) {

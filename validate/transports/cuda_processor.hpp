@@ -41,7 +41,10 @@ class CudaProcessor : public Processor {
   Count wrong_elements() override;
 
  private:
+  /// Tells the deadline that a call has come back, and throws RunError if there is an `error`.
+  void note_return(const char* call, const char* error) const;
   void check(cudaError_t result, const char* call) const;
+  void check(cublasStatus_t status, const char* call) const;
   bool is_ready(cudaError_t result, const char* call) const;
 
   Deadline& deadline_;

@@ -34,6 +34,8 @@ class NcclTransport : public Transport {
   }
 
   void join(const Broadcast& broadcast) {
+    // One rank never communicates, and so can measure its GPU even where NCCL cannot start.
+    if (ranks() == 1) return;
     auto shared = std::bit_cast<std::array<float, sizeof(ncclUniqueId) / sizeof(float)>>(new_id_if(rank() == 0));
     broadcast(shared);
     add_group(std::bit_cast<ncclUniqueId>(shared), rank(), ranks());
@@ -80,8 +82,6 @@ class NcclTransport : public Transport {
     const std::size_t block = input.size() / own.size;
     cudaStream_t queue = processor_.native(stream);
     const auto call = [&](ncclResult_t result) { settle(result, own.communicator, operations.name(operation)); };
-    // NCCL's own all-to-all and nccl-tests' send and receive are such groups too.
-    Exchange pairs;
     switch (operation) {
       case Operation::all_reduce:
         return call(
@@ -94,16 +94,19 @@ class NcclTransport : public Transport {
                                       own.communicator, queue));
       case Operation::broadcast:
         return call(ncclBroadcast(input.data(), output.data(), input.size(), ncclFloat, 0, own.communicator, queue));
-      case Operation::all_to_all:
+      case Operation::all_to_all: {
+        // NCCL's own all-to-all and nccl-tests' send and receive are such groups too.
+        Exchange pairs;
         for (int peer = 0; peer < own.size; ++peer) {
           pairs.sends.push_back({peer, input.subspan(block * peer, block)});
           pairs.receives.push_back({peer, output.subspan(block * peer, block)});
         }
-        break;
+        return exchange(stream, group, std::move(pairs));
+      }
       case Operation::send_recv:
-        pairs = {{{(own.member + 1) % own.size, input}}, {{(own.member + own.size - 1) % own.size, output}}};
+        return exchange(stream, group,
+                        {{{(own.member + 1) % own.size, input}}, {{(own.member + own.size - 1) % own.size, output}}});
     }
-    exchange(stream, group, std::move(pairs));
   }
 
   void finish() override {
@@ -163,6 +166,7 @@ class NcclTransport : public Transport {
   }
 
   [[noreturn]] void fail(const std::string& message) {
+    deadline_.note_failure(message);
     abort_all();
     throw RunError(message);
   }

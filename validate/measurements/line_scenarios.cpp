@@ -1,0 +1,127 @@
+#include "validate/measurements/line_scenarios.hpp"
+
+#include <fmt/format.h>
+#include <nlohmann/json.hpp>
+
+#include "core/section.hpp"
+#include "sim/scenario/overrides.hpp"
+#include "topologies/catalogs.hpp"
+#include "topologies/importers/importers.hpp"
+#include "validate/measurements/format.hpp"
+#include "validate/measurements/network_guess.hpp"
+
+namespace steptime {
+namespace {
+
+std::string generation_of(const std::string& gpu) { return text_of(gpu_catalog().load(gpu), "generation"); }
+
+bool lacks_network(const std::vector<Value>& layers) {
+  const Section cluster = Section(layers).section("cluster", "preset");
+  const std::optional<Value> nodes = cluster.peek("nodes");
+  return nodes && nodes->spelling() != "1" && !cluster.peek("preset") &&
+         !any_states(layers, "cluster.network.bandwidth") && !any_states(layers, "cluster.fabric.domain");
+}
+
+}  // namespace
+
+std::string text_of(const Value& line, std::string_view key) {
+  const std::optional<Value> value = line.member(key);
+  return value && !value->is_null() ? value->spelling() : "";
+}
+
+LineScenarios::LineScenarios(const std::optional<Value>& site, std::vector<std::string> assignments, Note note)
+    : assignments_(std::move(assignments)), note_(std::move(note)) {
+  if (!site) return;
+  Reading reading;
+  const std::vector<Value> layers = with_overrides(*site, assignments_);
+  const Cluster cluster = read_platform(layers, reading).cluster;
+  site_ = layers.back();
+  site_gpu_ = cluster.gpu();
+  context_ = {cluster.nodes.front().gpus, any_states(layers, "model")};
+  if (const std::optional<Value> file = site_->member("calibration"))
+    site_calibration_.emplace(Json{{"calibration", file->json()}}, site->origin());
+  if (cluster.network)
+    site_network_.emplace(Json{{"cluster", {{"network", reading.resolved->at("cluster").at("network")}}}},
+                          site->origin());
+}
+
+void LineScenarios::describe(DescribedLine& entry) const {
+  const Value& line = entry.line;
+  const Value own = line.member("scenario").value_or(Value(Json::object(), line.origin()));
+  entry.layers = with_overrides(own, assignments_);
+  const std::optional<Value> executor = line.member("executor");
+  if (executor && executor->choice(executors) == Executor::schedule && !any_states(entry.layers, "collectives.library"))
+    entry.layers.emplace_back(Json{{"collectives", {{"library", "schedule"}}}}, line.origin());
+  if (!names_gpu({own})) supply_gpu(entry);
+  if (site_calibration_) entry.layers.push_back(*site_calibration_);
+}
+
+void LineScenarios::supply_gpu(DescribedLine& entry) const {
+  const std::string device = text_of(entry.line, "device");
+  const std::optional<std::string> gpu = gpu_preset_of(device);
+  // A device's name is often too vague to tell the variants of a GPU apart, and any node has a host.
+  const bool only_hosts = gpu == host_gpu && !site_gpu_.is_host();
+  if (site_ && (!gpu || only_hosts || generation_of(*gpu) == generation_of(site_gpu_.name))) {
+    if (gpu && gpu != site_gpu_.name && !only_hosts)
+      note_(fmt::format(R"(the measurements name "{}", and are taken for the scenario's {})", device, site_gpu_.name));
+    entry.layers.push_back(*site_);
+    entry.may_be_site_job = !only_hosts;
+    return;
+  }
+  if (names_gpu(entry.layers)) return;
+  if (device.empty()) entry.line.fail("does not say what it was measured on; describe the cluster with --scenario");
+  if (!gpu) {
+    entry.line.fail(fmt::format(R"(no preset matches the GPU "{}"; name the nearest of `steptime list gpus` )"
+                                "with --set cluster.gpu=NAME, or give --scenario",
+                                device));
+  }
+  if (gpu != host_gpu) {
+    note_(
+        fmt::format(R"(taking "{}" for {}, with its usual fabric; {})", device, *gpu,
+                    site_ ? "the scenario has " + site_gpu_.name + ", and so is not used" : "if not, give --scenario"));
+  }
+  entry.layers.emplace_back(Json{{"cluster", {{"gpu", *gpu}}}}, entry.line.origin());
+}
+
+void LineScenarios::supply_networks(std::vector<DescribedLine>& entries) const {
+  // By GPUs a node, GPU and transport.
+  std::map<std::tuple<int, std::string, std::string>, std::vector<DescribedLine*>> alike;
+  for (DescribedLine& entry : entries) {
+    if (!lacks_network(entry.layers)) continue;
+    const Section cluster = Section(entry.layers).section("cluster", "preset");
+    const std::optional<Value> gpu = cluster.peek("gpu");
+    const std::optional<Value> gpus = cluster.peek("gpus_per_node");
+    const bool is_elsewhere = gpu && gpu->is_text() && gpu->text() != site_gpu_.name && gpu->text() != host_gpu;
+    if (site_network_ && !is_elsewhere) {
+      entry.layers.push_back(*site_network_);
+    } else {
+      alike[{gpus ? gpus->integer(1, 1024) : 1, gpu ? gpu->spelling() : "", text_of(entry.line, "network_transport")}]
+          .push_back(&entry);
+    }
+  }
+  for (const auto& [kind, group] : alike) assume_network(group, std::get<int>(kind), std::get<2>(kind));
+}
+
+void LineScenarios::assume_network(const std::vector<DescribedLine*>& entries, int gpus_per_node,
+                                   const std::string& transport) const {
+  std::vector<UnexplainedSweep> sweeps;
+  for (const DescribedLine* entry : entries) {
+    const Measurement& first = entry->measurements.front();
+    if (first.subject == Subject::collective)
+      sweeps.push_back({entry->layers, first.operation, std::ranges::max(first.points, {}, &Point::size)});
+  }
+  if (sweeps.empty()) return;
+  const Value guess = guess_network(sweeps, gpus_per_node, transport);
+  const Json& network = guess.json()["cluster"]["network"];
+  note_(
+      fmt::format("{} does not describe its network; assuming {} x {} {} a node, the slowest that could have "
+                  "carried it. If not, give --scenario",
+                  entries.front()->line.origin().name, network["nics_per_node"].get<int>(),
+                  network["bandwidth"].get<std::string>(), network["transport"].get<std::string>()));
+  for (DescribedLine* entry : entries) {
+    entry->layers.push_back(guess);
+    for (Measurement& measurement : entry->measurements) measurement.network_is_assumed = true;
+  }
+}
+
+}  // namespace steptime

@@ -1,0 +1,45 @@
+// Gives each measurement line a whole scenario. From the top, its layers are --set, its own, the site's (--scenario),
+// and what is assumed.
+#pragma once
+
+#include "validate/measurements/importers.hpp"
+#include "validate/measurements/measurement.hpp"
+
+namespace steptime {
+
+struct DescribedLine {
+  Value line;
+  std::vector<Measurement> measurements;
+  std::vector<Value> layers;
+  /// It borrows the site's scenario, and ran on that kind of GPU, so it may have run that job.
+  bool may_be_site_job = false;
+};
+
+class LineScenarios {
+ public:
+  using Note = std::function<void(std::string)>;
+
+  LineScenarios(const std::optional<Value>& site, std::vector<std::string> assignments, Note note);
+
+  const TraceContext& trace_context() const { return context_; }
+  /// Sets all the layers but a missing network's.
+  void describe(DescribedLine& entry) const;
+  /// Lines from the same kind of node get the same one.
+  void supply_networks(std::vector<DescribedLine>& entries) const;
+
+ private:
+  void supply_gpu(DescribedLine& entry) const;
+  void assume_network(const std::vector<DescribedLine*>& entries, int gpus_per_node,
+                      const std::string& transport) const;
+
+  std::vector<std::string> assignments_;
+  Note note_;
+  std::optional<Value> site_, site_network_, site_calibration_;
+  Gpu site_gpu_;
+  TraceContext context_;
+};
+
+/// Empty if the line lacks the key.
+std::string text_of(const Value& line, std::string_view key);
+
+}  // namespace steptime
