@@ -75,13 +75,15 @@ def lab() -> None:
             scenario = {"model": {"layers": [layer]}, "cluster": cluster(nodes, megabits), "parallel": ddp}
             scenario_file = write(folder / "scenario.json", {**scenario, "training": {"precision": "fp32"}, **changes})
             lines = folder / f"{len(list(folder.iterdir()))}.jsonl"
-            words = [verb, scenario_file, "--transport", "mpi",  *options, "-o", lines]
+            words = [verb, scenario_file, "--transport", "mpi", *options, "-o", lines]
             output_of(BENCH / "netlab", "mpirun", nodes, PROGRAMS / "steptime-validate", *words)
             return lines
 
         fit = folder / "calibration.json"
         output_of(PROGRAMS / "steptime", "calibrate", measure("collectives", 2), measure("collectives", 3), "-o", fit)
-        print_row(f"MPI at {megabits} Mbit/s, calibrated on 2 and 3 hosts", "points", "worst error", "mean", "uncalibrated")
+        print_row(
+            f"MPI at {megabits} Mbit/s, calibrated on 2 and 3 hosts", "points", "worst error", "mean", "uncalibrated"
+        )
         for nodes in range(4, 9):
             sweeps = measure("collectives", nodes, "--sizes", "1K,4K,16K,64K,256K,1M,4M")
             print_errors(f"{nodes} hosts, rings, 16 KiB to 4 MiB", sweeps, fit, range(SMALLEST_LINK_BOUND, 1 << 60))
@@ -122,12 +124,20 @@ def gloo() -> None:
             commands = [[BENCH / "netlab", "exec", f"lab{rank}", *script, rank, *trace] for rank in range(nodes)]
             ranks = [subprocess.Popen(list(map(str, words)), stdout=subprocess.PIPE, text=True) for words in commands]
             step_times = [float(rank.communicate()[0]) for rank in ranks]
-            return scenario_file, write(folder / f"{nodes}.jsonl", {"scenario": scenario, "step_time_s": max(step_times)})
+            return scenario_file, write(
+                folder / f"{nodes}.jsonl", {"scenario": scenario, "step_time_s": max(step_times)}
+            )
 
         trace, fit = folder / "trace.json", folder / "calibration.json"
         scenario, _ = train(2, trace)
         output_of(PROGRAMS / "steptime", "calibrate", trace, "--scenario", scenario, "-o", fit)
-        print_row(f"PyTorch DDP at {megabits} Mbit/s, from a trace on 2 hosts", "points", "worst error", "mean", "uncalibrated")
+        print_row(
+            f"PyTorch DDP at {megabits} Mbit/s, from a trace on 2 hosts",
+            "points",
+            "worst error",
+            "mean",
+            "uncalibrated",
+        )
         for nodes in (3, 4):
             print_errors(f"{nodes} hosts, step", train(nodes)[1], fit)
 

@@ -39,7 +39,9 @@ def main() -> None:
 
     times = []
     with torch.profiler.profile(
-        schedule=torch.profiler.schedule(wait=WARM_UP_STEPS - 1 if trace else 1000, warmup=1, active=TIMED_STEPS, repeat=1),
+        schedule=torch.profiler.schedule(
+            wait=WARM_UP_STEPS - 1 if trace else 1000, warmup=1, active=TIMED_STEPS, repeat=1
+        ),
         on_trace_ready=lambda finished: finished.export_chrome_trace(trace),
         record_shapes=True,
     ) as profiler:

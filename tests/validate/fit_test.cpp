@@ -147,6 +147,11 @@ TEST_CASE("A calibration keeps to the hardware that it knows, and repeats its wa
   CHECK(platform_of(calibrated(on_threads, hosts)).collectives.library == "threads");
   CHECK(platform_of(calibrated(on_threads, cluster_of(2, 8))).collectives.library == "nccl");
 
+  const Json on_the_side =
+      simulated_sweep(with(cluster_of(1, 8), R"({"collectives": {"library": "gloo"}})"), "{}", Operation::all_reduce);
+  CHECK(platform_of(calibrated(with(on_the_side, R"({"in_job": true})"), cluster_of(1, 8))).collectives.library ==
+        "nccl");
+
   // 0.7 of 200 Gbit/s is taken for just that, which says nothing of NICs twice as quick.
   Json undescribed = simulated_sweep(cluster_of(2, 1), slow_nics, Operation::all_gather);
   undescribed["scenario"] = json(R"({"cluster": {"gpu": "a100-sxm-80gb", "nodes": 2}})");

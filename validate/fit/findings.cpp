@@ -87,8 +87,10 @@ Calibration assemble_calibration(const Fit& fit) {
     hosts.insert(measurement.hosts.begin(), measurement.hosts.end());
     const Bytes largest = largest_collective(measurement);
     if (largest == Bytes()) continue;
-    libraries_by_gpu[platform.cluster.gpu().name].insert(platform.collectives.on_hosts ? platform.collectives.library
-                                                                                       : "");
+    // A job on GPUs may use gloo on the side, and is no less NCCL's for that.
+    const Gpu& gpu = platform.cluster.gpu();
+    const bool replaces_nccl = platform.collectives.on_hosts && (gpu.is_host() || !measurement.in_job);
+    libraries_by_gpu[gpu.name].insert(replaces_nccl ? platform.collectives.library : "");
     for (const Part part : {Part::node, Part::network}) {
       const std::optional<Hardware> hardware = hardware_of(platform, part);
       if (!hardware) continue;

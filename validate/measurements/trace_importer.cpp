@@ -4,6 +4,7 @@
 #include <set>
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <nlohmann/json.hpp>
 
 #include "core/statistics.hpp"
@@ -67,6 +68,16 @@ Json line_for(const ProfilerTrace& trace, const Placement& placement) {
   return line;
 }
 
+std::string describe_left_out(int all, int unsupported, int without_size) {
+  std::vector<std::string> parts;
+  if (unsupported > 0)
+    parts.push_back(
+        fmt::format("{} are sends, receives, all-to-alls or in groups that it does not describe", unsupported));
+  if (without_size > 0) parts.push_back(fmt::format("{} have no size (profile with record_shapes=True)", without_size));
+  return fmt::format("of its {}, {}", counted(all, "collective"),
+                     parts.empty() ? "none left its one rank" : fmt::format("{}", fmt::join(parts, " and ")));
+}
+
 struct Durations {
   std::vector<double> alone;
   std::vector<double> shared;
@@ -104,10 +115,7 @@ Imported import_trace(const NamedText& file, const TraceContext& context) {
       (shared[index] > 0.99 * collective.duration ? durations.alone : durations.shared).push_back(shared[index]);
     }
   }
-  const std::string left_out = fmt::format(
-      "{} of its {} are sends, receives, all-to-alls or in groups that it does not describe, and {} have no size{}",
-      unsupported, counted(length(shared), "collective"), without_size,
-      without_size > 0 ? " (profile with record_shapes=True)" : "");
+  const std::string left_out = describe_left_out(length(shared), unsupported, without_size);
   if (sweeps.empty() && (!context.has_model || trace.steps.empty()))
     refuse(shared.empty()
                ? "it has no collectives. Its step time needs a --scenario with the model, and a profiler schedule"
