@@ -32,7 +32,8 @@ void read_part(const Value& entry, Calibration& calibration) {
   section.allow_only({"part", "hardware", "library", "measured", "constants"});
   Hardware hardware{section.require("part").choice(hardware_parts), section.require("hardware").text()};
   if (hardware.part != Part::gpu) hardware.library = library_catalog().name_of(section.require("library", R"("nccl")"));
-  const auto [place, is_new] = calibration.parts.emplace(hardware, read_extent(section.section("measured")));
+  const auto [place, is_new] =
+      calibration.parts.emplace(hardware, CalibratedPart{read_extent(section.section("measured"))});
   if (!is_new) entry.fail("an earlier part has the same hardware; keep one");
 
   Names keys;

@@ -35,8 +35,8 @@ std::string forced_protocol() { return forced_by("NCCL_PROTO", protocols.names()
 
 }  // namespace
 
-Site::Site(Transport& transport, const Value& scenario, std::vector<std::string> assignments)
-    : transport_(transport), scenario_(scenario), assignments_(std::move(assignments)) {
+Site::Site(Transport& transport, Value scenario, std::vector<std::string> assignments)
+    : transport_(transport), scenario_(std::move(scenario)), assignments_(std::move(assignments)) {
   for (const std::string& host : gather_texts(transport, host_name())) {
     if (hosts_.empty() || host != hosts_.back()) {
       if (std::ranges::count(hosts_, host) > 0) {

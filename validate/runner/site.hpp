@@ -10,7 +10,7 @@ namespace steptime {
 class Site {
  public:
   /// Every rank calls this at once. `assignments` are as for --set. A scenario may leave out its cluster.
-  Site(Transport& transport, const Value& scenario, std::vector<std::string> assignments);
+  Site(Transport& transport, Value scenario, std::vector<std::string> assignments);
 
   /// How the scenario was changed, or differs from the machines.
   const std::vector<std::string>& notes() const { return notes_; }

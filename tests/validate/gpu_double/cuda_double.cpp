@@ -12,8 +12,8 @@ namespace steptime::testing {
 namespace {
 
 GpuDouble*& installed() {
-  static GpuDouble* machine =
-      nullptr;  // NOLINT(cppcoreguidelines-avoid-non-const-global-variables): a C library's state
+  // NOLINTNEXTLINE(cppcoreguidelines-avoid-non-const-global-variables): a C library's state
+  static GpuDouble* machine = nullptr;
   return machine;
 }
 

@@ -52,7 +52,8 @@ TEST_CASE("Against the double, every operation and Schedule gives the right data
   CHECK(run_on_double(4, [&](Transport& transport) {
           recorder.sweep(transport, scenario, everything(executor, {Bytes(4), Bytes(1000)}));
         }) == Messages(4));
-  CHECK(machine.offences == Messages());
+  CAPTURE(machine.offences);
+  CHECK(machine.offences.empty());
   CHECK(recorder.subjects.size() == (executor == Executor::library ? 6 : schedules_between_nodes));
   CHECK((machine.collectives > 0) == (executor == Executor::library));
   CHECK(machine.destroyed == 4);
@@ -69,7 +70,8 @@ TEST_CASE("Against the double, an HSDP step runs on a communicator for each grou
   const Json scenario =
       with(small_step(), R"({"cluster": {"gpu": "h100-sxm"}, "parallel": {"strategy": "fsdp", "shard_group": 2}})");
   CHECK(run_on_double(4, [&](Transport& transport) { recorder.step(transport, scenario, executor); }) == Messages(4));
-  CHECK(machine.offences == Messages());
+  CAPTURE(machine.offences);
+  CHECK(machine.offences.empty());
   // All ranks, the shard group and the replicas.
   CHECK(machine.destroyed == 4 * 3);
   CHECK_THAT(recorder.lines.at(0)["peak_memory_bytes"].get<double>(),
@@ -144,7 +146,8 @@ TEST_CASE("Against the double, a failure aborts every communicator and says why"
     CHECK_THROWS_WITH(count_gpus(), contains("no GPU found") && contains("threads") && contains("mpi"));
   }
   CHECK(recorder.lines.empty());
-  CHECK(machine.offences == Messages());
+  CAPTURE(machine.offences);
+  CHECK(machine.offences.empty());
   CHECK(machine.opened == machine.aborted + machine.destroyed);
 }
 
