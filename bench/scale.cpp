@@ -37,7 +37,15 @@ std::string scale() {
                     target});
     previous = {gpus, cost.wall_time};
   }
-  return "The whole process, median of five runs\n" + table(rows, "<>>><<");
+  std::vector<Row> largest{{"Llama 3.1 405B on 16,384 H100s", "time", "memory", "target"}};
+  for (const int virtual_stages : {1, 8}) {
+    const ProcessCost cost = measure_process({STEPTIME_PROGRAM, "run", "scenarios/llama-3.1-405b-megatron.json",
+                                              "--set", fmt::format("parallel.virtual_stages={}", virtual_stages)},
+                                             5);
+    largest.push_back({virtual_stages == 1 ? "tensor 8, pipeline 16" : "the same, interleaved", to_text(cost.wall_time),
+                       to_text(cost.peak_memory), "1 s, 1 GiB"});
+  }
+  return "The whole process, median of five runs\n" + table(rows, "<>>><<") + '\n' + table(largest, "<>><");
 }
 
 }  // namespace steptime::bench

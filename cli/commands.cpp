@@ -51,7 +51,7 @@ ExitStatus run_command(const Arguments& arguments, const Console& console) {
   refuse_to_overwrite(arguments.trace, {arguments.subject});
 
   const Prediction prediction = document.located([&] { return predict(scenario, arguments.most_links); });
-  console.report(cover_warnings(prediction.calibration), "warning");
+  console.report(run_warnings(prediction), "warning");
   if (arguments.trace == "-") {
     console.output << trace_text(prediction);
     return ExitStatus::answered;

@@ -9,7 +9,7 @@ namespace steptime {
 namespace {
 
 double flops_per_pair(const Workload& workload, const AttentionShape& shape) {
-  return 4 * real(workload.samples) * real(shape.heads) * real(shape.head_size);
+  return 4 * real(workload.samples) * real(shape.heads) * real(shape.head_size) / workload.split.context;
 }
 
 double visible_pairs(const Workload& workload, const AttentionShape& shape) {
@@ -21,6 +21,18 @@ double visible_pairs(const Workload& workload, const AttentionShape& shape) {
 
 Count query_elements(const Workload& workload, const AttentionShape& shape) {
   return checked_product(workload.tokens(), shape.heads * shape.head_size);
+}
+
+/// Runs `whole` in one piece for each rank of the context group, passing `block` on beside the first `passes` of them.
+std::vector<Kernel> round_the_ring(const Kernel& whole, int ranks, int passes, Bytes block, Bytes result) {
+  if (ranks == 1) return {whole};
+  std::vector<Kernel> kernels;
+  for (int step = 0; step < ranks; ++step) {
+    if (step < passes) kernels.push_back(group_call({Axis::context, Operation::send_recv, true}, block));
+    kernels.push_back(pieces_of(whole, 1, ranks));
+    if (step > 0) kernels.push_back(streaming(result * 3));
+  }
+  return kernels;
 }
 
 Activation flash_attention(GraphBuilder& builder, const std::vector<Activation>& projections,
@@ -38,8 +50,16 @@ Activation flash_attention(GraphBuilder& builder, const std::vector<Activation>&
   }
   const KernelKind kind = workload.attention == Attention::flash_3 ? KernelKind::flash_3 : KernelKind::flash_2;
   const double flops = flops_per_pair(workload, shape) * visible_pairs(workload, shape);
-  op.forward = {product_kernel(kind, workload.compute, flops, traffic)};
-  op.backward = {{kind, traffic * 2, 3, 2.5 * flops, 2 * flops, workload.compute}};
+  const int ranks = workload.split.context;
+  const Count keys =
+      std::min(workload.sequence_length / ranks, shape.window > 0 ? shape.window : workload.sequence_length);
+  const Kernel forward =
+      product_kernel(kind, workload.compute, flops, traffic, {workload.tokens(), shape.head_size, keys});
+  const Kernel backward{kind, traffic * 2, 3, 2.5 * flops, 2 * flops, workload.compute, {}, forward.shape};
+  const Bytes block = traffic - output.size * 2;
+  op.forward = round_the_ring(forward, ranks, ranks - 1, block, output.size);
+  // The gradients of the keys and values go round with them, and all the way home.
+  op.backward = round_the_ring(backward, ranks, ranks, block * 2, output.size + block);
   builder.add(std::move(op));
   return output;
 }
@@ -52,7 +72,8 @@ Activation batched_product(GraphBuilder& builder, const Activation& left, const 
   const double per_pair = flops_per_pair(workload, shape) / 2;
   const double length = real(workload.sequence_length);
   Kernel kernel = product_kernel(KernelKind::matrix, workload.compute, per_pair * length * length,
-                                 left.size + right.size + output.size);
+                                 left.size + right.size + output.size,
+                                 {workload.sequence_length, shape.head_size, workload.sequence_length});
   kernel.useful_flops = per_pair * visible_pairs(workload, shape);
   builder.add({{left.id, right.id}, {output.id}, {left.id, right.id}, {}, {kernel}, {kernel, kernel}});
   return output;

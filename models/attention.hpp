@@ -5,6 +5,9 @@
 //
 // Flash attention skips masked pairs, saves no scores and computes them again in backward, which is 2.5 times forward
 // (Dao 2023, arXiv 2307.08691). Eager attention computes and stores all s^2 scores.
+//
+// Context parallelism is ring attention (Liu, Zaharia and Abbeel, arXiv 2310.01889): each of c ranks has 1/c of the
+// queries, and passes keys and values on while it works on those at hand. Causal work is taken to be evenly shared.
 #pragma once
 
 #include "models/graph_builder.hpp"

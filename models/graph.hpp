@@ -1,5 +1,6 @@
 // A model's forward pass on one micro-batch, as autograd would record it: operators, what they read, write and save
-// for backward, and the work of their kernels. It says nothing of any GPU, or of how the model is distributed.
+// for backward, and the work of their kernels. Where the workload splits the model, it is one rank's share. It says
+// nothing of any GPU or cluster.
 #pragma once
 
 #include <array>
@@ -7,6 +8,7 @@
 #include <vector>
 
 #include "core/number_format.hpp"
+#include "core/operation.hpp"
 
 namespace steptime {
 
@@ -34,7 +36,17 @@ struct Activation {
   bool outlives_forward_use = false;
 };
 
-enum class KernelKind { memory, matrix, convolution, flash_2, flash_3, stated };
+enum class KernelKind { memory, matrix, convolution, flash_2, flash_3, stated, collective };
+
+/// The ranks that share a layer: by features, or by stretches of the sequence.
+enum class Axis { tensor, context };
+
+struct GroupCall {
+  Axis axis = Axis::tensor;
+  Operation operation = Operation::all_reduce;
+  /// The next kernel runs beside it, and only the one after that waits.
+  bool beside_next = false;
+};
 
 /// A (rows x inner) matrix times an (inner x columns) one.
 struct ProductShape {
@@ -58,8 +70,10 @@ struct Kernel {
   double useful_flops = 0;
   NumberFormat format = NumberFormat::fp32;
   Duration stated_time;
-  /// Only of a product with a weight.
+  /// Of a product. Flash attention's is queries x head size x the keys that a query sees.
   ProductShape shape;
+  /// Of a collective, whose whole buffer is `traffic`.
+  GroupCall call;
 };
 
 /// What recomputation needs to know of an operator.

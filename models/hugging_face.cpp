@@ -3,97 +3,12 @@
 #include <algorithm>
 
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 #include <nlohmann/json.hpp>
+
+#include "models/family_config.hpp"
 
 namespace steptime {
 namespace {
-
-constexpr Count largest_dimension = 10'000'000;
-
-Catalog families() { return {model_presets(), "families", "model family"}; }
-
-/// A config, seen through its family's description.
-class FamilyConfig {
- public:
-  FamilyConfig(Section& config, std::string_view family_name)
-      : config_(config), family_(load_family(family_name)), settings_(family_.section("settings")) {}
-
-  Section& config() { return config_; }
-  Value family(std::string_view key) { return family_.require(key); }
-
-  /// Nothing if the family lacks the setting, or its value is null.
-  std::optional<Value> find(std::string_view setting) {
-    std::optional<Value> value = settings_.peek(setting);
-    if (value && value->is_object()) value = look_up(*value);
-    return value && !value->is_null() ? value : std::nullopt;
-  }
-
-  Value get(std::string_view setting) {
-    const Value rule = settings_.require(setting);
-    return rule.is_object() ? look_up(rule).value() : rule;
-  }
-
-  Count size(std::string_view setting, Count most = largest_dimension) { return get(setting).integer(1, most); }
-
-  Count size_or(std::string_view setting, Count otherwise) {
-    const std::optional<Value> value = find(setting);
-    return value ? value->integer(1, largest_dimension) : otherwise;
-  }
-
-  bool flag(std::string_view setting) {
-    const std::optional<Value> value = find(setting);
-    return value && value->boolean();
-  }
-
-  bool has_dropout(std::string_view setting) {
-    const std::optional<Value> value = find(setting);
-    return value && value->number(0, 1) > 0;
-  }
-
-  /// The family's entry for the class that `architectures` names; by default its first.
-  Value head() {
-    const auto heads = family("heads").members();
-    const std::optional<Value> classes = config_.find("architectures");
-    if (!classes || classes->is_null() || classes->elements().empty()) return heads.front().second;
-    const Value name = classes->elements().front();
-    Names endings;
-    for (const auto& [ending, entry] : heads) {
-      if (name.text().ends_with(ending)) return entry;
-      endings.push_back(ending);
-    }
-    name.fail(fmt::format(R"(unknown head "{}". Expected a class that ends in one of: {})", name.text(),
-                          fmt::join(endings, ", ")));
-  }
-
-  Count labels() {
-    const std::optional<Value> names = config_.peek("id2label");
-    const Count named = names && names->is_object() ? static_cast<Count>(names->json().size()) : 2;
-    return config_.get("num_labels", named).integer(1, largest_dimension);
-  }
-
- private:
-  static Section load_family(std::string_view name) {
-    std::vector layers{families().load(name)};
-    while (const auto parent = layers.back().member("like")) layers.push_back(families().load(parent->text()));
-    return Section(layers);
-  }
-
-  std::optional<Value> look_up(const Value& rule) {
-    const std::string key = rule.member("key").value().text();
-    const std::optional<Value> alias = rule.member("alias");
-    if (alias && config_.peek(alias->text()) && (config_.stated(alias->text()) || !config_.stated(key))) {
-      config_.find(key);
-      return config_.find(alias->text());
-    }
-    if (std::optional<Value> value = config_.find(key)) return value;
-    return rule.member("default");
-  }
-
-  Section& config_;
-  Section family_;
-  Section settings_;
-};
 
 std::string text_or_empty(const Value& object, std::string_view key) {
   const std::optional<Value> value = object.member(key);
@@ -160,18 +75,30 @@ Transformer read_transformer(FamilyConfig& source) {
   model.layers = source.size("layers", most_layers);
   model.hidden_size = source.size("hidden_size");
   model.intermediate_size = source.size_or("intermediate_size", 4 * model.hidden_size);
-  model.vocabulary = source.size("vocabulary");
-  model.positions = source.size_or("positions", 0);
+  if (source.size_or("embedding_size", model.hidden_size) != model.hidden_size)
+    source.get("embedding_size").fail("only embeddings as wide as the hidden size are modelled");
+  model.positions = source.size_or("positions", 0) + source.size_or("reserved_positions", 0);
+  model.patch_size = source.size_or("patch_size", 0);
+  if (model.reads_images()) {
+    model.image_size = source.get("image_size").integer(model.patch_size, 100'000);
+    model.image_channels = source.size("input_channels");
+  } else {
+    model.vocabulary = source.size("vocabulary");
+  }
   model.token_types = source.size_or("token_types", 0);
   model.attention = read_attention(source, model.hidden_size);
   if (const auto first = source.find("first_windowed_layer"))
     model.first_windowed_layer = first->integer(0, most_layers);
+  model.full_attention_period = source.size_or("full_attention_period", 0);
   model.experts = source.size_or("experts", 0);
   if (model.experts > 0) model.experts_per_token = source.size("experts_per_token", model.experts);
 
   model.norm = source.get("norm").choice(norms);
   model.nonlinearity = read_nonlinearity(source.get("nonlinearity"));
   model.norm_after_residual = source.flag("norm_after_residual");
+  model.parallel_branches = source.flag("parallel_branches");
+  model.rotary = source.flag("rotary");
+  model.capped_logits = source.find("logit_cap").has_value();
   model.tied_embeddings = source.flag("tied_embeddings");
   model.query_key_value_bias = source.flag("query_key_value_bias");
   model.attention_output_bias = source.flag("attention_output_bias");
@@ -181,8 +108,7 @@ Transformer read_transformer(FamilyConfig& source) {
   model.transposed_weights = source.flag("transposed_weights");
   model.index_buffers = source.flag("index_buffers");
 
-  for (const auto& [role, pattern] : source.family("modules").members())
-    model.modules.emplace_back(role, pattern.text());
+  model.modules = source.modules();
   model.head = read_head(source);
   return model;
 }
@@ -231,7 +157,7 @@ Architecture read_config(Section& config) {
     }
     return read_config(language_model);
   }
-  FamilyConfig source(config, families().name_of(config.require("model_type", R"("llama")")));
+  FamilyConfig source(config, family_catalog().name_of(config.require("model_type", R"("llama")")));
   refuse_unmodelled(source);
   if (source.family("builder").text() == "resnet") return read_resnet(source);
   return read_transformer(source);

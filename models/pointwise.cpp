@@ -5,8 +5,6 @@ namespace {
 
 constexpr NumberFormat fp32 = NumberFormat::fp32;
 
-Bytes in_fp32(const Activation& activation) { return size_of(fp32) * activation.elements; }
-
 /// A compiler folds such a kernel into its neighbour.
 std::vector<Kernel> unless_compiled(const GraphBuilder& builder, const Kernel& kernel) {
   if (builder.workload().fusion == Fusion::compiled) return {};
@@ -101,7 +99,7 @@ Activation normalize(GraphBuilder& builder, const Activation& input, const Modul
   if (kind == Norm::layer) parameters.push_back(builder.tensor(module, "bias", {width}));
 
   const Activation operand = cast(builder, input, workload.autocast() ? fp32 : input.format);
-  const Activation statistics = builder.constant(size_of(fp32) * rows * std::ssize(parameters));
+  const Activation statistics = builder.constant(size_of(fp32) * rows * (kind == Norm::rms ? 1 : 2));
   const Activation output = builder.like(operand);
   builder.add({.inputs = {operand.id},
                .outputs = {output.id, statistics.id},
@@ -112,11 +110,12 @@ Activation normalize(GraphBuilder& builder, const Activation& input, const Modul
   return output;
 }
 
-Activation rotary_embedding(GraphBuilder& builder, const Activation& input) {
+Activation rotary_embedding(GraphBuilder& builder, const Activation& input, Count elements) {
   const Activation output = builder.like(input);
   // x * cos + cat(-x2, x1) * sin. Under autocast the tables are fp32, and so are the products.
-  const Bytes size = builder.workload().autocast() ? in_fp32(input) : input.size;
-  const Kernel kernel = builder.workload().fused() ? streaming(input.size * 2) : streaming(size * 10, 5);
+  const Bytes size = size_of(builder.workload().autocast() ? fp32 : input.format) * elements;
+  const Kernel kernel =
+      builder.workload().fused() ? streaming(size_of(input.format) * elements * 2) : streaming(size * 10, 5);
   builder.add({.inputs = {input.id}, .outputs = {output.id}, .forward = {kernel}, .backward = {kernel}});
   return output;
 }
@@ -128,26 +127,27 @@ Activation rearrange(GraphBuilder& builder, const Activation& input, Count eleme
   return output;
 }
 
-void cross_entropy(GraphBuilder& builder, Activation logits) {
-  logits.is_logits = true;
-  logits.outlives_forward_use = true;
-  builder.update(logits);
-  if (builder.workload().loss == Loss::fused) {
-    builder.add({.inputs = {logits.id},
-                 .saved = {logits.id},
-                 .forward = {streaming(logits.size)},
-                 .backward = {streaming(logits.size * 2)}});
-    return;
-  }
-  const Activation wide = cast(builder, logits, fp32);
-  const Activation log_probabilities = builder.like(wide);
-  builder.add({.inputs = {wide.id},
-               .outputs = {log_probabilities.id},
-               .saved = {log_probabilities.id},
-               .forward = {streaming(wide.size * 2)},
-               .backward = {streaming(wide.size * 3)}});
-  builder.add(
-      {.inputs = {log_probabilities.id}, .forward = {streaming(Bytes())}, .backward = {streaming(wide.size, 2)}});
+std::pair<Activation, Activation> halves(GraphBuilder& builder, const Activation& input) {
+  const Activation first = builder.activation(input.elements / 2, input.format);
+  const Activation second = builder.like(first);
+  // Both are views, but plain PyTorch joins their gradients with a copy.
+  Operator op{.inputs = {input.id}, .outputs = {first.id, second.id}};
+  if (!builder.workload().fused()) op.backward = {streaming(input.size * 2)};
+  builder.add(std::move(op));
+  return {first, second};
+}
+
+Activation soft_cap(GraphBuilder& builder, Activation input) {
+  input.is_logits = true;
+  const Activation output = builder.like(builder.update(input));
+  // Divide, tanh and multiply. The tanh saves its result.
+  const Activation bounded = builder.constant(input.size);
+  builder.add({.inputs = {input.id},
+               .outputs = {output.id, bounded.id},
+               .saved = {bounded.id},
+               .forward = {streaming(input.size * 6, 3)},
+               .backward = {streaming(input.size * 7, 3)}});
+  return output;
 }
 
 }  // namespace steptime

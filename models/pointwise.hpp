@@ -8,8 +8,8 @@
 
 namespace steptime {
 
-enum class Norm { rms, layer };
-inline constexpr auto norms = vocabulary<Norm>("norm", "rms", "layer");
+enum class Norm { rms, layer, layer_without_bias };
+inline constexpr auto norms = vocabulary<Norm>("norm", "rms", "layer", "layer-without-bias");
 
 enum class Nonlinearity {
   one_kernel,     ///< Saves its input: SiLU, exact GELU.
@@ -27,10 +27,12 @@ Activation nonlinearity(GraphBuilder& builder, const Activation& input, Nonlinea
 Activation gated(GraphBuilder& builder, const Activation& gate, const Activation& up, Nonlinearity kind);
 /// Normalises each run of `width` elements.
 Activation normalize(GraphBuilder& builder, const Activation& input, const Module& module, Norm kind, Count width);
-Activation rotary_embedding(GraphBuilder& builder, const Activation& input);
+/// Rotates `elements` of the input: its queries and keys.
+Activation rotary_embedding(GraphBuilder& builder, const Activation& input, Count elements);
 /// Copies, selects, repeats or averages into `elements` elements, saving nothing.
 Activation rearrange(GraphBuilder& builder, const Activation& input, Count elements);
-/// Ends the graph. Unfused, it peaks at 12 bytes a logit in backward: the saved log-probabilities and two gradients.
-void cross_entropy(GraphBuilder& builder, Activation logits);
+std::pair<Activation, Activation> halves(GraphBuilder& builder, const Activation& input);
+/// cap * tanh(logits / cap).
+Activation soft_cap(GraphBuilder& builder, Activation input);
 
 }  // namespace steptime

@@ -14,10 +14,21 @@ Activation cast_weight(GraphBuilder& builder, TensorId weight) {
   return builder.update(copy);
 }
 
+void add_weights(GraphBuilder& builder, const Weights& weights, Operator& op) {
+  if (weights.bias) op.parameters.push_back(*weights.bias);
+  if (builder.workload().autocast()) {
+    const Activation copy = cast_weight(builder, weights.matrix);
+    op.inputs.push_back(copy.id);
+    op.saved.push_back(copy.id);
+  } else {
+    op.parameters.push_back(weights.matrix);
+  }
+}
+
 }  // namespace
 
-Kernel product_kernel(KernelKind kind, NumberFormat format, double flops, Bytes traffic) {
-  return {.kind = kind, .traffic = traffic, .flops = flops, .useful_flops = flops, .format = format};
+Kernel product_kernel(KernelKind kind, NumberFormat format, double flops, Bytes traffic, const ProductShape& shape) {
+  return {.kind = kind, .traffic = traffic, .flops = flops, .useful_flops = flops, .format = format, .shape = shape};
 }
 
 Weights declare_weights(GraphBuilder& builder, const Module& module, std::vector<Count> shape, Count biases) {
@@ -27,45 +38,54 @@ Weights declare_weights(GraphBuilder& builder, const Module& module, std::vector
 }
 
 Activation product(GraphBuilder& builder, const Activation& input, const Weights& weights, const ProductShape& shape,
-                   KernelKind kind) {
+                   Cut cut, KernelKind kind) {
+  return joint_product(builder, input, {{weights, shape.columns}}, shape.rows, shape.inner, cut, kind).front();
+}
+
+std::vector<Activation> joint_product(GraphBuilder& builder, const Activation& input,
+                                      const std::vector<Projection>& projections, Count rows, Count inner, Cut cut,
+                                      KernelKind kind) {
   const Workload& workload = builder.workload();
+  const Split& split = workload.split;
+  const Activation operand = cast(builder, input, workload.compute);
+  const Bytes operand_size = operand.size * (cut == Cut::columns ? split.sequence_shards() : 1);
+  Operator op{.inputs = {operand.id}, .saved = {operand.id}, .role = Role::linear};
+  if (operand_size > operand.size) {
+    op.outputs.push_back(builder.constant(operand_size).id);
+    if (!split.regathers_input()) op.saved = op.outputs;
+  }
+
+  std::vector<Activation> outputs;
+  Count columns = 0;
+  Bytes weight_size;
+  for (const Projection& projection : projections) {
+    const Count elements = checked_product(rows, projection.columns) / (cut == Cut::rows ? split.sequence_shards() : 1);
+    op.outputs.push_back(outputs.emplace_back(builder.activation(elements, workload.compute)).id);
+    columns += projection.columns;
+    weight_size += size_of(workload.compute) * builder.graph().tensors[projection.weights.matrix].elements();
+  }
+  for (auto projection = projections.rbegin(); projection != projections.rend(); ++projection)
+    add_weights(builder, projection->weights, op);
+
   const bool is_block_linear = kind == KernelKind::matrix && builder.graph().blocks.back().is_layer;
   const NumberFormat format = is_block_linear ? workload.block_products : workload.compute;
-  const Activation operand = cast(builder, input, workload.compute);
-  const Activation output = builder.activation(checked_product(shape.rows, shape.columns), workload.compute);
-  const Bytes weight_size = size_of(workload.compute) * builder.graph().tensors[weights.matrix].elements();
-  const auto kernel = [&](Count rows, Count inner, Count columns) {
-    Kernel result = product_kernel(kind, format, shape.flops(), operand.size + weight_size + output.size);
-    result.shape = {rows, inner, columns};
-    return result;
+  const Bytes output_size = size_of(workload.compute) * rows * columns;
+  const auto kernel = [&](const ProductShape& shape) {
+    return product_kernel(kind, format, shape.flops(), operand_size + weight_size + output_size, shape);
   };
+  ProductKernels kernels{kernel({rows, inner, columns}), kernel({columns, rows, inner})};
+  if (operand.needs_gradient) kernels.input_gradient = kernel({rows, columns, inner});
+  schedule_product(kernels, cut, cut == Cut::rows ? output_size : operand_size, split, op);
 
-  Operator op{{operand.id},
-              {output.id},
-              {operand.id},
-              {},
-              {kernel(shape.rows, shape.inner, shape.columns)},
-              {kernel(shape.columns, shape.rows, shape.inner)},
-              Role::linear};
-  if (operand.needs_gradient) op.backward.push_back(kernel(shape.rows, shape.columns, shape.inner));
   if (format != workload.compute) {
     // Scaling to fp8 reads each operand for its maximum, then reads it again and writes half as much.
     op.forward.push_back(streaming((operand.size + weight_size).scaled(2.5), 4));
-    op.backward.push_back(streaming(output.size.scaled(2.5), 2));
+    op.backward.push_back(
+        streaming(outputs.front().size.scaled(2.5 * real(columns) / real(projections.front().columns)), 2));
   }
-  if (weights.bias) {
-    op.parameters.push_back(*weights.bias);
-    op.backward.push_back(streaming(output.size));
-  }
-  if (workload.autocast()) {
-    const Activation copy = cast_weight(builder, weights.matrix);
-    op.inputs.push_back(copy.id);
-    op.saved.push_back(copy.id);
-  } else {
-    op.parameters.push_back(weights.matrix);
-  }
+  if (projections.front().weights.bias) op.backward.push_back(streaming(output_size));
   builder.add(std::move(op));
-  return output;
+  return outputs;
 }
 
 Activation embedding(GraphBuilder& builder, TensorId table, Count rows) {

@@ -5,7 +5,7 @@
 // input, and saves that copy and a cast of the weight.
 #pragma once
 
-#include "models/graph_builder.hpp"
+#include "models/tensor_parallel.hpp"
 
 namespace steptime {
 
@@ -14,14 +14,24 @@ struct Weights {
   std::optional<TensorId> bias;
 };
 
-Kernel product_kernel(KernelKind kind, NumberFormat format, double flops, Bytes traffic);
+struct Projection {
+  Weights weights;
+  Count columns = 0;
+};
+
+Kernel product_kernel(KernelKind kind, NumberFormat format, double flops, Bytes traffic, const ProductShape& shape);
 
 /// Declares a weight of `shape`, and a bias of `biases` elements unless that is zero.
 Weights declare_weights(GraphBuilder& builder, const Module& module, std::vector<Count> shape, Count biases);
 
-/// A linear layer, or with `kind` a convolution seen as one.
+/// A linear layer, or with `kind` a convolution seen as one. `shape` is this rank's share.
 Activation product(GraphBuilder& builder, const Activation& input, const Weights& weights, const ProductShape& shape,
-                   KernelKind kind = KernelKind::matrix);
+                   Cut cut = Cut::none, KernelKind kind = KernelKind::matrix);
+
+/// Linear layers that read the same input, as one product.
+std::vector<Activation> joint_product(GraphBuilder& builder, const Activation& input,
+                                      const std::vector<Projection>& projections, Count rows, Count inner, Cut cut,
+                                      KernelKind kind = KernelKind::matrix);
 
 /// Looks up `rows` rows of a table. Backward fills a dense gradient as large as the table.
 Activation embedding(GraphBuilder& builder, TensorId table, Count rows);

@@ -35,6 +35,12 @@ struct Transformer {
   Count token_types = 0;
   AttentionShape attention;
   Count first_windowed_layer = 0;
+  /// Unless it is zero, the last of every so many layers has no window.
+  Count full_attention_period = 0;
+  /// Only of a model that reads images, in square patches.
+  Count patch_size = 0;
+  Count image_size = 0;
+  Count image_channels = 0;
   /// Zero for a dense model.
   Count experts = 0;
   Count experts_per_token = 0;
@@ -44,6 +50,10 @@ struct Transformer {
   Norm norm = Norm::rms;
   Nonlinearity nonlinearity = Nonlinearity::one_kernel;
   bool norm_after_residual = false;
+  /// Attention and the feed-forward network both read the layer's input.
+  bool parallel_branches = false;
+  bool rotary = false;
+  bool capped_logits = false;
   bool tied_embeddings = false;
   bool query_key_value_bias = false;
   bool attention_output_bias = false;
@@ -59,6 +69,9 @@ struct Transformer {
   Head head;
 
   bool has(std::string_view role) const;
+  bool reads_images() const { return patch_size > 0; }
+  /// The patches, and the class token.
+  Count tokens_of_image(Count side) const { return (side / patch_size) * (side / patch_size) + 1; }
 };
 
 Graph build_graph(const Transformer& transformer, const Workload& workload);

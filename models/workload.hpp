@@ -10,8 +10,25 @@ inline constexpr auto attentions = vocabulary<Attention>("attention", "flash-2",
 enum class Fusion { unfused, fused, compiled };
 inline constexpr auto fusions = vocabulary<Fusion>("kernels", "unfused", "fused", "compiled");
 
-enum class Loss { unfused, fused };
-inline constexpr auto losses = vocabulary<Loss>("loss", "unfused", "fused");
+enum class Loss { unfused, fused, chunked };
+inline constexpr auto losses = vocabulary<Loss>("loss", "unfused", "fused", "chunked");
+
+/// How each layer is shared among ranks.
+struct Split {
+  int tensor = 1;
+  int context = 1;
+  bool sequence_parallel = false;
+  bool tensor_overlap = false;
+  /// As in Megatron, backward runs a column-cut product's collectives beside its two products.
+  bool asynchronous_backward = false;
+  /// The vocabulary is rounded up, so that each rank's share suits the tensor cores.
+  bool pads_vocabulary = false;
+
+  /// Among how many ranks the tokens between two regions are divided.
+  int sequence_shards() const { return sequence_parallel ? tensor : 1; }
+  /// A column-cut product saves only its own tokens, and gathers them all again in backward.
+  bool regathers_input() const { return sequence_parallel && asynchronous_backward; }
+};
 
 /// One micro-batch, and how its operators run.
 struct Workload {
@@ -26,8 +43,10 @@ struct Workload {
   Attention attention = Attention::flash_2;
   Fusion fusion = Fusion::unfused;
   Loss loss = Loss::unfused;
+  Split split;
 
-  Count tokens() const { return checked_product(samples, sequence_length); }
+  /// This rank's, inside a tensor-parallel region.
+  Count tokens() const { return checked_product(samples, sequence_length / split.context); }
   bool autocast() const { return weights != compute; }
   bool fused() const { return fusion != Fusion::unfused; }
 };

@@ -40,6 +40,16 @@ std::string comparison_text(const Comparison& comparison, std::optional<double> 
          table(rows, ">>>><", "  ") + '\n';
 }
 
+std::string series_text(Subject subject, const SeriesErrors& errors) {
+  std::vector<Row> rows{{fmt::format("{} by series", subjects.name(subject)), "points", "mean error", "bias", "worst"}};
+  for (const auto& [series, summary] : errors) {
+    rows.push_back({series, grouped_count(summary.points), fmt::format("{:.1f}%", 100 * summary.mean()),
+                    fmt::format("{:+.1f}%", 100 * summary.bias()), fmt::format("{:+.1f}%", 100 * summary.worst)});
+  }
+  rows.push_back({"median", "", fmt::format("{:.1f}%", 100 * median_error(errors)), "", ""});
+  return table(rows, "<>>>>") + '\n';
+}
+
 Json comparison_json(const Comparison& comparison) {
   const Measurement& measurement = *comparison.measurement;
   const std::string unit = measurement.subject == Subject::memory ? "_bytes" : "_s";
@@ -88,6 +98,7 @@ std::string describe(const Measurement& measurement) {
 std::string check_text(const std::vector<Comparison>& comparisons, std::optional<double> tolerance) {
   std::string text;
   for (const Comparison& comparison : comparisons) text += comparison_text(comparison, tolerance);
+  for (const auto& [subject, errors] : summarise_by_series(comparisons)) text += series_text(subject, errors);
   const ErrorSummary summary = summarise(comparisons);
   text += fmt::format("Over {}, the mean error is {:.1f}% and the worst {:+.1f}%", counted(summary.points, "point"),
                       100 * summary.mean(), 100 * summary.worst);
@@ -102,6 +113,16 @@ Json check_json(const std::vector<Comparison>& comparisons, std::optional<double
   Json json{{"mean_error", summary.mean()}, {"worst_error", summary.worst}};
   if (tolerance) json["within_tolerance"] = summary.is_within(*tolerance);
   for (const Comparison& comparison : comparisons) json["measurements"].push_back(comparison_json(comparison));
+  for (const auto& [subject, errors] : summarise_by_series(comparisons)) {
+    for (const auto& [series, own] : errors) {
+      json["series"].push_back({{"name", series},
+                                {"subject", subjects.name(subject)},
+                                {"points", own.points},
+                                {"mean_error", own.mean()},
+                                {"bias", own.bias()},
+                                {"worst_error", own.worst}});
+    }
+  }
   return json;
 }
 

@@ -4,6 +4,7 @@
 #include "report/link_report.hpp"
 #include "report/run_report.hpp"
 #include "sim/analysis/bottleneck.hpp"
+#include "sim/analysis/range.hpp"
 
 namespace steptime {
 namespace {
@@ -32,14 +33,15 @@ Json memory_json(const MemoryReport& memory) {
           {"capacity_bytes", memory.capacity.count()},
           {"headroom_bytes", memory.headroom().count()},
           {"fits", memory.fits()},
+          {"tight", memory.is_tight()},
           {"at_peak_bytes", at_peak}};
 }
 
 Json collectives_json(const Prediction& prediction) {
   Json list = Json::array();
-  for (const auto& [subject, collective, ranks, plan, span] : collectives_of_rank(prediction, 0)) {
-    list.push_back({{"op", operations.name(collective.operation)},
-                    {"bytes", collective.size.count()},
+  for (const auto& [subject, operation, size, ranks, plan, span] : collectives_of_rank(prediction, 0)) {
+    list.push_back({{"op", operations.name(operation)},
+                    {"bytes", size.count()},
                     {"ranks", ranks},
                     {"subject", subject},
                     {"algorithm", algorithms.name(plan.method.algorithm)},
@@ -55,7 +57,14 @@ Json collectives_json(const Prediction& prediction) {
 Json run_json(const Scenario& scenario, const Prediction& prediction, const RunReportOptions& options) {
   const Breakdown& breakdown = prediction.breakdown;
   const Bottleneck bottleneck = find_bottleneck(scenario, prediction);
+  const StepRange range = estimate_range(scenario, prediction.step_time);
   Json json{{"step_time_s", seconds(prediction.step_time)},
+            {"range",
+             {{"least_s", seconds(range.least)},
+              {"most_s", seconds(range.most)},
+              {"validated", range.is_validated()},
+              {"doubts", range.doubts},
+              {"traits", range.traits}}},
             {"samples_per_s", prediction.samples_per_second},
             {"tokens_per_s", prediction.tokens_per_second},
             {"mfu", prediction.mfu},
@@ -65,7 +74,8 @@ Json run_json(const Scenario& scenario, const Prediction& prediction, const RunR
             {"breakdown", breakdown_json(breakdown)},
             {"activities",
              {{"compute_s", seconds_by_activity(breakdown.compute_by_activity)},
-              {"exposed_communication_s", seconds_by_activity(breakdown.exposed_by_activity)}}},
+              {"exposed_communication_s", seconds_by_activity(breakdown.exposed_by_activity)},
+              {"waiting_for_host_s", seconds(breakdown.waiting_for_host)}}},
             {"memory", memory_json(prediction.memory)},
             {"traffic", {{"sent_bytes_per_rank", prediction.simulation.traffic.sent_per_rank.count()}}},
             {"bottleneck", {{"limit", limits.name(bottleneck.limit)}, {"explanation", bottleneck.explanation}}},

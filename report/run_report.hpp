@@ -15,6 +15,7 @@ struct RunReportOptions {
 
 /// One screen, unless options add lists.
 std::string run_text(const Scenario& scenario, const Prediction& prediction, const RunReportOptions& options = {});
+std::vector<std::string> run_warnings(const Prediction& prediction);
 Json run_json(const Scenario& scenario, const Prediction& prediction, const RunReportOptions& options = {});
 
 }  // namespace steptime

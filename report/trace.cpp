@@ -1,5 +1,7 @@
 #include "report/trace.hpp"
 
+#include <algorithm>
+
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
@@ -23,7 +25,7 @@ class TraceWriter {
  private:
   void add(Json event, int stream) {
     event["pid"] = process_;
-    event["tid"] = process_ * 16 + stream + 1;
+    event["tid"] = process_ * 16 + (std::ranges::find(streams_, stream) - streams_.begin()) + 1;
     events_ += (events_.empty() ? "" : ",\n") + event.dump();
   }
 
@@ -46,7 +48,7 @@ class TraceWriter {
     const Collective& collective = *task.collective;
     const Plan& plan = simulation_.plans.at(collective);
     add_slice(task, "waiting for other ranks", span.start, span.underway, Json::object());
-    add_slice(task, fmt::format("{} {}", operations.name(collective.operation), task.subject), span.underway, span.end,
+    add_slice(task, fmt::format("{} {}", operations.name(task.operation()), task.subject), span.underway, span.end,
               {{"bytes", collective.size.count()},
                {"ranks", job_.communicators[collective.communicator].size},
                {"algorithm", algorithms.name(plan.method.algorithm)},
@@ -56,17 +58,19 @@ class TraceWriter {
   void add_class(int index) {
     const Partition& ranks = simulation_.timeline.ranks;
     const Rank rank = ranks.representatives[index];
+    const Program& program = job_.programs[job_.program_of_rank[rank]];
     process_ = index + 1;
+    streams_ = {compute_stream};
     const int others = ranks.sizes[index] - 1;
     add_name("process_name",
              fmt::format("rank {}{}", rank, others > 0 ? fmt::format(" and {} alike", grouped_count(others)) : ""),
              compute_stream);
     add_name("thread_name", "compute", compute_stream);
-    for (int communicator = 0; communicator < length(job_.communicators); ++communicator) {
+    for (const int communicator : program.communicators()) {
+      streams_.push_back(stream_of(communicator));
       add_name("thread_name", job_.communicators[communicator].name, stream_of(communicator));
     }
 
-    const Program& program = job_.programs[job_.program_of_rank[rank]];
     MemoryUse memory = program.resident;
     for (TaskId id = 0; id < length(program.tasks); ++id) {
       const Task& task = program.tasks[id];
@@ -75,7 +79,8 @@ class TraceWriter {
         add_collective(task, span);
         continue;
       }
-      add_slice(task, fmt::format("{} {}", activities.name(task.activity), task.subject), span.start, span.end,
+      add_slice(task, "waiting for the host", span.start, span.underway, Json::object());
+      add_slice(task, fmt::format("{} {}", activities.name(task.activity), task.subject), span.underway, span.end,
                 Json::object());
       add({{"ph", "C"},
            {"name", "memory"},
@@ -89,6 +94,8 @@ class TraceWriter {
   const Job& job_;
   const Simulation& simulation_;
   int process_ = 0;
+  /// Those that it uses.
+  std::vector<int> streams_;
   std::string events_;
 };
 

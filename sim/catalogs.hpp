@@ -8,6 +8,7 @@ std::span<const PresetFile> sim_presets();
 
 inline Catalog framework_catalog() { return {sim_presets(), "frameworks", "framework"}; }
 inline Catalog optimizer_catalog() { return {sim_presets(), "optimizers", "optimizer"}; }
+inline Catalog validation_catalog() { return {sim_presets(), "validation", "record"}; }
 inline Catalog library_catalog() { return {sim_presets(), "libraries", "collective library"}; }
 
 }  // namespace steptime

@@ -41,9 +41,37 @@ Json random_scenario(Dice& dice) {
     while (whole % divisor != 0) --divisor;
     return divisor;
   };
-  const int shard_group = divisor_of(ranks);
-  scenario["model"] = {{"preset", "small-llama"}, {"tie_word_embeddings", dice.one_in(2)}};
-  scenario["parallel"] = {{"strategy", dice.pick({"ddp", "fsdp", "fsdp", "zero1", "zero2", "zero3"})},
+  const auto degree_up_to = [&](int most, int whole) {
+    const int degree = dice.between(1, most);
+    return whole % degree == 0 && degree != 3 ? degree : 1;
+  };
+  const bool splits_model = dice.one_in(2);
+  const int tensor = degree_up_to(splits_model ? 2 : 1, ranks);
+  const int pipeline = splits_model && ranks / tensor % 3 == 0 ? 3 : degree_up_to(splits_model ? 4 : 1, ranks / tensor);
+  const int context = degree_up_to(splits_model ? 2 : 1, ranks / tensor / pipeline);
+  const int shard_group = divisor_of(ranks / tensor / pipeline);
+  scenario["model"] = {{"preset", "small-llama"},
+                       {"num_hidden_layers", std::max(4, 2 * pipeline - 1)},
+                       {"tie_word_embeddings", dice.one_in(2)}};
+  const Json stack = dice.pick({{"pytorch", "ddp"},
+                                {"pytorch", "fsdp"},
+                                {"pytorch", "zero1"},
+                                {"fsdp1", "fsdp"},
+                                {"deepspeed", "zero1"},
+                                {"deepspeed", "zero2"},
+                                {"deepspeed", "zero3"},
+                                {"megatron", "ddp"},
+                                {"megatron", "zero1"}});
+  scenario["parallel"] = {{"framework", stack[0]},
+                          {"strategy", stack[1]},
+                          {"tensor", tensor},
+                          {"pipeline", pipeline},
+                          {"context", context},
+                          {"virtual_stages", dice.between(1, 2)},
+                          {"sequence_parallel", dice.one_in(2)},
+                          {"tensor_overlap", dice.one_in(2)},
+                          {"reuse_elements", dice.pick({0, 1e6, 1e9})},
+                          {"prefetch_elements", dice.pick({0, 1e6, 5e7})},
                           {"shard_group", shard_group},
                           {"bucket_size", dice.pick({"1 MiB", "25 MiB"})},
                           {"overlap", !dice.one_in(5)},
@@ -52,13 +80,15 @@ Json random_scenario(Dice& dice) {
                           {"reshard_root", dice.one_in(2)},
                           {"reshard_after_backward", dice.one_in(2)},
                           {"gradient_sync", dice.pick({"every", "last", "shard"})}};
-  if (dice.one_in(4)) scenario["parallel"]["framework"] = "ideal";
+  if (dice.one_in(6)) scenario["parallel"]["framework"] = "ideal";
   scenario["training"] = {
       {"sequence_length", dice.pick({64, 2048})},
       {"accumulation", dice.between(1, 3)},
       {"precision", {{"compute", dice.pick({"bf16", "fp32"})}, {"reduce", dice.pick({"bf16", "fp32"})}}},
       {"recompute", dice.pick({"none", "full", "per-op", "attention", 0.5})},
-      {"attention", dice.pick({"flash", "eager"})},
+      {"attention", context == 1 && dice.one_in(2) ? "eager" : "flash"},
+      {"loss", dice.pick({"unfused", "fused", "chunked"})},
+      {"kernels", dice.pick({"unfused", "fused", "compiled"})},
       {"optimizer", dice.pick({"adamw", "adamw-foreach", "sgd", "none"})},
       {"clip_gradients", dice.one_in(2)}};
   if (dice.one_in(3))

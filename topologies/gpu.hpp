@@ -14,6 +14,7 @@ struct KernelEfficiency {
   double sustained = 1;
   /// An fp8 product's rate over a 16-bit one's.
   double fp8_speedup = 1;
+  /// Of the 16-bit peak, in any format that can go so fast.
   double convolution = 1;
   double flash_2 = 1;
   /// Zero where FlashAttention-3 does not run.
@@ -23,6 +24,18 @@ struct KernelEfficiency {
   Duration gap;
   /// How many times as long as the roofline says the kernels of a real step take.
   double step_factor = 1;
+
+  // What shapes cost, and what the host does; sim/compute/roofline.hpp has the equations.
+  Count tile = 1;
+  double depth = 0;
+  Duration tail;
+  double unaligned = 1;
+  double flash_keys = 0;
+  double flash_width = 0;
+  Duration launch;
+  Duration dispatch;
+  /// The standard deviation of GPUs' times for the same work, as a share.
+  double spread = 0;
 };
 
 /// The preset that stands for a host core.
@@ -30,6 +43,7 @@ inline constexpr std::string_view host_gpu = "cpu";
 
 struct Gpu {
   std::string name;
+  std::string generation;
   Bytes memory;
   /// What the driver, the libraries and NCCL hold outside the framework's allocator.
   Bytes context;

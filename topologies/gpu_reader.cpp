@@ -1,5 +1,3 @@
-
-
 #include <algorithm>
 
 #include "topologies/catalogs.hpp"
@@ -9,8 +7,11 @@ namespace steptime {
 namespace {
 
 KernelEfficiency read_kernels(Section section) {
-  section.allow_only(
-      {"best_matrix", "sustained", "fp8_speedup", "convolution", "flash_2", "flash_3", "memory", "gap", "step_factor"});
+  section.allow_only({"best_matrix", "sustained", "fp8_speedup", "convolution", "flash_2", "flash_3", "memory", "gap",
+                      "step_factor", "tile", "depth", "tail", "unaligned", "flash_keys", "flash_width", "launch",
+                      "dispatch", "spread"});
+  const auto time = [&](std::string_view key) { return section.require(key).quantity<Duration>(); };
+  const auto extent = [&](std::string_view key) { return section.require(key).number(0, 1e6); };
   const auto share = [&](std::string_view key) { return read_share(section.require(key)); };
   return {share("best_matrix"),
           share("sustained"),
@@ -19,8 +20,17 @@ KernelEfficiency read_kernels(Section section) {
           share("flash_2"),
           section.get("flash_3", 0.0).number(0, 1),
           share("memory"),
-          section.require("gap").quantity<Duration>(),
-          section.get("step_factor", 1.0).number(0.001, 1000)};
+          time("gap"),
+          section.get("step_factor", 1.0).number(0.001, 1000),
+          section.require("tile").integer(1, 1024),
+          extent("depth"),
+          time("tail"),
+          share("unaligned"),
+          extent("flash_keys"),
+          extent("flash_width"),
+          time("launch"),
+          time("dispatch"),
+          section.require("spread").number(0, 1)};
 }
 
 void read_peaks(Section section, Gpu& gpu) {
@@ -53,7 +63,8 @@ Gpu read_gpu(Section& owner) {
   Gpu gpu;
   gpu.name = section.inherit_preset(gpu_catalog(), section.require("preset", R"("h100-sxm")"));
   section.record_only_overrides();
-  for (const std::string& generation : {section.require("generation").text(), std::string("common")}) {
+  gpu.generation = section.require("generation").text();
+  for (const std::string& generation : {gpu.generation, std::string("common")}) {
     section.inherit(generation_catalog().load(generation));
   }
 

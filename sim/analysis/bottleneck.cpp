@@ -26,25 +26,32 @@ std::vector<std::string_view> remedies(const Scenario& scenario, const Predictio
   const auto offer = [&](bool applies, std::string_view remedy) {
     if (applies) found.push_back(remedy);
   };
-  const int ranks = scenario.platform.cluster.ranks();
+  const Split& split = training.workload.split;
+  const int ranks = policy.data_ranks * split.context;
   const bool is_sharded = policy.sharding == Sharding::parameters;
   if (category == Category::activations || category == Category::logits) {
-    const auto& [kind, fraction] = training.recomputation;
+    const auto& [kind, fraction, replays_whole_layers] = training.recomputation;
     offer(training.workload.samples > 1, "a smaller micro_batch");
     offer(category == Category::activations && (kind != Recompute::full || fraction < 1), "full recompute");
     offer(category == Category::logits && training.workload.loss == Loss::unfused, "a fused loss");
+    offer(category == Category::logits && training.workload.loss == Loss::fused && found.empty(), "a chunked loss");
+    offer(split.tensor > 1 && !split.sequence_parallel, "sequence_parallel");
     offer(found.empty() && training.counts_tokens, "a shorter sequence");
   } else if (prediction.padding > notable_padding) {
     found = {"a smaller shard_group", "flat padding"};
   } else if (category == Category::gathered) {
     offer(policy.reshard_group < policy.shard_group, "reshard_after_forward");
-    offer(policy.prefetch > 1, "less prefetch");
+    offer(policy.has_units() && policy.prefetch > 1, "less prefetch");
+    offer(!policy.has_units(), "fewer live_elements and reuse_elements");
   } else if (category == Category::gradients && policy.sharding >= Sharding::gradients && training.accumulation > 1 &&
              policy.gradient_sync == GradientSync::last) {
     found = {R"(gradient_sync "shard")"};
   } else {
     offer(category == Category::temporaries, "a fused optimizer");
-    offer(!is_sharded, ranks > 1 ? "the strategy fsdp" : "the strategy fsdp on several GPUs");
+    const bool splits_model = split.tensor > 1 || policy.pipeline.stages > 1;
+    offer(splits_model && policy.sharding == Sharding::none && ranks > 1, "the strategy zero1");
+    offer(splits_model && !is_sharded, "more tensor or pipeline parallelism");
+    offer(!splits_model && !is_sharded, ranks > 1 ? "the strategy fsdp" : "the strategy fsdp on several GPUs");
     offer(is_sharded, policy.shard_group < ranks ? "a larger shard_group" : "more GPUs");
   }
   return found;
@@ -61,6 +68,9 @@ Bottleneck explain_memory(const Scenario& scenario, const Prediction& prediction
 }
 
 std::string_view in_words(Activity activity) {
+  if (activity == Activity::tensor) return "inside tensor groups";
+  if (activity == Activity::context) return "passing keys and values round context groups";
+  if (activity == Activity::pipeline) return "between pipeline stages";
   if (activity == Activity::gather) return "gathering parameters";
   return activity == Activity::reduce ? "reducing gradients" : "small blocking collectives";
 }
@@ -96,18 +106,53 @@ Bottleneck explain_waiting(const Breakdown& breakdown, double share) {
           100 * share, breakdown.busiest_rank, to_text(breakdown.longest_compute))};
 }
 
+Bottleneck explain_host(double share) {
+  return {Limit::host,
+          fmt::format("The host limits the step: GPUs wait for it to launch kernels {:.0f}% of the time. A "
+                      "larger micro_batch or compiled kernels would help.",
+                      100 * share)};
+}
+
+/// The share of a step for which even stages with free transfers would stand idle.
+double bubble_share(const Scenario& scenario) {
+  const Pipeline& pipeline = scenario.policy.pipeline;
+  const double bubble = real(pipeline.stages - 1) / pipeline.virtual_stages;
+  return bubble / (bubble + real(scenario.training.accumulation));
+}
+
+Bottleneck explain_pipeline(const Scenario& scenario, const Breakdown& breakdown, double share) {
+  const int ranks_in_stage = scenario.platform.cluster.ranks() / scenario.policy.pipeline.stages;
+  return {
+      Limit::pipeline,
+      fmt::format("The pipeline limits the step: stages wait for each other {:.0f}% of the time. Filling and draining "
+                  "it would take {:.0f}% with even stages, and less with more micro-batches or virtual stages. Stage "
+                  "{} computes longest, {:.0f}% more than the mean.",
+                  100 * share, 100 * bubble_share(scenario), breakdown.busiest_rank / ranks_in_stage,
+                  100 * (breakdown.longest_compute / breakdown.compute - 1))};
+}
+
 }  // namespace
 
 Bottleneck find_bottleneck(const Scenario& scenario, const Prediction& prediction) {
   if (!prediction.memory.fits()) return explain_memory(scenario, prediction);
   const Breakdown& breakdown = prediction.breakdown;
   if (prediction.step_time == Duration()) return {Limit::compute, "The step takes no time."};
-  const double idle = breakdown.idle / prediction.step_time;
+  const double host = breakdown.waiting_for_host / prediction.step_time;
+  const double idle = breakdown.idle / prediction.step_time - host;
   const double exposed = breakdown.exposed_communication / prediction.step_time;
-  // Ranks also wait for those whose own collectives are slow, and then it is the network that is at fault.
   const double uneven_compute = (breakdown.longest_compute - breakdown.compute) / prediction.step_time;
-  const double network = exposed + std::max(0.0, idle - uneven_compute);
-  if (uneven_compute >= std::max(network, notable_share)) return explain_waiting(breakdown, idle);
+  const bool has_pipeline = scenario.policy.pipeline.stages > 1;
+  // Ranks also wait for those whose own collectives are slow, and then it is the network that is at fault.
+  const double waiting = std::min(idle, uneven_compute + bubble_share(scenario));
+  const double network = exposed + idle - waiting;
+  if (host >= std::max({network, waiting, notable_share})) return explain_host(host);
+  if (waiting >= std::max(network, notable_share) && breakdown.compute > Duration()) {
+    const bool has_unlike_ranks =
+        !scenario.platform.slow_ranks.empty() || scenario.platform.cluster.gpu_kinds.size() > 1;
+    return has_pipeline && (!has_unlike_ranks || uneven_compute < waiting / 2)
+               ? explain_pipeline(scenario, breakdown, idle)
+               : explain_waiting(breakdown, idle);
+  }
   if (network >= notable_share && exposed > 0) return explain_communication(prediction, network);
   return {
       Limit::compute,

@@ -6,8 +6,9 @@
 
 namespace steptime {
 
-enum class Limit { memory, compute, bandwidth, latency, slow_ranks };
-inline constexpr auto limits = vocabulary<Limit>("limit", "memory", "compute", "bandwidth", "latency", "slow_ranks");
+enum class Limit { memory, compute, bandwidth, latency, slow_ranks, host, pipeline };
+inline constexpr auto limits =
+    vocabulary<Limit>("limit", "memory", "compute", "bandwidth", "latency", "slow_ranks", "host", "pipeline");
 
 struct Bottleneck {
   Limit limit;

@@ -11,25 +11,36 @@ struct Sums {
   std::map<Activity, WideCount> compute;
   std::map<Activity, WideCount> exposed;
   WideCount communication = 0;
+  WideCount waiting_for_host = 0;
 };
 
 struct Boundary {
   Duration time;
-  const Task* task;
+  /// Nothing for compute.
+  std::optional<Activity> communicating;
   int change;
 };
 
-void add_ranks(const std::vector<Task>& tasks, const std::vector<Span>& spans, int ranks, Sums& sums) {
+/// Returns the time for which each of them computes.
+Duration add_ranks(const std::vector<Task>& tasks, const std::vector<Span>& spans, int ranks, Sums& sums) {
   std::vector<Boundary> boundaries;
+  Duration compute;
   for (std::size_t index = 0; index < tasks.size(); ++index) {
     const Span& span = spans[index];
-    if (span.end == span.underway) continue;
-    if (!tasks[index].collective)
-      sums.compute[tasks[index].activity] += WideCount{ranks} * (span.end - span.start).count();
-    boundaries.push_back({span.underway, &tasks[index], 1});
-    boundaries.push_back({span.end, &tasks[index], -1});
+    const Duration begin = tasks[index].collective ? span.underway : span.start;
+    if (span.end == begin) continue;
+    if (!tasks[index].collective) {
+      compute += span.end - span.underway;
+      if (span.end > span.underway)
+        sums.compute[tasks[index].activity] += WideCount{ranks} * (span.end - span.underway).count();
+      sums.waiting_for_host += WideCount{ranks} * (span.underway - span.start).count();
+    }
+    const std::optional<Activity> kind = tasks[index].collective ? std::optional(tasks[index].activity) : std::nullopt;
+    boundaries.push_back({begin, kind, 1});
+    boundaries.push_back({span.end, kind, -1});
   }
-  std::ranges::sort(boundaries, {}, &Boundary::time);
+  // They are nearly in order, which suits a merge sort.
+  std::ranges::stable_sort(boundaries, {}, &Boundary::time);
 
   int computing = 0;
   std::array<int, activities.words.size()> communicating{};
@@ -42,9 +53,10 @@ void add_ranks(const std::vector<Task>& tasks, const std::vector<Span>& spans, i
       if (computing == 0) sums.exposed[static_cast<Activity>(first - communicating.begin())] += elapsed;
     }
     previous = boundary.time;
-    (boundary.task->collective ? communicating[static_cast<std::size_t>(boundary.task->activity)] : computing) +=
+    (boundary.communicating ? communicating[static_cast<std::size_t>(*boundary.communicating)] : computing) +=
         boundary.change;
   }
+  return compute;
 }
 
 }  // namespace
@@ -55,9 +67,7 @@ Breakdown break_down(const Job& job, const Timeline& timeline) {
   const Partition& ranks = timeline.ranks;
   for (int index = 0; index < ranks.count(); ++index) {
     const Program& program = job.programs[job.program_of_rank[ranks.representatives[index]]];
-    add_ranks(program.tasks, timeline.spans[index], ranks.sizes[index], sums);
-    Duration compute;
-    for (const Task& task : program.tasks) compute += task.duration;
+    const Duration compute = add_ranks(program.tasks, timeline.spans[index], ranks.sizes[index], sums);
     if (compute <= breakdown.longest_compute) continue;
     breakdown.longest_compute = compute;
     breakdown.busiest_rank = ranks.representatives[index];
@@ -73,6 +83,7 @@ Breakdown break_down(const Job& job, const Timeline& timeline) {
     return mean(total);
   };
   breakdown.communication = mean(sums.communication);
+  breakdown.waiting_for_host = mean(sums.waiting_for_host);
   breakdown.compute = mean_by_activity(sums.compute, breakdown.compute_by_activity);
   breakdown.exposed_communication = mean_by_activity(sums.exposed, breakdown.exposed_by_activity);
   breakdown.idle = timeline.end - breakdown.compute - breakdown.exposed_communication;

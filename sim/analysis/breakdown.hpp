@@ -1,5 +1,5 @@
-// Where a step's time goes. At each instant a rank is computing; or else communicating, if one of its collectives has
-// all its members; or else idle, waiting for other ranks.
+// Where a step's time goes. At each instant a rank is computing; or else idle, if its compute waits only for the host;
+// or else communicating, if one of its collectives has all its members; or else idle, waiting for other ranks.
 #pragma once
 
 #include <map>
@@ -14,6 +14,8 @@ struct Breakdown {
   Duration compute;
   Duration exposed_communication;
   Duration idle;
+  /// A part of `idle`.
+  Duration waiting_for_host;
   std::map<Activity, Duration> compute_by_activity;
   std::map<Activity, Duration> exposed_by_activity;
   /// While any collective is under way, hidden or not.

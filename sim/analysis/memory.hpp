@@ -26,6 +26,8 @@ struct MemoryReport {
   /// Negative if the job does not fit.
   Bytes headroom() const { return capacity - context - peak_allocated(); }
   bool fits() const { return headroom() >= Bytes(); }
+  /// It fits with under 5% to spare, which fragmentation can take.
+  bool is_tight() const { return fits() && headroom() * 20 < capacity; }
   Category largest() const;
 };
 

@@ -7,19 +7,21 @@ namespace {
 
 /// What makes one rank's Program differ from another's.
 struct RankRole {
+  int stage;
   int gpu_kind;
   double slowdown;
 
   auto operator<=>(const RankRole&) const = default;
 };
 
-std::vector<RankRole> assign_roles(const Platform& platform, std::vector<int>& role_of_rank) {
+std::vector<RankRole> assign_roles(const Platform& platform, int ranks_in_stage, std::vector<int>& role_of_rank) {
   std::vector<RankRole> roles;
   std::map<RankRole, int> known;
   for (const Node& node : platform.cluster.nodes) {
     for (int gpu = 0; gpu < node.gpus; ++gpu) {
       const auto slow = platform.slow_ranks.find(length(role_of_rank));
-      const RankRole role{node.gpu_kind, slow == platform.slow_ranks.end() ? 1 : slow->second};
+      const RankRole role{length(role_of_rank) / ranks_in_stage, node.gpu_kind,
+                          slow == platform.slow_ranks.end() ? 1 : slow->second};
       const auto [entry, is_new] = known.try_emplace(role, length(roles));
       if (is_new) roles.push_back(role);
       role_of_rank.push_back(entry->second);
@@ -28,29 +30,43 @@ std::vector<RankRole> assign_roles(const Platform& platform, std::vector<int>& r
   return roles;
 }
 
+double share_of_padding(const std::vector<Chunk>& chunks, const Policy& policy) {
+  double padded = 0;
+  double parameters = 0;
+  for (const Chunk& chunk : chunks) {
+    padded += real(chunk.state.owned) * policy.shard_group;
+    parameters += real(chunk.slice.graph.parameters());
+  }
+  return padded / parameters - 1;
+}
+
 }  // namespace
 
 Prediction predict(const Scenario& scenario, int most_links) {
   const auto& [description, model, platform, policy, training] = scenario;
-  const Graph graph = model.graph(training.workload);
-  const Tape tape = record_tape(graph, training);
-  const int ranks = platform.cluster.ranks();
-  const Groups groups(policy, ranks);
-  const ModelState state(graph, policy, training);
+  Graph graph = model.graph(training.workload);
+  const Split& split = training.workload.split;
+  const bool is_modelled = !graph.has_stated_times;
+  Prediction prediction{.parameters = (split.pads_vocabulary ? model.graph({}) : graph).parameters()};
+  const std::vector<Chunk> chunks = cut_into_chunks(std::move(graph), policy, training);
+  prediction.padding = share_of_padding(chunks, policy);
 
-  Prediction prediction{.parameters = graph.parameters(),
-                        .padding = real(state.owned) * policy.shard_group / real(graph.parameters()) - 1,
-                        .job = {groups.communicators}};
+  const int ranks = platform.cluster.ranks();
+  const Groups groups(policy, split);
   Job& job = prediction.job;
+  job.communicators = groups.communicators;
+  job.feels_interference = is_modelled && !platform.cluster.gpu().flat_efficiency;
   std::vector<Duration> time_at_peak;
-  for (const RankRole& role : assign_roles(platform, job.program_of_rank)) {
+  for (const RankRole& role : assign_roles(platform, groups.ranks_in_stage, job.program_of_rank)) {
     const Gpu& gpu = platform.cluster.gpu_kinds[role.gpu_kind];
-    const Roofline roofline(gpu, role.slowdown);
-    const Passes passes = time_passes(tape, length(graph.blocks), roofline);
-    job.programs.push_back(build_step(graph, passes, policy, training, groups, roofline));
-    time_at_peak.push_back(passes.time_at_peak * training.accumulation);
-    const MemoryReport memory = measure_memory(job.programs.back(), state.total(), policy.slack, gpu);
-    if (job.programs.size() == 1 || memory.headroom() < prediction.memory.headroom()) prediction.memory = memory;
+    StageStep step = build_step(chunks, role.stage, policy, training, groups, Roofline(gpu, role.slowdown, ranks));
+    time_at_peak.push_back(step.time_at_peak);
+    const MemoryReport memory = measure_memory(step.program, step.model_state, policy.slack, gpu);
+    if (job.programs.empty() || memory.headroom() < prediction.memory.headroom()) {
+      prediction.memory = memory;
+      prediction.fullest_stage = role.stage;
+    }
+    job.programs.push_back(std::move(step.program));
   }
 
   prediction.simulation = simulate(job, platform.cluster, platform.collectives, most_links);
@@ -58,8 +74,8 @@ Prediction predict(const Scenario& scenario, int most_links) {
   prediction.breakdown = break_down(job, prediction.simulation.timeline);
   Bytes& largest = prediction.largest_collective;
   for (const auto& [collective, plan] : prediction.simulation.plans) largest = std::max(largest, collective.size);
-  prediction.calibration = assess_calibration(platform, largest, !graph.has_stated_times);
-  prediction.global_batch = checked_product(training.workload.samples * ranks, training.accumulation);
+  prediction.calibration = assess_calibration(platform, largest, is_modelled);
+  prediction.global_batch = checked_product(training.workload.samples * policy.data_ranks, training.accumulation);
   if (prediction.step_time == Duration()) return prediction;
 
   prediction.samples_per_second = real(prediction.global_batch) / seconds(prediction.step_time);
@@ -78,8 +94,9 @@ std::vector<IssuedCollective> collectives_of_rank(const Prediction& prediction, 
   std::vector<IssuedCollective> issued;
   for (TaskId id = 0; id < length(tasks); ++id) {
     if (const std::optional<Collective>& collective = tasks[id].collective) {
-      issued.push_back({tasks[id].subject, *collective, job.communicators[collective->communicator].size,
-                        prediction.simulation.plans.at(*collective), prediction.simulation.timeline.of_rank(rank)[id]});
+      issued.push_back({tasks[id].subject, tasks[id].operation(), collective->size,
+                        job.communicators[collective->communicator].size, prediction.simulation.plans.at(*collective),
+                        prediction.simulation.timeline.of_rank(rank)[id]});
     }
   }
   return issued;

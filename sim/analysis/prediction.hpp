@@ -26,6 +26,7 @@ struct Prediction {
   Breakdown breakdown;
   /// Of the rank with the least room.
   MemoryReport memory;
+  int fullest_stage = 0;
 
   Bytes largest_collective;
   CalibrationCover calibration;
@@ -38,7 +39,8 @@ Prediction predict(const Scenario& scenario, int most_links = 1);
 
 struct IssuedCollective {
   std::string subject;
-  Collective collective;
+  Operation operation;
+  Bytes size;
   int ranks;
   Plan plan;
   Span span;

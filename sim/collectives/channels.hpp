@@ -43,7 +43,7 @@ struct Channel {
 
 class Channels {
  public:
-  /// `members` ascend, and the first is the root. Keeps a reference to `topology`.
+  /// The first of `members` is the root. Keeps a reference to `topology`.
   Channels(const Topology& topology, std::vector<Rank> members, Algorithm algorithm, Operation operation);
 
   int count() const { return count_; }

@@ -1,15 +1,13 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
+#include "core/operation.hpp"
 #include "topologies/cluster.hpp"
 
 namespace steptime {
-
-enum class Operation { all_reduce, all_gather, reduce_scatter, broadcast, all_to_all, send_recv };
-inline constexpr auto operations = vocabulary<Operation>("operation", "all_reduce", "all_gather", "reduce_scatter",
-                                                         "broadcast", "all_to_all", "send_recv");
 
 /// Whether the buffer is a block for each rank.
 constexpr bool has_blocks(Operation operation) {
@@ -24,17 +22,30 @@ constexpr double bus_factor(Operation operation, int ranks) {
   return operation == Operation::all_reduce ? 2 * others : has_blocks(operation) ? others : 1;
 }
 
-/// A partition of all ranks into groups of `size`, whose members are `stride` ranks apart.
+/// Groups of `size` ranks, none in two of them, whose members are `stride` ranks apart.
 struct Communicator {
   std::string name;
   int size = 1;
+  /// If it is negative, members descend.
   int stride = 1;
+  /// The first member of the first group.
+  Rank first = 0;
+  /// By default, as many as take up all the ranks.
+  std::optional<int> groups;
 
-  int group_of(Rank rank) const { return rank / (size * stride) * stride + rank % stride; }
+  int group_count(int ranks) const { return groups.value_or(ranks / size); }
+  Rank member(int group, int place) const { return first + (group / stride * size + place) * stride + group % stride; }
+
+  // These two are for a rank that is in one of the groups.
+  int group_of(Rank rank) const {
+    const int offset = rank - first;
+    return stride > 0 ? offset / (size * stride) * stride + offset % stride : (offset - size * stride) % stride;
+  }
+  int place_of(Rank rank) const { return (rank - member(group_of(rank), 0)) / stride; }
 
   std::vector<Rank> members(int group) const {
     std::vector<Rank> ranks(size);
-    for (int index = 0; index < size; ++index) ranks[index] = (group / stride * size + index) * stride + group % stride;
+    for (int place = 0; place < size; ++place) ranks[place] = member(group, place);
     return ranks;
   }
 };

@@ -31,6 +31,9 @@ struct LibraryCosts {
   double tree_efficiency = 1;
   /// What NVLS adds to the launch.
   Duration multicast_launch;
+  /// For each byte that a collective could put on the bus, compute beside it loses the time of this much memory
+  /// traffic.
+  double interference = 0;
 };
 
 enum class Fidelity { flow, message };

@@ -5,6 +5,7 @@
 #include <fmt/format.h>
 
 #include "core/unit_text.hpp"
+#include "sim/engine/script.hpp"
 #include "sim/network/event_queue.hpp"
 
 namespace steptime {
@@ -12,17 +13,34 @@ namespace {
 
 constexpr Count most_simulated_tasks = 50'000'000;
 
+/// Adds up the time that compute would lose to the collectives that are running.
+class LossMeter {
+ public:
+  /// In picoseconds times `whole_share`.
+  WideCount read(Duration now) const { return total_ + WideCount{slowdown_} * (now - since_).count(); }
+
+  void change(int slowdown, Duration now) {
+    total_ = read(now);
+    since_ = now;
+    slowdown_ += slowdown;
+  }
+
+ private:
+  WideCount total_ = 0;
+  Duration since_;
+  int slowdown_ = 0;
+};
+
 class Engine {
  public:
-  Engine(const Job& job, NetworkModel& network) : job_(job), network_(network), timeline_{network.classes()} {
-    const std::size_t stream_count = stream_of(length(job.communicators));
-    for (const Program& program : job.programs) {
-      auto& streams = tasks_by_stream_.emplace_back(stream_count);
-      for (TaskId task = 0; task < length(program.tasks); ++task) streams[program.tasks[task].stream()].push_back(task);
-    }
+  Engine(const Job& job, const std::map<Collective, Plan>& plans, NetworkModel& network)
+      : network_(network), timeline_{network.classes()} {
+    for (const Program& program : job.programs) scripts_.emplace_back(program, plans, job.feels_interference);
     for (const Rank rank : timeline_.ranks.representatives) {
-      runners_.push_back({job.program_of_rank[rank], std::vector<Stream>(stream_count)});
-      unfinished_ += length(tasks_of(runners_.back()));
+      const Script& script = scripts_[job.program_of_rank[rank]];
+      Runner& runner = runners_.emplace_back(Runner{&script});
+      for (const std::vector<Script::Line>& lines : script.lanes()) runner.lanes.push_back({lines});
+      unfinished_ += script.task_count();
     }
     if (unfinished_ > most_simulated_tasks) {
       throw InputError(
@@ -31,7 +49,7 @@ class Engine {
                       grouped_count(unfinished_), grouped_count(most_simulated_tasks)));
     }
     for (const Runner& runner : runners_)
-      timeline_.spans.emplace_back(tasks_of(runner).size(), Span{never, never, never});
+      timeline_.spans.emplace_back(runner.script->task_count(), Span{never, never, never});
   }
 
   Timeline run() {
@@ -39,71 +57,108 @@ class Engine {
     std::vector<NetworkModel::Exit> exits;
     while (unfinished_ > 0) {
       exits.clear();
-      now_ = network_.advance(computing_.next_time(), exits);
+      now_ = network_.advance(events_.next_time(), exits);
       ensure(now_ != never, "a job whose ranks issue the same collectives runs to its end");
-      for (const auto& exit : exits) finish(exit.rank_class, stream_of(exit.communicator), exit.all_entered);
-      while (computing_.next_time() == now_) finish(computing_.pop(), compute_stream, Duration());
+      for (const auto& [runner, communicator, all_entered] : exits)
+        leave_collective(runner, runners_[runner].script->lane_of(communicator), all_entered);
+      while (events_.next_time() == now_) apply(events_.pop());
     }
     timeline_.end = now_;
     return std::move(timeline_);
   }
 
  private:
-  struct Stream {
-    int position = 0;
+  struct Lane {
+    std::span<const Script::Line> unfinished;
     bool busy = false;
   };
 
   /// Stands for one class of ranks.
   struct Runner {
-    int program;
-    std::vector<Stream> streams;
+    const Script* script;
+    std::vector<Lane> lanes;
+    LossMeter meter;
+    /// Its reading when the present compute task got under way.
+    WideCount lost_before = 0;
   };
 
-  const std::vector<Task>& tasks_of(const Runner& runner) const { return job_.programs[runner.program].tasks; }
+  struct Event {
+    enum Kind { issued, computed, caught_up } kind;
+    int runner;
+    int lane = 0;
+  };
+
+  const Script::Line& line_on(int runner, int lane) const { return runners_[runner].lanes[lane].unfinished.front(); }
+  Span& span_on(int runner, int lane) { return timeline_.spans[runner][line_on(runner, lane).task]; }
 
   void start_ready_tasks(int index) {
     Runner& runner = runners_[index];
     std::vector<Span>& spans = timeline_.spans[index];
-    for (int stream = 0; stream < length(runner.streams); ++stream) {
-      const std::vector<TaskId>& queue = tasks_by_stream_[runner.program][stream];
-      Stream& state = runner.streams[stream];
-      if (state.busy || state.position == length(queue)) continue;
-      const Task& task = tasks_of(runner)[queue[state.position]];
-      if (std::ranges::any_of(task.after, [&](TaskId earlier) { return spans[earlier].end == never; })) continue;
+    for (int lane = 0; lane < length(runner.lanes); ++lane) {
+      Lane& state = runner.lanes[lane];
+      if (state.busy || state.unfinished.empty()) continue;
+      const Script::Line& line = state.unfinished.front();
+      if (std::ranges::any_of(runner.script->awaited(line),
+                              [&](TaskId earlier) { return spans[earlier].end == never; }))
+        continue;
       state.busy = true;
-      spans[queue[state.position]].start = now_;
-      if (task.collective) {
-        network_.enter(index, *task.collective);
-      } else {
-        computing_.push(now_ + task.duration, index);
-      }
+      spans[line.task].start = now_;
+      const Duration issued =
+          (line.host_since == Script::step_start ? Duration() : spans[line.host_since].end) + line.host_delay;
+      issued > now_ ? events_.push(issued, {Event::issued, index, lane}) : begin(index, lane);
     }
   }
 
-  void finish(int index, int stream, Duration underway) {
+  void begin(int index, int lane) {
     Runner& runner = runners_[index];
-    Span& span = timeline_.spans[index][tasks_by_stream_[runner.program][stream][runner.streams[stream].position++]];
-    span.underway = std::max(span.start, underway);
-    span.end = now_;
-    runner.streams[stream].busy = false;
+    const Script::Line& line = line_on(index, lane);
+    if (line.collective != nullptr) {
+      span_on(index, lane).start = now_;
+      runner.meter.change(line.slowdown, now_);
+      network_.enter(index, *line.collective);
+    } else {
+      span_on(index, lane).underway = now_;
+      runner.lost_before = runner.meter.read(now_);
+      events_.push(now_ + line.duration, {Event::computed, index});
+    }
+  }
+
+  void apply(const Event& event) {
+    if (event.kind == Event::issued) return begin(event.runner, event.lane);
+    const Runner& runner = runners_[event.runner];
+    const WideCount lost = event.kind == Event::computed ? runner.meter.read(now_) - runner.lost_before : 0;
+    if (lost < whole_share) return finish(event.runner, event.lane);
+    events_.push(now_ + Duration(static_cast<Count>(lost / whole_share)), {Event::caught_up, event.runner});
+  }
+
+  void leave_collective(int index, int lane, Duration all_entered) {
+    Span& span = span_on(index, lane);
+    span.underway = std::max(span.start, all_entered);
+    runners_[index].meter.change(-line_on(index, lane).slowdown, now_);
+    finish(index, lane);
+  }
+
+  void finish(int index, int lane) {
+    span_on(index, lane).end = now_;
+    Lane& state = runners_[index].lanes[lane];
+    state = {state.unfinished.subspan(1), false};
     --unfinished_;
     start_ready_tasks(index);
   }
 
-  const Job& job_;
   NetworkModel& network_;
   Timeline timeline_;
-  /// By program, then by stream.
-  std::vector<std::vector<std::vector<TaskId>>> tasks_by_stream_;
+  std::vector<Script> scripts_;
   std::vector<Runner> runners_;
-  EventQueue<int> computing_;
+  EventQueue<Event> events_;
   Count unfinished_ = 0;
   Duration now_;
 };
 
 }  // namespace
 
-Timeline run_job(const Job& job, NetworkModel& network) { return Engine(job, network).run(); }
+Timeline run_job(const Job& job, const std::map<Collective, Plan>& plans, NetworkModel& network) {
+  return Engine(job, plans, network).run();
+}
 
 }  // namespace steptime

@@ -1,6 +1,7 @@
 // One training step as data: tasks on in-order streams, with their dependencies and the memory that they take.
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -13,9 +14,10 @@ namespace steptime {
 using TaskId = int;
 
 /// What a task is for.
-enum class Activity { forward, backward, recompute, copy, optimizer, gather, reduce, other };
-inline constexpr auto activities = vocabulary<Activity>("activity", "forward", "backward", "recompute", "copy",
-                                                        "optimizer", "gather", "reduce", "other");
+enum class Activity { forward, backward, recompute, copy, optimizer, tensor, context, pipeline, gather, reduce, other };
+inline constexpr auto activities =
+    vocabulary<Activity>("activity", "forward", "backward", "recompute", "copy", "optimizer", "tensor", "context",
+                         "pipeline", "gather", "reduce", "other");
 
 /// Compute has stream 0, and each communicator has one of its own, as in NCCL.
 inline constexpr int compute_stream = 0;
@@ -31,7 +33,15 @@ struct Task {
   std::optional<Collective> collective;
   Duration duration;
   Footprint memory;
+  /// What the host takes to issue it.
+  Duration host_time;
+  /// The host issues nothing more until it has ended.
+  bool holds_host = false;
 
+  /// As users know it. The send from one stage to another runs as a broadcast in a pair.
+  Operation operation() const {
+    return activity == Activity::pipeline ? Operation::send_recv : collective.value().operation;
+  }
   int stream() const { return collective ? stream_of(collective->communicator) : compute_stream; }
 };
 
@@ -40,6 +50,9 @@ struct Program {
   MemoryUse resident;
   /// In the order that the host issues them, which is also the order in which it allocates and frees.
   std::vector<Task> tasks;
+
+  /// Those that it uses, in order.
+  std::vector<int> communicators() const;
 };
 
 /// Ranks in the same role share a Program.
@@ -47,6 +60,11 @@ struct Job {
   std::vector<Communicator> communicators;
   std::vector<Program> programs;
   std::vector<int> program_of_rank;
+  /// Otherwise compute takes exactly its duration, whatever runs beside it.
+  bool feels_interference = false;
+
+  /// How often each group runs each collective.
+  std::map<Collective, Count> calls() const;
 };
 
 }  // namespace steptime

@@ -8,7 +8,7 @@ namespace steptime {
 
 struct Span {
   Duration start;
-  /// For a collective, when the last member of the group entered it; otherwise `start`.
+  /// For a collective, when the last member of the group entered it; for compute, when the host had caught up.
   Duration underway;
   Duration end;
 

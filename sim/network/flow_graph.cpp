@@ -56,9 +56,11 @@ FlowGraph build_flow_graph(Planner& planner) {
   const std::vector<Method> methods = planner.methods();
   std::vector<FlowSource> sources;
   for (int communicator = 0; communicator < length(planner.communicators()); ++communicator) {
-    for (int group = 0; group < planner.group_count(communicator); ++group) {
-      for (const Method& method : methods) {
-        if (method.communicator != communicator) continue;
+    const auto own_methods = std::equal_range(
+        methods.begin(), methods.end(), Method{communicator},
+        [](const Method& left, const Method& right) { return left.communicator < right.communicator; });
+    for (int group = 0; group < planner.group_count(communicator) && own_methods.first != own_methods.second; ++group) {
+      for (const Method& method : std::span(own_methods.first, own_methods.second)) {
         const Pattern& pattern = planner.pattern(method, group);
         for (const FlowPattern& flow : pattern.flows) {
           graph.flows.push_back(

@@ -37,8 +37,7 @@ class LayoutMaker {
 
   void add_group(const Method& method, int group) {
     MessageLayout& layout = layouts_[{method, group}];
-    const std::vector<Rank> members = planner_.communicators()[method.communicator].members(group);
-    layout.stations_of_member.resize(members.size());
+    layout.stations_of_member.resize(planner_.communicators()[method.communicator].size);
     const Channels channels = planner_.channels(method, group);
     for (int index = 0; index < channels.count(); ++index) {
       const RoutedChannel routed(topology_, channels.channel(index));
@@ -47,8 +46,7 @@ class LayoutMaker {
       layout.phases = channel.schedule.phases;
       const int first_station = length(layout.stations);
       for (Peer peer = 0; peer < length(channel.endpoints); ++peer) {
-        const auto position = std::ranges::lower_bound(members, channel.endpoints[peer].device) - members.begin();
-        const int member = peer < channel.shape.ranks() ? static_cast<int>(position) : none;
+        const int member = peer < channel.shape.ranks() ? channel.members[peer] : none;
         if (member != none) layout.stations_of_member[member].push_back(length(layout.stations));
         layout.stations.push_back({member});
       }

@@ -88,8 +88,8 @@ class MessageNetwork final : public NetworkModel {
     Call& call = entry->second;
     if (is_new) open(call, planner_.plans().at(collective), group);
     call.all_entered = now_;
-    const auto member = std::ranges::lower_bound(call.members, rank) - call.members.begin();
-    events_.push(now_ + call.plan->overhead, {Event::launched, static_cast<int>(member), {.call = &call}});
+
+    events_.push(now_ + call.plan->overhead, {Event::launched, communicator.place_of(rank), {.call = &call}});
   }
 
   Duration advance(Duration limit, std::vector<Exit>& exits) override {

@@ -6,7 +6,8 @@
 namespace steptime {
 namespace {
 
-constexpr Count most_slices = 4096;
+constexpr int most_slices = 4096;
+constexpr Bytes very_large = gibibytes(64);
 
 }  // namespace
 
@@ -71,6 +72,13 @@ Plan Planner::weigh(const Collective& collective, const Method& method, Protocol
   return plan;
 }
 
+double Planner::slowdown_beside(const Method& method) {
+  const Duration time = pattern(method, 0).time_alone({Protocol::simple, very_large, most_slices});
+  if (time == Duration()) return 0;
+  const Bytes on_bus = very_large.scaled(bus_factor(method.operation, communicators_[method.communicator].size));
+  return std::min(1.0, settings_.costs.interference * ((on_bus / topology_.cluster().gpu().memory_bandwidth) / time));
+}
+
 const Plan& Planner::plan(const Collective& collective) {
   if (const auto known = plans_.find(collective); known != plans_.end()) return known->second;
   std::optional<Plan> best;
@@ -83,7 +91,8 @@ const Plan& Planner::plan(const Collective& collective) {
       if (!best || plan.time_alone < best->time_alone) best = plan;
     }
   }
-  return plans_.emplace(collective, best.value()).first->second;
+  best.value().slowdown = slowdown_beside(best->method);
+  return plans_.emplace(collective, *best).first->second;
 }
 
 std::vector<Method> Planner::methods() const {

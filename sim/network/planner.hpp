@@ -6,6 +6,11 @@
 //   overhead = launch + sqrt(drift * F) + last_step * F / steps       (the last term only for a ring)
 //
 // The second term is the spread of a random walk: channels do not finish together, and the last one counts.
+//
+// NCCL takes as many multiprocessors as it needs to fill the group's links, and holds them for as long as the
+// collective lasts. So with B the bus bandwidth of a very large collective, compute beside it is slower by
+//
+//   slowdown = interference * B / memory bandwidth
 #pragma once
 
 #include <map>
@@ -32,6 +37,8 @@ struct Plan {
   Duration overhead;
   /// On rank 0's group, with no other traffic.
   Duration time_alone;
+  /// How much longer compute takes beside it, as a share.
+  double slowdown = 0;
 };
 
 class Planner {
@@ -42,7 +49,7 @@ class Planner {
   const Topology& topology() const { return topology_; }
   const std::vector<Communicator>& communicators() const { return communicators_; }
   const CollectiveSettings& settings() const { return settings_; }
-  int group_count(int communicator) const { return ranks_ / communicators_[communicator].size; }
+  int group_count(int communicator) const { return communicators_[communicator].group_count(ranks_); }
 
   /// All groups follow the choice that is quickest for the first.
   const Plan& plan(const Collective& collective);
@@ -57,6 +64,7 @@ class Planner {
  private:
   std::vector<Algorithm> candidate_algorithms(const Collective& collective) const;
   std::vector<Protocol> candidate_protocols(const Method& method) const;
+  double slowdown_beside(const Method& method);
   Plan weigh(const Collective& collective, const Method& method, Protocol protocol);
 
   const Topology& topology_;

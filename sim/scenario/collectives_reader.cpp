@@ -21,7 +21,7 @@ ProtocolCosts read_protocol_costs(Section section) {
 
 LibraryCosts read_costs(Section section) {
   section.allow_only({"ll", "ll128", "simple", "slices_rings", "step_launch", "last_step", "growth_size",
-                      "tree_efficiency", "multicast_launch"});
+                      "tree_efficiency", "multicast_launch", "interference"});
   section.record_only_overrides();
   LibraryCosts costs;
   for (const Protocol protocol : all_protocols)
@@ -33,6 +33,7 @@ LibraryCosts read_costs(Section section) {
   costs.growth_size = section.require("growth_size").positive<Bytes>();
   costs.tree_efficiency = read_share(section.require("tree_efficiency"));
   costs.multicast_launch = section.require("multicast_launch").quantity<Duration>();
+  costs.interference = section.require("interference").number(0, 100);
   return costs;
 }
 

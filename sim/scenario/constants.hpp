@@ -24,6 +24,8 @@ struct ConstantFamily {
   Part part;
   /// How far clusters are expected to differ from the default: the standard deviation of the factor's logarithm.
   double doubt;
+  /// A whole step's time may move it. The others need measurements of their own.
+  bool shows_in_a_step = false;
 };
 
 class Constant {

@@ -7,95 +7,118 @@
 namespace steptime {
 namespace {
 
-int read_divisor(const Value& value, int whole, std::string_view what) {
-  const int divisor = static_cast<int>(value.integer(1, Count{1} << 30));
-  if (whole % divisor == 0) return divisor;
-  int below = std::min(divisor, whole);
-  while (whole % below != 0) --below;
-  value.fail(fmt::format("{} does not divide the {} {}; the nearest below that does is {}", divisor,
-                         grouped_count(whole), what, below));
-}
+constexpr Count most_elements = 1'000'000'000'000'000;
 
 /// Inherits the framework's defaults for the strategy, and returns its whole preset.
 Value inherit_framework(Section& section, Policy& policy) {
   const std::string_view strategy = strategies.name(policy.strategy);
-  const auto runs_strategy = [&](const Value& preset) { return preset.member("strategies").value().member(strategy); };
   const Catalog catalog = framework_catalog();
-  const bool is_usual = runs_strategy(catalog.load("pytorch")).has_value();
-  const Value name = section.get("framework", is_usual ? "pytorch" : "ideal");
-  if (!is_usual && !section.stated("framework")) {
-    section.warn(
-        name.message(fmt::format(R"(deepspeed is not modelled yet, so {} follows "ideal", the ZeRO paper)", strategy)));
-  }
-  for (const std::string_view planned : {"deepspeed", "fsdp1", "megatron"}) {
-    if (same_name(name.text(), planned)) {
-      name.fail(fmt::format("{} is not supported yet; expected one of: {}", planned, fmt::join(catalog.names(), ", ")));
-    }
-  }
+  const bool is_zero = policy.strategy != Strategy::ddp && policy.strategy != Strategy::fsdp;
+  const Value name = section.get("framework", is_zero ? "deepspeed" : "pytorch");
   policy.framework = section.resolve("framework", catalog.name_of(name)).text();
   Value preset = catalog.load(policy.framework);
-  const std::optional<Value> entry = runs_strategy(preset);
+  const Value entries = preset.member("strategies").value();
+  std::optional<Value> entry = entries.member(strategy);
   if (!entry) {
-    Names supported;
-    const auto entries = preset.member("strategies").value().members();
-    for (const auto& [key, value] : entries) supported.push_back(key);
+    std::vector<std::string> supported;
+    for (const auto& [key, value] : entries.members()) supported.push_back(key);
     name.fail(fmt::format("{} does not run {}; its strategies are: {}", policy.framework, strategy,
                           fmt::join(supported, ", ")));
   }
-  section.inherit(*entry);
+  while (entry) {
+    section.inherit(*entry);
+    const std::optional<Value> like = entry->member("like");
+    entry = like ? entries.member(like->text()) : std::nullopt;
+  }
   section.inherit(preset.member("common").value());
   return preset;
 }
 
 /// These belong to the framework, and are no part of a scenario.
-void read_mechanisms(const Section& section, Policy& policy) {
+void read_mechanisms(const Section& section, Policy& policy, Split& split) {
   const auto get = [&](std::string_view key) { return section.peek(key).value(); };
+  const auto has = [&](std::string_view key) { return section.peek(key) && get(key).boolean(); };
   policy.sharding = get("sharding").choice(shardings);
   policy.casting = get("casting").choice(castings);
   policy.wrapping = get("wrapping").choice(wrappings);
-
-  policy.staged = get("staged").boolean();
-  policy.broadcast_buffers = get("broadcast_buffers").boolean();
+  policy.staging = get("staging").choice(stagings);
+  policy.summation = get("summation").choice(summations);
+  policy.unpacks_gathers = has("unpacks_gathers");
+  policy.keeps_gradients = has("keeps_gradients");
+  policy.broadcast_buffers = has("broadcast_buffers");
+  policy.buckets.overshoot = has("buckets_overshoot");
+  if (const std::optional<Value> slice = section.peek("update_slice"))
+    policy.update_slice = slice->count(1, most_elements);
   policy.slack = {get("state_slack").number(0, 1), get("transient_slack").number(0, 1)};
+  split.asynchronous_backward = has("asynchronous_tensor_backward");
+  split.pads_vocabulary = split.tensor > 1 || has("pads_vocabulary");
 }
 
-void read_buckets(Section& section, Policy& policy) {
-  const Value size = section.require("bucket_size");
-  policy.bucket_size = size.quantity<Bytes>();
-  const bool follows =
-      !section.stated("first_bucket_size") && (section.stated("bucket_size") || !section.peek("first_bucket_size"));
-  policy.first_bucket_size =
-      (follows ? section.resolve("first_bucket_size", size.text()) : section.require("first_bucket_size"))
-          .quantity<Bytes>();
+void read_buckets(Section& section, int ranks, Policy& policy) {
+  Buckets& buckets = policy.buckets;
+  if (section.stated("bucket_size") && section.stated("bucket_elements"))
+    section.require("bucket_elements").fail("give only one of bucket_size and bucket_elements");
+  const bool is_stated = section.stated("bucket_size") || section.stated("bucket_elements");
+  if (!is_stated && !policy.overlap && section.peek("one_bucket_without_overlap")) return;
+
+  if (section.stated("bucket_elements") || !section.peek("bucket_size")) {
+    const std::optional<Value> for_each_rank = is_stated ? std::nullopt : section.peek("bucket_elements_per_rank");
+    buckets.elements = std::max(section.require("bucket_elements").count(1, most_elements),
+                                for_each_rank ? for_each_rank->count(1, most_elements) * ranks : 0);
+    section.resolve("bucket_elements", *buckets.elements);
+  } else {
+    buckets.size = section.require("bucket_size").quantity<Bytes>();
+  }
+  if (section.stated("first_bucket_size") || (!is_stated && section.peek("first_bucket_size")))
+    buckets.first_size = section.require("first_bucket_size").quantity<Bytes>();
 }
 
-void read_gathering(Section& section, Policy& policy) {
+int read_reshard_group(Section& section, const Policy& policy) {
   const Value reshard = section.require("reshard_after_forward");
-  if (!reshard.is_boolean() && !reshard.is_number()) reshard.fail_expecting("true, false or a count of ranks");
-  policy.reshard_group = reshard.is_number() ? read_divisor(reshard, policy.shard_group, "ranks of the shard group")
-                         : reshard.boolean() ? policy.shard_group
-                                             : 1;
-  const bool usual_for_root = section.peek("root_like_layers").value().boolean() && policy.reshard_group > 1;
+  if (reshard.is_number()) return read_divisor(reshard, policy.shard_group, "ranks of the shard group");
+  if (!reshard.is_boolean()) reshard.fail_expecting("true, false or a count of ranks");
+  return reshard.boolean() ? policy.shard_group : 1;
+}
+
+void read_units(Section& section, Policy& policy) {
+  policy.reshard_group = read_reshard_group(section, policy);
+  const bool usual_for_root = section.peek("root_like_layers") && policy.reshard_group > 1;
   policy.reshard_root = section.flag("reshard_root", usual_for_root);
   policy.reshard_after_backward = section.flag("reshard_after_backward", true);
   policy.prefetch = policy.overlap ? static_cast<int>(section.require("prefetch").integer(0, most_layers)) : 0;
 }
 
+void read_fetching(Section& section, Policy& policy) {
+  const auto elements = [&](std::string_view key) { return section.require(key).count(0, most_elements); };
+  policy.reshard_group = read_reshard_group(section, policy);
+  policy.fetching = {elements("prefetch_elements"), elements("live_elements"),
+                     policy.reshard_group == 1 ? most_elements : elements("reuse_elements"),
+                     elements("persistent_elements")};
+  // What stays whole until backward has used it needs no second shard.
+  if (policy.reshard_group == 1) policy.reshard_group = policy.shard_group;
+}
+
 }  // namespace
 
-Parallelism read_parallelism(Section& scenario, int ranks) {
+Parallelism read_parallelism(Section& scenario, const Model& model, int ranks) {
   Section section = scenario.section("parallel");
   section.allow_only({"strategy",
                       "framework",
                       "shard_group",
                       "bucket_size",
+                      "bucket_elements",
                       "first_bucket_size",
                       "overlap",
+                      "overlap_gather",
                       "padding",
                       "reshard_after_forward",
                       "reshard_root",
                       "reshard_after_backward",
                       "prefetch",
+                      "prefetch_elements",
+                      "live_elements",
+                      "reuse_elements",
+                      "persistent_elements",
                       "gradient_sync",
                       "offload",
                       "deepspeed_config",
@@ -103,30 +126,41 @@ Parallelism read_parallelism(Section& scenario, int ranks) {
                       "pipeline",
                       "context",
                       "virtual_stages",
+                      "first_stage_layers",
+                      "last_stage_layers",
                       "sequence_parallel",
                       "tensor_overlap"});
-  for (const auto* key : {"tensor", "pipeline", "context", "virtual_stages"}) refuse_unsupported(section, key, "1");
-  for (const auto* key : {"sequence_parallel", "tensor_overlap"}) refuse_unsupported(section, key, "false");
   refuse_unsupported(section, "offload", "none");
   refuse_unsupported(section, "deepspeed_config");
 
   Policy policy;
+  Split split;
   const Value strategy = section.get("strategy", "ddp");
   if (same_name(strategy.spelling(), "hsdp"))
     strategy.fail(R"(for HSDP, use "fsdp" with a smaller "shard_group", such as 8)");
   policy.strategy = strategy.choice(strategies);
   const Value preset = inherit_framework(section, policy);
-  read_mechanisms(section, policy);
+  read_layout(section, model, ranks, policy, split);
+  read_mechanisms(section, policy, split);
+
+  const int holders = policy.data_ranks * split.context;
   if (policy.sharding != Sharding::none) {
-    policy.shard_group = read_divisor(section.get("shard_group", Count{ranks}), ranks, "ranks");
+    policy.shard_group = read_divisor(section.get("shard_group", Count{holders}), holders,
+                                      holders == ranks ? "ranks" : "ranks that hold the same part of the model");
     policy.padding = section.require("padding").choice(paddings);
   }
   policy.overlap = section.flag("overlap", true);
+  if (policy.sharding != Sharding::none && section.peek("can_overlap_gather"))
+    policy.overlap_gather = section.flag("overlap_gather", policy.overlap);
   policy.gradient_sync = section.require("gradient_sync").choice(gradient_syncs);
-  (policy.sharding == Sharding::parameters ? read_gathering : read_buckets)(section, policy);
-  section.warn_of_unread(
-      fmt::format("under {}{}", strategies.name(policy.strategy), policy.overlap ? "" : " without overlap"));
-  return {policy, preset};
+  if (policy.sharding == Sharding::parameters) (policy.has_units() ? read_units : read_fetching)(section, policy);
+  if (!policy.has_units()) read_buckets(section, holders, policy);
+  section.warn_of_unread(fmt::format(
+      "under {} {}{}{}", policy.framework, strategies.name(policy.strategy), policy.overlap ? "" : " without overlap",
+      policy.pipeline.stages == 1 && (section.stated("first_stage_layers") || section.stated("last_stage_layers"))
+          ? ", with no pipeline"
+          : ""));
+  return {policy, split, preset};
 }
 
 }  // namespace steptime

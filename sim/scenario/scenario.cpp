@@ -76,7 +76,7 @@ Scenario read_scenario(const std::vector<Value>& layers, Reading& reading) {
   scenario.model = read_model(root);
   Platform& platform = scenario.platform;
   platform.cluster = read_cluster(root, read_seed(root));
-  const Parallelism parallelism = read_parallelism(root, platform.cluster.ranks());
+  const Parallelism parallelism = read_parallelism(root, scenario.model, platform.cluster.ranks());
   scenario.policy = parallelism.policy;
   scenario.training = read_training(root, scenario.model, platform.cluster, parallelism);
   complete_platform(root, parallelism.usual.member("collectives"), platform);

@@ -28,7 +28,8 @@ NumberFormat read_stored_format(const Value& value) {
   return format;
 }
 
-void read_precision(Section section, const Cluster& cluster, const Policy& policy, Training& training) {
+void read_precision(Section& owner, const Cluster& cluster, const Policy& policy, Training& training) {
+  Section section = owner.section("precision", "compute");
   section.allow_only({"compute", "master", "reduce"});
   Workload& workload = training.workload;
   const bool has_bf16 = std::ranges::all_of(cluster.gpu_kinds, [](const Gpu& gpu) { return gpu.bf16 > FlopRate(); });
@@ -36,7 +37,10 @@ void read_precision(Section section, const Cluster& cluster, const Policy& polic
   workload.compute = workload.block_products == NumberFormat::fp8 ? NumberFormat::bf16 : workload.block_products;
   training.master = read_stored_format(section.get("master", "fp32"));
   workload.weights = policy.casting == Casting::autocast ? training.master : workload.compute;
-  training.reduce = read_stored_format(section.get("reduce", std::string(number_formats.name(workload.weights))));
+  const std::optional<Value> wider =
+      workload.weights == NumberFormat::bf16 ? owner.peek("reduces_bf16_in") : std::nullopt;
+  training.reduce = read_stored_format(
+      section.get("reduce", wider ? wider->text() : std::string(number_formats.name(workload.weights))));
 }
 
 Optimizer read_optimizer(Section section) {
@@ -57,8 +61,9 @@ Count read_accumulation(Section& section, Count samples_at_once) {
   if (samples % samples_at_once != 0) {
     const Count above = round_up(samples, samples_at_once);
     global->fail(fmt::format(
-        "{} does not divide by ranks x micro_batch, which is {}; the nearest that {} {}", samples, samples_at_once,
-        above > samples_at_once ? fmt::format("do are {} and", above - samples_at_once) : "does is", above));
+        "{} does not divide by data-parallel ranks x micro_batch, which is {}; the nearest that {} {}", samples,
+        samples_at_once, above > samples_at_once ? fmt::format("do are {} and", above - samples_at_once) : "does is",
+        above));
   }
   const Count accumulation = samples / samples_at_once;
   if (const auto stated = section.find("accumulation");
@@ -80,7 +85,7 @@ Attention read_attention(const Value& value, const Cluster& cluster, const Workl
   const auto choices = vocabulary<int>("attention", "flash", "flash-2", "flash-3", "eager");
   const bool is_16_bit = workload.compute != NumberFormat::fp32;
   if (value.choice(choices) == 0)
-    return has_flash_3 && is_16_bit && workload.fused() ? Attention::flash_3 : Attention::flash_2;
+    return has_flash_3 && is_16_bit && workload.fusion == Fusion::fused ? Attention::flash_3 : Attention::flash_2;
   const Attention attention = value.choice(attentions);
   if (attention == Attention::flash_3 && !has_flash_3)
     value.fail(R"(flash-3 needs Hopper GPUs or newer; use "flash-2")");
@@ -88,14 +93,32 @@ Attention read_attention(const Value& value, const Cluster& cluster, const Workl
   return attention;
 }
 
-void read_language_keys(Section& section, const Transformer& model, const Cluster& cluster, Training& training) {
-  Workload& workload = training.workload;
+void read_sequence(Section& section, const Transformer& model, Workload& workload) {
   const Value length = section.require("sequence_length", "4096");
   workload.sequence_length = length.integer(1, most_samples);
   if (model.has("position_embedding") && workload.sequence_length > model.positions) {
     section.warn(length.message(fmt::format("the model has embeddings for only {} positions", model.positions)));
   }
+  const Count parts = Count{workload.split.context} * workload.split.sequence_shards();
+  if (workload.sequence_length % parts != 0) {
+    length.fail(
+        fmt::format("{} does not divide among the {} ranks that share a sequence; the nearest above that does is {}",
+                    workload.sequence_length, parts, round_up(workload.sequence_length, parts)));
+  }
+}
+
+void read_transformer_keys(Section& section, const Transformer& model, const Cluster& cluster, Training& training) {
+  Workload& workload = training.workload;
+  if (model.reads_images()) {
+    workload.image_size = section.get("image_size", model.image_size).integer(model.patch_size, 100'000);
+    workload.sequence_length = model.tokens_of_image(workload.image_size);
+    training.counts_tokens = false;
+  } else {
+    read_sequence(section, model, workload);
+  }
   workload.attention = read_attention(section.get("attention", "flash"), cluster, workload);
+  if (workload.attention == Attention::eager && workload.split.context > 1)
+    section.require("attention").fail(R"(context parallelism needs "flash")");
   if (training.recomputation.kind == Recompute::attention && workload.attention != Attention::eager) {
     section.warn(section.require("recompute").message("has no effect: flash attention keeps no scores to recompute"));
   }
@@ -112,21 +135,21 @@ Training read_training(Section& scenario, const Model& model, const Cluster& clu
 
   Training training;
   Workload& workload = training.workload;
+  workload.split = parallelism.split;
   workload.samples = section.get("micro_batch", Count{1}).integer(1, most_samples);
-  training.accumulation = read_accumulation(section, workload.samples * cluster.ranks());
-  read_precision(section.section("precision", "compute"), cluster, parallelism.policy, training);
+  training.accumulation = read_accumulation(section, workload.samples * parallelism.policy.data_ranks);
+  read_precision(section, cluster, parallelism.policy, training);
   training.optimizer = read_optimizer(section.section("optimizer", "preset"));
   training.recomputation = read_recomputation(section.get("recompute", "none"));
+  training.recomputation.replays_whole_layers = section.peek("replays_whole_layers").has_value();
   training.clip_gradients = section.flag("clip_gradients", false);
 
   if (!std::holds_alternative<ExplicitLayers>(model.architecture)) {
     workload.fusion = section.get("kernels", "unfused").choice(fusions);
-    const Value loss = section.require("loss");
-    if (same_name(loss.spelling(), "chunked")) loss.fail(R"(chunked is not supported yet; "fused" is nearest)");
-    workload.loss = loss.choice(losses);
+    workload.loss = section.require("loss").choice(losses);
   }
   if (const auto* transformer = std::get_if<Transformer>(&model.architecture)) {
-    read_language_keys(section, *transformer, cluster, training);
+    read_transformer_keys(section, *transformer, cluster, training);
   } else if (const auto* resnet = std::get_if<ResNet>(&model.architecture)) {
     workload.image_size = section.get("image_size", resnet->image_size).integer(1, 100'000);
     training.counts_tokens = false;

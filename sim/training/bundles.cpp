@@ -42,16 +42,18 @@ std::vector<Bundle> gather_units(const Graph& graph, const Policy& policy) {
 std::vector<Bundle> gradient_buckets(const Graph& graph, const Passes& passes, const Policy& policy,
                                      NumberFormat format) {
   std::vector<Bundle> buckets;
-  Bytes room;
+  const Buckets& rule = policy.buckets;
+  std::optional<Bytes> room;
   for (auto block = passes.backward.rbegin(); block != passes.backward.rend(); ++block) {
     for (const Stretch& stretch : *block) {
       for (const TensorId tensor : stretch.gradients) {
-        if (room <= Bytes()) {
-          room = buckets.empty() ? policy.first_bucket_size : policy.bucket_size;
+        const Bytes size = size_of(format) * graph.tensors[tensor].elements();
+        if (buckets.empty() || (room && *room < (rule.overshoot ? Bytes(1) : size))) {
+          room = buckets.empty() && rule.first_size ? rule.first_size : rule.cap(format);
           buckets.push_back({fmt::format("bucket {}", buckets.size())});
         }
         buckets.back().tensors.push_back(tensor);
-        room -= size_of(format) * graph.tensors[tensor].elements();
+        if (room) *room -= size;
       }
     }
   }

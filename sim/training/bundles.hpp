@@ -27,7 +27,7 @@ Count padded_elements(const Graph& graph, const std::vector<TensorId>& tensors, 
 /// In the order that forward enters them.
 std::vector<Bundle> gather_units(const Graph& graph, const Policy& policy);
 
-/// As PyTorch's DDP makes them: whole tensors in the order that backward finishes them, until a bucket reaches its cap.
+/// Whole tensors, in the order that backward finishes them.
 std::vector<Bundle> gradient_buckets(const Graph& graph, const Passes& passes, const Policy& policy,
                                      NumberFormat format);
 

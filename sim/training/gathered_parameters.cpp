@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <array>
 #include <utility>
 
 #include "sim/training/parameter_supply.hpp"
@@ -9,7 +8,7 @@ namespace {
 
 class GatheredParameters final : public ParameterSupply {
  public:
-  GatheredParameters(StepContext& step, const std::vector<Bundle>& bundles) : step_(step), writer_(step.writer) {
+  GatheredParameters(const StepContext& step, const std::vector<Bundle>& bundles) : step_(step), writer_(step.writer) {
     for (const Bundle& bundle : bundles)
       units_.push_back({&bundle, size_of(step.training.workload.weights) * bundle.elements});
     for (Unit& unit : units_) forward_order_.push_back(&unit);
@@ -19,34 +18,35 @@ class GatheredParameters final : public ParameterSupply {
                              [](const Unit* unit) { return unit->bundle->last_block; });
   }
 
-  void begin_micro_batch(MicroBatch micro_batch) override {
-    micro_batch_ = micro_batch;
-    entered_ = {};
-    last_unpacked_ = writer_.here();
+  void begin_pass(const Pass& pass) override {
+    pass_ = pass;
+    entered_ = 0;
+    if (pass.direction == Direction::forward) last_unpacked_ = writer_.here();
   }
 
-  void enter_block(int block, Direction direction) override {
-    const bool forward = direction == Direction::forward;
+  void enter_block(int block) override {
+    const bool forward = pass_.direction == Direction::forward;
     const std::vector<Unit*>& order = forward ? forward_order_ : backward_order_;
-    for (int& next = entered_[forward ? 0 : 1]; next < length(order); ++next) {
+    for (int& next = entered_; next < length(order); ++next) {
       Unit& unit = *order[next];
       if ((forward ? unit.bundle->first_block : unit.bundle->last_block) != block) break;
       make_whole(unit);
       open_.push_back(&unit);
       const StepContext::Marker earlier = std::exchange(last_unpacked_, writer_.here());
       for (int ahead = next + 1; ahead < std::min(length(order), next + 1 + step_.policy.prefetch); ++ahead) {
-        gather(*order[ahead], forward && step_.policy.staged ? earlier : last_unpacked_);
+        gather(*order[ahead], forward && step_.policy.unpacks_gathers ? earlier : last_unpacked_);
       }
     }
   }
 
-  void leave_block(int block, Direction direction) override {
+  void leave_block(int block) override {
+    const Direction direction = pass_.direction;
     const Policy& policy = step_.policy;
     std::erase_if(open_, [&](Unit* unit) {
       const Bundle& bundle = *unit->bundle;
       if ((direction == Direction::forward ? bundle.last_block : bundle.first_block) != block) return false;
       if (direction == Direction::backward) {
-        if (policy.reshard_after_backward || micro_batch_.is_last) reshard(*unit, policy.shard_group);
+        if (policy.reshard_after_backward || pass_.is_last_micro_batch) reshard(*unit, policy.shard_group);
       } else if (bundle.is_layer) {
         if (policy.reshard_group > 1) reshard(*unit, policy.reshard_group);
       } else if (policy.reshard_root) {
@@ -68,14 +68,14 @@ class GatheredParameters final : public ParameterSupply {
     StepContext::Marker arrival;
   };
 
-  /// Unstaged, the shard is the whole where there is only one.
-  bool takes_room() const { return step_.policy.staged || step_.groups.shard; }
+  /// Without copies, the shard is the whole where there is only one.
+  bool takes_room() const { return step_.policy.makes_copies() || step_.groups.shard; }
 
   void gather(Unit& unit, const StepContext::Marker& after) {
     if (unit.presence != Presence::sharded) return;
     unit.presence = Presence::arriving;
     if (takes_room()) writer_.allocate(Category::gathered, unit.size);
-    const std::optional<int> group = unit.second_shard > Bytes() ? step_.groups.reshard : step_.groups.shard;
+    const Group group = unit.second_shard > Bytes() ? step_.groups.reshard : step_.groups.shard;
     unit.arrival =
         step_.communicate(Activity::gather, unit.bundle->name, group, Operation::all_gather, unit.size, after);
   }
@@ -85,7 +85,7 @@ class GatheredParameters final : public ParameterSupply {
     gather(unit, writer_.here());
     writer_.wait(unit.arrival);
     unit.presence = Presence::whole;
-    if (step_.policy.staged) {
+    if (step_.policy.unpacks_gathers) {
       writer_.allocate(Category::gathered, unit.size);
       step_.copy(Activity::copy, unit.bundle->name, unit.size * 2);
       writer_.free(Category::gathered, unit.size);
@@ -100,21 +100,21 @@ class GatheredParameters final : public ParameterSupply {
     if (takes_room()) writer_.free(Category::gathered, unit.size);
   }
 
-  StepContext& step_;
+  const StepContext& step_;
   ProgramWriter& writer_;
   std::vector<Unit> units_;
   std::vector<Unit*> forward_order_;
   std::vector<Unit*> backward_order_;
   std::vector<Unit*> open_;
-  /// How many units this micro-batch has entered, in forward and in backward.
-  std::array<int, 2> entered_{};
-  MicroBatch micro_batch_{};
+  /// How many units this pass has entered.
+  int entered_ = 0;
+  Pass pass_;
   StepContext::Marker last_unpacked_;
 };
 
 }  // namespace
 
-std::unique_ptr<ParameterSupply> make_gathered_parameters(StepContext& step, const std::vector<Bundle>& units) {
+std::unique_ptr<ParameterSupply> make_gathered_parameters(const StepContext& step, const std::vector<Bundle>& units) {
   return std::make_unique<GatheredParameters>(step, units);
 }
 

@@ -6,6 +6,12 @@ namespace steptime {
 
 GradientReduction::Reduction GradientReduction::reduce(const Bundle& bundle) {
   const Bytes size = size_of(step_.training.reduce) * bundle.elements;
+  if (step_.policy.summation == Summation::all_reduce) {
+    const StepContext::Marker done =
+        step_.communicate(Activity::reduce, bundle.name, joins_replicas() ? step_.groups.data : step_.groups.shard,
+                          Operation::all_reduce, size, step_.writer.here());
+    return {done, done};
+  }
   Reduction reduction;
   reduction.scattered = step_.communicate(Activity::reduce, bundle.name, step_.groups.shard, Operation::reduce_scatter,
                                           size, step_.writer.here());
@@ -15,8 +21,14 @@ GradientReduction::Reduction GradientReduction::reduce(const Bundle& bundle) {
   return reduction;
 }
 
+void GradientReduction::make_room(Bytes size) {
+  if (step_.policy.keeps_gradients) return;
+  step_.writer.allocate(Category::gradients, size);
+  allocated_ += size;
+}
+
 void GradientReduction::accumulate(TensorId tensor, Bytes held, std::string_view block) {
-  if (!step_.policy.staged) return;
+  if (!step_.policy.makes_copies()) return;
   const Bytes fresh = size_in(step_.training.workload.weights, tensor);
   step_.writer.allocate(Category::gradients, fresh);
   step_.copy(Activity::backward, block, fresh + held * 2);
@@ -30,21 +42,24 @@ class WholeGradients final : public GradientReduction {
   using GradientReduction::GradientReduction;
 
   void produce(TensorId tensor, std::string_view block) override {
-    const Bytes size = size_in(step().state.format, tensor);
-    if (!micro_batch().is_first) {
+    const Bytes size = size_in(step().state.gradient_format, tensor);
+    if (step().policy.staging == Staging::in_place) {
+      // Fused products add to the buffer themselves.
+      if (step().training.workload.fusion != Fusion::fused) accumulate(tensor, size, block);
+    } else if (!is_first_micro_batch()) {
       accumulate(tensor, size, block);
-    } else if (!step().state.gradients_persist) {
-      step().writer.allocate(Category::gradients, size);
+    } else {
+      make_room(size);
     }
   }
 
   void complete(const Bundle& bundle) override {
     if (!(scatters() && step().groups.shard) && !(joins_replicas() && step().groups.replicas)) return;
-    copy(bundle);
-    in_flight_.emplace_back(&bundle, reduce(bundle).done);
+    step().policy.overlap ? launch(bundle) : waiting_.push_back(&bundle);
   }
 
   void end_backward() override {
+    for (const Bundle* bundle : std::exchange(waiting_, {})) launch(*bundle);
     for (const auto& [bundle, done] : std::exchange(in_flight_, {})) {
       step().writer.wait(done);
       copy(*bundle);
@@ -52,22 +67,30 @@ class WholeGradients final : public GradientReduction {
   }
 
  private:
+  void launch(const Bundle& bundle) {
+    copy(bundle);
+    in_flight_.emplace_back(&bundle, reduce(bundle).done);
+  }
+
   void copy(const Bundle& bundle) {
-    step().copy(Activity::copy, bundle.name, size_of(step().state.format) * bundle.elements * 2,
+    if (step().policy.staging == Staging::in_place) return;
+    step().copy(Activity::copy, bundle.name, size_of(step().state.gradient_format) * bundle.elements * 2,
                 length(bundle.tensors));
   }
 
+  std::vector<const Bundle*> waiting_;
   std::vector<std::pair<const Bundle*, StepContext::Marker>> in_flight_;
 };
 
 class ShardedGradients final : public GradientReduction {
  public:
-  explicit ShardedGradients(StepContext& step) : GradientReduction(step), held_(step.graph.tensors.size()) {}
+  explicit ShardedGradients(const StepContext& step) : GradientReduction(step), held_(step.graph.tensors.size()) {}
 
   void produce(TensorId tensor, std::string_view block) override {
     if (held_[tensor] > Bytes()) return accumulate(tensor, held_[tensor], block);
+    if (step().policy.staging == Staging::reused && scatters()) return move_to_bucket(tensor, block);
     // Unstaged, a lone rank writes straight into its shard.
-    if (step().policy.staged || step().groups.shard) hold(tensor, step().training.workload.weights);
+    if (step().policy.makes_copies() || step().groups.shard) hold(tensor, step().training.workload.weights);
   }
 
   void complete(const Bundle& bundle) override {
@@ -76,10 +99,11 @@ class ShardedGradients final : public GradientReduction {
     retire_last_scatter();
     Bytes whole;
     for (const TensorId tensor : bundle.tensors) whole += std::exchange(held_[tensor], {});
-    if (step().policy.staged) {
+    if (step().policy.makes_copies()) {
       scattering_size_ = size_of(step().training.reduce) * bundle.elements;
       writer.allocate(Category::buffers, scattering_size_);
-      step().copy(Activity::copy, bundle.name, whole + scattering_size_);
+      step().copy(Activity::copy, bundle.name,
+                  size_of(step().training.workload.weights) * bundle.elements + scattering_size_);
       writer.free(Category::gradients, whole);
     } else {
       scattering_size_ = whole;
@@ -88,12 +112,8 @@ class ShardedGradients final : public GradientReduction {
     Reduction reduction = reduce(bundle);
     scattering_ = std::move(reduction.scattered);
     in_flight_.insert(in_flight_.end(), reduction.done.begin(), reduction.done.end());
-    const bool has_shard = step().state.gradients_persist ||
-                           (!micro_batch().is_first && step().policy.gradient_sync != GradientSync::last);
-    if (!has_shard) {
-      writer.allocate(Category::gradients,
-                      size_of(step().state.format) * (bundle.elements / step().policy.shard_group));
-    }
+    if (is_first_micro_batch() || step().policy.gradient_sync == GradientSync::last)
+      make_room(size_of(step().state.gradient_format) * (bundle.elements / step().policy.shard_group));
   }
 
   void end_backward() override {
@@ -108,10 +128,17 @@ class ShardedGradients final : public GradientReduction {
     step().writer.free(Category::gradients, std::exchange(held_[tensor], size));
   }
 
+  void move_to_bucket(TensorId tensor, std::string_view block) {
+    const Bytes size = size_in(step().training.workload.weights, tensor);
+    step().writer.allocate(Category::gradients, size);
+    step().copy(Activity::copy, block, size * 2);
+    step().writer.free(Category::gradients, size);
+  }
+
   /// Gradients that wait for a later micro-batch are summed in the reduce format.
   void widen(const Bundle& bundle) {
     const NumberFormat format = step().training.reduce;
-    if (!micro_batch().is_first || !step().policy.staged || format == step().training.workload.weights) return;
+    if (!is_first_micro_batch() || !step().policy.makes_copies() || format == step().training.workload.weights) return;
     for (const TensorId tensor : bundle.tensors) {
       step().copy(Activity::copy, bundle.name, held_[tensor] + size_in(format, tensor));
       hold(tensor, format);
@@ -119,7 +146,7 @@ class ShardedGradients final : public GradientReduction {
   }
 
   void retire_last_scatter() {
-    const bool staged = step().policy.staged;
+    const bool staged = step().policy.makes_copies();
     if (staged) step().writer.wait(std::exchange(scattering_, {}));
     step().writer.free(staged ? Category::buffers : Category::gradients, std::exchange(scattering_size_, {}));
   }
@@ -133,11 +160,11 @@ class ShardedGradients final : public GradientReduction {
 
 }  // namespace
 
-std::unique_ptr<GradientReduction> make_whole_gradients(StepContext& step) {
+std::unique_ptr<GradientReduction> make_whole_gradients(const StepContext& step) {
   return std::make_unique<WholeGradients>(step);
 }
 
-std::unique_ptr<GradientReduction> make_sharded_gradients(StepContext& step) {
+std::unique_ptr<GradientReduction> make_sharded_gradients(const StepContext& step) {
   return std::make_unique<ShardedGradients>(step);
 }
 

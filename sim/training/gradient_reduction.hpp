@@ -1,11 +1,11 @@
 // The mechanisms that sum gradients over the ranks.
 //
-// A bundle is reduce-scattered in the shard group, and the shard is then all-reduced across the replicas; a group of
-// one rank is skipped. Under accumulation, `gradient_sync` says which micro-batches do the first and which the second.
-// Backward ends only once its reductions have.
+// A bundle is summed as the Policy's `summation` says; a group of one rank is skipped. Under accumulation,
+// `gradient_sync` says which micro-batches sum in the shard group, and which across the replicas too.
 #pragma once
 
 #include <memory>
+#include <utility>
 
 #include "sim/training/bundles.hpp"
 #include "sim/training/step_context.hpp"
@@ -14,17 +14,20 @@ namespace steptime {
 
 class GradientReduction {
  public:
-  explicit GradientReduction(StepContext& step) : step_(step) {}
+  explicit GradientReduction(const StepContext& step) : step_(step) {}
   GradientReduction(const GradientReduction&) = delete;
   GradientReduction& operator=(const GradientReduction&) = delete;
   virtual ~GradientReduction() = default;
 
-  void begin_micro_batch(MicroBatch micro_batch) { micro_batch_ = micro_batch; }
+  void begin_backward(const Pass& pass) { pass_ = pass; }
   /// Backward has just finished this tensor's gradient, while working on `block`.
   virtual void produce(TensorId tensor, std::string_view block) = 0;
   /// All of the bundle's gradients are finished.
   virtual void complete(const Bundle& bundle) = 0;
+  /// Waits for the reductions.
   virtual void end_backward() = 0;
+  /// Frees the gradients, unless the framework keeps them.
+  void end_step() { step_.writer.free(Category::gradients, std::exchange(allocated_, {})); }
 
  protected:
   struct Reduction {
@@ -32,12 +35,14 @@ class GradientReduction {
     StepContext::Marker done;
   };
 
-  StepContext& step() const { return step_; }
-  MicroBatch micro_batch() const { return micro_batch_; }
-  bool scatters() const { return micro_batch_.is_last || step_.policy.gradient_sync != GradientSync::last; }
-  bool joins_replicas() const { return micro_batch_.is_last || step_.policy.gradient_sync == GradientSync::every; }
+  const StepContext& step() const { return step_; }
+  bool is_first_micro_batch() const { return pass_.is_first_micro_batch; }
+  bool scatters() const { return pass_.is_last_micro_batch || step_.policy.gradient_sync != GradientSync::last; }
+  bool joins_replicas() const { return pass_.is_last_micro_batch || step_.policy.gradient_sync == GradientSync::every; }
 
   Reduction reduce(const Bundle& bundle);
+  /// Makes room for gradients until the end of the step, unless the framework keeps that room.
+  void make_room(Bytes size);
   /// Adds a new gradient to one of `held` bytes that an earlier micro-batch left.
   void accumulate(TensorId tensor, Bytes held, std::string_view block);
   Bytes size_in(NumberFormat format, TensorId tensor) const {
@@ -45,15 +50,17 @@ class GradientReduction {
   }
 
  private:
-  StepContext& step_;
-  MicroBatch micro_batch_{};
+  const StepContext& step_;
+  Pass pass_;
+  Bytes allocated_;
 };
 
-/// Every rank keeps all gradients. Staged, as in PyTorch's DDP, each bucket is copied to a permanent buffer and back.
-std::unique_ptr<GradientReduction> make_whole_gradients(StepContext& step);
+/// Every rank keeps all gradients. Unless they are summed in place, each bucket is copied to a buffer and back. Without
+/// overlap, the buckets wait for the end of backward.
+std::unique_ptr<GradientReduction> make_whole_gradients(const StepContext& step);
 
-/// A rank keeps a whole gradient only until it is reduced. Staged, as in FSDP2, a bundle is packed into a buffer in the
-/// reduce format, which must wait for the reduce-scatter before it.
-std::unique_ptr<GradientReduction> make_sharded_gradients(StepContext& step);
+/// A rank keeps a whole gradient only until it is reduced. A staged bundle is copied into a buffer in the reduce
+/// format, which must wait for the reduce-scatter before it.
+std::unique_ptr<GradientReduction> make_sharded_gradients(const StepContext& step);
 
 }  // namespace steptime

@@ -14,12 +14,12 @@ namespace steptime {
 struct ModelState {
   ModelState(const Graph& graph, const Policy& policy, const Training& training);
 
-  /// Of the stored parameters and gradients.
+  /// Of the stored parameters.
   NumberFormat format;
+  NumberFormat gradient_format;
   /// The parameters that this rank updates.
   Count owned;
-  /// Otherwise gradients are freed after each update, and allocated again during backward.
-  bool gradients_persist;
+
   Bytes parameters;
   Bytes gradients;
   Bytes optimizer;

@@ -1,5 +1,8 @@
 #include "sim/training/passes.hpp"
 
+#include <algorithm>
+#include <utility>
+
 namespace steptime {
 namespace {
 
@@ -15,31 +18,60 @@ std::vector<std::vector<int>> buffers_freed(const Tape& tape) {
   return freed;
 }
 
-Stretch& open_stretch(std::vector<Stretch>& stretches, Activity activity) {
-  if (stretches.empty() || stretches.back().activity != activity || !stretches.back().gradients.empty()) {
-    stretches.push_back({activity});
+/// Adds to a block's stretches, and begins a new one wherever the last can take no more.
+class Stretches {
+ public:
+  Stretches(std::vector<Stretch>& stretches, Activity activity) : stretches_(stretches), activity_(activity) {}
+
+  Stretch& begin() { return stretches_.emplace_back(Stretch{activity_}); }
+
+  Stretch& open() {
+    const bool is_open = !stretches_.empty() && stretches_.back().activity == activity_ &&
+                         stretches_.back().gradients.empty() && stretches_.back().collective == nullptr;
+    return is_open ? stretches_.back() : begin();
   }
-  return stretches.back();
+
+ private:
+  std::vector<Stretch>& stretches_;
+  Activity activity_;
+};
+
+void add_kernels(const std::vector<Kernel>& kernels, const Roofline& roofline, Fusion fusion, Stretches& stretches) {
+  const auto is_modelled = [](const Kernel& kernel) { return kernel.kind != KernelKind::stated; };
+  if (fusion != Fusion::compiled && std::ranges::any_of(kernels, is_modelled))
+    stretches.open().host_time += roofline.dispatch_time();
+  Stretch* beside = nullptr;
+  for (const Kernel& kernel : kernels) {
+    if (kernel.kind == KernelKind::collective) {
+      Stretch& call = stretches.begin();
+      call.collective = &kernel;
+      beside = kernel.call.beside_next ? &call : nullptr;
+      continue;
+    }
+    Stretch& stretch = beside != nullptr ? *std::exchange(beside, nullptr) : stretches.open();
+    stretch.time += roofline.time({&kernel, 1});
+    if (is_modelled(kernel)) stretch.host_time += roofline.launch_time(kernel.launches);
+  }
 }
 
 }  // namespace
 
-Passes time_passes(const Tape& tape, int blocks, const Roofline& roofline) {
+Passes time_passes(const Tape& tape, int blocks, const Roofline& roofline, Fusion fusion) {
   Passes passes;
   passes.forward.resize(blocks);
   passes.backward.resize(blocks);
   const std::vector<std::vector<int>> freed = buffers_freed(tape);
   for (int index = 0; index < length(tape.entries); ++index) {
     const Tape::Entry& entry = tape.entries[index];
-    auto& stretches = (entry.activity == Activity::forward ? passes.forward : passes.backward)[entry.block];
-    Stretch& during = open_stretch(stretches, entry.activity);
-    during.time += roofline.time(entry.kernels);
+    Stretches stretches((entry.activity == Activity::forward ? passes.forward : passes.backward)[entry.block],
+                        entry.activity);
+    if (!entry.parameters.empty()) stretches.begin().parameters = entry.parameters;
     for (const int buffer : entry.writes)
-      during.memory.allocate(tape.buffers[buffer].category, tape.buffers[buffer].size);
-    during.gradients = entry.gradients;
-
-    Stretch& after = open_stretch(stretches, entry.activity);
-    for (const int buffer : freed[index]) after.memory.free(tape.buffers[buffer].category, tape.buffers[buffer].size);
+      stretches.open().memory.allocate(tape.buffers[buffer].category, tape.buffers[buffer].size);
+    add_kernels(entry.kernels, roofline, fusion, stretches);
+    if (!entry.gradients.empty()) stretches.open().gradients = entry.gradients;
+    for (const int buffer : freed[index])
+      stretches.open().memory.free(tape.buffers[buffer].category, tape.buffers[buffer].size);
     if (entry.activity != Activity::recompute) passes.time_at_peak += roofline.time_at_peak(entry.kernels);
   }
   return passes;

@@ -11,7 +11,13 @@ namespace steptime {
 /// Kernels between two points at which a framework may act.
 struct Stretch {
   Activity activity;
+  /// Read by its first operator, and by no other.
+  std::vector<TensorId> parameters;
+  /// It runs beside the stretch's kernels, if there are any, and what follows waits for it.
+  const Kernel* collective = nullptr;
   Duration time;
+  /// What the host takes to issue it.
+  Duration host_time;
   Footprint memory;
   /// Complete at its end. Their memory is the framework's affair.
   std::vector<TensorId> gradients;
@@ -25,6 +31,7 @@ struct Passes {
   Duration time_at_peak;
 };
 
-Passes time_passes(const Tape& tape, int blocks, const Roofline& roofline);
+/// Keeps pointers into `tape`.
+Passes time_passes(const Tape& tape, int blocks, const Roofline& roofline, Fusion fusion);
 
 }  // namespace steptime

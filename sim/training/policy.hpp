@@ -3,9 +3,9 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
-#include "core/spelling.hpp"
-#include "core/units.hpp"
+#include "core/number_format.hpp"
 
 namespace steptime {
 
@@ -24,12 +24,13 @@ enum class Casting {
 };
 inline constexpr auto castings = vocabulary<Casting>("casting", "autocast", "on-gather", "master-copy");
 
-/// Which tensors are gathered, and reduced, together.
+/// Which sharded parameters are gathered together.
 enum class Wrapping {
-  layers,  ///< Each repeated layer, and a root of all that remains.
-  blocks   ///< Each layer, the embedding and the head.
+  layers,  ///< Each repeated layer, and a root of all that remains. They are reduced together too.
+  blocks,  ///< The same, for each layer, the embedding and the head.
+  modules  ///< Those of each operator, and whatever is prefetched. Gradients go in buckets.
 };
-inline constexpr auto wrappings = vocabulary<Wrapping>("wrapping", "layers", "blocks");
+inline constexpr auto wrappings = vocabulary<Wrapping>("wrapping", "layers", "blocks", "modules");
 
 /// How a size comes to divide by the shard group.
 enum class Padding {
@@ -38,8 +39,54 @@ enum class Padding {
 };
 inline constexpr auto paddings = vocabulary<Padding>("padding", "rows", "flat");
 
+/// What gradients pass through on their way to a collective.
+enum class Staging {
+  none,      ///< Nothing, and the framework makes no other copies either.
+  in_place,  ///< They are summed straight into a permanent buffer in the reduce format.
+  mirror,    ///< A permanent second copy of them all.
+  packed,    ///< A new buffer for each unit.
+  reused     ///< A permanent buffer of one bucket's size.
+};
+inline constexpr auto stagings = vocabulary<Staging>("staging", "none", "in-place", "mirror", "packed", "reused");
+
+enum class Summation {
+  scatter,    ///< A reduce-scatter in the shard group, and an all-reduce of the shard across replicas.
+  all_reduce  ///< One all-reduce over all ranks, of which each keeps its slice.
+};
+inline constexpr auto summations = vocabulary<Summation>("summation", "scatter", "all-reduce");
+
 enum class GradientSync { every, last, shard };
 inline constexpr auto gradient_syncs = vocabulary<GradientSync>("gradient sync", "every", "last", "shard");
+
+/// With neither a size nor a count, one bucket holds everything.
+struct Buckets {
+  std::optional<Bytes> size;
+  std::optional<Bytes> first_size;
+  std::optional<Count> elements;
+  /// A bucket closes once it has reached its cap, and otherwise before a tensor would overflow it.
+  bool overshoot = true;
+
+  std::optional<Bytes> cap(NumberFormat format) const { return elements ? size_of(format) * *elements : size; }
+};
+
+/// Limits on gathering by module, in elements.
+struct Fetching {
+  Count prefetch = 0;
+  Count most_live = 0;
+  /// A tensor that is needed again within this many stays whole.
+  Count reuse_distance = 0;
+  /// Tensors up to this size are always whole.
+  Count persistent = 0;
+};
+
+struct Pipeline {
+  int stages = 1;
+  int virtual_stages = 1;
+  /// By chunk, where there are several. Chunk k is on stage k mod `stages`.
+  std::vector<int> layers;
+
+  int chunks() const { return stages * virtual_stages; }
+};
 
 /// What a caching allocator holds beyond the allocated peak, as shares of its two parts.
 struct AllocatorSlack {
@@ -50,32 +97,44 @@ struct AllocatorSlack {
 struct Policy {
   Strategy strategy = Strategy::ddp;
   std::string framework;
+  /// The ranks that read different samples.
+  int data_ranks = 1;
+  Pipeline pipeline;
 
   Sharding sharding = Sharding::none;
   Casting casting = Casting::autocast;
   Wrapping wrapping = Wrapping::layers;
   Padding padding = Padding::flat;
-  /// Collectives work on buffers of their own, which costs copies and memory.
-  bool staged = false;
+  Staging staging = Staging::none;
+  Summation summation = Summation::scatter;
+  /// A gather fills a buffer of its own, which compute must unpack.
+  bool unpacks_gathers = false;
+  /// Otherwise gradients are freed after each update, and allocated again during backward.
+  bool keeps_gradients = false;
   /// Running statistics and the like are broadcast before each forward pass that follows a reduction.
   bool broadcast_buffers = false;
+  /// The most elements that are updated at once.
+  std::optional<Count> update_slice;
   AllocatorSlack slack;
 
   /// One without sharding.
   int shard_group = 1;
   bool overlap = true;
+  /// Updated parameters are gathered during the next forward pass, and not straight after the update.
+  bool overlap_gather = false;
   GradientSync gradient_sync = GradientSync::every;
+  Buckets buckets;
 
-  // Where parameters stay whole, gradients are reduced in buckets.
-  Bytes bucket_size;
-  Bytes first_bucket_size;
-
-  // Where they are sharded, they are gathered and reduced by unit.
   /// The ranks over which a layer is split between forward and backward; one keeps it whole.
   int reshard_group = 1;
   bool reshard_root = false;
   bool reshard_after_backward = true;
   int prefetch = 1;
+  Fetching fetching;
+
+  /// Otherwise gradients are reduced in buckets.
+  bool has_units() const { return sharding == Sharding::parameters && wrapping != Wrapping::modules; }
+  bool makes_copies() const { return staging != Staging::none; }
 };
 
 }  // namespace steptime

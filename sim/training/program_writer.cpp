@@ -1,5 +1,6 @@
 #include "sim/training/program_writer.hpp"
 
+#include <algorithm>
 #include <utility>
 
 #include <fmt/format.h>
@@ -9,22 +10,29 @@
 namespace steptime {
 namespace {
 
-constexpr int most_tasks = 2'000'000;
+constexpr int most_tasks_of_rank = 2'000'000;
+constexpr int most_tasks_of_pipeline = 8'000'000;
 
 }  // namespace
 
+ProgramWriter::ProgramWriter(int stages) : most_tasks_(std::min(most_tasks_of_rank, most_tasks_of_pipeline / stages)) {}
+
+void ProgramWriter::expect_tasks(Count tasks) const {
+  if (tasks < most_tasks_) return;
+  throw InputError(
+      fmt::format("training: one step has more tasks than the limit of {}; lower accumulation, or global_batch, "
+                  "which counts samples and not tokens",
+                  grouped_count(most_tasks_)));
+}
+
 TaskId ProgramWriter::add(Task task) {
-  if (length(program_.tasks) == most_tasks) {
-    throw InputError(
-        fmt::format("training: one step has more tasks than the limit of {}; lower accumulation, or global_batch, "
-                    "which counts samples and not tokens",
-                    grouped_count(most_tasks)));
-  }
+  expect_tasks(length(program_.tasks));
   program_.tasks.push_back(std::move(task));
   return length(program_.tasks) - 1;
 }
 
-void ProgramWriter::compute(Activity activity, std::string_view subject, Duration time) {
+void ProgramWriter::compute(Activity activity, std::string_view subject, Duration time, Duration host_time) {
+  host_time_ += host_time;
   if (time == Duration()) return;
   const Task* open = can_fuse_ && awaited_.empty() ? &program_.tasks[*last_compute_] : nullptr;
   if (open == nullptr || open->activity != activity || open->subject != subject) {
@@ -32,12 +40,17 @@ void ProgramWriter::compute(Activity activity, std::string_view subject, Duratio
     can_fuse_ = true;
   }
   program_.tasks[*last_compute_].duration += time;
+  program_.tasks[*last_compute_].host_time += std::exchange(host_time_, {});
   program_.tasks[*last_compute_].memory.append(std::exchange(memory_, {}));
 }
 
 TaskId ProgramWriter::communicate(Activity activity, std::string_view subject, const Collective& collective,
-                                  Marker after) {
-  return add({activity, std::string(subject), std::move(after), collective});
+                                  Marker after, Duration host_time) {
+  return add({.activity = activity,
+              .subject = std::string(subject),
+              .after = std::move(after),
+              .collective = collective,
+              .host_time = host_time});
 }
 
 ProgramWriter::Marker ProgramWriter::here() {
@@ -49,7 +62,8 @@ ProgramWriter::Marker ProgramWriter::here() {
   return marker;
 }
 
-Program ProgramWriter::finish() && {
+Program ProgramWriter::finish(const MemoryUse& resident) && {
+  program_.resident = resident;
   add({.subject = "end of step", .after = std::move(awaited_), .memory = memory_});
   return std::move(program_);
 }

@@ -1,3 +1,5 @@
+#include <utility>
+
 #include "sim/training/parameter_supply.hpp"
 
 namespace steptime {
@@ -5,36 +7,53 @@ namespace {
 
 class ResidentParameters final : public ParameterSupply {
  public:
-  explicit ResidentParameters(StepContext& step) : step_(step) {}
-
-  void begin_micro_batch(MicroBatch micro_batch) override {
-    const bool follows_reduction = micro_batch.is_first || step_.policy.gradient_sync == GradientSync::every;
-    if (!step_.policy.broadcast_buffers || !follows_reduction) return;
-    const Bytes floats =
-        step_.graph.float_buffers / size_of(NumberFormat::fp32).count() * size_of(step_.state.format).count();
-    for (const Bytes size : {floats, step_.graph.integer_buffers}) {
-      if (size > Bytes()) block_on(Activity::other, "buffers", step_.groups.replicas, Operation::broadcast, size);
+  ResidentParameters(const StepContext& step, const std::vector<Bundle>& buckets)
+      : step_(step), buckets_(buckets), bucket_of_(step.graph.tensors.size()), arrivals_(buckets.size()) {
+    for (int index = 0; index < length(buckets); ++index) {
+      for (const TensorId tensor : buckets[index].tensors) bucket_of_[tensor] = index;
     }
   }
 
+  void begin_step() override {
+    if (!step_.policy.overlap_gather || !step_.groups.shard) return;
+    // Buckets are in backward's order.
+    for (int index = length(buckets_) - 1; index >= 0; --index) {
+      arrivals_[index] = step_.issue(Activity::gather, buckets_[index].name, step_.groups.shard, Operation::all_gather,
+                                     size_of(step_.state.format) * buckets_[index].elements, {});
+    }
+  }
+
+  void begin_pass(const Pass& pass) override {
+    const bool follows_reduction = pass.is_first_micro_batch || step_.policy.gradient_sync == GradientSync::every;
+    if (!step_.policy.broadcast_buffers || !follows_reduction || pass.direction == Direction::backward) return;
+    const Bytes floats =
+        step_.graph.float_buffers / size_of(NumberFormat::fp32).count() * size_of(step_.state.format).count();
+    for (const Bytes size : {floats, step_.graph.integer_buffers}) {
+      if (size > Bytes()) step_.block_on(Activity::other, "buffers", step_.groups.data, Operation::broadcast, size);
+    }
+  }
+
+  void use(const std::vector<TensorId>& tensors) override {
+    for (const TensorId tensor : tensors) step_.writer.wait(std::exchange(arrivals_[bucket_of_[tensor]], {}));
+  }
+
   void after_update() override {
-    block_on(Activity::gather, "updated parameters", step_.groups.shard, Operation::all_gather,
-             size_of(step_.state.format) * step_.state.owned * step_.policy.shard_group);
+    if (step_.policy.overlap_gather || step_.state.owned == 0) return;
+    step_.block_on(Activity::gather, "updated parameters", step_.groups.shard, Operation::all_gather,
+                   size_of(step_.state.format) * step_.state.owned * step_.policy.shard_group);
   }
 
  private:
-  void block_on(Activity activity, std::string_view subject, std::optional<int> group, Operation operation,
-                Bytes size) {
-    if (group) step_.writer.wait(step_.communicate(activity, subject, group, operation, size, step_.writer.here()));
-  }
-
-  StepContext& step_;
+  const StepContext& step_;
+  const std::vector<Bundle>& buckets_;
+  std::vector<int> bucket_of_;
+  std::vector<StepContext::Marker> arrivals_;
 };
 
 }  // namespace
 
-std::unique_ptr<ParameterSupply> make_resident_parameters(StepContext& step) {
-  return std::make_unique<ResidentParameters>(step);
+std::unique_ptr<ParameterSupply> make_resident_parameters(const StepContext& step, const std::vector<Bundle>& buckets) {
+  return std::make_unique<ResidentParameters>(step, buckets);
 }
 
 }  // namespace steptime

@@ -1,117 +1,123 @@
 #include "sim/training/step_builder.hpp"
 
-#include "sim/training/gradient_reduction.hpp"
-#include "sim/training/parameter_supply.hpp"
+#include <algorithm>
+#include <deque>
+#include <utility>
+
+#include "sim/training/chunk_step.hpp"
+#include "sim/training/update.hpp"
 
 namespace steptime {
 namespace {
 
-MemoryUse resident_memory(const Graph& graph, const Policy& policy, const ModelState& state, const Groups& groups) {
-  MemoryUse memory;
-  memory[Category::parameters] = state.parameters;
-  memory[Category::optimizer] = state.optimizer;
-  if (state.gradients_persist) memory[Category::gradients] = state.gradients;
-  const bool has_buckets = policy.staged && policy.sharding < Sharding::gradients && !groups.communicators.empty();
-  memory[Category::buffers] = graph.float_buffers + graph.integer_buffers + (has_buckets ? state.gradients : Bytes());
-  return memory;
+/// Of a framework that stages its buckets in buffers that it uses again.
+Bytes reused_buffers(const StageContext& context, NumberFormat format) {
+  const Policy& policy = context.policy;
+  if (policy.staging != Staging::reused || !context.groups.data) return {};
+  const bool fills_another = policy.overlap && policy.sharding != Sharding::parameters;
+  return policy.buckets.cap(format).value_or(Bytes()) * (fills_another ? 2 : 1);
 }
 
 class StepBuilder {
  public:
-  StepBuilder(StepContext& step, const Passes& passes)
-      : step_(step),
-        passes_(passes),
-        by_unit_(step.policy.sharding == Sharding::parameters),
-        bundles_(by_unit_ ? gather_units(step.graph, step.policy)
-                          : gradient_buckets(step.graph, passes, step.policy, step.state.format)),
-        parameters_(by_unit_ ? make_gathered_parameters(step, bundles_) : make_resident_parameters(step)),
-        gradients_(step.policy.sharding >= Sharding::gradients ? make_sharded_gradients(step)
-                                                               : make_whole_gradients(step)),
-        closed_by_tensor_(step.graph.tensors.size()),
-        closed_by_block_(step.graph.blocks.size()) {
-    for (auto bundle = bundles_.rbegin(); bundle != bundles_.rend(); ++bundle) {
-      if (by_unit_) {
-        closed_by_block_[bundle->first_block].push_back(&*bundle);
-      } else {
-        closed_by_tensor_[bundle->tensors.back()] = &*bundle;
-      }
-    }
+  StepBuilder(const std::vector<Chunk>& chunks, int stage, const StageContext& context)
+      : chunks_(chunks), stage_(stage), context_(context), pipeline_(context.policy.pipeline), writer_(context.writer) {
+    for (int own = 0; own < pipeline_.virtual_stages; ++own) steps_.emplace_back(context, chunks[number_of(own)]);
   }
 
-  void build() {
-    const Count micro_batches = step_.training.accumulation;
-    for (Count index = 0; index < micro_batches; ++index) {
-      const MicroBatch micro_batch{index == 0, index == micro_batches - 1};
-      parameters_->begin_micro_batch(micro_batch);
-      gradients_->begin_micro_batch(micro_batch);
-      const int blocks = length(step_.graph.blocks);
-      for (int block = 0; block < blocks; ++block) run(block, Direction::forward);
-      for (int block = blocks - 1; block >= 0; --block) {
-        run(block, Direction::backward);
-        for (const Bundle* unit : closed_by_block_[block]) gradients_->complete(*unit);
-      }
-      gradients_->end_backward();
+  StageStep build() {
+    for (ChunkStep& step : steps_) step.begin_step();
+    for (const Pass& pass : order_of_passes(pipeline_, stage_, context_.training.accumulation)) run(pass);
+    for (ChunkStep& step : steps_) step.end_backward();
+    sum_tied_gradients();
+
+    StageStep result;
+    MemoryUse resident;
+    resident[Category::buffers] = reused_buffers(context_, formats().gradient_format);
+    Count owned = 0;
+    for (const ChunkStep& step : steps_) {
+      owned += step.state().owned;
+      resident = resident + step.resident_memory();
+      result.model_state += step.state().total();
+      result.time_at_peak += step.time_at_peak() * context_.training.accumulation;
     }
-    if (step_.training.clip_gradients) clip_gradients();
-    if (step_.training.optimizer.updates()) update();
-    parameters_->after_update();
-    if (!step_.state.gradients_persist) step_.writer.free(Category::gradients, step_.state.gradients);
+    write_update(context_, formats(), owned, length(chunks_[stage_].slice.graph.tensors));
+    for (ChunkStep& step : steps_) step.end_step();
+    result.program = std::move(writer_).finish(resident);
+    return result;
   }
 
  private:
-  void run(int block, Direction direction) {
-    const std::string& name = step_.graph.blocks[block].name;
-    parameters_->enter_block(block, direction);
-    for (const Stretch& stretch : (direction == Direction::forward ? passes_.forward : passes_.backward)[block]) {
-      step_.writer.use_memory(stretch.memory);
-      step_.writer.compute(stretch.activity, name, stretch.time);
-      for (const TensorId tensor : stretch.gradients) {
-        gradients_->produce(tensor, name);
-        if (closed_by_tensor_[tensor] != nullptr) gradients_->complete(*closed_by_tensor_[tensor]);
-      }
+  /// In the whole model.
+  int number_of(int own_chunk) const { return own_chunk * pipeline_.stages + stage_; }
+  const ModelState& formats() const { return steps_.front().state(); }
+
+  void run(const Pass& pass) {
+    const StageGroups& groups = context_.groups;
+    const int number = number_of(pass.chunk);
+    const bool is_forward = pass.direction == Direction::forward;
+    const std::string_view subject = is_forward ? "activations" : "gradients";
+    // A boundary has the number of the chunk after it.
+    const int entry = is_forward ? number : number + 1;
+    const int exit = is_forward ? number + 1 : number;
+    const auto is_inside = [&](int boundary) { return boundary > 0 && boundary < length(chunks_); };
+
+    if (is_inside(entry)) receive(subject, is_forward ? groups.from_previous : groups.from_next, entry);
+    if (pipeline_.virtual_stages > 1) last_pass_began_ = writer_.here();
+    steps_[pass.chunk].run(pass);
+    if (is_inside(exit)) transfer(subject, is_forward ? groups.to_next : groups.to_previous, exit, writer_.here());
+    // The last reductions go on beside the passes of the stage's other chunks.
+    if (!is_forward && !pass.is_last_micro_batch) steps_[pass.chunk].end_backward();
+  }
+
+  /// How many ranks hold the same tensor at a boundary.
+  int copies() const {
+    const Split& split = context_.training.workload.split;
+    return split.tensor / split.sequence_shards();
+  }
+
+  StageContext::Marker transfer(std::string_view subject, Group pair, int boundary, StageContext::Marker after) {
+    const Bytes size = std::max(Bytes(1), chunks_[boundary].slice.received / copies());
+    return context_.issue(Activity::pipeline, subject, pair, Operation::broadcast, size, std::move(after));
+  }
+
+  void receive(std::string_view subject, Group pair, int boundary) {
+    const bool is_early = pipeline_.virtual_stages > 1;
+    writer_.wait(transfer(subject, pair, boundary, is_early ? last_pass_began_ : writer_.here()));
+    if (!is_early) writer_.hold_host();
+    if (copies() > 1)
+      context_.block_on(Activity::tensor, subject, context_.groups.tensor, Operation::all_gather,
+                        chunks_[boundary].slice.received);
+  }
+
+  void sum_tied_gradients() {
+    const Policy& policy = context_.policy;
+    const Count elements =
+        divide_up(chunks_.back().slice.tied_elements, policy.sharding >= Sharding::gradients ? policy.shard_group : 1);
+    if (elements > 0) {
+      context_.block_on(Activity::reduce, "tied embeddings", context_.groups.ends, Operation::all_reduce,
+                        size_of(formats().gradient_format) * elements);
     }
-    parameters_->leave_block(block, direction);
   }
 
-  /// One pass for the norm, and two to scale. Shards sum their squares first, one number for each tensor.
-  void clip_gradients() {
-    const Bytes size = size_of(step_.state.format) * step_.state.owned;
-    step_.writer.compute(Activity::optimizer, "gradient norm", step_.roofline.streaming_time(size));
-    step_.writer.wait(step_.communicate(Activity::other, "gradient norm", step_.groups.shard, Operation::all_reduce,
-                                        size_of(NumberFormat::fp32) * length(step_.graph.tensors),
-                                        step_.writer.here()));
-    step_.writer.compute(Activity::optimizer, "clipping", step_.roofline.streaming_time(size * 2));
-  }
-
-  void update() {
-    const Optimizer& optimizer = step_.training.optimizer;
-    const Bytes size = size_of(step_.training.master) * step_.state.owned;
-    step_.writer.allocate(Category::temporaries, size * optimizer.temporaries);
-    step_.writer.compute(Activity::optimizer, optimizer.name,
-                         step_.roofline.streaming_time(size.scaled(optimizer.passes)));
-    step_.writer.free(Category::temporaries, size * optimizer.temporaries);
-  }
-
-  StepContext& step_;
-  const Passes& passes_;
-  bool by_unit_;
-  std::vector<Bundle> bundles_;
-  std::unique_ptr<ParameterSupply> parameters_;
-  std::unique_ptr<GradientReduction> gradients_;
-  // A bucket is complete with its last tensor; a unit, once backward has left it.
-  std::vector<const Bundle*> closed_by_tensor_;
-  std::vector<std::vector<const Bundle*>> closed_by_block_;
+  const std::vector<Chunk>& chunks_;
+  int stage_;
+  const StageContext& context_;
+  const Pipeline& pipeline_;
+  ProgramWriter& writer_;
+  std::deque<ChunkStep> steps_;
+  StageContext::Marker last_pass_began_;
 };
 
 }  // namespace
 
-Program build_step(const Graph& graph, const Passes& passes, const Policy& policy, const Training& training,
-                   const Groups& groups, const Roofline& roofline) {
-  const ModelState state(graph, policy, training);
-  StepContext step{
-      graph, policy, training, state, groups, roofline, ProgramWriter(resident_memory(graph, policy, state, groups))};
-  StepBuilder(step, passes).build();
-  return std::move(step.writer).finish();
+StageStep build_step(const std::vector<Chunk>& chunks, int stage, const Policy& policy, const Training& training,
+                     const Groups& groups, const Roofline& roofline) {
+  ProgramWriter writer(policy.pipeline.stages);
+  writer.expect_tasks(checked_product(training.accumulation, policy.pipeline.virtual_stages));
+  const StageContext context{policy,   training, groups.stages[stage],
+                             roofline, writer,   chunks.front().slice.graph.has_stated_times};
+  return StepBuilder(chunks, stage, context).build();
 }
 
 }  // namespace steptime

@@ -1,48 +1,41 @@
-// What the mechanisms of a step share.
+// What the mechanisms of one chunk's step share.
 #pragma once
 
-#include <optional>
-
 #include "sim/compute/roofline.hpp"
+#include "sim/training/groups.hpp"
 #include "sim/training/model_state.hpp"
+#include "sim/training/pipeline_order.hpp"
 #include "sim/training/program_writer.hpp"
 
 namespace steptime {
 
-/// The groups that a policy talks in. A group of one rank has no communicator.
-struct Groups {
-  Groups(const Policy& policy, int ranks);
-
-  std::vector<Communicator> communicators;
-  /// Neighbours that hold one copy of the sharded state between them.
-  std::optional<int> shard;
-  /// The ranks that hold the same shard; without sharding, all of them.
-  std::optional<int> replicas;
-  /// The ranks over which a layer is split between forward and backward.
-  std::optional<int> reshard;
-};
-
-struct MicroBatch {
-  bool is_first;
-  bool is_last;
-};
-
-struct StepContext {
+/// What all the chunks of a stage share.
+struct StageContext {
   using Marker = ProgramWriter::Marker;
 
-  const Graph& graph;
   const Policy& policy;
   const Training& training;
-  const ModelState& state;
-  const Groups& groups;
+  const StageGroups& groups;
   const Roofline& roofline;
-  ProgramWriter writer;
+  ProgramWriter& writer;
+  /// The user gave the model's times, which hold whatever the framework adds to them.
+  bool has_stated_times;
 
-  /// Issues a collective if the group exists, and returns what marks its end. Without overlap, compute waits for it.
-  Marker communicate(Activity activity, std::string_view subject, std::optional<int> group, Operation operation,
-                     Bytes size, Marker after);
-  /// A framework's copy on the compute stream. It is free where nothing is staged, or the user stated the times.
-  void copy(Activity activity, std::string_view subject, Bytes traffic, int launches = 1);
+  /// Issues a collective if the group exists, and returns what marks its end.
+  Marker issue(Activity activity, std::string_view subject, Group group, Operation operation, Bytes size,
+               Marker after) const;
+  /// The same for a data-parallel one. Without overlap, compute waits for it.
+  Marker communicate(Activity activity, std::string_view subject, Group group, Operation operation, Bytes size,
+                     Marker after) const;
+  /// Issues one now, and compute waits for it.
+  void block_on(Activity activity, std::string_view subject, Group group, Operation operation, Bytes size) const;
+  /// A framework's copy on the compute stream, if it makes any.
+  void copy(Activity activity, std::string_view subject, Bytes traffic, int launches = 1) const;
+};
+
+struct StepContext : StageContext {
+  const Graph& graph;
+  const ModelState& state;
 };
 
 }  // namespace steptime

@@ -23,21 +23,6 @@ std::vector<bool> recomputed_operators(const Block& block, Recompute kind) {
   return recomputed;
 }
 
-/// By block. The chosen layers are spread evenly.
-std::vector<Recompute> recompute_by_block(const Graph& graph, const Recomputation& recomputation) {
-  const Count layers = std::ranges::count_if(graph.blocks, &Block::is_layer);
-  const Count chosen = std::llround(recomputation.fraction * real(layers));
-  std::vector<Recompute> kinds;
-  Count layer = 0;
-  for (const Block& block : graph.blocks) {
-    const bool is_chosen =
-        block.is_layer && divide_up((layer + 1) * chosen, layers) > divide_up(layer * chosen, layers);
-    kinds.push_back(is_chosen ? recomputation.kind : Recompute::none);
-    layer += block.is_layer ? 1 : 0;
-  }
-  return kinds;
-}
-
 class Recorder {
  public:
   Recorder(const Graph& graph, const Training& training)
@@ -48,7 +33,7 @@ class Recorder {
         uses_left_(graph.tensors.size()),
         partial_gradient_(graph.tensors.size(), nothing) {}
 
-  Tape record() {
+  Tape record(std::span<const Recompute> kinds) {
     for (block_ = 0; block_ < length(graph_.blocks); ++block_) {
       for (const Operator& op : graph_.blocks[block_].operators) {
         run(op, Activity::forward);
@@ -61,7 +46,6 @@ class Recorder {
     }
     tape_.entries.push_back(std::move(forward_returns));
 
-    const std::vector<Recompute> kinds = recompute_by_block(graph_, training_.recomputation);
     for (; block_ >= 0; --block_) differentiate(graph_.blocks[block_], kinds[block_]);
     return std::move(tape_);
   }
@@ -86,7 +70,7 @@ class Recorder {
   }
 
   void run(const Operator& op, Activity activity) {
-    Tape::Entry entry{activity, block_, op.forward};
+    Tape::Entry entry{.activity = activity, .block = block_, .kernels = op.forward, .parameters = op.parameters};
     read(entry, op.inputs);
     for (const ActivationId id : op.outputs) value_[id] = write_like(entry, id);
     tape_.entries.push_back(std::move(entry));
@@ -97,6 +81,9 @@ class Recorder {
     const std::vector<bool> recomputed = recomputed_operators(block, kind);
     std::set<ActivationId> needed;
     for (const Operator& op : operators) needed.insert(op.saved.begin(), op.saved.end());
+
+    const bool replays_all = kind == Recompute::full && training_.recomputation.replays_whole_layers;
+    if (replays_all) needed.insert(operators.back().outputs.begin(), operators.back().outputs.end());
 
     std::vector<const Operator*> replay;
     std::set<ActivationId> dropped;
@@ -109,7 +96,7 @@ class Recorder {
     }
 
     for (auto op = operators.rbegin(); op != operators.rend(); ++op) {
-      if (std::ranges::any_of(op->saved, [&](int id) { return dropped.contains(id); })) {
+      if (replays_all || std::ranges::any_of(op->saved, [&](int id) { return dropped.contains(id); })) {
         for (; !replay.empty(); replay.pop_back()) run(*replay.back(), Activity::recompute);
       }
       differentiate(*op);
@@ -128,7 +115,8 @@ class Recorder {
   }
 
   void differentiate(const Operator& op) {
-    Tape::Entry entry{Activity::backward, block_, op.backward};
+    Tape::Entry entry{
+        .activity = Activity::backward, .block = block_, .kernels = op.backward, .parameters = op.parameters};
     std::vector<Tape::Entry> later;
     int incoming = nothing;
     for (const ActivationId id : op.outputs) {
@@ -176,6 +164,22 @@ class Recorder {
 
 }  // namespace
 
-Tape record_tape(const Graph& graph, const Training& training) { return Recorder(graph, training).record(); }
+std::vector<Recompute> recompute_by_block(const Graph& graph, const Recomputation& recomputation) {
+  const Count layers = std::ranges::count_if(graph.blocks, &Block::is_layer);
+  const Count chosen = std::llround(recomputation.fraction * real(layers));
+  std::vector<Recompute> kinds;
+  Count layer = 0;
+  for (const Block& block : graph.blocks) {
+    const bool is_chosen =
+        block.is_layer && divide_up((layer + 1) * chosen, layers) > divide_up(layer * chosen, layers);
+    kinds.push_back(is_chosen ? recomputation.kind : Recompute::none);
+    layer += block.is_layer ? 1 : 0;
+  }
+  return kinds;
+}
+
+Tape record_tape(const Graph& graph, const Training& training, std::span<const Recompute> kinds) {
+  return Recorder(graph, training).record(kinds);
+}
 
 }  // namespace steptime

@@ -5,6 +5,7 @@
 // its first copy dies with forward's last use. Nothing here frees memory; lifetimes follow from the reads.
 #pragma once
 
+#include <span>
 #include <vector>
 
 #include "models/graph.hpp"
@@ -27,12 +28,18 @@ struct Tape {
     std::vector<int> writes;
     /// The parameters whose gradients are complete after it.
     std::vector<TensorId> gradients;
+    /// Those that its kernels read.
+    std::vector<TensorId> parameters;
   };
 
   std::vector<Buffer> buffers;
   std::vector<Entry> entries;
 };
 
-Tape record_tape(const Graph& graph, const Training& training);
+/// The chosen layers are spread evenly.
+std::vector<Recompute> recompute_by_block(const Graph& graph, const Recomputation& recomputation);
+
+/// `kinds` begins with those of the graph's blocks.
+Tape record_tape(const Graph& graph, const Training& training, std::span<const Recompute> kinds);
 
 }  // namespace steptime

@@ -28,6 +28,8 @@ struct Recomputation {
   Recompute kind = Recompute::none;
   /// Of the layers.
   double fraction = 1;
+  /// As a reentrant checkpoint does. Otherwise the replay stops at the last activation that backward reads.
+  bool replays_whole_layers = false;
 };
 
 struct Training {

@@ -91,7 +91,7 @@ TEST_CASE("Advice on memory is for what the scenario does not do already", "[ana
   CHECK(advice(R"({"parallel": {"strategy": "ddp"}, "training": {"sequence_length": 128}})") ==
         "try the strategy fsdp.");
   CHECK(advice(R"({"training": {"micro_batch": 8}})") == "try a smaller micro_batch, or full recompute.");
-  CHECK(advice(R"({"training": {"sequence_length": 131072, "recompute": "full", "loss": "fused"}})") ==
+  CHECK(advice(R"({"training": {"sequence_length": 524288, "recompute": "full", "loss": "chunked"}})") ==
         "try a shorter sequence.");
   // Eight experts in one tensor, split by rows over 32 ranks, are padded to four times their size.
   CHECK(advice(R"({"model": "mixtral-8x7b", "training": {"recompute": "full"}})") ==

@@ -48,7 +48,8 @@ TEST_CASE("Groups that cross one link share it", "[network]") {
   const Prediction prediction = predicted(json(R"({
       "model": {"layers": [{"parameters": 1000000000, "forward": "0 s", "backward": "0 s"}]},
       "cluster": {"gpu": "h100-sxm", "nodes": 2, "gpus_per_node": 4, "network": {"transport": "ideal", "bandwidth": "10 GB/s"}},
-      "parallel": {"strategy": "zero2", "shard_group": 4}, "training": {"optimizer": "none"}})"));
+      "parallel": {"strategy": "zero2", "framework": "ideal", "shard_group": 4},
+      "training": {"optimizer": "none"}})"));
   const double inside_node = 0.75 * 2e9 / 450e9;
   CHECK_THAT(seconds(prediction.step_time), WithinRel(inside_node + 2e9 / 10e9 + inside_node, 1e-6));
   CHECK(prediction.simulation.traffic.links.front().name == "node 0 nic 0 -> rail 0 leaf 0");

@@ -37,8 +37,8 @@ TEST_CASE("Bad input names the file, the path and what was expected", "[scenario
            {R"({"parallel": {"strategy": "fdsp"}})", R"(did you mean "fsdp"?)"},
            {R"({"parallel": {"strategy": "fsdp", "shard_group": 6}})",
             "parallel.shard_group: 6 does not divide the 16 ranks"},
-           {R"({"parallel": {"strategy": "zero2", "framework": "pytorch"}})", "pytorch does not run zero2"},
-           {R"({"parallel": {"tensor": 2}})", "parallel.tensor: is not supported yet"},
+           {R"({"parallel": {"strategy": "zero2", "framework": "megatron"}})", "megatron does not run zero2"},
+           {R"({"parallel": {"offload": "all"}})", "parallel.offload: is not supported yet"},
            {R"({"training": {"sequence_length": null}})", "training.sequence_length: is missing"},
            {R"({"training": {"global_batch": 40}})", "the nearest that do are 32 and 48"},
            {R"({"training": {"global_batch": 32, "accumulation": 3}})", "a global_batch of 32 needs 2"},
@@ -56,7 +56,7 @@ TEST_CASE("A key that would be ignored gets a warning", "[scenario]") {
   using Warnings = std::vector<std::string>;
   CHECK(reading_of(plain()).warnings.empty());
   CHECK(reading_of(with(plain(), R"({"parallel": {"prefetch": 2}})")).warnings ==
-        Warnings{"job.json: parallel.prefetch: has no effect under ddp"});
+        Warnings{"job.json: parallel.prefetch: has no effect under pytorch ddp"});
   CHECK(reading_of(plain(), {"model=resnet18"}).warnings ==
         Warnings{"job.json: training.sequence_length: has no effect on this model"});
 }

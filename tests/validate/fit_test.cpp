@@ -77,8 +77,9 @@ TEST_CASE("A fit to the simulator's own noisy output recovers the constants that
 }
 
 TEST_CASE("A fit recovers a GPU's rates and gap from the roofline's equation", "[fit]") {
-  // An H100 SXM peaks at 989 TFLOP/s and 3,350 GB/s, and its products keep up 0.88 of their best.
-  Json line = json(R"({"scenario": {"cluster": {"gpu": "h100-sxm"}}, "format": "bf16"})");
+  // An H100 SXM peaks at 989 TFLOP/s and 3,350 GB/s.
+  Json line = json(R"({"format": "bf16", "scenario": {"cluster": {"gpu":
+      {"preset": "h100-sxm", "kernels": {"sustained": 0.88, "depth": 0, "tail": "0 us"}}}}})");
   for (const Count side : {2048, 4096, 6144, 8192, 16384})
     line["products"].push_back(
         {side, side, side, (2 * std::pow(side, 3) / (989e12 * 0.7 * 0.88) + 3e-6) * noise(0.02, hash_of(side))});

@@ -104,11 +104,25 @@ TEST_CASE("Ranks gather texts of any length in order", "[runner]") {
   CHECK(seen == std::vector(ranks, expected));
 }
 
+TEST_CASE("A step that splits its layers runs, and its data is right", "[runner]") {
+  const std::string parallel =
+      GENERATE(R"({"framework": "megatron", "tensor": 2, "pipeline": 2})",
+               R"({"strategy": "fsdp", "context": 2, "tensor": 2, "sequence_parallel": true})");
+  Json scenario = with(small_step(), R"({"training": {"sequence_length": 16}})");
+  scenario["model"] = json(R"({"model_type": "gpt2", "n_layer": 2, "n_embd": 32, "n_head": 4, "vocab_size": 64})");
+  scenario["parallel"] = json(parallel);
+  Recorder recorder;
+  run_on_threads(4, patience, [&](Transport& transport) { recorder.step(transport, scenario, Executor::schedule); });
+  CHECK(recorder.lines.at(0)["step_time_s"].get<double>() > 0);
+}
+
 TEST_CASE("A whole step runs under every strategy, and holds the Program's memory", "[runner]") {
   const std::string parallel =
-      GENERATE(R"({"strategy": "ddp", "bucket_size": "30 KiB"})", R"({"strategy": "zero1", "framework": "ideal"})",
-               R"({"strategy": "zero2", "framework": "ideal"})", R"({"strategy": "zero3", "framework": "ideal"})",
-               R"({"strategy": "fsdp"})", R"({"strategy": "fsdp", "shard_group": 2})");
+      GENERATE(R"({"strategy": "ddp", "bucket_size": "30 KiB"})", R"({"strategy": "zero2", "bucket_elements": 10000})",
+               R"({"strategy": "zero1", "framework": "megatron", "overlap": true, "pipeline": 2, "virtual_stages": 2})",
+               R"({"strategy": "zero1", "framework": "ideal"})", R"({"strategy": "zero2", "framework": "ideal"})",
+               R"({"strategy": "zero3", "framework": "ideal"})", R"({"strategy": "fsdp"})",
+               R"({"strategy": "fsdp", "shard_group": 2})");
   CAPTURE(parallel);
   const Json scenario = with(small_step(), R"({"training": {"accumulation": 2}, "parallel": )" + parallel + "}");
   Recorder recorder;

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "validate/fit/findings.hpp"
+#include "validate/fit/rival_causes.hpp"
 #include "validate/fit/robust_fit.hpp"
 
 namespace steptime {
@@ -12,7 +13,8 @@ namespace {
 constexpr int folds = 5;
 /// Derivatives are taken over this change in a constant, which is wide enough to span small jumps.
 constexpr double nudge = 0.01;
-/// A latency is fitted only if it makes up this much of some point. Otherwise it would soak up errors of another kind.
+/// A latency, or anything in a step, is fitted only if it makes up this much of some point. Otherwise it would soak up
+/// errors of another kind.
 constexpr double least_leverage = 0.1;
 
 /// NCCL gives sends and receives fewer channels than its collectives, which the model does not know.
@@ -118,13 +120,14 @@ class Fitter {
     std::set<int> open;
     for (const Case& each : cases_) {
       const Numbers usual = predict_with(each, Numbers(knobs_.size()));
+      const bool is_step = each.measurement->subject == Subject::step;
       for (const auto& [constant, knob] : each.constants) {
-        if (constant->kind() != Constant::Kind::time) open.insert(knob);
-        if (open.contains(knob)) continue;
+        if (!is_step && constant->kind() != Constant::Kind::time) open.insert(knob);
+        if (open.contains(knob) || (is_step && !constant->family().shows_in_a_step)) continue;
         Numbers x(knobs_.size());
         x[knob] = std::log(0.5) / knobs_[knob].family.doubt;
         const auto barely_moves = [](double before, double halved) {
-          return halved > before * (1 - least_leverage / 2);
+          return std::abs(halved - before) < before * least_leverage / 2;
         };
         if (!std::ranges::equal(usual, predict_with(each, x), barely_moves)) open.insert(knob);
       }
@@ -187,6 +190,7 @@ Fit calibrate(const std::vector<Measurement>& measurements) {
     fit.notes.push_back(counted(static_cast<Count>(dropped), "sweep") +
                         " of send_recv or all_to_all left out, since NCCL runs those unlike its collectives");
   fit.warnings = find_warnings(fit);
+  if (std::optional<std::string> rivals = find_rival_causes(fit)) fit.warnings.push_back(std::move(*rivals));
   if (only_pairwise)
     fit.warnings.emplace_back(
         "only send_recv and all_to_all were measured, which NCCL runs unlike its collectives; add an all_reduce");

@@ -3,7 +3,8 @@
 // Each family of constants has one unknown for each kind of hardware: the logarithm of a factor on its present values,
 // in units of the family's doubt. A residual is the logarithm of predicted over measured, in units of what such a point
 // is expected to miss by. All unknowns are fitted; those that the data does not determine are put back, and the rest
-// are fitted again. That last fit is repeated with each fifth of the points left out, to see how well it predicts them.
+// are fitted again. A whole step alone moves only one factor on GPU and host time, and the rates of links.
+// The last fit is repeated with each fifth of the points left out, to see how well it predicts them.
 #pragma once
 
 #include "validate/fit/comparison.hpp"

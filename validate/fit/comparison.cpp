@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "core/statistics.hpp"
 #include "models/products.hpp"
 #include "sim/analysis/collective_sweep.hpp"
 #include "sim/analysis/prediction.hpp"
@@ -23,8 +24,9 @@ Duration kernel_time(const Measurement& measurement, const Point& point, Gpu gpu
   const Roofline roofline(std::move(gpu));
   if (measurement.subject == Subject::traffic) return roofline.streaming_time(point.size);
   const auto [rows, inner, columns] = point.shape;
-  const Kernel kernel = product_kernel(KernelKind::matrix, measurement.format, point.shape.flops(),
-                                       size_of(measurement.format) * (rows * inner + inner * columns + rows * columns));
+  const Kernel kernel =
+      product_kernel(KernelKind::matrix, measurement.format, point.shape.flops(),
+                     size_of(measurement.format) * (rows * inner + inner * columns + rows * columns), point.shape);
   return roofline.time({&kernel, 1});
 }
 
@@ -84,6 +86,7 @@ void ErrorSummary::add(const std::vector<Point>& measured, const std::vector<dou
     if (!error) continue;
     ++points;
     total += std::abs(*error);
+    signed_total += *error;
     if (std::abs(*error) > std::abs(worst)) worst = *error;
   }
 }
@@ -92,6 +95,21 @@ ErrorSummary summarise(const std::vector<Comparison>& comparisons) {
   ErrorSummary summary;
   for (const Comparison& comparison : comparisons) summary.add(comparison.measurement->points, comparison.predicted);
   return summary;
+}
+
+std::map<Subject, SeriesErrors> summarise_by_series(const std::vector<Comparison>& comparisons) {
+  std::map<Subject, SeriesErrors> errors;
+  for (const auto& [measurement, predicted, calibration] : comparisons) {
+    if (!measurement->series.empty())
+      errors[measurement->subject][measurement->series].add(measurement->points, predicted);
+  }
+  return errors;
+}
+
+double median_error(const SeriesErrors& errors) {
+  std::vector<double> means;
+  for (const auto& [series, summary] : errors) means.push_back(summary.mean());
+  return median(means);
 }
 
 }  // namespace steptime

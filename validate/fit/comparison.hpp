@@ -29,13 +29,21 @@ struct ErrorSummary {
   double total = 0;
   /// With its sign.
   double worst = 0;
+  double signed_total = 0;
 
   void add(const std::vector<Point>& measured, const std::vector<double>& predicted);
   /// Of the errors' sizes.
   double mean() const { return points > 0 ? total / points : 0; }
+  double bias() const { return points > 0 ? signed_total / points : 0; }
   bool is_within(double tolerance) const { return std::abs(worst) <= tolerance; }
 };
 
 ErrorSummary summarise(const std::vector<Comparison>& comparisons);
+
+/// Of one subject, by the series that measurements name.
+using SeriesErrors = std::map<std::string, ErrorSummary>;
+std::map<Subject, SeriesErrors> summarise_by_series(const std::vector<Comparison>& comparisons);
+/// Of the series' mean errors, so that no large series dominates.
+double median_error(const SeriesErrors& errors);
 
 }  // namespace steptime

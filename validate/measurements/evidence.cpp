@@ -39,7 +39,7 @@ std::string mismatch_with_job(const DescribedLine& entry) {
   Reading reading;
   Bytes expected;
   for (const IssuedCollective& issued : collectives_of_rank(predict(read_scenario(entry.layers, reading)), 0))
-    expected += issued.collective.size;
+    expected += issued.size;
   const Bytes traced(stated.integer(0, Count{1} << 53));
   if (std::max(traced, expected) <= std::min(traced, expected).scaled(same_volume)) return {};
   return fmt::format("its collectives move {} a step, and the scenario's {}", to_text(traced), to_text(expected));

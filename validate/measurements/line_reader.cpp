@@ -52,6 +52,7 @@ std::vector<Measurement> read_line(const Value& line) {
     for (const Value& host : hosts->is_list() ? hosts->elements() : std::vector{*hosts})
       common.hosts.push_back(host.spelling());
   }
+  if (const std::optional<Value> series = section.find("series")) common.series = series->spelling();
   std::vector<Measurement> measurements;
   const auto add = [&](Subject subject, std::vector<Point> points) -> Measurement& {
     Measurement& measurement = measurements.emplace_back(common);

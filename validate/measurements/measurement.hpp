@@ -31,6 +31,8 @@ struct Measurement {
   Scenario scenario;
   std::vector<Point> points;
   std::vector<std::string> hosts;
+  /// Names the cluster and software stack, if its line does.
+  std::string series;
 
   Operation operation = Operation::all_reduce;
   NumberFormat format = NumberFormat::bf16;

@@ -20,7 +20,7 @@ std::vector<ProductShape> heaviest_shapes(const Graph& graph) {
     for (const Operator& op : block.operators) {
       for (const std::vector<Kernel>* kernels : {&op.forward, &op.backward}) {
         for (const Kernel& kernel : *kernels) {
-          if (kernel.kind == KernelKind::matrix && kernel.shape.rows > 0) flops[kernel.shape] += kernel.flops;
+          if (kernel.kind == KernelKind::matrix && op.role == Role::linear) flops[kernel.shape] += kernel.flops;
         }
       }
     }

@@ -1,4 +1,5 @@
-#include <deque>
+#include <map>
+#include <set>
 
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
@@ -81,17 +82,24 @@ class StepRunner {
         program_(job.programs[job.program_of_rank[experiment.transport.rank()]]),
         stand_in_(experiment.transport, experiment.effort) {
     Transport& transport = experiment.transport;
-    for (const Communicator& communicator : job.communicators) {
-      const int index = length(runners_);
-      const GroupId group = transport.open_group(communicator.members(communicator.group_of(transport.rank())));
-      runners_.emplace_back(transport, planner, index, group, stream_of(index), executor);
+    const Rank rank = transport.rank();
+    const std::vector<int> used = program_.communicators();
+    std::set<int> used_by_any;
+    for (const auto& [collective, plan] : planner.plans()) used_by_any.insert(collective.communicator);
+    for (const int index : used_by_any) {
+      const Communicator& communicator = job.communicators[index];
+      // Every rank takes part in opening a group, so one that has no use for it opens a group of its own.
+      const bool is_used = std::ranges::binary_search(used, index);
+      const GroupId group =
+          transport.open_group(is_used ? communicator.members(communicator.group_of(rank)) : std::vector{rank});
+      if (is_used) runners_.try_emplace(index, transport, planner, index, group, stream_of(index), executor);
     }
     for (const Task& task : program_.tasks) {
-      if (task.collective) runners_[task.collective->communicator].prepare(*task.collective);
+      if (task.collective) runners_.at(task.collective->communicator).prepare(*task.collective);
     }
     // NCCL opens its connections on first use, which is safest with one collective under way.
     for (const auto& [collective, plan] : planner.plans()) {
-      runners_[collective.communicator].enqueue(collective);
+      if (runners_.contains(collective.communicator)) runners_.at(collective.communicator).enqueue(collective);
       transport.finish();
     }
   }
@@ -100,12 +108,12 @@ class StepRunner {
 
   void enqueue(bool verifies) {
     const Mark start = processor_.mark(compute_stream);
-    for (int index = 0; index < length(runners_); ++index) processor_.wait(stream_of(index), start);
+    for (const auto& [index, runner] : runners_) processor_.wait(stream_of(index), start);
     std::vector<Mark> ends;
     for (const Task& task : program_.tasks) {
       for (const TaskId earlier : task.after) processor_.wait(task.stream(), ends[earlier]);
       if (task.collective) {
-        CollectiveRunner& runner = runners_[task.collective->communicator];
+        CollectiveRunner& runner = runners_.at(task.collective->communicator);
         const auto once = [&] { runner.enqueue(*task.collective); };
         verifies ? runner.verify(*task.collective, once) : once();
       } else {
@@ -113,15 +121,15 @@ class StepRunner {
       }
       ends.push_back(processor_.mark(task.stream()));
     }
-    for (int index = 0; index < length(runners_); ++index)
-      processor_.wait(compute_stream, processor_.mark(stream_of(index)));
+    for (const auto& [index, runner] : runners_) processor_.wait(compute_stream, processor_.mark(stream_of(index)));
   }
 
  private:
   Processor& processor_;
   const Program& program_;
   StandIn stand_in_;
-  std::deque<CollectiveRunner> runners_;
+  /// By communicator.
+  std::map<int, CollectiveRunner> runners_;
 };
 
 void demand_room(Transport& transport, Bytes needed) {
@@ -141,6 +149,8 @@ void pin_gpu_constants(const Platform& platform, Json& scenario) {
     if (constant.family().part == Part::gpu)
       scenario[Json::json_pointer(pointer_to(constant.key()))] = constant.to_json(constant.value(platform));
   }
+  // No framework's host had to keep up with it.
+  gpu["kernels"].update({{"launch", "0 us"}, {"dispatch", "0 us"}});
 }
 
 }  // namespace

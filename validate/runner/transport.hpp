@@ -40,7 +40,7 @@ class Transport {
   virtual int ranks() const = 0;
   virtual Processor& processor() = 0;
 
-  /// Every rank calls this at once, with the ascending members of the group that it is in.
+  /// Every rank calls this at once, with the members of the group that it is in.
   virtual GroupId open_group(const std::vector<Rank>& members) = 0;
   virtual void exchange(Stream stream, GroupId group, Exchange exchange) = 0;
 

@@ -1,0 +1,46 @@
+// A Hugging Face config, seen through the description of its family.
+//
+// A family's `settings` give each field of the architecture either a fixed value or {"key", "default"}: where the
+// config holds it, and what Transformers assumes otherwise. A family may be `like` another, and may have `variants`
+// that override it `when` the config has any of some sets of values.
+#pragma once
+
+#include "core/section.hpp"
+#include "models/transformer.hpp"
+
+namespace steptime {
+
+inline constexpr Count largest_dimension = 10'000'000;
+
+Catalog family_catalog();
+
+class FamilyConfig {
+ public:
+  FamilyConfig(Section& config, std::string_view family_name);
+
+  Section& config() { return config_; }
+  Value family(std::string_view key) { return family_.require(key); }
+
+  /// Nothing if the family lacks the setting, or its value is null.
+  std::optional<Value> find(std::string_view setting);
+  Value get(std::string_view setting);
+  Count size(std::string_view setting, Count most = largest_dimension) { return get(setting).integer(1, most); }
+  Count size_or(std::string_view setting, Count otherwise);
+  bool flag(std::string_view setting);
+  bool has_dropout(std::string_view setting);
+
+  /// The family's entry for the class that `architectures` names; by default its first.
+  Value head();
+  Count labels();
+  /// The family's, but for the roles that it is `without`.
+  ModuleNames modules();
+
+ private:
+  std::optional<Value> look_up(const Value& rule);
+
+  Section& config_;
+  Section family_;
+  Section settings_;
+};
+
+}  // namespace steptime

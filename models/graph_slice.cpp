@@ -1,0 +1,68 @@
+#include "models/graph_slice.hpp"
+
+#include <unordered_map>
+
+namespace steptime {
+namespace {
+
+/// Copies items of the whole graph into slices, under new numbers.
+template <class Item>
+class Renumbering {
+ public:
+  explicit Renumbering(const std::vector<Item>& items) : items_(items), is_used_(items.size()) {}
+
+  void begin_slice() {
+    numbers_.clear();
+    shared_.clear();
+  }
+
+  void renumber(std::vector<int>& ids, std::vector<Item>& copies) {
+    for (int& id : ids) {
+      const auto [entry, is_new] = numbers_.try_emplace(id, length(copies));
+      if (is_new) {
+        copies.push_back(items_[id]);
+        if (is_used_[id]) shared_.push_back(&items_[id]);
+        is_used_[id] = true;
+      }
+      id = entry->second;
+    }
+  }
+
+  /// Those of this slice that an earlier one has too.
+  const std::vector<const Item*>& shared() const { return shared_; }
+
+ private:
+  const std::vector<Item>& items_;
+  std::vector<bool> is_used_;
+  std::unordered_map<int, int> numbers_;
+  std::vector<const Item*> shared_;
+};
+
+}  // namespace
+
+std::vector<GraphSlice> slice_graph(Graph graph, const std::vector<int>& block_counts) {
+  Renumbering tensors(graph.tensors);
+  Renumbering activations(graph.activations);
+  std::vector<GraphSlice> slices;
+  auto next_block = graph.blocks.begin();
+  for (const int count : block_counts) {
+    GraphSlice& slice = slices.emplace_back(GraphSlice{{.has_stated_times = graph.has_stated_times}});
+    Graph& part = slice.graph;
+    tensors.begin_slice();
+    activations.begin_slice();
+    while (length(part.blocks) < count) {
+      for (Operator& op : part.blocks.emplace_back(std::move(*next_block++)).operators) {
+        tensors.renumber(op.parameters, part.tensors);
+        for (auto* ids : {&op.inputs, &op.outputs, &op.saved}) activations.renumber(*ids, part.activations);
+      }
+    }
+    for (ActivationId id = 0; id < length(part.activations); ++id) part.activations[id].id = id;
+    for (const Activation* input : activations.shared()) slice.received += input->size;
+    for (const Tensor* tied : tensors.shared()) slice.tied_elements += tied->elements();
+  }
+  slices.front().graph.float_buffers = graph.float_buffers;
+  slices.front().graph.integer_buffers = graph.integer_buffers;
+  return slices;
+}
+
+}  // namespace steptime

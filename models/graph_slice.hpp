@@ -1,0 +1,20 @@
+// The part of a model that one pipeline stage runs.
+#pragma once
+
+#include "models/graph.hpp"
+
+namespace steptime {
+
+struct GraphSlice {
+  /// With only the tensors and activations that its blocks use.
+  Graph graph;
+  /// What it reads of earlier blocks' results.
+  Bytes received;
+  /// The elements of its tensors that an earlier block uses too, as tied embeddings are used.
+  Count tied_elements = 0;
+};
+
+/// Cuts a graph into slices of these many blocks. The first keeps the graph's buffers.
+std::vector<GraphSlice> slice_graph(Graph graph, const std::vector<int>& block_counts);
+
+}  // namespace steptime

@@ -1,0 +1,143 @@
+#include "models/transformer_parts.hpp"
+
+namespace steptime {
+namespace {
+
+class LayerBuilder {
+ public:
+  explicit LayerBuilder(TransformerParts& parts)
+      : parts_(parts), model_(parts.model), builder_(parts.builder), workload_(parts.builder.workload()) {}
+
+  Activation build(const Activation& input) {
+    if (model_.norm_after_residual) {
+      const Activation middle = parts_.norm_if_present(add(input, self_attention(input)), "attention_norm");
+      return parts_.norm_if_present(add(middle, feed_forward(middle)), "feed_forward_norm");
+    }
+    const Activation normalized = parts_.norm_if_present(input, "attention_norm");
+    const Activation middle = add(input, parts_.norm_if_present(self_attention(normalized), "attention_output_norm"));
+    const Activation source =
+        model_.has("feed_forward_norm")
+            ? parts_.norm_if_present(model_.parallel_branches ? input : middle, "feed_forward_norm")
+            : normalized;
+    return add(middle, parts_.norm_if_present(feed_forward(source), "feed_forward_output_norm"));
+  }
+
+ private:
+  struct Widening {
+    std::string_view role;
+    Count width;
+    /// Applied to the result, if the family has it.
+    std::string_view norm;
+  };
+
+  Activation add(const Activation& residual, const Activation& change) {
+    return sum(builder_, residual, dropout(builder_, change, model_.residual_dropout));
+  }
+
+  /// Linear layers on one input. Fused stacks and Megatron run them as one product, and sequence parallelism gathers
+  /// their input once. Otherwise each pays for its own collective.
+  std::vector<Activation> widen(const Activation& input, const std::vector<Widening>& parts, bool bias) {
+    std::vector<Activation> results;
+    const Split& split = workload_.split;
+    if (workload_.fusion == Fusion::fused || split.sequence_parallel ||
+        (split.tensor > 1 && split.asynchronous_backward)) {
+      std::vector<Projection> projections;
+      projections.reserve(parts.size());
+      for (const Widening& part : parts)
+        projections.push_back(
+            {parts_.weights(parts_.module(part.role), model_.hidden_size, part.width, bias), part.width});
+      results = joint_product(builder_, input, projections, workload_.tokens(), model_.hidden_size, Cut::columns);
+    }
+    for (int index = 0; index < length(parts); ++index) {
+      const auto& [role, width, norm] = parts[index];
+      if (index == length(results))
+        results.push_back(parts_.linear(input, parts_.module(role), model_.hidden_size, width, bias, Cut::columns));
+      results[index] = parts_.norm_if_present(results[index], norm, model_.attention.head_size);
+    }
+    return results;
+  }
+
+  AttentionShape own_attention() const {
+    AttentionShape shape = model_.attention;
+    const Count period = model_.full_attention_period;
+    if (parts_.layer < model_.first_windowed_layer || (period > 0 && (parts_.layer + 1) % period == 0))
+      shape.window = 0;
+    shape.heads = parts_.share_of(shape.heads);
+    // With more ranks than key-value heads, each rank has a copy of one.
+    shape.key_value_heads = parts_.share_of(shape.key_value_heads);
+    return shape;
+  }
+
+  Activation self_attention(const Activation& input) {
+    const AttentionShape shape = own_attention();
+    const Count queries = shape.heads * shape.head_size;
+    const Count keys = shape.key_value_heads * shape.head_size;
+    const bool is_packed = model_.has("query_key_value");
+    std::vector<Activation> projections = widen(
+        input,
+        is_packed ? std::vector<Widening>{{"query_key_value", queries + 2 * keys}}
+                  : std::vector<Widening>{{"query", queries, "query_norm"}, {"key", keys, "key_norm"}, {"value", keys}},
+        model_.query_key_value_bias);
+    if (model_.rotary) {
+      const std::vector<Count> widths = is_packed ? std::vector{queries + keys} : std::vector{queries, keys};
+      for (int index = 0; index < length(widths); ++index)
+        projections[index] = rotary_embedding(builder_, projections[index], widths[index] * workload_.tokens());
+    }
+    return parts_.linear(attention(builder_, projections, shape), parts_.module("attention_output"), queries,
+                         model_.hidden_size, model_.attention_output_bias, Cut::rows);
+  }
+
+  Activation feed_forward(const Activation& input) {
+    if (model_.experts > 0) return experts(input);
+    const Count width = parts_.share_of(model_.intermediate_size);
+    const bool bias = model_.feed_forward_bias;
+    Activation wide;
+    if (model_.has("gate")) {
+      const std::vector<Activation> both = widen(input, {{"gate", width}, {"up", width}}, bias);
+      wide = gated(builder_, both.front(), both.back(), model_.nonlinearity);
+    } else if (model_.has("gate_up")) {
+      wide = gated_halves(widen(input, {{"gate_up", 2 * width}}, bias).front());
+    } else {
+      wide = nonlinearity(builder_, widen(input, {{"up", width}}, bias).front(), model_.nonlinearity);
+    }
+    return parts_.linear(wide, parts_.module("down"), width, model_.hidden_size, bias, Cut::rows);
+  }
+
+  Activation gated_halves(const Activation& both) {
+    const auto [gate, up] = halves(builder_, both);
+    return gated(builder_, gate, up, model_.nonlinearity);
+  }
+
+  /// Every rank has its share of every expert, and tokens spread evenly over them.
+  Activation experts(const Activation& own_tokens) {
+    const Activation input = open_region(builder_, own_tokens);
+    const Count hidden = model_.hidden_size;
+    const Count width = parts_.share_of(model_.intermediate_size);
+    const Count rows = checked_product(workload_.tokens(), model_.experts_per_token);
+    const Activation routing = parts_.linear(input, parts_.module("router"), hidden, model_.experts, false);
+    const Activation dispatched = rearrange(builder_, input, checked_product(rows, hidden));
+
+    const Weights first{builder_.tensor(parts_.module("experts_gate_up"), "", {model_.experts, 2 * width, hidden})};
+    const Activation wide = gated_halves(product(builder_, dispatched, first, {rows, hidden, 2 * width}));
+    const Weights second{builder_.tensor(parts_.module("experts_down"), "", {model_.experts, hidden, width})};
+    const Activation results = product(builder_, wide, second, {rows, width, hidden});
+
+    const Activation output = builder_.like(input);
+    const Kernel weighted_sum = streaming(results.size * 3 + output.size, 2);
+    builder_.add({{results.id, routing.id}, {output.id}, {results.id, routing.id}, {}, {weighted_sum}, {weighted_sum}});
+    return close_region(builder_, output);
+  }
+
+  TransformerParts& parts_;
+  const Transformer& model_;
+  GraphBuilder& builder_;
+  const Workload& workload_;
+};
+
+}  // namespace
+
+Activation transformer_layer(TransformerParts& parts, const Activation& input) {
+  return LayerBuilder(parts).build(input);
+}
+
+}  // namespace steptime

@@ -1,0 +1,108 @@
+#include "sim/analysis/range.hpp"
+
+#include <algorithm>
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include "sim/catalogs.hpp"
+
+namespace steptime {
+namespace {
+
+/// A series whose mean error is above this vouches for nothing.
+constexpr double poor_error = 0.25;
+
+class Traits {
+ public:
+  void add(std::string trait) {
+    if (std::ranges::count(words, trait) == 0) words.push_back(std::move(trait));
+  }
+  void add_if(bool holds, std::string trait) {
+    if (holds) add(std::move(trait));
+  }
+
+  std::vector<std::string> words;
+};
+
+void add_model(const Scenario& scenario, Traits& traits) {
+  const Architecture& architecture = scenario.model.architecture;
+  const Workload& workload = scenario.training.workload;
+  if (const auto* transformer = std::get_if<Transformer>(&architecture)) {
+    traits.add(transformer->experts > 0      ? "a mixture of experts"
+               : transformer->reads_images() ? "a vision transformer"
+                                             : "a dense transformer");
+    traits.add(fmt::format("{} attention", attentions.name(workload.attention)));
+  } else {
+    traits.add(std::holds_alternative<ResNet>(architecture) ? "a convolutional network" : "explicit layers");
+  }
+  traits.add(fmt::format("{} arithmetic", number_formats.name(workload.block_products)));
+  traits.add_if(workload.loss == Loss::chunked, "a chunked loss");
+}
+
+void add_parallelism(const Scenario& scenario, Traits& traits) {
+  const Policy& policy = scenario.policy;
+  const Split& split = scenario.training.workload.split;
+  if (scenario.platform.cluster.ranks() > 1) {
+    traits.add(policy.sharding == Sharding::none
+                   ? fmt::format("{} without sharding", policy.framework)
+                   : fmt::format(
+                         "{} with sharded {}", policy.framework,
+                         policy.sharding == Sharding::optimizer ? "optimizer state" : shardings.name(policy.sharding)));
+  }
+  traits.add_if(split.tensor > 1, "tensor parallelism");
+  traits.add_if(split.context > 1, "context parallelism");
+  traits.add_if(policy.pipeline.stages > 1, "a pipeline");
+}
+
+void add_platform(const Platform& platform, Traits& traits) {
+  const Cluster& cluster = platform.cluster;
+  for (const Gpu& gpu : cluster.gpu_kinds) {
+    traits.add(gpu.is_host() ? "host cores in place of GPUs" : gpu.generation + " GPUs");
+    traits.add_if(gpu.flat_efficiency.has_value(), "a flat efficiency");
+  }
+  traits.add_if(cluster.gpu_kinds.size() > 1, "GPUs of several kinds");
+  traits.add_if(cluster.nodes.front().gpus > 1, fmt::format("the fabric {}", fabric_kinds.name(cluster.fabric.kind)));
+  traits.add_if(cluster.fabric.nodes_per_domain > 1 && cluster.nodes.size() > 1, "NVLink between nodes");
+  bool has_faults = !platform.slow_ranks.empty();
+  if (cluster.spans_fabrics()) {
+    const Network& network = cluster.network.value();
+    traits.add("the transport " + network.transport);
+    traits.add_if(network.oversubscription > 1 || network.core_oversubscription > 1, "oversubscription");
+    traits.add_if(network.routing == Routing::ecmp, "ECMP routing");
+    for (const Node& node : cluster.nodes)
+      has_faults = has_faults || std::ranges::any_of(node.nics, [](const Nic& nic) { return nic.slowdown > 1; });
+  }
+  traits.add_if(has_faults, "faults");
+  traits.add_if(cluster.ranks() > 1 && platform.collectives.library != "nccl",
+                "the library " + platform.collectives.library);
+}
+
+}  // namespace
+
+StepRange estimate_range(const Scenario& scenario, Duration step_time) {
+  const Value record = validation_catalog().load("steps");
+  const auto number = [&](std::string_view key) { return record.member(key).value().number(0, 1e9); };
+  Traits traits;
+  add_model(scenario, traits);
+  add_parallelism(scenario, traits);
+  add_platform(scenario.platform, traits);
+
+  StepRange range{step_time.scaled(number("least")), step_time.scaled(number("most")), traits.words};
+  std::vector<std::string> unseen;
+  for (const std::string& trait : range.traits) {
+    const std::optional<Value> error = record.member("traits").value().member(trait);
+    if (!error) {
+      unseen.push_back(trait);
+    } else if (error->number(0, 1e9) > poor_error) {
+      range.doubts.push_back(
+          fmt::format("measured runs with {} were missed by {:.0f}%", trait, 100 * error->number(0, 1e9)));
+    }
+  }
+  if (scenario.platform.cluster.ranks() > number("ranks"))
+    unseen.push_back(fmt::format("more than {} GPUs", grouped_count(round_to_count(number("ranks")))));
+  if (!unseen.empty()) range.doubts.push_back(fmt::format("no measured run has {}", fmt::join(unseen, ", or ")));
+  return range;
+}
+
+}  // namespace steptime

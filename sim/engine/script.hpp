@@ -1,0 +1,50 @@
+// A Program, laid out for the engine, which reads it once for each class of ranks and so wants it compact.
+#pragma once
+
+#include <span>
+
+#include "sim/engine/program.hpp"
+#include "sim/network/planner.hpp"
+
+namespace steptime {
+
+/// Slowdowns are whole parts of this, so that their sums are exact.
+inline constexpr int whole_share = 1'000'000;
+
+class Script {
+ public:
+  static constexpr TaskId step_start = -1;
+
+  struct Line {
+    TaskId task;
+    /// The last task that the host waited for, and how long after that it lets this one begin.
+    TaskId host_since;
+    Duration host_delay;
+    Duration duration;
+    /// Null for compute.
+    const Collective* collective;
+    int slowdown;
+    int first_awaited;
+    int awaited_count;
+  };
+
+  /// Keeps pointers into `plans`.
+  Script(const Program& program, const std::map<Collective, Plan>& plans, bool feels_interference);
+
+  int task_count() const { return task_count_; }
+  /// The streams that it uses, with compute first.
+  const std::vector<std::vector<Line>>& lanes() const { return lanes_; }
+  int lane_of(int communicator) const;
+  /// The tasks that must end first.
+  std::span<const TaskId> awaited(const Line& line) const {
+    return std::span(awaited_).subspan(line.first_awaited, line.awaited_count);
+  }
+
+ private:
+  int task_count_;
+  std::vector<int> communicators_;
+  std::vector<std::vector<Line>> lanes_;
+  std::vector<TaskId> awaited_;
+};
+
+}  // namespace steptime

@@ -1,0 +1,111 @@
+#include <algorithm>
+
+#include <fmt/format.h>
+
+#include "sim/scenario/readers.hpp"
+
+namespace steptime {
+namespace {
+
+int count_layers(const Model& model) {
+  if (const auto* transformer = std::get_if<Transformer>(&model.architecture))
+    return static_cast<int>(transformer->layers);
+  return static_cast<int>(std::ranges::count_if(model.graph({}).blocks, &Block::is_layer));
+}
+
+/// Takes a degree out of the `ranks` that are left.
+int read_degree(Section& section, std::string_view key, int& ranks, std::string_view what) {
+  const int degree = read_divisor(section.get(key, Count{1}), ranks, what);
+  ranks /= degree;
+  return degree;
+}
+
+void check_split(Section& section, const Model& model, const Split& split) {
+  const auto* transformer = std::get_if<Transformer>(&model.architecture);
+  if (split.context > 1 && (transformer == nullptr || transformer->reads_images()))
+    section.require("context").fail("only a language model has a sequence to split");
+  if (split.tensor == 1) return;
+  const Value tensor = section.require("tensor");
+  if (transformer == nullptr) tensor.fail("only a transformer's layers can be split");
+  read_divisor(tensor, static_cast<int>(transformer->attention.heads), "attention heads");
+  if (split.sequence_parallel && transformer->reads_images())
+    section.require("sequence_parallel").fail("only a language model has a sequence to split");
+}
+
+/// As evenly as can be. The ends have the embedding and the head besides, so spare layers go to the middle first.
+std::vector<int> share_layers(int layers, int chunks) {
+  std::vector<int> shares(chunks, layers / std::max(1, chunks));
+  for (int spare = 0; chunks > 0 && spare < layers % chunks; ++spare) ++shares[(spare + 1) % (chunks - 1)];
+  return shares;
+}
+
+std::vector<int> read_layer_shares(Section& section, int layers, const Pipeline& pipeline) {
+  const int chunks = pipeline.chunks();
+  const auto read_end = [&](std::string_view key) -> std::optional<int> {
+    const std::optional<Value> value = section.find(key);
+    return value ? std::optional(static_cast<int>(value->integer(0, layers))) : std::nullopt;
+  };
+  const std::optional<int> first = read_end("first_stage_layers");
+  const std::optional<int> last = read_end("last_stage_layers");
+  const int open_chunks = chunks - (first ? 1 : 0) - (last ? 1 : 0);
+  const int open_layers = layers - first.value_or(0) - last.value_or(0);
+  // The two ends may hold only the embedding or the head.
+  const int bare_ends = first || last ? 0 : 2;
+  if (open_layers < open_chunks - bare_ends || open_layers < 0 || (open_chunks == 0 && open_layers > 0)) {
+    section.require("pipeline")
+        .fail(fmt::format("cannot share {} among {}{}", counted(layers, "layer"),
+                          counted(chunks, pipeline.virtual_stages > 1 ? "virtual stage" : "stage"),
+                          first || last ? ", with the ends as given" : ""));
+  }
+  std::vector<int> shares = share_layers(open_layers, open_chunks);
+  if (first) shares.insert(shares.begin(), *first);
+  if (last) shares.push_back(*last);
+  return shares;
+}
+
+void read_pipeline(Section& section, const Model& model, Pipeline& pipeline) {
+  const int layers = count_layers(model);
+  if (Count{pipeline.stages} * pipeline.virtual_stages > most_layers)
+    section.require("pipeline").fail(fmt::format("more stages than the limit of {}", most_layers));
+  pipeline.layers = read_layer_shares(section, layers, pipeline);
+  if (std::holds_alternative<ExplicitLayers>(model.architecture) && std::ranges::count(pipeline.layers, 0) > 0)
+    section.require("pipeline").fail("leaves a stage with none of the explicit layers");
+}
+
+}  // namespace
+
+int read_divisor(const Value& value, int whole, std::string_view what) {
+  const int divisor = static_cast<int>(value.integer(1, Count{1} << 30));
+  if (whole % divisor == 0) return divisor;
+  int below = std::min(divisor, whole);
+  while (whole % below != 0) --below;
+  value.fail(fmt::format("{} does not divide the {} {}; the nearest below that does is {}", divisor,
+                         grouped_count(whole), what, below));
+}
+
+void read_layout(Section& section, const Model& model, int ranks, Policy& policy, Split& split) {
+  split.tensor = read_degree(section, "tensor", ranks, "ranks");
+  policy.pipeline.stages = read_degree(section, "pipeline", ranks, split.tensor > 1 ? "tensor groups" : "ranks");
+  split.context = read_degree(section, "context", ranks, "ranks that hold the same part of the model");
+  policy.data_ranks = ranks;
+
+  const auto read_flag = [&](std::string_view key, bool applies, std::string_view needed) {
+    const bool is_set = section.flag(key, false);
+    if (is_set && !applies) section.warn(section.require(key).message(fmt::format("has no effect without {}", needed)));
+    return is_set && applies;
+  };
+  split.sequence_parallel = read_flag("sequence_parallel", split.tensor > 1, "tensor parallelism");
+  split.tensor_overlap = read_flag("tensor_overlap", split.tensor > 1, "tensor parallelism");
+  check_split(section, model, split);
+
+  const Value virtual_stages = section.get("virtual_stages", Count{1});
+  const auto chunks_in_stage = static_cast<int>(virtual_stages.integer(1, most_layers));
+  if (policy.pipeline.stages > 1) {
+    policy.pipeline.virtual_stages = chunks_in_stage;
+    read_pipeline(section, model, policy.pipeline);
+  } else if (chunks_in_stage > 1) {
+    section.warn(virtual_stages.message("has no effect without a pipeline"));
+  }
+}
+
+}  // namespace steptime

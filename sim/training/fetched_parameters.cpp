@@ -1,0 +1,164 @@
+#include <algorithm>
+#include <utility>
+
+#include "sim/training/parameter_supply.hpp"
+
+namespace steptime {
+namespace {
+
+class FetchedParameters final : public ParameterSupply {
+ public:
+  FetchedParameters(const StepContext& step, const Passes& passes)
+      : step_(step), limits_(step.policy.fetching), states_(step.graph.tensors.size()) {
+    for (const auto& block : passes.forward) record(block);
+    first_backward_ = length(uses_);
+    for (auto block = passes.backward.rbegin(); block != passes.backward.rend(); ++block) record(*block);
+    mark_reuse();
+    for (TensorId tensor = 0; tensor < length(states_); ++tensor) {
+      states_[tensor].is_whole = is_persistent(tensor);
+      if (is_persistent(tensor) && step.groups.shard) persistent_ += size(tensor);
+    }
+  }
+
+  Bytes resident() const override { return persistent_; }
+
+  void begin_pass(const Pass& pass) override {
+    direction_ = pass.direction;
+    next_ = prefetched_ = pass.direction == Direction::forward ? 0 : first_backward_;
+  }
+
+  void use(const std::vector<TensorId>& tensors) override {
+    release();
+    fetch(tensors, "parameters");
+    for (const TensorId tensor : tensors) step_.writer.wait(std::exchange(states_[tensor].arrival, {}));
+    open_ = &uses_[next_++];
+    prefetch();
+  }
+
+  void end_pass() override { release(); }
+
+  void after_update() override {
+    for (TensorId tensor = 0; tensor < length(states_); ++tensor) {
+      if (states_[tensor].is_whole && !is_persistent(tensor)) drop(tensor);
+      step_.writer.free(Category::gathered, std::exchange(states_[tensor].second_shard, {}));
+    }
+    if (persistent_ > Bytes())
+      step_.block_on(Activity::gather, "persistent parameters", step_.groups.shard, Operation::all_gather, persistent_);
+  }
+
+ private:
+  struct State {
+    /// Or on its way.
+    bool is_whole = false;
+    StepContext::Marker arrival;
+    Bytes second_shard;
+  };
+
+  struct Use {
+    const std::vector<TensorId>* tensors;
+    std::vector<TensorId> dropped_after;
+  };
+
+  Count elements(TensorId tensor) const {
+    return round_up(step_.graph.tensors[tensor].elements(), step_.policy.shard_group);
+  }
+  Bytes size(TensorId tensor) const { return size_of(step_.training.workload.weights) * elements(tensor); }
+  bool is_persistent(TensorId tensor) const {
+    return !step_.groups.shard || step_.graph.tensors[tensor].elements() <= limits_.persistent;
+  }
+
+  void record(const std::vector<Stretch>& stretches) {
+    for (const Stretch& stretch : stretches) {
+      if (!stretch.parameters.empty()) uses_.push_back({&stretch.parameters});
+    }
+  }
+
+  void mark_reuse() {
+    // Counted back from the end of backward: the elements used from a tensor's next use onwards.
+    std::vector<std::optional<Count>> from_next_use(states_.size());
+    Count later = 0;
+    for (auto use = uses_.rbegin(); use != uses_.rend(); ++use) {
+      for (const TensorId tensor : *use->tensors) {
+        const bool is_reused = from_next_use[tensor] && later - *from_next_use[tensor] < limits_.reuse_distance;
+        if (!is_reused && !is_persistent(tensor)) use->dropped_after.push_back(tensor);
+      }
+      for (const TensorId tensor : *use->tensors) later += elements(tensor);
+      for (const TensorId tensor : *use->tensors) from_next_use[tensor] = later;
+    }
+  }
+
+  void fetch(const std::vector<TensorId>& tensors, std::string_view subject) {
+    for (const bool is_near : {false, true}) {
+      std::vector<TensorId> missing;
+      Bytes total;
+      for (const TensorId tensor : tensors) {
+        State& state = states_[tensor];
+        if (state.is_whole || (state.second_shard > Bytes()) != is_near) continue;
+        state.is_whole = true;
+        missing.push_back(tensor);
+        total += size(tensor);
+        live_ += elements(tensor);
+      }
+      if (missing.empty()) continue;
+      step_.writer.allocate(Category::gathered, total);
+      const StepContext::Marker arrival =
+          step_.communicate(Activity::gather, subject, is_near ? step_.groups.reshard : step_.groups.shard,
+                            Operation::all_gather, total, step_.writer.here());
+      for (const TensorId tensor : missing) states_[tensor].arrival = arrival;
+    }
+  }
+
+  void prefetch() {
+    const int end = direction_ == Direction::forward ? first_backward_ : length(uses_);
+    Count room = std::min(limits_.prefetch, limits_.most_live - live_);
+    std::vector<TensorId> wanted;
+    for (prefetched_ = std::max(prefetched_, next_); prefetched_ < end && room > 0; ++prefetched_) {
+      for (const TensorId tensor : *uses_[prefetched_].tensors) {
+        if (states_[tensor].is_whole) continue;
+        wanted.push_back(tensor);
+        room -= elements(tensor);
+      }
+    }
+    fetch(wanted, "prefetch");
+  }
+
+  void release() {
+    if (open_ == nullptr) return;
+    for (const TensorId tensor : std::exchange(open_, nullptr)->dropped_after) {
+      State& state = states_[tensor];
+      if (step_.policy.reshard_group < step_.policy.shard_group && state.second_shard == Bytes()) {
+        state.second_shard = size(tensor) / step_.policy.reshard_group;
+        step_.writer.allocate(Category::gathered, state.second_shard);
+      }
+      drop(tensor);
+    }
+  }
+
+  void drop(TensorId tensor) {
+    states_[tensor].is_whole = false;
+    live_ -= elements(tensor);
+    step_.writer.free(Category::gathered, size(tensor));
+  }
+
+  const StepContext& step_;
+  const Fetching& limits_;
+  std::vector<State> states_;
+  /// Of one micro-batch, in order.
+  std::vector<Use> uses_;
+  int first_backward_ = 0;
+  Bytes persistent_;
+
+  Direction direction_ = Direction::forward;
+  int next_ = 0;
+  int prefetched_ = 0;
+  const Use* open_ = nullptr;
+  Count live_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<ParameterSupply> make_fetched_parameters(const StepContext& step, const Passes& passes) {
+  return std::make_unique<FetchedParameters>(step, passes);
+}
+
+}  // namespace steptime

@@ -1,0 +1,42 @@
+#include "sim/training/update.hpp"
+
+#include <algorithm>
+
+namespace steptime {
+namespace {
+
+void stream(const StageContext& stage, std::string_view subject, Bytes traffic) {
+  stage.writer.compute(Activity::optimizer, subject, stage.roofline.streaming_time(traffic));
+}
+
+void clip(const StageContext& stage, Bytes gradients, int tensors) {
+  stream(stage, "gradient norm", gradients);
+  for (const Group group : {stage.groups.shard, stage.groups.tensor})
+    stage.block_on(Activity::other, "gradient norm", group, Operation::all_reduce,
+                   size_of(NumberFormat::fp32) * tensors);
+  stream(stage, "clipping", gradients * 2);
+}
+
+}  // namespace
+
+void write_update(const StageContext& stage, const ModelState& formats, Count owned, int tensors) {
+  const Training& training = stage.training;
+  const Optimizer& optimizer = training.optimizer;
+  const Bytes gradients = size_of(formats.gradient_format) * owned;
+  if (training.clip_gradients) clip(stage, gradients, std::max(1, tensors));
+  if (!optimizer.updates()) return;
+
+  const Bytes master = size_of(training.master) * owned;
+  const bool widens = stage.policy.makes_copies() && formats.gradient_format != training.master;
+  const Bytes temporaries = size_of(training.master) * std::min(owned, stage.policy.update_slice.value_or(owned)) *
+                            (optimizer.temporaries + (widens ? 1 : 0));
+  stage.writer.allocate(Category::temporaries, temporaries);
+  if (widens) stage.copy(Activity::optimizer, optimizer.name, gradients + master);
+  if (training.workload.compute == NumberFormat::fp16) stage.copy(Activity::optimizer, optimizer.name, master * 2);
+  stream(stage, optimizer.name, master.scaled(optimizer.passes));
+  if (formats.format != training.master)
+    stage.copy(Activity::optimizer, optimizer.name, master + size_of(formats.format) * owned);
+  stage.writer.free(Category::temporaries, temporaries);
+}
+
+}  // namespace steptime

@@ -1,0 +1,15 @@
+// What follows the last backward pass: clipping, and the optimizer.
+//
+// Clipping is one pass over the gradients for their norm and two to scale them; between those, ranks that hold
+// different gradients sum their squares. An optimizer with a master copy first widens the gradients to its format, and
+// afterwards narrows the weights. In fp16 it also undoes the loss scale.
+#pragma once
+
+#include "sim/training/step_context.hpp"
+
+namespace steptime {
+
+/// `owned` is the count of parameters that this rank updates, in `tensors` tensors.
+void write_update(const StageContext& stage, const ModelState& formats, Count owned, int tensors);
+
+}  // namespace steptime

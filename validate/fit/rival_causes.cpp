@@ -1,0 +1,80 @@
+#include "validate/fit/rival_causes.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include <fmt/format.h>
+
+namespace steptime {
+namespace {
+
+/// A smaller gap needs no explaining.
+constexpr double notable_gap = 0.03;
+constexpr int halvings = 5;
+
+struct Cause {
+  bool is_links;
+  /// The most that it could plausibly be slower or faster by.
+  double furthest;
+};
+
+// Links go as far as one NIC of eight being in use.
+constexpr Cause gpus{false, 2};
+constexpr Cause links{true, 8};
+
+double time_with(const Measurement& step, const Cause& cause, double speed) {
+  Platform platform = step.scenario.platform;
+  for (const Constant& constant : calibrated_constants()) {
+    const std::optional<double> value = constant.open_value(platform);
+    if (!value || !constant.family().shows_in_a_step || (constant.family().part != Part::gpu) != cause.is_links)
+      continue;
+    constant.set(platform,
+                 constant.bounded(constant.kind() == Constant::Kind::factor ? *value / speed : *value * speed));
+  }
+  return estimate(step, platform).front();
+}
+
+/// As a share of the usual.
+std::optional<double> speed_that_explains(const Measurement& step, double usual_time, const Cause& cause) {
+  const double measured = step.points.front().value;
+  const auto goes_far_enough = [&](double speed) {
+    return (time_with(step, cause, speed) > measured) != (usual_time > measured);
+  };
+  double near = 1;
+  double far = measured > usual_time ? 1 / cause.furthest : cause.furthest;
+  if (!goes_far_enough(far)) return std::nullopt;
+  for (int halving = 0; halving < halvings; ++halving) {
+    const double middle = std::sqrt(near * far);
+    (goes_far_enough(middle) ? far : near) = middle;
+  }
+  return std::sqrt(near * far);
+}
+
+}  // namespace
+
+std::optional<std::string> find_rival_causes(const Fit& fit) {
+  const auto is_step = [](const FittedMeasurement& fitted) { return fitted.measurement->subject == Subject::step; };
+  const auto first = std::ranges::find_if(fit.measurements, is_step);
+  if (first == fit.measurements.end()) return std::nullopt;
+  const Measurement& step = *first->measurement;
+  const auto tells_them_apart = [&](const FittedMeasurement& other) {
+    return other.measurement->subject == Subject::collective ||
+           (is_step(other) &&
+            other.measurement->scenario.platform.cluster.ranks() != step.scenario.platform.cluster.ranks());
+  };
+  const double usual_time = first->before.front();
+  const double gap = step.points.front().value / usual_time - 1;
+  if (std::abs(gap) < notable_gap || std::ranges::any_of(fit.measurements, tells_them_apart)) return std::nullopt;
+
+  const std::optional<double> of_links = speed_that_explains(step, usual_time, links);
+  const std::optional<double> of_gpus = of_links ? speed_that_explains(step, usual_time, gpus) : std::nullopt;
+  if (!of_gpus) return std::nullopt;
+  return fmt::format(
+      "the step took {:.0f}% {} than predicted, which the network could explain as well as the GPUs: links at about "
+      "{:.0f}% of their usual rate would, and so would GPUs at {:.0f}%. To tell which, add an nccl-tests log or a step "
+      "on "
+      "fewer GPUs",
+      100 * std::abs(gap), gap > 0 ? "longer" : "less", 100 * *of_links, 100 * *of_gpus);
+}
+
+}  // namespace steptime
