@@ -76,7 +76,9 @@ CONSTANTS = [
 
 
 def steptime(*words: object, given: Json) -> str:
-    done = subprocess.run([PROGRAM, *map(str, words)], input=json.dumps(given), capture_output=True, text=True, check=False)
+    done = subprocess.run(
+        [PROGRAM, *map(str, words)], input=json.dumps(given), capture_output=True, text=True, check=False
+    )
     if done.returncode != 0:
         sys.exit(done.stderr)
     return done.stdout
@@ -119,14 +121,18 @@ def calibrate_group(group: list[Json], shifts: list[float]) -> None:
     """Calibrates on the smallest run, and predicts the rest."""
 
     def size(run: Json) -> tuple[int, int]:
-        return ranks(run), math.prod(run["scenario"]["parallel"].get(key, 1) for key in ("tensor", "pipeline", "context"))
+        return ranks(run), math.prod(
+            run["scenario"]["parallel"].get(key, 1) for key in ("tensor", "pipeline", "context")
+        )
 
     known, *others = sorted(group, key=size)
     if not others:
         return
     with tempfile.TemporaryDirectory() as folder:
         fit = Path(folder) / "calibration.json"
-        steptime("calibrate", "-", "-o", fit, given={"scenario": shifted(known, shifts), "step_time_s": known["step_time_s"]})
+        steptime(
+            "calibrate", "-", "-o", fit, given={"scenario": shifted(known, shifts), "step_time_s": known["step_time_s"]}
+        )
         for run in others:
             run["calibrated"] = ratio(run, shifts, "--calibration", fit)
 
@@ -143,7 +149,7 @@ def describe_range(series: dict[str, list[Json]]) -> Json:
         for value, weight in weighted:
             share -= weight
             if share <= 0:
-                return round(value, 2)
+                return round(float(value), 2)
         raise ValueError(share)
 
     traits: dict[str, float] = {}

@@ -34,26 +34,38 @@ class LayerBuilder {
     return sum(builder_, residual, dropout(builder_, change, model_.residual_dropout));
   }
 
-  /// Linear layers on one input. Fused stacks and Megatron run them as one product, and sequence parallelism gathers
-  /// their input once. Otherwise each pays for its own collective.
-  std::vector<Activation> widen(const Activation& input, const std::vector<Widening>& parts, bool bias) {
-    std::vector<Activation> results;
+  /// Megatron and fused stacks join the projections of one input. So in effect does a gather that is overlapped with
+  /// them, or before which their input is scaled to fp8 once for all.
+  bool joins_projections() const {
     const Split& split = workload_.split;
-    if (workload_.fusion == Fusion::fused || split.sequence_parallel ||
-        (split.tensor > 1 && split.asynchronous_backward)) {
-      std::vector<Projection> projections;
-      projections.reserve(parts.size());
-      for (const Widening& part : parts)
-        projections.push_back(
-            {parts_.weights(parts_.module(part.role), model_.hidden_size, part.width, bias), part.width});
-      results = joint_product(builder_, input, projections, workload_.tokens(), model_.hidden_size, Cut::columns);
+    return workload_.fusion == Fusion::fused || (split.tensor > 1 && split.asynchronous_backward) ||
+           split.tensor_overlap || (split.sequence_parallel && workload_.block_products == NumberFormat::fp8);
+  }
+
+  /// Linear layers on one input. Unless they are joined or it is gathered for all, each pays for its own all-reduce.
+  std::vector<Activation> widen(const Activation& input, const std::vector<Widening>& parts, bool bias) {
+    if (joins_projections()) return widen_jointly(input, parts, bias);
+    const Split& split = workload_.split;
+    const Activation source = split.sequence_parallel ? open_region(builder_, input) : input;
+    const Cut cut = split.sequence_parallel ? Cut::none : Cut::columns;
+    std::vector<Activation> results;
+    results.reserve(parts.size());
+    for (const auto& [role, width, norm] : parts) {
+      const Activation wide = parts_.linear(source, parts_.module(role), model_.hidden_size, width, bias, cut);
+      results.push_back(parts_.norm_if_present(wide, norm, model_.attention.head_size));
     }
-    for (int index = 0; index < length(parts); ++index) {
-      const auto& [role, width, norm] = parts[index];
-      if (index == length(results))
-        results.push_back(parts_.linear(input, parts_.module(role), model_.hidden_size, width, bias, Cut::columns));
-      results[index] = parts_.norm_if_present(results[index], norm, model_.attention.head_size);
-    }
+    return results;
+  }
+
+  std::vector<Activation> widen_jointly(const Activation& input, const std::vector<Widening>& parts, bool bias) {
+    std::vector<Projection> projections;
+    projections.reserve(parts.size());
+    for (const auto& [role, width, norm] : parts)
+      projections.push_back({parts_.weights(parts_.module(role), model_.hidden_size, width, bias), width});
+    std::vector<Activation> results =
+        joint_product(builder_, input, projections, workload_.tokens(), model_.hidden_size, Cut::columns);
+    for (int index = 0; index < length(parts); ++index)
+      results[index] = parts_.norm_if_present(results[index], parts[index].norm, model_.attention.head_size);
     return results;
   }
 

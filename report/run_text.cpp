@@ -55,7 +55,7 @@ std::string describe_policy(const Scenario& scenario, const Prediction& predicti
   std::string text = fmt::format("{}, framework {}", strategies.name(policy.strategy), policy.framework);
   if (scenario.platform.cluster.ranks() == 1) return text + "; one rank";
   text += describe_layout(policy, split);
-  const int ranks = policy.data_ranks * split.context;
+  const int ranks = policy.holders;
   if (ranks == 1) return text + describe_algorithms(prediction);
   if (policy.sharding != Sharding::none) text += fmt::format("; sharded over {}", counted(policy.shard_group, "rank"));
   if (prediction.padding > notable_padding)

@@ -3,69 +3,12 @@
 #include <algorithm>
 
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 
 namespace steptime {
 namespace {
 
 /// A loss below this share of the step is not worth calling the bottleneck.
 constexpr double notable_share = 0.15;
-
-std::string_view in_words(Category category) {
-  constexpr std::array words{
-      "the parameters", "the gradients",           "the optimizer's state",     "the activations",
-      "the logits",     "the gathered parameters", "the communication buffers", "the optimizer's temporaries"};
-  return words.at(static_cast<std::size_t>(category));
-}
-
-/// What would shrink a category, of the things that the scenario does not do already.
-std::vector<std::string_view> remedies(const Scenario& scenario, const Prediction& prediction, Category category) {
-  const Policy& policy = scenario.policy;
-  const Training& training = scenario.training;
-  std::vector<std::string_view> found;
-  const auto offer = [&](bool applies, std::string_view remedy) {
-    if (applies) found.push_back(remedy);
-  };
-  const Split& split = training.workload.split;
-  const int ranks = policy.data_ranks * split.context;
-  const bool is_sharded = policy.sharding == Sharding::parameters;
-  if (category == Category::activations || category == Category::logits) {
-    const auto& [kind, fraction, replays_whole_layers] = training.recomputation;
-    offer(training.workload.samples > 1, "a smaller micro_batch");
-    offer(category == Category::activations && (kind != Recompute::full || fraction < 1), "full recompute");
-    offer(category == Category::logits && training.workload.loss == Loss::unfused, "a fused loss");
-    offer(category == Category::logits && training.workload.loss == Loss::fused && found.empty(), "a chunked loss");
-    offer(split.tensor > 1 && !split.sequence_parallel, "sequence_parallel");
-    offer(found.empty() && training.counts_tokens, "a shorter sequence");
-  } else if (prediction.padding > notable_padding) {
-    found = {"a smaller shard_group", "flat padding"};
-  } else if (category == Category::gathered) {
-    offer(policy.reshard_group < policy.shard_group, "reshard_after_forward");
-    offer(policy.has_units() && policy.prefetch > 1, "less prefetch");
-    offer(!policy.has_units(), "fewer live_elements and reuse_elements");
-  } else if (category == Category::gradients && policy.sharding >= Sharding::gradients && training.accumulation > 1 &&
-             policy.gradient_sync == GradientSync::last) {
-    found = {R"(gradient_sync "shard")"};
-  } else {
-    offer(category == Category::temporaries, "a fused optimizer");
-    const bool splits_model = split.tensor > 1 || policy.pipeline.stages > 1;
-    offer(splits_model && policy.sharding == Sharding::none && ranks > 1, "the strategy zero1");
-    offer(splits_model && !is_sharded, "more tensor or pipeline parallelism");
-    offer(!splits_model && !is_sharded, ranks > 1 ? "the strategy fsdp" : "the strategy fsdp on several GPUs");
-    offer(is_sharded, policy.shard_group < ranks ? "a larger shard_group" : "more GPUs");
-  }
-  return found;
-}
-
-Bottleneck explain_memory(const Scenario& scenario, const Prediction& prediction) {
-  const MemoryReport& memory = prediction.memory;
-  const Category category = memory.largest();
-  const std::vector<std::string_view> advice = remedies(scenario, prediction, category);
-  return {Limit::memory,
-          fmt::format("The job does not fit: it needs {} more than the GPU's {}. The largest part is {}, at {}{}{}.",
-                      to_text(-memory.headroom()), to_text(memory.capacity), in_words(category),
-                      to_text(memory.at_peak[category]), advice.empty() ? "" : "; try ", fmt::join(advice, ", or "))};
-}
 
 std::string_view in_words(Activity activity) {
   if (activity == Activity::tensor) return "inside tensor groups";
@@ -79,13 +22,27 @@ Activity largest(const std::map<Activity, Duration>& times) {
   return std::ranges::max_element(times, {}, [](const auto& entry) { return entry.second; })->first;
 }
 
+/// Whether the collectives of an activity would take over twice as long alone as their bytes do.
+bool is_mostly_latency(const Prediction& prediction, Activity activity) {
+  double latency = 0;
+  for (const Program& program : prediction.job.programs) {
+    for (const Task& task : program.tasks) {
+      if (!task.collective || task.activity != activity) continue;
+      const Plan& plan = prediction.simulation.plans.at(*task.collective);
+      latency += seconds(plan.time_alone - plan.transfer_time * 2);
+    }
+  }
+  return latency > 0;
+}
+
 Bottleneck explain_communication(const Prediction& prediction, double share) {
   const Breakdown& breakdown = prediction.breakdown;
   const std::string opening =
       fmt::format("Communication limits the step: GPUs wait for it {:.0f}% of the time, mostly {}.", 100 * share,
                   in_words(largest(breakdown.exposed_by_activity)));
   const std::vector<LinkTraffic>& links = prediction.simulation.traffic.links;
-  if (links.empty() || links.front().busy * 2 < breakdown.communication) {
+  if (links.empty() || (links.front().busy * 2 < breakdown.communication &&
+                        is_mostly_latency(prediction, largest(breakdown.exposed_by_activity)))) {
     return {Limit::latency, opening +
                                 " No link is busy for even half of that communication, so latency is the cause; "
                                 "larger messages or smaller groups would help."};
@@ -106,17 +63,19 @@ Bottleneck explain_waiting(const Breakdown& breakdown, double share) {
           100 * share, breakdown.busiest_rank, to_text(breakdown.longest_compute))};
 }
 
-Bottleneck explain_host(double share) {
-  return {Limit::host,
-          fmt::format("The host limits the step: GPUs wait for it to launch kernels {:.0f}% of the time. A "
-                      "larger micro_batch or compiled kernels would help.",
-                      100 * share)};
+Bottleneck explain_host(const Scenario& scenario, double share) {
+  return {
+      Limit::host,
+      fmt::format("The host limits the step: GPUs wait for it to launch kernels {:.0f}% of the time. A "
+                  "larger micro_batch{} would help.",
+                  100 * share, scenario.training.workload.fusion == Fusion::compiled ? "" : " or compiled kernels")};
 }
 
 /// The share of a step for which even stages with free transfers would stand idle.
 double bubble_share(const Scenario& scenario) {
   const Pipeline& pipeline = scenario.policy.pipeline;
-  const double bubble = real(pipeline.stages - 1) / pipeline.virtual_stages;
+  const Count missing = std::max<Count>(0, pipeline.stages - scenario.training.accumulation);
+  const double bubble = real(pipeline.stages - 1 + missing * (pipeline.virtual_stages - 1)) / pipeline.virtual_stages;
   return bubble / (bubble + real(scenario.training.accumulation));
 }
 
@@ -145,7 +104,7 @@ Bottleneck find_bottleneck(const Scenario& scenario, const Prediction& predictio
   // Ranks also wait for those whose own collectives are slow, and then it is the network that is at fault.
   const double waiting = std::min(idle, uneven_compute + bubble_share(scenario));
   const double network = exposed + idle - waiting;
-  if (host >= std::max({network, waiting, notable_share})) return explain_host(host);
+  if (host >= std::max({network, waiting, notable_share})) return explain_host(scenario, host);
   if (waiting >= std::max(network, notable_share) && breakdown.compute > Duration()) {
     const bool has_unlike_ranks =
         !scenario.platform.slow_ranks.empty() || scenario.platform.cluster.gpu_kinds.size() > 1;

@@ -19,5 +19,7 @@ struct Bottleneck {
 };
 
 Bottleneck find_bottleneck(const Scenario& scenario, const Prediction& prediction);
+/// For a job that does not fit.
+Bottleneck explain_memory(const Scenario& scenario, const Prediction& prediction);
 
 }  // namespace steptime

@@ -21,6 +21,7 @@ Script::Script(const Program& program, const std::map<Collective, Plan>& plans, 
       if (feels_interference && task.activity != Activity::pipeline)
         line.slowdown = static_cast<int>(plan.slowdown * whole_share);
     } else {
+      // It may begin early enough to end just as its last kernel is issued.
       line.host_delay += task.host_time - task.duration;
     }
     awaited_.insert(awaited_.end(), task.after.begin(), task.after.end());

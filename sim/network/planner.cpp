@@ -72,11 +72,14 @@ Plan Planner::weigh(const Collective& collective, const Method& method, Protocol
   return plan;
 }
 
-double Planner::slowdown_beside(const Method& method) {
+void Planner::add_rates(const Collective& collective, Plan& plan) {
+  const Method& method = plan.method;
   const Duration time = pattern(method, 0).time_alone({Protocol::simple, very_large, most_slices});
-  if (time == Duration()) return 0;
+  if (time == Duration()) return;
+  plan.transfer_time = time.scaled(collective.size / very_large);
   const Bytes on_bus = very_large.scaled(bus_factor(method.operation, communicators_[method.communicator].size));
-  return std::min(1.0, settings_.costs.interference * ((on_bus / topology_.cluster().gpu().memory_bandwidth) / time));
+  plan.slowdown =
+      std::min(1.0, settings_.costs.interference * ((on_bus / topology_.cluster().gpu().memory_bandwidth) / time));
 }
 
 const Plan& Planner::plan(const Collective& collective) {
@@ -91,7 +94,7 @@ const Plan& Planner::plan(const Collective& collective) {
       if (!best || plan.time_alone < best->time_alone) best = plan;
     }
   }
-  best.value().slowdown = slowdown_beside(best->method);
+  add_rates(collective, best.value());
   return plans_.emplace(collective, *best).first->second;
 }
 

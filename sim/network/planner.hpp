@@ -37,6 +37,8 @@ struct Plan {
   Duration overhead;
   /// On rank 0's group, with no other traffic.
   Duration time_alone;
+  /// The same at the rate of a very large collective, and so without latency.
+  Duration transfer_time;
   /// How much longer compute takes beside it, as a share.
   double slowdown = 0;
 };
@@ -64,7 +66,7 @@ class Planner {
  private:
   std::vector<Algorithm> candidate_algorithms(const Collective& collective) const;
   std::vector<Protocol> candidate_protocols(const Method& method) const;
-  double slowdown_beside(const Method& method);
+  void add_rates(const Collective& collective, Plan& plan);
   Plan weigh(const Collective& collective, const Method& method, Protocol protocol);
 
   const Topology& topology_;

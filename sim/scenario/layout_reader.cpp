@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "sim/scenario/readers.hpp"
 
@@ -13,11 +14,21 @@ int count_layers(const Model& model) {
   return static_cast<int>(std::ranges::count_if(model.graph({}).blocks, &Block::is_layer));
 }
 
-/// Takes a degree out of the `ranks` that are left.
-int read_degree(Section& section, std::string_view key, int& ranks, std::string_view what) {
-  const int degree = read_divisor(section.get(key, Count{1}), ranks, what);
-  ranks /= degree;
-  return degree;
+void read_degrees(Section& section, int ranks, Policy& policy, Split& split) {
+  Count product = 1;
+  std::vector<std::string> factors;
+  for (const auto& [key, degree] :
+       {std::pair{"tensor", &split.tensor}, {"pipeline", &policy.pipeline.stages}, {"context", &split.context}}) {
+    const Value value = section.get(key, Count{1});
+    *degree = static_cast<int>(value.integer(1, Count{1} << 30));
+    if (*degree > 1) factors.push_back(fmt::format("{} {}", key, *degree));
+    product *= *degree;
+    if (ranks % product == 0) continue;
+    value.fail(fmt::format("{} needs a multiple of {} GPUs, and the cluster has {}", fmt::join(factors, " x "),
+                           grouped_count(product), grouped_count(ranks)));
+  }
+  policy.data_ranks = static_cast<int>(ranks / product);
+  policy.holders = policy.data_ranks * split.context;
 }
 
 void check_split(Section& section, const Model& model, const Split& split) {
@@ -30,13 +41,6 @@ void check_split(Section& section, const Model& model, const Split& split) {
   read_divisor(tensor, static_cast<int>(transformer->attention.heads), "attention heads");
   if (split.sequence_parallel && transformer->reads_images())
     section.require("sequence_parallel").fail("only a language model has a sequence to split");
-}
-
-/// As evenly as can be. The ends have the embedding and the head besides, so spare layers go to the middle first.
-std::vector<int> share_layers(int layers, int chunks) {
-  std::vector<int> shares(chunks, layers / std::max(1, chunks));
-  for (int spare = 0; chunks > 0 && spare < layers % chunks; ++spare) ++shares[(spare + 1) % (chunks - 1)];
-  return shares;
 }
 
 std::vector<int> read_layer_shares(Section& section, int layers, const Pipeline& pipeline) {
@@ -57,9 +61,11 @@ std::vector<int> read_layer_shares(Section& section, int layers, const Pipeline&
                           counted(chunks, pipeline.virtual_stages > 1 ? "virtual stage" : "stage"),
                           first || last ? ", with the ends as given" : ""));
   }
-  std::vector<int> shares = share_layers(open_layers, open_chunks);
-  if (first) shares.insert(shares.begin(), *first);
-  if (last) shares.push_back(*last);
+  // The ends have the embedding and the head besides, so spare layers go to the middle first, and never to the last.
+  std::vector<int> shares(chunks, open_layers / std::max(1, open_chunks));
+  for (int spare = 0; spare < open_layers % std::max(1, open_chunks); ++spare) ++shares[(spare + 1) % (chunks - 1)];
+  shares.front() = first.value_or(shares.front());
+  shares.back() = last.value_or(shares.back());
   return shares;
 }
 
@@ -84,10 +90,7 @@ int read_divisor(const Value& value, int whole, std::string_view what) {
 }
 
 void read_layout(Section& section, const Model& model, int ranks, Policy& policy, Split& split) {
-  split.tensor = read_degree(section, "tensor", ranks, "ranks");
-  policy.pipeline.stages = read_degree(section, "pipeline", ranks, split.tensor > 1 ? "tensor groups" : "ranks");
-  split.context = read_degree(section, "context", ranks, "ranks that hold the same part of the model");
-  policy.data_ranks = ranks;
+  read_degrees(section, ranks, policy, split);
 
   const auto read_flag = [&](std::string_view key, bool applies, std::string_view needed) {
     const bool is_set = section.flag(key, false);
@@ -95,7 +98,10 @@ void read_layout(Section& section, const Model& model, int ranks, Policy& policy
     return is_set && applies;
   };
   split.sequence_parallel = read_flag("sequence_parallel", split.tensor > 1, "tensor parallelism");
-  split.tensor_overlap = read_flag("tensor_overlap", split.tensor > 1, "tensor parallelism");
+  // Megatron hides backward's all-reduces anyway.
+  const bool has_more_to_hide = split.sequence_parallel || !split.asynchronous_backward;
+  split.tensor_overlap = read_flag("tensor_overlap", split.tensor > 1 && has_more_to_hide,
+                                   split.tensor > 1 ? "sequence_parallel" : "tensor parallelism");
   check_split(section, model, split);
 
   const Value virtual_stages = section.get("virtual_stages", Count{1});

@@ -37,12 +37,13 @@ Value inherit_framework(Section& section, Policy& policy) {
 /// These belong to the framework, and are no part of a scenario.
 void read_mechanisms(const Section& section, Policy& policy, Split& split) {
   const auto get = [&](std::string_view key) { return section.peek(key).value(); };
-  const auto has = [&](std::string_view key) { return section.peek(key) && get(key).boolean(); };
+  const auto has = [&](std::string_view key) { return has_habit(section, key); };
   policy.sharding = get("sharding").choice(shardings);
   policy.casting = get("casting").choice(castings);
   policy.wrapping = get("wrapping").choice(wrappings);
   policy.staging = get("staging").choice(stagings);
   policy.summation = get("summation").choice(summations);
+  policy.norm_sharing = get("norm_sharing").choice(norm_sharings);
   policy.unpacks_gathers = has("unpacks_gathers");
   policy.keeps_gradients = has("keeps_gradients");
   policy.broadcast_buffers = has("broadcast_buffers");
@@ -51,20 +52,20 @@ void read_mechanisms(const Section& section, Policy& policy, Split& split) {
     policy.update_slice = slice->count(1, most_elements);
   policy.slack = {get("state_slack").number(0, 1), get("transient_slack").number(0, 1)};
   split.asynchronous_backward = has("asynchronous_tensor_backward");
-  split.pads_vocabulary = split.tensor > 1 || has("pads_vocabulary");
+  split.pads_vocabulary = has("pads_vocabulary");
 }
 
-void read_buckets(Section& section, int ranks, Policy& policy) {
+void read_buckets(Section& section, Policy& policy) {
   Buckets& buckets = policy.buckets;
   if (section.stated("bucket_size") && section.stated("bucket_elements"))
     section.require("bucket_elements").fail("give only one of bucket_size and bucket_elements");
   const bool is_stated = section.stated("bucket_size") || section.stated("bucket_elements");
-  if (!is_stated && !policy.overlap && section.peek("one_bucket_without_overlap")) return;
+  if (!is_stated && !policy.overlap && has_habit(section, "one_bucket_without_overlap")) return;
 
   if (section.stated("bucket_elements") || !section.peek("bucket_size")) {
     const std::optional<Value> for_each_rank = is_stated ? std::nullopt : section.peek("bucket_elements_per_rank");
     buckets.elements = std::max(section.require("bucket_elements").count(1, most_elements),
-                                for_each_rank ? for_each_rank->count(1, most_elements) * ranks : 0);
+                                for_each_rank ? for_each_rank->count(1, most_elements) * policy.holders : 0);
     section.resolve("bucket_elements", *buckets.elements);
   } else {
     buckets.size = section.require("bucket_size").quantity<Bytes>();
@@ -73,32 +74,47 @@ void read_buckets(Section& section, int ranks, Policy& policy) {
     buckets.first_size = section.require("first_bucket_size").quantity<Bytes>();
 }
 
-int read_reshard_group(Section& section, const Policy& policy) {
+/// `ranks_for_one` is what the framework takes a count of one to mean.
+std::optional<int> read_reshard_group(Section& section, const Policy& policy, std::optional<int> ranks_for_one) {
   const Value reshard = section.require("reshard_after_forward");
-  if (reshard.is_number()) return read_divisor(reshard, policy.shard_group, "ranks of the shard group");
-  if (!reshard.is_boolean()) reshard.fail_expecting("true, false or a count of ranks");
-  return reshard.boolean() ? policy.shard_group : 1;
+  if (reshard.is_boolean()) return reshard.boolean() ? std::optional(policy.shard_group) : std::nullopt;
+  if (!reshard.is_number()) reshard.fail_expecting("true, false or a count of ranks");
+  const int ranks = read_divisor(reshard, policy.shard_group, "ranks of the shard group");
+  return ranks > 1 ? ranks : ranks_for_one;
 }
 
 void read_units(Section& section, Policy& policy) {
-  policy.reshard_group = read_reshard_group(section, policy);
-  const bool usual_for_root = section.peek("root_like_layers") && policy.reshard_group > 1;
-  policy.reshard_root = section.flag("reshard_root", usual_for_root);
-  policy.reshard_after_backward = section.flag("reshard_after_backward", true);
+  policy.reshard_group = read_reshard_group(section, policy, std::nullopt);
+  policy.reshard_root = section.flag("reshard_root", has_habit(section, "root_like_layers") && policy.reshard_group);
+  const bool stays_whole =
+      has_habit(section, "whole_until_sync") && !policy.reshard_group && policy.gradient_sync == GradientSync::last;
+  policy.reshard_after_backward = section.flag("reshard_after_backward", !stays_whole);
   policy.prefetch = policy.overlap ? static_cast<int>(section.require("prefetch").integer(0, most_layers)) : 0;
 }
 
 void read_fetching(Section& section, Policy& policy) {
   const auto elements = [&](std::string_view key) { return section.require(key).count(0, most_elements); };
-  policy.reshard_group = read_reshard_group(section, policy);
-  policy.fetching = {elements("prefetch_elements"), elements("live_elements"),
-                     policy.reshard_group == 1 ? most_elements : elements("reuse_elements"),
+  policy.reshard_group = read_reshard_group(section, policy, policy.shard_group);
+  const auto limit = [&](std::string_view key) { return policy.reshard_group ? elements(key) : most_elements; };
+  policy.fetching = {elements("prefetch_elements"), limit("live_elements"), limit("reuse_elements"),
                      elements("persistent_elements")};
-  // What stays whole until backward has used it needs no second shard.
-  if (policy.reshard_group == 1) policy.reshard_group = policy.shard_group;
+}
+
+/// Such a job is still predicted, to show what it would gain.
+void warn_of_refusals(Section& section, const Policy& policy) {
+  if (!has_habit(section, "reduces_each_backward")) return;
+  const std::string refusal =
+      fmt::format("{} itself refuses this under {}", policy.framework, strategies.name(policy.strategy));
+  if (policy.pipeline.stages > 1) section.warn(section.require("pipeline").message(refusal));
+  if (policy.gradient_sync != GradientSync::every) section.warn(section.require("gradient_sync").message(refusal));
 }
 
 }  // namespace
+
+bool has_habit(const Section& section, std::string_view key) {
+  const std::optional<Value> value = section.peek(key);
+  return value && value->boolean();
+}
 
 Parallelism read_parallelism(Section& scenario, const Model& model, int ranks) {
   Section section = scenario.section("parallel");
@@ -140,21 +156,26 @@ Parallelism read_parallelism(Section& scenario, const Model& model, int ranks) {
     strategy.fail(R"(for HSDP, use "fsdp" with a smaller "shard_group", such as 8)");
   policy.strategy = strategy.choice(strategies);
   const Value preset = inherit_framework(section, policy);
-  read_layout(section, model, ranks, policy, split);
   read_mechanisms(section, policy, split);
+  read_layout(section, model, ranks, policy, split);
+  split.pads_vocabulary = split.pads_vocabulary || (split.tensor > 1 && policy.makes_copies());
 
-  const int holders = policy.data_ranks * split.context;
   if (policy.sharding != Sharding::none) {
-    policy.shard_group = read_divisor(section.get("shard_group", Count{holders}), holders,
-                                      holders == ranks ? "ranks" : "ranks that hold the same part of the model");
+    policy.shard_group = read_divisor(section.get("shard_group", Count{policy.holders}), policy.holders,
+                                      policy.holders == ranks ? "ranks" : "ranks that hold the same part of the model");
     policy.padding = section.require("padding").choice(paddings);
   }
   policy.overlap = section.flag("overlap", true);
-  if (policy.sharding != Sharding::none && section.peek("can_overlap_gather"))
-    policy.overlap_gather = section.flag("overlap_gather", policy.overlap);
+  if (policy.sharding != Sharding::none && policy.overlap && has_habit(section, "can_overlap_gather"))
+    policy.overlap_gather = section.flag("overlap_gather", true);
   policy.gradient_sync = section.require("gradient_sync").choice(gradient_syncs);
-  if (policy.sharding == Sharding::parameters) (policy.has_units() ? read_units : read_fetching)(section, policy);
-  if (!policy.has_units()) read_buckets(section, holders, policy);
+  if (policy.has_units()) {
+    read_units(section, policy);
+  } else {
+    if (policy.sharding == Sharding::parameters) read_fetching(section, policy);
+    read_buckets(section, policy);
+  }
+  warn_of_refusals(section, policy);
   section.warn_of_unread(fmt::format(
       "under {} {}{}{}", policy.framework, strategies.name(policy.strategy), policy.overlap ? "" : " without overlap",
       policy.pipeline.stages == 1 && (section.stated("first_stage_layers") || section.stated("last_stage_layers"))

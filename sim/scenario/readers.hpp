@@ -22,6 +22,8 @@ CollectiveSettings read_collective_settings(Section& scenario, const Cluster& cl
                                             const std::optional<Value>& usual, std::string usual_library);
 void read_faults(Section& scenario, Platform& platform);
 
+/// Whether the framework's preset sets this flag, which is no part of a scenario.
+bool has_habit(const Section& section, std::string_view key);
 /// Throws InputError unless it divides the `whole` count of `what`.
 int read_divisor(const Value& value, int whole, std::string_view what);
 

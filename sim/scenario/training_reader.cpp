@@ -141,7 +141,7 @@ Training read_training(Section& scenario, const Model& model, const Cluster& clu
   read_precision(section, cluster, parallelism.policy, training);
   training.optimizer = read_optimizer(section.section("optimizer", "preset"));
   training.recomputation = read_recomputation(section.get("recompute", "none"));
-  training.recomputation.replays_whole_layers = section.peek("replays_whole_layers").has_value();
+  training.recomputation.replays_whole_layers = has_habit(section, "replays_whole_layers");
   training.clip_gradients = section.flag("clip_gradients", false);
 
   if (!std::holds_alternative<ExplicitLayers>(model.architecture)) {

@@ -29,8 +29,7 @@ MemoryUse ChunkStep::resident_memory() const {
   memory[Category::optimizer] = step_.state.optimizer;
   memory[Category::gathered] = parameters_->resident();
   if (step_.policy.keeps_gradients) memory[Category::gradients] = step_.state.gradients;
-  memory[Category::buffers] = step_.graph.float_buffers + step_.graph.integer_buffers;
-  if (step_.policy.staging == Staging::mirror && step_.groups.data) memory[Category::buffers] += step_.state.gradients;
+  memory[Category::buffers] = step_.graph.float_buffers + step_.graph.integer_buffers + gradients_->resident();
   return memory;
 }
 

@@ -126,8 +126,9 @@ class FetchedParameters final : public ParameterSupply {
     if (open_ == nullptr) return;
     for (const TensorId tensor : std::exchange(open_, nullptr)->dropped_after) {
       State& state = states_[tensor];
-      if (step_.policy.reshard_group < step_.policy.shard_group && state.second_shard == Bytes()) {
-        state.second_shard = size(tensor) / step_.policy.reshard_group;
+      const int ranks = step_.policy.reshard_group.value_or(step_.policy.shard_group);
+      if (ranks < step_.policy.shard_group && state.second_shard == Bytes()) {
+        state.second_shard = size(tensor) / ranks;
         step_.writer.allocate(Category::gathered, state.second_shard);
       }
       drop(tensor);

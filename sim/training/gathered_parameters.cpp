@@ -48,7 +48,7 @@ class GatheredParameters final : public ParameterSupply {
       if (direction == Direction::backward) {
         if (policy.reshard_after_backward || pass_.is_last_micro_batch) reshard(*unit, policy.shard_group);
       } else if (bundle.is_layer) {
-        if (policy.reshard_group > 1) reshard(*unit, policy.reshard_group);
+        if (policy.reshard_group) reshard(*unit, *policy.reshard_group);
       } else if (policy.reshard_root) {
         reshard(*unit, policy.shard_group);
       }

@@ -4,6 +4,29 @@
 
 namespace steptime {
 
+Bytes GradientReduction::reused_buffer() const {
+  if (step_.policy.staging != Staging::reused || !step_.groups.data) return {};
+  return step_.policy.buckets.cap(step_.state.gradient_format).value_or(Bytes());
+}
+
+Bytes GradientReduction::resident() const {
+  if (step_.policy.staging == Staging::mirror && step_.groups.data) return step_.state.gradients;
+  return step_.policy.keeps_gradients ? reused_buffer() : Bytes();
+}
+
+void GradientReduction::begin_backward(const Pass& pass) {
+  pass_ = pass;
+  if (step_.policy.keeps_gradients) return;
+  // With overlap, one fills while the other is in flight.
+  backward_buffers_ = reused_buffer() * (step_.policy.overlap ? 2 : 1);
+  step_.writer.allocate(Category::buffers, backward_buffers_);
+}
+
+void GradientReduction::end_backward() {
+  finish_reductions();
+  step_.writer.free(Category::buffers, std::exchange(backward_buffers_, {}));
+}
+
 GradientReduction::Reduction GradientReduction::reduce(const Bundle& bundle) {
   const Bytes size = size_of(step_.training.reduce) * bundle.elements;
   if (step_.policy.summation == Summation::all_reduce) {
@@ -58,7 +81,7 @@ class WholeGradients final : public GradientReduction {
     step().policy.overlap ? launch(bundle) : waiting_.push_back(&bundle);
   }
 
-  void end_backward() override {
+  void finish_reductions() override {
     for (const Bundle* bundle : std::exchange(waiting_, {})) launch(*bundle);
     for (const auto& [bundle, done] : std::exchange(in_flight_, {})) {
       step().writer.wait(done);
@@ -88,9 +111,9 @@ class ShardedGradients final : public GradientReduction {
 
   void produce(TensorId tensor, std::string_view block) override {
     if (held_[tensor] > Bytes()) return accumulate(tensor, held_[tensor], block);
-    if (step().policy.staging == Staging::reused && scatters()) return move_to_bucket(tensor, block);
+    if (step().policy.staging == Staging::reused && is_staged() && scatters()) return move_to_bucket(tensor, block);
     // Unstaged, a lone rank writes straight into its shard.
-    if (step().policy.makes_copies() || step().groups.shard) hold(tensor, step().training.workload.weights);
+    if (is_staged() || step().groups.shard) hold(tensor, step().training.workload.weights);
   }
 
   void complete(const Bundle& bundle) override {
@@ -99,7 +122,7 @@ class ShardedGradients final : public GradientReduction {
     retire_last_scatter();
     Bytes whole;
     for (const TensorId tensor : bundle.tensors) whole += std::exchange(held_[tensor], {});
-    if (step().policy.makes_copies()) {
+    if (is_staged()) {
       scattering_size_ = size_of(step().training.reduce) * bundle.elements;
       writer.allocate(Category::buffers, scattering_size_);
       step().copy(Activity::copy, bundle.name,
@@ -116,12 +139,15 @@ class ShardedGradients final : public GradientReduction {
       make_room(size_of(step().state.gradient_format) * (bundle.elements / step().policy.shard_group));
   }
 
-  void end_backward() override {
+  void finish_reductions() override {
     retire_last_scatter();
     step().writer.wait(std::exchange(in_flight_, {}));
   }
 
  private:
+  /// Units are packed even on a lone rank, but it has no buckets.
+  bool is_staged() const { return step().policy.makes_copies() && (step().policy.has_units() || step().groups.data); }
+
   void hold(TensorId tensor, NumberFormat format) {
     const Bytes size = size_in(format, tensor);
     step().writer.allocate(Category::gradients, size);
@@ -138,7 +164,7 @@ class ShardedGradients final : public GradientReduction {
   /// Gradients that wait for a later micro-batch are summed in the reduce format.
   void widen(const Bundle& bundle) {
     const NumberFormat format = step().training.reduce;
-    if (!is_first_micro_batch() || !step().policy.makes_copies() || format == step().training.workload.weights) return;
+    if (!is_first_micro_batch() || !is_staged() || format == step().training.workload.weights) return;
     for (const TensorId tensor : bundle.tensors) {
       step().copy(Activity::copy, bundle.name, held_[tensor] + size_in(format, tensor));
       hold(tensor, format);
@@ -146,7 +172,7 @@ class ShardedGradients final : public GradientReduction {
   }
 
   void retire_last_scatter() {
-    const bool staged = step().policy.makes_copies();
+    const bool staged = is_staged();
     if (staged) step().writer.wait(std::exchange(scattering_, {}));
     step().writer.free(staged ? Category::buffers : Category::gradients, std::exchange(scattering_size_, {}));
   }

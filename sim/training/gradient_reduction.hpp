@@ -19,13 +19,16 @@ class GradientReduction {
   GradientReduction& operator=(const GradientReduction&) = delete;
   virtual ~GradientReduction() = default;
 
-  void begin_backward(const Pass& pass) { pass_ = pass; }
+  /// The buffers that it holds between steps.
+  Bytes resident() const;
+
+  void begin_backward(const Pass& pass);
   /// Backward has just finished this tensor's gradient, while working on `block`.
   virtual void produce(TensorId tensor, std::string_view block) = 0;
   /// All of the bundle's gradients are finished.
   virtual void complete(const Bundle& bundle) = 0;
   /// Waits for the reductions.
-  virtual void end_backward() = 0;
+  void end_backward();
   /// Frees the gradients, unless the framework keeps them.
   void end_step() { step_.writer.free(Category::gradients, std::exchange(allocated_, {})); }
 
@@ -34,6 +37,8 @@ class GradientReduction {
     StepContext::Marker scattered;
     StepContext::Marker done;
   };
+
+  virtual void finish_reductions() = 0;
 
   const StepContext& step() const { return step_; }
   bool is_first_micro_batch() const { return pass_.is_first_micro_batch; }
@@ -50,9 +55,12 @@ class GradientReduction {
   }
 
  private:
+  Bytes reused_buffer() const;
+
   const StepContext& step_;
   Pass pass_;
   Bytes allocated_;
+  Bytes backward_buffers_;
 };
 
 /// Every rank keeps all gradients. Unless they are summed in place, each bucket is copied to a buffer and back. Without

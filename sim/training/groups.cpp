@@ -5,7 +5,7 @@
 namespace steptime {
 
 Groups::Groups(const Policy& policy, const Split& split)
-    : stages(policy.pipeline.stages), ranks_in_stage(split.tensor * split.context * policy.data_ranks) {
+    : stages(policy.pipeline.stages), ranks_in_stage(split.tensor * policy.holders) {
   const auto pair = [&](std::string name, int from, int to) -> Group {
     communicators.push_back({std::move(name), 2, (to - from) * ranks_in_stage, from * ranks_in_stage, ranks_in_stage});
     return length(communicators) - 1;
@@ -17,13 +17,15 @@ Groups::Groups(const Policy& policy, const Split& split)
       return length(communicators) - 1;
     };
     StageGroups& own = stages[stage];
-    const int holders = split.context * policy.data_ranks;
+
     own.shard = within("shard group", policy.shard_group, split.tensor);
-    own.replicas = within("replicas", holders / policy.shard_group, split.tensor * policy.shard_group);
+    own.replicas = within("replicas", policy.holders / policy.shard_group, split.tensor * policy.shard_group);
     own.reshard = policy.reshard_group == policy.shard_group
                       ? own.shard
-                      : within("reshard group", policy.reshard_group, split.tensor);
-    own.data = !own.replicas ? own.shard : !own.shard ? own.replicas : within("data group", holders, split.tensor);
+                      : within("reshard group", policy.reshard_group.value_or(1), split.tensor);
+    own.data = !own.replicas ? own.shard
+               : !own.shard  ? own.replicas
+                             : within("data group", policy.holders, split.tensor);
     own.tensor = within("tensor group", split.tensor, 1);
     own.context = within("context group", split.context, split.tensor);
 

@@ -3,7 +3,7 @@
 // After some forward passes to fill the pipeline, a stage alternates one forward with one backward. Stage s of p runs
 // p - s - 1 ahead. Interleaved, it has v chunks of the model and takes the micro-batches through them in rounds of g,
 // which is p where that divides them; it then runs 2 (p - s - 1) + (v - 1) g ahead. With even stages and free
-// transfers, the bubble is (p - 1) / v micro-batches.
+// transfers, the bubble is (p - 1) / v micro-batches, and (v - 1) / v more for each that there is fewer than p.
 #pragma once
 
 #include <vector>

@@ -45,7 +45,7 @@ enum class Staging {
   in_place,  ///< They are summed straight into a permanent buffer in the reduce format.
   mirror,    ///< A permanent second copy of them all.
   packed,    ///< A new buffer for each unit.
-  reused     ///< A permanent buffer of one bucket's size.
+  reused     ///< A buffer of one bucket's size, held during backward, or always if gradients are kept.
 };
 inline constexpr auto stagings = vocabulary<Staging>("staging", "none", "in-place", "mirror", "packed", "reused");
 
@@ -54,6 +54,10 @@ enum class Summation {
   all_reduce  ///< One all-reduce over all ranks, of which each keeps its slice.
 };
 inline constexpr auto summations = vocabulary<Summation>("summation", "scatter", "all-reduce");
+
+/// What a shard group all-reduces to find the gradients' norm.
+enum class NormSharing { none, scalar, per_tensor };
+inline constexpr auto norm_sharings = vocabulary<NormSharing>("sharing of the norm", "none", "scalar", "per-tensor");
 
 enum class GradientSync { every, last, shard };
 inline constexpr auto gradient_syncs = vocabulary<GradientSync>("gradient sync", "every", "last", "shard");
@@ -99,6 +103,8 @@ struct Policy {
   std::string framework;
   /// The ranks that read different samples.
   int data_ranks = 1;
+  /// Those that hold the same part of the model: data times context.
+  int holders = 1;
   Pipeline pipeline;
 
   Sharding sharding = Sharding::none;
@@ -107,6 +113,7 @@ struct Policy {
   Padding padding = Padding::flat;
   Staging staging = Staging::none;
   Summation summation = Summation::scatter;
+  NormSharing norm_sharing = NormSharing::scalar;
   /// A gather fills a buffer of its own, which compute must unpack.
   bool unpacks_gathers = false;
   /// Otherwise gradients are freed after each update, and allocated again during backward.
@@ -125,8 +132,8 @@ struct Policy {
   GradientSync gradient_sync = GradientSync::every;
   Buckets buckets;
 
-  /// The ranks over which a layer is split between forward and backward; one keeps it whole.
-  int reshard_group = 1;
+  /// The ranks over which a layer is split between forward and backward, unless it is kept whole.
+  std::optional<int> reshard_group;
   bool reshard_root = false;
   bool reshard_after_backward = true;
   int prefetch = 1;

@@ -10,14 +10,6 @@
 namespace steptime {
 namespace {
 
-/// Of a framework that stages its buckets in buffers that it uses again.
-Bytes reused_buffers(const StageContext& context, NumberFormat format) {
-  const Policy& policy = context.policy;
-  if (policy.staging != Staging::reused || !context.groups.data) return {};
-  const bool fills_another = policy.overlap && policy.sharding != Sharding::parameters;
-  return policy.buckets.cap(format).value_or(Bytes()) * (fills_another ? 2 : 1);
-}
-
 class StepBuilder {
  public:
   StepBuilder(const std::vector<Chunk>& chunks, int stage, const StageContext& context)
@@ -33,7 +25,7 @@ class StepBuilder {
 
     StageStep result;
     MemoryUse resident;
-    resident[Category::buffers] = reused_buffers(context_, formats().gradient_format);
+
     Count owned = 0;
     for (const ChunkStep& step : steps_) {
       owned += step.state().owned;
@@ -66,7 +58,7 @@ class StepBuilder {
     if (pipeline_.virtual_stages > 1) last_pass_began_ = writer_.here();
     steps_[pass.chunk].run(pass);
     if (is_inside(exit)) transfer(subject, is_forward ? groups.to_next : groups.to_previous, exit, writer_.here());
-    // The last reductions go on beside the passes of the stage's other chunks.
+    // A chunk's very last reductions are awaited only after all passes, so that they run beside the other chunks'.
     if (!is_forward && !pass.is_last_micro_batch) steps_[pass.chunk].end_backward();
   }
 

@@ -92,7 +92,9 @@ TEST_CASE("Advice on memory is for what the scenario does not do already", "[ana
         "try the strategy fsdp.");
   CHECK(advice(R"({"training": {"micro_batch": 8}})") == "try a smaller micro_batch, or full recompute.");
   CHECK(advice(R"({"training": {"sequence_length": 524288, "recompute": "full", "loss": "chunked"}})") ==
-        "try a shorter sequence.");
+        "try a shorter sequence, or more context parallelism.");
+  CHECK(advice(R"({"parallel": {"strategy": "ddp", "framework": "megatron"}, "training": {"sequence_length": 128}})") ==
+        "try the strategy zero1, or more tensor or pipeline parallelism.");
   // Eight experts in one tensor, split by rows over 32 ranks, are padded to four times their size.
   CHECK(advice(R"({"model": "mixtral-8x7b", "training": {"recompute": "full"}})") ==
         "try a smaller shard_group, or flat padding.");
@@ -107,6 +109,11 @@ TEST_CASE("The bottleneck is the thing that was made scarce", "[analysis]") {
           R"({"parallel": {"shard_group": 8}, "faults": [{"kind": "slow_link", "node": 1, "nic": 2, "slowdown": 100}]})") ==
       Limit::bandwidth);
   CHECK(limit_of(R"({"cluster": {"network": {"latency": "5 ms"}}})") == Limit::latency);
+  CHECK(limit_of(R"({"parallel": {"strategy": "zero1", "framework": "megatron", "tensor": 2, "sequence_parallel": true},
+                     "training": {"kernels": "fused", "accumulation": 4}})") == Limit::bandwidth);
+  CHECK(
+      limit_of(R"({"parallel": {"strategy": "zero1", "framework": "megatron", "pipeline": 4, "virtual_stages": 8}})") ==
+      Limit::pipeline);
   CHECK(limit_of(R"({"faults": [{"kind": "slow_rank", "rank": 5, "slowdown": 2}]})") == Limit::slow_ranks);
 }
 

@@ -49,12 +49,24 @@ TEST_CASE("DeepSpeed closes a bucket before it would overflow, and all-reduces i
   CHECK(calls(R"({"strategy": "zero1", "shard_group": 2})") == "all_reduce:800/4 all_gather:800/2");
 }
 
-TEST_CASE("DeepSpeed's bucket takes its full size, twice with overlap", "[frameworks]") {
-  const auto buffers = [](const std::string& parallel) {
-    return predicted(four_layers(parallel)).job.programs.front().resident[Category::buffers];
-  };
-  CHECK(buffers(R"({"strategy": "zero2"})") == Bytes(1'000'000'000));
-  CHECK(buffers(R"({"strategy": "zero2", "overlap": true})") == Bytes(2'000'000'000));
+TEST_CASE("DeepSpeed's bucket takes its full size, twice with overlap, and a lone rank has none", "[frameworks]") {
+  const auto buffers = [](const Json& scenario) { return predicted(scenario).memory.at_peak[Category::buffers]; };
+  CHECK(buffers(four_layers(R"({"strategy": "zero1"})")) == Bytes(1'000'000'000));
+  CHECK(buffers(four_layers(R"({"strategy": "zero1", "overlap": true})")) == Bytes(2'000'000'000));
+  CHECK(buffers(with(four_layers(R"({"strategy": "zero2"})"), R"({"cluster": {"nodes": 1}})")) == Bytes());
+}
+
+TEST_CASE("What DeepSpeed itself refuses gets a warning", "[frameworks]") {
+  for (const char* parallel :
+       {R"({"strategy": "zero2", "gradient_sync": "last"})", R"({"strategy": "zero3", "pipeline": 2})"})
+    CHECK_THAT(command({"run", "-"}, four_layers(parallel).dump()).errors, contains("deepspeed itself refuses this"));
+}
+
+TEST_CASE("Resharding follows each framework's own meaning", "[frameworks]") {
+  const std::string stage_3 = R"({"strategy": "zero3", "reuse_elements": 0)";
+  CHECK(calls(stage_3 + R"(, "reshard_after_forward": 1})") == calls(stage_3 + "}"));
+  CHECK(calls(R"({"strategy": "zero2", "framework": "fsdp1", "gradient_sync": "last"})", R"({"accumulation": 3})") ==
+        calls(R"({"strategy": "zero2", "framework": "fsdp1"})"));
 }
 
 TEST_CASE("DeepSpeed's stage 3 keeps what it soon needs again, and prefetches whole tensors", "[frameworks]") {

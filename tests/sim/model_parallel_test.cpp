@@ -73,6 +73,10 @@ TEST_CASE("Spare layers go to the middle stages", "[model_parallel]") {
   std::vector<int> layers(16, 8);
   layers.front() = layers.back() = 7;
   CHECK(scenario_of(scenario).policy.pipeline.layers == layers);
+  CHECK(scenario_of(with(even_pipeline(1, 1), R"({"parallel": {"last_stage_layers": 1}})")).policy.pipeline.layers ==
+        std::vector{3, 4, 4, 1});
+  CHECK(scenario_of(with(even_pipeline(1, 1), R"({"parallel": {"first_stage_layers": 1}})")).policy.pipeline.layers ==
+        std::vector{1, 4, 4, 3});
 }
 
 TEST_CASE("Any count of micro-batches gets through any pipeline", "[model_parallel]") {
@@ -134,6 +138,21 @@ TEST_CASE("A layer's activations are those of Korthikanti and others", "[model_p
   }
 }
 
+TEST_CASE("Sequence parallelism saves memory under any recomputation", "[model_parallel]") {
+  const std::string recompute = GENERATE("none", "per-op", "full");
+  const std::string framework = GENERATE("pytorch", "megatron");
+  const auto held = [&](bool sequence_parallel) {
+    const Json scenario{
+        {"model", "llama-3-8b"},
+        {"cluster", "dgx-h100"},
+        {"parallel", {{"framework", framework}, {"tensor", 8}, {"sequence_parallel", sequence_parallel}}},
+        {"training", {{"sequence_length", 8192}, {"micro_batch", 8}, {"recompute", recompute}}}};
+    return predicted(scenario).memory.peak_allocated();
+  };
+  CAPTURE(recompute, framework);
+  CHECK(held(true) < held(false));
+}
+
 TEST_CASE("Context ranks pass keys and values round, and sum their gradients", "[model_parallel]") {
   const Prediction prediction = predicted(four_ranks(R"({"context": 4})"));
   CHECK(calls_of(prediction, Operation::send_recv, 2 * hidden_bytes / 4) == Count{4} * 3);
@@ -173,8 +192,9 @@ TEST_CASE("A layout that cannot run is refused with its cause", "[model_parallel
   const auto reading = [](const std::string& parallel, const std::string& patch = "{}") {
     scenario_of(with(four_ranks(parallel), patch));
   };
-  CHECK_THROWS_WITH(reading(R"({"tensor": 3})"), contains("parallel.tensor: 3 does not divide the 4 ranks"));
-  CHECK_THROWS_WITH(reading(R"({"tensor": 2, "pipeline": 4})"), contains("4 does not divide the 2 tensor groups"));
+  CHECK_THROWS_WITH(reading(R"({"tensor": 3})"), contains("parallel.tensor: tensor 3 needs a multiple of 3 GPUs"));
+  CHECK_THROWS_WITH(reading(R"({"tensor": 2, "pipeline": 4})"),
+                    contains("tensor 2 x pipeline 4 needs a multiple of 8 GPUs, and the cluster has 4"));
   CHECK_THROWS_WITH(reading(R"({"tensor": 4})", R"({"model": {"n_head": 2}})"), contains("the 2 attention heads"));
   CHECK_THROWS_WITH(reading(R"({"pipeline": 4, "virtual_stages": 2})"), contains("4 layers among 8 virtual stages"));
   CHECK_THROWS_WITH(reading(R"({"pipeline": 2, "first_stage_layers": 1, "last_stage_layers": 1})"),

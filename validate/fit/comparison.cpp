@@ -1,5 +1,6 @@
 #include "validate/fit/comparison.hpp"
 
+#include <algorithm>
 #include <cmath>
 
 #include "core/statistics.hpp"
@@ -99,10 +100,11 @@ ErrorSummary summarise(const std::vector<Comparison>& comparisons) {
 
 std::map<Subject, SeriesErrors> summarise_by_series(const std::vector<Comparison>& comparisons) {
   std::map<Subject, SeriesErrors> errors;
-  for (const auto& [measurement, predicted, calibration] : comparisons) {
-    if (!measurement->series.empty())
-      errors[measurement->subject][measurement->series].add(measurement->points, predicted);
-  }
+  if (std::ranges::all_of(comparisons, [](const Comparison& each) { return each.measurement->series.empty(); }))
+    return errors;
+  for (const auto& [measurement, predicted, calibration] : comparisons)
+    errors[measurement->subject][measurement->series.empty() ? "(unnamed)" : measurement->series].add(
+        measurement->points, predicted);
   return errors;
 }
 
