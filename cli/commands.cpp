@@ -52,15 +52,16 @@ ExitStatus run_command(const Arguments& arguments, const Console& console) {
 
   const Prediction prediction = document.located([&] { return predict(scenario, arguments.most_links); });
   console.report(run_warnings(prediction), "warning");
+  const ExitStatus status = prediction.deadlock ? ExitStatus::hung : ExitStatus::answered;
   if (arguments.trace == "-") {
     console.output << trace_text(prediction);
-    return ExitStatus::answered;
+    return status;
   }
   if (!arguments.trace.empty()) write_text_file(arguments.trace, trace_text(prediction));
   const RunReportOptions options{arguments.collectives, arguments.links};
   console.output << (arguments.json ? to_text(run_json(scenario, prediction, options))
                                     : run_text(scenario, prediction, options));
-  return ExitStatus::answered;
+  return status;
 }
 
 ExitStatus model_command(const Arguments& arguments, const Console& console) {

@@ -52,6 +52,12 @@ Dimension dimension_of(Duration /*kind*/) {
            {"d", 86400e12}}};
 }
 
+Dimension dimension_of(Period /*kind*/) {
+  Dimension dimension{"a time in s, min, h or d", "h", dimension_of(Duration()).units};
+  for (Unit& unit : dimension.units) unit.scale /= 1e6;
+  return dimension;
+}
+
 Dimension dimension_of(Bytes /*kind*/) {
   return {"a size in B, MB or GB (powers of 1000) or in KiB, MiB or GiB (powers of 1024)", "MiB",
           with_prefixes({{"B", 1}}, true)};
@@ -128,6 +134,7 @@ Kind parse_quantity(std::string_view text) {
 }
 
 template Duration parse_quantity<Duration>(std::string_view);
+template Period parse_quantity<Period>(std::string_view);
 template Bytes parse_quantity<Bytes>(std::string_view);
 template Bandwidth parse_quantity<Bandwidth>(std::string_view);
 template Power parse_quantity<Power>(std::string_view);
@@ -143,6 +150,10 @@ Count parse_count(std::string_view text) {
 std::string to_text(Duration duration) {
   if (duration == Duration()) return "0 s";
   return in_best_unit(seconds(duration), {{" ns", 1e-9}, {" us", 1e-6}, {" ms", 1e-3}, {" s", 1}});
+}
+
+std::string to_text(Period period) {
+  return in_best_unit(seconds(period), {{" s", 1}, {" min", 60}, {" h", 3600}, {" d", 86400}});
 }
 
 std::string to_text(Bytes size) {

@@ -17,6 +17,7 @@ Count parse_count(std::string_view text);
 
 /// Three significant digits in a convenient unit.
 std::string to_text(Duration duration);
+std::string to_text(Period period);
 std::string to_text(Bytes size);
 std::string to_text(Bandwidth rate);
 std::string short_count(double count);

@@ -61,6 +61,7 @@ class Quantity {
 };
 
 using Duration = Quantity<struct Picoseconds>;
+using Period = Quantity<struct Microseconds>;  ///< For whole runs, since a Duration ends at 106 days.
 using Bytes = Quantity<struct Octets>;
 using Bandwidth = Quantity<struct OctetsPerSecond>;  ///< Per direction.
 using Power = Quantity<struct Watts>;
@@ -73,6 +74,8 @@ constexpr Duration microseconds(Count count) { return nanoseconds(1'000) * count
 constexpr Duration milliseconds(Count count) { return microseconds(1'000) * count; }
 inline Duration from_seconds(double value) { return Duration(picoseconds_per_second).scaled(value); }
 constexpr double seconds(Duration duration) { return real(duration.count()) / real(picoseconds_per_second); }
+
+constexpr double seconds(Period period) { return real(period.count()) / 1e6; }
 
 constexpr Bytes kibibytes(Count count) { return Bytes(1024) * count; }
 constexpr Bytes mebibytes(Count count) { return kibibytes(1024) * count; }

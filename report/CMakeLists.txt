@@ -1,1 +1,1 @@
-steptime_library(report USES steptime_fit)
+steptime_library(report USES steptime_fit steptime_planning)

@@ -1,7 +1,9 @@
 #include <nlohmann/json.hpp>
 
 #include "report/cover_report.hpp"
+#include "report/job_report.hpp"
 #include "report/link_report.hpp"
+#include "report/lockstep_report.hpp"
 #include "report/run_report.hpp"
 #include "sim/analysis/bottleneck.hpp"
 #include "sim/analysis/range.hpp"
@@ -55,6 +57,10 @@ Json collectives_json(const Prediction& prediction) {
 }  // namespace
 
 Json run_json(const Scenario& scenario, const Prediction& prediction, const RunReportOptions& options) {
+  if (prediction.deadlock) {
+    return {{"deadlock", deadlock_json(*prediction.deadlock, prediction.simulation.timeline.end)},
+            {"mixed_buffers", mixups_json(prediction.mixups)}};
+  }
   const Breakdown& breakdown = prediction.breakdown;
   const Bottleneck bottleneck = find_bottleneck(scenario, prediction);
   const StepRange range = estimate_range(scenario, prediction.step_time);
@@ -82,6 +88,8 @@ Json run_json(const Scenario& scenario, const Prediction& prediction, const RunR
             {"calibration", cover_json(prediction.calibration)},
             {"links", links_json(prediction.simulation.traffic, prediction.step_time)}};
   if (bottleneck.link) json["bottleneck"]["link"] = *bottleneck.link;
+  if (!prediction.mixups.empty()) json["mixed_buffers"] = mixups_json(prediction.mixups);
+  if (const std::optional<TimeToTrain> job = estimate_time_to_train(scenario, prediction)) json["job"] = job_json(*job);
   if (options.collectives) json["collectives"] = collectives_json(prediction);
   return json;
 }

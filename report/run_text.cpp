@@ -6,8 +6,10 @@
 
 #include "report/cluster_summary.hpp"
 #include "report/cover_report.hpp"
+#include "report/job_report.hpp"
 #include "report/layout.hpp"
 #include "report/link_report.hpp"
+#include "report/lockstep_report.hpp"
 #include "report/run_report.hpp"
 #include "sim/analysis/bottleneck.hpp"
 #include "sim/analysis/range.hpp"
@@ -182,6 +184,7 @@ std::string list_collectives(const Prediction& prediction) {
 
 std::vector<std::string> run_warnings(const Prediction& prediction) {
   std::vector<std::string> warnings = cover_warnings(prediction.calibration);
+  for (const Mixup& mixup : prediction.mixups) warnings.push_back(describe(mixup));
   if (const MemoryReport& memory = prediction.memory; memory.is_tight()) {
     warnings.push_back(
         fmt::format("only {} of {} is spare; fragmentation may slow the allocator or run the job out of memory",
@@ -191,6 +194,11 @@ std::vector<std::string> run_warnings(const Prediction& prediction) {
 }
 
 std::string run_text(const Scenario& scenario, const Prediction& prediction, const RunReportOptions& options) {
+  if (prediction.deadlock) {
+    return assumptions(scenario, prediction) + '\n' +
+           deadlock_text(*prediction.deadlock, prediction.simulation.timeline.end, indent);
+  }
+  const std::optional<TimeToTrain> job = estimate_time_to_train(scenario, prediction);
   std::vector<Row> rows;
   add_time_rows(prediction, rows);
   if (!rows.empty()) rows.emplace_back();
@@ -200,6 +208,7 @@ std::string run_text(const Scenario& scenario, const Prediction& prediction, con
   return assumptions(scenario, prediction) + '\n' + headline(scenario, prediction) + '\n' + table(rows, "<<>><") +
          paragraph("", stage + memory_verdict(prediction.memory), indent) + '\n' +
          paragraph("Bottleneck", find_bottleneck(scenario, prediction).explanation, indent) +
+         (job ? '\n' + job_text(scenario, prediction, *job, indent) : "") +
          (options.collectives ? list_collectives(prediction) : "") +
          (options.links ? links_text(prediction.simulation.traffic, prediction.step_time) : "");
 }

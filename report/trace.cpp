@@ -34,7 +34,8 @@ class TraceWriter {
   }
 
   void add_slice(const Task& task, std::string_view name, Duration start, Duration end, const Json& arguments) {
-    if (start == end) return;
+    end = std::min(end, simulation_.timeline.end);
+    if (start >= end) return;
     add({{"ph", "X"},
          {"name", name},
          {"cat", activities.name(task.activity)},
@@ -75,6 +76,7 @@ class TraceWriter {
     for (TaskId id = 0; id < length(program.tasks); ++id) {
       const Task& task = program.tasks[id];
       const Span& span = simulation_.timeline.spans[index][id];
+      if (span.start == never) continue;
       if (task.collective) {
         add_collective(task, span);
         continue;

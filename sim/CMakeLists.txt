@@ -1,1 +1,1 @@
-steptime_library(sim USES steptime_models steptime_topologies PRESETS sim_presets)
+steptime_library(sim USES steptime_models steptime_topologies PRIVATE Boost::headers PRESETS sim_presets)

@@ -11,7 +11,7 @@
 
 namespace steptime {
 
-enum class ExitStatus { answered = 0, failed = 1, bad_input = 2, over_tolerance = 4 };
+enum class ExitStatus { answered = 0, failed = 1, bad_input = 2, hung = 3, over_tolerance = 4 };
 
 struct Console {
   std::istream& input;

@@ -10,6 +10,8 @@ struct RankRole {
   int stage;
   int gpu_kind;
   double slowdown;
+  /// The rank itself, if its code departs from the others'.
+  std::optional<Rank> erring;
 
   auto operator<=>(const RankRole&) const = default;
 };
@@ -19,9 +21,10 @@ std::vector<RankRole> assign_roles(const Platform& platform, int ranks_in_stage,
   std::map<RankRole, int> known;
   for (const Node& node : platform.cluster.nodes) {
     for (int gpu = 0; gpu < node.gpus; ++gpu) {
-      const auto slow = platform.slow_ranks.find(length(role_of_rank));
-      const RankRole role{length(role_of_rank) / ranks_in_stage, node.gpu_kind,
-                          slow == platform.slow_ranks.end() ? 1 : slow->second};
+      const Rank rank = length(role_of_rank);
+      const auto slow = platform.slow_ranks.find(rank);
+      const RankRole role{rank / ranks_in_stage, node.gpu_kind, slow == platform.slow_ranks.end() ? 1 : slow->second,
+                          platform.missteps.contains(rank) ? std::optional(rank) : std::nullopt};
       const auto [entry, is_new] = known.try_emplace(role, length(roles));
       if (is_new) roles.push_back(role);
       role_of_rank.push_back(entry->second);
@@ -43,7 +46,7 @@ double share_of_padding(const std::vector<Chunk>& chunks, const Policy& policy) 
 }  // namespace
 
 Prediction predict(const Scenario& scenario, int most_links) {
-  const auto& [description, model, platform, policy, training] = scenario;
+  const auto& [description, model, platform, policy, training, campaign] = scenario;
   Graph graph = model.graph(training.workload);
   const Split& split = training.workload.split;
   const bool is_modelled = !graph.has_stated_times;
@@ -67,12 +70,22 @@ Prediction predict(const Scenario& scenario, int most_links) {
       prediction.memory = memory;
       prediction.fullest_stage = role.stage;
     }
+    if (role.erring) apply_missteps(platform.missteps.at(*role.erring), step.program);
     job.programs.push_back(std::move(step.program));
   }
 
   prediction.simulation = simulate(job, platform.cluster, platform.collectives, most_links);
-  prediction.step_time = prediction.simulation.timeline.end;
-  prediction.breakdown = break_down(job, prediction.simulation.timeline);
+  const Timeline& timeline = prediction.simulation.timeline;
+  // Ranks that share their stage's Program cannot disagree.
+  if (timeline.has_hung || length(job.programs) > policy.pipeline.stages) {
+    const CallLog log(job, timeline);
+    prediction.mixups = find_mixups(log);
+    if (timeline.has_hung) prediction.deadlock = diagnose_deadlock(log);
+  }
+  if (!timeline.has_hung) {
+    prediction.step_time = timeline.end;
+    prediction.breakdown = break_down(job, timeline);
+  }
   Bytes& largest = prediction.largest_collective;
   for (const auto& [collective, plan] : prediction.simulation.plans) largest = std::max(largest, collective.size);
   prediction.calibration = assess_calibration(platform, largest, is_modelled);
@@ -86,6 +99,13 @@ Prediction predict(const Scenario& scenario, int most_links) {
   WideCount useful = 0;
   for (const int program : job.program_of_rank) useful += time_at_peak[program].count();
   prediction.mfu = Duration(static_cast<Count>(useful / ranks)) / prediction.step_time;
+  return prediction;
+}
+
+Prediction predict_to_end(const Scenario& scenario) {
+  Prediction prediction = predict(scenario);
+  if (prediction.deadlock)
+    throw InputError("faults: this job hangs, so it has no step to measure; `steptime run` shows why");
   return prediction;
 }
 

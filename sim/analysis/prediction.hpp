@@ -2,6 +2,7 @@
 
 #include "sim/analysis/breakdown.hpp"
 #include "sim/analysis/calibration_cover.hpp"
+#include "sim/analysis/lockstep.hpp"
 #include "sim/analysis/memory.hpp"
 #include "sim/engine/simulation.hpp"
 #include "sim/scenario/scenario.hpp"
@@ -28,6 +29,10 @@ struct Prediction {
   MemoryReport memory;
   int fullest_stage = 0;
 
+  /// With one, there is no step time, and nothing that follows from it.
+  std::optional<Deadlock> deadlock;
+  std::vector<Mixup> mixups;
+
   Bytes largest_collective;
   CalibrationCover calibration;
 
@@ -36,6 +41,9 @@ struct Prediction {
 };
 
 Prediction predict(const Scenario& scenario, int most_links = 1);
+
+/// For uses that have no way to show a hang. Throws InputError on one.
+Prediction predict_to_end(const Scenario& scenario);
 
 struct IssuedCollective {
   std::string subject;

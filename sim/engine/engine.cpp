@@ -57,13 +57,15 @@ class Engine {
     std::vector<NetworkModel::Exit> exits;
     while (unfinished_ > 0) {
       exits.clear();
-      now_ = network_.advance(events_.next_time(), exits);
-      ensure(now_ != never, "a job whose ranks issue the same collectives runs to its end");
+      const Duration next = network_.advance(events_.next_time(), exits);
+      if (next == never) break;
+      now_ = next;
       for (const auto& [runner, communicator, all_entered] : exits)
         leave_collective(runner, runners_[runner].script->lane_of(communicator), all_entered);
       while (events_.next_time() == now_) apply(events_.pop());
     }
     timeline_.end = now_;
+    timeline_.has_hung = unfinished_ > 0;
     return std::move(timeline_);
   }
 

@@ -14,11 +14,12 @@ std::vector<int> Program::communicators() const {
 
 std::map<Collective, Count> Job::calls() const {
   std::map<Collective, Count> counts;
-  // A communicator's members all issue the same collectives on it, so the first one's Program speaks for it.
+  // A communicator's first member speaks for all. What only a faulty rank issues is listed, but not counted.
   for (int program = 0; program < length(programs); ++program) {
     for (const Task& task : programs[program].tasks) {
-      if (task.collective && program_of_rank[communicators[task.collective->communicator].first] == program)
-        ++counts[*task.collective];
+      if (task.collective)
+        counts[*task.collective] +=
+            program_of_rank[communicators[task.collective->communicator].first] == program ? 1 : 0;
     }
   }
   return counts;

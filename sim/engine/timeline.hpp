@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "sim/network/event_queue.hpp"
 #include "sim/network/partition.hpp"
 
 namespace steptime {
@@ -21,6 +22,8 @@ struct Timeline {
   /// By class of rank, then by task.
   std::vector<std::vector<Span>> spans;
   Duration end;
+  /// Nothing could move after `end`. What had not happened by then has the time `never`.
+  bool has_hung = false;
 
   const std::vector<Span>& of_rank(int rank) const { return spans[ranks.class_of[rank]]; }
 };

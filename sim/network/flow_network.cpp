@@ -27,7 +27,9 @@ class FlowNetwork final : public NetworkModel {
   void enter(int rank_class, const Collective& collective) override {
     const int index = group_of_[collective.communicator][rank_class];
     Group& group = groups_[index];
-    if (++group.entered < length(graph_.groups[index].members)) return;
+    if (group.entered == 0) group.asked = collective;
+    group.disagrees = group.disagrees || collective != group.asked;
+    if (++group.entered < length(graph_.groups[index].members) || group.disagrees) return;
     group.entered = 0;
     group.all_entered = now_;
     group.plan = &planner_.plans().at(collective);
@@ -54,6 +56,8 @@ class FlowNetwork final : public NetworkModel {
   struct Group {
     std::vector<int> flows;
     int entered = 0;
+    Collective asked;
+    bool disagrees = false;
     Duration all_entered;
     const Plan* plan = nullptr;
     int phase = 0;

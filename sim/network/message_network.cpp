@@ -87,6 +87,7 @@ class MessageNetwork final : public NetworkModel {
     const auto [entry, is_new] = calls_.try_emplace({collective.communicator, group, number});
     Call& call = entry->second;
     if (is_new) open(call, planner_.plans().at(collective), group);
+    if (call.plan != &planner_.plans().at(collective)) return;
     call.all_entered = now_;
 
     events_.push(now_ + call.plan->overhead, {Event::launched, communicator.place_of(rank), {.call = &call}});

@@ -6,15 +6,32 @@
 namespace steptime {
 namespace {
 
-enum class Fault { slow_rank, slow_link };
-constexpr auto faults = vocabulary<Fault>("fault", "slow_rank", "slow_link");
+enum class Fault { slow_rank, slow_link, skip_collective, swap_collectives, wrong_size, out_of_batches };
+constexpr auto faults = vocabulary<Fault>("fault", "slow_rank", "slow_link", "skip_collective", "swap_collectives",
+                                          "wrong_size", "out_of_batches");
+
+Rank read_rank(Section& fault, const Platform& platform) {
+  return static_cast<Rank>(fault.require("rank", "0").integer(0, platform.cluster.ranks() - 1));
+}
 
 double read_slowdown(Section& fault) { return fault.require("slowdown", "2").number(1, 1e6); }
 
 void read_slow_rank(Section& fault, Platform& platform) {
   fault.allow_only({"kind", "rank", "slowdown"});
-  const auto rank = static_cast<Rank>(fault.require("rank", "0").integer(0, platform.cluster.ranks() - 1));
-  platform.slow_ranks.try_emplace(rank, 1).first->second *= read_slowdown(fault);
+  platform.slow_ranks.try_emplace(read_rank(fault, platform), 1).first->second *= read_slowdown(fault);
+}
+
+void read_misstep(Section& fault, Misstep::Kind kind, Platform& platform) {
+  Names keys{"kind", "rank"};
+  if (kind != Misstep::Kind::leave) keys.emplace_back("index");
+  if (kind == Misstep::Kind::resize) keys.emplace_back("size");
+  fault.allow_only(keys);
+  Misstep& misstep = platform.missteps[read_rank(fault, platform)].emplace_back(Misstep{kind});
+  if (kind == Misstep::Kind::leave) return;
+  const Value index = fault.require("index", "3");
+  misstep.index = static_cast<int>(index.integer(0, Count{1} << 30));
+  misstep.origin = index.path() + ": ";
+  if (kind == Misstep::Kind::resize) misstep.size = fault.require("size", R"("1 MiB")").positive<Bytes>();
 }
 
 void read_slow_link(Section& fault, Cluster& cluster) {
@@ -31,6 +48,23 @@ void read_slow_link(Section& fault, Cluster& cluster) {
   }
 }
 
+void read_fault(Section& fault, Platform& platform) {
+  switch (fault.require("kind", R"("slow_rank")").choice(faults)) {
+    case Fault::slow_rank:
+      return read_slow_rank(fault, platform);
+    case Fault::slow_link:
+      return read_slow_link(fault, platform.cluster);
+    case Fault::skip_collective:
+      return read_misstep(fault, Misstep::Kind::skip, platform);
+    case Fault::swap_collectives:
+      return read_misstep(fault, Misstep::Kind::swap, platform);
+    case Fault::wrong_size:
+      return read_misstep(fault, Misstep::Kind::resize, platform);
+    case Fault::out_of_batches:
+      return read_misstep(fault, Misstep::Kind::leave, platform);
+  }
+}
+
 }  // namespace
 
 void read_faults(Section& scenario, Platform& platform) {
@@ -38,11 +72,7 @@ void read_faults(Section& scenario, Platform& platform) {
   if (!list) return;
   for (const Value& entry : list->elements()) {
     Section fault({entry});
-    if (fault.require("kind", R"("slow_rank")").choice(faults) == Fault::slow_rank) {
-      read_slow_rank(fault, platform);
-    } else {
-      read_slow_link(fault, platform.cluster);
-    }
+    read_fault(fault, platform);
   }
 }
 

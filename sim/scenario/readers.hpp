@@ -20,6 +20,7 @@ Training read_training(Section& scenario, const Model& model, const Cluster& clu
 /// `usual` is an object of defaults, if there are any. An empty `usual_library` leaves the choice to the cluster.
 CollectiveSettings read_collective_settings(Section& scenario, const Cluster& cluster,
                                             const std::optional<Value>& usual, std::string usual_library);
+std::optional<Campaign> read_campaign(Section& scenario, const Training& training);
 void read_faults(Section& scenario, Platform& platform);
 
 /// Whether the framework's preset sets this flag, which is no part of a scenario.

@@ -80,7 +80,7 @@ Scenario read_scenario(const std::vector<Value>& layers, Reading& reading) {
   scenario.policy = parallelism.policy;
   scenario.training = read_training(root, scenario.model, platform.cluster, parallelism);
   complete_platform(root, parallelism.usual.member("collectives"), platform);
-  refuse_unsupported(root, "job");
+  scenario.campaign = read_campaign(root, scenario.training);
   close_scenario(root, reading);
   return scenario;
 }

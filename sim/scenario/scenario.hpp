@@ -10,6 +10,8 @@
 #include "models/model.hpp"
 #include "sim/collectives/library.hpp"
 #include "sim/scenario/calibration.hpp"
+#include "sim/scenario/campaign.hpp"
+#include "sim/training/missteps.hpp"
 #include "sim/training/policy.hpp"
 #include "sim/training/training.hpp"
 
@@ -21,6 +23,7 @@ struct Platform {
   CollectiveSettings collectives;
   /// How many times as long these ranks' kernels take.
   std::map<Rank, double> slow_ranks;
+  std::map<Rank, std::vector<Misstep>> missteps;
   /// Already applied, if there is one.
   std::shared_ptr<const Calibration> calibration;
   /// The keys of the constants that the scenario gives, and that a calibration therefore leaves alone.
@@ -40,6 +43,7 @@ struct Scenario {
   Platform platform;
   Policy policy;
   Training training;
+  std::optional<Campaign> campaign;
 };
 
 /// `layers` are JSON objects, of which the earlier override the later. These throw InputError.

@@ -49,7 +49,7 @@ std::vector<double> estimate(const Measurement& measurement, const Platform& pla
   if (is_of_step(measurement)) {
     Scenario scenario = measurement.scenario;
     scenario.platform = platform;
-    values.push_back(value_in(predict(scenario), measurement));
+    values.push_back(value_in(predict_to_end(scenario), measurement));
   } else if (measurement.subject == Subject::collective) {
     for (const Duration time : times_alone(platform, measurement.operation, sizes_of(measurement)))
       values.push_back(seconds(time));
@@ -63,7 +63,7 @@ std::vector<double> estimate(const Measurement& measurement, const Platform& pla
 Comparison compare(const Measurement& measurement) try {
   const Platform& platform = measurement.scenario.platform;
   if (is_of_step(measurement)) {
-    const Prediction prediction = predict(measurement.scenario);
+    const Prediction prediction = predict_to_end(measurement.scenario);
     return {&measurement, {value_in(prediction, measurement)}, prediction.calibration};
   }
   if (measurement.subject != Subject::collective)

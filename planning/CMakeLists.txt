@@ -1,0 +1,1 @@
+steptime_library(planning USES steptime_sim)

@@ -1,0 +1,59 @@
+#include "planning/time_to_train.hpp"
+
+#include <cmath>
+
+namespace steptime {
+namespace {
+
+constexpr double most_gpus = 1e7;
+
+std::optional<double> estimate_critical_batch(const Scenario& scenario, const Campaign& campaign) {
+  const auto* transformer = std::get_if<Transformer>(&scenario.model.architecture);
+  if (!campaign.samples || transformer == nullptr || !transformer->head.vocabulary) return std::nullopt;
+  const double length = real(scenario.training.workload.sequence_length);
+  return 0.0471 * std::pow(*campaign.samples * length, 0.462) * 2048 / length;
+}
+
+std::optional<double> find_most_useful_gpus(const Campaign& campaign, const Cluster& cluster, double batch,
+                                            std::optional<double> critical_batch) {
+  const auto speed = [&](double gpus) {
+    const double scale = gpus / cluster.ranks();
+    return scale * estimate_goodput(campaign, scale * length(cluster.nodes)).share /
+           (1 + scale * batch / critical_batch.value_or(HUGE_VAL));
+  };
+  const auto doubling_pays = [&](double gpus) { return speed(gpus) < 0.75 * speed(2 * gpus); };
+  if (doubling_pays(most_gpus)) return std::nullopt;
+  double low = 1;
+  double high = most_gpus;
+  while (high > low * 1.0001) {
+    const double middle = std::sqrt(low * high);
+    (doubling_pays(middle) ? low : high) = middle;
+  }
+  return std::round(low);
+}
+
+}  // namespace
+
+std::optional<TimeToTrain> estimate_time_to_train(const Scenario& scenario, const Prediction& prediction) {
+  if (!scenario.campaign) return std::nullopt;
+  const Campaign& campaign = *scenario.campaign;
+  const Cluster& cluster = scenario.platform.cluster;
+  const double batch = real(prediction.global_batch);
+
+  TimeToTrain result{estimate_goodput(campaign, length(cluster.nodes))};
+  result.critical_batch =
+      campaign.critical_batch ? campaign.critical_batch : estimate_critical_batch(scenario, campaign);
+  result.critical_batch_is_estimated = result.critical_batch && !campaign.critical_batch;
+  result.most_useful_gpus = find_most_useful_gpus(campaign, cluster, batch, result.critical_batch);
+  if (!campaign.samples) return result;
+
+  result.steps = std::ceil(*campaign.samples / batch + *campaign.samples / campaign.critical_batch.value_or(HUGE_VAL));
+  const double time =
+      result.goodput.share > 0 ? *result.steps * seconds(prediction.step_time) / result.goodput.share : HUGE_VAL;
+  result.seconds = time;
+  if (campaign.price_per_gpu_hour) result.cost = *campaign.price_per_gpu_hour * cluster.ranks() * time / 3600;
+  if (campaign.deadline) result.meets_deadline = time <= seconds(*campaign.deadline) && prediction.memory.fits();
+  return result;
+}
+
+}  // namespace steptime

@@ -1,0 +1,36 @@
+// From one step to a whole run.
+//
+// A batch of B needs 1 + B / B_crit times the samples that a very small one does (McCandlish and others, arXiv
+// 1812.06162). That lengthens the run only if the scenario gives B_crit. Otherwise its data is a fixed budget, and for
+// a language model B_crit is estimated as 0.0471 D^0.462 sequences of 2,048 tokens, from D tokens (Bergsma and others,
+// arXiv 2505.13738).
+//
+// More GPUs are taken to bring a larger batch at the same step time. They stop buying time where doubling them saves
+// less than a quarter of it, which without failures is at B_crit.
+#pragma once
+
+#include "planning/goodput.hpp"
+#include "sim/analysis/prediction.hpp"
+
+namespace steptime {
+
+struct TimeToTrain {
+  Goodput goodput;
+  /// In samples.
+  std::optional<double> critical_batch;
+  bool critical_batch_is_estimated = false;
+  /// Absent if more always help.
+  std::optional<double> most_useful_gpus;
+
+  // These need an amount of data.
+  std::optional<double> steps;
+  /// Infinite if the job fails too often to get anywhere.
+  std::optional<double> seconds;
+  std::optional<double> cost;
+  std::optional<bool> meets_deadline;
+};
+
+/// Nothing if the scenario has no `job`.
+std::optional<TimeToTrain> estimate_time_to_train(const Scenario& scenario, const Prediction& prediction);
+
+}  // namespace steptime

@@ -1,0 +1,86 @@
+#include "report/lockstep_report.hpp"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+#include <nlohmann/json.hpp>
+
+#include "core/unit_text.hpp"
+#include "report/layout.hpp"
+
+namespace steptime {
+namespace {
+
+constexpr int most_runs = 4;
+constexpr int most_lines = 8;
+
+std::string explain(const Deadlock& deadlock) {
+  return fmt::format("{} {}", describe_ranks(deadlock.culprits), deadlock.evidence);
+}
+
+Json call_json(const Call& call) {
+  return {{"op", operations.name(call.operation)}, {"bytes", call.size.count()}, {"subject", call.subject}};
+}
+
+}  // namespace
+
+std::string describe_ranks(const std::vector<Rank>& ranks) {
+  std::vector<std::string> runs;
+  int next = 0;
+  while (next < length(ranks) && length(runs) < most_runs) {
+    const int first = next++;
+    while (next < length(ranks) && ranks[next] == ranks[next - 1] + 1) ++next;
+    runs.push_back(next - first == 1 ? std::to_string(ranks[first])
+                                     : fmt::format("{}-{}", ranks[first], ranks[next - 1]));
+  }
+  return fmt::format("rank{} {}{}", ranks.size() == 1 ? "" : "s", fmt::join(runs, ", "),
+                     next < length(ranks) ? fmt::format(" and {} more", grouped_count(length(ranks) - next)) : "");
+}
+
+std::string describe(const Mixup& mixup) {
+  return fmt::format(
+      "buffers are silently mixed: in call {} of the {}, {} gave {} and the others {}. Their sizes match, so nothing "
+      "fails, and the results are wrong",
+      mixup.number, mixup.group, describe_ranks(mixup.odd_ranks), describe(mixup.odd), describe(mixup.usual));
+}
+
+std::string deadlock_text(const Deadlock& deadlock, Duration time, std::size_t indent) {
+  std::string text = paragraph("Hang", fmt::format("nothing moves after {} of the step", to_text(time)), indent) +
+                     paragraph(deadlock.is_certain ? "Culprit" : "Candidates", explain(deadlock), indent) + '\n';
+  for (int index = 0; index < std::min(most_lines, length(deadlock.waiting)); ++index) {
+    const auto& [group, number, call, ranks, missing] = deadlock.waiting[index];
+    text += paragraph(index == 0 ? "Waiting" : "",
+                      fmt::format("{} in call {} of the {}, {}, for {}", describe_ranks(ranks), number, group,
+                                  describe(call), describe_ranks(missing)),
+                      indent);
+  }
+  const int more = length(deadlock.waiting) - most_lines;
+  return more > 0 ? text + paragraph("", fmt::format("and others in {}; --json lists all", counted(more, "more call")),
+                                     indent)
+                  : text;
+}
+
+Json deadlock_json(const Deadlock& deadlock, Duration time) {
+  Json waiting = Json::array();
+  for (const auto& [group, number, call, ranks, missing] : deadlock.waiting) {
+    waiting.emplace_back(call_json(call))
+        .update({{"group", group}, {"call", number}, {"ranks", ranks}, {"missing", missing}});
+  }
+  return {{"culprits", deadlock.culprits},
+          {"certain", deadlock.is_certain},
+          {"explanation", explain(deadlock)},
+          {"after_s", seconds(time)},
+          {"waiting", waiting}};
+}
+
+Json mixups_json(const std::vector<Mixup>& mixups) {
+  Json list = Json::array();
+  for (const auto& [group, number, usual, odd, ranks] : mixups)
+    list.push_back({{"group", group},
+                    {"call", number},
+                    {"ranks", ranks},
+                    {"theirs", call_json(odd)},
+                    {"others", call_json(usual)}});
+  return list;
+}
+
+}  // namespace steptime

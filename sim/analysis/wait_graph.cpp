@@ -1,0 +1,103 @@
+#include "sim/analysis/wait_graph.hpp"
+
+#include <algorithm>
+#include <tuple>
+
+#include <boost/graph/adjacency_list.hpp>
+#include <boost/graph/strong_components.hpp>
+
+namespace steptime {
+namespace {
+
+/// The ranks of one group that are stuck in one call, and its other members.
+struct Standoff {
+  int communicator;
+  int number;
+  Call call;
+  std::vector<Rank> waiting;
+  std::vector<Rank> missing;
+};
+
+void add_standoffs(const CallLog& log, int communicator, const std::vector<Rank>& members,
+                   std::vector<Standoff>& standoffs) {
+  const std::size_t first = standoffs.size();
+  const auto is_in = [&](const Standoff& standoff, Rank rank) {
+    const CallLog::History& history = log.history(communicator, rank);
+    return length(history.tasks) > standoff.number && history.call(standoff.number).fits(standoff.call);
+  };
+  for (const Rank rank : members) {
+    const CallLog::History& history = log.history(communicator, rank);
+    if (!history.is_waiting) continue;
+    const int number = length(history.tasks) - 1;
+    auto known =
+        std::find_if(standoffs.begin() + static_cast<std::ptrdiff_t>(first), standoffs.end(),
+                     [&](const Standoff& standoff) { return standoff.number == number && is_in(standoff, rank); });
+    if (known == standoffs.end()) {
+      known = standoffs.insert(known, {communicator, number, history.call(number)});
+      std::ranges::copy_if(members, std::back_inserter(known->missing),
+                           [&](Rank other) { return !is_in(*known, other); });
+    }
+    known->waiting.push_back(rank);
+  }
+}
+
+void sort_and_trim(std::vector<Rank>& ranks) {
+  std::ranges::sort(ranks);
+  ranks.erase(std::unique(ranks.begin(), ranks.end()), ranks.end());
+}
+
+std::vector<Waiters> merge_groups(const CallLog& log, const std::vector<Standoff>& standoffs) {
+  std::map<std::tuple<int, int, Call>, Waiters> merged;
+  for (const auto& [communicator, number, call, waiting, missing] : standoffs) {
+    Waiters& entry =
+        merged.try_emplace({communicator, number, call}, Waiters{log.communicators()[communicator].name, number, call})
+            .first->second;
+    entry.ranks.insert(entry.ranks.end(), waiting.begin(), waiting.end());
+    entry.missing.insert(entry.missing.end(), missing.begin(), missing.end());
+  }
+  std::vector<Waiters> list;
+  for (auto& [key, entry] : merged) {
+    sort_and_trim(entry.ranks);
+    sort_and_trim(entry.missing);
+    list.push_back(std::move(entry));
+  }
+  std::ranges::stable_sort(list, {}, [](const Waiters& entry) { return entry.missing.size(); });
+  return list;
+}
+
+}  // namespace
+
+WaitGraph build_wait_graph(const CallLog& log) {
+  const int ranks = length(log.ranks().class_of);
+  std::vector<Standoff> standoffs;
+  for (int index = 0; index < length(log.communicators()); ++index) {
+    const Communicator& communicator = log.communicators()[index];
+    for (int group = 0; group < communicator.group_count(ranks); ++group)
+      add_standoffs(log, index, communicator.members(group), standoffs);
+  }
+
+  // Its vertices are the ranks and then the standoffs, which keeps it as small as the groups are.
+  boost::adjacency_list<> graph(ranks + standoffs.size());
+  for (int index = 0; index < length(standoffs); ++index) {
+    for (const Rank rank : standoffs[index].waiting) add_edge(rank, ranks + index, graph);
+    for (const Rank rank : standoffs[index].missing) add_edge(ranks + index, rank, graph);
+  }
+  std::vector<int> component(num_vertices(graph));
+  std::vector<bool> leads_on(boost::strong_components(graph, component.data()));
+  for (const auto edge : boost::make_iterator_range(edges(graph))) {
+    if (component[source(edge, graph)] != component[target(edge, graph)])
+      leads_on[component[source(edge, graph)]] = true;
+  }
+
+  WaitGraph result{merge_groups(log, standoffs)};
+  for (const Standoff& standoff : standoffs) {
+    for (const Rank rank : standoff.missing) {
+      if (leads_on[component[rank]]) continue;
+      (out_degree(rank, graph) == 0 ? result.absent : result.in_rings).push_back(rank);
+    }
+  }
+  for (auto* list : {&result.absent, &result.in_rings}) sort_and_trim(*list);
+  return result;
+}
+
+}  // namespace steptime
