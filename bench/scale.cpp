@@ -45,7 +45,21 @@ std::string scale() {
     largest.push_back({virtual_stages == 1 ? "tensor 8, pipeline 16" : "the same, interleaved", to_text(cost.wall_time),
                        to_text(cost.peak_memory), "1 s, 1 GiB"});
   }
-  return "The whole process, median of five runs\n" + table(rows, "<>>><<") + '\n' + table(largest, "<>><");
+  std::vector<Row> faulty{{"Llama 3 8B under FSDP on 16,384 H100s", "time", "memory", "target"}};
+  for (const auto& [name, fault, target] :
+       {std::array{"one slow rank, and again with it mended", R"({"kind": "slow_rank", "rank": 5, "slowdown": 2})",
+                   "1 s"},
+        {"one step with jitter on every rank", R"({"kind": "jitter", "sigma": 0.05})", "5 s"}}) {
+    const std::string steps =
+        std::string_view(fault).find("jitter") == std::string_view::npos ? "steps=null" : "steps=1";
+    const ProcessCost cost =
+        measure_process({STEPTIME_PROGRAM, "run", "scenarios/llama-3-8b-fsdp.json", "--set", "cluster.nodes=2048",
+                         "--set", fmt::format("faults=[{}]", fault), "--set", steps},
+                        5);
+    faulty.push_back({name, to_text(cost.wall_time), to_text(cost.peak_memory), target});
+  }
+  return "The whole process, median of five runs\n" + table(rows, "<>>><<") + '\n' + table(largest, "<>><") + '\n' +
+         table(faulty, "<>><");
 }
 
 }  // namespace steptime::bench

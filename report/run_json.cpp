@@ -5,6 +5,7 @@
 #include "report/link_report.hpp"
 #include "report/lockstep_report.hpp"
 #include "report/run_report.hpp"
+#include "report/straggler_report.hpp"
 #include "sim/analysis/bottleneck.hpp"
 #include "sim/analysis/range.hpp"
 
@@ -88,6 +89,9 @@ Json run_json(const Scenario& scenario, const Prediction& prediction, const RunR
             {"calibration", cover_json(prediction.calibration)},
             {"links", links_json(prediction.simulation.traffic, prediction.step_time)}};
   if (bottleneck.link) json["bottleneck"]["link"] = *bottleneck.link;
+  if (prediction.simulation.steps.times.size() > 1) json["steps"] = spread_json(prediction.simulation.steps);
+  if (const std::optional<Stragglers> found = find_stragglers(scenario, prediction))
+    json["stragglers"] = stragglers_json(*found);
   if (!prediction.mixups.empty()) json["mixed_buffers"] = mixups_json(prediction.mixups);
   if (const std::optional<TimeToTrain> job = estimate_time_to_train(scenario, prediction)) json["job"] = job_json(*job);
   if (options.collectives) json["collectives"] = collectives_json(prediction);

@@ -11,6 +11,7 @@
 #include "report/link_report.hpp"
 #include "report/lockstep_report.hpp"
 #include "report/run_report.hpp"
+#include "report/straggler_report.hpp"
 #include "sim/analysis/bottleneck.hpp"
 #include "sim/analysis/range.hpp"
 
@@ -128,7 +129,9 @@ std::string headline(const Scenario& scenario, const Prediction& prediction) {
   }
   rates.push_back(short_count(prediction.samples_per_second) + " samples/s");
   if (prediction.mfu > 0) rates.push_back("MFU " + percent(prediction.mfu));
-  return text + paragraph("Throughput", fmt::format("{}", fmt::join(rates, ", ")), indent);
+  const StepSeries& steps = prediction.simulation.steps;
+  return text + (steps.times.size() > 1 ? paragraph("", spread_text(steps), indent) : "") +
+         paragraph("Throughput", fmt::format("{}", fmt::join(rates, ", ")), indent);
 }
 
 void add_time_rows(const Prediction& prediction, std::vector<Row>& rows) {
@@ -198,6 +201,7 @@ std::string run_text(const Scenario& scenario, const Prediction& prediction, con
     return assumptions(scenario, prediction) + '\n' +
            deadlock_text(*prediction.deadlock, prediction.simulation.timeline.end, indent);
   }
+  const std::optional<Stragglers> stragglers = find_stragglers(scenario, prediction);
   const std::optional<TimeToTrain> job = estimate_time_to_train(scenario, prediction);
   std::vector<Row> rows;
   add_time_rows(prediction, rows);
@@ -208,6 +212,7 @@ std::string run_text(const Scenario& scenario, const Prediction& prediction, con
   return assumptions(scenario, prediction) + '\n' + headline(scenario, prediction) + '\n' + table(rows, "<<>><") +
          paragraph("", stage + memory_verdict(prediction.memory), indent) + '\n' +
          paragraph("Bottleneck", find_bottleneck(scenario, prediction).explanation, indent) +
+         (stragglers ? paragraph("Stragglers", stragglers_text(scenario, prediction, *stragglers), indent) : "") +
          (job ? '\n' + job_text(scenario, prediction, *job, indent) : "") +
          (options.collectives ? list_collectives(prediction) : "") +
          (options.links ? links_text(prediction.simulation.traffic, prediction.step_time) : "");

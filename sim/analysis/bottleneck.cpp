@@ -55,12 +55,13 @@ Bottleneck explain_communication(const Prediction& prediction, double share) {
           link.name};
 }
 
-Bottleneck explain_waiting(const Breakdown& breakdown, double share) {
-  return {
-      Limit::slow_ranks,
-      fmt::format(
-          "The slowest ranks limit the step: GPUs wait for them {:.0f}% of the time. Rank {} computes longest, for {}.",
-          100 * share, breakdown.busiest_rank, to_text(breakdown.longest_compute))};
+Bottleneck explain_waiting(const Breakdown& breakdown, double share, bool is_noisy) {
+  const std::string opening =
+      fmt::format("The slowest ranks limit the step: GPUs wait for them {:.0f}% of the time.", 100 * share);
+  // Under noise, one step's slowest rank may be there by chance.
+  if (is_noisy) return {Limit::slow_ranks, opening};
+  return {Limit::slow_ranks, fmt::format("{} Rank {} computes longest, for {}.", opening, breakdown.busiest_rank,
+                                         to_text(breakdown.longest_compute))};
 }
 
 Bottleneck explain_host(const Scenario& scenario, double share) {
@@ -102,7 +103,9 @@ Bottleneck find_bottleneck(const Scenario& scenario, const Prediction& predictio
   const double uneven_compute = (breakdown.longest_compute - breakdown.compute) / prediction.step_time;
   const bool has_pipeline = scenario.policy.pipeline.stages > 1;
   // Ranks also wait for those whose own collectives are slow, and then it is the network that is at fault.
-  const double waiting = std::min(idle, uneven_compute + bubble_share(scenario));
+  const bool is_noisy = !scenario.platform.noise.sources.empty();
+  const double waiting =
+      std::max(uneven_compute, is_noisy ? idle : std::min(idle, uneven_compute + bubble_share(scenario)));
   const double network = exposed + idle - waiting;
   if (host >= std::max({network, waiting, notable_share})) return explain_host(scenario, host);
   if (waiting >= std::max(network, notable_share) && breakdown.compute > Duration()) {
@@ -110,7 +113,7 @@ Bottleneck find_bottleneck(const Scenario& scenario, const Prediction& predictio
         !scenario.platform.slow_ranks.empty() || scenario.platform.cluster.gpu_kinds.size() > 1;
     return has_pipeline && (!has_unlike_ranks || uneven_compute < waiting / 2)
                ? explain_pipeline(scenario, breakdown, idle)
-               : explain_waiting(breakdown, idle);
+               : explain_waiting(breakdown, waiting, is_noisy);
   }
   if (network >= notable_share && exposed > 0) return explain_communication(prediction, network);
   return {

@@ -74,7 +74,7 @@ Prediction predict(const Scenario& scenario, int most_links) {
     job.programs.push_back(std::move(step.program));
   }
 
-  prediction.simulation = simulate(job, platform.cluster, platform.collectives, most_links);
+  prediction.simulation = simulate(job, platform.cluster, platform.collectives, most_links, platform.noise);
   const Timeline& timeline = prediction.simulation.timeline;
   // Ranks that share their stage's Program cannot disagree.
   if (timeline.has_hung || length(job.programs) > policy.pipeline.stages) {
@@ -83,7 +83,9 @@ Prediction predict(const Scenario& scenario, int most_links) {
     if (timeline.has_hung) prediction.deadlock = diagnose_deadlock(log);
   }
   if (!timeline.has_hung) {
+    const StepSeries& steps = prediction.simulation.steps;
     prediction.step_time = timeline.end;
+    prediction.mean_step_time = steps.times.size() > 1 ? from_seconds(steps.tally.mean()) : timeline.end;
     prediction.breakdown = break_down(job, timeline);
   }
   Bytes& largest = prediction.largest_collective;

@@ -17,7 +17,9 @@ struct Prediction {
   Count parameters = 0;
   /// What sharding adds to them, as a share.
   double padding = 0;
+  /// Where steps differ, that of the median one, which the rest describes.
   Duration step_time;
+  Duration mean_step_time;
   Count global_batch = 0;
   double samples_per_second = 0;
   /// Zero for a model that reads no sequences.

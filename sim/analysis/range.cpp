@@ -64,7 +64,7 @@ void add_platform(const Platform& platform, Traits& traits) {
   traits.add_if(cluster.gpu_kinds.size() > 1, "GPUs of several kinds");
   traits.add_if(cluster.nodes.front().gpus > 1, fmt::format("the fabric {}", fabric_kinds.name(cluster.fabric.kind)));
   traits.add_if(cluster.fabric.nodes_per_domain > 1 && cluster.nodes.size() > 1, "NVLink between nodes");
-  bool has_faults = !platform.slow_ranks.empty() || !platform.missteps.empty();
+  bool has_faults = !platform.slow_ranks.empty() || !platform.missteps.empty() || !platform.noise.sources.empty();
   if (cluster.spans_fabrics()) {
     const Network& network = cluster.network.value();
     traits.add("the transport " + network.transport);

@@ -33,12 +33,13 @@ class LossMeter {
 
 class Engine {
  public:
-  Engine(const Job& job, const std::map<Collective, Plan>& plans, NetworkModel& network)
+  Engine(const Job& job, const std::map<Collective, Plan>& plans, NetworkModel& network, const Noise& noise, int step)
       : network_(network), timeline_{network.classes()} {
     for (const Program& program : job.programs) scripts_.emplace_back(program, plans, job.feels_interference);
     for (const Rank rank : timeline_.ranks.representatives) {
       const Script& script = scripts_[job.program_of_rank[rank]];
-      Runner& runner = runners_.emplace_back(Runner{&script});
+      Runner& runner =
+          runners_.emplace_back(Runner{&script, RankNoise(noise, step, rank, length(script.lanes().front()))});
       for (const std::vector<Script::Line>& lines : script.lanes()) runner.lanes.push_back({lines});
       unfinished_ += script.task_count();
     }
@@ -78,10 +79,14 @@ class Engine {
   /// Stands for one class of ranks.
   struct Runner {
     const Script* script;
+    RankNoise noise;
     std::vector<Lane> lanes;
     LossMeter meter;
     /// Its reading when the present compute task got under way.
     WideCount lost_before = 0;
+
+    /// Among its compute tasks.
+    int position() const { return length(script->lanes().front()) - length(lanes.front().unfinished); }
   };
 
   struct Event {
@@ -107,7 +112,9 @@ class Engine {
       spans[line.task].start = now_;
       const Duration issued =
           (line.host_since == Script::step_start ? Duration() : spans[line.host_since].end) + line.host_delay;
-      issued > now_ ? events_.push(issued, {Event::issued, index, lane}) : begin(index, lane);
+      const Duration ready =
+          std::max(issued, now_) + (lane == 0 ? runner.noise.pause_before(runner.position()) : Duration());
+      ready > now_ ? events_.push(ready, {Event::issued, index, lane}) : begin(index, lane);
     }
   }
 
@@ -121,7 +128,7 @@ class Engine {
     } else {
       span_on(index, lane).underway = now_;
       runner.lost_before = runner.meter.read(now_);
-      events_.push(now_ + line.duration, {Event::computed, index});
+      events_.push(now_ + runner.noise.duration_of(runner.position(), line.duration), {Event::computed, index});
     }
   }
 
@@ -159,8 +166,9 @@ class Engine {
 
 }  // namespace
 
-Timeline run_job(const Job& job, const std::map<Collective, Plan>& plans, NetworkModel& network) {
-  return Engine(job, plans, network).run();
+Timeline run_job(const Job& job, const std::map<Collective, Plan>& plans, NetworkModel& network, const Noise& noise,
+                 int step) {
+  return Engine(job, plans, network, noise, step).run();
 }
 
 }  // namespace steptime

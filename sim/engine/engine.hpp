@@ -8,6 +8,7 @@
 // All events of an instant are applied before the network shares its links anew, so no result depends on their order.
 #pragma once
 
+#include "sim/engine/noise.hpp"
 #include "sim/engine/program.hpp"
 #include "sim/engine/timeline.hpp"
 #include "sim/network/network_model.hpp"
@@ -15,6 +16,7 @@
 
 namespace steptime {
 
-Timeline run_job(const Job& job, const std::map<Collective, Plan>& plans, NetworkModel& network);
+Timeline run_job(const Job& job, const std::map<Collective, Plan>& plans, NetworkModel& network,
+                 const Noise& noise = {}, int step = 0);
 
 }  // namespace steptime

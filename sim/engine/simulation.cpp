@@ -1,5 +1,7 @@
 #include "sim/engine/simulation.hpp"
 
+#include <algorithm>
+
 #include <fmt/format.h>
 
 #include "core/unit_text.hpp"
@@ -12,33 +14,95 @@ namespace {
 
 constexpr double most_sends = 2e9;
 
-/// The job's collectives are planned already.
-Timeline run_planned(const Job& job, Planner& planner, double sends) {
-  if (planner.settings().fidelity == Fidelity::flow) {
-    FlowGraph graph = build_flow_graph(planner);
-    if (planner.settings().folding) graph = fold(graph, job.program_of_rank);
-    return run_job(job, planner.plans(), *make_flow_network(std::move(graph), planner));
+constexpr int fewest_steps = 3;
+constexpr int usual_steps = 31;
+constexpr int most_steps = 1001;
+/// Over all steps, beyond the fewest.
+constexpr double most_tasks = 1e7;
+constexpr double wanted_precision = 0.005;
+constexpr double wanted_pauses = 10;
+
+/// Ranks with noise behave like no other.
+std::vector<int> roles_under(const Noise& noise, const Job& job) {
+  std::vector<int> roles = job.program_of_rank;
+  for (Rank rank = 0; rank < length(roles); ++rank) {
+    if (std::ranges::any_of(noise.sources, [&](const NoiseSource& source) { return source.touches(rank); }))
+      roles[rank] = length(job.programs) + rank;
   }
-  if (sends > most_sends) {
-    throw InputError(
-        fmt::format(R"(collectives.fidelity: "message" would simulate {} sends, and the limit is {}; use "flow")",
-                    short_count(sends), short_count(most_sends)));
-  }
-  return run_job(job, planner.plans(), *make_message_network(planner));
+  return roles;
 }
+
+/// Runs steps of a job whose collectives are planned already.
+class Stepper {
+ public:
+  Stepper(const Job& job, Planner& planner, double sends, const Noise& noise)
+      : job_(job), planner_(planner), noise_(noise), sends_(sends) {
+    if (planner.settings().fidelity == Fidelity::flow) {
+      graph_ = build_flow_graph(planner);
+      if (planner.settings().folding) graph_ = fold(*graph_, roles_under(noise, job));
+    } else if (sends > most_sends) {
+      throw InputError(
+          fmt::format(R"(collectives.fidelity: "message" would simulate {} sends, and the limit is {}; use "flow")",
+                      short_count(sends), short_count(most_sends)));
+    }
+  }
+
+  Timeline run(int step) const {
+    return run_job(job_, planner_.plans(),
+                   *(graph_ ? make_flow_network(*graph_, planner_) : make_message_network(planner_)), noise_, step);
+  }
+
+  bool has_enough(const StepSeries& series) const {
+    const int steps = length(series.times);
+    if (noise_.sources.empty() || noise_.steps) return steps >= (noise_.sources.empty() ? 1 : *noise_.steps);
+    if (steps < fewest_steps) return false;
+    if (steps >= most_steps || steps * work_of_step() > most_tasks) return true;
+    const auto is_too_rare = [&](const NoiseSource& source) {
+      return source.probability > 0 &&
+             steps * source.probability * (source.rank ? 1 : length(job_.program_of_rank)) < wanted_pauses;
+    };
+    return steps >= usual_steps && series.tally.standard_error() <= wanted_precision * series.tally.mean() &&
+           std::ranges::none_of(noise_.sources, is_too_rare);
+  }
+
+ private:
+  /// As if nothing were folded, so that folding does not change the count of steps.
+  double work_of_step() const {
+    double tasks = graph_ ? 0 : sends_;
+    for (const int program : job_.program_of_rank) tasks += length(job_.programs[program].tasks);
+    return tasks;
+  }
+
+  const Job& job_;
+  const Planner& planner_;
+  const Noise& noise_;
+  double sends_;
+  std::optional<FlowGraph> graph_;
+};
 
 }  // namespace
 
 Timeline run_on_network(const Job& job, Planner& planner) {
-  return run_planned(job, planner, count_sends(planner, job.calls()));
+  const Noise none;
+  return Stepper(job, planner, count_sends(planner, job.calls()), none).run(0);
 }
 
-Simulation simulate(const Job& job, const Cluster& cluster, const CollectiveSettings& settings, int most_links) {
+Simulation simulate(const Job& job, const Cluster& cluster, const CollectiveSettings& settings, int most_links,
+                    const Noise& noise) {
   const Topology topology(cluster);
   Planner planner(topology, job.communicators, settings);
   const std::map<Collective, Count> calls = job.calls();
   const double sends = count_sends(planner, calls);
-  return {run_planned(job, planner, sends), planner.plans(), measure_traffic(planner, calls, most_links), sends};
+  const Stepper stepper(job, planner, sends, noise);
+  Simulation simulation{stepper.run(0), {}, planner.plans(), measure_traffic(planner, calls, most_links), sends};
+  if (simulation.timeline.has_hung) return simulation;
+
+  StepSeries& steps = simulation.steps;
+  steps.add(job, simulation.timeline);
+  while (!stepper.has_enough(steps)) steps.add(job, stepper.run(length(steps.times)));
+  // Timelines are too large to keep.
+  if (steps.step_at(0.5) > 0) simulation.timeline = stepper.run(steps.step_at(0.5));
+  return simulation;
 }
 
 }  // namespace steptime

@@ -2,14 +2,16 @@
 
 #include <map>
 
-#include "sim/engine/program.hpp"
-#include "sim/engine/timeline.hpp"
+#include "sim/engine/noise.hpp"
+#include "sim/engine/step_series.hpp"
 #include "sim/network/traffic.hpp"
 
 namespace steptime {
 
 struct Simulation {
+  /// Of the median step, or of one that hung.
   Timeline timeline;
+  StepSeries steps;
   std::map<Collective, Plan> plans;
   Traffic traffic;
   /// In all the Schedules that ran, slices included.
@@ -19,7 +21,9 @@ struct Simulation {
 /// Plans the job's collectives, and runs it at the planner's fidelity.
 Timeline run_on_network(const Job& job, Planner& planner);
 
-/// The same, with its traffic. The result keeps the `most_links` busiest links.
-Simulation simulate(const Job& job, const Cluster& cluster, const CollectiveSettings& settings, int most_links = 1);
+/// The same, with its traffic. The result keeps the `most_links` busiest links. Under noise it runs steps until their
+/// mean is known to 0.5% and ten of each pause are due, or it reaches its limits.
+Simulation simulate(const Job& job, const Cluster& cluster, const CollectiveSettings& settings, int most_links = 1,
+                    const Noise& noise = {});
 
 }  // namespace steptime

@@ -10,6 +10,14 @@ struct Sizes {
   double wire = 0;
 };
 
+std::optional<int> node_of_nic(const Topology& topology, LinkId link) {
+  if (topology.cable(link).plane != Plane::network) return std::nullopt;
+  for (const DeviceId end : {topology.ends(link).first, topology.ends(link).second}) {
+    if (topology.device(end).kind == DeviceKind::nic) return topology.device(end).node;
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 Traffic measure_traffic(Planner& planner, const std::map<Collective, Count>& calls, int most_links) {
@@ -46,13 +54,17 @@ Traffic measure_traffic(Planner& planner, const std::map<Collective, Count>& cal
     }
   }
   Traffic traffic{Bytes(round_to_count(sent / topology.cluster().ranks())), length(order)};
+  for (const auto& [negated, link] : order) {
+    const Bandwidth rate = topology.cable(link).rate;
+    if (rate > traffic.fastest_nic && node_of_nic(topology, link)) traffic.fastest_nic = rate;
+  }
   const auto last = order.begin() + std::min(most_links, length(order));
   std::partial_sort(order.begin(), last, order.end());
   order.erase(last, order.end());
 
   for (const auto& [negated, link] : order) {
     traffic.links.push_back({topology.link_name(link), topology.cable(link).nameplate, topology.cable(link).rate,
-                             Bytes(round_to_count(on_link[link].payload)), -negated});
+                             Bytes(round_to_count(on_link[link].payload)), -negated, node_of_nic(topology, link)});
   }
   return traffic;
 }

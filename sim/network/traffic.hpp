@@ -17,6 +17,8 @@ struct LinkTraffic {
   Bytes payload;
   /// How long its traffic takes at that rate, with the protocols' flags.
   Duration busy;
+  /// Only of a NIC's cable to the network.
+  std::optional<int> node_of_nic;
 };
 
 struct Traffic {
@@ -25,6 +27,8 @@ struct Traffic {
   int links_in_use = 0;
   /// The busiest first.
   std::vector<LinkTraffic> links;
+  /// The highest rate of any such cable.
+  Bandwidth fastest_nic;
 };
 
 /// `calls` says how often each group runs each collective. Keeps the `most_links` busiest links.

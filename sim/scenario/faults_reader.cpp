@@ -6,9 +6,19 @@
 namespace steptime {
 namespace {
 
-enum class Fault { slow_rank, slow_link, skip_collective, swap_collectives, wrong_size, out_of_batches };
-constexpr auto faults = vocabulary<Fault>("fault", "slow_rank", "slow_link", "skip_collective", "swap_collectives",
-                                          "wrong_size", "out_of_batches");
+enum class Fault {
+  slow_rank,
+  slow_link,
+  jitter,
+  uneven_sequences,
+  pause,
+  skip_collective,
+  swap_collectives,
+  wrong_size,
+  out_of_batches
+};
+constexpr auto faults = vocabulary<Fault>("fault", "slow_rank", "slow_link", "jitter", "uneven_sequences", "pause",
+                                          "skip_collective", "swap_collectives", "wrong_size", "out_of_batches");
 
 Rank read_rank(Section& fault, const Platform& platform) {
   return static_cast<Rank>(fault.require("rank", "0").integer(0, platform.cluster.ranks() - 1));
@@ -19,6 +29,25 @@ double read_slowdown(Section& fault) { return fault.require("slowdown", "2").num
 void read_slow_rank(Section& fault, Platform& platform) {
   fault.allow_only({"kind", "rank", "slowdown"});
   platform.slow_ranks.try_emplace(read_rank(fault, platform), 1).first->second *= read_slowdown(fault);
+}
+
+NoiseSource& add_noise(Section& fault, NoiseSource::Kind kind, Platform& platform) {
+  const std::optional<Rank> rank = fault.peek("rank") ? std::optional(read_rank(fault, platform)) : std::nullopt;
+  return platform.noise.sources.emplace_back(NoiseSource{kind, rank});
+}
+
+void read_scatter(Section& fault, NoiseSource::Kind kind, Platform& platform) {
+  fault.allow_only({"kind", "rank", "sigma"});
+  add_noise(fault, kind, platform).sigma = fault.require("sigma", "0.05").number(0, 2);
+}
+
+void read_pause(Section& fault, Platform& platform) {
+  fault.allow_only({"kind", "rank", "duration", "probability", "when"});
+  const bool at_start = fault.get("when", "anywhere").choice(vocabulary<bool>("time of a pause", "anywhere", "start"));
+  NoiseSource& pause =
+      add_noise(fault, at_start ? NoiseSource::Kind::pause_at_start : NoiseSource::Kind::pause_anywhere, platform);
+  pause.duration = fault.require("duration", R"("200 ms")").quantity<Duration>();
+  pause.probability = fault.get("probability", 1.0).number(0, 1);
 }
 
 void read_misstep(Section& fault, Misstep::Kind kind, Platform& platform) {
@@ -54,6 +83,12 @@ void read_fault(Section& fault, Platform& platform) {
       return read_slow_rank(fault, platform);
     case Fault::slow_link:
       return read_slow_link(fault, platform.cluster);
+    case Fault::jitter:
+      return read_scatter(fault, NoiseSource::Kind::jitter, platform);
+    case Fault::uneven_sequences:
+      return read_scatter(fault, NoiseSource::Kind::uneven_sequences, platform);
+    case Fault::pause:
+      return read_pause(fault, platform);
     case Fault::skip_collective:
       return read_misstep(fault, Misstep::Kind::skip, platform);
     case Fault::swap_collectives:
@@ -69,10 +104,15 @@ void read_fault(Section& fault, Platform& platform) {
 
 void read_faults(Section& scenario, Platform& platform) {
   const std::optional<Value> list = scenario.find("faults");
-  if (!list) return;
-  for (const Value& entry : list->elements()) {
+  for (const Value& entry : list ? list->elements() : std::vector<Value>()) {
     Section fault({entry});
     read_fault(fault, platform);
+  }
+  platform.noise.seed = read_seed(scenario);
+  if (const std::optional<Value> steps = scenario.find("steps")) {
+    platform.noise.steps = static_cast<int>(steps->integer(1, 100'000));
+    if (platform.noise.sources.empty())
+      scenario.warn(steps->message("has no effect, since no fault makes steps differ"));
   }
 }
 

@@ -26,7 +26,7 @@ Section open_scenario(const std::vector<Value>& layers) {
                               layers.back().origin().name));
   }
   scenario.allow_only({"model", "cluster", "parallel", "training", "collectives", "faults", "job", "description",
-                       "seed", "calibration", "version", "$schema"});
+                       "seed", "steps", "calibration", "version", "$schema"});
   const Value version = scenario.get("version", format_version);
   if (version.integer(1, 1'000'000) > format_version) {
     version.fail(fmt::format("this steptime reads version {}; a newer one is needed", format_version));

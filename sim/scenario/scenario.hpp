@@ -9,6 +9,7 @@
 #include "core/value.hpp"
 #include "models/model.hpp"
 #include "sim/collectives/library.hpp"
+#include "sim/engine/noise.hpp"
 #include "sim/scenario/calibration.hpp"
 #include "sim/scenario/campaign.hpp"
 #include "sim/training/missteps.hpp"
@@ -24,6 +25,7 @@ struct Platform {
   /// How many times as long these ranks' kernels take.
   std::map<Rank, double> slow_ranks;
   std::map<Rank, std::vector<Misstep>> missteps;
+  Noise noise;
   /// Already applied, if there is one.
   std::shared_ptr<const Calibration> calibration;
   /// The keys of the constants that the scenario gives, and that a calibration therefore leaves alone.

@@ -161,8 +161,8 @@ void measure_step(const Experiment& experiment, Executor executor) {
   const Scenario scenario = read_scenario(experiment.site.layers(executor), reading);
   for (const std::string& warning : reading.warnings) experiment.observer.note(warning);
   const Prediction prediction = predict(scenario);
-  if (!scenario.platform.missteps.empty())
-    throw InputError("faults: those that change a rank's collectives cannot be run for real yet");
+  if (!scenario.platform.missteps.empty() || !scenario.platform.noise.sources.empty())
+    throw InputError("faults: those that add noise or change a rank's collectives cannot be run for real yet");
   demand_room(transport, prediction.memory.peak_allocated());
 
   const Topology topology(scenario.platform.cluster);

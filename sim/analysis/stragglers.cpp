@@ -1,0 +1,79 @@
+#include "sim/analysis/stragglers.hpp"
+
+#include <algorithm>
+
+namespace steptime {
+namespace {
+
+constexpr double notable_excess = 0.05;
+/// In standard errors. Among a million ranks, chance alone goes nearly this far.
+constexpr double beyond_chance = 6;
+constexpr double notable_gain = 0.005;
+
+/// The lower of two middles, so that one of two ranks can stand out.
+double usual_value(std::vector<double> values) {
+  const auto middle = values.begin() + (std::ssize(values) - 1) / 2;
+  std::ranges::nth_element(values, middle);
+  return *middle;
+}
+
+void add_slow_ranks(const Simulation& simulation, Rank first, int count, Stragglers& found) {
+  const auto own_time = [&](Rank rank) { return simulation.steps.own_times[simulation.timeline.ranks.class_of[rank]]; };
+  std::vector<double> means;
+  std::vector<double> errors;
+  for (Rank rank = first; rank < first + count; ++rank) {
+    means.push_back(own_time(rank).mean());
+    errors.push_back(own_time(rank).standard_error());
+  }
+  const double usual = usual_value(means);
+  const double limit = usual + std::max(notable_excess * usual, beyond_chance * usual_value(errors));
+  for (Rank rank = first; rank < first + count && usual > 0; ++rank) {
+    // A rank that was unlucky once is no straggler.
+    const Tally own = own_time(rank);
+    if (own.mean() - 3 * own.standard_error() <= usual || own.mean() <= limit) continue;
+    found.ranks.push_back(rank);
+    found.slowness = std::max(found.slowness, own.mean() / usual);
+  }
+}
+
+/// Whether there was anything to mend.
+bool mend(const Stragglers& found, Platform& platform) {
+  const auto is_named = [&](Rank rank) { return std::ranges::binary_search(found.ranks, rank); };
+  std::size_t changes = std::erase_if(platform.slow_ranks, [&](const auto& entry) { return is_named(entry.first); }) +
+                        std::erase_if(platform.noise.sources,
+                                      [&](const NoiseSource& source) { return source.rank && is_named(*source.rank); });
+  if (!found.node) return changes > 0;
+  for (Nic& nic : platform.cluster.nodes[*found.node].nics) {
+    changes += nic.slowdown > 1 ? 1 : 0;
+    nic.slowdown = 1;
+  }
+  return changes > 0;
+}
+
+}  // namespace
+
+std::optional<Stragglers> find_stragglers(const Scenario& scenario, const Prediction& prediction) {
+  const Simulation& simulation = prediction.simulation;
+  const Cluster& cluster = scenario.platform.cluster;
+  Stragglers found;
+  const int ranks_in_stage = cluster.ranks() / scenario.policy.pipeline.stages;
+  for (Rank first = 0; first < cluster.ranks(); first += ranks_in_stage)
+    add_slow_ranks(simulation, first, ranks_in_stage, found);
+  if (const std::vector<LinkTraffic>& links = simulation.traffic.links; !links.empty() && links.front().node_of_nic) {
+    const LinkTraffic& busiest = links.front();
+    if (busiest.rate < simulation.traffic.fastest_nic.scaled(1 - notable_excess)) {
+      found.node = busiest.node_of_nic;
+      found.link = busiest.name;
+    }
+  }
+  if (found.ranks.empty() && !found.node) return std::nullopt;
+
+  Scenario mended = scenario;
+  if (mend(found, mended.platform)) {
+    const Duration step = predict(mended).mean_step_time;
+    if (step < prediction.mean_step_time.scaled(1 - notable_gain)) found.mended_step = step;
+  }
+  return found;
+}
+
+}  // namespace steptime

@@ -1,0 +1,50 @@
+#include "sim/engine/noise.hpp"
+
+#include <cmath>
+#include <numbers>
+
+namespace steptime {
+namespace {
+
+/// Strictly between zero and one.
+double uniform(Seed draw) { return (static_cast<double>(draw >> 12U) + 0.5) / 0x1p52; }
+
+/// By Box and Muller's method.
+double log_normal(double sigma, Seed draw) {
+  const double normal =
+      std::sqrt(-2 * std::log(uniform(draw))) * std::cos(2 * std::numbers::pi * uniform(hash_of(draw)));
+  return std::exp(sigma * normal - sigma * sigma / 2);
+}
+
+}  // namespace
+
+RankNoise::RankNoise(const Noise& noise, int step, Rank rank, int tasks) : seed_(hash_of(noise.seed, step, rank)) {
+  using enum NoiseSource::Kind;
+  for (const NoiseSource& source : noise.sources) {
+    if (!source.touches(rank)) continue;
+    // It does not depend on the source's place in the list, so that taking one away leaves the others' draws.
+    const Seed draw = hash_of(seed_, source.kind, source.duration.count(), source.rank.has_value(),
+                              round_to_count(source.sigma * 1e9));
+    if (source.kind == jitter) {
+      jitter_ = std::hypot(jitter_, source.sigma);
+    } else if (source.kind == uneven_sequences) {
+      factor_ *= log_normal(source.sigma, draw);
+    } else if (uniform(draw) < source.probability) {
+      pauses_.emplace_back(source.kind == pause_at_start ? 0 : static_cast<int>(uniform(hash_of(draw)) * tasks),
+                           source.duration);
+    }
+  }
+}
+
+Duration RankNoise::duration_of(int task, Duration usual) const {
+  if (jitter_ == 0 && factor_ == 1) return usual;
+  return usual.scaled(factor_ * (jitter_ > 0 ? log_normal(jitter_, hash_of(seed_, task)) : 1));
+}
+
+Duration RankNoise::pause_before(int task) const {
+  Duration total;
+  for (const auto& [place, duration] : pauses_) total += place == task ? duration : Duration();
+  return total;
+}
+
+}  // namespace steptime

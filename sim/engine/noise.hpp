@@ -1,0 +1,52 @@
+// What makes one step differ from the next. Every draw is a hash of the seed, the step, the rank and what it is for.
+//
+// Jitter multiplies each compute task's time by exp(sigma z - sigma^2 / 2), with z standard normal, so that its mean is
+// unchanged. Uneven sequences do the same with one draw for the rank's whole step. A pause holds up the host.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "core/hashing.hpp"
+#include "topologies/cluster.hpp"
+
+namespace steptime {
+
+struct NoiseSource {
+  enum class Kind { jitter, uneven_sequences, pause_at_start, pause_anywhere };
+
+  Kind kind = Kind::jitter;
+  /// By default, every rank.
+  std::optional<Rank> rank;
+  double sigma = 0;
+  /// Of a pause, for each rank in each step.
+  double probability = 0;
+  Duration duration;
+
+  bool touches(Rank other) const { return rank.value_or(other) == other; }
+};
+
+struct Noise {
+  std::vector<NoiseSource> sources;
+  Seed seed = 0;
+  /// To simulate; by default as many as the spread needs.
+  std::optional<int> steps;
+};
+
+/// One rank's draws for one step.
+class RankNoise {
+ public:
+  /// It has `tasks` compute tasks, which the other functions number from zero.
+  RankNoise(const Noise& noise, int step, Rank rank, int tasks);
+
+  Duration duration_of(int task, Duration usual) const;
+  Duration pause_before(int task) const;
+
+ private:
+  Seed seed_;
+  double factor_ = 1;
+  double jitter_ = 0;
+  std::vector<std::pair<int, Duration>> pauses_;
+};
+
+}  // namespace steptime
