@@ -25,7 +25,7 @@ class TraceWriter {
  private:
   void add(Json event, int stream) {
     event["pid"] = process_;
-    event["tid"] = process_ * 16 + (std::ranges::find(streams_, stream) - streams_.begin()) + 1;
+    event["tid"] = Count{process_} * 16 + (std::ranges::find(streams_, stream) - streams_.begin()) + 1;
     events_ += (events_.empty() ? "" : ",\n") + event.dump();
   }
 
