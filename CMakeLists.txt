@@ -4,6 +4,7 @@ project(steptime VERSION 0.1.0 LANGUAGES CXX)
 option(STEPTIME_VALIDATE "Build steptime-validate, with the transports whose libraries are found" OFF)
 option(STEPTIME_TESTS "Build the tests" OFF)
 option(STEPTIME_BENCH "Build the benchmarks" OFF)
+option(STEPTIME_UNITY "Compile each folder as one unit, which is several times as quick" ON)
 option(STEPTIME_WERROR "Treat compiler warnings as errors" OFF)
 
 if(STEPTIME_TESTS OR STEPTIME_BENCH)
@@ -25,8 +26,8 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
 add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Wno-sign-conversion -Wno-missing-field-initializers
                     -ffp-contract=off $<$<BOOL:${STEPTIME_WERROR}>:-Werror>)
 
-# GCC 12 warns of overlaps inside std::string that cannot happen.
-add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>)
+# GCC 12 warns of overlaps inside std::string that cannot happen, and takes the files of a unit for headers.
+add_compile_options("$<$<CXX_COMPILER_ID:GNU>:-Wno-restrict;-Wno-subobject-linkage>")
 
 find_package(Boost 1.74 CONFIG REQUIRED)
 find_package(CLI11 2 REQUIRED)
@@ -46,6 +47,7 @@ add_subdirectory(sim)
 add_subdirectory(planning)
 add_subdirectory(validate)
 add_subdirectory(report)
+add_subdirectory(teaching)
 add_subdirectory(cli)
 
 if(STEPTIME_TESTS)

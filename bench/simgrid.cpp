@@ -20,7 +20,7 @@ struct Case {
   const char* target;
 };
 
-constexpr std::array cases{
+constexpr std::array ring_cases{
     Case{"one switch", "{}", "20x, 3,000x"},
     Case{"one slow link", R"({"faults": [{"kind": "slow_link", "node": 3, "slowdown": 4}]})", "20x, 3,000x"},
     Case{"4:1 fat tree, scattered", R"({
@@ -84,7 +84,7 @@ Timing time_simgrid(const Case& which) {
 
 std::string simgrid() {
   std::vector<Row> rows{{"network", "simulator", "simulated", "against SimGrid", "wall time", "faster by", "target"}};
-  for (const Case& which : cases) {
+  for (const Case& which : ring_cases) {
     const Timing peer = time_simgrid(which);
     rows.push_back({which.name, "SimGrid", fmt::format("{:.3f} ms", 1e3 * peer.simulated_seconds), "",
                     to_text(from_seconds(peer.wall_seconds)), "", which.target});

@@ -15,14 +15,15 @@ class CommandLine {
   steptime run scenarios/llama-3-8b-fsdp.json
   steptime run --help
 
-Exit status: 0 for an answer (also "does not fit"), 2 for bad input, 4 if `check` is over its tolerance,
-1 for anything else.)");
+Exit status: 0 for an answer (also "does not fit"), 2 for bad input, 3 if the job hangs, 4 if `check`
+is over its tolerance, 1 for anything else.)");
     add_run();
     add_model();
     add_collective();
     add_topology();
     add_calibrate();
     add_check();
+    add_lesson();
     add_list();
   }
 
@@ -162,6 +163,21 @@ Exit status: 0 for an answer (also "does not fit"), 2 for bad input, 4 if `check
             "--tolerance", [this](const std::string& text) { arguments_.tolerance = text; },
             "Exit with 4 if any point is further off, as in 10%")
         ->type_name("PERCENT");
+  }
+
+  void add_lesson() {
+    CLI::App& command = add_command("lesson", "Learn data parallelism, one change at a time", lesson_command, R"(
+  steptime lesson
+  steptime lesson overlap --set cluster.network.bandwidth=50Gbit/s)");
+    CLI::Option* name =
+        command.add_option("lesson", arguments_.subject, "Its name or number; without one, they are listed")
+            ->type_name("NAME");
+    add_set_option(command, arguments_.assignments);
+    command.get_option("--set")->needs(name);
+    command
+        .add_option("--export", arguments_.export_folder,
+                    "Write the lesson's scenarios to this folder, or every lesson's")
+        ->type_name("FOLDER");
   }
 
   void add_list() {

@@ -80,6 +80,8 @@ ExitStatus collective_command(const Arguments& arguments, const Console& console
   Reading reading;
   Platform platform = read_platform(with_overrides(console.load(arguments.subject), arguments.assignments), reading);
   if (!report_reading(reading, arguments, console)) return ExitStatus::answered;
+  if (!platform.slow_ranks.empty() || !platform.missteps.empty() || !platform.noise.sources.empty())
+    console.say("warning: faults: only slow_link has an effect on a lone collective");
   std::optional<CollectiveWalk> walk;
   if (arguments.steps) walk = walk_collective(platform, operation);
   if (walk && !arguments.json) {

@@ -26,6 +26,7 @@ struct Arguments {
   bool graphviz = false;
   std::string trace;
   std::string output;
+  std::string export_folder;
   std::string operation = "all_reduce";
   std::vector<std::string> sizes;
 };
@@ -36,6 +37,7 @@ ExitStatus collective_command(const Arguments& arguments, const Console& console
 ExitStatus topology_command(const Arguments& arguments, const Console& console);
 ExitStatus calibrate_command(const Arguments& arguments, const Console& console);
 ExitStatus check_command(const Arguments& arguments, const Console& console);
+ExitStatus lesson_command(const Arguments& arguments, const Console& console);
 ExitStatus list_command(const Arguments& arguments, const Console& console);
 
 }  // namespace steptime

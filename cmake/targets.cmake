@@ -1,3 +1,15 @@
+# Compiles each folder of a target as one unit, so that the heavy headers are read once for it and not once a file.
+function(steptime_compile_by_folder target)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ${STEPTIME_UNITY} UNITY_BUILD_MODE GROUP)
+  get_target_property(sources ${target} SOURCES)
+  list(FILTER sources EXCLUDE REGEX "/(main|embedded_[a-z]+)\\.cpp$")
+  foreach(source IN LISTS sources)
+    cmake_path(GET source PARENT_PATH folder)
+    cmake_path(GET folder FILENAME group)
+    set_source_files_properties("${source}" PROPERTIES UNITY_GROUP "${group}")
+  endforeach()
+endfunction()
+
 # steptime_library(NAME [USES targets...] [PRIVATE targets...] [PRESETS function])
 # Makes steptime_NAME from the sources under the current folder, but for subfolders that were added as targets of their
 # own. PRESETS compiles presets/ in, behind that function.
@@ -23,6 +35,7 @@ function(steptime_library name)
     list(APPEND sources "${embedded}")
   endif()
   add_library(steptime_${name} STATIC ${sources})
+  steptime_compile_by_folder(steptime_${name})
   target_include_directories(steptime_${name} PUBLIC "${PROJECT_SOURCE_DIR}")
   target_link_libraries(steptime_${name} PUBLIC ${ARG_USES} PRIVATE ${ARG_PRIVATE})
 endfunction()

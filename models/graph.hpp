@@ -48,6 +48,9 @@ struct GroupCall {
   bool beside_next = false;
 };
 
+/// Tensor cores load rows of 16 bytes.
+inline constexpr Count aligned_elements = 8;
+
 /// A (rows x inner) matrix times an (inner x columns) one.
 struct ProductShape {
   Count rows = 0;

@@ -11,15 +11,12 @@
 namespace steptime {
 namespace {
 
-/// Tensor cores want rows of 16 bytes.
-constexpr Count aligned_columns = 8;
-
 class TransformerBuilder {
  public:
   TransformerBuilder(const Transformer& model, const Workload& workload)
       : model_(model), builder_(workload), parts_(model, builder_), tokens_(workload.tokens()) {
     const Split& split = workload.split;
-    vocabulary_ = round_up(parts_.share_of(model.vocabulary), split.pads_vocabulary ? aligned_columns : 1);
+    vocabulary_ = round_up(parts_.share_of(model.vocabulary), split.pads_vocabulary ? aligned_elements : 1);
   }
 
   Graph build() {

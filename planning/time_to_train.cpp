@@ -49,7 +49,7 @@ std::optional<TimeToTrain> estimate_time_to_train(const Scenario& scenario, cons
 
   result.steps = std::ceil(*campaign.samples / batch + *campaign.samples / campaign.critical_batch.value_or(HUGE_VAL));
   const double time =
-      result.goodput.share > 0 ? *result.steps * seconds(prediction.mean_step_time) / result.goodput.share : HUGE_VAL;
+      result.goodput.share > 0 ? *result.steps * seconds(prediction.mean_step_time()) / result.goodput.share : HUGE_VAL;
   result.seconds = time;
   if (campaign.price_per_gpu_hour) result.cost = *campaign.price_per_gpu_hour * cluster.ranks() * time / 3600;
   if (campaign.deadline) result.meets_deadline = time <= seconds(*campaign.deadline) && prediction.memory.fits();

@@ -89,7 +89,7 @@ Json run_json(const Scenario& scenario, const Prediction& prediction, const RunR
             {"calibration", cover_json(prediction.calibration)},
             {"links", links_json(prediction.simulation.traffic, prediction.step_time)}};
   if (bottleneck.link) json["bottleneck"]["link"] = *bottleneck.link;
-  if (prediction.simulation.steps.times.size() > 1) json["steps"] = spread_json(prediction.simulation.steps);
+  if (prediction.steps_differ()) json["steps"] = spread_json(prediction.simulation.steps);
   if (const std::optional<Stragglers> found = find_stragglers(scenario, prediction))
     json["stragglers"] = stragglers_json(*found);
   if (!prediction.mixups.empty()) json["mixed_buffers"] = mixups_json(prediction.mixups);

@@ -130,7 +130,7 @@ std::string headline(const Scenario& scenario, const Prediction& prediction) {
   rates.push_back(short_count(prediction.samples_per_second) + " samples/s");
   if (prediction.mfu > 0) rates.push_back("MFU " + percent(prediction.mfu));
   const StepSeries& steps = prediction.simulation.steps;
-  return text + (steps.times.size() > 1 ? paragraph("", spread_text(steps), indent) : "") +
+  return text + (prediction.steps_differ() ? paragraph("", spread_text(steps), indent) : "") +
          paragraph("Throughput", fmt::format("{}", fmt::join(rates, ", ")), indent);
 }
 

@@ -1,7 +1,7 @@
 find_package(Catch2 REQUIRED)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
-set(tags core models topologies collectives network agreement training frameworks model_parallel compute analysis lockstep stragglers planning accuracy scenario cli docs measurements fit runner programs)
+set(tags core models topologies collectives network agreement training frameworks model_parallel compute analysis lockstep stragglers planning accuracy scenario cli docs measurements fit runner programs teaching)
 if(TARGET steptime_nccl)
   list(APPEND tags nccl)
 else()
@@ -10,6 +10,7 @@ endif()
 add_executable(steptime-tests ${sources})
 target_link_libraries(steptime-tests PRIVATE steptime_cli steptime_runner Catch2::Catch2 ZLIB::ZLIB
                                              $<TARGET_NAME_IF_EXISTS:steptime_nccl> $<TARGET_NAME_IF_EXISTS:steptime_cuda_headers>)
+steptime_compile_by_folder(steptime-tests)
 add_dependencies(steptime-tests steptime steptime-validate)
 if(TARGET steptime_mpi)
   list(APPEND tags mpi)

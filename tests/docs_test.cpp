@@ -48,7 +48,7 @@ int run_examples(const std::string& text) {
 }  // namespace
 
 TEST_CASE("The examples in --help run", "[docs]") {
-  for (const char* name : {"run", "model", "collective", "topology", "calibrate", "check", "list"})
+  for (const char* name : {"run", "model", "collective", "topology", "calibrate", "check", "lesson", "list"})
     CHECK(run_examples(command({name, "--help"}).output) >= 2);
 }
 

@@ -1,6 +1,6 @@
 add_subdirectory(measurements)
 add_subdirectory(fit)
+add_subdirectory(runner)
 if(STEPTIME_VALIDATE)
-  add_subdirectory(runner)
   add_subdirectory(transports)
 endif()

@@ -34,6 +34,8 @@ int exit_status_of(const Console& console, const std::function<ExitStatus()>& wo
                                   : complain("cannot write to standard output", ExitStatus::failed);
   } catch (const InputError& error) {
     return complain(error.what(), ExitStatus::bad_input);
+  } catch (const HangError& error) {
+    return complain(error.what(), ExitStatus::hung);
   } catch (const std::bad_alloc&) {
     return complain("out of memory", ExitStatus::failed);
   } catch (const std::exception& error) {

@@ -94,7 +94,8 @@ int main(int count, char** words) {
       throw;
     }
   });
-  if (status == static_cast<int>(ExitStatus::failed) && !launch.is_alone())
+  if ((status == static_cast<int>(ExitStatus::failed) || status == static_cast<int>(ExitStatus::hung)) &&
+      !launch.is_alone())
     std::this_thread::sleep_for(std::chrono::seconds(3));
   return status;
 }

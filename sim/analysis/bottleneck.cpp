@@ -4,6 +4,8 @@
 
 #include <fmt/format.h>
 
+#include "sim/analysis/stragglers.hpp"
+
 namespace steptime {
 namespace {
 
@@ -55,16 +57,21 @@ Bottleneck explain_communication(const Prediction& prediction, double share) {
           link.name};
 }
 
-Bottleneck explain_waiting(const Breakdown& breakdown, double share, bool is_noisy) {
+Bottleneck explain_waiting(const Breakdown& breakdown, double share, bool is_by_chance) {
   const std::string opening =
       fmt::format("The slowest ranks limit the step: GPUs wait for them {:.0f}% of the time.", 100 * share);
-  // Under noise, one step's slowest rank may be there by chance.
-  if (is_noisy) return {Limit::slow_ranks, opening};
+  if (is_by_chance) return {Limit::slow_ranks, opening};
   return {Limit::slow_ranks, fmt::format("{} Rank {} computes longest, for {}.", opening, breakdown.busiest_rank,
                                          to_text(breakdown.longest_compute))};
 }
 
-Bottleneck explain_host(const Scenario& scenario, double share) {
+Bottleneck explain_host(const Scenario& scenario, const Breakdown& breakdown, double share) {
+  if (breakdown.host_paused * 2 > breakdown.waiting_for_host) {
+    return {Limit::host,
+            fmt::format("The host limits the step: GPUs wait for it {:.0f}% of the time, while it launches "
+                        "nothing. Look at data loading and garbage collection.",
+                        100 * share)};
+  }
   return {
       Limit::host,
       fmt::format("The host limits the step: GPUs wait for it to launch kernels {:.0f}% of the time. A "
@@ -81,13 +88,12 @@ double bubble_share(const Scenario& scenario) {
 }
 
 Bottleneck explain_pipeline(const Scenario& scenario, const Breakdown& breakdown, double share) {
-  const int ranks_in_stage = scenario.platform.cluster.ranks() / scenario.policy.pipeline.stages;
   return {
       Limit::pipeline,
       fmt::format("The pipeline limits the step: stages wait for each other {:.0f}% of the time. Filling and draining "
                   "it would take {:.0f}% with even stages, and less with more micro-batches or virtual stages. Stage "
                   "{} computes longest, {:.0f}% more than the mean.",
-                  100 * share, 100 * bubble_share(scenario), breakdown.busiest_rank / ranks_in_stage,
+                  100 * share, 100 * bubble_share(scenario), breakdown.busiest_rank / scenario.ranks_in_stage(),
                   100 * (breakdown.longest_compute / breakdown.compute - 1))};
 }
 
@@ -100,20 +106,18 @@ Bottleneck find_bottleneck(const Scenario& scenario, const Prediction& predictio
   const double host = breakdown.waiting_for_host / prediction.step_time;
   const double idle = breakdown.idle / prediction.step_time - host;
   const double exposed = breakdown.exposed_communication / prediction.step_time;
-  const double uneven_compute = (breakdown.longest_compute - breakdown.compute) / prediction.step_time;
+  const double uneven_work = (breakdown.longest_work - breakdown.compute) / prediction.step_time - host;
   const bool has_pipeline = scenario.policy.pipeline.stages > 1;
   // Ranks also wait for those whose own collectives are slow, and then it is the network that is at fault.
-  const bool is_noisy = !scenario.platform.noise.sources.empty();
-  const double waiting =
-      std::max(uneven_compute, is_noisy ? idle : std::min(idle, uneven_compute + bubble_share(scenario)));
+  const bool is_noisy = prediction.steps_differ();
+  const double waiting = std::max(uneven_work, is_noisy ? idle : std::min(idle, uneven_work + bubble_share(scenario)));
   const double network = exposed + idle - waiting;
-  if (host >= std::max({network, waiting, notable_share})) return explain_host(scenario, host);
+  if (host >= std::max({network, waiting, notable_share})) return explain_host(scenario, breakdown, host);
   if (waiting >= std::max(network, notable_share) && breakdown.compute > Duration()) {
-    const bool has_unlike_ranks =
-        !scenario.platform.slow_ranks.empty() || scenario.platform.cluster.gpu_kinds.size() > 1;
-    return has_pipeline && (!has_unlike_ranks || uneven_compute < waiting / 2)
+    const bool has_unlike_ranks = !find_slow_ranks(scenario, prediction).ranks.empty();
+    return has_pipeline && (!has_unlike_ranks || uneven_work < waiting / 2)
                ? explain_pipeline(scenario, breakdown, idle)
-               : explain_waiting(breakdown, waiting, is_noisy);
+               : explain_waiting(breakdown, waiting, is_noisy || breakdown.host_paused > Duration());
   }
   if (network >= notable_share && exposed > 0) return explain_communication(prediction, network);
   return {

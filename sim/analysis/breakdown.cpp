@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 namespace steptime {
 namespace {
@@ -12,6 +13,8 @@ struct Sums {
   std::map<Activity, WideCount> exposed;
   WideCount communication = 0;
   WideCount waiting_for_host = 0;
+  WideCount host_paused = 0;
+  Duration longest_work;
 };
 
 struct Boundary {
@@ -25,8 +28,12 @@ struct Boundary {
 Duration add_ranks(const std::vector<Task>& tasks, const std::vector<Span>& spans, int ranks, Sums& sums) {
   std::vector<Boundary> boundaries;
   Duration compute;
+  Duration work;
+  Duration issuing;
   for (std::size_t index = 0; index < tasks.size(); ++index) {
     const Span& span = spans[index];
+    issuing += tasks[index].host_time;
+    const Duration usual_wait = tasks[index].collective ? Duration() : std::exchange(issuing, {});
     const Duration begin = tasks[index].collective ? span.underway : span.start;
     if (span.end == begin) continue;
     if (!tasks[index].collective) {
@@ -34,11 +41,14 @@ Duration add_ranks(const std::vector<Task>& tasks, const std::vector<Span>& span
       if (span.end > span.underway)
         sums.compute[tasks[index].activity] += WideCount{ranks} * (span.end - span.underway).count();
       sums.waiting_for_host += WideCount{ranks} * (span.underway - span.start).count();
+      sums.host_paused += WideCount{ranks} * std::max(Duration(), span.underway - span.start - usual_wait).count();
+      work += span.end - span.start;
     }
     const std::optional<Activity> kind = tasks[index].collective ? std::optional(tasks[index].activity) : std::nullopt;
     boundaries.push_back({begin, kind, 1});
     boundaries.push_back({span.end, kind, -1});
   }
+  sums.longest_work = std::max(sums.longest_work, work);
   // They are nearly in order, which suits a merge sort.
   std::ranges::stable_sort(boundaries, {}, &Boundary::time);
 
@@ -84,6 +94,8 @@ Breakdown break_down(const Job& job, const Timeline& timeline) {
   };
   breakdown.communication = mean(sums.communication);
   breakdown.waiting_for_host = mean(sums.waiting_for_host);
+  breakdown.host_paused = mean(sums.host_paused);
+  breakdown.longest_work = sums.longest_work;
   breakdown.compute = mean_by_activity(sums.compute, breakdown.compute_by_activity);
   breakdown.exposed_communication = mean_by_activity(sums.exposed, breakdown.exposed_by_activity);
   breakdown.idle = timeline.end - breakdown.compute - breakdown.exposed_communication;

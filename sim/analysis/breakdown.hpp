@@ -16,6 +16,8 @@ struct Breakdown {
   Duration idle;
   /// A part of `idle`.
   Duration waiting_for_host;
+  /// The part of that which is longer than the host needed to issue the work.
+  Duration host_paused;
   std::map<Activity, Duration> compute_by_activity;
   std::map<Activity, Duration> exposed_by_activity;
   /// While any collective is under way, hidden or not.
@@ -23,6 +25,8 @@ struct Breakdown {
   /// The rank that computes longest, and for how long.
   Rank busiest_rank = 0;
   Duration longest_compute;
+  /// The longest that any rank computes or waits for its own host.
+  Duration longest_work;
 };
 
 Breakdown break_down(const Job& job, const Timeline& timeline);

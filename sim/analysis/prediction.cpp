@@ -83,9 +83,7 @@ Prediction predict(const Scenario& scenario, int most_links) {
     if (timeline.has_hung) prediction.deadlock = diagnose_deadlock(log);
   }
   if (!timeline.has_hung) {
-    const StepSeries& steps = prediction.simulation.steps;
     prediction.step_time = timeline.end;
-    prediction.mean_step_time = steps.times.size() > 1 ? from_seconds(steps.tally.mean()) : timeline.end;
     prediction.breakdown = break_down(job, timeline);
   }
   Bytes& largest = prediction.largest_collective;

@@ -19,7 +19,7 @@ struct Prediction {
   double padding = 0;
   /// Where steps differ, that of the median one, which the rest describes.
   Duration step_time;
-  Duration mean_step_time;
+
   Count global_batch = 0;
   double samples_per_second = 0;
   /// Zero for a model that reads no sequences.
@@ -40,6 +40,9 @@ struct Prediction {
 
   Job job;
   Simulation simulation;
+
+  bool steps_differ() const { return simulation.steps.times.size() > 1; }
+  Duration mean_step_time() const { return steps_differ() ? from_seconds(simulation.steps.tally.mean()) : step_time; }
 };
 
 Prediction predict(const Scenario& scenario, int most_links = 1);

@@ -52,13 +52,16 @@ bool mend(const Stragglers& found, Platform& platform) {
 
 }  // namespace
 
+Stragglers find_slow_ranks(const Scenario& scenario, const Prediction& prediction) {
+  Stragglers found;
+  for (Rank first = 0; first < scenario.platform.cluster.ranks(); first += scenario.ranks_in_stage())
+    add_slow_ranks(prediction.simulation, first, scenario.ranks_in_stage(), found);
+  return found;
+}
+
 std::optional<Stragglers> find_stragglers(const Scenario& scenario, const Prediction& prediction) {
   const Simulation& simulation = prediction.simulation;
-  const Cluster& cluster = scenario.platform.cluster;
-  Stragglers found;
-  const int ranks_in_stage = cluster.ranks() / scenario.policy.pipeline.stages;
-  for (Rank first = 0; first < cluster.ranks(); first += ranks_in_stage)
-    add_slow_ranks(simulation, first, ranks_in_stage, found);
+  Stragglers found = find_slow_ranks(scenario, prediction);
   if (const std::vector<LinkTraffic>& links = simulation.traffic.links; !links.empty() && links.front().node_of_nic) {
     const LinkTraffic& busiest = links.front();
     if (busiest.rate < simulation.traffic.fastest_nic.scaled(1 - notable_excess)) {
@@ -70,8 +73,8 @@ std::optional<Stragglers> find_stragglers(const Scenario& scenario, const Predic
 
   Scenario mended = scenario;
   if (mend(found, mended.platform)) {
-    const Duration step = predict(mended).mean_step_time;
-    if (step < prediction.mean_step_time.scaled(1 - notable_gain)) found.mended_step = step;
+    const Duration step = predict(mended).mean_step_time();
+    if (step < prediction.mean_step_time().scaled(1 - notable_gain)) found.mended_step = step;
   }
   return found;
 }

@@ -20,6 +20,8 @@ struct Stragglers {
   std::optional<Duration> mended_step;
 };
 
+/// Only the ranks, and their slowness.
+Stragglers find_slow_ranks(const Scenario& scenario, const Prediction& prediction);
 /// Nothing if no rank or link stands out.
 std::optional<Stragglers> find_stragglers(const Scenario& scenario, const Prediction& prediction);
 

@@ -5,7 +5,7 @@ namespace {
 
 enum Phase { sum_inside, between_islands, share_inside, phase_count };
 
-void connect(const Shape& shape, Peer peer, std::vector<Connection>& out) {
+void connect_in_hierarchy(const Shape& shape, Peer peer, std::vector<Connection>& out) {
   const int island = shape.island_of(peer);
   const int islands = shape.islands();
   const Peer head = shape.head(island);
@@ -26,7 +26,7 @@ void connect(const Shape& shape, Peer peer, std::vector<Connection>& out) {
 
 Schedule hierarchical_schedule(const Shape& shape) {
   return {.chunks = shape.islands(), .phases = phase_count, .connections_from = [shape](Peer peer, auto& out) {
-            if (peer < shape.ranks()) connect(shape, peer, out);
+            if (peer < shape.ranks()) connect_in_hierarchy(shape, peer, out);
           }};
 }
 

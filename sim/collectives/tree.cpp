@@ -4,9 +4,9 @@
 namespace steptime {
 namespace {
 
-enum Stage { up, down };
+enum TreeStage { to_root, to_leaves };
 
-void connect(const Shape& shape, Peer peer, std::vector<Connection>& out) {
+void connect_in_tree(const Shape& shape, Peer peer, std::vector<Connection>& out) {
   const int island = shape.island_of(peer);
   std::optional<Peer> parent = peer - 1;
   std::vector<Peer> children;
@@ -16,9 +16,9 @@ void connect(const Shape& shape, Peer peer, std::vector<Connection>& out) {
     for (const int child : islands.children) children.push_back(shape.head(child));
   }
   const auto send_down = [&](Peer child) {
-    out.push_back({.from = peer, .to = child, .stage = down, .awaited_stage = parent ? down : up});
+    out.push_back({.from = peer, .to = child, .stage = to_leaves, .awaited_stage = parent ? to_leaves : to_root});
   };
-  if (parent) out.push_back({.from = peer, .to = *parent, .adding = 1, .stage = up, .awaited_stage = up});
+  if (parent) out.push_back({.from = peer, .to = *parent, .adding = 1, .stage = to_root, .awaited_stage = to_root});
   for (const Peer child : children) send_down(child);
   if (peer < shape.tail(island)) send_down(peer + 1);
 }
@@ -27,7 +27,7 @@ void connect(const Shape& shape, Peer peer, std::vector<Connection>& out) {
 
 Schedule tree_schedule(const Shape& shape) {
   return {.connections_from = [shape](Peer peer, auto& out) {
-    if (peer < shape.ranks()) connect(shape, peer, out);
+    if (peer < shape.ranks()) connect_in_tree(shape, peer, out);
   }};
 }
 

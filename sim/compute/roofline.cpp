@@ -7,8 +7,6 @@ namespace steptime {
 
 namespace {
 
-/// Tensor cores load rows of 16 bytes.
-constexpr Count aligned_elements = 8;
 constexpr double usual_head_size = 128;
 
 double product_share(const ProductShape& shape, const KernelEfficiency& shares) {

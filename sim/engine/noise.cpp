@@ -1,20 +1,13 @@
 #include "sim/engine/noise.hpp"
 
 #include <cmath>
-#include <numbers>
+
+#include "core/draws.hpp"
 
 namespace steptime {
 namespace {
 
-/// Strictly between zero and one.
-double uniform(Seed draw) { return (static_cast<double>(draw >> 12U) + 0.5) / 0x1p52; }
-
-/// By Box and Muller's method.
-double log_normal(double sigma, Seed draw) {
-  const double normal =
-      std::sqrt(-2 * std::log(uniform(draw))) * std::cos(2 * std::numbers::pi * uniform(hash_of(draw)));
-  return std::exp(sigma * normal - sigma * sigma / 2);
-}
+double log_normal(double sigma, Seed draw) { return std::exp(sigma * standard_normal(draw) - sigma * sigma / 2); }
 
 }  // namespace
 

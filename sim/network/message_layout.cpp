@@ -6,8 +6,6 @@
 namespace steptime {
 namespace {
 
-constexpr int none = MessageLayout::none;
-
 class LayoutMaker {
  public:
   explicit LayoutMaker(const Planner& planner)
@@ -32,7 +30,7 @@ class LayoutMaker {
     std::array<int, 3> ends{};
     const MessageLayout* layout = nullptr;
     bool is_shared = false;
-    int shared_link = none;
+    int shared_link = MessageLayout::none;
   };
 
   void add_group(const Method& method, int group) {
@@ -46,8 +44,8 @@ class LayoutMaker {
       layout.phases = channel.schedule.phases;
       const int first_station = length(layout.stations);
       for (Peer peer = 0; peer < length(channel.endpoints); ++peer) {
-        const int member = peer < channel.shape.ranks() ? channel.members[peer] : none;
-        if (member != none) layout.stations_of_member[member].push_back(length(layout.stations));
+        const int member = peer < channel.shape.ranks() ? channel.members[peer] : MessageLayout::none;
+        if (member != MessageLayout::none) layout.stations_of_member[member].push_back(length(layout.stations));
         layout.stations.push_back({member});
       }
       add_lines(routed, first_station, method.communicator, layout);
@@ -68,10 +66,10 @@ class LayoutMaker {
       const auto awaited = junctions.find({connection.from, connection.phase, connection.awaited_stage});
       const MessageLayout::Line& line = layout.lines.emplace_back(
           MessageLayout::Line{connection, first_station + connection.from, first_station + connection.to,
-                              awaited == junctions.end() ? none : awaited->second,
+                              awaited == junctions.end() ? MessageLayout::none : awaited->second,
                               junctions.at({connection.to, connection.phase, connection.stage}),
                               Latency::of(hop, topology_, planner_.settings().costs.step_launch)});
-      if (line.awaited != none) layout.junctions[line.awaited].waiting.push_back(index);
+      if (line.awaited != MessageLayout::none) layout.junctions[line.awaited].waiting.push_back(index);
       layout.junctions[line.fed].feeding.push_back(index);
       layout.stations[line.sender].outgoing.push_back(index);
       layout.stations[line.receiver].incoming.push_back(index);
@@ -97,7 +95,7 @@ class LayoutMaker {
       line.cap = std::min(line.cap, std::max(Bandwidth(1), cable.rate.scaled(shares[cable.plane])));
       LinkUser& user = users_[link];
       if (!user.is_shared) continue;
-      if (user.shared_link == none) user.shared_link = links.add_link(cable.rate);
+      if (user.shared_link == MessageLayout::none) user.shared_link = links.add_link(cable.rate);
       uses.push_back({user.shared_link, round_to_count(unit_weight / shares[cable.plane])});
     }
     if (!uses.empty()) line.flow = links.add_flow(uses);

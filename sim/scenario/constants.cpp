@@ -18,7 +18,7 @@ using enum Constant::Kind;
 constexpr ConstantFamily products{"matrix products", Part::gpu, 0.1};
 constexpr ConstantFamily memory{"memory traffic", Part::gpu, 0.1};
 constexpr ConstantFamily gap{"gap between kernels", Part::gpu, 0.5};
-constexpr ConstantFamily step{"kernels in a step", Part::gpu, 0.3, true};
+constexpr ConstantFamily step_kernels{"kernels in a step", Part::gpu, 0.3, true};
 constexpr ConstantFamily launch{"launch", Part::node, 0.5};
 constexpr ConstantFamily fabric_rate{"fabric rate", Part::node, 0.1, true};
 constexpr ConstantFamily fabric_hop{"fabric hop", Part::node, 0.5};
@@ -65,7 +65,7 @@ constexpr std::array constants{
     Constant("cluster.gpu.kernels.best_matrix", products, share, of_kernels<&KernelEfficiency::best_matrix>),
     Constant("cluster.gpu.kernels.memory", memory, share, of_kernels<&KernelEfficiency::memory>),
     Constant("cluster.gpu.kernels.gap", gap, time, of_kernels<&KernelEfficiency::gap>),
-    Constant("cluster.gpu.kernels.step_factor", step, factor, of_kernels<&KernelEfficiency::step_factor>),
+    Constant("cluster.gpu.kernels.step_factor", step_kernels, factor, of_kernels<&KernelEfficiency::step_factor>),
     Constant("collectives.costs.ll.launch", launch, time, launch_of<Protocol::ll>),
     Constant("collectives.costs.ll128.launch", launch, time, launch_of<Protocol::ll128>),
     Constant("collectives.costs.simple.launch", launch, time, launch_of<Protocol::simple>),

@@ -49,6 +49,37 @@ std::size_t index_in(const Json& list, const std::string& step, std::string_view
   return index;
 }
 
+/// The object that a bare name under `key` stands for.
+Json spelt_out(std::string_view key, const Json& name) {
+  return {{key == "fabric" ? "kind" : key == "precision" ? "compute" : "preset", name}};
+}
+
+void lay_over(const Json& above, Json& below, bool keeps_nulls) {
+  for (auto entry = above.begin(); entry != above.end(); ++entry) {
+    if (entry->is_null() && !keeps_nulls) continue;
+    Json& member = below[entry.key()];
+    if (!entry->is_object()) {
+      member = *entry;
+      continue;
+    }
+    if (!member.is_object()) member = member.is_string() ? spelt_out(entry.key(), member) : Json::object();
+    lay_over(*entry, member, entry.key() == "model");
+  }
+}
+
+Json with_paths_from(const std::filesystem::path& folder, const Value& layer) {
+  Json json = layer.json();
+  for (const char* path : {"model", "model.config", "model.preset", "cluster", "cluster.preset", "calibration",
+                           "parallel.deepspeed_config"}) {
+    const Json::json_pointer pointer(pointer_to(path));
+    if (!json.contains(pointer) || !json[pointer].is_string()) continue;
+    const std::filesystem::path file = layer.origin().folder / json[pointer].get<std::string>();
+    std::error_code error;
+    if (std::filesystem::exists(file, error)) json[pointer] = std::filesystem::proximate(file, folder, error).string();
+  }
+  return json;
+}
+
 void assign(std::string_view assignment, Json& overlay, Json& scenario) {
   const std::size_t equals = assignment.find('=');
   const std::vector<std::string> steps = steps_of(std::string(trimmed(assignment.substr(0, equals))));
@@ -65,8 +96,7 @@ void assign(std::string_view assignment, Json& overlay, Json& scenario) {
     if (above->is_null()) *above = below != nullptr && below->is_array() ? *below : Json::object();
     if (above->is_structured()) continue;
     if (!above->is_string()) refuse(assignment, fmt::format("an earlier --set made {} a plain value", step));
-    const char* shorthand = step == "fabric" ? "kind" : step == "precision" ? "compute" : "preset";
-    *above = Json{{shorthand, *above}};
+    *above = spelt_out(step, *above);
   }
 
   const std::string& key = steps.back();
@@ -90,6 +120,13 @@ std::vector<Value> with_overrides(const Value& scenario, const std::vector<std::
   Json remainder = scenario.json();
   for (const std::string& assignment : assignments) assign(assignment, overlay, remainder);
   return {Value(std::move(overlay), {"--set"}), Value(std::move(remainder), scenario.origin())};
+}
+
+Json flatten(const std::vector<Value>& layers, const std::filesystem::path& folder) {
+  Json json = Json::object();
+  for (auto layer = layers.rbegin(); layer != layers.rend(); ++layer)
+    lay_over(with_paths_from(folder.empty() ? "." : folder, *layer), json, false);
+  return json;
 }
 
 std::string pointer_to(std::string_view path) {

@@ -13,6 +13,9 @@ namespace steptime {
 /// It replaces whatever was at the path, so `null` brings back the default.
 std::vector<Value> with_overrides(const Value& scenario, const std::vector<std::string>& assignments);
 
+/// One object that means what the layers do, with the paths in it starting from `folder`.
+Json flatten(const std::vector<Value>& layers, const std::filesystem::path& folder = ".");
+
 /// "cluster.nodes" as the JSON pointer "/cluster/nodes".
 std::string pointer_to(std::string_view path);
 /// Whether any of the layers writes this path out. Presets are not looked into.

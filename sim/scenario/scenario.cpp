@@ -11,7 +11,7 @@
 namespace steptime {
 namespace {
 
-constexpr Count format_version = 1;
+constexpr Count scenario_version = 1;
 
 Section open_scenario(const std::vector<Value>& layers) {
   Section scenario(layers);
@@ -27,9 +27,9 @@ Section open_scenario(const std::vector<Value>& layers) {
   }
   scenario.allow_only({"model", "cluster", "parallel", "training", "collectives", "faults", "job", "description",
                        "seed", "steps", "calibration", "version", "$schema"});
-  const Value version = scenario.get("version", format_version);
-  if (version.integer(1, 1'000'000) > format_version) {
-    version.fail(fmt::format("this steptime reads version {}; a newer one is needed", format_version));
+  const Value version = scenario.get("version", scenario_version);
+  if (version.integer(1, 1'000'000) > scenario_version) {
+    version.fail(fmt::format("this steptime reads version {}; a newer one is needed", scenario_version));
   }
 
   return scenario;

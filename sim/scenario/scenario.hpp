@@ -46,6 +46,8 @@ struct Scenario {
   Policy policy;
   Training training;
   std::optional<Campaign> campaign;
+
+  int ranks_in_stage() const { return policy.holders * training.workload.split.tensor; }
 };
 
 /// `layers` are JSON objects, of which the earlier override the later. These throw InputError.

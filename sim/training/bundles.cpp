@@ -61,4 +61,9 @@ std::vector<Bundle> gradient_buckets(const Graph& graph, const Passes& passes, c
   return buckets;
 }
 
+std::vector<Bundle> make_bundles(const Graph& graph, const Passes& passes, const Policy& policy,
+                                 NumberFormat gradients) {
+  return policy.has_units() ? gather_units(graph, policy) : gradient_buckets(graph, passes, policy, gradients);
+}
+
 }  // namespace steptime

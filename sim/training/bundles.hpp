@@ -24,6 +24,9 @@ struct Bundle {
 
 Count padded_elements(const Graph& graph, const std::vector<TensorId>& tensors, const Policy& policy);
 
+/// The units or the buckets, whichever the Policy has. A collective of one has the bundle's name as its subject.
+std::vector<Bundle> make_bundles(const Graph& graph, const Passes& passes, const Policy& policy,
+                                 NumberFormat gradients);
 /// In the order that forward enters them.
 std::vector<Bundle> gather_units(const Graph& graph, const Policy& policy);
 

@@ -8,8 +8,7 @@ ChunkStep::ChunkStep(const StageContext& stage, const Chunk& chunk)
       closed_by_tensor_(step_.graph.tensors.size()),
       closed_by_block_(step_.graph.blocks.size()) {
   const Policy& policy = stage.policy;
-  bundles_ = policy.has_units() ? gather_units(step_.graph, policy)
-                                : gradient_buckets(step_.graph, passes_, policy, chunk.state.gradient_format);
+  bundles_ = make_bundles(step_.graph, passes_, policy, chunk.state.gradient_format);
   parameters_ = policy.has_units()                        ? make_gathered_parameters(step_, bundles_)
                 : policy.sharding == Sharding::parameters ? make_fetched_parameters(step_, passes_)
                                                           : make_resident_parameters(step_, bundles_);

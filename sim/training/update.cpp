@@ -10,12 +10,12 @@ void stream(const StageContext& stage, std::string_view subject, Bytes traffic) 
 }
 
 void clip(const StageContext& stage, Bytes gradients, int tensors) {
-  stream(stage, "gradient norm", gradients);
+  stream(stage, norm_subject, gradients);
   const NormSharing sharing = stage.policy.norm_sharing;
   const Bytes size = size_of(NumberFormat::fp32) * (sharing == NormSharing::per_tensor ? tensors : 1);
   for (const Group group : {sharing == NormSharing::none ? Group() : stage.groups.shard, stage.groups.tensor})
-    stage.block_on(Activity::other, "gradient norm", group, Operation::all_reduce, size);
-  stream(stage, "clipping", gradients * 2);
+    stage.block_on(Activity::other, norm_subject, group, Operation::all_reduce, size);
+  stream(stage, clipping_subject, gradients * 2);
 }
 
 }  // namespace

@@ -9,6 +9,10 @@
 
 namespace steptime {
 
+// The subjects of clipping's tasks.
+inline constexpr std::string_view norm_subject = "gradient norm";
+inline constexpr std::string_view clipping_subject = "clipping";
+
 /// `owned` is the count of parameters that this rank updates, in `tensors` tensors.
 void write_update(const StageContext& stage, const ModelState& formats, Count owned, int tensors);
 

@@ -5,7 +5,7 @@ namespace steptime::testing {
 namespace {
 
 /// Four layers of 100 million parameters on four ranks.
-Json four_layers(const std::string& parallel, const std::string& training = "{}") {
+Json framework_case(const std::string& parallel, const std::string& training = "{}") {
   return {{"model",
            json(R"({"layers": [{"repeat": 4, "parameters": 100000000, "forward": "100 ms", "backward": "200 ms"}]})")},
           {"cluster",
@@ -17,7 +17,7 @@ Json four_layers(const std::string& parallel, const std::string& training = "{}"
 /// Such as "all_gather:200/4", in megabytes.
 std::string calls(const std::string& parallel, const std::string& training = "{}") {
   std::string text;
-  for (const IssuedCollective& issued : collectives_of_rank(predicted(four_layers(parallel, training)), 0)) {
+  for (const IssuedCollective& issued : collectives_of_rank(predicted(framework_case(parallel, training)), 0)) {
     text += (text.empty() ? "" : " ") + std::string(operations.name(issued.operation)) + ':' +
             std::to_string(issued.size.count() / 1'000'000) + '/' + std::to_string(issued.ranks);
   }
@@ -25,19 +25,19 @@ std::string calls(const std::string& parallel, const std::string& training = "{}
 }
 
 double bytes_of_parameter(const std::string& parallel, const std::string& precision) {
-  const Json scenario = four_layers(parallel, R"({"optimizer": "adamw", "precision": ")" + precision + "\"}");
+  const Json scenario = framework_case(parallel, R"({"optimizer": "adamw", "precision": ")" + precision + "\"}");
   return real(predicted(scenario).memory.model_state.count()) / 4e8;
 }
 
-double step_milliseconds(const std::string& parallel) {
-  return 1e3 * seconds(predicted(four_layers(parallel)).step_time);
+double milliseconds_under(const std::string& parallel) {
+  return 1e3 * seconds(predicted(framework_case(parallel)).step_time);
 }
 
 }  // namespace
 
 TEST_CASE("ZeRO follows DeepSpeed unless told otherwise", "[frameworks]") {
-  CHECK(scenario_of(four_layers(R"({"strategy": "zero2"})")).policy.framework == "deepspeed");
-  CHECK_THROWS_WITH(scenario_of(four_layers(R"({"strategy": "zero3", "framework": "megatron"})")),
+  CHECK(scenario_of(framework_case(R"({"strategy": "zero2"})")).policy.framework == "deepspeed");
+  CHECK_THROWS_WITH(scenario_of(framework_case(R"({"strategy": "zero3", "framework": "megatron"})")),
                     contains("its strategies are: ddp, zero1"));
 }
 
@@ -51,15 +51,16 @@ TEST_CASE("DeepSpeed closes a bucket before it would overflow, and all-reduces i
 
 TEST_CASE("DeepSpeed's bucket takes its full size, twice with overlap, and a lone rank has none", "[frameworks]") {
   const auto buffers = [](const Json& scenario) { return predicted(scenario).memory.at_peak[Category::buffers]; };
-  CHECK(buffers(four_layers(R"({"strategy": "zero1"})")) == Bytes(1'000'000'000));
-  CHECK(buffers(four_layers(R"({"strategy": "zero1", "overlap": true})")) == Bytes(2'000'000'000));
-  CHECK(buffers(with(four_layers(R"({"strategy": "zero2"})"), R"({"cluster": {"nodes": 1}})")) == Bytes());
+  CHECK(buffers(framework_case(R"({"strategy": "zero1"})")) == Bytes(1'000'000'000));
+  CHECK(buffers(framework_case(R"({"strategy": "zero1", "overlap": true})")) == Bytes(2'000'000'000));
+  CHECK(buffers(with(framework_case(R"({"strategy": "zero2"})"), R"({"cluster": {"nodes": 1}})")) == Bytes());
 }
 
 TEST_CASE("What DeepSpeed itself refuses gets a warning", "[frameworks]") {
   for (const char* parallel :
        {R"({"strategy": "zero2", "gradient_sync": "last"})", R"({"strategy": "zero3", "pipeline": 2})"})
-    CHECK_THAT(command({"run", "-"}, four_layers(parallel).dump()).errors, contains("deepspeed itself refuses this"));
+    CHECK_THAT(command({"run", "-"}, framework_case(parallel).dump()).errors,
+               contains("deepspeed itself refuses this"));
 }
 
 TEST_CASE("Resharding follows each framework's own meaning", "[frameworks]") {
@@ -79,13 +80,13 @@ TEST_CASE("DeepSpeed's stage 3 keeps what it soon needs again, and prefetches wh
         gather + "all_gather:400/4 " + gather + "reduce_scatter:800/4");
   CHECK(calls(R"({"strategy": "zero3", "persistent_elements": 1e8})") == "reduce_scatter:800/4 all_gather:800/4");
   // A gather takes 15 ms and the scatter 60. Without room to prefetch, every gather is exposed.
-  CHECK_THAT(step_milliseconds(R"({"strategy": "zero3"})"), WithinRel(1200 + 15 + 60.0, 1e-6));
-  CHECK_THAT(step_milliseconds(R"({"strategy": "zero3", "live_elements": 1e8})"),
+  CHECK_THAT(milliseconds_under(R"({"strategy": "zero3"})"), WithinRel(1200 + 15 + 60.0, 1e-6));
+  CHECK_THAT(milliseconds_under(R"({"strategy": "zero3", "live_elements": 1e8})"),
              WithinRel(1200 + 4 * 15 + 60.0, 1e-6));
 }
 
 TEST_CASE("With hpZ, only a step's first gathers cross the whole shard group", "[frameworks]") {
-  const Prediction prediction = predicted(four_layers(
+  const Prediction prediction = predicted(framework_case(
       R"({"strategy": "zero3", "reuse_elements": 0, "reshard_after_forward": 2})", R"({"accumulation": 2})"));
   std::map<int, int> gathers_by_ranks;
   for (const IssuedCollective& issued : collectives_of_rank(prediction, 0))
@@ -100,7 +101,7 @@ TEST_CASE("Megatron's model state is that of its guide to the distributed optimi
   CHECK(bytes_of_parameter(distributed, "bf16") == 6 + 12 / 4.0);
   CHECK(bytes_of_parameter(distributed, "fp32") == 8 + 8 / 4.0);
   // In fp16 the guide counts the fp32 gradients, which live during the update.
-  const Json half = four_layers(distributed, R"({"optimizer": "adamw", "precision": "fp16"})");
+  const Json half = framework_case(distributed, R"({"optimizer": "adamw", "precision": "fp16"})");
   CHECK(predicted(half).memory.peak_allocated() == Bytes(400'000'000) * (4 + 16 / 4));
 }
 
@@ -108,10 +109,10 @@ TEST_CASE("Megatron reduces once, in fp32, and may hide both collectives", "[fra
   const std::string start = R"({"framework": "megatron", "strategy": "zero1")";
   CHECK(calls(start + "}", R"({"accumulation": 3})") == "reduce_scatter:1600/4 all_gather:800/4");
   // For each layer, a gather takes 15 ms and a scatter 30.
-  CHECK_THAT(step_milliseconds(start + "}"), WithinRel(1200 + 4 * 45.0, 1e-6));
-  CHECK_THAT(step_milliseconds(start + R"(, "overlap": true, "overlap_gather": false})"),
+  CHECK_THAT(milliseconds_under(start + "}"), WithinRel(1200 + 4 * 45.0, 1e-6));
+  CHECK_THAT(milliseconds_under(start + R"(, "overlap": true, "overlap_gather": false})"),
              WithinRel(1200 + 30 + 4 * 15.0, 1e-6));
-  CHECK_THAT(step_milliseconds(start + R"(, "overlap": true})"), WithinRel(1200 + 45.0, 1e-6));
+  CHECK_THAT(milliseconds_under(start + R"(, "overlap": true})"), WithinRel(1200 + 45.0, 1e-6));
 }
 
 TEST_CASE("FSDP1 pads each unit once, and unpacks nothing", "[frameworks]") {

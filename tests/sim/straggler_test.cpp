@@ -1,5 +1,6 @@
 #include <cmath>
 
+#include "sim/analysis/bottleneck.hpp"
 #include "sim/analysis/stragglers.hpp"
 #include "tests/support.hpp"
 
@@ -57,7 +58,7 @@ TEST_CASE("Rare pauses show in the mean and the tail, and not in the median", "[
   const Prediction prediction = predicted(scenario);
   CHECK_THAT(seconds(prediction.step_time), WithinRel(1, 1e-6));
   CHECK_THAT(seconds(prediction.simulation.steps.time_at(0.9)), WithinRel(2, 1e-6));
-  CHECK_THAT(seconds(prediction.mean_step_time), WithinAbs(2 - std::pow(0.98, 16), 0.045));
+  CHECK_THAT(seconds(prediction.mean_step_time()), WithinAbs(2 - std::pow(0.98, 16), 0.045));
   CHECK_FALSE(stragglers_of(scenario));
 }
 
@@ -84,6 +85,17 @@ TEST_CASE("Folding changes nothing under noise", "[stragglers]") {
   CHECK(folded.steps.times == whole.steps.times);
   for (Rank rank = 0; rank < whole.timeline.ranks.count(); ++rank)
     REQUIRE(folded.timeline.of_rank(rank) == whole.timeline.of_rank(rank));
+}
+
+TEST_CASE("A pause is not blamed on kernel launches, nor on the network", "[stragglers]") {
+  const auto verdict = [](const std::string& faults) {
+    const Json scenario = with(json(R"({"model": "gpt2", "cluster": "dgx-h100", "steps": 1,
+        "training": {"sequence_length": 1024, "micro_batch": 16}})"),
+                               R"({"faults": [)" + faults + "]}");
+    return find_bottleneck(scenario_of(scenario), predicted(scenario));
+  };
+  CHECK_THAT(verdict(R"({"kind": "pause", "duration": "1 s", "when": "start"})").explanation, contains("data loading"));
+  CHECK(verdict(R"({"kind": "pause", "duration": "1 s", "rank": 3})").limit == Limit::slow_ranks);
 }
 
 }  // namespace steptime::testing

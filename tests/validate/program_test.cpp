@@ -125,4 +125,30 @@ TEST_CASE("A step runs over MPI, on two communicators at once", "[mpi]") {
   CHECK_THAT(command({"check", folder.path("m.jsonl")}).output, contains("step time") && contains("peak allocated"));
 }
 
+TEST_CASE("A real step hangs where the simulator says, and waits for a slow rank", "[programs]") {
+  const ScratchFolder folder;
+  folder.write("job.json",
+               R"({"model": {"layers": [{"repeat": 4, "parameters": 1024, "forward": "5 ms", "backward": "10 ms"}]},
+      "cluster": {"gpu": "cpu", "gpus_per_node": 3}, "parallel": {"bucket_size": "1 B"}, "training": {"optimizer": "none"}})");
+  const std::string run = "steptime-validate step job.json --transport threads --repeats 1 -o m.jsonl --set ";
+
+  const Outcome hung =
+      shell(folder, run + R"('faults=[{"kind": "skip_collective", "rank": 1, "index": 1}]' --deadline 2s)");
+  CAPTURE(hung.errors);
+  CHECK(hung.status == 3);
+  const std::vector<std::string> lines = lines_of(hung.errors);
+  const auto after = [&](const std::string& label) {
+    const auto line =
+        std::ranges::find_if(lines, [&](const std::string& each) { return each.starts_with("  " + label); });
+    REQUIRE(line != lines.end());
+    return line->substr(line->find("rank"));
+  };
+  CHECK(after("observed") == after("predicted"));
+  CHECK_FALSE(std::filesystem::exists(folder.path("m.jsonl")));
+
+  // Sleep is never short, so this bound holds on any machine: 3 x 4 x 15 ms, less what a pause makes up for.
+  REQUIRE(shell(folder, run + R"('faults=[{"kind": "slow_rank", "rank": 1, "slowdown": 3}]')").status == 0);
+  CHECK(lines_in(folder.path("m.jsonl")).front()["step_time_s"] > 0.12);
+}
+
 }  // namespace steptime::testing

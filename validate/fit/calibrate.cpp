@@ -12,7 +12,7 @@ namespace {
 
 constexpr int folds = 5;
 /// Derivatives are taken over this change in a constant, which is wide enough to span small jumps.
-constexpr double nudge = 0.01;
+constexpr double relative_nudge = 0.01;
 /// A latency, or anything in a step, is fitted only if it makes up this much of some point. Otherwise it would soak up
 /// errors of another kind.
 constexpr double least_leverage = 0.1;
@@ -42,7 +42,7 @@ struct Knob {
   }
 
   Unknown range() const {
-    Unknown unknown{-HUGE_VAL, HUGE_VAL, nudge / family.doubt};
+    Unknown unknown{-HUGE_VAL, HUGE_VAL, relative_nudge / family.doubt};
     for (const auto& [constant, start] : before) {
       unknown.least = std::max(unknown.least, std::min(0.0, std::log(constant->bounded(0) / start) / family.doubt));
       unknown.most = std::min(unknown.most, std::log(constant->bounded(HUGE_VAL) / start) / family.doubt);

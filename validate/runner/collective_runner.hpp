@@ -18,7 +18,10 @@ class CollectiveRunner {
   Bytes real_size(const Collective& collective) const { return float_size * elements_of(collective); }
   /// Works out its rounds and makes room for it. Nothing may be queued, and it comes before the next two.
   void prepare(const Collective& collective);
-  /// The input never changes, so every run must leave the same output.
+  // Its whole buffers. An all-gather reads only this rank's block, and a reduce-scatter writes only that.
+  Floats input(const Collective& collective) const { return floats_of({Area::input, {0, elements_of(collective)}}); }
+  Floats output(const Collective& collective) const { return floats_of({Area::output, {0, elements_of(collective)}}); }
+  /// It leaves the input alone, so every run must leave the same output.
   void enqueue(const Collective& collective);
   /// Wipes the output, calls `run`, and queues the comparison with what the collective's definition gives.
   void verify(const Collective& collective, const std::function<void()>& run);

@@ -48,6 +48,7 @@ void measure_compute(const Experiment& experiment);
 
 /// Runs the scenario's Program: its collectives, streams, dependencies and allocations are real. Its compute is a
 /// stand-in that would take the predicted time if it ran alone: matrix products on a GPU, and sleep on the host.
+/// Its faults are real too. If they hang it, as predicted, this throws HangError.
 void measure_step(const Experiment& experiment, Executor executor);
 
 }  // namespace steptime

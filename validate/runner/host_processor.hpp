@@ -38,6 +38,7 @@ class HostProcessor : public Processor {
   Mark mark(Stream stream) override;
   void wait(Stream stream, Mark mark) override;
   Duration between(Mark earlier, Mark later) override;
+  std::optional<bool> has_reached(Mark mark) override { return marks_.at(mark).has_value(); }
   void forget_marks() override { marks_.clear(); }
   Count wrong_elements() override { return wrong_; }
 

@@ -5,6 +5,7 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 
@@ -76,6 +77,8 @@ class Processor {
 
   // These need all work to have finished.
   virtual Duration between(Mark earlier, Mark later) = 0;
+  /// After a failure, whether the stream got that far; nothing where that cannot be told.
+  virtual std::optional<bool> has_reached(Mark /*mark*/) { return std::nullopt; }
   virtual void forget_marks() = 0;
   /// How many elements `compare` has found wrong so far.
   virtual Count wrong_elements() = 0;

@@ -1,44 +1,14 @@
-#include <map>
-#include <set>
-
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
 #include "sim/analysis/prediction.hpp"
 #include "sim/scenario/overrides.hpp"
-#include "validate/runner/collective_runner.hpp"
 #include "validate/runner/experiments.hpp"
-#include "validate/runner/matrices.hpp"
+#include "validate/runner/step_runner.hpp"
 #include "validate/runner/team.hpp"
 
 namespace steptime {
 namespace {
-
-/// It fills every multiprocessor, so that it competes with NCCL as a model's kernels would.
-constexpr ProductShape stand_in_shape{4096, 2048, 4096};
-
-/// Takes a compute task's place.
-class StandIn {
- public:
-  StandIn(Transport& transport, const Effort& effort) : processor_(transport.processor()) {
-    if (!processor_.is_gpu()) return;
-    matrices_.emplace(transport, stand_in_shape, NumberFormat::fp16);
-    matrices_->multiply();
-    product_time_ =
-        time_work(transport, {effort.samples, effort.sample_time, 2000}, [&] { matrices_->multiply(); }).time;
-    matrices_->verify();
-  }
-
-  void enqueue(Duration duration) {
-    for (; matrices_ && duration >= product_time_; duration -= product_time_) matrices_->multiply();
-    if (duration > Duration()) processor_.pause(compute_stream, duration);
-  }
-
- private:
-  Processor& processor_;
-  std::optional<Matrices> matrices_;
-  Duration product_time_;
-};
 
 /// Really allocates what a Program holds, task by task, and ends up holding its peak. As under a caching allocator, the
 /// timed steps then allocate nothing.
@@ -75,62 +45,37 @@ class HeldMemory {
   std::vector<Buffer> blocks_;
 };
 
-class StepRunner {
- public:
-  StepRunner(const Experiment& experiment, const Job& job, Planner& planner, Executor executor)
-      : processor_(experiment.transport.processor()),
-        program_(job.programs[job.program_of_rank[experiment.transport.rank()]]),
-        stand_in_(experiment.transport, experiment.effort) {
-    Transport& transport = experiment.transport;
-    const Rank rank = transport.rank();
-    const std::vector<int> used = program_.communicators();
-    std::set<int> used_by_any;
-    for (const auto& [collective, plan] : planner.plans()) used_by_any.insert(collective.communicator);
-    for (const int index : used_by_any) {
-      const Communicator& communicator = job.communicators[index];
-      // Every rank takes part in opening a group, so one that has no use for it opens a group of its own.
-      const bool is_used = std::ranges::binary_search(used, index);
-      const GroupId group =
-          transport.open_group(is_used ? communicator.members(communicator.group_of(rank)) : std::vector{rank});
-      if (is_used) runners_.try_emplace(index, transport, planner, index, group, stream_of(index), executor);
-    }
-    for (const Task& task : program_.tasks) {
-      if (task.collective) runners_.at(task.collective->communicator).prepare(*task.collective);
-    }
-    // NCCL opens its connections on first use, which is safest with one collective under way.
-    for (const auto& [collective, plan] : planner.plans()) {
-      if (runners_.contains(collective.communicator)) runners_.at(collective.communicator).enqueue(collective);
-      transport.finish();
-    }
+/// Names the first of a rank's collectives for which `is_unfinished` holds.
+template <class Test>
+std::string describe_stop(const Program& program, Test is_unfinished) {
+  for (TaskId id = 0; id < length(program.tasks); ++id) {
+    const Task& task = program.tasks[id];
+    if (task.collective && is_unfinished(id))
+      return "stops in " + describe(Call{task.operation(), task.collective->size, task.subject});
   }
+  return "ends its step, and waits for the others";
+}
 
-  const Program& program() const { return program_; }
-
-  void enqueue(bool verifies) {
-    const Mark start = processor_.mark(compute_stream);
-    for (const auto& [index, runner] : runners_) processor_.wait(stream_of(index), start);
-    std::vector<Mark> ends;
-    for (const Task& task : program_.tasks) {
-      for (const TaskId earlier : task.after) processor_.wait(task.stream(), ends[earlier]);
-      if (task.collective) {
-        CollectiveRunner& runner = runners_.at(task.collective->communicator);
-        const auto once = [&] { runner.enqueue(*task.collective); };
-        verifies ? runner.verify(*task.collective, once) : once();
-      } else {
-        stand_in_.enqueue(task.duration);
-      }
-      ends.push_back(processor_.mark(task.stream()));
-    }
-    for (const auto& [index, runner] : runners_) processor_.wait(compute_stream, processor_.mark(stream_of(index)));
+/// Runs a step that the simulator says will hang, and throws what came of it.
+[[noreturn]] void run_into_hang(Transport& transport, StepRunner& runner, const Prediction& prediction) {
+  const Rank rank = transport.rank();
+  const Program& program = prediction.job.programs[prediction.job.program_of_rank[rank]];
+  const std::vector<Mark> ends = runner.enqueue(program, {}, false);
+  try {
+    gather_numbers(transport, {0});
+  } catch (const RunError& error) {
+    Processor& processor = transport.processor();
+    const std::vector<Span>& spans = prediction.simulation.timeline.of_rank(rank);
+    const bool can_tell = ends.empty() || processor.has_reached(ends.front()).has_value();
+    throw HangError(fmt::format(
+        "the step never ended, as predicted.\n  predicted: rank {} {}\n  observed:  rank {} {}\n  {}: {}", rank,
+        describe_stop(program, [&](TaskId id) { return spans[id].end == never; }), rank,
+        can_tell ? describe_stop(program, [&](TaskId id) { return processor.has_reached(ends[id]) == false; })
+                 : "stops; this transport cannot tell where",
+        transport.name(), error.what()));
   }
-
- private:
-  Processor& processor_;
-  const Program& program_;
-  StandIn stand_in_;
-  /// By communicator.
-  std::map<int, CollectiveRunner> runners_;
-};
+  throw RunError("the simulator predicts a hang, but the step ended on every rank");
+}
 
 void demand_room(Transport& transport, Bytes needed) {
   const Bytes room(round_to_count(smallest_of_all(transport, real(transport.processor().memory().free.count()))));
@@ -161,21 +106,29 @@ void measure_step(const Experiment& experiment, Executor executor) {
   const Scenario scenario = read_scenario(experiment.site.layers(executor), reading);
   for (const std::string& warning : reading.warnings) experiment.observer.note(warning);
   const Prediction prediction = predict(scenario);
-  if (!scenario.platform.missteps.empty() || !scenario.platform.noise.sources.empty())
-    throw InputError("faults: those that add noise or change a rank's collectives cannot be run for real yet");
+  Scenario healthy = scenario;
+  healthy.platform.missteps.clear();
+  const Job job = scenario.platform.missteps.empty() ? prediction.job : predict(healthy).job;
   demand_room(transport, prediction.memory.peak_allocated());
 
   const Topology topology(scenario.platform.cluster);
   Planner planner(topology, prediction.job.communicators, scenario.platform.collectives);
   for (const auto& [collective, plan] : prediction.simulation.plans) planner.plan(collective);
-  StepRunner runner(experiment, prediction.job, planner, executor);
-  runner.enqueue(true);
+  for (const auto& [collective, count] : job.calls()) planner.plan(collective);
+
+  // The first step has no missteps, so that a hang in the next one is due to them alone.
+  StepRunner runner(experiment, job, planner, executor);
+  runner.enqueue(job.programs[job.program_of_rank[transport.rank()]], {}, true);
   demand_right_data(transport, "a collective of the step");
+  if (prediction.deadlock) run_into_hang(transport, runner, prediction);
+
+  const Program& program = prediction.job.programs[prediction.job.program_of_rank[transport.rank()]];
   // NCCL's buffers and the runner's own have taken their share by now.
   demand_room(transport, prediction.memory.peak_allocated());
-  const HeldMemory memory(transport.processor(), runner.program());
+  const HeldMemory memory(transport.processor(), program);
   const Bytes peak(round_to_count(largest_of_all(transport, real(memory.peak().count()))));
-  const Timing timing = time_work(transport, experiment.effort, [&] { runner.enqueue(false); });
+  const Timing timing =
+      time_work(transport, experiment.effort, [&] { runner.enqueue(program, scenario.platform.noise, false); });
 
   Json line = experiment.site.line(reading, executor);
   pin_gpu_constants(scenario.platform, line["scenario"]);

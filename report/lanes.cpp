@@ -1,0 +1,67 @@
+#include "report/lanes.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+
+#include <fmt/format.h>
+
+namespace steptime {
+namespace {
+
+constexpr int lane_width = 84;
+
+char letter_of(const Task& task) {
+  if (task.collective) return task.activity == Activity::reduce ? 'R' : task.activity == Activity::gather ? 'G' : '=';
+  if (task.activity == Activity::forward || task.activity == Activity::recompute) return 'F';
+  return task.activity == Activity::backward ? 'B' : task.activity == Activity::optimizer ? 'O' : 'c';
+}
+
+/// A column shows what fills most of it. Where work is sparse, the same share of the columns is drawn.
+class TextLane {
+ public:
+  explicit TextLane(Duration full_width) : full_width_(std::max(full_width, Duration(1))), columns_(lane_width) {}
+
+  void paint(char letter, Duration start, Duration end) {
+    const double from = start / full_width_ * lane_width;
+    const double to = std::min(end / full_width_, 1.0) * lane_width;
+    for (double column = std::floor(from); column < to; column = std::floor(column + 1))
+      columns_[static_cast<std::size_t>(column)][letter] += std::min(to, column + 1) - std::max(from, column);
+  }
+
+  std::string text() const {
+    std::string line;
+    double owed = 0;
+    for (const std::map<char, double>& shares : columns_) {
+      for (const auto& [letter, share] : shares) owed += share;
+      const bool is_drawn = owed >= 0.5 && !shares.empty();
+      line +=
+          is_drawn ? std::ranges::max_element(shares, {}, [](const auto& entry) { return entry.second; })->first : ' ';
+      owed -= is_drawn ? 1 : 0;
+    }
+    return line;
+  }
+
+ private:
+  Duration full_width_;
+  std::vector<std::map<char, double>> columns_;
+};
+
+}  // namespace
+
+std::string lanes_text(const Prediction& prediction, Rank rank, Duration full_width) {
+  const std::vector<Task>& tasks = prediction.job.programs[prediction.job.program_of_rank[rank]].tasks;
+  const Timeline& timeline = prediction.simulation.timeline;
+  TextLane compute(full_width);
+  TextLane network(full_width);
+  for (TaskId id = 0; id < length(tasks); ++id) {
+    const auto& [start, underway, end] = timeline.of_rank(rank)[id];
+    if (start == never) continue;
+    TextLane& lane = tasks[id].collective ? network : compute;
+    lane.paint('.', start, underway);
+    if (underway != never) lane.paint(letter_of(tasks[id]), underway, end);
+  }
+  return fmt::format("  compute |{}|\n  network |{}|\n", compute.text(), network.text());
+}
+
+}  // namespace steptime

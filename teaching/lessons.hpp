@@ -1,0 +1,27 @@
+// Short lessons, in which every number is computed when they run.
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "core/value.hpp"
+#include "teaching/page.hpp"
+
+namespace steptime {
+
+struct LessonResult {
+  std::string name;
+  std::string title;
+  Page page;
+  /// Those that it ran, as layers, by name.
+  std::map<std::string, std::vector<Value>> scenarios;
+  std::vector<std::string> warnings;
+};
+
+/// Each lesson's number, name and title, in order.
+std::vector<Row> list_lessons();
+/// `name` may be a number. Throws InputError.
+LessonResult run_lesson(const std::string& name, const std::vector<std::string>& assignments);
+
+}  // namespace steptime

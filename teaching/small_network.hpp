@@ -1,0 +1,42 @@
+// A perceptron that is small enough to train in a moment, and something for it to learn.
+//
+// Every layer but the last ends in tanh. The inputs are standard normal, the targets are what a fixed network of the
+// same shape makes of them plus noise, and the loss is the mean squared error.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "core/hashing.hpp"
+
+namespace steptime {
+
+using Numbers = std::vector<float>;
+
+/// Each layer is one tensor: `width` rows of `width` weights and a bias.
+struct NetworkShape {
+  int layers = 0;
+  int width = 0;
+
+  int layer_size() const { return width * (width + 1); }
+};
+
+/// `values` and the result have a row of `width` for each example.
+Numbers forward_layer(const NetworkShape& shape, int layer, std::span<const float> weights, const Numbers& values);
+/// From the loss's slope at the layer's output, adds to `gradient` and returns the slope at the layer before's output.
+Numbers backward_layer(const NetworkShape& shape, std::span<const float> weights, const Numbers& input,
+                       const Numbers& slope, std::span<float> gradient);
+
+/// All layers, one after another.
+Numbers initial_weights(const NetworkShape& shape, Seed seed);
+
+struct Examples {
+  Numbers inputs;
+  Numbers targets;
+};
+
+/// The examples numbered from `first`. The same number gives the same example.
+Examples make_examples(const NetworkShape& shape, int first, int count);
+double mean_squared_error(const NetworkShape& shape, std::span<const float> weights, const Examples& examples);
+
+}  // namespace steptime

@@ -1,0 +1,63 @@
+// Where a lesson gets its scenarios: one base, the student's changes, and then the lesson's.
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "sim/analysis/prediction.hpp"
+#include "teaching/page.hpp"
+
+namespace steptime {
+
+class Workbench {
+ public:
+  struct Trial {
+    Scenario scenario;
+    Prediction prediction;
+  };
+
+  /// `assignments` are the student's.
+  Workbench(Value scenario, std::vector<std::string> assignments)
+      : base_(std::move(scenario)), assignments_(std::move(assignments)) {}
+
+  /// The lesson's scenario as the student has set it, for a lesson to take sizes from.
+  Scenario base() const;
+  /// The same with the lesson's own changes on top, which is exported under `name`.
+  Scenario vary(const std::string& name, const std::vector<std::string>& changes);
+  /// Throws InputError if it hangs.
+  Trial simulate(const std::string& name, const std::vector<std::string>& changes);
+
+  /// As layers, by name.
+  const std::map<std::string, std::vector<Value>>& scenarios() const { return scenarios_; }
+  std::vector<std::string> warnings() const;
+
+ private:
+  Value base_;
+  std::vector<std::string> assignments_;
+  std::map<std::string, std::vector<Value>> scenarios_;
+  /// How many of the scenarios change each key.
+  std::map<std::string, std::size_t> changed_;
+};
+
+/// Draws rank 0 of each under its caption, all to one scale.
+void draw_steps(const std::vector<std::pair<std::string, Prediction>>& steps, Page& page);
+/// Such as "+3.1%".
+std::string excess_text(double value, double expected);
+
+// The lessons. Each has a file of the same name in presets/lessons.
+void teach_gradients(Workbench& bench, Page& page);
+void teach_ring(Workbench& bench, Page& page);
+void teach_small_tensors(Workbench& bench, Page& page);
+void teach_overlap(Workbench& bench, Page& page);
+void teach_memory(Workbench& bench, Page& page);
+void teach_zero(Workbench& bench, Page& page);
+void teach_stage_3(Workbench& bench, Page& page);
+void teach_silent_failures(Workbench& bench, Page& page);
+void teach_straggler(Workbench& bench, Page& page);
+void teach_critical_batch(Workbench& bench, Page& page);
+
+/// The first lesson's scenario, for other lessons that train.
+Scenario small_network_scenario(const std::vector<std::string>& changes);
+
+}  // namespace steptime

@@ -1,0 +1,44 @@
+// Runs one rank's Program, with real collectives, streams and dependencies, and a stand-in for its compute.
+#pragma once
+
+#include <map>
+#include <optional>
+
+#include "sim/engine/noise.hpp"
+#include "sim/engine/program.hpp"
+#include "validate/runner/collective_runner.hpp"
+#include "validate/runner/experiments.hpp"
+#include "validate/runner/matrices.hpp"
+
+namespace steptime {
+
+/// Takes a compute task's place.
+class StandIn {
+ public:
+  StandIn(Transport& transport, const Effort& effort);
+  void enqueue(Duration duration);
+
+ private:
+  Processor& processor_;
+  std::optional<Matrices> matrices_;
+  Duration product_time_;
+};
+
+class StepRunner {
+ public:
+  /// Every rank calls this at once, with a job in which none errs. It can then run any collective that has a plan.
+  StepRunner(const Experiment& experiment, const Job& job, Planner& planner, Executor executor);
+
+  /// Queues the next step, with its own draws of the noise. Returns the end of each task.
+  std::vector<Mark> enqueue(const Program& program, const Noise& noise, bool verifies);
+
+ private:
+  Processor& processor_;
+  Rank rank_;
+  StandIn stand_in_;
+  /// By communicator.
+  std::map<int, CollectiveRunner> runners_;
+  int step_ = 0;
+};
+
+}  // namespace steptime
