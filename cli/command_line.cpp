@@ -18,6 +18,9 @@ class CommandLine {
 Exit status: 0 for an answer (also "does not fit"), 2 for bad input, 3 if the job hangs, 4 if `check`
 is over its tolerance, 1 for anything else.)");
     add_run();
+    add_sweep();
+    add_plan();
+    add_compare();
     add_model();
     add_collective();
     add_topology();
@@ -25,6 +28,7 @@ is over its tolerance, 1 for anything else.)");
     add_check();
     add_lesson();
     add_list();
+    add_schema();
   }
 
   ExitStatus run(const std::vector<std::string>& words) {
@@ -53,11 +57,36 @@ is over its tolerance, 1 for anything else.)");
         ->type_name("FILE");
   }
 
-  void add_scenario(CLI::App& command) {
+  void add_html(CLI::App& command) {
+    command.add_option("--html", arguments_.html, "Also write a page with pictures, which works offline")
+        ->type_name("FILE");
+  }
+
+  void add_threads(CLI::App& command) {
+    command.add_option("-j,--threads", arguments_.threads, "By default, one for each core")
+        ->type_name("COUNT")
+        ->check(CLI::Range(1, 1024).description(""));
+  }
+
+  void add_search_options(CLI::App& command) {
+    SearchOptions& options = arguments_.plan.options;
+    add_list_option(command, "--free", options.free, "Search these keys though the scenario states them, or all")
+        ->type_name("KEY,...");
+    command.add_option("--effort", options.effort, "How long to search a large space; by default 1")
+        ->type_name("FACTOR");
+    command.add_flag("--exhaustive", options.is_exhaustive, "Simulate every configuration");
+    add_threads(command);
+  }
+
+  void add_scenario_file(CLI::App& command) {
     command.add_option("scenario", arguments_.subject, "A JSON file, or - for standard input")
         ->type_name("FILE")
         ->required();
     add_assignments(command);
+  }
+
+  void add_scenario(CLI::App& command) {
+    add_scenario_file(command);
     command.add_flag("--resolved", arguments_.resolved, "Print the scenario with every default filled in, and stop");
   }
 
@@ -87,6 +116,75 @@ is over its tolerance, 1 for anything else.)");
     command.add_option("--trace", arguments_.trace, "Write the timeline, for ui.perfetto.dev")
         ->type_name("FILE")
         ->excludes("--resolved");
+    command.add_flag("--advise", arguments_.advise, "Simulate the obvious changes, and list those that gain most");
+    add_html(command);
+    add_threads(command);
+  }
+
+  void add_sweep() {
+    CLI::App& command = add_command("sweep", "Tabulate what-ifs", sweep_command, R"(
+  steptime sweep scenarios/llama-3-8b-fsdp.json --vary cluster.nodes=1..64:x2
+  steptime sweep scenarios/llama-3-8b-fsdp.json --vary cluster.network.bandwidth=50..200:50Gbit/s --csv)");
+    add_scenario_file(command);
+    command
+        .add_option("--vary", arguments_.axes, "A key and its values, such as 1,2,4 or 1..8 or 0..1:0.25 or 1..128:x2")
+        ->type_name("PATH=VALUES")
+        ->allow_extra_args(false)
+        ->required();
+    command.add_flag("--csv", arguments_.csv, "Print CSV")->excludes("--json");
+    command.add_option("-o,--output", arguments_.output, "Write to this file; .csv and .json pick the format")
+        ->type_name("FILE");
+    add_html(command);
+    add_threads(command);
+  }
+
+  void add_plan() {
+    CLI::App& command = add_command("plan", "Find the best configurations that fit", plan_command, R"(
+  steptime plan scenarios/gpt2-ddp.json --free micro_batch -o best.json
+  steptime plan scenarios/llama-3-8b-fsdp.json --largest-batch --set training.recompute=full)");
+    add_scenario_file(command);
+    add_search_options(command);
+    PlanRequest& request = arguments_.plan;
+    command.add_option("--top", request.options.most_results, "List this many; by default 10")->type_name("COUNT");
+    command.add_flag("--fewest-gpus", request.fewest_gpus, "Find the smallest cluster that meets job.deadline");
+    command
+        .add_option_function<std::string>(
+            "--least-bandwidth", [this](const std::string& text) { arguments_.efficiency = text; },
+            "Find the slowest NICs that keep this share of the throughput, as in 90%")
+        ->type_name("PERCENT");
+    command.add_flag("--largest-batch", request.largest_batch, "Find the largest micro-batch that fits");
+    add_list_option(command, "--frontier", request.frontier,
+                    "Cost against time on these systems or GPUs, as in dgx-h100=2.5,dgx-a100=1.2")
+        ->type_name("NAME=PRICE,...");
+    command.add_option("--gpus", request.gpus, "The frontier's counts of GPUs")
+        ->type_name("COUNT,...")
+        ->delimiter(',')
+        ->allow_extra_args(false)
+        ->check(CLI::Range(1, 1 << 20).description(""));
+    command.add_option("-o,--output", arguments_.output, "Write the winner as a scenario")->type_name("FILE");
+    add_html(command);
+  }
+
+  void add_compare() {
+    CLI::App& command = add_command("compare", "Set two scenarios side by side", compare_command, R"(
+  steptime compare scenarios/llama-3-8b-fsdp.json scenarios/llama-3-8b-hsdp.json
+  steptime compare scenarios/llama-3-8b-fsdp.json scenarios/llama-3-8b-fat-tree.json --json)");
+    command.add_option("scenarios", arguments_.files, "A and B; --set changes both")
+        ->type_name("FILE")
+        ->expected(2)
+        ->required();
+    add_assignments(command);
+    CLI::Option* plans = command.add_flag("--plan", arguments_.plans_first, "Plan both first");
+    add_search_options(command);
+    for (const char* name : {"--free", "--effort", "--exhaustive"}) command.get_option(name)->needs(plans);
+    add_html(command);
+  }
+
+  void add_schema() {
+    CLI::App& command = add_command("schema", "Print the JSON Schema of scenarios, for editors", schema_command, R"(
+  steptime schema
+  steptime schema -o scenario.schema.json)");
+    command.add_option("-o,--output", arguments_.output, "Write to this file")->type_name("FILE");
   }
 
   void add_model() {
@@ -163,6 +261,7 @@ is over its tolerance, 1 for anything else.)");
             "--tolerance", [this](const std::string& text) { arguments_.tolerance = text; },
             "Exit with 4 if any point is further off, as in 10%")
         ->type_name("PERCENT");
+    add_html(command);
   }
 
   void add_lesson() {

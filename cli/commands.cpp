@@ -11,8 +11,10 @@
 #include "report/cover_report.hpp"
 #include "report/graphviz.hpp"
 #include "report/model_report.hpp"
+#include "report/planning_report.hpp"
 #include "report/preset_list.hpp"
 #include "report/run_report.hpp"
+#include "report/schema.hpp"
 #include "report/trace.hpp"
 #include "sim/scenario/overrides.hpp"
 #include "topologies/importers/survey.hpp"
@@ -48,20 +50,31 @@ ExitStatus run_command(const Arguments& arguments, const Console& console) {
   Reading reading;
   const Scenario scenario = read_scenario(with_overrides(document, arguments.assignments), reading);
   if (!report_reading(reading, arguments, console)) return ExitStatus::answered;
-  refuse_to_overwrite(arguments.trace, {arguments.subject});
+  prepare_outputs(arguments);
 
   const Prediction prediction = document.located([&] { return predict(scenario, arguments.most_links); });
   console.report(run_warnings(prediction), "warning");
-  const ExitStatus status = prediction.deadlock ? ExitStatus::hung : ExitStatus::answered;
-  if (arguments.trace == "-") {
-    console.output << trace_text(prediction);
-    return status;
-  }
-  if (!arguments.trace.empty()) write_text_file(arguments.trace, trace_text(prediction));
+  if (!arguments.trace.empty()) console.write(arguments.trace, trace_text(prediction));
+  std::optional<std::vector<Advice>> advice;
+  if (arguments.advise && !prediction.deadlock)
+    advice = advise(Draft(document, arguments.assignments), ProgressBar(console, arguments.threads).workers());
+
   const RunReportOptions options{arguments.collectives, arguments.links};
-  console.output << (arguments.json ? to_text(run_json(scenario, prediction, options))
-                                    : run_text(scenario, prediction, options));
-  return status;
+  const auto with_advice = [&](Page page) {
+    if (advice) add_advice(*advice, page);
+    return page;
+  };
+  std::string report;
+  if (arguments.json) {
+    Json json = run_json(scenario, prediction, options);
+    if (advice) json["advice"] = advice_json(*advice);
+    report = to_text(json);
+  } else {
+    report = run_text(scenario, prediction, options) + (advice ? '\n' + with_advice({}).text() : "");
+  }
+  deliver(
+      arguments, console, [&] { return with_advice(run_page(scenario, prediction)); }, report);
+  return prediction.deadlock ? ExitStatus::hung : ExitStatus::answered;
 }
 
 ExitStatus model_command(const Arguments& arguments, const Console& console) {
@@ -110,16 +123,17 @@ ExitStatus topology_command(const Arguments& arguments, const Console& console) 
 
   const std::string text =
       arguments.graphviz ? graphviz_text(result.cluster, !result.has_stand_ins) : to_text(*result.description);
-  if (arguments.output.empty() || arguments.output == "-") {
-    console.output << text;
-  } else {
-    write_text_file(arguments.output, text);
-  }
+  console.write(arguments.output.empty() ? "-" : arguments.output, text);
   return ExitStatus::answered;
 }
 
 ExitStatus list_command(const Arguments& arguments, const Console& console) {
   console.output << (arguments.json ? to_text(presets_json(arguments.subject)) : presets_text(arguments.subject));
+  return ExitStatus::answered;
+}
+
+ExitStatus schema_command(const Arguments& arguments, const Console& console) {
+  console.write(arguments.output.empty() ? "-" : arguments.output, scenario_schema());
   return ExitStatus::answered;
 }
 

@@ -6,6 +6,8 @@
 #include <vector>
 
 #include "cli/common/console.hpp"
+#include "planning/questions.hpp"
+#include "report/page.hpp"
 
 namespace steptime {
 
@@ -24,6 +26,14 @@ struct Arguments {
   int most_links = 10;
   bool steps = false;
   bool graphviz = false;
+  bool advise = false;
+  bool csv = false;
+  bool plans_first = false;
+  int threads = 0;
+  std::vector<std::string> axes;
+  PlanRequest plan;
+  std::optional<std::string> efficiency;
+  std::string html;
   std::string trace;
   std::string output;
   std::string export_folder;
@@ -31,6 +41,16 @@ struct Arguments {
   std::vector<std::string> sizes;
 };
 
+/// Refuses, before any work is done, outputs that would replace an input or each other, or that cannot be made.
+void prepare_outputs(const Arguments& arguments);
+/// Writes the page if --html asks for it, and prints `report` unless something else went to standard output.
+void deliver(const Arguments& arguments, const Console& console, const std::function<Page()>& page,
+             std::string_view report);
+
+ExitStatus sweep_command(const Arguments& arguments, const Console& console);
+ExitStatus plan_command(const Arguments& arguments, const Console& console);
+ExitStatus compare_command(const Arguments& arguments, const Console& console);
+ExitStatus schema_command(const Arguments& arguments, const Console& console);
 ExitStatus run_command(const Arguments& arguments, const Console& console);
 ExitStatus model_command(const Arguments& arguments, const Console& console);
 ExitStatus collective_command(const Arguments& arguments, const Console& console);

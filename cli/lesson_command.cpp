@@ -44,7 +44,8 @@ ExitStatus lesson_command(const Arguments& arguments, const Console& console) {
   console.report(lesson.warnings, "warning");
   if (!arguments.export_folder.empty()) export_scenarios(lesson, arguments.export_folder, console);
   console.output << (arguments.json
-                         ? to_text(Json{{"name", lesson.name}, {"title", lesson.title}, {"parts", lesson.page.json()}})
+                         ? to_text(Json{
+                               {"name", lesson.name}, {"title", lesson.title}, {"parts", lesson.page.json()["parts"]}})
                          : lesson.page.text());
   return ExitStatus::answered;
 }

@@ -1,4 +1,3 @@
-#include <charconv>
 #include <ostream>
 
 #include <fmt/format.h>
@@ -6,6 +5,7 @@
 #include "cli/commands.hpp"
 #include "report/cover_report.hpp"
 #include "report/measurement_report.hpp"
+#include "sim/scenario/overrides.hpp"
 
 namespace steptime {
 namespace {
@@ -18,14 +18,6 @@ std::vector<Measurement> read_measurements(const Arguments& arguments, const std
   Evidence evidence = read_evidence(std::move(files), site, arguments.assignments);
   console.report(evidence.notes, "note");
   return std::move(evidence.measurements);
-}
-
-double read_tolerance(const std::string& text) {
-  double percent = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), percent);
-  if (error != std::errc() || trimmed(end) != "%" || !(percent >= 0))
-    throw InputError(fmt::format(R"(--tolerance: expected a percentage such as 10%; found "{}")", text));
-  return percent / 100;
 }
 
 /// A slip such as `-o *.jsonl` must not cost a user their measurements.
@@ -42,13 +34,7 @@ ExitStatus calibrate_command(const Arguments& arguments, const Console& console)
   refuse_to_overwrite(arguments.output, arguments.files);
   refuse_to_replace_other_data(arguments.output);
   std::optional<Value> site;
-  if (!arguments.subject.empty()) {
-    // The scenario may well name the calibration that is about to be made.
-    const Value written = console.load(arguments.subject);
-    Json json = written.json();
-    if (json.is_object()) json.erase("calibration");
-    site.emplace(std::move(json), written.origin());
-  }
+  if (!arguments.subject.empty()) site = without_calibration(console.load(arguments.subject));
   const std::vector<Measurement> measurements = read_measurements(arguments, site, console);
   Fit fit = calibrate(measurements);
   console.report(fit.notes, "note");
@@ -65,8 +51,9 @@ ExitStatus calibrate_command(const Arguments& arguments, const Console& console)
 }
 
 ExitStatus check_command(const Arguments& arguments, const Console& console) {
+  prepare_outputs(arguments);
   std::optional<double> tolerance;
-  if (arguments.tolerance) tolerance = read_tolerance(*arguments.tolerance);
+  if (arguments.tolerance) tolerance = read_percentage("--tolerance", *arguments.tolerance);
   std::optional<Value> site;
   if (!arguments.subject.empty()) site = console.load(arguments.subject);
   const std::vector<Measurement> measurements = read_measurements(arguments, site, console);
@@ -78,7 +65,9 @@ ExitStatus check_command(const Arguments& arguments, const Console& console) {
       warnings.insert(warning);
   }
   console.report({warnings.begin(), warnings.end()}, "warning");
-  console.output << (arguments.json ? to_text(check_json(comparisons, tolerance)) : check_text(comparisons, tolerance));
+  deliver(
+      arguments, console, [&] { return check_page(comparisons, tolerance); },
+      arguments.json ? to_text(check_json(comparisons, tolerance)) : check_text(comparisons, tolerance));
   return !tolerance || summarise(comparisons).is_within(*tolerance) ? ExitStatus::answered : ExitStatus::over_tolerance;
 }
 

@@ -1,11 +1,9 @@
-# Writes OUTPUT, a source file whose function NAME returns every JSON file under FOLDER.
-file(GLOB_RECURSE files RELATIVE "${FOLDER}" "${FOLDER}/*.json")
-list(SORT files COMPARE NATURAL)
+# Writes OUTPUT, a source file whose function NAME returns the FILES. Each is named by its folder and its stem.
 set(entries "")
-foreach(file IN LISTS files)
-  file(READ "${FOLDER}/${file}" text)
-  string(REGEX REPLACE "\\.json$" "" path "${file}")
-  string(APPEND entries "      {\"${path}\", R\"preset(${text})preset\"},\n")
+foreach(file IN LISTS FILES)
+  file(READ "${file}" text)
+  string(REGEX MATCH "([^/]+/[^/]+)\\.[a-z]+$" ignored "${file}")
+  string(APPEND entries "      {\"${CMAKE_MATCH_1}\", R\"preset(${text})preset\"},\n")
 endforeach()
 file(WRITE "${OUTPUT}" "#include \"core/catalog.hpp\"
 

@@ -10,11 +10,11 @@ function(steptime_compile_by_folder target)
   endforeach()
 endfunction()
 
-# steptime_library(NAME [USES targets...] [PRIVATE targets...] [PRESETS function])
+# steptime_library(NAME [USES targets...] [PRIVATE targets...] [PRESETS function] [EMBEDS files...])
 # Makes steptime_NAME from the sources under the current folder, but for subfolders that were added as targets of their
-# own. PRESETS compiles presets/ in, behind that function.
+# own. PRESETS compiles presets/ in, and the EMBEDS, behind that function.
 function(steptime_library name)
-  cmake_parse_arguments(PARSE_ARGV 1 ARG "" "PRESETS" "USES;PRIVATE")
+  cmake_parse_arguments(PARSE_ARGV 1 ARG "" "PRESETS" "USES;PRIVATE;EMBEDS")
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
   list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
   get_directory_property(separate_folders SUBDIRECTORIES)
@@ -24,11 +24,13 @@ function(steptime_library name)
   endforeach()
   if(ARG_PRESETS)
     file(GLOB_RECURSE presets CONFIGURE_DEPENDS presets/*.json)
+    list(SORT presets COMPARE NATURAL)
+    list(APPEND presets ${ARG_EMBEDS})
     set(script "${PROJECT_SOURCE_DIR}/cmake/embed_presets.cmake")
     set(embedded "${CMAKE_CURRENT_BINARY_DIR}/embedded_presets.cpp")
     add_custom_command(
       OUTPUT "${embedded}"
-      COMMAND "${CMAKE_COMMAND}" "-DFOLDER=${CMAKE_CURRENT_SOURCE_DIR}/presets" "-DNAME=${ARG_PRESETS}"
+      COMMAND "${CMAKE_COMMAND}" "-DFILES=${presets}" "-DNAME=${ARG_PRESETS}"
               "-DOUTPUT=${embedded}" -P "${script}"
       DEPENDS ${presets} "${script}"
       VERBATIM)

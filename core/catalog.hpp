@@ -27,6 +27,7 @@ class Catalog {
   /// The same for a name from a scenario. Throws InputError with the nearest spelling.
   std::string name_of(const Value& name) const;
   Value load(std::string_view name) const;
+  std::string_view text(std::string_view name) const { return texts_[index_of_name(what_, name, names_)]; }
 
  private:
   std::string_view what_;

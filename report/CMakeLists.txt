@@ -1,1 +1,10 @@
-steptime_library(report USES steptime_fit steptime_planning)
+find_file(STEPTIME_CHART_JS chart.min.js PATH_SUFFIXES share/javascript/chart.js PATHS /usr /usr/local DOC "Chart.js 3")
+set(embeds "${CMAKE_CURRENT_SOURCE_DIR}/html/style.css" "${CMAKE_CURRENT_SOURCE_DIR}/html/draw.js"
+           "${PROJECT_SOURCE_DIR}/scenarios/schema/scenario.json")
+if(STEPTIME_CHART_JS)
+  configure_file("${STEPTIME_CHART_JS}" html/chart.js COPYONLY)
+  list(APPEND embeds "${CMAKE_CURRENT_BINARY_DIR}/html/chart.js")
+else()
+  message(WARNING "Chart.js was not found, so --html is left out. Install libjs-chart.js, or set STEPTIME_CHART_JS")
+endif()
+steptime_library(report USES steptime_fit steptime_planning PRESETS report_files EMBEDS ${embeds})

@@ -22,10 +22,8 @@ struct FitErrors {
   }
 
   Row row(std::string name) const {
-    const auto percent = [](const ErrorSummary& errors) {
-      return errors.points > 0 ? fmt::format("{:.1f}%", 100 * errors.mean()) : "-";
-    };
-    return {std::move(name), std::to_string(after.points), percent(before), percent(after), percent(left_out)};
+    const auto mean = [](const ErrorSummary& errors) { return errors.points > 0 ? percent(errors.mean()) : "-"; };
+    return {std::move(name), std::to_string(after.points), mean(before), mean(after), mean(left_out)};
   }
 
   Json json() const {

@@ -10,10 +10,6 @@ namespace {
 
 constexpr double century = 100 * 365.25 * 86400;
 
-std::string period_text(double seconds) {
-  return seconds < century ? to_text(Period(round_to_count(seconds * 1e6))) : "over a century";
-}
-
 std::string describe_time(const Campaign& campaign, const Prediction& prediction, const TimeToTrain& job) {
   std::string text = fmt::format("{} for {} steps{}", period_text(job.seconds.value()), short_count(job.steps.value()),
                                  prediction.memory.fits() ? "" : ", if it fitted");
@@ -55,12 +51,17 @@ Json or_null(const std::optional<Kind>& value) {
 
 }  // namespace
 
-std::string job_text(const Scenario& scenario, const Prediction& prediction, const TimeToTrain& job,
-                     std::size_t indent) {
+std::string period_text(double seconds) {
+  return seconds < century ? to_text(Period(round_to_count(seconds * 1e6))) : "over a century";
+}
+
+std::vector<Row> job_lines(const Scenario& scenario, const Prediction& prediction, const TimeToTrain& job) {
   const Campaign& campaign = scenario.campaign.value();
-  return (job.seconds ? paragraph("Whole run", describe_time(campaign, prediction, job), indent) : "") +
-         paragraph("Goodput", describe_goodput(campaign, job.goodput), indent) +
-         (job.most_useful_gpus ? paragraph("Scaling", describe_scaling(prediction, job), indent) : "");
+  std::vector<Row> lines;
+  if (job.seconds) lines.push_back({"Whole run", describe_time(campaign, prediction, job)});
+  lines.push_back({"Goodput", describe_goodput(campaign, job.goodput)});
+  if (job.most_useful_gpus) lines.push_back({"Scaling", describe_scaling(prediction, job)});
+  return lines;
 }
 
 Json job_json(const TimeToTrain& job) {

@@ -13,18 +13,19 @@ constexpr int lane_width = 84;
 
 char letter_of(const Task& task) {
   if (task.collective) return task.activity == Activity::reduce ? 'R' : task.activity == Activity::gather ? 'G' : '=';
-  if (task.activity == Activity::forward || task.activity == Activity::recompute) return 'F';
+  if (task.activity == Activity::forward) return 'F';
+  if (task.activity == Activity::recompute) return 'r';
   return task.activity == Activity::backward ? 'B' : task.activity == Activity::optimizer ? 'O' : 'c';
 }
 
 /// A column shows what fills most of it. Where work is sparse, the same share of the columns is drawn.
 class TextLane {
  public:
-  explicit TextLane(Duration full_width) : full_width_(std::max(full_width, Duration(1))), columns_(lane_width) {}
+  TextLane(Duration full_width, int columns) : full_width_(std::max(full_width, Duration(1))), columns_(columns) {}
 
   void paint(char letter, Duration start, Duration end) {
-    const double from = start / full_width_ * lane_width;
-    const double to = std::min(end / full_width_, 1.0) * lane_width;
+    const double from = start / full_width_ * length(columns_);
+    const double to = std::min(end / full_width_, 1.0) * length(columns_);
     for (double column = std::floor(from); column < to; column = std::floor(column + 1))
       columns_[static_cast<std::size_t>(column)][letter] += std::min(to, column + 1) - std::max(from, column);
   }
@@ -49,11 +50,11 @@ class TextLane {
 
 }  // namespace
 
-std::string lanes_text(const Prediction& prediction, Rank rank, Duration full_width) {
+std::array<std::string, 2> lane_letters(const Prediction& prediction, Rank rank, Duration full_width, int columns) {
   const std::vector<Task>& tasks = prediction.job.programs[prediction.job.program_of_rank[rank]].tasks;
   const Timeline& timeline = prediction.simulation.timeline;
-  TextLane compute(full_width);
-  TextLane network(full_width);
+  TextLane compute(full_width, columns);
+  TextLane network(full_width, columns);
   for (TaskId id = 0; id < length(tasks); ++id) {
     const auto& [start, underway, end] = timeline.of_rank(rank)[id];
     if (start == never) continue;
@@ -61,7 +62,12 @@ std::string lanes_text(const Prediction& prediction, Rank rank, Duration full_wi
     lane.paint('.', start, underway);
     if (underway != never) lane.paint(letter_of(tasks[id]), underway, end);
   }
-  return fmt::format("  compute |{}|\n  network |{}|\n", compute.text(), network.text());
+  return {compute.text(), network.text()};
+}
+
+std::string lanes_text(const Prediction& prediction, Rank rank, Duration full_width) {
+  const auto [compute, network] = lane_letters(prediction, rank, full_width, lane_width);
+  return fmt::format("  compute |{}|\n  network |{}|\n", compute, network);
 }
 
 }  // namespace steptime

@@ -1,6 +1,7 @@
 // One rank's step, drawn for a terminal.
 #pragma once
 
+#include <array>
 #include <string>
 
 #include "sim/analysis/prediction.hpp"
@@ -8,9 +9,11 @@
 namespace steptime {
 
 inline constexpr std::string_view lanes_legend =
-    "F forward, B backward, O optimizer, c copy, R reduce, G gather, = other collective, . waiting";
+    "F forward, B backward, r recompute, O optimizer, c copy, R reduce, G gather, = other, . waiting";
 
-/// A line for the rank's compute and one for its communication. `full_width` of time fills the screen.
+/// The rank's compute, and its communication, as `columns` letters each that span `full_width` of time.
+std::array<std::string, 2> lane_letters(const Prediction& prediction, Rank rank, Duration full_width, int columns);
+/// The same as two lines that fill the screen.
 std::string lanes_text(const Prediction& prediction, Rank rank, Duration full_width);
 
 }  // namespace steptime

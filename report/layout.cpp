@@ -40,6 +40,8 @@ std::string table(const std::vector<Row>& rows, std::string_view alignment, std:
   return result;
 }
 
+std::string percent(double share) { return fmt::format("{:.1f}%", 100 * share); }
+
 std::string bar(double share) {
   constexpr double full = 20;
   std::string filled(static_cast<std::size_t>(std::lround(std::clamp(share, 0.0, 1.0) * full)), '#');

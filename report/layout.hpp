@@ -17,6 +17,9 @@ using Row = std::vector<std::string>;
 /// `alignment` has a '<' or a '>' for each column.
 std::string table(const std::vector<Row>& rows, std::string_view alignment, std::string_view margin = {});
 
+/// To one decimal place.
+std::string percent(double share);
+
 /// A bar of `share` of 20 characters.
 std::string bar(double share);
 

@@ -7,13 +7,10 @@
 #include "report/layout.hpp"
 
 namespace steptime {
-namespace {
 
 double utilisation(const LinkTraffic& link, Duration period) {
   return period > Duration() ? std::min(1.0, link.busy / period) : 0;
 }
-
-}  // namespace
 
 std::string links_text(const Traffic& traffic, Duration period) {
   std::vector<Row> rows{{"link", "nameplate", "delivers", "payload", "utilisation"}};

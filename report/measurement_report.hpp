@@ -1,6 +1,7 @@
 // The reports of `check` and `calibrate`.
 #pragma once
 
+#include "report/page.hpp"
 #include "validate/fit/calibrate.hpp"
 
 namespace steptime {
@@ -12,7 +13,10 @@ std::string describe(const Measurement& measurement);
 std::string check_text(const std::vector<Comparison>& comparisons, std::optional<double> tolerance);
 Json check_json(const std::vector<Comparison>& comparisons, std::optional<double> tolerance);
 
+Page check_page(const std::vector<Comparison>& comparisons, std::optional<double> tolerance);
+
 std::string fit_text(const Fit& fit);
 Json fit_json(const Fit& fit);
+Page fit_page(const Fit& fit);
 
 }  // namespace steptime

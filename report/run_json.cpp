@@ -57,14 +57,8 @@ Json collectives_json(const Prediction& prediction) {
 
 }  // namespace
 
-Json run_json(const Scenario& scenario, const Prediction& prediction, const RunReportOptions& options) {
-  if (prediction.deadlock) {
-    return {{"deadlock", deadlock_json(*prediction.deadlock, prediction.simulation.timeline.end)},
-            {"mixed_buffers", mixups_json(prediction.mixups)}};
-  }
+Json step_json(const Prediction& prediction, const StepRange& range, const Bottleneck& bottleneck) {
   const Breakdown& breakdown = prediction.breakdown;
-  const Bottleneck bottleneck = find_bottleneck(scenario, prediction);
-  const StepRange range = estimate_range(scenario, prediction.step_time);
   Json json{{"step_time_s", seconds(prediction.step_time)},
             {"range",
              {{"least_s", seconds(range.least)},
@@ -89,6 +83,16 @@ Json run_json(const Scenario& scenario, const Prediction& prediction, const RunR
             {"calibration", cover_json(prediction.calibration)},
             {"links", links_json(prediction.simulation.traffic, prediction.step_time)}};
   if (bottleneck.link) json["bottleneck"]["link"] = *bottleneck.link;
+  return json;
+}
+
+Json run_json(const Scenario& scenario, const Prediction& prediction, const RunReportOptions& options) {
+  if (prediction.deadlock) {
+    return {{"deadlock", deadlock_json(*prediction.deadlock, prediction.simulation.timeline.end)},
+            {"mixed_buffers", mixups_json(prediction.mixups)}};
+  }
+  Json json =
+      step_json(prediction, estimate_range(scenario, prediction.step_time), find_bottleneck(scenario, prediction));
   if (prediction.steps_differ()) json["steps"] = spread_json(prediction.simulation.steps);
   if (const std::optional<Stragglers> found = find_stragglers(scenario, prediction))
     json["stragglers"] = stragglers_json(*found);

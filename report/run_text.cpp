@@ -1,10 +1,9 @@
 #include <algorithm>
-#include <set>
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include "report/cluster_summary.hpp"
+#include "report/assumptions.hpp"
 #include "report/cover_report.hpp"
 #include "report/job_report.hpp"
 #include "report/layout.hpp"
@@ -20,99 +19,10 @@ namespace {
 
 constexpr std::size_t indent = 12;
 
-std::string percent(double share) { return fmt::format("{:.1f}%", 100 * share); }
-
-std::string describe_algorithms(const Prediction& prediction) {
-  std::set<std::string_view> used;
-  for (const auto& [collective, plan] : prediction.simulation.plans)
-    used.insert(algorithms.name(plan.method.algorithm));
-  return fmt::format("; {} collectives", fmt::join(used, " and "));
-}
-
-std::string describe_layout(const Policy& policy, const Split& split) {
-  const Pipeline& pipeline = policy.pipeline;
-  if (split.tensor * split.context * pipeline.stages == 1) return "";
-  std::string text = "; ";
-  if (split.tensor > 1) {
-    text += fmt::format("tensor {}{}{} x ", split.tensor, split.sequence_parallel ? ", sequence parallel" : "",
-                        split.tensor_overlap ? ", overlapped" : "");
-  }
-  if (split.context > 1) text += fmt::format("context {} x ", split.context);
-  text += fmt::format("data {}", grouped_count(policy.data_ranks));
-  if (pipeline.stages == 1) return text;
-  const auto [fewest, most] = std::ranges::minmax(pipeline.layers);
-  return text +
-         fmt::format(" x pipeline {} ({}, {}{} each)", pipeline.stages,
-                     pipeline.virtual_stages == 1 ? "1F1B" : fmt::format("interleaved in {} chunks", pipeline.chunks()),
-                     fewest == most ? "" : fmt::format("{} to ", fewest), counted(most, "layer"));
-}
-
-std::string describe_buckets(const Buckets& buckets) {
-  if (buckets.elements) return fmt::format("; buckets of {} elements", short_count(real(*buckets.elements)));
-  return buckets.size ? fmt::format("; {} buckets", to_text(*buckets.size)) : "; one bucket";
-}
-
-std::string describe_policy(const Scenario& scenario, const Prediction& prediction) {
-  const Policy& policy = scenario.policy;
-  const Split& split = scenario.training.workload.split;
-  std::string text = fmt::format("{}, framework {}", strategies.name(policy.strategy), policy.framework);
-  if (scenario.platform.cluster.ranks() == 1) return text + "; one rank";
-  text += describe_layout(policy, split);
-  const int ranks = policy.holders;
-  if (ranks == 1) return text + describe_algorithms(prediction);
-  if (policy.sharding != Sharding::none) text += fmt::format("; sharded over {}", counted(policy.shard_group, "rank"));
-  if (prediction.padding > notable_padding)
-    text += fmt::format(", for which padding adds {:.0f}% to the tensors", 100 * prediction.padding);
-  if (ranks > policy.shard_group) text += fmt::format("; {}", counted(ranks / policy.shard_group, "replica"));
-  if (!policy.has_units()) text += describe_buckets(policy.buckets);
-  return text + describe_algorithms(prediction) + (policy.overlap ? "" : "; no overlap");
-}
-
-std::string describe_training(const Scenario& scenario, const Prediction& prediction) {
-  const Training& training = scenario.training;
-  const Workload& workload = training.workload;
-  std::vector<std::string> parts{fmt::format(
-      "global batch {} = {} a rank x {} x {} micro-batch{}", grouped_count(prediction.global_batch),
-      grouped_count(workload.samples),
-      counted(scenario.policy.data_ranks,
-              scenario.policy.data_ranks == scenario.platform.cluster.ranks() ? "rank" : "data-parallel rank"),
-      grouped_count(training.accumulation), training.accumulation == 1 ? "" : "es")};
-  if (training.accumulation > 1)
-    parts.push_back(fmt::format("gradient sync {}", gradient_syncs.name(scenario.policy.gradient_sync)));
-  if (training.counts_tokens) parts.push_back(fmt::format("sequence {}", grouped_count(workload.sequence_length)));
-  parts.push_back(fmt::format("{} with {} master weights, reduced in {}", number_formats.name(workload.block_products),
-                              number_formats.name(training.master), number_formats.name(training.reduce)));
-  parts.push_back("optimizer " + training.optimizer.name);
-  if (std::holds_alternative<Transformer>(scenario.model.architecture)) {
-    parts.push_back(
-        fmt::format("{} attention, {} kernels", attentions.name(workload.attention), fusions.name(workload.fusion)));
-  }
-  if (const auto& [kind, fraction, replays_whole_layers] = training.recomputation; kind != Recompute::none) {
-    parts.push_back(fraction == 1 ? fmt::format("recompute {}", recomputes.name(kind))
-                                  : fmt::format("recompute {:.0f}% of layers", 100 * fraction));
-  }
-  return fmt::format("{}", fmt::join(parts, "; "));
-}
-
-std::string assumptions(const Scenario& scenario, const Prediction& prediction) {
-  const Model& model = scenario.model;
-  const int slow = length(scenario.platform.slow_ranks);
-  const std::string slow_ranks = slow > 0 ? "; " + counted(slow, "slow rank") : "";
-  const CollectiveSettings& settings = scenario.platform.collectives;
-  const std::string library = settings.on_hosts ? "; on host buffers, by " + settings.library : "";
-  const std::string shape = model.shape_is_assumed ? "; assumed shape: " + model.shape() : "";
-  return paragraph("Model",
-                   fmt::format("{}, {} parameters{}", model.name, short_count(real(prediction.parameters)), shape),
-                   indent) +
-         paragraph("Cluster", describe(scenario.platform.cluster) + slow_ranks, indent) +
-         paragraph("Parallel", describe_policy(scenario, prediction) + library, indent) +
-         paragraph("Training", describe_training(scenario, prediction), indent) +
-         paragraph("Calibration", cover_text(prediction.calibration), indent);
-}
-
-std::string describe_range(const StepRange& range) {
-  if (!range.is_validated()) return fmt::format("not validated: {}", fmt::join(range.doubts, "; "));
-  return fmt::format("likely {} to {}", to_text(range.least), to_text(range.most));
+std::string labelled(const std::vector<Row>& lines) {
+  std::string text;
+  for (const Row& line : lines) text += paragraph(line[0], line[1], indent);
+  return text;
 }
 
 std::string headline(const Scenario& scenario, const Prediction& prediction) {
@@ -141,13 +51,7 @@ void add_time_rows(const Prediction& prediction, std::vector<Row>& rows) {
       rows.push_back({rows.empty() ? "Time" : "", std::move(name), to_text(time), percent(share), bar(share)});
     }
   };
-  const Breakdown& breakdown = prediction.breakdown;
-  for (const auto& [activity, time] : breakdown.compute_by_activity) {
-    add(activity == Activity::copy ? "copies" : std::string(activities.name(activity)), time);
-  }
-  add("exposed communication", breakdown.exposed_communication);
-  add("waiting for the host", breakdown.waiting_for_host);
-  add("waiting for other ranks", breakdown.idle - breakdown.waiting_for_host);
+  for (const auto& [name, time] : prediction.breakdown.parts()) add(name, time);
 }
 
 void add_memory_rows(const MemoryReport& memory, std::vector<Row>& rows) {
@@ -198,7 +102,7 @@ std::vector<std::string> run_warnings(const Prediction& prediction) {
 
 std::string run_text(const Scenario& scenario, const Prediction& prediction, const RunReportOptions& options) {
   if (prediction.deadlock) {
-    return assumptions(scenario, prediction) + '\n' +
+    return labelled(list_assumptions(scenario, prediction)) + '\n' +
            deadlock_text(*prediction.deadlock, prediction.simulation.timeline.end, indent);
   }
   const std::optional<Stragglers> stragglers = find_stragglers(scenario, prediction);
@@ -208,12 +112,14 @@ std::string run_text(const Scenario& scenario, const Prediction& prediction, con
   if (!rows.empty()) rows.emplace_back();
   add_memory_rows(prediction.memory, rows);
   const std::string stage =
-      scenario.policy.pipeline.stages > 1 ? fmt::format("stage {}, the fullest, ", prediction.fullest_stage) : "";
-  return assumptions(scenario, prediction) + '\n' + headline(scenario, prediction) + '\n' + table(rows, "<<>><") +
-         paragraph("", stage + memory_verdict(prediction.memory), indent) + '\n' +
+      scenario.policy.pipeline.stages > 1
+          ? fmt::format("stage {}, the fullest, ", prediction.fullest_rank / scenario.ranks_in_stage())
+          : "";
+  return labelled(list_assumptions(scenario, prediction)) + '\n' + headline(scenario, prediction) + '\n' +
+         table(rows, "<<>><") + paragraph("", stage + memory_verdict(prediction.memory), indent) + '\n' +
          paragraph("Bottleneck", find_bottleneck(scenario, prediction).explanation, indent) +
          (stragglers ? paragraph("Stragglers", stragglers_text(scenario, prediction, *stragglers), indent) : "") +
-         (job ? '\n' + job_text(scenario, prediction, *job, indent) : "") +
+         (job ? '\n' + labelled(job_lines(scenario, prediction, *job)) : "") +
          (options.collectives ? list_collectives(prediction) : "") +
          (options.links ? links_text(prediction.simulation.traffic, prediction.step_time) : "");
 }

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "core/value.hpp"
-#include "teaching/page.hpp"
+#include "report/page.hpp"
 
 namespace steptime {
 

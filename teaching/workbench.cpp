@@ -8,11 +8,6 @@
 #include "sim/scenario/overrides.hpp"
 
 namespace steptime {
-namespace {
-
-std::string key_of(const std::string& assignment) { return assignment.substr(0, assignment.find('=')); }
-
-}  // namespace
 
 Scenario Workbench::base() const {
   Reading reading;

@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "report/page.hpp"
 #include "sim/analysis/prediction.hpp"
-#include "teaching/page.hpp"
 
 namespace steptime {
 

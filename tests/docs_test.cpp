@@ -34,7 +34,8 @@ int run_examples(const std::string& text) {
     if (words.size() < 2 || words.front() != "steptime" || !command({words[1], "--help"}).errors.empty()) continue;
     words.erase(words.begin());
     for (std::size_t index = 1; index < words.size(); ++index) {
-      if (words[index - 1] == "--trace" || words[index - 1] == "-o" || words[index - 1] == "--calibration")
+      if (words[index - 1] == "--trace" || words[index - 1] == "--html" || words[index - 1] == "-o" ||
+          words[index - 1] == "--calibration")
         words[index] = folder.path(words[index]);
     }
     const Outcome outcome = command(words);
@@ -48,7 +49,8 @@ int run_examples(const std::string& text) {
 }  // namespace
 
 TEST_CASE("The examples in --help run", "[docs]") {
-  for (const char* name : {"run", "model", "collective", "topology", "calibrate", "check", "lesson", "list"})
+  for (const char* name : {"run", "model", "collective", "topology", "calibrate", "check", "lesson", "list", "sweep",
+                           "plan", "compare", "schema"})
     CHECK(run_examples(command({name, "--help"}).output) >= 2);
 }
 

@@ -1,6 +1,8 @@
 #include "cli/common/console.hpp"
 
+#include <charconv>
 #include <ostream>
+#include <utility>
 
 #include <fmt/format.h>
 
@@ -21,6 +23,35 @@ NamedText Console::read(const std::string& file, Bytes limit) const {
 Value Console::load(const std::string& file) const {
   NamedText contents = read(file);
   return Value::from_text(std::move(contents.text), {contents.name, std::filesystem::path(file).parent_path()});
+}
+
+void Console::write(const std::string& file, std::string_view text) const {
+  if (file == "-") {
+    output << text;
+  } else {
+    write_text_file(file, text);
+  }
+}
+
+ProgressBar::~ProgressBar() {
+  if (shown_ >= 0) console_.errors << "\r\033[K" << std::flush;
+}
+
+Workers ProgressBar::workers() {
+  if (!console_.is_terminal) return {threads_};
+  return {threads_, [this](int done, int all) {
+            const int share = 100 * done / all;
+            if (std::exchange(shown_, share) != share)
+              console_.errors << fmt::format("\r[{:<50}] {:>3}%", std::string(share / 2, '#'), share) << std::flush;
+          }};
+}
+
+double read_percentage(std::string_view option, const std::string& text) {
+  double number = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+  if (error != std::errc() || trimmed(end) != "%" || !(number >= 0))
+    throw InputError(fmt::format(R"({}: expected a percentage such as 10%; found "{}")", option, text));
+  return number / 100;
 }
 
 int exit_status_of(const Console& console, const std::function<ExitStatus()>& work) {

@@ -6,6 +6,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "core/parallel.hpp"
 #include "core/text_file.hpp"
 #include "core/value.hpp"
 
@@ -19,6 +20,8 @@ struct Console {
   std::ostream& errors;
   /// What its messages begin with.
   std::string speaker = "steptime";
+  /// Whether `errors` can show a progress bar.
+  bool is_terminal = false;
 
   void say(std::string_view message) const;
   /// `kind` is "note" or "warning", for example.
@@ -27,7 +30,28 @@ struct Console {
   /// A `file` of "-" is standard input.
   NamedText read(const std::string& file, Bytes limit = usual_file_limit) const;
   Value load(const std::string& file) const;
+  /// A `file` of "-" is standard output.
+  void write(const std::string& file, std::string_view text) const;
 };
+
+/// Shows how far some work is, on a terminal, for as long as it lasts.
+class ProgressBar {
+ public:
+  ProgressBar(const Console& console, int threads) : console_(console), threads_(threads) {}
+  ProgressBar(const ProgressBar&) = delete;
+  ProgressBar& operator=(const ProgressBar&) = delete;
+  ~ProgressBar();
+
+  Workers workers();
+
+ private:
+  const Console& console_;
+  int threads_;
+  int shown_ = -1;
+};
+
+/// Reads "10%" as 0.1.
+double read_percentage(std::string_view option, const std::string& text);
 
 /// Turns what `work` throws into a message and an exit status.
 int exit_status_of(const Console& console, const std::function<ExitStatus()>& work);

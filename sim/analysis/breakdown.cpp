@@ -102,4 +102,18 @@ Breakdown break_down(const Job& job, const Timeline& timeline) {
   return breakdown;
 }
 
+std::vector<std::pair<std::string, Duration>> Breakdown::parts() const {
+  std::vector<std::pair<std::string, Duration>> named;
+  for (const Activity activity :
+       {Activity::forward, Activity::backward, Activity::recompute, Activity::copy, Activity::optimizer}) {
+    const auto found = compute_by_activity.find(activity);
+    named.emplace_back(activity == Activity::copy ? "copies" : activities.name(activity),
+                       found == compute_by_activity.end() ? Duration() : found->second);
+  }
+  named.emplace_back("exposed communication", exposed_communication);
+  named.emplace_back("waiting for the host", waiting_for_host);
+  named.emplace_back("waiting for other ranks", idle - waiting_for_host);
+  return named;
+}
+
 }  // namespace steptime

@@ -27,6 +27,9 @@ struct Breakdown {
   Duration longest_compute;
   /// The longest that any rank computes or waits for its own host.
   Duration longest_work;
+
+  /// Named parts that add up to the step time, in the same order for every job.
+  std::vector<std::pair<std::string, Duration>> parts() const;
 };
 
 Breakdown break_down(const Job& job, const Timeline& timeline);

@@ -45,7 +45,7 @@ double share_of_padding(const std::vector<Chunk>& chunks, const Policy& policy) 
 
 }  // namespace
 
-Prediction predict(const Scenario& scenario, int most_links) {
+Prediction build_job(const Scenario& scenario) {
   const auto& [description, model, platform, policy, training, campaign] = scenario;
   Graph graph = model.graph(training.workload);
   const Split& split = training.workload.split;
@@ -68,12 +68,23 @@ Prediction predict(const Scenario& scenario, int most_links) {
     const MemoryReport memory = measure_memory(step.program, step.model_state, policy.slack, gpu);
     if (job.programs.empty() || memory.headroom() < prediction.memory.headroom()) {
       prediction.memory = memory;
-      prediction.fullest_stage = role.stage;
+      prediction.fullest_rank =
+          static_cast<Rank>(std::ranges::find(job.program_of_rank, length(job.programs)) - job.program_of_rank.begin());
     }
     if (role.erring) apply_missteps(platform.missteps.at(*role.erring), step.program);
     job.programs.push_back(std::move(step.program));
   }
 
+  WideCount useful = 0;
+  for (const int program : job.program_of_rank) useful += time_at_peak[program].count();
+  prediction.time_at_peak = Duration(static_cast<Count>(useful / ranks));
+  prediction.global_batch = scenario.global_batch();
+  return prediction;
+}
+
+void simulate_job(const Scenario& scenario, Prediction& prediction, int most_links) {
+  const auto& [description, model, platform, policy, training, campaign] = scenario;
+  const Job& job = prediction.job;
   prediction.simulation = simulate(job, platform.cluster, platform.collectives, most_links, platform.noise);
   const Timeline& timeline = prediction.simulation.timeline;
   // Ranks that share their stage's Program cannot disagree.
@@ -88,24 +99,30 @@ Prediction predict(const Scenario& scenario, int most_links) {
   }
   Bytes& largest = prediction.largest_collective;
   for (const auto& [collective, plan] : prediction.simulation.plans) largest = std::max(largest, collective.size);
-  prediction.calibration = assess_calibration(platform, largest, is_modelled);
-  prediction.global_batch = checked_product(training.workload.samples * policy.data_ranks, training.accumulation);
-  if (prediction.step_time == Duration()) return prediction;
-
+  prediction.calibration =
+      assess_calibration(platform, largest, !std::holds_alternative<ExplicitLayers>(model.architecture));
+  if (prediction.step_time == Duration()) return;
   prediction.samples_per_second = real(prediction.global_batch) / seconds(prediction.step_time);
   if (training.counts_tokens) {
     prediction.tokens_per_second = prediction.samples_per_second * real(training.workload.sequence_length);
   }
-  WideCount useful = 0;
-  for (const int program : job.program_of_rank) useful += time_at_peak[program].count();
-  prediction.mfu = Duration(static_cast<Count>(useful / ranks)) / prediction.step_time;
+  prediction.mfu = prediction.time_at_peak / prediction.step_time;
+}
+
+Prediction predict(const Scenario& scenario, int most_links) {
+  Prediction prediction = build_job(scenario);
+  simulate_job(scenario, prediction, most_links);
   return prediction;
+}
+
+void refuse_hang(const Prediction& prediction) {
+  if (prediction.deadlock)
+    throw InputError("faults: this job hangs, so it has no step to measure; `steptime run` shows why");
 }
 
 Prediction predict_to_end(const Scenario& scenario) {
   Prediction prediction = predict(scenario);
-  if (prediction.deadlock)
-    throw InputError("faults: this job hangs, so it has no step to measure; `steptime run` shows why");
+  refuse_hang(prediction);
   return prediction;
 }
 

@@ -26,10 +26,12 @@ struct Prediction {
   double tokens_per_second = 0;
   /// Useful FLOPs over what the GPUs could have done at their peak rates. Recomputation and masked scores do not count.
   double mfu = 0;
+  /// What they would take at those rates, as the mean over ranks.
+  Duration time_at_peak;
   Breakdown breakdown;
   /// Of the rank with the least room.
   MemoryReport memory;
-  int fullest_stage = 0;
+  Rank fullest_rank = 0;
 
   /// With one, there is no step time, and nothing that follows from it.
   std::optional<Deadlock> deadlock;
@@ -45,9 +47,14 @@ struct Prediction {
   Duration mean_step_time() const { return steps_differ() ? from_seconds(simulation.steps.tally.mean()) : step_time; }
 };
 
+/// The Programs and their memory, which is the quicker part of a prediction.
+Prediction build_job(const Scenario& scenario);
+/// Adds the rest.
+void simulate_job(const Scenario& scenario, Prediction& prediction, int most_links = 1);
 Prediction predict(const Scenario& scenario, int most_links = 1);
 
-/// For uses that have no way to show a hang. Throws InputError on one.
+/// For uses that have no way to show a hang. They throw InputError on one.
+void refuse_hang(const Prediction& prediction);
 Prediction predict_to_end(const Scenario& scenario);
 
 struct IssuedCollective {

@@ -30,12 +30,6 @@ std::vector<std::string> steps_of(std::string path) {
   return steps;
 }
 
-Json value_of(std::string_view text) {
-  if (text.starts_with('{') || text.starts_with('[')) return parse_json(std::string(text), "--set");
-  Json parsed = Json::parse(text, nullptr, /*allow_exceptions=*/false);
-  return parsed.is_discarded() ? Json(text) : parsed;
-}
-
 Json* member_of(Json* object, const std::string& key) {
   return object != nullptr && object->is_object() && object->contains(key) ? &(*object)[key] : nullptr;
 }
@@ -67,7 +61,7 @@ void lay_over(const Json& above, Json& below, bool keeps_nulls) {
   }
 }
 
-Json with_paths_from(const std::filesystem::path& folder, const Value& layer) {
+Json with_paths_from(const std::optional<std::filesystem::path>& folder, const Value& layer) {
   Json json = layer.json();
   for (const char* path : {"model", "model.config", "model.preset", "cluster", "cluster.preset", "calibration",
                            "parallel.deepspeed_config"}) {
@@ -75,14 +69,19 @@ Json with_paths_from(const std::filesystem::path& folder, const Value& layer) {
     if (!json.contains(pointer) || !json[pointer].is_string()) continue;
     const std::filesystem::path file = layer.origin().folder / json[pointer].get<std::string>();
     std::error_code error;
-    if (std::filesystem::exists(file, error)) json[pointer] = std::filesystem::proximate(file, folder, error).string();
+    if (!std::filesystem::exists(file, error) ||
+        (folder && std::filesystem::path(json[pointer].get<std::string>()).is_absolute()))
+      continue;
+    const std::filesystem::path whole = std::filesystem::absolute(file);
+    json[pointer] =
+        (folder ? std::filesystem::proximate(whole, std::filesystem::absolute(*folder / "."), error) : whole).string();
   }
   return json;
 }
 
 void assign(std::string_view assignment, Json& overlay, Json& scenario) {
   const std::size_t equals = assignment.find('=');
-  const std::vector<std::string> steps = steps_of(std::string(trimmed(assignment.substr(0, equals))));
+  const std::vector<std::string> steps = steps_of(key_of(assignment));
   if (equals == std::string_view::npos || steps.size() > longest_path || std::ranges::find(steps, "") != steps.end()) {
     refuse(assignment, "expected path=value, such as cluster.nodes=4");
   }
@@ -100,7 +99,7 @@ void assign(std::string_view assignment, Json& overlay, Json& scenario) {
   }
 
   const std::string& key = steps.back();
-  const Json value = value_of(trimmed(assignment.substr(equals + 1)));
+  const Json value = value_of(assignment);
   if (member_of(below, key) != nullptr) below->erase(key);
   if (!above->is_array()) {
     (*above)[key] = value;
@@ -122,11 +121,42 @@ std::vector<Value> with_overrides(const Value& scenario, const std::vector<std::
   return {Value(std::move(overlay), {"--set"}), Value(std::move(remainder), scenario.origin())};
 }
 
-Json flatten(const std::vector<Value>& layers, const std::filesystem::path& folder) {
+Value without_calibration(const Value& scenario) {
+  Json json = scenario.json();
+  if (json.is_object()) json.erase("calibration");
+  return {std::move(json), scenario.origin()};
+}
+
+Json flatten(const std::vector<Value>& layers, const std::optional<std::filesystem::path>& folder) {
   Json json = Json::object();
   for (auto layer = layers.rbegin(); layer != layers.rend(); ++layer)
-    lay_over(with_paths_from(folder.empty() ? "." : folder, *layer), json, false);
+    lay_over(with_paths_from(folder, *layer), json, false);
   return json;
+}
+
+Json leaves_of(const Json& scenario) {
+  Json leaves = Json::object();
+  for (auto entry = scenario.begin(); entry != scenario.end(); ++entry) {
+    if (!entry->is_object()) {
+      leaves[entry.key()] = *entry;
+      continue;
+    }
+    const Json inner = leaves_of(*entry);
+    for (auto leaf = inner.begin(); leaf != inner.end(); ++leaf)
+      leaves[leaf.key() == "preset" ? entry.key() : entry.key() + '.' + leaf.key()] = *leaf;
+  }
+  return leaves;
+}
+
+std::string key_of(std::string_view assignment) {
+  return std::string(trimmed(assignment.substr(0, assignment.find('='))));
+}
+
+Json value_of(std::string_view assignment) {
+  const std::string_view text = trimmed(assignment.substr(assignment.find('=') + 1));
+  if (text.starts_with('{') || text.starts_with('[')) return parse_json(std::string(text), "--set");
+  Json parsed = Json::parse(text, nullptr, /*allow_exceptions=*/false);
+  return parsed.is_discarded() ? Json(text) : parsed;
 }
 
 std::string pointer_to(std::string_view path) {

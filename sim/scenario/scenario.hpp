@@ -47,6 +47,9 @@ struct Scenario {
   Training training;
   std::optional<Campaign> campaign;
 
+  Count global_batch() const {
+    return checked_product(training.workload.samples * policy.data_ranks, training.accumulation);
+  }
   int ranks_in_stage() const { return policy.holders * training.workload.split.tensor; }
 };
 

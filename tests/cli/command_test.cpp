@@ -23,6 +23,7 @@ Json answer(std::vector<std::string> words, const std::string& input = "") {
 TEST_CASE("Every example runs without a warning, and its report fits one screen", "[cli]") {
   int examples = 0;
   for (const auto& file : std::filesystem::directory_iterator("scenarios")) {
+    if (file.is_directory()) continue;
     CAPTURE(file.path());
     ++examples;
     CHECK(Value::from_file(file).member("description"));

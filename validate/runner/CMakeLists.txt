@@ -1,2 +1,1 @@
-find_package(Threads REQUIRED)
-steptime_library(runner USES steptime_sim Threads::Threads)
+steptime_library(runner USES steptime_sim)

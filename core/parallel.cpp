@@ -1,0 +1,40 @@
+#include "core/parallel.hpp"
+
+#include <algorithm>
+#include <exception>
+#include <map>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+namespace steptime {
+
+void Workers::for_each(int count, const std::function<void(int)>& work) const {
+  std::mutex mutex;
+  int next = 0;
+  int done = 0;
+  std::map<int, std::exception_ptr> failures;
+  const auto serve = [&] {
+    for (std::unique_lock lock(mutex); next < count && failures.empty();) {
+      const int index = next++;
+      lock.unlock();
+      try {
+        work(index);
+        lock.lock();
+        if (progress) progress(++done, count);
+      } catch (...) {
+        if (!lock.owns_lock()) lock.lock();
+        failures[index] = std::current_exception();
+      }
+    }
+  };
+  {
+    const int wanted = threads > 0 ? threads : static_cast<int>(std::thread::hardware_concurrency());
+    std::vector<std::jthread> helpers;
+    for (int helper = 1; helper < std::min(wanted, count); ++helper) helpers.emplace_back(serve);
+    serve();
+  }
+  if (!failures.empty()) std::rethrow_exception(failures.begin()->second);
+}
+
+}  // namespace steptime

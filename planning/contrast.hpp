@@ -1,0 +1,35 @@
+// Two scenarios, side by side.
+//
+// They are compared by the time of their whole runs if both give their data, and otherwise by throughput. It is too
+// close to call where their likely ranges overlap.
+#pragma once
+
+#include <array>
+
+#include "planning/forecast.hpp"
+
+namespace steptime {
+
+struct Contrast {
+  struct Difference {
+    std::string key;
+    /// Empty where a side has no such key.
+    std::array<std::string, 2> values;
+  };
+
+  std::array<std::string, 2> names;
+  std::array<Forecast, 2> sides;
+
+  /// Seconds for the same work.
+  std::array<double, 2> times() const;
+  /// With the defaults filled in.
+  std::vector<Difference> differences() const;
+  // The side that wins, or nothing if it is too close to call. One that does not fit cannot win.
+  std::optional<int> quicker() const;
+  /// Nothing also without both costs.
+  std::optional<int> cheaper() const;
+  /// The price of one of the second side's GPU-hours at which both cost the same, over the first side's price.
+  double break_even_ratio() const;
+};
+
+}  // namespace steptime

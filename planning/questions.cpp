@@ -1,0 +1,212 @@
+#include "planning/questions.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include <fmt/format.h>
+#include <nlohmann/json.hpp>
+
+#include "planning/search_terms.hpp"
+#include "sim/scenario/overrides.hpp"
+#include "topologies/catalogs.hpp"
+
+namespace steptime {
+namespace {
+
+constexpr int most_planned_gpus = 131'072;
+constexpr Count largest_micro_batch = Count{1} << 20;
+/// Of a search that is one among many.
+constexpr double share_of_effort = 0.25;
+
+Draft on_nodes(const Draft& draft, Count nodes) { return draft.with({fmt::format("cluster.nodes={}", nodes)}); }
+
+/// The batch that the scenario implies is written out, so that it stays when the cluster changes.
+Draft with_fixed_batch(const SearchTerms& terms) {
+  return terms.draft.with({fmt::format("training.global_batch={}", terms.global_batch)});
+}
+
+SearchOptions one_of_many(SearchOptions options) {
+  options.effort *= share_of_effort;
+  options.workers = options.workers.silent();
+  return options;
+}
+
+/// The longest step that would meet the deadline on that many nodes.
+double longest_step(Scenario scenario, Count global_batch, Count nodes) {
+  scenario.platform.cluster.nodes.resize(nodes, Node(scenario.platform.cluster.nodes.front()));
+  const Prediction one_second{.step_time = from_seconds(1), .global_batch = global_batch};
+  return seconds(scenario.campaign.value().deadline.value()) /
+         estimate_time_to_train(scenario, one_second).value().seconds.value();
+}
+
+Draft on_hardware(const Draft& draft, const std::string& price, int gpus) {
+  const std::string name = key_of(price);
+  if (price.find('=') == std::string::npos || !value_of(price).is_number())
+    throw InputError(fmt::format(R"(--frontier: expected NAME=PRICE, such as dgx-h100=2.5; found "{}")", price));
+  const Catalog systems = system_catalog();
+  const Catalog gpu_kinds = gpu_catalog();
+  Names known = systems.names();
+  known.insert(known.end(), gpu_kinds.names().begin(), gpu_kinds.names().end());
+  if (!systems.find(name) && !gpu_kinds.find(name))
+    throw InputError("--frontier: " + unknown_name("system or GPU", name, known));
+  const Draft priced = draft.with(
+      {(systems.find(name) ? "cluster=" : "cluster.gpu=") + name, "job.price_per_gpu_hour=" + value_of(price).dump()});
+  return on_nodes(priced, divide_up(gpus, priced.with(plainest_layout()).read().platform.cluster.nodes.front().gpus));
+}
+
+}  // namespace
+
+bool Plans::is_on_frontier(const Forecast& forecast) const {
+  return std::ranges::none_of(ranking.best, [&](const Forecast& other) {
+    return other.job.value().seconds < forecast.job.value().seconds && other.job->cost <= forecast.job->cost;
+  });
+}
+
+Plans plan_quickest(const Draft& draft, const SearchOptions& options) {
+  Plans plans{.ranking = search(draft, options)};
+  try {
+    plans.as_written = make_forecast(draft);
+  } catch (const InputError&) {
+    // A batch that needs some model parallelism to divide is a fair thing to plan for.
+    plans.as_written.reset();
+  }
+  return plans;
+}
+
+Plans plan_fewest_gpus(const Draft& draft, const SearchOptions& options) {
+  const SearchTerms terms = settle_terms(draft, options.free);
+  const std::optional<Campaign>& campaign = terms.plain.campaign;
+  if (!campaign || !campaign->samples || !campaign->deadline)
+    throw InputError(
+        R"(--fewest-gpus needs a job with its data and a deadline, such as "job": {"tokens": "500B", "deadline": "21 d"})");
+  const Count node = terms.plain.platform.cluster.nodes.front().gpus;
+  const Count context = terms.plain.training.workload.split.context;
+  const double gpu_seconds_at_peak = seconds(build_job(terms.plain).time_at_peak) *
+                                     terms.plain.platform.cluster.ranks() * real(terms.global_batch) /
+                                     real(terms.plain.global_batch());
+
+  Plans plans{Plans::Question::fewest_gpus, {.global_batch = terms.global_batch, .pinned = terms.pinned}};
+  SearchOptions limited = one_of_many(options);
+  for (Count nodes = 1; nodes * node <= most_planned_gpus; ++nodes) {
+    // The GPUs beyond a divisor of the batch must go to a tensor group and a pipeline.
+    const Count ranks = nodes * node;
+    if (ranks / std::gcd(ranks, terms.global_batch * node * context) > most_uneven_stages) continue;
+    const double allowed = longest_step(terms.plain, terms.global_batch, nodes);
+    if (gpu_seconds_at_peak / real(ranks) > allowed) continue;
+    if (options.workers.progress)
+      options.workers.progress(static_cast<int>(std::log2(ranks)), static_cast<int>(std::log2(most_planned_gpus)));
+    limited.longest_step = from_seconds(std::min(allowed, 1e6));
+    Ranking ranking = search(on_nodes(with_fixed_batch(terms), nodes), limited);
+    std::erase_if(ranking.best, [](const Forecast& each) { return each.job.value().meets_deadline != true; });
+    if (ranking.best.empty()) continue;
+    plans.ranking = std::move(ranking);
+    break;
+  }
+  plans.ranking.notes = terms.notes;
+  return plans;
+}
+
+Plans plan_least_bandwidth(const Draft& draft, const SearchOptions& options, double efficiency) {
+  if (!draft.with(plainest_layout()).read().platform.cluster.spans_fabrics())
+    throw InputError("--least-bandwidth needs a cluster that uses its network; give it more nodes");
+  Plans plans{Plans::Question::least_bandwidth, search(draft, options)};
+  if (plans.ranking.best.empty()) return plans;
+  const auto at_rate = [winner = plans.ranking.best.front().draft](double gigabits) {
+    return make_forecast(winner.with({fmt::format("cluster.network.bandwidth={:.4g} Gbit/s", gigabits)}));
+  };
+  double low = 0.01;
+  double high = 100'000;
+  Forecast enough = at_rate(high);
+  const Duration unlimited = enough.step_time();
+  while (high > low * 1.01) {
+    const double middle = std::sqrt(low * high);
+    Forecast tried = at_rate(middle);
+    const bool suffices = unlimited / tried.step_time() >= efficiency;
+    (suffices ? high : low) = middle;
+    if (suffices) enough = std::move(tried);
+  }
+  plans.efficiency = unlimited / enough.step_time();
+  plans.ranking.best = {std::move(enough)};
+  return plans;
+}
+
+Plans plan_largest_batch(const Draft& draft) {
+  const Draft accumulating =
+      !draft.stated("training.global_batch")
+          ? draft
+          : draft.with({"training.global_batch=null",
+                        fmt::format("training.accumulation={}", draft.read().training.accumulation)});
+  const auto with_samples = [&](Count samples) {
+    return accumulating.with({fmt::format("training.micro_batch={}", samples)});
+  };
+  const auto memory_of = [&](Count samples) { return build_job(with_samples(samples).read()).memory; };
+  Plans plans{Plans::Question::largest_batch};
+  if (const MemoryReport least = memory_of(1); !least.fits()) {
+    plans.ranking.too_large = 1;
+    plans.ranking.least_memory = least.peak_allocated();
+    return plans;
+  }
+  Count fitting = 1;
+  while (memory_of(2 * fitting).fits()) {
+    if ((fitting *= 2) >= largest_micro_batch)
+      throw InputError("--largest-batch: this model's memory hardly grows with the batch, so any fits");
+  }
+  for (Count step = fitting / 2; step > 0; step /= 2) fitting += memory_of(fitting + step).fits() ? step : 0;
+  plans.ranking.global_batch =
+      plans.ranking.best.emplace_back(make_forecast(with_samples(fitting))).prediction.global_batch;
+  return plans;
+}
+
+Plans plan_frontier(const Draft& draft, const SearchOptions& options, const std::vector<std::string>& prices,
+                    std::vector<int> gpus) {
+  const SearchTerms terms = settle_terms(draft, options.free);
+  if (!terms.plain.campaign || !terms.plain.campaign->samples)
+    throw InputError(R"(--frontier needs the job's data, such as "job": {"tokens": "500B"})");
+  if (const int own = terms.plain.platform.cluster.ranks(); gpus.empty())
+    gpus = {own / 4, own / 2, own, own * 2, own * 4};
+  std::vector<std::pair<std::string, Draft>> clusters;
+  for (const std::string& price : prices) {
+    for (const int count : gpus) {
+      Draft cluster = on_hardware(with_fixed_batch(terms), price, std::max(1, count));
+      const std::string name =
+          fmt::format("{} x {}", cluster.with(plainest_layout()).read().platform.cluster.ranks(), key_of(price));
+      if (clusters.empty() || clusters.back().first != name) clusters.emplace_back(name, std::move(cluster));
+    }
+  }
+
+  Plans plans{Plans::Question::frontier,
+              {.global_batch = terms.global_batch, .pinned = terms.pinned, .notes = terms.notes}};
+  SearchOptions brief = one_of_many(options);
+  brief.most_results = 1;
+  for (int index = 0; index < length(clusters); ++index) {
+    if (options.workers.progress) options.workers.progress(index, length(clusters));
+    Ranking ranking = search(clusters[index].second, brief);
+    if (ranking.best.empty())
+      plans.ranking.notes.push_back(
+          fmt::format("on {}, nothing both fits and divides the batch", clusters[index].first));
+    std::ranges::move(ranking.best, std::back_inserter(plans.ranking.best));
+    for (Count Ranking::*count : {&Ranking::simulated, &Ranking::too_large, &Ranking::too_slow, &Ranking::untried})
+      plans.ranking.*count += ranking.*count;
+  }
+  std::ranges::stable_sort(plans.ranking.best, {}, [](const Forecast& each) { return each.job.value().seconds; });
+  return plans;
+}
+
+Plans plan(const Draft& draft, const PlanRequest& request) {
+  const auto& [options, fewest_gpus, largest_batch, least_bandwidth, frontier, gpus] = request;
+  if (std::ranges::count(std::array{fewest_gpus, largest_batch, least_bandwidth.has_value(), !frontier.empty()}, true) >
+      1)
+    throw InputError("ask for only one of the fewest GPUs, the least bandwidth, the largest batch and the frontier");
+  if (options.most_results < 1 || !(options.effort > 0))
+    throw InputError("the count of results and the effort must be above zero");
+  if (!gpus.empty() && frontier.empty()) throw InputError("--gpus: only a frontier takes counts of GPUs");
+  if (least_bandwidth && !(*least_bandwidth > 0 && *least_bandwidth < 1))
+    throw InputError("--least-bandwidth: expected an efficiency above 0% and below 100%");
+  if (fewest_gpus) return plan_fewest_gpus(draft, options);
+  if (largest_batch) return plan_largest_batch(draft);
+  if (least_bandwidth) return plan_least_bandwidth(draft, options, *least_bandwidth);
+  return frontier.empty() ? plan_quickest(draft, options) : plan_frontier(draft, options, frontier, gpus);
+}
+
+}  // namespace steptime

@@ -1,0 +1,49 @@
+// What planners ask. Each throws InputError if the scenario lacks something that it needs.
+#pragma once
+
+#include "planning/search.hpp"
+
+namespace steptime {
+
+struct Plans {
+  enum class Question { quickest, fewest_gpus, least_bandwidth, largest_batch, frontier };
+
+  Question question = Question::quickest;
+  /// Its first answers the question. For a frontier, it holds the best of each cluster, the quickest first.
+  Ranking ranking;
+  /// Only for the quickest, and only if the scenario runs as it is written.
+  std::optional<Forecast> as_written;
+  /// Only for the least bandwidth: the share of an unlimited network's throughput that it gives.
+  double efficiency = 0;
+
+  /// Whether none of the others is both quicker and cheaper.
+  bool is_on_frontier(const Forecast& forecast) const;
+};
+
+/// At most one of the questions may be set.
+struct PlanRequest {
+  SearchOptions options;
+  bool fewest_gpus = false;
+  bool largest_batch = false;
+  /// The efficiency to keep.
+  std::optional<double> least_bandwidth;
+  /// The prices.
+  std::vector<std::string> frontier;
+  std::vector<int> gpus;
+};
+
+Plans plan(const Draft& draft, const PlanRequest& request);
+
+Plans plan_quickest(const Draft& draft, const SearchOptions& options);
+/// The fewest whole nodes on which some configuration meets the job's deadline, at the same global batch.
+Plans plan_fewest_gpus(const Draft& draft, const SearchOptions& options);
+/// The least rate of each NIC at which the quickest configuration keeps `efficiency`, to within 1%.
+Plans plan_least_bandwidth(const Draft& draft, const SearchOptions& options, double efficiency);
+/// The largest micro-batch that fits, with all else as it is written.
+Plans plan_largest_batch(const Draft& draft);
+/// Each of `prices` is `name=price`, of a GPU-hour of a system or a GPU. Without `gpus`, the counts go from a quarter
+/// of the scenario's to four times it.
+Plans plan_frontier(const Draft& draft, const SearchOptions& options, const std::vector<std::string>& prices,
+                    std::vector<int> gpus);
+
+}  // namespace steptime

@@ -1,0 +1,166 @@
+#include "planning/search.hpp"
+
+#include <algorithm>
+#include <map>
+#include <utility>
+
+#include "planning/search_space.hpp"
+
+namespace steptime {
+namespace {
+
+/// Fixed, so that the count of threads changes no result.
+constexpr int wave_size = 8;
+constexpr double tasks_in_unit_effort = 8e6;
+// What else a simulation costs, in tasks.
+constexpr double tasks_for_each_job = 5000;
+constexpr double tasks_for_each_rank = 30;
+
+struct Attempt {
+  /// Nothing if it does not fit, or cannot run.
+  std::optional<Forecast> forecast;
+  std::optional<Bytes> memory;
+  double tasks = tasks_for_each_job;
+};
+
+Attempt attempt(const Draft& draft) {
+  Attempt result;
+  try {
+    Reading reading;
+    Scenario scenario = draft.read(reading);
+    Prediction built = build_job(scenario);
+    result.memory = built.memory.peak_allocated();
+    for (const Program& program : built.job.programs)
+      result.tasks += length(program.tasks) * (built.memory.fits() ? 1 : 0.4);
+    if (!built.memory.fits()) return result;
+    result.tasks += tasks_for_each_rank * scenario.platform.cluster.ranks();
+    result.forecast = make_forecast(draft, std::move(reading), std::move(scenario), std::move(built));
+    result.tasks *= length(result.forecast->prediction.simulation.steps.times);
+  } catch (const InputError&) {
+    result.memory.reset();
+  }
+  return result;
+}
+
+/// What the attempts so far say of each kind's guesses. It errs on the hopeful side.
+class Experience {
+ public:
+  explicit Experience(Bytes room) : room_(room) {}
+
+  void learn(const Configuration& configuration, const Attempt& result) {
+    const auto keep_least = [&](auto& known, auto value) {
+      auto& kept = known.try_emplace(configuration.kind, value).first->second;
+      kept = std::min(kept, value);
+    };
+    if (result.memory) keep_least(more_memory_, *result.memory - configuration.least_memory);
+    if (result.forecast)
+      keep_least(time_ratios_, result.forecast->step_time() / std::max(configuration.likely_time, Duration(1)));
+  }
+
+  double expected_seconds(const Configuration& configuration) const {
+    const auto ratio = time_ratios_.find(configuration.kind);
+    const auto more = more_memory_.find(configuration.kind);
+    const bool looks_too_large = more != more_memory_.end() && configuration.least_memory + more->second > room_;
+    return seconds(configuration.likely_time) * (ratio == time_ratios_.end() ? 1 : ratio->second) *
+           (looks_too_large ? 1.5 : 1);
+  }
+
+ private:
+  Bytes room_;
+  std::map<std::string, double> time_ratios_;
+  std::map<std::string, Bytes> more_memory_;
+};
+
+/// Takes the most promising out of `open`. No kind gets more than half of a wave, so that others are learnt about.
+std::vector<Configuration> take_wave(std::vector<Configuration>& open, const Experience& experience) {
+  std::vector<std::pair<double, int>> order;
+  order.reserve(open.size());
+  for (const Configuration& each : open) order.emplace_back(experience.expected_seconds(each), length(order));
+  std::ranges::sort(order);
+  std::vector<Configuration> wave;
+  for (const auto& [expected, index] : order) {
+    if (length(wave) == wave_size) break;
+    if (std::ranges::count(wave, open[index].kind, &Configuration::kind) < wave_size / 2)
+      wave.push_back(std::exchange(open[index], {}));
+  }
+  std::erase_if(open, [](const Configuration& each) { return each.changes.empty(); });
+  return wave;
+}
+
+bool is_laid_out_alike(const Forecast& one, const Forecast& other) {
+  const auto layout = [](const Scenario& scenario) {
+    return std::tuple(scenario.policy.framework, scenario.policy.strategy, scenario.training.workload.split.tensor,
+                      scenario.policy.pipeline.stages);
+  };
+  return layout(one.scenario) == layout(other.scenario);
+}
+
+/// Keeps the first `most`, and after them the first that is laid out unlike the very first.
+void sort_and_trim(std::vector<Forecast>& found, int most) {
+  std::ranges::stable_sort(found, {}, [](const Forecast& each) {
+    return std::pair(each.step_time(), each.prediction.memory.peak_allocated());
+  });
+  if (length(found) <= most) return;
+  const auto rival = std::find_if(found.begin() + most, found.end(),
+                                  [&](const Forecast& each) { return !is_laid_out_alike(each, found.front()); });
+  const bool has_rival = rival != found.end();
+  if (has_rival) std::iter_swap(found.begin() + most, rival);
+  found.erase(found.begin() + most + (has_rival ? 1 : 0), found.end());
+}
+
+}  // namespace
+
+Ranking search(const Draft& draft, const SearchOptions& options) {
+  const SearchTerms terms = settle_terms(draft, options.free);
+  auto [open, too_large, least_memory] = map_space(terms, options.is_exhaustive, options.workers.silent());
+  Ranking ranking{.global_batch = terms.global_batch,
+                  .pinned = terms.pinned,
+                  .notes = terms.notes,
+                  .too_large = too_large,
+                  .least_memory = least_memory};
+  std::vector<Forecast>& best = ranking.best;
+  const auto drop_slower_than = [&, &rest = open](Duration time) {
+    ranking.too_slow +=
+        static_cast<Count>(std::erase_if(rest, [&](const Configuration& each) { return each.least_time > time; }));
+  };
+  if (options.longest_step) drop_slower_than(*options.longest_step);
+
+  const Gpu& gpu = terms.plain.platform.cluster.gpu();
+  Experience experience(gpu.memory - gpu.context);
+  const double budget = options.effort * tasks_in_unit_effort;
+  const int total = length(open);
+  // Until something fits, there is no answer to settle for.
+  for (double spent = 0; !open.empty() && (options.is_exhaustive || spent < budget * (best.empty() ? 4 : 1));) {
+    const std::vector<Configuration> wave = take_wave(open, experience);
+    std::vector<Attempt> results(wave.size());
+    options.workers.silent().for_each(
+        length(wave), [&](int index) { results[index] = attempt(terms.draft.with(wave[index].changes)); });
+    for (int index = 0; index < length(wave); ++index) {
+      Attempt& result = results[index];
+      experience.learn(wave[index], result);
+      spent += result.tasks;
+      if (result.forecast) {
+        ++ranking.simulated;
+        best.push_back(std::move(*result.forecast));
+      } else if (result.memory) {
+        ++ranking.too_large;
+        ranking.least_memory = std::min(*result.memory, ranking.least_memory.value_or(*result.memory));
+      }
+    }
+    sort_and_trim(best, options.most_results);
+    if (!options.is_exhaustive && length(best) >= options.most_results)
+      drop_slower_than(best[options.most_results - 1].step_time());
+    const double done = std::max(1 - real(length(open)) / total, options.is_exhaustive ? 0 : spent / budget);
+    if (options.workers.progress) options.workers.progress(std::min(100, static_cast<int>(100 * done)), 100);
+  }
+
+  if (!best.empty()) drop_slower_than(best.front().step_time());
+  ranking.untried = length(open);
+  const auto rival =
+      std::ranges::find_if(best, [&](const Forecast& each) { return !is_laid_out_alike(each, best.front()); });
+  if (rival != best.end()) ranking.rival = *rival;
+  if (length(best) > options.most_results) best.pop_back();
+  return ranking;
+}
+
+}  // namespace steptime

@@ -1,0 +1,48 @@
+// Finds the quickest configurations that fit, at one global batch.
+//
+// Bounds rule out most of them. The others are simulated in the order of a guess at their step times, which is
+// corrected for each kind of configuration as results come in. The search ends when no bound can beat the results, or
+// when its effort is spent. Effort counts tasks and not seconds, so the answer is the same on any machine.
+#pragma once
+
+#include "core/parallel.hpp"
+#include "planning/forecast.hpp"
+
+namespace steptime {
+
+struct SearchOptions {
+  /// As for settle_terms.
+  std::vector<std::string> free;
+  int most_results = 10;
+  /// Simulate everything, whatever its bounds and the effort.
+  bool is_exhaustive = false;
+  /// In units of about ten seconds of one core.
+  double effort = 1;
+  /// Slower configurations are of no interest.
+  std::optional<Duration> longest_step;
+  Workers workers;
+};
+
+struct Ranking {
+  /// Those that fit, the quickest first.
+  std::vector<Forecast> best;
+  /// The quickest with another strategy, framework, tensor degree or pipeline than the first.
+  std::optional<Forecast> rival;
+  Count global_batch = 0;
+  std::vector<std::string> pinned;
+  std::vector<std::string> notes;
+
+  Count simulated = 0;
+  Count too_large = 0;
+  /// By their bounds.
+  Count too_slow = 0;
+  /// Those that the effort did not reach, though their bounds would let them win.
+  Count untried = 0;
+  /// Of those that were too large.
+  std::optional<Bytes> least_memory;
+};
+
+/// Throws InputError.
+Ranking search(const Draft& draft, const SearchOptions& options);
+
+}  // namespace steptime

@@ -1,0 +1,206 @@
+#include "planning/search_space.hpp"
+
+#include <algorithm>
+#include <map>
+#include <numeric>
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include "planning/step_bounds.hpp"
+
+namespace steptime {
+namespace {
+
+std::vector<Count> divisors_of(Count whole) {
+  std::vector<Count> divisors;
+  for (Count low = 1; low * low <= whole; ++low) {
+    if (whole % low != 0) continue;
+    divisors.push_back(low);
+    if (low * low != whole) divisors.push_back(whole / low);
+  }
+  std::ranges::sort(divisors);
+  return divisors;
+}
+
+/// The choices that shape a micro-batch's passes, but for its size.
+struct Family {
+  const FrameworkOptions* framework;
+  Count tensor;
+  bool sequence_parallel;
+  std::string recompute;
+};
+
+std::vector<Family> list_families(const SearchTerms& terms) {
+  const Cluster& cluster = terms.plain.platform.cluster;
+  const auto* transformer = std::get_if<Transformer>(&terms.plain.model.architecture);
+  const Count domain = Count{cluster.nodes.front().gpus} * cluster.fabric.nodes_per_domain;
+  const bool has_sequence = transformer != nullptr && !transformer->reads_images();
+  const std::vector<Count> degrees =
+      divisors_of(transformer == nullptr ? 1
+                                         : std::gcd(std::gcd(domain, transformer->attention.heads),
+                                                    transformer->attention.key_value_heads));
+  std::vector<Family> families;
+  for (const FrameworkOptions& framework : terms.frameworks) {
+    for (const Count tensor : terms.choices("parallel.tensor", degrees)) {
+      for (const Count splits :
+           terms.choices("parallel.sequence_parallel",
+                         tensor > 1 && has_sequence ? std::vector<Count>{0, 1} : std::vector<Count>{0})) {
+        for (const std::string& recompute : framework.recomputations)
+          families.push_back({&framework, tensor, splits == 1, recompute});
+      }
+    }
+  }
+  return families;
+}
+
+class FamilyMapper {
+ public:
+  FamilyMapper(const SearchTerms& terms, const Family& family, bool keeps_all)
+      : terms_(terms),
+        family_(family),
+        keeps_all_(keeps_all),
+        cluster_(terms.plain.platform.cluster),
+        context_(terms.plain.training.workload.split.context),
+        has_even_stages_(!terms.draft.stated("parallel.virtual_stages") &&
+                         !terms.draft.stated("parallel.first_stage_layers") &&
+                         !terms.draft.stated("parallel.last_stage_layers")),
+        is_pinned_(terms.draft.stated("parallel.framework") && terms.draft.stated("parallel.strategy")),
+        accumulation_(terms.choices("training.accumulation", {})),
+        shard_group_(terms.choices("parallel.shard_group", {})),
+        stages_(terms.choices("parallel.pipeline", {})) {
+    for (const Gpu& gpu : cluster_.gpu_kinds) room_ = std::max(room_, gpu.memory - gpu.context);
+  }
+
+  SearchSpace map() && {
+    if (cluster_.ranks() % (family_.tensor * context_) != 0) return {};
+    for (const Count samples : terms_.choices("training.micro_batch", divisors_of(terms_.global_batch))) {
+      bounds_.clear();
+      has_room_ = keeps_all_;
+      for (const Approach& approach : family_.framework->approaches) add(approach, samples);
+      // A larger micro-batch needs no less.
+      if (!has_room_ && !bounds_.empty()) break;
+    }
+    return std::move(space_);
+  }
+
+ private:
+  std::vector<Count> stage_counts(const Approach& approach) const {
+    std::vector<Count> counts =
+        stages_.empty() ? divisors_of(approach.has_model_parallelism ? cluster_.ranks() : 1) : stages_;
+    std::erase_if(counts, [&](Count stages) {
+      const bool can_run = approach.has_model_parallelism || is_pinned_ || stages * family_.tensor == 1;
+      return !can_run || cluster_.ranks() % (stages * family_.tensor * context_) != 0 ||
+             (approach.needs_pipeline && stages == 1);
+    });
+    return counts;
+  }
+
+  std::vector<Count> shard_groups(const Approach& approach, const Policy& policy, Count holders) const {
+    if (policy.sharding == Sharding::none) return shard_group_.empty() ? std::vector<Count>{1} : std::vector<Count>{};
+    if (shard_group_.empty() && !approach.has_shard_groups) return {holders};
+    std::vector<Count> groups = shard_group_.empty() ? divisors_of(holders) : shard_group_;
+    const Count node = cluster_.nodes.front().gpus;
+    std::erase_if(groups, [&](Count ranks) {
+      const Count span = ranks * family_.tensor;
+      const bool is_usual = ranks == holders || (ranks > 1 && (span % node == 0 || node % span == 0));
+      return holders % ranks != 0 || (shard_group_.empty() && !is_usual);
+    });
+    return groups;
+  }
+
+  /// For one micro-batch on every data-parallel rank.
+  Count samples_at_once(Count stages, Count samples) const {
+    return cluster_.ranks() / (stages * family_.tensor * context_) * samples;
+  }
+
+  bool makes_batch(Count stages, Count samples) const {
+    const Count at_once = samples_at_once(stages, samples);
+    return terms_.global_batch % at_once == 0 &&
+           (accumulation_.empty() || accumulation_.front() * at_once == terms_.global_batch);
+  }
+
+  void add(const Approach& approach, Count samples) {
+    const std::vector<Count> counts = stage_counts(approach);
+    if (std::ranges::none_of(counts, [&](Count stages) { return makes_batch(stages, samples); })) return;
+    std::vector<std::string> changes{"parallel.strategy=" + approach.strategy,
+                                     "parallel.framework=" + family_.framework->name};
+    changes.insert(changes.end(), approach.settings.begin(), approach.settings.end());
+    changes.push_back(fmt::format("parallel.tensor={}", family_.tensor));
+    if (family_.sequence_parallel) changes.emplace_back("parallel.sequence_parallel=true");
+    const std::string kind = fmt::format("{}", fmt::join(changes, " "));
+    changes.insert(changes.end(),
+                   {"training.recompute=" + family_.recompute, fmt::format("training.micro_batch={}", samples)});
+
+    Scenario scenario;
+    try {
+      scenario = terms_.draft.with(plainest_layout()).with(changes).read();
+    } catch (const InputError&) {
+      return;
+    }
+    const Workload& workload = scenario.training.workload;
+    const StepBounds& bounds = bounds_.try_emplace(workload.weights, scenario, has_even_stages_).first->second;
+    for (const Count stages : counts) {
+      if (stages_.empty() &&
+          (stages > bounds.layers() || (stages > most_uneven_stages && bounds.layers() % stages != 0)))
+        continue;
+      const Count holders = cluster_.ranks() / (stages * family_.tensor);
+      for (const Count shards : shard_groups(approach, scenario.policy, holders)) {
+        const Arrangement arrangement{static_cast<int>(stages), static_cast<int>(holders), static_cast<int>(shards),
+                                      real(terms_.global_batch) / real(samples_at_once(stages, samples))};
+        const Bytes memory = bounds.least_memory(scenario, arrangement);
+        has_room_ = has_room_ || memory <= room_;
+        if (!makes_batch(stages, samples)) continue;
+        if (memory > room_ && !keeps_all_) {
+          ++space_.too_large;
+          space_.least_memory = std::min(memory, space_.least_memory.value_or(memory));
+          continue;
+        }
+        Configuration& added = space_.open.emplace_back(
+            Configuration{changes, kind + (stages > 1 ? " pipeline" : ""), bounds.least_time(arrangement),
+                          bounds.likely_time(scenario, arrangement), memory});
+        added.changes.insert(added.changes.end(), {fmt::format("parallel.pipeline={}", stages),
+                                                   fmt::format("training.global_batch={}", terms_.global_batch)});
+        if (scenario.policy.sharding != Sharding::none)
+          added.changes.push_back(fmt::format("parallel.shard_group={}", shards));
+      }
+    }
+  }
+
+  const SearchTerms& terms_;
+  const Family& family_;
+  bool keeps_all_;
+  const Cluster& cluster_;
+  Count context_;
+  bool has_even_stages_;
+  /// The user has chosen both the framework and the strategy, and knows best what they can run.
+  bool is_pinned_;
+  // Each is empty unless it is pinned.
+  std::vector<Count> accumulation_;
+  std::vector<Count> shard_group_;
+  std::vector<Count> stages_;
+  Bytes room_;
+  /// For the present micro-batch. A framework's strategies differ in their passes only by the weights' format.
+  std::map<NumberFormat, StepBounds> bounds_;
+  bool has_room_ = false;
+  SearchSpace space_;
+};
+
+}  // namespace
+
+SearchSpace map_space(const SearchTerms& terms, bool keeps_all, const Workers& workers) {
+  const std::vector<Family> families = list_families(terms);
+  std::vector<SearchSpace> parts(families.size());
+  workers.for_each(length(families),
+                   [&](int index) { parts[index] = FamilyMapper(terms, families[index], keeps_all).map(); });
+  SearchSpace space;
+  for (SearchSpace& part : parts) {
+    std::ranges::move(part.open, std::back_inserter(space.open));
+    space.too_large += part.too_large;
+    if (part.least_memory)
+      space.least_memory = std::min(*part.least_memory, space.least_memory.value_or(*part.least_memory));
+  }
+  return space;
+}
+
+}  // namespace steptime

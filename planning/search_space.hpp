@@ -1,0 +1,33 @@
+// Every configuration that a search's terms allow.
+//
+// Tensor groups stay inside one fabric. A pipeline has up to 16 stages, or any count that divides the layers. A shard
+// group fills whole nodes, or divides one.
+#pragma once
+
+#include "core/parallel.hpp"
+#include "planning/search_terms.hpp"
+
+namespace steptime {
+
+struct Configuration {
+  /// To the terms' draft.
+  std::vector<std::string> changes;
+  /// Configurations of one kind are likely to miss their guesses alike.
+  std::string kind;
+  Duration least_time;
+  Duration likely_time;
+  Bytes least_memory;
+};
+
+struct SearchSpace {
+  std::vector<Configuration> open;
+  /// Left out, since they cannot fit.
+  Count too_large = 0;
+  /// The least that any of those needs.
+  std::optional<Bytes> least_memory;
+};
+
+/// With `keeps_all`, none is left out for its memory.
+SearchSpace map_space(const SearchTerms& terms, bool keeps_all, const Workers& workers);
+
+}  // namespace steptime

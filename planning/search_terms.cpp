@@ -1,0 +1,131 @@
+#include "planning/search_terms.hpp"
+
+#include <algorithm>
+
+#include <fmt/format.h>
+#include <nlohmann/json.hpp>
+
+#include "sim/catalogs.hpp"
+#include "sim/scenario/overrides.hpp"
+
+namespace steptime {
+namespace {
+
+constexpr std::array<std::string_view, 12> searched_keys{
+    "parallel.strategy",    "parallel.framework",     "parallel.shard_group",
+    "parallel.tensor",      "parallel.pipeline",      "parallel.sequence_parallel",
+    "parallel.overlap",     "parallel.gradient_sync", "parallel.reshard_after_forward",
+    "training.micro_batch", "training.accumulation",  "training.recompute"};
+
+std::vector<std::string> unpin(const std::vector<std::string>& free) {
+  Names names;
+  for (const std::string_view key : searched_keys) names.push_back(key.substr(key.find('.') + 1));
+  names.emplace_back("all");
+  std::vector<std::string> changes;
+  for (const std::string& word : free) {
+    const bool is_path = std::ranges::count(searched_keys, word) > 0;
+    const std::size_t found = Value(Json(), {"--free"}).located([&] {
+      return index_of_name("key", is_path ? word.substr(word.find('.') + 1) : word, names);
+    });
+    for (std::size_t index = 0; index < searched_keys.size(); ++index) {
+      if (found == index || found == searched_keys.size())
+        changes.push_back(fmt::format("{}=null", searched_keys.at(index)));
+    }
+  }
+  return changes;
+}
+
+Approach read_approach(const Value& entry, const Draft& draft) {
+  const auto flag = [&](std::string_view key) { return entry.member(key) && entry.member(key)->boolean(); };
+  Approach approach{entry.member("strategy").value().text(),
+                    {},
+                    flag("shard_groups"),
+                    flag("model_parallelism"),
+                    flag("needs_pipeline")};
+  for (const auto& [key, value] :
+       entry.member("set") ? entry.member("set")->members() : std::vector<std::pair<std::string, Value>>()) {
+    if (!draft.stated("parallel." + key))
+      approach.settings.push_back(fmt::format("parallel.{}={}", key, value.spelling()));
+  }
+  return approach;
+}
+
+/// Nothing if the framework is not to be proposed.
+std::optional<FrameworkOptions> options_of(std::string_view name, const Draft& draft, const Scenario& plain) {
+  const std::optional<Value> search = framework_catalog().load(name).member("search");
+  const bool is_pinned = draft.stated("parallel.framework").has_value();
+  if (!search || (is_pinned ? name != plain.policy.framework : search->member("only_on_request").has_value()))
+    return std::nullopt;
+
+  FrameworkOptions options{std::string(name)};
+  const std::string strategy(draft.stated("parallel.strategy") ? strategies.name(plain.policy.strategy) : "");
+  for (const Value& entry : search->member("approaches").value().elements()) {
+    const Approach approach = read_approach(entry, draft);
+    const auto is_same = [&](const Approach& other) {
+      return other.strategy == approach.strategy && other.settings == approach.settings;
+    };
+    if ((strategy.empty() || approach.strategy == strategy) && std::ranges::none_of(options.approaches, is_same))
+      options.approaches.push_back(approach);
+  }
+  // Such as FSDP under the name of zero3.
+  if (options.approaches.empty() && is_pinned)
+    options.approaches.push_back({.strategy = strategy, .has_shard_groups = true});
+
+  for (const Value& value : search->member("recompute").value().elements())
+    options.recomputations.push_back(value.spelling());
+  const bool has_scores = std::holds_alternative<Transformer>(plain.model.architecture) &&
+                          plain.training.workload.attention == Attention::eager;
+  if (!has_scores) std::erase(options.recomputations, "attention");
+  if (const std::optional<Value> pinned = draft.stated("training.recompute"))
+    options.recomputations = {pinned->spelling()};
+  return options;
+}
+
+/// The scenario's own, which may have been worked out from keys that are now free.
+Count global_batch_of(const Draft& written, std::vector<std::string>& notes) {
+  if (const std::optional<Value> batch = written.stated("training.global_batch"))
+    return batch->count(1, Count{1} << 40);
+  const Count batch = written.read().global_batch();
+  notes.push_back(
+      fmt::format("the global batch stays at {}, as the scenario implies; training.global_batch sets another",
+                  grouped_count(batch)));
+  return batch;
+}
+
+}  // namespace
+
+std::vector<Count> SearchTerms::choices(std::string_view path, std::vector<Count> options) const {
+  const std::optional<Value> value = draft.stated(path);
+  if (!value) return options;
+  return {value->is_boolean() ? Count{value->boolean()} : value->integer(1, Count{1} << 30)};
+}
+
+std::vector<std::string> plainest_layout() {
+  return {"parallel.tensor=null", "parallel.pipeline=null", "parallel.shard_group=null", "training.global_batch=null",
+          "training.accumulation=null"};
+}
+
+SearchTerms settle_terms(const Draft& draft, const std::vector<std::string>& free) {
+  SearchTerms terms{draft.with(unpin(free))};
+  terms.global_batch = global_batch_of(draft, terms.notes);
+  terms.plain = terms.draft.with(plainest_layout()).read();
+  if (!framework_catalog().load(terms.plain.policy.framework).member("search")) {
+    terms.notes.push_back(
+        fmt::format("{} is no real framework, so the others are searched", terms.plain.policy.framework));
+    terms.draft = terms.draft.with({"parallel.framework=null"});
+  }
+  if (!terms.plain.platform.missteps.empty())
+    throw InputError(
+        "faults: those that change a rank's collectives mean nothing across configurations; leave them out");
+  for (const std::string_view key : searched_keys) {
+    if (terms.draft.stated(key)) terms.pinned.emplace_back(key);
+  }
+  const Catalog catalog = framework_catalog();
+  for (const std::string_view name : catalog.names()) {
+    if (std::optional<FrameworkOptions> options = options_of(name, terms.draft, terms.plain))
+      terms.frameworks.push_back(std::move(*options));
+  }
+  return terms;
+}
+
+}  // namespace steptime

@@ -1,0 +1,131 @@
+#include "planning/step_bounds.hpp"
+
+#include <algorithm>
+#include <numeric>
+
+#include "sim/training/model_state.hpp"
+#include "sim/training/passes.hpp"
+
+namespace steptime {
+namespace {
+
+/// What one GPU can send, in bytes a second.
+struct Reach {
+  explicit Reach(const Cluster& cluster)
+      : fabric(real(cluster.fabric.bandwidth.count())),
+        network(fabric),
+        domain(cluster.nodes.front().gpus * cluster.fabric.nodes_per_domain) {
+    if (cluster.spans_fabrics())
+      network = real(cluster.network->bandwidth.count()) * cluster.network->nics_per_node / cluster.nodes.front().gpus;
+  }
+
+  /// In a ring of `ranks` that are `stride` apart, which has the NICs of all its members in a domain.
+  double in_ring(int ranks, int stride) const {
+    return ranks * stride <= domain ? fabric : std::min(fabric, network * std::max(1, domain / stride));
+  }
+
+  double fabric;
+  double network;
+  int domain;
+};
+
+double seconds_of_data_parallelism(const Scenario& scenario, const Arrangement& arrangement, double parameters) {
+  const Policy& policy = scenario.policy;
+  const auto [stages, holders, shards, micro_batches] = arrangement;
+  const Reach reach(scenario.platform.cluster);
+  const int tensor = scenario.training.workload.split.tensor;
+  const double size = parameters * real(size_of(scenario.training.reduce).count());
+  const auto one_pass = [&](double bytes, int ranks, int stride) {
+    return bytes * (ranks - 1) / ranks / reach.in_ring(ranks, stride);
+  };
+  const double scatters = policy.gradient_sync == GradientSync::last ? 1 : micro_batches;
+  const double gathers = policy.sharding < Sharding::parameters || !policy.reshard_after_backward
+                             ? 1
+                             : micro_batches * (policy.reshard_group ? 2 : 1);
+  return (scatters + gathers) * one_pass(size, shards, tensor) +
+         (policy.gradient_sync == GradientSync::every ? micro_batches : 1) * 2 *
+             one_pass(size / shards, holders / shards, tensor * shards);
+}
+
+}  // namespace
+
+StepBounds::StepBounds(const Scenario& scenario, bool has_even_stages)
+    : has_even_stages_(has_even_stages), is_noisy_(!scenario.platform.noise.sources.empty()) {
+  const Cluster& cluster = scenario.platform.cluster;
+  const Training& training = scenario.training;
+  const Graph graph = scenario.model.graph(training.workload);
+  const Tape tape = record_tape(graph, training, recompute_by_block(graph, training.recomputation));
+  // With several kinds of GPU, the step waits for the slowest, but a stage may have only the quickest.
+  std::optional<Passes> quickest;
+
+  for (const Gpu& gpu : cluster.gpu_kinds) {
+    Passes passes =
+        time_passes(tape, length(graph.blocks), Roofline(gpu, 1, cluster.ranks()), training.workload.fusion);
+    if (!quickest || passes.time_at_peak < quickest->time_at_peak) quickest = std::move(passes);
+  }
+
+  const Reach reach(cluster);
+  const int tensor = training.workload.split.tensor;
+  const bool is_inside = tensor <= reach.domain && cluster.gpu_kinds.size() == 1;
+  for (int block = 0; block < length(graph.blocks); ++block) {
+    Cost cost;
+    for (const auto* direction : {&quickest->forward, &quickest->backward}) {
+      for (const Stretch& stretch : (*direction)[block]) {
+        const Kernel* call = stretch.collective != nullptr && stretch.collective->call.axis == Axis::tensor
+                                 ? stretch.collective
+                                 : nullptr;
+        const double size = call != nullptr ? real(call->traffic.count()) : 0;
+        const double on_bus = call != nullptr ? size * bus_factor(call->call.operation, tensor) : 0;
+        cost.time += std::max(seconds(stretch.time), is_inside ? size * (tensor - 1) / tensor / reach.fabric : 0);
+        cost.likely_time +=
+            std::max(seconds(std::max(stretch.time, stretch.host_time)), on_bus / reach.in_ring(tensor, 1));
+        if (direction == &quickest->forward) cost.saved += real(stretch.memory.change.total().count());
+        for (const TensorId id : stretch.gradients) cost.parameters += real(graph.tensors[id].elements());
+      }
+    }
+    Cost& part = graph.blocks[block].is_layer ? layers_.emplace_back() : layers_.empty() ? embedding_ : head_;
+    part = part + cost;
+    total_ = total_ + cost;
+  }
+}
+
+std::pair<StepBounds::Cost, StepBounds::Cost> StepBounds::ends(int stages) const {
+  if (stages == 1) return {total_, total_};
+  const int share = has_even_stages_ ? layers() / stages : 0;
+  return {std::reduce(layers_.begin(), layers_.begin() + share, embedding_),
+          std::reduce(layers_.end() - share, layers_.end(), head_)};
+}
+
+Bytes StepBounds::least_memory(const Scenario& scenario, const Arrangement& arrangement) const {
+  Policy policy = scenario.policy;
+  policy.shard_group = arrangement.shard_group;
+  const Graph one_row_each{.tensors = {{.shape = {arrangement.shard_group}}}};
+  const ModelState state(one_row_each, policy, scenario.training);
+  const auto for_each_parameter = [&](Bytes size) { return real(size.count()) / arrangement.shard_group; };
+  const double resident =
+      for_each_parameter(state.parameters + state.optimizer + (policy.keeps_gradients ? state.gradients : Bytes()));
+  const Cost first = ends(arrangement.stages).first;
+  return Bytes(round_to_count(std::max(
+      {first.parameters * resident + first.saved * std::min<double>(arrangement.stages, arrangement.micro_batches),
+       total_.parameters / arrangement.stages * for_each_parameter(state.total())})));
+}
+
+Duration StepBounds::least_time(const Arrangement& arrangement) const {
+  if (is_noisy_) return {};
+  const double through_last = total_.time + (arrangement.micro_batches - 1) * ends(arrangement.stages).second.time;
+  return from_seconds(std::max(through_last, arrangement.micro_batches * total_.time / arrangement.stages) *
+                      (1 - 1e-9));
+}
+
+Duration StepBounds::likely_time(const Scenario& scenario, const Arrangement& arrangement) const {
+  const int stages = arrangement.stages;
+  const double layer = (total_.likely_time - embedding_.likely_time - head_.likely_time) / layers();
+  const double longest = std::max(ends(stages).second.likely_time, layer * real(divide_up(layers(), stages)));
+  const double compute = total_.likely_time + (arrangement.micro_batches - 1) * longest;
+  const double network = seconds_of_data_parallelism(scenario, arrangement, total_.parameters / stages);
+  // Even what is hidden slows the compute beside it.
+  return from_seconds(scenario.policy.overlap ? std::max(compute, network) + std::min(compute, network) / 4
+                                              : compute + network);
+}
+
+}  // namespace steptime

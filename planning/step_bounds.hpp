@@ -1,0 +1,60 @@
+// What one micro-batch's passes say of a whole step, without building or simulating it.
+//
+// With p stages and m micro-batches, a step takes at least m times a mean stage, and at least one trip through the
+// model plus m - 1 times the last stage. A tensor group's collectives count at their links' nameplate rate, and all
+// other communication is free. The first stage holds at least its weights, its optimizer's state and the saved
+// activations of min(p, m) micro-batches.
+#pragma once
+
+#include <vector>
+
+#include "sim/scenario/scenario.hpp"
+
+namespace steptime {
+
+/// How the ranks of a tensor-parallel degree are used.
+struct Arrangement {
+  int stages = 1;
+  /// The ranks that hold the same part of the model, and how many of them share one copy.
+  int holders = 1;
+  int shard_group = 1;
+  double micro_batches = 1;
+};
+
+class StepBounds {
+ public:
+  /// For any scenario with the same model, cluster, Workload and recomputation as this one.
+  StepBounds(const Scenario& scenario, bool has_even_stages);
+
+  int layers() const { return length(layers_); }
+  Bytes least_memory(const Scenario& scenario, const Arrangement& arrangement) const;
+  Duration least_time(const Arrangement& arrangement) const;
+  /// A guess, which only decides what is simulated first.
+  Duration likely_time(const Scenario& scenario, const Arrangement& arrangement) const;
+
+ private:
+  /// Of one micro-batch, in seconds and bytes.
+  struct Cost {
+    double time = 0;
+    double likely_time = 0;
+    double saved = 0;
+    double parameters = 0;
+
+    Cost operator+(const Cost& other) const {
+      return {time + other.time, likely_time + other.likely_time, saved + other.saved, parameters + other.parameters};
+    }
+  };
+
+  /// The least that each end of the pipeline holds.
+  std::pair<Cost, Cost> ends(int stages) const;
+
+  std::vector<Cost> layers_;
+  Cost embedding_;
+  Cost head_;
+  Cost total_;
+  /// Otherwise the scenario says how layers are shared, and only means over the stages are known.
+  bool has_even_stages_;
+  bool is_noisy_;
+};
+
+}  // namespace steptime

@@ -1,0 +1,113 @@
+#include "report/assumptions.hpp"
+
+#include <algorithm>
+#include <set>
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include "report/cluster_summary.hpp"
+#include "report/cover_report.hpp"
+
+namespace steptime {
+namespace {
+
+std::string describe_algorithms(const Prediction& prediction) {
+  std::set<std::string_view> used;
+  for (const auto& [collective, plan] : prediction.simulation.plans)
+    used.insert(algorithms.name(plan.method.algorithm));
+  return fmt::format("; {} collectives", fmt::join(used, " and "));
+}
+
+std::string describe_degrees(const Policy& policy, const Split& split) {
+  const Pipeline& pipeline = policy.pipeline;
+  if (split.tensor * split.context * pipeline.stages == 1) return "";
+  std::string text = "; ";
+  if (split.tensor > 1) {
+    text += fmt::format("tensor {}{}{} x ", split.tensor, split.sequence_parallel ? ", sequence parallel" : "",
+                        split.tensor_overlap ? ", overlapped" : "");
+  }
+  if (split.context > 1) text += fmt::format("context {} x ", split.context);
+  text += fmt::format("data {}", grouped_count(policy.data_ranks));
+  if (pipeline.stages == 1) return text;
+  const auto [fewest, most] = std::ranges::minmax(pipeline.layers);
+  return text +
+         fmt::format(" x pipeline {} ({}, {}{} each)", pipeline.stages,
+                     pipeline.virtual_stages == 1 ? "1F1B" : fmt::format("interleaved in {} chunks", pipeline.chunks()),
+                     fewest == most ? "" : fmt::format("{} to ", fewest), counted(most, "layer"));
+}
+
+std::string describe_buckets(const Buckets& buckets) {
+  if (buckets.elements) return fmt::format("; buckets of {} elements", short_count(real(*buckets.elements)));
+  return buckets.size ? fmt::format("; {} buckets", to_text(*buckets.size)) : "; one bucket";
+}
+
+std::string describe_policy(const Scenario& scenario, const Prediction& prediction) {
+  const Policy& policy = scenario.policy;
+  const Split& split = scenario.training.workload.split;
+  std::string text = fmt::format("{}, framework {}", strategies.name(policy.strategy), policy.framework);
+  if (scenario.platform.cluster.ranks() == 1) return text + "; one rank";
+  text += describe_degrees(policy, split);
+  const int ranks = policy.holders;
+  if (ranks == 1) return text + describe_algorithms(prediction);
+  if (policy.sharding != Sharding::none) text += fmt::format("; sharded over {}", counted(policy.shard_group, "rank"));
+  if (prediction.padding > notable_padding)
+    text += fmt::format(", for which padding adds {:.0f}% to the tensors", 100 * prediction.padding);
+  if (ranks > policy.shard_group) text += fmt::format("; {}", counted(ranks / policy.shard_group, "replica"));
+  if (!policy.has_units()) text += describe_buckets(policy.buckets);
+  return text + describe_algorithms(prediction) + (policy.overlap ? "" : "; no overlap");
+}
+
+std::string describe_training(const Scenario& scenario, const Prediction& prediction) {
+  const Training& training = scenario.training;
+  const Workload& workload = training.workload;
+  std::vector<std::string> parts{fmt::format(
+      "global batch {} = {} a rank x {} x {} micro-batch{}", grouped_count(prediction.global_batch),
+      grouped_count(workload.samples),
+      counted(scenario.policy.data_ranks,
+              scenario.policy.data_ranks == scenario.platform.cluster.ranks() ? "rank" : "data-parallel rank"),
+      grouped_count(training.accumulation), training.accumulation == 1 ? "" : "es")};
+  if (training.accumulation > 1)
+    parts.push_back(fmt::format("gradient sync {}", gradient_syncs.name(scenario.policy.gradient_sync)));
+  if (training.counts_tokens) parts.push_back(fmt::format("sequence {}", grouped_count(workload.sequence_length)));
+  parts.push_back(fmt::format("{} with {} master weights, reduced in {}", number_formats.name(workload.block_products),
+                              number_formats.name(training.master), number_formats.name(training.reduce)));
+  parts.push_back("optimizer " + training.optimizer.name);
+  if (std::holds_alternative<Transformer>(scenario.model.architecture)) {
+    parts.push_back(
+        fmt::format("{} attention, {} kernels", attentions.name(workload.attention), fusions.name(workload.fusion)));
+  }
+  if (const auto& [kind, fraction, replays_whole_layers] = training.recomputation; kind != Recompute::none) {
+    parts.push_back(fraction == 1 ? fmt::format("recompute {}", recomputes.name(kind))
+                                  : fmt::format("recompute {:.0f}% of layers", 100 * fraction));
+  }
+  return fmt::format("{}", fmt::join(parts, "; "));
+}
+
+}  // namespace
+
+std::vector<Row> list_assumptions(const Scenario& scenario, const Prediction& prediction) {
+  const Model& model = scenario.model;
+  const int slow = length(scenario.platform.slow_ranks);
+  const std::string slow_ranks = slow > 0 ? "; " + counted(slow, "slow rank") : "";
+  const CollectiveSettings& settings = scenario.platform.collectives;
+  const std::string library = settings.on_hosts ? "; on host buffers, by " + settings.library : "";
+  const std::string shape = model.shape_is_assumed ? "; assumed shape: " + model.shape() : "";
+  return {{"Model", fmt::format("{}, {} parameters{}", model.name, short_count(real(prediction.parameters)), shape)},
+          {"Cluster", describe(scenario.platform.cluster) + slow_ranks},
+          {"Parallel", describe_policy(scenario, prediction) + library},
+          {"Training", describe_training(scenario, prediction)},
+          {"Calibration", cover_text(prediction.calibration)}};
+}
+
+std::string describe_range(const StepRange& range) {
+  if (!range.is_validated()) return fmt::format("not validated: {}", fmt::join(range.doubts, "; "));
+  return fmt::format("likely {} to {}", to_text(range.least), to_text(range.most));
+}
+
+std::string title_of(const Scenario& scenario) {
+  const Cluster& cluster = scenario.platform.cluster;
+  return fmt::format("{} on {} x {}", scenario.model.name, grouped_count(cluster.ranks()), cluster.gpu().name);
+}
+
+}  // namespace steptime

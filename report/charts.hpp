@@ -1,0 +1,22 @@
+// Pictures of predictions.
+#pragma once
+
+#include "report/page.hpp"
+#include "sim/analysis/prediction.hpp"
+
+namespace steptime {
+
+using NamedPredictions = std::vector<std::pair<std::string, const Prediction*>>;
+
+// A bar for each prediction.
+Chart time_chart(const NamedPredictions& predictions);
+Chart peak_memory_chart(const NamedPredictions& predictions);
+
+/// Of the fullest rank, by category.
+Chart memory_over_step(const Prediction& prediction);
+Chart link_chart(const Prediction& prediction);
+
+std::string throughput_text(const Prediction& prediction);
+inline double in_gibibytes(Bytes size) { return size / gibibytes(1); }
+
+}  // namespace steptime

@@ -1,0 +1,163 @@
+#include <fmt/format.h>
+#include <nlohmann/json.hpp>
+
+#include "report/assumptions.hpp"
+#include "report/charts.hpp"
+#include "report/job_report.hpp"
+#include "report/planning_report.hpp"
+
+namespace steptime {
+namespace {
+
+constexpr std::array side_letters{"A", "B"};
+constexpr const char* too_close = "too close to call";
+
+std::optional<double> price_of(const Forecast& side) {
+  return side.scenario.campaign ? side.scenario.campaign->price_per_gpu_hour : std::nullopt;
+}
+
+bool both_have(const Contrast& contrast, std::optional<double> TimeToTrain::*member) {
+  return std::ranges::all_of(contrast.sides, [&](const Forecast& side) { return side.job && *side.job.*member; });
+}
+
+std::string verdict_on(const Contrast& contrast, std::optional<int> winner, const std::array<double, 2>& values,
+                       std::string_view better, std::string_view what) {
+  const auto& [first, second] = contrast.sides;
+  if (!first.fits() && !second.fits()) return "Neither fits.";
+  if (!first.fits() || !second.fits()) return fmt::format("Only {} fits.", side_letters.at(winner.value()));
+  const int less = values[1] < values[0] ? 1 : 0;
+  const std::string gap = fmt::format("{:.1f}% less {}", 100 * (1 - values.at(less) / values.at(1 - less)), what);
+  if (winner) return fmt::format("{} is {}: it takes {}.", side_letters.at(*winner), better, gap);
+  return fmt::format("It is {}: {} is predicted to take {}, but the likely ranges overlap.", too_close,
+                     side_letters.at(less), gap);
+}
+
+std::string describe_break_even(const Contrast& contrast) {
+  const std::optional<double> price = price_of(contrast.sides[0]);
+  const double ratio = contrast.break_even_ratio();
+  return fmt::format("B costs the same as A at {:.3g} times A's price for a GPU-hour{}.", ratio,
+                     price ? fmt::format(", which is {:.3g}", ratio * *price) : "");
+}
+
+class SideBySide {
+ public:
+  SideBySide(const Contrast& contrast, std::string heading)
+      : contrast_(contrast), rows_{{std::move(heading), "A", "B", "change"}} {}
+
+  /// `value` takes a Forecast. A row of zeros is left out.
+  template <class Read, class Spell>
+  void add(std::string_view name, Read value, Spell spell) {
+    const auto first = value(contrast_.sides[0]);
+    const auto second = value(contrast_.sides[1]);
+    const decltype(first) none{};
+    if (first == none && second == none) return;
+    rows_.push_back({std::string(name), spell(first), spell(second),
+                     first == none || first == second ? "" : fmt::format("{:+.1f}%", 100 * (second / first - 1))});
+  }
+
+  template <class Read>
+  void add(std::string_view name, Read value) {
+    add(name, value, [](auto quantity) { return to_text(quantity); });
+  }
+
+  std::vector<Row> rows() && { return std::move(rows_); }
+
+ private:
+  const Contrast& contrast_;
+  std::vector<Row> rows_;
+};
+
+std::vector<Row> time_rows(const Contrast& contrast) {
+  SideBySide rows(contrast, "Time");
+  const auto names = contrast.sides[0].prediction.breakdown.parts();
+  for (std::size_t index = 0; index < names.size(); ++index)
+    rows.add(names[index].first, [&](const Forecast& side) { return side.prediction.breakdown.parts()[index].second; });
+  rows.add("step", [](const Forecast& side) { return side.prediction.step_time; });
+  rows.add(
+      "samples/s", [](const Forecast& side) { return side.prediction.samples_per_second; }, short_count);
+  rows.add(
+      "tokens/s", [](const Forecast& side) { return side.prediction.tokens_per_second; }, short_count);
+  rows.add(
+      "MFU", [](const Forecast& side) { return side.prediction.mfu; }, percent);
+  if (both_have(contrast, &TimeToTrain::seconds))
+    rows.add(
+        "whole run", [](const Forecast& side) { return *side.job->seconds; }, period_text);
+  if (both_have(contrast, &TimeToTrain::cost))
+    rows.add(
+        "cost", [](const Forecast& side) { return *side.job->cost; }, short_count);
+  return std::move(rows).rows();
+}
+
+std::vector<Row> memory_rows(const Contrast& contrast) {
+  SideBySide rows(contrast, "Memory");
+  for (std::size_t index = 0; index < categories.words.size(); ++index)
+    rows.add(categories.words[index],
+             [&](const Forecast& side) { return side.prediction.memory.at_peak.sizes[index]; });
+  rows.add("peak allocated", [](const Forecast& side) { return side.prediction.memory.peak_allocated(); });
+  rows.add("capacity", [](const Forecast& side) { return side.prediction.memory.capacity; });
+  return std::move(rows).rows();
+}
+
+void introduce_side(const Contrast& contrast, int index, Page& page) {
+  const Forecast& side = contrast.sides.at(index);
+  const bool has_run = side.job && side.job->seconds;
+  const std::string whole = has_run ? "; " + job_lines(side.scenario, side.prediction, *side.job).front()[1] : "";
+  page.headline(fmt::format("{}: {}", side_letters.at(index), title_of(side.scenario)),
+                has_run ? period_text(*side.job->seconds) : throughput_text(side.prediction),
+                !side.fits()                ? "does not fit"
+                : has_run && side.job->cost ? "costs " + short_count(*side.job->cost)
+                                            : to_text(side.step_time()) + " a step");
+  page.say(side_letters.at(index),
+           fmt::format("{}: {}, {}; {} a step ({}){}", contrast.names.at(index), title_of(side.scenario),
+                       describe_layout(side), to_text(side.step_time()), describe_range(side.range), whole));
+}
+
+}  // namespace
+
+Page contrast_page(const Contrast& contrast) {
+  const auto& [first, second] = contrast.sides;
+  Page page("Two scenarios compared", fmt::format("{} against {}", contrast.names[0], contrast.names[1]));
+  for (const int index : {0, 1}) introduce_side(contrast, index, page);
+  page.say("Time", verdict_on(contrast, contrast.quicker(), contrast.times(), "quicker", "time for the same work"));
+  if (both_have(contrast, &TimeToTrain::cost))
+    page.say("Cost",
+             verdict_on(contrast, contrast.cheaper(), {*first.job->cost, *second.job->cost}, "cheaper", "money"));
+  if (first.fits() && second.fits()) page.say("Break-even", describe_break_even(contrast));
+  page.say("Why", fmt::format("B's step has {}.", describe_gap(second, first)));
+
+  const NamedPredictions named{{"A", &first.prediction}, {"B", &second.prediction}};
+  page.open("Where the time went", false);
+  page.plot(time_chart(named));
+  page.tabulate(time_rows(contrast));
+  page.open("Where the memory went", false);
+  page.plot(peak_memory_chart(named));
+  page.tabulate(memory_rows(contrast));
+
+  std::vector<Row> rows{{"Inputs", "A", "B"}};
+  const auto shortened = [](const std::string& text) {
+    return text.empty() ? "-" : text.size() > 32 ? text.substr(0, 29) + "..." : text;
+  };
+  for (const auto& [key, values] : contrast.differences())
+    rows.push_back({key, shortened(values[0]), shortened(values[1])});
+  page.open("What differs, with the defaults filled in");
+  rows.size() > 1 ? page.tabulate(std::move(rows), "<<<") : page.say("The inputs are the same.");
+  return page;
+}
+
+Json contrast_json(const Contrast& contrast) {
+  const auto name_of_side = [](std::optional<int> side) { return !side ? too_close : *side == 0 ? "a" : "b"; };
+  const std::optional<double> price = price_of(contrast.sides[0]);
+  Json json{{"a", forecast_json(contrast.sides[0])},
+            {"b", forecast_json(contrast.sides[1])},
+            {"differences", Json::array()},
+            {"time_ratio", contrast.times()[1] / contrast.times()[0]},
+            {"quicker", name_of_side(contrast.quicker())},
+            {"cheaper", both_have(contrast, &TimeToTrain::cost) ? Json(name_of_side(contrast.cheaper())) : Json()},
+            {"break_even_ratio", contrast.break_even_ratio()},
+            {"break_even_price", price ? Json(*price * contrast.break_even_ratio()) : Json()}};
+  for (const auto& [key, values] : contrast.differences())
+    json["differences"].push_back({{"key", key}, {"a", values[0]}, {"b", values[1]}});
+  return json;
+}
+
+}  // namespace steptime

@@ -1,0 +1,79 @@
+#include <algorithm>
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+#include <nlohmann/json.hpp>
+
+#include "report/job_report.hpp"
+#include "report/planning_report.hpp"
+#include "report/run_report.hpp"
+#include "sim/scenario/overrides.hpp"
+
+namespace steptime {
+namespace {
+
+std::string for_shell(const std::string& word) {
+  return word.find_first_of(" \"") == std::string::npos ? word : fmt::format("'{}'", word);
+}
+
+}  // namespace
+
+Json forecast_json(const Forecast& forecast) {
+  Json json{{"scenario", flatten(forecast.draft.layers())}, {"gpus", forecast.gpus()}};
+  json.update(step_json(forecast.prediction, forecast.range, forecast.bottleneck));
+  if (forecast.job) json["job"] = job_json(*forecast.job);
+  return json;
+}
+
+std::string describe_layout(const Forecast& forecast) {
+  const Policy& policy = forecast.scenario.policy;
+  const int tensor = forecast.scenario.training.workload.split.tensor;
+  return fmt::format("{} {}{}{}", policy.framework, strategies.name(policy.strategy),
+                     tensor > 1 ? fmt::format(", tensor {}", tensor) : "",
+                     policy.pipeline.stages > 1 ? fmt::format(", pipeline {}", policy.pipeline.stages) : "");
+}
+
+std::string describe_gap(const Forecast& one, const Forecast& other) {
+  std::vector<std::pair<std::string, Duration>> gaps = one.prediction.breakdown.parts();
+  const std::vector<std::pair<std::string, Duration>> others = other.prediction.breakdown.parts();
+  for (std::size_t index = 0; index < gaps.size(); ++index) gaps[index].second -= others[index].second;
+  const auto size_of_gap = [](const auto& gap) { return std::max(gap.second, -gap.second); };
+  std::ranges::stable_sort(gaps, std::greater(), size_of_gap);
+  std::vector<std::string> phrases;
+  for (const auto& gap : gaps) {
+    if (phrases.size() < 3 && size_of_gap(gap) * 5 > size_of_gap(gaps.front()))
+      phrases.push_back(fmt::format("{} {} {}", to_text(size_of_gap(gap)), gap.second < Duration() ? "less" : "more",
+                                    gap.first == "copies" ? "copying" : gap.first));
+  }
+  return phrases.empty() ? "the same times throughout" : fmt::format("{}", fmt::join(phrases, ", "));
+}
+
+void add_advice(const std::vector<Advice>& advice, Page& page) {
+  page.open("What would help");
+  if (advice.empty())
+    return page.say("Advice", "No single obvious change both fits and gains. `steptime plan` tries them together.");
+  std::vector<Row> rows{{"throughput", "step", "memory", "--set"}};
+  for (const auto& [changes, caveat, forecast, gain] : advice) {
+    Row words;
+    for (const std::string& change : changes) words.push_back(for_shell(change));
+    rows.push_back({fmt::format("{:+.1f}%", 100 * gain), to_text(forecast.step_time()),
+                    to_text(forecast.prediction.memory.peak_allocated()),
+                    fmt::format("{}{}", fmt::join(words, " --set "), caveat.empty() ? "" : "  (" + caveat + ")")});
+  }
+  page.say("Advice", "Each of these fits, and was simulated alone at the same global batch.");
+  page.tabulate(std::move(rows), ">>><");
+}
+
+Json advice_json(const std::vector<Advice>& advice) {
+  Json list = Json::array();
+  for (const auto& [changes, caveat, forecast, gain] : advice) {
+    list.push_back({{"set", changes},
+                    {"gain", gain},
+                    {"step_time_s", seconds(forecast.step_time())},
+                    {"peak_allocated_bytes", forecast.prediction.memory.peak_allocated().count()},
+                    {"caveat", caveat}});
+  }
+  return list;
+}
+
+}  // namespace steptime

@@ -1,0 +1,220 @@
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+#include <nlohmann/json.hpp>
+
+#include "report/assumptions.hpp"
+#include "report/charts.hpp"
+#include "report/framework_settings.hpp"
+#include "report/job_report.hpp"
+#include "report/planning_report.hpp"
+
+namespace steptime {
+namespace {
+
+using Question = Plans::Question;
+
+std::string hardware_of(const Forecast& forecast) {
+  return fmt::format("{} x {}", grouped_count(forecast.gpus()), forecast.scenario.platform.cluster.gpu().name);
+}
+
+std::string recompute_text(const Recomputation& recomputation) {
+  return recomputation.fraction < 1 ? fmt::format("{:g}", recomputation.fraction)
+                                    : std::string(recomputes.name(recomputation.kind));
+}
+
+/// What else tells two rows apart.
+std::string options_text(const Scenario& scenario) {
+  const Policy& policy = scenario.policy;
+  Names words;
+  if (scenario.training.workload.split.sequence_parallel) words.emplace_back("SP");
+  if (policy.has_units() && !policy.reshard_group)
+    words.emplace_back(policy.reshard_after_backward ? "unsharded" : "whole");
+  if (!policy.overlap) words.emplace_back("serial");
+  return fmt::format("{}", fmt::join(words, " "));
+}
+
+void tabulate_configurations(const std::vector<Forecast>& best, Page& page) {
+  std::vector<Row> rows{
+      {"", "strategy", "shard", "TP", "PP", "batch", "recompute", "options", "step", "MFU", "memory"}};
+  for (const Forecast& each : best) {
+    const auto& [description, model, platform, policy, training, campaign] = each.scenario;
+    rows.push_back({std::to_string(rows.size()),
+                    fmt::format("{} {}", policy.framework, strategies.name(policy.strategy)),
+                    policy.sharding == Sharding::none ? "-" : grouped_count(policy.shard_group),
+                    std::to_string(training.workload.split.tensor), std::to_string(policy.pipeline.stages),
+                    fmt::format("{} x {}", training.workload.samples, training.accumulation),
+                    recompute_text(training.recomputation), options_text(each.scenario), to_text(each.step_time()),
+                    each.prediction.mfu > 0 ? percent(each.prediction.mfu) : "-",
+                    to_text(each.prediction.memory.peak_allocated())});
+  }
+  page.tabulate(std::move(rows), "><>>>><<>>>");
+  page.say(
+      "TP and PP are the tensor and pipeline degrees, and the batch is samples x micro-batches on each rank. SP is "
+      "sequence parallelism. "
+      "Parameters stay unsharded until backward, or whole all step. Serial is without overlap.");
+}
+
+std::string describe_search(const Ranking& ranking) {
+  std::string text =
+      fmt::format("{} simulated at a global batch of {}; {} too large, and {} too slow by their bounds. ",
+                  counted(ranking.simulated, "configuration"), grouped_count(ranking.global_batch),
+                  grouped_count(ranking.too_large), grouped_count(ranking.too_slow));
+  if (ranking.untried > 0)
+    text +=
+        fmt::format("{} that look slower were not tried; --effort 5 goes further. ", grouped_count(ranking.untried));
+  if (!ranking.pinned.empty())
+    text += fmt::format("The scenario pins {}; --free lets them vary.", fmt::join(ranking.pinned, ", "));
+  return std::string(trimmed(text));
+}
+
+std::string describe_whole_run(const Forecast& forecast) {
+  return forecast.job && forecast.job->seconds
+             ? job_lines(forecast.scenario, forecast.prediction, *forecast.job).front()[1]
+             : "";
+}
+
+std::string explain_winner(const Plans& plans) {
+  const Forecast& winner = plans.ranking.best.front();
+  std::string text;
+  const auto against = [&](const Forecast& other, const std::string& name) {
+    text += fmt::format("Against {}, it has {:.1f}% more throughput: {}. ", name,
+                        100 * (other.step_time() / winner.step_time() - 1), describe_gap(winner, other));
+  };
+  if (const std::optional<Forecast>& rival = plans.ranking.rival)
+    against(*rival, fmt::format("the best other layout ({})", describe_layout(*rival)));
+  if (const std::optional<Forecast>& written = plans.as_written) {
+    if (!written->fits()) {
+      text += "As written, the scenario does not fit. ";
+    } else if (written->step_time() > winner.step_time()) {
+      against(*written, "the scenario as written");
+    }
+  }
+  return text + winner.bottleneck.explanation;
+}
+
+std::string answer_of(const Plans& plans) {
+  const Ranking& ranking = plans.ranking;
+  if (ranking.best.empty()) {
+    if (plans.question == Question::fewest_gpus)
+      return "No cluster of up to 131,072 GPUs meets the deadline at this global batch; try a larger one.";
+    if (!ranking.least_memory)
+      return fmt::format("No configuration both divides a global batch of {} and keeps what the scenario states.",
+                         grouped_count(ranking.global_batch));
+    return fmt::format("Nothing fits: each GPU would need at least {}. Add GPUs, or shorten the sequence.",
+                       to_text(*ranking.least_memory));
+  }
+  const Forecast& winner = ranking.best.front();
+  const Cluster& cluster = winner.scenario.platform.cluster;
+  switch (plans.question) {
+    case Question::fewest_gpus:
+      return fmt::format("{} in {} are the fewest that meet the deadline, under {}.", counted(winner.gpus(), "GPU"),
+                         counted(length(cluster.nodes), "node"), describe_layout(winner));
+    case Question::least_bandwidth:
+      return fmt::format(
+          "{} x {:.3g} Gbit/s a node keeps {} of the throughput that an unlimited network would give, under {}.",
+          cluster.network->nics_per_node, real(cluster.network->bandwidth.count()) * 8 / 1e9, percent(plans.efficiency),
+          describe_layout(winner));
+    case Question::largest_batch:
+      return fmt::format(
+          "A micro-batch of {} is the largest that fits, with {} to spare; that is a global batch of {}.",
+          grouped_count(winner.scenario.training.workload.samples), to_text(winner.prediction.memory.headroom()),
+          grouped_count(ranking.global_batch));
+    case Question::frontier: {
+      const Forecast& cheapest =
+          *std::ranges::min_element(ranking.best, {}, [](const Forecast& each) { return each.job.value().cost; });
+      return fmt::format("The quickest is {}: {}. The cheapest is {}: {}.", hardware_of(winner),
+                         describe_whole_run(winner), hardware_of(cheapest), describe_whole_run(cheapest));
+    }
+    default:
+      return fmt::format("{}: {} a step ({}).", describe_layout(winner), to_text(winner.step_time()),
+                         describe_range(winner.range));
+  }
+}
+
+void show_frontier(const Plans& plans, Page& page) {
+  Chart chart{Chart::Kind::points, "days", "cost"};
+  Chart::Series frontier{"frontier", {}, true};
+  std::vector<Row> rows{{"cluster", "best layout", "MFU", "whole run", "cost", ""}};
+  for (const Forecast& each : plans.ranking.best) {
+    const TimeToTrain& job = each.job.value();
+    const Chart::Point point{job.seconds.value() / 86400, job.cost.value(),
+                             hardware_of(each) + ": " + describe_whole_run(each)};
+    chart.series_named(each.scenario.platform.cluster.gpu().name).points.push_back(point);
+    if (plans.is_on_frontier(each)) frontier.points.push_back(point);
+    rows.push_back({hardware_of(each), describe_layout(each), percent(each.prediction.mfu), period_text(*job.seconds),
+                    short_count(*job.cost),
+                    std::string(trimmed(fmt::format("{} {}", plans.is_on_frontier(each) ? "frontier" : "",
+                                                    job.meets_deadline == false ? "late" : "")))});
+  }
+  chart.series.push_back(std::move(frontier));
+  page.open("Cost against time");
+  page.plot(std::move(chart));
+  page.tabulate(std::move(rows), "<<>>><");
+}
+
+void show_ranking(const Plans& plans, Page& page) {
+  const std::vector<Forecast>& best = plans.ranking.best;
+  const Forecast& winner = best.front();
+  page.headline("Step time", to_text(winner.step_time()), describe_layout(winner));
+  page.headline("Throughput", throughput_text(winner.prediction),
+                winner.prediction.mfu > 0 ? "MFU " + percent(winner.prediction.mfu) : "");
+  page.headline("Peak memory", to_text(winner.prediction.memory.peak_allocated()),
+                "of " + to_text(winner.prediction.memory.capacity));
+  if (const std::string whole = describe_whole_run(winner); !whole.empty()) {
+    page.headline("Whole run", period_text(*winner.job->seconds),
+                  winner.job->cost ? "costs " + short_count(*winner.job->cost) : "");
+    page.say("Whole run", whole);
+  }
+  page.say("Why", plans.question == Question::least_bandwidth ? winner.bottleneck.explanation : explain_winner(plans));
+  page.open("The quickest that fit");
+  tabulate_configurations(best, page);
+
+  NamedPredictions named;
+  for (const Forecast& each : best) named.emplace_back(std::to_string(named.size() + 1), &each.prediction);
+  page.open("Where the time goes", false);
+  page.plot(time_chart(named));
+  page.open("Where the memory goes", false);
+  page.plot(peak_memory_chart(named));
+  if (const std::string settings = framework_settings(winner.scenario); !settings.empty()) {
+    page.open("Settings");
+    page.show(fmt::format("For {}:\n{}", winner.scenario.policy.framework, settings));
+  }
+}
+
+}  // namespace
+
+Page plan_page(const Plans& plans) {
+  const std::vector<Forecast>& best = plans.ranking.best;
+  const bool is_frontier = plans.question == Question::frontier;
+  Page page(best.empty()
+                ? "Plan"
+                : "Plan for " + (is_frontier ? best.front().scenario.model.name : title_of(best.front().scenario)),
+            best.empty() ? "" : best.front().scenario.description);
+  page.say(plans.question == Question::quickest && !best.empty() ? "Best" : "Answer", answer_of(plans));
+  if (!best.empty()) is_frontier ? show_frontier(plans, page) : show_ranking(plans, page);
+  if (plans.question == Question::largest_batch || (best.empty() && plans.question == Question::fewest_gpus))
+    return page;
+  page.say("Search", describe_search(plans.ranking));
+  return page;
+}
+
+Json plan_json(const Plans& plans) {
+  const Ranking& ranking = plans.ranking;
+  Json json{{"answer", answer_of(plans)}, {"candidates", Json::array()}};
+  for (const Forecast& each : ranking.best) {
+    Json& candidate = json["candidates"].emplace_back(forecast_json(each));
+    candidate["settings"] = framework_settings(each.scenario);
+    if (plans.question == Question::frontier) candidate["on_frontier"] = plans.is_on_frontier(each);
+  }
+  if (!ranking.best.empty() && plans.question == Question::quickest) json["explanation"] = explain_winner(plans);
+  if (!ranking.best.empty() && plans.question == Question::least_bandwidth) {
+    json["bandwidth_bytes_per_s"] = ranking.best.front().scenario.platform.cluster.network->bandwidth.count();
+    json["efficiency"] = plans.efficiency;
+  }
+  json["search"] = {{"global_batch", ranking.global_batch}, {"pinned", ranking.pinned},
+                    {"simulated", ranking.simulated},       {"too_large", ranking.too_large},
+                    {"too_slow", ranking.too_slow},         {"untried", ranking.untried}};
+  return json;
+}
+
+}  // namespace steptime
