@@ -59,7 +59,10 @@ Draft on_hardware(const Draft& draft, const std::string& price, int gpus) {
 
 bool Plans::is_on_frontier(const Forecast& forecast) const {
   return std::ranges::none_of(ranking.best, [&](const Forecast& other) {
-    return other.job.value().seconds < forecast.job.value().seconds && other.job->cost <= forecast.job->cost;
+    const TimeToTrain& own = forecast.job.value();
+    const TimeToTrain& rival = other.job.value();
+    return rival.seconds <= own.seconds && rival.cost <= own.cost &&
+           (rival.seconds < own.seconds || rival.cost < own.cost);
   });
 }
 

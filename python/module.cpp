@@ -50,7 +50,7 @@ std::string run(const Source& source, const Words& assignments, bool collectives
   const Draft draft = draft_of(source, assignments);
   Reading reading;
   const Scenario scenario = draft.read(reading);
-  const Prediction prediction = predict(scenario, 10);
+  const Prediction prediction = predict(scenario, usual_links);
   Json data = run_json(scenario, prediction, {collectives});
   std::string text = run_text(scenario, prediction, {collectives});
   Page page = run_page(scenario, prediction);

@@ -23,13 +23,15 @@ std::string recompute_text(const Recomputation& recomputation) {
 }
 
 /// What else tells two rows apart.
-std::string options_text(const Scenario& scenario) {
+std::string options_text(const Forecast& forecast) {
+  const Scenario& scenario = forecast.scenario;
   const Policy& policy = scenario.policy;
   Names words;
   if (scenario.training.workload.split.sequence_parallel) words.emplace_back("SP");
   if (policy.has_units() && !policy.reshard_group)
     words.emplace_back(policy.reshard_after_backward ? "unsharded" : "whole");
   if (!policy.overlap) words.emplace_back("serial");
+  if (forecast.prediction.memory.is_tight()) words.emplace_back("tight");
   return fmt::format("{}", fmt::join(words, " "));
 }
 
@@ -43,7 +45,7 @@ void tabulate_configurations(const std::vector<Forecast>& best, Page& page) {
                     policy.sharding == Sharding::none ? "-" : grouped_count(policy.shard_group),
                     std::to_string(training.workload.split.tensor), std::to_string(policy.pipeline.stages),
                     fmt::format("{} x {}", training.workload.samples, training.accumulation),
-                    recompute_text(training.recomputation), options_text(each.scenario), to_text(each.step_time()),
+                    recompute_text(training.recomputation), options_text(each), to_text(each.step_time()),
                     each.prediction.mfu > 0 ? percent(each.prediction.mfu) : "-",
                     to_text(each.prediction.memory.peak_allocated())});
   }
@@ -51,7 +53,8 @@ void tabulate_configurations(const std::vector<Forecast>& best, Page& page) {
   page.say(
       "TP and PP are the tensor and pipeline degrees, and the batch is samples x micro-batches on each rank. SP is "
       "sequence parallelism. "
-      "Parameters stay unsharded until backward, or whole all step. Serial is without overlap.");
+      "Parameters stay unsharded until backward, or whole all step. Serial is without overlap. Tight leaves under 5% "
+      "of the memory spare.");
 }
 
 std::string describe_search(const Ranking& ranking) {
@@ -89,6 +92,12 @@ std::string explain_winner(const Plans& plans) {
       against(*written, "the scenario as written");
     }
   }
+  const std::vector<Forecast>& best = plans.ranking.best;
+  const auto roomy =
+      std::ranges::find_if(best, [](const Forecast& each) { return !each.prediction.memory.is_tight(); });
+  if (roomy != best.begin() && roomy != best.end())
+    text += fmt::format("Its memory is tight; number {} is safer, for {:.1f}% more time. ", roomy - best.begin() + 1,
+                        100 * (roomy->step_time() / winner.step_time() - 1));
   return text + winner.bottleneck.explanation;
 }
 

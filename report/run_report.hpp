@@ -9,6 +9,8 @@
 
 namespace steptime {
 
+inline constexpr int usual_links = 10;
+
 struct RunReportOptions {
   /// Lists rank 0's collectives.
   bool collectives = false;

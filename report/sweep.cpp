@@ -7,6 +7,7 @@
 #include <nlohmann/json.hpp>
 
 #include "planning/grid.hpp"
+#include "report/assumptions.hpp"
 #include "report/run_report.hpp"
 #include "sim/scenario/overrides.hpp"
 
@@ -65,7 +66,7 @@ Json sweep_row(const Draft& draft, const std::vector<std::string>& changes) {
     const Draft changed = draft.with(changes);
     Reading reading;
     const Scenario scenario = changed.read(reading);
-    const Prediction prediction = predict(scenario);
+    const Prediction prediction = predict(scenario, usual_links);
     const Json written = leaves_of(flatten(changed.layers()));
     const Json resolved = leaves_of(*reading.resolved);
     // As "precision": "fp8" names precision.compute.
@@ -78,7 +79,8 @@ Json sweep_row(const Draft& draft, const std::vector<std::string>& changes) {
       if (is_default && !entry.key().starts_with("model.")) row["defaults"][entry.key()] = entry.value();
     }
     for (std::string& warning : run_warnings(prediction)) reading.warnings.push_back(std::move(warning));
-    row.update({{"gpus", scenario.platform.cluster.ranks()}, {"warnings", reading.warnings}});
+    row.update(
+        {{"title", title_of(scenario)}, {"gpus", scenario.platform.cluster.ranks()}, {"warnings", reading.warnings}});
     row.update(run_json(scenario, prediction));
   } catch (const InputError& error) {
     const std::string_view message = error.what();

@@ -94,7 +94,15 @@ Chart curves_of(const Json& rows, const Json& records, const std::string& key, c
         .points.push_back({.y = is_shown ? record[key].get<double>() * scale : NAN});
     if (chart.series.size() > most_curves) chart.series.pop_back();
   }
+  for (Chart::Series& series : chart.series) {
+    if (std::ranges::all_of(series.points, [](const Chart::Point& point) { return std::isnan(point.y); }))
+      series.name += " (cannot run)";
+  }
   return chart;
+}
+
+std::string first_title(const Json& rows) {
+  return std::ranges::find_if(rows, [](const Json& row) { return row.contains("title"); })->at("title");
 }
 
 void plot_curves(const Json& rows, const Json& records, bool scales, Page& page) {
@@ -108,7 +116,7 @@ void plot_curves(const Json& rows, const Json& records, bool scales, Page& page)
   };
   any_has(records, "tokens_per_s") ? plot("Throughput", "tokens_per_s", "tokens/s", 1)
                                    : plot("Throughput", "samples_per_s", "samples/s", 1);
-  scales ? plot("Scaling efficiency", "scaling_efficiency", "% of the smallest cluster's rate for each GPU", 100)
+  scales ? plot("Scaling efficiency", "scaling_efficiency", "%", 100)
          : plot("Model FLOPs utilisation", "mfu", "%", 100);
   plot("Peak memory", "peak_allocated_bytes", "GiB", in_gibibytes(Bytes(1)));
   any_has(records, "job_time_s") ? plot("Whole run", "job_time_s", "days", 1.0 / 86400)
@@ -152,7 +160,8 @@ Page sweep_page(const Json& rows) {
   const Json records = sweep_records(rows);
   std::vector<std::string> keys;
   for (const auto& entry : rows.front()["varied"].items()) keys.push_back(entry.key());
-  Page page(fmt::format("Sweep of {}", fmt::join(keys, " and ")), counted(length(rows), "scenario"));
+  Page page(fmt::format("Sweep of {}", fmt::join(keys, " and ")),
+            fmt::format("{}, from {}", counted(length(rows), "scenario"), first_title(rows)));
   const bool scales = std::ranges::count(keys, "cluster.nodes") + std::ranges::count(keys, "cluster.gpus_per_node") > 0;
   plot_curves(rows, records, scales, page);
 

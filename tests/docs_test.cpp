@@ -57,7 +57,7 @@ TEST_CASE("The examples in --help run", "[docs]") {
 TEST_CASE("The commands in the manual run", "[docs]") {
   int count = run_examples(read_text_file("README.md"));
   for (const auto& page : std::filesystem::directory_iterator("docs")) {
-    if (page.is_regular_file()) count += run_examples(read_text_file(page));
+    if (page.path().extension() == ".md") count += run_examples(read_text_file(page));
   }
   CHECK(count >= 10);
 }

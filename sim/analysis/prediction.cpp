@@ -50,8 +50,8 @@ Prediction build_job(const Scenario& scenario) {
   Graph graph = model.graph(training.workload);
   const Split& split = training.workload.split;
   const bool is_modelled = !graph.has_stated_times;
-  Prediction prediction{.parameters =
-                            (split.pads_vocabulary || split.tensor > 1 ? model.graph({}) : graph).parameters()};
+  Prediction prediction{.parameters = split.pads_vocabulary || split.tensor > 1 ? model.graph({}).parameters()
+                                                                                : graph.parameters()};
   const std::vector<Chunk> chunks = cut_into_chunks(std::move(graph), policy, training);
   prediction.padding = share_of_padding(chunks, policy);
 

@@ -1,0 +1,154 @@
+#include <fmt/format.h>
+
+#include "core/hashing.hpp"
+#include "planning/advice.hpp"
+#include "planning/contrast.hpp"
+#include "planning/questions.hpp"
+#include "planning/search_space.hpp"
+#include "tests/support.hpp"
+
+namespace steptime::testing {
+namespace {
+
+Draft small_llama(const std::vector<std::string>& changes = {}) {
+  return Draft(
+      Value(
+          json(
+              R"({"model": {"model_type": "llama", "num_hidden_layers": 5, "hidden_size": 2048, "num_attention_heads": 16, "intermediate_size": 5504},
+      "cluster": {"gpu": {"preset": "a100-sxm-40gb", "memory": "6 GiB"}, "gpus_per_node": 2, "nodes": 2, "network": {"bandwidth": "50 Gbit/s"}},
+      "training": {"sequence_length": 2048, "global_batch": 8}})"),
+          {"test"}),
+      changes);
+}
+
+/// A sample takes 0.3 s of one GPU, and the network is all but free.
+Draft steady_job(const std::vector<std::string>& changes = {}) {
+  return Draft(Value(json(R"({"model": {"layers": [{"parameters": 1000000, "forward": "100 ms", "backward": "200 ms"}]},
+      "cluster": {"gpu": "h100-sxm", "nodes": 2, "network": {"transport": "ideal", "bandwidth": "10 TB/s"}},
+      "training": {"optimizer": "none", "micro_batch": 1, "global_batch": 64},
+      "job": {"samples": 640000, "deadline": "4 h", "price_per_gpu_hour": 3}})"),
+                     {"test"}),
+               changes);
+}
+
+}  // namespace
+
+TEST_CASE("No configuration beats its bounds, so a search finds what an exhaustive one does", "[search]") {
+  const int seed = GENERATE(range(0, 4));
+  const auto pick = [&](int use, const std::vector<std::string>& values) {
+    return values[hash_of(seed, use) % values.size()];
+  };
+  const Draft draft = small_llama({"cluster.network.bandwidth=" + pick(0, {"10 Gbit/s", "200 Gbit/s"}),
+                                   "cluster.gpu.memory=" + pick(1, {"5 GiB", "7 GiB", "12 GiB"}),
+                                   "training.kernels=" + pick(2, {"unfused", "fused", "compiled"}),
+                                   "training.attention=" + pick(3, {"flash", "eager"})});
+  const SearchTerms terms = settle_terms(draft, {});
+  Duration quickest = milliseconds(1'000'000);
+  for (const Configuration& each : map_space(terms, true, {}).open) {
+    CAPTURE(seed, each.changes);
+    const Forecast forecast = make_forecast(terms.draft.with(each.changes));
+    REQUIRE(forecast.prediction.global_batch == 8);
+    REQUIRE(each.least_time <= forecast.step_time());
+    REQUIRE(each.least_memory <= forecast.prediction.memory.peak_allocated());
+    if (forecast.fits()) quickest = std::min(quickest, forecast.step_time());
+  }
+  const Ranking ranking = search(draft, {.most_results = 1});
+  CHECK(ranking.best.at(0).step_time() == quickest);
+  CHECK(ranking.too_slow > 0);
+  CHECK(ranking.untried == 0);
+}
+
+TEST_CASE("A search keeps what the scenario states, unless it is freed", "[search]") {
+  const Draft draft =
+      small_llama({"parallel.framework=deepspeed", "training.recompute=full", "training.micro_batch=1"});
+  for (const Forecast& each : search(draft, {}).best) {
+    CHECK(each.scenario.policy.framework == "deepspeed");
+    CHECK(each.scenario.policy.pipeline.stages * each.scenario.training.workload.split.tensor == 1);
+    CHECK(each.scenario.training.recomputation.kind == Recompute::full);
+    CHECK(each.scenario.training.workload.samples == 1);
+  }
+  CHECK(search(draft.with({"cluster.gpu.memory=40 GiB"}), {.free = {"recompute"}})
+            .best.at(0)
+            .scenario.training.recomputation.kind == Recompute::none);
+  CHECK_THROWS_WITH(search(draft, {.free = {"recompte"}}), contains(R"(did you mean "recompute"?)"));
+  for (const Forecast& each : search(small_llama({"parallel.framework=ideal"}), {}).best)
+    CHECK(each.scenario.policy.framework != "ideal");
+  CHECK(search(small_llama({"cluster.gpu.memory=2 GiB"}), {}).best.empty());
+}
+
+TEST_CASE("The winner that plan writes runs from its own folder, as planned", "[search]") {
+  const ScratchFolder folder;
+  folder.write("in/model/config.json", R"({"model_type": "gpt2", "n_layer": 2})");
+  const std::string job = folder.write(
+      "in/job.json",
+      R"({"model": "model", "cluster": "dgx-a100", "training": {"sequence_length": 512, "global_batch": 16}})");
+  const auto plan_on = [&](const char* threads) {
+    return command({"plan", job, "-o", folder.path("best.json"), "--json", "-j", threads}).output;
+  };
+  const Json plans = json(plan_on("1"));
+  CHECK(json(plan_on("3")) == plans);
+  const Outcome outcome = command({"run", folder.path("best.json"), "--json"});
+  CHECK(outcome.errors.empty());
+  CHECK(json(outcome.output)["step_time_s"] == plans["candidates"][0]["step_time_s"]);
+  CHECK(command({"plan", job, "-o", job}).status == 2);
+}
+
+TEST_CASE("The inverse questions have the answers that arithmetic gives", "[search]") {
+  // 192,000 GPU-seconds in four hours need 13.3 GPUs, and the next count that divides the batch is 16.
+  CHECK(plan_fewest_gpus(steady_job(), {}).ranking.best.at(0).gpus() == 16);
+  CHECK(plan_fewest_gpus(steady_job({"job.deadline=1 min"}), {}).ranking.best.empty());
+
+  // Two ranks all-reduce 4 MB after 0.3 s. At 75%, that may take 0.1 s.
+  const Plans slowest = plan_least_bandwidth(
+      steady_job({"training.global_batch=2", "parallel.framework=pytorch", "parallel.strategy=ddp"}), {}, 0.75);
+  CHECK_THAT(real(slowest.ranking.best.at(0).scenario.platform.cluster.network->bandwidth.count()),
+             WithinRel(4e7, 0.011));
+
+  const Forecast largest = plan_largest_batch(small_llama({"cluster.gpu.memory=40 GiB"})).ranking.best.at(0);
+  CHECK(largest.fits());
+  CHECK_FALSE(make_forecast(largest.draft.with({fmt::format("training.micro_batch={}",
+                                                            largest.scenario.training.workload.samples + 1)}))
+                  .fits());
+
+  // Stated times are the same on any GPU, so only the cheaper is on the frontier.
+  const Plans frontier = plan_frontier(steady_job(), {}, {"h100-sxm=3", "t4=1.5"}, {4});
+  REQUIRE(frontier.ranking.best.size() == 2);
+  for (const Forecast& each : frontier.ranking.best) {
+    const bool is_cheap = each.scenario.platform.cluster.gpu().name == "t4";
+    CHECK_THAT(each.job->cost.value(), WithinRel((is_cheap ? 1.5 : 3) * 192000 / 3600, 1e-4));
+    CHECK(frontier.is_on_frontier(each) == is_cheap);
+  }
+}
+
+TEST_CASE("Advice gains what it says, at the same batch", "[search]") {
+  const Draft draft = small_llama({"cluster.gpu.memory=40 GiB", "cluster.network.bandwidth=5 Gbit/s",
+                                   "training.global_batch=null", "training.accumulation=4"});
+  const Forecast present = make_forecast(draft);
+  const std::vector<Advice> advice = advise(draft, {});
+  CHECK(std::ranges::count(advice, std::vector<std::string>{"parallel.gradient_sync=last"}, &Advice::changes) == 1);
+  for (const Advice& each : advice) {
+    const Forecast changed = make_forecast(draft.with(each.changes));
+    CHECK(changed.prediction.global_batch == present.prediction.global_batch);
+    CHECK_THAT(each.gain, WithinAbs(present.step_time() / changed.step_time() - 1, 1e-12));
+  }
+  CHECK_THAT(command({"run", "scenarios/llama-2-7b-ddp-too-big.json", "--advise"}).output,
+             contains("parallel.strategy="));
+}
+
+TEST_CASE("A comparison calls only what is clear, and finds the break-even price", "[search]") {
+  const auto against = [](const std::vector<std::string>& changes) {
+    return Contrast{{}, {make_forecast(steady_job()), make_forecast(steady_job(changes))}};
+  };
+  const Contrast doubled = against({"cluster.nodes=4"});
+  CHECK(doubled.quicker() == 1);
+  CHECK_FALSE(doubled.cheaper());
+  CHECK_THAT(doubled.break_even_ratio(), WithinRel(1.0, 1e-5));
+  CHECK(doubled.differences().front().key == "cluster.nodes");
+
+  const Contrast slower = against({"model.layers[0].forward=130 ms", "job.price_per_gpu_hour=1"});
+  CHECK_FALSE(slower.quicker());
+  CHECK(slower.cheaper() == 1);
+  CHECK_THAT(slower.break_even_ratio(), WithinRel(1 / 1.1, 1e-5));
+}
+
+}  // namespace steptime::testing
