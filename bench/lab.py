@@ -1,6 +1,7 @@
 """Real runs on hosts with shaped links, beside their predictions. Needs root, and uses only the programs' commands.
 
-`lab` runs steptime-validate over MPI. `gloo` runs PyTorch's DDP, under the Python that STEPTIME_TORCH_PYTHON names.
+`lab` and `health` run steptime-validate over MPI. `gloo` and `traces` run PyTorch's DDP, under the Python
+that STEPTIME_TORCH_PYTHON names.
 """
 
 import json
@@ -105,28 +106,76 @@ def lab() -> None:
                 print_errors(f"{nodes} hosts, one link halved, {parallel['strategy']} step", step, fit)
 
 
-def gloo() -> None:
+def health() -> None:
+    megabits = 50
+    with hosts(8, megabits) as folder:
+        scenario = write(folder / "scenario.json", {"cluster": cluster(8, megabits)})
+        for halved in (None, None, "lab0", "lab3", "lab7"):
+            for host in range(8):
+                output_of(BENCH / "netlab", "rate", f"lab{host}", megabits // (2 if f"lab{host}" == halved else 1))
+            lines = folder / f"{len(list(folder.iterdir()))}.jsonl"
+            words = ["health", scenario, "--transport", "mpi", "-o", lines]
+            output_of(BENCH / "netlab", "mpirun", 8, PROGRAMS / "steptime-validate", *words)
+            check = [str(PROGRAMS / "steptime"), "check", str(lines), "--tolerance", "10%", "--json"]
+            done = subprocess.run(check, capture_output=True, check=False)
+            report = json.loads(done.stdout)
+            shares = [host["network"]["of_peers"] for host in report["hosts"]]
+            print(
+                f"8 hosts, {halved or 'none'} halved: names {report['slow_hosts']}, exits {done.returncode}; "
+                f"the slowest two are at {shares[0]:.0%} and {shares[1]:.0%} of their peers"
+            )
+
+
+def find_torch() -> str | None:
     python = os.environ.get("STEPTIME_TORCH_PYTHON", sys.executable)
-    if subprocess.run([python, "-c", "import torch, transformers"], capture_output=True, check=False).returncode != 0:
-        print("gloo: skipped; set STEPTIME_TORCH_PYTHON to a Python that has torch and transformers")
+    if subprocess.run([python, "-c", "import torch, transformers"], capture_output=True, check=False).returncode == 0:
+        return python
+    print("skipped; set STEPTIME_TORCH_PYTHON to a Python that has torch and transformers")
+    return None
+
+
+def run_ddp(python: str, scenario: Path, traces: list[Path | None]) -> float:
+    """Runs a rank on a host for each of the traces, and returns the step time."""
+    ranks = []
+    for rank, trace in enumerate(traces):
+        words = [BENCH / "netlab", "exec", f"lab{rank}", python, BENCH / "torch_ddp.py", scenario, rank]
+        ranks.append(subprocess.Popen([*map(str, words), *([str(trace)] if trace else [])], stdout=subprocess.PIPE))
+    return max(float(rank.communicate()[0]) for rank in ranks)
+
+
+def traces() -> None:
+    if not (python := find_torch()):
+        return
+    model = {"model_type": "gpt2", "n_layer": 4, "n_embd": 128, "n_head": 4, "vocab_size": 1024, "n_positions": 256}
+    with hosts(4, 200) as folder:
+        for number, (nodes, slowed) in enumerate([(2, None), (2, 1), (4, None), (4, 0), (4, 2)]):
+            scenario: Json = {"model": model, "cluster": cluster(nodes, 200), "training": {"sequence_length": 256}}
+            scenario["faults"] = [] if slowed is None else [{"kind": "slow_rank", "rank": slowed, "slowdown": 3}]
+            files = [folder / f"{number}-{rank}.json" for rank in range(nodes)]
+            run_ddp(python, write(folder / f"{number}.json", scenario), list(files))
+            report = json.loads(output_of(PROGRAMS / "steptime", "check", *files, "--json"))
+            waits = ", ".join(f"{1e3 * rank['waiting_s']:.0f}" for rank in report["ranks"])
+            print(
+                f"PyTorch DDP on {nodes} ranks, with rank {slowed} slowed: names {report['stragglers']}; of a step of "
+                f"{1e3 * report['ranks'][0]['step_time_s']:.0f} ms, they wait {waits}"
+            )
+
+
+def gloo() -> None:
+    if not (python := find_torch()):
         return
     megabits = 100
     model = {"model_type": "gpt2", "n_layer": 4, "n_embd": 256, "n_head": 4, "vocab_size": 2048, "n_positions": 64}
     training = {"sequence_length": 32, "precision": "fp32", "optimizer": "sgd", "attention": "eager"}
     with hosts(4, megabits) as folder:
 
-        def train(nodes: int, *trace: Path) -> tuple[Path, Path]:
+        def train(nodes: int, trace: Path | None = None) -> tuple[Path, Path]:
             """Returns the scenario and a measurement line."""
             scenario: Json = {"model": model, "cluster": cluster(nodes, megabits), "training": training}
             scenario["collectives"] = {"library": "gloo"}
             scenario_file = write(folder / f"{nodes}.json", scenario)
-            script = [python, BENCH / "torch_ddp.py", scenario_file]
-            commands = [[BENCH / "netlab", "exec", f"lab{rank}", *script, rank, *trace] for rank in range(nodes)]
-            ranks = [subprocess.Popen(list(map(str, words)), stdout=subprocess.PIPE, text=True) for words in commands]
-            step_times = [float(rank.communicate()[0]) for rank in ranks]
-            return scenario_file, write(
-                folder / f"{nodes}.jsonl", {"scenario": scenario, "step_time_s": max(step_times)}
-            )
+            step_time = run_ddp(python, scenario_file, [trace] + [None] * (nodes - 1))
+            return scenario_file, write(folder / f"{nodes}.jsonl", {"scenario": scenario, "step_time_s": step_time})
 
         trace, fit = folder / "trace.json", folder / "calibration.json"
         scenario, _ = train(2, trace)
@@ -147,7 +196,7 @@ def main() -> None:
         print(f"{' and '.join(sys.argv[1:])}: skipped, since making network namespaces needs root")
         return
     for name in sys.argv[1:]:
-        {"lab": lab, "gloo": gloo}[name]()
+        {"lab": lab, "health": health, "gloo": gloo, "traces": traces}[name]()
         print()
 
 

@@ -1,4 +1,7 @@
-"""One rank of real DDP training over gloo: torch_ddp.py SCENARIO RANK [TRACE]. Prints its median step time."""
+"""One rank of real DDP training over gloo: torch_ddp.py SCENARIO RANK [TRACE]. Prints its median step time.
+
+It obeys a slow_rank among the scenario's faults, by repeating its forward pass.
+"""
 
 import json
 import os
@@ -16,7 +19,7 @@ TIMED_STEPS = 5
 
 def main() -> None:
     scenario_file, rank = Path(sys.argv[1]), int(sys.argv[2])
-    trace = sys.argv[3] if len(sys.argv) > 3 and rank == 0 else None
+    trace = sys.argv[3] if len(sys.argv) > 3 else None
     scenario = json.loads(scenario_file.read_text())
     os.environ["GLOO_SOCKET_IFNAME"] = "eth0"
     torch.set_num_threads(1)
@@ -30,8 +33,14 @@ def main() -> None:
     optimizer = torch.optim.SGD(wrapped.parameters(), lr=1e-3, momentum=0.9)
     tokens = torch.randint(config.vocab_size, (1, scenario["training"]["sequence_length"]))
 
+    slowdown = max((fault["slowdown"] for fault in scenario.get("faults", []) if fault["rank"] == rank), default=1)
+
     def step() -> float:
         start = time.perf_counter()
+        with torch.no_grad():
+            # A forward pass is about a third of a step.
+            for _ in range(round(3 * (slowdown - 1))):
+                model(tokens)
         wrapped(tokens, labels=tokens).loss.backward()
         optimizer.step()
         optimizer.zero_grad()

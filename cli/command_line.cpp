@@ -24,6 +24,7 @@ is over its tolerance, 1 for anything else.)");
     add_model();
     add_collective();
     add_topology();
+    add_import();
     add_calibrate();
     add_check();
     add_lesson();
@@ -116,6 +117,11 @@ is over its tolerance, 1 for anything else.)");
     command.add_option("--trace", arguments_.trace, "Write the timeline, for ui.perfetto.dev")
         ->type_name("FILE")
         ->excludes("--resolved");
+    command
+        .add_option_function<std::string>(
+            "--measured", [this](const std::string& text) { arguments_.measured = text; },
+            "The real step time, as in 41s; says what could explain the gap")
+        ->type_name("TIME");
     command.add_flag("--advise", arguments_.advise, "Simulate the obvious changes, and list those that gain most");
     add_html(command);
     add_threads(command);
@@ -234,8 +240,22 @@ is over its tolerance, 1 for anything else.)");
     command.add_option("-o,--output", arguments_.output, "Write to this file")->type_name("FILE");
   }
 
+  void add_import() {
+    CLI::App& command =
+        add_command("import", "Turn DeepSpeed, Accelerate and Axolotl configs into a scenario", import_command, R"(
+  steptime import docs/examples/axolotl.yaml --set cluster.gpu=rtx-4090 -o scenario.json
+  steptime import docs/examples/accelerate.yaml docs/examples/deepspeed.json)");
+    command.add_option("files", arguments_.files, "Those configs, and a scenario or a config.json for the rest")
+        ->type_name("FILE")
+        ->required();
+    add_set_option(command, arguments_.assignments);
+    command.add_option("-o,--output", arguments_.output, "Write the scenario to this file")->type_name("FILE");
+  }
+
   void add_measurements(CLI::App& command) {
-    command.add_option("files", arguments_.files, "Measurement lines, nccl-tests logs or PyTorch profiler traces")
+    command
+        .add_option("files", arguments_.files,
+                    "Measurement lines, nccl-tests logs, PyTorch profiler traces, or folders of them")
         ->type_name("FILE")
         ->required();
     command.add_option("--scenario", arguments_.subject, "Supplies what a log or a trace does not say")
@@ -252,7 +272,8 @@ is over its tolerance, 1 for anything else.)");
   }
 
   void add_check() {
-    CLI::App& command = add_command("check", "Print predictions beside measurements", check_command, R"(
+    CLI::App& command =
+        add_command("check", "Print predictions beside measurements, or find a slow host or rank", check_command, R"(
   steptime check docs/examples/measured.jsonl
   steptime check docs/examples/measured.jsonl --tolerance 75% --json)");
     add_measurements(command);

@@ -11,12 +11,13 @@
 #include "report/cover_report.hpp"
 #include "report/graphviz.hpp"
 #include "report/model_report.hpp"
-#include "report/planning_report.hpp"
 #include "report/preset_list.hpp"
-#include "report/run_report.hpp"
+#include "report/run_answer.hpp"
 #include "report/schema.hpp"
 #include "report/trace.hpp"
+#include "sim/scenario/importers/importers.hpp"
 #include "sim/scenario/overrides.hpp"
+#include "sim/scenario/readers.hpp"
 #include "topologies/importers/survey.hpp"
 
 namespace steptime {
@@ -52,36 +53,27 @@ ExitStatus run_command(const Arguments& arguments, const Console& console) {
   if (!report_reading(reading, arguments, console)) return ExitStatus::answered;
   prepare_outputs(arguments);
 
-  const Prediction prediction = document.located([&] { return predict(scenario, arguments.most_links); });
+  RunRequest request{{arguments.collectives, arguments.links}, arguments.most_links, arguments.advise};
+  if (arguments.measured) request.measured = Value(Json(*arguments.measured), {"--measured"}).positive<Duration>();
+  const RunAnswer answer = document.located([&] {
+    return RunAnswer(Draft(document, arguments.assignments), scenario, request,
+                     ProgressBar(console, arguments.threads).workers());
+  });
+  const Prediction& prediction = answer.prediction();
   console.report(run_warnings(prediction), "warning");
   if (!arguments.trace.empty()) console.write(arguments.trace, trace_text(prediction));
-  std::optional<std::vector<Advice>> advice;
-  if (arguments.advise && !prediction.deadlock)
-    advice = advise(Draft(document, arguments.assignments), ProgressBar(console, arguments.threads).workers());
-
-  const RunReportOptions options{arguments.collectives, arguments.links};
-  const auto with_advice = [&](Page page) {
-    if (advice) add_advice(*advice, page);
-    return page;
-  };
-  std::string report;
-  if (arguments.json) {
-    Json json = run_json(scenario, prediction, options);
-    if (advice) json["advice"] = advice_json(*advice);
-    report = to_text(json);
-  } else {
-    report = run_text(scenario, prediction, options) + (advice ? '\n' + with_advice({}).text() : "");
-  }
   deliver(
-      arguments, console, [&] { return with_advice(run_page(scenario, prediction)); }, report);
+      arguments, console, [&] { return answer.page(); }, arguments.json ? to_text(answer.json()) : answer.text());
   return prediction.deadlock ? ExitStatus::hung : ExitStatus::answered;
 }
 
 ExitStatus model_command(const Arguments& arguments, const Console& console) {
   Section scenario(with_overrides(scenario_around(arguments.subject, console), arguments.assignments));
   const Model model = read_model(scenario);
+  Section training = scenario.section("training");
+  const Tuning tuning = read_tuning(training, model);
   console.report(scenario.warnings(), "warning");
-  console.output << (arguments.json ? to_text(model_json(model)) : model_text(model));
+  console.output << (arguments.json ? to_text(model_json(model, tuning)) : model_text(model, tuning));
   return ExitStatus::answered;
 }
 
@@ -124,6 +116,24 @@ ExitStatus topology_command(const Arguments& arguments, const Console& console) 
   const std::string text =
       arguments.graphviz ? graphviz_text(result.cluster, !result.has_stand_ins) : to_text(*result.description);
   console.write(arguments.output.empty() ? "-" : arguments.output, text);
+  return ExitStatus::answered;
+}
+
+ExitStatus import_command(const Arguments& arguments, const Console& console) {
+  prepare_outputs(arguments);
+  std::vector<NamedText> files;
+  files.reserve(arguments.files.size());
+  for (const std::string& file : arguments.files) files.push_back(console.read(file));
+  const auto [scenario, unmodelled, notes, needs] =
+      import_configs(files, arguments.assignments, std::filesystem::path(arguments.output).parent_path());
+  console.report(notes, "note");
+  console.report(unmodelled, "warning");
+  console.report(needs, "still needs");
+  const bool is_saved = !arguments.output.empty() && arguments.output != "-";
+  console.write(is_saved ? arguments.output : "-", to_text(*scenario));
+  if (is_saved && arguments.json)
+    console.output << to_text(
+        Json{{"scenario", *scenario}, {"not_modelled", unmodelled}, {"needs", needs}, {"notes", notes}});
   return ExitStatus::answered;
 }
 

@@ -33,6 +33,7 @@ struct Arguments {
   std::vector<std::string> axes;
   PlanRequest plan;
   std::optional<std::string> efficiency;
+  std::optional<std::string> measured;
   std::string html;
   std::string trace;
   std::string output;
@@ -58,6 +59,7 @@ ExitStatus topology_command(const Arguments& arguments, const Console& console);
 ExitStatus calibrate_command(const Arguments& arguments, const Console& console);
 ExitStatus check_command(const Arguments& arguments, const Console& console);
 ExitStatus lesson_command(const Arguments& arguments, const Console& console);
+ExitStatus import_command(const Arguments& arguments, const Console& console);
 ExitStatus list_command(const Arguments& arguments, const Console& console);
 
 }  // namespace steptime

@@ -19,7 +19,8 @@ void export_scenarios(const LessonResult& lesson, const std::filesystem::path& f
     const std::filesystem::path file = folder / fmt::format("{}-{}.json", lesson.name, name);
     const std::string text = to_text(flatten(layers, folder));
     if (std::filesystem::exists(file, error) && read_text_file(file) != text) {
-      console.say(fmt::format("warning: {} has been changed, and is left as it is", file.string()));
+      console.say(fmt::format("warning: {} differs from this scenario, and is left as it is; export to another folder",
+                              file.string()));
     } else {
       write_text_file(file, text);
       console.say("wrote " + file.string());

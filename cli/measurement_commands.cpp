@@ -4,20 +4,34 @@
 
 #include "cli/commands.hpp"
 #include "report/cover_report.hpp"
+#include "report/diagnosis_report.hpp"
 #include "report/measurement_report.hpp"
 #include "sim/scenario/overrides.hpp"
 
 namespace steptime {
 namespace {
 
-std::vector<Measurement> read_measurements(const Arguments& arguments, const std::optional<Value>& site,
-                                           const Console& console) {
+/// Without --tolerance, a host is named if it is this much slower than its peers.
+constexpr double usual_shortfall = 0.1;
+
+Evidence read_measurements(const Arguments& arguments, const std::optional<Value>& site, const Console& console) {
   std::vector<NamedText> files;
-  files.reserve(arguments.files.size());
-  for (const std::string& file : arguments.files) files.push_back(console.read(file, largest_measurement_file));
-  Evidence evidence = read_evidence(std::move(files), site, arguments.assignments);
+  std::set<std::string> found;
+  for (const std::string& file : arguments.files) {
+    if (std::error_code error; !std::filesystem::is_directory(file, error)) {
+      files.push_back(console.read(file, largest_measurement_file));
+      continue;
+    }
+    for (const auto& entry : std::filesystem::recursive_directory_iterator(file)) {
+      if (entry.is_regular_file() && !entry.path().filename().string().starts_with('.'))
+        found.insert(entry.path().string());
+    }
+  }
+  for (const std::string& file : found) files.push_back(console.read(file, largest_measurement_file));
+  Evidence evidence = read_evidence(std::move(files), site, arguments.assignments, found);
   console.report(evidence.notes, "note");
-  return std::move(evidence.measurements);
+  console.report(evidence.failures, "warning");
+  return evidence;
 }
 
 /// A slip such as `-o *.jsonl` must not cost a user their measurements.
@@ -35,7 +49,7 @@ ExitStatus calibrate_command(const Arguments& arguments, const Console& console)
   refuse_to_replace_other_data(arguments.output);
   std::optional<Value> site;
   if (!arguments.subject.empty()) site = without_calibration(console.load(arguments.subject));
-  const std::vector<Measurement> measurements = read_measurements(arguments, site, console);
+  const std::vector<Measurement> measurements = read_measurements(arguments, site, console).measurements;
   Fit fit = calibrate(measurements);
   console.report(fit.notes, "note");
   console.report(fit.warnings, "warning");
@@ -56,19 +70,40 @@ ExitStatus check_command(const Arguments& arguments, const Console& console) {
   if (arguments.tolerance) tolerance = read_percentage("--tolerance", *arguments.tolerance);
   std::optional<Value> site;
   if (!arguments.subject.empty()) site = console.load(arguments.subject);
-  const std::vector<Measurement> measurements = read_measurements(arguments, site, console);
-
+  const Evidence evidence = read_measurements(arguments, site, console);
   std::vector<Comparison> comparisons;
   std::set<std::string> warnings;
-  for (const Measurement& measurement : measurements) {
+  for (const Measurement& measurement : evidence.measurements) {
     for (const std::string& warning : cover_warnings(comparisons.emplace_back(compare(measurement)).calibration))
       warnings.insert(warning);
   }
   console.report({warnings.begin(), warnings.end()}, "warning");
+
+  const std::optional<HostRanking> hosts = rank_hosts(comparisons, tolerance.value_or(usual_shortfall));
+  const bool passes = !tolerance || (evidence.failures.empty() &&
+                                     (hosts ? hosts->passes() : summarise(comparisons).is_within(*tolerance)));
+  Json json = check_json(comparisons, tolerance);
+  if (tolerance) json["within_tolerance"] = passes;
+  std::optional<Page> page;
+  if (hosts) {
+    json.update(hosts_json(*hosts));
+    page = hosts_page(*hosts);
+  } else if (!evidence.traces.empty()) {
+    const RankComparison ranks = compare_ranks(evidence.traces);
+    json.update(ranks_json(ranks));
+    page = ranks_page(ranks);
+  }
+  const auto text = [&] {
+    if (!page) return check_text(comparisons, tolerance);
+    return page->text() +
+           (tolerance
+                ? paragraph("Tolerance", fmt::format("{:g}% is {}.", 100 * *tolerance, passes ? "met" : "exceeded"), 12)
+                : "");
+  };
   deliver(
-      arguments, console, [&] { return check_page(comparisons, tolerance); },
-      arguments.json ? to_text(check_json(comparisons, tolerance)) : check_text(comparisons, tolerance));
-  return !tolerance || summarise(comparisons).is_within(*tolerance) ? ExitStatus::answered : ExitStatus::over_tolerance;
+      arguments, console, [&] { return page ? *page : check_page(comparisons, tolerance); },
+      arguments.json ? to_text(json) : text());
+  return passes ? ExitStatus::answered : ExitStatus::over_tolerance;
 }
 
 }  // namespace steptime

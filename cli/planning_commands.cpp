@@ -41,6 +41,7 @@ Forecast forecast_side(const std::string& file, const Arguments& arguments, cons
 
 ExitStatus sweep_command(const Arguments& arguments, const Console& console) {
   prepare_outputs(arguments);
+  if (arguments.output.ends_with(".html")) throw InputError("-o writes a table; for a page, use --html");
   const Json rows = run_sweep(Draft(console.load(arguments.subject), arguments.assignments), arguments.axes,
                               ProgressBar(console, arguments.threads).workers());
   console.report(sweep_warnings(rows), "warning");

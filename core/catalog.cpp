@@ -1,6 +1,7 @@
 #include "core/catalog.hpp"
 
 #include <fmt/format.h>
+#include <nlohmann/json.hpp>
 
 namespace steptime {
 
@@ -25,7 +26,7 @@ std::string Catalog::name_of(const Value& name) const {
 
 Value Catalog::load(std::string_view name) const {
   const std::size_t index = index_of_name(what_, name, names_);
-  return Value::from_text(std::string(texts_[index]), {fmt::format("{} {}", what_, names_[index]), {}, true});
+  return {Json::parse(texts_[index]), {fmt::format("{} {}", what_, names_[index]), {}, true}};
 }
 
 }  // namespace steptime

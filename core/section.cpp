@@ -94,6 +94,11 @@ std::optional<Value> Section::find(std::string_view key) {
   return value;
 }
 
+std::optional<Value> Section::take(std::string_view key) {
+  asked_.emplace(key);
+  return peek(key);
+}
+
 Value Section::get(std::string_view key, const Default& otherwise) {
   if (std::optional<Value> value = find(key)) return *value;
   return records_presets_ ? resolve(key, otherwise) : place_.stand_in(key, to_json(otherwise));

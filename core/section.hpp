@@ -43,6 +43,8 @@ class Section {
   bool stated(std::string_view key) const;
 
   std::optional<Value> find(std::string_view key);
+  /// Reads a key that the resolved form leaves out, since it has been taken in.
+  std::optional<Value> take(std::string_view key);
   Value get(std::string_view key, const Default& otherwise);
   bool flag(std::string_view key, bool otherwise) { return get(key, otherwise).boolean(); }
   /// Throws InputError, which shows `example`, if the key is missing.

@@ -12,6 +12,7 @@ namespace steptime {
 
 inline constexpr Count largest_dimension = 10'000'000;
 
+std::span<const PresetFile> model_presets();
 Catalog family_catalog();
 
 class FamilyConfig {

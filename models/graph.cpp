@@ -19,6 +19,12 @@ Count Graph::parameters() const {
   return total;
 }
 
+Count Graph::trainable_parameters() const {
+  Count total = 0;
+  for (const Tensor& tensor : tensors) total += tensor.is_frozen ? 0 : tensor.elements();
+  return total;
+}
+
 std::vector<Tensor> Graph::registered_tensors() const {
   std::vector<Tensor> sorted = tensors;
   std::ranges::stable_sort(sorted, {}, &Tensor::registration);

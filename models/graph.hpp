@@ -4,6 +4,7 @@
 #pragma once
 
 #include <array>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -15,14 +16,22 @@ namespace steptime {
 using TensorId = int;
 using ActivationId = int;
 
-/// A trainable tensor.
+/// A parameter.
 struct Tensor {
   std::string name;
   std::vector<Count> shape;
   /// Sorting by this gives the order of named_parameters(), which differs from the order of use.
   std::array<Count, 3> registration{};
 
+  bool is_frozen = false;
+  /// For each element, where it keeps a format of its own whatever the framework does.
+  std::optional<double> fixed_bytes;
+
   Count elements() const;
+  /// Of `count` elements, which may include padding.
+  Bytes size_in(NumberFormat format, Count count) const {
+    return fixed_bytes ? Bytes(count).scaled(*fixed_bytes) : size_of(format) * count;
+  }
 };
 
 struct Activation {
@@ -91,6 +100,8 @@ struct Operator {
   std::vector<Kernel> forward;
   std::vector<Kernel> backward;
   Role role = Role::other;
+  /// False if nothing that trains lies at or below it.
+  bool has_backward = true;
 };
 
 struct Block {
@@ -111,6 +122,7 @@ struct Graph {
   bool has_stated_times = false;
 
   Count parameters() const;
+  Count trainable_parameters() const;
   std::vector<Tensor> registered_tensors() const;
 };
 

@@ -1,5 +1,7 @@
 #include "models/graph_builder.hpp"
 
+#include <algorithm>
+
 namespace steptime {
 
 Kernel pieces_of(Kernel kernel, Count count, Count total) {
@@ -16,8 +18,15 @@ void GraphBuilder::begin_block(std::string name, bool is_layer) {
 }
 
 TensorId GraphBuilder::tensor(const Module& module, std::string_view name, std::vector<Count> shape) {
-  graph_.tensors.push_back(
-      {name.empty() ? module.name : module.name + '.' + std::string(name), std::move(shape), module.registration});
+  Tensor& added = graph_.tensors.emplace_back(Tensor{name.empty() ? module.name : module.name + '.' + std::string(name),
+                                                     std::move(shape), module.registration});
+  const Tuning& tuning = workload_.tuning;
+  added.is_frozen = tuning.freezes_any() && !tuning.trains(added.name, module.is_new);
+  if (added.is_frozen && tuning.lora) {
+    const bool is_matrix = graph_.blocks.back().is_layer && added.shape.size() > 1;
+    added.fixed_bytes =
+        (is_matrix ? tuning.quantised_bytes() : std::nullopt).value_or(real(size_of(workload_.weights).count()));
+  }
   return static_cast<TensorId>(graph_.tensors.size() - 1);
 }
 
@@ -40,6 +49,23 @@ Activation GraphBuilder::constant(Bytes size) {
   return update(result);
 }
 
-Activation GraphBuilder::update(const Activation& activation) { return graph_.activations[activation.id] = activation; }
+Activation GraphBuilder::update(const Activation& activation) {
+  const bool needed_one = needs_gradient(activation);
+  Activation& stored = graph_.activations[activation.id] = activation;
+  stored.needs_gradient = needed_one && activation.needs_gradient;
+  return stored;
+}
+
+void GraphBuilder::add(Operator op) {
+  if (workload_.tuning.freezes_any() &&
+      std::ranges::all_of(op.parameters, [&](TensorId id) { return is_frozen(id); }) &&
+      std::ranges::none_of(op.inputs, [&](ActivationId id) { return graph_.activations[id].needs_gradient; })) {
+    op.has_backward = false;
+    op.backward.clear();
+    op.saved.clear();
+    for (const ActivationId id : op.outputs) graph_.activations[id].needs_gradient = false;
+  }
+  graph_.blocks.back().operators.push_back(std::move(op));
+}
 
 }  // namespace steptime

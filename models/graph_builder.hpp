@@ -13,6 +13,8 @@ namespace steptime {
 struct Module {
   std::string name;
   std::array<Count, 3> registration{};
+  /// No checkpoint has its weights.
+  bool is_new = false;
 };
 
 /// A kernel that only moves `traffic` through memory.
@@ -42,10 +44,14 @@ class GraphBuilder {
   Activation like(const Activation& other, NumberFormat format);
   /// Something that takes room but has no gradient: a mask, statistics, the input.
   Activation constant(Bytes size);
-  /// Stores a changed copy of an activation, and returns it.
+  /// Stores a changed copy of an activation, and returns it. One that needs no gradient never comes to need one.
   Activation update(const Activation& activation);
 
-  void add(Operator op) { graph_.blocks.back().operators.push_back(std::move(op)); }
+  void add(Operator op);
+
+  bool is_frozen(TensorId id) const { return graph_.tensors[id].is_frozen; }
+  /// The caller's copy may be from before its operator was added.
+  bool needs_gradient(const Activation& activation) const { return graph_.activations[activation.id].needs_gradient; }
 
  private:
   Workload workload_;

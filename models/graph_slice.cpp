@@ -1,7 +1,5 @@
 #include "models/graph_slice.hpp"
 
-#include <unordered_map>
-
 namespace steptime {
 namespace {
 
@@ -12,19 +10,19 @@ class Renumbering {
   explicit Renumbering(const std::vector<Item>& items) : items_(items), is_used_(items.size()) {}
 
   void begin_slice() {
-    numbers_.clear();
+    numbers_.assign(items_.size(), unnumbered);
     shared_.clear();
   }
 
   void renumber(std::vector<int>& ids, std::vector<Item>& copies) {
     for (int& id : ids) {
-      const auto [entry, is_new] = numbers_.try_emplace(id, length(copies));
-      if (is_new) {
+      if (numbers_[id] == unnumbered) {
+        numbers_[id] = length(copies);
         copies.push_back(items_[id]);
         if (is_used_[id]) shared_.push_back(&items_[id]);
         is_used_[id] = true;
       }
-      id = entry->second;
+      id = numbers_[id];
     }
   }
 
@@ -32,9 +30,11 @@ class Renumbering {
   const std::vector<const Item*>& shared() const { return shared_; }
 
  private:
+  static constexpr int unnumbered = -1;
+
   const std::vector<Item>& items_;
   std::vector<bool> is_used_;
-  std::unordered_map<int, int> numbers_;
+  std::vector<int> numbers_;
   std::vector<const Item*> shared_;
 };
 

@@ -31,7 +31,7 @@ AttentionShape read_attention(FamilyConfig& source, Count hidden_size) {
   }
   shape.head_size = source.size_or("head_size", 0);
   if (shape.head_size == 0) {
-    if (hidden_size % shape.heads != 0) {
+    if (hidden_size % shape.heads != 0 && (!source.flag("rounds_head_size") || hidden_size < shape.heads)) {
       source.config().fail(
           fmt::format("{} attention heads do not divide the hidden size of {}", shape.heads, hidden_size));
     }
@@ -70,6 +70,27 @@ void refuse_unmodelled(FamilyConfig& source) {
   }
 }
 
+void read_experts(FamilyConfig& source, Transformer& model) {
+  const auto count_or = [&](std::string_view setting, Count otherwise) {
+    const std::optional<Value> value = source.find(setting);
+    return value ? value->integer(0, largest_dimension) : otherwise;
+  };
+  model.experts_per_token = source.size("experts_per_token", model.experts);
+  model.dense_layers = count_or("dense_layers", 0);
+  model.dense_size = source.size_or("dense_size", 0);
+  model.shared_expert_size = count_or("shared_expert_size", model.intermediate_size * count_or("shared_experts", 0));
+  model.expert_bias = source.flag("expert_bias");
+}
+
+/// The family that the config is, or is to be treated as.
+std::string find_family(Section& config, const std::optional<Value>& treat_as) {
+  const Catalog families = family_catalog();
+  const Value name = treat_as ? *treat_as : config.require("model_type", R"("llama")");
+  if (treat_as || families.find(name.spelling())) return families.name_of(name);
+  name.fail(unknown_name("model family", name.spelling(), families.names()) +
+            R"(. For an approximate answer, take the nearest: "model": {"config": PATH, "treat_as": "llama"})");
+}
+
 Transformer read_transformer(FamilyConfig& source) {
   Transformer model;
   model.layers = source.size("layers", most_layers);
@@ -91,7 +112,13 @@ Transformer read_transformer(FamilyConfig& source) {
     model.first_windowed_layer = first->integer(0, most_layers);
   model.full_attention_period = source.size_or("full_attention_period", 0);
   model.experts = source.size_or("experts", 0);
-  if (model.experts > 0) model.experts_per_token = source.size("experts_per_token", model.experts);
+  if (model.experts > 0) read_experts(source, model);
+  if (const std::optional<Value> types = source.find("layer_types")) {
+    for (const Value& type : types->elements())
+      model.windowed_layers.push_back(
+          type.choice(vocabulary<bool>("layer type", "full_attention", "sliding_attention")));
+  }
+  model.norms_across_heads = source.flag("norms_across_heads");
 
   model.norm = source.get("norm").choice(norms);
   model.nonlinearity = read_nonlinearity(source.get("nonlinearity"));
@@ -148,19 +175,25 @@ ResNet read_resnet(FamilyConfig& source) {
 
 }  // namespace
 
-Architecture read_config(Section& config) {
+Architecture read_config(Section& config, const std::optional<Value>& treat_as) {
   if (const std::optional<Value> inner = config.peek("text_config"); inner && !inner->is_null()) {
     Section language_model = config.section("text_config");
     // Transformers ties a multimodal model's embeddings by the outer config, where the inner one is silent.
     if (const auto tied = config.peek("tie_word_embeddings"); tied && !language_model.peek("tie_word_embeddings")) {
       language_model.inherit(tied->stand_in("", Json{{"tie_word_embeddings", tied->json()}}));
     }
-    return read_config(language_model);
+    return read_config(language_model, treat_as);
   }
-  FamilyConfig source(config, family_catalog().name_of(config.require("model_type", R"("llama")")));
-  refuse_unmodelled(source);
+  FamilyConfig source(config, find_family(config, treat_as));
+  if (!treat_as) refuse_unmodelled(source);
   if (source.family("builder").text() == "resnet") return read_resnet(source);
-  return read_transformer(source);
+  Transformer model = read_transformer(source);
+  for (const char* key : {"num_experts", "num_local_experts", "n_routed_experts"}) {
+    if (treat_as && model.experts == 0 && config.peek(key) && config.peek(key)->is_number())
+      config.warn(treat_as->message(
+          R"(this family is dense, so the config's experts are left out; try "qwen3_moe", "glm4_moe" or "mixtral")"));
+  }
+  return model;
 }
 
 }  // namespace steptime

@@ -18,6 +18,8 @@ struct Model {
   Architecture architecture;
   /// Only the parameter count was given.
   bool shape_is_assumed = false;
+  /// The family that stands in for its own, which makes it approximate. Empty if none does.
+  std::string treated_as;
 
   Graph graph(const Workload& workload) const {
     return std::visit([&](const auto& kind) { return build_graph(kind, workload); }, architecture);

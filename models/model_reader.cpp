@@ -4,6 +4,8 @@
 
 #include <fmt/format.h>
 
+#include "models/family_config.hpp"
+#include "models/hub.hpp"
 #include "models/hugging_face.hpp"
 #include "models/typical_transformer.hpp"
 
@@ -55,6 +57,21 @@ std::string inherit_config(Section& section) {
     section.record_only_overrides();
     return section.inherit_preset(catalog, *reference);
   }
+  if (const std::string id = reference->text(); !fs::exists(path, error) && is_hub_id(id)) {
+    if (const std::optional<std::string> preset = file ? std::nullopt : preset_of_hub_id(id)) {
+      section.record_only_overrides();
+      return section.inherit_preset(catalog, reference->stand_in("", *preset));
+    }
+    const std::optional<fs::path> cached = cached_config(id);
+    if (!cached) {
+      reference->fail(fmt::format(
+          "{0} is no preset or path, and is not in the Hugging Face cache. Run `hf download {0} config.json`, or save "
+          "https://huggingface.co/{0}/resolve/main/config.json and give its path",
+          id));
+    }
+    section.inherit(Value::from_file(*cached));
+    return id;
+  }
   if (fs::is_directory(path, error)) path /= "config.json";
   if (!fs::exists(path, error)) {
     reference->fail(fmt::format(
@@ -79,7 +96,7 @@ void check_unread_keys(Section& section, const Section& own_keys, bool overrides
   Names known = section.asked();
   std::erase_if(known, [](std::string_view key) { return key == "layers" || key == "parameters"; });
   for (const auto& [key, value] : section.unread()) {
-    if (key.starts_with('_') || key == "preset" || key == "config") continue;
+    if (key.starts_with('_') || key == "preset" || key == "config" || key == "model_type") continue;
     const bool is_own = own_keys.peek(key).has_value();
     const std::optional<std::string_view> guess = nearest(key, known);
     const bool near_miss = guess && edit_distance(key, *guess) <= 2 && !section.stated(*guess);
@@ -128,15 +145,17 @@ Model read_model(Section& scenario) {
   const std::string name = inherit_config(section);
   section.keep_nulls();
   own_keys.keep_nulls();
-  if (!section.peek("model_type") && !section.peek("text_config")) {
+  if (!section.peek("model_type") && !section.peek("text_config") && !section.peek("treat_as")) {
     for (const auto& [key, value] : own_keys.unread()) {
       const Names forms{"preset", "config", "model_type", "parameters", "layers"};
       if (name.empty() && nearest(key, forms)) value.fail(unknown_name("key", key, forms));
     }
   }
-  Architecture architecture = read_config(section);
+  const std::optional<Value> treat_as = section.find("treat_as");
+  Architecture architecture = read_config(section, treat_as);
   const std::optional<Value> family = section.peek("model_type");
   Model model{named(!name.empty() ? name : family ? family->spelling() : "model"), std::move(architecture)};
+  if (treat_as) model.treated_as = family_catalog().name_of(*treat_as);
   check_unread_keys(section, own_keys, !name.empty());
   return model;
 }

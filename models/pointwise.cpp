@@ -34,7 +34,8 @@ Activation rms_norm_by_parts(GraphBuilder& builder, const Activation& input, Ten
   const Bytes narrowing = input.format == fp32 ? Bytes() : wide.size + input.size;
   builder.add({.inputs = {wide.id},
                .outputs = {output.id, scales.id, normalized.id},
-               .saved = {wide.id, scales.id, normalized.id},
+               .saved = builder.is_frozen(weight) ? std::vector{wide.id, scales.id}
+                                                  : std::vector{wide.id, scales.id, normalized.id},
                .parameters = {weight},
                .forward = {streaming(wide.size * 5 + narrowing + input.size + output.size, 7)},
                .backward = {streaming(wide.size * 17 + narrowing + input.size * 6, 14)}});
@@ -94,7 +95,8 @@ Activation gated(GraphBuilder& builder, const Activation& gate, const Activation
 Activation normalize(GraphBuilder& builder, const Activation& input, const Module& module, Norm kind, Count width) {
   const Workload& workload = builder.workload();
   const Count rows = input.elements / width;
-  std::vector<TensorId> parameters{builder.tensor(module, "weight", {width})};
+  std::vector<TensorId> parameters;
+  if (kind != Norm::layer_without_weights) parameters.push_back(builder.tensor(module, "weight", {width}));
   if (kind == Norm::rms && !workload.fused()) return rms_norm_by_parts(builder, input, parameters.front(), rows);
   if (kind == Norm::layer) parameters.push_back(builder.tensor(module, "bias", {width}));
 

@@ -8,8 +8,8 @@
 
 namespace steptime {
 
-enum class Norm { rms, layer, layer_without_bias };
-inline constexpr auto norms = vocabulary<Norm>("norm", "rms", "layer", "layer-without-bias");
+enum class Norm { rms, layer, layer_without_bias, layer_without_weights };
+inline constexpr auto norms = vocabulary<Norm>("norm", "rms", "layer", "layer-without-bias", "layer-without-weights");
 
 enum class Nonlinearity {
   one_kernel,     ///< Saves its input: SiLU, exact GELU.

@@ -1,5 +1,7 @@
 #include "models/products.hpp"
 
+#include <algorithm>
+
 #include "models/pointwise.hpp"
 
 namespace steptime {
@@ -49,7 +51,10 @@ std::vector<Activation> joint_product(GraphBuilder& builder, const Activation& i
   const Split& split = workload.split;
   const Activation operand = cast(builder, input, workload.compute);
   const Bytes operand_size = operand.size * (cut == Cut::columns ? split.sequence_shards() : 1);
-  Operator op{.inputs = {operand.id}, .saved = {operand.id}, .role = Role::linear};
+  const bool trains =
+      std::ranges::any_of(projections, [&](const Projection& each) { return !builder.is_frozen(each.weights.matrix); });
+  Operator op{.inputs = {operand.id}, .role = Role::linear};
+  if (trains) op.saved = {operand.id};
   if (operand_size > operand.size) {
     op.outputs.push_back(builder.constant(operand_size).id);
     if (!split.regathers_input()) op.saved = op.outputs;
@@ -73,8 +78,9 @@ std::vector<Activation> joint_product(GraphBuilder& builder, const Activation& i
   const auto kernel = [&](const ProductShape& shape) {
     return product_kernel(kind, format, shape.flops(), operand_size + weight_size + output_size, shape);
   };
-  ProductKernels kernels{kernel({rows, inner, columns}), kernel({columns, rows, inner})};
-  if (operand.needs_gradient) kernels.input_gradient = kernel({rows, columns, inner});
+  ProductKernels kernels{kernel({rows, inner, columns})};
+  if (trains) kernels.weight_gradient = kernel({columns, rows, inner});
+  if (builder.needs_gradient(operand)) kernels.input_gradient = kernel({rows, columns, inner});
   schedule_product(kernels, cut, cut == Cut::rows ? output_size : operand_size, split, op);
 
   if (format != workload.compute) {
@@ -83,7 +89,16 @@ std::vector<Activation> joint_product(GraphBuilder& builder, const Activation& i
     op.backward.push_back(
         streaming(outputs.front().size.scaled(2.5 * real(columns) / real(projections.front().columns)), 2));
   }
-  if (projections.front().weights.bias) op.backward.push_back(streaming(output_size));
+  const Weights& first = projections.front().weights;
+  if (first.bias && !builder.is_frozen(*first.bias)) op.backward.push_back(streaming(output_size));
+  if (const std::optional<double> stored = builder.graph().tensors[first.matrix].fixed_bytes;
+      stored && *stored < real(size_of(workload.compute).count())) {
+    const Kernel expand =
+        streaming(weight_size.scaled(1 + *stored / real(size_of(workload.compute).count())), length(projections));
+    op.outputs.push_back(builder.constant(weight_size).id);
+    op.forward.push_back(expand);
+    op.backward.push_back(expand);
+  }
   builder.add(std::move(op));
   return outputs;
 }

@@ -30,7 +30,7 @@ void schedule_columns(const ProductKernels& kernels, Bytes hidden, const Split& 
     op.backward.push_back(
         (is_hidden ? beside_next : blocking)(split.sequence_parallel ? reduce_scatter : all_reduce, hidden));
   }
-  op.backward.push_back(kernels.weight_gradient);
+  op.backward.push_back(kernels.weight_gradient.value());
 }
 
 void schedule_rows(const ProductKernels& kernels, Bytes hidden, const Split& split, Operator& op) {
@@ -42,7 +42,7 @@ void schedule_rows(const ProductKernels& kernels, Bytes hidden, const Split& spl
     op.forward = {kernels.forward, blocking(all_reduce, hidden)};
     op.backward = {input_gradient};
   }
-  op.backward.push_back(kernels.weight_gradient);
+  op.backward.push_back(kernels.weight_gradient.value());
 }
 
 }  // namespace
@@ -50,7 +50,7 @@ void schedule_rows(const ProductKernels& kernels, Bytes hidden, const Split& spl
 void schedule_product(const ProductKernels& kernels, Cut cut, Bytes hidden, const Split& split, Operator& op) {
   if (cut == Cut::none || split.tensor == 1) {
     op.forward = {kernels.forward};
-    op.backward = {kernels.weight_gradient};
+    if (kernels.weight_gradient) op.backward = {*kernels.weight_gradient};
     if (kernels.input_gradient) op.backward.push_back(*kernels.input_gradient);
   } else {
     (cut == Cut::columns ? schedule_columns : schedule_rows)(kernels, hidden, split, op);

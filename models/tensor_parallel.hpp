@@ -17,8 +17,8 @@ enum class Cut { none, columns, rows };
 
 struct ProductKernels {
   Kernel forward;
-  Kernel weight_gradient;
-  /// Absent if the input needs none.
+  // Each is absent if it is not needed, which is never so in a tensor group.
+  std::optional<Kernel> weight_gradient;
   std::optional<Kernel> input_gradient;
 };
 

@@ -116,6 +116,9 @@ class TransformerBuilder {
     }
     const ProductShape shape{tokens_, width, vocabulary_};
     Activation logits = product(builder_, hidden, weights, shape, Cut::columns);
+    if (const std::optional<Lora>& lora = builder_.workload().tuning.lora;
+        lora && !lora->targets.empty() && model_.has("head_output"))
+      logits = parts_.adapt(hidden, logits, parts_.module("head_output"), width, vocabulary_);
     // A fused loss caps them itself.
     if (model_.capped_logits && builder_.workload().loss == Loss::unfused) logits = soft_cap(builder_, logits);
     cross_entropy(builder_, logits, shape, Cut::columns);

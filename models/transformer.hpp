@@ -37,6 +37,8 @@ struct Transformer {
   Count first_windowed_layer = 0;
   /// Unless it is zero, the last of every so many layers has no window.
   Count full_attention_period = 0;
+  /// Where the config lists its layers, whether each has the window. It overrules the two above.
+  std::vector<bool> windowed_layers;
   /// Only of a model that reads images, in square patches.
   Count patch_size = 0;
   Count image_size = 0;
@@ -44,6 +46,11 @@ struct Transformer {
   /// Zero for a dense model.
   Count experts = 0;
   Count experts_per_token = 0;
+  /// The first layers of a mixture, which are dense and have a width of their own.
+  Count dense_layers = 0;
+  Count dense_size = 0;
+  /// Of the expert that every token visits, if there is one.
+  Count shared_expert_size = 0;
   /// Parameters outside any layer, which let a typical shape meet a stated count exactly.
   Count spare_parameters = 0;
 
@@ -58,6 +65,10 @@ struct Transformer {
   bool query_key_value_bias = false;
   bool attention_output_bias = false;
   bool feed_forward_bias = false;
+  /// Of the router and the experts, whose weights are then stored as (inputs, outputs).
+  bool expert_bias = false;
+  /// Queries and keys are normalised over all their heads together.
+  bool norms_across_heads = false;
   bool embedding_dropout = false;
   bool residual_dropout = false;
   /// Layers store their weights as (inputs, outputs), as GPT-2's Conv1D does.

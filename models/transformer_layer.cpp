@@ -16,7 +16,7 @@ class LayerBuilder {
     const Activation normalized = parts_.norm_if_present(input, "attention_norm");
     const Activation middle = add(input, parts_.norm_if_present(self_attention(normalized), "attention_output_norm"));
     const Activation source =
-        model_.has("feed_forward_norm")
+        model_.has("feed_forward_norm") || !model_.parallel_branches
             ? parts_.norm_if_present(model_.parallel_branches ? input : middle, "feed_forward_norm")
             : normalized;
     return add(middle, parts_.norm_if_present(feed_forward(source), "feed_forward_output_norm"));
@@ -42,6 +42,10 @@ class LayerBuilder {
            split.tensor_overlap || (split.sequence_parallel && workload_.block_products == NumberFormat::fp8);
   }
 
+  Activation normalize_heads(const Activation& input, std::string_view role, Count width) {
+    return parts_.norm_if_present(input, role, model_.norms_across_heads ? width : model_.attention.head_size);
+  }
+
   /// Linear layers on one input. Unless they are joined or it is gathered for all, each pays for its own all-reduce.
   std::vector<Activation> widen(const Activation& input, const std::vector<Widening>& parts, bool bias) {
     if (joins_projections()) return widen_jointly(input, parts, bias);
@@ -52,7 +56,7 @@ class LayerBuilder {
     results.reserve(parts.size());
     for (const auto& [role, width, norm] : parts) {
       const Activation wide = parts_.linear(source, parts_.module(role), model_.hidden_size, width, bias, cut);
-      results.push_back(parts_.norm_if_present(wide, norm, model_.attention.head_size));
+      results.push_back(normalize_heads(wide, norm, width));
     }
     return results;
   }
@@ -64,16 +68,22 @@ class LayerBuilder {
       projections.push_back({parts_.weights(parts_.module(role), model_.hidden_size, width, bias), width});
     std::vector<Activation> results =
         joint_product(builder_, input, projections, workload_.tokens(), model_.hidden_size, Cut::columns);
-    for (int index = 0; index < length(parts); ++index)
-      results[index] = parts_.norm_if_present(results[index], parts[index].norm, model_.attention.head_size);
+    for (int index = 0; index < length(parts); ++index) {
+      const auto& [role, width, norm] = parts[index];
+      results[index] = normalize_heads(
+          parts_.adapt(input, results[index], parts_.module(role), model_.hidden_size, width), norm, width);
+    }
     return results;
   }
 
   AttentionShape own_attention() const {
     AttentionShape shape = model_.attention;
     const Count period = model_.full_attention_period;
-    if (parts_.layer < model_.first_windowed_layer || (period > 0 && (parts_.layer + 1) % period == 0))
-      shape.window = 0;
+    const std::vector<bool>& listed = model_.windowed_layers;
+    const bool sees_all =
+        listed.empty() ? parts_.layer < model_.first_windowed_layer || (period > 0 && (parts_.layer + 1) % period == 0)
+                       : !listed[parts_.layer % std::ssize(listed)];
+    if (sees_all) shape.window = 0;
     shape.heads = parts_.share_of(shape.heads);
     // With more ranks than key-value heads, each rank has a copy of one.
     shape.key_value_heads = parts_.share_of(shape.key_value_heads);
@@ -95,13 +105,16 @@ class LayerBuilder {
       for (int index = 0; index < length(widths); ++index)
         projections[index] = rotary_embedding(builder_, projections[index], widths[index] * workload_.tokens());
     }
-    return parts_.linear(attention(builder_, projections, shape), parts_.module("attention_output"), queries,
-                         model_.hidden_size, model_.attention_output_bias, Cut::rows);
+    const Activation attended = attention(builder_, projections, shape);
+    if (model_.has("attention_sinks"))
+      builder_.add({.parameters = {builder_.tensor(parts_.module("attention_sinks"), "", {shape.heads})}});
+    return parts_.linear(attended, parts_.module("attention_output"), queries, model_.hidden_size,
+                         model_.attention_output_bias, Cut::rows);
   }
 
   Activation feed_forward(const Activation& input) {
-    if (model_.experts > 0) return experts(input);
-    const Count width = parts_.share_of(model_.intermediate_size);
+    if (model_.experts > 0 && parts_.layer >= model_.dense_layers) return with_shared_expert(input, experts(input));
+    const Count width = parts_.share_of(model_.experts > 0 ? model_.dense_size : model_.intermediate_size);
     const bool bias = model_.feed_forward_bias;
     Activation wide;
     if (model_.has("gate")) {
@@ -120,19 +133,53 @@ class LayerBuilder {
     return gated(builder_, gate, up, model_.nonlinearity);
   }
 
+  Weights expert_weights(std::string_view role, Count inputs, Count outputs) {
+    Module module = parts_.module(role);
+    if (!model_.expert_bias) return {builder_.tensor(module, "", {model_.experts, outputs, inputs})};
+    const TensorId matrix = builder_.tensor(module, "", {model_.experts, inputs, outputs});
+    module.name += "_bias";
+    return {matrix, builder_.tensor(module, "", {model_.experts, outputs})};
+  }
+
+  Activation mixture_product(const Activation& input, const Weights& weights, std::string_view role,
+                             const ProductShape& shape, Count experts) {
+    const Activation output = product(builder_, input, weights, shape);
+    // PEFT counts these among the linear layers only where they are stored as those are.
+    if (const std::optional<Lora>& lora = workload_.tuning.lora; !lora || (model_.expert_bias && lora->targets.empty()))
+      return output;
+    // It gives the two joined projections a rank each.
+    return parts_.adapt(input, output, parts_.module(role), shape.inner, shape.columns, experts,
+                        role == "experts_gate_up" ? 2 : 1);
+  }
+
+  Activation with_shared_expert(const Activation& input, const Activation& routed) {
+    if (model_.shared_expert_size == 0) return routed;
+    const Count width = parts_.share_of(model_.shared_expert_size);
+    const std::vector<Activation> both = widen(input, {{"shared_gate", width}, {"shared_up", width}}, false);
+    Activation shared = parts_.linear(gated(builder_, both.front(), both.back(), model_.nonlinearity),
+                                      parts_.module("shared_down"), width, model_.hidden_size, false, Cut::rows);
+    if (model_.has("shared_weight"))
+      shared = gated(builder_, parts_.linear(input, parts_.module("shared_weight"), model_.hidden_size, 1, false),
+                     shared, Nonlinearity::one_kernel);
+    return sum(builder_, routed, shared);
+  }
+
   /// Every rank has its share of every expert, and tokens spread evenly over them.
   Activation experts(const Activation& own_tokens) {
     const Activation input = open_region(builder_, own_tokens);
     const Count hidden = model_.hidden_size;
     const Count width = parts_.share_of(model_.intermediate_size);
     const Count rows = checked_product(workload_.tokens(), model_.experts_per_token);
-    const Activation routing = parts_.linear(input, parts_.module("router"), hidden, model_.experts, false);
+    const Weights router = parts_.weights(parts_.module("router"), hidden, model_.experts, model_.expert_bias);
+    const Activation routing =
+        mixture_product(input, router, "router", {workload_.tokens(), hidden, model_.experts}, 1);
     const Activation dispatched = rearrange(builder_, input, checked_product(rows, hidden));
-
-    const Weights first{builder_.tensor(parts_.module("experts_gate_up"), "", {model_.experts, 2 * width, hidden})};
-    const Activation wide = gated_halves(product(builder_, dispatched, first, {rows, hidden, 2 * width}));
-    const Weights second{builder_.tensor(parts_.module("experts_down"), "", {model_.experts, hidden, width})};
-    const Activation results = product(builder_, wide, second, {rows, width, hidden});
+    const auto of_experts = [&](const Activation& source, std::string_view role, Count inputs, Count outputs) {
+      return mixture_product(source, expert_weights(role, inputs, outputs), role, {rows, inputs, outputs},
+                             model_.experts);
+    };
+    const Activation wide = gated_halves(of_experts(dispatched, "experts_gate_up", hidden, 2 * width));
+    const Activation results = of_experts(wide, "experts_down", width, hidden);
 
     const Activation output = builder_.like(input);
     const Kernel weighted_sum = streaming(results.size * 3 + output.size, 2);

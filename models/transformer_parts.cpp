@@ -25,7 +25,25 @@ Weights TransformerParts::weights(const Module& owner, Count inputs, Count outpu
 Activation TransformerParts::linear(const Activation& input, const Module& owner, Count inputs, Count outputs,
                                     bool bias, Cut cut) {
   const Count rows = cut == Cut::none ? input.elements / inputs : builder.workload().tokens();
-  return product(builder, input, weights(owner, inputs, outputs, bias), {rows, inputs, outputs}, cut);
+  return adapt(input, product(builder, input, weights(owner, inputs, outputs, bias), {rows, inputs, outputs}, cut),
+               owner, inputs, outputs);
+}
+
+Activation TransformerParts::adapt(const Activation& input, const Activation& output, const Module& owner, Count inputs,
+                                   Count outputs, Count experts, Count ranks) {
+  const Tuning& tuning = builder.workload().tuning;
+  if (owner.is_new || !tuning.adapts(owner.name)) return output;
+  const Count rank = tuning.lora->rank * ranks;
+  const auto factor = [&](const Activation& source, const char* name, Count inner, Count columns) {
+    const Weights own =
+        declare_weights(builder, {owner.name + name, owner.registration, true}, {experts * columns, inner}, 0);
+    const Activation result = product(builder, source, own, {input.elements / inputs, inner, columns});
+    // So that recomputation by operator does not count it among the products.
+    builder.graph().blocks.back().operators.back().role = Role::other;
+    return result;
+  };
+  const Activation source = tuning.lora->casts_inputs ? rearrange(builder, input, input.elements) : input;
+  return sum(builder, output, factor(factor(source, ".lora_A", inputs, rank), ".lora_B", rank, outputs));
 }
 
 Activation TransformerParts::norm_if_present(const Activation& input, std::string_view role, Count width) {

@@ -13,7 +13,7 @@ class TransformerParts {
 
   Module module(std::string_view role) const;
   /// A module that the family does not list, registered after all of those.
-  Module last_module(std::string name) const { return {std::move(name), {std::ssize(model.modules)}}; }
+  Module last_module(std::string name) const { return {std::move(name), {std::ssize(model.modules)}, true}; }
 
   /// One rank's part of a width that tensor parallelism cuts.
   Count share_of(Count width) const { return divide_up(width, builder.workload().split.tensor); }
@@ -21,6 +21,10 @@ class TransformerParts {
   /// Widths are this rank's.
   Activation linear(const Activation& input, const Module& owner, Count inputs, Count outputs, bool bias,
                     Cut cut = Cut::none);
+  /// Adds the owner's adapter to its output, if it has one. Each of `experts` gets one of its own, of `ranks` times the
+  /// rank.
+  Activation adapt(const Activation& input, const Activation& output, const Module& owner, Count inputs, Count outputs,
+                   Count experts = 1, Count ranks = 1);
   Activation norm_if_present(const Activation& input, std::string_view role, Count width);
   Activation norm_if_present(const Activation& input, std::string_view role) {
     return norm_if_present(input, role, model.hidden_size);

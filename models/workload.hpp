@@ -1,6 +1,7 @@
 #pragma once
 
 #include "core/number_format.hpp"
+#include "models/tuning.hpp"
 
 namespace steptime {
 
@@ -44,6 +45,7 @@ struct Workload {
   Fusion fusion = Fusion::unfused;
   Loss loss = Loss::unfused;
   Split split;
+  Tuning tuning;
 
   /// This rank's, inside a tensor-parallel region.
   Count tokens() const { return checked_product(samples, sequence_length / split.context); }

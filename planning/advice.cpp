@@ -39,6 +39,9 @@ void add_training_ideas(const Scenario& scenario, Ideas& ideas) {
   for (const char* kind : {"flash", "flash-3"}) ideas.set("training.attention", kind);
   if (training.optimizer.name == "adamw-foreach") ideas.set("training.optimizer", "adamw");
   const char* numerics = "changes the numerics";
+  if (training.optimizer.states == 2) ideas.set("training.optimizer", "adamw-8bit", numerics);
+  if (workload.tuning.lora)
+    ideas.set("training.lora.base", workload.tuning.lora->base == BaseFormat::plain ? "nf4" : "bf16", numerics);
   if (workload.compute == NumberFormat::fp32) {
     ideas.set("training.precision", "bf16", numerics);
   } else {
@@ -62,6 +65,7 @@ void add_parallel_ideas(const Scenario& scenario, Ideas& ideas) {
        {"parallel.overlap", "parallel.sequence_parallel", "parallel.tensor_overlap", "parallel.reshard_after_forward"})
     ideas.set(key, true);
   ideas.set("parallel.reshard_after_forward", false);
+  for (const char* offload : {"none", "optimizer", "all"}) ideas.set("parallel.offload", offload);
   ideas.set("parallel.prefetch", policy.prefetch + 1);
   if (const std::optional<Bytes> cap = policy.buckets.cap(scenario.training.reduce)) {
     for (const Bytes size : {*cap / 4, *cap * 4}) {
@@ -113,6 +117,9 @@ std::vector<Advice> advise(const Draft& draft, const Workers& workers) {
         return warning.find(key) != std::string::npos;
       };
       if (std::ranges::any_of(forecast.reading.warnings, is_about_change)) return;
+      if (const Attention attention = forecast.scenario.training.workload.attention;
+          attention != present.scenario.training.workload.attention && key_of(changes.front()) == "training.kernels")
+        caveat = fmt::format("brings {} too", attentions.name(attention));
       const double gain = present.step_time() / forecast.step_time() - 1;
       if (forecast.fits() && (gain >= least_gain || !present.fits()))
         results[index] = {changes, caveat, std::move(forecast), gain};

@@ -8,6 +8,10 @@ namespace steptime {
 namespace {
 
 std::optional<int> clearly_less(const Contrast& contrast, const std::array<double, 2>& values) {
+  // The same step has the same error.
+  const auto is_of_job = [](const Contrast::Difference& difference) { return difference.key.starts_with("job."); };
+  if (contrast.sides[0].fits() && std::ranges::all_of(contrast.differences(), is_of_job))
+    return values[0] == values[1] ? std::nullopt : std::optional(values[0] < values[1] ? 0 : 1);
   for (const int index : {0, 1}) {
     const Forecast& side = contrast.sides.at(index);
     const Forecast& other = contrast.sides.at(1 - index);

@@ -1,7 +1,7 @@
 // Two scenarios, side by side.
 //
 // They are compared by the time of their whole runs if both give their data, and otherwise by throughput. It is too
-// close to call where their likely ranges overlap.
+// close to call where their likely ranges overlap, unless they differ only in their `job`.
 #pragma once
 
 #include <array>
@@ -20,7 +20,7 @@ struct Contrast {
   std::array<std::string, 2> names;
   std::array<Forecast, 2> sides;
 
-  /// Seconds for the same work.
+  /// Seconds for the whole run, or else for a token or a sample.
   std::array<double, 2> times() const;
   /// With the defaults filled in.
   std::vector<Difference> differences() const;

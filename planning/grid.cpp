@@ -41,7 +41,7 @@ std::vector<std::string> split_values(std::string_view text) {
 
 /// Takes a number off the front, and then the unit that follows it, if any.
 double take_number(std::string_view& text, std::set<std::string>& units) {
-  const std::string digits(text.substr(0, text.find_first_not_of("0123456789.")));
+  const std::string digits(text.substr(0, text.find_first_not_of("0123456789.e")));
   char* end = nullptr;
   const double number = std::strtod(digits.c_str(), &end);
   const std::string_view unit = trimmed(text.substr(digits.size(), text.find(':') - digits.size()));
@@ -50,12 +50,23 @@ double take_number(std::string_view& text, std::set<std::string>& units) {
   return digits.empty() || *end != 0 ? NAN : number;
 }
 
+/// Writes a range from one binary unit to another, such as 1MiB..1GiB, in the first.
+double in_first_unit(double last, std::set<std::string>& units, std::string_view first_unit) {
+  if (units.size() != 2 ||
+      !std::ranges::all_of(units, [](const std::string& unit) { return unit.size() == 3 && unit.ends_with("iB"); }))
+    return last;
+  const std::string other = *units.begin() == first_unit ? *units.rbegin() : *units.begin();
+  units.erase(other);
+  return last * (parse_quantity<Bytes>("1 " + other) / parse_quantity<Bytes>("1 " + std::string(first_unit)));
+}
+
 void add_range(std::string_view axis, std::string_view text, std::vector<std::string>& values) {
   std::set<std::string> units;
   std::string_view start = text.substr(0, text.find(".."));
   text.remove_prefix(start.size() + 2);
   const double first = take_number(start, units);
-  const double last = take_number(text, units);
+  const std::string first_unit = units.empty() ? "" : *units.begin();
+  const double last = in_first_unit(take_number(text, units), units, first_unit);
   const bool multiplies = text.starts_with(":x") || text.starts_with(":*");
   double step = 1;
   if (!text.empty()) step = take_number(text = text.substr(multiplies ? 2 : 1), units);
@@ -95,6 +106,10 @@ std::vector<std::vector<std::string>> expand_grid(const std::vector<std::string>
   for (const std::string& axis : axes) {
     const std::vector<std::string> values = values_of_axis(axis);
     const std::string key = key_of(axis);
+    for (const std::string& earlier : keys) {
+      if (earlier.starts_with(key + '.'))
+        refuse_axis(axis, fmt::format("this would replace {}; vary it first, or vary {}.preset", earlier, key));
+    }
     if (!keys.insert(key).second) refuse_axis(axis, "that key is varied twice");
     if (rows.size() * values.size() > most_sweep_rows) refuse_axis(axis, too_many_rows());
     std::vector<std::vector<std::string>> longer;

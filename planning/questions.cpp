@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <set>
 
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
@@ -15,6 +16,7 @@ namespace steptime {
 namespace {
 
 constexpr int most_planned_gpus = 131'072;
+constexpr int most_sizes = 48;
 constexpr Count largest_micro_batch = Count{1} << 20;
 /// Of a search that is one among many.
 constexpr double share_of_effort = 0.25;
@@ -24,6 +26,22 @@ Draft on_nodes(const Draft& draft, Count nodes) { return draft.with({fmt::format
 /// The batch that the scenario implies is written out, so that it stays when the cluster changes.
 Draft with_fixed_batch(const SearchTerms& terms) {
   return terms.draft.with({fmt::format("training.global_batch={}", terms.global_batch)});
+}
+
+void add_counts(const Ranking& part, Ranking& total) {
+  for (Count Ranking::*count : {&Ranking::simulated, &Ranking::too_large, &Ranking::too_slow, &Ranking::untried})
+    total.*count += part.*count;
+  if (part.least_memory)
+    total.least_memory = std::min(*part.least_memory, total.least_memory.value_or(*part.least_memory));
+}
+
+/// Nothing, and a note, if the scenario does not allow a cluster of that size.
+std::optional<Ranking> search_if_possible(const Draft& draft, const SearchOptions& options, const std::string& name,
+                                          std::vector<std::string>& notes) try {
+  return search(draft, options);
+} catch (const InputError& error) {
+  notes.push_back(fmt::format("{} left out: {}", name, error.what()));
+  return std::nullopt;
 }
 
 SearchOptions one_of_many(SearchOptions options) {
@@ -40,7 +58,7 @@ double longest_step(Scenario scenario, Count global_batch, Count nodes) {
          estimate_time_to_train(scenario, one_second).value().seconds.value();
 }
 
-Draft on_hardware(const Draft& draft, const std::string& price, int gpus) {
+Draft on_hardware(const Draft& draft, const std::string& price) {
   const std::string name = key_of(price);
   if (price.find('=') == std::string::npos || !value_of(price).is_number())
     throw InputError(fmt::format(R"(--frontier: expected NAME=PRICE, such as dgx-h100=2.5; found "{}")", price));
@@ -50,9 +68,10 @@ Draft on_hardware(const Draft& draft, const std::string& price, int gpus) {
   known.insert(known.end(), gpu_kinds.names().begin(), gpu_kinds.names().end());
   if (!systems.find(name) && !gpu_kinds.find(name))
     throw InputError("--frontier: " + unknown_name("system or GPU", name, known));
-  const Draft priced = draft.with(
-      {(systems.find(name) ? "cluster=" : "cluster.gpu=") + name, "job.price_per_gpu_hour=" + value_of(price).dump()});
-  return on_nodes(priced, divide_up(gpus, priced.with(plainest_layout()).read().platform.cluster.nodes.front().gpus));
+  const Draft priced =
+      draft.with({systems.find(name) ? "cluster=" + Json{{"preset", name}}.dump() : "cluster.gpu=" + name,
+                  "job.price_per_gpu_hour=" + value_of(price).dump()});
+  return priced;
 }
 
 }  // namespace
@@ -89,30 +108,47 @@ Plans plan_fewest_gpus(const Draft& draft, const SearchOptions& options) {
                                      terms.plain.platform.cluster.ranks() * real(terms.global_batch) /
                                      real(terms.plain.global_batch());
 
-  Plans plans{Plans::Question::fewest_gpus, {.global_batch = terms.global_batch, .pinned = terms.pinned}};
+  const Cluster& cluster = terms.plain.platform.cluster;
+  if (draft.stated("cluster.overrides") || !cluster.network)
+    throw InputError("--fewest-gpus needs a cluster of equal nodes, with a network");
+
+  Plans plans{Plans::Question::fewest_gpus,
+              {.global_batch = terms.global_batch, .pinned = terms.pinned, .notes = terms.notes}};
   SearchOptions limited = one_of_many(options);
-  for (Count nodes = 1; nodes * node <= most_planned_gpus; ++nodes) {
+  std::vector<std::string> refusals;
+  const Count most_nodes = cluster.hosts.empty() ? most_planned_gpus / node : std::ssize(cluster.hosts);
+  for (Count nodes = 1, searches = 0; nodes <= most_nodes; ++nodes) {
     // The GPUs beyond a divisor of the batch must go to a tensor group and a pipeline.
     const Count ranks = nodes * node;
     if (ranks / std::gcd(ranks, terms.global_batch * node * context) > most_uneven_stages) continue;
     const double allowed = longest_step(terms.plain, terms.global_batch, nodes);
     if (gpu_seconds_at_peak / real(ranks) > allowed) continue;
-    if (options.workers.progress)
-      options.workers.progress(static_cast<int>(std::log2(ranks)), static_cast<int>(std::log2(most_planned_gpus)));
+    if (++searches > most_sizes) {
+      plans.ranking.notes.push_back(
+          fmt::format("the search stopped after {} sizes of cluster, short of {}", most_sizes, counted(ranks, "GPU")));
+      break;
+    }
+    if (options.workers.progress) options.workers.progress(static_cast<int>(searches), most_sizes);
     limited.longest_step = from_seconds(std::min(allowed, 1e6));
-    Ranking ranking = search(on_nodes(with_fixed_batch(terms), nodes), limited);
-    std::erase_if(ranking.best, [](const Forecast& each) { return each.job.value().meets_deadline != true; });
-    if (ranking.best.empty()) continue;
-    plans.ranking = std::move(ranking);
+    std::optional<Ranking> ranking =
+        search_if_possible(on_nodes(with_fixed_batch(terms), nodes), limited, counted(ranks, "GPU"), refusals);
+    if (!ranking) continue;
+    add_counts(*ranking, plans.ranking);
+    std::erase_if(ranking->best, [](const Forecast& each) { return each.job.value().meets_deadline != true; });
+    if (ranking->best.empty()) continue;
+    plans.ranking.best = std::move(ranking->best);
+    plans.ranking.rival = std::move(ranking->rival);
     break;
   }
-  plans.ranking.notes = terms.notes;
   return plans;
 }
 
 Plans plan_least_bandwidth(const Draft& draft, const SearchOptions& options, double efficiency) {
   if (!draft.with(plainest_layout()).read().platform.cluster.spans_fabrics())
     throw InputError("--least-bandwidth needs a cluster that uses its network; give it more nodes");
+  if (const std::optional<Value> own = draft.stated("cluster.overrides");
+      own && own->spelling().find("bandwidth") != std::string::npos)
+    own->fail("--least-bandwidth varies one rate for all nodes; leave out those of their own");
   Plans plans{Plans::Question::least_bandwidth, search(draft, options)};
   if (plans.ranking.best.empty()) return plans;
   const auto at_rate = [winner = plans.ranking.best.front().draft](double gigabits) {
@@ -145,9 +181,8 @@ Plans plan_largest_batch(const Draft& draft) {
   };
   const auto memory_of = [&](Count samples) { return build_job(with_samples(samples).read()).memory; };
   Plans plans{Plans::Question::largest_batch};
-  if (const MemoryReport least = memory_of(1); !least.fits()) {
-    plans.ranking.too_large = 1;
-    plans.ranking.least_memory = least.peak_allocated();
+  if (!memory_of(1).fits()) {
+    plans.as_written = make_forecast(with_samples(1));
     return plans;
   }
   Count fitting = 1;
@@ -168,29 +203,34 @@ Plans plan_frontier(const Draft& draft, const SearchOptions& options, const std:
     throw InputError(R"(--frontier needs the job's data, such as "job": {"tokens": "500B"})");
   if (const int own = terms.plain.platform.cluster.ranks(); gpus.empty())
     gpus = {own / 4, own / 2, own, own * 2, own * 4};
-  std::vector<std::pair<std::string, Draft>> clusters;
-  for (const std::string& price : prices) {
-    for (const int count : gpus) {
-      Draft cluster = on_hardware(with_fixed_batch(terms), price, std::max(1, count));
-      const std::string name =
-          fmt::format("{} x {}", cluster.with(plainest_layout()).read().platform.cluster.ranks(), key_of(price));
-      if (clusters.empty() || clusters.back().first != name) clusters.emplace_back(name, std::move(cluster));
-    }
-  }
-
   Plans plans{Plans::Question::frontier,
               {.global_batch = terms.global_batch, .pinned = terms.pinned, .notes = terms.notes}};
+  std::vector<std::string>& notes = plans.ranking.notes;
+  std::vector<std::pair<std::string, Draft>> clusters;
+  for (const std::string& price : prices) {
+    const Draft offer = on_hardware(with_fixed_batch(terms), price);
+    if (draft.stated("cluster.network") && !offer.stated("cluster.network"))
+      notes.push_back(key_of(price) + " brings its own network, in place of the scenario's");
+    const int node = on_nodes(offer, 1).with(plainest_layout()).read().platform.cluster.nodes.front().gpus;
+    std::set<Count> sizes;
+    for (const int count : gpus) sizes.insert(divide_up(std::max(1, count), node));
+    if (std::ranges::any_of(gpus, [&](int count) { return count % node != 0; }))
+      notes.push_back(fmt::format("{} comes in whole nodes of {}", key_of(price), counted(node, "GPU")));
+    for (const Count nodes : sizes)
+      clusters.emplace_back(fmt::format("{} of {}", counted(nodes * node, "GPU"), key_of(price)),
+                            on_nodes(offer, nodes));
+  }
+
   SearchOptions brief = one_of_many(options);
   brief.most_results = 1;
   for (int index = 0; index < length(clusters); ++index) {
     if (options.workers.progress) options.workers.progress(index, length(clusters));
-    Ranking ranking = search(clusters[index].second, brief);
-    if (ranking.best.empty())
-      plans.ranking.notes.push_back(
-          fmt::format("on {}, nothing both fits and divides the batch", clusters[index].first));
-    std::ranges::move(ranking.best, std::back_inserter(plans.ranking.best));
-    for (Count Ranking::*count : {&Ranking::simulated, &Ranking::too_large, &Ranking::too_slow, &Ranking::untried})
-      plans.ranking.*count += ranking.*count;
+    std::optional<Ranking> ranking = search_if_possible(clusters[index].second, brief, clusters[index].first, notes);
+    if (!ranking) continue;
+    if (ranking->best.empty())
+      notes.push_back(fmt::format("on {}, nothing both fits and divides the batch", clusters[index].first));
+    std::ranges::move(ranking->best, std::back_inserter(plans.ranking.best));
+    add_counts(*ranking, plans.ranking);
   }
   std::ranges::stable_sort(plans.ranking.best, {}, [](const Forecast& each) { return each.job.value().seconds; });
   return plans;
@@ -205,8 +245,11 @@ Plans plan(const Draft& draft, const PlanRequest& request) {
     throw InputError("the count of results and the effort must be above zero");
   if (!gpus.empty() && frontier.empty()) throw InputError("--gpus: only a frontier takes counts of GPUs");
   if (least_bandwidth && !(*least_bandwidth > 0 && *least_bandwidth < 1))
-    throw InputError("--least-bandwidth: expected an efficiency above 0% and below 100%");
+    throw InputError(
+        "--least-bandwidth: expected an efficiency above 0% and below 100%, which in Python is a share such as 0.9");
   if (fewest_gpus) return plan_fewest_gpus(draft, options);
+  if (largest_batch && !options.free.empty())
+    throw InputError("--free: the largest batch is for the scenario as it is written");
   if (largest_batch) return plan_largest_batch(draft);
   if (least_bandwidth) return plan_least_bandwidth(draft, options, *least_bandwidth);
   return frontier.empty() ? plan_quickest(draft, options) : plan_frontier(draft, options, frontier, gpus);

@@ -11,7 +11,7 @@ struct Plans {
   Question question = Question::quickest;
   /// Its first answers the question. For a frontier, it holds the best of each cluster, the quickest first.
   Ranking ranking;
-  /// Only for the quickest, and only if the scenario runs as it is written.
+  /// For the quickest, if the scenario runs as it is written; for the largest batch, if not one sample fits.
   std::optional<Forecast> as_written;
   /// Only for the least bandwidth: the share of an unlimited network's throughput that it gives.
   double efficiency = 0;

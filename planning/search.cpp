@@ -11,7 +11,7 @@ namespace {
 
 /// Fixed, so that the count of threads changes no result.
 constexpr int wave_size = 8;
-constexpr double tasks_in_unit_effort = 8e6;
+constexpr double tasks_in_unit_effort = 5e6;
 // What else a simulation costs, in tasks.
 constexpr double tasks_for_each_job = 5000;
 constexpr double tasks_for_each_rank = 30;

@@ -16,7 +16,7 @@ struct SearchOptions {
   int most_results = 10;
   /// Simulate everything, whatever its bounds and the effort.
   bool is_exhaustive = false;
-  /// In units of about ten seconds of one core.
+  /// In units of about six seconds of one core.
   double effort = 1;
   /// Slower configurations are of no interest.
   std::optional<Duration> longest_step;

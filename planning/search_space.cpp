@@ -36,10 +36,10 @@ std::vector<Family> list_families(const SearchTerms& terms) {
   const auto* transformer = std::get_if<Transformer>(&terms.plain.model.architecture);
   const Count domain = Count{cluster.nodes.front().gpus} * cluster.fabric.nodes_per_domain;
   const bool has_sequence = transformer != nullptr && !transformer->reads_images();
-  const std::vector<Count> degrees =
-      divisors_of(transformer == nullptr ? 1
-                                         : std::gcd(std::gcd(domain, transformer->attention.heads),
-                                                    transformer->attention.key_value_heads));
+  const std::vector<Count> degrees = divisors_of(
+      transformer == nullptr || terms.plain.training.workload.tuning.freezes_any()
+          ? 1
+          : std::gcd(std::gcd(domain, transformer->attention.heads), transformer->attention.key_value_heads));
   std::vector<Family> families;
   for (const FrameworkOptions& framework : terms.frameworks) {
     for (const Count tensor : terms.choices("parallel.tensor", degrees)) {
@@ -65,7 +65,8 @@ class FamilyMapper {
         has_even_stages_(!terms.draft.stated("parallel.virtual_stages") &&
                          !terms.draft.stated("parallel.first_stage_layers") &&
                          !terms.draft.stated("parallel.last_stage_layers")),
-        is_pinned_(terms.draft.stated("parallel.framework") && terms.draft.stated("parallel.strategy")),
+        is_pinned_(terms.draft.stated("parallel.strategy") &&
+                   (terms.draft.stated("parallel.framework") || terms.frameworks.size() == 1)),
         accumulation_(terms.choices("training.accumulation", {})),
         shard_group_(terms.choices("parallel.shard_group", {})),
         stages_(terms.choices("parallel.pipeline", {})) {
@@ -173,7 +174,7 @@ class FamilyMapper {
   const Cluster& cluster_;
   Count context_;
   bool has_even_stages_;
-  /// The user has chosen both the framework and the strategy, and knows best what they can run.
+  /// The user has settled both the framework and the strategy, and knows best what they can run.
   bool is_pinned_;
   // Each is empty unless it is pinned.
   std::vector<Count> accumulation_;

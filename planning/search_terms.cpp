@@ -97,18 +97,26 @@ Count global_batch_of(const Draft& written, std::vector<std::string>& notes) {
 std::vector<Count> SearchTerms::choices(std::string_view path, std::vector<Count> options) const {
   const std::optional<Value> value = draft.stated(path);
   if (!value) return options;
+  if (value->spelling() == "node") return {plain.platform.cluster.nodes.front().gpus};
   return {value->is_boolean() ? Count{value->boolean()} : value->integer(1, Count{1} << 30)};
 }
 
 std::vector<std::string> plainest_layout() {
   return {"parallel.tensor=null", "parallel.pipeline=null", "parallel.shard_group=null", "training.global_batch=null",
-          "training.accumulation=null"};
+          "training.accumulation=1"};
 }
 
 SearchTerms settle_terms(const Draft& draft, const std::vector<std::string>& free) {
   SearchTerms terms{draft.with(unpin(free))};
   terms.global_batch = global_batch_of(draft, terms.notes);
   terms.plain = terms.draft.with(plainest_layout()).read();
+  if (terms.draft.stated("parallel.deepspeed_config")) {
+    terms.draft = terms.draft.with({"parallel.framework=" + terms.plain.policy.framework});
+    const auto frees = [](const std::string& change) { return change.starts_with("parallel.strategy"); };
+    if (std::ranges::none_of(unpin(free), frees))
+      terms.draft =
+          terms.draft.with({fmt::format("parallel.strategy={}", strategies.name(terms.plain.policy.strategy))});
+  }
   if (!framework_catalog().load(terms.plain.policy.framework).member("search")) {
     terms.notes.push_back(
         fmt::format("{} is no real framework, so the others are searched", terms.plain.policy.framework));
@@ -117,9 +125,17 @@ SearchTerms settle_terms(const Draft& draft, const std::vector<std::string>& fre
   if (!terms.plain.platform.missteps.empty())
     throw InputError(
         "faults: those that change a rank's collectives mean nothing across configurations; leave them out");
+  if (std::holds_alternative<ExplicitLayers>(terms.plain.model.architecture) &&
+      !terms.draft.stated("training.micro_batch")) {
+    terms.notes.emplace_back("explicit layers give the times of one micro-batch, so its size stays as it is");
+    terms.draft = terms.draft.with({fmt::format("training.micro_batch={}", terms.plain.training.workload.samples)});
+  }
   for (const std::string_view key : searched_keys) {
     if (terms.draft.stated(key)) terms.pinned.emplace_back(key);
   }
+  // What is pinned must make sense together, and the reader says best why it does not.
+  if (terms.draft.stated("parallel.tensor") || terms.draft.stated("parallel.pipeline"))
+    terms.draft.with({"training.global_batch=null", "training.accumulation=1", "parallel.shard_group=null"}).read();
   const Catalog catalog = framework_catalog();
   for (const std::string_view name : catalog.names()) {
     if (std::optional<FrameworkOptions> options = options_of(name, terms.draft, terms.plain))

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <set>
 
 #include "sim/training/model_state.hpp"
 #include "sim/training/passes.hpp"
@@ -66,6 +67,7 @@ StepBounds::StepBounds(const Scenario& scenario, bool has_even_stages)
 
   const Reach reach(cluster);
   const int tensor = training.workload.split.tensor;
+  std::set<TensorId> seen;
   const bool is_inside = tensor <= reach.domain && cluster.gpu_kinds.size() == 1;
   for (int block = 0; block < length(graph.blocks); ++block) {
     Cost cost;
@@ -81,6 +83,13 @@ StepBounds::StepBounds(const Scenario& scenario, bool has_even_stages)
             std::max(seconds(std::max(stretch.time, stretch.host_time)), on_bus / reach.in_ring(tensor, 1));
         if (direction == &quickest->forward) cost.saved += real(stretch.memory.change.total().count());
         for (const TensorId id : stretch.gradients) cost.parameters += real(graph.tensors[id].elements());
+      }
+    }
+    for (const Operator& op : graph.blocks[block].operators) {
+      for (const TensorId id : op.parameters) {
+        const Tensor& weights = graph.tensors[id];
+        if (weights.is_frozen && seen.insert(id).second)
+          cost.frozen += real(weights.size_in(training.workload.compute, weights.elements()).count());
       }
     }
     Cost& part = graph.blocks[block].is_layer ? layers_.emplace_back() : layers_.empty() ? embedding_ : head_;
@@ -104,10 +113,14 @@ Bytes StepBounds::least_memory(const Scenario& scenario, const Arrangement& arra
   const auto for_each_parameter = [&](Bytes size) { return real(size.count()) / arrangement.shard_group; };
   const double resident =
       for_each_parameter(state.parameters + state.optimizer + (policy.keeps_gradients ? state.gradients : Bytes()));
+  const double frozen_share = policy.offload == Offload::all            ? 0
+                              : policy.sharding == Sharding::parameters ? 1.0 / arrangement.shard_group
+                                                                        : 1;
   const Cost first = ends(arrangement.stages).first;
-  return Bytes(round_to_count(std::max(
-      {first.parameters * resident + first.saved * std::min<double>(arrangement.stages, arrangement.micro_batches),
-       total_.parameters / arrangement.stages * for_each_parameter(state.total())})));
+  return Bytes(
+      round_to_count(std::max({first.parameters * resident + first.frozen * frozen_share +
+                                   first.saved * std::min<double>(arrangement.stages, arrangement.micro_batches),
+                               total_.parameters / arrangement.stages * for_each_parameter(state.total())})));
 }
 
 Duration StepBounds::least_time(const Arrangement& arrangement) const {

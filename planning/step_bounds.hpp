@@ -39,9 +39,11 @@ class StepBounds {
     double likely_time = 0;
     double saved = 0;
     double parameters = 0;
+    double frozen = 0;
 
     Cost operator+(const Cost& other) const {
-      return {time + other.time, likely_time + other.likely_time, saved + other.saved, parameters + other.parameters};
+      return {time + other.time, likely_time + other.likely_time, saved + other.saved, parameters + other.parameters,
+              frozen + other.frozen};
     }
   };
 

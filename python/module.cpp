@@ -14,7 +14,7 @@
 #include "report/html.hpp"
 #include "report/measurement_report.hpp"
 #include "report/planning_report.hpp"
-#include "report/run_report.hpp"
+#include "report/run_answer.hpp"
 #include "report/sweep.hpp"
 #include "sim/scenario/overrides.hpp"
 
@@ -46,23 +46,15 @@ Json answer_of(Json data, const std::string& text, const Page& page, const Words
   return {{"data", std::move(data)}, {"text", text}, {"page", page.json()}, {"warnings", warnings}};
 }
 
-std::string run(const Source& source, const Words& assignments, bool collectives, bool advises) {
+std::string run(const Source& source, const Words& assignments, bool collectives, bool advises,
+                const std::string& measured) {
   const Draft draft = draft_of(source, assignments);
   Reading reading;
-  const Scenario scenario = draft.read(reading);
-  const Prediction prediction = predict(scenario, usual_links);
-  Json data = run_json(scenario, prediction, {collectives});
-  std::string text = run_text(scenario, prediction, {collectives});
-  Page page = run_page(scenario, prediction);
-  if (advises && !prediction.deadlock) {
-    const std::vector<Advice> advice = advise(draft, interruptible(0));
-    data["advice"] = advice_json(advice);
-    Page words;
-    for (Page* each : {&page, &words}) add_advice(advice, *each);
-    text += '\n' + words.text();
-  }
-  std::ranges::move(run_warnings(prediction), std::back_inserter(reading.warnings));
-  return compact(answer_of(std::move(data), text, page, reading.warnings));
+  RunRequest request{.options = {collectives}, .advises = advises};
+  if (!measured.empty()) request.measured = Value(Json(measured), {"measured"}).positive<Duration>();
+  const RunAnswer answer(draft, draft.read(reading), request, interruptible(0));
+  std::ranges::move(run_warnings(answer.prediction()), std::back_inserter(reading.warnings));
+  return compact(answer_of(answer.json(), answer.text(), answer.page(), reading.warnings));
 }
 
 std::string sweep_answer(const Json& rows) {

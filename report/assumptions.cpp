@@ -73,6 +73,14 @@ std::string describe_training(const Scenario& scenario, const Prediction& predic
   parts.push_back(fmt::format("{} with {} master weights, reduced in {}", number_formats.name(workload.block_products),
                               number_formats.name(training.master), number_formats.name(training.reduce)));
   parts.push_back("optimizer " + training.optimizer.name);
+  if (const std::optional<Lora>& lora = workload.tuning.lora) {
+    parts.push_back(fmt::format("LoRA of rank {} on a base in {}", lora->rank,
+                                lora->base == BaseFormat::plain  ? number_formats.name(workload.weights)
+                                : lora->base == BaseFormat::int8 ? "int8"
+                                                                 : "nf4"));
+  }
+  if (workload.tuning.freezes_any())
+    parts.push_back(short_count(real(prediction.trainable_parameters)) + " parameters train");
   if (std::holds_alternative<Transformer>(scenario.model.architecture)) {
     parts.push_back(
         fmt::format("{} attention, {} kernels", attentions.name(workload.attention), fusions.name(workload.fusion)));
@@ -92,10 +100,14 @@ std::vector<Row> list_assumptions(const Scenario& scenario, const Prediction& pr
   const std::string slow_ranks = slow > 0 ? "; " + counted(slow, "slow rank") : "";
   const CollectiveSettings& settings = scenario.platform.collectives;
   const std::string library = settings.on_hosts ? "; on host buffers, by " + settings.library : "";
-  const std::string shape = model.shape_is_assumed ? "; assumed shape: " + model.shape() : "";
+  const std::string shape = model.shape_is_assumed     ? "; assumed shape: " + model.shape()
+                            : model.treated_as.empty() ? ""
+                                                       : "; approximate, treated as " + model.treated_as;
+  const Offload offload = scenario.policy.offload;
+  const std::string offloaded = offload == Offload::none ? "" : fmt::format("; offload {}", offloads.name(offload));
   return {{"Model", fmt::format("{}, {} parameters{}", model.name, short_count(real(prediction.parameters)), shape)},
           {"Cluster", describe(scenario.platform.cluster) + slow_ranks},
-          {"Parallel", describe_policy(scenario, prediction) + library},
+          {"Parallel", describe_policy(scenario, prediction) + offloaded + library},
           {"Training", describe_training(scenario, prediction)},
           {"Calibration", cover_text(prediction.calibration)}};
 }

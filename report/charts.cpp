@@ -53,7 +53,7 @@ Chart memory_over_step(const Prediction& prediction) {
   MemoryUse level = program.resident;
   for (TaskId id = 0; id < length(program.tasks); ++id) {
     const Task& task = program.tasks[id];
-    if (task.collective) continue;
+    if (!task.computes()) continue;
     MemoryUse& sample =
         highest[std::min(memory_samples - 1, static_cast<int>(spans[id].start / step * memory_samples))];
     if (const MemoryUse peak = level + task.memory.peak; peak.total() > sample.total()) sample = peak;

@@ -110,7 +110,7 @@ std::string check_text(const std::vector<Comparison>& comparisons, std::optional
 
 Json check_json(const std::vector<Comparison>& comparisons, std::optional<double> tolerance) {
   const ErrorSummary summary = summarise(comparisons);
-  Json json{{"mean_error", summary.mean()}, {"worst_error", summary.worst}};
+  Json json{{"mean_error", summary.mean()}, {"worst_error", summary.worst}, {"measurements", Json::array()}};
   if (tolerance) json["within_tolerance"] = summary.is_within(*tolerance);
   for (const Comparison& comparison : comparisons) json["measurements"].push_back(comparison_json(comparison));
   for (const auto& [subject, errors] : summarise_by_series(comparisons)) {

@@ -25,6 +25,7 @@ std::string verdict_on(const Contrast& contrast, std::optional<int> winner, cons
   const auto& [first, second] = contrast.sides;
   if (!first.fits() && !second.fits()) return "Neither fits.";
   if (!first.fits() || !second.fits()) return fmt::format("Only {} fits.", side_letters.at(winner.value()));
+  if (values[0] == values[1]) return "They are the same.";
   const int less = values[1] < values[0] ? 1 : 0;
   const std::string gap = fmt::format("{:.1f}% less {}", 100 * (1 - values.at(less) / values.at(1 - less)), what);
   if (winner) return fmt::format("{} is {}: it takes {}.", side_letters.at(*winner), better, gap);
@@ -74,6 +75,9 @@ std::vector<Row> time_rows(const Contrast& contrast) {
     rows.add(names[index].first, [&](const Forecast& side) { return side.prediction.breakdown.parts()[index].second; });
   rows.add("step", [](const Forecast& side) { return side.prediction.step_time; });
   rows.add(
+      "global batch", [](const Forecast& side) { return real(side.prediction.global_batch); },
+      [](double batch) { return grouped_count(round_to_count(batch)); });
+  rows.add(
       "samples/s", [](const Forecast& side) { return side.prediction.samples_per_second; }, short_count);
   rows.add(
       "tokens/s", [](const Forecast& side) { return side.prediction.tokens_per_second; }, short_count);
@@ -98,6 +102,24 @@ std::vector<Row> memory_rows(const Contrast& contrast) {
   return std::move(rows).rows();
 }
 
+std::vector<std::string> list_caveats(const Contrast& contrast) {
+  const auto& [first, second] = contrast.sides;
+  std::vector<std::string> caveats;
+  if (first.prediction.parameters != second.prediction.parameters)
+    caveats.emplace_back("The models differ, so this is not the same work.");
+  const auto data_of = [](const Forecast& side) {
+    return side.scenario.campaign->samples.value() * real(side.scenario.training.workload.sequence_length);
+  };
+  if (both_have(contrast, &TimeToTrain::seconds) && std::abs(data_of(first) / data_of(second) - 1) > 1e-6)
+    caveats.emplace_back("The amounts of data differ, so this is not the same work.");
+  if (first.prediction.global_batch != second.prediction.global_batch) {
+    caveats.push_back(fmt::format(
+        "The global batches are {} and {}, so their steps are not alike; training.global_batch would fix one for both.",
+        grouped_count(first.prediction.global_batch), grouped_count(second.prediction.global_batch)));
+  }
+  return caveats;
+}
+
 void introduce_side(const Contrast& contrast, int index, Page& page) {
   const Forecast& side = contrast.sides.at(index);
   const bool has_run = side.job && side.job->seconds;
@@ -118,7 +140,10 @@ Page contrast_page(const Contrast& contrast) {
   const auto& [first, second] = contrast.sides;
   Page page("Two scenarios compared", fmt::format("{} against {}", contrast.names[0], contrast.names[1]));
   for (const int index : {0, 1}) introduce_side(contrast, index, page);
-  page.say("Time", verdict_on(contrast, contrast.quicker(), contrast.times(), "quicker", "time for the same work"));
+  page.say("Time",
+           verdict_on(contrast, contrast.quicker(), contrast.times(), "quicker",
+                      both_have(contrast, &TimeToTrain::seconds) ? "time for its whole run" : "time for as much data"));
+  for (const std::string& caveat : list_caveats(contrast)) page.say("Note", caveat);
   if (both_have(contrast, &TimeToTrain::cost))
     page.say("Cost",
              verdict_on(contrast, contrast.cheaper(), {*first.job->cost, *second.job->cost}, "cheaper", "money"));

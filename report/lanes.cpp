@@ -12,10 +12,12 @@ namespace {
 constexpr int lane_width = 84;
 
 char letter_of(const Task& task) {
-  if (task.collective) return task.activity == Activity::reduce ? 'R' : task.activity == Activity::gather ? 'G' : '=';
+  if (!task.computes()) return task.activity == Activity::reduce ? 'R' : task.activity == Activity::gather ? 'G' : '=';
   if (task.activity == Activity::forward) return 'F';
   if (task.activity == Activity::recompute) return 'r';
-  return task.activity == Activity::backward ? 'B' : task.activity == Activity::optimizer ? 'O' : 'c';
+  return task.activity == Activity::backward                                              ? 'B'
+         : task.activity == Activity::optimizer || task.activity == Activity::host_update ? 'O'
+                                                                                          : 'c';
 }
 
 /// A column shows what fills most of it. Where work is sparse, the same share of the columns is drawn.
@@ -58,7 +60,7 @@ std::array<std::string, 2> lane_letters(const Prediction& prediction, Rank rank,
   for (TaskId id = 0; id < length(tasks); ++id) {
     const auto& [start, underway, end] = timeline.of_rank(rank)[id];
     if (start == never) continue;
-    TextLane& lane = tasks[id].collective ? network : compute;
+    TextLane& lane = tasks[id].computes() ? compute : network;
     lane.paint('.', start, underway);
     if (underway != never) lane.paint(letter_of(tasks[id]), underway, end);
   }

@@ -27,36 +27,46 @@ std::string without_numbers(const std::string& name) {
 
 }  // namespace
 
-std::string model_text(const Model& model) {
-  const Graph graph = model.graph({});
+std::string model_text(const Model& model, const Tuning& tuning) {
+  const Graph graph = model.graph({.tuning = tuning});
   std::vector<std::pair<Tensor, Count>> kinds;
   std::map<std::pair<std::string, std::vector<Count>>, std::size_t> known;
   for (const Tensor& tensor : graph.registered_tensors()) {
-    const auto [entry, is_new] = known.try_emplace({without_numbers(tensor.name), tensor.shape}, kinds.size());
+    const auto [entry, is_new] = known.try_emplace(
+        {without_numbers(tensor.name) + (tensor.is_frozen ? " frozen" : ""), tensor.shape}, kinds.size());
     if (is_new) kinds.emplace_back(tensor, 0);
     ++kinds[entry->second].second;
   }
 
-  std::vector<Row> rows{{"tensor", "shape", "count", "parameters"}};
+  std::vector<Row> rows{{"tensor", "shape", "count", "parameters", ""}};
   for (const auto& [tensor, count] : kinds) {
     rows.push_back({count > 1 ? without_numbers(tensor.name) : tensor.name,
                     fmt::format("{}", fmt::join(tensor.shape, " x ")), grouped_count(count),
-                    grouped_count(tensor.elements() * count)});
+                    grouped_count(tensor.elements() * count), tensor.is_frozen ? "frozen" : ""});
   }
-  return fmt::format("{}: {} parameters in {}\n{}{}\n\n{}", model.name, grouped_count(graph.parameters()),
-                     counted(length(graph.tensors), "tensor"), model.shape_is_assumed ? "Assumed shape: " : "",
-                     model.shape(), table(rows, "<<>>"));
+  return fmt::format(
+      "{}: {} parameters in {}{}\n{}{}\n\n{}", model.name, grouped_count(graph.parameters()),
+      counted(length(graph.tensors), "tensor"),
+      tuning.freezes_any() ? fmt::format(", of which {} train", grouped_count(graph.trainable_parameters())) : "",
+      model.shape_is_assumed     ? "Assumed shape: "
+      : model.treated_as.empty() ? ""
+                                 : "Approximate, treated as " + model.treated_as + ": ",
+      model.shape(), table(rows, "<<>><"));
 }
 
-Json model_json(const Model& model) {
-  const Graph graph = model.graph({});
+Json model_json(const Model& model, const Tuning& tuning) {
+  const Graph graph = model.graph({.tuning = tuning});
   Json tensors = Json::array();
-  for (const Tensor& tensor : graph.registered_tensors())
+  for (const Tensor& tensor : graph.registered_tensors()) {
     tensors.push_back({{"name", tensor.name}, {"shape", tensor.shape}});
+    if (tensor.is_frozen) tensors.back()["frozen"] = true;
+  }
   return {{"name", model.name},
           {"shape", model.shape()},
           {"shape_is_assumed", model.shape_is_assumed},
           {"parameters", graph.parameters()},
+          {"trainable_parameters", graph.trainable_parameters()},
+          {"approximate", !model.treated_as.empty()},
           {"tensors", tensors}};
 }
 

@@ -13,8 +13,16 @@ namespace {
 
 using Question = Plans::Question;
 
+/// Such as "h100-sxm (dgx-h100) at 2.5".
+std::string offer_of(const Forecast& forecast) {
+  const std::optional<Value> system = forecast.draft.stated("cluster.preset");
+  return fmt::format("{}{} at {:g}", forecast.scenario.platform.cluster.gpu().name,
+                     system ? " (" + system->spelling() + ")" : "",
+                     forecast.scenario.campaign.value().price_per_gpu_hour.value());
+}
+
 std::string hardware_of(const Forecast& forecast) {
-  return fmt::format("{} x {}", grouped_count(forecast.gpus()), forecast.scenario.platform.cluster.gpu().name);
+  return fmt::format("{} x {}", grouped_count(forecast.gpus()), offer_of(forecast));
 }
 
 std::string recompute_text(const Recomputation& recomputation) {
@@ -86,6 +94,8 @@ std::string explain_winner(const Plans& plans) {
   if (const std::optional<Forecast>& rival = plans.ranking.rival)
     against(*rival, fmt::format("the best other layout ({})", describe_layout(*rival)));
   if (const std::optional<Forecast>& written = plans.as_written) {
+    if (const Loss loss = winner.scenario.training.workload.loss; loss != written->scenario.training.workload.loss)
+      text += fmt::format("Its framework brings a {} loss. ", losses.name(loss));
     if (!written->fits()) {
       text += "As written, the scenario does not fit. ";
     } else if (written->step_time() > winner.step_time()) {
@@ -104,20 +114,33 @@ std::string explain_winner(const Plans& plans) {
 std::string answer_of(const Plans& plans) {
   const Ranking& ranking = plans.ranking;
   if (ranking.best.empty()) {
-    if (plans.question == Question::fewest_gpus)
-      return "No cluster of up to 131,072 GPUs meets the deadline at this global batch; try a larger one.";
+    const std::string pins = ranking.pinned.empty() ? ""
+                                                    : fmt::format(" The scenario pins {}; --free lets them vary.",
+                                                                  fmt::join(ranking.pinned, ", "));
+    if (plans.question == Question::largest_batch)
+      return "Not even one sample fits. " + plans.as_written.value().bottleneck.explanation;
+    if (plans.question == Question::fewest_gpus && ranking.simulated + ranking.too_slow + ranking.too_large == 0)
+      return "No cluster can meet the deadline: this global batch leaves too little work to share out. Try a larger "
+             "global batch.";
+    if (plans.question == Question::fewest_gpus && ranking.simulated + ranking.too_slow > 0)
+      return "No cluster that was tried meets the deadline with a configuration that fits. Try a larger global batch." +
+             pins;
     if (!ranking.least_memory)
-      return fmt::format("No configuration both divides a global batch of {} and keeps what the scenario states.",
-                         grouped_count(ranking.global_batch));
-    return fmt::format("Nothing fits: each GPU would need at least {}. Add GPUs, or shorten the sequence.",
-                       to_text(*ranking.least_memory));
+      return fmt::format(
+          "No configuration keeps what the scenario states, and divides both the GPUs and a global batch of {}.{}",
+          grouped_count(ranking.global_batch), pins);
+    return fmt::format(
+        "Nothing fits: each GPU would need at least {}. Try more GPUs, a shorter sequence, a chunked loss, offload or "
+        "LoRA.{}",
+        to_text(*ranking.least_memory), pins);
   }
   const Forecast& winner = ranking.best.front();
   const Cluster& cluster = winner.scenario.platform.cluster;
   switch (plans.question) {
     case Question::fewest_gpus:
-      return fmt::format("{} in {} are the fewest that meet the deadline, under {}.", counted(winner.gpus(), "GPU"),
-                         counted(length(cluster.nodes), "node"), describe_layout(winner));
+      return fmt::format("The smallest cluster that meets the deadline is {} in {}, under {}.",
+                         counted(winner.gpus(), "GPU"), counted(length(cluster.nodes), "node"),
+                         describe_layout(winner));
     case Question::least_bandwidth:
       return fmt::format(
           "{} x {:.3g} Gbit/s a node keeps {} of the throughput that an unlimited network would give, under {}.",
@@ -129,10 +152,13 @@ std::string answer_of(const Plans& plans) {
           grouped_count(winner.scenario.training.workload.samples), to_text(winner.prediction.memory.headroom()),
           grouped_count(ranking.global_batch));
     case Question::frontier: {
-      const Forecast& cheapest =
-          *std::ranges::min_element(ranking.best, {}, [](const Forecast& each) { return each.job.value().cost; });
-      return fmt::format("The quickest is {}: {}. The cheapest is {}: {}.", hardware_of(winner),
-                         describe_whole_run(winner), hardware_of(cheapest), describe_whole_run(cheapest));
+      const auto cost_if_on_time = [](const Forecast& each) {
+        return std::pair(each.job.value().meets_deadline == false, each.job->cost);
+      };
+      const Forecast& cheapest = *std::ranges::min_element(ranking.best, {}, cost_if_on_time);
+      return fmt::format("The quickest is {}: {}. The cheapest{} is {}: {}.", hardware_of(winner),
+                         describe_whole_run(winner), cheapest.job->meets_deadline == true ? " on time" : "",
+                         hardware_of(cheapest), describe_whole_run(cheapest));
     }
     default:
       return fmt::format("{}: {} a step ({}).", describe_layout(winner), to_text(winner.step_time()),
@@ -148,7 +174,7 @@ void show_frontier(const Plans& plans, Page& page) {
     const TimeToTrain& job = each.job.value();
     const Chart::Point point{job.seconds.value() / 86400, job.cost.value(),
                              hardware_of(each) + ": " + describe_whole_run(each)};
-    chart.series_named(each.scenario.platform.cluster.gpu().name).points.push_back(point);
+    chart.series_named(offer_of(each)).points.push_back(point);
     if (plans.is_on_frontier(each)) frontier.points.push_back(point);
     rows.push_back({hardware_of(each), describe_layout(each), percent(each.prediction.mfu), period_text(*job.seconds),
                     short_count(*job.cost),
@@ -201,8 +227,7 @@ Page plan_page(const Plans& plans) {
             best.empty() ? "" : best.front().scenario.description);
   page.say(plans.question == Question::quickest && !best.empty() ? "Best" : "Answer", answer_of(plans));
   if (!best.empty()) is_frontier ? show_frontier(plans, page) : show_ranking(plans, page);
-  if (plans.question == Question::largest_batch || (best.empty() && plans.question == Question::fewest_gpus))
-    return page;
+  if (plans.question == Question::largest_batch || best.empty()) return page;
   page.say("Search", describe_search(plans.ranking));
   return page;
 }

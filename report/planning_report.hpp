@@ -1,9 +1,10 @@
-// The reports of `plan`, `compare` and `run --advise`.
+// The reports of `plan`, `compare`, and `run` with --advise or --measured.
 #pragma once
 
 #include "planning/advice.hpp"
 #include "planning/contrast.hpp"
 #include "planning/questions.hpp"
+#include "planning/slowness.hpp"
 #include "report/page.hpp"
 
 namespace steptime {
@@ -20,6 +21,9 @@ Json plan_json(const Plans& plans);
 
 Page contrast_page(const Contrast& contrast);
 Json contrast_json(const Contrast& contrast);
+
+void add_slowness(const Slowness& slowness, Page& page);
+Json slowness_json(const Slowness& slowness);
 
 void add_advice(const std::vector<Advice>& advice, Page& page);
 Json advice_json(const std::vector<Advice>& advice);

@@ -37,6 +37,7 @@ Json memory_json(const MemoryReport& memory) {
           {"headroom_bytes", memory.headroom().count()},
           {"fits", memory.fits()},
           {"tight", memory.is_tight()},
+          {"host_bytes", memory.on_host.count()},
           {"at_peak_bytes", at_peak}};
 }
 
@@ -70,6 +71,7 @@ Json step_json(const Prediction& prediction, const StepRange& range, const Bottl
             {"tokens_per_s", prediction.tokens_per_second},
             {"mfu", prediction.mfu},
             {"parameters", prediction.parameters},
+            {"trainable_parameters", prediction.trainable_parameters},
             {"padding", prediction.padding},
             {"global_batch", prediction.global_batch},
             {"breakdown", breakdown_json(breakdown)},

@@ -68,13 +68,19 @@ void add_memory_rows(const MemoryReport& memory, std::vector<Row>& rows) {
   add("peak allocated", memory.peak_allocated());
 }
 
-std::string memory_verdict(const MemoryReport& memory) {
-  if (!memory.fits()) {
+std::string gpu_verdict(const MemoryReport& memory) {
+  if (!memory.fits_gpu()) {
     return fmt::format("does not fit in {}, of which the runtime takes {}", to_text(memory.capacity),
                        to_text(memory.context));
   }
   return fmt::format("fits in {} with {} to spare ({} reserved, {} in nvidia-smi)", to_text(memory.capacity),
                      to_text(memory.headroom()), to_text(memory.peak_reserved), to_text(memory.peak_device()));
+}
+
+std::string memory_verdict(const MemoryReport& memory) {
+  if (memory.on_host == Bytes()) return gpu_verdict(memory);
+  return fmt::format("{}; offload takes {} of a node's {}", gpu_verdict(memory), to_text(memory.on_host),
+                     memory.host_capacity ? to_text(*memory.host_capacity) : "memory");
 }
 
 std::string list_collectives(const Prediction& prediction) {

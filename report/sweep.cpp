@@ -78,6 +78,13 @@ Json sweep_row(const Draft& draft, const std::vector<std::string>& changes) {
           !written.contains(entry.key()) && !row["varied"].contains(entry.key()) && !names_it(entry.key());
       if (is_default && !entry.key().starts_with("model.")) row["defaults"][entry.key()] = entry.value();
     }
+    for (const std::string& change : changes) {
+      const std::optional<Value> replaced = draft.stated(key_of(change));
+      if (replaced && replaced->is_object() && replaced->member("preset") && replaced->json().size() > 1 &&
+          value_of(change).is_string())
+        reading.warnings.push_back(
+            fmt::format("{0} replaces the whole object; vary {0}.preset to keep its other keys", key_of(change)));
+    }
     for (std::string& warning : run_warnings(prediction)) reading.warnings.push_back(std::move(warning));
     row.update(
         {{"title", title_of(scenario)}, {"gpus", scenario.platform.cluster.ranks()}, {"warnings", reading.warnings}});

@@ -45,12 +45,16 @@ struct Column {
   std::string (*spell)(double);
 };
 
+bool all_count_tokens(const Json& records) {
+  return std::ranges::none_of(records, [](const Json& record) { return record["tokens_per_s"] == 0; });
+}
+
 std::vector<Column> columns_of(const Json& records, bool scales) {
   std::vector<Column> columns{
       {"gpus", "GPUs", [](double count) { return grouped_count(round_to_count(count)); }},
       {"step_time_s", "step", [](double time) { return to_text(from_seconds(time)); }},
-      any_has(records, "tokens_per_s") ? Column{"tokens_per_s", "tokens/s", short_count}
-                                       : Column{"samples_per_s", "samples/s", short_count},
+      all_count_tokens(records) ? Column{"tokens_per_s", "tokens/s", short_count}
+                                : Column{"samples_per_s", "samples/s", short_count},
       {"mfu", "MFU", percent},
       {"scaling_efficiency", "scaling", percent},
       {"peak_allocated_bytes", "memory", [](double size) { return to_text(Bytes(round_to_count(size))); }},
@@ -114,8 +118,8 @@ void plot_curves(const Json& rows, const Json& records, bool scales, Page& page)
     page.open(is_cut ? fmt::format("{} (the first {} curves)", heading, most_curves) : heading, false);
     page.plot(std::move(chart));
   };
-  any_has(records, "tokens_per_s") ? plot("Throughput", "tokens_per_s", "tokens/s", 1)
-                                   : plot("Throughput", "samples_per_s", "samples/s", 1);
+  all_count_tokens(records) ? plot("Throughput", "tokens_per_s", "tokens/s", 1)
+                            : plot("Throughput", "samples_per_s", "samples/s", 1);
   scales ? plot("Scaling efficiency", "scaling_efficiency", "%", 100)
          : plot("Model FLOPs utilisation", "mfu", "%", 100);
   plot("Peak memory", "peak_allocated_bytes", "GiB", in_gibibytes(Bytes(1)));

@@ -72,6 +72,12 @@ class TraceWriter {
       add_name("thread_name", job_.communicators[communicator].name, stream_of(communicator));
     }
 
+    for (const Way way : {Way::to_host, Way::to_gpu}) {
+      if (std::ranges::count(program.tasks, way, &Task::transfer) == 0) continue;
+      streams_.push_back(stream_of(way));
+      add_name("thread_name", way == Way::to_host ? "copies to the host" : "copies to the GPU", stream_of(way));
+    }
+
     MemoryUse memory = program.resident;
     for (TaskId id = 0; id < length(program.tasks); ++id) {
       const Task& task = program.tasks[id];
@@ -84,6 +90,7 @@ class TraceWriter {
       add_slice(task, "waiting for the host", span.start, span.underway, Json::object());
       add_slice(task, fmt::format("{} {}", activities.name(task.activity), task.subject), span.underway, span.end,
                 Json::object());
+      if (!task.computes()) continue;
       add({{"ph", "C"},
            {"name", "memory"},
            {"ts", real(in_nanoseconds(span.start)) / 1e3},

@@ -18,7 +18,7 @@ void teach_memory(Workbench& bench, Page& page) {
   const double parameters = real(ideal.parameters);
   const std::map<Category, int> textbook{
       {Category::parameters, 2}, {Category::gradients, 2}, {Category::optimizer, 12}};
-  std::vector<Row> rows{{"at the peak", "formula", "the ZeRO paper's way", "PyTorch's DDP"}};
+  std::vector<Row> rows{{"at the peak", "formula", "the ZeRO paper's way", "PyTorch's"}};
   for (std::size_t index = 0; index < categories.words.size(); ++index) {
     const auto category = static_cast<Category>(index);
     if (!textbook.contains(category) &&
@@ -34,12 +34,13 @@ void teach_memory(Workbench& bench, Page& page) {
   rows.push_back({"in all", gigabytes(16 * parameters), gigabytes(ideal.memory.peak_allocated()),
                   gigabytes(pytorch.memory.peak_allocated())});
   rows.push_back({"bytes a parameter", "16", each(ideal), each(pytorch)});
+  rows.push_back({"fits", "", ideal.memory.fits() ? "yes" : "no", pytorch.memory.fits() ? "yes" : "no"});
   page.say(
       "In mixed precision, each parameter has a 16-bit weight and a 16-bit gradient, and Adam keeps a 32-bit copy and "
       "two 32-bit moments:");
   page.show("  memory = (2 + 2 + 12) P = 16 P bytes");
-  page.say(
-      fmt::format("For {} parameters, on each GPU of {}:", short_count(parameters), gigabytes(ideal.memory.capacity)));
+  page.say(fmt::format("For {} parameters, on GPUs with room for {}:", short_count(parameters),
+                       gigabytes(ideal.memory.capacity - ideal.memory.context)));
   page.tabulate(rows);
   page.say(
       "The formula counts only the model's state. Activations and logits come on top, and grow with the tokens in a "

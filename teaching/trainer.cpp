@@ -39,7 +39,8 @@ void check_trainable(const Scenario& scenario) {
          R"(training.precision to be "fp32")");
   demand(training.optimizer.name == "adam" || training.optimizer.name == "sgd",
          R"(training.optimizer to be "adam" or "sgd")");
-  demand(training.recomputation.kind == Recompute::none, "no recomputation");
+  demand(training.recomputation.kind == Recompute::none && policy.offload == Offload::none,
+         "no recomputation or offload");
   demand(scenario.platform.missteps.empty(), "ranks that issue the same collectives");
 }
 

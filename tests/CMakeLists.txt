@@ -1,7 +1,7 @@
 find_package(Catch2 REQUIRED)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
-set(tags core models topologies collectives network agreement training frameworks model_parallel compute analysis lockstep stragglers planning sweep search accuracy scenario cli docs measurements fit runner programs teaching)
+set(tags core models topologies collectives network agreement training frameworks model_parallel compute analysis lockstep stragglers planning sweep search slowness fine_tuning importers diagnosis accuracy scenario cli docs measurements fit runner programs teaching)
 if(TARGET steptime_nccl)
   list(APPEND tags nccl)
 else()

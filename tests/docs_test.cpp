@@ -50,7 +50,7 @@ int run_examples(const std::string& text) {
 
 TEST_CASE("The examples in --help run", "[docs]") {
   for (const char* name : {"run", "model", "collective", "topology", "calibrate", "check", "lesson", "list", "sweep",
-                           "plan", "compare", "schema"})
+                           "plan", "compare", "schema", "import"})
     CHECK(run_examples(command({name, "--help"}).output) >= 2);
 }
 

@@ -116,6 +116,8 @@ struct Cluster {
   /// PCIe where it is not the fabric: between GPUs and NICs.
   Medium pcie;
   std::optional<Network> network;
+  /// Of each node, if it is known.
+  std::optional<Bytes> host_memory;
 
   /// The GPU of every node that does not differ.
   const Gpu& gpu() const { return gpu_kinds.front(); }

@@ -96,7 +96,7 @@ Cluster read_cluster(Section& scenario, Seed seed) {
   Cluster cluster{{read_gpu(section)}};
   if (const auto slot = section.find("pcie_bandwidth"))
     cluster.gpu_kinds.front().pcie_bandwidth = read_bandwidth(*slot);
-  if (const auto memory = section.find("host_memory")) memory->positive<Bytes>();
+  if (const auto memory = section.find("host_memory")) cluster.host_memory = memory->positive<Bytes>();
   if (const auto hosts = section.find("hosts")) cluster.hosts = read_hosts(*hosts);
 
   Section network = section.section("network");

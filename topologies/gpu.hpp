@@ -68,6 +68,10 @@ struct Gpu {
   /// The GPUs of a fully populated mesh, among which the ports are divided.
   int mesh_size = 4;
   Bandwidth pcie_bandwidth;
+  /// The share of that which copies to and from the host reach.
+  double transfer_efficiency = 1;
+  /// What this GPU's process gets of the host's memory bandwidth.
+  Bandwidth host_bandwidth;
 
   bool is_host() const { return name == host_gpu; }
 

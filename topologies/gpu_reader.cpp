@@ -59,7 +59,8 @@ Gpu read_gpu(Section& owner) {
   if (!owner.peek("gpu")) owner.require("gpu", R"("h100-sxm")");
   Section section = owner.section("gpu", "preset");
   section.allow_only({"preset", "memory", "memory_bandwidth", "power", "efficiency", "peak", "kernels", "context",
-                      "link_bandwidth", "link_efficiency", "multicast_efficiency", "mesh_size", "pcie_bandwidth"});
+                      "link_bandwidth", "link_efficiency", "multicast_efficiency", "mesh_size", "pcie_bandwidth",
+                      "transfer_efficiency", "host_bandwidth"});
   Gpu gpu;
   gpu.name = section.inherit_preset(gpu_catalog(), section.require("preset", R"("h100-sxm")"));
   section.record_only_overrides();
@@ -96,6 +97,8 @@ Gpu read_gpu(Section& owner) {
   gpu.link_drift = section.require("link_drift").quantity<Duration>();
   gpu.mesh_size = static_cast<int>(section.require("mesh_size").integer(2, 64));
   gpu.pcie_bandwidth = read_bandwidth(section.require("pcie_bandwidth"));
+  gpu.transfer_efficiency = read_share(section.require("transfer_efficiency"));
+  gpu.host_bandwidth = read_bandwidth(section.require("host_bandwidth"));
   return gpu;
 }
 

@@ -38,6 +38,10 @@ void measure(const Request& request, const std::string& scenario_text, Transport
   const Experiment experiment{transport, site, observer, request.effort};
   if (request.verb == Verb::compute) return measure_compute(experiment);
   for (const std::string& note : site.notes()) observer.note(note);
+  const std::vector<Bytes>& sizes = request.sweep.sizes;
+  if (request.verb == Verb::health)
+    return measure_health(experiment, request.executors.front(),
+                          sizes.empty() ? std::nullopt : std::optional(sizes.front()));
   for (const Executor executor : request.executors) {
     SweepRequest sweep = request.sweep;
     sweep.executor = executor;

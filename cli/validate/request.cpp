@@ -59,7 +59,7 @@ void describe_commands(CLI::App& program, Request& request, Words& words) {
   srun --ntasks-per-node 8 steptime-validate collectives scenario.json -o measured.jsonl
   mpirun -np 4 steptime-validate step scenario.json --transport mpi -o measured.jsonl
   steptime-validate collectives --transport threads --ranks 4 --op all --algorithm all --sizes 1MiB
-Exit status: 0 if all data was right, 2 for bad input, 1 for anything else.)");
+Exit status: 0 if all data was right, 2 for bad input, 3 for a predicted hang, 1 for anything else.)");
 
   CLI::App& collectives =
       add_command(program, "collectives", "Time collectives over all ranks, size by size", request, words);
@@ -75,6 +75,11 @@ Exit status: 0 if all data was right, 2 for bad input, 1 for anything else.)");
   CLI::App& step =
       add_command(program, "step", "Run a scenario's whole step, with a stand-in for its compute", request, words);
   step.get_option("scenario")->required();
+  CLI::App& health = add_command(
+      program, "health", "Test every GPU, node and pair of neighbours, for `steptime check` to rank", request, words);
+  health.add_option("--size", words.sizes, "Of each all-reduce; by default one that takes 0.1 s")
+      ->type_name("SIZE")
+      ->expected(1);
   for (CLI::App* command : {&collectives, &step})
     add_list_option(*command, "--executor", words.executors, "library (NCCL's own), schedule (ours) or all")
         ->type_name("NAME,...");
@@ -89,8 +94,8 @@ std::vector<Executor> choose_executors(const Request& request, const Words& word
     throw InputError("--algorithm: this picks a Schedule; NCCL's own choice is set by NCCL_ALGO");
   if (!has_library || (chosen.empty() && !words.algorithms.empty())) return {Executor::schedule};
   if (!chosen.empty()) return chosen;
-  return request.verb == Verb::step ? std::vector{Executor::library}
-                                    : std::vector{Executor::library, Executor::schedule};
+  return request.verb != Verb::collectives ? std::vector{Executor::library}
+                                           : std::vector{Executor::library, Executor::schedule};
 }
 
 }  // namespace
@@ -104,6 +109,7 @@ std::variant<Request, ExitStatus> read_request(const std::vector<std::string>& w
   if (const std::optional<ExitStatus> status = parse_words(program, words, console)) return *status;
 
   request.verb = program.got_subcommand("step")      ? Verb::step
+                 : program.got_subcommand("health")  ? Verb::health
                  : program.got_subcommand("compute") ? Verb::compute
                                                      : Verb::collectives;
   request.transport = read_option("--transport", [&] { return transport_kinds.parse(given.transport); });

@@ -6,7 +6,7 @@
 
 namespace steptime {
 
-enum class Verb { collectives, compute, step };
+enum class Verb { collectives, compute, step, health };
 
 struct Request {
   Verb verb = Verb::collectives;

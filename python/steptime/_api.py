@@ -47,6 +47,8 @@ def _source(document: Document, name: str = "scenario") -> tuple[str, str | None
 def _assignments(changes: Changes, calibration: FilePath | None) -> list[str]:
     if isinstance(calibration, Calibration):
         raise InputError('calibration: expected a path; pass calibration.save("calibration.json")')
+    if not isinstance(changes, Mapping | None):
+        raise InputError('expected a dict, such as {"cluster.nodes": 4}')
     merged = dict(changes or {}) | ({} if calibration is None else {"calibration": calibration})
     return [f"{path}={_to_json(value)}" for path, value in merged.items()]
 
@@ -75,9 +77,11 @@ def run(
     calibration: FilePath | None = None,
     collectives: bool = False,
     advise: bool = False,
+    measured: str | float | None = None,
 ) -> Run:
     """Predicts one step. `set` maps paths such as "cluster.nodes" to values. Raises HangError if the job hangs."""
-    result = Run(_answer(_core.run(_source(scenario), _assignments(set, calibration), collectives, advise)))
+    time = "" if measured is None else measured if isinstance(measured, str) else f"{measured} s"
+    result = Run(_answer(_core.run(_source(scenario), _assignments(set, calibration), collectives, advise, time)))
     if "deadlock" in result:
         raise HangError(result)
     return result
@@ -124,7 +128,7 @@ def plan(
     least_bandwidth: float | None = None,
     largest_batch: bool = False,
     frontier: Mapping[str, float] | None = None,
-    gpus: Iterable[int] = (),
+    gpus: int | Iterable[int] = (),
     threads: int = 0,
 ) -> Plan:
     """Finds the best configurations. `least_bandwidth` is a share, and `frontier` maps systems or GPUs to prices."""
@@ -137,7 +141,7 @@ def plan(
         "least_bandwidth": None if least_bandwidth is None else float(least_bandwidth),
         "largest_batch": bool(largest_batch),
         "frontier": _assignments(frontier, None),
-        "gpus": [int(count) for count in gpus],
+        "gpus": [int(count) for count in gpus] if isinstance(gpus, Iterable) else [int(gpus)],
         "threads": int(threads),
     }
     return Plan(_answer(_core.plan(_source(scenario), _assignments(set, calibration), _to_json(options))))

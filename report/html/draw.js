@@ -5,12 +5,13 @@ const palette = ["#2f6fb3", "#e08a2e", "#3d9970", "#8e6bbf", "#c9504a", "#4bb3c7
 const activities = {
   F: ["forward", "#7fb0e0"], B: ["backward", "#2f6fb3"], r: ["recompute", "#4bb3c7"], c: ["copies", "#3d9970"],
   O: ["optimizer", "#8e6bbf"], G: ["gather", "#f0c05a"], R: ["reduce", "#e08a2e"],
-  "=": ["other collectives", "#c9504a"], ".": ["waiting", "#c4cbd5"],
+  "=": ["other transfers", "#c9504a"], ".": ["waiting", "#c4cbd5"],
 };
 const colours = new Map([
   ...Object.values(activities), ["exposed communication", "#e08a2e"], ["waiting for the host", "#c9504a"],
   ["waiting for other ranks", "#c4cbd5"], ["parameters", "#1f4e80"], ["gradients", "#3d9970"], ["activations", "#7fb0e0"],
   ["logits", "#e08a2e"], ["gathered", "#f0c05a"], ["buffers", "#c9504a"], ["temporaries", "#7f8b9a"],
+  ["update on the host", "#5d3f8c"],
 ]);
 const short = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 }).format;
 

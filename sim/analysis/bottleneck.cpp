@@ -16,6 +16,7 @@ std::string_view in_words(Activity activity) {
   if (activity == Activity::tensor) return "inside tensor groups";
   if (activity == Activity::context) return "passing keys and values round context groups";
   if (activity == Activity::pipeline) return "between pipeline stages";
+  if (activity == Activity::offload) return "copying to and from the host";
   if (activity == Activity::gather) return "gathering parameters";
   return activity == Activity::reduce ? "reducing gradients" : "small blocking collectives";
 }
@@ -111,7 +112,18 @@ Bottleneck find_bottleneck(const Scenario& scenario, const Prediction& predictio
   // Ranks also wait for those whose own collectives are slow, and then it is the network that is at fault.
   const bool is_noisy = prediction.steps_differ();
   const double waiting = std::max(uneven_work, is_noisy ? idle : std::min(idle, uneven_work + bubble_share(scenario)));
-  const double network = exposed + idle - waiting;
+  const auto share_of = [&](const std::map<Activity, Duration>& times, Activity activity) {
+    return times.contains(activity) ? times.at(activity) / prediction.step_time : 0;
+  };
+  const double transfers = share_of(breakdown.exposed_by_activity, Activity::offload);
+  const double update = share_of(breakdown.compute_by_activity, Activity::host_update);
+  const double network = exposed - transfers + idle - waiting;
+  if (transfers + update >= std::max({network, waiting, host, notable_share})) {
+    return {Limit::offload,
+            fmt::format("Offload limits the step: GPUs wait {:.0f}% of the time for the update on the host, and "
+                        "{:.0f}% for copies over PCIe. More accumulation would spread the update's cost.",
+                        100 * update, 100 * transfers)};
+  }
   if (host >= std::max({network, waiting, notable_share})) return explain_host(scenario, breakdown, host);
   if (waiting >= std::max(network, notable_share) && breakdown.compute > Duration()) {
     const bool has_unlike_ranks = !find_slow_ranks(scenario, prediction).ranks.empty();

@@ -6,9 +6,9 @@
 
 namespace steptime {
 
-enum class Limit { memory, compute, bandwidth, latency, slow_ranks, host, pipeline };
-inline constexpr auto limits =
-    vocabulary<Limit>("limit", "memory", "compute", "bandwidth", "latency", "slow_ranks", "host", "pipeline");
+enum class Limit { memory, compute, bandwidth, latency, slow_ranks, host, pipeline, offload };
+inline constexpr auto limits = vocabulary<Limit>("limit", "memory", "compute", "bandwidth", "latency", "slow_ranks",
+                                                 "host", "pipeline", "offload");
 
 struct Bottleneck {
   Limit limit;

@@ -33,10 +33,10 @@ Duration add_ranks(const std::vector<Task>& tasks, const std::vector<Span>& span
   for (std::size_t index = 0; index < tasks.size(); ++index) {
     const Span& span = spans[index];
     issuing += tasks[index].host_time;
-    const Duration usual_wait = tasks[index].collective ? Duration() : std::exchange(issuing, {});
-    const Duration begin = tasks[index].collective ? span.underway : span.start;
+    const Duration usual_wait = !tasks[index].computes() ? Duration() : std::exchange(issuing, {});
+    const Duration begin = !tasks[index].computes() ? span.underway : span.start;
     if (span.end == begin) continue;
-    if (!tasks[index].collective) {
+    if (tasks[index].computes()) {
       compute += span.end - span.underway;
       if (span.end > span.underway)
         sums.compute[tasks[index].activity] += WideCount{ranks} * (span.end - span.underway).count();
@@ -44,7 +44,7 @@ Duration add_ranks(const std::vector<Task>& tasks, const std::vector<Span>& span
       sums.host_paused += WideCount{ranks} * std::max(Duration(), span.underway - span.start - usual_wait).count();
       work += span.end - span.start;
     }
-    const std::optional<Activity> kind = tasks[index].collective ? std::optional(tasks[index].activity) : std::nullopt;
+    const std::optional<Activity> kind = !tasks[index].computes() ? std::optional(tasks[index].activity) : std::nullopt;
     boundaries.push_back({begin, kind, 1});
     boundaries.push_back({span.end, kind, -1});
   }
@@ -104,10 +104,12 @@ Breakdown break_down(const Job& job, const Timeline& timeline) {
 
 std::vector<std::pair<std::string, Duration>> Breakdown::parts() const {
   std::vector<std::pair<std::string, Duration>> named;
-  for (const Activity activity :
-       {Activity::forward, Activity::backward, Activity::recompute, Activity::copy, Activity::optimizer}) {
+  for (const Activity activity : {Activity::forward, Activity::backward, Activity::recompute, Activity::copy,
+                                  Activity::optimizer, Activity::host_update}) {
     const auto found = compute_by_activity.find(activity);
-    named.emplace_back(activity == Activity::copy ? "copies" : activities.name(activity),
+    named.emplace_back(activity == Activity::copy          ? "copies"
+                       : activity == Activity::host_update ? "update on the host"
+                                                           : activities.name(activity),
                        found == compute_by_activity.end() ? Duration() : found->second);
   }
   named.emplace_back("exposed communication", exposed_communication);

@@ -1,5 +1,6 @@
 // Where a step's time goes. At each instant a rank is computing; or else idle, if its compute waits only for the host;
-// or else communicating, if one of its collectives has all its members; or else idle, waiting for other ranks.
+// or else communicating, if it copies to or from the host or one of its collectives has all its members; or else idle,
+// waiting for other ranks.
 #pragma once
 
 #include <map>

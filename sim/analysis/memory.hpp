@@ -20,12 +20,16 @@ struct MemoryReport {
   Bytes peak_reserved;
   Bytes context;
   Bytes capacity;
+  /// What offload keeps on the fullest node, and what that has, if it is known.
+  Bytes on_host;
+  std::optional<Bytes> host_capacity;
 
   Bytes peak_allocated() const { return at_peak.total(); }
   Bytes peak_device() const { return peak_reserved + context; }
   /// Negative if the job does not fit.
   Bytes headroom() const { return capacity - context - peak_allocated(); }
-  bool fits() const { return headroom() >= Bytes(); }
+  bool fits_gpu() const { return headroom() >= Bytes(); }
+  bool fits() const { return fits_gpu() && on_host <= host_capacity.value_or(on_host); }
   /// It fits with under 5% to spare, which fragmentation can take.
   bool is_tight() const { return fits() && headroom() * 20 < capacity; }
   Category largest() const;

@@ -51,6 +51,9 @@ std::vector<std::string_view> remedies(const Scenario& scenario, const Predictio
     offer(!shards_next && policy.sharding == Sharding::none && ranks > 1, "the strategy zero1");
     offer(!shards_next && !is_sharded, ranks > 1 ? "more tensor or pipeline parallelism" : "more GPUs");
     offer(is_sharded, policy.shard_group < ranks ? "a larger shard_group" : "more GPUs");
+    const std::optional<Lora>& lora = training.workload.tuning.lora;
+    offer(lora && lora->base != BaseFormat::nf4, "an nf4 base");
+    offer(!lora && ranks == 1 && policy.offload == Offload::none, "offload, or LoRA");
   }
   return found;
 }
@@ -59,6 +62,12 @@ std::vector<std::string_view> remedies(const Scenario& scenario, const Predictio
 
 Bottleneck explain_memory(const Scenario& scenario, const Prediction& prediction) {
   const MemoryReport& memory = prediction.memory;
+  if (memory.fits_gpu()) {
+    return {
+        Limit::memory,
+        fmt::format("The job does not fit: offload needs {} on a node that has {}; try more nodes, or less offload.",
+                    to_text(memory.on_host), to_text(memory.host_capacity.value()))};
+  }
   const Category category = memory.largest();
   const std::vector<std::string_view> advice = remedies(scenario, prediction, category);
   return {Limit::memory,

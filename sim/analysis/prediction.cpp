@@ -33,12 +33,23 @@ std::vector<RankRole> assign_roles(const Platform& platform, int ranks_in_stage,
   return roles;
 }
 
+Bytes most_on_one_node(const Cluster& cluster, const Job& job, const std::vector<Bytes>& by_program) {
+  Bytes most;
+  Rank rank = 0;
+  for (const Node& node : cluster.nodes) {
+    Bytes total;
+    for (int gpu = 0; gpu < node.gpus; ++gpu) total += by_program[job.program_of_rank[rank++]];
+    most = std::max(most, total);
+  }
+  return most;
+}
+
 double share_of_padding(const std::vector<Chunk>& chunks, const Policy& policy) {
   double padded = 0;
   double parameters = 0;
   for (const Chunk& chunk : chunks) {
     padded += real(chunk.state.owned) * policy.shard_group;
-    parameters += real(chunk.slice.graph.parameters());
+    parameters += real(chunk.slice.graph.trainable_parameters());
   }
   return padded / parameters - 1;
 }
@@ -50,8 +61,11 @@ Prediction build_job(const Scenario& scenario) {
   Graph graph = model.graph(training.workload);
   const Split& split = training.workload.split;
   const bool is_modelled = !graph.has_stated_times;
-  Prediction prediction{.parameters = split.pads_vocabulary || split.tensor > 1 ? model.graph({}).parameters()
-                                                                                : graph.parameters()};
+  const bool is_tuned = training.workload.tuning.freezes_any();
+  Prediction prediction{.parameters = split.pads_vocabulary || split.tensor > 1 || is_tuned
+                                          ? model.graph({}).parameters()
+                                          : graph.parameters()};
+  prediction.trainable_parameters = is_tuned ? graph.trainable_parameters() : prediction.parameters;
   const std::vector<Chunk> chunks = cut_into_chunks(std::move(graph), policy, training);
   prediction.padding = share_of_padding(chunks, policy);
 
@@ -61,10 +75,12 @@ Prediction build_job(const Scenario& scenario) {
   job.communicators = groups.communicators;
   job.feels_interference = is_modelled && !platform.cluster.gpu().flat_efficiency;
   std::vector<Duration> time_at_peak;
+  std::vector<Bytes> host_state;
   for (const RankRole& role : assign_roles(platform, groups.ranks_in_stage, job.program_of_rank)) {
     const Gpu& gpu = platform.cluster.gpu_kinds[role.gpu_kind];
     StageStep step = build_step(chunks, role.stage, policy, training, groups, Roofline(gpu, role.slowdown, ranks));
     time_at_peak.push_back(step.time_at_peak);
+    host_state.push_back(step.host_state);
     const MemoryReport memory = measure_memory(step.program, step.model_state, policy.slack, gpu);
     if (job.programs.empty() || memory.headroom() < prediction.memory.headroom()) {
       prediction.memory = memory;
@@ -75,6 +91,8 @@ Prediction build_job(const Scenario& scenario) {
     job.programs.push_back(std::move(step.program));
   }
 
+  prediction.memory.on_host = most_on_one_node(platform.cluster, job, host_state);
+  prediction.memory.host_capacity = platform.cluster.host_memory;
   WideCount useful = 0;
   for (const int program : job.program_of_rank) useful += time_at_peak[program].count();
   prediction.time_at_peak = Duration(static_cast<Count>(useful / ranks));

@@ -14,7 +14,9 @@ inline constexpr double notable_padding = 0.05;
 
 /// One steady-state step of a scenario.
 struct Prediction {
+  /// Of the model itself, without adapters.
   Count parameters = 0;
+  Count trainable_parameters = 0;
   /// What sharding adds to them, as a share.
   double padding = 0;
   /// Where steps differ, that of the median one, which the rest describes.

@@ -38,6 +38,9 @@ void add_model(const Scenario& scenario, Traits& traits) {
   }
   traits.add(fmt::format("{} arithmetic", number_formats.name(workload.block_products)));
   traits.add_if(workload.loss == Loss::chunked, "a chunked loss");
+  traits.add_if(workload.tuning.freezes_any(), workload.tuning.lora ? "LoRA" : "frozen weights");
+  traits.add_if(scenario.policy.offload != Offload::none, "offload");
+  traits.add_if(!scenario.model.treated_as.empty(), "a model that is treated as another");
 }
 
 void add_parallelism(const Scenario& scenario, Traits& traits) {

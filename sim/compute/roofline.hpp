@@ -37,7 +37,11 @@ class Roofline {
   /// The time of the useful FLOPs at the peak rate, of which MFU is the share of a step.
   Duration time_at_peak(std::span<const Kernel> kernels) const;
 
+  /// Between the GPU and its host, over PCIe.
+  Duration transfer_time(Bytes size) const { return (size / gpu_.pcie_bandwidth).scaled(1 / gpu_.transfer_efficiency); }
+
   // The host's times.
+  Duration host_streaming_time(Bytes traffic) const { return traffic / gpu_.host_bandwidth; }
   Duration launch_time(int kernels) const { return on_host(gpu_.kernels.launch * kernels); }
   Duration dispatch_time() const { return on_host(gpu_.kernels.dispatch); }
   /// For a collective.

@@ -111,9 +111,10 @@ class Engine {
       state.busy = true;
       spans[line.task].start = now_;
       const Duration issued =
-          (line.host_since == Script::step_start ? Duration() : spans[line.host_since].end) + line.host_delay;
-      const Duration ready =
-          std::max(issued, now_) + (lane == 0 ? runner.noise.pause_before(runner.position()) : Duration());
+          (line.host_since == Script::step_start ? runner.noise.late_start() : spans[line.host_since].end) +
+          line.host_delay;
+      const Duration ready = std::max({issued, now_, runner.noise.late_start()}) +
+                             (lane == 0 ? runner.noise.pause_before(runner.position()) : Duration());
       ready > now_ ? events_.push(ready, {Event::issued, index, lane}) : begin(index, lane);
     }
   }
@@ -125,6 +126,9 @@ class Engine {
       span_on(index, lane).start = now_;
       runner.meter.change(line.slowdown, now_);
       network_.enter(index, *line.collective);
+    } else if (lane > 0) {
+      span_on(index, lane).underway = now_;
+      events_.push(now_ + line.duration, {Event::caught_up, index, lane});
     } else {
       span_on(index, lane).underway = now_;
       runner.lost_before = runner.meter.read(now_);

@@ -23,8 +23,9 @@ RankNoise::RankNoise(const Noise& noise, int step, Rank rank, int tasks) : seed_
     } else if (source.kind == uneven_sequences) {
       factor_ *= log_normal(source.sigma, draw);
     } else if (uniform(draw) < source.probability) {
-      pauses_.emplace_back(source.kind == pause_at_start ? 0 : static_cast<int>(uniform(hash_of(draw)) * tasks),
-                           source.duration);
+      if (source.kind == pause_at_start) late_start_ += source.duration;
+      if (source.kind == pause_anywhere)
+        pauses_.emplace_back(static_cast<int>(uniform(hash_of(draw)) * tasks), source.duration);
     }
   }
 }

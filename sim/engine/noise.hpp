@@ -41,11 +41,14 @@ class RankNoise {
 
   Duration duration_of(int task, Duration usual) const;
   Duration pause_before(int task) const;
+  /// The host issues nothing before this.
+  Duration late_start() const { return late_start_; }
 
  private:
   Seed seed_;
   double factor_ = 1;
   double jitter_ = 0;
+  Duration late_start_;
   std::vector<std::pair<int, Duration>> pauses_;
 };
 

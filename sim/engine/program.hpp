@@ -14,14 +14,32 @@ namespace steptime {
 using TaskId = int;
 
 /// What a task is for.
-enum class Activity { forward, backward, recompute, copy, optimizer, tensor, context, pipeline, gather, reduce, other };
+enum class Activity {
+  forward,
+  backward,
+  recompute,
+  copy,
+  optimizer,
+  tensor,
+  context,
+  pipeline,
+  gather,
+  reduce,
+  other,
+  offload,
+  host_update
+};
 inline constexpr auto activities =
     vocabulary<Activity>("activity", "forward", "backward", "recompute", "copy", "optimizer", "tensor", "context",
-                         "pipeline", "gather", "reduce", "other");
+                         "pipeline", "gather", "reduce", "other", "offload", "host_update");
 
-/// Compute has stream 0, and each communicator has one of its own, as in NCCL.
+/// Of a copy over PCIe.
+enum class Way { to_host, to_gpu };
+
+/// Compute has stream 0. Each way over PCIe has one of its own, and so has each communicator, as in NCCL.
 inline constexpr int compute_stream = 0;
-constexpr int stream_of(int communicator) { return communicator + 1; }
+constexpr int stream_of(Way way) { return static_cast<int>(way) + 1; }
+constexpr int stream_of(int communicator) { return communicator + 3; }
 
 struct Task {
   Activity activity = Activity::other;
@@ -29,7 +47,7 @@ struct Task {
   std::string subject;
   /// Earlier tasks that must end first, besides the one before it on its stream.
   std::vector<TaskId> after;
-  /// Without one, it computes for `duration`.
+  /// Without one, it computes or transfers for `duration`.
   std::optional<Collective> collective;
   Duration duration;
   Footprint memory;
@@ -37,12 +55,16 @@ struct Task {
   Duration host_time;
   /// The host issues nothing more until it has ended.
   bool holds_host = false;
+  std::optional<Way> transfer;
 
   /// As users know it. The send from one stage to another runs as a broadcast in a pair.
   Operation operation() const {
     return activity == Activity::pipeline ? Operation::send_recv : collective.value().operation;
   }
-  int stream() const { return collective ? stream_of(collective->communicator) : compute_stream; }
+  int stream() const {
+    return collective ? stream_of(collective->communicator) : transfer ? stream_of(*transfer) : compute_stream;
+  }
+  bool computes() const { return !collective && !transfer; }
 };
 
 struct Program {

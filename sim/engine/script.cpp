@@ -20,14 +20,18 @@ Script::Script(const Program& program, const std::map<Collective, Plan>& plans, 
       line.collective = &collective;
       if (feels_interference && task.activity != Activity::pipeline)
         line.slowdown = static_cast<int>(plan.slowdown * whole_share);
-    } else {
+    } else if (task.computes()) {
       // It may begin early enough to end just as its last kernel is issued.
       line.host_delay += task.host_time - task.duration;
     }
     awaited_.insert(awaited_.end(), task.after.begin(), task.after.end());
     if (since != step_start) awaited_.push_back(since);
     line.awaited_count = length(awaited_) - line.first_awaited;
-    lanes_[task.collective ? lane_of(task.collective->communicator) : 0].push_back(line);
+    const int lane = task.collective ? lane_of(task.collective->communicator)
+                     : task.transfer ? length(communicators_) + stream_of(*task.transfer)
+                                     : 0;
+    lanes_.resize(std::max(length(lanes_), lane + 1));
+    lanes_[lane].push_back(line);
 
     issuing = task.holds_host ? Duration() : issuing + task.host_time;
     if (task.holds_host) since = id;

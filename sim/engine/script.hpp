@@ -21,7 +21,7 @@ class Script {
     TaskId host_since;
     Duration host_delay;
     Duration duration;
-    /// Null for compute.
+    /// Null for compute and transfers.
     const Collective* collective;
     int slowdown;
     int first_awaited;
@@ -32,7 +32,7 @@ class Script {
   Script(const Program& program, const std::map<Collective, Plan>& plans, bool feels_interference);
 
   int task_count() const { return task_count_; }
-  /// The streams that it uses, with compute first.
+  /// The streams that it uses, with compute first and transfers last.
   const std::vector<std::vector<Line>>& lanes() const { return lanes_; }
   int lane_of(int communicator) const;
   /// The tasks that must end first.

@@ -24,7 +24,7 @@ void StepSeries::add(const Job& job, const Timeline& timeline) {
     const std::vector<Task>& tasks = job.programs[job.program_of_rank[timeline.ranks.representatives[index]]].tasks;
     Duration own;
     for (TaskId id = 0; id < length(tasks); ++id) {
-      if (!tasks[id].collective) own += timeline.spans[index][id].end - timeline.spans[index][id].start;
+      if (tasks[id].computes()) own += timeline.spans[index][id].end - timeline.spans[index][id].start;
     }
     own_times[index].add(seconds(own));
   }

@@ -63,8 +63,8 @@ void lay_over(const Json& above, Json& below, bool keeps_nulls) {
 
 Json with_paths_from(const std::optional<std::filesystem::path>& folder, const Value& layer) {
   Json json = layer.json();
-  for (const char* path : {"model", "model.config", "model.preset", "cluster", "cluster.preset", "calibration",
-                           "parallel.deepspeed_config"}) {
+  for (const char* path : {"$schema", "model", "model.config", "model.preset", "cluster", "cluster.preset",
+                           "calibration", "parallel.deepspeed_config"}) {
     const Json::json_pointer pointer(pointer_to(path));
     if (!json.contains(pointer) || !json[pointer].is_string()) continue;
     const std::filesystem::path file = layer.origin().folder / json[pointer].get<std::string>();

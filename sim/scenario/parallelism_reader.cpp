@@ -45,11 +45,11 @@ void read_mechanisms(const Section& section, Policy& policy, Split& split) {
   policy.summation = get("summation").choice(summations);
   policy.norm_sharing = get("norm_sharing").choice(norm_sharings);
   policy.unpacks_gathers = has("unpacks_gathers");
+  policy.flattens_units = has("flattens_units");
   policy.keeps_gradients = has("keeps_gradients");
   policy.broadcast_buffers = has("broadcast_buffers");
   policy.buckets.overshoot = has("buckets_overshoot");
-  if (const std::optional<Value> slice = section.peek("update_slice"))
-    policy.update_slice = slice->count(1, most_elements);
+
   policy.slack = {get("state_slack").number(0, 1), get("transient_slack").number(0, 1)};
   split.asynchronous_backward = has("asynchronous_tensor_backward");
   split.pads_vocabulary = has("pads_vocabulary");
@@ -95,9 +95,17 @@ void read_units(Section& section, Policy& policy) {
 void read_fetching(Section& section, Policy& policy) {
   const auto elements = [&](std::string_view key) { return section.require(key).count(0, most_elements); };
   policy.reshard_group = read_reshard_group(section, policy, policy.shard_group);
+  policy.update_slice = section.require("update_elements").count(1, most_elements);
   const auto limit = [&](std::string_view key) { return policy.reshard_group ? elements(key) : most_elements; };
   policy.fetching = {elements("prefetch_elements"), limit("live_elements"), limit("reuse_elements"),
                      elements("persistent_elements")};
+}
+
+void read_offload(Section& section, Policy& policy) {
+  const Value offload = section.get("offload", "none");
+  policy.offload = offload.choice(offloads);
+  if (policy.offload == Offload::all && policy.sharding != Sharding::parameters)
+    offload.fail(R"(only sharded parameters can be offloaded; use "optimizer", or the strategy zero3 or fsdp)");
 }
 
 /// Such a job is still predicted, to show what it would gain.
@@ -116,7 +124,8 @@ bool has_habit(const Section& section, std::string_view key) {
   return value && value->boolean();
 }
 
-Parallelism read_parallelism(Section& scenario, const Model& model, int ranks) {
+Parallelism read_parallelism(Section& scenario, const Model& model, const Cluster& cluster) {
+  const int ranks = cluster.ranks();
   Section section = scenario.section("parallel");
   section.allow_only({"strategy",
                       "framework",
@@ -135,6 +144,7 @@ Parallelism read_parallelism(Section& scenario, const Model& model, int ranks) {
                       "live_elements",
                       "reuse_elements",
                       "persistent_elements",
+                      "update_elements",
                       "gradient_sync",
                       "offload",
                       "deepspeed_config",
@@ -146,8 +156,7 @@ Parallelism read_parallelism(Section& scenario, const Model& model, int ranks) {
                       "last_stage_layers",
                       "sequence_parallel",
                       "tensor_overlap"});
-  refuse_unsupported(section, "offload", "none");
-  refuse_unsupported(section, "deepspeed_config");
+  section.take("deepspeed_config");
 
   Policy policy;
   Split split;
@@ -161,10 +170,15 @@ Parallelism read_parallelism(Section& scenario, const Model& model, int ranks) {
   split.pads_vocabulary = split.pads_vocabulary || (split.tensor > 1 && policy.makes_copies());
 
   if (policy.sharding != Sharding::none) {
-    policy.shard_group = read_divisor(section.get("shard_group", Count{policy.holders}), policy.holders,
+    Value group = section.get("shard_group", Count{policy.holders});
+    if (group.is_text() && group.text() == "node")
+      group = section.resolve("shard_group",
+                              Count{std::clamp(cluster.nodes.front().gpus / split.tensor, 1, policy.holders)});
+    policy.shard_group = read_divisor(group, policy.holders,
                                       policy.holders == ranks ? "ranks" : "ranks that hold the same part of the model");
     policy.padding = section.require("padding").choice(paddings);
   }
+  read_offload(section, policy);
   policy.overlap = section.flag("overlap", true);
   if (policy.sharding != Sharding::none && policy.overlap && has_habit(section, "can_overlap_gather"))
     policy.overlap_gather = section.flag("overlap_gather", true);

@@ -13,10 +13,12 @@ struct Parallelism {
   Value usual;
 };
 
-Parallelism read_parallelism(Section& scenario, const Model& model, int ranks);
+Parallelism read_parallelism(Section& scenario, const Model& model, const Cluster& cluster);
 /// Reads how the ranks divide among the four parallelisms. `section` is `parallel`.
 void read_layout(Section& section, const Model& model, int ranks, Policy& policy, Split& split);
 Training read_training(Section& scenario, const Model& model, const Cluster& cluster, const Parallelism& parallelism);
+/// `section` is `training`, of which this reads `lora`, `trainable` and `frozen`.
+Tuning read_tuning(Section& section, const Model& model);
 /// `usual` is an object of defaults, if there are any. An empty `usual_library` leaves the choice to the cluster.
 CollectiveSettings read_collective_settings(Section& scenario, const Cluster& cluster,
                                             const std::optional<Value>& usual, std::string usual_library);
@@ -27,8 +29,5 @@ void read_faults(Section& scenario, Platform& platform);
 bool has_habit(const Section& section, std::string_view key);
 /// Throws InputError unless it divides the `whole` count of `what`.
 int read_divisor(const Value& value, int whole, std::string_view what);
-
-/// Throws InputError if `key` is given as anything but `neutral`, the JSON of the value that changes nothing.
-void refuse_unsupported(Section& section, std::string_view key, std::string_view neutral = {});
 
 }  // namespace steptime

@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "models/model_reader.hpp"
+#include "sim/scenario/importers/importers.hpp"
 #include "sim/scenario/overrides.hpp"
 #include "sim/scenario/readers.hpp"
 #include "topologies/cluster_reader.hpp"
@@ -63,12 +64,6 @@ void close_scenario(const Section& scenario, Reading& reading) {
 
 }  // namespace
 
-void refuse_unsupported(Section& section, std::string_view key, std::string_view neutral) {
-  const std::optional<Value> value = section.find(key);
-  if (!value || value->spelling() == neutral) return;
-  value->fail(neutral.empty() ? "is not supported yet" : fmt::format("is not supported yet; only {} is", neutral));
-}
-
 Scenario read_scenario(const std::vector<Value>& layers, Reading& reading) {
   Section root = open_scenario(layers);
   Scenario scenario;
@@ -76,7 +71,8 @@ Scenario read_scenario(const std::vector<Value>& layers, Reading& reading) {
   scenario.model = read_model(root);
   Platform& platform = scenario.platform;
   platform.cluster = read_cluster(root, read_seed(root));
-  const Parallelism parallelism = read_parallelism(root, scenario.model, platform.cluster.ranks());
+  inherit_deepspeed_config(root, scenario.model);
+  const Parallelism parallelism = read_parallelism(root, scenario.model, platform.cluster);
   scenario.policy = parallelism.policy;
   scenario.training = read_training(root, scenario.model, platform.cluster, parallelism);
   complete_platform(root, parallelism.usual.member("collectives"), platform);

@@ -23,9 +23,7 @@ NumberFormat read_format(const Value& value, const Cluster& cluster) {
 }
 
 NumberFormat read_stored_format(const Value& value) {
-  const NumberFormat format = value.choice(number_formats);
-  if (format == NumberFormat::fp8) value.fail_expecting("fp32, bf16 or fp16");
-  return format;
+  return value.choice(vocabulary<NumberFormat>("precision for stored numbers", "fp32", "bf16", "fp16"));
 }
 
 void read_precision(Section& owner, const Cluster& cluster, const Policy& policy, Training& training) {
@@ -52,6 +50,25 @@ Optimizer read_optimizer(Section section) {
   optimizer.passes = section.require("passes").number(0, 1000);
   optimizer.temporaries = static_cast<int>(section.get("temporaries", Count{0}).integer(0, 16));
   return optimizer;
+}
+
+Count implied_micro_batch(const Section& section, int data_ranks) {
+  const std::optional<Value> global = section.peek("global_batch");
+  const std::optional<Value> accumulation = section.peek("accumulation");
+  if (!global || !accumulation) return 1;
+  return std::max<Count>(1, global->count(1, most_samples * most_micro_batches) / data_ranks /
+                                accumulation->integer(1, most_micro_batches));
+}
+
+void read_fine_tuning(Section& section, const Model& model, Workload& workload) {
+  workload.tuning = read_tuning(section, model);
+  std::optional<Lora>& lora = workload.tuning.lora;
+  if (workload.tuning.freezes_any() && workload.split.tensor > 1)
+    section.fail("LoRA and frozen weights are not modelled under tensor parallelism");
+  if (!lora) return;
+  // The base is loaded in the compute format, so only the adapters are left to cast.
+  lora->casts_inputs = workload.autocast();
+  workload.weights = workload.compute;
 }
 
 Count read_accumulation(Section& section, Count samples_at_once) {
@@ -129,16 +146,18 @@ void read_transformer_keys(Section& section, const Transformer& model, const Clu
 Training read_training(Section& scenario, const Model& model, const Cluster& cluster, const Parallelism& parallelism) {
   Section section = scenario.section("training");
   section.allow_only({"micro_batch", "accumulation", "global_batch", "sequence_length", "image_size", "precision",
-                      "optimizer", "recompute", "attention", "kernels", "loss", "clip_gradients", "lora"});
+                      "optimizer", "recompute", "attention", "kernels", "loss", "clip_gradients", "lora", "trainable",
+                      "frozen"});
   section.inherit(parallelism.usual.member("training").value());
-  refuse_unsupported(section, "lora");
 
   Training training;
   Workload& workload = training.workload;
   workload.split = parallelism.split;
-  workload.samples = section.get("micro_batch", Count{1}).integer(1, most_samples);
+  workload.samples =
+      section.get("micro_batch", implied_micro_batch(section, parallelism.policy.data_ranks)).integer(1, most_samples);
   training.accumulation = read_accumulation(section, workload.samples * parallelism.policy.data_ranks);
   read_precision(section, cluster, parallelism.policy, training);
+  read_fine_tuning(section, model, workload);
   training.optimizer = read_optimizer(section.section("optimizer", "preset"));
   training.recomputation = read_recomputation(section.get("recompute", "none"));
   training.recomputation.replays_whole_layers = has_habit(section, "replays_whole_layers");

@@ -1,6 +1,7 @@
 #include "sim/training/bundles.hpp"
 
 #include <algorithm>
+#include <map>
 
 #include <fmt/format.h>
 
@@ -15,6 +16,20 @@ Count padded_elements(const Graph& graph, const std::vector<TensorId>& tensors, 
     total = checked_sum(total, checked_product(tensor.elements() / rows, padded_rows));
   }
   return round_up(total, policy.shard_group);
+}
+
+Bytes padded_size(const Graph& graph, const std::vector<TensorId>& tensors, const Policy& policy, NumberFormat format) {
+  std::map<std::optional<double>, std::vector<TensorId>> by_format;
+  for (const TensorId id : tensors) by_format[graph.tensors[id].fixed_bytes].push_back(id);
+  Bytes total;
+  for (const auto& [bytes, alike] : by_format)
+    total += graph.tensors[alike.front()].size_in(format, padded_elements(graph, alike, policy));
+  return total;
+}
+
+std::vector<TensorId> trainable_among(const Graph& graph, std::vector<TensorId> tensors) {
+  std::erase_if(tensors, [&](TensorId id) { return graph.tensors[id].is_frozen; });
+  return tensors;
 }
 
 std::vector<Bundle> gather_units(const Graph& graph, const Policy& policy) {
@@ -35,7 +50,11 @@ std::vector<Bundle> gather_units(const Graph& graph, const Policy& policy) {
     }
   }
   std::erase_if(units, [](const Bundle& unit) { return unit.tensors.empty(); });
-  for (Bundle& unit : units) unit.elements = padded_elements(graph, unit.tensors, policy);
+  for (Bundle& unit : units) {
+    const std::vector<TensorId> trainable = trainable_among(graph, unit.tensors);
+    unit.elements =
+        padded_elements(graph, policy.flattens_units && !trainable.empty() ? unit.tensors : trainable, policy);
+  }
   return units;
 }
 

@@ -14,7 +14,7 @@ namespace steptime {
 struct Bundle {
   std::string name;
   std::vector<TensorId> tensors;
-  /// With padding, so it divides by the shard group.
+  /// Of its gradients, with padding, so it divides by the shard group.
   Count elements = 0;
   // Only a unit has these: it is needed from the one block to the other.
   int first_block = 0;
@@ -23,6 +23,10 @@ struct Bundle {
 };
 
 Count padded_elements(const Graph& graph, const std::vector<TensorId>& tensors, const Policy& policy);
+
+/// With padding. A tensor that has no format of its own is in `format`.
+Bytes padded_size(const Graph& graph, const std::vector<TensorId>& tensors, const Policy& policy, NumberFormat format);
+std::vector<TensorId> trainable_among(const Graph& graph, std::vector<TensorId> tensors);
 
 /// The units or the buckets, whichever the Policy has. A collective of one has the bundle's name as its subject.
 std::vector<Bundle> make_bundles(const Graph& graph, const Passes& passes, const Policy& policy,

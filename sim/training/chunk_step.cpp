@@ -14,6 +14,7 @@ ChunkStep::ChunkStep(const StageContext& stage, const Chunk& chunk)
                                                           : make_resident_parameters(step_, bundles_);
   gradients_ = policy.sharding >= Sharding::gradients ? make_sharded_gradients(step_) : make_whole_gradients(step_);
   for (auto bundle = bundles_.rbegin(); bundle != bundles_.rend(); ++bundle) {
+    if (bundle->elements == 0) continue;
     if (policy.has_units()) {
       closed_by_block_[bundle->first_block].push_back(&*bundle);
     } else {

@@ -16,7 +16,7 @@ class FetchedParameters final : public ParameterSupply {
     mark_reuse();
     for (TensorId tensor = 0; tensor < length(states_); ++tensor) {
       states_[tensor].is_whole = is_persistent(tensor);
-      if (is_persistent(tensor) && step.groups.shard) persistent_ += size(tensor);
+      if (is_persistent(tensor) && is_ever_absent()) persistent_ += size(tensor);
     }
   }
 
@@ -62,9 +62,12 @@ class FetchedParameters final : public ParameterSupply {
   Count elements(TensorId tensor) const {
     return round_up(step_.graph.tensors[tensor].elements(), step_.policy.shard_group);
   }
-  Bytes size(TensorId tensor) const { return size_of(step_.training.workload.weights) * elements(tensor); }
+  Bytes size(TensorId tensor) const {
+    return step_.graph.tensors[tensor].size_in(step_.training.workload.weights, elements(tensor));
+  }
+  bool is_ever_absent() const { return step_.groups.shard || step_.policy.offload == Offload::all; }
   bool is_persistent(TensorId tensor) const {
-    return !step_.groups.shard || step_.graph.tensors[tensor].elements() <= limits_.persistent;
+    return !is_ever_absent() || step_.graph.tensors[tensor].elements() <= limits_.persistent;
   }
 
   void record(const std::vector<Stretch>& stretches) {
@@ -101,9 +104,9 @@ class FetchedParameters final : public ParameterSupply {
       }
       if (missing.empty()) continue;
       step_.writer.allocate(Category::gathered, total);
-      const StepContext::Marker arrival =
-          step_.communicate(Activity::gather, subject, is_near ? step_.groups.reshard : step_.groups.shard,
-                            Operation::all_gather, total, step_.writer.here());
+      const StepContext::Marker arrival = step_.communicate(
+          Activity::gather, subject, is_near ? step_.groups.reshard : step_.groups.shard, Operation::all_gather, total,
+          is_near ? step_.writer.here() : step_.bring_shard(subject, total, step_.writer.here()));
       for (const TensorId tensor : missing) states_[tensor].arrival = arrival;
     }
   }

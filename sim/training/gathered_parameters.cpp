@@ -10,7 +10,7 @@ class GatheredParameters final : public ParameterSupply {
  public:
   GatheredParameters(const StepContext& step, const std::vector<Bundle>& bundles) : step_(step), writer_(step.writer) {
     for (const Bundle& bundle : bundles)
-      units_.push_back({&bundle, size_of(step.training.workload.weights) * bundle.elements});
+      units_.push_back({&bundle, padded_size(step.graph, bundle.tensors, step.policy, step.training.workload.weights)});
     for (Unit& unit : units_) forward_order_.push_back(&unit);
     // In both directions a unit is entered before those that it encloses.
     backward_order_ = forward_order_;
@@ -69,7 +69,9 @@ class GatheredParameters final : public ParameterSupply {
   };
 
   /// Without copies, the shard is the whole where there is only one.
-  bool takes_room() const { return step_.policy.makes_copies() || step_.groups.shard; }
+  bool takes_room() const {
+    return step_.policy.makes_copies() || step_.groups.shard || step_.policy.offload == Offload::all;
+  }
 
   void gather(Unit& unit, const StepContext::Marker& after) {
     if (unit.presence != Presence::sharded) return;
@@ -77,7 +79,8 @@ class GatheredParameters final : public ParameterSupply {
     if (takes_room()) writer_.allocate(Category::gathered, unit.size);
     const Group group = unit.second_shard > Bytes() ? step_.groups.reshard : step_.groups.shard;
     unit.arrival =
-        step_.communicate(Activity::gather, unit.bundle->name, group, Operation::all_gather, unit.size, after);
+        step_.communicate(Activity::gather, unit.bundle->name, group, Operation::all_gather, unit.size,
+                          unit.second_shard > Bytes() ? after : step_.bring_shard(unit.bundle->name, unit.size, after));
   }
 
   void make_whole(Unit& unit) {

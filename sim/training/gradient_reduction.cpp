@@ -134,9 +134,13 @@ class ShardedGradients final : public GradientReduction {
 
     Reduction reduction = reduce(bundle);
     scattering_ = std::move(reduction.scattered);
+    const Bytes shard = size_of(step().state.gradient_format) * (bundle.elements / step().policy.shard_group);
+    if (step().policy.offloads_gradients()) {
+      reduction.done = step().transfer(Way::to_host, bundle.name, shard, reduction.done);
+    } else if (is_first_micro_batch() || step().policy.gradient_sync == GradientSync::last) {
+      make_room(shard);
+    }
     in_flight_.insert(in_flight_.end(), reduction.done.begin(), reduction.done.end());
-    if (is_first_micro_batch() || step().policy.gradient_sync == GradientSync::last)
-      make_room(size_of(step().state.gradient_format) * (bundle.elements / step().policy.shard_group));
   }
 
   void finish_reductions() override {

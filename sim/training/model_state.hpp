@@ -2,6 +2,8 @@
 //
 // In mixed precision with Adam and a master copy, these are the 2 + 2 + 12 bytes a parameter of the ZeRO paper
 // (arXiv 1910.02054), each divided by the shard group from its stage on. Without a master copy they are 4 + 4 + 8.
+// A frozen parameter has neither gradient nor state. Under offload, the host keeps weights and gradients in the master
+// format.
 #pragma once
 
 #include "models/graph.hpp"
@@ -20,9 +22,11 @@ struct ModelState {
   /// The parameters that this rank updates.
   Count owned;
 
+  // On the GPU.
   Bytes parameters;
   Bytes gradients;
   Bytes optimizer;
+  Bytes on_host;
 
   Bytes total() const { return parameters + gradients + optimizer; }
 };

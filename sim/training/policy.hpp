@@ -62,6 +62,10 @@ inline constexpr auto norm_sharings = vocabulary<NormSharing>("sharing of the no
 enum class GradientSync { every, last, shard };
 inline constexpr auto gradient_syncs = vocabulary<GradientSync>("gradient sync", "every", "last", "shard");
 
+/// What lives in the host's memory. The optimizer takes the update and the sharded gradients with it.
+enum class Offload { none, optimizer, all };
+inline constexpr auto offloads = vocabulary<Offload>("offload", "none", "optimizer", "all");
+
 /// With neither a size nor a count, one bucket holds everything.
 struct Buckets {
   std::optional<Bytes> size;
@@ -116,6 +120,8 @@ struct Policy {
   NormSharing norm_sharing = NormSharing::scalar;
   /// A gather fills a buffer of its own, which compute must unpack.
   bool unpacks_gathers = false;
+  /// A unit is one tensor, which has a whole gradient if any part of it trains.
+  bool flattens_units = false;
   /// Otherwise gradients are freed after each update, and allocated again during backward.
   bool keeps_gradients = false;
   /// Running statistics and the like are broadcast before each forward pass that follows a reduction.
@@ -126,6 +132,7 @@ struct Policy {
 
   /// One without sharding.
   int shard_group = 1;
+  Offload offload = Offload::none;
   bool overlap = true;
   /// Updated parameters are gathered during the next forward pass, and not straight after the update.
   bool overlap_gather = false;
@@ -141,6 +148,7 @@ struct Policy {
 
   /// Otherwise gradients are reduced in buckets.
   bool has_units() const { return sharding == Sharding::parameters && wrapping != Wrapping::modules; }
+  bool offloads_gradients() const { return offload != Offload::none && sharding >= Sharding::gradients; }
   bool makes_copies() const { return staging != Staging::none; }
 };
 

@@ -53,6 +53,14 @@ TaskId ProgramWriter::communicate(Activity activity, std::string_view subject, c
               .host_time = host_time});
 }
 
+TaskId ProgramWriter::transfer(Way way, std::string_view subject, Duration time, Marker after) {
+  return add({.activity = Activity::offload,
+              .subject = std::string(subject),
+              .after = std::move(after),
+              .duration = time,
+              .transfer = way});
+}
+
 ProgramWriter::Marker ProgramWriter::here() {
   can_fuse_ = false;
   // A task of no length gathers the waits, so that markers stay short however many there are.

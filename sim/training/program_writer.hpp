@@ -20,6 +20,7 @@ class ProgramWriter {
   void compute(Activity activity, std::string_view subject, Duration time, Duration host_time = {});
   TaskId communicate(Activity activity, std::string_view subject, const Collective& collective, Marker after,
                      Duration host_time);
+  TaskId transfer(Way way, std::string_view subject, Duration time, Marker after);
   /// The host waits for the task that was written last.
   void hold_host() { program_.tasks.back().holds_host = true; }
   /// The point that the compute stream has been given work up to.

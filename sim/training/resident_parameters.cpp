@@ -34,7 +34,9 @@ class ResidentParameters final : public ParameterSupply {
   }
 
   void use(const std::vector<TensorId>& tensors) override {
-    for (const TensorId tensor : tensors) step_.writer.wait(std::exchange(arrivals_[bucket_of_[tensor]], {}));
+    for (const TensorId tensor : tensors) {
+      if (!step_.graph.tensors[tensor].is_frozen) step_.writer.wait(std::exchange(arrivals_[bucket_of_[tensor]], {}));
+    }
   }
 
   void after_update() override {

@@ -31,6 +31,7 @@ class StepBuilder {
       owned += step.state().owned;
       resident = resident + step.resident_memory();
       result.model_state += step.state().total();
+      result.host_state += step.state().on_host;
       result.time_at_peak += step.time_at_peak() * context_.training.accumulation;
     }
     write_update(context_, formats(), owned, length(chunks_[stage_].slice.graph.tensors));

@@ -15,6 +15,7 @@ namespace steptime {
 struct StageStep {
   Program program;
   Bytes model_state;
+  Bytes host_state;
   /// Its useful FLOPs at the GPU's peak rate.
   Duration time_at_peak;
 };

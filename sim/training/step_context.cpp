@@ -21,6 +21,17 @@ void StageContext::block_on(Activity activity, std::string_view subject, Group g
   if (group) writer.wait(issue(activity, subject, group, operation, size, writer.here()));
 }
 
+StageContext::Marker StageContext::transfer(Way way, std::string_view subject, Bytes size, Marker after) const {
+  Marker end{writer.transfer(way, subject, roofline.transfer_time(size), std::move(after))};
+  if (!policy.overlap) writer.wait(end);
+  return end;
+}
+
+StageContext::Marker StageContext::bring_shard(std::string_view subject, Bytes whole, Marker after) const {
+  return policy.offload == Offload::all ? transfer(Way::to_gpu, subject, whole / policy.shard_group, std::move(after))
+                                        : after;
+}
+
 void StageContext::copy(Activity activity, std::string_view subject, Bytes traffic, int launches) const {
   if (policy.makes_copies() && !has_stated_times)
     writer.compute(activity, subject, roofline.streaming_time(traffic, launches), roofline.launch_time(launches));

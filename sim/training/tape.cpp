@@ -34,6 +34,7 @@ class Recorder {
         partial_gradient_(graph.tensors.size(), nothing) {}
 
   Tape record(std::span<const Recompute> kinds) {
+    tape_.entries.reserve(3 * graph_.activations.size());
     for (block_ = 0; block_ < length(graph_.blocks); ++block_) {
       for (const Operator& op : graph_.blocks[block_].operators) {
         run(op, Activity::forward);
@@ -78,6 +79,7 @@ class Recorder {
 
   void differentiate(const Block& block, Recompute kind) {
     const std::vector<Operator>& operators = block.operators;
+    if (std::ranges::none_of(operators, &Operator::has_backward)) return;
     const std::vector<bool> recomputed = recomputed_operators(block, kind);
     std::set<ActivationId> needed;
     for (const Operator& op : operators) needed.insert(op.saved.begin(), op.saved.end());
@@ -99,7 +101,7 @@ class Recorder {
       if (replays_all || std::ranges::any_of(op->saved, [&](int id) { return dropped.contains(id); })) {
         for (; !replay.empty(); replay.pop_back()) run(*replay.back(), Activity::recompute);
       }
-      differentiate(*op);
+      if (op->has_backward) differentiate(*op);
     }
   }
 
@@ -132,6 +134,7 @@ class Recorder {
     }
 
     for (const TensorId tensor : op.parameters) {
+      if (graph_.tensors[tensor].is_frozen) continue;
       const Bytes size = size_of(training_.workload.weights) * graph_.tensors[tensor].elements();
       int& partial = partial_gradient_[tensor];
       if (--uses_left_[tensor] > 0) {

@@ -18,6 +18,18 @@ void clip(const StageContext& stage, Bytes gradients, int tensors) {
   stream(stage, clipping_subject, gradients * 2);
 }
 
+void update_on_host(const StageContext& stage, const ModelState& formats, Count owned) {
+  const Optimizer& optimizer = stage.training.optimizer;
+  const auto carry = [&](Way way, std::string_view subject, NumberFormat format) {
+    stage.writer.wait(stage.transfer(way, subject, size_of(format) * owned, stage.writer.here()));
+  };
+  if (!stage.policy.offloads_gradients()) carry(Way::to_host, "gradients", formats.gradient_format);
+  stage.writer.compute(
+      Activity::host_update, optimizer.name,
+      stage.roofline.host_streaming_time((size_of(stage.training.master) * owned).scaled(optimizer.passes)));
+  if (stage.policy.offload == Offload::optimizer) carry(Way::to_gpu, "updated parameters", formats.format);
+}
+
 }  // namespace
 
 void write_update(const StageContext& stage, const ModelState& formats, Count owned, int tensors) {
@@ -26,6 +38,8 @@ void write_update(const StageContext& stage, const ModelState& formats, Count ow
   const Bytes gradients = size_of(formats.gradient_format) * owned;
   if (training.clip_gradients) clip(stage, gradients, std::max(1, tensors));
   if (!optimizer.updates()) return;
+
+  if (stage.policy.offload != Offload::none) return update_on_host(stage, formats, owned);
 
   const Bytes master = size_of(training.master) * owned;
   const bool widens = stage.policy.makes_copies() && formats.gradient_format != training.master;

@@ -2,7 +2,8 @@
 //
 // Clipping is one pass over the gradients for their norm and two to scale them; between those, ranks that hold
 // different gradients sum their squares. An optimizer with a master copy first widens the gradients to its format, and
-// afterwards narrows the weights. In fp16 it also undoes the loss scale.
+// afterwards narrows the weights. In fp16 it also undoes the loss scale. An offloaded optimizer makes
+// the same passes through the host's memory while the GPU waits, and then sends the new weights back.
 #pragma once
 
 #include "sim/training/step_context.hpp"

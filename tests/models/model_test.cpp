@@ -85,4 +85,34 @@ TEST_CASE("What cannot be modelled is refused by name", "[models]") {
   CHECK_THROWS_WITH(model_of({{"preset", "gpt2"}, {"n_head", 7}}), contains("7 attention heads do not divide"));
 }
 
+TEST_CASE("A family's defaults are those of Transformers", "[models]") {
+  const Json cases = data("transformers_variants.json")["defaults"];
+  for (const Json& family : cases)
+    CHECK(model_of(family["config"]).graph({}).parameters() == family["parameters"].get<Count>());
+}
+
+TEST_CASE("A hub id is a preset, or in the cache, or says what to download", "[models]") {
+  CHECK(model_of("meta-llama/Llama-3.1-8B-Instruct").name == "llama-3-8b");
+  const ScratchFolder folder;
+  folder.write("models--someone--tiny/refs/main", "new\n");
+  folder.write("models--someone--tiny/snapshots/old/config.json", R"({"model_type": "gpt2", "n_layer": 3})");
+  folder.write("models--someone--tiny/snapshots/new/config.json", R"({"model_type": "gpt2", "n_layer": 2})");
+  setenv("HF_HUB_CACHE", folder.path("").c_str(), 1);
+  CHECK(std::get<Transformer>(model_of("someone/tiny").architecture).layers == 2);
+  CHECK_THROWS_WITH(model_of("someone/other"), contains("hf download someone/other config.json"));
+  unsetenv("HF_HUB_CACHE");
+}
+
+TEST_CASE("An unknown family can be treated as a known one, and is labelled so", "[models]") {
+  const ScratchFolder folder;
+  const std::string file = folder.write(
+      "config.json", R"({"model_type": "novel", "architectures": ["NovelForCausalLM"], "num_hidden_layers": 2})");
+  CHECK_THROWS_WITH(model_of(file), contains(R"("novel")") && contains(R"("treat_as": "llama")"));
+  const Json model{{"config", file}, {"treat_as", "llama"}};
+  CHECK(tensors_of(model_of(model).graph({})) ==
+        tensors_of(model_of({{"model_type", "llama"}, {"num_hidden_layers", 2}}).graph({})));
+  const Json scenario{{"model", model}, {"cluster", "dgx-h100"}, {"training", {{"sequence_length", 64}}}};
+  CHECK_THAT(command({"run", "-"}, scenario.dump()).output, contains("approximate") && contains("not validated"));
+}
+
 }  // namespace steptime::testing

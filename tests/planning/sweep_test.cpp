@@ -25,9 +25,11 @@ TEST_CASE("An axis takes lists and ranges", "[sweep]") {
   CHECK(axis_values("1..20:x3") == Values{"1", "3", "9"});
   CHECK(axis_values("0..0.3:0.1") == Values{"0", "0.1", "0.2", "0.3"});
   CHECK(axis_values("100..200:100Gbit/s") == Values{"100 Gbit/s", "200 Gbit/s"});
-  CHECK(axis_values("1MiB..4MiB:x4") == Values{"1 MiB", "4 MiB"});
+  CHECK(axis_values("1MiB..1GiB:x32") == Values{"1 MiB", "32 MiB", "1024 MiB"});
+  CHECK(axis_values("1e6..2e6:1e6") == Values{"1000000", "2000000"});
+  CHECK_THROWS_WITH(expand_grid({"a.b=1", "a=2"}), contains("would replace a.b"));
   CHECK(axis_values(R"([1,2], {"a": "b,]"},../c)") == Values{"[1,2]", R"({"a": "b,]"})", "../c"});
-  for (const char* bad : {"3..1", "1..", "1..4:0", "0..4:x2", "1MiB..4GiB", "1,,2", "1..2..3", "1..9999999"})
+  for (const char* bad : {"3..1", "1..", "1..4:0", "0..4:x2", "1MiB..4GB", "1,,2", "1..2..3", "1..9999999"})
     CHECK_THROWS_AS(axis_values(bad), InputError);
   CHECK_THROWS_WITH(expand_grid({"a=1..1000", "b=1..1000"}), contains("limit"));
   CHECK_THROWS_WITH(expand_grid({"a=1", "a=2"}), contains("twice"));

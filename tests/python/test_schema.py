@@ -49,7 +49,7 @@ def accepted(path, value, context):
     place[path[-1]] = value
     with pytest.raises(steptime.InputError, match="Expected one of") as error:
         steptime.run(scenario)
-    return set(re.search("Expected one of: (.*)", str(error.value))[1].split(", "))
+    return set(re.search(r"Expected one of: (.*?)(\. |$)", str(error.value))[1].split(", "))
 
 
 def test_keys_and_names_are_the_readers():
@@ -59,7 +59,7 @@ def test_keys_and_names_are_the_readers():
         if node.get("additionalProperties") is False:
             assert accepted((*path, "zzzz"), 1, context) == set(node["properties"]), path
         names = [name for name in node.get("enum", node.get("examples", [])) if isinstance(name, str)]
-        if names and "pattern" not in node and path[-1] not in ("placement", "offload"):
+        if names and "pattern" not in node and path[-1] != "placement":
             assert accepted(path, "zzzz", context) == set(names), path
     kinds = {each["properties"]["kind"]["const"] for each in SCHEMA["properties"]["faults"]["items"]["anyOf"]}
     assert accepted(("faults", 0, "kind"), "zzzz", {}) == kinds

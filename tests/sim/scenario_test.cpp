@@ -38,7 +38,7 @@ TEST_CASE("Bad input names the file, the path and what was expected", "[scenario
            {R"({"parallel": {"strategy": "fsdp", "shard_group": 6}})",
             "parallel.shard_group: 6 does not divide the 16 ranks"},
            {R"({"parallel": {"strategy": "zero2", "framework": "megatron"}})", "megatron does not run zero2"},
-           {R"({"parallel": {"offload": "all"}})", "parallel.offload: is not supported yet"},
+           {R"({"parallel": {"offload": "all"}})", "parallel.offload: only sharded parameters"},
            {R"({"training": {"sequence_length": null}})", "training.sequence_length: is missing"},
            {R"({"training": {"global_batch": 40}})", "the nearest that do are 32 and 48"},
            {R"({"training": {"global_batch": 32, "accumulation": 3}})", "a global_batch of 32 needs 2"},

@@ -151,4 +151,20 @@ TEST_CASE("A real step hangs where the simulator says, and waits for a slow rank
   CHECK(lines_in(folder.path("m.jsonl")).front()["step_time_s"] > 0.12);
 }
 
+TEST_CASE("health tests every rank, every node, and each node with two partners", "[programs]") {
+  const ScratchFolder folder;
+  const Outcome outcome = shell(
+      folder,
+      R"(steptime-validate health --transport threads --size 4K --repeats 1 -o m.jsonl )"
+      R"(--set 'cluster={"nodes": 3, "gpus_per_node": 2, "network": {"bandwidth": "10 Gbit/s"}}' >/dev/null && steptime check m.jsonl --json)");
+  CAPTURE(outcome.errors);
+  REQUIRE(outcome.status == 0);
+  std::map<std::string, int> lines;
+  for (const Json& line : lines_in(folder.path("m.jsonl"))) ++lines[line["hosts"].dump()];
+  for (const char* pair : {R"(["node 0","node 1"])", R"(["node 1","node 2"])", R"(["node 0","node 2"])"})
+    CHECK(lines[pair] == 1);
+  CHECK(lines[R"(["node 1"])"] == 3);
+  CHECK(json(outcome.output)["hosts"].size() == 3);
+}
+
 }  // namespace steptime::testing

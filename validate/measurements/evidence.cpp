@@ -50,8 +50,20 @@ class EvidenceReader {
   EvidenceReader(const std::optional<Value>& site, const std::vector<std::string>& assignments)
       : scenarios_(site, assignments, [this](std::string message) { note(std::move(message)); }) {}
 
-  void add_file(NamedText file) {
-    Imported imported = import_measurements(std::move(file), scenarios_.trace_context());
+  void add_file(NamedText file, bool was_found) {
+    Imported imported;
+    try {
+      imported = import_measurements(std::move(file), scenarios_.trace_context());
+    } catch (const UnknownFile& error) {
+      if (!was_found) throw;
+      return note(std::string(error.what()) + "; it is left out");
+    } catch (const InputError& error) {
+      if (!was_found) throw;
+      evidence_.failures.emplace_back(error.what());
+      return;
+    }
+    if (imported.trace) evidence_.traces.push_back(std::move(*imported.trace));
+    if (!imported.flaw.empty()) flaws_.push_back(std::move(imported.flaw));
     for (std::string& message : imported.notes) note(std::move(message));
     const std::size_t first = entries_.size();
     for (const Value& line : imported.lines) {
@@ -65,13 +77,16 @@ class EvidenceReader {
   }
 
   Evidence finish() && {
+    keep_traces_of_one_job();
+    if (!flaws_.empty() && evidence_.traces.empty()) throw InputError(flaws_.front());
     for (const auto& [reason, count] : unrepresentative_)
       note(fmt::format("{} left out, because {}", counted(count, "line"), reason));
     scenarios_.supply_networks(entries_);
     for (DescribedLine& entry : entries_) {
       for (Measurement& measurement : entry.measurements) complete(std::move(measurement), entry);
     }
-    if (evidence_.measurements.empty())
+    if (evidence_.measurements.empty() && !evidence_.failures.empty()) throw InputError(evidence_.failures.front());
+    if (evidence_.measurements.empty() && evidence_.traces.empty())
       throw InputError(evidence_.notes.empty() ? "there are no measurements"
                                                : "no measurements are left: " + evidence_.notes.back());
     return std::move(evidence_);
@@ -80,6 +95,19 @@ class EvidenceReader {
  private:
   void note(std::string message) {
     if (std::ranges::count(evidence_.notes, message) == 0) evidence_.notes.push_back(std::move(message));
+  }
+
+  void keep_traces_of_one_job() {
+    std::vector<ProfilerTrace>& traces = evidence_.traces;
+    std::ranges::stable_sort(traces, {}, &ProfilerTrace::rank);
+    const auto clashes = [](const ProfilerTrace& one, const ProfilerTrace& other) {
+      return one.rank == other.rank || one.ranks != other.ranks;
+    };
+    const auto clash = std::ranges::adjacent_find(traces, clashes);
+    if (clash != traces.end())
+      note(fmt::format("{} and {} are not of different ranks of one job, so ranks are not compared", clash->file,
+                       std::next(clash)->file));
+    if (traces.size() < 2 || clash != traces.end()) traces.clear();
   }
 
   void complete(Measurement measurement, const DescribedLine& entry) {
@@ -109,14 +137,18 @@ class EvidenceReader {
   LineScenarios scenarios_;
   std::vector<DescribedLine> entries_;
   std::map<std::string, int> unrepresentative_;
+  std::vector<std::string> flaws_;
 };
 
 }  // namespace
 
 Evidence read_evidence(std::vector<NamedText> files, const std::optional<Value>& site,
-                       const std::vector<std::string>& assignments) {
+                       const std::vector<std::string>& assignments, const std::set<std::string>& found) {
   EvidenceReader reader(site, assignments);
-  for (NamedText& file : files) reader.add_file(std::move(file));
+  for (NamedText& file : files) {
+    const bool was_found = found.contains(file.name);
+    reader.add_file(std::move(file), was_found);
+  }
   return std::move(reader).finish();
 }
 

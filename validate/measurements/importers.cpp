@@ -75,8 +75,10 @@ Imported import_measurements(NamedText file, const TraceContext& context) {
   if (text.empty()) throw InputError(file.name + ": is empty");
   if (has(R"("traceEvents")")) return import_trace(file, context);
   if (!has(R"("scenario")") && !has(R"("points")") && (has("nThread") || has("busbw"))) return import_nccl_tests(file);
+  if (!has(R"("scenario")") && !has(R"("points")") && has("Test NCCL failure"))
+    throw InputError(file.name + ": nccl-tests failed before it measured anything");
   if (has("{\"") || has("\":")) return import_lines(file);
-  throw InputError(file.name + ": expected measurement lines, the output of nccl-tests, or a PyTorch profiler trace");
+  throw UnknownFile(file.name + ": expected measurement lines, the output of nccl-tests, or a PyTorch profiler trace");
 }
 
 }  // namespace steptime

@@ -3,6 +3,7 @@
 
 #include "core/text_file.hpp"
 #include "core/value.hpp"
+#include "validate/measurements/profiler_trace.hpp"
 
 namespace steptime {
 
@@ -11,6 +12,9 @@ struct Imported {
   std::vector<Value> lines;
   /// What was assumed, and what was left out and why.
   std::vector<std::string> notes;
+  std::optional<ProfilerTrace> trace;
+  /// Why a trace gives no lines. It may still be compared with those of other ranks.
+  std::string flaw;
 };
 
 /// What a scenario tells of a trace that the trace does not.
@@ -23,6 +27,12 @@ struct TraceContext {
 Imported import_lines(const NamedText& file);
 Imported import_nccl_tests(const NamedText& file);
 Imported import_trace(const NamedText& file, const TraceContext& context);
+
+/// It is none of those kinds.
+class UnknownFile : public InputError {
+ public:
+  using InputError::InputError;
+};
 
 /// Unpacks the file if need be, and picks the importer by what it holds.
 Imported import_measurements(NamedText file, const TraceContext& context);

@@ -1,9 +1,12 @@
 // Something that was measured, and the scenario that should predict it.
 #pragma once
 
+#include <set>
+
 #include "core/text_file.hpp"
 #include "sim/collectives/collective.hpp"
 #include "sim/scenario/scenario.hpp"
+#include "validate/measurements/profiler_trace.hpp"
 
 namespace steptime {
 
@@ -31,6 +34,8 @@ struct Measurement {
   Scenario scenario;
   std::vector<Point> points;
   std::vector<std::string> hosts;
+  /// Which of its host's GPUs it ran on, if it ran on one.
+  std::optional<int> gpu_index;
   /// Names the cluster and software stack, if its line does.
   std::string series;
 
@@ -47,14 +52,19 @@ struct Evidence {
   std::vector<Measurement> measurements;
   /// What was assumed or left out.
   std::vector<std::string> notes;
+  /// Those of different ranks of one job, in order; empty unless there are several.
+  std::vector<ProfilerTrace> traces;
+  /// Why files that were only found in a folder could not be used.
+  std::vector<std::string> failures;
 };
 
 /// The most that a file of measurements may hold, unpacked.
 inline constexpr Bytes largest_measurement_file = gibibytes(2);
 
 /// Reads any mix of measurement lines, nccl-tests logs and PyTorch profiler traces, gzipped or not. `site` is a
-/// scenario that supplies what they do not say, and `assignments` are as for --set. Throws InputError.
+/// scenario that supplies what they do not say, and `assignments` are as for --set. The files that `found`
+/// names were only found in a folder, so they may be unusable. Throws InputError.
 Evidence read_evidence(std::vector<NamedText> files, const std::optional<Value>& site,
-                       const std::vector<std::string>& assignments);
+                       const std::vector<std::string>& assignments, const std::set<std::string>& found = {});
 
 }  // namespace steptime

@@ -63,6 +63,8 @@ class TraceParser {
     const Event job = header.value("distributedInfo", Event::object());
     trace_.backend = job.value("backend", "");
     trace_.ranks = std::clamp(job.value("world_size", 0), 0, 1 << 24);
+    trace_.rank = std::clamp(job.value("rank", 0), 0, 1 << 24);
+    if (trace_.compute.empty()) trace_.compute = std::move(operators_);
     trace_.host = header.value("host_name", "");
     for (const Event& device : header.value("deviceProperties", Event::array())) {
       trace_.device = device.value("name", "");
@@ -77,6 +79,11 @@ class TraceParser {
   }
 
  private:
+  static Interval interval_of(const Event& event) {
+    const double start = event.at("ts");
+    return {start, start + event.value("dur", 0.0)};
+  }
+
   static Call call_of(const Event& event) {
     const Event arguments = event.value("args", Event::object());
     Call call{event.at("tid").dump(), event.at("ts"), event.at("dur"), operation_in(event.at("name"))};
@@ -92,12 +99,13 @@ class TraceParser {
     const std::string name = event.value("name", "");
     const std::string category = plain(event.value("cat", ""));
     if (category == "kernel") {
-      if (name.starts_with("nccl")) kernels_.push_back(std::move(event));
+      name.starts_with("nccl") ? kernels_.push_back(std::move(event)) : trace_.compute.push_back(interval_of(event));
     } else if (category == "cudaruntime" || category == "cudadriver" || category == "runtime") {
       if (name.find("Launch") != std::string::npos && event.contains("args"))
         launches_[event["args"].value("correlation", Count{-1})] = {event.at("tid").dump(), event.at("ts")};
     } else if (category != "gpuuserannotation") {
-      if (name.starts_with("ProfilerStep#")) trace_.steps.push_back(event.at("dur"));
+      if (name.starts_with("ProfilerStep#")) trace_.steps.push_back(interval_of(event));
+      if (name.starts_with("aten::")) operators_.push_back(interval_of(event));
       if (name.starts_with("gloo:")) host_calls_.push_back(call_of(event));
       if (!name.starts_with("nccl:")) return;
       Call call = call_of(event);
@@ -143,6 +151,7 @@ class TraceParser {
   bool in_events_ = false;
   ProfilerTrace trace_;
   std::vector<Event> kernels_;
+  std::vector<Interval> operators_;
   std::vector<Call> host_calls_;
   /// By thread and start.
   std::map<std::pair<std::string, double>, Call> nccl_calls_;
@@ -156,7 +165,9 @@ ProfilerTrace parse_profiler_trace(const NamedText& file) {
   try {
     TraceParser parser;
     const Event header = Event::parse(file.text, std::ref(parser));
-    return std::move(parser).finish(header);
+    ProfilerTrace trace = std::move(parser).finish(header);
+    trace.file = file.name;
+    return trace;
   } catch (const std::exception& error) {
     throw InputError(fmt::format("{}: not a whole PyTorch profiler trace: {:.300}", file.name, error.what()));
   }

@@ -22,7 +22,15 @@ struct TracedCollective {
   std::vector<Rank> members;
 };
 
+/// In microseconds.
+struct Interval {
+  double start = 0;
+  double end = 0;
+};
+
 struct ProfilerTrace {
+  std::string file;
+  Rank rank = 0;
   std::string backend;
   /// Zero if the job was not distributed.
   int ranks = 0;
@@ -30,8 +38,10 @@ struct ProfilerTrace {
   int devices = 0;
   std::string host;
   std::vector<TracedCollective> collectives;
-  /// Of each ProfilerStep, in microseconds.
-  std::vector<double> steps;
+  /// Each ProfilerStep.
+  std::vector<Interval> steps;
+  /// The other kernels, or without any, PyTorch's operators on the host.
+  std::vector<Interval> compute;
 };
 
 /// Throws InputError.

@@ -85,16 +85,7 @@ struct Durations {
   double seconds() const { return (alone.empty() ? median(shared) : std::ranges::min(alone)) / 1e6; }
 };
 
-}  // namespace
-
-Imported import_trace(const NamedText& file, const TraceContext& context) {
-  ProfilerTrace trace = parse_profiler_trace(file);
-  const auto refuse = [&](std::string_view cause) {
-    throw InputError(fmt::format("{}: this trace is too thin: {}", file.name, cause));
-  };
-  if (trace.ranks == 0 && !trace.collectives.empty())
-    refuse("it has no distributedInfo, so the count of ranks is unknown");
-  trace.ranks = std::max(trace.ranks, 1);
+Imported measure_trace(const ProfilerTrace& trace, const NamedText& file, const TraceContext& context) {
   const int gpus_per_node = context.gpus_per_node.value_or(trace.devices > 0 ? trace.devices : trace.ranks);
 
   Imported imported;
@@ -117,9 +108,10 @@ Imported import_trace(const NamedText& file, const TraceContext& context) {
   }
   const std::string left_out = describe_left_out(length(shared), unsupported, without_size);
   if (sweeps.empty() && (!context.has_model || trace.steps.empty()))
-    refuse(shared.empty()
-               ? "it has no collectives. Its step time needs a --scenario with the model, and a profiler schedule"
-               : left_out);
+    return {.flaw =
+                shared.empty()
+                    ? "it has no collectives. Its step time needs a --scenario with the model, and a profiler schedule"
+                    : left_out};
   if (unsupported + without_size > 0) note(left_out + "; those are left out");
   if (!context.gpus_per_node && trace.ranks > 1)
     note(fmt::format("assuming up to {} a node; if not, give --scenario", counted(gpus_per_node, "rank")));
@@ -132,7 +124,10 @@ Imported import_trace(const NamedText& file, const TraceContext& context) {
   }
   const std::optional<Placement> whole = placement_of({}, trace.ranks, gpus_per_node);
   if (trace.steps.empty() || !whole) return imported;
-  const double step_time = median(trace.steps) / 1e6;
+  std::vector<double> steps;
+  steps.reserve(trace.steps.size());
+  for (const auto& [start, end] : trace.steps) steps.push_back(end - start);
+  const double step_time = median(steps) / 1e6;
   if (!context.has_model) {
     note(fmt::format("its steps take {}, which a --scenario with the model would put to use",
                      to_text(from_seconds(step_time))));
@@ -144,6 +139,20 @@ Imported import_trace(const NamedText& file, const TraceContext& context) {
   for (const TracedCollective& collective : trace.collectives) total += collective.size;
   line["collective_bytes"] = without_size == 0 ? Json(total.count() / length(trace.steps)) : Json();
   imported.lines.emplace_back(std::move(line), Origin{file.name});
+  return imported;
+}
+
+}  // namespace
+
+Imported import_trace(const NamedText& file, const TraceContext& context) {
+  ProfilerTrace trace = parse_profiler_trace(file);
+  const std::string thin = file.name + ": this trace is too thin: ";
+  if (trace.ranks == 0 && !trace.collectives.empty())
+    throw InputError(thin + "it has no distributedInfo, so the count of ranks is unknown");
+  trace.ranks = std::max(trace.ranks, 1);
+  Imported imported = measure_trace(trace, file, context);
+  if (!imported.flaw.empty()) imported.flaw.insert(0, thin);
+  imported.trace = std::move(trace);
   return imported;
 }
 

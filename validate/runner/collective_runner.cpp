@@ -3,17 +3,17 @@
 namespace steptime {
 
 CollectiveRunner::CollectiveRunner(Transport& transport, Planner& planner, int communicator, GroupId group,
-                                   Stream stream, Executor executor)
+                                   Stream stream, Executor executor, std::optional<Rank> planned_rank)
     : transport_(transport),
       processor_(transport.processor()),
       planner_(planner),
-      group_number_(planner.communicators()[communicator].group_of(transport.rank())),
+      group_number_(planner.communicators()[communicator].group_of(planned_rank.value_or(transport.rank()))),
       group_(group),
       stream_(stream),
       executor_(executor) {
   const std::vector<Rank> members = planner.communicators()[communicator].members(group_number_);
   members_ = length(members);
-  member_ = static_cast<int>(std::ranges::find(members, transport.rank()) - members.begin());
+  member_ = static_cast<int>(std::ranges::find(members, planned_rank.value_or(transport.rank())) - members.begin());
 }
 
 Count CollectiveRunner::elements_of(const Collective& collective) const {

@@ -11,8 +11,9 @@ namespace steptime {
 class CollectiveRunner {
  public:
   /// `group` holds the members of this rank's group in `communicator`. Keeps references to its arguments.
+  /// If the planner knows only a part of the cluster, `planned_rank` is this rank's number there.
   CollectiveRunner(Transport& transport, Planner& planner, int communicator, GroupId group, Stream stream,
-                   Executor executor);
+                   Executor executor, std::optional<Rank> planned_rank = {});
 
   /// What really runs for that size: whole floats, and equally many for each rank where there are blocks.
   Bytes real_size(const Collective& collective) const { return float_size * elements_of(collective); }

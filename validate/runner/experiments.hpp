@@ -46,6 +46,10 @@ void measure_collectives(const Experiment& experiment, const SweepRequest& reque
 /// The scenario's heaviest matrix products, the memory's rate, and the cost of a launch.
 void measure_compute(const Experiment& experiment);
 
+/// Each GPU's matrix rate, each node's all-reduce, and each node's network against its two neighbours, in a line each.
+/// Without a `size`, one is found that takes long enough to time well.
+void measure_health(const Experiment& experiment, Executor executor, std::optional<Bytes> size);
+
 /// Runs the scenario's Program: its collectives, streams, dependencies and allocations are real. Its compute is a
 /// stand-in that would take the predicted time if it ran alone: matrix products on a GPU, and sleep on the host.
 /// Its faults are real too. If they hang it, as predicted, this throws HangError.

@@ -15,6 +15,7 @@ class Site {
   /// How the scenario was changed, or differs from the machines.
   const std::vector<std::string>& notes() const { return notes_; }
   bool has_model() const;
+  const std::vector<std::string>& hosts() const { return hosts_; }
   /// The GPU preset that is really there.
   const std::string& gpu() const { return gpu_; }
 

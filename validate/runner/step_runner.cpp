@@ -51,8 +51,9 @@ StepRunner::StepRunner(const Experiment& experiment, const Job& job, Planner& pl
 }
 
 std::vector<Mark> StepRunner::enqueue(const Program& program, const Noise& noise, bool verifies) {
-  const auto computes = std::ranges::count_if(program.tasks, [](const Task& task) { return !task.collective; });
+  const auto computes = std::ranges::count_if(program.tasks, &Task::computes);
   const RankNoise draws(noise, step_++, rank_, static_cast<int>(computes));
+  if (draws.late_start() > Duration()) processor_.pause(compute_stream, draws.late_start());
   const Mark start = processor_.mark(compute_stream);
   for (const auto& [index, runner] : runners_) processor_.wait(stream_of(index), start);
   std::vector<Mark> ends;
@@ -63,6 +64,9 @@ std::vector<Mark> StepRunner::enqueue(const Program& program, const Noise& noise
       CollectiveRunner& runner = runners_.at(task.collective->communicator);
       const auto once = [&] { runner.enqueue(*task.collective); };
       verifies ? runner.verify(*task.collective, once) : once();
+    } else if (task.transfer) {
+      processor_.wait(task.stream(), start);
+      processor_.pause(task.stream(), task.duration);
     } else {
       if (const Duration pause = draws.pause_before(position); pause > Duration())
         processor_.pause(compute_stream, pause);

@@ -16,7 +16,8 @@ struct Samples {
   Duration host_time;
 };
 
-Samples take_samples(Transport& transport, int count, int runs, const std::function<void()>& enqueue) {
+Samples take_samples(Transport& transport, int count, int runs, const std::function<void()>& enqueue,
+                     const std::vector<Rank>& team) {
   Processor& processor = transport.processor();
   const Clock::time_point start = Clock::now();
   std::vector<Mark> marks{processor.mark(compute_stream)};
@@ -29,22 +30,26 @@ Samples take_samples(Transport& transport, int count, int runs, const std::funct
   for (int sample = 0; sample < count; ++sample)
     samples.times.push_back(seconds(processor.between(marks[sample], marks[sample + 1])) / runs);
   processor.forget_marks();
-  for (const std::vector<double>& times : gather_numbers(transport, samples.times))
-    std::ranges::transform(times, samples.times, samples.times.begin(), std::ranges::max);
+  const std::vector<std::vector<double>> all = gather_numbers(transport, samples.times);
+  for (Rank rank = 0; rank < length(all); ++rank) {
+    if (team.empty() || std::ranges::count(team, rank) > 0)
+      std::ranges::transform(all[rank], samples.times, samples.times.begin(), std::ranges::max);
+  }
   return samples;
 }
 
 }  // namespace
 
-Timing time_work(Transport& transport, const Effort& effort, const std::function<void()>& enqueue) {
-  const Samples trial = take_samples(transport, 1, 1, enqueue);
+Timing time_work(Transport& transport, const Effort& effort, const std::function<void()>& enqueue,
+                 const std::vector<Rank>& team) {
+  const Samples trial = take_samples(transport, 1, 1, enqueue, team);
   const double host_time = largest_of_all(transport, seconds(trial.host_time));
   const double runs_ahead = seconds(longest_head_start) / (host_time * (effort.samples + 1));
   const int runs = static_cast<int>(
       std::clamp(std::min(seconds(effort.sample_time) / trial.times.front(), runs_ahead), 1.0, real(effort.most_runs)));
   const int all_runs = (effort.samples + 1) * runs;
   transport.processor().pause(compute_stream, std::min(trial.host_time * all_runs, longest_head_start));
-  Samples samples = take_samples(transport, effort.samples + 1, runs, enqueue);
+  Samples samples = take_samples(transport, effort.samples + 1, runs, enqueue, team);
   samples.times.erase(samples.times.begin());
   const double time = std::max(median(samples.times), 1e-9);
   const auto [quickest, slowest] = std::ranges::minmax(samples.times);

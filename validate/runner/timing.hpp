@@ -28,6 +28,8 @@ struct Timing {
 };
 
 /// `enqueue` queues one run, which begins and ends on the compute stream. Every rank calls this at once.
-Timing time_work(Transport& transport, const Effort& effort, const std::function<void()>& enqueue);
+/// Ranks that give `team` are timed only with those ranks.
+Timing time_work(Transport& transport, const Effort& effort, const std::function<void()>& enqueue,
+                 const std::vector<Rank>& team = {});
 
 }  // namespace steptime

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <string>
+
+#include "core/json.hpp"
+
+namespace steptime {
+
+/// Reads plain words as PyYAML does, so `no` is false. Throws InputError, which begins with `name`, on bad syntax, a
+/// repeated key, or more than a config could need.
+Json parse_yaml(const std::string& text, std::string_view name);
+
+}  // namespace steptime

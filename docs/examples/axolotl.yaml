@@ -1,0 +1,12 @@
+base_model: meta-llama/Llama-3.1-8B
+adapter: qlora
+load_in_4bit: true
+lora_r: 16
+lora_target_linear: true
+sequence_len: 4096
+sample_packing: true
+micro_batch_size: 1
+gradient_accumulation_steps: 4
+gradient_checkpointing: true
+optimizer: paged_adamw_8bit
+learning_rate: 0.0002

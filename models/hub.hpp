@@ -1,0 +1,16 @@
+// Models by their Hugging Face ids, such as "Qwen/Qwen3-8B". Nothing is downloaded.
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+
+namespace steptime {
+
+bool is_hub_id(std::string_view name);
+/// The preset with the same tensors.
+std::optional<std::string> preset_of_hub_id(std::string_view id);
+/// Its config.json, in the cache that Hugging Face's own libraries would use.
+std::optional<std::filesystem::path> cached_config(std::string_view id);
+
+}  // namespace steptime

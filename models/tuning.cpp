@@ -1,0 +1,56 @@
+#include "models/tuning.hpp"
+
+#include <algorithm>
+#include <charconv>
+
+namespace steptime {
+namespace {
+
+Names dotted_words(std::string_view text) {
+  Names words;
+  for (std::size_t dot = 0; dot != std::string_view::npos; text.remove_prefix(dot + 1)) {
+    dot = text.find('.');
+    words.push_back(text.substr(0, dot));
+  }
+  return words;
+}
+
+std::optional<Count> whole_number(std::string_view word) {
+  Count number = 0;
+  const auto [end, error] = std::from_chars(word.data(), word.data() + word.size(), number);
+  return error == std::errc() && end == word.data() + word.size() ? std::optional(number) : std::nullopt;
+}
+
+bool matches_word(std::string_view word, std::string_view wanted) {
+  const std::size_t dash = wanted.find('-');
+  if (dash == std::string_view::npos) return wanted == "*" || wanted == word;
+  const std::optional<Count> number = whole_number(word);
+  return number && whole_number(wanted.substr(0, dash)).value_or(*number + 1) <= number &&
+         number <= whole_number(wanted.substr(dash + 1));
+}
+
+bool matches_any(std::string_view name, const std::vector<std::string>& patterns) {
+  return std::ranges::any_of(patterns, [&](const std::string& pattern) { return matches_pattern(name, pattern); });
+}
+
+}  // namespace
+
+bool matches_pattern(std::string_view name, std::string_view pattern) {
+  const Names words = dotted_words(name);
+  return !std::ranges::search(words, dotted_words(pattern), matches_word).empty();
+}
+
+bool Tuning::trains(std::string_view tensor, bool is_new) const {
+  return !matches_any(tensor, frozen) && ((lora ? is_new : trainable.empty()) || matches_any(tensor, trainable));
+}
+
+bool Tuning::adapts(std::string_view module) const {
+  return lora && (lora->targets.empty() || matches_any(module, lora->targets));
+}
+
+std::optional<double> Tuning::quantised_bytes() const {
+  if (!lora || lora->base == BaseFormat::plain) return std::nullopt;
+  return lora->base == BaseFormat::int8 ? 1 : 4.127 / 8;
+}
+
+}  // namespace steptime

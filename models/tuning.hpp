@@ -1,0 +1,46 @@
+// Which weights train, and what LoRA adds to them (Hu and others, arXiv 2106.09685).
+//
+// An adapted linear layer computes W x + B A x, where W is frozen and A and B have an inner dimension of the rank.
+// Backward skips the gradients of frozen weights, and everything below the lowest weight that trains. A quantised W is
+// expanded to the compute format for each product. In nf4 it takes 4.127 bits, scales included (Dettmers and others,
+// arXiv 2305.14314).
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/number_format.hpp"
+
+namespace steptime {
+
+/// How a LoRA run stores the weights that it does not train. The last two cover the layers' matrices.
+enum class BaseFormat { plain, int8, nf4 };
+
+struct Lora {
+  Count rank = 1;
+  /// Patterns. Without any, every linear layer but the head.
+  std::vector<std::string> targets;
+  BaseFormat base = BaseFormat::plain;
+  /// Adapters are kept wider than they compute, so each casts its input and saves that copy.
+  bool casts_inputs = false;
+};
+
+/// A pattern matches a name that has its dotted words in a row. A word may be `*`, or a range of numbers such as 0-15.
+bool matches_pattern(std::string_view name, std::string_view pattern);
+
+struct Tuning {
+  std::optional<Lora> lora;
+  /// Patterns. With LoRA or any `trainable`, nothing else trains; `frozen` overrules both.
+  std::vector<std::string> trainable;
+  std::vector<std::string> frozen;
+
+  bool freezes_any() const { return lora || !trainable.empty() || !frozen.empty(); }
+  /// `is_new` is for what no checkpoint has, such as an adapter or a classifier.
+  bool trains(std::string_view tensor, bool is_new) const;
+  bool adapts(std::string_view module) const;
+  /// For each element of one of a layer's frozen matrices; nothing unless they are quantised.
+  std::optional<double> quantised_bytes() const;
+};
+
+}  // namespace steptime

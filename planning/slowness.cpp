@@ -1,0 +1,160 @@
+#include "planning/slowness.hpp"
+
+#include <cmath>
+#include <functional>
+#include <set>
+
+#include <fmt/format.h>
+#include <nlohmann/json.hpp>
+
+namespace steptime {
+namespace {
+
+using Cause = Suspect::Cause;
+using Changes = std::vector<std::string>;
+
+constexpr double least_gap = 0.02;
+constexpr double close_enough = 0.1;
+constexpr double wanted_match = 0.002;
+constexpr int most_halvings = 16;
+/// A gigabit a second, for a whole node.
+constexpr double slowest_tcp = 1.25e8;
+
+struct Hypothesis {
+  Cause cause;
+  /// At a factor from one, where it is mildest, to `most`.
+  std::function<Changes(double)> changes;
+  double most = 1;
+  /// What a factor means to people; empty if the cause has no size.
+  std::function<double(double)> size;
+};
+
+std::string with_fault(const Draft& draft, const Json& fault) {
+  const std::optional<Value> stated = draft.stated("faults");
+  Json faults = stated ? stated->json() : Json::array();
+  faults.push_back(fault);
+  return "faults=" + faults.dump();
+}
+
+Json to_four_digits(double value) { return Json::parse(fmt::format("{:.4g}", value)); }
+
+void add_network_hypotheses(const Draft& draft, const Network& network, int nodes, std::vector<Hypothesis>& all) {
+  const double nics = network.nics_per_node;
+  if (network.transport != "tcp") {
+    const Draft over_tcp = draft.with({"cluster.network.transport=tcp"});
+    const Network tcp = over_tcp.read().platform.cluster.network.value();
+    const double useful = real(tcp.software_limit.value_or(tcp.bandwidth).count()) / tcp.medium.efficiency;
+    const double rate = std::min(real(tcp.bandwidth.count()), useful);
+    const auto changes = [rate](double factor) {
+      Changes own{"cluster.network.transport=tcp"};
+      if (factor > 1) own.push_back(fmt::format("cluster.network.bandwidth={:.4g} Gbit/s", rate / factor * 8 / 1e9));
+      return own;
+    };
+    all.push_back({Cause::tcp_fallback, changes, std::max(1.0, rate * nics / slowest_tcp),
+                   [rate, nics](double factor) { return rate * nics / factor; }});
+  }
+  if (nics > 1)
+    all.push_back({Cause::one_nic, [](double /*factor*/) { return Changes{"cluster.network.nics_per_node=1"}; }});
+  all.push_back(
+      {Cause::slow_link,
+       [&draft](double factor) {
+         return Changes{with_fault(draft, {{"kind", "slow_link"}, {"node", 0}, {"slowdown", to_four_digits(factor)}})};
+       },
+       1000, std::identity()});
+}
+
+std::vector<Hypothesis> list_hypotheses(const Forecast& expected) {
+  const Draft& draft = expected.draft;
+  const auto& [description, model, platform, policy, training, campaign] = expected.scenario;
+  const Cluster& cluster = platform.cluster;
+  std::vector<Hypothesis> all;
+  if (cluster.spans_fabrics()) add_network_hypotheses(draft, cluster.network.value(), length(cluster.nodes), all);
+  if (cluster.nodes.front().gpus > 1 && cluster.fabric.kind != FabricKind::pcie_no_p2p)
+    all.push_back({Cause::no_p2p, [](double /*factor*/) { return Changes{"cluster.fabric=pcie-no-p2p"}; }});
+  if (training.accumulation > 1 && policy.holders > 1 && policy.gradient_sync != GradientSync::every)
+    all.push_back(
+        {Cause::sync_every_micro_batch, [](double /*factor*/) { return Changes{"parallel.gradient_sync=every"}; }});
+  if (cluster.ranks() > 1) {
+    const Rank rank = expected.prediction.breakdown.busiest_rank;
+    all.push_back({Cause::straggler,
+                   [&draft, rank](double factor) {
+                     return Changes{with_fault(
+                         draft, {{"kind", "slow_rank"}, {"rank", rank}, {"slowdown", to_four_digits(factor)}})};
+                   },
+                   100, std::identity()});
+  }
+  if (!std::holds_alternative<ExplicitLayers>(model.architecture) && !cluster.gpu().flat_efficiency) {
+    const double present = cluster.gpu().kernels.step_factor;
+    all.push_back({Cause::slow_gpus,
+                   [present](double factor) {
+                     return Changes{fmt::format("cluster.gpu.kernels.step_factor={:.4g}", present * factor)};
+                   },
+                   10, std::identity()});
+  }
+  std::ranges::stable_sort(all, {}, &Hypothesis::cause);
+  return all;
+}
+
+Suspect weigh_hypothesis(const Hypothesis& hypothesis, const Forecast& expected, Duration measured) {
+  const auto at = [&](double factor) {
+    const Changes changes = hypothesis.changes(factor);
+    return Suspect{hypothesis.cause,
+                   Suspect::Fit::explains,
+                   hypothesis.size ? std::optional(hypothesis.size(factor)) : std::nullopt,
+                   {},
+                   predict_to_end(expected.draft.with(changes).read()).step_time,
+                   changes};
+  };
+  const auto miss_of = [&](const Suspect& suspect) { return std::abs(suspect.step_time / measured - 1); };
+  Suspect nearest = at(1);
+  double low = 1;
+  double high = hypothesis.most;
+  if (nearest.step_time < measured && high > low && miss_of(nearest) > wanted_match) {
+    nearest = at(high);
+    const bool is_within_reach = nearest.step_time > measured;
+    for (int halving = 0; is_within_reach && halving < most_halvings && miss_of(nearest) > wanted_match; ++halving) {
+      const double middle = std::sqrt(low * high);
+      nearest = at(middle);
+      (nearest.step_time < measured ? low : high) = middle;
+    }
+  }
+  if (miss_of(nearest) > std::min(close_enough, (1 - expected.prediction.step_time / measured) / 2))
+    nearest.fit = nearest.step_time < measured ? Suspect::Fit::too_small : Suspect::Fit::too_large;
+  return nearest;
+}
+
+/// One cause in several places is one suspect.
+void add_suspect(const Suspect& suspect, std::vector<Suspect>& suspects) {
+  if (suspects.empty() || suspects.back().cause != suspect.cause) return suspects.push_back(suspect);
+  Suspect& known = suspects.back();
+  if (suspect.fit != Suspect::Fit::explains) return;
+  if (known.fit != Suspect::Fit::explains) known = suspect;
+  const auto [least, most] = known.sizes.value_or(std::pair(known.size.value(), known.size.value()));
+  known.sizes = {std::min(least, suspect.size.value()), std::max(most, suspect.size.value())};
+}
+
+}  // namespace
+
+Slowness explain_slowness(const Draft& draft, Duration measured, const Workers& workers) {
+  const Forecast expected = make_forecast(draft);
+  Slowness slowness{measured, expected.prediction.step_time, expected.range};
+  if (measured < slowness.predicted.scaled(1 + least_gap)) return slowness;
+
+  const std::vector<Hypothesis> hypotheses = list_hypotheses(expected);
+  std::vector<Suspect> weighed(hypotheses.size());
+  workers.for_each(length(hypotheses),
+                   [&](int index) { weighed[index] = weigh_hypothesis(hypotheses[index], expected, measured); });
+  for (const Suspect& suspect : weighed) add_suspect(suspect, slowness.suspects);
+  // A wait before the step adds to it whole, so this one needs no simulation.
+  const double gap = seconds(measured - slowness.predicted);
+  slowness.suspects.push_back(
+      {Cause::data_loading,
+       Suspect::Fit::explains,
+       gap,
+       {},
+       measured,
+       {with_fault(draft, {{"kind", "pause"}, {"when", "start"}, {"duration", fmt::format("{:.4g} s", gap)}})}});
+  return slowness;
+}
+
+}  // namespace steptime

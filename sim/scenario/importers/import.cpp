@@ -1,0 +1,175 @@
+#include <algorithm>
+#include <map>
+
+#include <fmt/format.h>
+
+#include "core/yaml.hpp"
+#include "models/model_reader.hpp"
+#include "sim/scenario/importers/importers.hpp"
+#include "sim/scenario/importers/translation.hpp"
+#include "sim/scenario/overrides.hpp"
+#include "sim/scenario/scenario.hpp"
+
+namespace steptime {
+namespace {
+
+/// Where they disagree, the earlier wins.
+enum class Tool { steptime, deepspeed, axolotl, accelerate };
+
+struct Config {
+  Tool tool;
+  Value document;
+};
+
+Config recognise(const NamedText& file) {
+  const std::string_view start = trimmed(file.text);
+  const bool is_json =
+      start.empty() || start.starts_with('{') || start.starts_with('/') || file.name.ends_with(".json");
+  const Value document(is_json ? parse_json(file.text, file.name) : parse_yaml(file.text, file.name),
+                       {file.name, std::filesystem::path(file.name).parent_path()});
+  const auto has_any = [&](const Names& keys) {
+    return document.is_object() &&
+           std::ranges::any_of(keys, [&](std::string_view key) { return document.member(key).has_value(); });
+  };
+  if (has_any({"base_model", "sequence_len", "micro_batch_size"})) return {Tool::axolotl, document};
+  if (has_any({"distributed_type", "compute_environment", "num_processes"})) return {Tool::accelerate, document};
+  if (has_any({"zero_optimization", "train_batch_size", "train_micro_batch_size_per_gpu"}))
+    return {Tool::deepspeed, document};
+  if (has_any({"model", "cluster", "training", "parallel"})) return {Tool::steptime, document};
+  if (has_any({"model_type"})) return {Tool::steptime, Value(Json{{"model", file.name}}, {file.name})};
+  document.fail("is not a DeepSpeed, Accelerate or Axolotl config, nor a scenario or a model's config.json");
+}
+
+class ConfigMerger {
+ public:
+  ConfigMerger(const std::vector<NamedText>& files, std::vector<std::string> assignments)
+      : assignments_(std::move(assignments)) {
+    for (const NamedText& file : files) configs_.push_back(recognise(file));
+  }
+
+  ImportedScenario merge(const std::filesystem::path& folder) && {
+    // Translating one may add the DeepSpeed file that it names, which waits for the model.
+    for (std::size_t index = 0; index < configs_.size(); ++index) {
+      if (configs_[index].tool != Tool::deepspeed) translate(Config(configs_[index]));
+    }
+    for (const Config& config : std::vector(configs_)) {
+      if (config.tool == Tool::deepspeed) translate(config);
+    }
+    note_disagreements();
+    const Value document(flatten(layers()), {"the scenario"});
+    list_needs(document);
+    Json ordered = Json::object();
+    const Json moved = flatten({document}, folder);
+    for (const char* key : {"description", "model", "cluster", "parallel", "training"}) {
+      if (moved.contains(key)) ordered[key] = moved[key];
+    }
+    ordered.update(moved);
+    result_.scenario = std::make_shared<Json>(std::move(ordered));
+    return std::move(result_);
+  }
+
+ private:
+  std::vector<Value> layers() const {
+    std::vector<Value> all;
+    for (const auto& [tool, layer] : translated_) all.push_back(layer);
+    return with_overrides(Value(flatten(all), {"the scenario"}), assignments_);
+  }
+
+  std::optional<Count> hidden_size() const try {
+    Section scenario(layers());
+    const Model model = read_model(scenario);
+    const auto* transformer = std::get_if<Transformer>(&model.architecture);
+    return transformer != nullptr ? std::optional(transformer->hidden_size) : std::nullopt;
+  } catch (const InputError&) {
+    return std::nullopt;
+  }
+
+  void translate(const Config& config) {
+    const auto& [tool, document] = config;
+    Translation translation;
+    if (tool == Tool::steptime) translation.scenario = document.json();
+    if (tool == Tool::axolotl) translate_axolotl(document, translation);
+    if (tool == Tool::accelerate) translate_accelerate(document, translation);
+    if (std::error_code error; tool == Tool::deepspeed && translate_deepspeed(document, hidden_size(), translation)) {
+      const std::filesystem::path file = document.origin().name;
+      const bool can_refer = document.path().empty() && std::filesystem::is_regular_file(file, error);
+      if (can_refer) translation.set("parallel.deepspeed_config", file.filename().string());
+      translation.notes.push_back(
+          document.message(can_refer ? R"(its "auto" sizes depend on the model, so the scenario refers to this file)"
+                                     : R"(without a model, its "auto" sizes take DeepSpeed's defaults)"));
+    }
+    translated_.emplace(tool, Value(translation.scenario, document.origin()));
+    std::ranges::move(translation.unmodelled, std::back_inserter(result_.unmodelled));
+    std::ranges::move(translation.notes, std::back_inserter(result_.notes));
+    for (const Value& reference : translation.references) follow(reference);
+  }
+
+  /// A path starts from where the job is launched, which may be here or beside the file.
+  void follow(const Value& reference) {
+    if (std::ranges::count(configs_, Tool::deepspeed, &Config::tool) > 0) return;
+    if (reference.is_object()) return configs_.push_back({Tool::deepspeed, reference});
+    for (const std::filesystem::path& path : {reference.file_path(), std::filesystem::path(reference.text())}) {
+      if (std::error_code error; std::filesystem::is_regular_file(path, error))
+        return configs_.push_back({Tool::deepspeed, Value::from_file(path)});
+    }
+    result_.needs.push_back(reference.message(
+        fmt::format("{} was not found; import it too, or the strategy will be wrong", reference.text())));
+  }
+
+  void note_disagreements() {
+    std::map<std::string, std::pair<Json, std::string>> first;
+    for (const auto& [tool, layer] : translated_) {
+      const Json leaves = leaves_of(layer.json());
+      for (const auto& entry : leaves.items()) {
+        const auto& [value, file] = first.try_emplace(entry.key(), entry.value(), layer.origin().name).first->second;
+        if (value != entry.value())
+          result_.notes.push_back(fmt::format("{}: {} from {} is taken, and not {} from {}", entry.key(), value.dump(),
+                                              file, entry.value().dump(), layer.origin().name));
+      }
+    }
+  }
+
+  void list_needs(const Value& document) {
+    const std::size_t before = result_.needs.size();
+    const auto need = [&](bool is_given, const char* what) {
+      if (!is_given) result_.needs.emplace_back(what);
+    };
+    need(any_states({document}, "model"), "the model, as in --set model=llama-3-8b");
+    need(names_gpu({document}),
+         "the GPU, as in --set cluster.gpu=h100-sxm, or a system, as in --set cluster.preset=dgx-h100");
+    need(any_states({document}, "model") || any_states({document}, "training.sequence_length"),
+         "for a language model, --set training.sequence_length=4096");
+    if (!any_states({document}, "cluster.gpus_per_node") && !any_states({document}, "cluster.preset") &&
+        !document.json().value("cluster", Json()).is_string())
+      result_.notes.emplace_back(
+          "nothing gives the count of GPUs, so it is one; see cluster.nodes and cluster.gpus_per_node");
+    if (!any_states({document}, "training.micro_batch"))
+      result_.notes.emplace_back("nothing gives training.micro_batch, so it is 1");
+    try {
+      Reading reading;
+      if (result_.needs.size() > before && any_states({document}, "model")) {
+        Section scenario({document});
+        read_model(scenario);
+      } else if (result_.needs.size() == before) {
+        read_scenario({document}, reading);
+      }
+      std::ranges::move(reading.warnings, std::back_inserter(result_.notes));
+    } catch (const InputError& error) {
+      result_.needs.emplace_back(error.what());
+    }
+  }
+
+  std::vector<Config> configs_;
+  std::vector<std::string> assignments_;
+  std::multimap<Tool, Value> translated_;
+  ImportedScenario result_;
+};
+
+}  // namespace
+
+ImportedScenario import_configs(const std::vector<NamedText>& files, const std::vector<std::string>& assignments,
+                                const std::filesystem::path& folder) {
+  return ConfigMerger(files, assignments).merge(folder);
+}
+
+}  // namespace steptime

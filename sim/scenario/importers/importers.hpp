@@ -1,0 +1,40 @@
+// Other tools' training configs, as scenarios. The keys are those of DeepSpeed 0.19, Accelerate 1.16 and Axolotl 0.19.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/section.hpp"
+#include "core/text_file.hpp"
+#include "models/model.hpp"
+
+namespace steptime {
+
+struct Translation;
+class ForeignKeys;
+
+/// Transformers works some of the "auto" sizes out from `hidden_size`. Returns whether it lacked that for any.
+bool translate_deepspeed(const Value& config, std::optional<Count> hidden_size, Translation& translation);
+void translate_accelerate(const Value& config, Translation& translation);
+void translate_axolotl(const Value& config, Translation& translation);
+/// The FSDP keys that Accelerate and Axolotl share.
+void translate_fsdp(ForeignKeys& keys, Count usual_version, Translation& translation);
+
+/// Puts what `parallel.deepspeed_config` states beneath the scenario.
+void inherit_deepspeed_config(Section& scenario, const Model& model);
+
+struct ImportedScenario {
+  std::shared_ptr<const Json> scenario;
+  std::vector<std::string> unmodelled;
+  std::vector<std::string> notes;
+  /// What must still be given before it runs.
+  std::vector<std::string> needs;
+};
+
+/// Tells the files apart by their content; a scenario among them supplies the rest. `assignments` are as for --set, and
+/// the result's paths start from `folder`. Throws InputError.
+ImportedScenario import_configs(const std::vector<NamedText>& files, const std::vector<std::string>& assignments,
+                                const std::filesystem::path& folder);
+
+}  // namespace steptime

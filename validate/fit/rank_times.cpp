@@ -1,0 +1,123 @@
+#include "validate/fit/rank_times.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <tuple>
+
+namespace steptime {
+namespace {
+
+constexpr double notable_wait = 0.05;
+constexpr double times_as_early = 3;
+
+using CallKind = std::tuple<std::vector<Rank>, std::optional<Operation>, Bytes>;
+
+/// By kind, in the order in which they began.
+std::map<CallKind, std::vector<Interval>> calls_of(const ProfilerTrace& trace) {
+  std::map<CallKind, std::vector<Interval>> calls;
+  for (const TracedCollective& each : trace.collectives)
+    calls[{each.members, each.operation, each.size}].push_back({each.start, each.start + each.duration});
+  for (auto& [kind, intervals] : calls) std::ranges::sort(intervals, {}, &Interval::start);
+  return calls;
+}
+
+/// The time within `window` that any of the intervals covers.
+double covered(std::initializer_list<const std::vector<Interval>*> lists, const Interval& window) {
+  std::vector<Interval> all;
+  for (const std::vector<Interval>* list : lists) all.insert(all.end(), list->begin(), list->end());
+  std::ranges::sort(all, {}, &Interval::start);
+  double total = 0;
+  double reached = window.start;
+  for (const auto& [start, end] : all) {
+    total += std::max(0.0, std::min(end, window.end) - std::max(start, reached));
+    reached = std::max(reached, end);
+  }
+  return total;
+}
+
+/// A GPU's work may outlast the host's last step.
+Interval window_of(const ProfilerTrace& trace, const std::vector<Interval>& transfers) {
+  Interval window{HUGE_VAL, -HUGE_VAL};
+  for (const std::vector<Interval>* list : {&trace.steps, &trace.compute, &transfers}) {
+    for (const auto& [start, end] : *list)
+      window = {list == &trace.steps || trace.steps.empty() ? std::min(window.start, start) : window.start,
+                std::max(window.end, end)};
+  }
+  return window.start < window.end ? window : Interval();
+}
+
+RankTimes split_step(const ProfilerTrace& trace, const std::vector<Interval>& transfers,
+                     const std::vector<Interval>& waits) {
+  const Interval window = window_of(trace, transfers);
+  const auto in_a_step = [&](double microseconds) {
+    return from_seconds(microseconds / 1e6 / std::max(1, length(trace.steps)));
+  };
+  const Duration step = in_a_step(window.end - window.start);
+  const Duration compute = in_a_step(covered({&trace.compute}, window));
+  const Duration or_transfer = in_a_step(covered({&trace.compute, &transfers}, window));
+  const Duration or_waiting = in_a_step(covered({&trace.compute, &transfers, &waits}, window));
+  return {trace.rank,
+          trace.host,
+          step,
+          compute,
+          or_transfer - compute,
+          or_waiting - or_transfer,
+          step - or_waiting,
+          in_a_step(covered({&waits}, window))};
+}
+
+std::vector<Rank> find_late_ranks(std::vector<RankTimes> ranks) {
+  std::ranges::sort(ranks, {}, &RankTimes::early);
+  const RankTimes& usual = ranks[ranks.size() / 2];
+  std::vector<Rank> late;
+  for (const RankTimes& each : ranks) {
+    if (each.early.scaled(times_as_early) < usual.early && usual.early - each.early > usual.step.scaled(notable_wait))
+      late.push_back(each.rank);
+  }
+  std::ranges::sort(late);
+  return late;
+}
+
+}  // namespace
+
+RankComparison compare_ranks(const std::vector<ProfilerTrace>& traces) {
+  std::vector<std::map<CallKind, std::vector<Interval>>> calls;
+  // Traces with different counts of a kind do not cover the same calls.
+  std::map<std::pair<CallKind, std::size_t>, std::pair<int, std::vector<double>>> shortest;
+  for (const ProfilerTrace& trace : traces) {
+    for (const auto& [kind, intervals] : calls.emplace_back(calls_of(trace))) {
+      auto& [holders, durations] = shortest[{kind, intervals.size()}];
+      ++holders;
+      durations.resize(intervals.size(), HUGE_VAL);
+      for (std::size_t index = 0; index < intervals.size(); ++index)
+        durations[index] = std::min(durations[index], intervals[index].end - intervals[index].start);
+    }
+  }
+
+  RankComparison comparison{.job_ranks = traces.front().ranks};
+  double all = 0;
+  for (std::size_t own = 0; own < traces.size(); ++own) {
+    std::vector<Interval> transfers;
+    std::vector<Interval> waits;
+    for (const auto& [kind, intervals] : calls[own]) {
+      const auto& [holders, durations] = shortest.at({kind, intervals.size()});
+      // Sends and receives do not say who their peers are.
+      const bool is_matched = holders > 1 && std::get<1>(kind).has_value();
+      all += length(intervals);
+      comparison.matched += is_matched ? length(intervals) : 0;
+      for (std::size_t index = 0; index < intervals.size(); ++index) {
+        const auto [start, end] = intervals[index];
+        const double underway = is_matched ? end - durations[index] : start;
+        waits.push_back({start, underway});
+        transfers.push_back({underway, end});
+      }
+    }
+    comparison.ranks.push_back(split_step(traces[own], transfers, waits));
+  }
+  comparison.matched /= std::max(1.0, all);
+  if (comparison.matched > 0.5) comparison.stragglers = find_late_ranks(comparison.ranks);
+  return comparison;
+}
+
+}  // namespace steptime
