@@ -55,12 +55,13 @@ void add_network_hypotheses(const Draft& draft, const Network& network, int node
   }
   if (nics > 1)
     all.push_back({Cause::one_nic, [](double /*factor*/) { return Changes{"cluster.network.nics_per_node=1"}; }});
-  all.push_back(
-      {Cause::slow_link,
-       [&draft](double factor) {
-         return Changes{with_fault(draft, {{"kind", "slow_link"}, {"node", 0}, {"slowdown", to_four_digits(factor)}})};
-       },
-       1000, std::identity()});
+  // A tree loads its nodes unevenly.
+  for (const int node : std::set{0, 1, nodes / 2, nodes - 1}) {
+    const auto changes = [&draft, node](double factor) {
+      return Changes{with_fault(draft, {{"kind", "slow_link"}, {"node", node}, {"slowdown", to_four_digits(factor)}})};
+    };
+    all.push_back({Cause::slow_link, changes, 1000, std::identity()});
+  }
 }
 
 std::vector<Hypothesis> list_hypotheses(const Forecast& expected) {

@@ -67,15 +67,24 @@ RankTimes split_step(const ProfilerTrace& trace, const std::vector<Interval>& tr
           in_a_step(covered({&waits}, window))};
 }
 
-std::vector<Rank> find_late_ranks(std::vector<RankTimes> ranks) {
-  std::ranges::sort(ranks, {}, &RankTimes::early);
-  const RankTimes& usual = ranks[ranks.size() / 2];
-  std::vector<Rank> late;
-  for (const RankTimes& each : ranks) {
-    if (each.early.scaled(times_as_early) < usual.early && usual.early - each.early > usual.step.scaled(notable_wait))
-      late.push_back(each.rank);
+/// `early` is by trace, and then by step, as a share of the step.
+std::vector<Rank> find_late_ranks(const std::vector<ProfilerTrace>& traces,
+                                  const std::vector<std::vector<double>>& early) {
+  const std::size_t steps = std::ranges::min(early, {}, std::ranges::size).size();
+  std::vector<std::size_t> late_steps(traces.size());
+  for (std::size_t step = 0; step < steps; ++step) {
+    std::vector<double> shares;
+    shares.reserve(early.size());
+    for (const std::vector<double>& own : early) shares.push_back(own[step]);
+    std::ranges::sort(shares);
+    const double usual = shares[shares.size() / 2];
+    for (std::size_t own = 0; own < early.size(); ++own)
+      late_steps[own] += early[own][step] * times_as_early < usual && usual - early[own][step] > notable_wait ? 1 : 0;
   }
-  std::ranges::sort(late);
+  std::vector<Rank> late;
+  for (std::size_t own = 0; own < traces.size(); ++own) {
+    if (5 * late_steps[own] >= 4 * steps) late.push_back(traces[own].rank);
+  }
   return late;
 }
 
@@ -97,6 +106,7 @@ RankComparison compare_ranks(const std::vector<ProfilerTrace>& traces) {
 
   RankComparison comparison{.job_ranks = traces.front().ranks};
   double all = 0;
+  std::vector<std::vector<double>> early(traces.size());
   for (std::size_t own = 0; own < traces.size(); ++own) {
     std::vector<Interval> transfers;
     std::vector<Interval> waits;
@@ -114,9 +124,12 @@ RankComparison compare_ranks(const std::vector<ProfilerTrace>& traces) {
       }
     }
     comparison.ranks.push_back(split_step(traces[own], transfers, waits));
+    for (const Interval& step :
+         traces[own].steps.empty() ? std::vector{window_of(traces[own], transfers)} : traces[own].steps)
+      early[own].push_back(covered({&waits}, step) / std::max(1.0, step.end - step.start));
   }
   comparison.matched /= std::max(1.0, all);
-  if (comparison.matched > 0.5) comparison.stragglers = find_late_ranks(comparison.ranks);
+  if (comparison.matched > 0.5) comparison.stragglers = find_late_ranks(traces, early);
   return comparison;
 }
 

@@ -5,7 +5,8 @@
 // are matched by their order among those of the same group, operation and size.
 //
 // Ranks straggle if they are at most half of those traced, and the usual rank is early by three times as long as they
-// are, and by 5% of the step more.
+// are, and by 5% of the step more. That must hold in four steps of five,
+// since chance makes some rank the last in each.
 #pragma once
 
 #include "validate/measurements/profiler_trace.hpp"

@@ -63,7 +63,7 @@ class EvidenceReader {
       return;
     }
     if (imported.trace) evidence_.traces.push_back(std::move(*imported.trace));
-    if (!imported.flaw.empty()) flaws_.push_back(std::move(imported.flaw));
+    if (!imported.flaw.empty()) (was_found ? found_flaws_ : flaws_).push_back(std::move(imported.flaw));
     for (std::string& message : imported.notes) note(std::move(message));
     const std::size_t first = entries_.size();
     for (const Value& line : imported.lines) {
@@ -79,6 +79,7 @@ class EvidenceReader {
   Evidence finish() && {
     keep_traces_of_one_job();
     if (!flaws_.empty() && evidence_.traces.empty()) throw InputError(flaws_.front());
+    if (evidence_.traces.empty()) std::ranges::move(found_flaws_, std::back_inserter(evidence_.failures));
     for (const auto& [reason, count] : unrepresentative_)
       note(fmt::format("{} left out, because {}", counted(count, "line"), reason));
     scenarios_.supply_networks(entries_);
@@ -137,7 +138,9 @@ class EvidenceReader {
   LineScenarios scenarios_;
   std::vector<DescribedLine> entries_;
   std::map<std::string, int> unrepresentative_;
+  /// Of traces that were named, and of those that were only found.
   std::vector<std::string> flaws_;
+  std::vector<std::string> found_flaws_;
 };
 
 }  // namespace
