@@ -30,7 +30,7 @@ Kernel pieces_of(Kernel kernel, Count count, Count total);
 /// Records a Graph while a model's description is walked in forward order.
 class GraphBuilder {
  public:
-  explicit GraphBuilder(const Workload& workload) : workload_(workload) {}
+  explicit GraphBuilder(Workload workload) : workload_(std::move(workload)) {}
 
   const Workload& workload() const { return workload_; }
   Graph& graph() { return graph_; }

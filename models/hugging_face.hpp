@@ -7,8 +7,6 @@
 
 namespace steptime {
 
-std::span<const PresetFile> model_presets();
-
 /// A multimodal config is read as its `text_config`.
 Architecture read_config(Section& config, const std::optional<Value>& treat_as = {});
 

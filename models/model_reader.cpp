@@ -57,7 +57,7 @@ std::string inherit_config(Section& section) {
     section.record_only_overrides();
     return section.inherit_preset(catalog, *reference);
   }
-  if (const std::string id = reference->text(); !fs::exists(path, error) && is_hub_id(id)) {
+  if (std::string id = reference->text(); !fs::exists(path, error) && is_hub_id(id)) {
     if (const std::optional<std::string> preset = file ? std::nullopt : preset_of_hub_id(id)) {
       section.record_only_overrides();
       return section.inherit_preset(catalog, reference->stand_in("", *preset));

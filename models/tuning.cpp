@@ -37,7 +37,8 @@ bool matches_any(std::string_view name, const std::vector<std::string>& patterns
 
 bool matches_pattern(std::string_view name, std::string_view pattern) {
   const Names words = dotted_words(name);
-  return !std::ranges::search(words, dotted_words(pattern), matches_word).empty();
+  const Names wanted = dotted_words(pattern);
+  return std::search(words.begin(), words.end(), wanted.begin(), wanted.end(), matches_word) != words.end();
 }
 
 bool Tuning::trains(std::string_view tensor, bool is_new) const {

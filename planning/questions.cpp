@@ -71,7 +71,6 @@ Draft on_hardware(const Draft& draft, const std::string& price) {
   const Draft priced =
       draft.with({systems.find(name) ? "cluster=" + Json{{"preset", name}}.dump() : "cluster.gpu=" + name,
                   "job.price_per_gpu_hour=" + value_of(price).dump()});
-  return priced;
 }
 
 }  // namespace

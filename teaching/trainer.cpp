@@ -128,7 +128,8 @@ double relative_difference(const Numbers& left, const Numbers& right) {
 
 double degrees_between(const Numbers& left, const Numbers& right) {
   const auto dot = [](const Numbers& one, const Numbers& other) {
-    return std::inner_product(one.begin(), one.end(), other.begin(), 0.0, std::plus(), std::multiplies<double>());
+    return std::inner_product(one.begin(), one.end(), other.begin(), 0.0, std::plus(),
+                              [](double first, double second) { return first * second; });
   };
   return std::acos(std::clamp(dot(left, right) / std::sqrt(dot(left, left) * dot(right, right)), -1.0, 1.0)) * 180 /
          std::numbers::pi;

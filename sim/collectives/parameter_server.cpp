@@ -3,7 +3,7 @@
 namespace steptime {
 
 Schedule parameter_server_schedule(const Shape& shape) {
-  enum Phase { push, pull, phase_count };
+  enum Phase { push, pull, server_phases };
   const int ranks = shape.ranks();
   const auto connect = [ranks, operation = shape.operation, root = shape.root](Peer peer,
                                                                                std::vector<Connection>& out) {
@@ -24,7 +24,7 @@ Schedule parameter_server_schedule(const Shape& shape) {
         add(root, worker, pull, operation == Operation::reduce_scatter ? std::optional(worker) : std::nullopt, false);
     }
   };
-  return {.chunks = ranks, .phases = phase_count, .connections_from = connect};
+  return {.chunks = ranks, .phases = server_phases, .connections_from = connect};
 }
 
 }  // namespace steptime

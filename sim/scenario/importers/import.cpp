@@ -49,8 +49,8 @@ class ConfigMerger {
 
   ImportedScenario merge(const std::filesystem::path& folder) && {
     // Translating one may add the DeepSpeed file that it names, which waits for the model.
-    for (std::size_t index = 0; index < configs_.size(); ++index) {
-      if (configs_[index].tool != Tool::deepspeed) translate(Config(configs_[index]));
+    for (const Config& config : std::vector(configs_)) {
+      if (config.tool != Tool::deepspeed) translate(config);
     }
     for (const Config& config : std::vector(configs_)) {
       if (config.tool == Tool::deepspeed) translate(config);
