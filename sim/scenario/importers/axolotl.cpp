@@ -36,11 +36,12 @@ void translate_adapter(ForeignKeys& keys, Translation& translation) {
   copy_patterns(keys, "unfrozen_parameters", "training.trainable", translation);
   if (!keys.is_on("adapter")) return keys.leave_out({"load_in_4bit", "load_in_8bit"});
   const Value adapter = keys.find("adapter").value();
-  if (adapter.spelling() != "lora" && adapter.spelling() != "qlora") return keys.leave_out(adapter);
+  const bool is_qlora = same_name(adapter.spelling(), "qlora");
+  if (!is_qlora && !same_name(adapter.spelling(), "lora")) return keys.leave_out(adapter);
   translation.set("training.lora", Json::object());
   keys.copy_count("lora_r", "training.lora.rank");
   const bool is_8_bit = keys.is_on("load_in_8bit");
-  if (keys.is_on("load_in_4bit") || adapter.spelling() == "qlora" || is_8_bit)
+  if (keys.is_on("load_in_4bit") || is_qlora || is_8_bit)
     translation.set("training.lora.base", is_8_bit ? "int8" : "nf4");
   if (!keys.is_on("lora_target_linear"))
     copy_patterns(keys, "lora_target_modules", "training.lora.targets", translation);
