@@ -1,10 +1,12 @@
 #include "core/yaml.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <nlohmann/json.hpp>
 #include <yaml-cpp/yaml.h>
 
 #include "core/errors.hpp"
+#include "core/plain_text.hpp"
 #include "core/spelling.hpp"
 
 namespace steptime {
@@ -67,7 +69,7 @@ class YamlReader {
 }  // namespace
 
 Json parse_yaml(const std::string& text, std::string_view name) try {
-  return YamlReader(name).read(YAML::Load(text), 0);
+  return YamlReader(name).read(YAML::Load(fmt::format("{}\n", fmt::join(lines_of(text), "\n"))), 0);
 } catch (const YAML::Exception& error) {
   throw InputError(fmt::format("{}: not valid YAML: line {}: {}", name, error.mark.line + 1, error.msg));
 }

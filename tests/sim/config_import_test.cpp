@@ -98,6 +98,7 @@ TEST_CASE("Axolotl's keys become a scenario's, and the rest are listed", "[impor
 TEST_CASE("YAML is read as people write it, and within limits", "[importers]") {
   CHECK(parse_yaml("a: &x {b: off, c: '1', d: 5e8, e: 1_000, f: ~, g: n}\r\nh: {<<: *x, b: 2}\r\n", "test")["h"] ==
         json(R"({"b": 2, "c": "1", "d": 5e8, "e": 1000, "f": null, "g": "n"})"));
+  CHECK(parse_yaml("a:\u00a01\rb: 2", "test") == json(R"({"a": 1, "b": 2})"));
   CHECK_THROWS_WITH(parse_yaml("a: 1\na: 2", "test"), contains("line 2: the key a is repeated"));
   CHECK_THROWS_WITH(parse_yaml("a: [1", "test"), contains("not valid YAML"));
   CHECK_THROWS_WITH(parse_yaml("a: &x [*x]", "test"), contains("limit"));
