@@ -35,9 +35,11 @@ std::string agreement() {
   std::vector<Row> rows{{"case", "within 2%", "within 5%", "median", "worst"}};
   for (const Sizes sizes : {Sizes::large, Sizes::any}) {
     const char* suffix = sizes == Sizes::large ? ", large" : ", any size";
-    for (const Algorithm algorithm : {Algorithm::ring, Algorithm::tree, Algorithm::nvls, Algorithm::halving_doubling,
-                                      Algorithm::hierarchical, Algorithm::parameter_server, Algorithm::direct}) {
-      rows.push_back(summarise(fmt::format("{}{}", algorithms.name(algorithm), suffix), [&](int seed) {
+    for (const std::string_view name : algorithms.names()) {
+      const Algorithm algorithm = algorithms.parse(name);
+      // NVLS becomes this across nodes.
+      if (algorithm == nvls_tree_algorithm()) continue;
+      rows.push_back(summarise(fmt::format("{}{}", algorithm->name, suffix), [&](int seed) {
         return testing::lone_collective_gap(seed, most_ranks, algorithm, sizes);
       }));
     }

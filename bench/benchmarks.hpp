@@ -8,6 +8,9 @@ namespace steptime::bench {
 /// Llama 3 8B on more and more GPUs.
 std::string scale();
 
+/// Time and memory at a usual size and at ten times it, for each thing that can grow.
+std::string growth();
+
 /// Both fidelities beside SimGrid, for agreement and for speed.
 std::string simgrid();
 

@@ -6,8 +6,9 @@
 
 int main(int count, char** words) try {
   using namespace steptime;
-  const Names names{"scale", "simgrid", "agreement", "sweeps", "calibration"};
-  const std::array benchmarks{bench::scale, bench::simgrid, bench::agreement, bench::sweeps, bench::calibration};
+  const Names names{"scale", "growth", "simgrid", "agreement", "sweeps", "calibration"};
+  const std::array benchmarks{bench::scale,     bench::growth, bench::simgrid,
+                              bench::agreement, bench::sweeps, bench::calibration};
   std::filesystem::current_path(STEPTIME_ROOT);
   for (const std::string_view name : count > 1 ? Names(words + 1, words + count) : names) {
     std::cout << benchmarks.at(index_of_name("benchmark", name, names))() << std::endl;

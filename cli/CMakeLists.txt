@@ -4,7 +4,6 @@ if(STEPTIME_VALIDATE)
 endif()
 
 steptime_library(cli USES steptime_console steptime_teaching PRIVATE CLI11::CLI11)
-target_compile_definitions(steptime_cli PRIVATE STEPTIME_VERSION="${PROJECT_VERSION}")
 
 add_executable(steptime main.cpp)
 target_link_libraries(steptime PRIVATE steptime_cli)

@@ -1,65 +1,44 @@
-// What each command does, once its arguments are parsed.
+// The commands of `steptime`. Each is a function that describes its options, beside the one that does its work.
 #pragma once
 
-#include <optional>
-#include <string>
-#include <vector>
-
-#include "cli/common/console.hpp"
-#include "planning/questions.hpp"
-#include "report/page.hpp"
+#include "cli/arguments.hpp"
+#include "cli/common/parsing.hpp"
 
 namespace steptime {
 
-/// Each command reads those that it offers.
-struct Arguments {
-  /// A scenario, a model or a kind of preset.
-  std::string subject;
-  std::vector<std::string> files;
-  std::vector<std::string> assignments;
-  std::string calibration;
-  std::optional<std::string> tolerance;
-  bool json = false;
-  bool resolved = false;
-  bool collectives = false;
-  bool links = false;
-  int most_links = 10;
-  bool steps = false;
-  bool graphviz = false;
-  bool advise = false;
-  bool csv = false;
-  bool plans_first = false;
-  int threads = 0;
-  std::vector<std::string> axes;
-  PlanRequest plan;
-  std::optional<std::string> efficiency;
-  std::optional<std::string> measured;
-  std::string html;
-  std::string trace;
-  std::string output;
-  std::string export_folder;
-  std::string operation = "all_reduce";
-  std::vector<std::string> sizes;
+class CommandLine {
+ public:
+  using Action = ExitStatus (*)(const Arguments&, const Console&);
+
+  CommandLine();
+  CommandLine(const CommandLine&) = delete;
+  CommandLine& operator=(const CommandLine&) = delete;
+
+  /// What the options fill in.
+  Arguments& arguments() { return arguments_; }
+  /// `examples` end its help.
+  CLI::App& add_command(const std::string& name, const std::string& description, Action action,
+                        const std::string& examples);
+  ExitStatus run(const std::vector<std::string>& words, const Console& console);
+
+ private:
+  CLI::App program_{"Predicts the step time and memory of distributed training, and says why.", "steptime"};
+  Arguments arguments_;
+  Action action_ = nullptr;
 };
 
-/// Refuses, before any work is done, outputs that would replace an input or each other, or that cannot be made.
-void prepare_outputs(const Arguments& arguments);
-/// Writes the page if --html asks for it, and prints `report` unless something else went to standard output.
-void deliver(const Arguments& arguments, const Console& console, const std::function<Page()>& page,
-             std::string_view report);
+// Options that several families have.
+void add_assignments(CLI::App& command, Arguments& arguments);
+void add_html(CLI::App& command, Arguments& arguments);
+void add_threads(CLI::App& command, Arguments& arguments);
+void add_scenario_file(CLI::App& command, Arguments& arguments);
 
-ExitStatus sweep_command(const Arguments& arguments, const Console& console);
-ExitStatus plan_command(const Arguments& arguments, const Console& console);
-ExitStatus compare_command(const Arguments& arguments, const Console& console);
-ExitStatus schema_command(const Arguments& arguments, const Console& console);
-ExitStatus run_command(const Arguments& arguments, const Console& console);
-ExitStatus model_command(const Arguments& arguments, const Console& console);
-ExitStatus collective_command(const Arguments& arguments, const Console& console);
-ExitStatus topology_command(const Arguments& arguments, const Console& console);
-ExitStatus calibrate_command(const Arguments& arguments, const Console& console);
-ExitStatus check_command(const Arguments& arguments, const Console& console);
-ExitStatus lesson_command(const Arguments& arguments, const Console& console);
-ExitStatus import_command(const Arguments& arguments, const Console& console);
-ExitStatus list_command(const Arguments& arguments, const Console& console);
+// The families, each in its file.
+void add_scenario_commands(CommandLine& line);
+void add_planning_commands(CommandLine& line);
+void add_import_commands(CommandLine& line);
+void add_measurement_commands(CommandLine& line);
+void add_lesson_command(CommandLine& line);
+void add_catalog_commands(CommandLine& line);
 
 }  // namespace steptime

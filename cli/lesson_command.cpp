@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "cli/commands.hpp"
+#include "core/file_writing.hpp"
 #include "sim/scenario/overrides.hpp"
 #include "teaching/lessons.hpp"
 
@@ -28,8 +29,6 @@ void export_scenarios(const LessonResult& lesson, const std::filesystem::path& f
   }
 }
 
-}  // namespace
-
 ExitStatus lesson_command(const Arguments& arguments, const Console& console) {
   if (arguments.subject.empty()) {
     Json list = Json::array();
@@ -49,6 +48,23 @@ ExitStatus lesson_command(const Arguments& arguments, const Console& console) {
                                {"name", lesson.name}, {"title", lesson.title}, {"parts", lesson.page.json()["parts"]}})
                          : lesson.page.text());
   return ExitStatus::answered;
+}
+
+}  // namespace
+
+void add_lesson_command(CommandLine& line) {
+  Arguments& arguments = line.arguments();
+  CLI::App& command = line.add_command("lesson", "Learn data parallelism, one change at a time", lesson_command, R"(
+  steptime lesson
+  steptime lesson overlap --set cluster.network.bandwidth=50Gbit/s)");
+  CLI::Option* name =
+      command.add_option("lesson", arguments.subject, "Its name or number; without one, they are listed")
+          ->type_name("NAME");
+  add_set_option(command, arguments.assignments);
+  command.get_option("--set")->needs(name);
+  command
+      .add_option("--export", arguments.export_folder, "Write the lesson's scenarios to this folder, or every lesson's")
+      ->type_name("FOLDER");
 }
 
 }  // namespace steptime

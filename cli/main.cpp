@@ -1,10 +1,3 @@
-#include <iostream>
-
-#include <unistd.h>
-
 #include "cli/command_line.hpp"
 
-int main(int count, char** words) {
-  return steptime::run_command_line({words + 1, words + count},
-                                    {std::cin, std::cout, std::cerr, "steptime", isatty(STDERR_FILENO) == 1});
-}
+int main(int count, char** words) { return steptime::run_program({words + 1, words + count}); }

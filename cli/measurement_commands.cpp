@@ -1,8 +1,11 @@
+// `calibrate` and `check`, which read measurements.
 #include <ostream>
 
 #include <fmt/format.h>
 
 #include "cli/commands.hpp"
+#include "cli/outputs.hpp"
+#include "core/file_writing.hpp"
 #include "report/cover_report.hpp"
 #include "report/diagnosis_report.hpp"
 #include "report/measurement_report.hpp"
@@ -42,10 +45,8 @@ void refuse_to_replace_other_data(const std::string& output) {
     throw InputError(output + ": exists, and is not a calibration; remove it, or write to another file");
 }
 
-}  // namespace
-
 ExitStatus calibrate_command(const Arguments& arguments, const Console& console) {
-  refuse_to_overwrite(arguments.output, arguments.files);
+  prepare_outputs(arguments);
   refuse_to_replace_other_data(arguments.output);
   std::optional<Value> site;
   if (!arguments.subject.empty()) site = without_calibration(console.load(arguments.subject));
@@ -104,6 +105,47 @@ ExitStatus check_command(const Arguments& arguments, const Console& console) {
       arguments, console, [&] { return page ? *page : check_page(comparisons, tolerance); },
       arguments.json ? to_text(json) : text());
   return passes ? ExitStatus::answered : ExitStatus::over_tolerance;
+}
+
+void add_measurements(CLI::App& command, Arguments& arguments) {
+  command
+      .add_option("files", arguments.files,
+                  "Measurement lines, nccl-tests logs, PyTorch profiler traces, or folders of them")
+      ->type_name("FILE")
+      ->required();
+  command.add_option("--scenario", arguments.subject, "Supplies what a log or a trace does not say")->type_name("FILE");
+  add_assignments(command, arguments);
+}
+
+void add_calibrate(CommandLine& line) {
+  Arguments& arguments = line.arguments();
+  CLI::App& command = line.add_command("calibrate", "Fit the constants to measurements", calibrate_command, R"(
+  steptime calibrate docs/examples/measured.jsonl -o calibration.json
+  steptime calibrate docs/examples/measured.jsonl --json)");
+  add_measurements(command, arguments);
+  command.add_option("-o,--output", arguments.output, "Write the calibration to this file")->type_name("FILE");
+}
+
+void add_check(CommandLine& line) {
+  Arguments& arguments = line.arguments();
+  CLI::App& command =
+      line.add_command("check", "Print predictions beside measurements, or find a slow host or rank", check_command, R"(
+  steptime check docs/examples/measured.jsonl
+  steptime check docs/examples/measured.jsonl --tolerance 75% --json)");
+  add_measurements(command, arguments);
+  command
+      .add_option_function<std::string>(
+          "--tolerance", [&](const std::string& text) { arguments.tolerance = text; },
+          "Exit with 4 if any point is further off, as in 10%")
+      ->type_name("PERCENT");
+  add_html(command, arguments);
+}
+
+}  // namespace
+
+void add_measurement_commands(CommandLine& line) {
+  add_calibrate(line);
+  add_check(line);
 }
 
 }  // namespace steptime

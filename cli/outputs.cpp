@@ -1,10 +1,11 @@
+#include "cli/outputs.hpp"
+
 #include <filesystem>
 #include <set>
 
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
-#include "cli/commands.hpp"
 #include "report/html.hpp"
 
 namespace steptime {
@@ -29,6 +30,11 @@ void deliver(const Arguments& arguments, const Console& console, const std::func
              std::string_view report) {
   if (!arguments.html.empty()) console.write(arguments.html, html_text(page().json()));
   if (arguments.html != "-" && arguments.trace != "-" && arguments.output != "-") console.output << report;
+}
+
+void deliver(const Arguments& arguments, const Console& console, const Page& page, const std::function<Json()>& json) {
+  deliver(
+      arguments, console, [&] { return page; }, arguments.json ? to_text(json()) : page.text());
 }
 
 }  // namespace steptime

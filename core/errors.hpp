@@ -1,7 +1,10 @@
 #pragma once
 
+#include <cerrno>
 #include <stdexcept>
 #include <string>
+#include <string_view>
+#include <system_error>
 
 namespace steptime {
 
@@ -23,8 +26,21 @@ class InternalError : public std::logic_error {
   using std::logic_error::logic_error;
 };
 
+/// What the last failed system call said.
+inline std::string last_system_error() { return std::generic_category().message(errno); }
+
 inline void ensure(bool holds, const char* invariant) {
   if (!holds) throw InternalError(std::string("internal error: expected that ") + invariant);
+}
+
+/// Calls `read`, and puts "PLACE: " before any InputError from it. The place is a file's name, say, or an option's.
+template <class Read>
+auto at_place(std::string_view place, Read read) -> decltype(read()) {
+  try {
+    return read();
+  } catch (const InputError& error) {
+    throw InputError(std::string(place) + ": " + error.what());
+  }
 }
 
 }  // namespace steptime

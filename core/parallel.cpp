@@ -4,8 +4,6 @@
 #include <exception>
 #include <map>
 #include <mutex>
-#include <thread>
-#include <vector>
 
 namespace steptime {
 
@@ -30,8 +28,8 @@ void Workers::for_each(int count, const std::function<void(int)>& work) const {
   };
   {
     const int wanted = threads > 0 ? threads : static_cast<int>(std::thread::hardware_concurrency());
-    std::vector<std::jthread> helpers;
-    for (int helper = 1; helper < std::min(wanted, count); ++helper) helpers.emplace_back(serve);
+    ThreadGroup helpers;
+    for (int helper = 1; helper < std::min(wanted, count); ++helper) helpers.start(serve);
     serve();
   }
   if (!failures.empty()) std::rethrow_exception(failures.begin()->second);

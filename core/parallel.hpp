@@ -2,8 +2,26 @@
 #pragma once
 
 #include <functional>
+#include <thread>
+#include <vector>
 
 namespace steptime {
+
+/// Threads that are joined when this goes, as those of std::jthread would be if Apple's library had it.
+class ThreadGroup {
+ public:
+  ThreadGroup() = default;
+  ThreadGroup(const ThreadGroup&) = delete;
+  ThreadGroup& operator=(const ThreadGroup&) = delete;
+  ~ThreadGroup() {
+    for (std::thread& thread : threads_) thread.join();
+  }
+
+  void start(std::function<void()> work) { threads_.emplace_back(std::move(work)); }
+
+ private:
+  std::vector<std::thread> threads_;
+};
 
 struct Workers {
   /// Zero for one on each core.

@@ -7,6 +7,8 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include "core/plain_text.hpp"
+
 namespace steptime {
 namespace {
 
@@ -51,7 +53,7 @@ std::size_t edit_distance(std::string_view left, std::string_view right) {
 }
 
 std::optional<std::string_view> nearest(std::string_view word, const Names& candidates) {
-  const std::string wanted = simplified(word);
+  const std::string wanted = simplified(excerpt(word));
   const std::string first_word = simplified(word.substr(0, word.find_first_of(" _-")));
   std::optional<std::string_view> best;
   double best_score = 0;
@@ -73,7 +75,8 @@ std::optional<std::string_view> nearest(std::string_view word, const Names& cand
   return best;
 }
 
-std::string unknown_name(std::string_view what, std::string_view word, const Names& candidates) {
+std::string unknown_name(std::string_view what, std::string_view written, const Names& candidates) {
+  const std::string word = excerpt(written);
   Names guesses;
   std::ranges::copy_if(candidates, std::back_inserter(guesses), [&](std::string_view candidate) {
     return word.size() >= 3 && simplified(candidate).starts_with(simplified(word));

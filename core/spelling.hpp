@@ -25,7 +25,7 @@ std::size_t edit_distance(std::string_view left, std::string_view right);
 std::optional<std::string_view> nearest(std::string_view word, const Names& candidates);
 
 /// `unknown WHAT "word"; did you mean "x"? Expected one of: ...`
-std::string unknown_name(std::string_view what, std::string_view word, const Names& candidates);
+std::string unknown_name(std::string_view what, std::string_view written, const Names& candidates);
 
 /// The position of `word` among `candidates`, by same_name. Throws InputError with unknown_name.
 std::size_t index_of_name(std::string_view what, std::string_view word, const Names& candidates);

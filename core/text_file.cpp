@@ -1,19 +1,15 @@
 #include "core/text_file.hpp"
 
 #include <array>
-#include <cerrno>
 #include <fstream>
 #include <system_error>
 
 #include <fmt/format.h>
 
 #include "core/errors.hpp"
-#include "core/unit_text.hpp"
 
 namespace steptime {
 namespace {
-
-std::string last_system_error() { return std::generic_category().message(errno); }
 
 void append_utf8(std::string& text, unsigned code) {
   const int trailing = code < 0x80 ? 0 : code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
@@ -40,6 +36,8 @@ std::string from_utf16(std::string_view bytes, bool big_endian) {
   return text;
 }
 
+}  // namespace
+
 std::string decoded(std::string text) {
   if (text.size() >= 2) {
     if (text.starts_with("\xFF\xFE") || (text[0] != 0 && text[1] == 0)) {
@@ -52,45 +50,26 @@ std::string decoded(std::string text) {
   return text;
 }
 
-}  // namespace
-
 std::string read_text(std::istream& stream, std::string_view name, Bytes limit) {
-  std::string text;
-  std::array<char, 1 << 16> block{};
-  while (stream.read(block.data(), block.size()) || stream.gcount() > 0) {
-    text.append(block.data(), static_cast<std::size_t>(stream.gcount()));
-    if (std::ssize(text) > limit.count()) {
-      throw InputError(fmt::format("{}: larger than the limit of {}", name, to_text(limit)));
+  return at_place(name, [&] {
+    std::string text;
+    std::array<char, 1 << 16> block{};
+    while (stream.read(block.data(), block.size()) || stream.gcount() > 0) {
+      check_size(Bytes(std::ssize(text) + stream.gcount()), limit);
+      text.append(block.data(), static_cast<std::size_t>(stream.gcount()));
     }
-  }
-  if (stream.bad()) throw InputError(fmt::format("{}: cannot read: {}", name, last_system_error()));
-  return decoded(std::move(text));
+    if (stream.bad()) throw InputError("cannot read: " + last_system_error());
+    return decoded(std::move(text));
+  });
 }
 
 std::string read_text_file(const std::filesystem::path& path, Bytes limit) {
   std::ifstream stream(path, std::ios::binary);
   if (!stream) throw InputError(fmt::format("{}: cannot read: {}", path.string(), last_system_error()));
-  return read_text(stream, path.string(), limit);
-}
-
-void write_text_file(const std::filesystem::path& path, std::string_view text) {
-  namespace fs = std::filesystem;
   std::error_code error;
-  // Renaming over a device, a pipe or a link would replace it, so those are written in place.
-  const fs::file_status status = fs::symlink_status(path, error);
-  const bool in_place = fs::exists(status) && !fs::is_regular_file(status);
-  const fs::path draft = in_place ? path : fs::path(path.string() + ".partial");
-
-  std::ofstream stream(draft, std::ios::binary);
-  if (!stream) throw InputError(fmt::format("{}: cannot write: {}", path.string(), last_system_error()));
-  stream << text;
-  stream.close();
-  if (!stream) {
-    const std::string cause = last_system_error();
-    if (!in_place) fs::remove(draft, error);
-    throw std::runtime_error(fmt::format("{}: cannot write: {}", path.string(), cause));
-  }
-  if (!in_place) fs::rename(draft, path);
+  if (const std::uintmax_t size = std::filesystem::file_size(path, error); !error)
+    at_place(path.string(), [&] { check_size(Bytes(static_cast<Count>(size)), limit); });
+  return read_text(stream, path.string(), limit);
 }
 
 }  // namespace steptime

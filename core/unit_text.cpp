@@ -1,16 +1,16 @@
 #include "core/unit_text.hpp"
 
+#include <algorithm>
 #include <cctype>
 #include <cmath>
-#include <locale>
 #include <optional>
 #include <span>
-#include <sstream>
 #include <vector>
 
 #include <fmt/format.h>
 
 #include "core/errors.hpp"
+#include "core/plain_text.hpp"
 #include "core/spelling.hpp"
 
 namespace steptime {
@@ -74,33 +74,41 @@ Dimension dimension_of(FlopRate /*kind*/) {
   return {"a rate in TFLOP/s", "TFLOP/s", with_prefixes({{"FLOP/s", 1}, {"FLOPS", 1}}, false)};
 }
 
-struct Reading {
+struct NumberAndUnit {
   double number;
   std::string_view digits;
   std::string_view unit;
 };
 
-std::optional<Reading> split(std::string_view text) {
+std::optional<NumberAndUnit> split(std::string_view text) {
   text = trimmed(text);
   const std::string_view digits = text.substr(0, text.find_first_not_of("0123456789.eE+-"));
-  std::istringstream stream{std::string(digits)};
-  stream.imbue(std::locale::classic());
-  double number = 0;
-  if (!(stream >> number) || !stream.eof() || number < 0) return std::nullopt;
+  const double number = number_in<double>(digits).value_or(-1);
+  if (number < 0) return std::nullopt;
   std::string_view unit = text.substr(digits.size());
   // Text pasted from a data sheet has a no-break space here.
   for (const std::string_view space : {"\u00a0", "\u202f"}) {
     if (unit.starts_with(space)) unit.remove_prefix(space.size());
   }
-  return Reading{number, digits, trimmed(unit)};
+  return NumberAndUnit{number, digits, trimmed(unit)};
 }
 
-std::optional<double> scaled_number(const std::optional<Reading>& reading, std::span<const Unit> units) {
+std::optional<double> scaled_number(const std::optional<NumberAndUnit>& reading, std::span<const Unit> units) {
   if (!reading) return std::nullopt;
   for (const Unit& unit : units) {
     if (unit.name == reading->unit) return reading->number * unit.scale;
   }
   return std::nullopt;
+}
+
+/// Why a unit that is nearly right cannot be guessed at, if it is one.
+std::string ambiguity_of(std::string_view written, const Dimension& dimension) {
+  const std::string_view stem = dimension.units.front().name;
+  if (written.empty()) return ", which has no unit";
+  const bool is_nearly = std::ranges::any_of(dimension.units, [&](const Unit& unit) {
+    return same_name(written, unit.name) || same_name(std::string(written).append(stem), unit.name);
+  });
+  return is_nearly && stem.starts_with('B') ? ", which could be bits (b) or bytes (B)" : "";
 }
 
 /// `units` ascend.
@@ -119,7 +127,7 @@ std::string in_best_unit(double value, const std::vector<Unit>& units) {
 template <class Kind>
 Kind parse_quantity(std::string_view text) {
   const Dimension dimension = dimension_of(Kind{});
-  const std::optional<Reading> reading = split(text);
+  const std::optional<NumberAndUnit> reading = split(text);
   if (const auto value = scaled_number(reading, dimension.units)) return Kind(round_to_count(*value));
   // The example keeps a prefix that was written: "80G" is nearer to "80 GiB" than to "80 MiB".
   std::string unit = dimension.usual_unit;
@@ -129,8 +137,9 @@ Kind parse_quantity(std::string_view text) {
   constexpr std::string_view prefixes = "KMGT";
   if (prefixes.find(prefix) != std::string_view::npos && prefixes.find(unit.front()) != std::string_view::npos)
     unit.front() = prefix;
-  throw InputError(fmt::format(R"(expected {}, such as "{} {}"; found "{}")", dimension.expected,
-                               reading ? reading->digits : "10", unit, text));
+  throw InputError(fmt::format(R"(expected {}, such as "{} {}"; found "{}"{})", dimension.expected,
+                               reading ? excerpt(reading->digits) : "10", unit, excerpt(text),
+                               reading ? ambiguity_of(reading->unit, dimension) : ""));
 }
 
 template Duration parse_quantity<Duration>(std::string_view);
@@ -144,7 +153,7 @@ Count parse_count(std::string_view text) {
   const std::vector<Unit> units{{"", 1},    {"k", 1e3}, {"K", 1e3}, {"m", 1e6},  {"M", 1e6},
                                 {"b", 1e9}, {"B", 1e9}, {"G", 1e9}, {"t", 1e12}, {"T", 1e12}};
   if (const auto value = scaled_number(split(text), units)) return round_to_count(*value);
-  throw InputError(fmt::format(R"(expected a count such as 1000000, "350M" or "7.5B"; found "{}")", text));
+  throw InputError(fmt::format(R"(expected a count such as 1000000, "350M" or "7.5B"; found "{}")", excerpt(text)));
 }
 
 std::string to_text(Duration duration) {

@@ -5,6 +5,7 @@
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
+#include "core/plain_text.hpp"
 #include "core/text_file.hpp"
 
 namespace steptime {
@@ -102,13 +103,11 @@ std::optional<Value> Value::member(std::string_view key) const {
   return child(*found, path_of(key));
 }
 
-std::string Value::spelling() const {
-  return is_text() ? text() : json_->dump(-1, ' ', false, Json::error_handler_t::replace);
-}
+std::string Value::spelling() const { return is_text() ? text() : compact_text(*json_); }
 
 std::string Value::message(std::string_view text) const {
   return path_.empty() ? fmt::format("{}: {}", origin().name, text)
-                       : fmt::format("{}: {}: {}", origin().name, path_, text);
+                       : fmt::format("{}: {}: {}", origin().name, excerpt(path_), text);
 }
 
 void Value::fail(std::string_view text) const { throw InputError(message(text)); }
@@ -116,7 +115,7 @@ void Value::fail(std::string_view text) const { throw InputError(message(text));
 void Value::fail_expecting(std::string_view expected) const {
   const std::string found = is_object()         ? "an object"
                             : json_->is_array() ? "a list"
-                            : is_text()         ? fmt::format(R"("{}")", text())
+                            : is_text()         ? fmt::format(R"("{}")", excerpt(text()))
                                                 : spelling();
   fail(fmt::format("expected {}; found {}", expected, found));
 }

@@ -1,28 +1,26 @@
 #include "core/yaml.hpp"
 
+#include <algorithm>
+#include <set>
+
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 #include <nlohmann/json.hpp>
 #include <yaml-cpp/yaml.h>
 
 #include "core/errors.hpp"
+#include "core/limits.hpp"
 #include "core/plain_text.hpp"
 #include "core/spelling.hpp"
 
 namespace steptime {
 namespace {
 
-constexpr int deepest_yaml = 64;
-/// Aliases can make a few lines stand for very many values.
-constexpr int most_yaml_values = 1'000'000;
-
 class YamlReader {
  public:
-  explicit YamlReader(std::string_view name) : name_(name) {}
-
   Json read(const YAML::Node& node, int depth) {
-    if (depth > deepest_yaml) fail(fmt::format("nested deeper than the limit of {}", deepest_yaml));
-    if (++values_ > most_yaml_values) fail(fmt::format("more values than the limit of {}", most_yaml_values));
+    check_nesting(depth);
+    check_count(++values_, most_values, "values");
     if (node.IsScalar()) return scalar(node);
     if (node.IsMap()) return map(node, depth);
     if (!node.IsSequence()) return {};
@@ -32,46 +30,89 @@ class YamlReader {
   }
 
  private:
-  [[noreturn]] void fail(const std::string& reason) const { throw InputError(fmt::format("{}: {}", name_, reason)); }
+  /// An alias repeats its text too.
+  const std::string& text_of(const YAML::Node& node) {
+    check_count(letters_ += std::ssize(node.Scalar()), usual_file_limit.count(),
+                "letters, with its aliases spelt out,");
+    return node.Scalar();
+  }
 
-  static Json scalar(const YAML::Node& node) {
-    const std::string& text = node.Scalar();
+  Json scalar(const YAML::Node& node) {
+    const std::string& text = text_of(node);
     if (node.Tag() != "?") return text;
     if (bool flag = false; text.size() > 1 && YAML::convert<bool>::decode(node, flag)) return flag;
     std::string digits = text;
     std::erase(digits, '_');
-    const Json number = Json::parse(digits, nullptr, /*allow_exceptions=*/false);
-    return number.is_number() ? number : Json(text);
+    return number_in<double>(digits) && Json::accept(digits) ? Json::parse(digits) : Json(text);
   }
 
   Json map(const YAML::Node& node, int depth) {
     Json object = Json::object();
     Json merged = Json::array();
+    std::set<std::string> keys;
+    // The object's own emplace would search it for every key.
+    const auto add = [&](const std::string& key, Json value) {
+      if (!keys.insert(key).second) return false;
+      check_count(length(keys), most_keys_of_object, "keys in one object");
+      object.get_ref<Json::object_t&>().emplace_back(key, std::move(value));
+      return true;
+    };
     for (const auto& entry : node) {
-      const std::string& key = entry.first.Scalar();
+      const std::string& key = text_of(entry.first);
       Json value = read(entry.second, depth + 1);
       if (key == "<<") {
         merged = value.is_array() ? value : Json::array({value});
-      } else if (!object.emplace(key, std::move(value)).second) {
-        fail(fmt::format("line {}: the key {} is repeated; keep one", entry.first.Mark().line + 1, key));
+      } else if (!add(key, std::move(value))) {
+        throw InputError(
+            fmt::format("line {}: the key {} is repeated; keep one", entry.first.Mark().line + 1, excerpt(key)));
       }
     }
     for (const Json& defaults : merged) {
-      for (const auto& entry : defaults.items()) object.emplace(entry.key(), Json(entry.value()));
+      for (const auto& entry : defaults.items()) add(entry.key(), entry.value());
     }
     return object;
   }
 
-  std::string_view name_;
   int values_ = 0;
+  Count letters_ = 0;
 };
+
+/// Names the habit that broke the parser on this line, if it is a usual one.
+std::string_view advice_on_line(std::string_view line) {
+  if (line.starts_with("```")) return "; remove the Markdown fence";
+  return line.find('\t') < line.find_first_not_of(" \t") ? "; indent with spaces, not tabs" : "";
+}
+
+Json read_document(const std::vector<std::string>& lines) try {
+  return YamlReader().read(YAML::Load(fmt::format("{}\n", fmt::join(lines, "\n"))), 0);
+} catch (const YAML::Exception& error) {
+  // Those are the library's words for its own, deeper limit on nesting.
+  if (error.msg == YAML::ErrorMsg::BAD_FILE) check_nesting(deepest_nesting + 1);
+  const int line = std::clamp(error.mark.line, 0, length(lines) - 1);
+  throw InputError(fmt::format("not valid YAML: line {}: {}{}", line + 1, error.msg, advice_on_line(lines[line])));
+}
+
+/// Whether anything follows a `---` that has something before it.
+bool has_second_document(const std::vector<std::string>& lines) {
+  const auto is_content = [](const std::string& line) {
+    return !trimmed(line).empty() && !trimmed(line).starts_with('#') && !line.starts_with('%') &&
+           trimmed(line) != "---";
+  };
+  const auto divider = std::find_if(std::ranges::find_if(lines, is_content), lines.end(), [](const std::string& line) {
+    return line.starts_with("---") && trimmed(line) == "---";
+  });
+  return std::any_of(divider, lines.end(), is_content);
+}
 
 }  // namespace
 
-Json parse_yaml(const std::string& text, std::string_view name) try {
-  return YamlReader(name).read(YAML::Load(fmt::format("{}\n", fmt::join(lines_of(text), "\n"))), 0);
-} catch (const YAML::Exception& error) {
-  throw InputError(fmt::format("{}: not valid YAML: line {}: {}", name, error.mark.line + 1, error.msg));
+Json parse_yaml(const std::string& text, std::string_view name) {
+  return at_place(name, [&] {
+    check_size(Bytes(std::ssize(text)), largest_yaml_file);
+    const std::vector<std::string> lines = lines_of(text);
+    if (has_second_document(lines)) throw InputError("a second YAML document begins at ---; give one in each file");
+    return read_document(lines);
+  });
 }
 
 }  // namespace steptime

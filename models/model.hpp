@@ -3,13 +3,12 @@
 #include <string>
 #include <variant>
 
+#include "core/limits.hpp"
 #include "models/explicit_layers.hpp"
 #include "models/resnet.hpp"
 #include "models/transformer.hpp"
 
 namespace steptime {
-
-inline constexpr Count most_layers = 10'000;
 
 using Architecture = std::variant<Transformer, ResNet, ExplicitLayers>;
 

@@ -23,8 +23,7 @@ ExplicitLayers read_layers(const Value& list) {
     Section section({entry});
     section.allow_only({"repeat", "parameters", "forward", "backward", "activations"});
     const Count repeat = section.get("repeat", Count{1}).integer(1, most_layers);
-    if (std::ssize(layers) + repeat > most_layers)
-      list.fail(fmt::format("more layers than the limit of {}", most_layers));
+    list.located([&] { check_count(std::ssize(layers) + repeat, most_layers, "layers"); });
     layers.insert(layers.end(), repeat,
                   {section.require("parameters", "1000000").count(0, most_parameters),
                    section.require("forward", R"("1 ms")").quantity<Duration>(),

@@ -3,6 +3,7 @@
 // An (m x k) by (k x n) product is 2mkn FLOPs and moves its three matrices once. Backward is two such products, one
 // for the input's gradient and one for the weight's. It saves its input. Under autocast each product casts its own
 // input, and saves that copy and a cast of the weight.
+// Source: PyTorch 2.13, against whose FlopCounterMode and memory tracker the tests check it.
 #pragma once
 
 #include "models/tensor_parallel.hpp"

@@ -1,7 +1,8 @@
 #include "models/tuning.hpp"
 
 #include <algorithm>
-#include <charconv>
+
+#include "core/plain_text.hpp"
 
 namespace steptime {
 namespace {
@@ -15,18 +16,12 @@ Names dotted_words(std::string_view text) {
   return words;
 }
 
-std::optional<Count> whole_number(std::string_view word) {
-  Count number = 0;
-  const auto [end, error] = std::from_chars(word.data(), word.data() + word.size(), number);
-  return error == std::errc() && end == word.data() + word.size() ? std::optional(number) : std::nullopt;
-}
-
 bool matches_word(std::string_view word, std::string_view wanted) {
   const std::size_t dash = wanted.find('-');
   if (dash == std::string_view::npos) return wanted == "*" || wanted == word;
-  const std::optional<Count> number = whole_number(word);
-  return number && whole_number(wanted.substr(0, dash)).value_or(*number + 1) <= number &&
-         number <= whole_number(wanted.substr(dash + 1));
+  const std::optional<Count> number = number_in<Count>(word);
+  const std::optional<Count> first = number_in<Count>(wanted.substr(0, dash));
+  return number && first && first <= number && number <= number_in<Count>(wanted.substr(dash + 1));
 }
 
 bool matches_any(std::string_view name, const std::vector<std::string>& patterns) {

@@ -91,6 +91,15 @@ void add_cluster_ideas(const Scenario& scenario, Ideas& ideas) {
   if (cluster.network->transport == "tcp") ideas.set("cluster.network.transport", "roce", "needs RDMA");
 }
 
+/// Adds what `changes` need for accumulation to make up the same global batch.
+void keep_global_batch(const Draft& draft, Count batch, std::vector<std::string>& changes) {
+  if (!draft.stated("training.global_batch")) {
+    if (draft.with(changes).read().global_batch() == batch) return;
+    changes.push_back(fmt::format("training.global_batch={}", batch));
+  }
+  if (draft.stated("training.accumulation")) changes.emplace_back("training.accumulation=null");
+}
+
 }  // namespace
 
 std::vector<Advice> advise(const Draft& draft, const Workers& workers) {
@@ -104,13 +113,7 @@ std::vector<Advice> advise(const Draft& draft, const Workers& workers) {
   workers.for_each(length(results), [&](int index) {
     auto [changes, caveat] = ideas.all[index];
     try {
-      if (draft.with(changes).with({"training.global_batch=null"}).read().global_batch() !=
-              present.prediction.global_batch ||
-          draft.stated("training.global_batch")) {
-        if (!draft.stated("training.global_batch"))
-          changes.push_back(fmt::format("training.global_batch={}", present.prediction.global_batch));
-        if (draft.stated("training.accumulation")) changes.emplace_back("training.accumulation=null");
-      }
+      keep_global_batch(draft, present.prediction.global_batch, changes);
       Forecast forecast = make_forecast(draft.with(changes));
       // A new warning says that the change has no effect, or that the framework refuses it.
       const auto is_about_change = [&, key = key_of(changes.front())](const std::string& warning) {

@@ -14,18 +14,7 @@ Draft Draft::with(const std::vector<std::string>& changes) const {
 
 std::vector<Value> Draft::layers() const { return with_overrides(document_, assignments_); }
 
-std::optional<Value> Draft::stated(std::string_view path) const {
-  for (const Value& layer : layers()) {
-    std::optional<Value> value = layer;
-    for (std::string_view rest = path; value && !rest.empty();) {
-      const std::string_view key = rest.substr(0, rest.find('.'));
-      value = value->is_object() ? value->member(key) : std::nullopt;
-      rest.remove_prefix(std::min(rest.size(), key.size() + 1));
-    }
-    if (value && !value->is_null()) return value;
-  }
-  return std::nullopt;
-}
+std::optional<Value> Draft::stated(std::string_view path) const { return stated_in(layers(), path); }
 
 Scenario Draft::read() const {
   Reading reading;

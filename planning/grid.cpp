@@ -1,12 +1,12 @@
 #include "planning/grid.hpp"
 
 #include <cmath>
-#include <cstdlib>
 #include <set>
 
 #include <fmt/format.h>
 
 #include "core/errors.hpp"
+#include "core/plain_text.hpp"
 #include "core/spelling.hpp"
 #include "core/unit_text.hpp"
 #include "sim/scenario/overrides.hpp"
@@ -41,13 +41,11 @@ std::vector<std::string> split_values(std::string_view text) {
 
 /// Takes a number off the front, and then the unit that follows it, if any.
 double take_number(std::string_view& text, std::set<std::string>& units) {
-  const std::string digits(text.substr(0, text.find_first_not_of("0123456789.e")));
-  char* end = nullptr;
-  const double number = std::strtod(digits.c_str(), &end);
+  const std::string_view digits = text.substr(0, text.find_first_not_of("0123456789.e"));
   const std::string_view unit = trimmed(text.substr(digits.size(), text.find(':') - digits.size()));
   if (!unit.empty()) units.emplace(unit);
   text.remove_prefix(std::min(text.size(), text.find(':')));
-  return digits.empty() || *end != 0 ? NAN : number;
+  return number_in<double>(digits).value_or(NAN);
 }
 
 /// Writes a range from one binary unit to another, such as 1MiB..1GiB, in the first.

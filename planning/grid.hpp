@@ -4,9 +4,9 @@
 #include <string>
 #include <vector>
 
-namespace steptime {
+#include "core/limits.hpp"
 
-inline constexpr int most_sweep_rows = 100'000;
+namespace steptime {
 
 /// Each of `axes` is `path=values`, with commas between the values. A value is as for --set, or a range: `1..8`,
 /// `0..1:0.25`, `1..128:x2`, or with a unit, `100..400:100 Gbit/s`.

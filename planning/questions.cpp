@@ -68,8 +68,8 @@ Draft on_hardware(const Draft& draft, const std::string& price) {
   known.insert(known.end(), gpu_kinds.names().begin(), gpu_kinds.names().end());
   if (!systems.find(name) && !gpu_kinds.find(name))
     throw InputError("--frontier: " + unknown_name("system or GPU", name, known));
-  return draft.with({systems.find(name) ? "cluster=" + Json{{"preset", name}}.dump() : "cluster.gpu=" + name,
-                     "job.price_per_gpu_hour=" + value_of(price).dump()});
+  return draft.with({systems.find(name) ? "cluster=" + compact_text(Json{{"preset", name}}) : "cluster.gpu=" + name,
+                     "job.price_per_gpu_hour=" + compact_text(value_of(price))});
 }
 
 }  // namespace

@@ -68,7 +68,7 @@ class FamilyMapper {
         is_pinned_(terms.draft.stated("parallel.strategy") &&
                    (terms.draft.stated("parallel.framework") || terms.frameworks.size() == 1)),
         accumulation_(terms.choices("training.accumulation", {})),
-        shard_group_(terms.choices("parallel.shard_group", {})),
+        shard_group_(terms.draft.stated("parallel.shard_group")),
         stages_(terms.choices("parallel.pipeline", {})) {
     for (const Gpu& gpu : cluster_.gpu_kinds) room_ = std::max(room_, gpu.memory - gpu.context);
   }
@@ -98,14 +98,18 @@ class FamilyMapper {
   }
 
   std::vector<Count> shard_groups(const Approach& approach, const Policy& policy, Count holders) const {
-    if (policy.sharding == Sharding::none) return shard_group_.empty() ? std::vector<Count>{1} : std::vector<Count>{};
-    if (shard_group_.empty() && !approach.has_shard_groups) return {holders};
-    std::vector<Count> groups = shard_group_.empty() ? divisors_of(holders) : shard_group_;
-    const Count node = cluster_.nodes.front().gpus;
+    if (policy.sharding == Sharding::none) return shard_group_ ? std::vector<Count>{} : std::vector<Count>{1};
+    if (!shard_group_ && !approach.has_shard_groups) return {holders};
+    const int node = cluster_.nodes.front().gpus;
+    std::vector<Count> groups =
+        !shard_group_ ? divisors_of(holders)
+        : shard_group_->spelling() == "node"
+            ? std::vector<Count>{holders_in_node(node, static_cast<int>(family_.tensor), static_cast<int>(holders))}
+            : std::vector{shard_group_->integer(1, most_ranks)};
     std::erase_if(groups, [&](Count ranks) {
       const Count span = ranks * family_.tensor;
       const bool is_usual = ranks == holders || (ranks > 1 && (span % node == 0 || node % span == 0));
-      return holders % ranks != 0 || (shard_group_.empty() && !is_usual);
+      return holders % ranks != 0 || (!shard_group_ && !is_usual);
     });
     return groups;
   }
@@ -178,7 +182,7 @@ class FamilyMapper {
   bool is_pinned_;
   // Each is empty unless it is pinned.
   std::vector<Count> accumulation_;
-  std::vector<Count> shard_group_;
+  std::optional<Value> shard_group_;
   std::vector<Count> stages_;
   Bytes room_;
   /// For the present micro-batch. A framework's strategies differ in their passes only by the weights' format.

@@ -24,9 +24,8 @@ std::vector<std::string> unpin(const std::vector<std::string>& free) {
   std::vector<std::string> changes;
   for (const std::string& word : free) {
     const bool is_path = std::ranges::count(searched_keys, word) > 0;
-    const std::size_t found = Value(Json(), {"--free"}).located([&] {
-      return index_of_name("key", is_path ? word.substr(word.find('.') + 1) : word, names);
-    });
+    const std::size_t found = at_place(
+        "--free", [&] { return index_of_name("key", is_path ? word.substr(word.find('.') + 1) : word, names); });
     for (std::size_t index = 0; index < searched_keys.size(); ++index) {
       if (found == index || found == searched_keys.size())
         changes.push_back(fmt::format("{}=null", searched_keys.at(index)));
@@ -97,7 +96,7 @@ Count global_batch_of(const Draft& written, std::vector<std::string>& notes) {
 std::vector<Count> SearchTerms::choices(std::string_view path, std::vector<Count> options) const {
   const std::optional<Value> value = draft.stated(path);
   if (!value) return options;
-  if (value->spelling() == "node") return {plain.platform.cluster.nodes.front().gpus};
+
   return {value->is_boolean() ? Count{value->boolean()} : value->integer(1, Count{1} << 30)};
 }
 
@@ -111,11 +110,11 @@ SearchTerms settle_terms(const Draft& draft, const std::vector<std::string>& fre
   terms.global_batch = global_batch_of(draft, terms.notes);
   terms.plain = terms.draft.with(plainest_layout()).read();
   if (terms.draft.stated("parallel.deepspeed_config")) {
-    terms.draft = terms.draft.with({"parallel.framework=" + terms.plain.policy.framework});
-    const auto frees = [](const std::string& change) { return change.starts_with("parallel.strategy"); };
-    if (std::ranges::none_of(unpin(free), frees))
-      terms.draft =
-          terms.draft.with({fmt::format("parallel.strategy={}", strategies.name(terms.plain.policy.strategy))});
+    // What the file implies is pinned as if it were written, unless it is freed.
+    terms.draft = terms.draft
+                      .with({"parallel.framework=" + terms.plain.policy.framework,
+                             fmt::format("parallel.strategy={}", strategies.name(terms.plain.policy.strategy))})
+                      .with(unpin(free));
   }
   if (!framework_catalog().load(terms.plain.policy.framework).member("search")) {
     terms.notes.push_back(

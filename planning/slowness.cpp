@@ -33,7 +33,7 @@ std::string with_fault(const Draft& draft, const Json& fault) {
   const std::optional<Value> stated = draft.stated("faults");
   Json faults = stated ? stated->json() : Json::array();
   faults.push_back(fault);
-  return "faults=" + faults.dump();
+  return "faults=" + compact_text(faults);
 }
 
 Json to_four_digits(double value) { return Json::parse(fmt::format("{:.4g}", value)); }

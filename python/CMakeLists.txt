@@ -6,7 +6,6 @@ find_package(nanobind CONFIG REQUIRED)
 nanobind_add_module(_core NB_SUPPRESS_WARNINGS module.cpp)
 set_target_properties(nanobind-static PROPERTIES COMPILE_OPTIONS "-fno-strict-aliasing;-w" EXPORT_COMPILE_COMMANDS OFF)
 target_link_libraries(_core PRIVATE steptime_cli)
-target_compile_definitions(_core PRIVATE STEPTIME_VERSION="${PROJECT_VERSION}")
 install(TARGETS _core LIBRARY DESTINATION steptime COMPONENT python EXCLUDE_FROM_ALL)
 
 # With build/python on PYTHONPATH, the package works without being installed.

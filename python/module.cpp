@@ -1,15 +1,13 @@
 // The library, for the Python package. Everything crosses as text, and no call holds the GIL while it works.
-#include <iostream>
-
 #include <nanobind/nanobind.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 #include <nlohmann/json.hpp>
-#include <unistd.h>
 
 #include "cli/command_line.hpp"
+#include "core/file_writing.hpp"
 #include "planning/grid.hpp"
 #include "report/html.hpp"
 #include "report/measurement_report.hpp"
@@ -40,8 +38,6 @@ Workers interruptible(int threads) {
           }};
 }
 
-std::string compact(const Json& json) { return json.dump(-1, ' ', false, Json::error_handler_t::replace); }
-
 Json answer_of(Json data, const std::string& text, const Page& page, const Words& warnings) {
   return {{"data", std::move(data)}, {"text", text}, {"page", page.json()}, {"warnings", warnings}};
 }
@@ -54,14 +50,14 @@ std::string run(const Source& source, const Words& assignments, bool collectives
   if (!measured.empty()) request.measured = Value(Json(measured), {"measured"}).positive<Duration>();
   const RunAnswer answer(draft, draft.read(reading), request, interruptible(0));
   std::ranges::move(run_warnings(answer.prediction()), std::back_inserter(reading.warnings));
-  return compact(answer_of(answer.json(), answer.text(), answer.page(), reading.warnings));
+  return compact_text(answer_of(answer.json(), answer.text(), answer.page(), reading.warnings));
 }
 
 std::string sweep_answer(const Json& rows) {
   const Page page = sweep_page(rows);
   Json answer = answer_of(rows, page.text(), page, sweep_warnings(rows));
   answer["records"] = sweep_records(rows);
-  return compact(answer);
+  return compact_text(answer);
 }
 
 std::string sweep(const Source& source, const Words& assignments, const Words& axes, int threads) {
@@ -72,7 +68,7 @@ std::string sweep_rows(const Source& source, const Words& assignments, const std
   const Draft draft = draft_of(source, assignments);
   Json rows = Json::array();
   for (const Words& changes : grid) rows.push_back(sweep_row(draft, changes));
-  return compact(rows);
+  return compact_text(rows);
 }
 
 std::string join_sweep(const Words& parts) {
@@ -85,7 +81,7 @@ std::string join_sweep(const Words& parts) {
 
 /// The scenario as one object, in which paths are absolute, so that other machines can read it.
 std::string portable(const Source& source, const Words& assignments) {
-  return compact(flatten(draft_of(source, assignments).layers(), std::nullopt));
+  return compact_text(flatten(draft_of(source, assignments).layers(), std::nullopt));
 }
 
 std::string make_plans(const Source& source, const Words& assignments, const std::string& options) {
@@ -104,7 +100,7 @@ std::string make_plans(const Source& source, const Words& assignments, const std
                             given.at("frontier").get<Words>(),
                             given.at("gpus").get<std::vector<int>>()});
   const Page page = plan_page(plans);
-  return compact(answer_of(plan_json(plans), page.text(), page, plans.ranking.notes));
+  return compact_text(answer_of(plan_json(plans), page.text(), page, plans.ranking.notes));
 }
 
 std::string fit_constants(const std::vector<Source>& sources, const std::optional<Source>& site,
@@ -118,14 +114,11 @@ std::string fit_constants(const std::vector<Source>& sources, const std::optiona
       assignments);
   Fit fit = calibrate(evidence.measurements);
   for (const auto& [name, text] : sources) fit.calibration.sources.push_back(name);
-  for (Words* more : {&fit.notes, &fit.warnings}) std::ranges::move(*more, std::back_inserter(evidence.notes));
+  for (Words* more : {&evidence.failures, &fit.notes, &fit.warnings})
+    std::ranges::move(*more, std::back_inserter(evidence.notes));
   Json answer = answer_of(fit_json(fit), fit_text(fit), fit_page(fit), evidence.notes);
   answer["file"] = to_text(calibration_json(fit.calibration));
-  return compact(answer);
-}
-
-int run_program(const Words& words) {
-  return run_command_line(words, {std::cin, std::cout, std::cerr, "steptime", isatty(STDERR_FILENO) == 1});
+  return compact_text(answer);
 }
 
 }  // namespace
@@ -137,7 +130,7 @@ NB_MODULE(_core, module) {  // NOLINT: the macro's own names.
   module.attr("version") = STEPTIME_VERSION;
   nb::register_exception_translator([](const std::exception_ptr& thrown, void* /*payload*/) {
     const auto raise = [](const char* type, const std::exception& error) {
-      const std::string text = Json::parse(compact(error.what()));
+      const std::string text = Json::parse(compact_text(error.what()));
       PyErr_SetString(nb::module_::import_("steptime.errors").attr(type).ptr(), text.c_str());
     };
     try {
@@ -159,5 +152,7 @@ NB_MODULE(_core, module) {  // NOLINT: the macro's own names.
   module.def(
       "html", [](const std::string& page) { return html_text(Json::parse(page)); }, released);
   module.def("can_write_html", can_write_html);
+  module.def(
+      "write", [](const std::string& path, const std::string& text) { write_text_file(path, text); }, released);
   module.def("main", run_program, released);
 }

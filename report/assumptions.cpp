@@ -14,8 +14,7 @@ namespace {
 
 std::string describe_algorithms(const Prediction& prediction) {
   std::set<std::string_view> used;
-  for (const auto& [collective, plan] : prediction.simulation.plans)
-    used.insert(algorithms.name(plan.method.algorithm));
+  for (const auto& [collective, plan] : prediction.simulation.plans) used.insert(plan.method.algorithm->name);
   return fmt::format("; {} collectives", fmt::join(used, " and "));
 }
 

@@ -88,8 +88,8 @@ std::string describe(const Measurement& measurement) {
   if (measurement.subject == Subject::collective) {
     what = operations.name(measurement.operation);
     if (settings.algorithm)
-      what += fmt::format(" {}", algorithms.name(nearest_able(*settings.algorithm, measurement.operation,
-                                                              cluster.spans_fabrics() ? 2 : 1)));
+      what += fmt::format(
+          " {}", nearest_able(*settings.algorithm, measurement.operation, cluster.spans_fabrics() ? 2 : 1)->name);
   }
   return fmt::format("{} on {} x {} {}, {}", what, cluster.nodes.size(), cluster.nodes.front().gpus, cluster.gpu().name,
                      settings.library);

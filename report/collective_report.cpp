@@ -21,8 +21,8 @@ std::string sweep_text(const Cluster& cluster, const CollectiveSweep& sweep, boo
                     sums ? "sum" : "none", operation == Operation::broadcast ? "0" : "-1",
                     fmt::format("{:.2f}", seconds(point.time) * 1e6),
                     fmt::format("{:.2f}", point.algorithm_bandwidth() / 1e9),
-                    fmt::format("{:.2f}", sweep.bus_bandwidth(point) / 1e9),
-                    std::string(algorithms.name(point.algorithm)), std::string(protocols.name(point.protocol))});
+                    fmt::format("{:.2f}", sweep.bus_bandwidth(point) / 1e9), std::string(point.algorithm->name),
+                    std::string(protocols.name(point.protocol))});
   }
   return paragraph("", fmt::format("{} on {}", operations.name(operation), describe(cluster)), 0) +
          (sweep.calibration.file.empty() ? "" : paragraph("", "Calibration: " + cover_text(sweep.calibration), 0)) +
@@ -36,7 +36,7 @@ Json sweep_json(const CollectiveSweep& sweep) {
                       {"time_s", seconds(point.time)},
                       {"algorithm_bytes_per_s", point.algorithm_bandwidth()},
                       {"bus_bytes_per_s", sweep.bus_bandwidth(point)},
-                      {"algorithm", algorithms.name(point.algorithm)},
+                      {"algorithm", point.algorithm->name},
                       {"protocol", protocols.name(point.protocol)}});
   }
   return {{"op", operations.name(sweep.operation)},

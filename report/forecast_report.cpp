@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cstring>
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
@@ -13,7 +14,13 @@ namespace steptime {
 namespace {
 
 std::string for_shell(const std::string& word) {
-  return word.find_first_of(" \"") == std::string::npos ? word : fmt::format("'{}'", word);
+  const auto is_plain = [](unsigned char letter) {
+    return std::isalnum(letter) != 0 || std::strchr("=._-/", letter) != nullptr;
+  };
+  if (std::ranges::all_of(word, is_plain)) return word;
+  std::string quoted = "'";
+  for (const char letter : word) letter == '\'' ? quoted += R"('\'')" : quoted += letter;
+  return quoted + '\'';
 }
 
 }  // namespace

@@ -5,6 +5,7 @@
 
 #include <fmt/format.h>
 
+#include "core/plain_text.hpp"
 #include "core/unit_text.hpp"
 #include "topologies/topology.hpp"
 
@@ -13,9 +14,10 @@ namespace {
 
 std::string in_quotes(std::string_view text) {
   std::string result = "\"";
-  for (const char letter : text) {
+  for (const char letter : on_one_line(text)) {
     if (letter == '"' || letter == '\\') result += '\\';
-    result += letter == '\n' ? ' ' : letter;
+    // Graphviz reads HTML's entities even in a plain label.
+    letter == '&' ? result += "&amp;" : result += letter;
   }
   return result + '"';
 }

@@ -19,8 +19,7 @@ std::string html_text(const Json& page) {
     throw InputError("--html: this build found no Chart.js; install libjs-chart.js, and build again");
   // All of the user's words are in this data, which can close no tag, and which the script only ever sets as text.
   std::string data;
-  for (const char letter : page.dump(-1, ' ', false, Json::error_handler_t::replace))
-    letter == '<' ? data += "\\u003c" : data += letter;
+  for (const char letter : compact_text(page)) letter == '<' ? data += "\\u003c" : data += letter;
   const Catalog files = html_files();
   const std::string_view library = files.text("chart");
   return fmt::format(R"(<!DOCTYPE html>

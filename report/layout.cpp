@@ -6,12 +6,14 @@
 
 #include <fmt/format.h>
 
+#include "core/plain_text.hpp"
+
 namespace steptime {
 
 std::string paragraph(std::string_view label, std::string_view text, std::size_t indent) {
   std::string result;
   std::string line = fmt::format("{:<{}}", label, indent);
-  std::istringstream words{std::string(text)};
+  std::istringstream words(on_one_line(text));
   for (std::string word; words >> word;) {
     if (line.size() > indent && line.size() + 1 + word.size() > screen_width) {
       result += line + '\n';
@@ -32,8 +34,9 @@ std::string table(const std::vector<Row>& rows, std::string_view alignment, std:
   for (const Row& row : rows) {
     std::string line(margin);
     for (std::size_t column = 0; column < row.size(); ++column) {
-      line += alignment[column] == '<' ? fmt::format("{:<{}}  ", row[column], widths[column])
-                                       : fmt::format("{:>{}}  ", row[column], widths[column]);
+      const std::string cell = on_one_line(row[column]);
+      line += alignment[column] == '<' ? fmt::format("{:<{}}  ", cell, widths[column])
+                                       : fmt::format("{:>{}}  ", cell, widths[column]);
     }
     result += line.erase(line.find_last_not_of(' ') + 1) + '\n';
   }

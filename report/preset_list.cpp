@@ -84,4 +84,6 @@ Json presets_json(std::string_view kind) {
   return json;
 }
 
+Names preset_names(std::string_view kind) { return kinds_named(kind).front().catalog.names(); }
+
 }  // namespace steptime

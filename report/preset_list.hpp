@@ -4,6 +4,7 @@
 #include <string_view>
 
 #include "core/json.hpp"
+#include "core/spelling.hpp"
 
 namespace steptime {
 
@@ -11,5 +12,7 @@ namespace steptime {
 /// kind.
 std::string presets_text(std::string_view kind);
 Json presets_json(std::string_view kind);
+
+Names preset_names(std::string_view kind);
 
 }  // namespace steptime

@@ -48,7 +48,7 @@ Json collectives_json(const Prediction& prediction) {
                     {"bytes", size.count()},
                     {"ranks", ranks},
                     {"subject", subject},
-                    {"algorithm", algorithms.name(plan.method.algorithm)},
+                    {"algorithm", plan.method.algorithm->name},
                     {"protocol", protocols.name(plan.encoding.protocol)},
                     {"start_s", seconds(span.start)},
                     {"time_s", seconds(span.end - span.start)}});

@@ -1,14 +1,12 @@
 #pragma once
 
-#include <string_view>
-
 #include "core/catalog.hpp"
 
 namespace steptime {
 
 std::span<const PresetFile> report_files();
 
-/// The JSON Schema of scenarios.
-inline std::string_view scenario_schema() { return Catalog(report_files(), "schema", "schema").text("scenario"); }
+/// The JSON Schema of scenarios. The names of presets and algorithms are filled in, so that a new one edits no list.
+Json scenario_schema();
 
 }  // namespace steptime

@@ -20,7 +20,7 @@ constexpr int most_sweep_warnings = 10;
 std::string scaling_group(const Json& row) {
   Json others = row["varied"];
   for (const char* key : {"cluster.nodes", "cluster.gpus_per_node"}) others.erase(key);
-  return others.dump();
+  return compact_text(others);
 }
 
 void add_scaling_efficiency(Json& rows) {
@@ -45,7 +45,7 @@ void add_scaling_efficiency(Json& rows) {
 void keep_changing_defaults(Json& rows) {
   std::map<std::string, std::set<std::string>> values;
   for (const Json& row : rows) {
-    for (const auto& entry : row["defaults"].items()) values[entry.key()].insert(entry.value().dump());
+    for (const auto& entry : row["defaults"].items()) values[entry.key()].insert(compact_text(entry.value()));
   }
   for (Json& row : rows) {
     Json changing = Json::object();

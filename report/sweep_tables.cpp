@@ -72,7 +72,7 @@ std::string choose_axis(const Json& rows) {
   std::size_t most = 0;
   for (const auto& entry : rows.front()["varied"].items()) {
     std::set<std::string> values;
-    for (const Json& row : rows) values.insert(row["varied"][entry.key()].dump());
+    for (const Json& row : rows) values.insert(compact_text(row["varied"][entry.key()]));
     if (entry.key() == "cluster.nodes" && values.size() > 2) return entry.key();
     if (values.size() > most) std::tie(best, most) = std::pair(entry.key(), values.size());
   }

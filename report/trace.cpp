@@ -26,7 +26,7 @@ class TraceWriter {
   void add(Json event, int stream) {
     event["pid"] = process_;
     event["tid"] = Count{process_} * 16 + (std::ranges::find(streams_, stream) - streams_.begin()) + 1;
-    events_ += (events_.empty() ? "" : ",\n") + event.dump();
+    events_ += (events_.empty() ? "" : ",\n") + compact_text(event);
   }
 
   void add_name(std::string_view what, std::string_view name, int stream) {
@@ -52,7 +52,7 @@ class TraceWriter {
     add_slice(task, fmt::format("{} {}", operations.name(task.operation()), task.subject), span.underway, span.end,
               {{"bytes", collective.size.count()},
                {"ranks", job_.communicators[collective.communicator].size},
-               {"algorithm", algorithms.name(plan.method.algorithm)},
+               {"algorithm", plan.method.algorithm->name},
                {"protocol", protocols.name(plan.encoding.protocol)}});
   }
 

@@ -61,7 +61,7 @@ void teach_zero(Workbench& bench, Page& page) {
   const Recipe recipe{.steps = 20};
   std::vector<Row> rows{{"", "model state", "formula", "simulated", "sent: formula", "simulated", "peak"}};
   std::vector<Row> trained{{"", "weights differ from DDP's by", "replicas"}};
-  Numbers reference;
+  FloatVector reference;
   for (const auto& [strategy, formula, whole, sent] :
        {Stage{"ddp", "16 P", 16, 4}, Stage{"zero1", "4 P + 12 P / N", 4, 4}, Stage{"zero2", "2 P + 14 P / N", 2, 4},
         Stage{"zero3", "16 P / N", 0, 6}}) {

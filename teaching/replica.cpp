@@ -25,11 +25,11 @@ Replica::Replica(const Course& course, Transport& transport, CollectiveRunner* r
       shards_(course.scenario.policy.shard_group),
       places_(course.shape.layers),
       values_(course.shape.layers + 1) {
-  const Numbers all = initial_weights(course.shape, course.recipe.seed);
+  const FloatVector all = initial_weights(course.shape, course.recipe.seed);
   const Count size = course.shape.layer_size();
   for (const Bundle& bundle : course.bundles) {
-    const Numbers whole(bundle.elements);
-    const Numbers shard(bundle.elements / shards_);
+    const FloatVector whole(bundle.elements);
+    const FloatVector shard(bundle.elements / shards_);
     Holding& holding = holdings_.emplace_back(Holding{&bundle, whole, whole, shard, shard, shard, shard});
     for (int index = 0; index < length(bundle.tensors); ++index) {
       places_[bundle.tensors[index]] = {length(holdings_) - 1, index * size};
@@ -39,7 +39,7 @@ Replica::Replica(const Course& course, Transport& transport, CollectiveRunner* r
   }
 }
 
-std::span<float> Replica::tensor(int layer, Numbers Holding::*member) {
+std::span<float> Replica::tensor(int layer, FloatVector Holding::*member) {
   const auto [holding, start] = places_[layer];
   return std::span(holdings_[holding].*member).subspan(start, course_.shape.layer_size());
 }
@@ -48,7 +48,7 @@ std::size_t Replica::own_start(const Holding& holding) const {
   return transport_.rank() % shards_ * holding.master.size();
 }
 
-void Replica::write_share(Numbers Holding::*member, Numbers& all) const {
+void Replica::write_share(FloatVector Holding::*member, FloatVector& all) const {
   if (transport_.rank() >= shards_) return;
   const std::size_t size = course_.shape.layer_size();
   for (const Holding& holding : holdings_) {
@@ -60,8 +60,8 @@ void Replica::write_share(Numbers Holding::*member, Numbers& all) const {
   }
 }
 
-void Replica::write_weights(Numbers& all) const { write_share(&Holding::master, all); }
-void Replica::write_gradient(Numbers& all) const { write_share(&Holding::gradient, all); }
+void Replica::write_weights(FloatVector& all) const { write_share(&Holding::master, all); }
+void Replica::write_gradient(FloatVector& all) const { write_share(&Holding::gradient, all); }
 
 /// The bundle that the task names, or else all of them.
 std::vector<Replica::Holding*> Replica::holdings_of(const Task& task) {
@@ -73,7 +73,7 @@ std::vector<Replica::Holding*> Replica::holdings_of(const Task& task) {
   return all;
 }
 
-Floats Replica::communicate(const Collective& collective, const Numbers& input) {
+Floats Replica::communicate(const Collective& collective, const FloatVector& input) {
   // The gather of all buckets at once is a little larger than the Program says, if each has padding.
   const Collective padded{collective.communicator, collective.operation, float_size * std::ssize(input)};
   runner_->prepare(padded);
@@ -119,9 +119,9 @@ void Replica::backward(int layer) {
 
 void Replica::gather(const Task& task) {
   const std::vector<Holding*> wanted = holdings_of(task);
-  Numbers own;
+  FloatVector own;
   for (const Holding* holding : wanted) own.insert(own.end(), holding->master.begin(), holding->master.end());
-  Numbers input(own.size() * shards_);
+  FloatVector input(own.size() * shards_);
   std::ranges::copy(own, &input[transport_.rank() * own.size()]);
   const float* next = communicate(task.collective.value(), input).data();
   for (int shard = 0; shard < shards_; ++shard) {
@@ -142,7 +142,7 @@ void Replica::reduce(const Task& task) {
   std::ranges::fill(holding.unsummed, 0);
 }
 
-double Replica::squares_of(Numbers Holding::*member) const {
+double Replica::squares_of(FloatVector Holding::*member) const {
   double sum = 0;
   for (const Holding& holding : holdings_) {
     for (const double value : holding.*member) sum += value * value;
@@ -150,7 +150,7 @@ double Replica::squares_of(Numbers Holding::*member) const {
   return sum;
 }
 
-void Replica::clip(Numbers Holding::*member, double squares) {
+void Replica::clip(FloatVector Holding::*member, double squares) {
   const auto factor = static_cast<float>(std::min(1.0, course_.recipe.largest_norm / std::sqrt(squares)));
   for (Holding& holding : holdings_) {
     for (float& value : holding.*member) value *= factor;
@@ -159,7 +159,7 @@ void Replica::clip(Numbers Holding::*member, double squares) {
 
 bool Replica::is_at_target() {
   if (!course_.recipe.target_loss) return false;
-  Numbers all;
+  FloatVector all;
   for (int layer = 0; layer < course_.shape.layers; ++layer)
     std::ranges::copy(tensor(layer, &Holding::weights), std::back_inserter(all));
   return mean_squared_error(course_.shape, all, course_.unseen) <= *course_.recipe.target_loss;
@@ -182,7 +182,7 @@ void Replica::update() {
       holding.master[index] -= static_cast<float>(course_.recipe.learning_rate * change);
     }
     holding.weights =
-        shards_ == 1 ? holding.master : Numbers(holding.weights.size(), std::numeric_limits<float>::quiet_NaN());
+        shards_ == 1 ? holding.master : FloatVector(holding.weights.size(), std::numeric_limits<float>::quiet_NaN());
   }
 }
 

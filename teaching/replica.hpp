@@ -34,8 +34,8 @@ class Replica {
   bool run_step(const Program& program);
 
   // Each fills in this rank's share of all the layers.
-  void write_weights(Numbers& all) const;
-  void write_gradient(Numbers& all) const;
+  void write_weights(FloatVector& all) const;
+  void write_gradient(FloatVector& all) const;
   /// Of all the weights that its layers have run with.
   Seed fingerprint() const { return fingerprint_; }
 
@@ -43,26 +43,26 @@ class Replica {
   /// One bundle's numbers. The first two are whole, and the others cover only what this rank updates.
   struct Holding {
     const Bundle* bundle;
-    Numbers weights;
-    Numbers unsummed;
-    Numbers master;
-    Numbers gradient;
-    Numbers first_moment;
-    Numbers second_moment;
+    FloatVector weights;
+    FloatVector unsummed;
+    FloatVector master;
+    FloatVector gradient;
+    FloatVector first_moment;
+    FloatVector second_moment;
   };
 
-  std::span<float> tensor(int layer, Numbers Holding::*member);
+  std::span<float> tensor(int layer, FloatVector Holding::*member);
   std::size_t own_start(const Holding& holding) const;
-  void write_share(Numbers Holding::*member, Numbers& all) const;
+  void write_share(FloatVector Holding::*member, FloatVector& all) const;
   std::vector<Holding*> holdings_of(const Task& task);
-  Floats communicate(const Collective& collective, const Numbers& input);
+  Floats communicate(const Collective& collective, const FloatVector& input);
   void read_micro_batch();
   void forward(int layer);
   void backward(int layer);
   void gather(const Task& task);
   void reduce(const Task& task);
-  double squares_of(Numbers Holding::*member) const;
-  void clip(Numbers Holding::*member, double squares);
+  double squares_of(FloatVector Holding::*member) const;
+  void clip(FloatVector Holding::*member, double squares);
   bool is_at_target();
   void update();
 
@@ -80,9 +80,9 @@ class Replica {
   Count epoch_ = -1;
   std::vector<int> order_;
   /// Each layer's input, and last the output.
-  std::vector<Numbers> values_;
-  Numbers targets_;
-  Numbers slope_;
+  std::vector<FloatVector> values_;
+  FloatVector targets_;
+  FloatVector slope_;
   bool has_reduced_ = false;
   Seed fingerprint_ = 0;
 };

@@ -11,7 +11,7 @@ namespace {
 constexpr Seed teacher_seed = ~Seed{0};
 constexpr double label_noise = 0.2;
 
-Numbers forward_all(const NetworkShape& shape, std::span<const float> weights, Numbers values) {
+FloatVector forward_all(const NetworkShape& shape, std::span<const float> weights, FloatVector values) {
   for (int layer = 0; layer < shape.layers; ++layer, weights = weights.subspan(shape.layer_size()))
     values = forward_layer(shape, layer, weights, values);
   return values;
@@ -19,9 +19,10 @@ Numbers forward_all(const NetworkShape& shape, std::span<const float> weights, N
 
 }  // namespace
 
-Numbers forward_layer(const NetworkShape& shape, int layer, std::span<const float> weights, const Numbers& values) {
+FloatVector forward_layer(const NetworkShape& shape, int layer, std::span<const float> weights,
+                          const FloatVector& values) {
   const std::size_t width = shape.width;
-  Numbers result(values.size());
+  FloatVector result(values.size());
   for (std::size_t row = 0; row < values.size(); row += width) {
     for (std::size_t unit = 0; unit < width; ++unit) {
       const std::span<const float> own = weights.subspan(unit * (width + 1));
@@ -33,10 +34,10 @@ Numbers forward_layer(const NetworkShape& shape, int layer, std::span<const floa
   return result;
 }
 
-Numbers backward_layer(const NetworkShape& shape, std::span<const float> weights, const Numbers& input,
-                       const Numbers& slope, std::span<float> gradient) {
+FloatVector backward_layer(const NetworkShape& shape, std::span<const float> weights, const FloatVector& input,
+                           const FloatVector& slope, std::span<float> gradient) {
   const std::size_t width = shape.width;
-  Numbers earlier(input.size());
+  FloatVector earlier(input.size());
   for (std::size_t row = 0; row < input.size(); row += width) {
     for (std::size_t unit = 0; unit < width; ++unit) {
       const std::size_t own = unit * (width + 1);
@@ -51,8 +52,8 @@ Numbers backward_layer(const NetworkShape& shape, std::span<const float> weights
   return earlier;
 }
 
-Numbers initial_weights(const NetworkShape& shape, Seed seed) {
-  Numbers weights(static_cast<std::size_t>(shape.layers) * shape.layer_size());
+FloatVector initial_weights(const NetworkShape& shape, Seed seed) {
+  FloatVector weights(static_cast<std::size_t>(shape.layers) * shape.layer_size());
   for (std::size_t index = 0; index < weights.size(); ++index)
     weights[index] = static_cast<float>(standard_normal(hash_of(seed, index)) / std::sqrt(shape.width));
   return weights;
@@ -62,7 +63,7 @@ Examples make_examples(const NetworkShape& shape, int first, int count) {
   const auto draw = [&](int use, std::size_t index) {
     return standard_normal(hash_of(teacher_seed, use, static_cast<std::size_t>(first) * shape.width + index));
   };
-  Examples examples{Numbers(static_cast<std::size_t>(count) * shape.width)};
+  Examples examples{FloatVector(static_cast<std::size_t>(count) * shape.width)};
   for (std::size_t index = 0; index < examples.inputs.size(); ++index)
     examples.inputs[index] = static_cast<float>(draw(0, index));
   examples.targets = forward_all(shape, initial_weights(shape, teacher_seed), examples.inputs);
@@ -72,7 +73,7 @@ Examples make_examples(const NetworkShape& shape, int first, int count) {
 }
 
 double mean_squared_error(const NetworkShape& shape, std::span<const float> weights, const Examples& examples) {
-  const Numbers outputs = forward_all(shape, weights, examples.inputs);
+  const FloatVector outputs = forward_all(shape, weights, examples.inputs);
   double sum = 0;
   for (std::size_t index = 0; index < outputs.size(); ++index)
     sum += std::pow(outputs[index] - examples.targets[index], 2);

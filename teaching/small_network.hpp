@@ -11,7 +11,7 @@
 
 namespace steptime {
 
-using Numbers = std::vector<float>;
+using FloatVector = std::vector<float>;
 
 /// Each layer is one tensor: `width` rows of `width` weights and a bias.
 struct NetworkShape {
@@ -22,17 +22,18 @@ struct NetworkShape {
 };
 
 /// `values` and the result have a row of `width` for each example.
-Numbers forward_layer(const NetworkShape& shape, int layer, std::span<const float> weights, const Numbers& values);
+FloatVector forward_layer(const NetworkShape& shape, int layer, std::span<const float> weights,
+                          const FloatVector& values);
 /// From the loss's slope at the layer's output, adds to `gradient` and returns the slope at the layer before's output.
-Numbers backward_layer(const NetworkShape& shape, std::span<const float> weights, const Numbers& input,
-                       const Numbers& slope, std::span<float> gradient);
+FloatVector backward_layer(const NetworkShape& shape, std::span<const float> weights, const FloatVector& input,
+                           const FloatVector& slope, std::span<float> gradient);
 
 /// All layers, one after another.
-Numbers initial_weights(const NetworkShape& shape, Seed seed);
+FloatVector initial_weights(const NetworkShape& shape, Seed seed);
 
 struct Examples {
-  Numbers inputs;
-  Numbers targets;
+  FloatVector inputs;
+  FloatVector targets;
 };
 
 /// The examples numbered from `first`. The same number gives the same example.

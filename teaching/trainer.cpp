@@ -92,7 +92,7 @@ std::vector<int> order_of_epoch(const Recipe& recipe, Count epoch) {
 TrainingRecord train(const Scenario& scenario, const Recipe& recipe) {
   const Course course = plan_course(scenario, recipe);
   const Job job = predict_to_end(scenario).job;
-  const Numbers blank(static_cast<std::size_t>(course.shape.layers) * course.shape.layer_size());
+  const FloatVector blank(static_cast<std::size_t>(course.shape.layers) * course.shape.layer_size());
   TrainingRecord record{.first_gradient = blank, .weights = blank};
   std::vector<Seed> fingerprints(job.program_of_rank.size());
 
@@ -115,7 +115,7 @@ TrainingRecord train(const Scenario& scenario, const Recipe& recipe) {
   return record;
 }
 
-double relative_difference(const Numbers& left, const Numbers& right) {
+double relative_difference(const FloatVector& left, const FloatVector& right) {
   double difference = 0;
   double largest = 0;
   for (std::size_t index = 0; index < left.size(); ++index) {
@@ -126,8 +126,8 @@ double relative_difference(const Numbers& left, const Numbers& right) {
   return difference / largest;
 }
 
-double degrees_between(const Numbers& left, const Numbers& right) {
-  const auto dot = [](const Numbers& one, const Numbers& other) {
+double degrees_between(const FloatVector& left, const FloatVector& right) {
+  const auto dot = [](const FloatVector& one, const FloatVector& other) {
     return std::inner_product(one.begin(), one.end(), other.begin(), 0.0, std::plus(),
                               [](double first, double second) { return first * second; });
   };

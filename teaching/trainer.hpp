@@ -30,8 +30,8 @@ struct TrainingRecord {
   /// Of updates. Nothing if the target was missed.
   std::optional<int> steps;
   /// What the first update used.
-  Numbers first_gradient;
-  Numbers weights;
+  FloatVector first_gradient;
+  FloatVector weights;
   /// On unseen examples, at the end.
   double loss = 0;
   /// Whether all ranks had the same bits in every layer that they ran.
@@ -46,7 +46,7 @@ std::vector<int> order_of_epoch(const Recipe& recipe, Count epoch);
 TrainingRecord train(const Scenario& scenario, const Recipe& recipe);
 
 /// The largest difference between two elements, over the largest element.
-double relative_difference(const Numbers& left, const Numbers& right);
-double degrees_between(const Numbers& left, const Numbers& right);
+double relative_difference(const FloatVector& left, const FloatVector& right);
+double degrees_between(const FloatVector& left, const FloatVector& right);
 
 }  // namespace steptime

@@ -20,7 +20,7 @@ std::string describe_network(const Scenario& scenario) {
 void teach_early_clipping(Workbench& bench, Page& page) {
   const Scenario scenario = bench.vary("clipping", {"training.clip_gradients=true", "parallel.overlap=false"});
   std::vector<Row> rows{{"largest norm", "angle from the true gradient, clipped after", "clipped before"}};
-  const Numbers truth = train(scenario, {.largest_norm = HUGE_VAL}).first_gradient;
+  const FloatVector truth = train(scenario, {.largest_norm = HUGE_VAL}).first_gradient;
   for (const double norm : {10.0, 1.0, 0.1}) {
     const auto angle = [&](bool before) {
       return fmt::format(

@@ -11,8 +11,8 @@ namespace {
 Platform draw_platform(Dice& dice, int least_ranks, int most_ranks, Algorithm algorithm) {
   while (true) {
     Json scenario = random_platform(dice, most_ranks);
-    if (algorithm == Algorithm::nvls) scenario["cluster"]["fabric"] = "nvswitch";
-    scenario["collectives"]["algorithm"] = algorithms.name(algorithm);
+    if (algorithm == nvls_algorithm()) scenario["cluster"]["fabric"] = "nvswitch";
+    scenario["collectives"]["algorithm"] = algorithm->name;
     Reading reading;
     Platform platform = read_platform({Value(scenario, {"random"})}, reading);
     if (platform.cluster.ranks() >= least_ranks) return platform;
@@ -24,7 +24,7 @@ bool is_large(Planner& planner, const Collective& collective) {
   const Pattern& pattern = planner.pattern(plan.method, 0);
   Encoding empty = plan.encoding;
   empty.wire_size = {};
-  const bool is_pipeline = pattern.widest_forwarded > 0 && plan.method.algorithm != Algorithm::ring;
+  const bool is_pipeline = pattern.widest_forwarded > 0 && plan.method.algorithm != ring_algorithm();
   return pattern.time_alone(empty) * 50 < pattern.time_alone(plan.encoding) &&
          (!is_pipeline || plan.encoding.slices >= 128);
 }
@@ -65,16 +65,16 @@ double gap_on(Platform platform, const std::vector<Communicator>& communicators,
 double lone_collective_gap(int seed, int most_ranks, Algorithm algorithm, Sizes sizes) {
   Dice dice(seed);
   const Platform platform = draw_platform(dice, 2, most_ranks, algorithm);
-  std::vector<Operation> choices = traits_of(algorithm).serves;
+  std::vector<Operation> choices = algorithm->serves;
   std::erase(choices, Operation::broadcast);
-  if (algorithm == Algorithm::nvls) choices = {Operation::all_reduce};
+  if (algorithm == nvls_algorithm()) choices = {Operation::all_reduce};
   return gap_on(platform, {{"", platform.cluster.ranks()}}, choices, sizes, dice);
 }
 
 double concurrent_rings_gap(int seed, int most_ranks, Sizes sizes) {
   constexpr int least_ranks = 8;
   Dice dice(seed);
-  const Platform platform = draw_platform(dice, least_ranks, most_ranks, Algorithm::ring);
+  const Platform platform = draw_platform(dice, least_ranks, most_ranks, ring_algorithm());
   const int ranks = platform.cluster.ranks();
   std::vector<Communicator> communicators(dice.between(2, 3));
   for (Communicator& communicator : communicators) {

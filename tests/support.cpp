@@ -5,8 +5,10 @@
 #include <sstream>
 
 #include <fmt/format.h>
+#include <sys/wait.h>
 
 #include "cli/command_line.hpp"
+#include "core/text_file.hpp"
 #include "sim/analysis/collective_sweep.hpp"
 
 namespace steptime::testing {
@@ -69,6 +71,16 @@ std::string ScratchFolder::write(const std::string& name, const std::string& tex
   std::filesystem::create_directories((path_ / name).parent_path());
   std::ofstream(path_ / name, std::ios::binary) << text;
   return path(name);
+}
+
+Outcome shell(const ScratchFolder& folder, const std::string& line) {
+  const std::string script = fmt::format(
+      "export PATH='{}':$PATH OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_btl=^tcp,openib "
+      "OMPI_MCA_pml=ob1 OMPI_MCA_rmaps_base_oversubscribe=1 PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe; "
+      "cd '{}' && ({}) >.output 2>.errors </dev/null",
+      STEPTIME_PROGRAMS, folder.path(""), line);
+  const int status = std::system(script.c_str());
+  return {WEXITSTATUS(status), read_text_file(folder.path(".output")), read_text_file(folder.path(".errors"))};
 }
 
 }  // namespace steptime::testing

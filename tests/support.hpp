@@ -61,4 +61,7 @@ class ScratchFolder {
   std::filesystem::path path_;
 };
 
+/// Runs a shell command in the folder, with the programs on its PATH.
+Outcome shell(const ScratchFolder& folder, const std::string& line);
+
 }  // namespace steptime::testing

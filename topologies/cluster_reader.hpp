@@ -1,11 +1,10 @@
 #pragma once
 
+#include "core/limits.hpp"
 #include "core/section.hpp"
 #include "topologies/cluster.hpp"
 
 namespace steptime {
-
-inline constexpr int most_ranks = 1 << 20;
 
 Seed read_seed(Section& scenario);
 

@@ -4,11 +4,10 @@
 #include <string_view>
 #include <vector>
 
+#include "core/limits.hpp"
 #include "core/units.hpp"
 
 namespace steptime {
-
-inline constexpr int most_hosts = 1 << 20;
 
 /// Throws InputError above most_hosts.
 void check_host_count(Count count);

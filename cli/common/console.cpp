@@ -1,15 +1,21 @@
 #include "cli/common/console.hpp"
 
-#include <charconv>
 #include <ostream>
 #include <utility>
 
 #include <fmt/format.h>
 
+#include "core/file_writing.hpp"
+#include "core/plain_text.hpp"
+
 namespace steptime {
 
 // One write keeps a line whole among those of other ranks.
-void Console::say(std::string_view message) const { errors << fmt::format("{}: {}\n", speaker, message) << std::flush; }
+void Console::say(std::string_view message) const {
+  std::string text = fmt::format("{}: ", speaker);
+  for (const std::string& line : lines_of(message)) text += on_one_line(line) + '\n';
+  errors << text << std::flush;
+}
 
 void Console::report(const std::vector<std::string>& messages, std::string_view kind) const {
   for (const std::string& message : messages) say(fmt::format("{}: {}", kind, message));
@@ -18,6 +24,13 @@ void Console::report(const std::vector<std::string>& messages, std::string_view 
 NamedText Console::read(const std::string& file, Bytes limit) const {
   if (file != "-") return {file, read_text_file(file, limit)};
   return {"standard input", read_text(input, "standard input", limit)};
+}
+
+std::vector<NamedText> Console::read_all(const std::vector<std::string>& files) const {
+  std::vector<NamedText> texts;
+  texts.reserve(files.size());
+  for (const std::string& file : files) texts.push_back(read(file));
+  return texts;
 }
 
 Value Console::load(const std::string& file) const {
@@ -47,9 +60,9 @@ Workers ProgressBar::workers() {
 }
 
 double read_percentage(std::string_view option, const std::string& text) {
-  double number = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-  if (error != std::errc() || trimmed(end) != "%" || !(number >= 0))
+  const std::string_view written = trimmed(text);
+  const double number = number_in<double>(trimmed(written.substr(0, written.size() - 1))).value_or(-1);
+  if (!written.ends_with('%') || number < 0)
     throw InputError(fmt::format(R"({}: expected a percentage such as 10%; found "{}")", option, text));
   return number / 100;
 }
@@ -61,8 +74,8 @@ int exit_status_of(const Console& console, const std::function<ExitStatus()>& wo
   };
   try {
     const ExitStatus status = work();
-    return console.output.flush() ? static_cast<int>(status)
-                                  : complain("cannot write to standard output", ExitStatus::failed);
+    if (console.output.flush()) return static_cast<int>(status);
+    return complain("cannot write to standard output: " + last_system_error(), ExitStatus::failed);
   } catch (const InputError& error) {
     return complain(error.what(), ExitStatus::bad_input);
   } catch (const HangError& error) {
@@ -91,8 +104,8 @@ std::vector<Bytes> read_sizes(const std::vector<std::string>& words) {
         unit > 0 && unit + 1 == word.size() && std::string_view("KMGTkmgt").find(word.back()) != std::string_view::npos;
     const std::string binary =
         is_prefix ? fmt::format("{}{:c}iB", word.substr(0, unit), std::toupper(word.back())) : word;
-    sizes.push_back(read_option(
-        "--sizes", [&] { return parse_quantity<Bytes>(unit == std::string::npos ? word + " B" : binary); }));
+    sizes.push_back(
+        at_place("--sizes", [&] { return parse_quantity<Bytes>(unit == std::string::npos ? word + " B" : binary); }));
   }
   return sizes;
 }

@@ -29,6 +29,7 @@ struct Console {
 
   /// A `file` of "-" is standard input.
   NamedText read(const std::string& file, Bytes limit = usual_file_limit) const;
+  std::vector<NamedText> read_all(const std::vector<std::string>& files) const;
   Value load(const std::string& file) const;
   /// A `file` of "-" is standard output.
   void write(const std::string& file, std::string_view text) const;
@@ -57,12 +58,6 @@ double read_percentage(std::string_view option, const std::string& text);
 int exit_status_of(const Console& console, const std::function<ExitStatus()>& work);
 
 void refuse_to_overwrite(const std::string& output, const std::vector<std::string>& inputs);
-
-/// Calls `read`, and adds the option's name to any InputError from it.
-template <class Read>
-auto read_option(std::string_view name, Read read) {
-  return Value(Json(), {std::string(name)}).located(read);
-}
 
 /// A bare number is bytes, and K, M and G are powers of 1024, as in nccl-tests.
 std::vector<Bytes> read_sizes(const std::vector<std::string>& words);

@@ -26,9 +26,7 @@ inline CLI::Option* add_list_option(CLI::App& command, const std::string& name, 
 }
 
 /// What --calibration FILE means.
-inline std::string calibration_assignment(const std::string& file) {
-  return "calibration=" + Json(file).dump(-1, ' ', false, Json::error_handler_t::replace);
-}
+inline std::string calibration_assignment(const std::string& file) { return "calibration=" + compact_text(Json(file)); }
 
 /// CLI11 would refuse these too, but without the nearest spelling.
 inline void refuse_unknown_words(CLI::App& program, const std::vector<std::string>& words) {

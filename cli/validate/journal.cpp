@@ -18,11 +18,15 @@ Journal::Journal(const Console& console, std::string file, bool prints_lines)
   if (path_.empty()) return;
   std::error_code error;
   made_file_ = !std::filesystem::exists(path_, error);
-  const std::string earlier = std::filesystem::is_regular_file(path_, error) ? read_text_file(path_) : "";
+  const std::string earlier =
+      std::filesystem::is_regular_file(path_, error) ? read_text_file(path_, largest_measurement_file) : "";
   if (!trimmed(earlier).empty() && earlier.find(R"("scenario")") == std::string::npos)
     throw InputError(path_ + ": holds something other than measurement lines; write to another file");
+  constexpr std::size_t byte_order_mark = 3;
+  if (!earlier.empty() && std::filesystem::file_size(path_) - earlier.size() > byte_order_mark)
+    throw InputError(path_ + ": is UTF-16, so lines cannot be added to it; save it as UTF-8, or write to another file");
   file_.open(path_, std::ios::app | std::ios::binary);
-  if (!file_) throw InputError(fmt::format("{}: cannot write: {}", path_, std::generic_category().message(errno)));
+  if (!file_) throw InputError(fmt::format("{}: cannot write: {}", path_, last_system_error()));
   if (!earlier.empty() && earlier.back() != '\n') file_ << '\n';
 }
 
@@ -41,9 +45,10 @@ void Journal::observe(const Observation& observation) {
 }
 
 void Journal::record(const Json& line) {
-  const std::string text = line.dump(-1, ' ', false, Json::error_handler_t::replace) + '\n';
+  const std::string text = compact_text(line) + '\n';
   if (prints_lines_) console_.output << text << std::flush;
-  if (!path_.empty() && !(file_ << text << std::flush)) throw RunError(path_ + ": cannot write");
+  if (!path_.empty() && !(file_ << text << std::flush))
+    throw RunError(path_ + ": cannot write: " + last_system_error());
   ++lines_;
 }
 

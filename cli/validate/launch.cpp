@@ -8,10 +8,13 @@
 #include <sstream>
 
 #include <fmt/format.h>
-#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
+#ifdef __linux__
+#include <sys/prctl.h>
+#endif
 
+#include "core/file_writing.hpp"
 #include "core/text_file.hpp"
 
 namespace steptime {
@@ -36,6 +39,7 @@ std::string variable(const char* name) {
   return value == nullptr ? "" : value;
 }
 
+#ifdef __linux__
 std::vector<char*> pointers_to(std::vector<std::string>& texts) {
   std::vector<char*> pointers(texts.size() + 1);
   std::ranges::transform(texts, pointers.begin(), [](std::string& text) { return text.data(); });
@@ -55,6 +59,11 @@ pid_t spawn(std::vector<std::string> words, std::vector<std::string> settings) {
   execve("/proc/self/exe", arguments.data(), environment.data());
   _exit(127);
 }
+#else
+pid_t spawn(const std::vector<std::string>& /*words*/, const std::vector<std::string>& /*settings*/) {
+  throw RunError("a rank for each GPU can be started only on Linux");
+}
+#endif
 
 }  // namespace
 

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "cli/common/signals.hpp"
 #include "cli/validate/journal.hpp"
 #include "cli/validate/request.hpp"
 #include "sim/scenario/overrides.hpp"
@@ -84,6 +85,7 @@ ExitStatus run(const std::vector<std::string>& words, const Launch& launch, cons
 
 int main(int count, char** words) {
   using namespace steptime;
+  handle_signals();
   const Launch launch = find_launch();
   const Rank rank = launch.place.rank;
   const Console console{std::cin, std::cout, std::cerr,

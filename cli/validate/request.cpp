@@ -10,7 +10,7 @@ namespace steptime {
 namespace {
 
 /// The options that need more than CLI11 to read.
-struct Words {
+struct GivenWords {
   std::string transport = "nccl";
   std::string deadline = "60 s";
   std::string calibration;
@@ -18,18 +18,17 @@ struct Words {
   std::vector<std::string> operations, algorithms, executors, sizes;
 };
 
-template <class Enum, std::size_t Size>
-std::vector<Enum> read_choices(std::string_view option, const std::vector<std::string>& words,
-                               const Vocabulary<Enum, Size>& choices) {
-  std::vector<Enum> chosen;
+template <class Choices>
+auto read_choices(std::string_view option, const std::vector<std::string>& words, const Choices& choices) {
+  std::vector<decltype(choices.parse(""))> chosen;
   for (const std::string_view word :
        words == std::vector<std::string>{"all"} ? choices.names() : Names(words.begin(), words.end()))
-    chosen.push_back(read_option(option, [&] { return choices.parse(word); }));
+    chosen.push_back(at_place(option, [&] { return choices.parse(word); }));
   return chosen;
 }
 
 CLI::App& add_command(CLI::App& program, const std::string& name, const std::string& description, Request& request,
-                      Words& words) {
+                      GivenWords& words) {
   CLI::App& command = *program.add_subcommand(name, description);
   command.add_option("scenario", request.scenario, "A JSON file, or - for standard input")->type_name("FILE");
   command.add_option("--transport", words.transport, "nccl (the default), mpi or threads")->type_name("NAME");
@@ -50,7 +49,7 @@ CLI::App& add_command(CLI::App& program, const std::string& name, const std::str
   return command;
 }
 
-void describe_commands(CLI::App& program, Request& request, Words& words) {
+void describe_commands(CLI::App& program, Request& request, GivenWords& words) {
   program.set_version_flag("--version", fmt::format("steptime-validate {}; transports: {}", STEPTIME_VERSION,
                                                     fmt::join(built_transports(), ", ")));
   program.require_subcommand(0, 1);
@@ -85,7 +84,7 @@ Exit status: 0 if all data was right, 2 for bad input, 3 for a predicted hang, 1
         ->type_name("NAME,...");
 }
 
-std::vector<Executor> choose_executors(const Request& request, const Words& words) {
+std::vector<Executor> choose_executors(const Request& request, const GivenWords& words) {
   std::vector<Executor> chosen = read_choices("--executor", words.executors, executors);
   const bool has_library = request.transport == TransportKind::nccl;
   if (!has_library && chosen == std::vector{Executor::library})
@@ -104,7 +103,7 @@ std::variant<Request, ExitStatus> read_request(const std::vector<std::string>& w
   CLI::App program("Runs steptime's collectives and steps for real, checks their data, and records their times.",
                    "steptime-validate");
   Request request;
-  Words given;
+  GivenWords given;
   describe_commands(program, request, given);
   if (const std::optional<ExitStatus> status = parse_words(program, words, console)) return *status;
 
@@ -112,7 +111,7 @@ std::variant<Request, ExitStatus> read_request(const std::vector<std::string>& w
                  : program.got_subcommand("health")  ? Verb::health
                  : program.got_subcommand("compute") ? Verb::compute
                                                      : Verb::collectives;
-  request.transport = read_option("--transport", [&] { return transport_kinds.parse(given.transport); });
+  request.transport = at_place("--transport", [&] { return transport_kinds.parse(given.transport); });
   request.deadline = Value(Json(given.deadline), {"--deadline"}).positive<Duration>();
   if (given.ranks > 0) request.ranks = given.ranks;
   if (!given.calibration.empty()) request.assignments.push_back(calibration_assignment(given.calibration));
@@ -126,7 +125,7 @@ std::variant<Request, ExitStatus> read_request(const std::vector<std::string>& w
                    .sizes = read_sizes(given.sizes)};
   if (!given.operations.empty()) return request;
   request.sweep.operations = {Operation::all_reduce, Operation::all_gather, Operation::reduce_scatter};
-  if (std::ranges::count(request.sweep.algorithms, Algorithm::direct) > 0)
+  if (std::ranges::count(request.sweep.algorithms, direct_algorithm()) > 0)
     request.sweep.operations.push_back(Operation::all_to_all);
   return request;
 }

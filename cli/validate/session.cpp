@@ -1,5 +1,6 @@
 #include "cli/validate/session.hpp"
 
+#include <atomic>
 #include <cstring>
 
 #include <fmt/format.h>
@@ -25,19 +26,21 @@ constexpr bool has_nccl = false;
 /// Ends the process if a call that cannot be polled, such as MPI_Init or a launch into a full queue, overstays.
 class Watchdog {
  public:
-  Watchdog(const Deadline& deadline, std::string awaited, const Console& console)
-      : thread_([&deadline, &console, what = std::move(awaited)](const std::stop_token& stop) {
-          // Whoever polls gets the first chance, since it can say more and clean up.
-          for (; !stop.stop_requested(); std::this_thread::sleep_for(std::chrono::milliseconds(20))) {
-            if (!deadline.passed(milliseconds(3000))) continue;
-            console.say((deadline.failure().empty() ? deadline.complaint(what) : deadline.failure()) +
-                        " (ended by force)");
-            std::_Exit(static_cast<int>(ExitStatus::failed));
-          }
-        }) {}
+  Watchdog(const Deadline& deadline, std::string awaited, const Console& console) {
+    watcher_.start([this, &deadline, &console, what = std::move(awaited)] {
+      // Whoever polls gets the first chance, since it can say more and clean up.
+      for (; !is_dismissed_; std::this_thread::sleep_for(std::chrono::milliseconds(20))) {
+        if (!deadline.passed(milliseconds(3000))) continue;
+        console.say((deadline.failure().empty() ? deadline.complaint(what) : deadline.failure()) + " (ended by force)");
+        std::_Exit(static_cast<int>(ExitStatus::failed));
+      }
+    });
+  }
+  ~Watchdog() { is_dismissed_ = true; }
 
  private:
-  std::jthread thread_;
+  std::atomic<bool> is_dismissed_ = false;
+  ThreadGroup watcher_;
 };
 
 std::unique_ptr<Transport> start_mpi(const Session& session, const Console& console) {

@@ -7,9 +7,18 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from steptime import _core
+from steptime.errors import InputError
 
 if TYPE_CHECKING:
     import pandas
+
+
+def _save(path: str | os.PathLike[str], text: str) -> None:
+    """Replaces the file whole or not at all, as the commands do."""
+    try:
+        _core.write(os.fspath(path), text)
+    except (InputError, RuntimeError) as error:
+        raise OSError(str(error)) from None
 
 
 class _Report:
@@ -28,7 +37,7 @@ class _Report:
         """The page that --html writes, which is also saved if there is a path."""
         page = _core.html(json.dumps(self._answer["page"]))
         if path is not None:
-            Path(path).write_text(page, encoding="utf-8")
+            _save(path, page)
         return page
 
     def __str__(self) -> str:
@@ -70,7 +79,7 @@ class Calibration(_Object):
 
     def save(self, path: str | os.PathLike[str]) -> Path:
         """Writes the file that `calibration=` takes."""
-        Path(path).write_text(self._answer["file"], encoding="utf-8")
+        _save(path, self._answer["file"])
         return Path(path)
 
 

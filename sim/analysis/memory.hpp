@@ -6,6 +6,8 @@
 //
 // An allocator that is short of room gives its cache back, so a job fits if allocated + context does, and what it
 // reserves then stops at the capacity.
+// The first line is checked against PyTorch 2.13's memory tracker. The shares are fitted to published peaks, and are in
+// each framework's preset.
 #pragma once
 
 #include "sim/engine/program.hpp"

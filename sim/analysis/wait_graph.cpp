@@ -83,7 +83,8 @@ WaitGraph build_wait_graph(const CallLog& log) {
     for (const Rank rank : standoffs[index].missing) add_edge(ranks + index, rank, graph);
   }
   std::vector<int> component(num_vertices(graph));
-  std::vector<bool> leads_on(boost::strong_components(graph, component.data()));
+  std::vector<bool> leads_on(boost::strong_components(
+      graph, boost::make_iterator_property_map(component.begin(), get(boost::vertex_index, graph))));
   for (const auto edge : boost::make_iterator_range(edges(graph))) {
     if (component[source(edge, graph)] != component[target(edge, graph)])
       leads_on[component[source(edge, graph)]] = true;

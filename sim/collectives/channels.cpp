@@ -27,12 +27,12 @@ Range Channel::range_of(int chunk, Count elements) const {
 }
 
 Channels::Channels(const Topology& topology, std::vector<Rank> members, Algorithm algorithm, Operation operation)
-    : topology_(topology), members_(std::move(members)), traits_(traits_of(algorithm)), operation_(operation) {
+    : topology_(topology), members_(std::move(members)), algorithm_(algorithm), operation_(operation) {
   find_islands();
   const auto spread_over = [&](int ways) { layouts_ = std::min(most_layouts, std::lcm(layouts_, std::max(1, ways))); };
   std::map<std::vector<int>, std::shared_ptr<const std::vector<FabricRing>>> known_rings;
   for (Island& island : islands_) {
-    if (traits_.spread == Spread::pairs) {
+    if (algorithm_->spread == Spread::pairs) {
       for (const Rank rank : island.members) spread_over(islands_.size() > 1 ? length(topology.nics_near(rank)) : 1);
       continue;
     }
@@ -46,7 +46,7 @@ Channels::Channels(const Topology& topology, std::vector<Rank> members, Algorith
     spread_over(length(island.ports));
   }
   const bool has_two_trees =
-      islands_.size() > 1 && (traits_.spread == Spread::trees || traits_.spread == Spread::heads);
+      islands_.size() > 1 && (algorithm_->spread == Spread::trees || algorithm_->spread == Spread::heads);
   count_ = has_two_trees ? 2 * layouts_ : layouts_;
 }
 
@@ -64,7 +64,7 @@ void Channels::find_islands() {
 void Channels::find_ports(Island& island) const {
   for (int member = 0; member < length(island.members); ++member) {
     if (islands_.size() == 1) {
-      if (member == 0 || traits_.spread == Spread::heads) island.ports.push_back({.member = member});
+      if (member == 0 || algorithm_->spread == Spread::heads) island.ports.push_back({.member = member});
       continue;
     }
     for (const DeviceId nic : topology_.nics_near(island.members[member])) {
@@ -88,7 +88,7 @@ void Channels::order_by_island(Channel& channel) const {
     }
     channel.shape.island_starts.push_back(length(channel.endpoints));
   }
-  if (traits_.spread != Spread::heads) return;
+  if (algorithm_->spread != Spread::heads) return;
   for (const Island& island : islands_) channel.endpoints.push_back({topology_.switch_above(island.members.front())});
 }
 
@@ -107,12 +107,12 @@ Channel Channels::channel(int index) const {
                   .shape = {.operation = operation_, .island_starts = {0}, .second_tree = index >= layouts_}};
   channel.endpoints.reserve(members_.size());
   channel.members.reserve(members_.size());
-  if (traits_.spread == Spread::pairs) {
+  if (algorithm_->spread == Spread::pairs) {
     order_by_rank(channel);
   } else {
     order_by_island(channel);
   }
-  channel.schedule = traits_.schedule(channel.shape);
+  channel.schedule = algorithm_->schedule(channel.shape);
   return channel;
 }
 

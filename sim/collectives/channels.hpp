@@ -71,7 +71,7 @@ class Channels {
 
   const Topology& topology_;
   std::vector<Rank> members_;
-  AlgorithmTraits traits_;
+  Algorithm algorithm_;
   Operation operation_;
   std::vector<Island> islands_;
   /// Before doubling for the second tree.

@@ -4,14 +4,13 @@
 
 #include <fmt/format.h>
 
+#include "core/limits.hpp"
 #include "core/unit_text.hpp"
 #include "sim/engine/script.hpp"
 #include "sim/network/event_queue.hpp"
 
 namespace steptime {
 namespace {
-
-constexpr Count most_simulated_tasks = 50'000'000;
 
 /// Adds up the time that compute would lose to the collectives that are running.
 class LossMeter {

@@ -4,6 +4,7 @@
 
 #include <fmt/format.h>
 
+#include "core/limits.hpp"
 #include "core/unit_text.hpp"
 #include "sim/engine/engine.hpp"
 #include "sim/network/flow_network.hpp"
@@ -11,8 +12,6 @@
 
 namespace steptime {
 namespace {
-
-constexpr double most_sends = 2e9;
 
 constexpr int fewest_steps = 3;
 constexpr int usual_steps = 31;

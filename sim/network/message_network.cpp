@@ -11,7 +11,7 @@ namespace {
 
 constexpr int none = MessageLayout::none;
 
-struct Call;
+struct CallInFlight;
 struct Line;
 
 struct Junction {
@@ -22,7 +22,7 @@ struct Junction {
 };
 
 struct Line {
-  Call* call;
+  CallInFlight* call;
   const MessageLayout::Line* layout;
   const Junction* awaited;
   Junction* fed;
@@ -47,7 +47,7 @@ struct Station {
 };
 
 /// One collective on one group.
-struct Call {
+struct CallInFlight {
   const MessageLayout* layout = nullptr;
   const Plan* plan = nullptr;
   std::vector<Rank> members;
@@ -66,7 +66,7 @@ struct Event {
   int number;
   union {
     Line* line;
-    Call* call;
+    CallInFlight* call;
   };
 };
 
@@ -85,7 +85,7 @@ class MessageNetwork final : public NetworkModel {
     const int group = communicator.group_of(rank);
     const int number = calls_made_[{collective.communicator, rank}]++;
     const auto [entry, is_new] = calls_.try_emplace({collective.communicator, group, number});
-    Call& call = entry->second;
+    CallInFlight& call = entry->second;
     if (is_new) open(call, planner_.plans().at(collective), group);
     if (call.plan != &planner_.plans().at(collective)) return;
     call.all_entered = now_;
@@ -110,7 +110,7 @@ class MessageNetwork final : public NetworkModel {
   }
 
  private:
-  void open(Call& call, const Plan& plan, int group) {
+  void open(CallInFlight& call, const Plan& plan, int group) {
     const MessageLayout& layout = layouts_.at({plan.method, group});
     call = {&layout, &plan, planner_.communicators()[plan.method.communicator].members(group)};
     call.unfinished.assign(call.members.size(), 1);
@@ -155,7 +155,7 @@ class MessageNetwork final : public NetworkModel {
     }
   }
 
-  void launch(Call& call, int member) {
+  void launch(CallInFlight& call, int member) {
     for (const int index : call.layout->stations_of_member[member]) {
       const MessageLayout::Station& station = call.layout->stations[index];
       for (const int line : station.outgoing) unlock(call.lines[line]);
@@ -203,13 +203,13 @@ class MessageNetwork final : public NetworkModel {
   }
 
   void finish_end(const Line& line, int station) {
-    Call& call = *line.call;
+    CallInFlight& call = *line.call;
     --call.stations[station].unfinished[line.layout->connection.phase];
     pass_finished_phases(call, station);
     if (const int member = call.layout->stations[station].member; member != none) count_down(call, member);
   }
 
-  void pass_finished_phases(Call& call, int index) {
+  void pass_finished_phases(CallInFlight& call, int index) {
     Station& station = call.stations[index];
     while (station.phase + 1 < call.layout->phases && station.unfinished[station.phase] == 0) {
       ++station.phase;
@@ -219,7 +219,7 @@ class MessageNetwork final : public NetworkModel {
     }
   }
 
-  void count_down(Call& call, int member) {
+  void count_down(CallInFlight& call, int member) {
     if (--call.unfinished[member] > 0) return;
     exits_.push_back({call.members[member], call.plan->method.communicator, call.all_entered});
     if (++call.left == length(call.members)) has_finished_call_ = true;
@@ -233,7 +233,7 @@ class MessageNetwork final : public NetworkModel {
   /// By communicator and rank. Collectives match by their order, as in NCCL.
   std::map<std::pair<int, Rank>, int> calls_made_;
   /// By communicator, group and that order.
-  std::map<std::array<int, 3>, Call> calls_;
+  std::map<std::array<int, 3>, CallInFlight> calls_;
   bool has_finished_call_ = false;
   EventQueue<Event> events_;
   std::vector<Exit> exits_;

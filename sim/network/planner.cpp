@@ -28,24 +28,28 @@ Planner::Planner(const Topology& topology, const std::vector<Communicator>& comm
 
 std::vector<Algorithm> Planner::candidate_algorithms(const Collective& collective) const {
   const int islands = islands_[collective.communicator];
-  std::vector<Algorithm> wanted{settings_.algorithm.value_or(Algorithm::ring)};
+  std::vector<Algorithm> wanted{settings_.algorithm.value_or(ring_algorithm())};
   if (!settings_.algorithm) {
-    wanted.push_back(Algorithm::tree);
+    wanted.push_back(tree_algorithm());
     const bool has_use_for_switch = communicators_[collective.communicator].size > 2 * islands;
-    if (topology_.cluster().fabric.multicast_efficiency > 0 && has_use_for_switch) wanted.push_back(Algorithm::nvls);
+    if (topology_.cluster().fabric.multicast_efficiency > 0 && has_use_for_switch) wanted.push_back(nvls_algorithm());
   }
-  std::set<Algorithm> able;
-  for (const Algorithm algorithm : wanted) able.insert(nearest_able(algorithm, collective.operation, islands));
-  return {able.begin(), able.end()};
+  // They stay in order, since the first wins a tie.
+  std::vector<Algorithm> able;
+  for (const Algorithm algorithm : wanted) {
+    const Algorithm nearest = nearest_able(algorithm, collective.operation, islands);
+    if (std::ranges::find(able, nearest) == able.end()) able.push_back(nearest);
+  }
+  return able;
 }
 
 std::vector<Protocol> Planner::candidate_protocols(const Method& method) const {
-  if (multicasts(method.algorithm)) return {Protocol::simple};
+  if (method.algorithm->multicasts) return {Protocol::simple};
   if (settings_.protocol) return {*settings_.protocol};
   const Cluster& cluster = topology_.cluster();
   const int islands = islands_[method.communicator];
   const bool allows_ll128 =
-      method.algorithm != Algorithm::direct &&
+      method.algorithm != direct_algorithm() &&
       (communicators_[method.communicator].size == islands || cluster.fabric.medium.allows_ll128) &&
       (islands == 1 || cluster.network->medium.allows_ll128);
   if (allows_ll128) return {Protocol::simple, Protocol::ll128, Protocol::ll};
@@ -58,7 +62,7 @@ Plan Planner::weigh(const Collective& collective, const Method& method, Protocol
   const Pattern& first_group = pattern(method, 0);
   const Bytes size = collective.size;
   Plan plan{method, {protocol, size.scaled(1 / own.payload), 1, size / (size + costs.growth_size)}};
-  if (costs.slices_rings || method.algorithm != Algorithm::ring || !first_group.has_ring) {
+  if (costs.slices_rings || method.algorithm != ring_algorithm() || !first_group.has_ring) {
     const Bytes widest_step = size.scaled(first_group.widest_forwarded / real(first_group.chunks));
     plan.encoding.slices =
         static_cast<int>(std::clamp<Count>(divide_up(widest_step.count(), own.slice.count()), 1, most_slices));
@@ -66,7 +70,7 @@ Plan Planner::weigh(const Collective& collective, const Method& method, Protocol
 
   const Duration on_fabric = first_group.fabric_time.scaled(plan.encoding.wire_size / reference_size);
   plan.overhead = own.launch + from_seconds(std::sqrt(seconds(topology_.cluster().fabric.drift) * seconds(on_fabric)));
-  if (multicasts(method.algorithm)) plan.overhead += costs.multicast_launch;
+  if (method.algorithm->multicasts) plan.overhead += costs.multicast_launch;
   if (first_group.has_ring) plan.overhead += on_fabric.scaled(costs.last_step / first_group.steps);
   plan.time_alone = plan.overhead + first_group.time_alone(plan.encoding);
   return plan;
@@ -112,9 +116,9 @@ PlaneShares Planner::shares(const Method& method) const {
   const Algorithm algorithm = method.algorithm;
   const Cluster& cluster = topology_.cluster();
   PlaneShares shares;
-  if (multicasts(algorithm))
+  if (algorithm->multicasts)
     shares[Plane::fabric] = std::min(1.0, cluster.fabric.multicast_efficiency / cluster.fabric.medium.efficiency);
-  if (algorithm == Algorithm::tree || algorithm == Algorithm::nvls_tree) {
+  if (algorithm->climbs_trees) {
     shares[Plane::fabric] *= settings_.costs.tree_efficiency;
     if (cluster.network && !settings_.on_hosts) shares[Plane::network] = cluster.network->tree_efficiency;
     if (islands_[method.communicator] > 2) shares[Plane::network] *= cluster.network->incast_efficiency;
@@ -125,7 +129,7 @@ PlaneShares Planner::shares(const Method& method) const {
 const Pattern& Planner::pattern(const Method& method, int group) {
   // A ring's reduce-scatter and all-gather differ only in what happens to the data, and one walk serves both.
   Method alike = method;
-  if (method.algorithm == Algorithm::ring && method.operation == Operation::reduce_scatter)
+  if (method.algorithm == ring_algorithm() && method.operation == Operation::reduce_scatter)
     alike.operation = Operation::all_gather;
   if (const auto known = patterns_.find({alike, group}); known != patterns_.end()) return known->second;
   return patterns_.emplace(std::pair(alike, group), maker_.make(channels(alike, group), shares(alike))).first->second;

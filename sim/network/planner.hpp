@@ -11,6 +11,8 @@
 // collective lasts. So with B the bus bandwidth of a very large collective, compute beside it is slower by
 //
 //   slowdown = interference * B / memory bandwidth
+// The candidates are those of NCCL 2.28, src/graph/tuning.cc. The terms are our own, and sim/presets/libraries/ gives
+// their constants' sources.
 #pragma once
 
 #include <map>
@@ -25,7 +27,7 @@ namespace steptime {
 struct Method {
   int communicator = 0;
   Operation operation = Operation::all_reduce;
-  Algorithm algorithm = Algorithm::ring;
+  Algorithm algorithm;
 
   auto operator<=>(const Method&) const = default;
 };

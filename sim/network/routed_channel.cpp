@@ -4,30 +4,39 @@
 
 #include <fmt/format.h>
 
+#include "core/limits.hpp"
 #include "core/unit_text.hpp"
 
 namespace steptime {
 namespace {
 
-/// Enough for an all-to-all of 2,048 ranks.
-constexpr int most_connections = 5'000'000;
-
 int phase_of(const RoutedChannel::Hop& hop) { return hop.connection.phase; }
+
+int count_connections(const Channel& channel) {
+  int count = 0;
+  std::vector<Connection> connections;
+  for (Peer peer = 0; peer < channel.shape.peers(); ++peer) {
+    connections.clear();
+    channel.schedule.connections_from(peer, connections);
+    count += length(connections);
+    if (count > most_connections) {
+      throw InputError(fmt::format("{} over {} has more connections than the limit of {}",
+                                   operations.name(channel.shape.operation), counted(channel.shape.ranks(), "rank"),
+                                   grouped_count(most_connections)));
+    }
+  }
+  return count;
+}
 
 }  // namespace
 
 RoutedChannel::RoutedChannel(const Topology& topology, Channel channel) : channel_(std::move(channel)) {
-  hops_.reserve(channel_.endpoints.size());
+  hops_.reserve(count_connections(channel_));
   std::vector<Connection> connections;
   Route route;
   for (Peer peer = 0; peer < channel_.shape.peers(); ++peer) {
     connections.clear();
     channel_.schedule.connections_from(peer, connections);
-    if (length(hops_) + length(connections) > most_connections) {
-      throw InputError(fmt::format("{} over {} has more connections than the limit of {}",
-                                   operations.name(channel_.shape.operation), counted(channel_.shape.ranks(), "rank"),
-                                   grouped_count(most_connections)));
-    }
     for (const Connection& connection : connections) {
       topology.find_route(channel_.endpoints[connection.from], channel_.endpoints[connection.to], route,
                           channel_.index);

@@ -5,12 +5,13 @@
 namespace steptime {
 namespace {
 
-template <class Enum, std::size_t Size>
-std::optional<Enum> read_unless_auto(const Value& value, const Vocabulary<Enum, Size>& words) {
+template <class Words>
+auto read_unless_auto(const Value& value, const Words& words) -> std::optional<decltype(words.parse(""))> {
   Names names = words.names();
   names.emplace_back("auto");
-  const std::size_t index = value.located([&] { return index_of_name(words.what, value.spelling(), names); });
-  return index == Size ? std::nullopt : std::optional(static_cast<Enum>(index));
+  const std::string_view name =
+      names[value.located([&] { return index_of_name(words.what, value.spelling(), names); })];
+  return name == "auto" ? std::nullopt : std::optional(words.parse(name));
 }
 
 ProtocolCosts read_protocol_costs(Section section) {
@@ -39,11 +40,11 @@ LibraryCosts read_costs(Section section) {
 
 std::optional<Algorithm> read_algorithm(const Value& value, const Cluster& cluster) {
   const std::optional<Algorithm> algorithm = read_unless_auto(value, algorithms);
-  if (algorithm && multicasts(*algorithm) && cluster.fabric.multicast_efficiency == 0) {
+  if (algorithm && (*algorithm)->multicasts && cluster.fabric.multicast_efficiency == 0) {
     value.fail("NVLS needs an nvswitch fabric, and Hopper GPUs or newer");
   }
   // On an ideal cluster the reference is the textbook's, not NCCL's.
-  return !algorithm && cluster.is_ideal() ? Algorithm::ring : algorithm;
+  return !algorithm && cluster.is_ideal() ? ring_algorithm() : algorithm;
 }
 
 }  // namespace
@@ -66,7 +67,7 @@ CollectiveSettings read_collective_settings(Section& scenario, const Cluster& cl
   if (const std::optional<Value> on_hosts = section.peek("on_hosts")) settings.on_hosts = on_hosts->boolean();
   settings.algorithm = read_algorithm(section.get("algorithm", "auto"), cluster);
   settings.protocol = read_unless_auto(section.get("protocol", "auto"), protocols);
-  if (settings.algorithm && multicasts(*settings.algorithm) &&
+  if (settings.algorithm && (*settings.algorithm)->multicasts &&
       settings.protocol.value_or(Protocol::simple) != Protocol::simple) {
     section.warn(section.require("protocol").message("has no effect on NVLS, which has only simple"));
   }

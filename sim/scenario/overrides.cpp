@@ -1,11 +1,11 @@
 #include "sim/scenario/overrides.hpp"
 
 #include <algorithm>
-#include <charconv>
 
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
+#include "core/plain_text.hpp"
 #include "core/section.hpp"
 
 namespace steptime {
@@ -35,9 +35,8 @@ Json* member_of(Json* object, const std::string& key) {
 }
 
 std::size_t index_in(const Json& list, const std::string& step, std::string_view assignment) {
-  std::size_t index = 0;
-  const auto [end, error] = std::from_chars(step.data(), step.data() + step.size(), index);
-  if (error != std::errc() || end != step.data() + step.size() || index >= list.size()) {
+  const std::size_t index = number_in<std::size_t>(step).value_or(list.size());
+  if (index >= list.size()) {
     refuse(assignment, fmt::format(R"(expected an index into a list of {}, from 0; found "{}")", list.size(), step));
   }
   return index;
@@ -103,7 +102,6 @@ void assign(std::string_view assignment, Json& overlay, Json& scenario) {
   if (member_of(below, key) != nullptr) below->erase(key);
   if (!above->is_array()) {
     (*above)[key] = value;
-
   } else if (value.is_null()) {
     above->erase(index_in(*above, key, assignment));
   } else {
@@ -165,10 +163,17 @@ std::string pointer_to(std::string_view path) {
   return pointer;
 }
 
-bool any_states(const std::vector<Value>& layers, std::string_view path) {
-  const Json::json_pointer pointer(pointer_to(path));
-  return std::ranges::any_of(
-      layers, [&](const Value& layer) { return layer.json().contains(pointer) && !layer.json()[pointer].is_null(); });
+std::optional<Value> stated_in(const std::vector<Value>& layers, std::string_view path) {
+  for (const Value& layer : layers) {
+    std::optional<Value> value = layer;
+    for (std::string_view rest = path; value && !rest.empty();) {
+      const std::string_view key = rest.substr(0, rest.find('.'));
+      value = value->is_object() ? value->member(key) : std::nullopt;
+      rest.remove_prefix(std::min(rest.size(), key.size() + 1));
+    }
+    if (value && !value->is_null()) return value;
+  }
+  return std::nullopt;
 }
 
 bool names_gpu(const std::vector<Value>& layers) {

@@ -26,8 +26,11 @@ Json value_of(std::string_view assignment);
 
 /// "cluster.nodes" as the JSON pointer "/cluster/nodes".
 std::string pointer_to(std::string_view path);
-/// Whether any of the layers writes this path out. Presets are not looked into.
-bool any_states(const std::vector<Value>& layers, std::string_view path);
+/// What the topmost layer that has anything at this path has there.
+std::optional<Value> stated_in(const std::vector<Value>& layers, std::string_view path);
+inline bool any_states(const std::vector<Value>& layers, std::string_view path) {
+  return stated_in(layers, path).has_value();
+}
 /// Whether they name a GPU, or a system that has one.
 bool names_gpu(const std::vector<Value>& layers);
 

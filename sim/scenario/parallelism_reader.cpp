@@ -38,6 +38,8 @@ Value inherit_framework(Section& section, Policy& policy) {
 void read_mechanisms(const Section& section, Policy& policy, Split& split) {
   const auto get = [&](std::string_view key) { return section.peek(key).value(); };
   const auto has = [&](std::string_view key) { return has_habit(section, key); };
+  policy.parameter_supply = get("parameter_supply").text();
+  policy.gradient_reduction = get("gradient_reduction").text();
   policy.sharding = get("sharding").choice(shardings);
   policy.casting = get("casting").choice(castings);
   policy.wrapping = get("wrapping").choice(wrappings);
@@ -173,7 +175,7 @@ Parallelism read_parallelism(Section& scenario, const Model& model, const Cluste
     Value group = section.get("shard_group", Count{policy.holders});
     if (group.is_text() && group.text() == "node")
       group = section.resolve("shard_group",
-                              Count{std::clamp(cluster.nodes.front().gpus / split.tensor, 1, policy.holders)});
+                              Count{holders_in_node(cluster.nodes.front().gpus, split.tensor, policy.holders)});
     policy.shard_group = read_divisor(group, policy.holders,
                                       policy.holders == ranks ? "ranks" : "ranks that hold the same part of the model");
     policy.padding = section.require("padding").choice(paddings);

@@ -9,10 +9,9 @@ ChunkStep::ChunkStep(const StageContext& stage, const Chunk& chunk)
       closed_by_block_(step_.graph.blocks.size()) {
   const Policy& policy = stage.policy;
   bundles_ = make_bundles(step_.graph, passes_, policy, chunk.state.gradient_format);
-  parameters_ = policy.has_units()                        ? make_gathered_parameters(step_, bundles_)
-                : policy.sharding == Sharding::parameters ? make_fetched_parameters(step_, passes_)
-                                                          : make_resident_parameters(step_, bundles_);
-  gradients_ = policy.sharding >= Sharding::gradients ? make_sharded_gradients(step_) : make_whole_gradients(step_);
+  parameters_ =
+      find_plugin(parameter_supplies(), "parameter supply", policy.parameter_supply)(step_, passes_, bundles_);
+  gradients_ = find_plugin(gradient_reductions(), "gradient reduction", policy.gradient_reduction)(step_);
   for (auto bundle = bundles_.rbegin(); bundle != bundles_.rend(); ++bundle) {
     if (bundle->elements == 0) continue;
     if (policy.has_units()) {

@@ -1,4 +1,5 @@
-// The mechanisms that sum gradients over the ranks.
+// The mechanisms that sum gradients over the ranks. Each is a file gradient_reductions/NAME.cpp that defines make_NAME,
+// and a framework's preset names one as its `gradient_reduction`.
 //
 // A bundle is summed as the Policy's `summation` says; a group of one rank is skipped. Under accumulation,
 // `gradient_sync` says which micro-batches sum in the shard group, and which across the replicas too.
@@ -7,6 +8,7 @@
 #include <memory>
 #include <utility>
 
+#include "core/plugin.hpp"
 #include "sim/training/bundles.hpp"
 #include "sim/training/step_context.hpp"
 
@@ -63,12 +65,7 @@ class GradientReduction {
   Bytes backward_buffers_;
 };
 
-/// Every rank keeps all gradients. Unless they are summed in place, each bucket is copied to a buffer and back. Without
-/// overlap, the buckets wait for the end of backward.
-std::unique_ptr<GradientReduction> make_whole_gradients(const StepContext& step);
-
-/// A rank keeps a whole gradient only until it is reduced. A staged bundle is copied into a buffer in the reduce
-/// format, which must wait for the reduce-scatter before it.
-std::unique_ptr<GradientReduction> make_sharded_gradients(const StepContext& step);
+using ReductionMaker = std::unique_ptr<GradientReduction>(const StepContext&);
+Plugins<ReductionMaker> gradient_reductions();
 
 }  // namespace steptime

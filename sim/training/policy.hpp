@@ -1,6 +1,7 @@
 // How a framework distributes a step. Frameworks are presets of this type, and one builder follows them all.
 #pragma once
 
+#include <algorithm>
 #include <optional>
 #include <string>
 #include <vector>
@@ -102,6 +103,9 @@ struct AllocatorSlack {
   double of_transient = 0;
 };
 
+/// What a `shard_group` of "node" means.
+constexpr int holders_in_node(int gpus, int tensor, int holders) { return std::clamp(gpus / tensor, 1, holders); }
+
 struct Policy {
   Strategy strategy = Strategy::ddp;
   std::string framework;
@@ -111,6 +115,9 @@ struct Policy {
   int holders = 1;
   Pipeline pipeline;
 
+  /// The names of its two mechanisms.
+  std::string parameter_supply;
+  std::string gradient_reduction;
   Sharding sharding = Sharding::none;
   Casting casting = Casting::autocast;
   Wrapping wrapping = Wrapping::layers;

@@ -5,15 +5,10 @@
 
 #include <fmt/format.h>
 
+#include "core/limits.hpp"
 #include "core/unit_text.hpp"
 
 namespace steptime {
-namespace {
-
-constexpr int most_tasks_of_rank = 2'000'000;
-constexpr int most_tasks_of_pipeline = 8'000'000;
-
-}  // namespace
 
 ProgramWriter::ProgramWriter(int stages) : most_tasks_(std::min(most_tasks_of_rank, most_tasks_of_pipeline / stages)) {}
 

@@ -3,6 +3,7 @@
 // It follows autograd: backward visits the operators in reverse, reads what they saved, and sums the gradients of
 // anything used twice. A recomputed activation is written again just before backward first needs one in its block, so
 // its first copy dies with forward's last use. Nothing here frees memory; lifetimes follow from the reads.
+// Source: PyTorch 2.13's autograd and torch.utils.checkpoint, against whose peaks the tests check it.
 #pragma once
 
 #include <span>

@@ -76,6 +76,30 @@ TEST_CASE("A search keeps what the scenario states, unless it is freed", "[searc
   CHECK(search(small_llama({"cluster.gpu.memory=2 GiB"}), {}).best.empty());
 }
 
+TEST_CASE("A pinned shard group of one node stays in one node under tensor parallelism", "[search]") {
+  const Outcome outcome =
+      command({"plan", "-", "--json"}, R"({"model": "small-llama", "cluster": {"preset": "dgx-h100", "nodes": 2},
+      "parallel": {"strategy": "fsdp", "shard_group": "node", "tensor": 2, "pipeline": 1},
+      "training": {"sequence_length": 64, "global_batch": 8}})");
+  CHECK(json(outcome.output)["candidates"].at(0)["scenario"]["parallel"]["shard_group"] == 8 / 2);
+}
+
+TEST_CASE("A framework that a DeepSpeed file implies can be freed", "[search]") {
+  const auto frameworks = [](const std::string& freed) {
+    const Json plans = json(
+        command({"plan", "-", "--json", "--exhaustive", "--top", "100", "--free", freed}, R"({"model": "small-llama",
+        "cluster": {"gpu": "h100-sxm", "gpus_per_node": 2}, "training": {"sequence_length": 64, "global_batch": 2, "recompute": "none"},
+        "parallel": {"deepspeed_config": {"zero_optimization": {"stage": 1}}}})")
+            .output);
+    std::set<std::string> names;
+    for (const Json& candidate : plans["candidates"])
+      names.insert(candidate["scenario"]["parallel"]["framework"].get<std::string>());
+    return names;
+  };
+  CHECK(frameworks("strategy") == std::set<std::string>{"deepspeed"});
+  CHECK(frameworks("strategy,framework").contains("pytorch"));
+}
+
 TEST_CASE("The winner that plan writes runs from its own folder, as planned", "[search]") {
   const ScratchFolder folder;
   folder.write("in/model/config.json", R"({"model_type": "gpt2", "n_layer": 2})");

@@ -3,6 +3,8 @@
 import copy
 import json
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import jsonschema
@@ -10,7 +12,7 @@ import pytest
 
 import steptime
 
-SCHEMA = json.loads(Path("scenarios/schema/scenario.json").read_text())
+SCHEMA = json.loads(subprocess.check_output([sys.executable, "-m", "steptime", "schema"]))
 BASE = {"model": "gpt2", "cluster": {"preset": "dgx-h100", "nodes": 2}, "training": {"sequence_length": 64}}
 # What some parts need before the reader gets to them.
 CONTEXTS = {

@@ -62,14 +62,14 @@ TEST_CASE("An empty all-reduce takes its longest chain of hops", "[network]") {
 
 TEST_CASE("auto chooses as NCCL is known to", "[network]") {
   const std::string many = R"({"preset": "dgx-a100", "nodes": 32})";
-  CHECK(chosen(many, Operation::all_reduce, kibibytes(1)).algorithm == Algorithm::tree);
+  CHECK(chosen(many, Operation::all_reduce, kibibytes(1)).algorithm == tree_algorithm());
   CHECK(chosen(many, Operation::all_reduce, kibibytes(1)).protocol == Protocol::ll);
-  CHECK(chosen(many, Operation::all_reduce, gibibytes(16)).algorithm == Algorithm::ring);
-  CHECK(chosen(many, Operation::all_gather, kibibytes(1)).algorithm == Algorithm::ring);
-  CHECK(chosen(R"("dgx-h100")", Operation::all_reduce, gibibytes(1)).algorithm == Algorithm::nvls);
-  CHECK(chosen(R"("dgx-h100")", Operation::all_gather, gibibytes(1)).algorithm == Algorithm::ring);
+  CHECK(chosen(many, Operation::all_reduce, gibibytes(16)).algorithm == ring_algorithm());
+  CHECK(chosen(many, Operation::all_gather, kibibytes(1)).algorithm == ring_algorithm());
+  CHECK(chosen(R"("dgx-h100")", Operation::all_reduce, gibibytes(1)).algorithm == nvls_algorithm());
+  CHECK(chosen(R"("dgx-h100")", Operation::all_gather, gibibytes(1)).algorithm == ring_algorithm());
   CHECK(chosen(R"({"preset": "dgx-h100", "nodes": 2})", Operation::all_reduce, gibibytes(1)).algorithm ==
-        Algorithm::nvls_tree);
+        nvls_tree_algorithm());
   CHECK(chosen(R"("dgx-a100")", Operation::all_reduce, gibibytes(1)).protocol == Protocol::simple);
   for (Bytes size(1024); size < gibibytes(1); size = size * 4) {
     CHECK(chosen(R"({"gpu": "l40s", "gpus_per_node": 8})", Operation::all_reduce, size).protocol != Protocol::ll128);
@@ -157,8 +157,8 @@ TEST_CASE("Collectives stay close to published nccl-tests runs", "[agreement]") 
 TEST_CASE("flow is within 2% of message for a lone large ring or tree", "[agreement]") {
   const int seed = GENERATE(range(0, 40));
   CAPTURE(seed);
-  CHECK_THAT(lone_collective_gap(seed, 32, Algorithm::ring, Sizes::large), WithinAbs(0, 0.02));
-  CHECK_THAT(lone_collective_gap(seed, 16, Algorithm::tree, Sizes::large), WithinAbs(0, 0.02));
+  CHECK_THAT(lone_collective_gap(seed, 32, ring_algorithm(), Sizes::large), WithinAbs(0, 0.02));
+  CHECK_THAT(lone_collective_gap(seed, 16, tree_algorithm(), Sizes::large), WithinAbs(0, 0.02));
 }
 
 TEST_CASE("flow is within 2% of message for nine in ten concurrent large rings", "[agreement]") {

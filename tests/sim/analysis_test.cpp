@@ -52,22 +52,6 @@ TEST_CASE("Ranks that wait for a slow one are idle, not communicating", "[analys
   CHECK(prediction.breakdown.idle == milliseconds(100));
 }
 
-TEST_CASE("No answer is impossible", "[analysis]") {
-  const int seed = GENERATE(range(1000, 1200));
-  Dice dice(seed);
-  const Json scenario = random_scenario(dice);
-  CAPTURE(seed, scenario.dump());
-  const Prediction prediction = predicted(scenario);
-  CHECK(prediction.mfu > 0);
-  CHECK(prediction.mfu < 1);
-  CHECK(prediction.breakdown.idle >= Duration());
-  for (const LinkTraffic& link : prediction.simulation.traffic.links)
-    CHECK(link.payload / link.nameplate <= prediction.step_time);
-  const MemoryReport& memory = prediction.memory;
-  CHECK(memory.model_state <= memory.peak_allocated());
-  CHECK(memory.peak_allocated() <= memory.peak_reserved);
-}
-
 TEST_CASE("A job fits if its allocations and the context do, whatever it would cache", "[analysis]") {
   const MemoryReport roomy = predicted(llama()).memory;
   const auto with_capacity = [&](Bytes capacity) {

@@ -100,9 +100,9 @@ TEST_CASE("Every Schedule gives the right data, on one node and on uneven ones",
                               ? platform_of({{"cluster", {{"gpu", "h100-sxm"}, {"gpus_per_node", ranks}}}}).cluster
                               : uneven_cluster(ranks, dice);
   const Topology topology(cluster);
-  for (const std::string_view name : algorithms.words) {
+  for (const std::string_view name : algorithms.names()) {
     const Algorithm algorithm = algorithms.parse(name);
-    for (const Operation operation : traits_of(algorithm).serves) {
+    for (const Operation operation : algorithm->serves) {
       if (nearest_able(algorithm, operation, length(cluster.nodes)) != algorithm) continue;
       CAPTURE(ranks, on_one_node, name, operations.name(operation));
       CHECK(count_wrong_numbers(topology, algorithm, operation, dice) == 0);

@@ -15,11 +15,11 @@ TEST_CASE("The small network's gradient is the slope of its loss", "[teaching]")
   // One batch of all the examples, which are numbered from 128, against central differences.
   const Scenario scenario = small_network_scenario({"cluster.nodes=1", "training.micro_batch=16"});
   const NetworkShape shape = shape_of(scenario);
-  const Numbers gradient = train(scenario, {.examples = 16}).first_gradient;
+  const FloatVector gradient = train(scenario, {.examples = 16}).first_gradient;
   const Examples examples = make_examples(shape, 128, 16);
   for (std::size_t index = 0; index < gradient.size(); ++index) {
     const auto loss_at = [&](float change) {
-      Numbers weights = initial_weights(shape, 0);
+      FloatVector weights = initial_weights(shape, 0);
       weights[index] += change;
       return mean_squared_error(shape, weights, examples);
     };
@@ -53,8 +53,8 @@ TEST_CASE("Every strategy and split of one batch trains to the same weights", "[
 
 TEST_CASE("Clipping after the sum only shortens the gradient, and before it turns it", "[teaching]") {
   const Scenario scenario = small_network_scenario({"training.clip_gradients=true", "parallel.overlap=false"});
-  const Numbers truth = train(scenario, {.largest_norm = HUGE_VAL}).first_gradient;
-  const Numbers after = train(scenario, {.largest_norm = 0.1}).first_gradient;
+  const FloatVector truth = train(scenario, {.largest_norm = HUGE_VAL}).first_gradient;
+  const FloatVector after = train(scenario, {.largest_norm = 0.1}).first_gradient;
   double squares = 0;
   for (const double value : after) squares += value * value;
   CHECK_THAT(std::sqrt(squares), WithinRel(0.1, 1e-5));

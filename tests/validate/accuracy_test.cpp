@@ -11,7 +11,7 @@ namespace {
 
 constexpr const char* published_runs = "tests/data/training_runs.jsonl";
 
-Json llama() {
+Json llama_on_h100s() {
   return json(R"({"model": "llama-3-8b", "cluster": {"preset": "dgx-h100", "nodes": 2},
       "parallel": {"strategy": "fsdp"}, "training": {"sequence_length": 2048}})");
 }
@@ -64,7 +64,7 @@ TEST_CASE("The range vouches for just what the published runs have", "[accuracy]
   CHECK(traits == recorded);
 
   const auto report = [](const std::string& patch) {
-    return command({"run", "-"}, with(llama(), patch).dump()).output;
+    return command({"run", "-"}, with(llama_on_h100s(), patch).dump()).output;
   };
   CHECK_THAT(report("{}"), contains("(likely "));
   CHECK_THAT(report(R"({"cluster": {"preset": "dgx-b200"}})"),
@@ -74,14 +74,15 @@ TEST_CASE("The range vouches for just what the published runs have", "[accuracy]
 }
 
 TEST_CASE("One measured step moves one factor, which carries over to more GPUs", "[accuracy]") {
-  const Json slow = with(llama(), R"({"cluster": {"gpu": {"kernels": {"step_factor": 1.25}}}})");
+  const Json slow = with(llama_on_h100s(), R"({"cluster": {"gpu": {"kernels": {"step_factor": 1.25}}}})");
   std::vector<Measurement> measurements;
-  const Fit fit = fit_to({{{"scenario", llama()}, {"step_time_s", seconds(predicted(slow).step_time)}}}, measurements);
+  const Fit fit =
+      fit_to({{{"scenario", llama_on_h100s()}, {"step_time_s", seconds(predicted(slow).step_time)}}}, measurements);
   for (const ConstantChange& change : fit.constants)
     CHECK(change.after.has_value() == change.constant->key().ends_with("step_factor"));
 
   const std::string larger = R"({"cluster": {"nodes": 16}})";
-  Scenario scenario = scenario_of(with(llama(), larger));
+  Scenario scenario = scenario_of(with(llama_on_h100s(), larger));
   apply(fit.calibration, scenario.platform);
   CHECK_THAT(predict(scenario).step_time / predicted(with(slow, larger)).step_time, WithinAbs(1, 0.01));
 }
@@ -93,17 +94,17 @@ TEST_CASE("A fit says when the network could explain a step as well as the GPUs"
       return warning.find("the network could explain") != std::string::npos;
     });
   };
-  const Json alone = with(llama(), R"({"cluster": {"nodes": 1, "gpus_per_node": 1}})");
-  CHECK(is_ambiguous({step_line(llama(), 1.3)}));
-  CHECK_FALSE(is_ambiguous({step_line(llama(), 1.01)}));
+  const Json alone = with(llama_on_h100s(), R"({"cluster": {"nodes": 1, "gpus_per_node": 1}})");
+  CHECK(is_ambiguous({step_line(llama_on_h100s(), 1.3)}));
+  CHECK_FALSE(is_ambiguous({step_line(llama_on_h100s(), 1.01)}));
   CHECK_FALSE(is_ambiguous({step_line(alone, 1.3)}));
-  CHECK_FALSE(is_ambiguous({step_line(llama(), 1.3), step_line(alone, 1.3)}));
+  CHECK_FALSE(is_ambiguous({step_line(llama_on_h100s(), 1.3), step_line(alone, 1.3)}));
 }
 
 TEST_CASE("Thin headroom gets a warning", "[accuracy]") {
-  const MemoryReport memory = predicted(llama()).memory;
+  const MemoryReport memory = predicted(llama_on_h100s()).memory;
   const auto warnings_with = [&](double room) {
-    Json scenario = llama();
+    Json scenario = llama_on_h100s();
     scenario["cluster"]["gpu"]["memory"] =
         fmt::format("{} B", (memory.peak_allocated() + memory.context).scaled(room).count());
     return command({"run", "-"}, scenario.dump()).errors;

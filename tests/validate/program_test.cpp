@@ -1,6 +1,5 @@
 // steptime-validate and its scripts, as processes.
 #include <fmt/format.h>
-#include <sys/wait.h>
 
 #include "core/plain_text.hpp"
 #include "core/text_file.hpp"
@@ -8,17 +7,6 @@
 
 namespace steptime::testing {
 namespace {
-
-/// Runs a shell command in the folder, with the programs on its PATH.
-Outcome shell(const ScratchFolder& folder, const std::string& line) {
-  const std::string script = fmt::format(
-      "export PATH='{}':$PATH OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_btl=^tcp,openib "
-      "OMPI_MCA_pml=ob1 OMPI_MCA_rmaps_base_oversubscribe=1 PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe; "
-      "cd '{}' && ({}) >output 2>errors </dev/null",
-      STEPTIME_PROGRAMS, folder.path(""), line);
-  const int status = std::system(script.c_str());
-  return {WEXITSTATUS(status), read_text_file(folder.path("output")), read_text_file(folder.path("errors"))};
-}
 
 std::vector<Json> lines_in(const std::string& file) {
   std::vector<Json> lines;
@@ -85,7 +73,7 @@ TEST_CASE("steptime-validate refuses bad input, and touches no file", "[programs
 }
 
 TEST_CASE("Every Schedule gives the right data over MPI", "[mpi]") {
-  const auto [nodes, gpus] = GENERATE(table<int, int>({{1, 3}, {2, 2}, {5, 1}}));
+  const auto [nodes, gpus] = GENERATE(Catch::Generators::table<int, int>({{1, 3}, {2, 2}, {5, 1}}));
   const ScratchFolder folder;
   folder.write("s.json", Json{{"cluster", {{"preset", "dgx-h100"}, {"nodes", nodes}, {"gpus_per_node", gpus}}}}.dump());
   const Outcome outcome =

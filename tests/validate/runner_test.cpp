@@ -33,7 +33,8 @@ class CorruptingWire : public Wire {
 }  // namespace
 
 TEST_CASE("Every Schedule gives the right data on threads", "[runner]") {
-  const auto [nodes, gpus] = GENERATE(table<int, int>({{1, 2}, {1, 3}, {1, 8}, {2, 1}, {5, 1}, {2, 2}, {3, 3}}));
+  const auto [nodes, gpus] =
+      GENERATE(Catch::Generators::table<int, int>({{1, 2}, {1, 3}, {1, 8}, {2, 1}, {5, 1}, {2, 2}, {3, 3}}));
   CAPTURE(nodes, gpus);
   // Slices of 1 KiB make pipelines of the largest size.
   const Json scenario{{"cluster", {{"preset", "dgx-h100"}, {"nodes", nodes}, {"gpus_per_node", gpus}}},
@@ -60,7 +61,7 @@ TEST_CASE("A ring's rounds are the textbook's, and a pipeline's overlap", "[runn
   const Cluster cluster = platform_of(json(R"({"cluster": {"gpu": "h100-sxm", "gpus_per_node": 5}})")).cluster;
   const Topology topology(cluster);
   const auto rounds = [&](Operation operation, int slices) {
-    return Itinerary(Channels(topology, {0, 1, 2, 3, 4}, Algorithm::ring, operation), 2).rounds(1000, slices);
+    return Itinerary(Channels(topology, {0, 1, 2, 3, 4}, ring_algorithm(), operation), 2).rounds(1000, slices);
   };
   const std::vector<Round> ring = rounds(Operation::all_reduce, 4);
   REQUIRE(ring.size() == 8);

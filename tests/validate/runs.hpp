@@ -40,7 +40,7 @@ class Recorder : public Observer {
 inline SweepRequest everything(Executor executor, std::vector<Bytes> sizes) {
   SweepRequest request{.executor = executor, .sizes = std::move(sizes)};
   for (const std::string_view name : operations.words) request.operations.push_back(operations.parse(name));
-  for (const std::string_view name : algorithms.words) request.algorithms.push_back(algorithms.parse(name));
+  for (const std::string_view name : algorithms.names()) request.algorithms.push_back(algorithms.parse(name));
   return request;
 }
 

@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 #include <pugixml.hpp>
 
+#include "core/limits.hpp"
 #include "core/unit_text.hpp"
 #include "topologies/catalogs.hpp"
 #include "topologies/importers/importers.hpp"
@@ -13,8 +14,7 @@ namespace {
 
 using Element = pugi::xml_node;
 
-constexpr int deepest_nesting = 32;
-constexpr std::size_t most_gpus = 128;
+constexpr std::size_t most_gpus_in_xml = 128;
 
 std::string attribute(Element element, const char* name) {
   std::string text = element.attribute(name).value();
@@ -32,7 +32,7 @@ struct Devices {
   std::map<Element, int> gpus_below;
 
   void collect(Element parent, Element top_switch, int depth) {
-    if (depth > deepest_nesting) throw InputError(fmt::format("nested deeper than the limit of {}", deepest_nesting));
+    check_nesting(depth);
     for (const Element child : parent.children()) {
       if (child.child("gpu") || has_class(child, "0x03") || has_class(child, "0x12")) {
         gpus.push_back(child);
@@ -152,8 +152,8 @@ Findings import_nccl_xml(std::string_view text) {
     throw InputError("a second <system> begins; give one node in each file");
   Devices devices;
   devices.collect(document.child("system"), {}, 0);
-  if (devices.gpus.empty() || devices.gpus.size() > most_gpus) {
-    throw InputError(fmt::format("expected from 1 to {} GPUs; found {}", most_gpus, devices.gpus.size()));
+  if (devices.gpus.empty() || devices.gpus.size() > most_gpus_in_xml) {
+    throw InputError(fmt::format("expected from 1 to {} GPUs; found {}", most_gpus_in_xml, devices.gpus.size()));
   }
 
   Findings findings;

@@ -19,7 +19,7 @@ Findings import_file(const NamedText& file) {
   std::string lower = file.text;
   std::ranges::transform(lower, lower.begin(), [](unsigned char letter) { return std::tolower(letter); });
   const auto has = [&](std::string_view part) { return lower.find(part) != std::string::npos; };
-  return Value(Json(), {file.name}).located([&] {
+  return at_place(file.name, [&] {
     if (trimmed(lower).starts_with('<') || has("<system")) return import_nccl_xml(file.text);
     if (has("switchname") || has("blockname")) return import_slurm(file.text);
     if (has("gpu0")) return import_nvidia_smi(file.text);
@@ -57,9 +57,7 @@ void merge_below(Json& kept, const Json& other, const std::string& path, const D
   }
 }
 
-std::string in_brief(const Json& json) {
-  return json.is_array() ? "a list" : json.dump(-1, ' ', false, Json::error_handler_t::replace);
-}
+std::string in_brief(const Json& json) { return json.is_array() ? "a list" : compact_text(json); }
 
 std::vector<std::string> open_questions(const Json& cluster) {
   struct Question {

@@ -12,17 +12,17 @@ namespace {
 constexpr double notable_gap = 0.03;
 constexpr int halvings = 5;
 
-struct Cause {
+struct RivalCause {
   bool is_links;
   /// The most that it could plausibly be slower or faster by.
   double furthest;
 };
 
 // Links go as far as one NIC of eight being in use.
-constexpr Cause gpus{false, 2};
-constexpr Cause links{true, 8};
+constexpr RivalCause gpus{false, 2};
+constexpr RivalCause links{true, 8};
 
-double time_with(const Measurement& step, const Cause& cause, double speed) {
+double time_with(const Measurement& step, const RivalCause& cause, double speed) {
   Platform platform = step.scenario.platform;
   for (const Constant& constant : calibrated_constants()) {
     const std::optional<double> value = constant.open_value(platform);
@@ -35,7 +35,7 @@ double time_with(const Measurement& step, const Cause& cause, double speed) {
 }
 
 /// As a share of the usual.
-std::optional<double> speed_that_explains(const Measurement& step, double usual_time, const Cause& cause) {
+std::optional<double> speed_that_explains(const Measurement& step, double usual_time, const RivalCause& cause) {
   const double measured = step.points.front().value;
   const auto goes_far_enough = [&](double speed) {
     return (time_with(step, cause, speed) > measured) != (usual_time > measured);

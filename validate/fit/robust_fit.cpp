@@ -11,11 +11,11 @@ namespace steptime {
 namespace {
 
 constexpr int most_iterations = 40;
-constexpr int most_halvings = 6;
+constexpr int most_step_halvings = 6;
 /// A step that gains less than this is lost in the noise.
-constexpr double least_gain = 0.005;
+constexpr double least_improvement = 0.005;
 /// A step may be this many nudges long, which keeps it where the derivatives hold.
-constexpr double longest_step = 70;
+constexpr double longest_stride = 70;
 
 /// As a share of the prior's. Three unknowns of which only the sum is known each come to two thirds.
 constexpr double narrowed_variance = 0.75;
@@ -78,7 +78,7 @@ Eigen::VectorXd newton_step(const FitProblem& problem, const Numbers& x, const s
   }
   Eigen::VectorXd step = curvature.llt().solve(-gradient);
   for (int index = 0; index < length(x); ++index)
-    step /= std::max(1.0, std::abs(step(index)) / (longest_step * problem.unknowns[index].nudge));
+    step /= std::max(1.0, std::abs(step(index)) / (longest_stride * problem.unknowns[index].nudge));
   return step;
 }
 
@@ -91,14 +91,14 @@ Numbers minimise(const FitProblem& problem, Numbers start, const std::vector<int
   for (int iteration = 0; iteration < most_iterations; ++iteration) {
     Eigen::VectorXd step = newton_step(problem, x, free);
     double gain = 0;
-    for (int halving = 0; halving < most_halvings && gain <= 0; ++halving, step /= 2) {
+    for (int halving = 0; halving < most_step_halvings && gain <= 0; ++halving, step /= 2) {
       Numbers next = x;
       for (const int index : free)
         next[index] = std::clamp(x[index] + step(index), problem.unknowns[index].least, problem.unknowns[index].most);
       gain = current - total_loss(problem, next);
       if (gain > 0) x = std::move(next);
     }
-    if (gain < least_gain) break;
+    if (gain < least_improvement) break;
     current -= gain;
   }
   return x;

@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 #define ZLIB_CONST
+#include <functional>
+
 #include <zlib.h>
 
 #include "core/plain_text.hpp"
@@ -11,27 +13,34 @@
 namespace steptime {
 namespace {
 
-std::string gunzip(const NamedText& file) {
-  z_stream stream{.next_in = reinterpret_cast<const Bytef*>(file.text.data()),
-                  .avail_in = static_cast<uInt>(file.text.size())};
+void unpack(std::string_view packed, const std::function<void(std::string_view)>& take) {
+  z_stream stream{.next_in = reinterpret_cast<const Bytef*>(packed.data()),
+                  .avail_in = static_cast<uInt>(packed.size())};
   ensure(inflateInit2(&stream, MAX_WBITS + 16) == Z_OK, "zlib starts");
   const std::unique_ptr<z_stream, int (*)(z_stream*)> closer(&stream, inflateEnd);
-  std::string text;
-  std::vector<char> block(1 << 20);
+  std::vector<char> block(1 << 18);
   for (int status = Z_OK; status != Z_STREAM_END || stream.avail_in > 0;) {
     // Gzipped files may be joined end to end.
     if (status == Z_STREAM_END) inflateReset(&stream);
     stream.next_out = reinterpret_cast<Bytef*>(block.data());
     stream.avail_out = static_cast<uInt>(block.size());
     status = inflate(&stream, Z_NO_FLUSH);
-    if (status != Z_OK && status != Z_STREAM_END)
-      throw InputError(fmt::format("{}: the gzip data is damaged or cut off", file.name));
-    text.append(block.data(), block.size() - stream.avail_out);
-    if (std::ssize(text) > largest_measurement_file.count())
-      throw InputError(
-          fmt::format("{}: unpacks to more than the limit of {}", file.name, to_text(largest_measurement_file)));
+    if (status != Z_OK && status != Z_STREAM_END) throw InputError("the gzip data is damaged or cut off");
+    take({block.data(), block.size() - stream.avail_out});
   }
-  return text;
+}
+
+/// It is measured first, so that a file over the limit takes no memory.
+std::string gunzip(std::string_view packed) {
+  Bytes size;
+  unpack(packed, [&](std::string_view block) {
+    if ((size += Bytes(std::ssize(block))) > largest_measurement_file)
+      throw InputError("unpacks to more than the limit of " + to_text(largest_measurement_file));
+  });
+  std::string text;
+  text.reserve(size.count());
+  unpack(packed, [&](std::string_view block) { text += block; });
+  return decoded(std::move(text));
 }
 
 }  // namespace
@@ -42,11 +51,13 @@ Imported import_lines(const NamedText& file) {
   };
   std::vector<std::pair<std::string, std::string>> lines;
   int number = 0;
-  for (const std::string& line : lines_of(file.text)) {
+  for (const std::string& line : at_place(file.name, [&] { return lines_of(file.text); })) {
     ++number;
     if (const std::string_view text = trimmed(line); !text.empty() && !text.starts_with("//") && !text.starts_with('#'))
       lines.emplace_back(fmt::format("{}:{}", file.name, number), text);
   }
+
+  if (lines.empty()) throw InputError(file.name + ": has only comments");
 
   // One indented object, or a list of them.
   if (lines.front().second.starts_with('[') || lines.front().second.find('}') == std::string::npos) {
@@ -69,7 +80,7 @@ Imported import_lines(const NamedText& file) {
 }
 
 Imported import_measurements(NamedText file, const TraceContext& context) {
-  if (file.text.starts_with("\x1f\x8b")) file.text = gunzip(file);
+  if (file.text.starts_with("\x1f\x8b")) file.text = at_place(file.name, [&] { return gunzip(file.text); });
   const auto has = [&](std::string_view part) { return file.text.find(part) != std::string::npos; };
   const std::string_view text = trimmed(file.text);
   if (text.empty()) throw InputError(file.name + ": is empty");

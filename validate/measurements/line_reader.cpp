@@ -53,7 +53,7 @@ std::vector<Measurement> read_line(const Value& line) {
       common.hosts.push_back(host.spelling());
   }
   if (const std::optional<Value> index = section.find("gpu_index"); index && index->is_number())
-    common.gpu_index = static_cast<int>(index->integer(0, 1 << 20));
+    common.gpu_index = static_cast<int>(index->integer(0, most_ranks));
   if (const std::optional<Value> series = section.find("series")) common.series = series->spelling();
   std::vector<Measurement> measurements;
   const auto add = [&](Subject subject, std::vector<Point> points) -> Measurement& {

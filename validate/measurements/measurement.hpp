@@ -3,6 +3,7 @@
 
 #include <set>
 
+#include "core/limits.hpp"
 #include "core/text_file.hpp"
 #include "sim/collectives/collective.hpp"
 #include "sim/scenario/scenario.hpp"
@@ -57,9 +58,6 @@ struct Evidence {
   /// Why files that were only found in a folder could not be used.
   std::vector<std::string> failures;
 };
-
-/// The most that a file of measurements may hold, unpacked.
-inline constexpr Bytes largest_measurement_file = gibibytes(2);
 
 /// Reads any mix of measurement lines, nccl-tests logs and PyTorch profiler traces, gzipped or not. `site` is a
 /// scenario that supplies what they do not say, and `assignments` are as for --set. The files that `found`

@@ -102,7 +102,7 @@ Json line_of(const LoggedTest& test, const std::string& transport) {
 }  // namespace
 
 Imported import_nccl_tests(const NamedText& file) {
-  const NcclTestsLog log = parse_nccl_tests(file.text);
+  const NcclTestsLog log = at_place(file.name, [&] { return parse_nccl_tests(file.text); });
   Imported imported;
   std::map<std::string, std::vector<int>> lines_by_flaw;
   for (const LoggedTest& test : log.tests) {

@@ -1,7 +1,6 @@
 #include "validate/measurements/nccl_tests_log.hpp"
 
 #include <algorithm>
-#include <charconv>
 #include <cmath>
 #include <span>
 #include <utility>
@@ -16,13 +15,6 @@ namespace steptime {
 namespace {
 
 using Words = std::vector<std::string>;
-
-template <class Number>
-std::optional<Number> number_in(std::string_view word) {
-  Number number{};
-  const auto [end, error] = std::from_chars(word.data(), word.data() + word.size(), number);
-  return error == std::errc() && end == word.data() + word.size() ? std::optional(number) : std::nullopt;
-}
 
 bool has(std::string_view text, std::string_view part) { return text.find(part) != std::string_view::npos; }
 

@@ -9,7 +9,7 @@ namespace steptime {
 namespace {
 
 /// Unlike Json it keeps no order, which makes it quicker.
-using Event = nlohmann::json;
+using TraceEvent = nlohmann::json;
 
 /// Without case or underscores, since PyTorch's versions spell names in several ways.
 std::string plain(std::string_view name) {
@@ -40,7 +40,7 @@ std::optional<Operation> operation_in(const std::string& name) {
 }
 
 /// The host's record of a call, such as "nccl:all_reduce".
-struct Call {
+struct TracedCall {
   std::string thread;
   double start, duration;
   std::optional<Operation> operation;
@@ -51,51 +51,59 @@ struct Call {
 class TraceParser {
  public:
   /// Takes what it needs from each event as it is parsed, and drops it, so that a large trace is never held as JSON.
-  bool operator()(int depth, Event::parse_event_t kind, Event& parsed) {
-    if (depth > 64) throw InputError("nested deeper than the limit of 64");
-    if (depth == 1 && kind == Event::parse_event_t::key) in_events_ = parsed == "traceEvents";
-    if (!in_events_ || depth != 2 || kind != Event::parse_event_t::object_end) return true;
-    if (parsed.value("ph", "") == "X") read_event(parsed);
+  bool operator()(int depth, TraceEvent::parse_event_t kind, TraceEvent& parsed) {
+    using Kind = TraceEvent::parse_event_t;
+    check_nesting(depth);
+    if (depth == 1 && kind == Kind::key) {
+      in_events_ = parsed == "traceEvents";
+      is_wanted_ = in_events_ || parsed == "distributedInfo" || parsed == "host_name" || parsed == "deviceProperties";
+    }
+    if (depth > 0 && !is_wanted_) return false;
+    if (kind == Kind::value || kind == Kind::object_start || kind == Kind::array_start)
+      check_count(++held_, most_values, "values in one event");
+    if (!in_events_ || depth != 2 || kind == Kind::object_start) return true;
+    held_ = 0;
+    if (kind == Kind::object_end && parsed.value("ph", "") == "X") read_event(parsed);
     return false;
   }
 
-  ProfilerTrace finish(const Event& header) && {
-    const Event job = header.value("distributedInfo", Event::object());
+  ProfilerTrace finish(const TraceEvent& header) && {
+    const TraceEvent job = header.value("distributedInfo", TraceEvent::object());
     trace_.backend = job.value("backend", "");
     trace_.ranks = std::clamp(job.value("world_size", 0), 0, 1 << 24);
     trace_.rank = std::clamp(job.value("rank", 0), 0, 1 << 24);
     if (trace_.compute.empty()) trace_.compute = std::move(operators_);
     trace_.host = header.value("host_name", "");
-    for (const Event& device : header.value("deviceProperties", Event::array())) {
+    for (const TraceEvent& device : header.value("deviceProperties", TraceEvent::array())) {
       trace_.device = device.value("name", "");
       ++trace_.devices;
     }
     // A job may have both, with gloo for its small exchanges on the host.
     trace_.backend = !kernels_.empty() ? "nccl" : !host_calls_.empty() ? "gloo" : trace_.backend;
-    for (const Event& kernel : kernels_) trace_.collectives.push_back(from_kernel(kernel));
-    for (const Call& call : kernels_.empty() ? host_calls_ : std::vector<Call>())
+    for (const TraceEvent& kernel : kernels_) trace_.collectives.push_back(from_kernel(kernel));
+    for (const TracedCall& call : kernels_.empty() ? host_calls_ : std::vector<TracedCall>())
       trace_.collectives.push_back(from_call(call, call.start, call.duration));
     return std::move(trace_);
   }
 
  private:
-  static Interval interval_of(const Event& event) {
+  static Interval interval_of(const TraceEvent& event) {
     const double start = event.at("ts");
     return {start, start + event.value("dur", 0.0)};
   }
 
-  static Call call_of(const Event& event) {
-    const Event arguments = event.value("args", Event::object());
-    Call call{event.at("tid").dump(), event.at("ts"), event.at("dur"), operation_in(event.at("name"))};
-    const Event shapes = arguments.value("Input Dims", Event::array());
-    const Event types = arguments.value("Input type", Event::array());
+  static TracedCall call_of(const TraceEvent& event) {
+    const TraceEvent arguments = event.value("args", TraceEvent::object());
+    TracedCall call{event.at("tid").dump(), event.at("ts"), event.at("dur"), operation_in(event.at("name"))};
+    const TraceEvent shapes = arguments.value("Input Dims", TraceEvent::array());
+    const TraceEvent types = arguments.value("Input type", TraceEvent::array());
     if (shapes.size() != 1 || types.size() != 1) return call;
     call.input = Bytes(element_size(types[0]));
-    for (const Event& extent : shapes[0]) call.input = call.input * (extent.is_number() ? extent.get<Count>() : 0);
+    for (const TraceEvent& extent : shapes[0]) call.input = call.input * (extent.is_number() ? extent.get<Count>() : 0);
     return call;
   }
 
-  void read_event(Event& event) {
+  void read_event(TraceEvent& event) {
     const std::string name = event.value("name", "");
     const std::string category = plain(event.value("cat", ""));
     if (category == "kernel") {
@@ -108,19 +116,19 @@ class TraceParser {
       if (name.starts_with("aten::")) operators_.push_back(interval_of(event));
       if (name.starts_with("gloo:")) host_calls_.push_back(call_of(event));
       if (!name.starts_with("nccl:")) return;
-      Call call = call_of(event);
+      TracedCall call = call_of(event);
       nccl_calls_.emplace(std::pair(call.thread, call.start), std::move(call));
     }
   }
 
   /// A call does not give its group, so only where the size does not depend on that is it taken for all ranks.
-  static TracedCollective from_call(const Call& call, double start, double duration) {
+  static TracedCollective from_call(const TracedCall& call, double start, double duration) {
     const bool size_is_whole = call.operation && !has_blocks(*call.operation);
     return {start, duration, call.operation, size_is_whole ? call.input : Bytes()};
   }
 
-  TracedCollective from_kernel(const Event& kernel) const {
-    const Event arguments = kernel.value("args", Event::object());
+  TracedCollective from_kernel(const TraceEvent& kernel) const {
+    const TraceEvent arguments = kernel.value("args", TraceEvent::object());
     TracedCollective collective{kernel.at("ts"), kernel.at("dur"), operation_in(kernel.at("name"))};
     if (arguments.contains("Collective name")) {
       collective.operation = operation_in(arguments["Collective name"]);
@@ -130,8 +138,8 @@ class TraceParser {
       const int size = arguments.value("Group size", trace_.ranks);
       if (size == trace_.ranks) return collective;
       // A long list is cut short with dots, and then is no JSON.
-      const Event members =
-          Event::parse(arguments.value("Process Group Ranks", ""), nullptr, /*allow_exceptions=*/false);
+      const TraceEvent members =
+          TraceEvent::parse(arguments.value("Process Group Ranks", ""), nullptr, /*allow_exceptions=*/false);
       if (!members.is_array() || length(members) != size || size < 2) return {collective.start, collective.duration};
       collective.members = members.get<std::vector<Rank>>();
       return collective;
@@ -141,7 +149,7 @@ class TraceParser {
     if (launch == launches_.end()) return collective;
     auto entry = nccl_calls_.upper_bound(launch->second);
     if (entry == nccl_calls_.begin()) return collective;
-    const Call& call = (--entry)->second;
+    const TracedCall& call = (--entry)->second;
     const auto& [thread, time] = launch->second;
     return call.operation == collective.operation && call.thread == thread && time <= call.start + call.duration
                ? from_call(call, collective.start, collective.duration)
@@ -149,12 +157,14 @@ class TraceParser {
   }
 
   bool in_events_ = false;
+  bool is_wanted_ = false;
+  int held_ = 0;
   ProfilerTrace trace_;
-  std::vector<Event> kernels_;
+  std::vector<TraceEvent> kernels_;
   std::vector<Interval> operators_;
-  std::vector<Call> host_calls_;
+  std::vector<TracedCall> host_calls_;
   /// By thread and start.
-  std::map<std::pair<std::string, double>, Call> nccl_calls_;
+  std::map<std::pair<std::string, double>, TracedCall> nccl_calls_;
   /// By correlation, the thread and the time.
   std::map<Count, std::pair<std::string, double>> launches_;
 };
@@ -164,7 +174,7 @@ class TraceParser {
 ProfilerTrace parse_profiler_trace(const NamedText& file) {
   try {
     TraceParser parser;
-    const Event header = Event::parse(file.text, std::ref(parser));
+    const TraceEvent header = TraceEvent::parse(file.text, std::ref(parser));
     ProfilerTrace trace = std::move(parser).finish(header);
     trace.file = file.name;
     return trace;

@@ -132,7 +132,7 @@ void measure_step(const Experiment& experiment, Executor executor) {
 
   Json line = experiment.site.line(reading, executor);
   pin_gpu_constants(scenario.platform, line["scenario"]);
-  const auto switches = [](const auto& entry) { return multicasts(entry.second.method.algorithm); };
+  const auto switches = [](const auto& entry) { return entry.second.method.algorithm->multicasts; };
   if (executor == Executor::schedule && std::ranges::any_of(planner.plans(), switches))
     line.emplace("unrepresentative", "a rank played the switch");
   line.update({{"compute", "stand-in"},

@@ -37,16 +37,15 @@ void sweep(const Experiment& experiment, const SweepRequest& request, Operation 
 
   line["collective"] = operations.name(operation);
   const std::optional<Algorithm> wanted = platform.collectives.algorithm;
-  if (request.executor == Executor::schedule && wanted && multicasts(*wanted))
+  if (request.executor == Executor::schedule && wanted && (*wanted)->multicasts)
     line.emplace("unrepresentative", "a rank played the switch");
   GrowingLine growing(experiment.observer, std::move(line), "points");
 
   for (const Bytes size : request.sizes.empty() ? usual_sizes(transport, operation) : request.sizes) {
     const Collective collective{0, operation, runner.real_size({0, operation, size})};
-    const std::string subject =
-        fmt::format("{} {}", operations.name(operation),
-                    request.executor == Executor::library ? transport.name()
-                                                          : algorithms.name(planner.plan(collective).method.algorithm));
+    const std::string subject = fmt::format(
+        "{} {}", operations.name(operation),
+        request.executor == Executor::library ? transport.name() : planner.plan(collective).method.algorithm->name);
     const std::string full_subject = fmt::format("{} of {}", subject, to_text(collective.size));
     const auto once = [&] { runner.enqueue(collective); };
     runner.prepare(collective);
@@ -87,12 +86,11 @@ void measure_collectives(const Experiment& experiment, const SweepRequest& reque
     std::erase_if(served, [&](Operation operation) {
       return nearest_able(algorithm, operation, cluster.spans_fabrics() ? 2 : 1) != algorithm;
     });
-    if (served.empty() || (multicasts(algorithm) && cluster.fabric.multicast_efficiency == 0)) {
-      experiment.observer.note(
-          fmt::format("{} does not suit this cluster and these operations", algorithms.name(algorithm)));
+    if (served.empty() || (algorithm->multicasts && cluster.fabric.multicast_efficiency == 0)) {
+      experiment.observer.note(fmt::format("{} does not suit this cluster and these operations", algorithm->name));
       continue;
     }
-    sweep_all(served, {fmt::format("collectives.algorithm={}", algorithms.name(algorithm))});
+    sweep_all(served, {fmt::format("collectives.algorithm={}", algorithm->name)});
     ran_any = true;
   }
   if (!ran_any) throw InputError("--algorithm: nothing is left to run");

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include "core/parallel.hpp"
+
 namespace steptime {
 namespace {
 
@@ -79,10 +81,9 @@ void run_on_threads(int ranks, Duration deadline, const std::function<void(Trans
   std::once_flag failed;
   std::exception_ptr failure;
   {
-    std::vector<std::jthread> threads;
-    threads.reserve(ranks);
+    ThreadGroup threads;
     for (Rank rank = 0; rank < ranks; ++rank) {
-      threads.emplace_back([&, rank] {
+      threads.start([&, rank] {
         try {
           HostTransport transport(std::make_unique<ThreadWire>(office, rank), ranks);
           work(transport);

@@ -9,10 +9,10 @@ namespace {
 void translate_machines(ForeignKeys& keys, Translation& translation) {
   const std::optional<Value> processes = keys.find("num_processes");
   const std::optional<Value> machines = keys.find("num_machines");
-  const Count nodes = machines ? machines->count(1, 1 << 20) : 1;
+  const Count nodes = machines ? machines->count(1, most_ranks) : 1;
   translation.set("cluster.nodes", nodes);
   if (!processes || processes->json() == -1) return;
-  const Count ranks = processes->count(1, 1 << 20);
+  const Count ranks = processes->count(1, most_ranks);
   if (ranks % nodes != 0)
     processes->fail(fmt::format("counts all machines' GPUs, and does not divide among {}", counted(nodes, "machine")));
   translation.set("cluster.gpus_per_node", ranks / nodes);
@@ -57,8 +57,9 @@ void translate_mesh(ForeignKeys keys, Translation& translation) {
   const std::optional<Value> shards = keys.find("dp_shard_size");
   const std::optional<Value> replicas = keys.find("dp_replicate_size");
   const Json context = translation.get("parallel.context");
-  if (shards && replicas && replicas->count(1, 1 << 20) > 1)
-    translation.set("parallel.shard_group", shards->count(1, 1 << 20) * (context.is_null() ? 1 : context.get<Count>()));
+  if (shards && replicas && replicas->count(1, most_ranks) > 1)
+    translation.set("parallel.shard_group",
+                    shards->count(1, most_ranks) * (context.is_null() ? 1 : context.get<Count>()));
   keys.note_the_rest();
 }
 

@@ -123,8 +123,9 @@ class ConfigMerger {
       for (const auto& entry : leaves.items()) {
         const auto& [value, file] = first.try_emplace(entry.key(), entry.value(), layer.origin().name).first->second;
         if (value != entry.value())
-          result_.notes.push_back(fmt::format("{}: {} from {} is taken, and not {} from {}", entry.key(), value.dump(),
-                                              file, entry.value().dump(), layer.origin().name));
+          result_.notes.push_back(fmt::format("{}: {} from {} is taken, and not {} from {}", entry.key(),
+                                              compact_text(value), file, compact_text(entry.value()),
+                                              layer.origin().name));
       }
     }
   }

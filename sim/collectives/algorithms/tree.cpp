@@ -1,3 +1,5 @@
+// Sums run up a chain inside each island and then up a binary tree of islands, and the result runs back down. Half the
+// channels use a second tree, in which the first one's leaves are the inner nodes, so an island sends 2 S (NCCL 2.4).
 #include "sim/collectives/algorithms.hpp"
 #include "sim/collectives/binary_trees.hpp"
 
@@ -23,12 +25,19 @@ void connect_in_tree(const Shape& shape, Peer peer, std::vector<Connection>& out
   if (peer < shape.tail(island)) send_down(peer + 1);
 }
 
-}  // namespace
-
 Schedule tree_schedule(const Shape& shape) {
   return {.connections_from = [shape](Peer peer, auto& out) {
     if (peer < shape.ranks()) connect_in_tree(shape, peer, out);
   }};
+}
+
+}  // namespace
+
+Algorithm tree_algorithm() {
+  using enum Operation;
+  static const AlgorithmTraits traits{
+      .name = "tree", .schedule = tree_schedule, .spread = Spread::trees, .serves = {all_reduce}, .climbs_trees = true};
+  return Algorithm(traits);
 }
 
 }  // namespace steptime

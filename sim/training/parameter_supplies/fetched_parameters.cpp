@@ -1,3 +1,9 @@
+// Each operator's parameters are fetched just before use, as in DeepSpeed's stage 3.
+//
+// Once they have arrived, one more gather takes the next whole tensors, up to the prefetch size and the limit on live
+// elements. A tensor is dropped after use unless it is small or is soon needed again. With a reshard group (hpZ) it
+// leaves a second shard there, from which it is gathered for the rest of the step.
+// Source: DeepSpeed 0.19.6, runtime/zero/partitioned_param_coordinator.py.
 #include <algorithm>
 #include <utility>
 
@@ -161,7 +167,8 @@ class FetchedParameters final : public ParameterSupply {
 
 }  // namespace
 
-std::unique_ptr<ParameterSupply> make_fetched_parameters(const StepContext& step, const Passes& passes) {
+std::unique_ptr<ParameterSupply> make_fetched_parameters(const StepContext& step, const Passes& passes,
+                                                         const std::vector<Bundle>& /*buckets*/) {
   return std::make_unique<FetchedParameters>(step, passes);
 }
 

@@ -1,3 +1,5 @@
+// Every rank keeps all parameters. If it updates only its shard, one all-gather follows the update; or with
+// `overlap_gather`, the next step begins by requesting every bucket, and waits for each where it is first used.
 #include <utility>
 
 #include "sim/training/parameter_supply.hpp"
@@ -54,7 +56,8 @@ class ResidentParameters final : public ParameterSupply {
 
 }  // namespace
 
-std::unique_ptr<ParameterSupply> make_resident_parameters(const StepContext& step, const std::vector<Bundle>& buckets) {
+std::unique_ptr<ParameterSupply> make_resident_parameters(const StepContext& step, const Passes& /*passes*/,
+                                                          const std::vector<Bundle>& buckets) {
   return std::make_unique<ResidentParameters>(step, buckets);
 }
 

@@ -1,6 +1,9 @@
+// An all-to-all, or a send to the next rank, with every message sent at once.
+// A rank sends (N - 1) S / N, or S, in one step. NCCL too expands these into sends and receives (src/enqueue.cc).
 #include "sim/collectives/algorithms.hpp"
 
 namespace steptime {
+namespace {
 
 Schedule direct_schedule(const Shape& shape) {
   const int ranks = shape.ranks();
@@ -12,6 +15,15 @@ Schedule direct_schedule(const Shape& shape) {
                   {.from = peer, .to = other, .first_chunk = to_all ? other : 0, .shift = to_all ? peer - other : 0});
             }
           }};
+}
+
+}  // namespace
+
+Algorithm direct_algorithm() {
+  using enum Operation;
+  static const AlgorithmTraits traits{
+      .name = "direct", .schedule = direct_schedule, .spread = Spread::pairs, .serves = {all_to_all, send_recv}};
+  return Algorithm(traits);
 }
 
 }  // namespace steptime

@@ -1,3 +1,6 @@
+// The NVSwitch adds and multicasts, so a GPU sends S (1 + 1 / N) where a ring sends nearly 2 S. Between islands, the
+// heads use the same two trees.
+// Source: NCCL 2.28, src/graph/tuning.cc and src/graph/connect.cc.
 #include "sim/collectives/algorithms.hpp"
 #include "sim/collectives/binary_trees.hpp"
 
@@ -51,13 +54,23 @@ void connect_half(const Shape& shape, Peer peer, std::vector<Connection>& out) {
   }
 }
 
-}  // namespace
-
 Schedule nvls_schedule(const Shape& shape) {
   const bool is_all_reduce = shape.operation == Operation::all_reduce;
   return {.chunks = is_all_reduce ? 1 : shape.ranks(), .connections_from = [=](Peer peer, auto& out) {
             if (shape.ranks() > 1) (is_all_reduce ? connect_all_reduce : connect_half)(shape, peer, out);
           }};
+}
+
+}  // namespace
+
+Algorithm nvls_algorithm() {
+  using enum Operation;
+  static const AlgorithmTraits traits{.name = "nvls",
+                                      .schedule = nvls_schedule,
+                                      .spread = Spread::heads,
+                                      .serves = {all_reduce, all_gather, reduce_scatter},
+                                      .multicasts = true};
+  return Algorithm(traits);
 }
 
 }  // namespace steptime

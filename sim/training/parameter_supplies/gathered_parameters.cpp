@@ -1,3 +1,8 @@
+// Each unit is gathered just before use and dropped after it, as in FSDP and ZeRO 3.
+//
+// On entering a unit, compute waits for its gather, unpacks it if it must, and starts the gathers of the next
+// `prefetch` units. In forward, unpacking lets the host run further ahead: such a gather may start as soon as the unit
+// before this one is unpacked. Source: PyTorch 2.13, torch/distributed/fsdp.
 #include <algorithm>
 #include <utility>
 
@@ -117,7 +122,8 @@ class GatheredParameters final : public ParameterSupply {
 
 }  // namespace
 
-std::unique_ptr<ParameterSupply> make_gathered_parameters(const StepContext& step, const std::vector<Bundle>& units) {
+std::unique_ptr<ParameterSupply> make_gathered_parameters(const StepContext& step, const Passes& /*passes*/,
+                                                          const std::vector<Bundle>& units) {
   return std::make_unique<GatheredParameters>(step, units);
 }
 

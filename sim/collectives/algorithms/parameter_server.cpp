@@ -1,13 +1,16 @@
+// Every rank talks only to the root, whose link therefore carries (N - 1) S each way.
+// It is the textbook's foil to the ring: one server, and no sharding of it.
 #include "sim/collectives/algorithms.hpp"
 
 namespace steptime {
+namespace {
 
 Schedule parameter_server_schedule(const Shape& shape) {
-  enum Phase { push, pull, server_phases };
+  enum ServerPhase { push, pull, server_phases };
   const int ranks = shape.ranks();
   const auto connect = [ranks, operation = shape.operation, root = shape.root](Peer peer,
                                                                                std::vector<Connection>& out) {
-    const auto add = [&](Peer from, Peer to, Phase phase, std::optional<Peer> only_chunk, bool adds) {
+    const auto add = [&](Peer from, Peer to, ServerPhase phase, std::optional<Peer> only_chunk, bool adds) {
       out.push_back({.from = from,
                      .to = to,
                      .phase = phase,
@@ -25,6 +28,17 @@ Schedule parameter_server_schedule(const Shape& shape) {
     }
   };
   return {.chunks = ranks, .phases = server_phases, .connections_from = connect};
+}
+
+}  // namespace
+
+Algorithm parameter_server_algorithm() {
+  using enum Operation;
+  static const AlgorithmTraits traits{.name = "parameter-server",
+                                      .schedule = parameter_server_schedule,
+                                      .spread = Spread::pairs,
+                                      .serves = {all_reduce, all_gather, reduce_scatter, broadcast}};
+  return Algorithm(traits);
 }
 
 }  // namespace steptime

@@ -1,3 +1,5 @@
+// Each island sums onto its head, the heads all-reduce in a ring, and each passes the result round its island.
+// Over M islands, a head sends 2 (M - 1) S / M on the network, as in any ring (Patarasuk and Yuan, 2009).
 #include "sim/collectives/algorithms.hpp"
 
 namespace steptime {
@@ -22,12 +24,22 @@ void connect_in_hierarchy(const Shape& shape, Peer peer, std::vector<Connection>
     out.push_back({.from = peer, .to = next, .phase = share_inside, .width = islands, .awaited_stage = 0});
 }
 
-}  // namespace
-
 Schedule hierarchical_schedule(const Shape& shape) {
   return {.chunks = shape.islands(), .phases = phase_count, .connections_from = [shape](Peer peer, auto& out) {
             if (peer < shape.ranks()) connect_in_hierarchy(shape, peer, out);
           }};
+}
+
+}  // namespace
+
+Algorithm hierarchical_algorithm() {
+  using enum Operation;
+  static const AlgorithmTraits traits{.name = "hierarchical",
+                                      .schedule = hierarchical_schedule,
+                                      .spread = Spread::rings,
+                                      .serves = {all_reduce},
+                                      .fewest_islands = 2};
+  return Algorithm(traits);
 }
 
 }  // namespace steptime

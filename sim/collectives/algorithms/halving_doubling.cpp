@@ -1,3 +1,5 @@
+// Ranks swap halves of what they are summing, and then halves of that, for log2 N phases; gathering is the reverse
+// (Thakur, Rabenseifner and Gropp, 2005). Neighbours swap the most. Any N works, since the halves may differ by one.
 #include <bit>
 
 #include "sim/collectives/algorithms.hpp"
@@ -32,8 +34,6 @@ void append_doubling_steps(Peer peer, int round, int ranks, int phase, std::vect
   }
 }
 
-}  // namespace
-
 Schedule halving_doubling_schedule(const Shape& shape) {
   const int ranks = shape.ranks();
   const int rounds = static_cast<int>(std::bit_width(static_cast<unsigned>(ranks - 1)));
@@ -49,6 +49,17 @@ Schedule halving_doubling_schedule(const Shape& shape) {
               }
             }
           }};
+}
+
+}  // namespace
+
+Algorithm halving_doubling_algorithm() {
+  using enum Operation;
+  static const AlgorithmTraits traits{.name = "halving-doubling",
+                                      .schedule = halving_doubling_schedule,
+                                      .spread = Spread::pairs,
+                                      .serves = {all_reduce, all_gather, reduce_scatter}};
+  return Algorithm(traits);
 }
 
 }  // namespace steptime

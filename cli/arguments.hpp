@@ -1,0 +1,42 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "planning/questions.hpp"
+
+namespace steptime {
+
+/// Each command reads those that it offers.
+struct Arguments {
+  /// A scenario, a model or a kind of preset.
+  std::string subject;
+  std::vector<std::string> files;
+  std::vector<std::string> assignments;
+  std::string calibration;
+  std::optional<std::string> tolerance;
+  bool json = false;
+  bool resolved = false;
+  bool collectives = false;
+  bool links = false;
+  int most_links = 10;
+  bool steps = false;
+  bool graphviz = false;
+  bool advise = false;
+  bool csv = false;
+  bool plans_first = false;
+  int threads = 0;
+  std::vector<std::string> axes;
+  PlanRequest plan;
+  std::optional<std::string> efficiency;
+  std::optional<std::string> measured;
+  std::string html;
+  std::string trace;
+  std::string output;
+  std::string export_folder;
+  std::string operation = "all_reduce";
+  std::vector<std::string> sizes;
+};
+
+}  // namespace steptime

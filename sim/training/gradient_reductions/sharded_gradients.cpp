@@ -1,0 +1,99 @@
+// A rank keeps a whole gradient only until it is reduced. A staged bundle is copied into a buffer in the reduce
+// format, which must wait for the reduce-scatter before it.
+#include <utility>
+
+#include "sim/training/gradient_reduction.hpp"
+
+namespace steptime {
+namespace {
+
+class ShardedGradients final : public GradientReduction {
+ public:
+  explicit ShardedGradients(const StepContext& step) : GradientReduction(step), held_(step.graph.tensors.size()) {}
+
+  void produce(TensorId tensor, std::string_view block) override {
+    if (held_[tensor] > Bytes()) return accumulate(tensor, held_[tensor], block);
+    if (step().policy.staging == Staging::reused && is_staged() && scatters()) return move_to_bucket(tensor, block);
+    // Unstaged, a lone rank writes straight into its shard.
+    if (is_staged() || step().groups.shard) hold(tensor, step().training.workload.weights);
+  }
+
+  void complete(const Bundle& bundle) override {
+    if (!scatters()) return widen(bundle);
+    ProgramWriter& writer = step().writer;
+    retire_last_scatter();
+    Bytes whole;
+    for (const TensorId tensor : bundle.tensors) whole += std::exchange(held_[tensor], {});
+    if (is_staged()) {
+      scattering_size_ = size_of(step().training.reduce) * bundle.elements;
+      writer.allocate(Category::buffers, scattering_size_);
+      step().copy(Activity::copy, bundle.name,
+                  size_of(step().training.workload.weights) * bundle.elements + scattering_size_);
+      writer.free(Category::gradients, whole);
+    } else {
+      scattering_size_ = whole;
+    }
+
+    Reduction reduction = reduce(bundle);
+    scattering_ = std::move(reduction.scattered);
+    const Bytes shard = size_of(step().state.gradient_format) * (bundle.elements / step().policy.shard_group);
+    if (step().policy.offloads_gradients()) {
+      reduction.done = step().transfer(Way::to_host, bundle.name, shard, reduction.done);
+    } else if (is_first_micro_batch() || step().policy.gradient_sync == GradientSync::last) {
+      make_room(shard);
+    }
+    in_flight_.insert(in_flight_.end(), reduction.done.begin(), reduction.done.end());
+  }
+
+  void finish_reductions() override {
+    retire_last_scatter();
+    step().writer.wait(std::exchange(in_flight_, {}));
+  }
+
+ private:
+  /// Units are packed even on a lone rank, but it has no buckets.
+  bool is_staged() const { return step().policy.makes_copies() && (step().policy.has_units() || step().groups.data); }
+
+  void hold(TensorId tensor, NumberFormat format) {
+    const Bytes size = size_in(format, tensor);
+    step().writer.allocate(Category::gradients, size);
+    step().writer.free(Category::gradients, std::exchange(held_[tensor], size));
+  }
+
+  void move_to_bucket(TensorId tensor, std::string_view block) {
+    const Bytes size = size_in(step().training.workload.weights, tensor);
+    step().writer.allocate(Category::gradients, size);
+    step().copy(Activity::copy, block, size * 2);
+    step().writer.free(Category::gradients, size);
+  }
+
+  /// Gradients that wait for a later micro-batch are summed in the reduce format.
+  void widen(const Bundle& bundle) {
+    const NumberFormat format = step().training.reduce;
+    if (!is_first_micro_batch() || !is_staged() || format == step().training.workload.weights) return;
+    for (const TensorId tensor : bundle.tensors) {
+      step().copy(Activity::copy, bundle.name, held_[tensor] + size_in(format, tensor));
+      hold(tensor, format);
+    }
+  }
+
+  void retire_last_scatter() {
+    const bool staged = is_staged();
+    if (staged) step().writer.wait(std::exchange(scattering_, {}));
+    step().writer.free(staged ? Category::buffers : Category::gradients, std::exchange(scattering_size_, {}));
+  }
+
+  /// By tensor, the whole gradient that this rank holds.
+  std::vector<Bytes> held_;
+  StepContext::Marker scattering_;
+  Bytes scattering_size_;
+  StepContext::Marker in_flight_;
+};
+
+}  // namespace
+
+std::unique_ptr<GradientReduction> make_sharded_gradients(const StepContext& step) {
+  return std::make_unique<ShardedGradients>(step);
+}
+
+}  // namespace steptime
