@@ -1,0 +1,97 @@
+#include "tests/fuzz/readers.hpp"
+
+#include <nlohmann/json.hpp>
+
+#include "core/plain_text.hpp"
+#include "core/yaml.hpp"
+#include "models/model_reader.hpp"
+#include "planning/grid.hpp"
+#include "report/graphviz.hpp"
+#include "report/run_answer.hpp"
+#include "report/trace.hpp"
+#include "sim/scenario/importers/importers.hpp"
+#include "sim/scenario/overrides.hpp"
+#include "topologies/host_list.hpp"
+#include "topologies/importers/survey.hpp"
+#include "validate/measurements/measurement.hpp"
+
+namespace steptime::testing {
+namespace {
+
+/// Larger jobs are slow by right, which would starve the fuzzer.
+constexpr int most_fuzzed_ranks = 64;
+
+Value fuzzed_document(const std::string& bytes) { return Value::from_text(decoded(bytes), {"input"}); }
+
+void fuzz_json(const std::string& bytes) {
+  const Json document = fuzzed_document(bytes).json();
+  ensure(parse_json(to_text(document), "written") == document, "JSON reads back as it was written");
+}
+
+void fuzz_quantities(const std::string& bytes) {
+  const std::string rest = bytes.substr(bytes.empty() ? 0 : 1);
+  if (bytes.starts_with('b')) to_text(parse_quantity<Bytes>(rest));
+  if (bytes.starts_with('r')) to_text(parse_quantity<Bandwidth>(rest));
+  if (bytes.starts_with('t')) to_text(parse_quantity<Duration>(rest));
+  if (bytes.starts_with('c')) ensure(parse_count(rest) >= 0, "no count is negative");
+}
+
+void fuzz_settings(const std::string& bytes) {
+  const Value base = fuzzed_document(R"({"model": "gpt2", "cluster": {"gpu": "t4"}, "faults": [{"kind": "jitter"}]})");
+  leaves_of(flatten(with_overrides(base, lines_of(bytes))));
+}
+
+void fuzz_model(const std::string& bytes) {
+  Section scenario({Value(Json{{"model", fuzzed_document(bytes).json()}}, {"input"})});
+  ensure(read_model(scenario).graph({}).parameters() > 0, "a model has parameters");
+}
+
+void fuzz_scenario(const std::string& bytes) {
+  const Draft draft(fuzzed_document(bytes));
+  const Scenario scenario = draft.read();
+  const Platform& platform = scenario.platform;
+  const Count passes =
+      scenario.training.accumulation * (platform.noise.sources.empty() ? 1 : platform.noise.steps.value_or(100));
+  if (platform.cluster.ranks() > most_fuzzed_ranks || passes > 8 || scenario.model.graph({}).blocks.size() > 16 ||
+      platform.collectives.fidelity == Fidelity::message)
+    return;
+  const RunAnswer answer(draft, scenario, {{true, true}}, {});
+  ensure(answer.prediction().step_time >= Duration(), "no time is negative");
+  answer.text();
+  answer.json();
+  answer.page();
+  trace_text(answer.prediction());
+}
+
+void fuzz_topology(const std::string& bytes) {
+  const Survey survey = survey_files({{"input", decoded(bytes)}});
+  const Cluster cluster = complete_survey(survey, {survey.scenario}).cluster;
+  if (cluster.ranks() <= most_fuzzed_ranks) graphviz_text(cluster, true);
+}
+
+void fuzz_measurements(const std::string& bytes) {
+  read_evidence({{"input", decoded(bytes)}}, std::nullopt, {"cluster.gpu=h100-sxm"});
+}
+
+}  // namespace
+
+std::map<std::string, void (*)(const std::string&)> fuzzed_readers() {
+  return {
+      {"json", fuzz_json},
+      {"yaml", [](const std::string& bytes) { to_text(parse_yaml(decoded(bytes), "input")); }},
+      {"quantities", fuzz_quantities},
+      {"hosts", [](const std::string& bytes) { expand_host_list(bytes); }},
+      {"settings", fuzz_settings},
+      {"axes", [](const std::string& bytes) { expand_grid(lines_of(bytes)); }},
+      {"model", fuzz_model},
+      {"scenario", fuzz_scenario},
+      {"configs",
+       [](const std::string& bytes) {
+         import_configs({{"input", decoded(bytes)}}, {}, ".");
+       }},
+      {"topology", fuzz_topology},
+      {"measurements", fuzz_measurements},
+      {"calibration", [](const std::string& bytes) { calibration_json(read_calibration(fuzzed_document(bytes))); }}};
+}
+
+}  // namespace steptime::testing

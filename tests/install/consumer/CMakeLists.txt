@@ -1,0 +1,5 @@
+cmake_minimum_required(VERSION 3.20)
+project(example LANGUAGES CXX)
+find_package(steptime 0.1 REQUIRED)
+add_executable(example main.cpp)
+target_link_libraries(example PRIVATE steptime::steptime)
