@@ -1,69 +1,103 @@
-#include <sstream>
-
+#include "core/plain_text.hpp"
 #include "core/text_file.hpp"
 #include "tests/support.hpp"
 
 namespace steptime::testing {
 namespace {
 
-/// Splits at spaces outside single quotes, and stops at a comment.
-std::vector<std::string> shell_words(const std::string& line) {
-  std::vector<std::string> words(1);
-  bool quoted = false;
-  for (const char letter : line.substr(0, line.find(" #"))) {
-    if (letter == '\'') {
-      quoted = !quoted;
-    } else if (letter != ' ' || quoted) {
-      words.back() += letter;
-    } else if (!words.back().empty()) {
-      words.emplace_back();
-    }
+/// The text of each block that is fenced as `language`.
+std::vector<std::string> blocks_of(const std::string& page, const std::string& language) {
+  const std::string fence = "```" + language + "\n";
+  std::vector<std::string> blocks;
+  for (std::size_t at = 0; (at = page.find(fence, at)) != std::string::npos;) {
+    at += fence.size();
+    blocks.push_back(page.substr(at, page.find("```", at) - at));
   }
-  if (words.back().empty()) words.pop_back();
-  return words;
+  return blocks;
 }
 
-/// Runs each line that begins with "steptime ", and returns how many there were.
-int run_examples(const std::string& text) {
-  const ScratchFolder folder;
-  std::istringstream lines(text);
-  int count = 0;
-  for (std::string line; std::getline(lines, line);) {
-    if (line.find("[OPTIONS]") != std::string::npos) continue;
-    std::vector<std::string> words = shell_words(line);
-    if (words.size() < 2 || words.front() != "steptime" || !command({words[1], "--help"}).errors.empty()) continue;
-    words.erase(words.begin());
-    for (std::size_t index = 1; index < words.size(); ++index) {
-      if (words[index - 1] == "--trace" || words[index - 1] == "--html" || words[index - 1] == "-o" ||
-          words[index - 1] == "--calibration")
-        words[index] = folder.path(words[index]);
-    }
-    const Outcome outcome = command(words);
-    CAPTURE(line, outcome.errors);
-    CHECK(outcome.status == 0);
-    ++count;
+/// A folder from which the examples' paths work, and in which they may write.
+class Playground : public ScratchFolder {
+ public:
+  Playground() {
+    for (const char* name : {"scenarios", "docs"})
+      std::filesystem::create_directory_symlink(std::filesystem::absolute(name), path(name));
   }
-  return count;
+
+  std::string run(const std::string& line) const {
+    const Outcome outcome = shell(*this, line + '\n');
+    CAPTURE(line, outcome.errors);
+    CHECK(outcome.status == (line.ends_with("# exits with 3") ? 3 : 0));
+    return outcome.output;
+  }
+};
+
+bool runs_here(const std::string& line) {
+  // The first build or install, as CI and tests/install/run do; the others need a cluster, or MPI where there is none.
+  Names others{"./dev ", "cmake ", "pip ", "conda ", "sbatch ", "srun "};
+  if (line.starts_with("mpirun ") && shell(ScratchFolder(), "steptime-validate --version | grep mpi").status != 0)
+    others.emplace_back("mpirun ");
+  return !line.empty() && std::ranges::none_of(others, [&](std::string_view start) { return line.starts_with(start); });
+}
+
+std::vector<std::filesystem::path> manual_pages() {
+  std::vector<std::filesystem::path> pages{"README.md"};
+  for (const auto& file : std::filesystem::directory_iterator("docs")) {
+    if (file.path().extension() == ".md") pages.push_back(file.path());
+  }
+  return pages;
 }
 
 }  // namespace
 
-TEST_CASE("The examples in --help run", "[docs]") {
+TEST_CASE("The examples in --help run", "[help]") {
+  const Playground folder;
   for (const char* name : {"run", "model", "collective", "topology", "calibrate", "check", "lesson", "list", "sweep",
-                           "plan", "compare", "schema", "import"})
-    CHECK(run_examples(command({name, "--help"}).output) >= 2);
-}
-
-TEST_CASE("The commands in the manual run", "[docs]") {
-  int count = run_examples(read_text_file("README.md"));
-  for (const auto& page : std::filesystem::directory_iterator("docs")) {
-    if (page.path().extension() == ".md") count += run_examples(read_text_file(page));
+                           "plan", "compare", "schema", "import"}) {
+    const std::string help = command({name, "--help"}).output;
+    std::vector<std::string> examples = lines_of(help.substr(help.find("Examples:")));
+    std::erase_if(examples, [](const std::string& line) { return !trimmed(line).starts_with("steptime "); });
+    CHECK(examples.size() >= 2);
+    for (const std::string& line : examples) folder.run(line);
   }
-  CHECK(count >= 10);
 }
 
-TEST_CASE("The README shows today's report", "[docs]") {
-  CHECK_THAT(read_text_file("README.md"), contains(command({"run", "scenarios/llama-3-8b-fsdp.json"}).output));
+TEST_CASE("The manual's commands run, and print what it shows", "[docs]") {
+  const std::string verbs = shell(ScratchFolder(), "'" STEPTIME_ROOT "/dev' help").output;
+  for (const std::filesystem::path& path : manual_pages()) {
+    CAPTURE(path.string());
+    const std::string page = read_text_file(path);
+    const Playground folder;
+    // A page's first scenario is the job.json that its commands speak of.
+    const std::vector<std::string> scenarios = blocks_of(page, "json");
+    folder.write("job.json", scenarios.empty() ? read_text_file("scenarios/gpt2-ddp.json") : scenarios.front());
+    std::string printed;
+    for (const std::string& block : blocks_of(page, "sh")) {
+      for (std::string line : lines_of(block)) {
+        if (line.starts_with("./dev run ")) line.replace(0, line.find(' '), "steptime");
+        if (line.starts_with("./dev ")) CHECK_THAT(verbs, contains("\n  " + words_of(line)[1] + ' '));
+        if (runs_here(line)) printed += folder.run(line);
+      }
+    }
+    for (const std::string& shown : blocks_of(page, "console")) CHECK_THAT(printed, contains(shown));
+  }
+}
+
+TEST_CASE("The manual's links lead somewhere, and its C++ is what the install test builds", "[docs]") {
+  for (const std::filesystem::path& path : manual_pages()) {
+    const std::string page = read_text_file(path);
+    for (std::size_t at = 0; (at = page.find("](", at)) != std::string::npos;) {
+      at += 2;
+      const std::string target = page.substr(at, page.find_first_of("#)", at) - at);
+      CAPTURE(path.string(), target);
+      CHECK((target.starts_with("https:") ||
+             std::filesystem::exists(std::filesystem::absolute(path).parent_path() / target)));
+    }
+    for (const std::string& code : blocks_of(page, "cpp"))
+      CHECK_THAT(read_text_file("tests/install/consumer/main.cpp"), contains(code));
+    for (const std::string& code : blocks_of(page, "cmake"))
+      CHECK_THAT(read_text_file("tests/install/consumer/CMakeLists.txt"), contains(code));
+  }
 }
 
 }  // namespace steptime::testing
