@@ -1,21 +1,17 @@
 // `calibrate` and `check`, which read measurements.
 #include <ostream>
 
-#include <fmt/format.h>
+#include <nlohmann/json.hpp>
 
 #include "cli/commands.hpp"
 #include "cli/outputs.hpp"
 #include "core/file_writing.hpp"
-#include "report/cover_report.hpp"
-#include "report/diagnosis_report.hpp"
+#include "report/check_answer.hpp"
 #include "report/measurement_report.hpp"
 #include "sim/scenario/overrides.hpp"
 
 namespace steptime {
 namespace {
-
-/// Without --tolerance, a host is named if it is this much slower than its peers.
-constexpr double usual_shortfall = 0.1;
 
 Evidence read_measurements(const Arguments& arguments, const std::optional<Value>& site, const Console& console) {
   std::vector<NamedText> files;
@@ -72,39 +68,11 @@ ExitStatus check_command(const Arguments& arguments, const Console& console) {
   std::optional<Value> site;
   if (!arguments.subject.empty()) site = console.load(arguments.subject);
   const Evidence evidence = read_measurements(arguments, site, console);
-  std::vector<Comparison> comparisons;
-  std::set<std::string> warnings;
-  for (const Measurement& measurement : evidence.measurements) {
-    for (const std::string& warning : cover_warnings(comparisons.emplace_back(compare(measurement)).calibration))
-      warnings.insert(warning);
-  }
-  console.report({warnings.begin(), warnings.end()}, "warning");
-
-  const std::optional<HostRanking> hosts = rank_hosts(comparisons, tolerance.value_or(usual_shortfall));
-  const bool passes = !tolerance || (evidence.failures.empty() &&
-                                     (hosts ? hosts->passes() : summarise(comparisons).is_within(*tolerance)));
-  Json json = check_json(comparisons, tolerance);
-  if (tolerance) json["within_tolerance"] = passes;
-  std::optional<Page> page;
-  if (hosts) {
-    json.update(hosts_json(*hosts));
-    page = hosts_page(*hosts);
-  } else if (!evidence.traces.empty()) {
-    const RankComparison ranks = compare_ranks(evidence.traces);
-    json.update(ranks_json(ranks));
-    page = ranks_page(ranks);
-  }
-  const auto text = [&] {
-    if (!page) return check_text(comparisons, tolerance);
-    return page->text() +
-           (tolerance
-                ? paragraph("Tolerance", fmt::format("{:g}% is {}.", 100 * *tolerance, passes ? "met" : "exceeded"), 12)
-                : "");
-  };
+  const CheckAnswer answer(evidence, tolerance);
+  console.report(answer.warnings(), "warning");
   deliver(
-      arguments, console, [&] { return page ? *page : check_page(comparisons, tolerance); },
-      arguments.json ? to_text(json) : text());
-  return passes ? ExitStatus::answered : ExitStatus::over_tolerance;
+      arguments, console, [&] { return answer.page(); }, arguments.json ? to_text(answer.json()) : answer.text());
+  return answer.passes() ? ExitStatus::answered : ExitStatus::over_tolerance;
 }
 
 void add_measurements(CLI::App& command, Arguments& arguments) {

@@ -138,6 +138,11 @@ Plans plan_fewest_gpus(const Draft& draft, const SearchOptions& options) {
     plans.ranking.rival = std::move(ranking->rival);
     break;
   }
+  if (!refusals.empty()) {
+    const int others = length(refusals) - 1;
+    plans.ranking.notes.push_back(refusals.front() +
+                                  (others > 0 ? fmt::format(" (and {})", counted(others, "larger size")) : ""));
+  }
   return plans;
 }
 

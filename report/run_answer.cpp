@@ -7,8 +7,8 @@
 namespace steptime {
 
 RunAnswer::RunAnswer(const Draft& draft, Scenario scenario, const RunRequest& request, const Workers& workers)
-    : scenario_(std::move(scenario)), options_(request.options), prediction_(predict(scenario_, request.most_links)) {
-  if (prediction_.deadlock) return;
+    : run_(analyse_run(std::move(scenario), request.most_links)), options_(request.options) {
+  if (run_.prediction.deadlock) return;
   if (request.measured) slowness_ = explain_slowness(draft, *request.measured, workers);
   if (request.advises) advice_ = advise(draft, workers);
 }
@@ -21,11 +21,11 @@ Page RunAnswer::with_extras(Page page) const {
 
 std::string RunAnswer::text() const {
   const std::string extras = with_extras({}).text();
-  return run_text(scenario_, prediction_, options_) + (extras.empty() ? "" : '\n' + extras);
+  return run_text(run_, options_) + (extras.empty() ? "" : '\n' + extras);
 }
 
 Json RunAnswer::json() const {
-  Json result = run_json(scenario_, prediction_, options_);
+  Json result = run_json(run_, options_);
   if (slowness_) result["measured"] = slowness_json(*slowness_);
   if (advice_) result["advice"] = advice_json(*advice_);
   return result;

@@ -19,17 +19,16 @@ class RunAnswer {
   /// `scenario` is what `draft` reads as. Throws InputError.
   RunAnswer(const Draft& draft, Scenario scenario, const RunRequest& request, const Workers& workers);
 
-  const Prediction& prediction() const { return prediction_; }
+  const Prediction& prediction() const { return run_.prediction; }
   std::string text() const;
   Json json() const;
-  Page page() const { return with_extras(run_page(scenario_, prediction_)); }
+  Page page() const { return with_extras(run_page(run_)); }
 
  private:
   Page with_extras(Page page) const;
 
-  Scenario scenario_;
+  AnalysedRun run_;
   RunReportOptions options_;
-  Prediction prediction_;
   std::optional<Slowness> slowness_;
   std::optional<std::vector<Advice>> advice_;
 };

@@ -6,8 +6,6 @@
 #include "report/lockstep_report.hpp"
 #include "report/run_report.hpp"
 #include "report/straggler_report.hpp"
-#include "sim/analysis/bottleneck.hpp"
-#include "sim/analysis/range.hpp"
 
 namespace steptime {
 namespace {
@@ -88,18 +86,17 @@ Json step_json(const Prediction& prediction, const StepRange& range, const Bottl
   return json;
 }
 
-Json run_json(const Scenario& scenario, const Prediction& prediction, const RunReportOptions& options) {
+Json run_json(const AnalysedRun& run, const RunReportOptions& options) {
+  const auto& [scenario, prediction, bottleneck, range, job, stragglers] = run;
   if (prediction.deadlock) {
     return {{"deadlock", deadlock_json(*prediction.deadlock, prediction.simulation.timeline.end)},
             {"mixed_buffers", mixups_json(prediction.mixups)}};
   }
-  Json json =
-      step_json(prediction, estimate_range(scenario, prediction.step_time), find_bottleneck(scenario, prediction));
+  Json json = step_json(prediction, range, bottleneck);
   if (prediction.steps_differ()) json["steps"] = spread_json(prediction.simulation.steps);
-  if (const std::optional<Stragglers> found = find_stragglers(scenario, prediction))
-    json["stragglers"] = stragglers_json(*found);
+  if (stragglers) json["stragglers"] = stragglers_json(*stragglers);
   if (!prediction.mixups.empty()) json["mixed_buffers"] = mixups_json(prediction.mixups);
-  if (const std::optional<TimeToTrain> job = estimate_time_to_train(scenario, prediction)) json["job"] = job_json(*job);
+  if (job) json["job"] = job_json(*job);
   if (options.collectives) json["collectives"] = collectives_json(prediction);
   return json;
 }

@@ -9,7 +9,6 @@
 #include "report/lockstep_report.hpp"
 #include "report/run_report.hpp"
 #include "report/straggler_report.hpp"
-#include "sim/analysis/bottleneck.hpp"
 
 namespace steptime {
 namespace {
@@ -33,11 +32,9 @@ void draw_timeline(const Scenario& scenario, const Prediction& prediction, std::
   page.draw_lanes(std::move(lanes), seconds(end));
 }
 
-void describe_step(const Scenario& scenario, const Prediction& prediction, Page& page) {
+void describe_step(const AnalysedRun& run, Page& page) {
+  const auto& [scenario, prediction, bottleneck, range, job, stragglers] = run;
   const MemoryReport& memory = prediction.memory;
-  const StepRange range = estimate_range(scenario, prediction.step_time);
-  const std::optional<TimeToTrain> job = estimate_time_to_train(scenario, prediction);
-  const std::optional<Stragglers> stragglers = find_stragglers(scenario, prediction);
   page.headline("Step time", to_text(prediction.step_time),
                 range.is_validated() ? describe_range(range) : "not validated");
   page.headline("Throughput", throughput_text(prediction), prediction.mfu > 0 ? "MFU " + percent(prediction.mfu) : "");
@@ -47,7 +44,7 @@ void describe_step(const Scenario& scenario, const Prediction& prediction, Page&
     page.headline("Whole run", period_text(*job->seconds), job->cost ? "costs " + short_count(*job->cost) : "");
 
   page.open("Where the time goes");
-  page.say(find_bottleneck(scenario, prediction).explanation);
+  page.say(bottleneck.explanation);
   if (stragglers) page.say(stragglers_text(scenario, prediction, *stragglers));
   page.plot(time_chart({{"", &prediction}}));
   draw_timeline(scenario, prediction, {stragglers && !stragglers->ranks.empty() ? stragglers->ranks.front() : 0}, page);
@@ -66,7 +63,9 @@ void describe_step(const Scenario& scenario, const Prediction& prediction, Page&
 
 }  // namespace
 
-Page run_page(const Scenario& scenario, const Prediction& prediction) {
+Page run_page(const AnalysedRun& run) {
+  const Scenario& scenario = run.scenario;
+  const Prediction& prediction = run.prediction;
   Page page(title_of(scenario), scenario.description);
   if (const std::optional<Deadlock>& deadlock = prediction.deadlock) {
     page.open("The job hangs");
@@ -74,7 +73,7 @@ Page run_page(const Scenario& scenario, const Prediction& prediction) {
     draw_timeline(scenario, prediction, {deadlock->culprits.empty() ? 0 : deadlock->culprits.front()}, page);
     page.open("Assumptions");
   } else {
-    describe_step(scenario, prediction, page);
+    describe_step(run, page);
   }
   for (const Row& line : list_assumptions(scenario, prediction)) page.say(line[0], line[1]);
   for (const std::string& warning : run_warnings(prediction)) page.say("Warning", warning);

@@ -2,14 +2,10 @@
 
 #include <string>
 
+#include "planning/analysed_run.hpp"
 #include "report/page.hpp"
-#include "sim/analysis/bottleneck.hpp"
-#include "sim/analysis/prediction.hpp"
-#include "sim/analysis/range.hpp"
 
 namespace steptime {
-
-inline constexpr int usual_links = 10;
 
 struct RunReportOptions {
   /// Lists rank 0's collectives.
@@ -19,12 +15,12 @@ struct RunReportOptions {
 };
 
 /// One screen, unless options add lists.
-std::string run_text(const Scenario& scenario, const Prediction& prediction, const RunReportOptions& options = {});
+std::string run_text(const AnalysedRun& run, const RunReportOptions& options = {});
 /// With pictures, for HTML.
-Page run_page(const Scenario& scenario, const Prediction& prediction);
+Page run_page(const AnalysedRun& run);
 std::vector<std::string> run_warnings(const Prediction& prediction);
 /// The keys that every step has.
 Json step_json(const Prediction& prediction, const StepRange& range, const Bottleneck& bottleneck);
-Json run_json(const Scenario& scenario, const Prediction& prediction, const RunReportOptions& options = {});
+Json run_json(const AnalysedRun& run, const RunReportOptions& options = {});
 
 }  // namespace steptime

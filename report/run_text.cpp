@@ -11,8 +11,6 @@
 #include "report/lockstep_report.hpp"
 #include "report/run_report.hpp"
 #include "report/straggler_report.hpp"
-#include "sim/analysis/bottleneck.hpp"
-#include "sim/analysis/range.hpp"
 
 namespace steptime {
 namespace {
@@ -25,13 +23,13 @@ std::string labelled(const std::vector<Row>& lines) {
   return text;
 }
 
-std::string headline(const Scenario& scenario, const Prediction& prediction) {
+std::string headline(const Scenario& scenario, const Prediction& prediction, const StepRange& range) {
   const int ranks = scenario.platform.cluster.ranks();
-  const std::string text = paragraph(
-      "Step time",
-      fmt::format("{}{} ({})", to_text(prediction.step_time), prediction.memory.fits() ? "" : ", if it fitted",
-                  describe_range(estimate_range(scenario, prediction.step_time))),
-      indent);
+  const std::string text =
+      paragraph("Step time",
+                fmt::format("{}{} ({})", to_text(prediction.step_time),
+                            prediction.memory.fits() ? "" : ", if it fitted", describe_range(range)),
+                indent);
   std::vector<std::string> rates;
   if (prediction.tokens_per_second > 0) {
     rates.push_back(fmt::format("{} tokens/s ({} a GPU)", short_count(prediction.tokens_per_second),
@@ -106,13 +104,12 @@ std::vector<std::string> run_warnings(const Prediction& prediction) {
   return warnings;
 }
 
-std::string run_text(const Scenario& scenario, const Prediction& prediction, const RunReportOptions& options) {
+std::string run_text(const AnalysedRun& run, const RunReportOptions& options) {
+  const auto& [scenario, prediction, bottleneck, range, job, stragglers] = run;
   if (prediction.deadlock) {
     return labelled(list_assumptions(scenario, prediction)) + '\n' +
            deadlock_text(*prediction.deadlock, prediction.simulation.timeline.end, indent);
   }
-  const std::optional<Stragglers> stragglers = find_stragglers(scenario, prediction);
-  const std::optional<TimeToTrain> job = estimate_time_to_train(scenario, prediction);
   std::vector<Row> rows;
   add_time_rows(prediction, rows);
   if (!rows.empty()) rows.emplace_back();
@@ -121,9 +118,9 @@ std::string run_text(const Scenario& scenario, const Prediction& prediction, con
       scenario.policy.pipeline.stages > 1
           ? fmt::format("stage {}, the fullest, ", prediction.fullest_rank / scenario.ranks_in_stage())
           : "";
-  return labelled(list_assumptions(scenario, prediction)) + '\n' + headline(scenario, prediction) + '\n' +
+  return labelled(list_assumptions(scenario, prediction)) + '\n' + headline(scenario, prediction, range) + '\n' +
          table(rows, "<<>><") + paragraph("", stage + memory_verdict(prediction.memory), indent) + '\n' +
-         paragraph("Bottleneck", find_bottleneck(scenario, prediction).explanation, indent) +
+         paragraph("Bottleneck", bottleneck.explanation, indent) +
          (stragglers ? paragraph("Stragglers", stragglers_text(scenario, prediction, *stragglers), indent) : "") +
          (job ? '\n' + labelled(job_lines(scenario, prediction, *job)) : "") +
          (options.collectives ? list_collectives(prediction) : "") +

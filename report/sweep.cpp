@@ -65,8 +65,7 @@ Json sweep_row(const Draft& draft, const std::vector<std::string>& changes) {
     for (const std::string& change : changes) row["varied"][key_of(change)] = value_of(change);
     const Draft changed = draft.with(changes);
     Reading reading;
-    const Scenario scenario = changed.read(reading);
-    const Prediction prediction = predict(scenario, usual_links);
+    const AnalysedRun run = analyse_run(changed.read(reading));
     const Json written = leaves_of(flatten(changed.layers()));
     const Json resolved = leaves_of(*reading.resolved);
     // As "precision": "fp8" names precision.compute.
@@ -85,10 +84,11 @@ Json sweep_row(const Draft& draft, const std::vector<std::string>& changes) {
         reading.warnings.push_back(
             fmt::format("{0} replaces the whole object; vary {0}.preset to keep its other keys", key_of(change)));
     }
-    for (std::string& warning : run_warnings(prediction)) reading.warnings.push_back(std::move(warning));
-    row.update(
-        {{"title", title_of(scenario)}, {"gpus", scenario.platform.cluster.ranks()}, {"warnings", reading.warnings}});
-    row.update(run_json(scenario, prediction));
+    for (std::string& warning : run_warnings(run.prediction)) reading.warnings.push_back(std::move(warning));
+    row.update({{"title", title_of(run.scenario)},
+                {"gpus", run.scenario.platform.cluster.ranks()},
+                {"warnings", reading.warnings}});
+    row.update(run_json(run));
   } catch (const InputError& error) {
     const std::string_view message = error.what();
     row["error"] = message.starts_with("--set: ") ? message.substr(message.find(' ') + 1) : message;

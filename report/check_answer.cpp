@@ -1,0 +1,57 @@
+#include "report/check_answer.hpp"
+
+#include <set>
+
+#include <fmt/format.h>
+#include <nlohmann/json.hpp>
+
+#include "report/cover_report.hpp"
+#include "report/diagnosis_report.hpp"
+#include "report/measurement_report.hpp"
+
+namespace steptime {
+namespace {
+
+/// Without a tolerance, a host is named if it is this much slower than its peers.
+constexpr double usual_shortfall = 0.1;
+
+}  // namespace
+
+CheckAnswer::CheckAnswer(const Evidence& evidence, std::optional<double> tolerance) : tolerance_(tolerance) {
+  comparisons_.reserve(evidence.measurements.size());
+  for (const Measurement& measurement : evidence.measurements) comparisons_.push_back(compare(measurement));
+  hosts_ = rank_hosts(comparisons_, tolerance.value_or(usual_shortfall));
+  if (!hosts_ && !evidence.traces.empty()) ranks_ = compare_ranks(evidence.traces);
+  if (tolerance)
+    passes_ = evidence.failures.empty() && (hosts_ ? hosts_->passes() : summarise(comparisons_).is_within(*tolerance));
+}
+
+std::vector<std::string> CheckAnswer::warnings() const {
+  std::set<std::string> distinct;
+  for (const Comparison& comparison : comparisons_) {
+    for (std::string& warning : cover_warnings(comparison.calibration)) distinct.insert(std::move(warning));
+  }
+  return {distinct.begin(), distinct.end()};
+}
+
+std::string CheckAnswer::text() const {
+  if (!hosts_ && !ranks_) return check_text(comparisons_, tolerance_);
+  if (!tolerance_) return page().text();
+  return page().text() +
+         paragraph("Tolerance", fmt::format("{:g}% is {}.", 100 * *tolerance_, passes_ ? "met" : "exceeded"), 12);
+}
+
+Json CheckAnswer::json() const {
+  Json result = check_json(comparisons_, tolerance_);
+  if (tolerance_) result["within_tolerance"] = passes_;
+  if (hosts_) result.update(hosts_json(*hosts_));
+  if (ranks_) result.update(ranks_json(*ranks_));
+  return result;
+}
+
+Page CheckAnswer::page() const {
+  if (hosts_) return hosts_page(*hosts_);
+  return ranks_ ? ranks_page(*ranks_) : check_page(comparisons_, tolerance_);
+}
+
+}  // namespace steptime
