@@ -141,7 +141,7 @@ Plans plan_fewest_gpus(const Draft& draft, const SearchOptions& options) {
   if (!refusals.empty()) {
     const int others = length(refusals) - 1;
     plans.ranking.notes.push_back(refusals.front() +
-                                  (others > 0 ? fmt::format(" (and {})", counted(others, "larger size")) : ""));
+                                  (others > 0 ? fmt::format(". The same for {}", counted(others, "larger size")) : ""));
   }
   return plans;
 }

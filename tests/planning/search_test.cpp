@@ -122,11 +122,11 @@ TEST_CASE("The inverse questions have the answers that arithmetic gives", "[sear
   CHECK(plan_fewest_gpus(steady_job(), {}).ranking.best.at(0).gpus() == 16);
   CHECK(plan_fewest_gpus(steady_job({"job.deadline=1 min"}), {}).ranking.best.empty());
 
-  // No cluster of 14 to 20 GPUs has a rank 20. The answer is the next that divides the batch, and it says why.
+  // No cluster of up to 20 GPUs has a rank 20. The answer is the next that divides the batch, and it says why.
   const Plans faulty = plan_fewest_gpus(
       steady_job({"cluster.nodes=32", R"(faults=[{"kind": "slow_rank", "rank": 20, "slowdown": 1.1}])"}), {});
   CHECK(faulty.ranking.best.at(0).gpus() == 32);
-  CHECK(faulty.ranking.notes.back().starts_with("14 GPUs left out: "));
+  CHECK(faulty.ranking.notes.back().starts_with("1 GPU left out: "));
 
   // Two ranks all-reduce 4 MB after 0.3 s. At 75%, that may take 0.1 s.
   const Plans slowest = plan_least_bandwidth(
