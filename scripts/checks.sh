@@ -43,7 +43,7 @@ lint() {
   ((${#python_files[@]} == 0)) || lint_python "${python_files[@]}"
   printf '%s\n' "${files[@]}" | sed -E '/\.pyi?$/d' | xargs -r clang-format --dry-run --Werror
   printf '%s\n' "${files[@]}" | sed -n '/\.cpp$/p' | units |
-    xargs -r -n 1 -P "$(nproc)" clang-tidy -p "$build" --quiet --extra-arg="-I$root/api/include" 2>&1 | sed '/ warnings\? generated\.$/d'
+    xargs -r -n 1 -P "$(nproc)" clang-tidy -p "$build" --quiet 2>&1 | sed '/ warnings\? generated\.$/d'
   echo "lint: ${#files[@]} files are clean"
 }
 
@@ -77,19 +77,31 @@ sanitize() {
 
 # Gives reader $1 its first inputs, in folder $2.
 seed_reader() {
+  local file
   case $1 in
     json | calibration) cp "$root"/tests/data/calibration*.json "$2" ;;
     yaml | configs) cp "$root"/docs/examples/{*.yaml,deepspeed.json} "$2" ;;
     model) cp "$root"/models/presets/models/*.json "$2" ;;
-    scenario) cp "$root"/scenarios/*.json "$2" ;;
+    scenario)
+      cp "$root"/scenarios/*.json "$2"
+      # Resolved, they hold every key.
+      for file in "$root"/tests/fuzz/inputs/scenario/*; do
+        "$root/build/bin/steptime" run "$file" --resolved >"$2/resolved-${file##*/}" 2>/dev/null || true
+      done
+      ;;
     topology) cp "$root"/docs/examples/{nvidia-smi-topo.txt,topology.conf} "$2" ;;
-    measurements) cp "$root"/docs/examples/measured.jsonl "$root"/tests/data/measurements*.jsonl "$2" ;;
+    measurements)
+      cp "$root"/docs/examples/measured.jsonl "$2"
+      cat "$root"/tests/data/measurements*.jsonl | split -l 1 - "$2/line-"
+      ;;
   esac
 }
 
 fuzz() {
   local seconds=${1:-60} readers=("${@:2}") reader status=0
   install_packages "${build_packages[@]}" "${sanitizer_packages[@]}"
+  configure
+  compile steptime
   use_build fuzz "${with_clang[@]}" -DSTEPTIME_FUZZ=ON -DCMAKE_CXX_FLAGS="$address_flags -fsanitize=fuzzer-no-link"
   compile steptime-fuzz
   ((${#readers[@]})) || mapfile -t readers < <(ls "$root/tests/fuzz/inputs")

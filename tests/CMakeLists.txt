@@ -18,6 +18,10 @@ target_compile_definitions(steptime-tests PRIVATE STEPTIME_ROOT="${PROJECT_SOURC
 # Optimising the tests would cost more time than it saves.
 target_compile_options(steptime-tests PRIVATE -O0)
 
+# Other builds link these. Here they are only for the linter.
+add_library(steptime_other_mains OBJECT EXCLUDE_FROM_ALL fuzz/main.cpp install/consumer/main.cpp)
+target_link_libraries(steptime_other_mains PRIVATE steptime_core steptime_api)
+
 # Each test has one tag, and each tag is one CTest test, so that they run side by side.
 foreach(source IN LISTS sources)
   file(READ "${source}" text)
