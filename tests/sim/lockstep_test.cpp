@@ -10,7 +10,7 @@ Json equal_buckets(const std::string& fault) {
   Json scenario =
       json(R"({"model": {"layers": [{"repeat": 4, "parameters": 1000000, "forward": "1 ms", "backward": "2 ms"}]},
       "cluster": "dgx-h100", "parallel": {"bucket_size": "1 MB"}})");
-  scenario["faults"] = {json(fault)};
+  scenario["faults"] = Json::array({json(fault)});
   return scenario;
 }
 
