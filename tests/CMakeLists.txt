@@ -38,8 +38,8 @@ foreach(tag IN LISTS tags)
   add_test(NAME ${tag} COMMAND steptime-tests "[${tag}]")
 endforeach()
 # The longest go first.
-set_tests_properties(search slowness accuracy docs PROPERTIES COST 60)
-set_tests_properties(core api sweep runner programs teaching PROPERTIES LABELS threaded)
+set_tests_properties(search slowness accuracy docs runner PROPERTIES COST 60)
+set_tests_properties(core api sweep threads runner programs trainer PROPERTIES LABELS threaded)
 if(TARGET steptime_mpi)
   # Open MPI never frees what it starts with.
   set_tests_properties(mpi docs PROPERTIES ENVIRONMENT ASAN_OPTIONS=detect_leaks=0)
