@@ -16,7 +16,7 @@ using Command = std::vector<std::string>;
 struct Growing {
   const char* what;
   int usual;
-  /// It may write an input to `file`.
+  /// It may write an input, or a folder of them, at `file`.
   Command (*command)(int size, const std::string& file);
 };
 
@@ -41,6 +41,15 @@ Command with_setting(const char* key, int value) {
 Command on_file(const char* verb, const std::string& file, const std::string& text) {
   write_text_file(file, text);
   return {verb, file};
+}
+
+std::string trace_of(int rank, int ranks, int events) {
+  constexpr const char* event = R"({{"ph": "X", "cat": "kernel", "name": "gemm", "tid": 7, "ts": 1{0:07}0, "dur": 5}})";
+  return fmt::format(R"({{"distributedInfo": {{"backend": "nccl", "rank": {}, "world_size": {}}},
+      "deviceProperties": [{}], "traceEvents": [{},
+      {{"ph": "X", "cat": "kernel", "name": "ncclKernel_AllReduce", "tid": 8, "ts": 1, "dur": 5000,
+        "args": {{"Collective name": "allreduce", "dtype": "Float", "In msg nelems": 1000000}}}}]}})",
+                     rank, ranks, numbered(R"({{"name": "NVIDIA H100 80GB HBM3"}})", 8), numbered(event, events));
 }
 
 std::vector<Growing> growing_jobs() {
@@ -81,15 +90,12 @@ std::vector<Growing> growing_jobs() {
                  R"({{"scenario": {{"cluster": "dgx-h100"}}, "collective": "all_reduce", "points": [[1024, 2e-5]], "run": {0}}})",
                  size, "\n"));
        }},
-      {"events in a trace", 100'000, [](int size, File file) {
-         constexpr const char* event =
-             R"({{"ph": "X", "cat": "kernel", "name": "gemm", "tid": 7, "ts": 1{0:07}0, "dur": 5}})";
-         return on_file("check", file,
-                        fmt::format(R"({{"distributedInfo": {{"backend": "nccl", "world_size": 2}},
-             "deviceProperties": [{{"name": "NVIDIA H100 80GB HBM3"}}, {{"name": "NVIDIA H100 80GB HBM3"}}], "traceEvents": [{},
-             {{"ph": "X", "cat": "kernel", "name": "ncclKernel_AllReduce", "tid": 8, "ts": 1, "dur": 50,
-               "args": {{"Collective name": "allreduce", "dtype": "Float", "In msg nelems": 1000}}}}]}})",
-                                    numbered(event, size)));
+      {"events in a trace", 100'000, [](int size, File file) { return on_file("check", file, trace_of(0, 8, size)); }},
+      {"ranks, with a trace of each", 256, [](int size, File folder) {
+         std::filesystem::create_directory(folder);
+         for (int rank = 0; rank < size; ++rank)
+           write_text_file(fmt::format("{}/{}.json", folder, rank), trace_of(rank, size, 100));
+         return Command{"check", folder};
        }}};
 }
 
@@ -105,9 +111,9 @@ std::string growth() {
       words.insert(words.begin(), STEPTIME_PROGRAM);
       const ProcessCost cost = measure_process(words, 3);
       row.insert(row.end(), {to_text(cost.wall_time), to_text(cost.peak_memory)});
+      std::filesystem::remove_all(file);
     }
   }
-  std::filesystem::remove(file);
   return "The whole process, median of three runs\n" + table(rows, "<>>>>>");
 }
 

@@ -25,7 +25,7 @@ std::string sweeps() {
 
 std::string calibration() {
   using Series = std::vector<Measurement>;
-  const auto ranks = [](const Measurement& sweep) { return sweep.scenario.platform.cluster.ranks(); };
+  const auto ranks = [](const Measurement& sweep) { return sweep.platform().cluster.ranks(); };
   const std::vector<std::pair<std::string, testing::Choice>> tasks{
       {"one and two nodes -> more", testing::is_on_two_nodes_or_fewer},
       {"all-reduce -> other operations",

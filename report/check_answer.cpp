@@ -17,9 +17,8 @@ constexpr double usual_shortfall = 0.1;
 
 }  // namespace
 
-CheckAnswer::CheckAnswer(const Evidence& evidence, std::optional<double> tolerance) : tolerance_(tolerance) {
-  comparisons_.reserve(evidence.measurements.size());
-  for (const Measurement& measurement : evidence.measurements) comparisons_.push_back(compare(measurement));
+CheckAnswer::CheckAnswer(const Evidence& evidence, std::optional<double> tolerance)
+    : tolerance_(tolerance), comparisons_(compare(evidence.measurements)) {
   hosts_ = rank_hosts(comparisons_, tolerance.value_or(usual_shortfall));
   if (!hosts_ && !evidence.traces.empty()) ranks_ = compare_ranks(evidence.traces);
   if (tolerance)

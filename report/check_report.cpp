@@ -64,7 +64,7 @@ Json comparison_json(const Comparison& comparison) {
     const std::optional<double> error = relative_error(point, comparison.predicted[index]);
     entry["error"] = error ? Json(*error) : Json();
   }
-  const Platform& platform = measurement.scenario.platform;
+  const Platform& platform = measurement.platform();
   Json json{{"source", measurement.source},       {"subject", subjects.name(measurement.subject)},
             {"gpu", platform.cluster.gpu().name}, {"nodes", platform.cluster.nodes.size()},
             {"ranks", platform.cluster.ranks()},  {"library", platform.collectives.library}};
@@ -78,7 +78,7 @@ Json comparison_json(const Comparison& comparison) {
 }  // namespace
 
 std::string describe(const Measurement& measurement) {
-  const Scenario& scenario = measurement.scenario;
+  const Scenario& scenario = *measurement.scenario;
   const Cluster& cluster = scenario.platform.cluster;
   const CollectiveSettings& settings = scenario.platform.collectives;
   if (measurement.subject == Subject::products)

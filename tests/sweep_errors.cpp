@@ -57,14 +57,18 @@ CalibratedErrors measure_calibrated_errors(const Choice& is_known) {
     if (known.empty() || rest.empty()) continue;
     errors.before.add(series, rest);
     const Calibration calibration = calibrate(known).calibration;
-    for (Measurement& sweep : rest) apply(calibration, sweep.scenario.platform);
+    for (Measurement& sweep : rest) {
+      auto calibrated = std::make_shared<Scenario>(*sweep.scenario);
+      apply(calibration, calibrated->platform);
+      sweep.scenario = std::move(calibrated);
+    }
     errors.after.add(series, rest);
   }
   return errors;
 }
 
 bool is_on_two_nodes_or_fewer(const Measurement& sweep, const std::vector<Measurement>& series) {
-  const auto nodes = [](const Measurement& each) { return length(each.scenario.platform.cluster.nodes); };
+  const auto nodes = [](const Measurement& each) { return length(each.platform().cluster.nodes); };
   return nodes(sweep) <= 2 && std::ranges::count(series, 2, nodes) > 0;
 }
 

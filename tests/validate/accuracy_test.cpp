@@ -56,7 +56,7 @@ TEST_CASE("The range vouches for just what the published runs have", "[accuracy]
   for (const Measurement& run :
        read_evidence({{published_runs, read_text_file(published_runs)}}, std::nullopt, {}).measurements) {
     if (run.subject != Subject::step) continue;
-    for (const std::string& trait : estimate_range(run.scenario, {}).traits) traits.insert(trait);
+    for (const std::string& trait : estimate_range(*run.scenario, {}).traits) traits.insert(trait);
   }
   std::set<std::string> recorded;
   const Json record = Value::from_file("sim/presets/validation/steps.json").json();

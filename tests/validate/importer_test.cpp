@@ -3,6 +3,7 @@
 
 #include "tests/support.hpp"
 #include "topologies/importers/importers.hpp"
+#include "validate/fit/comparison.hpp"
 #include "validate/measurements/measurement.hpp"
 
 namespace steptime::testing {
@@ -18,7 +19,7 @@ Evidence evidence_of(const std::string& text, const std::string& site = "",
 std::string summary_of(const Evidence& evidence) {
   std::string text;
   for (const Measurement& measurement : evidence.measurements) {
-    const Cluster& cluster = measurement.scenario.platform.cluster;
+    const Cluster& cluster = measurement.platform().cluster;
     text += fmt::format("{}{} {}x{} {}", text.empty() ? "" : "; ",
                         measurement.subject == Subject::collective ? operations.name(measurement.operation)
                                                                    : subjects.name(measurement.subject),
@@ -142,7 +143,7 @@ TEST_CASE("A broken log is refused with its cause, and a broken test among good 
 
 TEST_CASE("A log's hardware comes from the scenario, from --set, or else from the log", "[measurements]") {
   const auto network = [](const Evidence& evidence) {
-    const Network& found = evidence.measurements.at(0).scenario.platform.cluster.network.value();
+    const Network& found = evidence.measurements.at(0).platform().cluster.network.value();
     return fmt::format("{} {} {}", found.nics_per_node, to_text(found.bandwidth), found.transport);
   };
   const std::string log = all_reduce_log();
@@ -211,7 +212,28 @@ TEST_CASE("Calls that overlap in a trace share the time", "[measurements]") {
                    {"traceEvents", {call(0, 300, 10), call(100, 500, 20)}}};
   const Evidence evidence = evidence_of(trace.dump());
   CHECK(summary_of(evidence) == "all_reduce 1x2 cpu 40:200 80:400");
-  CHECK(evidence.measurements.front().scenario.platform.collectives.library == "gloo");
+  CHECK(evidence.measurements.front().platform().collectives.library == "gloo");
+}
+
+TEST_CASE("Lines that are described alike share a scenario, and each keeps its own prediction", "[measurements]") {
+  const auto line = [](int nodes, const char* operation, int size) {
+    return fmt::format(R"({{"scenario": {{"cluster": {{"preset": "dgx-h100", "nodes": {}}}}}, "collective": "{}", )"
+                       R"("points": [[{}, 1e-3]]}})",
+                       nodes, operation, size) +
+           '\n';
+  };
+  const std::vector<Measurement> all =
+      evidence_of(line(1, "all_reduce", 1 << 20) + line(2, "all_reduce", 1 << 20) + line(1, "all_reduce", 1 << 24) +
+                  line(1, "all_gather", 1 << 20) + line(1, "all_reduce", 1 << 20))
+          .measurements;
+  REQUIRE(all.size() == 5);
+  CHECK(all[0].scenario == all[3].scenario);
+  CHECK(all[0].question() == all[4].question());
+  const std::vector<Comparison> together = compare(all);
+  for (std::size_t index = 0; index < all.size(); ++index) {
+    CHECK(together[index].measurement == &all[index]);
+    CHECK(together[index].predicted == compare(all[index]).predicted);
+  }
 }
 
 TEST_CASE("Measurement lines join their instalments, and may be indented or in a list", "[measurements]") {

@@ -19,7 +19,7 @@ constexpr double least_leverage = 0.1;
 
 /// NCCL gives sends and receives fewer channels than its collectives, which the model does not know.
 bool is_nccl_pairwise(const Measurement& measurement) {
-  return measurement.subject == Subject::collective && measurement.scenario.platform.collectives.library == "nccl" &&
+  return measurement.subject == Subject::collective && measurement.platform().collectives.library == "nccl" &&
          (measurement.operation == Operation::send_recv || measurement.operation == Operation::all_to_all);
 }
 
@@ -86,14 +86,16 @@ class Fitter {
     const Measurement* measurement;
     /// Its first point's number among all points.
     int first_point;
+    /// By the unknowns. Cases that ask one Question share them.
+    std::map<Numbers, Numbers>* predictions;
     /// The constants that it may depend on, each with its knob.
     std::vector<std::pair<const Constant*, int>> constants;
   };
 
   void add(const Measurement& measurement) {
-    Case& added = cases_.emplace_back(Case{&measurement, points_});
+    Case& added = cases_.emplace_back(Case{&measurement, points_, &predictions_[measurement.question()]});
     points_ += length(measurement.points);
-    const Platform& platform = measurement.scenario.platform;
+    const Platform& platform = measurement.platform();
     for (const Constant& constant : calibrated_constants()) {
       const ConstantFamily& family = constant.family();
       const std::optional<Hardware> hardware = hardware_of(platform, family.part);
@@ -109,9 +111,10 @@ class Fitter {
   }
 
   Numbers predict_with(const Case& each, const Numbers& x) const try {
-    Platform platform = each.measurement->scenario.platform;
+    if (const auto known = each.predictions->find(x); known != each.predictions->end()) return known->second;
+    Platform platform = each.measurement->platform();
     for (const auto& [constant, knob] : each.constants) constant->set(platform, knobs_[knob].value(*constant, x[knob]));
-    return estimate(*each.measurement, platform);
+    return (*each.predictions)[x] = estimate(*each.measurement, platform);
   } catch (const InputError& error) {
     throw InputError(each.measurement->source + ": " + error.what());
   }
@@ -168,6 +171,7 @@ class Fitter {
   }
 
   std::vector<Case> cases_;
+  std::map<Measurement::Question, std::map<Numbers, Numbers>> predictions_;
   std::vector<Knob> knobs_;
   std::map<std::pair<Hardware, std::string_view>, int> knob_numbers_;
   int points_ = 0;

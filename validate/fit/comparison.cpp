@@ -38,16 +38,12 @@ double value_in(const Prediction& prediction, const Measurement& measurement) {
   return real(peaks.at(static_cast<std::size_t>(measurement.memory_kind)).count());
 }
 
-bool is_of_step(const Measurement& measurement) {
-  return measurement.subject == Subject::step || measurement.subject == Subject::memory;
-}
-
 }  // namespace
 
 std::vector<double> estimate(const Measurement& measurement, const Platform& platform) {
   std::vector<double> values;
-  if (is_of_step(measurement)) {
-    Scenario scenario = measurement.scenario;
+  if (measurement.is_of_step()) {
+    Scenario scenario = *measurement.scenario;
     scenario.platform = platform;
     values.push_back(value_in(predict_to_end(scenario), measurement));
   } else if (measurement.subject == Subject::collective) {
@@ -61,9 +57,9 @@ std::vector<double> estimate(const Measurement& measurement, const Platform& pla
 }
 
 Comparison compare(const Measurement& measurement) try {
-  const Platform& platform = measurement.scenario.platform;
-  if (is_of_step(measurement)) {
-    const Prediction prediction = predict_to_end(measurement.scenario);
+  const Platform& platform = measurement.platform();
+  if (measurement.is_of_step()) {
+    const Prediction prediction = predict_to_end(*measurement.scenario);
     return {&measurement, {value_in(prediction, measurement)}, prediction.calibration};
   }
   if (measurement.subject != Subject::collective)
@@ -74,6 +70,17 @@ Comparison compare(const Measurement& measurement) try {
   return comparison;
 } catch (const InputError& error) {
   throw InputError(measurement.source + ": " + error.what());
+}
+
+std::vector<Comparison> compare(const std::vector<Measurement>& measurements) {
+  std::vector<Comparison> comparisons;
+  std::map<Measurement::Question, std::size_t> first_to_ask;
+  for (const Measurement& measurement : measurements) {
+    const auto [first, is_new] = first_to_ask.try_emplace(measurement.question(), comparisons.size());
+    comparisons.push_back(is_new ? compare(measurement) : comparisons[first->second]);
+    comparisons.back().measurement = &measurement;
+  }
+  return comparisons;
 }
 
 std::optional<double> relative_error(const Point& point, double predicted) {

@@ -23,6 +23,7 @@ struct Comparison {
 };
 
 Comparison compare(const Measurement& measurement);
+std::vector<Comparison> compare(const std::vector<Measurement>& measurements);
 
 struct ErrorSummary {
   int points = 0;

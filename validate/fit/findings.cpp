@@ -16,7 +16,7 @@ constexpr double surprising_move = 5;
 constexpr double poor_fit = 0.3;
 
 Bytes largest_collective(const Measurement& measurement) {
-  if (measurement.subject == Subject::step) return predict(measurement.scenario).largest_collective;
+  if (measurement.subject == Subject::step) return predict(*measurement.scenario).largest_collective;
   return measurement.subject == Subject::collective ? std::ranges::max(measurement.points, {}, &Point::size).size
                                                     : Bytes();
 }
@@ -25,7 +25,7 @@ Bytes largest_collective(const Measurement& measurement) {
 std::set<Hardware> hardware_of_hosts(const Fit& fit) {
   std::set<Hardware> rough;
   for (const FittedMeasurement& fitted : fit.measurements) {
-    const Platform& platform = fitted.measurement->scenario.platform;
+    const Platform& platform = fitted.measurement->platform();
     for (const Part part : all_parts) {
       const bool is_host = part == Part::gpu ? platform.cluster.gpu().is_host() : platform.collectives.on_hosts;
       if (const std::optional<Hardware> hardware = hardware_of(platform, part); hardware && is_host)
@@ -71,7 +71,7 @@ std::vector<std::string> find_warnings(const Fit& fit) {
 Calibration assemble_calibration(const Fit& fit) {
   Calibration calibration;
   for (const FittedMeasurement& fitted : fit.measurements) {
-    if (const auto& earlier = fitted.measurement->scenario.platform.calibration) calibration = *earlier;
+    if (const auto& earlier = fitted.measurement->platform().calibration) calibration = *earlier;
   }
   calibration.warnings.insert(calibration.warnings.end(), fit.warnings.begin(), fit.warnings.end());
   for (const auto& [hardware, constant, before, after] : fit.constants) {
@@ -81,11 +81,14 @@ Calibration assemble_calibration(const Fit& fit) {
   std::set<std::string> hosts(calibration.hosts.begin(), calibration.hosts.end());
   std::map<std::string, std::set<std::string>> libraries_by_gpu;
   std::map<Hardware, Extent> extents;
+  std::map<Measurement::Question, Bytes> largest_collectives;
   for (const FittedMeasurement& fitted : fit.measurements) {
     const Measurement& measurement = *fitted.measurement;
-    const Platform& platform = measurement.scenario.platform;
+    const Platform& platform = measurement.platform();
     hosts.insert(measurement.hosts.begin(), measurement.hosts.end());
-    const Bytes largest = largest_collective(measurement);
+    const auto [known, is_new] = largest_collectives.try_emplace(measurement.question());
+    if (is_new) known->second = largest_collective(measurement);
+    const Bytes largest = known->second;
     if (largest == Bytes()) continue;
     // A job on GPUs may use gloo on the side, and is no less NCCL's for that.
     const Gpu& gpu = platform.cluster.gpu();

@@ -31,7 +31,7 @@ std::vector<Peers> group_peers(const std::vector<Comparison>& comparisons) {
       kinds;
   for (const Comparison& comparison : comparisons) {
     const Measurement& each = *comparison.measurement;
-    const auto& [cluster, collectives] = std::tie(each.scenario.platform.cluster, each.scenario.platform.collectives);
+    const auto& [cluster, collectives] = std::tie(each.platform().cluster, each.platform().collectives);
     if (each.subject == Subject::products || each.subject == Subject::collective)
       kinds[{each.subject, each.operation, each.format, cluster.nodes.size(), cluster.ranks(), cluster.gpu().name,
              collectives.library, collectives.algorithm}]
@@ -61,7 +61,7 @@ void add_results(const Peers& peers, std::vector<Result>& results) {
   std::vector<double> rates;
   for (const Comparison* peer : peers) {
     const Measurement& each = *peer->measurement;
-    const Cluster& cluster = each.scenario.platform.cluster;
+    const Cluster& cluster = each.platform().cluster;
     const std::size_t index =
         point_with(each, work).value_or(std::ranges::max_element(each.points, {}, work_of) - each.points.begin());
     const Point& point = each.points[index];

@@ -23,7 +23,7 @@ constexpr RivalCause gpus{false, 2};
 constexpr RivalCause links{true, 8};
 
 double time_with(const Measurement& step, const RivalCause& cause, double speed) {
-  Platform platform = step.scenario.platform;
+  Platform platform = step.platform();
   for (const Constant& constant : calibrated_constants()) {
     const std::optional<double> value = constant.open_value(platform);
     if (!value || !constant.family().shows_in_a_step || (constant.family().part != Part::gpu) != cause.is_links)
@@ -59,8 +59,7 @@ std::optional<std::string> find_rival_causes(const Fit& fit) {
   const Measurement& step = *first->measurement;
   const auto tells_them_apart = [&](const FittedMeasurement& other) {
     return other.measurement->subject == Subject::collective ||
-           (is_step(other) &&
-            other.measurement->scenario.platform.cluster.ranks() != step.scenario.platform.cluster.ranks());
+           (is_step(other) && other.measurement->platform().cluster.ranks() != step.platform().cluster.ranks());
   };
   const double usual_time = first->before.front();
   const double gap = step.points.front().value / usual_time - 1;

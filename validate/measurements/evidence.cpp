@@ -31,20 +31,6 @@ bool absorb(DescribedLine& earlier, const DescribedLine& later) {
   return true;
 }
 
-/// Why a trace's step cannot be one of the site's job, if it cannot.
-std::string mismatch_with_job(const DescribedLine& entry) {
-  if (!entry.may_be_site_job) return "it ran on other hardware";
-  const Value stated = entry.line.member("collective_bytes").value();
-  if (stated.is_null()) return {};
-  Reading reading;
-  Bytes expected;
-  for (const IssuedCollective& issued : collectives_of_rank(predict(read_scenario(entry.layers, reading)), 0))
-    expected += issued.size;
-  const Bytes traced(stated.integer(0, Count{1} << 53));
-  if (std::max(traced, expected) <= std::min(traced, expected).scaled(same_volume)) return {};
-  return fmt::format("its collectives move {} a step, and the scenario's {}", to_text(traced), to_text(expected));
-}
-
 class EvidenceReader {
  public:
   EvidenceReader(const std::optional<Value>& site, const std::vector<std::string>& assignments)
@@ -95,7 +81,7 @@ class EvidenceReader {
 
  private:
   void note(std::string message) {
-    if (std::ranges::count(evidence_.notes, message) == 0) evidence_.notes.push_back(std::move(message));
+    if (noted_.insert(message).second) evidence_.notes.push_back(std::move(message));
   }
 
   void keep_traces_of_one_job() {
@@ -111,19 +97,39 @@ class EvidenceReader {
     if (traces.size() < 2 || clash != traces.end()) traces.clear();
   }
 
+  std::shared_ptr<const Scenario> scenario_of(const DescribedLine& entry, bool is_of_step) {
+    std::shared_ptr<const Scenario>& known = known_scenarios_[{entry.spelling(), is_of_step}];
+    if (!known) {
+      Reading reading;
+      known = std::make_shared<const Scenario>(is_of_step ? read_scenario(entry.layers, reading)
+                                                          : Scenario{.platform = read_platform(entry.layers, reading)});
+    }
+    return known;
+  }
+
+  /// Why a trace's step cannot be one of the site's job, if it cannot.
+  std::string mismatch_with_job(const DescribedLine& entry) {
+    if (!entry.may_be_site_job) return "it ran on other hardware";
+    const Value stated = entry.line.member("collective_bytes").value();
+    if (stated.is_null()) return {};
+    const auto [known, is_new] = volumes_.try_emplace(scenario_of(entry, true));
+    auto& [scenario, expected] = *known;
+    if (is_new) {
+      for (const IssuedCollective& issued : collectives_of_rank(predict(*scenario), 0)) expected += issued.size;
+    }
+    const Bytes traced(stated.integer(0, Count{1} << 53));
+    if (std::max(traced, expected) <= std::min(traced, expected).scaled(same_volume)) return {};
+    return fmt::format("its collectives move {} a step, and the scenario's {}", to_text(traced), to_text(expected));
+  }
+
   void complete(Measurement measurement, const DescribedLine& entry) {
     if (measurement.subject == Subject::step && entry.line.member("collective_bytes")) {
       if (const std::string cause = mismatch_with_job(entry); !cause.empty())
         return note(
             fmt::format("{}: its step time is left out, as not of the scenario's job: {}", measurement.source, cause));
     }
-    Reading reading;
-    if (measurement.subject == Subject::step || measurement.subject == Subject::memory) {
-      measurement.scenario = read_scenario(entry.layers, reading);
-    } else {
-      measurement.scenario.platform = read_platform(entry.layers, reading);
-    }
-    const Cluster& cluster = measurement.scenario.platform.cluster;
+    measurement.scenario = scenario_of(entry, measurement.is_of_step());
+    const Cluster& cluster = measurement.platform().cluster;
     if (measurement.subject == Subject::products && cluster.gpu().peak(measurement.format) == FlopRate())
       entry.line.fail(fmt::format("{} has no {}", cluster.gpu().name, number_formats.name(measurement.format)));
     if (measurement.subject == Subject::collective) {
@@ -137,6 +143,10 @@ class EvidenceReader {
   Evidence evidence_;
   LineScenarios scenarios_;
   std::vector<DescribedLine> entries_;
+  std::set<std::string> noted_;
+  std::map<std::pair<std::string, bool>, std::shared_ptr<const Scenario>> known_scenarios_;
+  /// Of one rank's collectives in a step.
+  std::map<std::shared_ptr<const Scenario>, Bytes> volumes_;
   std::map<std::string, int> unrepresentative_;
   /// Of traces that were named, and of those that were only found.
   std::vector<std::string> flaws_;

@@ -97,7 +97,7 @@ void mark_launch_bound(Measurement& sweep, const Value& line) {
   constexpr double level_within = 1.1;
   constexpr Bytes level_up_to = kibibytes(64);
 
-  const Platform& platform = sweep.scenario.platform;
+  const Platform& platform = sweep.platform();
   std::vector<double> small;
   for (const Point& point : sweep.points) {
     if (point.size <= level_up_to) small.push_back(point.value);

@@ -29,6 +29,12 @@ std::string text_of(const Value& line, std::string_view key) {
   return value && !value->is_null() ? value->spelling() : "";
 }
 
+std::string DescribedLine::spelling() const {
+  std::string text;
+  for (const Value& layer : layers) text += layer.origin().folder.string() + compact_text(layer.json());
+  return text;
+}
+
 LineScenarios::LineScenarios(const std::optional<Value>& site, std::vector<std::string> assignments, Note note)
     : assignments_(std::move(assignments)), note_(std::move(note)) {
   if (!site) return;
@@ -105,10 +111,16 @@ void LineScenarios::supply_networks(std::vector<DescribedLine>& entries) const {
 void LineScenarios::assume_network(const std::vector<DescribedLine*>& entries, int gpus_per_node,
                                    const std::string& transport) const {
   std::vector<UnexplainedSweep> sweeps;
+  std::map<std::tuple<std::string, Operation, Bytes>, std::size_t> places;
   for (const DescribedLine* entry : entries) {
     const Measurement& first = entry->measurements.front();
-    if (first.subject == Subject::collective)
-      sweeps.push_back({entry->layers, first.operation, std::ranges::max(first.points, {}, &Point::size)});
+    if (first.subject != Subject::collective) continue;
+    const Point largest = std::ranges::max(first.points, {}, &Point::size);
+    const auto [place, is_new] = places.try_emplace({entry->spelling(), first.operation, largest.size}, sweeps.size());
+    if (is_new) sweeps.push_back({entry->layers, first.operation, largest});
+    // Of repeats, only the quickest asks anything more of the network.
+    double& time = sweeps[place->second].largest.value;
+    time = std::min(time, largest.value);
   }
   if (sweeps.empty()) return;
   const Value guess = guess_network(sweeps, gpus_per_node, transport);

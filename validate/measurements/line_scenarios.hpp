@@ -13,6 +13,9 @@ struct DescribedLine {
   std::vector<Value> layers;
   /// It borrows the site's scenario, and ran on that kind of GPU, so it may have run that job.
   bool may_be_site_job = false;
+
+  /// The same for lines whose layers say the same.
+  std::string spelling() const;
 };
 
 class LineScenarios {

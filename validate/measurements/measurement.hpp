@@ -1,7 +1,9 @@
 // Something that was measured, and the scenario that should predict it.
 #pragma once
 
+#include <memory>
 #include <set>
+#include <tuple>
 
 #include "core/limits.hpp"
 #include "core/text_file.hpp"
@@ -31,8 +33,9 @@ struct Measurement {
   /// A file and a line.
   std::string source;
   Subject subject = Subject::collective;
-  /// Unless it is of a step or its memory, only the platform is filled in.
-  Scenario scenario;
+  /// Shared with those that are described alike, as every rank's trace of one job is. Unless it is of a step or its
+  /// memory, only the platform is filled in.
+  std::shared_ptr<const Scenario> scenario;
   std::vector<Point> points;
   std::vector<std::string> hosts;
   /// Which of its host's GPUs it ran on, if it ran on one.
@@ -47,6 +50,18 @@ struct Measurement {
   bool in_job = false;
   /// Nothing described its network.
   bool network_is_assumed = false;
+
+  const Platform& platform() const { return scenario->platform; }
+  bool is_of_step() const { return subject == Subject::step || subject == Subject::memory; }
+
+  /// All that its prediction depends on. To answer for each of N ranks a question about N ranks would take N^2.
+  using Question = std::tuple<const Scenario*, Subject, Operation, NumberFormat, MemoryKind, std::vector<Count>>;
+  Question question() const {
+    std::vector<Count> sizes;
+    for (const Point& point : points)
+      sizes.insert(sizes.end(), {point.size.count(), point.shape.rows, point.shape.inner, point.shape.columns});
+    return {scenario.get(), subject, operation, format, memory_kind, std::move(sizes)};
+  }
 };
 
 struct Evidence {
