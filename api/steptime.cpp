@@ -15,13 +15,12 @@ Estimate estimate(std::string_view scenario, const std::vector<std::string>& set
   const RunAnswer answer(draft, draft.read(reading), {}, {});
   const Prediction& prediction = answer.prediction();
   if (prediction.deadlock) throw std::runtime_error(answer.text());
-  std::ranges::move(run_warnings(prediction), std::back_inserter(reading.warnings));
   return {std::chrono::duration<double>(seconds(prediction.step_time)),
           prediction.memory.peak_allocated().count(),
           prediction.memory.fits(),
           to_text(answer.json()),
           answer.text(),
-          std::move(reading.warnings)};
+          run_warnings(reading, prediction)};
 } catch (const InputError& error) {
   throw std::invalid_argument(error.what());
 }

@@ -26,9 +26,9 @@ ExitStatus topology_command(const Arguments& arguments, const Console& console) 
 }
 
 ExitStatus import_command(const Arguments& arguments, const Console& console) {
-  prepare_outputs(arguments);
-  const auto [scenario, unmodelled, notes, needs] = import_configs(
+  const auto [scenario, unmodelled, notes, needs, inputs] = import_configs(
       console.read_all(arguments.files), arguments.assignments, std::filesystem::path(arguments.output).parent_path());
+  prepare_outputs(arguments, inputs);
   console.report(notes, "note");
   console.report(unmodelled, "warning");
   console.report(needs, "still needs");

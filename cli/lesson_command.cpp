@@ -5,7 +5,7 @@
 
 #include "cli/commands.hpp"
 #include "core/file_writing.hpp"
-#include "sim/scenario/overrides.hpp"
+#include "sim/scenario/layers.hpp"
 #include "teaching/lessons.hpp"
 
 namespace steptime {

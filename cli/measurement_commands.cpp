@@ -4,10 +4,12 @@
 #include <nlohmann/json.hpp>
 
 #include "cli/commands.hpp"
+#include "cli/common/option_values.hpp"
 #include "cli/outputs.hpp"
 #include "core/file_writing.hpp"
 #include "report/check_answer.hpp"
 #include "report/measurement_report.hpp"
+#include "sim/scenario/layers.hpp"
 #include "sim/scenario/overrides.hpp"
 
 namespace steptime {
@@ -62,11 +64,12 @@ ExitStatus calibrate_command(const Arguments& arguments, const Console& console)
 }
 
 ExitStatus check_command(const Arguments& arguments, const Console& console) {
-  prepare_outputs(arguments);
   std::optional<double> tolerance;
   if (arguments.tolerance) tolerance = read_percentage("--tolerance", *arguments.tolerance);
   std::optional<Value> site;
   if (!arguments.subject.empty()) site = console.load(arguments.subject);
+  prepare_outputs(arguments,
+                  files_named_in(with_overrides(site.value_or(Value(Json::object(), {})), arguments.assignments)));
   const Evidence evidence = read_measurements(arguments, site, console);
   const CheckAnswer answer(evidence, tolerance);
   console.report(answer.warnings(), "warning");

@@ -6,12 +6,15 @@
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
+#include "core/file_writing.hpp"
 #include "report/html.hpp"
+#include "sim/scenario/layers.hpp"
 
 namespace steptime {
 
-void prepare_outputs(const Arguments& arguments) {
-  std::vector<std::string> inputs = arguments.files;
+void prepare_outputs(const Arguments& arguments, std::vector<std::string> further_inputs) {
+  std::vector<std::string> inputs = std::move(further_inputs);
+  inputs.insert(inputs.end(), arguments.files.begin(), arguments.files.end());
   inputs.insert(inputs.end(), {arguments.subject, arguments.calibration});
   std::set<std::filesystem::path> taken;
   for (const std::string& output : {arguments.html, arguments.trace, arguments.output}) {
@@ -24,6 +27,12 @@ void prepare_outputs(const Arguments& arguments) {
       throw InputError(fmt::format("{}: cannot write: no such folder", output));
   }
   if (!arguments.html.empty() && !can_write_html()) html_text({});
+}
+
+Draft prepare_scenario(const std::string& file, const Arguments& arguments, const Console& console) {
+  Draft draft(console.load(file), arguments.assignments);
+  prepare_outputs(arguments, files_named_in(draft.layers()));
+  return draft;
 }
 
 void deliver(const Arguments& arguments, const Console& console, const std::function<Page()>& page,

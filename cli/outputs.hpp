@@ -3,12 +3,17 @@
 
 #include "cli/arguments.hpp"
 #include "cli/common/console.hpp"
+#include "planning/draft.hpp"
 #include "report/page.hpp"
 
 namespace steptime {
 
 /// Refuses, before any work is done, outputs that would replace an input or each other, or that cannot be made.
-void prepare_outputs(const Arguments& arguments);
+/// The inputs are the files on the command line, and `further_inputs`.
+void prepare_outputs(const Arguments& arguments, std::vector<std::string> further_inputs = {});
+/// Loads a scenario with --set on top, and prepares the outputs, which may not replace a file that it names either.
+Draft prepare_scenario(const std::string& file, const Arguments& arguments, const Console& console);
+
 /// Writes the page if --html asks for it, and prints `report` unless something else went to standard output.
 void deliver(const Arguments& arguments, const Console& console, const std::function<Page()>& page,
              std::string_view report);

@@ -5,19 +5,20 @@
 #include <nlohmann/json.hpp>
 
 #include "cli/commands.hpp"
+#include "cli/common/option_values.hpp"
 #include "cli/outputs.hpp"
+#include "cli/progress_bar.hpp"
 #include "core/limits.hpp"
 #include "report/planning_report.hpp"
 #include "report/run_report.hpp"
 #include "report/sweep.hpp"
-#include "sim/scenario/overrides.hpp"
+#include "sim/scenario/layers.hpp"
 
 namespace steptime {
 namespace {
 
 void warn_of(const Forecast& forecast, const Console& console) {
-  console.report(forecast.reading.warnings, "warning");
-  console.report(run_warnings(forecast.prediction), "warning");
+  console.report(run_warnings(forecast.reading, forecast.prediction), "warning");
 }
 
 Plans plan_with_progress(const Draft& draft, const Arguments& arguments, const Console& console) {
@@ -32,7 +33,7 @@ Plans plan_with_progress(const Draft& draft, const Arguments& arguments, const C
 }
 
 Forecast forecast_side(const std::string& file, const Arguments& arguments, const Console& console) {
-  const Draft draft(console.load(file), arguments.assignments);
+  const Draft draft = prepare_scenario(file, arguments, console);
   if (!arguments.plans_first) return make_forecast(draft);
   Plans plans = plan_with_progress(draft, arguments, console);
   if (!plans.ranking.best.empty()) return std::move(plans.ranking.best.front());
@@ -41,9 +42,8 @@ Forecast forecast_side(const std::string& file, const Arguments& arguments, cons
 }
 
 ExitStatus sweep_command(const Arguments& arguments, const Console& console) {
-  prepare_outputs(arguments);
   if (arguments.output.ends_with(".html")) throw InputError("-o writes a table; for a page, use --html");
-  const Json rows = run_sweep(Draft(console.load(arguments.subject), arguments.assignments), arguments.axes,
+  const Json rows = run_sweep(prepare_scenario(arguments.subject, arguments, console), arguments.axes,
                               ProgressBar(console, arguments.threads).workers());
   console.report(sweep_warnings(rows), "warning");
   const bool as_json = arguments.json || (!arguments.csv && arguments.output.ends_with(".json"));
@@ -57,9 +57,7 @@ ExitStatus sweep_command(const Arguments& arguments, const Console& console) {
 }
 
 ExitStatus plan_command(const Arguments& arguments, const Console& console) {
-  prepare_outputs(arguments);
-  const Plans plans =
-      plan_with_progress(Draft(console.load(arguments.subject), arguments.assignments), arguments, console);
+  const Plans plans = plan_with_progress(prepare_scenario(arguments.subject, arguments, console), arguments, console);
   if (!plans.ranking.best.empty()) {
     const Forecast& winner = plans.ranking.best.front();
     warn_of(winner, console);
@@ -74,7 +72,6 @@ ExitStatus plan_command(const Arguments& arguments, const Console& console) {
 }
 
 ExitStatus compare_command(const Arguments& arguments, const Console& console) {
-  prepare_outputs(arguments);
   const std::vector<std::string>& files = arguments.files;
   const Contrast contrast{{files[0], files[1]},
                           {forecast_side(files[0], arguments, console), forecast_side(files[1], arguments, console)}};

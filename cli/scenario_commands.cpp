@@ -5,7 +5,9 @@
 #include <nlohmann/json.hpp>
 
 #include "cli/commands.hpp"
+#include "cli/common/option_values.hpp"
 #include "cli/outputs.hpp"
+#include "cli/progress_bar.hpp"
 #include "report/collective_report.hpp"
 #include "report/cover_report.hpp"
 #include "report/run_answer.hpp"
@@ -23,18 +25,15 @@ bool report_reading(const Reading& reading, const Arguments& arguments, const Co
 }
 
 ExitStatus run_command(const Arguments& arguments, const Console& console) {
-  const Value document = console.load(arguments.subject);
+  const Draft draft = prepare_scenario(arguments.subject, arguments, console);
   Reading reading;
-  const Scenario scenario = read_scenario(with_overrides(document, arguments.assignments), reading);
+  const Scenario scenario = draft.read(reading);
   if (!report_reading(reading, arguments, console)) return ExitStatus::answered;
-  prepare_outputs(arguments);
 
   RunRequest request{{arguments.collectives, arguments.links}, arguments.most_links, arguments.advise};
   if (arguments.measured) request.measured = Value(Json(*arguments.measured), {"--measured"}).positive<Duration>();
-  const RunAnswer answer = document.located([&] {
-    return RunAnswer(Draft(document, arguments.assignments), scenario, request,
-                     ProgressBar(console, arguments.threads).workers());
-  });
+  const RunAnswer answer = draft.layers().back().located(
+      [&] { return RunAnswer(draft, scenario, request, ProgressBar(console, arguments.threads).workers()); });
   const Prediction& prediction = answer.prediction();
   console.report(run_warnings(prediction), "warning");
   if (!arguments.trace.empty()) console.write(arguments.trace, trace_text(prediction));

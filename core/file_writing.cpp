@@ -75,4 +75,12 @@ void write_text_file(const fs::path& path, std::string_view text) {
   if (!cause.empty()) throw std::runtime_error(fmt::format("{}: cannot write: {}", path.string(), cause));
 }
 
+void refuse_to_overwrite(const std::string& output, const std::vector<std::string>& inputs) {
+  std::error_code error;
+  for (const std::string& input : inputs) {
+    if (std::filesystem::equivalent(output, input, error))
+      throw InputError(fmt::format("{}: this is an input; write to another file", output));
+  }
+}
+
 }  // namespace steptime

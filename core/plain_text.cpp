@@ -52,8 +52,7 @@ std::string on_one_line(std::string_view text) {
   return line;
 }
 
-std::string excerpt(std::string_view text) {
-  constexpr std::size_t longest = 100;
+std::string excerpt(std::string_view text, std::size_t longest) {
   if (text.size() <= longest) return on_one_line(text);
   // The later bytes of a letter begin with the bits 10.
   std::size_t end = longest;

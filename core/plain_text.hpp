@@ -26,6 +26,6 @@ std::optional<double> number_in<double>(std::string_view word);
 /// With a space for each control character, so that a user's words cannot break a line or steer a terminal.
 std::string on_one_line(std::string_view text);
 /// The same, and cut short if it is long, for quoting in a message.
-std::string excerpt(std::string_view text);
+std::string excerpt(std::string_view text, std::size_t longest = 100);
 
 }  // namespace steptime

@@ -155,4 +155,9 @@ Value Section::record(std::string_view key, Value value) {
   return value;
 }
 
+Json in_full(std::string_view key, const Json& value) {
+  if (!value.is_string()) return value;
+  return {{key == "fabric" ? "kind" : key == "precision" ? "compute" : "preset", value}};
+}
+
 }  // namespace steptime

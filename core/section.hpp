@@ -81,4 +81,7 @@ class Section {
   std::shared_ptr<Record> record_;
 };
 
+/// The object that a bare name under `key` stands for. Anything but a name is returned as it is.
+Json in_full(std::string_view key, const Json& value);
+
 }  // namespace steptime

@@ -7,6 +7,7 @@
 #include <fmt/format.h>
 
 #include "core/errors.hpp"
+#include "core/spelling.hpp"
 
 namespace steptime {
 namespace {
@@ -61,6 +62,11 @@ std::string read_text(std::istream& stream, std::string_view name, Bytes limit) 
     if (stream.bad()) throw InputError("cannot read: " + last_system_error());
     return decoded(std::move(text));
   });
+}
+
+bool NamedText::looks_like_json() const {
+  const std::string_view start = trimmed(text);
+  return start.starts_with('{') || start.starts_with('/') || name.ends_with(".json");
 }
 
 std::string read_text_file(const std::filesystem::path& path, Bytes limit) {

@@ -13,6 +13,9 @@ struct NamedText {
   /// As messages show it.
   std::string name;
   std::string text;
+
+  /// By its name, or by a brace or a comment at its start.
+  bool looks_like_json() const;
 };
 
 /// Takes UTF-8, or UTF-16 as PowerShell writes it, and returns UTF-8 without a byte-order mark.

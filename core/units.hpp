@@ -81,6 +81,8 @@ constexpr Bytes kibibytes(Count count) { return Bytes(1024) * count; }
 constexpr Bytes mebibytes(Count count) { return kibibytes(1024) * count; }
 constexpr Bytes gibibytes(Count count) { return mebibytes(1024) * count; }
 
+constexpr double gigabits_per_second(Bandwidth rate) { return real(rate.count()) * 8 / 1e9; }
+
 inline Duration operator/(Bytes size, Bandwidth rate) { return from_seconds(real(size.count()) / real(rate.count())); }
 
 }  // namespace steptime

@@ -78,6 +78,11 @@ Count Value::count(Count least, Count most) const {
   return value;
 }
 
+void Value::expect_version(Count newest) const {
+  if (integer(1, 1'000'000) > newest)
+    fail(fmt::format("this steptime reads version {}; a newer one is needed", newest));
+}
+
 std::filesystem::path Value::file_path() const { return origin().folder / text(); }
 
 std::vector<Value> Value::elements() const {

@@ -44,6 +44,8 @@ class Value {
   Count integer(Count least, Count most) const;
   /// An integer, or text such as "7.5B".
   Count count(Count least, Count most) const;
+  /// For a format's version, which must be from 1 to `newest`.
+  void expect_version(Count newest) const;
   /// Relative to the file that holds it.
   std::filesystem::path file_path() const;
   std::vector<Value> elements() const;

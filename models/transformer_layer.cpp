@@ -1,3 +1,9 @@
+// One layer: y = x + attention(norm(x)), then y + feed_forward(norm(y)). A family may put the norms after the sums, or
+// feed both branches from x. Tensor parallelism cuts the first product of each branch by columns and the second by rows
+// (models/tensor_parallel.hpp).
+//
+// A mixture of experts sends each of t tokens to k experts, which makes products of tk rows. Tokens are taken to spread
+// evenly, and every rank has its share of every expert, so there is no all-to-all.
 #include "models/transformer_parts.hpp"
 
 namespace steptime {
@@ -164,7 +170,6 @@ class LayerBuilder {
     return sum(builder_, routed, shared);
   }
 
-  /// Every rank has its share of every expert, and tokens spread evenly over them.
   Activation experts(const Activation& own_tokens) {
     const Activation input = open_region(builder_, own_tokens);
     const Count hidden = model_.hidden_size;

@@ -1,7 +1,8 @@
 // A shape for a model of which only the size is known.
 //
-// A decoder of L layers and width h has about 12 L h^2 parameters, and Llama's sizes keep h / L near 128. That fixes
-// h, then L. The feed-forward width takes up the rest, and one spare tensor what is left after rounding.
+// A decoder of L layers and width h has about 12 L h^2 parameters: 4 h^2 a layer in attention, and 8 h^2 in a
+// feed-forward network of width 4h. The Llama presets keep h / L near 128. That fixes h, then L. The feed-forward width
+// takes up the rest, and one spare tensor what is left after rounding.
 #pragma once
 
 #include "models/transformer.hpp"

@@ -87,7 +87,7 @@ void add_cluster_ideas(const Scenario& scenario, Ideas& ideas) {
   ideas.set("cluster.placement", "packed");
   if (!cluster.spans_fabrics()) return;
   ideas.set("cluster.network.bandwidth",
-            fmt::format("{:g} Gbit/s", real(cluster.network->bandwidth.count()) * 2 * 8 / 1e9), "needs hardware");
+            fmt::format("{:g} Gbit/s", gigabits_per_second(cluster.network->bandwidth * 2)), "needs hardware");
   if (cluster.network->transport == "tcp") ideas.set("cluster.network.transport", "roce", "needs RDMA");
 }
 

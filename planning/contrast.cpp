@@ -2,7 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "sim/scenario/overrides.hpp"
+#include "sim/scenario/layers.hpp"
 
 namespace steptime {
 namespace {

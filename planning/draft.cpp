@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "sim/scenario/layers.hpp"
 #include "sim/scenario/overrides.hpp"
 
 namespace steptime {

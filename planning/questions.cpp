@@ -8,7 +8,9 @@
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
+#include "planning/search_space.hpp"
 #include "planning/search_terms.hpp"
+#include "sim/scenario/layers.hpp"
 #include "sim/scenario/overrides.hpp"
 #include "topologies/catalogs.hpp"
 
@@ -28,11 +30,17 @@ Draft with_fixed_batch(const SearchTerms& terms) {
   return terms.draft.with({fmt::format("training.global_batch={}", terms.global_batch)});
 }
 
+/// They may be in the scenario, or in a cluster's file.
+std::optional<Value> node_overrides(const Draft& draft) {
+  Reading reading;
+  draft.with(plainest_layout()).read(reading);
+  return stated_in({Value(*reading.resolved, draft.layers().back().origin())}, "cluster.overrides");
+}
+
 void add_counts(const Ranking& part, Ranking& total) {
   for (Count Ranking::*count : {&Ranking::simulated, &Ranking::too_large, &Ranking::too_slow, &Ranking::untried})
     total.*count += part.*count;
-  if (part.least_memory)
-    total.least_memory = std::min(*part.least_memory, total.least_memory.value_or(*part.least_memory));
+  keep_least(total.least_memory, part.least_memory);
 }
 
 /// Nothing, and a note, if the scenario does not allow a cluster of that size.
@@ -107,7 +115,7 @@ Plans plan_fewest_gpus(const Draft& draft, const SearchOptions& options) {
                                      real(terms.plain.global_batch());
 
   const Cluster& cluster = terms.plain.platform.cluster;
-  if (draft.stated("cluster.overrides") || !cluster.network)
+  if (node_overrides(draft) || !cluster.network)
     throw InputError("--fewest-gpus needs a cluster of equal nodes, with a network");
 
   Plans plans{Plans::Question::fewest_gpus,
@@ -149,7 +157,7 @@ Plans plan_fewest_gpus(const Draft& draft, const SearchOptions& options) {
 Plans plan_least_bandwidth(const Draft& draft, const SearchOptions& options, double efficiency) {
   if (!draft.with(plainest_layout()).read().platform.cluster.spans_fabrics())
     throw InputError("--least-bandwidth needs a cluster that uses its network; give it more nodes");
-  if (const std::optional<Value> own = draft.stated("cluster.overrides");
+  if (const std::optional<Value> own = node_overrides(draft);
       own && own->spelling().find("bandwidth") != std::string::npos)
     own->fail("--least-bandwidth varies one rate for all nodes; leave out those of their own");
   Plans plans{Plans::Question::least_bandwidth, search(draft, options)};
@@ -174,11 +182,8 @@ Plans plan_least_bandwidth(const Draft& draft, const SearchOptions& options, dou
 }
 
 Plans plan_largest_batch(const Draft& draft) {
-  const Draft accumulating =
-      !draft.stated("training.global_batch")
-          ? draft
-          : draft.with({"training.global_batch=null",
-                        fmt::format("training.accumulation={}", draft.read().training.accumulation)});
+  const Draft accumulating = draft.with(
+      {"training.global_batch=null", fmt::format("training.accumulation={}", draft.read().training.accumulation)});
   const auto with_samples = [&](Count samples) {
     return accumulating.with({fmt::format("training.micro_batch={}", samples)});
   };

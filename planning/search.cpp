@@ -144,7 +144,7 @@ Ranking search(const Draft& draft, const SearchOptions& options) {
         best.push_back(std::move(*result.forecast));
       } else if (result.memory) {
         ++ranking.too_large;
-        ranking.least_memory = std::min(*result.memory, ranking.least_memory.value_or(*result.memory));
+        keep_least(ranking.least_memory, result.memory);
       }
     }
     sort_and_trim(best, options.most_results);

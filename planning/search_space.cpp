@@ -116,13 +116,13 @@ class FamilyMapper {
 
   /// For one micro-batch on every data-parallel rank.
   Count samples_at_once(Count stages, Count samples) const {
-    return cluster_.ranks() / (stages * family_.tensor * context_) * samples;
+    return checked_product(cluster_.ranks() / (stages * family_.tensor * context_), samples);
   }
 
   bool makes_batch(Count stages, Count samples) const {
     const Count at_once = samples_at_once(stages, samples);
     return terms_.global_batch % at_once == 0 &&
-           (accumulation_.empty() || accumulation_.front() * at_once == terms_.global_batch);
+           (accumulation_.empty() || accumulation_.front() == terms_.global_batch / at_once);
   }
 
   void add(const Approach& approach, Count samples) {
@@ -158,7 +158,7 @@ class FamilyMapper {
         if (!makes_batch(stages, samples)) continue;
         if (memory > room_ && !keeps_all_) {
           ++space_.too_large;
-          space_.least_memory = std::min(memory, space_.least_memory.value_or(memory));
+          keep_least(space_.least_memory, memory);
           continue;
         }
         Configuration& added = space_.open.emplace_back(
@@ -202,8 +202,7 @@ SearchSpace map_space(const SearchTerms& terms, bool keeps_all, const Workers& w
   for (SearchSpace& part : parts) {
     std::ranges::move(part.open, std::back_inserter(space.open));
     space.too_large += part.too_large;
-    if (part.least_memory)
-      space.least_memory = std::min(*part.least_memory, space.least_memory.value_or(*part.least_memory));
+    keep_least(space.least_memory, part.least_memory);
   }
   return space;
 }

@@ -30,4 +30,8 @@ struct SearchSpace {
 /// With `keeps_all`, none is left out for its memory.
 SearchSpace map_space(const SearchTerms& terms, bool keeps_all, const Workers& workers);
 
+inline void keep_least(std::optional<Bytes>& least, std::optional<Bytes> other) {
+  if (other && (!least || *other < *least)) least = other;
+}
+
 }  // namespace steptime

@@ -6,7 +6,6 @@
 #include <nlohmann/json.hpp>
 
 #include "sim/catalogs.hpp"
-#include "sim/scenario/overrides.hpp"
 
 namespace steptime {
 namespace {

@@ -47,7 +47,9 @@ void add_network_hypotheses(const Draft& draft, const Network& network, int node
     const double rate = std::min(real(tcp.bandwidth.count()), useful);
     const auto changes = [rate](double factor) {
       Changes own{"cluster.network.transport=tcp"};
-      if (factor > 1) own.push_back(fmt::format("cluster.network.bandwidth={:.4g} Gbit/s", rate / factor * 8 / 1e9));
+      if (factor > 1)
+        own.push_back(fmt::format("cluster.network.bandwidth={:.4g} Gbit/s",
+                                  gigabits_per_second(Bandwidth(round_to_count(rate / factor)))));
       return own;
     };
     all.push_back({Cause::tcp_fallback, changes, std::max(1.0, rate * nics / slowest_tcp),

@@ -14,7 +14,7 @@
 #include "report/planning_report.hpp"
 #include "report/run_answer.hpp"
 #include "report/sweep.hpp"
-#include "sim/scenario/overrides.hpp"
+#include "sim/scenario/layers.hpp"
 
 namespace steptime {
 namespace {
@@ -49,8 +49,8 @@ std::string run(const Source& source, const Words& assignments, bool collectives
   RunRequest request{.options = {collectives}, .advises = advises};
   if (!measured.empty()) request.measured = Value(Json(measured), {"measured"}).positive<Duration>();
   const RunAnswer answer(draft, draft.read(reading), request, interruptible(0));
-  std::ranges::move(run_warnings(answer.prediction()), std::back_inserter(reading.warnings));
-  return compact_text(answer_of(answer.json(), answer.text(), answer.page(), reading.warnings));
+  return compact_text(
+      answer_of(answer.json(), answer.text(), answer.page(), run_warnings(reading, answer.prediction())));
 }
 
 std::string sweep_answer(const Json& rows) {
@@ -100,7 +100,10 @@ std::string make_plans(const Source& source, const Words& assignments, const std
                             given.at("frontier").get<Words>(),
                             given.at("gpus").get<std::vector<int>>()});
   const Page page = plan_page(plans);
-  return compact_text(answer_of(plan_json(plans), page.text(), page, plans.ranking.notes));
+  Words warnings = plans.ranking.notes;
+  if (const std::vector<Forecast>& best = plans.ranking.best; !best.empty())
+    std::ranges::move(run_warnings(best.front().reading, best.front().prediction), std::back_inserter(warnings));
+  return compact_text(answer_of(plan_json(plans), page.text(), page, warnings));
 }
 
 std::string fit_constants(const std::vector<Source>& sources, const std::optional<Source>& site,

@@ -12,19 +12,23 @@ class CheckAnswer {
   /// Keeps pointers into `evidence`. `tolerance` is a share. Throws InputError.
   CheckAnswer(const Evidence& evidence, std::optional<double> tolerance);
 
-  /// Without a tolerance, anything does.
-  bool passes() const { return passes_; }
+  /// Without a tolerance, anything does. With one, a file that could not be used fails the check too.
+  bool passes() const { return !tolerance_ || (is_within_ && unused_files_ == 0); }
   std::vector<std::string> warnings() const;
   std::string text() const;
   Json json() const;
   Page page() const;
 
  private:
+  std::string verdict() const;
+  Page findings() const;
+
   std::optional<double> tolerance_;
+  int unused_files_;
   std::vector<Comparison> comparisons_;
   std::optional<HostRanking> hosts_;
   std::optional<RankComparison> ranks_;
-  bool passes_ = true;
+  bool is_within_ = true;
 };
 
 }  // namespace steptime

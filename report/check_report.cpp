@@ -100,18 +100,13 @@ std::string check_text(const std::vector<Comparison>& comparisons, std::optional
   for (const Comparison& comparison : comparisons) text += comparison_text(comparison, tolerance);
   for (const auto& [subject, errors] : summarise_by_series(comparisons)) text += series_text(subject, errors);
   const ErrorSummary summary = summarise(comparisons);
-  text += fmt::format("Over {}, the mean error is {:.1f}% and the worst {:+.1f}%", counted(summary.points, "point"),
-                      100 * summary.mean(), 100 * summary.worst);
-  if (tolerance)
-    text += fmt::format(", which is {} the tolerance of {:g}%", summary.is_within(*tolerance) ? "within" : "over",
-                        100 * *tolerance);
-  return text + ".\n";
+  return text + fmt::format("Over {}, the mean error is {:.1f}% and the worst {:+.1f}%.\n",
+                            counted(summary.points, "point"), 100 * summary.mean(), 100 * summary.worst);
 }
 
-Json check_json(const std::vector<Comparison>& comparisons, std::optional<double> tolerance) {
+Json check_json(const std::vector<Comparison>& comparisons) {
   const ErrorSummary summary = summarise(comparisons);
   Json json{{"mean_error", summary.mean()}, {"worst_error", summary.worst}, {"measurements", Json::array()}};
-  if (tolerance) json["within_tolerance"] = summary.is_within(*tolerance);
   for (const Comparison& comparison : comparisons) json["measurements"].push_back(comparison_json(comparison));
   for (const auto& [subject, errors] : summarise_by_series(comparisons)) {
     for (const auto& [series, own] : errors) {

@@ -33,7 +33,7 @@ std::string describe_network(const Cluster& cluster) {
   const Network& network = cluster.network.value();
   std::string text = fmt::format("; {} at {} a node ({} x {:g} Gbit/s), {} layout", network.transport,
                                  to_text(network.bandwidth * network.nics_per_node), network.nics_per_node,
-                                 real(network.bandwidth.count()) * 8e-9, layouts.name(network.layout));
+                                 gigabits_per_second(network.bandwidth), layouts.name(network.layout));
   if (network.nodes_per_pod) text += " of three levels";
   if (network.oversubscription > 1) text += fmt::format(", leaves oversubscribed {:g}:1", network.oversubscription);
   if (network.core_oversubscription > 1) text += fmt::format(", {:g}:1 above them", network.core_oversubscription);

@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
+#include "core/plain_text.hpp"
 #include "report/assumptions.hpp"
 #include "report/charts.hpp"
 #include "report/job_report.hpp"
@@ -159,9 +160,7 @@ Page contrast_page(const Contrast& contrast) {
   page.tabulate(memory_rows(contrast));
 
   std::vector<Row> rows{{"Inputs", "A", "B"}};
-  const auto shortened = [](const std::string& text) {
-    return text.empty() ? "-" : text.size() > 32 ? text.substr(0, 29) + "..." : text;
-  };
+  const auto shortened = [](const std::string& text) { return text.empty() ? "-" : excerpt(text, 29); };
   for (const auto& [key, values] : contrast.differences())
     rows.push_back({key, shortened(values[0]), shortened(values[1])});
   page.open("What differs, with the defaults filled in");

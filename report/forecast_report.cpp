@@ -8,7 +8,7 @@
 #include "report/job_report.hpp"
 #include "report/planning_report.hpp"
 #include "report/run_report.hpp"
-#include "sim/scenario/overrides.hpp"
+#include "sim/scenario/layers.hpp"
 
 namespace steptime {
 namespace {

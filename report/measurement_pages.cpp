@@ -44,13 +44,12 @@ void plot_with_diagonals(std::map<Subject, Chart> charts, Page& page) {
 
 }  // namespace
 
-Page check_page(const std::vector<Comparison>& comparisons, std::optional<double> tolerance) {
+Page check_page(const std::vector<Comparison>& comparisons) {
   Page page("Predictions beside measurements", "An error is predicted over measured, less one.");
   const ErrorSummary all = summarise(comparisons);
   page.headline("Mean error", percent(all.mean()), "over " + counted(all.points, "point"));
   page.headline("Bias", fmt::format("{:+.1f}%", 100 * all.bias()));
   page.headline("Worst error", fmt::format("{:+.1f}%", 100 * all.worst));
-  if (tolerance) page.headline("Tolerance", all.is_within(*tolerance) ? "met" : "exceeded", percent(*tolerance));
 
   std::map<Subject, Chart> charts;
   std::vector<Row> rows{{"source", "what", "of", "points", "mean error", "worst"}};

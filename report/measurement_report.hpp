@@ -9,11 +9,11 @@ namespace steptime {
 /// Such as "all_reduce on 2 x 8 h100-sxm under nccl".
 std::string describe(const Measurement& measurement);
 
-/// `tolerance` is a share.
+/// Marks the points that are further off than `tolerance`, which is a share.
 std::string check_text(const std::vector<Comparison>& comparisons, std::optional<double> tolerance);
-Json check_json(const std::vector<Comparison>& comparisons, std::optional<double> tolerance);
+Json check_json(const std::vector<Comparison>& comparisons);
 
-Page check_page(const std::vector<Comparison>& comparisons, std::optional<double> tolerance);
+Page check_page(const std::vector<Comparison>& comparisons);
 
 std::string fit_text(const Fit& fit);
 Json fit_json(const Fit& fit);

@@ -144,7 +144,7 @@ std::string answer_of(const Plans& plans) {
     case Question::least_bandwidth:
       return fmt::format(
           "{} x {:.3g} Gbit/s a node keeps {} of the throughput that an unlimited network would give, under {}.",
-          cluster.network->nics_per_node, real(cluster.network->bandwidth.count()) * 8 / 1e9, percent(plans.efficiency),
+          cluster.network->nics_per_node, gigabits_per_second(cluster.network->bandwidth), percent(plans.efficiency),
           describe_layout(winner));
     case Question::largest_batch:
       return fmt::format(

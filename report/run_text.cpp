@@ -104,6 +104,12 @@ std::vector<std::string> run_warnings(const Prediction& prediction) {
   return warnings;
 }
 
+std::vector<std::string> run_warnings(const Reading& reading, const Prediction& prediction) {
+  std::vector<std::string> warnings = reading.warnings;
+  std::ranges::move(run_warnings(prediction), std::back_inserter(warnings));
+  return warnings;
+}
+
 std::string run_text(const AnalysedRun& run, const RunReportOptions& options) {
   const auto& [scenario, prediction, bottleneck, range, job, stragglers] = run;
   if (prediction.deadlock) {

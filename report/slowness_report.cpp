@@ -41,10 +41,11 @@ std::string describe_suspect(const Suspect& suspect) {
   if (const auto& sizes = suspect.sizes; sizes && sizes->second > sizes->first * 1.05)
     return fmt::format("{}, {:.3g} to {:.3g} times as slow, by which node it is", words.name, sizes->first,
                        sizes->second);
-  const std::string size = suspect.cause == Suspect::Cause::tcp_fallback
-                               ? fmt::format("{:.3g} Gbit/s", *suspect.size * 8 / 1e9)
-                           : suspect.cause == Suspect::Cause::data_loading ? to_text(from_seconds(*suspect.size))
-                                                                           : fmt::format("{:.3g}", *suspect.size);
+  const std::string size =
+      suspect.cause == Suspect::Cause::tcp_fallback
+          ? fmt::format("{:.3g} Gbit/s", gigabits_per_second(Bandwidth(round_to_count(*suspect.size))))
+      : suspect.cause == Suspect::Cause::data_loading ? to_text(from_seconds(*suspect.size))
+                                                      : fmt::format("{:.3g}", *suspect.size);
   return fmt::format("{}, {}", words.name, fmt::format(fmt::runtime(words.size), size));
 }
 

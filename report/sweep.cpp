@@ -9,6 +9,7 @@
 #include "planning/grid.hpp"
 #include "report/assumptions.hpp"
 #include "report/run_report.hpp"
+#include "sim/scenario/layers.hpp"
 #include "sim/scenario/overrides.hpp"
 
 namespace steptime {
@@ -84,10 +85,9 @@ Json sweep_row(const Draft& draft, const std::vector<std::string>& changes) {
         reading.warnings.push_back(
             fmt::format("{0} replaces the whole object; vary {0}.preset to keep its other keys", key_of(change)));
     }
-    for (std::string& warning : run_warnings(run.prediction)) reading.warnings.push_back(std::move(warning));
     row.update({{"title", title_of(run.scenario)},
                 {"gpus", run.scenario.platform.cluster.ranks()},
-                {"warnings", reading.warnings}});
+                {"warnings", run_warnings(reading, run.prediction)}});
     row.update(run_json(run));
   } catch (const InputError& error) {
     const std::string_view message = error.what();

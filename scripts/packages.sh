@@ -37,11 +37,11 @@ install_packages() {
 
 # Unpacks the build's libraries under build/, from conda-forge or else from this system's own repositories.
 fetch_packages() {
-  local conda missing conda_packages
+  local conda missing
   echo "dev: fetching the build's libraries into $own_packages" >&2
   if conda=$(type -P micromamba || type -P mamba || type -P conda); then
-    mapfile -t conda_packages < <(sed -n '/# The build/,/^$/s/^  - //p' "$root/environment.yml")
-    "$conda" create -y -q -p "$own_packages/usr" --override-channels -c conda-forge "${conda_packages[@]}" </dev/null >&2
+    sed -n '/# The build/,/^$/s/^  - //p' "$root/environment.yml" |
+      xargs "$conda" create -y -q -p "$own_packages/usr" --override-channels -c conda-forge >&2
   elif command -v apt-get >/dev/null; then
     mkdir -p "$own_packages/lists/partial"
     local apt=(apt-get -qq -o "Dir::State::Lists=$own_packages/lists" -o "Dir::Cache=$own_packages")

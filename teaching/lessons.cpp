@@ -6,7 +6,6 @@
 #include <nlohmann/json.hpp>
 
 #include "core/catalog.hpp"
-#include "sim/scenario/overrides.hpp"
 #include "teaching/workbench.hpp"
 
 namespace steptime {

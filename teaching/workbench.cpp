@@ -9,19 +9,11 @@
 
 namespace steptime {
 
-Scenario Workbench::base() const {
-  Reading reading;
-  return read_scenario(with_overrides(base_, assignments_), reading);
-}
-
 Scenario Workbench::vary(const std::string& name, const std::vector<std::string>& changes) {
-  std::vector<std::string> all = assignments_;
-  for (const std::string& change : changes) {
-    all.push_back(change);
-    ++changed_[key_of(change)];
-  }
-  Reading reading;
-  return read_scenario(scenarios_[name] = with_overrides(base_, all), reading);
+  for (const std::string& change : changes) ++changed_[key_of(change)];
+  const Draft varied = base_.with(changes);
+  scenarios_[name] = varied.layers();
+  return varied.read();
 }
 
 Workbench::Trial Workbench::simulate(const std::string& name, const std::vector<std::string>& changes) {
@@ -31,7 +23,7 @@ Workbench::Trial Workbench::simulate(const std::string& name, const std::vector<
 
 std::vector<std::string> Workbench::warnings() const {
   Reading reading;
-  read_scenario(with_overrides(base_, assignments_), reading);
+  base_.read(reading);
   for (const std::string& assignment : assignments_) {
     if (const auto found = changed_.find(key_of(assignment));
         found != changed_.end() && found->second >= scenarios_.size())

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "planning/draft.hpp"
 #include "report/page.hpp"
 #include "sim/analysis/prediction.hpp"
 
@@ -19,10 +20,10 @@ class Workbench {
 
   /// `assignments` are the student's.
   Workbench(Value scenario, std::vector<std::string> assignments)
-      : base_(std::move(scenario)), assignments_(std::move(assignments)) {}
+      : base_(std::move(scenario), assignments), assignments_(std::move(assignments)) {}
 
   /// The lesson's scenario as the student has set it, for a lesson to take sizes from.
-  Scenario base() const;
+  Scenario base() const { return base_.read(); }
   /// The same with the lesson's own changes on top, which is exported under `name`.
   Scenario vary(const std::string& name, const std::vector<std::string>& changes);
   /// Throws InputError if it hangs.
@@ -33,7 +34,7 @@ class Workbench {
   std::vector<std::string> warnings() const;
 
  private:
-  Value base_;
+  Draft base_;
   std::vector<std::string> assignments_;
   std::map<std::string, std::vector<Value>> scenarios_;
   /// How many of the scenarios change each key.

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "core/plain_text.hpp"
 #include "core/spelling.hpp"
 #include "core/unit_text.hpp"
 
@@ -13,8 +14,7 @@ using Hosts = std::vector<std::string>;
 constexpr std::size_t longest_name = 255;
 
 [[noreturn]] void refuse(std::string_view list) {
-  throw InputError(
-      fmt::format(R"(expected host names such as "gpu[01-04,07],login"; found "{}")", list.substr(0, 100)));
+  throw InputError(fmt::format(R"(expected host names such as "gpu[01-04,07],login"; found "{}")", excerpt(list)));
 }
 
 /// Splits at the commas outside brackets.

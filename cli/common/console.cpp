@@ -1,7 +1,6 @@
 #include "cli/common/console.hpp"
 
 #include <ostream>
-#include <utility>
 
 #include <fmt/format.h>
 
@@ -46,27 +45,6 @@ void Console::write(const std::string& file, std::string_view text) const {
   }
 }
 
-ProgressBar::~ProgressBar() {
-  if (shown_ >= 0) console_.errors << "\r\033[K" << std::flush;
-}
-
-Workers ProgressBar::workers() {
-  if (!console_.is_terminal) return {threads_};
-  return {threads_, [this](int done, int all) {
-            const int share = 100 * done / all;
-            if (std::exchange(shown_, share) != share)
-              console_.errors << fmt::format("\r[{:<50}] {:>3}%", std::string(share / 2, '#'), share) << std::flush;
-          }};
-}
-
-double read_percentage(std::string_view option, const std::string& text) {
-  const std::string_view written = trimmed(text);
-  const double number = number_in<double>(trimmed(written.substr(0, written.size() - 1))).value_or(-1);
-  if (!written.ends_with('%') || number < 0)
-    throw InputError(fmt::format(R"({}: expected a percentage such as 10%; found "{}")", option, text));
-  return number / 100;
-}
-
 int exit_status_of(const Console& console, const std::function<ExitStatus()>& work) {
   const auto complain = [&](std::string_view message, ExitStatus status) {
     console.say(message);
@@ -85,29 +63,6 @@ int exit_status_of(const Console& console, const std::function<ExitStatus()>& wo
   } catch (const std::exception& error) {
     return complain(error.what(), ExitStatus::failed);
   }
-}
-
-void refuse_to_overwrite(const std::string& output, const std::vector<std::string>& inputs) {
-  std::error_code error;
-  for (const std::string& input : inputs) {
-    if (std::filesystem::equivalent(output, input, error))
-      throw InputError(fmt::format("{}: this is an input; write to another file", output));
-  }
-}
-
-std::vector<Bytes> read_sizes(const std::vector<std::string>& words) {
-  std::vector<Bytes> sizes;
-  sizes.reserve(words.size());
-  for (const std::string& word : words) {
-    const std::size_t unit = word.find_first_not_of("0123456789");
-    const bool is_prefix =
-        unit > 0 && unit + 1 == word.size() && std::string_view("KMGTkmgt").find(word.back()) != std::string_view::npos;
-    const std::string binary =
-        is_prefix ? fmt::format("{}{:c}iB", word.substr(0, unit), std::toupper(word.back())) : word;
-    sizes.push_back(
-        at_place("--sizes", [&] { return parse_quantity<Bytes>(unit == std::string::npos ? word + " B" : binary); }));
-  }
-  return sizes;
 }
 
 }  // namespace steptime

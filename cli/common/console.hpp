@@ -1,4 +1,4 @@
-// What both programs do with their streams, files and options.
+// What both programs do with their streams and files.
 #pragma once
 
 #include <functional>
@@ -6,7 +6,6 @@
 
 #include <nlohmann/json.hpp>
 
-#include "core/parallel.hpp"
 #include "core/text_file.hpp"
 #include "core/value.hpp"
 
@@ -35,31 +34,7 @@ struct Console {
   void write(const std::string& file, std::string_view text) const;
 };
 
-/// Shows how far some work is, on a terminal, for as long as it lasts.
-class ProgressBar {
- public:
-  ProgressBar(const Console& console, int threads) : console_(console), threads_(threads) {}
-  ProgressBar(const ProgressBar&) = delete;
-  ProgressBar& operator=(const ProgressBar&) = delete;
-  ~ProgressBar();
-
-  Workers workers();
-
- private:
-  const Console& console_;
-  int threads_;
-  int shown_ = -1;
-};
-
-/// Reads "10%" as 0.1.
-double read_percentage(std::string_view option, const std::string& text);
-
 /// Turns what `work` throws into a message and an exit status.
 int exit_status_of(const Console& console, const std::function<ExitStatus()>& work);
-
-void refuse_to_overwrite(const std::string& output, const std::vector<std::string>& inputs);
-
-/// A bare number is bytes, and K, M and G are powers of 1024, as in nccl-tests.
-std::vector<Bytes> read_sizes(const std::vector<std::string>& words);
 
 }  // namespace steptime

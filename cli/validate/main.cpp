@@ -5,6 +5,8 @@
 #include "cli/common/signals.hpp"
 #include "cli/validate/journal.hpp"
 #include "cli/validate/request.hpp"
+#include "core/file_writing.hpp"
+#include "sim/scenario/layers.hpp"
 #include "sim/scenario/overrides.hpp"
 #include "validate/runner/team.hpp"
 #include "validate/runner/threads.hpp"

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include "cli/common/option_values.hpp"
 #include "cli/common/parsing.hpp"
 #include "validate/runner/threads.hpp"
 

@@ -5,6 +5,7 @@
 
 #include <fmt/format.h>
 
+#include "core/parallel.hpp"
 #include "validate/runner/team.hpp"
 #include "validate/runner/threads.hpp"
 #include "validate/transports/mpi.hpp"

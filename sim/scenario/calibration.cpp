@@ -79,10 +79,7 @@ Calibration read_calibration(const Value& document) {
   if (const std::optional<Value> format = section.find("format"); !format || format->spelling() != calibration_format) {
     document.fail("is not a calibration; `steptime calibrate` makes one from measurements");
   }
-  const Value version = section.require("version", "1");
-  if (version.integer(1, 1'000'000) > format_version) {
-    version.fail(fmt::format("this steptime reads version {}; a newer one is needed", format_version));
-  }
+  section.require("version", "1").expect_version(format_version);
   section.allow_only({"format", "version", "description", "libraries", "hosts", "sources", "warnings", "parts"});
   Calibration calibration{document.origin().name};
   if (const std::optional<Value> libraries = section.find("libraries")) {

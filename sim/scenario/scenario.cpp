@@ -5,7 +5,7 @@
 
 #include "models/model_reader.hpp"
 #include "sim/scenario/importers/importers.hpp"
-#include "sim/scenario/overrides.hpp"
+#include "sim/scenario/layers.hpp"
 #include "sim/scenario/readers.hpp"
 #include "topologies/cluster_reader.hpp"
 
@@ -28,11 +28,7 @@ Section open_scenario(const std::vector<Value>& layers) {
   }
   scenario.allow_only({"model", "cluster", "parallel", "training", "collectives", "faults", "job", "description",
                        "seed", "steps", "calibration", "version", "$schema"});
-  const Value version = scenario.get("version", scenario_version);
-  if (version.integer(1, 1'000'000) > scenario_version) {
-    version.fail(fmt::format("this steptime reads version {}; a newer one is needed", scenario_version));
-  }
-
+  scenario.get("version", scenario_version).expect_version(scenario_version);
   return scenario;
 }
 

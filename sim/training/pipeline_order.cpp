@@ -20,7 +20,7 @@ std::vector<Pass> order_of_passes(const Pipeline& pipeline, int stage, Count mic
   std::vector<Pass> order;
   Count started = 0;
   for (Count finished = 0; finished < std::ssize(forward); ++finished) {
-    while (started < std::min(std::ssize(forward), finished + ahead + 1)) order.push_back(forward[started++]);
+    while (started < std::min<Count>(std::ssize(forward), finished + ahead + 1)) order.push_back(forward[started++]);
     Pass& backward = order.emplace_back(forward[finished]);
     backward.direction = Direction::backward;
     backward.chunk = chunks - 1 - backward.chunk;

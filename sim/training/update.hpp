@@ -4,6 +4,7 @@
 // different gradients sum their squares. An optimizer with a master copy first widens the gradients to its format, and
 // afterwards narrows the weights. In fp16 it also undoes the loss scale. An offloaded optimizer makes
 // the same passes through the host's memory while the GPU waits, and then sends the new weights back.
+// Each pass takes its bytes over the memory's bandwidth. sim/presets/optimizers gives each optimizer's own passes.
 #pragma once
 
 #include "sim/training/step_context.hpp"

@@ -164,4 +164,29 @@ TEST_CASE("Bad input gets one line, exit status 2, and no result", "[cli]") {
   CHECK(read_text_file(copy) == read_text_file(example));
 }
 
+TEST_CASE("An output may not replace a file that a scenario names", "[cli]") {
+  const ScratchFolder folder;
+  const std::map<std::string, std::string> named{{"site.json", R"({"preset": "dgx-a100"})"},
+                                                 {"tiny/config.json", R"({"model_type": "gpt2", "n_layer": 1})"},
+                                                 {"ds.json", R"({"zero_optimization": {"stage": 1}})"}};
+  for (const auto& [name, text] : named) folder.write(name, text);
+  const std::string job = folder.write("job.json", R"({"model": "tiny", "cluster": "site.json",
+      "parallel": {"deepspeed_config": "ds.json"}, "training": {"sequence_length": 64}})");
+  for (const auto& [name, text] : named) {
+    for (std::vector<std::string> words : {std::vector<std::string>{"run", job, "--trace"},
+                                           {"plan", job, "-o"},
+                                           {"sweep", job, "--vary", "seed=1,2", "-o"},
+                                           {"compare", example, job, "--html"},
+                                           {"import", job, "-o"},
+                                           {"check", "docs/examples/measured.jsonl", "--scenario", job, "--html"}}) {
+      words.push_back(folder.path(name));
+      CAPTURE(words);
+      CHECK_THAT(command(words).errors, contains("this is an input"));
+      CHECK(read_text_file(folder.path(name)) == text);
+    }
+  }
+  const std::string axolotl = folder.write("axolotl.yaml", "base_model: gpt2\ndeepspeed: ds.json\n");
+  CHECK_THAT(command({"import", axolotl, "-o", folder.path("ds.json")}).errors, contains("this is an input"));
+}
+
 }  // namespace steptime::testing

@@ -10,6 +10,7 @@
 #include "report/run_answer.hpp"
 #include "report/trace.hpp"
 #include "sim/scenario/importers/importers.hpp"
+#include "sim/scenario/layers.hpp"
 #include "sim/scenario/overrides.hpp"
 #include "topologies/host_list.hpp"
 #include "topologies/importers/survey.hpp"

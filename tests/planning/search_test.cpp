@@ -150,6 +150,24 @@ TEST_CASE("The inverse questions have the answers that arithmetic gives", "[sear
   }
 }
 
+TEST_CASE("A question sees what the files that a scenario names have in them", "[search]") {
+  const ScratchFolder folder;
+  const std::string site =
+      folder.write("site.json", R"({"gpu": "h100-sxm", "nodes": 2, "network": {"bandwidth": "1 GB/s"},
+      "overrides": [{"nodes": 0, "bandwidth": "1 MB/s"}]})");
+  const Draft uneven = steady_job({"cluster=" + site});
+  CHECK_THROWS_WITH(plan_least_bandwidth(uneven, {}, 0.75), contains("one rate for all nodes"));
+  CHECK_THROWS_WITH(plan_fewest_gpus(uneven, {}), contains("equal nodes"));
+
+  const auto largest_batch = [](const std::string& config) {
+    const Draft draft =
+        small_llama({"cluster.gpu.memory=40 GiB", "training.global_batch=null", "parallel.deepspeed_config=" + config});
+    return plan_largest_batch(draft).ranking.global_batch;
+  };
+  // Four ranks make a batch of 8 in two micro-batches.
+  CHECK(largest_batch(R"({"train_batch_size": 8})") == largest_batch(R"({"gradient_accumulation_steps": 2})"));
+}
+
 TEST_CASE("Advice gains what it says, at the same batch", "[search]") {
   const Draft draft = small_llama({"cluster.gpu.memory=40 GiB", "cluster.network.bandwidth=5 Gbit/s",
                                    "training.global_batch=null", "training.accumulation=4"});

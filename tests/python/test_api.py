@@ -37,6 +37,9 @@ def test_errors_and_warnings_are_typed(ring):
     assert hang.value.culprits == [1]
     with pytest.warns(steptime.ScenarioWarning, match="no effect"):
         steptime.run(ring, {"parallel.prefetch": 2})
+    with pytest.warns(steptime.ScenarioWarning) as given:
+        steptime.plan(ring, {"parallel.prefetch": 2, "parallel.strategy": "ddp"})
+    assert any("no effect" in str(warning.message) for warning in given)
     assert subprocess.run([sys.executable, "-m", "steptime", "run", "missing.json"], check=False).returncode == 2
 
 

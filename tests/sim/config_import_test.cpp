@@ -78,6 +78,16 @@ fsdp_config:
   CHECK_THAT(command({"import", "-"}, "num_machines: 2\nnum_processes: 7").errors, contains("does not divide"));
 }
 
+TEST_CASE("A mesh's parameters are sharded over its shards and its context", "[importers]") {
+  const Json accelerate = imported(R"(distributed_type: FSDP
+parallelism_config: {dp_replicate_size: 2, dp_shard_size: 4, cp_size: 2})");
+  const Json axolotl = imported(
+      "base_model: gpt2\ndp_replicate_size: 2\ndp_shard_size: 4\ncontext_parallel_size: 2\nfsdp_config: "
+      "{offload_params: false}");
+  CHECK(accelerate["parallel"]["shard_group"] == 4 * 2);
+  CHECK(axolotl["parallel"]["shard_group"] == 4 * 2);
+}
+
 TEST_CASE("Axolotl's keys become a scenario's, and the rest are listed", "[importers]") {
   const std::string config = read_text_file("docs/examples/axolotl.yaml");
   const Scenario scenario = scenario_of(imported(config, {"--set", "cluster.gpu=rtx-4090"}));

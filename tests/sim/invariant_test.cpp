@@ -1,6 +1,6 @@
 #include <fmt/format.h>
 
-#include "sim/scenario/overrides.hpp"
+#include "sim/scenario/layers.hpp"
 #include "tests/support.hpp"
 
 namespace steptime::testing {

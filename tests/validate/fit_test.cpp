@@ -208,6 +208,12 @@ TEST_CASE("calibrate writes a file that run, collective and check follow", "[fit
 
   CHECK(command({"check", measured}).status == 0);
   CHECK(command({"check", measured, "--tolerance", "5%"}).status == 4);
+  folder.write("logs/good.jsonl", read_text_file(measured));
+  CHECK_THAT(command({"check", folder.path("logs"), "--tolerance", "900%"}).output, contains("900% is met."));
+  folder.write("logs/broken.jsonl", "{broken\n" + read_text_file(measured));
+  const Outcome partial = command({"check", folder.path("logs"), "--tolerance", "900%"});
+  CHECK(partial.status == 4);
+  CHECK_THAT(partial.output, contains("900% is not met, since 1 file could not be used."));
   CHECK(command({"check", measured, "--tolerance", "5%", "--calibration", calibration}).status == 0);
   CHECK(command({"check", measured, "--tolerance", "5"}).status == 2);
 

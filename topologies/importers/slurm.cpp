@@ -35,11 +35,7 @@ class SlurmImporter {
         statement.pop_back();
         if (number < length(lines)) continue;
       }
-      try {
-        read_statement(std::exchange(statement, {}));
-      } catch (const InputError& error) {
-        throw InputError(fmt::format("line {}: {}", number, error.what()));
-      }
+      at_place(fmt::format("line {}", number), [&] { read_statement(std::exchange(statement, {})); });
     }
     if (switches_.empty()) throw InputError("expected lines that begin with SwitchName= or BlockName=");
   }
@@ -79,7 +75,7 @@ class SlurmImporter {
     for (const std::string& word : words_of(tight)) {
       const std::size_t equals = word.find('=');
       if (equals == std::string::npos)
-        throw InputError(fmt::format(R"(expected Key=value; found "{}")", word.substr(0, 100)));
+        throw InputError(fmt::format(R"(expected Key=value; found "{}")", excerpt(word)));
       if (!settings.try_emplace(keys.parse(word.substr(0, equals)), word.substr(equals + 1)).second) {
         throw InputError(word.substr(0, equals) + " is repeated");
       }

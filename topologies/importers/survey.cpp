@@ -10,11 +10,6 @@
 namespace steptime {
 namespace {
 
-bool is_json(const NamedText& file) {
-  const std::string_view text = trimmed(file.text);
-  return text.starts_with('{') || text.starts_with('/') || file.name.ends_with(".json");
-}
-
 Findings import_file(const NamedText& file) {
   std::string lower = file.text;
   std::ranges::transform(lower, lower.begin(), [](unsigned char letter) { return std::tolower(letter); });
@@ -29,11 +24,6 @@ Findings import_file(const NamedText& file) {
   });
 }
 
-/// A name in place of an object, as the object.
-Json in_full(const Json& json, std::string_view key) {
-  return json.is_string() ? Json{{key == "fabric" ? "kind" : "preset", json}} : json;
-}
-
 /// Adds what `kept` lacks. Reports each value on which they differ.
 template <class Disagree>
 void merge_below(Json& kept, const Json& other, const std::string& path, const Disagree& disagree) {
@@ -43,8 +33,8 @@ void merge_below(Json& kept, const Json& other, const std::string& path, const D
     if (!kept.contains(key)) {
       kept[key] = entry.value();
     } else if (kept[key] != entry.value()) {
-      Json own = in_full(kept[key], key);
-      const Json theirs = in_full(entry.value(), key);
+      Json own = in_full(key, kept[key]);
+      const Json theirs = in_full(key, entry.value());
       const bool are_parts =
           own.is_object() && theirs.is_object() && (kept[key].is_object() || entry.value().is_object());
       if (are_parts && (!own.contains("kind") || own["kind"] == theirs.value("kind", own["kind"]))) {
@@ -90,7 +80,7 @@ std::vector<std::string> open_questions(const Json& cluster) {
 }
 
 bool has_fabric_kind(const Json& cluster) {
-  return cluster.is_object() && in_full(cluster.value("fabric", Json::object()), "fabric").contains("kind");
+  return cluster.is_object() && in_full("fabric", cluster.value("fabric", Json::object())).contains("kind");
 }
 
 Json merged_cluster(const std::vector<Value>& layers) {
@@ -98,7 +88,7 @@ Json merged_cluster(const std::vector<Value>& layers) {
   for (const Value& layer : layers) merge_below(merged, layer.json(), "", [](const auto&...) {});
   Json without_nulls = Json::object();
   without_nulls.merge_patch(merged);
-  return in_full(without_nulls.value("cluster", Json::object()), "cluster");
+  return in_full("cluster", without_nulls.value("cluster", Json::object()));
 }
 
 }  // namespace
@@ -116,14 +106,14 @@ Survey survey_files(const std::vector<NamedText>& files) {
   };
   for (const NamedText& file : files) {
     names += (names.empty() ? "" : " + ") + file.name;
-    if (is_json(file)) {
+    if (file.looks_like_json()) {
       const Value document = Value::from_text(file.text, {file.name, std::filesystem::path(file.name).parent_path()});
       Value cluster = document.member("cluster").value_or(document);
       if (cluster.is_text() && cluster.text().ends_with(".json")) cluster = Value::from_file(cluster.file_path());
       if (!cluster.is_text()) cluster.members();
       if (const auto seed = document.member("seed"); seed && !scenario.contains("seed"))
         scenario["seed"] = seed->json();
-      merge(scenario["cluster"], in_full(cluster.json(), "cluster"), file.name);
+      merge(scenario["cluster"], in_full("cluster", cluster.json()), file.name);
     } else {
       const Findings findings = import_file(file);
       for (const std::string& note : findings.notes) notes.push_back(fmt::format("{}: {}", file.name, note));
@@ -138,7 +128,7 @@ Survey survey_files(const std::vector<NamedText>& files) {
   }
   const bool is_open = !has_fabric_kind(cluster) && has_fabric_kind(imported) && imported["fabric"]["kind"] == "pcie";
   merge(cluster, imported, "the imported files");
-  return {Value(scenario, {names}), notes, std::ranges::any_of(files, is_json), is_open};
+  return {Value(scenario, {names}), notes, std::ranges::any_of(files, &NamedText::looks_like_json), is_open};
 }
 
 SurveyedCluster complete_survey(const Survey& survey, std::vector<Value> layers) {

@@ -110,13 +110,12 @@ class Fitter {
     }
   }
 
-  Numbers predict_with(const Case& each, const Numbers& x) const try {
+  Numbers predict_with(const Case& each, const Numbers& x) const {
     if (const auto known = each.predictions->find(x); known != each.predictions->end()) return known->second;
     Platform platform = each.measurement->platform();
     for (const auto& [constant, knob] : each.constants) constant->set(platform, knobs_[knob].value(*constant, x[knob]));
-    return (*each.predictions)[x] = estimate(*each.measurement, platform);
-  } catch (const InputError& error) {
-    throw InputError(each.measurement->source + ": " + error.what());
+    return (*each.predictions)[x] =
+               at_place(each.measurement->source, [&] { return estimate(*each.measurement, platform); });
   }
 
   std::vector<int> knobs_with_leverage() const {

@@ -42,9 +42,7 @@ std::vector<Measurement> read_line(const Value& line) {
   if (section.peek("parts") && section.peek("format"))
     line.fail("is a calibration, not a measurement; give it with --calibration");
   if (section.peek("cluster")) line.fail("is a scenario, not a measurement; give it with --scenario");
-  const Value version = section.get("version", Count{measurement_version});
-  if (version.integer(1, 1'000'000) > measurement_version)
-    version.fail(fmt::format("this steptime reads version {}; a newer one is needed", measurement_version));
+  section.get("version", Count{measurement_version}).expect_version(measurement_version);
 
   Measurement common{line.path().empty() ? line.origin().name : line.origin().name + line.path()};
   common.in_job = section.flag("in_job", false);

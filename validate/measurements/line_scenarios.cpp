@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "core/section.hpp"
+#include "sim/scenario/layers.hpp"
 #include "sim/scenario/overrides.hpp"
 #include "topologies/catalogs.hpp"
 #include "topologies/importers/importers.hpp"

@@ -8,6 +8,7 @@
 #include <nlohmann/json.hpp>
 #include <unistd.h>
 
+#include "sim/scenario/layers.hpp"
 #include "sim/scenario/overrides.hpp"
 #include "topologies/importers/importers.hpp"
 #include "validate/runner/team.hpp"

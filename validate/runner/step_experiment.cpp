@@ -2,7 +2,7 @@
 #include <nlohmann/json.hpp>
 
 #include "sim/analysis/prediction.hpp"
-#include "sim/scenario/overrides.hpp"
+#include "sim/scenario/layers.hpp"
 #include "validate/runner/experiments.hpp"
 #include "validate/runner/step_runner.hpp"
 #include "validate/runner/team.hpp"

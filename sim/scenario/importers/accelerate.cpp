@@ -54,16 +54,20 @@ void translate_megatron(ForeignKeys keys, Translation& translation) {
 void translate_mesh(ForeignKeys keys, Translation& translation) {
   keys.copy_count("tp_size", "parallel.tensor", 2);
   keys.copy_count("cp_size", "parallel.context", 2);
-  const std::optional<Value> shards = keys.find("dp_shard_size");
-  const std::optional<Value> replicas = keys.find("dp_replicate_size");
-  const Json context = translation.get("parallel.context");
-  if (shards && replicas && replicas->count(1, most_ranks) > 1)
-    translation.set("parallel.shard_group",
-                    shards->count(1, most_ranks) * (context.is_null() ? 1 : context.get<Count>()));
+  translate_replicas(keys, translation);
   keys.note_the_rest();
 }
 
 }  // namespace
+
+void translate_replicas(ForeignKeys& keys, Translation& translation) {
+  const std::optional<Value> shards = keys.find("dp_shard_size");
+  const std::optional<Value> replicas = keys.find("dp_replicate_size");
+  if (!shards || !replicas || replicas->count(1, most_ranks) == 1 || shards->json() == -1) return;
+  const Json context = translation.get("parallel.context");
+  translation.set("parallel.shard_group",
+                  checked_product(shards->count(1, most_ranks), context.is_null() ? 1 : context.get<Count>()));
+}
 
 void translate_fsdp(ForeignKeys& keys, Count usual_version, Translation& translation) {
   const std::optional<Value> version = keys.find("version");

@@ -127,9 +127,7 @@ void translate_distribution(ForeignKeys& keys, Translation& translation) {
   keys.copy_count("tensor_parallel_size", "parallel.tensor", 2);
   keys.copy_count("sequence_parallel_degree", "parallel.context", 2);
   keys.copy_count("context_parallel_size", "parallel.context", 2);
-  if (const std::optional<Value> replicas = keys.find("dp_replicate_size");
-      replicas && replicas->count(1, most_ranks) > 1)
-    keys.copy_count("dp_shard_size", "parallel.shard_group");
+  translate_replicas(keys, translation);
 }
 
 }  // namespace

@@ -2,7 +2,6 @@
 
 #include "sim/scenario/importers/importers.hpp"
 #include "sim/scenario/importers/translation.hpp"
-#include "sim/scenario/overrides.hpp"
 
 namespace steptime {
 namespace {

@@ -7,6 +7,7 @@
 #include "models/model_reader.hpp"
 #include "sim/scenario/importers/importers.hpp"
 #include "sim/scenario/importers/translation.hpp"
+#include "sim/scenario/layers.hpp"
 #include "sim/scenario/overrides.hpp"
 #include "sim/scenario/scenario.hpp"
 
@@ -22,9 +23,7 @@ struct Config {
 };
 
 Config recognise(const NamedText& file) {
-  const std::string_view start = trimmed(file.text);
-  const bool is_json =
-      start.empty() || start.starts_with('{') || start.starts_with('/') || file.name.ends_with(".json");
+  const bool is_json = file.looks_like_json() || trimmed(file.text).empty();
   const Value document(is_json ? parse_json(file.text, file.name) : parse_yaml(file.text, file.name),
                        {file.name, std::filesystem::path(file.name).parent_path()});
   const auto has_any = [&](const Names& keys) {
@@ -58,6 +57,8 @@ class ConfigMerger {
     note_disagreements();
     const Value document(flatten(layers()), {"the scenario"});
     list_needs(document);
+    result_.inputs = files_named_in({document});
+    for (const Config& config : configs_) result_.inputs.push_back(config.document.origin().name);
     Json ordered = Json::object();
     const Json moved = flatten({document}, folder);
     for (const char* key : {"description", "model", "cluster", "parallel", "training"}) {

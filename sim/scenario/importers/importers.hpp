@@ -20,6 +20,9 @@ void translate_accelerate(const Value& config, Translation& translation);
 void translate_axolotl(const Value& config, Translation& translation);
 /// The FSDP keys that Accelerate and Axolotl share.
 void translate_fsdp(ForeignKeys& keys, Count usual_version, Translation& translation);
+/// Their `dp_replicate_size` and `dp_shard_size`. Parameters are sharded over the context too, so that must be set
+/// first.
+void translate_replicas(ForeignKeys& keys, Translation& translation);
 
 /// Puts what `parallel.deepspeed_config` states beneath the scenario.
 void inherit_deepspeed_config(Section& scenario, const Model& model);
@@ -30,6 +33,8 @@ struct ImportedScenario {
   std::vector<std::string> notes;
   /// What must still be given before it runs.
   std::vector<std::string> needs;
+  /// The files that it came from or refers to.
+  std::vector<std::string> inputs;
 };
 
 /// Tells the files apart by their content; a scenario among them supplies the rest. `assignments` are as for --set, and

@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include "sim/scenario/overrides.hpp"
+#include "sim/scenario/layers.hpp"
 
 namespace steptime {
 

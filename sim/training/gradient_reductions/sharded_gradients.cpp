@@ -1,5 +1,6 @@
 // A rank keeps a whole gradient only until it is reduced. A staged bundle is copied into a buffer in the reduce
 // format, which must wait for the reduce-scatter before it.
+// Sources: PyTorch 2.13, torch/distributed/fsdp; DeepSpeed 0.19.6, runtime/zero/stage_1_and_2.py.
 #include <utility>
 
 #include "sim/training/gradient_reduction.hpp"

@@ -1,5 +1,6 @@
 // Every rank keeps all gradients. Unless they are summed in place, each bucket is copied to a buffer and back. Without
 // overlap, the buckets wait for the end of backward.
+// Sources: PyTorch 2.13, torch/csrc/distributed/c10d/reducer.cpp; Megatron-Core 0.20, core/distributed.
 #include <utility>
 
 #include "sim/training/gradient_reduction.hpp"

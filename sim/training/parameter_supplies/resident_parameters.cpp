@@ -1,5 +1,6 @@
 // Every rank keeps all parameters. If it updates only its shard, one all-gather follows the update; or with
 // `overlap_gather`, the next step begins by requesting every bucket, and waits for each where it is first used.
+// Sources: DeepSpeed 0.19.6, runtime/zero/stage_1_and_2.py; Megatron-Core 0.20, core/distributed.
 #include <utility>
 
 #include "sim/training/parameter_supply.hpp"

@@ -1,0 +1,63 @@
+#include <set>
+
+#include <fmt/format.h>
+
+#include "core/statistics.hpp"
+#include "validate/fit/findings.hpp"
+
+namespace steptime {
+namespace {
+
+/// In doubts.
+constexpr double surprising_move = 5;
+/// Published sweeps are fitted well within this.
+constexpr double poor_fit = 0.3;
+
+/// The defaults for hosts are only round guesses, so no change to them is a surprise.
+std::set<Hardware> hardware_of_hosts(const Fit& fit) {
+  std::set<Hardware> rough;
+  for (const FittedMeasurement& fitted : fit.measurements) {
+    const Platform& platform = fitted.measurement->platform();
+    for (const Part part : all_parts) {
+      const bool is_host = part == Part::gpu ? platform.cluster.gpu().is_host() : platform.collectives.on_hosts;
+      if (const std::optional<Hardware> hardware = hardware_of(platform, part); hardware && is_host)
+        rough.insert(*hardware);
+    }
+  }
+  return rough;
+}
+
+}  // namespace
+
+std::vector<std::string> find_warnings(const Fit& fit) {
+  std::vector<std::string> warnings;
+  const std::set<Hardware> rough = hardware_of_hosts(fit);
+  std::set<std::pair<Hardware, std::string_view>> families;
+  for (const auto& [hardware, constant, before, after] : fit.constants) {
+    const ConstantFamily& family = constant->family();
+    if (!after || !families.emplace(hardware, family.name).second || rough.contains(hardware)) continue;
+    if (std::abs(std::log(*after / before)) <= surprising_move * family.doubt) continue;
+    warnings.push_back(
+        fmt::format("{} of {} came out {:.2g} times what it was; the hardware may be unhealthy or not as described, or "
+                    "the times not in seconds",
+                    family.name, hardware.name, *after / before));
+  }
+  if (families.empty()) warnings.emplace_back("the measurements determine no constant, so nothing changes");
+
+  std::vector<double> misses;
+  std::vector<double> errors;
+  for (const FittedMeasurement& fitted : fit.measurements) {
+    for (std::size_t index = 0; index < fitted.after.size(); ++index) {
+      errors.push_back(relative_error(fitted.measurement->points[index], fitted.after[index]).value_or(0));
+      misses.push_back(std::abs(errors.back()));
+    }
+  }
+  if (median(misses) > poor_fit) {
+    warnings.push_back(fmt::format("half of the points are still over {:.0f}% off; {}", 100 * median(misses),
+                                   median(errors) > 0 ? "they ran faster than the described hardware could"
+                                                      : "check that the scenario describes them"));
+  }
+  return warnings;
+}
+
+}  // namespace steptime
