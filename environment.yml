@@ -25,3 +25,6 @@ dependencies:
   - nanobind
   - scikit-build-core
   - pandas
+  - pytest
+  - jsonschema
+  - distributed

@@ -5,6 +5,7 @@
 #include "cli/outputs.hpp"
 #include "report/graphviz.hpp"
 #include "sim/scenario/importers/importers.hpp"
+#include "sim/scenario/layers.hpp"
 #include "sim/scenario/overrides.hpp"
 #include "topologies/importers/survey.hpp"
 
@@ -12,8 +13,13 @@ namespace steptime {
 namespace {
 
 ExitStatus topology_command(const Arguments& arguments, const Console& console) {
-  prepare_outputs(arguments);
-  const Survey survey = survey_files(console.read_all(arguments.files));
+  const std::vector<NamedText> files = console.read_all(arguments.files);
+  const Survey survey = survey_files(files);
+  std::vector<Value> documents = with_overrides(survey.scenario, arguments.assignments);
+  for (const NamedText& file : files) {
+    if (file.looks_like_json()) documents.push_back(Value::from_text(file));
+  }
+  prepare_outputs(arguments, files_named_in(documents));
   const SurveyedCluster result = complete_survey(survey, with_overrides(survey.scenario, arguments.assignments));
   console.report(survey.notes, "note");
   console.report(result.warnings, "warning");

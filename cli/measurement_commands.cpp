@@ -35,17 +35,9 @@ Evidence read_measurements(const Arguments& arguments, const std::optional<Value
   return evidence;
 }
 
-/// A slip such as `-o *.jsonl` must not cost a user their measurements.
-void refuse_to_replace_other_data(const std::string& output) {
-  std::error_code error;
-  if (!std::filesystem::is_regular_file(output, error) || std::filesystem::is_empty(output, error)) return;
-  if (read_text_file(output, largest_measurement_file).find(calibration_format) == std::string::npos)
-    throw InputError(output + ": exists, and is not a calibration; remove it, or write to another file");
-}
-
 ExitStatus calibrate_command(const Arguments& arguments, const Console& console) {
   prepare_outputs(arguments);
-  refuse_to_replace_other_data(arguments.output);
+  refuse_to_replace_other_data(arguments.output, calibration_format, "a calibration");
   std::optional<Value> site;
   if (!arguments.subject.empty()) site = without_calibration(console.load(arguments.subject));
   const std::vector<Measurement> measurements = read_measurements(arguments, site, console).measurements;
@@ -64,12 +56,11 @@ ExitStatus calibrate_command(const Arguments& arguments, const Console& console)
 }
 
 ExitStatus check_command(const Arguments& arguments, const Console& console) {
+  prepare_outputs(arguments);
   std::optional<double> tolerance;
   if (arguments.tolerance) tolerance = read_percentage("--tolerance", *arguments.tolerance);
   std::optional<Value> site;
   if (!arguments.subject.empty()) site = console.load(arguments.subject);
-  prepare_outputs(arguments,
-                  files_named_in(with_overrides(site.value_or(Value(Json::object(), {})), arguments.assignments)));
   const Evidence evidence = read_measurements(arguments, site, console);
   const CheckAnswer answer(evidence, tolerance);
   console.report(answer.warnings(), "warning");

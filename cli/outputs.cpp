@@ -26,7 +26,16 @@ void prepare_outputs(const Arguments& arguments, std::vector<std::string> furthe
     if (!std::filesystem::is_directory(path.parent_path(), error))
       throw InputError(fmt::format("{}: cannot write: no such folder", output));
   }
+  refuse_to_replace_other_data(arguments.html, "<html", "a web page");
   if (!arguments.html.empty() && !can_write_html()) html_text({});
+}
+
+void refuse_to_replace_other_data(const std::string& output, std::string_view marker, std::string_view kind) {
+  std::error_code error;
+  if (output == "-" || !std::filesystem::is_regular_file(output, error) || std::filesystem::is_empty(output, error))
+    return;
+  if (read_text_file(output, largest_measurement_file).find(marker) == std::string::npos)
+    throw InputError(fmt::format("{}: exists, and is not {}; remove it, or write to another file", output, kind));
 }
 
 Draft prepare_scenario(const std::string& file, const Arguments& arguments, const Console& console) {

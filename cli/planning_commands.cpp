@@ -9,10 +9,12 @@
 #include "cli/outputs.hpp"
 #include "cli/progress_bar.hpp"
 #include "core/limits.hpp"
+#include "planning/grid.hpp"
 #include "report/planning_report.hpp"
 #include "report/run_report.hpp"
 #include "report/sweep.hpp"
 #include "sim/scenario/layers.hpp"
+#include "sim/scenario/overrides.hpp"
 
 namespace steptime {
 namespace {
@@ -41,8 +43,18 @@ Forecast forecast_side(const std::string& file, const Arguments& arguments, cons
   return make_forecast(draft);
 }
 
+std::vector<std::string> files_named_by(const std::vector<std::string>& axes) {
+  std::vector<std::string> files;
+  for (const std::string& axis : axes) {
+    for (const std::vector<std::string>& change : expand_grid({axis}))
+      std::ranges::move(files_named_in(with_overrides(Value(Json::object(), {}), change)), std::back_inserter(files));
+  }
+  return files;
+}
+
 ExitStatus sweep_command(const Arguments& arguments, const Console& console) {
   if (arguments.output.ends_with(".html")) throw InputError("-o writes a table; for a page, use --html");
+  prepare_outputs(arguments, files_named_by(arguments.axes));
   const Json rows = run_sweep(prepare_scenario(arguments.subject, arguments, console), arguments.axes,
                               ProgressBar(console, arguments.threads).workers());
   console.report(sweep_warnings(rows), "warning");

@@ -105,10 +105,29 @@ std::optional<double> scaled_number(const std::optional<NumberAndUnit>& reading,
 std::string ambiguity_of(std::string_view written, const Dimension& dimension) {
   const std::string_view stem = dimension.units.front().name;
   if (written.empty()) return ", which has no unit";
+  if (written.starts_with(',')) return ", whose comma could mark decimals or thousands";
   const bool is_nearly = std::ranges::any_of(dimension.units, [&](const Unit& unit) {
     return same_name(written, unit.name) || same_name(std::string(written).append(stem), unit.name);
   });
   return is_nearly && stem.starts_with('B') ? ", which could be bits (b) or bytes (B)" : "";
+}
+
+/// It keeps what it can of what was written: "80G" is nearer to "80 GiB" than to "80 MiB", and "2s/it" to "2 s".
+std::string example_near(const std::optional<NumberAndUnit>& reading, const Dimension& dimension) {
+  std::string unit = dimension.usual_unit;
+  if (!reading || reading->unit.find_first_of("0123456789") != std::string_view::npos) return "10 " + unit;
+  const std::string_view written = reading->unit;
+  const char prefix =
+      written.empty() ? ' ' : static_cast<char>(std::toupper(static_cast<unsigned char>(written.front())));
+  constexpr std::string_view prefixes = "KMGT";
+  if (prefixes.find(unit.front()) == std::string_view::npos) {
+    for (const Unit& known : dimension.units) {
+      if (same_name(written.substr(0, known.name.size()), known.name)) unit = known.name;
+    }
+  } else if (prefixes.find(prefix) != std::string_view::npos) {
+    unit.front() = prefix;
+  }
+  return fmt::format("{} {}", excerpt(reading->digits), unit);
 }
 
 /// `units` ascend.
@@ -129,16 +148,8 @@ Kind parse_quantity(std::string_view text) {
   const Dimension dimension = dimension_of(Kind{});
   const std::optional<NumberAndUnit> reading = split(text);
   if (const auto value = scaled_number(reading, dimension.units)) return Kind(round_to_count(*value));
-  // The example keeps a prefix that was written: "80G" is nearer to "80 GiB" than to "80 MiB".
-  std::string unit = dimension.usual_unit;
-  const char prefix = reading && !reading->unit.empty()
-                          ? static_cast<char>(std::toupper(static_cast<unsigned char>(reading->unit.front())))
-                          : ' ';
-  constexpr std::string_view prefixes = "KMGT";
-  if (prefixes.find(prefix) != std::string_view::npos && prefixes.find(unit.front()) != std::string_view::npos)
-    unit.front() = prefix;
-  throw InputError(fmt::format(R"(expected {}, such as "{} {}"; found "{}"{})", dimension.expected,
-                               reading ? excerpt(reading->digits) : "10", unit, excerpt(text),
+  throw InputError(fmt::format(R"(expected {}, such as "{}"; found "{}"{})", dimension.expected,
+                               example_near(reading, dimension), excerpt(text),
                                reading ? ambiguity_of(reading->unit, dimension) : ""));
 }
 

@@ -30,9 +30,11 @@ Value Value::from_text(std::string text, const Origin& origin) {
   return {parse_json(std::move(text), origin.name), origin};
 }
 
-Value Value::from_file(const std::filesystem::path& path) {
-  return from_text(read_text_file(path), {path.string(), path.parent_path()});
+Value Value::from_text(NamedText file) {
+  return from_text(std::move(file.text), {file.name, std::filesystem::path(file.name).parent_path()});
 }
+
+Value Value::from_file(const std::filesystem::path& path) { return from_text({path.string(), read_text_file(path)}); }
 
 const Origin& Value::origin() const { return document_->origin; }
 

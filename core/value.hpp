@@ -10,6 +10,7 @@
 
 #include "core/json.hpp"
 #include "core/spelling.hpp"
+#include "core/text_file.hpp"
 #include "core/unit_text.hpp"
 
 namespace steptime {
@@ -24,6 +25,8 @@ class Value {
  public:
   Value(Json root, Origin origin);
   static Value from_text(std::string text, const Origin& origin);
+  /// Its paths start from the folder in its name.
+  static Value from_text(NamedText file);
   static Value from_file(const std::filesystem::path& path);
 
   const Json& json() const { return *json_; }

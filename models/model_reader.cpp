@@ -89,24 +89,27 @@ bool is_harmless(std::string_view key) {
          std::ranges::count(harmless, key) > 0;
 }
 
-/// A config is full of keys that do not matter here. So an unread key is suspect only if it overrides a config, or if
-/// it is nearly a key that was looked for in vain; and it is an error only where the user surely typed it.
+/// A config is full of keys that do not matter here. So an unread key is suspect only if the user typed it, or if
+/// it is nearly a key that was looked for in vain. It is an error if both hold, or if it overrides a config.
 void check_unread_keys(Section& section, const Section& own_keys, bool overrides) {
   Names known = section.asked();
   std::erase_if(known, [](std::string_view key) { return key == "layers" || key == "parameters"; });
   for (const auto& [key, value] : section.unread()) {
     if (key.starts_with('_') || key == "preset" || key == "config" || key == "model_type") continue;
     const bool is_own = own_keys.peek(key).has_value();
+    const bool is_typed = is_own && !section.peek("transformers_version");
     const std::optional<std::string_view> guess = nearest(key, known);
     const bool near_miss = guess && edit_distance(key, *guess) <= 2 && !section.stated(*guess);
     if (key == "quantization_config") {
       section.warn(value.message("is not modelled; the weights are counted in the training precision"));
     } else if (is_own && overrides && is_harmless(key)) {
       section.warn(value.message("has no effect on time or memory"));
-    } else if (is_own && (overrides || (near_miss && !section.peek("transformers_version")))) {
+    } else if ((is_own && overrides) || (is_typed && near_miss)) {
       value.fail(unknown_name("key", key, known));
     } else if (near_miss) {
       section.warn(value.message(fmt::format(R"(is not read; did you mean "{}"?)", *guess)));
+    } else if (is_typed && !is_harmless(key)) {
+      section.warn(value.message("is not read by this family"));
     }
   }
 }

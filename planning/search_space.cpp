@@ -90,7 +90,8 @@ class FamilyMapper {
     std::vector<Count> counts =
         stages_.empty() ? divisors_of(approach.has_model_parallelism ? cluster_.ranks() : 1) : stages_;
     std::erase_if(counts, [&](Count stages) {
-      const bool can_run = approach.has_model_parallelism || is_pinned_ || stages * family_.tensor == 1;
+      const bool is_as_stated = is_pinned_ && (family_.tensor == 1 || terms_.draft.stated("parallel.tensor"));
+      const bool can_run = approach.has_model_parallelism || is_as_stated || stages * family_.tensor == 1;
       return !can_run || cluster_.ranks() % (stages * family_.tensor * context_) != 0 ||
              (approach.needs_pipeline && stages == 1);
     });
@@ -178,7 +179,7 @@ class FamilyMapper {
   const Cluster& cluster_;
   Count context_;
   bool has_even_stages_;
-  /// The user has settled both the framework and the strategy, and knows best what they can run.
+  /// The user has settled both the framework and the strategy, and knows best whether they run at the degrees stated.
   bool is_pinned_;
   // Each is empty unless it is pinned.
   std::vector<Count> accumulation_;

@@ -32,10 +32,7 @@ std::vector<NamedText> Console::read_all(const std::vector<std::string>& files) 
   return texts;
 }
 
-Value Console::load(const std::string& file) const {
-  NamedText contents = read(file);
-  return Value::from_text(std::move(contents.text), {contents.name, std::filesystem::path(file).parent_path()});
-}
+Value Console::load(const std::string& file) const { return Value::from_text(read(file)); }
 
 void Console::write(const std::string& file, std::string_view text) const {
   if (file == "-") {

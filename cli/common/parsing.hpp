@@ -2,6 +2,7 @@
 #pragma once
 
 #include <CLI/CLI.hpp>
+#include <fmt/format.h>
 
 #include "cli/common/console.hpp"
 
@@ -28,7 +29,7 @@ inline CLI::Option* add_list_option(CLI::App& command, const std::string& name, 
 /// What --calibration FILE means.
 inline std::string calibration_assignment(const std::string& file) { return "calibration=" + compact_text(Json(file)); }
 
-/// CLI11 would refuse these too, but without the nearest spelling.
+/// CLI11 would not give the nearest spelling, and would take an option for the value of the one before it.
 inline void refuse_unknown_words(CLI::App& program, const std::vector<std::string>& words) {
   const CLI::App* command = &program;
   if (!words.front().starts_with('-')) {
@@ -42,8 +43,12 @@ inline void refuse_unknown_words(CLI::App& program, const std::vector<std::strin
   for (const CLI::Option* option : command->get_options()) {
     for (const std::string& name : option->get_lnames()) flags.push_back("--" + name);
   }
+  const CLI::Option* previous = nullptr;
   for (const std::string& word : words) {
     if (word == "--") break;
+    if (previous != nullptr && previous->get_items_expected_min() > 0 && word.starts_with("--"))
+      throw InputError(fmt::format("{}: expected a value; found {}", previous->get_name(), word));
+    previous = word.starts_with('-') ? command->get_option_no_throw(word) : nullptr;
     const std::string flag = word.substr(0, word.find('='));
     if (flag.starts_with("--") && std::ranges::find(flags, flag) == flags.end()) {
       throw InputError(unknown_name("option", flag, {flags.begin(), flags.end()}));

@@ -67,10 +67,12 @@ Scenario read_scenario(const std::vector<Value>& layers, Reading& reading) {
   scenario.model = read_model(root);
   Platform& platform = scenario.platform;
   platform.cluster = read_cluster(root, read_seed(root));
-  inherit_deepspeed_config(root, scenario.model);
+  const std::optional<Value> implied_accumulation = inherit_deepspeed_config(root, scenario.model);
   const Parallelism parallelism = read_parallelism(root, scenario.model, platform.cluster);
   scenario.policy = parallelism.policy;
   scenario.training = read_training(root, scenario.model, platform.cluster, parallelism);
+  if (const auto warning = accumulation_warning(implied_accumulation, scenario.training.accumulation))
+    root.warn(*warning);
   complete_platform(root, parallelism.usual.member("collectives"), platform);
   scenario.campaign = read_campaign(root, scenario.training);
   close_scenario(root, reading);

@@ -145,16 +145,20 @@ TEST_CASE("Bad input gets one line, exit status 2, and no result", "[cli]") {
   using Case = std::pair<std::vector<std::string>, const char*>;
   const ScratchFolder folder;
   const std::string copy = folder.write("job.json", read_text_file(example));
-  for (const auto& [words, message] : {Case({"rnu"}, R"(did you mean "run"?)"),
-                                       {{"run"}, "scenario is required"},
-                                       {{"run", "absent.json"}, "absent.json"},
-                                       {{"run", "-"}, "standard input: is empty"},
-                                       {{"run", example, "--jsno"}, R"(did you mean "--json"?)"},
-                                       {{"run", example, "--trace", folder.path("absent/trace.json")}, "trace.json"},
-                                       {{"run", copy, "--trace", copy}, "this is an input"},
-                                       {{"collective", example, "--op", "all_redcue"}, R"(--op: unknown operation)"},
-                                       {{"collective", example, "--sizes", "1gb"}, "--sizes: expected a size"},
-                                       {{"list", "gpu"}, R"(did you mean "gpus"?)"}}) {
+  for (const auto& [words, message] :
+       {Case({"rnu"}, R"(did you mean "run"?)"),
+        {{"run"}, "scenario is required"},
+        {{"run", "absent.json"}, "absent.json"},
+        {{"run", "-"}, "standard input: is empty"},
+        {{"run", example, "--jsno"}, R"(did you mean "--json"?)"},
+        {{"run", example, "--trace", folder.path("absent/trace.json")}, "trace.json"},
+        {{"run", copy, "--trace", copy}, "this is an input"},
+        {{"run", example, "--trace", "--json"}, "--trace: expected a value; found --json"},
+        {{"run", example, "--measured", "1.2s/it"}, R"(such as "1.2 s")"},
+        {{"run", example, "--set", "cluster.network.bandwidth=12,5 GB/s"}, "comma could mark decimals or thousands"},
+        {{"collective", example, "--op", "all_redcue"}, R"(--op: unknown operation)"},
+        {{"collective", example, "--sizes", "1gb"}, "--sizes: expected a size"},
+        {{"list", "gpu"}, R"(did you mean "gpus"?)"}}) {
     const Outcome outcome = command(words);
     CHECK_THAT(outcome.errors, contains(message));
     CHECK(std::ranges::count(outcome.errors, '\n') == 1);
@@ -178,13 +182,18 @@ TEST_CASE("An output may not replace a file that a scenario names", "[cli]") {
                                            {"sweep", job, "--vary", "seed=1,2", "-o"},
                                            {"compare", example, job, "--html"},
                                            {"import", job, "-o"},
+                                           {"topology", job, "--graphviz", "-o"},
                                            {"check", "docs/examples/measured.jsonl", "--scenario", job, "--html"}}) {
       words.push_back(folder.path(name));
       CAPTURE(words);
-      CHECK_THAT(command(words).errors, contains("this is an input"));
+      CHECK_THAT(command(words).errors, contains("write to another file"));
       CHECK(read_text_file(folder.path(name)) == text);
     }
   }
+  CHECK_THAT(command({"sweep", example, "--vary", "cluster=dgx-h100," + folder.path("site.json"), "-o",
+                      folder.path("site.json")})
+                 .errors,
+             contains("this is an input"));
   const std::string axolotl = folder.write("axolotl.yaml", "base_model: gpt2\ndeepspeed: ds.json\n");
   CHECK_THAT(command({"import", axolotl, "-o", folder.path("ds.json")}).errors, contains("this is an input"));
 }

@@ -150,6 +150,20 @@ TEST_CASE("The inverse questions have the answers that arithmetic gives", "[sear
   }
 }
 
+TEST_CASE("A framework gets no model parallelism that it lacks, unless the scenario states it", "[search]") {
+  const auto tensor_degrees = [](const Draft& draft) {
+    std::set<std::string> degrees;
+    const SearchSpace space = map_space(settle_terms(draft, {}), true, {});
+    for (const Configuration& each : space.open)
+      degrees.insert(*std::ranges::find_if(
+          each.changes, [](const std::string& change) { return change.starts_with("parallel.tensor="); }));
+    return degrees;
+  };
+  const Draft draft = small_llama({"parallel.framework=deepspeed", "parallel.strategy=zero2"});
+  CHECK(tensor_degrees(draft) == std::set<std::string>{"parallel.tensor=1"});
+  CHECK(tensor_degrees(draft.with({"parallel.tensor=2"})) == std::set<std::string>{"parallel.tensor=2"});
+}
+
 TEST_CASE("A question sees what the files that a scenario names have in them", "[search]") {
   const ScratchFolder folder;
   const std::string site =

@@ -78,6 +78,27 @@ fsdp_config:
   CHECK_THAT(command({"import", "-"}, "num_machines: 2\nnum_processes: 7").errors, contains("does not divide"));
 }
 
+TEST_CASE("What a file says is never dropped in silence", "[importers]") {
+  const auto messages = [](const std::string& config, const std::string& cluster) {
+    return command({"import", "-", "--set", "model=resnet50", "--set", cluster}, config).errors;
+  };
+  const std::string accelerate = "num_machines: 4\nnum_processes: 32";
+  CHECK_THAT(messages(accelerate, "cluster=dgx-h100"), contains("set cluster.preset to keep the rest"));
+  CHECK_THAT(messages(accelerate, "cluster.preset=dgx-h100"), !contains("keep the rest"));
+
+  // These are for 32 GPUs. On 8, the batch takes 128 / (2 x 8) micro-batches.
+  const std::string sizes =
+      R"({"train_batch_size": 128, "train_micro_batch_size_per_gpu": 2, "gradient_accumulation_steps": 2})";
+  CHECK_THAT(messages(sizes, "cluster=dgx-h100"),
+             contains("train_batch_size takes 8") && contains("nothing gives training.precision"));
+  const std::string job =
+      R"({"model": "resnet50", "cluster": "dgx-h100", "parallel": {"deepspeed_config": )" + sizes + "}}";
+  CHECK_THAT(command({"run", "-"}, job).errors, contains("train_batch_size takes 8"));
+  CHECK_THAT(command({"run", "-", "--set", "cluster.nodes=4"}, job).errors, !contains("train_batch_size"));
+  CHECK_THAT(command({"run", "-", "--set", R"(model={"model_type": "resnet", "blocks_in_all": 4})"}, job).errors,
+             contains("blocks_in_all: is not read"));
+}
+
 TEST_CASE("A mesh's parameters are sharded over its shards and its context", "[importers]") {
   const Json accelerate = imported(R"(distributed_type: FSDP
 parallelism_config: {dp_replicate_size: 2, dp_shard_size: 4, cp_size: 2})");

@@ -272,4 +272,21 @@ TEST_CASE("A bad measurement line is refused by its place", "[measurements]") {
   CHECK_THROWS_WITH(evidence_of("hello"), contains("expected measurement lines"));
 }
 
+TEST_CASE("Hosts of one name are told apart by their GPUs", "[measurements]") {
+  const std::string log = replaced(all_reduce_log(), "host1", "host0");
+  CHECK(summary_of(evidence_of(log)) == summary_of(evidence_of(all_reduce_log())));
+  CHECK_THAT(evidence_of(log).notes.front(), contains("another host of the same name"));
+  // Each rank sees one GPU, and all have the same bus.
+  const std::string hidden = replaced(replaced(all_reduce_log(), "device  1", "device  0"), "0x07", "0x00");
+  CHECK(summary_of(evidence_of(hidden)) == summary_of(evidence_of(all_reduce_log())));
+}
+
+TEST_CASE("A result under another unit's name is refused, and a page in a folder is passed over", "[measurements]") {
+  const std::string step = R"({"scenario": {"model": "resnet50", "cluster": "dgx-h100"}, "step_time_s": 1)";
+  CHECK_THROWS_WITH(evidence_of(step + R"(, "peak_memory_gb": 50})"), contains("peak_memory_bytes"));
+  const Evidence evidence =
+      read_evidence({{"step", step + "}"}, {"page", R"(<!DOCTYPE html>{"points": []})"}}, std::nullopt, {}, {"page"});
+  CHECK((evidence.measurements.size() == 1 && evidence.failures.empty()));
+}
+
 }  // namespace steptime::testing

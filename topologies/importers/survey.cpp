@@ -107,7 +107,7 @@ Survey survey_files(const std::vector<NamedText>& files) {
   for (const NamedText& file : files) {
     names += (names.empty() ? "" : " + ") + file.name;
     if (file.looks_like_json()) {
-      const Value document = Value::from_text(file.text, {file.name, std::filesystem::path(file.name).parent_path()});
+      const Value document = Value::from_text(file);
       Value cluster = document.member("cluster").value_or(document);
       if (cluster.is_text() && cluster.text().ends_with(".json")) cluster = Value::from_file(cluster.file_path());
       if (!cluster.is_text()) cluster.members();

@@ -84,6 +84,7 @@ Imported import_measurements(NamedText file, const TraceContext& context) {
   const auto has = [&](std::string_view part) { return file.text.find(part) != std::string::npos; };
   const std::string_view text = trimmed(file.text);
   if (text.empty()) throw InputError(file.name + ": is empty");
+  if (text.starts_with("<!")) throw UnknownFile(file.name + ": is a web page, not a measurement");
   if (has(R"("traceEvents")")) return import_trace(file, context);
   if (!has(R"("scenario")") && !has(R"("points")") && (has("nThread") || has("busbw"))) return import_nccl_tests(file);
   if (!has(R"("scenario")") && !has(R"("points")") && has("Test NCCL failure"))

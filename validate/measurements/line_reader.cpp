@@ -80,7 +80,11 @@ std::vector<Measurement> read_line(const Value& line) {
   const Names results{"points", "products", "traffic", "step_time_s", "peak_memory_bytes"};
   for (const auto& [key, value] : section.unread()) {
     // Any other key is a note, but one that is so near a result would be lost in silence.
-    const auto is_meant = [&key = key](std::string_view result) { return edit_distance(key, result) <= 1; };
+    const auto is_meant = [&section, &key = key](std::string_view result) {
+      const bool has_other_unit =
+          result.find('_') != std::string_view::npos && key.starts_with(result.substr(0, result.rfind('_')));
+      return edit_distance(key, result) <= 1 || (has_other_unit && !section.peek(result));
+    };
     if (std::ranges::any_of(results, is_meant) || (measurements.empty() && nearest(key, results)))
       value.fail(unknown_name("key", key, results));
   }

@@ -68,7 +68,9 @@ std::string flaw_of(const LoggedTest& test) {
   if (test.failed_its_check || std::ranges::any_of(test.rows, &LogRow::has_wrong_values))
     return "nccl-tests found wrong values (FAILED), so the cluster corrupts data";
   if (!test.death.empty()) return fmt::format(R"(it was cut off before its end, by "{}")", test.death);
-  if (test.rows.empty()) return "it has no rows of results";
+  if (test.rows.empty())
+    return test.garbled_rows > 0 ? "none of its rows has a time and a bandwidth that agree, written as in 12.5"
+                                 : "it has no rows of results";
   if (test.reports_host_time) return "its times are the host's (-C 1), not the GPU's";
   if (test.has_groups) return "its ranks were split into groups (NCCL_TESTS_SPLIT)";
   const std::optional<Operation> operation = operation_of(test);
@@ -115,6 +117,9 @@ Imported import_nccl_tests(const NamedText& file) {
     if (test.garbled_rows > 0)
       imported.notes.push_back(
           fmt::format("{}: {} left out, whose time and bandwidth disagree", place, counted(test.garbled_rows, "row")));
+    if (test.repeats_a_host_name)
+      imported.notes.push_back(place +
+                               ": a GPU is listed again, so it is taken to be in another host of the same name");
     if (!test.has_footer) imported.notes.push_back(place + ": this test has no footer, and may have been cut short");
   }
   if (imported.lines.empty() && lines_by_flaw.size() > 1) lines_by_flaw.erase("it has no rows of results");

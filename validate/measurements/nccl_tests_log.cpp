@@ -108,6 +108,7 @@ class LogParser {
   void begin_test(const Words& words) {
     tests_.push_back({line_number_, std::exchange(announced_, {}), std::exchange(mentioned_, {}),
                       number_in<int>(after(words, "nThread")), number_in<int>(after(words, "nGpus"))});
+    uses_of_gpus_.clear();
     unfinished_row_.clear();
   }
 
@@ -124,7 +125,14 @@ class LogParser {
     const std::optional<int> rank = number_in<int>(after(words, "Rank"));
     const auto device = std::ranges::find(words, "device");
     if (!rank || words.end() - device < 4) return;
-    if (!test().hosts.emplace(*rank, after(words, "on")).second) test().repeats_a_rank = true;
+    // No two ranks share a GPU, so one that comes again is in another host of the same name, such as a container.
+    // Older logs give only the bus, which is 0x00 for every GPU of some virtual machines.
+    std::string host = after(words, "on");
+    if (const int uses = ++uses_of_gpus_[{host, device[1], device[2]}]; uses > 1 && device[2] != "[0x00]") {
+      host += fmt::format(" ({})", uses);
+      test().repeats_a_host_name = true;
+    }
+    if (!test().hosts.emplace(*rank, host).second) test().repeats_a_rank = true;
     if (number_in<int>(after(words, "Group")).value_or(0) > 0) test().has_groups = true;
     test().device = fmt::format("{}", fmt::join(device + 3, words.end(), " "));
   }
@@ -188,6 +196,8 @@ class LogParser {
   std::string announced_, mentioned_;
   std::optional<bool> has_root_column_;
   Words unfinished_row_;
+  /// By host, number and address.
+  std::map<Words, int> uses_of_gpus_;
 };
 
 }  // namespace

@@ -38,6 +38,7 @@ struct LoggedTest {
   int garbled_rows = 0;
 
   bool repeats_a_rank = false;
+  bool repeats_a_host_name = false;
   bool has_groups = false;
   bool reports_host_time = false;
   bool has_footer = false;

@@ -101,8 +101,10 @@ bool translate_deepspeed(const Value& config, std::optional<Count> hidden_size, 
   keys.copy_count("train_batch_size", "training.global_batch");
   // The third follows from the other two and the GPUs, and would only hold the count of those fixed.
   if (!translation.get("training.micro_batch").is_null() && !translation.get("training.accumulation").is_null() &&
-      !translation.get("training.global_batch").is_null())
+      !translation.get("training.global_batch").is_null()) {
     translation.scenario["training"].erase("accumulation");
+    translation.implied_accumulation = keys.find("gradient_accumulation_steps");
+  }
   if (const std::optional<Value> limit = keys.find("gradient_clipping"))
     translation.set("training.clip_gradients", limit->number(0, 1e30) > 0);
   translate_precision(keys, translation);
@@ -115,9 +117,9 @@ bool translate_deepspeed(const Value& config, std::optional<Count> hidden_size, 
   return needs_model;
 }
 
-void inherit_deepspeed_config(Section& scenario, const Model& model) {
+std::optional<Value> inherit_deepspeed_config(Section& scenario, const Model& model) {
   const std::optional<Value> reference = scenario.section("parallel").peek("deepspeed_config");
-  if (!reference) return;
+  if (!reference) return std::nullopt;
   const Value config = reference->is_object()
                            ? *reference
                            : reference->located([&] { return Value::from_file(reference->file_path()); });
@@ -143,8 +145,16 @@ void inherit_deepspeed_config(Section& scenario, const Model& model) {
   if (const Section training = scenario.section("training");
       (training.peek("global_batch") || training.peek("accumulation")) && translation.scenario.contains("training")) {
     for (const char* key : {"global_batch", "accumulation"}) translation.scenario["training"].erase(key);
+    translation.implied_accumulation.reset();
   }
   scenario.inherit(Value(std::move(translation.scenario), {config.origin().name, {}, true}));
+  return translation.implied_accumulation;
+}
+
+std::optional<std::string> accumulation_warning(const std::optional<Value>& implied, Count accumulation) {
+  if (!implied || implied->count(1, Count{1} << 49) == accumulation) return std::nullopt;
+  return implied->message(
+      fmt::format("is for another count of GPUs; on these, train_batch_size takes {}", accumulation));
 }
 
 }  // namespace steptime

@@ -55,6 +55,7 @@ class ConfigMerger {
       if (config.tool == Tool::deepspeed) translate(config);
     }
     note_disagreements();
+    note_replaced_objects();
     const Value document(flatten(layers()), {"the scenario"});
     list_needs(document);
     result_.inputs = files_named_in({document});
@@ -99,6 +100,7 @@ class ConfigMerger {
           document.message(can_refer ? R"(its "auto" sizes depend on the model, so the scenario refers to this file)"
                                      : R"(without a model, its "auto" sizes take DeepSpeed's defaults)"));
     }
+    if (translation.implied_accumulation) implied_accumulation_ = translation.implied_accumulation;
     translated_.emplace(tool, Value(translation.scenario, document.origin()));
     std::ranges::move(translation.unmodelled, std::back_inserter(result_.unmodelled));
     std::ranges::move(translation.notes, std::back_inserter(result_.notes));
@@ -131,6 +133,20 @@ class ConfigMerger {
     }
   }
 
+  void note_replaced_objects() {
+    for (const std::string& assignment : assignments_) {
+      const std::string key = key_of(assignment);
+      const auto has_object = [&](const auto& entry) {
+        const std::optional<Value> value = stated_in({entry.second}, key);
+        return value && value->is_object();
+      };
+      if (!value_of(assignment).is_string() || std::ranges::none_of(translated_, has_object)) continue;
+      const Json object = in_full(key.substr(key.rfind('.') + 1), value_of(assignment));
+      result_.notes.push_back(fmt::format(
+          "--set {0} replaces all that the files say of it; set {0}.{1} to keep the rest", key, object.begin().key()));
+    }
+  }
+
   void list_needs(const Value& document) {
     const std::size_t before = result_.needs.size();
     const auto need = [&](bool is_given, const char* what) {
@@ -147,13 +163,17 @@ class ConfigMerger {
           "nothing gives the count of GPUs, so it is one; see cluster.nodes and cluster.gpus_per_node");
     if (!any_states({document}, "training.micro_batch"))
       result_.notes.emplace_back("nothing gives training.micro_batch, so it is 1");
+    if (!any_states({document}, "training.precision"))
+      result_.notes.emplace_back("nothing gives training.precision, so it is bf16, or fp16 on a GPU without that");
     try {
       Reading reading;
       if (result_.needs.size() > before && any_states({document}, "model")) {
         Section scenario({document});
         read_model(scenario);
       } else if (result_.needs.size() == before) {
-        read_scenario({document}, reading);
+        const Count accumulation = read_scenario({document}, reading).training.accumulation;
+        if (const auto warning = accumulation_warning(implied_accumulation_, accumulation))
+          result_.notes.push_back(*warning);
       }
       std::ranges::move(reading.warnings, std::back_inserter(result_.notes));
     } catch (const InputError& error) {
@@ -164,6 +184,7 @@ class ConfigMerger {
   std::vector<Config> configs_;
   std::vector<std::string> assignments_;
   std::multimap<Tool, Value> translated_;
+  std::optional<Value> implied_accumulation_;
   ImportedScenario result_;
 };
 

@@ -24,8 +24,10 @@ void translate_fsdp(ForeignKeys& keys, Count usual_version, Translation& transla
 /// first.
 void translate_replicas(ForeignKeys& keys, Translation& translation);
 
-/// Puts what `parallel.deepspeed_config` states beneath the scenario.
-void inherit_deepspeed_config(Section& scenario, const Model& model);
+/// Puts what `parallel.deepspeed_config` states beneath the scenario. Returns the Translation's `implied_accumulation`.
+std::optional<Value> inherit_deepspeed_config(Section& scenario, const Model& model);
+/// Nothing unless the scenario, once it is read, has another count than the file implied.
+std::optional<std::string> accumulation_warning(const std::optional<Value>& implied, Count accumulation);
 
 struct ImportedScenario {
   std::shared_ptr<const Json> scenario;

@@ -19,6 +19,8 @@ struct Translation {
   std::vector<std::string> notes;
   /// DeepSpeed files that these name.
   std::vector<Value> references;
+  /// A count of micro-batches that is left out, since the two sizes of batch imply it.
+  std::optional<Value> implied_accumulation;
 
   void set(std::string_view path, const Json& value);
   /// Null if it is not set.
