@@ -273,11 +273,11 @@ TEST_CASE("A bad measurement line is refused by its place", "[measurements]") {
 }
 
 TEST_CASE("Hosts of one name are told apart by their GPUs", "[measurements]") {
-  const std::string log = replaced(all_reduce_log(), "host1", "host0");
+  const std::string log = replaced(replaced(all_reduce_log(), "host1", "host0"), "0x07", "0000:07:00");
   CHECK(summary_of(evidence_of(log)) == summary_of(evidence_of(all_reduce_log())));
   CHECK_THAT(evidence_of(log).notes.front(), contains("another host of the same name"));
   // Each rank sees one GPU, and all have the same bus.
-  const std::string hidden = replaced(replaced(all_reduce_log(), "device  1", "device  0"), "0x07", "0x00");
+  const std::string hidden = replaced(all_reduce_log(), "device  1", "device  0");
   CHECK(summary_of(evidence_of(hidden)) == summary_of(evidence_of(all_reduce_log())));
 }
 

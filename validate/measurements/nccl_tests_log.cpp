@@ -126,9 +126,9 @@ class LogParser {
     const auto device = std::ranges::find(words, "device");
     if (!rank || words.end() - device < 4) return;
     // No two ranks share a GPU, so one that comes again is in another host of the same name, such as a container.
-    // Older logs give only the bus, which is 0x00 for every GPU of some virtual machines.
+    // Older logs give only the bus of its address, which the GPUs of one host may share.
     std::string host = after(words, "on");
-    if (const int uses = ++uses_of_gpus_[{host, device[1], device[2]}]; uses > 1 && device[2] != "[0x00]") {
+    if (const int uses = ++uses_of_gpus_[{host, device[1], device[2]}]; uses > 1 && has(device[2], ":")) {
       host += fmt::format(" ({})", uses);
       test().repeats_a_host_name = true;
     }
