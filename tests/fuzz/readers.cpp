@@ -71,7 +71,14 @@ void fuzz_topology(const std::string& bytes) {
 }
 
 void fuzz_measurements(const std::string& bytes) {
-  read_evidence({{"input", decoded(bytes)}}, std::nullopt, {"cluster.gpu=h100-sxm"});
+  const std::vector<NamedText> files{{"input", decoded(bytes)}};
+  // To guess a network takes simulations, so the job's size is first found with one given.
+  const Evidence evidence =
+      read_evidence(files, std::nullopt, {"cluster.gpu=h100-sxm", "cluster.network.bandwidth=100 Gbit/s"});
+  for (const Measurement& measurement : evidence.measurements) {
+    if (measurement.platform().cluster.ranks() > most_fuzzed_ranks) return;
+  }
+  read_evidence(files, std::nullopt, {"cluster.gpu=h100-sxm"});
 }
 
 }  // namespace

@@ -203,6 +203,34 @@ TEST_CASE("An older trace's kernel takes its size from the call that launched it
   CHECK_THROWS_WITH(evidence_of(trace_of({launch})), contains("no collectives"));
 }
 
+TEST_CASE("A trace's counts are whole numbers in range, or it is refused by their name", "[measurements]") {
+  const Json trace = json(trace_of(
+      {kernel(0, 30, "_allgather_base", 50, 100, "[0, 1]"),
+       event("cuda_runtime", "cudaLaunchKernel", 115, 2, R"({"correlation": 9})"),
+       event("kernel", "ncclKernel_AllReduce_RING_LL_Sum_float", 500, 80, R"({"correlation": 9})"),
+       event("user_annotation", "nccl:all_reduce", 110, 10, R"({"Input Dims": [[5, 20]], "Input type": ["float"]})")}));
+  REQUIRE(evidence_of(trace.dump()).measurements.size() == 2);
+  const auto changed = [&](const std::string& place, const Json& value) {
+    Json copy = trace;
+    copy[Json::json_pointer(place)] = value;
+    return copy.dump();
+  };
+  const std::vector<std::pair<std::string, std::string>> places{
+      {"/distributedInfo/world_size", "world_size"},          {"/distributedInfo/rank", "rank"},
+      {"/traceEvents/0/args/In msg nelems", "In msg nelems"}, {"/traceEvents/0/args/Out msg nelems", "Out msg nelems"},
+      {"/traceEvents/0/args/Group size", "Group size"},       {"/traceEvents/1/args/correlation", "correlation"},
+      {"/traceEvents/2/args/correlation", "correlation"},     {"/traceEvents/3/args/Input Dims/0/0", "Input Dims"}};
+  for (const std::string number : {"1e300", "18446744073709551615", "-7", "2.5"}) {
+    for (const auto& [place, name] : places)
+      CHECK_THROWS_WITH(evidence_of(changed(place, json(number))), contains(name + " is "));
+    CHECK_THROWS_WITH(evidence_of(changed("/traceEvents/0/args/Process Group Ranks", "[0, " + number + "]")),
+                      contains("Process Group Ranks is "));
+  }
+  // Cut to 32 bits, this would pass for the job's 4 ranks.
+  CHECK_THROWS_WITH(evidence_of(changed("/distributedInfo/world_size", (Count{1} << 32) + 4)), contains("to 1048576"));
+  CHECK(summary_of(evidence_of(changed("/distributedInfo/world_size", 4.0))) == summary_of(evidence_of(trace.dump())));
+}
+
 TEST_CASE("Calls that overlap in a trace share the time", "[measurements]") {
   const auto call = [](double start, double duration, int floats) {
     return event("user_annotation", "gloo:all_reduce", start, duration,

@@ -1,15 +1,35 @@
 #include "validate/measurements/profiler_trace.hpp"
 
+#include <cmath>
 #include <map>
 
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
+
+#include "core/limits.hpp"
 
 namespace steptime {
 namespace {
 
 /// Unlike Json it keeps no order, which makes it quicker.
 using TraceEvent = nlohmann::json;
+
+/// Up to here a double holds every whole number.
+constexpr Count largest_traced_count = (Count{1} << 53) - 1;
+
+/// The library's own conversion is an unchecked cast.
+Count traced_count(const TraceEvent& value, std::string_view name, Count least = 0, Count most = largest_traced_count) {
+  const double number = value.is_number() ? value.get<double>() : real(least) - 1;
+  if (number < real(least) || number > real(most) || number != std::floor(number))
+    throw InputError(fmt::format("{} is {:.40}, not a whole number from {} to {}", name, value.dump(), least, most));
+  return static_cast<Count>(number);
+}
+
+/// `otherwise` if the object lacks the key.
+Count traced_member(const TraceEvent& object, const char* key, Count otherwise, Count least = 0,
+                    Count most = largest_traced_count) {
+  return object.contains(key) ? traced_count(object[key], key, least, most) : otherwise;
+}
 
 /// Without case or underscores, since PyTorch's versions spell names in several ways.
 std::string plain(std::string_view name) {
@@ -70,8 +90,8 @@ class TraceParser {
   ProfilerTrace finish(const TraceEvent& header) && {
     const TraceEvent job = header.value("distributedInfo", TraceEvent::object());
     trace_.backend = job.value("backend", "");
-    trace_.ranks = std::clamp(job.value("world_size", 0), 0, 1 << 24);
-    trace_.rank = std::clamp(job.value("rank", 0), 0, 1 << 24);
+    trace_.ranks = static_cast<int>(traced_member(job, "world_size", 0, 0, most_ranks));
+    trace_.rank = static_cast<Rank>(traced_member(job, "rank", 0, 0, most_ranks - 1));
     if (trace_.compute.empty()) trace_.compute = std::move(operators_);
     trace_.host = header.value("host_name", "");
     for (const TraceEvent& device : header.value("deviceProperties", TraceEvent::array())) {
@@ -99,7 +119,8 @@ class TraceParser {
     const TraceEvent types = arguments.value("Input type", TraceEvent::array());
     if (shapes.size() != 1 || types.size() != 1) return call;
     call.input = Bytes(element_size(types[0]));
-    for (const TraceEvent& extent : shapes[0]) call.input = call.input * (extent.is_number() ? extent.get<Count>() : 0);
+    for (const TraceEvent& extent : shapes[0])
+      call.input = call.input * (extent.is_number() ? traced_count(extent, "one of Input Dims") : 0);
     return call;
   }
 
@@ -110,7 +131,7 @@ class TraceParser {
       name.starts_with("nccl") ? kernels_.push_back(std::move(event)) : trace_.compute.push_back(interval_of(event));
     } else if (category == "cudaruntime" || category == "cudadriver" || category == "runtime") {
       if (name.find("Launch") != std::string::npos && event.contains("args"))
-        launches_[event["args"].value("correlation", Count{-1})] = {event.at("tid").dump(), event.at("ts")};
+        launches_[traced_member(event["args"], "correlation", -1)] = {event.at("tid").dump(), event.at("ts")};
     } else if (category != "gpuuserannotation") {
       if (name.starts_with("ProfilerStep#")) trace_.steps.push_back(interval_of(event));
       if (name.starts_with("aten::")) operators_.push_back(interval_of(event));
@@ -134,18 +155,21 @@ class TraceParser {
       collective.operation = operation_in(arguments["Collective name"]);
       collective.size =
           Bytes(element_size(arguments.value("dtype", ""))) *
-          std::max(arguments.value("In msg nelems", Count{0}), arguments.value("Out msg nelems", Count{0}));
-      const int size = arguments.value("Group size", trace_.ranks);
+          std::max(traced_member(arguments, "In msg nelems", 0), traced_member(arguments, "Out msg nelems", 0));
+      const Count size = traced_member(arguments, "Group size", trace_.ranks, -1, most_ranks);
       if (size == trace_.ranks) return collective;
       // A long list is cut short with dots, and then is no JSON.
       const TraceEvent members =
           TraceEvent::parse(arguments.value("Process Group Ranks", ""), nullptr, /*allow_exceptions=*/false);
       if (!members.is_array() || length(members) != size || size < 2) return {collective.start, collective.duration};
-      collective.members = members.get<std::vector<Rank>>();
+      for (const TraceEvent& member : members) {
+        const Count rank = traced_count(member, "one of Process Group Ranks", 0, most_ranks - 1);
+        collective.members.push_back(static_cast<Rank>(rank));
+      }
       return collective;
     }
     // In older traces only the call has a size. It is the one inside which the kernel was launched.
-    const auto launch = launches_.find(arguments.value("correlation", Count{-2}));
+    const auto launch = launches_.find(traced_member(arguments, "correlation", -2));
     if (launch == launches_.end()) return collective;
     auto entry = nccl_calls_.upper_bound(launch->second);
     if (entry == nccl_calls_.begin()) return collective;
