@@ -52,14 +52,15 @@ ${declarations}Plugins<${ARG_TYPE}> ${name}() { return {${entries}}; }
 endfunction()
 
 # steptime_library(NAME [USES targets...] [PRIVATE targets...] [SOURCES files...] [PRESETS function] [EMBEDS files...])
-# Makes steptime_NAME from SOURCES and those under the current folder, but for subfolders that were added as targets of
+# Makes steptime_NAME from SOURCES and those under the current folder, but for subfolders that have a CMakeLists.txt of
 # their own. PRESETS compiles presets/ in, and the EMBEDS, behind that function.
 function(steptime_library name)
   cmake_parse_arguments(PARSE_ARGV 1 ARG "" "PRESETS" "USES;PRIVATE;SOURCES;EMBEDS")
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
   list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
-  get_directory_property(separate_folders SUBDIRECTORIES)
-  foreach(folder IN LISTS separate_folders)
+  file(GLOB separate_lists */CMakeLists.txt)
+  foreach(separate_list IN LISTS separate_lists)
+    cmake_path(GET separate_list PARENT_PATH folder)
     file(GLOB_RECURSE separate "${folder}/*.cpp")
     list(REMOVE_ITEM sources ${separate})
   endforeach()
