@@ -26,10 +26,9 @@ Estimate estimate(std::string_view scenario, const std::vector<std::string>& set
 }
 
 Execution execute(const std::vector<std::string>& arguments, std::string_view input) {
-  std::istringstream given{std::string(input)};
   std::ostringstream output;
   std::ostringstream messages;
-  const int status = run_command_line(arguments, {given, output, messages});
+  const int status = run_command_line(arguments, {input, output, messages});
   return {status, output.str(), messages.str()};
 }
 

@@ -15,7 +15,7 @@ int run_command_line(const std::vector<std::string>& words, const Console& conso
 
 int run_program(const std::vector<std::string>& words) {
   handle_signals();
-  return run_command_line(words, {std::cin, std::cout, std::cerr, "steptime", isatty(STDERR_FILENO) == 1});
+  return run_command_line(words, {std::nullopt, std::cout, std::cerr, "steptime", isatty(STDERR_FILENO) == 1});
 }
 
 }  // namespace steptime

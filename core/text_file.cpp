@@ -1,67 +1,69 @@
 #include "core/text_file.hpp"
 
 #include <array>
-#include <fstream>
-#include <system_error>
+#include <memory>
 
 #include <fmt/format.h>
+#include <iconv.h>
+#include <unistd.h>
+#include <zlib.h>
 
 #include "core/errors.hpp"
 #include "core/spelling.hpp"
+#include "core/unit_text.hpp"
 
 namespace steptime {
 namespace {
 
-void append_utf8(std::string& text, unsigned code) {
-  const int trailing = code < 0x80 ? 0 : code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
-  constexpr std::array<unsigned, 4> lead{0x00, 0xC0, 0xE0, 0xF0};
-  text += static_cast<char>(lead.at(trailing) | code >> (6 * trailing));
-  for (int index = trailing - 1; index >= 0; --index) text += static_cast<char>(0x80 | (code >> (6 * index) & 0x3F));
+/// The byte-order mark at the start tells iconv which of the two orders it is.
+std::string from_utf16(std::string bytes) {
+  const std::unique_ptr<std::remove_pointer_t<iconv_t>, int (*)(iconv_t)> converter(iconv_open("UTF-8", "UTF-16"),
+                                                                                    iconv_close);
+  std::string text(bytes.size() / 2 * 3, '\0');
+  char* from = bytes.data();
+  char* to = text.data();
+  std::size_t unread = bytes.size();
+  std::size_t room = text.size();
+  iconv(converter.get(), &from, &unread, &to, &room);
+  if (unread > 0) throw InputError("begins as UTF-16, but is damaged or cut off; save it as UTF-8");
+  text.resize(text.size() - room);
+  return text;
 }
 
-std::string from_utf16(std::string_view bytes, bool big_endian) {
-  const auto unit = [&](std::size_t at) {
-    const unsigned first = static_cast<unsigned char>(bytes[at]);
-    const unsigned second = static_cast<unsigned char>(bytes[at + 1]);
-    return big_endian ? first << 8 | second : second << 8 | first;
+/// Takes over a file that zlib has opened, or has failed to.
+std::string read_opened(gzFile opened, Bytes limit) {
+  if (opened == nullptr) throw InputError("cannot read: " + last_system_error());
+  const std::unique_ptr<gzFile_s, int (*)(gzFile)> file(opened, gzclose);
+  const bool is_packed = gzdirect(opened) == 0;
+  const auto check = [&](Count size) {
+    if (is_packed && size > limit.count()) throw InputError("unpacks to more than the limit of " + to_text(limit));
+    check_size(Bytes(size), limit);
   };
-  std::string text;
-  for (std::size_t at = 0; at + 1 < bytes.size(); at += 2) {
-    unsigned code = unit(at);
-    if (code >= 0xD800 && code < 0xDC00 && at + 3 < bytes.size()) {
-      at += 2;
-      code = 0x10000 + ((code & 0x3FF) << 10 | (unit(at) & 0x3FF));
-    }
-    append_utf8(text, code);
+  // Looking past the limit takes no memory. A pipe cannot rewind, and is checked as it is read.
+  if (gzoffset(opened) >= 0) {
+    if (gzseek(opened, limit.count(), SEEK_SET) >= 0 && gzgetc(opened) >= 0) check(limit.count() + 1);
+    gzrewind(opened);
   }
-  return text;
+
+  std::string text;
+  std::array<char, 1 << 16> block{};
+  for (int size = 0; (size = gzread(opened, block.data(), block.size())) > 0;) {
+    check(std::ssize(text) + size);
+    text.append(block.data(), size);
+  }
+  int status = Z_OK;
+  gzerror(opened, &status);
+  if (status == Z_ERRNO) throw InputError("cannot read: " + last_system_error());
+  if (status != Z_OK) throw InputError("the gzip data is damaged or cut off");
+  return decoded(std::move(text));
 }
 
 }  // namespace
 
 std::string decoded(std::string text) {
-  if (text.size() >= 2) {
-    if (text.starts_with("\xFF\xFE") || (text[0] != 0 && text[1] == 0)) {
-      text = from_utf16(text, false);
-    } else if (text.starts_with("\xFE\xFF") || (text[0] == 0 && text[1] != 0)) {
-      text = from_utf16(text, true);
-    }
-  }
+  if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF")) return from_utf16(std::move(text));
   if (text.starts_with("\xEF\xBB\xBF")) text.erase(0, 3);
   return text;
-}
-
-std::string read_text(std::istream& stream, std::string_view name, Bytes limit) {
-  return at_place(name, [&] {
-    std::string text;
-    std::array<char, 1 << 16> block{};
-    while (stream.read(block.data(), block.size()) || stream.gcount() > 0) {
-      check_size(Bytes(std::ssize(text) + stream.gcount()), limit);
-      text.append(block.data(), static_cast<std::size_t>(stream.gcount()));
-    }
-    if (stream.bad()) throw InputError("cannot read: " + last_system_error());
-    return decoded(std::move(text));
-  });
 }
 
 bool NamedText::looks_like_json() const {
@@ -70,12 +72,11 @@ bool NamedText::looks_like_json() const {
 }
 
 std::string read_text_file(const std::filesystem::path& path, Bytes limit) {
-  std::ifstream stream(path, std::ios::binary);
-  if (!stream) throw InputError(fmt::format("{}: cannot read: {}", path.string(), last_system_error()));
-  std::error_code error;
-  if (const std::uintmax_t size = std::filesystem::file_size(path, error); !error)
-    at_place(path.string(), [&] { check_size(Bytes(static_cast<Count>(size)), limit); });
-  return read_text(stream, path.string(), limit);
+  return at_place(path.string(), [&] { return read_opened(gzopen(path.c_str(), "rb"), limit); });
+}
+
+std::string read_standard_input(Bytes limit) {
+  return at_place("standard input", [&] { return read_opened(gzdopen(dup(STDIN_FILENO), "rb"), limit); });
 }
 
 }  // namespace steptime

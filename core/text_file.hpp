@@ -1,7 +1,6 @@
 #pragma once
 
 #include <filesystem>
-#include <iosfwd>
 #include <string>
 #include <string_view>
 
@@ -18,11 +17,11 @@ struct NamedText {
   bool looks_like_json() const;
 };
 
-/// Takes UTF-8, or UTF-16 as PowerShell writes it, and returns UTF-8 without a byte-order mark.
+/// Takes UTF-8, or UTF-16 with a byte-order mark, and returns UTF-8 without a mark. Throws InputError.
 std::string decoded(std::string text);
 
-// These decode what they read. They throw InputError if it cannot be read, or is over the limit.
-std::string read_text(std::istream& stream, std::string_view name, Bytes limit = usual_file_limit);
+// These unpack gzip, and decode what they read. They throw InputError if it cannot be read, or is over the limit.
 std::string read_text_file(const std::filesystem::path& path, Bytes limit = usual_file_limit);
+std::string read_standard_input(Bytes limit);
 
 }  // namespace steptime

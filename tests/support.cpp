@@ -50,10 +50,9 @@ double collective_seconds(const Json& scenario, Operation operation, Bytes size)
 }
 
 Outcome command(const std::vector<std::string>& words, const std::string& input) {
-  std::istringstream in(input);
   std::ostringstream out;
   std::ostringstream errors;
-  const int status = run_command_line(words, {in, out, errors});
+  const int status = run_command_line(words, {input, out, errors});
   return {status, out.str(), errors.str()};
 }
 

@@ -22,7 +22,7 @@ void Console::report(const std::vector<std::string>& messages, std::string_view 
 
 NamedText Console::read(const std::string& file, Bytes limit) const {
   if (file != "-") return {file, read_text_file(file, limit)};
-  return {"standard input", read_text(input, "standard input", limit)};
+  return {"standard input", input ? decoded(std::string(*input)) : read_standard_input(limit)};
 }
 
 std::vector<NamedText> Console::read_all(const std::vector<std::string>& files) const {

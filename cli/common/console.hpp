@@ -14,7 +14,8 @@ namespace steptime {
 enum class ExitStatus { answered = 0, failed = 1, bad_input = 2, hung = 3, over_tolerance = 4 };
 
 struct Console {
-  std::istream& input;
+  /// What a caller in this process gives as standard input. Without it, the real one is read.
+  std::optional<std::string_view> input;
   std::ostream& output;
   std::ostream& errors;
   /// What its messages begin with.

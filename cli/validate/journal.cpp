@@ -1,5 +1,7 @@
 #include "cli/validate/journal.hpp"
 
+#include <sstream>
+
 #include <fmt/format.h>
 
 namespace steptime {
@@ -18,13 +20,12 @@ Journal::Journal(const Console& console, std::string file, bool prints_lines)
   if (path_.empty()) return;
   std::error_code error;
   made_file_ = !std::filesystem::exists(path_, error);
-  const std::string earlier =
-      std::filesystem::is_regular_file(path_, error) ? read_text_file(path_, largest_measurement_file) : "";
+  // The bytes are taken as they are, since plain lines cannot be added to gzip or UTF-16.
+  std::ostringstream bytes;
+  if (std::filesystem::is_regular_file(path_, error)) bytes << std::ifstream(path_, std::ios::binary).rdbuf();
+  const std::string earlier = std::move(bytes).str();
   if (!trimmed(earlier).empty() && earlier.find(R"("scenario")") == std::string::npos)
-    throw InputError(path_ + ": holds something other than measurement lines; write to another file");
-  constexpr std::size_t byte_order_mark = 3;
-  if (!earlier.empty() && std::filesystem::file_size(path_) - earlier.size() > byte_order_mark)
-    throw InputError(path_ + ": is UTF-16, so lines cannot be added to it; save it as UTF-8, or write to another file");
+    throw InputError(path_ + ": holds something other than measurement lines in plain UTF-8; write to another file");
   file_.open(path_, std::ios::app | std::ios::binary);
   if (!file_) throw InputError(fmt::format("{}: cannot write: {}", path_, last_system_error()));
   if (!earlier.empty() && earlier.back() != '\n') file_ << '\n';

@@ -90,7 +90,7 @@ int main(int count, char** words) {
   handle_signals();
   const Launch launch = find_launch();
   const Rank rank = launch.place.rank;
-  const Console console{std::cin, std::cout, std::cerr,
+  const Console console{std::nullopt, std::cout, std::cerr,
                         launch.is_alone() ? "steptime-validate" : fmt::format("steptime-validate: rank {}", rank)};
   // A launcher ends all ranks when one exits, so each waits until those with something to say have said it.
   const int status = exit_status_of(console, [&] {

@@ -52,6 +52,10 @@ TEST_CASE("Files from Windows read as the clean file does", "[core]") {
   CHECK(read_text_file(folder.write("mark", "\xef\xbb\xbf{}")) == "{}");
   CHECK(read_text_file(folder.write("wide", std::string("\xff\xfe{\0\xb5\0}\0", 8))) == "{\u00b5}");
   CHECK_THROWS_AS(read_text_file(folder.path("absent")), InputError);
+  CHECK(decoded(std::string("\xfe\xff\xd8\x3d\xde\x00", 6)) == "\U0001F600");
+  CHECK_THROWS_WITH(decoded(std::string("\xff\xfe{\0}", 5)), contains("cut off"));
+  // Without a mark, nothing is guessed.
+  CHECK_THROWS_WITH(json(decoded(std::string("{\0}\0", 4))), contains("save it as UTF-8"));
 }
 
 TEST_CASE("Layers merge objects, and the topmost supplies a key", "[core]") {

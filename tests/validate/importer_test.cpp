@@ -186,9 +186,9 @@ TEST_CASE("A trace gives the quickest call of each size, on the group that made 
   gzFile file = gzopen(folder.path("t.json.gz").c_str(), "wb");
   gzputs(file, trace.c_str());
   gzclose(file);
-  const std::string packed = read_text_file(folder.path("t.json.gz"));
-  CHECK(summary_of(evidence_of(packed)) == collectives);
-  CHECK_THROWS_WITH(evidence_of(packed.substr(0, packed.size() / 2)), contains("damaged or cut off"));
+  CHECK(summary_of(evidence_of(read_text_file(folder.path("t.json.gz")))) == collectives);
+  std::filesystem::resize_file(folder.path("t.json.gz"), std::filesystem::file_size(folder.path("t.json.gz")) / 2);
+  CHECK_THROWS_WITH(read_text_file(folder.path("t.json.gz")), contains("damaged or cut off"));
   CHECK_THROWS_WITH(evidence_of(trace.substr(0, trace.size() - 50)), contains("not a whole PyTorch profiler trace"));
 }
 

@@ -1,1 +1,1 @@
-steptime_library(measurements USES steptime_sim PRIVATE ZLIB::ZLIB)
+steptime_library(measurements USES steptime_sim)

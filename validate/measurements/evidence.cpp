@@ -1,3 +1,5 @@
+#include <utility>
+
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
@@ -36,10 +38,10 @@ class EvidenceReader {
   EvidenceReader(const std::optional<Value>& site, const std::vector<std::string>& assignments)
       : scenarios_(site, assignments, [this](std::string message) { note(std::move(message)); }) {}
 
-  void add_file(NamedText file, bool was_found) {
+  void add_file(const NamedText& file, bool was_found) {
     Imported imported;
     try {
-      imported = import_measurements(std::move(file), scenarios_.trace_context());
+      imported = import_measurements(file, scenarios_.trace_context());
     } catch (const UnknownFile& error) {
       if (!was_found) throw;
       return note(std::string(error.what()) + "; it is left out");
@@ -160,7 +162,7 @@ Evidence read_evidence(std::vector<NamedText> files, const std::optional<Value>&
   EvidenceReader reader(site, assignments);
   for (NamedText& file : files) {
     const bool was_found = found.contains(file.name);
-    reader.add_file(std::move(file), was_found);
+    reader.add_file(std::exchange(file, {}), was_found);
   }
   return std::move(reader).finish();
 }

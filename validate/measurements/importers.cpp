@@ -2,48 +2,11 @@
 
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
-#define ZLIB_CONST
-#include <functional>
-
-#include <zlib.h>
 
 #include "core/plain_text.hpp"
 #include "validate/measurements/measurement.hpp"
 
 namespace steptime {
-namespace {
-
-void unpack(std::string_view packed, const std::function<void(std::string_view)>& take) {
-  z_stream stream{.next_in = reinterpret_cast<const Bytef*>(packed.data()),
-                  .avail_in = static_cast<uInt>(packed.size())};
-  ensure(inflateInit2(&stream, MAX_WBITS + 16) == Z_OK, "zlib starts");
-  const std::unique_ptr<z_stream, int (*)(z_stream*)> closer(&stream, inflateEnd);
-  std::vector<char> block(1 << 18);
-  for (int status = Z_OK; status != Z_STREAM_END || stream.avail_in > 0;) {
-    // Gzipped files may be joined end to end.
-    if (status == Z_STREAM_END) inflateReset(&stream);
-    stream.next_out = reinterpret_cast<Bytef*>(block.data());
-    stream.avail_out = static_cast<uInt>(block.size());
-    status = inflate(&stream, Z_NO_FLUSH);
-    if (status != Z_OK && status != Z_STREAM_END) throw InputError("the gzip data is damaged or cut off");
-    take({block.data(), block.size() - stream.avail_out});
-  }
-}
-
-/// It is measured first, so that a file over the limit takes no memory.
-std::string gunzip(std::string_view packed) {
-  Bytes size;
-  unpack(packed, [&](std::string_view block) {
-    if ((size += Bytes(std::ssize(block))) > largest_measurement_file)
-      throw InputError("unpacks to more than the limit of " + to_text(largest_measurement_file));
-  });
-  std::string text;
-  text.reserve(size.count());
-  unpack(packed, [&](std::string_view block) { text += block; });
-  return decoded(std::move(text));
-}
-
-}  // namespace
 
 Imported import_lines(const NamedText& file) {
   const auto origin = [&](std::string name) {
@@ -79,8 +42,7 @@ Imported import_lines(const NamedText& file) {
   return imported;
 }
 
-Imported import_measurements(NamedText file, const TraceContext& context) {
-  if (file.text.starts_with("\x1f\x8b")) file.text = at_place(file.name, [&] { return gunzip(file.text); });
+Imported import_measurements(const NamedText& file, const TraceContext& context) {
   const auto has = [&](std::string_view part) { return file.text.find(part) != std::string::npos; };
   const std::string_view text = trimmed(file.text);
   if (text.empty()) throw InputError(file.name + ": is empty");

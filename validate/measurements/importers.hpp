@@ -34,7 +34,7 @@ class UnknownFile : public InputError {
   using InputError::InputError;
 };
 
-/// Unpacks the file if need be, and picks the importer by what it holds.
-Imported import_measurements(NamedText file, const TraceContext& context);
+/// Picks the importer by what the file holds.
+Imported import_measurements(const NamedText& file, const TraceContext& context);
 
 }  // namespace steptime
