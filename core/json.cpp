@@ -16,24 +16,39 @@
 namespace steptime {
 namespace {
 
-/// Overwrites with spaces, so that the parser's line and column numbers stay true.
-void blank_trailing_commas(std::string& text) {
+/// How many letters at the start of `text` make a comment or a string, which may be unfinished; otherwise one.
+std::size_t token_length(std::string_view text) {
+  if (text.starts_with("//")) return std::min(text.size(), text.find_first_of("\r\n"));
+  if (text.starts_with("/*")) return std::min(text.size() - 2, text.find("*/", 2)) + 2;
+  if (!text.starts_with('"')) return 1;
+  std::size_t end = 1;
+  while (end < text.size() && text[end] != '"') end += text[end] == '\\' ? 2 : 1;
+  return std::min(text.size(), end + 1);
+}
+
+/// Rewrites the two things that the parser lacks. A trailing comma becomes a space. Python's Infinity and NaN, which
+/// a model's config may have, become text, so that they are refused only where a number is needed.
+std::string as_standard_json(std::string_view text) {
+  constexpr std::array<std::string_view, 3> python_numbers{"Infinity", "-Infinity", "NaN"};
+  std::string standard;
+  standard.reserve(text.size());
   constexpr std::size_t none = std::string::npos;
-  std::size_t comma = none;
-  for (std::size_t at = 0; at < text.size(); ++at) {
-    const std::string_view rest = std::string_view(text).substr(at);
-    if (rest.starts_with("//") || rest.starts_with("/*")) {
-      const bool is_line = rest[1] == '/';
-      at = is_line ? text.find_first_of("\r\n", at) : text.find("*/", at + 2);
-      if (at == none) return;
-      at += is_line ? 0 : 1;
-    } else if (!trimmed(rest.substr(0, 1)).empty()) {
-      if ((rest[0] == '}' || rest[0] == ']') && comma != none) text[comma] = ' ';
-      comma = rest[0] == ',' ? at : none;
-      if (rest[0] != '"') continue;
-      for (++at; at < text.size() && text[at] != '"'; ++at) at += text[at] == '\\' ? 1 : 0;
+  std::size_t comma_after_value = none;
+  for (char previous = '['; !text.empty();) {
+    const auto* const number =
+        std::ranges::find_if(python_numbers, [&](std::string_view word) { return text.starts_with(word); });
+    const bool is_number = number != python_numbers.end();
+    const std::string_view token = is_number ? *number : text.substr(0, token_length(text));
+    if (!trimmed(token).empty() && !token.starts_with('/')) {
+      if ((token == "}" || token == "]") && comma_after_value != none) standard[comma_after_value] = ' ';
+      comma_after_value = token == "," && previous != '[' && previous != '{' ? standard.size() : none;
+      previous = token.front();
     }
+    const std::string_view quote = is_number ? "\"" : "";
+    standard.append(quote).append(token).append(quote);
+    text.remove_prefix(token.size());
   }
+  return standard;
 }
 
 /// Names the habit that broke the parser at `position`, if it is a usual one.
@@ -43,7 +58,7 @@ std::string_view advice_on_syntax(std::string_view text, std::size_t position, s
   if (says("after backslash") || says("'\\u' must")) return R"(write a path with / or \\)";
   if (says("invalid string")) return {};
   const std::string_view rest = text.substr(std::clamp<std::size_t>(position, 1, text.size()) - 1);
-  constexpr std::array<std::pair<std::string_view, std::string_view>, 10> habits{{
+  constexpr std::array<std::pair<std::string_view, std::string_view>, 8> habits{{
       {"'", "use double quotes"},
       {"\u201c", "use straight quotes"},
       {"\u00a0", "this is a no-break space; use a plain one"},
@@ -52,8 +67,6 @@ std::string_view advice_on_syntax(std::string_view text, std::size_t position, s
       {"True", "write true"},
       {"False", "write false"},
       {"None", "write null"},
-      {"NaN", "JSON has no NaN; write a number or null"},
-      {"Infinity", "JSON has no Infinity; write a number or null"},
   }};
   for (const auto& [sign, advice] : habits) {
     if (rest.starts_with(sign)) return advice;
@@ -148,7 +161,7 @@ Json parse_json(std::string text, std::string_view name) {
     if (trimmed(text).empty()) throw InputError("is empty; expected a JSON object");
     // The parser would take one for the end of the file.
     if (text.find('\0') < text.find_last_not_of('\0')) throw InputError("has a zero byte in it; save it as UTF-8");
-    blank_trailing_commas(text);
+    text = as_standard_json(text);
     Json root;
     DocumentBuilder builder(text, root);
     Json::sax_parse(text, &builder, Json::input_format_t::json, /*strict=*/true, /*ignore_comments=*/true);

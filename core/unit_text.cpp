@@ -37,19 +37,26 @@ std::vector<Unit> with_prefixes(const std::vector<Unit>& bases, bool binary) {
   return units;
 }
 
+/// Each row gives a scale, and its spellings.
+std::vector<Unit> spelt(const std::vector<std::pair<double, Names>>& rows) {
+  std::vector<Unit> units;
+  for (const auto& [scale, names] : rows) {
+    for (const std::string_view name : names) units.push_back({std::string(name), scale});
+  }
+  return units;
+}
+
 Dimension dimension_of(Duration /*kind*/) {
-  return {"a time in ns, us, ms, s, min, h or d",
-          "ms",
-          {{"ps", 1},
-           {"ns", 1e3},
-           {"us", 1e6},
-           {"\u00b5s", 1e6},
-           {"\u03bcs", 1e6},
-           {"ms", 1e9},
-           {"s", 1e12},
-           {"min", 60e12},
-           {"h", 3600e12},
-           {"d", 86400e12}}};
+  return {"a time in ns, us, ms, s, min, h or d", "ms",
+          spelt({{1, {"ps"}},
+                 {1e3, {"ns", "nsec", "nanosecond", "nanoseconds"}},
+                 {1e6, {"us", "\u00b5s", "\u03bcs", "usec", "microsecond", "microseconds"}},
+                 {1e9, {"ms", "msec", "millisecond", "milliseconds"}},
+                 {1e12, {"s", "sec", "secs", "second", "seconds"}},
+                 {60e12, {"min", "mins", "minute", "minutes"}},
+                 {3600e12, {"h", "hr", "hrs", "hour", "hours"}},
+                 {86400e12, {"d", "day", "days"}},
+                 {7 * 86400e12, {"week", "weeks"}}})};
 }
 
 Dimension dimension_of(Period /*kind*/) {
@@ -59,19 +66,27 @@ Dimension dimension_of(Period /*kind*/) {
 }
 
 Dimension dimension_of(Bytes /*kind*/) {
-  return {"a size in B, MB or GB (powers of 1000) or in KiB, MiB or GiB (powers of 1024)", "MiB",
-          with_prefixes({{"B", 1}}, true)};
+  std::vector<Unit> units = with_prefixes({{"B", 1}}, true);
+  // Kubernetes and `free -h` leave the B out.
+  units.insert(units.end(),
+               {{"byte", 1}, {"bytes", 1}, {"Ki", 0x1p10}, {"Mi", 0x1p20}, {"Gi", 0x1p30}, {"Ti", 0x1p40}});
+  return {"a size in B, MB or GB (powers of 1000) or in KiB, MiB or GiB (powers of 1024)", "MiB", units};
 }
 
 Dimension dimension_of(Bandwidth /*kind*/) {
   return {"a rate in Gbit/s (bits) or GB/s (bytes)", "Gbit/s",
-          with_prefixes({{"B/s", 1}, {"Bps", 1}, {"bit/s", 0.125}, {"b/s", 0.125}, {"bps", 0.125}}, true)};
+          with_prefixes(spelt({{1, {"B/s", "Bps", "B/sec"}},
+                               {0.125, {"bit/s", "b/s", "bps", "b/sec", "bit/sec", "bits/s", "bits/sec"}}}),
+                        true)};
 }
 
-Dimension dimension_of(Power /*kind*/) { return {"a power in W", "W", {{"W", 1}, {"kW", 1e3}}}; }
+Dimension dimension_of(Power /*kind*/) {
+  return {"a power in W", "W", spelt({{1, {"W", "watt", "watts", "Watts"}}, {1e3, {"kW"}}})};
+}
 
 Dimension dimension_of(FlopRate /*kind*/) {
-  return {"a rate in TFLOP/s", "TFLOP/s", with_prefixes({{"FLOP/s", 1}, {"FLOPS", 1}}, false)};
+  return {"a rate in TFLOP/s", "TFLOP/s",
+          with_prefixes(spelt({{1, {"FLOP/s", "FLOPS", "FLOPs", "FLOP/sec", "Flops", "flops"}}}), false)};
 }
 
 struct NumberAndUnit {
@@ -90,6 +105,9 @@ std::optional<NumberAndUnit> split(std::string_view text) {
   for (const std::string_view space : {"\u00a0", "\u202f"}) {
     if (unit.starts_with(space)) unit.remove_prefix(space.size());
   }
+  // ibstatus follows a rate with the link's width and generation, as in "200 Gb/sec (4X HDR)".
+  if (const std::size_t remark = unit.find("/sec ("); remark != std::string_view::npos && unit.ends_with(')'))
+    unit = unit.substr(0, unit.find(' ', remark));
   return NumberAndUnit{number, digits, trimmed(unit)};
 }
 

@@ -96,7 +96,7 @@ TEST_CASE("What cannot be read for certain is refused with its cause", "[forms]"
            {"{'cluster': 'dgx-1'}", "line 1, column 2: use double quotes"},
            {"{\u201ccluster\u201d: 1}", "use straight quotes"},
            {R"({"a": True})", "write true"},
-           {R"({"a": NaN})", "JSON has no NaN"},
+           {R"({"cluster": "dgx-1", "seed": NaN})", R"(found "NaN")"},
            {"```json\n{}\n```", "remove the Markdown fence"},
            {"{\"description\": \"caf\xe9\"}", "save the file as UTF-8"},
            {R"({"model": "C:\Users\config.json"})", "write a path with /"},

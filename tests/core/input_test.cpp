@@ -71,4 +71,23 @@ TEST_CASE("Layers merge objects, and the topmost supplies a key", "[core]") {
   CHECK(root.resolved() == json(R"({"part": {"a": 1, "b": 3, "d": 5}})"));
 }
 
+TEST_CASE("A config with Python's Infinity is read, and a comma must follow a value", "[core]") {
+  const std::string config = R"({"model_type": "gpt2", "limits": [0.0, Infinity, -Infinity, NaN], "a": "NaN")";
+  CHECK(json(command({"model", "-", "--json"}, config + "}").output)["parameters"] == 124'439'808);
+  CHECK_THAT(command({"model", "-"}, config + R"(, "n_layer": Infinity})").errors, contains(R"(found "Infinity")"));
+  for (const char* text : {"{,}", "[,]", "[1,,]"}) CHECK_THROWS_AS(json(text), InputError);
+}
+
+TEST_CASE("Units are read as tools print them and as people spell them out", "[core]") {
+  for (const char* text : {"200 Gb/sec", "200 Gb/sec (4X HDR)", "200 Gbits/sec", "200000Mb/s", "25 GB/sec"})
+    CHECK(parse_quantity<Bandwidth>(text) == Bandwidth(25'000'000'000));
+  for (const char* text : {"14 days", "2 weeks", "336 hours", "336hr", "20160 minutes", "1209600 sec"})
+    CHECK(seconds(parse_quantity<Period>(text)) == 14 * 86400);
+  CHECK(parse_quantity<Duration>("5 usec") == microseconds(5));
+  CHECK(parse_quantity<Bytes>("503Gi") == gibibytes(503));
+  CHECK(parse_quantity<Bytes>("512 bytes") == Bytes(512));
+  CHECK(parse_quantity<FlopRate>("312 TFLOPs") == parse_quantity<FlopRate>("312 TFLOP/s"));
+  CHECK_THROWS_AS(parse_quantity<Period>("1 month"), InputError);
+}
+
 }  // namespace steptime::testing
