@@ -161,4 +161,14 @@ TEST_CASE("topology follows what it is told of the job and the GPU, and names di
       contains("is more than a100-sxm-40gb has"));
 }
 
+TEST_CASE("The blocks that scontrol shows read as those of topology.conf", "[importers]") {
+  const Outcome shown = command({"topology", "-"}, R"(BlockName=b0 BlockIndex=0 Nodes=n[01-18] BlockSize=18
+BlockName=b1 BlockIndex=1 Nodes=n[19-36] BlockSize=18
+BlockName=b2 BlockIndex=2 BlockSize=18
+AggregatedBlock=b[0-1] BlockIndex=3 Nodes=n[01-36] BlockSize=36
+)");
+  CHECK(shown.status == 0);
+  CHECK(shown.output == command({"topology", "-"}, "BlockName=b0 Nodes=n[01-18]\nBlockName=b1 Nodes=n[19-36]").output);
+}
+
 }  // namespace steptime::testing

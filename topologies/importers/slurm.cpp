@@ -57,9 +57,9 @@ class SlurmImporter {
   }
 
  private:
-  enum class Key { switch_name, block_name, nodes, switches, link_speed, block_sizes, level, block_index };
+  enum class Key { switch_name, block_name, nodes, switches, link_speed, block_sizes, level, block_index, block_size };
   static constexpr auto keys = vocabulary<Key>("key", "SwitchName", "BlockName", "Nodes", "Switches", "LinkSpeed",
-                                               "BlockSizes", "Level", "BlockIndex");
+                                               "BlockSizes", "Level", "BlockIndex", "BlockSize");
 
   void note(std::string text) {
     if (std::ranges::count(notes_, text) == 0) notes_.push_back(std::move(text));
@@ -87,12 +87,17 @@ class SlurmImporter {
     if (const Members words = words_of(statement); !words.empty() && same_name(words.front(), "include")) {
       throw InputError("Include is not followed; join the files, or use the output of `scontrol show topology`");
     }
+    // scontrol repeats the blocks' nodes in the larger blocks that they make up.
+    if (statement.starts_with("AggregatedBlock=")) return;
     std::map<Key, std::string> settings = settings_of(statement);
     // scontrol repeats, for each higher switch, all the hosts below it.
     if (settings.contains(Key::level) && settings.contains(Key::switches)) settings.erase(Key::nodes);
     if (settings.empty() || (settings.size() == 1 && settings.contains(Key::block_sizes))) return;
-    if (settings.contains(Key::link_speed)) note("LinkSpeed has no unit, and is left out");
+    // scontrol lists blocks that have no nodes too.
     const bool is_block = settings.contains(Key::block_name);
+    const bool has_nodes = !settings[Key::nodes].empty() && settings[Key::nodes] != "(null)";
+    if (is_block && !has_nodes) return;
+    if (settings.contains(Key::link_speed)) note("LinkSpeed has no unit, and is left out");
     if (is_block)
       note(
           "each block is read as a leaf switch; if blocks are NVLink domains, set cluster.fabric.domain to their GPUs");
@@ -101,7 +106,7 @@ class SlurmImporter {
     if (!names_.insert(name->second).second) throw InputError(fmt::format("{} is defined twice", name->second));
 
     const auto members = [&](Key key) {
-      Members names = settings.contains(key) ? expand_host_list(settings.at(key)) : Members();
+      Members names = settings[key].empty() ? Members() : expand_host_list(settings[key]);
       if ((listed_ += names.size()) > std::size_t{4} * most_hosts)
         throw InputError("more hosts than the limit of " + grouped_count(most_hosts));
       return names;
