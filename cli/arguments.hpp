@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "planning/questions.hpp"
+#include "report/file_kind.hpp"
 
 namespace steptime {
 
@@ -34,6 +35,9 @@ struct Arguments {
   std::string html;
   std::string trace;
   std::string output;
+  /// What the command writes to `output`.
+  FileKind output_kind = FileKind::scenario;
+  bool force = false;
   std::string export_folder;
   std::string operation = "all_reduce";
   std::vector<std::string> sizes;

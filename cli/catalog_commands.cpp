@@ -2,6 +2,7 @@
 #include <nlohmann/json.hpp>
 
 #include "cli/commands.hpp"
+#include "cli/outputs.hpp"
 #include "models/model_reader.hpp"
 #include "report/model_report.hpp"
 #include "report/preset_list.hpp"
@@ -42,6 +43,7 @@ ExitStatus list_command(const Arguments& arguments, const Console& console) {
 }
 
 ExitStatus schema_command(const Arguments& arguments, const Console& console) {
+  prepare_outputs(arguments);
   console.write(arguments.output.empty() ? "-" : arguments.output, to_text(scenario_schema()));
   return ExitStatus::answered;
 }
@@ -73,7 +75,7 @@ void add_schema(CommandLine& line) {
   CLI::App& command = line.add_command("schema", "Print the JSON Schema of scenarios, for editors", schema_command, R"(
   steptime schema
   steptime schema -o scenario.schema.json)");
-  command.add_option("-o,--output", arguments.output, "Write to this file")->type_name("FILE");
+  add_output(command, arguments, FileKind::schema, "Write to this file");
 }
 
 }  // namespace

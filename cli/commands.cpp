@@ -1,6 +1,14 @@
 #include "cli/commands.hpp"
 
 namespace steptime {
+namespace {
+
+void add_force(CLI::App& command, Arguments& arguments) {
+  if (command.get_option_no_throw("--force") == nullptr)
+    command.add_flag("--force", arguments.force, "Let an output replace a file of another kind");
+}
+
+}  // namespace
 
 CommandLine::CommandLine() {
   program_.set_version_flag("--version", "steptime " STEPTIME_VERSION);
@@ -41,6 +49,13 @@ void add_assignments(CLI::App& command, Arguments& arguments) {
 void add_html(CLI::App& command, Arguments& arguments) {
   command.add_option("--html", arguments.html, "Also write a page with pictures, which works offline")
       ->type_name("FILE");
+  add_force(command, arguments);
+}
+
+void add_output(CLI::App& command, Arguments& arguments, FileKind kind, const std::string& description) {
+  command.add_option("-o,--output", arguments.output, description)->type_name("FILE");
+  command.preparse_callback([&arguments, kind](std::size_t /*words*/) { arguments.output_kind = kind; });
+  add_force(command, arguments);
 }
 
 void add_threads(CLI::App& command, Arguments& arguments) {

@@ -30,6 +30,7 @@ class CommandLine {
 // Options that several families have.
 void add_assignments(CLI::App& command, Arguments& arguments);
 void add_html(CLI::App& command, Arguments& arguments);
+void add_output(CLI::App& command, Arguments& arguments, FileKind kind, const std::string& description);
 void add_threads(CLI::App& command, Arguments& arguments);
 void add_scenario_file(CLI::App& command, Arguments& arguments);
 

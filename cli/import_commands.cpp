@@ -19,7 +19,9 @@ ExitStatus topology_command(const Arguments& arguments, const Console& console) 
   for (const NamedText& file : files) {
     if (file.looks_like_json()) documents.push_back(Value::from_text(file));
   }
-  prepare_outputs(arguments, files_named_in(documents));
+  Arguments outputs = arguments;
+  if (arguments.graphviz) outputs.output_kind = FileKind::graph;
+  prepare_outputs(outputs, files_named_in(documents));
   const SurveyedCluster result = complete_survey(survey, with_overrides(survey.scenario, arguments.assignments));
   console.report(survey.notes, "note");
   console.report(result.warnings, "warning");
@@ -59,7 +61,7 @@ void add_topology(CommandLine& line) {
       ->required();
   add_assignments(command, arguments);
   command.add_flag("--graphviz,--dot", arguments.graphviz, "Write the graph for Graphviz instead")->excludes("--json");
-  command.add_option("-o,--output", arguments.output, "Write to this file")->type_name("FILE");
+  add_output(command, arguments, FileKind::cluster, "Write to this file");
 }
 
 void add_import(CommandLine& line) {
@@ -72,7 +74,7 @@ void add_import(CommandLine& line) {
       ->type_name("FILE")
       ->required();
   add_set_option(command, arguments.assignments);
-  command.add_option("-o,--output", arguments.output, "Write the scenario to this file")->type_name("FILE");
+  add_output(command, arguments, FileKind::scenario, "Write the scenario to this file");
 }
 
 }  // namespace

@@ -37,7 +37,6 @@ Evidence read_measurements(const Arguments& arguments, const std::optional<Value
 
 ExitStatus calibrate_command(const Arguments& arguments, const Console& console) {
   prepare_outputs(arguments);
-  refuse_to_replace_other_data(arguments.output, calibration_format, "a calibration");
   std::optional<Value> site;
   if (!arguments.subject.empty()) site = without_calibration(console.load(arguments.subject));
   const std::vector<Measurement> measurements = read_measurements(arguments, site, console).measurements;
@@ -85,7 +84,7 @@ void add_calibrate(CommandLine& line) {
   steptime calibrate docs/examples/measured.jsonl -o calibration.json
   steptime calibrate docs/examples/measured.jsonl --json)");
   add_measurements(command, arguments);
-  command.add_option("-o,--output", arguments.output, "Write the calibration to this file")->type_name("FILE");
+  add_output(command, arguments, FileKind::calibration, "Write the calibration to this file");
 }
 
 void add_check(CommandLine& line) {

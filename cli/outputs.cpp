@@ -1,5 +1,6 @@
 #include "cli/outputs.hpp"
 
+#include <algorithm>
 #include <filesystem>
 #include <set>
 
@@ -16,8 +17,11 @@ void prepare_outputs(const Arguments& arguments, std::vector<std::string> furthe
   std::vector<std::string> inputs = std::move(further_inputs);
   inputs.insert(inputs.end(), arguments.files.begin(), arguments.files.end());
   inputs.insert(inputs.end(), {arguments.subject, arguments.calibration});
+  std::ranges::replace(inputs, std::string("-"), std::string("/dev/stdin"));
   std::set<std::filesystem::path> taken;
-  for (const std::string& output : {arguments.html, arguments.trace, arguments.output}) {
+  for (const auto& [output, kind] : {std::pair{arguments.html, FileKind::page},
+                                     {arguments.trace, FileKind::timeline},
+                                     {arguments.output, arguments.output_kind}}) {
     if (output.empty()) continue;
     refuse_to_overwrite(output, inputs);
     const std::filesystem::path path = std::filesystem::absolute(output).lexically_normal();
@@ -25,17 +29,9 @@ void prepare_outputs(const Arguments& arguments, std::vector<std::string> furthe
     std::error_code error;
     if (!std::filesystem::is_directory(path.parent_path(), error))
       throw InputError(fmt::format("{}: cannot write: no such folder", output));
+    if (!arguments.force && output != "-" && output != "/dev/stdout") refuse_other_kind(output, kind, "--force");
   }
-  refuse_to_replace_other_data(arguments.html, "<html", "a web page");
   if (!arguments.html.empty() && !can_write_html()) html_text({});
-}
-
-void refuse_to_replace_other_data(const std::string& output, std::string_view marker, std::string_view kind) {
-  std::error_code error;
-  if (output == "-" || !std::filesystem::is_regular_file(output, error) || std::filesystem::is_empty(output, error))
-    return;
-  if (read_text_file(output, largest_measurement_file).find(marker) == std::string::npos)
-    throw InputError(fmt::format("{}: exists, and is not {}; remove it, or write to another file", output, kind));
 }
 
 Draft prepare_scenario(const std::string& file, const Arguments& arguments, const Console& console) {

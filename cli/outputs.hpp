@@ -8,14 +8,11 @@
 
 namespace steptime {
 
-/// Refuses, before any work is done, outputs that would replace an input or each other, or that cannot be made.
-/// The inputs are the files on the command line, and `further_inputs`.
+/// Refuses, before any work is done, outputs that would replace an input, each other or a file of another kind, or
+/// that cannot be made. The inputs are the files on the command line, and `further_inputs`.
 void prepare_outputs(const Arguments& arguments, std::vector<std::string> further_inputs = {});
 /// Loads a scenario with --set on top, and prepares the outputs, which may not replace a file that it names either.
 Draft prepare_scenario(const std::string& file, const Arguments& arguments, const Console& console);
-
-/// A slip such as `-o *.jsonl` must not cost a user their data. A file of the right `kind` has `marker` in it.
-void refuse_to_replace_other_data(const std::string& output, std::string_view marker, std::string_view kind);
 
 /// Writes the page if --html asks for it, and prints `report` unless something else went to standard output.
 void deliver(const Arguments& arguments, const Console& console, const std::function<Page()>& page,

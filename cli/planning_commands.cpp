@@ -112,8 +112,7 @@ void add_sweep(CommandLine& line) {
       ->allow_extra_args(false)
       ->required();
   command.add_flag("--csv", arguments.csv, "Print CSV")->excludes("--json");
-  command.add_option("-o,--output", arguments.output, "Write to this file; .csv and .json pick the format")
-      ->type_name("FILE");
+  add_output(command, arguments, FileKind::sweep, "Write to this file; .csv and .json pick the format");
   add_html(command, arguments);
   add_threads(command, arguments);
 }
@@ -142,7 +141,7 @@ void add_plan(CommandLine& line) {
       ->delimiter(',')
       ->allow_extra_args(false)
       ->check(CLI::Range(1, most_ranks).description(""));
-  command.add_option("-o,--output", arguments.output, "Write the winner as a scenario")->type_name("FILE");
+  add_output(command, arguments, FileKind::scenario, "Write the winner as a scenario");
   add_html(command, arguments);
 }
 

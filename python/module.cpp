@@ -9,6 +9,7 @@
 #include "cli/command_line.hpp"
 #include "core/file_writing.hpp"
 #include "planning/grid.hpp"
+#include "report/file_kind.hpp"
 #include "report/html.hpp"
 #include "report/measurement_report.hpp"
 #include "report/planning_report.hpp"
@@ -124,6 +125,11 @@ std::string fit_constants(const std::vector<Source>& sources, const std::optiona
   return compact_text(answer);
 }
 
+void save_output(const std::string& path, const std::string& text, const std::string& kind, bool force) {
+  if (!force) refuse_other_kind(path, file_kinds.parse(kind), "force=True");
+  write_text_file(path, text);
+}
+
 }  // namespace
 }  // namespace steptime
 
@@ -155,7 +161,6 @@ NB_MODULE(_core, module) {  // NOLINT: the macro's own names.
   module.def(
       "html", [](const std::string& page) { return html_text(Json::parse(page)); }, released);
   module.def("can_write_html", can_write_html);
-  module.def(
-      "write", [](const std::string& path, const std::string& text) { write_text_file(path, text); }, released);
+  module.def("write", save_output, released);
   module.def("main", run_program, released);
 }

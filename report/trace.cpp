@@ -19,7 +19,7 @@ class TraceWriter {
 
   std::string write() && {
     for (int index = 0; index < std::min(most_processes, simulation_.timeline.ranks.count()); ++index) add_class(index);
-    return "{\"displayTimeUnit\": \"ms\", \"traceEvents\": [\n" + events_ + "\n]}\n";
+    return std::string(trace_opening) + events_ + "\n]}\n";
   }
 
  private:

@@ -83,14 +83,18 @@ std::vector<int> read_node_choice(const Value& value, const Cluster& cluster) {
   return read_indices(value, names, length(cluster.nodes));
 }
 
+Names cluster_keys() {
+  return {"preset", "nodes",   "gpus_per_node", "gpu",       "pcie_bandwidth", "host_memory",
+          "fabric", "network", "hosts",         "placement", "overrides"};
+}
+
 Seed read_seed(Section& scenario) { return scenario.get("seed", Count{0}).integer(0, Count{1} << 53); }
 
 Cluster read_cluster(Section& scenario, Seed seed) {
   if (!scenario.peek("cluster")) scenario.require("cluster", R"({"preset": "dgx-h100", "nodes": 2})");
   Section section = scenario.section("cluster", "preset");
   const std::optional<int> system_gpus = inherit_system(section);
-  section.allow_only({"preset", "nodes", "gpus_per_node", "gpu", "pcie_bandwidth", "host_memory", "fabric", "network",
-                      "hosts", "placement", "overrides"});
+  section.allow_only(cluster_keys());
 
   const int gpus_per_node = read_device_count(section.get("gpus_per_node", Count{1}));
   Cluster cluster{{read_gpu(section)}};

@@ -13,5 +13,6 @@ Cluster read_cluster(Section& scenario, Seed seed);
 
 /// Nodes of the job, by number or by host name.
 std::vector<int> read_node_choice(const Value& value, const Cluster& cluster);
+Names cluster_keys();
 
 }  // namespace steptime

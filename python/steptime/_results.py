@@ -13,10 +13,10 @@ if TYPE_CHECKING:
     import pandas
 
 
-def _save(path: str | os.PathLike[str], text: str) -> None:
-    """Replaces the file whole or not at all, as the commands do."""
+def _save(path: str | os.PathLike[str], text: str, kind: str, force: bool) -> None:
+    """As the commands do, replaces the file whole or not at all, and one of another kind only by force."""
     try:
-        _core.write(os.fspath(path), text)
+        _core.write(os.fspath(path), text, kind, force)
     except (InputError, RuntimeError) as error:
         raise OSError(str(error)) from None
 
@@ -33,11 +33,11 @@ class _Report:
 
         return pandas.json_normalize(self._records())
 
-    def to_html(self, path: str | os.PathLike[str] | None = None) -> str:
+    def to_html(self, path: str | os.PathLike[str] | None = None, *, force: bool = False) -> str:
         """The page that --html writes, which is also saved if there is a path."""
         page = _core.html(json.dumps(self._answer["page"]))
         if path is not None:
-            _save(path, page)
+            _save(path, page, "web page", force)
         return page
 
     def __str__(self) -> str:
@@ -77,9 +77,9 @@ class Calibration(_Object):
     def _records(self) -> list[dict[str, Any]]:
         return list(self["constants"])
 
-    def save(self, path: str | os.PathLike[str]) -> Path:
+    def save(self, path: str | os.PathLike[str], *, force: bool = False) -> Path:
         """Writes the file that `calibration=` takes."""
-        _save(path, self._answer["file"])
+        _save(path, self._answer["file"], "calibration", force)
         return Path(path)
 
 

@@ -26,8 +26,7 @@ Section open_scenario(const std::vector<Value>& layers) {
     scenario.fail(fmt::format(R"(is a cluster, not a scenario. Write one that has: "cluster": "{}")",
                               layers.back().origin().name));
   }
-  scenario.allow_only({"model", "cluster", "parallel", "training", "collectives", "faults", "job", "description",
-                       "seed", "steps", "calibration", "version", "$schema"});
+  scenario.allow_only(scenario_keys());
   scenario.get("version", scenario_version).expect_version(scenario_version);
   return scenario;
 }
@@ -59,6 +58,11 @@ void close_scenario(const Section& scenario, Reading& reading) {
 }
 
 }  // namespace
+
+Names scenario_keys() {
+  return {"model",       "cluster", "parallel", "training",    "collectives", "faults", "job",
+          "description", "seed",    "steps",    "calibration", "version",     "$schema"};
+}
 
 Scenario read_scenario(const std::vector<Value>& layers, Reading& reading) {
   Section root = open_scenario(layers);

@@ -53,6 +53,9 @@ struct Scenario {
   int ranks_in_stage() const { return policy.holders * training.workload.split.tensor; }
 };
 
+/// The keys at the top of a scenario.
+Names scenario_keys();
+
 /// `layers` are JSON objects, of which the earlier override the later. These throw InputError.
 Scenario read_scenario(const std::vector<Value>& layers, Reading& reading);
 Platform read_platform(const std::vector<Value>& layers, Reading& reading);

@@ -47,6 +47,8 @@ Imported import_measurements(const NamedText& file, const TraceContext& context)
   const std::string_view text = trimmed(file.text);
   if (text.empty()) throw InputError(file.name + ": is empty");
   if (text.starts_with("<!")) throw UnknownFile(file.name + ": is a web page, not a measurement");
+  if (has(fmt::format(R"("{}")", calibration_format)) && has(R"("parts")"))
+    throw UnknownFile(file.name + ": is a calibration, not a measurement; give it with --calibration");
   if (has(R"("traceEvents")")) return import_trace(file, context);
   if (!has(R"("scenario")") && !has(R"("points")") && (has("nThread") || has("busbw"))) return import_nccl_tests(file);
   if (!has(R"("scenario")") && !has(R"("points")") && has("Test NCCL failure"))

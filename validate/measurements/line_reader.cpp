@@ -39,8 +39,6 @@ std::vector<Point> read_points(const Value& list, Subject subject) {
 
 std::vector<Measurement> read_line(const Value& line) {
   Section section({line});
-  if (section.peek("parts") && section.peek("format"))
-    line.fail("is a calibration, not a measurement; give it with --calibration");
   if (section.peek("cluster")) line.fail("is a scenario, not a measurement; give it with --scenario");
   section.get("version", Count{measurement_version}).expect_version(measurement_version);
 

@@ -1,0 +1,19 @@
+// The kinds of file that steptime writes. An output replaces only a file of its own kind, so that a slip such as
+// `--trace measured.jsonl` costs no data.
+#pragma once
+
+#include <filesystem>
+
+#include "core/spelling.hpp"
+
+namespace steptime {
+
+enum class FileKind { scenario, cluster, graph, schema, calibration, timeline, sweep, page };
+inline constexpr auto file_kinds =
+    vocabulary<FileKind>("kind of file", "scenario", "cluster", "Graphviz graph", "JSON Schema", "calibration",
+                         "timeline from steptime", "sweep's table", "web page");
+
+/// Throws InputError if `path` is a file that holds anything else. `override` is how the caller lets a user insist.
+void refuse_other_kind(const std::filesystem::path& path, FileKind kind, std::string_view override);
+
+}  // namespace steptime
