@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 #include <zlib.h>
 
+#include "core/text_file.hpp"
 #include "tests/support.hpp"
 #include "topologies/importers/importers.hpp"
 #include "validate/fit/comparison.hpp"
@@ -315,6 +316,28 @@ TEST_CASE("A result under another unit's name is refused, and a page in a folder
   const Evidence evidence =
       read_evidence({{"step", step + "}"}, {"page", R"(<!DOCTYPE html>{"points": []})"}}, std::nullopt, {}, {"page"});
   CHECK((evidence.measurements.size() == 1 && evidence.failures.empty()));
+}
+
+TEST_CASE("The columns that nccl-tests adds with -I 1 are not taken for wrong values", "[measurements]") {
+  const auto log = [](const char* wrong_in_place) {
+    return replaced(log_of("redop root", fmt::format(" 1024 256 float sum -1  20.00 0.05 0.08 0  19.1 22.0 21.9 2.30"
+                                                     "  21.00 0.05 0.07 {}  20.2 23.0 22.9 2.10\n",
+                                                     wrong_in_place)),
+                    "#wrong", "#wrong i_min i_max i_p99 i_cv%");
+  };
+  CHECK(summary_of(evidence_of(log("0"))) == "all_reduce 2x2 a100-sxm-80gb 1024:20");
+  CHECK_THROWS_WITH(evidence_of(log("3")), contains("wrong values"));
+  CHECK_THROWS_WITH(evidence_of(replaced(all_reduce_log(), "# Using", "# Blocking Enabled: wait\n# Using")),
+                    contains("(-z)"));
+}
+
+TEST_CASE("What nccl-tests writes with -J reads as its log does", "[measurements]") {
+  Json report = json(read_text_file("tests/fuzz/inputs/measurements/nccl-tests.json"));
+  CHECK(summary_of(evidence_of(report.dump())) == summary_of(evidence_of(all_reduce_log())));
+  CHECK_THROWS_WITH(evidence_of(with(report, R"({"config": {"blocking_collectives": "true"}})").dump()),
+                    contains("(-z)"));
+  report["results"][1]["in_place"]["nwrong"] = 2;
+  CHECK_THROWS_WITH(evidence_of(report.dump()), contains("wrong values"));
 }
 
 }  // namespace steptime::testing

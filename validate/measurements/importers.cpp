@@ -50,9 +50,12 @@ Imported import_measurements(const NamedText& file, const TraceContext& context)
   if (has(fmt::format(R"("{}")", calibration_format)) && has(R"("parts")"))
     throw UnknownFile(file.name + ": is a calibration, not a measurement; give it with --calibration");
   if (has(R"("traceEvents")")) return import_trace(file, context);
-  if (!has(R"("scenario")") && !has(R"("points")") && (has("nThread") || has("busbw"))) return import_nccl_tests(file);
-  if (!has(R"("scenario")") && !has(R"("points")") && has("Test NCCL failure"))
-    throw InputError(file.name + ": nccl-tests failed before it measured anything");
+  if (!has(R"("scenario")") && !has(R"("points")")) {
+    if (has(R"("nthreads")")) return import_nccl_tests(file, parse_nccl_tests_json(Value::from_text(file)));
+    if (has("nThread") || has("busbw"))
+      return import_nccl_tests(file, at_place(file.name, [&] { return parse_nccl_tests(file.text); }));
+    if (has("Test NCCL failure")) throw InputError(file.name + ": nccl-tests failed before it measured anything");
+  }
   if (has("{\"") || has("\":")) return import_lines(file);
   throw UnknownFile(file.name + ": expected measurement lines, the output of nccl-tests, or a PyTorch profiler trace");
 }

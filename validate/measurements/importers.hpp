@@ -3,6 +3,7 @@
 
 #include "core/text_file.hpp"
 #include "core/value.hpp"
+#include "validate/measurements/nccl_tests_log.hpp"
 #include "validate/measurements/profiler_trace.hpp"
 
 namespace steptime {
@@ -25,7 +26,7 @@ struct TraceContext {
 
 // These throw InputError, with the cause, if nothing in the file can be used.
 Imported import_lines(const NamedText& file);
-Imported import_nccl_tests(const NamedText& file);
+Imported import_nccl_tests(const NamedText& file, const NcclTestsLog& log);
 Imported import_trace(const NamedText& file, const TraceContext& context);
 
 /// It is none of those kinds.

@@ -72,6 +72,7 @@ std::string flaw_of(const LoggedTest& test) {
     return test.garbled_rows > 0 ? "none of its rows has a time and a bandwidth that agree, written as in 12.5"
                                  : "it has no rows of results";
   if (test.reports_host_time) return "its times are the host's (-C 1), not the GPU's";
+  if (test.waits_for_each_call) return "its times include a wait for each call (-z)";
   if (test.has_groups) return "its ranks were split into groups (NCCL_TESTS_SPLIT)";
   const std::optional<Operation> operation = operation_of(test);
   if (!operation) return "reduce, gather and scatter are not simulated";
@@ -103,8 +104,7 @@ Json line_of(const LoggedTest& test, const std::string& transport) {
 
 }  // namespace
 
-Imported import_nccl_tests(const NamedText& file) {
-  const NcclTestsLog log = at_place(file.name, [&] { return parse_nccl_tests(file.text); });
+Imported import_nccl_tests(const NamedText& file, const NcclTestsLog& log) {
   Imported imported;
   std::map<std::string, std::vector<int>> lines_by_flaw;
   for (const LoggedTest& test : log.tests) {

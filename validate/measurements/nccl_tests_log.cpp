@@ -7,6 +7,7 @@
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
+#include <nlohmann/json.hpp>
 
 #include "core/plain_text.hpp"
 #include "core/spelling.hpp"
@@ -15,6 +16,9 @@ namespace steptime {
 namespace {
 
 using Words = std::vector<std::string>;
+
+/// The time, two bandwidths and the count of wrong values.
+constexpr std::size_t usual_columns_in_half = 4;
 
 bool has(std::string_view text, std::string_view part) { return text.find(part) != std::string_view::npos; }
 
@@ -71,6 +75,44 @@ std::string without_noise(std::string line) {
   return line.substr(0, line.find_first_not_of("-0123456789", word));
 }
 
+/// "all_reduce" for a path such as ./build/all_reduce_perf, and nothing for any other word.
+std::string operation_of_program(const std::string& word) {
+  const std::string program = word.substr(word.rfind('/') + 1);
+  const std::size_t end = program.find("_perf");
+  return end == std::string::npos ? "" : program.substr(0, end);
+}
+
+Value needed(const Value& object, std::string_view key) {
+  const std::optional<Value> value = object.member(key);
+  if (!value) object.fail(fmt::format(R"(expected "{}", as nccl-tests writes it with -J)", key));
+  return *value;
+}
+
+/// nccl-tests writes some flags as numbers, and some as text.
+bool is_set(const std::optional<Value>& flag) {
+  return flag && !flag->is_null() && flag->json() != 0 && flag->spelling() != "false";
+}
+
+void read_json_row(const Value& result, LoggedTest& test) {
+  const Count size = needed(result, "size").integer(0, Count{1} << 53);
+  const std::optional<int> element = size_of_type(needed(result, "type").text());
+  if (size == 0 || !element) return;
+  const Value half = needed(result, "out_of_place");
+  const std::optional<Value> in_place = result.member("in_place");
+  const std::optional<Value> wrong_in_place = in_place ? in_place->member("nwrong") : std::nullopt;
+  if (half.member("cpu_time")) test.reports_host_time = true;
+  test.add(
+      {.size = Bytes(size),
+       .blocks = real(size) / (needed(result, "count").number(1, 1e18) * *element),
+       .reduces = needed(result, "redop").text() != "none",
+       .has_root = trimmed(needed(result, "root").spelling()) != "-1",
+       .seconds = needed(half, half.member("cpu_time") ? "cpu_time" : "time").number(0, 1e12) / 1e6,
+       .algorithm_bandwidth = needed(half, "alg_bw").number(0, 1e12),
+       .bus_bandwidth = needed(half, "bus_bw").number(0, 1e12),
+       .has_wrong_values = is_set(half.member("nwrong")) || is_set(wrong_in_place),
+       .checks_only_out_of_place = wrong_in_place && wrong_in_place->is_null() && !needed(half, "nwrong").is_null()});
+}
+
 class LogParser {
  public:
   void read(const std::string& raw_line) {
@@ -85,6 +127,12 @@ class LogParser {
       if (tests_.empty() || test().has_footer) begin_test({});
       test().reports_host_time = has(line, "cputime");
       has_root_column_ = has(line, "root");
+      // Each half begins with a time and then algbw, and -I 1 adds columns to the end of each.
+      const auto first = std::ranges::find(words, "algbw");
+      const auto second = first == words.end() ? first : std::find(first + 1, words.end(), "algbw");
+      columns_in_half_ = second == words.end() ? usual_columns_in_half : second - first;
+    } else if (has(line, "Blocking Enabled")) {
+      test().waits_for_each_call = true;
     } else if (has(line, "Out of bounds values")) {
       test().has_footer = true;
       test().failed_its_check = has(line, "FAILED");
@@ -114,9 +162,8 @@ class LogParser {
 
   void note_program(std::string_view line, const Words& words) {
     for (const std::string& word : words) {
-      const std::string program = word.substr(word.rfind('/') + 1);
-      if (const std::size_t end = program.find("_perf"); end != std::string::npos && !has(line, "concluded"))
-        (has(line, "test starting") ? announced_ : mentioned_) = program.substr(0, end);
+      if (const std::string operation = operation_of_program(word); !operation.empty() && !has(line, "concluded"))
+        (has(line, "test starting") ? announced_ : mentioned_) = operation;
     }
   }
 
@@ -178,15 +225,10 @@ class LogParser {
     row.algorithm_bandwidth = cell(1).value_or(-1);
     row.bus_bandwidth = cell(2).value_or(0);
     // Old logs give the largest rounding error here, and new ones a count.
-    row.has_wrong_values = cell(3).value_or(0) >= 1 || cell(7).value_or(0) >= 1;
-    row.checks_only_out_of_place = cell(3) && cells.size() > 7 && cells[7] == "N/A";
-    // The bandwidth has two decimals, and a very long time only two digits.
-    const double expected = real(*size) / row.seconds / 1e9;
-    if (row.seconds > 0 && std::abs(row.algorithm_bandwidth - expected) <= 0.006 + 0.06 * expected) {
-      test().rows.push_back(row);
-    } else {
-      ++test().garbled_rows;
-    }
+    const std::size_t in_place_wrong = columns_in_half_ + 3;
+    row.has_wrong_values = cell(3).value_or(0) >= 1 || cell(in_place_wrong).value_or(0) >= 1;
+    row.checks_only_out_of_place = cell(3) && cells.size() > in_place_wrong && cells[in_place_wrong] == "N/A";
+    test().add(row);
     return true;
   }
 
@@ -195,12 +237,44 @@ class LogParser {
   /// For the next test.
   std::string announced_, mentioned_;
   std::optional<bool> has_root_column_;
+  std::size_t columns_in_half_ = usual_columns_in_half;
   Words unfinished_row_;
   /// By host, number and address.
   std::map<Words, int> uses_of_gpus_;
 };
 
 }  // namespace
+
+void LoggedTest::add(const LogRow& row) {
+  // The bandwidth has two decimals, and a very long time only two digits.
+  const double expected = real(row.size.count()) / row.seconds / 1e9;
+  if (row.seconds > 0 && std::abs(row.algorithm_bandwidth - expected) <= 0.006 + 0.06 * expected) {
+    rows.push_back(row);
+  } else {
+    ++garbled_rows;
+  }
+}
+
+NcclTestsLog parse_nccl_tests_json(const Value& document) {
+  const Value config = needed(document, "config");
+  LoggedTest test{.threads = needed(config, "nthreads").integer(1, most_ranks),
+                  .gpus_per_thread = needed(config, "ngpus").integer(1, most_ranks),
+                  .waits_for_each_call = is_set(config.member("blocking_collectives"))};
+  if (const std::optional<Value> words = document.member("args"); words && !words->elements().empty())
+    test.announced = operation_of_program(words->elements().front().text());
+  for (const Value& device : needed(config, "devices").elements()) {
+    const auto rank = static_cast<int>(needed(device, "rank").integer(0, most_ranks));
+    if (!test.hosts.emplace(rank, needed(device, "hostname").text()).second) test.repeats_a_rank = true;
+    if (is_set(device.member("group"))) test.has_groups = true;
+    test.device = trimmed(needed(device, "device_info").text());
+  }
+  for (const Value& result : needed(document, "results").elements()) read_json_row(result, test);
+  if (const std::optional<Value> bounds = document.member("out_of_bounds")) {
+    test.has_footer = true;
+    test.failed_its_check = is_set(bounds->member("count"));
+  }
+  return {{test}, transport_in(compact_text(document.json()))};
+}
 
 NcclTestsLog parse_nccl_tests(std::string_view text) {
   LogParser parser;

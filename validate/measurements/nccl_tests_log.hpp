@@ -1,4 +1,4 @@
-// The text of an nccl-tests log, as tests and rows. It is found among whatever launchers and NCCL print around it.
+// What nccl-tests reports, as tests and rows. A log is found among whatever launchers and NCCL print around it.
 #pragma once
 
 #include <map>
@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "core/units.hpp"
+#include "core/value.hpp"
 
 namespace steptime {
 
@@ -41,10 +41,14 @@ struct LoggedTest {
   bool repeats_a_host_name = false;
   bool has_groups = false;
   bool reports_host_time = false;
+  bool waits_for_each_call = false;
   bool has_footer = false;
   bool failed_its_check = false;
   /// The line that shows that it died before its footer.
   std::string death;
+
+  /// A row whose time and bandwidth disagree counts as garbled.
+  void add(const LogRow& row);
 };
 
 struct NcclTestsLog {
@@ -54,5 +58,7 @@ struct NcclTestsLog {
 };
 
 NcclTestsLog parse_nccl_tests(std::string_view text);
+/// The file that -J writes. Throws InputError.
+NcclTestsLog parse_nccl_tests_json(const Value& document);
 
 }  // namespace steptime
