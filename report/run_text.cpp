@@ -101,6 +101,10 @@ std::vector<std::string> run_warnings(const Prediction& prediction) {
         fmt::format("only {} of {} is spare; fragmentation may slow the allocator or run the job out of memory",
                     to_text(memory.headroom()), to_text(memory.capacity)));
   }
+  if (const MemoryReport& memory = prediction.memory; memory.on_host > Bytes() && !memory.host_capacity) {
+    warnings.push_back(fmt::format("offload takes {} on a node; give cluster.host_memory to have that checked",
+                                   to_text(memory.on_host)));
+  }
   return warnings;
 }
 

@@ -146,4 +146,18 @@ TEST_CASE("A cluster that cannot work is refused", "[topologies]") {
                     contains("in a circle"));
 }
 
+TEST_CASE("Every system knows its host's memory, so offload cannot take more", "[topology]") {
+  const Catalog systems = system_catalog();
+  for (const std::string_view name : systems.names())
+    CHECK(platform_of({{"cluster", name}}).cluster.host_memory > gibibytes(100));
+  // The weights, gradients and moments are 18 bytes for each of 70.6B parameters, and the host has 192 GiB.
+  const Json job = json(R"({"model": "llama-3-70b", "cluster": "aws-g5-12xlarge", "parallel": {"strategy": "zero3"},
+      "training": {"sequence_length": 1024, "recompute": "full"}})");
+  CHECK_FALSE(predicted(with(job, R"({"parallel": {"offload": "all"}})")).memory.fits());
+  CHECK_THAT(command({"run", "-", "--advise"}, job.dump()).output, !contains("parallel.offload"));
+  CHECK_THAT(
+      command({"run", "-", "--set", R"(cluster={"gpu": "b200"})", "--set", "parallel.offload=all"}, job.dump()).errors,
+      contains("cluster.host_memory"));
+}
+
 }  // namespace steptime::testing
