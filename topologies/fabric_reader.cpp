@@ -50,7 +50,7 @@ Fabric read_fabric(Section section, const Gpu& gpu, int gpus_per_node, bool is_i
   section.allow_only({"kind", "bandwidth", "links", "latency", "domain", "gpus_per_switch", "efficiency", "handover",
                       "handover_growth", "drift"});
   Fabric fabric;
-  const Value kind = section.get("kind", gpu.usual_fabric);
+  const Value kind = section.get("kind", gpus_per_node <= gpu.bridged_gpus ? "mesh" : gpu.usual_fabric);
   fabric.kind = kind.choice(fabric_kinds);
   if (is_ideal) section.inherit(transport_catalog().load("ideal"));
   section.inherit_preset(fabric_catalog(), kind, "kind");

@@ -57,6 +57,8 @@ struct Gpu {
   KernelEfficiency kernels;
 
   std::string usual_fabric;
+  /// NVLink bridges make a mesh of up to this many cards, in place of the usual fabric.
+  int bridged_gpus = 0;
   /// All NVLink or Infinity Fabric ports together; zero without any.
   Bandwidth link_bandwidth;
   Bandwidth one_link;

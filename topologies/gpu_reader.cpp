@@ -1,5 +1,7 @@
 #include <algorithm>
 
+#include <nlohmann/json.hpp>
+
 #include "topologies/catalogs.hpp"
 #include "topologies/part_readers.hpp"
 
@@ -62,7 +64,11 @@ Gpu read_gpu(Section& owner) {
                       "link_bandwidth", "link_efficiency", "multicast_efficiency", "mesh_size", "pcie_bandwidth",
                       "transfer_efficiency", "host_bandwidth"});
   Gpu gpu;
-  gpu.name = section.inherit_preset(gpu_catalog(), section.require("preset", R"("h100-sxm")"));
+  const Catalog catalog = gpu_catalog();
+  const Value name = section.require("preset", R"("h100-sxm")");
+  const std::optional<std::string> of_device =
+      catalog.find(name.spelling()) ? std::nullopt : gpu_preset_of(name.spelling());
+  gpu.name = section.inherit_preset(catalog, of_device ? name.stand_in("", *of_device) : name);
   section.record_only_overrides();
   gpu.generation = section.require("generation").text();
   for (const std::string& generation : {gpu.generation, std::string("common")}) {
@@ -90,6 +96,7 @@ Gpu read_gpu(Section& owner) {
   gpu.kernels = read_kernels(section.section("kernels"));
 
   gpu.usual_fabric = section.require("fabric").text();
+  gpu.bridged_gpus = static_cast<int>(section.get("bridged_gpus", Count{0}).integer(0, 64));
   if (const std::optional<Value> link = section.find("link_bandwidth")) gpu.link_bandwidth = read_bandwidth(*link);
   gpu.link_efficiency = read_share(section.require("link_efficiency"));
   gpu.one_link = read_bandwidth(section.require("one_link"));

@@ -160,4 +160,21 @@ TEST_CASE("Every system knows its host's memory, so offload cannot take more", "
       contains("cluster.host_memory"));
 }
 
+TEST_CASE("A GPU preset is the device that one rank has", "[topology]") {
+  const auto cluster = [](const char* gpu, int gpus = 1) {
+    return platform_of({{"cluster", {{"gpu", gpu}, {"gpus_per_node", gpus}}}}).cluster;
+  };
+  CHECK(cluster("mi250x").gpu().memory == gibibytes(64));
+  CHECK(cluster("a10").gpu().memory == mebibytes(23'028));
+  CHECK(cluster("A800-SXM4-80GB").gpu().memory == gibibytes(80));
+  CHECK(cluster("gh200").gpu().pcie_bandwidth == Bandwidth(450'000'000'000));
+  CHECK(cluster("h100-nvl", 2).fabric.bandwidth == Bandwidth(300'000'000'000));
+  CHECK(cluster("h100-nvl", 4).fabric.is_pcie());
+  for (const char* gpu : {"a40", "rtx-a5000", "rtx-a6000", "rtx-6000-ada", "rtx-pro-6000", "h200-nvl", "gb10"})
+    CHECK(cluster(gpu).gpu().name == gpu);
+  const Outcome rack = command({"collective", "-", "--set", "cluster.network.bandwidth=800 Gbit/s", "--sizes", "1KiB"},
+                               R"({"cluster": {"preset": "gb300-nvl72", "nodes": 2}})");
+  CHECK((rack.status == 0 && rack.errors.empty()));
+}
+
 }  // namespace steptime::testing

@@ -3,7 +3,7 @@
 
 #include "core/text_file.hpp"
 #include "tests/support.hpp"
-#include "topologies/importers/importers.hpp"
+#include "topologies/catalogs.hpp"
 #include "validate/fit/comparison.hpp"
 #include "validate/measurements/measurement.hpp"
 
@@ -89,6 +89,15 @@ TEST_CASE("A device's name finds its preset", "[measurements]") {
                                                                          {"NVIDIA A100 80GB PCIe", "a100-pcie-80gb"},
                                                                          {"Tesla V100-SXM2-16GB", "v100-sxm-16gb"},
                                                                          {"NVIDIA GB200", "gb200"},
+                                                                         {"NVIDIA H200 NVL", "h200-nvl"},
+                                                                         {"NVIDIA H800 PCIe", "h800-pcie"},
+                                                                         {"NVIDIA H20-3e", "h20-3e"},
+                                                                         {"NVIDIA GH200 144G HBM3e", "gh200-144gb"},
+                                                                         {"NVIDIA GB10", "gb10"},
+                                                                         {"NVIDIA GeForce RTX 4090", "rtx-4090"},
+                                                                         {"AMD Instinct MI250X/MI250", "mi250x"},
+                                                                         {"NVIDIA GeForce RTX 4090 Laptop GPU", ""},
+                                                                         {"NVIDIA H100 80GB HBM3 MIG 3g.40gb", ""},
                                                                          {"NVIDIA L40", ""}})
     CHECK(gpu_preset_of(device).value_or("") == preset);
 }

@@ -26,9 +26,6 @@ Findings import_nccl_xml(std::string_view text);
 /// Slurm's topology.conf, of switches or of blocks.
 Findings import_slurm(std::string_view text);
 
-/// The GPU preset for a name such as CUDA gives: "NVIDIA H100 80GB HBM3" is h100-sxm.
-std::optional<std::string> gpu_preset_of(std::string_view device_name);
-
 /// How one node's GPUs are joined.
 struct GpuLinks {
   /// By pair, the NVLinks or Infinity Fabric links between them. Through a switch, every pair shows all of them.

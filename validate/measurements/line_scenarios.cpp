@@ -7,7 +7,6 @@
 #include "sim/scenario/layers.hpp"
 #include "sim/scenario/overrides.hpp"
 #include "topologies/catalogs.hpp"
-#include "topologies/importers/importers.hpp"
 #include "validate/measurements/format.hpp"
 #include "validate/measurements/network_guess.hpp"
 

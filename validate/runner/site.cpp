@@ -10,7 +10,7 @@
 
 #include "sim/scenario/layers.hpp"
 #include "sim/scenario/overrides.hpp"
-#include "topologies/importers/importers.hpp"
+#include "topologies/catalogs.hpp"
 #include "validate/runner/team.hpp"
 
 namespace steptime {

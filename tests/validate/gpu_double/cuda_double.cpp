@@ -105,7 +105,7 @@ cudaError_t cudaSetDevice(int index) {
 }
 
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int index) {
-  std::strcpy(properties->name, "Test double of an H100");
+  std::strcpy(properties->name, "NVIDIA H100");
   properties->uuid.bytes[0] = static_cast<char>(index);
   return cudaSuccess;
 }
