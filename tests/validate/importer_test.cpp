@@ -349,4 +349,17 @@ TEST_CASE("What nccl-tests writes with -J reads as its log does", "[measurements
   CHECK_THROWS_WITH(evidence_of(report.dump()), contains("wrong values"));
 }
 
+TEST_CASE("GB200 nodes that outrun their NICs are taken for one NVLink domain", "[measurements]") {
+  const auto spans_fabrics = [](double time) {
+    const Json line{{"scenario", {{"cluster", {{"nodes", 18}, {"gpus_per_node", 4}}}}},
+                    {"device", "NVIDIA GB200"},
+                    {"collective", "all_reduce"},
+                    {"points", {{8'000'000'000, time}}}};
+    return evidence_of(line.dump()).measurements.front().platform().cluster.spans_fabrics();
+  };
+  // A tray's four NICs carry 200 GB/s, so a ring over them takes 2 x 8 GB / 200 GB/s = 80 ms.
+  CHECK_FALSE(spans_fabrics(0.02));
+  CHECK(spans_fabrics(0.09));
+}
+
 }  // namespace steptime::testing

@@ -105,11 +105,12 @@ void LineScenarios::supply_networks(std::vector<DescribedLine>& entries) const {
           .push_back(&entry);
     }
   }
-  for (const auto& [kind, group] : alike) assume_network(group, std::get<int>(kind), std::get<2>(kind));
+  for (const auto& [kind, group] : alike)
+    assume_network(group, std::get<int>(kind), std::get<1>(kind), std::get<2>(kind));
 }
 
 void LineScenarios::assume_network(const std::vector<DescribedLine*>& entries, int gpus_per_node,
-                                   const std::string& transport) const {
+                                   const std::string& gpu, const std::string& transport) const {
   std::vector<UnexplainedSweep> sweeps;
   std::map<std::tuple<std::string, Operation, Bytes>, std::size_t> places;
   for (const DescribedLine* entry : entries) {
@@ -123,6 +124,13 @@ void LineScenarios::assume_network(const std::vector<DescribedLine*>& entries, i
     time = std::min(time, largest.value);
   }
   if (sweeps.empty()) return;
+  if (const std::optional<Value> rack = guess_rack(sweeps, gpu)) {
+    note_(fmt::format(
+        "{} is too quick for these nodes' NICs; assuming the NVLink domains of a {}. If not, give --scenario",
+        entries.front()->line.origin().name, rack->json()["cluster"]["preset"].get<std::string>()));
+    for (DescribedLine* entry : entries) entry->layers.push_back(*rack);
+    return;
+  }
   const Value guess = guess_network(sweeps, gpus_per_node, transport);
   const Json& network = guess.json()["cluster"]["network"];
   note_(

@@ -32,7 +32,7 @@ class LineScenarios {
 
  private:
   void supply_gpu(DescribedLine& entry) const;
-  void assume_network(const std::vector<DescribedLine*>& entries, int gpus_per_node,
+  void assume_network(const std::vector<DescribedLine*>& entries, int gpus_per_node, const std::string& gpu,
                       const std::string& transport) const;
 
   std::vector<std::string> assignments_;

@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "sim/analysis/collective_sweep.hpp"
+#include "topologies/catalogs.hpp"
 
 namespace steptime {
 namespace {
@@ -15,6 +16,8 @@ constexpr double quickest_plain_ethernet = 25;
 constexpr double slowest_of_several_nics = 100;
 /// A real network may beat the prediction for it by this factor.
 constexpr double leeway = 1.1;
+/// Beating a rack's NICs by this factor takes NVLink.
+constexpr double rack_leeway = 1.3;
 
 Value network_of(double rate, int gpus_per_node, std::string transport) {
   int nics = 1;
@@ -39,6 +42,19 @@ double predicted_seconds(const UnexplainedSweep& sweep, const Value& network) {
 }
 
 }  // namespace
+
+std::optional<Value> guess_rack(const std::vector<UnexplainedSweep>& sweeps, std::string_view gpu) {
+  const Catalog gpus = gpu_catalog();
+  const std::optional<Value> rack = gpus.find(gpu) ? gpus.load(gpu).member("rack") : std::nullopt;
+  if (!rack) return std::nullopt;
+  const Json system = system_catalog().load(rack->text()).json();
+  const Value nics_alone(Json{{"cluster", {{"network", system["network"]}}}}, {"the assumed network"});
+  const auto outruns_nics = [&](const UnexplainedSweep& sweep) {
+    return predicted_seconds(sweep, nics_alone) > rack_leeway * sweep.largest.value;
+  };
+  if (std::ranges::none_of(sweeps, outruns_nics)) return std::nullopt;
+  return Value(Json{{"cluster", {{"preset", rack->text()}}}}, {"the assumed rack"});
+}
 
 Value guess_network(const std::vector<UnexplainedSweep>& sweeps, int gpus_per_node, const std::string& transport) {
   Value quickest = network_of(usual_rates.back(), gpus_per_node, transport);

@@ -12,6 +12,9 @@ struct UnexplainedSweep {
   Point largest;
 };
 
+/// Where this GPU comes in racks of one NVLink domain, and a sweep was too quick for such a rack's NICs, returns a
+/// scenario that has only `cluster.preset`.
+std::optional<Value> guess_rack(const std::vector<UnexplainedSweep>& sweeps, std::string_view gpu);
 /// Returns a scenario that has only `cluster.network`. The sweeps had the same kind of node. `transport` may be empty.
 Value guess_network(const std::vector<UnexplainedSweep>& sweeps, int gpus_per_node, const std::string& transport);
 
