@@ -6,6 +6,7 @@
 #include <fmt/format.h>
 #include <nccl.h>
 
+#include "core/parallel.hpp"
 #include "validate/runner/team.hpp"
 #include "validate/transports/cuda_processor.hpp"
 
@@ -13,6 +14,14 @@ static_assert(NCCL_VERSION_CODE >= 21403, "communicators that do not block need 
 
 namespace steptime {
 namespace {
+
+constexpr int first_with_grouped_aborts = 22200;
+
+int version_code() {
+  int code = 0;
+  ncclGetVersion(&code);
+  return code;
+}
 
 class NcclTransport : public Transport {
  public:
@@ -47,8 +56,7 @@ class NcclTransport : public Transport {
   Processor& processor() override { return processor_; }
 
   std::string library_version() const override {
-    int code = 0;
-    ncclGetVersion(&code);
+    const int code = version_code();
     return fmt::format("{}.{}.{}", code / 10000, code / 100 % 100, code % 100);
   }
 
@@ -159,10 +167,20 @@ class NcclTransport : public Transport {
     if (result != ncclSuccess) fail(describe(result, call));
   }
 
+  /// An abort waits for the GPU, where another communicator's kernel may spin until it is aborted too. So all must
+  /// begin together (github.com/pytorch/pytorch/issues/119797).
   void abort_all() {
-    for (const Group& group : std::exchange(groups_, {})) {
-      if (group.communicator != nullptr) ncclCommAbort(group.communicator);
+    std::vector<Group> open = std::exchange(groups_, {});
+    std::erase_if(open, [](const Group& group) { return group.communicator == nullptr; });
+    if (open.empty()) return;
+    if (version_code() >= first_with_grouped_aborts) {
+      ncclGroupStart();
+      for (const Group& group : open) ncclCommAbort(group.communicator);
+      ncclGroupEnd();
+      return;
     }
+    ThreadGroup aborts;
+    for (const Group& group : open) aborts.start([group] { ncclCommAbort(group.communicator); });
   }
 
   [[noreturn]] void fail(const std::string& message) {

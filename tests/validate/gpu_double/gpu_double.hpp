@@ -26,6 +26,7 @@ class GpuDouble {
 
   // Set these before any rank starts.
   int gpus = 8;
+  int nccl_version = 22809;
   /// That many calls of ncclSend succeed, and the next fails.
   std::atomic<int> good_sends = 1'000'000'000;
   bool corrupts_sums = false;
@@ -58,7 +59,7 @@ struct PretendGpu {
   int index = -1;
   int streams = 0;
   /// NCCL has said ncclInProgress, and has not yet been seen to finish.
-  bool nccl_is_busy = false;
+  std::atomic<bool> nccl_is_busy = false;
   HostProcessor host{1};
 
   static PretendGpu& current();

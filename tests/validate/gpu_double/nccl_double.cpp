@@ -2,6 +2,7 @@
 //
 // Every call answers ncclInProgress, and its work reaches the stream only when a poll first finds it done. A send
 // blocks its stream until its receive has been reached, as NCCL's do, so a badly grouped exchange deadlocks here too.
+// An abort stops its own communicator's kernels, and then waits for the whole GPU, as freeing its memory does.
 #include <cstring>
 
 #include <nccl.h>
@@ -15,6 +16,7 @@ using namespace steptime::testing;
 struct ncclComm {
   std::shared_ptr<GpuDouble::Clique> clique;
   int rank = 0;
+  PretendGpu* gpu = &PretendGpu::current();
   std::shared_ptr<std::atomic<ncclResult_t>> error = std::make_shared<std::atomic<ncclResult_t>>(ncclSuccess);
   std::shared_ptr<std::atomic<bool>> aborted = std::make_shared<std::atomic<bool>>();
   /// What the call in progress does when it is done.
@@ -32,6 +34,7 @@ struct OpenGroup {
   cudaStream_t stream = nullptr;
   Exchange exchange;
   bool has_failed = false;
+  std::vector<ncclComm_t> aborts;
 
   static OpenGroup& current() {
     thread_local OpenGroup group;
@@ -47,6 +50,22 @@ ncclResult_t begin(ncclComm_t communicator, std::function<void()> when_done) {
   communicator->pending = std::move(when_done);
   PretendGpu::current().nccl_is_busy = true;
   return ncclInProgress;
+}
+
+void abort_together(const std::vector<ncclComm_t>& communicators) {
+  for (ncclComm_t communicator : communicators) {
+    communicator->clique->office.close("aborted");
+    *communicator->aborted = true;
+  }
+  for (ncclComm_t communicator : communicators) {
+    // The real one would wait for ever.
+    Deadline deadline(milliseconds(3000));
+    while (!communicator->gpu->host.idle() && !deadline.passed()) deadline.rest();
+    demand(communicator->gpu->host.idle(), "an abort does not wait for the kernel of a communicator that lives on");
+    communicator->gpu->nccl_is_busy = false;
+    ++GpuDouble::current().aborted;
+    delete communicator;
+  }
 }
 
 using Carry = std::function<void(const Exchange&)>;
@@ -108,7 +127,7 @@ const char* ncclGetErrorString(ncclResult_t result) {
 const char* ncclGetLastError(ncclComm_t /*communicator*/) { return "(from the test double)"; }
 
 ncclResult_t ncclGetVersion(int* version) {
-  *version = NCCL_VERSION_CODE;
+  *version = GpuDouble::current().nccl_version;
   return ncclSuccess;
 }
 
@@ -150,12 +169,14 @@ ncclResult_t ncclCommDestroy(ncclComm_t communicator) {
 }
 
 ncclResult_t ncclCommAbort(ncclComm_t communicator) {
-  demand(OpenGroup::current().depth == 0, "a group is ended before an abort");
-  communicator->clique->office.close("aborted");
-  PretendGpu::current().nccl_is_busy = false;
-  *communicator->aborted = true;
-  ++GpuDouble::current().aborted;
-  delete communicator;
+  OpenGroup& group = OpenGroup::current();
+  demand(group.communicator == nullptr, "a group of transfers is ended before an abort");
+  // Before 2.22, a group does not hold an abort back.
+  if (group.depth > 0 && GpuDouble::current().nccl_version >= 22200) {
+    group.aborts.push_back(communicator);
+  } else {
+    abort_together({communicator});
+  }
   return ncclSuccess;
 }
 
@@ -168,6 +189,8 @@ ncclResult_t ncclGroupEnd() {
   if (--OpenGroup::current().depth > 0) return ncclSuccess;
   const OpenGroup group = std::exchange(OpenGroup::current(), {});
   if (group.has_failed) return ncclSystemError;
+  abort_together(group.aborts);
+  if (group.communicator == nullptr) return ncclSuccess;
   ++GpuDouble::current().groups;
   return launch(group.communicator, group.stream, [group](const Carry& carry) { carry(group.exchange); });
 }

@@ -126,6 +126,21 @@ TEST_CASE("Against the double, a failure aborts every communicator and says why"
     CHECK_THAT(messages.front(), contains("gave up after waiting 1 s for the GPU's queued operations"));
     CHECK(machine.aborted == 1);
   }
+  SECTION("a kernel of a later communicator spins") {
+    machine.nccl_version = GENERATE(22809, 21803);
+    const Messages messages = run_on_double(
+        2,
+        [](Transport& transport) {
+          const Buffer buffer = transport.processor().allocate(1);
+          const GroupId group = transport.open_group({0, 1});
+          if (transport.rank() == 0)
+            transport.run_collective(compute_stream, group, Operation::all_reduce, buffer.floats(), buffer.floats());
+          transport.finish();
+        },
+        milliseconds(1000));
+    CHECK_THAT(messages.front(), contains("gave up after waiting 1 s for the GPU's queued operations"));
+    CHECK(machine.aborted == 2);
+  }
   SECTION("a call fails inside a group") {
     machine.good_sends = 60;
     const Messages messages =
