@@ -6,6 +6,7 @@
 #include "topologies/catalogs.hpp"
 #include "validate/fit/comparison.hpp"
 #include "validate/measurements/measurement.hpp"
+#include "validate/runner/timing.hpp"
 
 namespace steptime::testing {
 namespace {
@@ -360,6 +361,19 @@ TEST_CASE("GB200 nodes that outrun their NICs are taken for one NVLink domain", 
   // A tray's four NICs carry 200 GB/s, so a ring over them takes 2 x 8 GB / 200 GB/s = 80 ms.
   CHECK_FALSE(spans_fabrics(0.02));
   CHECK(spans_fabrics(0.09));
+}
+
+TEST_CASE("A time that the host's launches set counts only as an upper bound", "[measurements]") {
+  // The host is 5 us ahead for each run of 30 us.
+  Timing timing{.time = microseconds(30), .host_time = microseconds(20), .head_start = microseconds(5)};
+  CHECK_FALSE(timing.is_host_bound());
+  timing.host_time = microseconds(35);
+  CHECK(timing.is_host_bound());
+
+  const Evidence evidence = evidence_of(R"({"scenario": {"cluster": "dgx-h100"}, "collective": "all_reduce", )"
+                                        R"("points": [[1024, 9e-5], [2048, 2e-5]], "launch_bound": [1024]})");
+  const std::vector<Point>& points = evidence.measurements.front().points;
+  CHECK((points[0].launch_bound && !points[1].launch_bound));
 }
 
 }  // namespace steptime::testing

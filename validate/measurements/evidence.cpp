@@ -14,7 +14,8 @@ namespace {
 constexpr double same_volume = 1.3;
 
 Json without_results(Json line) {
-  for (const char* key : {"points", "products", "traffic", "spreads", "date", "host_launch_s"}) line.erase(key);
+  for (const char* key : {"points", "products", "traffic", "spreads", "launch_bound", "date", "host_launch_s"})
+    line.erase(key);
   return line;
 }
 

@@ -60,8 +60,13 @@ std::vector<Measurement> read_line(const Value& line) {
   };
   if (section.peek("points") || section.peek("collective")) {
     const Operation operation = section.require("collective", R"("all_reduce")").choice(operations);
-    add(Subject::collective, read_points(section.require("points", "[[1048576, 2.5e-05]]"), Subject::collective))
-        .operation = operation;
+    std::vector<Point> points = read_points(section.require("points", "[[1048576, 2.5e-05]]"), Subject::collective);
+    if (const std::optional<Value> list = section.find("launch_bound")) {
+      std::set<Bytes> sizes;
+      for (const Value& size : list->elements()) sizes.insert(read_bytes(size));
+      for (Point& point : points) point.launch_bound = sizes.contains(point.size);
+    }
+    add(Subject::collective, std::move(points)).operation = operation;
   }
   if (const std::optional<Value> list = section.find("products")) {
     const NumberFormat format = section.require("format", R"("bf16")").choice(number_formats);
@@ -116,7 +121,7 @@ void mark_launch_bound(Measurement& sweep, const Value& line) {
         level < least_per_gpu * gpus || level > most_per_gpu * gpus)
       return;
   }
-  for (Point& point : sweep.points) point.launch_bound = point.value <= level * level_within;
+  for (Point& point : sweep.points) point.launch_bound = point.launch_bound || point.value <= level * level_within;
 }
 
 }  // namespace steptime

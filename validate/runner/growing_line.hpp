@@ -35,11 +35,15 @@ class GrowingLine {
     if (instalment_.passed()) flush();
   }
 
+  /// The host's launches set the time of the point of this size, which is added next.
+  void mark_launch_bound(Bytes size) { line_["launch_bound"].push_back(size.count()); }
+
   void flush() {
     if (!line_.contains(key_)) return;
     const Json finished = line_;
     line_.erase(key_);
     line_.erase("spreads");
+    line_.erase("launch_bound");
     instalment_.renew();
     observer_.record(finished);
   }

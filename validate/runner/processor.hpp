@@ -59,6 +59,8 @@ class Processor {
   virtual std::string name() const = 0;
   /// Tells one GPU from another on the same host; empty for the host.
   virtual std::string serial() const = 0;
+  /// How many GPUs this process can see.
+  virtual int visible_gpus() const { return 0; }
   virtual ProcessorMemory memory() const = 0;
   /// Throws InputError if there is no room.
   virtual Buffer allocate(Count floats) = 0;

@@ -51,8 +51,13 @@ Site::Site(Transport& transport, Value scenario, std::vector<std::string> assign
     ++ranks_of_host_.back();
   }
   const std::vector<std::string> serials = gather_texts(transport, host_name() + transport.processor().serial());
-  if (transport.processor().is_gpu() && std::set(serials.begin(), serials.end()).size() < serials.size())
-    unrepresentative_ = "several ranks shared one GPU";
+  if (transport.processor().is_gpu()) {
+    // Where Slurm hides a host's other GPUs from a task, NCCL cannot find NVLink (github.com/NVIDIA/nccl/issues/1066).
+    if (largest_of_all(transport, transport.processor().visible_gpus()) < std::ranges::max(ranks_of_host_))
+      unrepresentative_ = "a rank could not see its host's other GPUs, as under --gpus-per-task, which hides NVLink";
+    if (std::set(serials.begin(), serials.end()).size() < serials.size())
+      unrepresentative_ = "several ranks shared one GPU";
+  }
 
   const std::vector<std::string> choices = gather_texts(transport, forced_algorithm() + forced_protocol());
   if (transport.processor().is_gpu() && std::ranges::count(choices, choices.front()) < transport.ranks())

@@ -57,8 +57,12 @@ void sweep(const Experiment& experiment, const SweepRequest& request, Operation 
 
     const double bus_rate =
         real(collective.size.count()) / seconds(timing.time) * bus_factor(operation, transport.ranks());
+    const bool is_host_bound =
+        transport.processor().is_gpu() && largest_of_all(transport, timing.is_host_bound() ? 1 : 0) > 0;
+    if (is_host_bound) growing.mark_launch_bound(collective.size);
     growing.add({collective.size.count()},
-                {subject, to_text(collective.size), timing, to_text(Bandwidth(round_to_count(bus_rate))) + " bus"});
+                {subject, to_text(collective.size), timing,
+                 to_text(Bandwidth(round_to_count(bus_rate))) + (is_host_bound ? " bus; bound by the host" : " bus")});
     if (request.sizes.empty() && timing.time > slow_collective) break;
   }
   growing.flush();

@@ -48,12 +48,13 @@ Timing time_work(Transport& transport, const Effort& effort, const std::function
   const int runs = static_cast<int>(
       std::clamp(std::min(seconds(effort.sample_time) / trial.times.front(), runs_ahead), 1.0, real(effort.most_runs)));
   const int all_runs = (effort.samples + 1) * runs;
-  transport.processor().pause(compute_stream, std::min(trial.host_time * all_runs, longest_head_start));
+  const Duration head_start = std::min(trial.host_time * all_runs, longest_head_start);
+  transport.processor().pause(compute_stream, head_start);
   Samples samples = take_samples(transport, effort.samples + 1, runs, enqueue, team);
   samples.times.erase(samples.times.begin());
   const double time = std::max(median(samples.times), 1e-9);
   const auto [quickest, slowest] = std::ranges::minmax(samples.times);
-  return {from_seconds(time), (slowest - quickest) / time, samples.host_time, 1 + all_runs};
+  return {from_seconds(time), (slowest - quickest) / time, samples.host_time, 1 + all_runs, head_start / all_runs};
 }
 
 }  // namespace steptime

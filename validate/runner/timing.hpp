@@ -25,6 +25,11 @@ struct Timing {
   Duration host_time;
   /// How many runs there were in all.
   int runs = 0;
+  /// Each run's share of the pause that let the host get ahead.
+  Duration head_start;
+
+  /// The host used its lead up and was still queueing near the end, so `time` may be the host's and not the GPU's.
+  bool is_host_bound() const { return host_time - head_start > time.scaled(0.9); }
 };
 
 /// `enqueue` queues one run, which begins and ends on the compute stream. Every rank calls this at once.

@@ -49,6 +49,8 @@ CudaProcessor::~CudaProcessor() {
   for (cudaStream_t stream : streams_) cudaStreamDestroy(stream);
 }
 
+int CudaProcessor::visible_gpus() const { return count_gpus(); }
+
 void CudaProcessor::note_return(const char* call, const char* error) const {
   deadline_.renew();
   if (error == nullptr) return;

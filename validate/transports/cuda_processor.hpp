@@ -25,6 +25,7 @@ class CudaProcessor : public Processor {
 
   std::string name() const override { return name_; }
   std::string serial() const override { return serial_; }
+  int visible_gpus() const override;
   ProcessorMemory memory() const override;
   Buffer allocate(Count floats) override;
   void copy(Stream stream, Floats from, Floats to) override;

@@ -106,7 +106,8 @@ cudaError_t cudaSetDevice(int index) {
 
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int index) {
   std::strcpy(properties->name, "NVIDIA H100");
-  properties->uuid.bytes[0] = static_cast<char>(index);
+  properties->uuid.bytes[0] =
+      static_cast<char>(GpuDouble::current().hides_other_gpus ? GpuDouble::current().new_id() : index);
   return cudaSuccess;
 }
 

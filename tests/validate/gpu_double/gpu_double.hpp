@@ -26,6 +26,8 @@ class GpuDouble {
 
   // Set these before any rank starts.
   int gpus = 8;
+  /// The GPUs that ranks see under one number are different ones.
+  bool hides_other_gpus = false;
   int nccl_version = 22809;
   /// That many calls of ncclSend succeed, and the next fails.
   std::atomic<int> good_sends = 1'000'000'000;

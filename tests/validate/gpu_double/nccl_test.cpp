@@ -94,12 +94,15 @@ TEST_CASE("Against the double, cuBLAS is asked for the right product in every fo
   CHECK_THAT(multiply(0), contains("gave wrong data"));
 }
 
-TEST_CASE("Against the double, ranks that share a GPU are not taken for a measurement", "[nccl]") {
+TEST_CASE("Against the double, ranks that share a GPU or see only their own are not taken for a measurement",
+          "[nccl]") {
   GpuDouble machine;
   machine.gpus = 1;
+  machine.hides_other_gpus = GENERATE(false, true);
   Recorder recorder;
   run_on_double(2, [&](Transport& transport) { sweep_all_reduce(transport, Executor::library, recorder); });
-  CHECK(recorder.lines.at(0)["unrepresentative"] == "several ranks shared one GPU");
+  CHECK_THAT(recorder.lines.at(0).value("unrepresentative", ""),
+             contains(machine.hides_other_gpus ? "--gpus-per-task" : "several ranks shared one GPU"));
 }
 
 TEST_CASE("Against the double, a failure aborts every communicator and says why", "[nccl]") {
