@@ -84,8 +84,8 @@ std::vector<int> read_node_choice(const Value& value, const Cluster& cluster) {
 }
 
 Names cluster_keys() {
-  return {"preset", "nodes",   "gpus_per_node", "gpu",       "pcie_bandwidth", "host_memory",
-          "fabric", "network", "hosts",         "placement", "overrides"};
+  return {"preset",      "nodes",  "gpus_per_node", "gpu",   "pcie_bandwidth", "pcie_efficiency",
+          "host_memory", "fabric", "network",       "hosts", "placement",      "overrides"};
 }
 
 Seed read_seed(Section& scenario) { return scenario.get("seed", Count{0}).integer(0, Count{1} << 53); }
@@ -116,6 +116,7 @@ Cluster read_cluster(Section& scenario, Seed seed) {
   cluster.fabric = read_fabric(section.section("fabric", "kind"), cluster.gpu(), gpus_per_node, cluster.is_ideal());
   cluster.pcie = read_medium(Section({cluster.is_ideal() ? transport_catalog().load("ideal")
                                                          : fabric_catalog().load("pcie").member("to_nics").value()}));
+  if (const auto share = section.find("pcie_efficiency")) cluster.pcie.efficiency = read_share(*share);
   read_nodes(section, gpus_per_node, seed, cluster);
 
   if (cluster.network)

@@ -25,6 +25,7 @@ constexpr ConstantFamily fabric_hop{"fabric hop", Part::node, 0.5};
 constexpr ConstantFamily multicast_rate{"NVLS rate", Part::node, 0.1};
 constexpr ConstantFamily multicast_launch{"NVLS launch", Part::node, 0.5};
 constexpr ConstantFamily network_rate{"network rate", Part::network, 0.1, true};
+constexpr ConstantFamily slot_rate{"PCIe slot rate", Part::network, 0.1, true};
 constexpr ConstantFamily tree_rate{"tree rate", Part::network, 0.05};
 constexpr ConstantFamily incast{"incast", Part::network, 0.1};
 constexpr ConstantFamily software_limit{"software limit", Part::network, 0.5, true};
@@ -61,6 +62,14 @@ Place of_network(Platform& platform, int /*gpu_kind*/) {
   return platform.cluster.network ? Place(&((*platform.cluster.network).*Member)) : nullptr;
 }
 
+/// A slot that is as wide as a NIC never holds it back, and fitting both would only split one rate between two.
+Place of_narrow_slot(Platform& platform, int /*gpu_kind*/) {
+  Cluster& cluster = platform.cluster;
+  const bool is_narrow =
+      cluster.network && !cluster.fabric.is_pcie() && cluster.gpu().pcie_bandwidth < cluster.network->bandwidth;
+  return is_narrow ? Place(&cluster.pcie.efficiency) : nullptr;
+}
+
 constexpr std::array constants{
     Constant("cluster.gpu.kernels.best_matrix", products, share, of_kernels<&KernelEfficiency::best_matrix>),
     Constant("cluster.gpu.kernels.memory", memory, share, of_kernels<&KernelEfficiency::memory>),
@@ -79,6 +88,7 @@ constexpr std::array constants{
     Constant("collectives.costs.multicast_launch", multicast_launch, time,
              [](Platform& platform, int) -> Place { return &platform.collectives.costs.multicast_launch; }),
     Constant("cluster.network.transport.efficiency", network_rate, share, of_network_medium<&Medium::efficiency>),
+    Constant("cluster.pcie_efficiency", slot_rate, share, of_narrow_slot),
     Constant("cluster.network.transport.tree_efficiency", tree_rate, share, of_network<&Network::tree_efficiency>),
     Constant("cluster.network.transport.incast_efficiency", incast, share, of_network<&Network::incast_efficiency>),
     Constant("cluster.network.transport.software_limit", software_limit, rate,

@@ -1,4 +1,5 @@
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "core/statistics.hpp"
 #include "core/text_file.hpp"
@@ -111,6 +112,20 @@ TEST_CASE("Thin headroom gets a warning", "[accuracy]") {
   };
   CHECK_THAT(warnings_with(1.02), contains("is spare; fragmentation"));
   CHECK(warnings_with(1.2).empty());
+}
+
+TEST_CASE("A fit to one step reaches a narrow PCIe slot, and says when it cannot reach the step", "[accuracy]") {
+  std::vector<Measurement> measurements;
+  const Json narrow =
+      json(R"({"model": "opt-1.3b", "parallel": {"strategy": "fsdp"}, "training": {"sequence_length": 512},
+      "cluster": {"gpu": "a100-sxm-80gb", "gpus_per_node": 8, "nodes": 2, "network": {"nics_per_node": 1, "bandwidth": "400 Gbit/s"}}})");
+  const Fit slot = fit_to({step_line(narrow, 1.15)}, measurements);
+  CHECK_THAT(slot.measurements.front().after.front(), WithinRel(measurements.front().points.front().value, 0.03));
+
+  // No share of a link's rate is above one.
+  const Fit beyond =
+      fit_to({step_line(with(narrow, R"({"cluster": {"network": {"bandwidth": "100 Gbit/s"}}})"), 0.8)}, measurements);
+  CHECK_THAT(fmt::format("{}", fmt::join(beyond.warnings, "\n")), contains("still misses 1 step"));
 }
 
 }  // namespace steptime::testing

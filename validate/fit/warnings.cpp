@@ -12,6 +12,8 @@ namespace {
 constexpr double surprising_move = 5;
 /// Published sweeps are fitted well within this.
 constexpr double poor_fit = 0.3;
+/// A fit to steps should leave none of them further off than this.
+constexpr double poor_step_fit = 0.05;
 
 /// The defaults for hosts are only round guesses, so no change to them is a surprise.
 std::set<Hardware> hardware_of_hosts(const Fit& fit) {
@@ -25,6 +27,22 @@ std::set<Hardware> hardware_of_hosts(const Fit& fit) {
     }
   }
   return rough;
+}
+
+std::optional<std::string> warning_of_missed_steps(const Fit& fit) {
+  Count missed = 0;
+  double worst = 0;
+  for (const FittedMeasurement& fitted : fit.measurements) {
+    if (fitted.measurement->subject != Subject::step) continue;
+    const double error = relative_error(fitted.measurement->points.front(), fitted.after.front()).value_or(0);
+    missed += std::abs(error) > poor_step_fit ? 1 : 0;
+    if (std::abs(error) > std::abs(worst)) worst = error;
+  }
+  if (missed == 0) return std::nullopt;
+  return fmt::format("the fit still misses {} by up to {:.0f}%, and so will its predictions; {}",
+                     counted(missed, "step"), 100 * std::abs(worst),
+                     worst > 0 ? "the job may have quicker links, or send less, than the scenario says"
+                               : "check that the scenario describes the job");
 }
 
 }  // namespace
@@ -56,6 +74,8 @@ std::vector<std::string> find_warnings(const Fit& fit) {
     warnings.push_back(fmt::format("half of the points are still over {:.0f}% off; {}", 100 * median(misses),
                                    median(errors) > 0 ? "they ran faster than the described hardware could"
                                                       : "check that the scenario describes them"));
+  } else if (const std::optional<std::string> missed = warning_of_missed_steps(fit)) {
+    warnings.push_back(*missed);
   }
   return warnings;
 }
