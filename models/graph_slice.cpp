@@ -1,5 +1,7 @@
 #include "models/graph_slice.hpp"
 
+#include <algorithm>
+
 namespace steptime {
 namespace {
 
@@ -58,7 +60,9 @@ std::vector<GraphSlice> slice_graph(Graph graph, const std::vector<int>& block_c
     }
     for (ActivationId id = 0; id < length(part.activations); ++id) part.activations[id].id = id;
     for (const Activation* input : activations.shared()) slice.received += input->size;
-    for (const Tensor* tied : tensors.shared()) slice.tied_elements += tied->elements();
+    slice.returns_gradients =
+        activations.shared().empty() || std::ranges::any_of(activations.shared(), &Activation::needs_gradient);
+    for (const Tensor* tied : tensors.shared()) slice.tied_elements += tied->is_frozen ? 0 : tied->elements();
   }
   slices.front().graph.float_buffers = graph.float_buffers;
   slices.front().graph.integer_buffers = graph.integer_buffers;

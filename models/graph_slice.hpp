@@ -10,8 +10,10 @@ struct GraphSlice {
   Graph graph;
   /// What it reads of earlier blocks' results.
   Bytes received;
-  /// The elements of its tensors that an earlier block uses too, as tied embeddings are used.
+  /// The trainable elements of the tensors that an earlier slice has too.
   Count tied_elements = 0;
+  /// False if nothing in an earlier slice trains.
+  bool returns_gradients = true;
 };
 
 /// Cuts a graph into slices of these many blocks. The first keeps the graph's buffers.

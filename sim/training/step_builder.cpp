@@ -53,12 +53,14 @@ class StepBuilder {
     // A boundary has the number of the chunk after it.
     const int entry = is_forward ? number : number + 1;
     const int exit = is_forward ? number + 1 : number;
-    const auto is_inside = [&](int boundary) { return boundary > 0 && boundary < length(chunks_); };
+    const auto is_crossed = [&](int boundary) {
+      return boundary > 0 && boundary < length(chunks_) && (is_forward || chunks_[boundary].slice.returns_gradients);
+    };
 
-    if (is_inside(entry)) receive(subject, is_forward ? groups.from_previous : groups.from_next, entry);
+    if (is_crossed(entry)) receive(subject, is_forward ? groups.from_previous : groups.from_next, entry);
     if (pipeline_.virtual_stages > 1) last_pass_began_ = writer_.here();
     steps_[pass.chunk].run(pass);
-    if (is_inside(exit)) transfer(subject, is_forward ? groups.to_next : groups.to_previous, exit, writer_.here());
+    if (is_crossed(exit)) transfer(subject, is_forward ? groups.to_next : groups.to_previous, exit, writer_.here());
     // A chunk's very last reductions are awaited only after all passes, so that they run beside the other chunks'.
     if (!is_forward && !pass.is_last_micro_batch) steps_[pass.chunk].end_backward();
   }

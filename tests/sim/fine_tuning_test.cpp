@@ -128,4 +128,18 @@ TEST_CASE("Every framework runs every kind of fine-tune, folded or not", "[fine_
   }
 }
 
+TEST_CASE("Nothing of frozen weights is sent between stages", "[fine_tuning]") {
+  const auto subjects = [](const std::string& model, const std::string& tuning) {
+    Json job = json(R"({"cluster": {"gpu": "h100-sxm", "gpus_per_node": 2}, "parallel": {"pipeline": 2}})");
+    job["model"] = model;
+    job["training"] = with(json(tuning), R"({"sequence_length": 64})");
+    std::string text;
+    for (const IssuedCollective& each : collectives_of_rank(predicted(job), 0)) text += each.subject + ';';
+    return text;
+  };
+  CHECK(subjects("llama-3.2-1b", "{}") == "activations;gradients;tied embeddings;");
+  CHECK(subjects("llama-3.2-1b", R"({"lora": {"rank": 8}})") == "activations;gradients;");
+  CHECK(subjects("qwen3-8b", R"({"trainable": ["lm_head"]})") == "activations;");
+}
+
 }  // namespace steptime::testing
