@@ -39,6 +39,9 @@ void check_split(Section& section, const Model& model, const Split& split) {
   const Value tensor = section.require("tensor");
   if (transformer == nullptr) tensor.fail("only a transformer's layers can be split");
   read_divisor(tensor, static_cast<int>(transformer->attention.heads), "attention heads");
+  if (const Count heads = transformer->attention.key_value_heads;
+      heads % split.tensor != 0 && split.tensor % heads != 0)
+    tensor.fail(fmt::format("{} is neither a divisor nor a multiple of the {} key-value heads", split.tensor, heads));
   if (split.sequence_parallel && transformer->reads_images())
     section.require("sequence_parallel").fail("only a language model has a sequence to split");
 }

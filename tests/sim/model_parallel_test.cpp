@@ -206,4 +206,15 @@ TEST_CASE("A layout that cannot run is refused with its cause", "[model_parallel
   CHECK_THROWS_WITH(reading(R"({"tensor": 2})", R"({"model": "resnet50"})"), contains("only a transformer"));
 }
 
+TEST_CASE("A tensor degree must divide the key-value heads, or be a multiple of them", "[model_parallel]") {
+  const auto read = [](int degree) {
+    Json job = json(R"({"model": {"preset": "llama-3-8b", "num_attention_heads": 40, "hidden_size": 5120},
+        "cluster": {"gpu": "h100-sxm", "gpus_per_node": 40}, "training": {"sequence_length": 64}})");
+    job["parallel"]["tensor"] = degree;
+    return scenario_of(job).training.workload.split.tensor;
+  };
+  CHECK((read(4) == 4 && read(40) == 40));
+  CHECK_THROWS_WITH(read(5), contains("8 key-value heads"));
+}
+
 }  // namespace steptime::testing
