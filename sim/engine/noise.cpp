@@ -1,5 +1,6 @@
 #include "sim/engine/noise.hpp"
 
+#include <algorithm>
 #include <cmath>
 
 #include "core/draws.hpp"
@@ -13,11 +14,15 @@ double log_normal(double sigma, Seed draw) { return std::exp(sigma * standard_no
 
 RankNoise::RankNoise(const Noise& noise, int step, Rank rank, int tasks) : seed_(hash_of(noise.seed, step, rank)) {
   using enum NoiseSource::Kind;
+  std::vector<Seed> draws;
   for (const NoiseSource& source : noise.sources) {
     if (!source.touches(rank)) continue;
     // It does not depend on the source's place in the list, so that taking one away leaves the others' draws.
-    const Seed draw = hash_of(seed_, source.kind, source.duration.count(), source.rank.has_value(),
-                              round_to_count(source.sigma * 1e9));
+    Seed draw = hash_of(seed_, source.kind, source.duration.count(), source.rank.has_value(),
+                        round_to_count(source.sigma * 1e9));
+    // Sources that are alike must still strike apart.
+    while (std::ranges::count(draws, draw) > 0) draw = hash_of(draw, source.kind);
+    draws.push_back(draw);
     if (source.kind == jitter) {
       jitter_ = std::hypot(jitter_, source.sigma);
     } else if (source.kind == uneven_sequences) {

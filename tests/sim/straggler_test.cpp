@@ -98,4 +98,13 @@ TEST_CASE("A pause is not blamed on kernel launches, nor on the network", "[stra
   CHECK(verdict(R"({"kind": "pause", "duration": "1 s", "rank": 3})").limit == Limit::slow_ranks);
 }
 
+TEST_CASE("Two faults that are alike strike apart", "[stragglers]") {
+  const NoiseSource pause{.kind = NoiseSource::Kind::pause_at_start, .probability = 0.5, .duration = milliseconds(100)};
+  int just_one = 0;
+  for (int step = 0; step < 1000; ++step)
+    just_one += RankNoise({{pause, pause}}, step, 0, 1).late_start() == milliseconds(100) ? 1 : 0;
+  // The count is binomial, with a mean of 500 and a standard deviation of 16.
+  CHECK_THAT(just_one, WithinAbs(500, 64));
+}
+
 }  // namespace steptime::testing
