@@ -5,11 +5,16 @@
 
 namespace steptime {
 
-enum class NumberFormat { fp32, bf16, fp16, fp8 };
-inline constexpr auto number_formats = vocabulary<NumberFormat>("precision", "fp32", "bf16", "fp16", "fp8");
+/// TF32 is only a way of multiplying, on tensor cores. Its numbers are stored as fp32.
+enum class NumberFormat { fp32, bf16, fp16, fp8, tf32 };
+inline constexpr auto number_formats = vocabulary<NumberFormat>("precision", "fp32", "bf16", "fp16", "fp8", "tf32");
+
+constexpr NumberFormat stored_as(NumberFormat format) {
+  return format == NumberFormat::tf32 ? NumberFormat::fp32 : format;
+}
 
 constexpr Bytes size_of(NumberFormat format) {
-  return Bytes(format == NumberFormat::fp32 ? 4 : format == NumberFormat::fp8 ? 1 : 2);
+  return Bytes(stored_as(format) == NumberFormat::fp32 ? 4 : format == NumberFormat::fp8 ? 1 : 2);
 }
 
 }  // namespace steptime

@@ -54,8 +54,8 @@ Activation flash_attention(GraphBuilder& builder, const std::vector<Activation>&
   const Count keys =
       std::min(workload.sequence_length / ranks, shape.window > 0 ? shape.window : workload.sequence_length);
   const Kernel forward =
-      product_kernel(kind, workload.compute, flops, traffic, {workload.tokens(), shape.head_size, keys});
-  const Kernel backward{kind, traffic * 2, 3, 2.5 * flops, 2 * flops, workload.compute, {}, forward.shape};
+      product_kernel(kind, workload.other_products(), flops, traffic, {workload.tokens(), shape.head_size, keys});
+  const Kernel backward{kind, traffic * 2, 3, 2.5 * flops, 2 * flops, forward.format, {}, forward.shape};
   const Bytes block = traffic - output.size * 2;
   op.forward = round_the_ring(forward, ranks, ranks - 1, block, output.size);
   // The gradients of the keys and values go round with them, and all the way home.
@@ -71,7 +71,7 @@ Activation batched_product(GraphBuilder& builder, const Activation& left, const 
   const Activation output = builder.activation(elements, workload.compute);
   const double per_pair = flops_per_pair(workload, shape) / 2;
   const double length = real(workload.sequence_length);
-  Kernel kernel = product_kernel(KernelKind::matrix, workload.compute, per_pair * length * length,
+  Kernel kernel = product_kernel(KernelKind::matrix, workload.other_products(), per_pair * length * length,
                                  left.size + right.size + output.size,
                                  {workload.sequence_length, shape.head_size, workload.sequence_length});
   kernel.useful_flops = per_pair * visible_pairs(workload, shape);

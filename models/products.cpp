@@ -16,6 +16,14 @@ Activation cast_weight(GraphBuilder& builder, TensorId weight) {
   return builder.update(copy);
 }
 
+NumberFormat multiplied_in(GraphBuilder& builder, KernelKind kind) {
+  const Workload& workload = builder.workload();
+  // PyTorch allows TF32 in cuDNN's convolutions by default, and in matrix products only when asked.
+  if (kind == KernelKind::convolution)
+    return workload.compute == NumberFormat::fp32 ? NumberFormat::tf32 : workload.compute;
+  return builder.graph().blocks.back().is_layer ? workload.block_products : workload.other_products();
+}
+
 void add_weights(GraphBuilder& builder, const Weights& weights, Operator& op) {
   if (weights.bias) op.parameters.push_back(*weights.bias);
   if (builder.workload().autocast()) {
@@ -72,8 +80,7 @@ std::vector<Activation> joint_product(GraphBuilder& builder, const Activation& i
   for (auto projection = projections.rbegin(); projection != projections.rend(); ++projection)
     add_weights(builder, projection->weights, op);
 
-  const bool is_block_linear = kind == KernelKind::matrix && builder.graph().blocks.back().is_layer;
-  const NumberFormat format = is_block_linear ? workload.block_products : workload.compute;
+  const NumberFormat format = multiplied_in(builder, kind);
   const Bytes output_size = size_of(workload.compute) * rows * columns;
   const auto kernel = [&](const ProductShape& shape) {
     return product_kernel(kind, format, shape.flops(), operand_size + weight_size + output_size, shape);
@@ -83,7 +90,7 @@ std::vector<Activation> joint_product(GraphBuilder& builder, const Activation& i
   if (builder.needs_gradient(operand)) kernels.input_gradient = kernel({rows, columns, inner});
   schedule_product(kernels, cut, cut == Cut::rows ? output_size : operand_size, split, op);
 
-  if (format != workload.compute) {
+  if (format == NumberFormat::fp8) {
     // Scaling to fp8 reads each operand for its maximum, then reads it again and writes half as much.
     op.forward.push_back(streaming((operand.size + weight_size).scaled(2.5), 4));
     op.backward.push_back(

@@ -39,7 +39,7 @@ struct Workload {
   NumberFormat compute = NumberFormat::bf16;
   /// The weights as operators see them. Where this differs from `compute`, operators cast as torch.autocast does.
   NumberFormat weights = NumberFormat::bf16;
-  /// What the linear layers inside blocks multiply in: `compute`, or fp8.
+  /// What the linear layers inside blocks multiply in: `compute`, fp8 or TF32.
   NumberFormat block_products = NumberFormat::bf16;
   Attention attention = Attention::flash_2;
   Fusion fusion = Fusion::unfused;
@@ -49,6 +49,8 @@ struct Workload {
 
   /// This rank's, inside a tensor-parallel region.
   Count tokens() const { return checked_product(samples, sequence_length / split.context); }
+  /// What all the other matrix products multiply in.
+  NumberFormat other_products() const { return block_products == NumberFormat::fp8 ? compute : block_products; }
   bool autocast() const { return weights != compute; }
   bool fused() const { return fusion != Fusion::unfused; }
 };

@@ -44,6 +44,7 @@ void add_training_ideas(const Scenario& scenario, Ideas& ideas) {
     ideas.set("training.lora.base", workload.tuning.lora->base == BaseFormat::plain ? "nf4" : "bf16", numerics);
   if (workload.compute == NumberFormat::fp32) {
     ideas.set("training.precision", "bf16", numerics);
+    ideas.set("training.precision.compute", "tf32", numerics);
   } else {
     ideas.set("training.precision.reduce", number_formats.name(workload.compute), numerics);
     if (std::holds_alternative<Transformer>(scenario.model.architecture))

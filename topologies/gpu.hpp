@@ -48,8 +48,8 @@ struct Gpu {
   /// What the driver, the libraries and NCCL hold outside the framework's allocator.
   Bytes context;
   Bandwidth memory_bandwidth;
-  /// Dense rates, zero for a format that the GPU lacks. `fp32` is the TF32 rate where there is one.
-  FlopRate fp32, bf16, fp16, fp8;
+  /// Dense rates, zero for a format that the GPU lacks. Without TF32, `tf32` is the fp32 rate.
+  FlopRate fp32, tf32, bf16, fp16, fp8;
   /// The power cap over the rated power.
   double power_share = 1;
   /// One flat share of peak, in place of the roofline.
@@ -81,6 +81,8 @@ struct Gpu {
     switch (format) {
       case NumberFormat::fp32:
         return fp32;
+      case NumberFormat::tf32:
+        return tf32;
       case NumberFormat::bf16:
         return bf16;
       case NumberFormat::fp16:

@@ -41,7 +41,8 @@ void read_peaks(Section section, Gpu& gpu) {
     const std::optional<Value> value = section.find(key);
     return value ? value->positive<FlopRate>() : FlopRate();
   };
-  gpu.fp32 = std::max(rate("fp32"), rate("tf32"));
+  gpu.fp32 = rate("fp32");
+  gpu.tf32 = std::max(gpu.fp32, rate("tf32"));
   gpu.bf16 = rate("bf16");
   gpu.fp16 = rate("fp16");
   gpu.fp8 = rate("fp8");

@@ -32,7 +32,8 @@ void read_precision(Section& owner, const Cluster& cluster, const Policy& policy
   Workload& workload = training.workload;
   const bool has_bf16 = std::ranges::all_of(cluster.gpu_kinds, [](const Gpu& gpu) { return gpu.bf16 > FlopRate(); });
   workload.block_products = read_format(section.get("compute", has_bf16 ? "bf16" : "fp16"), cluster);
-  workload.compute = workload.block_products == NumberFormat::fp8 ? NumberFormat::bf16 : workload.block_products;
+  workload.compute =
+      workload.block_products == NumberFormat::fp8 ? NumberFormat::bf16 : stored_as(workload.block_products);
   training.master = read_stored_format(section.get("master", "fp32"));
   workload.weights = policy.casting == Casting::autocast ? training.master : workload.compute;
   const std::optional<Value> wider =

@@ -102,7 +102,7 @@ void measure_compute(const Experiment& experiment) {
   if (site.has_model()) {
     const Scenario scenario = read_scenario(site.written_layers(), reading);
     graph = scenario.model.graph(scenario.training.workload);
-    format = scenario.training.workload.compute;
+    format = scenario.training.workload.other_products();
   }
   // The scenario's own settings of the GPU, such as a power cap, hold only if that is the GPU here.
   const bool is_as_written = read_platform(site.written_layers(), reading).cluster.gpu().name == site.gpu();

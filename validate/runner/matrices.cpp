@@ -37,7 +37,7 @@ Matrices::Matrices(Transport& transport, const ProductShape& shape, NumberFormat
 void Matrices::multiply() const { transport_.processor().multiply(compute_stream, product_); }
 
 double Matrices::result_at(Count index) const {
-  const bool is_wide = product_.format == NumberFormat::fp32;
+  const bool is_wide = stored_as(product_.format) == NumberFormat::fp32;
   float word = 0;
   transport_.processor().copy(compute_stream, product_.result.subspan(is_wide ? index : index / 2, 1), {&word, 1});
   transport_.finish();

@@ -13,7 +13,7 @@ namespace {
 
 cudaDataType type_of(NumberFormat format) {
   ensure(format != NumberFormat::fp8, "fp8 products are measured in 16 bits");
-  return format == NumberFormat::fp32 ? CUDA_R_32F : format == NumberFormat::fp16 ? CUDA_R_16F : CUDA_R_16BF;
+  return stored_as(format) == NumberFormat::fp32 ? CUDA_R_32F : format == NumberFormat::fp16 ? CUDA_R_16F : CUDA_R_16BF;
 }
 
 }  // namespace
@@ -141,7 +141,8 @@ void CudaProcessor::multiply(Stream stream, const MatrixProduct& product) {
   // cuBLAS stores by columns, so this works out the transpose: right * transpose(left).
   check(cublasGemmEx(blas_, CUBLAS_OP_T, CUBLAS_OP_N, columns, rows, inner, &one, product.right.data(), type, inner,
                      product.left.data(), type, inner, &zero, product.result.data(), type, columns,
-                     type == CUDA_R_32F ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT),
+                     product.format == NumberFormat::tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F,
+                     CUBLAS_GEMM_DEFAULT),
         "cublasGemmEx");
 }
 

@@ -79,7 +79,7 @@ TEST_CASE("Against the double, an HSDP step runs on a communicator for each grou
 }
 
 TEST_CASE("Against the double, cuBLAS is asked for the right product in every format", "[nccl]") {
-  const NumberFormat format = GENERATE(NumberFormat::fp32, NumberFormat::fp16, NumberFormat::bf16);
+  const NumberFormat format = GENERATE(NumberFormat::fp32, NumberFormat::tf32, NumberFormat::fp16, NumberFormat::bf16);
   const GpuDouble machine;
   const auto multiply = [&](int times) {
     return run_on_double(1,
