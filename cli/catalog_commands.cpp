@@ -67,7 +67,7 @@ void add_list(CommandLine& line) {
   steptime list
   steptime list gpus)");
   command.add_option("kind", arguments.subject,
-                     "models, gpus, systems, fabrics, transports, libraries, frameworks or optimizers");
+                     "models, gpus, systems, fabrics, transports, libraries, software, frameworks or optimizers");
 }
 
 void add_schema(CommandLine& line) {

@@ -35,6 +35,12 @@ std::vector<Kernel> round_the_ring(const Kernel& whole, int ranks, int passes, B
   return kernels;
 }
 
+/// cuDNN's kernels are taken to run at FlashAttention-3's rate.
+KernelKind kernel_of(Attention attention) {
+  if (attention == Attention::flash_1) return KernelKind::flash_1;
+  return attention == Attention::flash_2 ? KernelKind::flash_2 : KernelKind::flash_3;
+}
+
 Activation flash_attention(GraphBuilder& builder, const std::vector<Activation>& projections,
                            const AttentionShape& shape) {
   const Workload& workload = builder.workload();
@@ -48,7 +54,7 @@ Activation flash_attention(GraphBuilder& builder, const std::vector<Activation>&
     op.saved.push_back(operand.id);
     traffic += operand.size;
   }
-  const KernelKind kind = workload.attention == Attention::flash_3 ? KernelKind::flash_3 : KernelKind::flash_2;
+  const KernelKind kind = kernel_of(workload.attention);
   const double flops = flops_per_pair(workload, shape) * visible_pairs(workload, shape);
   const int ranks = workload.split.context;
   const Count keys =

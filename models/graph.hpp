@@ -24,6 +24,7 @@ struct Tensor {
   std::array<Count, 3> registration{};
 
   bool is_frozen = false;
+  bool is_embedding = false;
   /// For each element, where it keeps a format of its own whatever the framework does.
   std::optional<double> fixed_bytes;
 
@@ -45,7 +46,7 @@ struct Activation {
   bool outlives_forward_use = false;
 };
 
-enum class KernelKind { memory, matrix, convolution, flash_2, flash_3, stated, collective };
+enum class KernelKind { memory, matrix, convolution, flash_1, flash_2, flash_3, stated, collective };
 
 /// The ranks that share a layer: by features, or by stretches of the sequence.
 enum class Axis { tensor, context };

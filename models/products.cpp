@@ -112,7 +112,8 @@ std::vector<Activation> joint_product(GraphBuilder& builder, const Activation& i
 
 Activation embedding(GraphBuilder& builder, TensorId table, Count rows) {
   const NumberFormat format = builder.workload().weights;
-  const Tensor& tensor = builder.graph().tensors[table];
+  Tensor& tensor = builder.graph().tensors[table];
+  tensor.is_embedding = true;
   const Activation indices = builder.constant(Bytes(8) * rows);
   const Activation output = builder.activation(checked_product(rows, tensor.shape.back()), format);
   builder.add({.outputs = {output.id, indices.id},

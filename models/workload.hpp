@@ -5,8 +5,9 @@
 
 namespace steptime {
 
-enum class Attention { flash_2, flash_3, eager };
-inline constexpr auto attentions = vocabulary<Attention>("attention", "flash-2", "flash-3", "eager");
+enum class Attention { flash_1, flash_2, flash_3, cudnn, eager };
+inline constexpr auto attentions =
+    vocabulary<Attention>("attention", "flash-1", "flash-2", "flash-3", "cudnn", "eager");
 
 enum class Fusion { unfused, fused, compiled };
 inline constexpr auto fusions = vocabulary<Fusion>("kernels", "unfused", "fused", "compiled");

@@ -68,7 +68,9 @@ void add_network_hypotheses(const Draft& draft, const Network& network, int node
 
 std::vector<Hypothesis> list_hypotheses(const Forecast& expected) {
   const Draft& draft = expected.draft;
-  const auto& [description, model, platform, policy, training, campaign] = expected.scenario;
+  const Platform& platform = expected.scenario.platform;
+  const Policy& policy = expected.scenario.policy;
+  const Training& training = expected.scenario.training;
   const Cluster& cluster = platform.cluster;
   std::vector<Hypothesis> all;
   if (cluster.spans_fabrics()) add_network_hypotheses(draft, cluster.network.value(), length(cluster.nodes), all);
@@ -86,7 +88,7 @@ std::vector<Hypothesis> list_hypotheses(const Forecast& expected) {
                    },
                    100, std::identity()});
   }
-  if (!std::holds_alternative<ExplicitLayers>(model.architecture) && !cluster.gpu().flat_efficiency) {
+  if (!std::holds_alternative<ExplicitLayers>(expected.scenario.model.architecture) && !cluster.gpu().flat_efficiency) {
     const double present = cluster.gpu().kernels.step_factor;
     all.push_back({Cause::slow_gpus,
                    [present](double factor) {

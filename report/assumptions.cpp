@@ -45,6 +45,8 @@ std::string describe_policy(const Scenario& scenario, const Prediction& predicti
   const Policy& policy = scenario.policy;
   const Split& split = scenario.training.workload.split;
   std::string text = fmt::format("{}, framework {}", strategies.name(policy.strategy), policy.framework);
+  if (scenario.software.name() != policy.framework && scenario.software.name() != "pytorch")
+    text += ", software " + scenario.software.name();
   if (scenario.platform.cluster.ranks() == 1) return text + "; one rank";
   text += describe_degrees(policy, split);
   const int ranks = policy.holders;
@@ -71,7 +73,7 @@ std::string describe_training(const Scenario& scenario, const Prediction& predic
   if (training.counts_tokens) parts.push_back(fmt::format("sequence {}", grouped_count(workload.sequence_length)));
   parts.push_back(fmt::format("{} with {} master weights, reduced in {}", number_formats.name(workload.block_products),
                               number_formats.name(training.master), number_formats.name(training.reduce)));
-  parts.push_back("optimizer " + training.optimizer.name);
+  parts.push_back("optimizer " + training.optimizer.name + (training.clip_gradients ? ", with clipping" : ""));
   if (const std::optional<Lora>& lora = workload.tuning.lora) {
     parts.push_back(fmt::format("LoRA of rank {} on a base in {}", lora->rank,
                                 lora->base == BaseFormat::plain  ? number_formats.name(workload.weights)

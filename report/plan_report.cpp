@@ -47,7 +47,8 @@ void tabulate_configurations(const std::vector<Forecast>& best, Page& page) {
   std::vector<Row> rows{
       {"", "strategy", "shard", "TP", "PP", "batch", "recompute", "options", "step", "MFU", "memory"}};
   for (const Forecast& each : best) {
-    const auto& [description, model, platform, policy, training, campaign] = each.scenario;
+    const Policy& policy = each.scenario.policy;
+    const Training& training = each.scenario.training;
     rows.push_back({std::to_string(rows.size()),
                     fmt::format("{} {}", policy.framework, strategies.name(policy.strategy)),
                     policy.sharding == Sharding::none ? "-" : grouped_count(policy.shard_group),

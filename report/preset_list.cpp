@@ -50,6 +50,7 @@ std::vector<Kind> kinds_named(std::string_view wanted) {
                           {"fabrics", fabric_catalog()},
                           {"transports", transport_catalog()},
                           {"libraries", library_catalog()},
+                          {"software", software_catalog()},
                           {"frameworks", framework_catalog()},
                           {"optimizers", optimizer_catalog()}};
   if (wanted.empty()) return kinds;

@@ -16,8 +16,10 @@ struct KernelEfficiency {
   double fp8_speedup = 1;
   /// Of the 16-bit peak, in any format that can go so fast.
   double convolution = 1;
+  /// Zero where nothing tells FlashAttention-1 from 2.
+  double flash_1 = 0;
   double flash_2 = 1;
-  /// Zero where FlashAttention-3 does not run.
+  /// Zero where FlashAttention-3 does not run. cuDNN's attention then has the rate of `flash_2`.
   double flash_3 = 0;
   double memory = 1;
   /// The device's pause between two kernels.

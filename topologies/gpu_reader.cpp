@@ -9,9 +9,9 @@ namespace steptime {
 namespace {
 
 KernelEfficiency read_kernels(Section section) {
-  section.allow_only({"best_matrix", "sustained", "fp8_speedup", "convolution", "flash_2", "flash_3", "memory", "gap",
-                      "step_factor", "tile", "depth", "tail", "unaligned", "flash_keys", "flash_width", "launch",
-                      "dispatch", "spread"});
+  section.allow_only({"best_matrix", "sustained", "fp8_speedup", "convolution", "flash_1", "flash_2", "flash_3",
+                      "memory", "gap", "step_factor", "tile", "depth", "tail", "unaligned", "flash_keys", "flash_width",
+                      "launch", "dispatch", "spread"});
   const auto time = [&](std::string_view key) { return section.require(key).quantity<Duration>(); };
   const auto extent = [&](std::string_view key) { return section.require(key).number(0, 1e6); };
   const auto share = [&](std::string_view key) { return read_share(section.require(key)); };
@@ -19,6 +19,7 @@ KernelEfficiency read_kernels(Section section) {
           share("sustained"),
           section.require("fp8_speedup").number(0.1, 2),
           share("convolution"),
+          section.get("flash_1", 0.0).number(0, 1),
           share("flash_2"),
           section.get("flash_3", 0.0).number(0, 1),
           share("memory"),
@@ -48,6 +49,16 @@ void read_peaks(Section section, Gpu& gpu) {
   gpu.fp8 = rate("fp8");
 }
 
+/// A device's name stands for its preset. The start of a preset's name, such as "h100", could mean several.
+Value preset_named(const Value& name) {
+  const std::string text = name.spelling();
+  const Catalog catalog = gpu_catalog();
+  const auto begins_so = [&](std::string_view preset) { return same_name(preset.substr(0, text.size()), text); };
+  if (catalog.find(text) || std::ranges::any_of(catalog.names(), begins_so)) return name;
+  const std::optional<std::string> preset = gpu_preset_of(text);
+  return preset ? name.stand_in("", *preset) : name;
+}
+
 }  // namespace
 
 Bandwidth read_bandwidth(const Value& value) {
@@ -65,11 +76,7 @@ Gpu read_gpu(Section& owner) {
                       "link_bandwidth", "link_efficiency", "multicast_efficiency", "mesh_size", "pcie_bandwidth",
                       "transfer_efficiency", "host_bandwidth"});
   Gpu gpu;
-  const Catalog catalog = gpu_catalog();
-  const Value name = section.require("preset", R"("h100-sxm")");
-  const std::optional<std::string> of_device =
-      catalog.find(name.spelling()) ? std::nullopt : gpu_preset_of(name.spelling());
-  gpu.name = section.inherit_preset(catalog, of_device ? name.stand_in("", *of_device) : name);
+  gpu.name = section.inherit_preset(gpu_catalog(), preset_named(section.require("preset", R"("h100-sxm")")));
   section.record_only_overrides();
   gpu.generation = section.require("generation").text();
   for (const std::string& generation : {gpu.generation, std::string("common")}) {

@@ -57,7 +57,10 @@ double share_of_padding(const std::vector<Chunk>& chunks, const Policy& policy) 
 }  // namespace
 
 Prediction build_job(const Scenario& scenario) {
-  const auto& [description, model, platform, policy, training, campaign] = scenario;
+  const Model& model = scenario.model;
+  const Platform& platform = scenario.platform;
+  const Policy& policy = scenario.policy;
+  const Training& training = scenario.training;
   Graph graph = model.graph(training.workload);
   const Split& split = training.workload.split;
   const bool is_modelled = !graph.has_stated_times;
@@ -101,12 +104,13 @@ Prediction build_job(const Scenario& scenario) {
 }
 
 void simulate_job(const Scenario& scenario, Prediction& prediction, int most_links) {
-  const auto& [description, model, platform, policy, training, campaign] = scenario;
+  const Platform& platform = scenario.platform;
+  const Training& training = scenario.training;
   const Job& job = prediction.job;
   prediction.simulation = simulate(job, platform.cluster, platform.collectives, most_links, platform.noise);
   const Timeline& timeline = prediction.simulation.timeline;
   // Ranks that share their stage's Program cannot disagree.
-  if (timeline.has_hung || length(job.programs) > policy.pipeline.stages) {
+  if (timeline.has_hung || length(job.programs) > scenario.policy.pipeline.stages) {
     const CallLog log(job, timeline);
     prediction.mixups = find_mixups(log);
     if (timeline.has_hung) prediction.deadlock = diagnose_deadlock(log);
@@ -118,7 +122,7 @@ void simulate_job(const Scenario& scenario, Prediction& prediction, int most_lin
   Bytes& largest = prediction.largest_collective;
   for (const auto& [collective, plan] : prediction.simulation.plans) largest = std::max(largest, collective.size);
   prediction.calibration =
-      assess_calibration(platform, largest, !std::holds_alternative<ExplicitLayers>(model.architecture));
+      assess_calibration(platform, largest, !std::holds_alternative<ExplicitLayers>(scenario.model.architecture));
   if (prediction.step_time == Duration()) return;
   prediction.samples_per_second = real(prediction.global_batch) / seconds(prediction.step_time);
   if (training.counts_tokens) {

@@ -34,8 +34,12 @@ double Roofline::flop_rate(const Kernel& kernel) const {
   const KernelEfficiency& shares = gpu_.kernels;
   const double peak = real(gpu_.peak(kernel.format).count());
   const double peak_16_bit = real(gpu_.fp16.count());
-  if (kernel.kind == KernelKind::flash_2) return peak * shares.flash_2 * flash_share(kernel.shape, shares);
-  if (kernel.kind == KernelKind::flash_3) return peak * shares.flash_3 * flash_share(kernel.shape, shares);
+  const auto attention_rate = [&](double share) {
+    return peak * (share > 0 ? share : shares.flash_2) * flash_share(kernel.shape, shares);
+  };
+  if (kernel.kind == KernelKind::flash_1) return attention_rate(shares.flash_1);
+  if (kernel.kind == KernelKind::flash_2) return attention_rate(shares.flash_2);
+  if (kernel.kind == KernelKind::flash_3) return attention_rate(shares.flash_3);
   // Without tensor cores, nothing keeps a convolution from the peak rate but power.
   if (kernel.kind == KernelKind::convolution)
     return std::min(peak * shares.sustained, peak_16_bit * shares.convolution);

@@ -95,12 +95,13 @@ int read_divisor(const Value& value, int whole, std::string_view what) {
 void read_layout(Section& section, const Model& model, int ranks, Policy& policy, Split& split) {
   read_degrees(section, ranks, policy, split);
 
-  const auto read_flag = [&](std::string_view key, bool applies, std::string_view needed) {
-    const bool is_set = section.flag(key, false);
+  const auto read_flag = [&](std::string_view key, bool applies, std::string_view needed, bool usual = false) {
+    const bool is_set = section.flag(key, usual && applies);
     if (is_set && !applies) section.warn(section.require(key).message(fmt::format("has no effect without {}", needed)));
     return is_set && applies;
   };
-  split.sequence_parallel = read_flag("sequence_parallel", split.tensor > 1, "tensor parallelism");
+  split.sequence_parallel =
+      read_flag("sequence_parallel", split.tensor > 1, "tensor parallelism", has_habit(section, "splits_sequences"));
   // Megatron hides backward's all-reduces anyway.
   const bool has_more_to_hide = split.sequence_parallel || !split.asynchronous_backward;
   split.tensor_overlap = read_flag("tensor_overlap", split.tensor > 1 && has_more_to_hide,

@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
@@ -9,14 +11,34 @@ namespace {
 
 constexpr Count most_elements = 1'000'000'000'000'000;
 
-/// Inherits the framework's defaults for the strategy, and returns its whole preset.
-Value inherit_framework(Section& section, Policy& policy) {
+std::string usual_framework(const Software& software, Strategy strategy) {
+  const std::string usual = strategy == Strategy::ddp || strategy == Strategy::fsdp ? "pytorch" : "deepspeed";
+  const std::vector<std::string> frameworks = software.frameworks();
+  return std::ranges::count(frameworks, usual) > 0 ? usual : frameworks.front();
+}
+
+Strategy read_strategy(Section& section, const Software& software) {
+  Section with_defaults = section;
+  for (const Value& defaults : software.entries("parallel")) with_defaults.inherit(defaults);
+  const std::optional<Value> named = with_defaults.peek("strategy");
+  const Value strategy = section.get("strategy", named ? named->spelling() : "ddp");
+  if (same_name(strategy.spelling(), "hsdp"))
+    strategy.fail(R"(for HSDP, use "fsdp" with a smaller "shard_group", such as 8)");
+  return strategy.choice(strategies);
+}
+
+/// Inherits the software's defaults and then the framework's for the strategy, and returns the framework's preset.
+Value inherit_framework(Section& section, const Software& software, Policy& policy) {
   const std::string_view strategy = strategies.name(policy.strategy);
   const Catalog catalog = framework_catalog();
-  const bool is_zero = policy.strategy != Strategy::ddp && policy.strategy != Strategy::fsdp;
-  const Value name = section.get("framework", is_zero ? "deepspeed" : "pytorch");
+  const Value name = section.get("framework", usual_framework(software, policy.strategy));
   policy.framework = section.resolve("framework", catalog.name_of(name)).text();
   Value preset = catalog.load(policy.framework);
+  if (const std::optional<Value> stages = section.peek("pipeline"); stages && stages->integer(1, Count{1} << 30) > 1) {
+    for (const Value& defaults : software.entries("with_pipeline", policy.framework)) section.inherit(defaults);
+    if (const std::optional<Value> defaults = preset.member("with_pipeline")) section.inherit(*defaults);
+  }
+  for (const Value& defaults : software.entries("parallel", policy.framework)) section.inherit(defaults);
   const Value entries = preset.member("strategies").value();
   std::optional<Value> entry = entries.member(strategy);
   if (!entry) {
@@ -77,26 +99,30 @@ void read_buckets(Section& section, Policy& policy) {
 }
 
 /// `ranks_for_one` is what the framework takes a count of one to mean.
-std::optional<int> read_reshard_group(Section& section, const Policy& policy, std::optional<int> ranks_for_one) {
-  const Value reshard = section.require("reshard_after_forward");
+std::optional<int> read_reshard_group(Section& section, const Policy& policy, int in_node,
+                                      std::optional<int> ranks_for_one) {
+  Value reshard = section.require("reshard_after_forward");
   if (reshard.is_boolean()) return reshard.boolean() ? std::optional(policy.shard_group) : std::nullopt;
-  if (!reshard.is_number()) reshard.fail_expecting("true, false or a count of ranks");
+  if (reshard.spelling() == "node")
+    reshard = section.resolve("reshard_after_forward", Count{std::min(in_node, policy.shard_group)});
+  if (!reshard.is_number()) reshard.fail_expecting(R"(true, false, "node" or a count of ranks)");
   const int ranks = read_divisor(reshard, policy.shard_group, "ranks of the shard group");
   return ranks > 1 ? ranks : ranks_for_one;
 }
 
-void read_units(Section& section, Policy& policy) {
-  policy.reshard_group = read_reshard_group(section, policy, std::nullopt);
+void read_units(Section& section, Policy& policy, int in_node) {
+  policy.reshard_group = read_reshard_group(section, policy, in_node, std::nullopt);
   policy.reshard_root = section.flag("reshard_root", has_habit(section, "root_like_layers") && policy.reshard_group);
   const bool stays_whole =
-      has_habit(section, "whole_until_sync") && !policy.reshard_group && policy.gradient_sync == GradientSync::last;
+      policy.gradient_sync == GradientSync::last &&
+      (has_habit(section, "whole_in_pipeline") || (has_habit(section, "whole_until_sync") && !policy.reshard_group));
   policy.reshard_after_backward = section.flag("reshard_after_backward", !stays_whole);
   policy.prefetch = policy.overlap ? static_cast<int>(section.require("prefetch").integer(0, most_layers)) : 0;
 }
 
-void read_fetching(Section& section, Policy& policy) {
+void read_fetching(Section& section, Policy& policy, int in_node) {
   const auto elements = [&](std::string_view key) { return section.require(key).count(0, most_elements); };
-  policy.reshard_group = read_reshard_group(section, policy, policy.shard_group);
+  policy.reshard_group = read_reshard_group(section, policy, in_node, policy.shard_group);
   policy.update_slice = section.require("update_elements").count(1, most_elements);
   const auto limit = [&](std::string_view key) { return policy.reshard_group ? elements(key) : most_elements; };
   policy.fetching = {elements("prefetch_elements"), limit("live_elements"), limit("reuse_elements"),
@@ -126,7 +152,7 @@ bool has_habit(const Section& section, std::string_view key) {
   return value && value->boolean();
 }
 
-Parallelism read_parallelism(Section& scenario, const Model& model, const Cluster& cluster) {
+Parallelism read_parallelism(Section& scenario, const Software& software, const Model& model, const Cluster& cluster) {
   const int ranks = cluster.ranks();
   Section section = scenario.section("parallel");
   section.allow_only({"strategy",
@@ -162,20 +188,16 @@ Parallelism read_parallelism(Section& scenario, const Model& model, const Cluste
 
   Policy policy;
   Split split;
-  const Value strategy = section.get("strategy", "ddp");
-  if (same_name(strategy.spelling(), "hsdp"))
-    strategy.fail(R"(for HSDP, use "fsdp" with a smaller "shard_group", such as 8)");
-  policy.strategy = strategy.choice(strategies);
-  const Value preset = inherit_framework(section, policy);
+  policy.strategy = read_strategy(section, software);
+  const Value preset = inherit_framework(section, software, policy);
   read_mechanisms(section, policy, split);
   read_layout(section, model, ranks, policy, split);
   split.pads_vocabulary = split.pads_vocabulary || (split.tensor > 1 && policy.makes_copies());
 
+  const int in_node = holders_in_node(cluster.nodes.front().gpus, split.tensor, policy.holders);
   if (policy.sharding != Sharding::none) {
     Value group = section.get("shard_group", Count{policy.holders});
-    if (group.is_text() && group.text() == "node")
-      group = section.resolve("shard_group",
-                              Count{holders_in_node(cluster.nodes.front().gpus, split.tensor, policy.holders)});
+    if (group.is_text() && group.text() == "node") group = section.resolve("shard_group", Count{in_node});
     policy.shard_group = read_divisor(group, policy.holders,
                                       policy.holders == ranks ? "ranks" : "ranks that hold the same part of the model");
     policy.padding = section.require("padding").choice(paddings);
@@ -186,9 +208,9 @@ Parallelism read_parallelism(Section& scenario, const Model& model, const Cluste
     policy.overlap_gather = section.flag("overlap_gather", true);
   policy.gradient_sync = section.require("gradient_sync").choice(gradient_syncs);
   if (policy.has_units()) {
-    read_units(section, policy);
+    read_units(section, policy, in_node);
   } else {
-    if (policy.sharding == Sharding::parameters) read_fetching(section, policy);
+    if (policy.sharding == Sharding::parameters) read_fetching(section, policy, in_node);
     read_buckets(section, policy);
   }
   warn_of_refusals(section, policy);

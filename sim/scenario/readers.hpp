@@ -13,10 +13,11 @@ struct Parallelism {
   Value usual;
 };
 
-Parallelism read_parallelism(Section& scenario, const Model& model, const Cluster& cluster);
+Parallelism read_parallelism(Section& scenario, const Software& software, const Model& model, const Cluster& cluster);
 /// Reads how the ranks divide among the four parallelisms. `section` is `parallel`.
 void read_layout(Section& section, const Model& model, int ranks, Policy& policy, Split& split);
-Training read_training(Section& scenario, const Model& model, const Cluster& cluster, const Parallelism& parallelism);
+Training read_training(Section& scenario, const Software& software, const Model& model, const Cluster& cluster,
+                       const Parallelism& parallelism);
 /// `section` is `training`, of which this reads `lora`, `trainable` and `frozen`.
 Tuning read_tuning(Section& section, const Model& model);
 /// `usual` is an object of defaults, if there are any. An empty `usual_library` leaves the choice to the cluster.
@@ -25,7 +26,7 @@ CollectiveSettings read_collective_settings(Section& scenario, const Cluster& cl
 std::optional<Campaign> read_campaign(Section& scenario, const Training& training);
 void read_faults(Section& scenario, Platform& platform);
 
-/// Whether the framework's preset sets this flag, which is no part of a scenario.
+/// Whether a preset sets this flag, which is no part of a scenario.
 bool has_habit(const Section& section, std::string_view key);
 /// Throws InputError unless it divides the `whole` count of `what`.
 int read_divisor(const Value& value, int whole, std::string_view what);

@@ -60,8 +60,8 @@ void close_scenario(const Section& scenario, Reading& reading) {
 }  // namespace
 
 Names scenario_keys() {
-  return {"model",       "cluster", "parallel", "training",    "collectives", "faults", "job",
-          "description", "seed",    "steps",    "calibration", "version",     "$schema"};
+  return {"model", "cluster",     "software", "parallel", "training",    "collectives", "faults",
+          "job",   "description", "seed",     "steps",    "calibration", "version",     "$schema"};
 }
 
 Scenario read_scenario(const std::vector<Value>& layers, Reading& reading) {
@@ -72,13 +72,17 @@ Scenario read_scenario(const std::vector<Value>& layers, Reading& reading) {
   Platform& platform = scenario.platform;
   platform.cluster = read_cluster(root, read_seed(root));
   const std::optional<Value> implied_accumulation = inherit_deepspeed_config(root, scenario.model);
-  const Parallelism parallelism = read_parallelism(root, scenario.model, platform.cluster);
+  scenario.software = Software(root);
+  const Parallelism parallelism = read_parallelism(root, scenario.software, scenario.model, platform.cluster);
   scenario.policy = parallelism.policy;
-  scenario.training = read_training(root, scenario.model, platform.cluster, parallelism);
+  scenario.training = read_training(root, scenario.software, scenario.model, platform.cluster, parallelism);
   if (const auto warning = accumulation_warning(implied_accumulation, scenario.training.accumulation))
     root.warn(*warning);
   complete_platform(root, parallelism.usual.member("collectives"), platform);
   scenario.campaign = read_campaign(root, scenario.training);
+  scenario.refusals = find_refusals(scenario, parallelism.usual);
+  for (const auto& [key, reason] : scenario.refusals)
+    root.warn(stated_in(layers, key).value_or(layers.back().stand_in(key, Json())).message(reason));
   close_scenario(root, reading);
   return scenario;
 }

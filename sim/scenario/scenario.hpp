@@ -12,6 +12,7 @@
 #include "sim/engine/noise.hpp"
 #include "sim/scenario/calibration.hpp"
 #include "sim/scenario/campaign.hpp"
+#include "sim/scenario/software.hpp"
 #include "sim/training/missteps.hpp"
 #include "sim/training/policy.hpp"
 #include "sim/training/training.hpp"
@@ -46,6 +47,8 @@ struct Scenario {
   Policy policy;
   Training training;
   std::optional<Campaign> campaign;
+  Software software;
+  std::vector<Refusal> refusals;
 
   Count global_batch() const {
     return checked_product(training.workload.samples * policy.data_ranks, training.accumulation);

@@ -26,6 +26,12 @@ NumberFormat read_stored_format(const Value& value) {
   return value.choice(vocabulary<NumberFormat>("precision for stored numbers", "fp32", "bf16", "fp16"));
 }
 
+/// A default that a preset gives under `habit`, which is no key of a scenario, for where it `applies`.
+std::string usual_word(const Section& section, std::string_view habit, bool applies, std::string_view otherwise) {
+  const std::optional<Value> word = applies ? section.peek(habit) : std::nullopt;
+  return word ? word->text() : std::string(otherwise);
+}
+
 void read_precision(Section& owner, const Cluster& cluster, const Policy& policy, Training& training) {
   Section section = owner.section("precision", "compute");
   section.allow_only({"compute", "master", "reduce"});
@@ -34,20 +40,26 @@ void read_precision(Section& owner, const Cluster& cluster, const Policy& policy
   workload.block_products = read_format(section.get("compute", has_bf16 ? "bf16" : "fp16"), cluster);
   workload.compute =
       workload.block_products == NumberFormat::fp8 ? NumberFormat::bf16 : stored_as(workload.block_products);
-  training.master = read_stored_format(section.get("master", "fp32"));
+  const bool trains_bf16 = workload.compute == NumberFormat::bf16 && !owner.peek("lora");
+  training.master = read_stored_format(section.get("master", usual_word(owner, "trains_bf16_in", trains_bf16, "fp32")));
   workload.weights = policy.casting == Casting::autocast ? training.master : workload.compute;
-  const std::optional<Value> wider =
-      workload.weights == NumberFormat::bf16 ? owner.peek("reduces_bf16_in") : std::nullopt;
   training.reduce = read_stored_format(
-      section.get("reduce", wider ? wider->text() : std::string(number_formats.name(workload.weights))));
+      section.get("reduce", usual_word(owner, "reduces_bf16_in", workload.weights == NumberFormat::bf16,
+                                       number_formats.name(workload.weights))));
 }
 
-Optimizer read_optimizer(Section section) {
-  section.allow_only({"preset", "states", "state_size", "passes", "temporaries"});
+Optimizer read_optimizer(Section& owner) {
+  Section section = owner.section("optimizer", "preset");
+  section.allow_only({"preset", "states", "state_size", "embedding_state_size", "passes", "temporaries"});
   Optimizer optimizer{section.inherit_preset(optimizer_catalog(), section.get("preset", "adamw"))};
   section.record_only_overrides();
   optimizer.states = static_cast<int>(section.require("states").integer(0, 16));
   if (const auto size = section.find("state_size")) optimizer.state_size = size->quantity<Bytes>();
+  if (const auto size = section.find("embedding_state_size")) {
+    optimizer.embedding_state_size = size->quantity<Bytes>();
+  } else if (optimizer.name == "adamw-8bit" && has_habit(owner, "widens_embedding_moments")) {
+    optimizer.embedding_state_size = size_of(NumberFormat::fp32);
+  }
   optimizer.passes = section.require("passes").number(0, 1000);
   optimizer.temporaries = static_cast<int>(section.get("temporaries", Count{0}).integer(0, 16));
   return optimizer;
@@ -97,17 +109,21 @@ Recomputation read_recomputation(const Value& value) {
   return {value.choice(recomputes)};
 }
 
-Attention read_attention(const Value& value, const Cluster& cluster, const Workload& workload) {
+Attention read_attention(Section& section, const Cluster& cluster, const Workload& workload) {
   const bool has_flash_3 =
       std::ranges::all_of(cluster.gpu_kinds, [](const Gpu& gpu) { return gpu.kernels.flash_3 > 0; });
-  const auto choices = vocabulary<int>("attention", "flash", "flash-2", "flash-3", "eager");
   const bool is_16_bit = workload.compute != NumberFormat::fp32;
-  if (value.choice(choices) == 0)
-    return has_flash_3 && is_16_bit && workload.fusion == Fusion::fused ? Attention::flash_3 : Attention::flash_2;
+  Value value = section.get("attention", "flash");
+  Names choices = attentions.names();
+  choices.insert(choices.begin(), "flash");
+  if (value.located([&] { return index_of_name("attention", value.spelling(), choices); }) == 0)
+    value = section.resolve(
+        "attention", has_flash_3 && is_16_bit ? usual_word(section, "fast_attention", true, "cudnn") : "flash-2");
   const Attention attention = value.choice(attentions);
   if (attention == Attention::flash_3 && !has_flash_3)
     value.fail(R"(flash-3 needs Hopper GPUs or newer; use "flash-2")");
-  if (attention == Attention::flash_3 && !is_16_bit) value.fail(R"(flash-3 has no fp32; use "flash")");
+  if ((attention == Attention::flash_3 || attention == Attention::cudnn) && !is_16_bit)
+    value.fail(fmt::format(R"({} has no fp32; use "flash")", attentions.name(attention)));
   return attention;
 }
 
@@ -134,7 +150,7 @@ void read_transformer_keys(Section& section, const Transformer& model, const Clu
   } else {
     read_sequence(section, model, workload);
   }
-  workload.attention = read_attention(section.get("attention", "flash"), cluster, workload);
+  workload.attention = read_attention(section, cluster, workload);
   if (workload.attention == Attention::eager && workload.split.context > 1)
     section.require("attention").fail(R"(context parallelism needs "flash")");
   if (training.recomputation.kind == Recompute::attention && workload.attention != Attention::eager) {
@@ -144,11 +160,13 @@ void read_transformer_keys(Section& section, const Transformer& model, const Clu
 
 }  // namespace
 
-Training read_training(Section& scenario, const Model& model, const Cluster& cluster, const Parallelism& parallelism) {
+Training read_training(Section& scenario, const Software& software, const Model& model, const Cluster& cluster,
+                       const Parallelism& parallelism) {
   Section section = scenario.section("training");
   section.allow_only({"micro_batch", "accumulation", "global_batch", "sequence_length", "image_size", "precision",
                       "optimizer", "recompute", "attention", "kernels", "loss", "clip_gradients", "lora", "trainable",
                       "frozen"});
+  for (const Value& defaults : software.entries("training", parallelism.policy.framework)) section.inherit(defaults);
   section.inherit(parallelism.usual.member("training").value());
 
   Training training;
@@ -159,13 +177,16 @@ Training read_training(Section& scenario, const Model& model, const Cluster& clu
   training.accumulation = read_accumulation(section, workload.samples * parallelism.policy.data_ranks);
   read_precision(section, cluster, parallelism.policy, training);
   read_fine_tuning(section, model, workload);
-  training.optimizer = read_optimizer(section.section("optimizer", "preset"));
+  training.optimizer = read_optimizer(section);
   training.recomputation = read_recomputation(section.get("recompute", "none"));
   training.recomputation.replays_whole_layers = has_habit(section, "replays_whole_layers");
   training.clip_gradients = section.flag("clip_gradients", false);
 
   if (!std::holds_alternative<ExplicitLayers>(model.architecture)) {
-    workload.fusion = section.get("kernels", "unfused").choice(fusions);
+    const std::optional<Lora>& lora = workload.tuning.lora;
+    const bool has_lora_kernels = lora && lora->base != BaseFormat::int8;
+    workload.fusion =
+        section.get("kernels", usual_word(section, "lora_kernels", has_lora_kernels, "unfused")).choice(fusions);
     workload.loss = section.require("loss").choice(losses);
   }
   if (const auto* transformer = std::get_if<Transformer>(&model.architecture)) {

@@ -20,7 +20,12 @@ ModelState::ModelState(const Graph& graph, const Policy& policy, const Training&
 
   const Optimizer& rule = training.optimizer;
   const Bytes master_copy = rule.updates() && format != training.master ? size_of(training.master) : Bytes();
-  optimizer = (master_copy + rule.state_size.value_or(size_of(training.master)) * rule.states) * owned;
+  const Bytes state = rule.state_size.value_or(size_of(training.master));
+  Count embedded = 0;
+  for (const Tensor& tensor : graph.tensors)
+    embedded += tensor.is_embedding && !tensor.is_frozen ? tensor.elements() : 0;
+  optimizer = (master_copy + state * rule.states) * owned +
+              (rule.embedding_state_size.value_or(state) - state) * rule.states * (embedded / policy.shard_group);
   if (policy.offload == Offload::none) return;
 
   const bool needs_copy = master_copy == Bytes() && policy.offload == Offload::optimizer;

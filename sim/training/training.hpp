@@ -13,6 +13,8 @@ struct Optimizer {
   int states = 0;
   /// Their size, where it is not that of the master format.
   std::optional<Bytes> state_size;
+  /// Their size for an embedding table, where that differs.
+  std::optional<Bytes> embedding_state_size;
   /// How often an update reads or writes something the size of the parameters.
   double passes = 0;
   /// Parameter-sized buffers that live during the update.

@@ -29,12 +29,13 @@ TEST_CASE("Every example runs without a warning, and its report fits one screen"
     CHECK(Value::from_file(file).member("description"));
     const Outcome outcome = command({"run", file.path().string()});
     CHECK(outcome.status == 0);
-    CHECK(outcome.errors.empty());
+    const Json memory = answer({"run", file.path().string()})["memory"];
+    CHECK(std::ranges::count(outcome.errors, '\n') == (memory["tight"] == true ? 1 : 0));
     CHECK(std::ranges::count(outcome.output, '\n') <= 36);
     std::istringstream lines(outcome.output);
     for (std::string line; std::getline(lines, line);) CHECK(line.size() <= 100);
     const bool meant_to_fit = file.path().string().find("too-big") == std::string::npos;
-    CHECK(answer({"run", file.path().string()})["memory"]["fits"] == meant_to_fit);
+    CHECK(memory["fits"] == meant_to_fit);
   }
   CHECK(examples >= 10);
 }
@@ -43,10 +44,10 @@ TEST_CASE("The report says what was assumed, and why a job does not fit", "[cli]
   CHECK_THAT(command({"run", example}).output,
              contains("framework pytorch") && contains("400 GB/s a node") && contains("MFU"));
   CHECK_THAT(command({"run", "scenarios/zero-paper-7.5b.json"}).output, contains("assumed shape: "));
-  // Weights, gradients, two moments and buckets are 20 bytes for each of 6.74B parameters: 125.5 GiB, and 1.5 of
-  // context.
+  // Weights, gradients, two moments, buckets and AdamW's temporary are 24 bytes for each of 6.74B parameters: 150.6
+  // GiB, and 1.5 of context.
   CHECK_THAT(command({"run", "scenarios/llama-2-7b-ddp-too-big.json"}).output,
-             contains("needs 47 GiB more") && contains("optimizer's state"));
+             contains("needs 72.1 GiB more") && contains("optimizer's state"));
 }
 
 TEST_CASE("run --json has its fixed keys, and they agree", "[cli]") {
@@ -94,7 +95,7 @@ TEST_CASE("model, collective and list answer", "[cli]") {
   CHECK(points[0]["bytes"] == 1024);
   CHECK(points[1]["time_s"] == 0.5);
   CHECK_THAT(command({"list"}).output, contains("llama-3-8b") && contains("dgx-h100"));
-  CHECK(answer({"list"}).size() == 8);
+  CHECK(answer({"list"}).size() == 9);
   CHECK_THAT(command({"list", "gpus"}).output, contains("989 TFLOP/s"));
 }
 

@@ -208,7 +208,8 @@ TEST_CASE("A comparison calls only what is clear, and finds the break-even price
   CHECK(doubled.differences().front().key == "cluster.nodes");
 
   const Contrast slower = against({"model.layers[0].forward=130 ms", "job.price_per_gpu_hour=1"});
-  CHECK_FALSE(slower.quicker());
+  CHECK(slower.quicker() == 0);
+  CHECK_FALSE(against({"model.layers[0].forward=103 ms"}).quicker());
   CHECK(slower.cheaper() == 1);
   CHECK_THAT(slower.break_even_ratio(), WithinRel(1 / 1.1, 1e-5));
 }

@@ -75,7 +75,7 @@ TEST_CASE("A cause of the wrong size is set aside, and no gap needs none", "[slo
   const Json slow = measured_at("41 s");
   CHECK_THAT(slow["ruled_out"].dump(), contains("one_nic"));
   CHECK_THAT(slow["causes"].dump(), contains("tcp_fallback") && contains("NET/Socket"));
-  CHECK(measured_at("0.9 s")["causes"].empty());
+  CHECK(measured_at("0.8 s")["causes"].empty());
   CHECK_THAT(command({"run", "scenarios/llama-3-8b-fsdp.json", "--measured", "41"}).errors,
              contains("--measured: expected a time"));
 }

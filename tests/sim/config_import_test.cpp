@@ -21,7 +21,8 @@ TEST_CASE("A DeepSpeed file sets what it states, with auto as Transformers fills
   const ScratchFolder folder;
   Json scenario = json(R"({"model": "llama-3-8b", "cluster": "dgx-a100", "training": {"sequence_length": 512}})");
   scenario["parallel"]["deepspeed_config"] = folder.write("ds.json", automatic_stage_3);
-  const auto [description, model, platform, policy, training, campaign] = scenario_of(scenario);
+  const Policy policy = scenario_of(scenario).policy;
+  const Training training = scenario_of(scenario).training;
   CHECK(
       (policy.framework == "deepspeed" && policy.strategy == Strategy::zero3 && policy.offload == Offload::optimizer));
   CHECK(policy.buckets.elements == 4096 * 4096);

@@ -22,4 +22,71 @@ TEST_CASE("fp32 multiplies matrices without tensor cores, and convolves with the
   CHECK_THAT(at_peak("resnet50", "fp32") / at_peak("resnet50", "tf32"), WithinAbs(1, 0.01));
 }
 
+TEST_CASE("flash is the kernel that the software picks on that GPU", "[defaults]") {
+  for (const auto& [patch, attention] :
+       std::map<std::string, Attention>{{"{}", Attention::cudnn},
+                                        {R"({"cluster": "dgx-b200"})", Attention::cudnn},
+                                        {R"({"cluster": "dgx-a100"})", Attention::flash_2},
+                                        {R"({"training": {"precision": "tf32"}})", Attention::flash_2},
+                                        {R"({"software": "torchtitan"})", Attention::flash_3}}) {
+    CAPTURE(patch);
+    CHECK(scenario_of(llama_with(patch)).training.workload.attention == attention);
+  }
+  CHECK(predicted(llama_with("{}")).step_time <
+        predicted(llama_with(R"({"training": {"attention": "flash-2"}})")).step_time);
+}
+
+TEST_CASE("Each software brings the defaults that its source has", "[defaults]") {
+  for (
+      const auto& [patch, expected] : std::vector<std::pair<std::string, std::string>>{
+          {"{}", R"({"software": "pytorch", "training": {"optimizer": "adamw-foreach", "clip_gradients": false}})"},
+          {R"({"parallel": {"strategy": "zero2"}})", R"({"training": {"optimizer": "adamw", "clip_gradients": true}})"},
+          {R"({"parallel": {"framework": "megatron"}})",
+           R"({"software": "megatron", "training": {"kernels": "fused", "optimizer": "adamw", "clip_gradients": true}})"},
+          {R"({"software": "megatron", "parallel": {"strategy": "zero1"}})",
+           R"({"parallel": {"framework": "megatron"}})"},
+          {R"({"parallel": {"strategy": "fsdp", "pipeline": 2}})",
+           R"({"parallel": {"gradient_sync": "last", "reshard_after_forward": true, "reshard_after_backward": false}})"},
+          {R"({"parallel": {"pipeline": 2}})", R"({"parallel": {"gradient_sync": "last"}})"},
+          {R"({"software": "transformers", "parallel": {"strategy": "fsdp"}})",
+           R"({"parallel": {"gradient_sync": "last"}, "training": {"optimizer": "adamw", "precision": {"master": "fp32"}}})"},
+          {R"({"software": "transformers", "parallel": {"strategy": "zero3"}})",
+           R"({"parallel": {"gradient_sync": "every"}})"},
+          {R"({"software": "axolotl", "training": {"precision": "bf16"}})",
+           R"({"training": {"precision": {"master": "bf16"}}})"},
+          {R"({"software": "axolotl", "training": {"lora": {"rank": 8}}})",
+           R"({"training": {"kernels": "fused", "precision": {"master": "fp32"}}})"},
+          {R"({"software": "llama-factory"})", R"({"training": {"recompute": "full", "clip_gradients": true}})"},
+          {R"({"software": "torchtitan", "parallel": {"tensor": 2}})",
+           R"({"parallel": {"strategy": "fsdp", "sequence_parallel": true, "gradient_sync": "shard"},
+                "training": {"loss": "chunked", "precision": {"reduce": "fp32"}}})"},
+          {R"({"software": "torchtitan", "parallel": {"pipeline": 2}})",
+           R"({"parallel": {"reshard_after_forward": false}})"}}) {
+    const Outcome outcome = command({"run", "-", "--resolved"}, llama_with(patch).dump());
+    CAPTURE(patch);
+    CHECK(outcome.errors.empty());
+    CHECK(with(json(outcome.output), expected) == json(outcome.output));
+  }
+}
+
+TEST_CASE("What the software cannot run is predicted, with a warning", "[defaults]") {
+  for (const auto& [patch, warning] : std::map<std::string, std::string>{
+           {R"({"software": "megatron", "training": {"lora": {"rank": 8}}})",
+            "training.lora: megatron itself has no LoRA"},
+           {R"({"software": "torchtitan", "parallel": {"framework": "deepspeed"}})", "does not run on deepspeed"},
+           {R"({"software": "axolotl", "parallel": {"pipeline": 2}})", "axolotl itself has no pipelines"},
+           {R"({"parallel": {"strategy": "zero3", "shard_group": 4}})", "deepspeed itself has no shard groups"}}) {
+    const Outcome outcome = command({"run", "-"}, llama_with(patch).dump());
+    CHECK(outcome.status == 0);
+    CHECK_THAT(outcome.errors, contains(warning));
+  }
+}
+
+TEST_CASE("Trainer keeps an embedding's moments in 32 bits under an 8-bit optimizer", "[defaults]") {
+  const Json job = llama_with(R"({"training": {"optimizer": "adamw-8bit"}})");
+  CHECK(predicted(with(job, R"({"software": "transformers"})")).memory.model_state -
+            predicted(job).memory.model_state ==
+        Bytes(Count{128'256} * 4096 * 2 * (4 - 1)));
+}
+
 }  // namespace steptime::testing

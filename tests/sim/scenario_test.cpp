@@ -77,7 +77,7 @@ TEST_CASE("A config's keys that change nothing get a warning only where the user
   CHECK_THAT(warning(R"({"preset": "llama-3-8b", "rope_theta": 1})"), contains("has no effect"));
   CHECK_THAT(warning(R"({"model_type": "llama", "hiden_size": 64, "transformers_version": "5"})"),
              contains("hidden_size"));
-  CHECK_THAT(warning(R"({"model_type": "llama", "quantization_config": {}})"), contains("is not modelled"));
+  CHECK_THAT(warning(R"({"model_type": "llama", "quantization_config": {}})"), contains("not modelled"));
 }
 
 TEST_CASE("--set replaces, extends and removes", "[scenario]") {

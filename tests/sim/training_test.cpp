@@ -106,7 +106,7 @@ TEST_CASE("Recomputing trades a forward pass for the activations", "[training]")
 
 TEST_CASE("Selective recomputation lies between none and full", "[training]") {
   const Json scenario = json(R"({"model": {"preset": "llama-3-8b", "vocab_size": 1000}, "cluster": "dgx-h100",
-      "parallel": {"strategy": "fsdp"}, "training": {"sequence_length": 2048, "attention": "eager"}})");
+      "parallel": {"strategy": "fsdp"}, "training": {"sequence_length": 2048, "attention": "eager", "optimizer": "adamw"}})");
   std::vector<Prediction> runs;
   for (const std::string kind : {"none", "attention", "per-op", "full"}) {
     runs.push_back(predicted(with(scenario, R"({"training": {"recompute": ")" + kind + "\"}}")));

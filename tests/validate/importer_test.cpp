@@ -295,7 +295,7 @@ TEST_CASE("A bad measurement line is refused by its place", "[measurements]") {
            {R"({"points": []})", "is empty"},
            {R"({"collective": "all_redcue"})", R"(did you mean "all_reduce"?)"},
            {R"({"executor": "mine"})", "unknown executor"},
-           {R"({"version": 2})", "a newer one is needed"},
+           {R"({"version": 3})", "a newer one is needed"},
            {R"({"scenario": {"cluster": "dgx-h101"}})", "file:2: scenario.cluster"},
            {R"({"scenario": {"cluster": {"gpu": "t4"}}})", "has one rank"},
            {R"({"scenario": null})", "does not say what it was measured on"},
@@ -374,6 +374,19 @@ TEST_CASE("A time that the host's launches set counts only as an upper bound", "
                                         R"("points": [[1024, 9e-5], [2048, 2e-5]], "launch_bound": [1024]})");
   const std::vector<Point>& points = evidence.measurements.front().points;
   CHECK((points[0].launch_bound && !points[1].launch_bound));
+}
+
+TEST_CASE("A line of version 1 means what it did then", "[measurements]") {
+  const auto read = [](int version, const std::string& rest) {
+    return evidence_of(fmt::format(R"({{"version": {}, {}}})", version, rest)).measurements.front();
+  };
+  const std::string products =
+      R"("scenario": {"cluster": {"gpu": "h100-sxm"}}, "format": "fp32", "products": [[8, 8, 8, 1]])";
+  CHECK((read(1, products).format == NumberFormat::tf32 && read(2, products).format == NumberFormat::fp32));
+  const std::string step = R"("step_time_s": 1, "scenario": {"model": "gpt2", "cluster": "dgx-h100", )"
+                           R"("training": {"sequence_length": 64, "attention": "flash"}})";
+  CHECK(read(1, step).scenario->training.workload.attention == Attention::flash_2);
+  CHECK(read(2, step).scenario->training.workload.attention == Attention::cudnn);
 }
 
 }  // namespace steptime::testing

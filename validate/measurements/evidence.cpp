@@ -55,7 +55,8 @@ class EvidenceReader {
     if (!imported.flaw.empty()) (was_found ? found_flaws_ : flaws_).push_back(std::move(imported.flaw));
     for (std::string& message : imported.notes) note(std::move(message));
     const std::size_t first = entries_.size();
-    for (const Value& line : imported.lines) {
+    for (const Value& written : imported.lines) {
+      const Value line = in_newest_version(written);
       DescribedLine entry{line, read_line(line)};
       if (const std::string reason = text_of(line, "unrepresentative"); !reason.empty()) {
         ++unrepresentative_[reason];

@@ -5,7 +5,8 @@
 
 namespace steptime {
 
-inline constexpr int measurement_version = 1;
+/// Version 2 has the keys of version 1, whose "fp32" meant TF32 and whose "flash" was mostly FlashAttention-2.
+inline constexpr int measurement_version = 2;
 
 /// Who runs a collective: the library itself, or one of our Schedules over its sends and receives.
 enum class Executor { library, schedule };

@@ -1,6 +1,7 @@
 #include "validate/measurements/line_reader.hpp"
 
 #include <fmt/format.h>
+#include <nlohmann/json.hpp>
 
 #include "core/section.hpp"
 #include "core/statistics.hpp"
@@ -36,6 +37,22 @@ std::vector<Point> read_points(const Value& list, Subject subject) {
 }
 
 }  // namespace
+
+Value in_newest_version(const Value& line) {
+  if (const std::optional<Value> version = line.member("version"); !version || version->json() != 1) return line;
+  Json json = line.json();
+  const auto rename = [&](const char* path, const char* before, const char* after) {
+    const Json::json_pointer pointer(path);
+    if (json.contains(pointer) && json[pointer] == before) json[pointer] = after;
+  };
+  for (const char* path : {"/format", "/scenario/training/precision", "/scenario/training/precision/compute"})
+    rename(path, "fp32", "tf32");
+  const Json::json_pointer kernels("/scenario/training/kernels");
+  if (!json.contains(kernels) || json[kernels] != "fused") rename("/scenario/training/attention", "flash", "flash-2");
+  Origin origin = line.origin();
+  origin.name += line.path();
+  return {std::move(json), origin};
+}
 
 std::vector<Measurement> read_line(const Value& line) {
   Section section({line});

@@ -5,6 +5,9 @@
 
 namespace steptime {
 
+/// A line that states version 1 is reworded, so that it means what it did when it was written.
+Value in_newest_version(const Value& line);
+
 /// What a line measured, each without its scenario. Throws InputError, also if it measured nothing.
 std::vector<Measurement> read_line(const Value& line);
 

@@ -1,0 +1,108 @@
+#include "sim/scenario/software.hpp"
+
+#include <algorithm>
+
+#include <fmt/format.h>
+
+#include "sim/catalogs.hpp"
+#include "sim/scenario/scenario.hpp"
+
+namespace steptime {
+namespace {
+
+struct Feature {
+  /// As presets list it under `cannot`.
+  std::string_view name;
+  std::string_view key;
+  std::string_view in_words;
+  bool is_used;
+};
+
+std::vector<Feature> features_of(const Scenario& scenario) {
+  const Policy& policy = scenario.policy;
+  const Training& training = scenario.training;
+  const Workload& workload = training.workload;
+  const std::optional<Lora>& lora = workload.tuning.lora;
+  const bool has_pipeline = policy.pipeline.stages > 1;
+  return {
+      {"fsdp1", "parallel.framework", "FSDP1", policy.framework == "fsdp1"},
+      {"ddp", "parallel.strategy", "DDP", policy.sharding == Sharding::none},
+      {"zero1", "parallel.strategy", "ZeroRedundancyOptimizer", policy.sharding == Sharding::optimizer},
+      {"replicas", "parallel.shard_group", "shard groups of fewer than all ranks",
+       policy.sharding != Sharding::none && policy.shard_group < policy.holders},
+      {"pipeline", "parallel.pipeline", "pipelines", has_pipeline},
+      {"pipeline-sync", "parallel.gradient_sync", "pipelines that reduce before the last micro-batch",
+       has_pipeline && policy.gradient_sync != GradientSync::last},
+      {"sharded-sync", "parallel.gradient_sync", "way to hold back only the replicas' all-reduce",
+       policy.gradient_sync == GradientSync::shard},
+      {"kept-parameters", "parallel.reshard_after_backward", "way to keep parameters whole between micro-batches",
+       !policy.reshard_after_backward},
+      {"sequence-parallel", "parallel.sequence_parallel", "sequence parallelism", workload.split.sequence_parallel},
+      {"tensor-overlap", "parallel.tensor_overlap", "overlap of tensor parallelism", workload.split.tensor_overlap},
+      {"optimizer-offload", "parallel.offload", "offload of the optimizer alone", policy.offload == Offload::optimizer},
+      {"fp16", "training.precision", "fp16", workload.compute == NumberFormat::fp16},
+      {"fp8", "training.precision", "fp8", workload.block_products == NumberFormat::fp8},
+      {"reduce-format", "training.precision.reduce", "choice of the format to reduce in",
+       training.reduce != (policy.casting == Casting::autocast ? training.master : workload.compute)},
+      {"8-bit-optimizer", "training.optimizer", "8-bit optimizer", training.optimizer.name == "adamw-8bit"},
+      {"per-op-recompute", "training.recompute", "recomputation by operator",
+       training.recomputation.kind == Recompute::per_op},
+      {"partial-recompute", "training.recompute", "recomputation of only some layers",
+       training.recomputation.fraction < 1},
+      {"compiled", "training.kernels", "compiled kernels", workload.fusion == Fusion::compiled},
+      {"chunked-loss", "training.loss", "chunked loss", workload.loss == Loss::chunked},
+      {"lora", "training.lora", "LoRA", lora.has_value()},
+      {"quantized-base", "training.lora.base", "quantized base", lora && lora->base != BaseFormat::plain}};
+}
+
+}  // namespace
+
+Software::Software(Section& scenario) {
+  const Catalog catalog = software_catalog();
+  const std::optional<Value> framework = scenario.section("parallel").peek("framework");
+  const bool is_megatron = framework && same_name(framework->spelling(), "megatron");
+  name_ = scenario.resolve("software", catalog.name_of(scenario.get("software", is_megatron ? "megatron" : "pytorch")))
+              .text();
+  presets_.push_back(catalog.load(name_));
+  while (const std::optional<Value> like = presets_.back().member("like"))
+    presets_.push_back(catalog.load(like->text()));
+}
+
+std::vector<std::string> Software::frameworks() const {
+  std::vector<std::string> names;
+  for (const auto& [name, entry] : presets_.back().member("frameworks").value().members()) names.push_back(name);
+  return names;
+}
+
+std::vector<Value> Software::entries(std::string_view key, std::string_view framework) const {
+  std::vector<Value> found;
+  for (const Value& preset : presets_) {
+    const std::optional<Value> all = preset.member("frameworks");
+    for (const std::optional<Value>& part : {all ? all->member(framework) : std::nullopt, std::optional(preset)}) {
+      if (const std::optional<Value> entry = part ? part->member(key) : std::nullopt) found.push_back(*entry);
+    }
+  }
+  return found;
+}
+
+std::vector<Refusal> find_refusals(const Scenario& scenario, const Value& framework_preset) {
+  const Software& software = scenario.software;
+  const std::string& framework = scenario.policy.framework;
+  std::vector<Refusal> refusals;
+  if (std::ranges::count(software.frameworks(), framework) == 0)
+    refusals.push_back({"parallel.framework", fmt::format("{} itself does not run on {}", software.name(), framework)});
+  const std::vector<Feature> features = features_of(scenario);
+  const auto add = [&](const std::string& program, const Value& lacking) {
+    for (const Value& name : lacking.elements()) {
+      const auto feature = std::ranges::find(features, name.text(), &Feature::name);
+      ensure(feature != features.end(), "a preset's `cannot` names a feature");
+      if (feature->is_used)
+        refusals.push_back({std::string(feature->key), fmt::format("{} itself has no {}", program, feature->in_words)});
+    }
+  };
+  for (const Value& lacking : software.entries("cannot", framework)) add(software.name(), lacking);
+  if (const std::optional<Value> lacking = framework_preset.member("cannot")) add(framework, *lacking);
+  return refusals;
+}
+
+}  // namespace steptime
