@@ -71,6 +71,7 @@ void read_mechanisms(const Section& section, Policy& policy, Split& split) {
   policy.unpacks_gathers = has("unpacks_gathers");
   policy.flattens_units = has("flattens_units");
   policy.keeps_gradients = has("keeps_gradients");
+  policy.accumulates_apart = has("accumulates_apart");
   policy.broadcast_buffers = has("broadcast_buffers");
   policy.buckets.overshoot = has("buckets_overshoot");
 

@@ -131,6 +131,8 @@ struct Policy {
   bool flattens_units = false;
   /// Otherwise gradients are freed after each update, and allocated again during backward.
   bool keeps_gradients = false;
+  /// Each later micro-batch fills a second shard of gradients, which is added to the first when its backward ends.
+  bool accumulates_apart = false;
   /// Running statistics and the like are broadcast before each forward pass that follows a reduction.
   bool broadcast_buffers = false;
   /// The most elements that are updated at once.

@@ -89,4 +89,19 @@ TEST_CASE("Trainer keeps an embedding's moments in 32 bits under an 8-bit optimi
         Bytes(Count{128'256} * 4096 * 2 * (4 - 1)));
 }
 
+TEST_CASE("Under accumulation, DeepSpeed's stage 2 holds two shards of gradients", "[defaults]") {
+  const auto gradients_at_peak = [](int accumulation) {
+    Json job =
+        json(R"({"model": {"layers": [{"repeat": 8, "parameters": 1000000, "forward": "1 ms", "backward": "2 ms"}]},
+        "cluster": "dgx-h100", "parallel": {"strategy": "zero2", "bucket_elements": 1000000},
+        "training": {"optimizer": "none", "clip_gradients": false}})");
+    job["training"]["accumulation"] = accumulation;
+    return predicted(job).memory.at_peak[Category::gradients];
+  };
+  // A shard is 2 MB in bf16, and so is the one whole gradient on its way to a bucket. The first micro-batch has
+  // filled seven eighths of its shard when the last gradient comes.
+  CHECK(gradients_at_peak(1) == Bytes(1'750'000 + 2'000'000));
+  CHECK(gradients_at_peak(4) == Bytes(2 * 2'000'000 + 2'000'000));
+}
+
 }  // namespace steptime::testing

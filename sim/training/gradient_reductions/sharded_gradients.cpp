@@ -1,6 +1,6 @@
 // A rank keeps a whole gradient only until it is reduced. A staged bundle is copied into a buffer in the reduce
 // format, which must wait for the reduce-scatter before it.
-// Sources: PyTorch 2.13, torch/distributed/fsdp; DeepSpeed 0.19.6, runtime/zero/stage_1_and_2.py.
+// Sources: PyTorch 2.13, torch/distributed/fsdp; DeepSpeed 0.20.4, runtime/zero/stage_1_and_2.py.
 #include <utility>
 
 #include "sim/training/gradient_reduction.hpp"
@@ -42,6 +42,9 @@ class ShardedGradients final : public GradientReduction {
       reduction.done = step().transfer(Way::to_host, bundle.name, shard, reduction.done);
     } else if (is_first_micro_batch() || step().policy.gradient_sync == GradientSync::last) {
       make_room(shard);
+    } else if (step().policy.accumulates_apart && second_shard_ == Bytes()) {
+      second_shard_ = step().state.gradients;
+      writer.allocate(Category::gradients, second_shard_);
     }
     in_flight_.insert(in_flight_.end(), reduction.done.begin(), reduction.done.end());
   }
@@ -49,6 +52,9 @@ class ShardedGradients final : public GradientReduction {
   void finish_reductions() override {
     retire_last_scatter();
     step().writer.wait(std::exchange(in_flight_, {}));
+    if (second_shard_ == Bytes()) return;
+    step().copy(Activity::copy, "second shard", second_shard_ * 3);
+    step().writer.free(Category::gradients, std::exchange(second_shard_, {}));
   }
 
  private:
@@ -89,6 +95,7 @@ class ShardedGradients final : public GradientReduction {
   StepContext::Marker scattering_;
   Bytes scattering_size_;
   StepContext::Marker in_flight_;
+  Bytes second_shard_;
 };
 
 }  // namespace
