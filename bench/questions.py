@@ -110,7 +110,9 @@ def memory() -> Iterator[tuple[str, str, str]]:
         f"{peak(titan) - peak(titan, 'training.loss=chunked'):.1f}",
     )
 
-    lora = job("llama-2-7b", cluster("a100-sxm-80gb", 2), {"strategy": "fsdp"}, 512, lora={"rank": 8}, recompute="full")
+    # litgpt wraps whole blocks, with their adapters inside.
+    adapters = {"rank": 8, "wrapped_apart": False}
+    lora = job("llama-2-7b", cluster("a100-sxm-80gb", 2), {"strategy": "fsdp"}, 512, lora=adapters, recompute="full")
     yield (
         "GiB for LoRA under FSDP1 and FSDP2 (7B, 2 GPUs)",
         "out of memory",

@@ -20,6 +20,7 @@ inline constexpr int most_values = 2'000'000;
 inline constexpr int most_keys_of_object = 100'000;
 inline constexpr int most_lines_of_file = 10'000'000;
 inline constexpr int most_words_of_line = 100'000;
+inline constexpr int longest_expression = 2000;
 
 // Jobs.
 inline constexpr int most_ranks = 1 << 20;

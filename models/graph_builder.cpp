@@ -17,17 +17,24 @@ void GraphBuilder::begin_block(std::string name, bool is_layer) {
   graph_.blocks.push_back({std::move(name), is_layer, {}});
 }
 
-TensorId GraphBuilder::tensor(const Module& module, std::string_view name, std::vector<Count> shape) {
-  Tensor& added = graph_.tensors.emplace_back(Tensor{name.empty() ? module.name : module.name + '.' + std::string(name),
-                                                     std::move(shape), module.registration});
+TensorId GraphBuilder::tensor(const Module& module, std::string_view name, const std::vector<Count>& shape) {
   const Tuning& tuning = workload_.tuning;
-  added.is_frozen = tuning.freezes_any() && !tuning.trains(added.name, module.is_new);
-  if (added.is_frozen && tuning.lora) {
-    const bool is_matrix = graph_.blocks.back().is_layer && added.shape.size() > 1;
-    added.fixed_bytes =
-        (is_matrix ? tuning.quantised_bytes() : std::nullopt).value_or(real(size_of(workload_.weights).count()));
-  }
-  return static_cast<TensorId>(graph_.tensors.size() - 1);
+  const auto declare = [&](const std::string& owner, bool is_new) {
+    Tensor& added = graph_.tensors.emplace_back(
+        Tensor{name.empty() ? owner : owner + '.' + std::string(name), shape, module.registration});
+    added.is_frozen = tuning.freezes_any() && !tuning.trains(added.name, is_new);
+    if (added.is_frozen && tuning.lora) {
+      const bool is_quantized =
+          graph_.blocks.back().is_layer &&
+          (module.is_linear ? shape.size() == 2 : shape.size() == 3 && tuning.lora->quantizes_experts);
+      added.fixed_bytes =
+          (is_quantized ? tuning.quantised_bytes() : std::nullopt).value_or(real(size_of(workload_.weights).count()));
+    }
+    return static_cast<TensorId>(graph_.tensors.size() - 1);
+  };
+  if (module.is_new || !tuning.trains_copy_of(module.name)) return declare(module.name, module.is_new);
+  add({.parameters = {declare(module.name + ".original_module", false)}});
+  return declare(module.name, true);
 }
 
 Activation GraphBuilder::activation(Count elements, NumberFormat format) {

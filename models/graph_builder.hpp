@@ -15,6 +15,8 @@ struct Module {
   std::array<Count, 3> registration{};
   /// No checkpoint has its weights.
   bool is_new = false;
+  /// False for a router, experts and the head, which tools pass over when they adapt or quantize linear layers.
+  bool is_linear = true;
 };
 
 /// A kernel that only moves `traffic` through memory.
@@ -37,7 +39,7 @@ class GraphBuilder {
 
   void begin_block(std::string name, bool is_layer);
   /// The module's tensor of that name, or with an empty name the module itself.
-  TensorId tensor(const Module& module, std::string_view name, std::vector<Count> shape);
+  TensorId tensor(const Module& module, std::string_view name, const std::vector<Count>& shape);
 
   Activation activation(Count elements, NumberFormat format);
   Activation like(const Activation& other) { return like(other, other.format); }

@@ -19,6 +19,14 @@ struct Model {
   bool shape_is_assumed = false;
   /// The family that stands in for its own, which makes it approximate. Empty if none does.
   std::string treated_as;
+  /// It is the language model inside a multimodal one.
+  bool is_nested = false;
+
+  /// Transformers 5 puts a nested language model's tensors under model.language_model.
+  std::string name_in_checkpoint(const std::string& tensor) const {
+    return is_nested && tensor.starts_with("model.") ? "model.language_model" + tensor.substr(tensor.find('.'))
+                                                     : tensor;
+  }
 
   Graph graph(const Workload& workload) const {
     return std::visit([&](const auto& kind) { return build_graph(kind, workload); }, architecture);

@@ -158,6 +158,7 @@ Model read_model(Section& scenario) {
   const std::optional<Value> family = section.peek("model_type");
   Model model{named(!name.empty() ? name : family ? family->spelling() : "model"), std::move(architecture)};
   if (treat_as) model.treated_as = family_catalog().name_of(*treat_as);
+  model.is_nested = section.peek("text_config") && !section.peek("text_config")->is_null();
   check_unread_keys(section, own_keys, !name.empty());
   return model;
 }

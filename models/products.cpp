@@ -24,9 +24,15 @@ NumberFormat multiplied_in(GraphBuilder& builder, KernelKind kind) {
   return builder.graph().blocks.back().is_layer ? workload.block_products : workload.other_products();
 }
 
+/// The bytes of each element, if the matrix is stored in fewer than it is multiplied in.
+std::optional<double> quantized_bytes(GraphBuilder& builder, TensorId matrix) {
+  const std::optional<double> stored = builder.graph().tensors[matrix].fixed_bytes;
+  return stored && *stored < real(size_of(builder.workload().compute).count()) ? stored : std::nullopt;
+}
+
 void add_weights(GraphBuilder& builder, const Weights& weights, Operator& op) {
   if (weights.bias) op.parameters.push_back(*weights.bias);
-  if (builder.workload().autocast()) {
+  if (builder.workload().autocast() && !quantized_bytes(builder, weights.matrix)) {
     const Activation copy = cast_weight(builder, weights.matrix);
     op.inputs.push_back(copy.id);
     op.saved.push_back(copy.id);
@@ -41,8 +47,8 @@ Kernel product_kernel(KernelKind kind, NumberFormat format, double flops, Bytes 
   return {.kind = kind, .traffic = traffic, .flops = flops, .useful_flops = flops, .format = format, .shape = shape};
 }
 
-Weights declare_weights(GraphBuilder& builder, const Module& module, std::vector<Count> shape, Count biases) {
-  Weights weights{builder.tensor(module, "weight", std::move(shape))};
+Weights declare_weights(GraphBuilder& builder, const Module& module, const std::vector<Count>& shape, Count biases) {
+  Weights weights{builder.tensor(module, "weight", shape)};
   if (biases > 0) weights.bias = builder.tensor(module, "bias", {biases});
   return weights;
 }
@@ -98,8 +104,7 @@ std::vector<Activation> joint_product(GraphBuilder& builder, const Activation& i
   }
   const Weights& first = projections.front().weights;
   if (first.bias && !builder.is_frozen(*first.bias)) op.backward.push_back(streaming(output_size));
-  if (const std::optional<double> stored = builder.graph().tensors[first.matrix].fixed_bytes;
-      stored && *stored < real(size_of(workload.compute).count())) {
+  if (const std::optional<double> stored = quantized_bytes(builder, first.matrix)) {
     const Kernel expand =
         streaming(weight_size.scaled(1 + *stored / real(size_of(workload.compute).count())), length(projections));
     op.outputs.push_back(builder.constant(weight_size).id);

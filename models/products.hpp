@@ -23,7 +23,7 @@ struct Projection {
 Kernel product_kernel(KernelKind kind, NumberFormat format, double flops, Bytes traffic, const ProductShape& shape);
 
 /// Declares a weight of `shape`, and a bias of `biases` elements unless that is zero.
-Weights declare_weights(GraphBuilder& builder, const Module& module, std::vector<Count> shape, Count biases);
+Weights declare_weights(GraphBuilder& builder, const Module& module, const std::vector<Count>& shape, Count biases);
 
 /// A linear layer, or with `kind` a convolution seen as one. `shape` is this rank's share.
 Activation product(GraphBuilder& builder, const Activation& input, const Weights& weights, const ProductShape& shape,

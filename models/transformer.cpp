@@ -37,8 +37,19 @@ class TransformerBuilder {
     return builder_.tensor(parts_.module(role), "weight", {rows, model_.hidden_size});
   }
 
+  bool trains_copy_of(std::string_view role) const {
+    return model_.has(role) && builder_.workload().tuning.trains_copy_of(parts_.module(role).name);
+  }
+
+  /// The embedding or the head. Where the two are tied, they have one frozen original between them.
+  TensorId token_matrix(std::string_view role, bool other_has_original) {
+    Module module = parts_.module(role);
+    module.is_new = model_.tied_embeddings && other_has_original && trains_copy_of(role);
+    return builder_.tensor(module, "weight", {vocabulary_, model_.hidden_size});
+  }
+
   Activation embed_tokens() {
-    token_table_ = table("token_embedding", vocabulary_);
+    token_table_ = token_matrix("token_embedding", !trains_copy_of("head_output"));
     Activation hidden = close_region(builder_, embedding(builder_, token_table_, tokens_));
     const Count rows = hidden.elements / model_.hidden_size;
     if (model_.has("type_embedding"))
@@ -105,7 +116,8 @@ class TransformerBuilder {
       hidden = parts_.linear(hidden, parts_.module("head_transform"), width, width, true);
       hidden = parts_.norm_if_present(nonlinearity(builder_, hidden, model_.nonlinearity), "head_norm");
     }
-    Weights weights{model_.tied_embeddings ? token_table_ : table("head_output", vocabulary_)};
+    const bool is_tied = model_.tied_embeddings && !trains_copy_of("token_embedding") && !trains_copy_of("head_output");
+    Weights weights{is_tied ? token_table_ : token_matrix("head_output", true)};
     if (model_.has("head_bias")) {
       weights.bias = builder_.tensor(parts_.module("head_bias"), "", {vocabulary_});
       // Untying gives the output layer a bias of its own, and leaves the shared one in the model, unused.

@@ -13,7 +13,8 @@ Module TransformerParts::module(std::string_view role) const {
   const Count position = found - model.modules.begin();
   const Count layers_position = std::ranges::find_if(model.modules, in_layer) - model.modules.begin();
   return {fmt::format(fmt::runtime(found->second), fmt::arg("base", model.head.base), fmt::arg("layer", layer)),
-          in_layer(*found) ? std::array{layers_position, layer, position} : std::array<Count, 3>{position}};
+          in_layer(*found) ? std::array{layers_position, layer, position} : std::array<Count, 3>{position}, false,
+          role != "router" && role != "head_output" && !role.starts_with("experts")};
 }
 
 Weights TransformerParts::weights(const Module& owner, Count inputs, Count outputs, bool bias) {
@@ -32,7 +33,7 @@ Activation TransformerParts::linear(const Activation& input, const Module& owner
 Activation TransformerParts::adapt(const Activation& input, const Activation& output, const Module& owner, Count inputs,
                                    Count outputs, Count experts, Count ranks) {
   const Tuning& tuning = builder.workload().tuning;
-  if (owner.is_new || !tuning.adapts(owner.name)) return output;
+  if (owner.is_new || !tuning.adapts(owner.name, owner.is_linear)) return output;
   const Count rank = tuning.lora->rank * ranks;
   const auto factor = [&](const Activation& source, const char* name, Count inner, Count columns) {
     const Weights own =

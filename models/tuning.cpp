@@ -40,8 +40,13 @@ bool Tuning::trains(std::string_view tensor, bool is_new) const {
   return !matches_any(tensor, frozen) && ((lora ? is_new : trainable.empty()) || matches_any(tensor, trainable));
 }
 
-bool Tuning::adapts(std::string_view module) const {
-  return lora && (lora->targets.empty() || matches_any(module, lora->targets));
+bool Tuning::adapts(std::string_view module, bool is_linear) const {
+  return lora && (lora->targets.empty() || matches_any(module, lora->targets) ||
+                  (is_linear && std::ranges::count(lora->targets, every_linear) > 0));
+}
+
+bool Tuning::trains_copy_of(std::string_view module) const {
+  return lora && matches_any(module, lora->modules_to_save);
 }
 
 std::optional<double> Tuning::quantised_bytes() const {

@@ -17,13 +17,24 @@ namespace steptime {
 /// How a LoRA run stores the weights that it does not train. The last two cover the layers' matrices.
 enum class BaseFormat { plain, int8, nf4 };
 
+/// Among LoRA's targets, this stands for every nn.Linear but the head, which leaves out routers and experts.
+inline constexpr std::string_view every_linear = "linear";
+
 struct Lora {
   Count rank = 1;
-  /// Patterns. Without any, every linear layer but the head.
+  /// Patterns. Without any, what PEFT calls all-linear: every linear layer but the head, routers and experts included.
   std::vector<std::string> targets;
   BaseFormat base = BaseFormat::plain;
   /// Adapters are kept wider than they compute, so each casts its input and saves that copy.
   bool casts_inputs = false;
+  /// Patterns. A copy of each of these modules trains, beside its frozen original.
+  std::vector<std::string> modules_to_save;
+  /// bitsandbytes replaces only nn.Linear, and Transformers 5 keeps experts in plain parameters.
+  bool quantizes_experts = false;
+  /// Under FSDP1, adapters are units of their own, so the frozen weights get no room for gradients.
+  bool wrapped_apart = true;
+  /// The weights that are not quantized are cast to fp32, as prepare_model_for_kbit_training does.
+  bool upcast = false;
 };
 
 /// A pattern matches a name that has its dotted words in a row. A word may be `*`, or a range of numbers such as 0-15.
@@ -38,7 +49,8 @@ struct Tuning {
   bool freezes_any() const { return lora || !trainable.empty() || !frozen.empty(); }
   /// `is_new` is for what no checkpoint has, such as an adapter or a classifier.
   bool trains(std::string_view tensor, bool is_new) const;
-  bool adapts(std::string_view module) const;
+  bool adapts(std::string_view module, bool is_linear) const;
+  bool trains_copy_of(std::string_view module) const;
   /// For each element of one of a layer's frozen matrices; nothing unless they are quantised.
   std::optional<double> quantised_bytes() const;
 };

@@ -79,6 +79,10 @@ void read_fine_tuning(Section& section, const Model& model, Workload& workload) 
   if (workload.tuning.freezes_any() && workload.split.tensor > 1)
     section.fail("LoRA and frozen weights are not modelled under tensor parallelism");
   if (!lora) return;
+  if (lora->upcast) {
+    workload.weights = NumberFormat::fp32;
+    return;
+  }
   // The base is loaded in the compute format, so only the adapters are left to cast.
   lora->casts_inputs = workload.autocast();
   workload.weights = workload.compute;
@@ -180,7 +184,12 @@ Training read_training(Section& scenario, const Software& software, const Model&
   training.optimizer = read_optimizer(section);
   training.recomputation = read_recomputation(section.get("recompute", "none"));
   training.recomputation.replays_whole_layers = has_habit(section, "replays_whole_layers");
-  training.clip_gradients = section.flag("clip_gradients", false);
+  // A preset's clipping is part of the update, and goes with it.
+  if (!training.optimizer.updates() && !section.stated("clip_gradients")) {
+    section.resolve("clip_gradients", false);
+  } else {
+    training.clip_gradients = section.flag("clip_gradients", false);
+  }
 
   if (!std::holds_alternative<ExplicitLayers>(model.architecture)) {
     const std::optional<Lora>& lora = workload.tuning.lora;

@@ -1,8 +1,11 @@
 #include <algorithm>
+#include <map>
+#include <regex>
 #include <set>
 
 #include <fmt/format.h>
 
+#include "core/plain_text.hpp"
 #include "sim/scenario/readers.hpp"
 
 namespace steptime {
@@ -15,34 +18,91 @@ std::string suggest_module(const std::vector<std::string>& names, const std::str
   return unknown_name("module", pattern, {endings.begin(), endings.end()});
 }
 
+/// As patterns, with each run of layers as one range.
+std::vector<std::string> as_ranges(const std::vector<std::string>& names) {
+  const std::regex numbered(R"((.*?\.)(\d+)(\..*))");
+  std::vector<std::string> patterns;
+  // By what stands before and after the number, the first and the last of each run.
+  std::map<std::pair<std::string, std::string>, std::vector<std::pair<Count, Count>>> runs;
+  for (const std::string& name : names) {
+    std::smatch parts;
+    if (!std::regex_match(name, parts, numbered)) {
+      patterns.push_back(name);
+      continue;
+    }
+    auto& own = runs[{parts[1], parts[3]}];
+    const Count number = std::stoll(parts[2]);
+    if (own.empty() || own.back().second + 1 != number) own.emplace_back(number, number);
+    own.back().second = number;
+  }
+  for (const auto& [around, own] : runs) {
+    for (const auto& [first, last] : own)
+      patterns.push_back(fmt::format("{}{}-{}{}", around.first, first, last, around.second));
+  }
+  return patterns;
+}
+
+/// The patterns for the names in which `entry`, a regular expression between slashes, finds a match.
+std::vector<std::string> expand_expression(const Value& entry, std::vector<std::string> names, const Model& model) try {
+  const std::string text = entry.text();
+  entry.located([&] { check_count(std::ssize(text), longest_expression, "letters in an expression"); });
+  const std::regex expression(text.substr(1, text.size() - 2));
+  std::erase_if(names, [&](const std::string& name) {
+    return !std::regex_search(name, expression) && !std::regex_search(model.name_in_checkpoint(name), expression);
+  });
+  if (names.empty()) entry.fail(fmt::format("{} matches none of the names that `steptime model` lists", excerpt(text)));
+  return as_ranges(names);
+} catch (const std::regex_error&) {
+  entry.fail(fmt::format("{} is not a regular expression in ECMAScript's syntax", excerpt(entry.text())));
+}
+
 /// Each must match one of `names`.
 std::vector<std::string> read_patterns(const std::optional<Value>& list, const std::vector<std::string>& names,
-                                       const std::vector<std::string>& modules) {
+                                       const std::vector<std::string>& modules, const Model& model) {
   std::vector<std::string> patterns;
   if (!list) return patterns;
   for (const Value& entry : list->is_text() ? std::vector{*list} : list->elements()) {
-    const std::string& pattern = patterns.emplace_back(entry.text());
+    const std::string pattern = entry.text();
+    if (pattern.size() > 1 && pattern.starts_with('/') && pattern.ends_with('/')) {
+      std::ranges::move(expand_expression(entry, names, model), std::back_inserter(patterns));
+      continue;
+    }
     if (std::ranges::none_of(names, [&](const std::string& name) { return matches_pattern(name, pattern); }))
       entry.fail(suggest_module(modules, pattern));
+    patterns.push_back(pattern);
   }
   if (patterns.empty()) list->fail("is empty; leave it out");
   return patterns;
 }
 
+/// The modules that have a tensor with `mark` in its name, under LoRA that is applied everywhere.
+std::vector<std::string> modules_with(const Model& model, const Lora& everywhere, std::string_view mark) {
+  std::vector<std::string> modules;
+  for (const Tensor& tensor : model.graph({.tuning = {everywhere}}).tensors) {
+    if (const std::size_t end = tensor.name.rfind(mark); end != std::string::npos)
+      modules.push_back(tensor.name.substr(0, end));
+  }
+  return modules;
+}
+
 Lora read_lora(Section section, const Model& model) {
-  section.allow_only({"rank", "targets", "base"});
+  section.allow_only({"rank", "targets", "base", "modules_to_save", "quantize_experts", "wrapped_apart", "upcast"});
   Lora lora{section.require("rank", "16").integer(1, 65'536)};
   const auto bases = vocabulary<int>("base", "bf16", "fp16", "int8", "nf4");
   lora.base = static_cast<BaseFormat>(std::max(0, section.get("base", "bf16").choice(bases) - 1));
-  const std::optional<Value> targets = section.find("targets");
-  if (!targets || same_name(targets->spelling(), "all-linear")) return lora;
-
-  std::vector<std::string> modules;
-  for (const Tensor& tensor : model.graph({.tuning = {Lora{.targets = {"*"}}}}).tensors) {
-    if (const std::size_t end = tensor.name.rfind(".lora_A"); end != std::string::npos)
-      modules.push_back(tensor.name.substr(0, end));
+  lora.quantizes_experts = section.flag("quantize_experts", false);
+  lora.wrapped_apart = section.flag("wrapped_apart", true);
+  lora.upcast = section.flag("upcast", false);
+  if (const std::optional<Value> saved = section.find("modules_to_save")) {
+    const std::vector<std::string> modules = modules_with(model, {.modules_to_save = {"*"}}, ".weight");
+    lora.modules_to_save = read_patterns(saved, modules, modules, model);
   }
-  lora.targets = read_patterns(targets, modules, modules);
+  if (const std::optional<Value> targets = section.find("targets");
+      targets && !same_name(targets->spelling(), "all-linear")) {
+    std::vector<std::string> modules = modules_with(model, {.targets = {"*"}}, ".lora_A");
+    modules.emplace_back(every_linear);
+    lora.targets = read_patterns(targets, modules, modules, model);
+  }
   return lora;
 }
 
@@ -64,8 +124,8 @@ Tuning read_tuning(Section& section, const Model& model) {
     names.push_back(tensor.name);
     modules.push_back(tensor.name.substr(0, tensor.name.rfind('.')));
   }
-  tuning.trainable = read_patterns(section.find("trainable"), names, modules);
-  tuning.frozen = read_patterns(section.find("frozen"), names, modules);
+  tuning.trainable = read_patterns(section.find("trainable"), names, modules, model);
+  tuning.frozen = read_patterns(section.find("frozen"), names, modules, model);
   if (model.graph({.tuning = tuning}).trainable_parameters() == 0)
     section.require("frozen").fail("leaves nothing to train");
   return tuning;

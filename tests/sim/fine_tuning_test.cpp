@@ -73,20 +73,6 @@ TEST_CASE("Backward stops at the lowest weight that trains", "[fine_tuning]") {
   CHECK_THROWS_WITH(backward_of(R"({"frozen": "*"})"), contains("nothing to train"));
 }
 
-TEST_CASE("FSDP1 gives a unit a whole gradient if any of it trains", "[fine_tuning]") {
-  const auto scattered_under = [](const char* framework) {
-    Bytes total;
-    const Prediction prediction = predicted(fine_tune(fmt::format(
-        R"({{"cluster": {{"gpus_per_node": 2}}, "parallel": {{"strategy": "fsdp", "framework": "{}"}}, "training": {{"lora": {{"rank": 16}}}}}})",
-        framework)));
-    for (const IssuedCollective& each : collectives_of_rank(prediction, 0))
-      total += each.operation == Operation::reduce_scatter ? each.size : Bytes();
-    return total.count() / 2;
-  };
-  CHECK(scattered_under("pytorch") == 11'272'192);
-  CHECK(scattered_under("fsdp1") == 11'272'192 + 16 * (60'817'408 + 2 * 2048));
-}
-
 TEST_CASE("Offload moves state to the host, and costs its copies and its update", "[fine_tuning]") {
   // 1.2 s of compute; the last layer's shard of gradients, 25 ms; the update, 1 s; the new weights, 0.1 s.
   const Prediction optimizer = predicted(offloaded(R"({"strategy": "zero2", "offload": "optimizer"})"));
@@ -140,6 +126,57 @@ TEST_CASE("Nothing of frozen weights is sent between stages", "[fine_tuning]") {
   CHECK(subjects("llama-3.2-1b", "{}") == "activations;gradients;tied embeddings;");
   CHECK(subjects("llama-3.2-1b", R"({"lora": {"rank": 8}})") == "activations;gradients;");
   CHECK(subjects("qwen3-8b", R"({"trainable": ["lm_head"]})") == "activations;");
+}
+
+TEST_CASE("LoRA trains what PEFT does with saved modules, linear layers and expressions", "[fine_tuning]") {
+  const auto counts = [](const char* model, const std::string& lora) {
+    const Json answer = json(command({"model", model, "--json", "--set", "training.lora=" + lora}).output);
+    return std::pair(answer["trainable_parameters"].get<Count>(), answer["parameters"].get<Count>());
+  };
+  // These are PEFT 0.22's counts. The model has 1,235,814,400 parameters, of which the tied table is 262,668,288.
+  for (const auto& [saved, trainable] : std::map<std::string, Count>{{R"(["embed_tokens", "lm_head"])", 530'972'672},
+                                                                     {R"(["embed_tokens"])", 268'304'384},
+                                                                     {R"(["lm_head"])", 268'304'384}})
+    CHECK(counts("llama-3.2-1b", R"({"rank": 8, "modules_to_save": )" + saved + "}") ==
+          std::pair(trainable, 1'235'814'400 + trainable));
+  CHECK(counts("qwen3-30b-a3b", R"({"rank": 8, "targets": "linear"})").first == 6'684'672);
+  // In 36 layers, or in layers 20 to 29: 8 x (4096 + 4096) for the queries, and 8 x (4096 + 1024) for the values.
+  CHECK(counts("qwen3-8b", R"({"rank": 8, "targets": "/layers.[\\d]+.self_attn.(q|v)_proj$/"})").first == 36 * 106'496);
+  CHECK(counts("qwen3-8b", R"({"rank": 8, "targets": "/layers.2\\d.self_attn.(q|v)_proj$/"})").first == 10 * 106'496);
+  for (const char* wrong : {"/nowhere/", "/(q/"})
+    CHECK(command({"model", "gpt2", "--set", std::string("training.trainable=") + wrong}).status == 2);
+}
+
+TEST_CASE("A quantized base leaves experts in 16 bits, unless it is told otherwise", "[fine_tuning]") {
+  const Json job = json(R"({"model": "qwen3-30b-a3b", "cluster": {"gpu": "l40s"},
+      "training": {"sequence_length": 64, "lora": {"rank": 8, "base": "nf4", "targets": "linear"}}})");
+  const Bytes saved = predicted(job).memory.model_state -
+                      predicted(with(job, R"({"training": {"lora": {"quantize_experts": true}}})")).memory.model_state;
+  CHECK_THAT(real(saved.count()), WithinRel(48.0 * 128 * 3 * 2048 * 768 * (16 - 4.127) / 8, 1e-6));
+  CHECK_FALSE(predicted(job).memory.fits());
+}
+
+TEST_CASE("FSDP1 reduces only the adapters, unless they share their layer's unit", "[fine_tuning]") {
+  const auto scattered = [](const std::string& patch) {
+    const Json job =
+        json(R"({"model": "llama-3.2-1b", "cluster": "dgx-a100", "parallel": {"framework": "fsdp1", "strategy": "fsdp"},
+        "training": {"sequence_length": 64, "lora": {"rank": 8}}})");
+    Bytes total;
+    for (const IssuedCollective& each : collectives_of_rank(predicted(with(job, patch)), 0))
+      total += each.operation == Operation::reduce_scatter ? each.size : Bytes();
+    return total;
+  };
+  CHECK(scattered("{}") == Bytes(2) * 5'636'096);
+  CHECK(scattered(R"({"parallel": {"framework": "pytorch"}})") == Bytes(2) * 5'636'096);
+  CHECK(scattered(R"({"training": {"lora": {"wrapped_apart": false}}})") == Bytes(2) * (5'636'096 + 16 * 60'821'504));
+}
+
+TEST_CASE("QLoRA as stock PEFT prepares it has the published peak", "[fine_tuning]") {
+  // github.com/foundation-model-stack/fms-acceleration, scripts/benchmarks/refs/a100_80gb.csv
+  const Json job = json(R"({"model": "mistral-7b", "cluster": {"gpu": "a100-sxm-80gb"},
+      "training": {"sequence_length": 4096, "micro_batch": 4, "recompute": "full",
+      "lora": {"rank": 16, "base": "nf4", "upcast": true, "targets": ["q_proj", "k_proj", "v_proj", "o_proj"]}}})");
+  CHECK_THAT(predicted(job).memory.peak_allocated() / gibibytes(1), WithinRel(19.2, 0.1));
 }
 
 }  // namespace steptime::testing
