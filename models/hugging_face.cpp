@@ -96,8 +96,8 @@ Transformer read_transformer(FamilyConfig& source) {
   model.layers = source.size("layers", most_layers);
   model.hidden_size = source.size("hidden_size");
   model.intermediate_size = source.size_or("intermediate_size", 4 * model.hidden_size);
-  if (source.size_or("embedding_size", model.hidden_size) != model.hidden_size)
-    source.get("embedding_size").fail("only embeddings as wide as the hidden size are modelled");
+  if (const Count width = source.size_or("embedding_size", model.hidden_size); width != model.hidden_size)
+    model.embedding_size = width;
   model.positions = source.size_or("positions", 0) + source.size_or("reserved_positions", 0);
   model.patch_size = source.size_or("patch_size", 0);
   if (model.reads_images()) {

@@ -33,6 +33,8 @@ class TransformerBuilder {
   }
 
  private:
+  Count outer_width() const { return model_.embedding_size.value_or(model_.hidden_size); }
+
   TensorId table(std::string_view role, Count rows) {
     return builder_.tensor(parts_.module(role), "weight", {rows, model_.hidden_size});
   }
@@ -45,12 +47,14 @@ class TransformerBuilder {
   TensorId token_matrix(std::string_view role, bool other_has_original) {
     Module module = parts_.module(role);
     module.is_new = model_.tied_embeddings && other_has_original && trains_copy_of(role);
-    return builder_.tensor(module, "weight", {vocabulary_, model_.hidden_size});
+    return builder_.tensor(module, "weight", {vocabulary_, outer_width()});
   }
 
   Activation embed_tokens() {
     token_table_ = token_matrix("token_embedding", !trains_copy_of("head_output"));
     Activation hidden = close_region(builder_, embedding(builder_, token_table_, tokens_));
+    if (model_.embedding_size)
+      hidden = parts_.linear(hidden, parts_.module("project_in"), outer_width(), model_.hidden_size, false);
     const Count rows = hidden.elements / model_.hidden_size;
     if (model_.has("type_embedding"))
       hidden = sum(builder_, hidden, embedding(builder_, table("type_embedding", model_.token_types), rows));
@@ -90,12 +94,14 @@ class TransformerBuilder {
 
   void head(const Activation& input) {
     const Head& head = model_.head;
-    const Count width = model_.hidden_size;
+    const Count width = outer_width();
     if (model_.spare_parameters > 0) {
       const Count elements = parts_.share_of(model_.spare_parameters);
       builder_.add({.parameters = {builder_.tensor(parts_.last_module("spare"), "", {elements})}});
     }
-    const Activation hidden = parts_.norm_if_present(input, "final_norm");
+    Activation hidden = parts_.norm_if_present(input, "final_norm");
+    if (model_.embedding_size)
+      hidden = parts_.linear(hidden, parts_.module("project_out"), model_.hidden_size, width, false);
     Activation features = hidden;
     if (head.pooler || model_.reads_images())
       features = rearrange(builder_, hidden, builder_.workload().samples * width);
@@ -111,7 +117,7 @@ class TransformerBuilder {
   }
 
   void predict_tokens(Activation hidden) {
-    const Count width = model_.hidden_size;
+    const Count width = outer_width();
     if (model_.has("head_transform")) {
       hidden = parts_.linear(hidden, parts_.module("head_transform"), width, width, true);
       hidden = parts_.norm_if_present(nonlinearity(builder_, hidden, model_.nonlinearity), "head_norm");

@@ -34,6 +34,8 @@ struct Head {
 struct Transformer {
   Count layers = 1;
   Count hidden_size = 1;
+  /// The width of the token embedding and the head, where projections join them to layers of another.
+  std::optional<Count> embedding_size;
   Count intermediate_size = 1;
   Count vocabulary = 1;
   Count positions = 0;

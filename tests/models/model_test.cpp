@@ -115,4 +115,14 @@ TEST_CASE("An unknown family can be treated as a known one, and is labelled so",
   CHECK_THAT(command({"run", "-"}, scenario.dump()).output, contains("approximate") && contains("not validated"));
 }
 
+TEST_CASE("OPT-350M and Qwen3's popular ids have the parameters that Transformers gives them", "[models]") {
+  const auto parameters = [](const std::string& name, const std::string& config = "") {
+    return json(command({"model", name, "--json"}, config).output)["parameters"];
+  };
+  CHECK(parameters("-", R"({"model_type": "opt", "hidden_size": 1024, "word_embed_proj_dim": 512, "ffn_dim": 4096,
+      "num_hidden_layers": 24, "num_attention_heads": 16, "do_layer_norm_before": false})") == 331'196'416);
+  CHECK(parameters("Qwen/Qwen3-0.6B") == 596'049'920);
+  CHECK(parameters("Qwen/Qwen3-30B-A3B-Instruct-2507") == 30'532'122'624);
+}
+
 }  // namespace steptime::testing
