@@ -1,8 +1,10 @@
 #include "models/hugging_face.hpp"
 
 #include <algorithm>
+#include <limits>
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <nlohmann/json.hpp>
 
 #include "models/family_config.hpp"
@@ -80,15 +82,6 @@ void read_experts(FamilyConfig& source, Transformer& model) {
   model.dense_size = source.size_or("dense_size", 0);
   model.shared_expert_size = count_or("shared_expert_size", model.intermediate_size * count_or("shared_experts", 0));
   model.expert_bias = source.flag("expert_bias");
-}
-
-/// The family that the config is, or is to be treated as.
-std::string find_family(Section& config, const std::optional<Value>& treat_as) {
-  const Catalog families = family_catalog();
-  const Value name = treat_as ? *treat_as : config.require("model_type", R"("llama")");
-  if (treat_as || families.find(name.spelling())) return families.name_of(name);
-  name.fail(unknown_name("model family", name.spelling(), families.names()) +
-            R"(. For an approximate answer, take the nearest: "model": {"config": PATH, "treat_as": "llama"})");
 }
 
 Transformer read_transformer(FamilyConfig& source) {
@@ -173,27 +166,103 @@ ResNet read_resnet(FamilyConfig& source) {
   return model;
 }
 
+/// The family that reads most of the config's keys. Among equals, it is the one whose name begins most like the
+/// config's.
+std::string nearest_family(const Section& config, const std::string& model_type) {
+  std::string best;
+  std::tuple<int, std::ptrdiff_t, bool> best_score{std::numeric_limits<int>::min(), 0, false};
+  const Catalog families = family_catalog();
+  for (const std::string_view name : families.names()) {
+    Section trial = config;
+    try {
+      FamilyConfig source(trial, name);
+      if (source.family("builder").text() != "transformer") continue;
+      read_transformer(source);
+    } catch (const InputError&) {
+      continue;
+    }
+    const std::tuple score{-length(trial.unread()), model_type.starts_with(name) ? std::ssize(name) : 0,
+                           name == "llama"};
+    if (score > best_score) std::tie(best, best_score) = std::pair(name, score);
+  }
+  return best.empty() ? "llama" : best;
+}
+
+/// The family that the config is, or is to be treated as.
+std::string find_family(Section& config, const std::optional<Value>& treat_as) {
+  const Catalog families = family_catalog();
+  const Value name = treat_as ? *treat_as : config.require("model_type", R"("llama")");
+  if (treat_as || families.find(name.spelling())) return families.name_of(name);
+  name.fail(fmt::format(
+      R"({}. For an approximate answer, take the nearest: "model": {{"config": PATH, "treat_as": "{}"}})",
+      unknown_name("model family", name.spelling(), families.names()), nearest_family(config, name.spelling())));
+}
+
+/// Families have three names for the count of experts. Whichever the config uses, this gives it under all three.
+std::optional<Count> share_count_of_experts(Section& config) {
+  const Names keys{"num_experts", "num_local_experts", "n_routed_experts"};
+  for (const std::string_view key : keys) {
+    const std::optional<Value> count = config.peek(key);
+    if (!count || !count->is_number() || count->json() == 0) continue;
+    Json all;
+    for (const std::string_view other : keys) all[std::string(other)] = count->json();
+    config.take(key);
+    config.inherit(Value(all, {count->origin().name, {}, true}));
+    return count->integer(1, largest_dimension);
+  }
+  return std::nullopt;
+}
+
+Transformer read_as_another(FamilyConfig& source, const Value& treat_as, std::vector<std::string>& not_modelled) {
+  const std::optional<Count> experts = share_count_of_experts(source.config());
+  Transformer model = read_transformer(source);
+  if (experts && model.experts == 0) {
+    not_modelled.push_back(
+        fmt::format(R"(the model's {} experts, since {} is dense; try "qwen3_moe", "glm4_moe" or "mixtral")", *experts,
+                    treat_as.spelling()));
+  }
+  Names passed_over;
+  const auto unread = source.config().unread();
+  for (const auto& [key, value] : unread) {
+    if (key.find("expert") != std::string::npos || key.find("moe") != std::string::npos) passed_over.push_back(key);
+  }
+  not_modelled.push_back(fmt::format("whatever the model has that {} lacks{}{}", treat_as.spelling(),
+                                     passed_over.empty() ? "" : ", such as its experts' ",
+                                     fmt::join(passed_over, ", ")));
+  return model;
+}
+
+/// Notes the other parts that a config describes, each under a key such as vision_config.
+void list_other_parts(Section& config, std::vector<std::string>& not_modelled) {
+  for (const auto& [key, value] : config.unread()) {
+    if (!key.ends_with("_config") || key == "text_config" || !value.is_object()) continue;
+    const bool is_tower = key == "vision_config" || key == "audio_config" || value.member("hidden_size");
+    if (!is_tower && key != "quantization_config") continue;
+    config.take(key);
+    not_modelled.push_back(is_tower
+                               ? fmt::format("the model's {} tower ({}), with its weights and its time",
+                                             key.substr(0, key.rfind('_')), key)
+                               : "the model's quantization_config; its weights are counted in the training precision");
+  }
+}
+
 }  // namespace
 
-Architecture read_config(Section& config, const std::optional<Value>& treat_as) {
+Architecture read_config(Section& config, const std::optional<Value>& treat_as,
+                         std::vector<std::string>& not_modelled) {
+  list_other_parts(config, not_modelled);
   if (const std::optional<Value> inner = config.peek("text_config"); inner && !inner->is_null()) {
     Section language_model = config.section("text_config");
     // Transformers ties a multimodal model's embeddings by the outer config, where the inner one is silent.
     if (const auto tied = config.peek("tie_word_embeddings"); tied && !language_model.peek("tie_word_embeddings")) {
       language_model.inherit(tied->stand_in("", Json{{"tie_word_embeddings", tied->json()}}));
     }
-    return read_config(language_model, treat_as);
+    return read_config(language_model, treat_as, not_modelled);
   }
   FamilyConfig source(config, find_family(config, treat_as));
   if (!treat_as) refuse_unmodelled(source);
   if (source.family("builder").text() == "resnet") return read_resnet(source);
-  Transformer model = read_transformer(source);
-  for (const char* key : {"num_experts", "num_local_experts", "n_routed_experts"}) {
-    if (treat_as && model.experts == 0 && config.peek(key) && config.peek(key)->is_number())
-      config.warn(treat_as->message(
-          R"(this family is dense, so the config's experts are left out; try "qwen3_moe", "glm4_moe" or "mixtral")"));
-  }
-  return model;
+  return treat_as ? read_as_another(source, *treat_as, not_modelled) : read_transformer(source);
 }
 
 }  // namespace steptime

@@ -8,6 +8,7 @@
 namespace steptime {
 
 /// A multimodal config is read as its `text_config`.
-Architecture read_config(Section& config, const std::optional<Value>& treat_as = {});
+/// Adds to `not_modelled` what the config has and the result lacks.
+Architecture read_config(Section& config, const std::optional<Value>& treat_as, std::vector<std::string>& not_modelled);
 
 }  // namespace steptime

@@ -19,6 +19,8 @@ struct Model {
   bool shape_is_assumed = false;
   /// The family that stands in for its own, which makes it approximate. Empty if none does.
   std::string treated_as;
+  /// What its config has that the architecture leaves out.
+  std::vector<std::string> not_modelled;
   /// It is the language model inside a multimodal one.
   bool is_nested = false;
 

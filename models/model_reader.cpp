@@ -37,7 +37,8 @@ ExplicitLayers read_layers(const Value& list) {
 
 Transformer read_typical(const Value& parameters) {
   Section family({Value::from_text(R"({"model_type": "llama"})", {"a typical transformer", {}, true})});
-  return typical_transformer(std::get<Transformer>(read_config(family)),
+  std::vector<std::string> not_modelled;
+  return typical_transformer(std::get<Transformer>(read_config(family, std::nullopt, not_modelled)),
                              parameters.count(fewest_typical_parameters, most_parameters));
 }
 
@@ -100,9 +101,7 @@ void check_unread_keys(Section& section, const Section& own_keys, bool overrides
     const bool is_typed = is_own && !section.peek("transformers_version");
     const std::optional<std::string_view> guess = nearest(key, known);
     const bool near_miss = guess && edit_distance(key, *guess) <= 2 && !section.stated(*guess);
-    if (key == "quantization_config") {
-      section.warn(value.message("is not modelled; the weights are counted in the training precision"));
-    } else if (is_own && overrides && is_harmless(key)) {
+    if (is_own && overrides && is_harmless(key)) {
       section.warn(value.message("has no effect on time or memory"));
     } else if ((is_own && overrides) || (is_typed && near_miss)) {
       value.fail(unknown_name("key", key, known));
@@ -154,10 +153,12 @@ Model read_model(Section& scenario) {
     }
   }
   const std::optional<Value> treat_as = section.find("treat_as");
-  Architecture architecture = read_config(section, treat_as);
+  std::vector<std::string> not_modelled;
+  Architecture architecture = read_config(section, treat_as, not_modelled);
   const std::optional<Value> family = section.peek("model_type");
   Model model{named(!name.empty() ? name : family ? family->spelling() : "model"), std::move(architecture)};
   if (treat_as) model.treated_as = family_catalog().name_of(*treat_as);
+  model.not_modelled = std::move(not_modelled);
   model.is_nested = section.peek("text_config") && !section.peek("text_config")->is_null();
   check_unread_keys(section, own_keys, !name.empty());
   return model;

@@ -255,12 +255,15 @@ Plans plan(const Draft& draft, const PlanRequest& request) {
   if (least_bandwidth && !(*least_bandwidth > 0 && *least_bandwidth < 1))
     throw InputError(
         "--least-bandwidth: expected an efficiency above 0% and below 100%, which in Python is a share such as 0.9");
-  if (fewest_gpus) return plan_fewest_gpus(draft, options);
   if (largest_batch && !options.free.empty())
     throw InputError("--free: the largest batch is for the scenario as it is written");
-  if (largest_batch) return plan_largest_batch(draft);
-  if (least_bandwidth) return plan_least_bandwidth(draft, options, *least_bandwidth);
-  return frontier.empty() ? plan_quickest(draft, options) : plan_frontier(draft, options, frontier, gpus);
+  Plans plans = fewest_gpus        ? plan_fewest_gpus(draft, options)
+                : largest_batch    ? plan_largest_batch(draft)
+                : least_bandwidth  ? plan_least_bandwidth(draft, options, *least_bandwidth)
+                : frontier.empty() ? plan_quickest(draft, options)
+                                   : plan_frontier(draft, options, frontier, gpus);
+  plans.not_modelled = read_plainly(draft).not_modelled;
+  return plans;
 }
 
 }  // namespace steptime

@@ -15,6 +15,8 @@ struct Plans {
   std::optional<Forecast> as_written;
   /// Only for the least bandwidth: the share of an unlimited network's throughput that it gives.
   double efficiency = 0;
+  /// The scenario's, which holds for every candidate.
+  std::vector<std::string> not_modelled;
 
   /// Whether none of the others is both quicker and cheaper.
   bool is_on_frontier(const Forecast& forecast) const;

@@ -104,10 +104,16 @@ std::vector<std::string> plainest_layout() {
           "training.accumulation=1"};
 }
 
+Scenario read_plainly(const Draft& draft) {
+  // The default strategy cannot offload parameters, and a search is free to choose one that can.
+  const Draft plain = draft.with(plainest_layout());
+  return (draft.stated("parallel.strategy") ? plain : plain.with({"parallel.offload=null"})).read();
+}
+
 SearchTerms settle_terms(const Draft& draft, const std::vector<std::string>& free) {
   SearchTerms terms{draft.with(unpin(free))};
   terms.global_batch = global_batch_of(draft, terms.notes);
-  terms.plain = terms.draft.with(plainest_layout()).read();
+  terms.plain = read_plainly(terms.draft);
   if (terms.draft.stated("parallel.deepspeed_config")) {
     // What the file implies is pinned as if it were written, unless it is freed.
     terms.draft = terms.draft

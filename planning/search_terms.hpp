@@ -45,6 +45,8 @@ struct SearchTerms {
 
 /// What undoes any layout and batch, so that a scenario reads whatever its count of GPUs.
 std::vector<std::string> plainest_layout();
+/// The scenario on that layout.
+Scenario read_plainly(const Draft& draft);
 /// `free` names keys, by their paths or last words, or is "all". Throws InputError.
 SearchTerms settle_terms(const Draft& draft, const std::vector<std::string>& free);
 

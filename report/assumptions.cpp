@@ -106,11 +106,25 @@ std::vector<Row> list_assumptions(const Scenario& scenario, const Prediction& pr
                                                        : "; approximate, treated as " + model.treated_as;
   const Offload offload = scenario.policy.offload;
   const std::string offloaded = offload == Offload::none ? "" : fmt::format("; offload {}", offloads.name(offload));
-  return {{"Model", fmt::format("{}, {} parameters{}", model.name, short_count(real(prediction.parameters)), shape)},
-          {"Cluster", describe(scenario.platform.cluster) + slow_ranks},
-          {"Parallel", describe_policy(scenario, prediction) + offloaded + library},
-          {"Training", describe_training(scenario, prediction)},
-          {"Calibration", cover_text(prediction.calibration)}};
+  std::vector<Row> rows{
+      {"Model", fmt::format("{}, {} parameters{}", model.name, short_count(real(prediction.parameters)), shape)},
+      {"Cluster", describe(scenario.platform.cluster) + slow_ranks},
+      {"Parallel", describe_policy(scenario, prediction) + offloaded + library},
+      {"Training", describe_training(scenario, prediction)},
+      {"Calibration", cover_text(prediction.calibration)}};
+  std::ranges::move(omission_rows(scenario.not_modelled), std::back_inserter(rows));
+  return rows;
+}
+
+std::vector<Row> omission_rows(const std::vector<std::string>& not_modelled) {
+  std::vector<Row> rows;
+  rows.reserve(not_modelled.size());
+  for (const std::string& omission : not_modelled) rows.push_back({"Left out", omission});
+  return rows;
+}
+
+void add_omissions(const std::vector<std::string>& not_modelled, Page& page) {
+  for (const Row& row : omission_rows(not_modelled)) page.say(row[0], row[1]);
 }
 
 std::string describe_range(const StepRange& range) {

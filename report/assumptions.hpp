@@ -1,7 +1,7 @@
 // A scenario, in words.
 #pragma once
 
-#include "report/layout.hpp"
+#include "report/page.hpp"
 #include "sim/analysis/prediction.hpp"
 #include "sim/analysis/range.hpp"
 
@@ -12,5 +12,8 @@ std::vector<Row> list_assumptions(const Scenario& scenario, const Prediction& pr
 std::string describe_range(const StepRange& range);
 /// Such as "llama-3-8b on 64 x h100-sxm".
 std::string title_of(const Scenario& scenario);
+/// What a scenario has under `not_modelled`, as labelled lines.
+std::vector<Row> omission_rows(const std::vector<std::string>& not_modelled);
+void add_omissions(const std::vector<std::string>& not_modelled, Page& page);
 
 }  // namespace steptime

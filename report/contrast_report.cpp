@@ -133,6 +133,7 @@ void introduce_side(const Contrast& contrast, int index, Page& page) {
   page.say(side_letters.at(index),
            fmt::format("{}: {}, {}; {} a step ({}){}", contrast.names.at(index), title_of(side.scenario),
                        describe_layout(side), to_text(side.step_time()), describe_range(side.range), whole));
+  add_omissions(side.scenario.not_modelled, page);
 }
 
 }  // namespace

@@ -7,6 +7,7 @@
 #include <fmt/ranges.h>
 #include <nlohmann/json.hpp>
 
+#include "core/plain_text.hpp"
 #include "core/unit_text.hpp"
 #include "report/layout.hpp"
 
@@ -44,14 +45,16 @@ std::string model_text(const Model& model, const Tuning& tuning) {
                     fmt::format("{}", fmt::join(tensor.shape, " x ")), grouped_count(count),
                     grouped_count(tensor.elements() * count), tensor.is_frozen ? "frozen" : ""});
   }
+  std::string omissions;
+  for (const std::string& omission : model.not_modelled) omissions += "Not modelled: " + on_one_line(omission) + '\n';
   return fmt::format(
-      "{}: {} parameters in {}{}\n{}{}\n\n{}", model.name, grouped_count(graph.parameters()),
+      "{}: {} parameters in {}{}\n{}{}\n{}\n{}", model.name, grouped_count(graph.parameters()),
       counted(length(graph.tensors), "tensor"),
       tuning.freezes_any() ? fmt::format(", of which {} train", grouped_count(graph.trainable_parameters())) : "",
       model.shape_is_assumed     ? "Assumed shape: "
       : model.treated_as.empty() ? ""
                                  : "Approximate, treated as " + model.treated_as + ": ",
-      model.shape(), table(rows, "<<>><"));
+      model.shape(), omissions, table(rows, "<<>><"));
 }
 
 Json model_json(const Model& model, const Tuning& tuning) {
@@ -67,6 +70,7 @@ Json model_json(const Model& model, const Tuning& tuning) {
           {"parameters", graph.parameters()},
           {"trainable_parameters", graph.trainable_parameters()},
           {"approximate", !model.treated_as.empty()},
+          {"not_modelled", model.not_modelled},
           {"tensors", tensors}};
 }
 

@@ -227,6 +227,7 @@ Page plan_page(const Plans& plans) {
                 : "Plan for " + (is_frontier ? best.front().scenario.model.name : title_of(best.front().scenario)),
             best.empty() ? "" : best.front().scenario.description);
   page.say(plans.question == Question::quickest && !best.empty() ? "Best" : "Answer", answer_of(plans));
+  add_omissions(plans.not_modelled, page);
   if (!best.empty()) is_frontier ? show_frontier(plans, page) : show_ranking(plans, page);
   if (plans.question == Question::largest_batch || best.empty()) return page;
   page.say("Search", describe_search(plans.ranking));
@@ -235,7 +236,7 @@ Page plan_page(const Plans& plans) {
 
 Json plan_json(const Plans& plans) {
   const Ranking& ranking = plans.ranking;
-  Json json{{"answer", answer_of(plans)}, {"candidates", Json::array()}};
+  Json json{{"answer", answer_of(plans)}, {"not_modelled", plans.not_modelled}, {"candidates", Json::array()}};
   for (const Forecast& each : ranking.best) {
     Json& candidate = json["candidates"].emplace_back(forecast_json(each));
     candidate["settings"] = framework_settings(each.scenario);

@@ -65,6 +65,7 @@ Json step_json(const Prediction& prediction, const StepRange& range, const Bottl
               {"validated", range.is_validated()},
               {"doubts", range.doubts},
               {"traits", range.traits}}},
+            {"not_modelled", range.not_modelled},
             {"samples_per_s", prediction.samples_per_second},
             {"tokens_per_s", prediction.tokens_per_second},
             {"mfu", prediction.mfu},
@@ -90,7 +91,8 @@ Json run_json(const AnalysedRun& run, const RunReportOptions& options) {
   const auto& [scenario, prediction, bottleneck, range, job, stragglers] = run;
   if (prediction.deadlock) {
     return {{"deadlock", deadlock_json(*prediction.deadlock, prediction.simulation.timeline.end)},
-            {"mixed_buffers", mixups_json(prediction.mixups)}};
+            {"mixed_buffers", mixups_json(prediction.mixups)},
+            {"not_modelled", scenario.not_modelled}};
   }
   Json json = step_json(prediction, range, bottleneck);
   if (prediction.steps_differ()) json["steps"] = spread_json(prediction.simulation.steps);

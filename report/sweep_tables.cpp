@@ -6,6 +6,7 @@
 #include <fmt/ranges.h>
 #include <nlohmann/json.hpp>
 
+#include "report/assumptions.hpp"
 #include "report/charts.hpp"
 #include "report/job_report.hpp"
 #include "report/sweep.hpp"
@@ -143,6 +144,7 @@ Json sweep_records(const Json& rows) {
                    {"job_cost", found_at(row, "/job/cost")},
                    {"meets_deadline", found_at(row, "/job/meets_deadline")},
                    {"error", row.contains("deadlock") ? Json("hangs") : found_at(row, "/error")}});
+    record["not_modelled"] = fmt::format("{}", fmt::join(row.value("not_modelled", std::vector<std::string>()), "; "));
     records.push_back(std::move(record));
   }
   return records;
@@ -187,6 +189,9 @@ Page sweep_page(const Json& rows) {
   page.open("Every row");
   page.tabulate(std::move(lines), std::string(keys.size(), '<') + std::string(columns.size(), '>') + '<');
   if (keys.size() > varied) page.say("* A default that changes between rows.");
+  std::set<std::string> omissions;
+  for (const Json& row : rows) omissions.merge(row.value("not_modelled", std::set<std::string>()));
+  add_omissions({omissions.begin(), omissions.end()}, page);
   return page;
 }
 

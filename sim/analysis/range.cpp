@@ -92,6 +92,8 @@ StepRange estimate_range(const Scenario& scenario, Duration step_time) {
   add_platform(scenario.platform, traits);
 
   StepRange range{step_time.scaled(number("least")), step_time.scaled(number("most")), traits.words};
+  range.not_modelled = scenario.not_modelled;
+  if (!range.not_modelled.empty()) range.doubts.emplace_back("part of the job is not modelled");
   std::vector<std::string> unseen;
   for (const std::string& trait : range.traits) {
     const std::optional<Value> error = record.member("traits").value().member(trait);

@@ -20,6 +20,8 @@ struct StepRange {
   std::vector<std::string> traits;
   /// Why the range may not hold.
   std::vector<std::string> doubts;
+  /// The scenario's own list, which is one such doubt.
+  std::vector<std::string> not_modelled;
 
   bool is_validated() const { return doubts.empty(); }
 };

@@ -1,5 +1,7 @@
 #include "sim/scenario/scenario.hpp"
 
+#include <algorithm>
+
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
@@ -52,16 +54,32 @@ void complete_platform(Section& scenario, const std::optional<Value>& usual, Pla
   if (platform.calibration) apply(*platform.calibration, platform);
 }
 
-void close_scenario(const Section& scenario, Reading& reading) {
+/// The scenario's own list, and then what reading it `found` besides.
+std::vector<std::string> read_not_modelled(Section& scenario, const std::vector<std::string>& found) {
+  std::vector<std::string> all;
+  if (const std::optional<Value> list = scenario.take("not_modelled")) {
+    for (const Value& entry : list->is_text() ? std::vector{*list} : list->elements()) all.push_back(entry.text());
+  }
+  for (const std::string& omission : found) {
+    if (std::ranges::count(all, omission) > 0) continue;
+    all.push_back(omission);
+    scenario.warn("not modelled: " + omission);
+  }
+  return all;
+}
+
+void close_scenario(const Section& scenario, const std::vector<std::string>& not_modelled, Reading& reading) {
   reading.warnings = scenario.warnings();
-  reading.resolved = std::make_shared<Json>(scenario.resolved());
+  Json resolved = scenario.resolved();
+  if (!not_modelled.empty()) resolved["not_modelled"] = not_modelled;
+  reading.resolved = std::make_shared<Json>(std::move(resolved));
 }
 
 }  // namespace
 
 Names scenario_keys() {
-  return {"model", "cluster",     "software", "parallel", "training",    "collectives", "faults",
-          "job",   "description", "seed",     "steps",    "calibration", "version",     "$schema"};
+  return {"model",        "cluster",     "software", "parallel", "training",    "collectives", "faults", "job",
+          "not_modelled", "description", "seed",     "steps",    "calibration", "version",     "$schema"};
 }
 
 Scenario read_scenario(const std::vector<Value>& layers, Reading& reading) {
@@ -71,8 +89,10 @@ Scenario read_scenario(const std::vector<Value>& layers, Reading& reading) {
   scenario.model = read_model(root);
   Platform& platform = scenario.platform;
   platform.cluster = read_cluster(root, read_seed(root));
-  const std::optional<Value> implied_accumulation = inherit_deepspeed_config(root, scenario.model);
   scenario.software = Software(root);
+  std::vector<std::string> omissions = scenario.model.not_modelled;
+  const std::optional<Value> implied_accumulation =
+      inherit_deepspeed_config(root, scenario.software, scenario.model, omissions);
   const Parallelism parallelism = read_parallelism(root, scenario.software, scenario.model, platform.cluster);
   scenario.policy = parallelism.policy;
   scenario.training = read_training(root, scenario.software, scenario.model, platform.cluster, parallelism);
@@ -85,7 +105,8 @@ Scenario read_scenario(const std::vector<Value>& layers, Reading& reading) {
   scenario.refusals = find_refusals(scenario, parallelism.usual);
   for (const auto& [key, reason] : scenario.refusals)
     root.warn(stated_in(layers, key).value_or(layers.back().stand_in(key, Json())).message(reason));
-  close_scenario(root, reading);
+  scenario.not_modelled = read_not_modelled(root, omissions);
+  close_scenario(root, scenario.not_modelled, reading);
   return scenario;
 }
 
@@ -93,7 +114,7 @@ Platform read_platform(const std::vector<Value>& layers, Reading& reading) {
   Section root = open_scenario(layers);
   Platform platform{read_cluster(root, read_seed(root))};
   complete_platform(root, std::nullopt, platform);
-  close_scenario(root, reading);
+  close_scenario(root, {}, reading);
   return platform;
 }
 

@@ -49,6 +49,8 @@ struct Scenario {
   std::optional<Campaign> campaign;
   Software software;
   std::vector<Refusal> refusals;
+  /// What the real job does that the prediction leaves out.
+  std::vector<std::string> not_modelled;
 
   Count global_batch() const {
     return checked_product(training.workload.samples * policy.data_ranks, training.accumulation);

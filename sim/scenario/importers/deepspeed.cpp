@@ -117,7 +117,8 @@ bool translate_deepspeed(const Value& config, std::optional<Count> hidden_size, 
   return needs_model;
 }
 
-std::optional<Value> inherit_deepspeed_config(Section& scenario, const Model& model) {
+std::optional<Value> inherit_deepspeed_config(Section& scenario, const Software& /*software*/, const Model& model,
+                                              std::vector<std::string>& not_modelled) {
   const std::optional<Value> reference = scenario.section("parallel").peek("deepspeed_config");
   if (!reference) return std::nullopt;
   const Value config = reference->is_object()
@@ -130,7 +131,7 @@ std::optional<Value> inherit_deepspeed_config(Section& scenario, const Model& mo
   if (translation.scenario["parallel"].size() == 2 && !translation.scenario.contains("training") &&
       !config.member("zero_optimization") && !translation.notes.empty())
     config.fail("has none of DeepSpeed's keys");
-  for (std::string& message : translation.unmodelled) scenario.warn(std::move(message));
+  std::ranges::move(translation.unmodelled, std::back_inserter(not_modelled));
 
   for (const char* part : {"parallel", "training"}) {
     const Section own = scenario.section(part);

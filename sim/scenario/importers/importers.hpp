@@ -8,6 +8,7 @@
 #include "core/section.hpp"
 #include "core/text_file.hpp"
 #include "models/model.hpp"
+#include "sim/scenario/software.hpp"
 
 namespace steptime {
 
@@ -25,7 +26,8 @@ void translate_fsdp(ForeignKeys& keys, Count usual_version, Translation& transla
 void translate_replicas(ForeignKeys& keys, Translation& translation);
 
 /// Puts what `parallel.deepspeed_config` states beneath the scenario. Returns the Translation's `implied_accumulation`.
-std::optional<Value> inherit_deepspeed_config(Section& scenario, const Model& model);
+std::optional<Value> inherit_deepspeed_config(Section& scenario, const Software& software, const Model& model,
+                                              std::vector<std::string>& not_modelled);
 /// Nothing unless the scenario, once it is read, has another count than the file implied.
 std::optional<std::string> accumulation_warning(const std::optional<Value>& implied, Count accumulation);
 
