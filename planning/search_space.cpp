@@ -8,6 +8,7 @@
 #include <fmt/ranges.h>
 
 #include "planning/step_bounds.hpp"
+#include "sim/scenario/readers.hpp"
 
 namespace steptime {
 namespace {
@@ -102,11 +103,14 @@ class FamilyMapper {
     if (policy.sharding == Sharding::none) return shard_group_ ? std::vector<Count>{} : std::vector<Count>{1};
     if (!shard_group_ && !approach.has_shard_groups) return {holders};
     const int node = cluster_.nodes.front().gpus;
-    std::vector<Count> groups =
-        !shard_group_ ? divisors_of(holders)
-        : shard_group_->spelling() == "node"
-            ? std::vector<Count>{holders_in_node(node, static_cast<int>(family_.tensor), static_cast<int>(holders))}
-            : std::vector{shard_group_->integer(1, most_ranks)};
+    std::vector<Count> groups = divisors_of(holders);
+    try {
+      const int in_node = holders_in_node(node, static_cast<int>(family_.tensor), static_cast<int>(holders));
+      if (shard_group_) groups = {ranks_in_shard_group(*shard_group_, in_node, static_cast<int>(holders))};
+    } catch (const InputError&) {
+      // A share of the ranks need not suit every layout.
+      return {};
+    }
     std::erase_if(groups, [&](Count ranks) {
       const Count span = ranks * family_.tensor;
       const bool is_usual = ranks == holders || (ranks > 1 && (span % node == 0 || node % span == 0));

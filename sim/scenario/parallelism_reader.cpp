@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include "core/plain_text.hpp"
 #include "sim/catalogs.hpp"
 #include "sim/scenario/readers.hpp"
 
@@ -119,6 +120,8 @@ void read_units(Section& section, Policy& policy, int in_node) {
       (has_habit(section, "whole_in_pipeline") || (has_habit(section, "whole_until_sync") && !policy.reshard_group));
   policy.reshard_after_backward = section.flag("reshard_after_backward", !stays_whole);
   policy.prefetch = policy.overlap ? static_cast<int>(section.require("prefetch").integer(0, most_layers)) : 0;
+  if (policy.prefetch > 0) policy.backward_prefetch = section.flag("backward_prefetch", true);
+  if (!section.flag("wrap_layers", true)) policy.wrapping = Wrapping::model;
 }
 
 void read_fetching(Section& section, Policy& policy, int in_node) {
@@ -148,6 +151,17 @@ void warn_of_refusals(Section& section, const Policy& policy) {
 
 }  // namespace
 
+Count ranks_in_shard_group(const Value& group, int in_node, int holders) {
+  if (!group.is_text()) return group.integer(1, Count{1} << 30);
+  if (group.text() == "node") return in_node;
+  const std::optional<int> replicas =
+      group.text().starts_with("1/") ? number_in<int>(group.text().substr(2)) : std::nullopt;
+  if (!replicas || *replicas < 1) group.fail_expecting(R"(a count of ranks, "node", or a share of them such as "1/4")");
+  if (holders % *replicas != 0)
+    group.fail(fmt::format("{} do not divide into {} replicas", counted(holders, "rank"), *replicas));
+  return holders / *replicas;
+}
+
 bool has_habit(const Section& section, std::string_view key) {
   const std::optional<Value> value = section.peek(key);
   return value && value->boolean();
@@ -169,6 +183,8 @@ Parallelism read_parallelism(Section& scenario, const Software& software, const 
                       "reshard_root",
                       "reshard_after_backward",
                       "prefetch",
+                      "backward_prefetch",
+                      "wrap_layers",
                       "prefetch_elements",
                       "live_elements",
                       "reuse_elements",
@@ -198,7 +214,7 @@ Parallelism read_parallelism(Section& scenario, const Software& software, const 
   const int in_node = holders_in_node(cluster.nodes.front().gpus, split.tensor, policy.holders);
   if (policy.sharding != Sharding::none) {
     Value group = section.get("shard_group", Count{policy.holders});
-    if (group.is_text() && group.text() == "node") group = section.resolve("shard_group", Count{in_node});
+    if (group.is_text()) group = section.resolve("shard_group", ranks_in_shard_group(group, in_node, policy.holders));
     policy.shard_group = read_divisor(group, policy.holders,
                                       policy.holders == ranks ? "ranks" : "ranks that hold the same part of the model");
     policy.padding = section.require("padding").choice(paddings);

@@ -26,6 +26,8 @@ CollectiveSettings read_collective_settings(Section& scenario, const Cluster& cl
 std::optional<Campaign> read_campaign(Section& scenario, const Training& training);
 void read_faults(Section& scenario, Platform& platform);
 
+/// What a `shard_group` comes to, of `holders` ranks of which a node has `in_node`. Throws InputError.
+Count ranks_in_shard_group(const Value& group, int in_node, int holders);
 /// Whether a preset sets this flag, which is no part of a scenario.
 bool has_habit(const Section& section, std::string_view key);
 /// Throws InputError unless it divides the `whole` count of `what`.

@@ -37,7 +37,8 @@ std::vector<Bundle> gather_units(const Graph& graph, const Policy& policy) {
   std::vector<std::optional<int>> unit_of(graph.tensors.size());
   for (int index = 0; index < length(graph.blocks); ++index) {
     const Block& block = graph.blocks[index];
-    const bool has_own_unit = block.is_layer || policy.wrapping == Wrapping::blocks;
+    const bool has_own_unit =
+        policy.wrapping == Wrapping::blocks || (block.is_layer && policy.wrapping == Wrapping::layers);
     if (has_own_unit) units.push_back({.name = block.name, .first_block = index, .is_layer = block.is_layer});
     for (const Operator& op : block.operators) {
       for (const TensorId tensor : op.parameters) {

@@ -27,11 +27,12 @@ inline constexpr auto castings = vocabulary<Casting>("casting", "autocast", "on-
 
 /// Which sharded parameters are gathered together.
 enum class Wrapping {
-  layers,  ///< Each repeated layer, and a root of all that remains. They are reduced together too.
-  blocks,  ///< The same, for each layer, the embedding and the head.
-  modules  ///< Those of each operator, and whatever is prefetched. Gradients go in buckets.
+  layers,   ///< Each repeated layer, and a root of all that remains. They are reduced together too.
+  blocks,   ///< The same, for each layer, the embedding and the head.
+  modules,  ///< Those of each operator, and whatever is prefetched. Gradients go in buckets.
+  model     ///< All of them, as one unit.
 };
-inline constexpr auto wrappings = vocabulary<Wrapping>("wrapping", "layers", "blocks", "modules");
+inline constexpr auto wrappings = vocabulary<Wrapping>("wrapping", "layers", "blocks", "modules", "model");
 
 /// How a size comes to divide by the shard group.
 enum class Padding {
@@ -153,6 +154,7 @@ struct Policy {
   bool reshard_root = false;
   bool reshard_after_backward = true;
   int prefetch = 1;
+  bool backward_prefetch = true;
   Fetching fetching;
 
   /// Otherwise gradients are reduced in buckets.

@@ -104,4 +104,20 @@ TEST_CASE("Under accumulation, DeepSpeed's stage 2 holds two shards of gradients
   CHECK(gradients_at_peak(4) == Bytes(2 * 2'000'000 + 2'000'000));
 }
 
+TEST_CASE("FSDP may be one unit, may not prefetch in backward, and may shard over a share of the ranks", "[defaults]") {
+  const Json job =
+      json(R"({"model": {"layers": [{"repeat": 4, "parameters": 8000000, "forward": "10 ms", "backward": "20 ms"}]},
+      "cluster": "dgx-a100", "parallel": {"framework": "fsdp1", "strategy": "fsdp"}})");
+  CHECK(collectives_of(predicted(with(job, R"({"parallel": {"wrap_layers": false}})"))) ==
+        "all_gather:64000000/8 reduce_scatter:64000000/8");
+  // Three more of backward's gathers are exposed, each behind a reduce-scatter.
+  const double lost = seconds(predicted(with(job, R"({"parallel": {"backward_prefetch": false}})")).step_time -
+                              predicted(job).step_time);
+  CHECK_THAT(lost, WithinRel(3 * (collective_seconds(job, Operation::all_gather, Bytes(16'000'000)) +
+                                  collective_seconds(job, Operation::reduce_scatter, Bytes(16'000'000))),
+                             0.05));
+  CHECK(scenario_of(with(job, R"({"parallel": {"shard_group": "1/4"}})")).policy.shard_group == 2);
+  CHECK_THROWS_WITH(scenario_of(with(job, R"({"parallel": {"shard_group": "1/3"}})")), contains("3 replicas"));
+}
+
 }  // namespace steptime::testing

@@ -32,13 +32,14 @@ class GatheredParameters final : public ParameterSupply {
   void enter_block(int block) override {
     const bool forward = pass_.direction == Direction::forward;
     const std::vector<Unit*>& order = forward ? forward_order_ : backward_order_;
+    const int prefetch = forward || step_.policy.backward_prefetch ? step_.policy.prefetch : 0;
     for (int& next = entered_; next < length(order); ++next) {
       Unit& unit = *order[next];
       if ((forward ? unit.bundle->first_block : unit.bundle->last_block) != block) break;
       make_whole(unit);
       open_.push_back(&unit);
       const StepContext::Marker earlier = std::exchange(last_unpacked_, writer_.here());
-      for (int ahead = next + 1; ahead < std::min(length(order), next + 1 + step_.policy.prefetch); ++ahead) {
+      for (int ahead = next + 1; ahead < std::min(length(order), next + 1 + prefetch); ++ahead) {
         gather(*order[ahead], forward && step_.policy.unpacks_gathers ? earlier : last_unpacked_);
       }
     }
