@@ -34,17 +34,17 @@ ExitStatus topology_command(const Arguments& arguments, const Console& console) 
 }
 
 ExitStatus import_command(const Arguments& arguments, const Console& console) {
-  const auto [scenario, unmodelled, notes, needs, inputs] = import_configs(
+  const auto [scenario, not_modelled, notes, needs, inputs] = import_configs(
       console.read_all(arguments.files), arguments.assignments, std::filesystem::path(arguments.output).parent_path());
   prepare_outputs(arguments, inputs);
   console.report(notes, "note");
-  console.report(unmodelled, "warning");
+  console.report(not_modelled, "warning");
   console.report(needs, "still needs");
   const bool is_saved = !arguments.output.empty() && arguments.output != "-";
   console.write(is_saved ? arguments.output : "-", to_text(*scenario));
   if (is_saved && arguments.json)
     console.output << to_text(
-        Json{{"scenario", *scenario}, {"not_modelled", unmodelled}, {"needs", needs}, {"notes", notes}});
+        Json{{"scenario", *scenario}, {"not_modelled", not_modelled}, {"needs", needs}, {"notes", notes}});
   return ExitStatus::answered;
 }
 

@@ -68,12 +68,13 @@ fsdp_config:
   fsdp_sharding_strategy: HYBRID_SHARD
   fsdp_offload_params: yes
   fsdp_activation_checkpointing: true)")
-            .flatten() == json(R"({"cluster": {"nodes": 2, "gpus_per_node": 4},
-      "parallel": {"framework": "fsdp1", "strategy": "fsdp", "shard_group": "node", "offload": "all"},
-      "training": {"precision": {"compute": "fp32"}, "recompute": "full"}})")
+            .flatten() == json(R"({"software": "transformers", "cluster": {"nodes": 2, "gpus_per_node": 4},
+      "parallel": {"framework": "fsdp1", "strategy": "fsdp", "shard_group": "node", "offload": "all", "wrap_layers": false,
+                   "backward_prefetch": false},
+      "training": {"recompute": "full", "precision": {"compute": "fp32"}}})")
                               .flatten());
-  CHECK(imported(
-            "distributed_type: FSDP\nfsdp_config: {fsdp_version: 2, fsdp_reshard_after_forward: false}")["parallel"] ==
+  CHECK(imported("distributed_type: FSDP\nfsdp_config: {fsdp_version: 2, fsdp_reshard_after_forward: false, "
+                 "fsdp_auto_wrap_policy: TRANSFORMER_BASED_WRAP, fsdp_backward_prefetch: NO_PREFETCH}")["parallel"] ==
         json(R"({"framework": "pytorch", "strategy": "fsdp", "reshard_after_forward": false})"));
   CHECK(json(command({"import", "docs/examples/accelerate.yaml"}).output)["parallel"]["strategy"] == "zero3");
   CHECK_THAT(command({"import", "-"}, "num_machines: 2\nnum_processes: 7").errors, contains("does not divide"));
@@ -91,7 +92,7 @@ TEST_CASE("What a file says is never dropped in silence", "[importers]") {
   const std::string sizes =
       R"({"train_batch_size": 128, "train_micro_batch_size_per_gpu": 2, "gradient_accumulation_steps": 2})";
   CHECK_THAT(messages(sizes, "cluster=dgx-h100"),
-             contains("train_batch_size takes 8") && contains("nothing gives training.precision"));
+             contains("train_batch_size takes 8") && contains("so the job runs in fp32"));
   const std::string job =
       R"({"model": "resnet50", "cluster": "dgx-h100", "parallel": {"deepspeed_config": )" + sizes + "}}";
   CHECK_THAT(command({"run", "-"}, job).errors, contains("train_batch_size takes 8"));
@@ -121,10 +122,6 @@ TEST_CASE("Axolotl's keys become a scenario's, and the rest are listed", "[impor
   CHECK_THAT(command({"import", "-"}, config + "rl: dpo\ndeepspeed: missing.json\nmax_grad_nrm: 1\n").errors,
              contains("rl: is not modelled") && contains("missing.json was not found") && contains("learning_rate") &&
                  contains(R"(did you mean "max_grad_norm"?)"));
-  CHECK(
-      imported("base_model: x\nunfrozen_parameters: ['^lm_head.weight$', 'model.layers.[0-9]+.mlp.*']")["training"]
-                                                                                                       ["trainable"] ==
-      json(R"(["lm_head.weight", "model.layers.*.mlp"])"));
 }
 
 TEST_CASE("YAML is read as people write it, and within limits", "[importers]") {

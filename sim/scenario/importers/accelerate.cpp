@@ -18,14 +18,14 @@ void translate_machines(ForeignKeys& keys, Translation& translation) {
   translation.set("cluster.gpus_per_node", ranks / nodes);
 }
 
-void translate_deepspeed_plugin(ForeignKeys keys, Translation& translation) {
+void translate_deepspeed_plugin(ForeignKeys& keys, Translation& translation) {
   translation.set("parallel.framework", "deepspeed");
   keys.copy_count("gradient_accumulation_steps", "training.accumulation");
   if (keys.find("gradient_clipping")) translation.set("training.clip_gradients", keys.is_on("gradient_clipping"));
   const std::optional<Value> stated_stage = keys.find("zero_stage");
   if (const std::optional<Value> file = keys.find("deepspeed_config_file")) {
     translation.references.push_back(*file);
-    if (!stated_stage) return keys.note_the_rest();
+    if (!stated_stage) return;
   }
   const Count stage = stated_stage ? stated_stage->count(0, 3) : 2;
   translation.set("parallel.strategy", stage == 0 ? "ddp" : fmt::format("zero{}", stage));
@@ -36,10 +36,10 @@ void translate_deepspeed_plugin(ForeignKeys keys, Translation& translation) {
     if (const std::optional<Value> device = keys.find(key); device && device->spelling() == "nvme")
       keys.leave_out(*device, "NVMe is not modelled, and is taken as the host's memory");
   }
-  keys.note_the_rest();
 }
 
-void translate_megatron(ForeignKeys keys, Translation& translation) {
+void translate_megatron(ForeignKeys& keys, Translation& translation) {
+  translation.set("software", "megatron");
   translation.set("parallel.framework", "megatron");
   translation.set("parallel.strategy", keys.is_on("use_distributed_optimizer") ? "zero1" : "ddp");
   keys.copy_count("tp_degree", "parallel.tensor", 2);
@@ -47,31 +47,56 @@ void translate_megatron(ForeignKeys keys, Translation& translation) {
   keys.copy_count("num_micro_batches", "training.accumulation");
   if (keys.is_on("sequence_parallelism")) translation.set("parallel.sequence_parallel", true);
   if (keys.is_on("recompute_activations")) translation.set("training.recompute", "attention");
-  if (keys.is_on("gradient_clipping")) translation.set("training.clip_gradients", true);
-  keys.note_the_rest();
+  if (keys.is_off("gradient_clipping")) translation.set("training.clip_gradients", false);
 }
 
-void translate_mesh(ForeignKeys keys, Translation& translation) {
+void translate_mesh(ForeignKeys& keys, Translation& translation) {
   keys.copy_count("tp_size", "parallel.tensor", 2);
   keys.copy_count("cp_size", "parallel.context", 2);
+  translate_ulysses(keys, "sp_size");
   translate_replicas(keys, translation);
-  keys.note_the_rest();
+}
+
+void translate_arithmetic(ForeignKeys& keys, const Value& config, bool is_compiled, Translation& translation) {
+  const std::optional<Value> precision = keys.find("mixed_precision");
+  if (keys.is_on("mixed_precision")) {
+    translation.set("training.precision.compute", number_formats.name(precision.value().choice(number_formats)));
+  } else if (is_compiled) {
+    // Accelerate turns TF32 on beside a dynamo backend, and otherwise leaves it off.
+    translation.set("training.precision.compute", "tf32");
+  } else {
+    translation.fp32_by_default = config.message("turns no mixed_precision on");
+  }
 }
 
 }  // namespace
 
-void translate_replicas(ForeignKeys& keys, Translation& translation) {
-  const std::optional<Value> shards = keys.find("dp_shard_size");
-  const std::optional<Value> replicas = keys.find("dp_replicate_size");
-  if (!shards || !replicas || replicas->count(1, most_ranks) == 1 || shards->json() == -1) return;
-  const Json context = translation.get("parallel.context");
-  translation.set("parallel.shard_group",
-                  checked_product(shards->count(1, most_ranks), context.is_null() ? 1 : context.get<Count>()));
+void translate_ulysses(ForeignKeys& keys, std::string_view key) {
+  const std::optional<Value> degree = keys.find(key);
+  if (!degree || degree->count(0, most_ranks) < 2) return;
+  keys.copy_count(key, "parallel.context");
+  keys.leave_out(*degree, "Ulysses is not modelled, and is taken as ring attention");
 }
 
-void translate_fsdp(ForeignKeys& keys, Count usual_version, Translation& translation) {
+void translate_replicas(ForeignKeys& keys, Translation& translation) {
+  const auto degree = [&](std::string_view key) {
+    return keys.find(key) ? keys.find(key)->integer(-1, most_ranks) : 1;
+  };
+  const Count shards = degree("dp_shard_size");
+  const Count replicas = degree("dp_replicate_size");
+  const Json context = translation.get("parallel.context");
+  if (translation.get("parallel.framework") == "deepspeed" || translation.get("parallel.strategy").is_null()) return;
+  // The one that is not given takes the remaining GPUs.
+  if (shards > 1) {
+    translation.set("parallel.shard_group", checked_product(shards, context.is_null() ? 1 : context.get<Count>()));
+  } else if (replicas > 1) {
+    translation.set("parallel.shard_group", fmt::format("1/{}", replicas));
+  }
+}
+
+void translate_fsdp(ForeignKeys& keys, FsdpDefaults defaults, Translation& translation) {
   const std::optional<Value> version = keys.find("version");
-  const bool is_first = (version ? version->count(1, 2) : usual_version) == 1;
+  const bool is_first = (version ? version->count(1, 2) : defaults.version) == 1;
   translation.set("parallel.framework", is_first ? "fsdp1" : "pytorch");
   translation.set("parallel.strategy", "fsdp");
   const std::optional<Value> reshard = keys.find("reshard_after_forward");
@@ -89,38 +114,65 @@ void translate_fsdp(ForeignKeys& keys, Count usual_version, Translation& transla
   }
   if (keys.is_on("offload_params")) translation.set("parallel.offload", "all");
   if (keys.is_on("activation_checkpointing")) translation.set("training.recompute", "full");
-  if (const std::optional<Value> rule = keys.find("auto_wrap_policy");
-      rule && !same_name(rule->spelling(), "TRANSFORMER_BASED_WRAP"))
-    keys.leave_out(*rule, "is not modelled; each layer is taken as one unit");
-  if (const std::optional<Value> rule = keys.find("backward_prefetch");
-      rule && same_name(rule->spelling(), "NO_PREFETCH"))
-    translation.set("parallel.prefetch", 0);
-  keys.note_the_rest();
+  keys.expect_on({"limit_all_gathers", "cpu_offload_pin_memory"});
+
+  const std::optional<Value> wrapping = keys.find("auto_wrap_policy");
+  if (wrapping ? same_name(wrapping->spelling(), "NO_WRAP") : !defaults.wraps_layers) {
+    translation.set("parallel.wrap_layers", false);
+    translation.notes.emplace_back("FSDP has no fsdp_auto_wrap_policy, so it gathers the whole model as one unit");
+  } else if (wrapping && !same_name(wrapping->spelling(), "TRANSFORMER_BASED_WRAP")) {
+    keys.leave_out(*wrapping, "is not modelled; each layer is taken as one unit");
+  }
+  keys.pass_over({"min_num_params"});
+
+  // FSDP2 always prefetches. FSDP1's BACKWARD_POST gathers only after the gradients are done, which hides nothing.
+  const auto gathers_early = [&](std::string_view key) {
+    return keys.find(key) && same_name(keys.find(key)->spelling(), "BACKWARD_PRE");
+  };
+  if (std::ranges::count_if(Names{"backward_prefetch", "backward_prefetch_policy"}, gathers_early) == 0 && is_first)
+    translation.set("parallel.backward_prefetch", false);
 }
 
-void translate_accelerate(const Value& config, Translation& translation) {
+void translate_accelerate(const Value& config, const Translation* axolotl, Translation& translation) {
   ForeignKeys keys(config, translation);
-  translate_machines(keys, translation);
-  if (const std::optional<Value> precision = keys.find("mixed_precision"))
-    translation.set("training.precision.compute",
-                    keys.is_on("mixed_precision") ? number_formats.name(precision->choice(number_formats)) : "fp32");
-  if (keys.inside("dynamo_config", "dynamo_").is_on("backend") || keys.is_on("dynamo_backend"))
-    translation.set("training.kernels", "compiled");
-
   const std::optional<Value> type = keys.find("distributed_type");
   const auto is = [&](std::string_view name) { return type && same_name(type->spelling(), name); };
+  if (keys.is_off("distributed_type")) {
+    // `accelerate launch` starts one process, whatever these say.
+    keys.pass_over({"num_processes", "num_machines"});
+    translation.set("cluster", {{"nodes", 1}, {"gpus_per_node", 1}});
+  } else {
+    translate_machines(keys, translation);
+  }
+  const bool is_compiled = keys.inside("dynamo_config", "dynamo_").is_on("backend") || keys.is_on("dynamo_backend");
+  if (is_compiled) translation.set("training.kernels", "compiled");
+  if (axolotl != nullptr) {
+    // Axolotl sets the precision itself.
+    keys.pass_over({"mixed_precision"});
+  } else {
+    translate_arithmetic(keys, config, is_compiled, translation);
+  }
+
   if (is("DEEPSPEED")) {
     translate_deepspeed_plugin(keys.inside("deepspeed_config"), translation);
+  } else if (is("FSDP") && axolotl != nullptr && !axolotl->get("parallel.strategy").is_null()) {
+    keys.pass_over({"fsdp_config"});
+    translation.notes.push_back(config.message("Axolotl's own fsdp_config is taken in place of this file's"));
   } else if (is("FSDP")) {
-    ForeignKeys fsdp = keys.inside("fsdp_config", "fsdp_");
-    translate_fsdp(fsdp, 1, translation);
+    // Axolotl's Trainer has no FSDP settings of its own here, so Accelerate casts the weights to fp32 as usual.
+    if (axolotl != nullptr) translation.set("training.precision.master", "fp32");
+    translate_fsdp(keys.inside("fsdp_config", "fsdp_"), {.version = 1, .wraps_layers = false}, translation);
   } else if (is("MEGATRON_LM")) {
     translate_megatron(keys.inside("megatron_lm_config", "megatron_lm_"), translation);
   } else if (keys.is_on("distributed_type") && !is("MULTI_GPU")) {
     keys.leave_out(*type, "is not modelled, and is taken as DDP on GPUs");
   }
+  if (axolotl == nullptr && translation.get("software").is_null()) {
+    translation.set("software", "transformers");
+    translation.notes.push_back(config.message("is taken to launch Transformers' Trainer, whose defaults apply"));
+  }
   translate_mesh(keys.inside("parallelism_config", "parallelism_config_"), translation);
-  keys.note_the_rest();
+  keys.sort_the_rest("accelerate");
 }
 
 }  // namespace steptime

@@ -1,4 +1,9 @@
+// Axolotl's defaults are in its `software` preset, so this translates only what a file states.
+#include <map>
+#include <regex>
+
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "sim/scenario/importers/importers.hpp"
 #include "sim/scenario/importers/translation.hpp"
@@ -6,153 +11,232 @@
 namespace steptime {
 namespace {
 
-/// Axolotl's patterns are regular expressions, of which the usual ones only anchor or escape.
-std::optional<std::string> as_pattern(std::string text) {
-  std::erase_if(text, [](char letter) { return letter == '^' || letter == '$' || letter == '\\'; });
-  for (const std::string_view any : {"[0-9]+", ".*"}) {
-    for (std::size_t at = text.find(any); at != std::string::npos; at = text.find(any, at + 2))
-      text.replace(at, any.size(), ".*.");
-  }
-  text.erase(std::unique(text.begin(), text.end(), [](char left, char right) { return left == '.' && right == '.'; }),
-             text.end());
-  text.erase(text.find_last_not_of(".*") + 1);
-  text.erase(0, text.find_first_not_of(".*"));
-  return text.empty() || text.find_first_of("()[]|+?") != std::string::npos ? std::nullopt : std::optional(text);
+std::vector<Value> listed(const std::optional<Value>& list) {
+  return !list ? std::vector<Value>() : list->is_list() ? list->elements() : std::vector{*list};
 }
 
-void copy_patterns(ForeignKeys& keys, std::string_view key, std::string_view path, Translation& translation) {
-  const std::optional<Value> list = keys.find(key);
-  if (!list) return;
-  Json patterns = translation.get(path);
-  for (const Value& entry : list->is_list() ? list->elements() : std::vector{*list}) {
-    const std::optional<std::string> pattern = as_pattern(entry.text());
-    pattern ? patterns.push_back(*pattern)
-            : keys.leave_out(entry, fmt::format("is too rich an expression; give {} by hand", path));
+bool mentions(const std::optional<Value>& value, std::string_view part) {
+  return value && value->spelling().find(part) != std::string::npos;
+}
+
+/// Axolotl matches each from the start of a parameter's name, and a dot stands for itself unless a + follows it. A
+/// range of rows at the end only masks a gradient, which is still whole.
+void translate_unfrozen(ForeignKeys& keys, Translation& translation) {
+  const std::regex rows(R"(\[[0-9]*(:[0-9]*)?\]$)");
+  const std::regex dot(R"(\.(?!\+))");
+  std::vector<std::string> expressions;
+  for (const Value& entry : listed(keys.find("unfrozen_parameters"))) {
+    entry.located([&] { check_count(std::ssize(entry.text()), longest_expression, "letters in an expression"); });
+    expressions.push_back(std::regex_replace(std::regex_replace(entry.text(), rows, ""), dot, R"(\.)"));
   }
-  if (!patterns.is_null()) translation.set(path, patterns);
+  if (!expressions.empty())
+    translation.set("training.trainable", fmt::format("/^(?:{})/", fmt::join(expressions, "|")));
+}
+
+/// To PEFT, one string is a regular expression for a module's whole name, and a list has the endings of names.
+void translate_targets(ForeignKeys& keys, const Value& adapter, Translation& translation) {
+  const std::optional<Value> modules = keys.find("lora_target_modules");
+  const bool has_every_linear = keys.is_on("lora_target_linear");
+  if (modules && modules->is_text() && !has_every_linear) {
+    if (modules->text() != "all-linear")
+      translation.set("training.lora.targets", fmt::format("/^(?:{})$/", modules->text()));
+    return;
+  }
+  Json targets = Json::array();
+  if (has_every_linear) targets.push_back(every_linear);
+  for (const Value& entry : listed(modules)) {
+    // Beside every linear layer, only the head and the embedding would add anything.
+    if (!has_every_linear || mentions(entry, "lm_head") || mentions(entry, "embed")) targets.push_back(entry.text());
+  }
+  if (targets.empty()) {
+    keys.leave_out(adapter, "names no modules to adapt, and is taken to adapt every linear layer");
+    targets.push_back(every_linear);
+  }
+  if (targets != Json::array({"all-linear"})) translation.set("training.lora.targets", targets);
 }
 
 void translate_adapter(ForeignKeys& keys, Translation& translation) {
-  copy_patterns(keys, "unfrozen_parameters", "training.trainable", translation);
-  if (!keys.is_on("adapter")) return keys.leave_out({"load_in_4bit", "load_in_8bit"});
-  const Value adapter = keys.find("adapter").value();
-  const bool is_qlora = same_name(adapter.spelling(), "qlora");
-  if (!is_qlora && !same_name(adapter.spelling(), "lora")) return keys.leave_out(adapter);
+  const std::optional<Value> adapter = keys.is_on("adapter") ? keys.find("adapter") : std::nullopt;
+  const bool is_qlora = adapter && same_name(adapter->spelling(), "qlora");
+  const bool is_4_bit = keys.is_on("load_in_4bit") || is_qlora;
+  const bool is_8_bit = keys.is_on("load_in_8bit");
+  if (!is_qlora && !(adapter && same_name(adapter->spelling(), "lora"))) {
+    if (adapter) keys.leave_out(*adapter, "is not modelled, and is taken as training all weights");
+    if (is_4_bit || is_8_bit)
+      keys.leave_out(keys.find(is_4_bit ? "load_in_4bit" : "load_in_8bit").value(), "is modelled only under LoRA");
+    return keys.pass_over(
+        {"lora_r", "lora_dropout", "lora_target_linear", "lora_target_modules", "lora_modules_to_save"});
+  }
   translation.set("training.lora", Json::object());
   keys.copy_count("lora_r", "training.lora.rank");
-  const bool is_8_bit = keys.is_on("load_in_8bit");
-  if (keys.is_on("load_in_4bit") || is_qlora || is_8_bit)
-    translation.set("training.lora.base", is_8_bit ? "int8" : "nf4");
-  if (!keys.is_on("lora_target_linear"))
-    copy_patterns(keys, "lora_target_modules", "training.lora.targets", translation);
-  if (translation.get("training.lora.targets") == Json::array({"all-linear"}))
-    translation.scenario["training"]["lora"].erase("targets");
-  copy_patterns(keys, "lora_modules_to_save", "training.trainable", translation);
-  keys.leave_out({"lora_dropout", "lora_target_parameters", "lora_rank_pattern", "peft_use_dora",
-                  "peft_layers_to_transform", "gptq"});
+  if (is_4_bit || is_8_bit) translation.set("training.lora.base", is_8_bit ? "int8" : "nf4");
+  if (keys.is_on("quantize_moe_experts")) translation.set("training.lora.quantize_experts", true);
+  translate_targets(keys, *adapter, translation);
+  if (keys.is_on("lora_modules_to_save"))
+    translation.set("training.lora.modules_to_save", keys.find("lora_modules_to_save").value().json());
 }
 
 void translate_trainer_optimizer(ForeignKeys& keys, Translation& translation) {
   const std::optional<Value> optimizer = keys.find("optimizer");
   if (!optimizer) return;
-  const std::string name = optimizer->spelling();
-  const auto has = [&](std::string_view part) { return name.find(part) != std::string::npos; };
-  const bool is_known =
-      name == "sgd" || (has("adamw") && !has("4bit") && !has("fp8") && !has("galore") && !has("apollo"));
-  if (!is_known) return keys.leave_out(*optimizer, "is not modelled, and is taken as adamw");
-  translation.set("training.optimizer", name == "sgd"           ? "sgd"
-                                        : has("8bit")           ? "adamw-8bit"
-                                        : name == "adamw_torch" ? "adamw-foreach"
-                                                                : "adamw");
+  const std::map<std::string, Json> known{
+      {"adamw_torch", "adamw-foreach"},
+      {"adamw_torch_fused", "adamw"},
+      {"adamw_apex_fused", "adamw"},
+      {"adamw_8bit", "adamw-8bit"},
+      {"adamw_bnb_8bit", "adamw-8bit"},
+      {"paged_adamw_8bit", "adamw-8bit"},
+      {"paged_adamw_32bit", {{"preset", "adamw"}, {"state_size", "4 B"}}},
+      // This one is torchao's, for which Trainer makes no exception of the embeddings.
+      {"adamw_torch_8bit", {{"preset", "adamw-8bit"}, {"embedding_state_size", "1 B"}}},
+      // Trainer gives it no momentum.
+      {"sgd", {{"preset", "sgd"}, {"states", 0}, {"passes", 3}}}};
+  const auto found = known.find(optimizer->spelling());
+  if (found == known.end()) return keys.leave_out(*optimizer, "is not modelled, and is taken as adamw");
+  translation.set("training.optimizer", found->second);
+  if (found->first.starts_with("paged"))
+    keys.leave_out(*optimizer, "paging is not modelled; all the state stays on the GPU");
 }
 
 void translate_kernels(ForeignKeys& keys, Translation& translation) {
-  const auto any_on = [&](const Names& names) {
-    return std::ranges::count_if(names, [&](std::string_view key) { return keys.is_on(key); }) > 0;
-  };
-  if (any_on({"liger_rms_norm", "liger_glu_activation", "liger_swiglu", "lora_mlp_kernel"}))
+  const Names lora_kernels{"lora_mlp_kernel", "lora_qkv_kernel", "lora_o_kernel", "lora_embedding_kernel"};
+  // Axolotl turns its LoRA kernels on by itself only if the file says nothing of them, and trusts no remote code.
+  const auto is_stated = [&](std::string_view key) { return keys.find(key).has_value(); };
+  const bool is_chosen = std::ranges::count_if(lora_kernels, is_stated) > 0;
+  if ((keys.is_on("trust_remote_code") || is_chosen) && translation.get("training.lora").is_object())
+    translation.set("training.kernels", keys.is_any_on(lora_kernels) ? "fused" : "unfused");
+  if (keys.is_any_on({"liger_rms_norm", "liger_rms_norm_gated", "liger_layer_norm", "liger_rope",
+                      "liger_glu_activation", "liger_swiglu"}))
     translation.set("training.kernels", "fused");
-  if (keys.is_on("torch_compile")) translation.set("training.kernels", "compiled");
-  if (any_on({"flash_attn_cross_entropy", "liger_cross_entropy"})) translation.set("training.loss", "fused");
+  if (keys.is_on("torch_compile") || keys.is_auto("torch_compile")) translation.set("training.kernels", "compiled");
+
+  if (keys.is_any_on({"flash_attn_cross_entropy", "liger_cross_entropy"})) translation.set("training.loss", "fused");
   const std::optional<Value> plugins = keys.find("plugins");
-  const bool cuts_loss = plugins && plugins->spelling().find("CutCrossEntropy") != std::string::npos;
-  if (any_on({"chunked_cross_entropy", "liger_fused_linear_cross_entropy", "cut_cross_entropy"}) || cuts_loss)
+  if (keys.is_any_on({"chunked_cross_entropy", "liger_fused_linear_cross_entropy", "cut_cross_entropy"}) ||
+      (mentions(plugins, "CutCrossEntropy") && !keys.is_off("cut_cross_entropy")))
     translation.set("training.loss", "chunked");
-
-  const std::optional<Value> attention = keys.find("attn_implementation");
-  const std::string name = attention ? attention->spelling() : "";
-  any_on({"flash_attention", "sdp_attention", "xformers_attention", "flex_attention"});
-  translation.set("training.attention", keys.is_on("eager_attention") || name == "eager" ? "eager"
-                                        : name.ends_with('3')                            ? "flash-3"
-                                                                                         : "flash-2");
-  if (keys.is_on("gradient_checkpointing")) translation.set("training.recompute", "full");
-  if (const std::optional<Value> kind = keys.find("gradient_checkpointing");
-      kind && kind->spelling().starts_with("offload"))
-    keys.leave_out(*kind, "offloading activations is not modelled");
-}
-
-void translate_number_formats(ForeignKeys& keys, Translation& translation) {
-  const bool is_half = keys.is_on("fp16") || keys.is_on("float16");
-  const bool has_no_bf16 = keys.find("bf16") && !keys.is_on("bf16") && !keys.is_on("bfloat16");
-  const bool is_full = keys.is_on("float32") || (has_no_bf16 && !is_half);
-  if (keys.is_on("fp8") || is_half || is_full || keys.is_on("bf16"))
-    translation.set("training.precision.compute", keys.is_on("fp8") ? "fp8"
-                                                  : is_half         ? "fp16"
-                                                  : is_full         ? "fp32"
-                                                                    : "bf16");
-}
-
-void translate_distribution(ForeignKeys& keys, Translation& translation) {
-  const std::optional<Value> version = keys.find("fsdp_version");
-  if (const std::optional<Value> config = keys.find("deepspeed")) translation.references.push_back(*config);
-  ForeignKeys fsdp = keys.inside("fsdp_config", "fsdp_");
-  const std::optional<Value> options = keys.find("fsdp");
-  if (!fsdp.is_empty() || keys.is_on("fsdp")) {
-    translate_fsdp(fsdp, version ? version->count(1, 2) : 1, translation);
-    const auto has = [&](std::string_view word) {
-      return options && options->spelling().find(word) != std::string::npos;
-    };
-    if (has("shard_grad_op") || has("hybrid_shard_zero2")) translation.set("parallel.strategy", "zero2");
-    if (has("hybrid_shard")) translation.set("parallel.shard_group", "node");
-    if (has("offload")) translation.set("parallel.offload", "all");
-  } else if (translation.references.empty()) {
-    // Transformers' Trainer accumulates under no_sync, and Axolotl loads the weights in 16 bits.
-    translation.set("parallel.gradient_sync", "last");
-    const Json compute = translation.get("training.precision.compute");
-    if (translation.get("training.lora").is_null() && (compute.is_null() || compute == "bf16"))
-      translation.set("training.precision.master", "bf16");
-    if (const std::optional<Value> cap = keys.find("ddp_bucket_cap_mb"))
-      translation.set("parallel.bucket_size", fmt::format("{} MiB", cap->count(1, 1 << 20)));
+  const Names known_plugins{"CutCrossEntropy", "Liger", "LMEval", "SwanLab"};
+  for (const Value& plugin : listed(plugins)) {
+    if (std::ranges::none_of(known_plugins, [&](std::string_view name) { return mentions(plugin, name); }))
+      keys.leave_out(plugin, plugin.spelling() + " is not modelled");
   }
+
+  if (keys.is_on("gradient_checkpointing")) translation.set("training.recompute", "full");
+  if (const std::optional<Value> kind = keys.find("gradient_checkpointing"); mentions(kind, "offload"))
+    keys.leave_out(*kind, "offloading activations is not modelled");
+  keys.inside("gradient_checkpointing_kwargs");
+}
+
+void translate_attention(ForeignKeys& keys, Translation& translation) {
+  std::optional<Value> choice = keys.find("attn_implementation");
+  std::string name = choice ? choice->spelling() : "sdpa";
+  // The older flags, in Axolotl's own order.
+  for (const auto& [flag, meaning] : {std::pair{"xformers_attention", "xformers"},
+                                      {"sage_attention", "sage"},
+                                      {"flex_attention", "flex_attention"},
+                                      {"flash_attention", "flash_attention_2"},
+                                      {"sdp_attention", "sdpa"},
+                                      {"eager_attention", "eager"}}) {
+    if (keys.is_on(flag) && !choice) std::tie(choice, name) = std::pair(keys.find(flag), meaning);
+  }
+  const std::map<std::string, std::string> kernels{{"sdpa", "flash"},
+                                                   {"eager", "eager"},
+                                                   {"xformers", "flash-2"},
+                                                   {"flash_attention_2", "flash-2"},
+                                                   {"flash_attention_3", "flash-3"},
+                                                   {"flash_attention_4", "flash"},
+                                                   {"kernels-community/flash-attn2", "flash-2"},
+                                                   {"kernels-community/flash-attn3", "flash-3"},
+                                                   {"kernels-community/vllm-flash-attn3", "flash-3"}};
+  const auto kernel = kernels.find(name);
+  translation.set("training.attention", kernel == kernels.end() ? "flash-2" : kernel->second);
+  if (kernel == kernels.end()) keys.leave_out(choice.value(), "is not modelled, and is taken as FlashAttention-2");
+}
+
+/// Left alone, `bf16` is "auto", which picks a 16-bit format as a scenario does. `tf32` is on wherever the GPU has it.
+void translate_number_formats(ForeignKeys& keys, Translation& translation) {
+  const bool is_fp8 = keys.is_on("fp8");
+  const bool is_bf16 = keys.is_any_on({"bf16", "bfloat16"});
+  const bool is_fp16 = keys.is_any_on({"fp16", "float16"});
+  const char* wide = keys.is_off("tf32") ? "fp32" : "tf32";
+  if (is_fp8 || is_bf16 || is_fp16 || keys.is_off("bf16"))
+    translation.set("training.precision.compute", is_fp8 ? "fp8" : is_bf16 ? "bf16" : is_fp16 ? "fp16" : wide);
+  if (keys.is_on("float32") && !keys.is_off("bf16"))
+    keys.leave_out(keys.find("float32").value(), "does not turn 16 bits off in Axolotl; bf16: false does");
+}
+
+void translate_sharding(ForeignKeys& keys, Translation& translation) {
+  const std::optional<Value> version = keys.find("fsdp_version");
+  ForeignKeys& fsdp = keys.inside("fsdp_config", "fsdp_");
+  const std::optional<Value> options = keys.find("fsdp");
+  if (fsdp.is_empty() && !keys.is_on("fsdp")) return;
+  // Only the versions of Axolotl that had FSDP1 took the list.
+  const Count usual_version = keys.is_on("fsdp") ? 1 : 2;
+  translate_fsdp(fsdp, {.version = version ? version->count(1, 2) : usual_version, .wraps_layers = true}, translation);
+  if (mentions(options, "shard_grad_op") || mentions(options, "hybrid_shard_zero2"))
+    translation.set("parallel.strategy", "zero2");
+  if (mentions(options, "hybrid_shard")) translation.set("parallel.shard_group", "node");
+  if (mentions(options, "no_shard")) translation.set("parallel.shard_group", 1);
+  if (mentions(options, "offload")) translation.set("parallel.offload", "all");
+}
+
+void translate_distribution(ForeignKeys& keys, bool has_deepspeed, Translation& translation) {
+  if (keys.is_on("deepspeed")) translation.references.push_back(keys.find("deepspeed").value());
+  const bool runs_deepspeed = has_deepspeed || !translation.references.empty();
+  translate_sharding(keys, translation);
+  if (const std::optional<Value> cap = keys.find("ddp_bucket_cap_mb");
+      cap && !runs_deepspeed && translation.get("parallel.strategy").is_null())
+    translation.set("parallel.bucket_size", fmt::format("{} MiB", cap->count(1, 1 << 20)));
+  if (keys.inside("accelerator_config").inside("gradient_accumulation_kwargs").is_on("sync_each_batch") &&
+      !runs_deepspeed)
+    translation.set("parallel.gradient_sync", "every");
+
   keys.copy_count("tensor_parallel_size", "parallel.tensor", 2);
-  keys.copy_count("sequence_parallel_degree", "parallel.context", 2);
-  keys.copy_count("context_parallel_size", "parallel.context", 2);
+  for (const char* key : {"sequence_parallel_degree", "context_parallel_size"}) {
+    keys.copy_count(key, "parallel.context", 2);
+    if (runs_deepspeed) translate_ulysses(keys, key);
+  }
+  if (const std::optional<Value> degree = keys.find("expert_parallel_size"); degree && degree->count(0, most_ranks) > 1)
+    keys.leave_out(*degree, "is not modelled; every rank is taken to have its share of every expert");
   translate_replicas(keys, translation);
+}
+
+void translate_batch(ForeignKeys& keys, const Value& config, Translation& translation) {
+  translation.set("training.sequence_length", 512);
+  keys.copy_count("sequence_len", "training.sequence_length");
+  translation.set("training.micro_batch", 1);
+  keys.copy_count("micro_batch_size", "training.micro_batch");
+  if (const std::optional<Value> batch = keys.find("batch_size"))
+    translation.set(
+        "training.accumulation",
+        std::max<Count>(1, batch->count(1, Count{1} << 40) / translation.get("training.micro_batch").get<Count>()));
+  keys.copy_count("gradient_accumulation_steps", "training.accumulation");
+  if (!keys.is_any_on({"sample_packing", "pad_to_sequence_len"}))
+    keys.leave_out(config, "samples are neither packed nor padded, and each is taken to be as long as sequence_len");
 }
 
 }  // namespace
 
-void translate_axolotl(const Value& config, Translation& translation) {
+void translate_axolotl(const Value& config, bool has_deepspeed, Translation& translation) {
   ForeignKeys keys(config, translation);
+  translation.set("software", "axolotl");
   for (const char* key : {"base_model", "base_model_config"}) {
     if (const std::optional<Value> model = keys.find(key)) translation.set("model", model->text());
   }
-  translation.set("training.sequence_length", 512);
-  keys.copy_count("sequence_len", "training.sequence_length");
-  keys.copy_count("micro_batch_size", "training.micro_batch");
-  keys.copy_count("gradient_accumulation_steps", "training.accumulation");
-  if (const bool packs = keys.is_on("sample_packing"); !keys.is_on("pad_to_sequence_len") && !packs)
-    translation.notes.push_back(
-        config.message("samples are neither packed nor padded, so sequence_len is only their upper limit"));
-  translation.set("training.clip_gradients", !keys.find("max_grad_norm") || keys.is_on("max_grad_norm"));
+  for (const char* key : {"model_type", "type_of_model"}) {
+    if (const std::optional<Value> head = keys.find(key); head && !mentions(head, "CausalLM"))
+      keys.leave_out(*head, "is not read; the head is the one that the model's config names");
+  }
+  translate_batch(keys, config, translation);
+  if (keys.is_off("max_grad_norm")) translation.set("training.clip_gradients", false);
   translate_number_formats(keys, translation);
+  translate_unfrozen(keys, translation);
   translate_adapter(keys, translation);
   translate_trainer_optimizer(keys, translation);
   translate_kernels(keys, translation);
-  translate_distribution(keys, translation);
-  keys.leave_out({"rl", "batch_size", "activation_offloading", "layer_offloading", "selective_checkpointing",
-                  "tiled_mlp", "qat", "relora", "deepcompile", "overrides_of_model_config"});
-  keys.note_the_rest();
+  translate_attention(keys, translation);
+  translate_distribution(keys, has_deepspeed, translation);
+  keys.sort_the_rest("axolotl");
 }
 
 }  // namespace steptime

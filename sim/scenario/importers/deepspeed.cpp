@@ -8,13 +8,16 @@ namespace {
 
 void translate_offload(ForeignKeys& zero, Count stage, Translation& translation) {
   const auto is_offloaded = [&](std::string_view key, std::string_view older_key) {
-    ForeignKeys keys = zero.inside(key);
+    ForeignKeys& keys = zero.inside(key);
     const std::optional<Value> device = keys.find("device");
     if (device && device->spelling() == "nvme")
       keys.leave_out(*device, "NVMe is not modelled, and is taken as the host's memory");
     if (const std::optional<Value> ratio = keys.find("ratio"); ratio && ratio->number(0, 1) < 1)
       keys.leave_out(*ratio, "is not modelled; all of it is offloaded");
-    return zero.is_on(older_key) || keys.is_on("device");
+    const bool is_on = zero.is_on(older_key) || keys.is_on("device");
+    if (is_on) keys.expect_on({"pin_memory"});
+    keys.pass_over({"pin_memory"});
+    return is_on;
   };
   const bool optimizer = is_offloaded("offload_optimizer", "cpu_offload");
   const bool parameters = is_offloaded("offload_param", "cpu_offload_param") && stage == 3;
@@ -25,11 +28,12 @@ void translate_offload(ForeignKeys& zero, Count stage, Translation& translation)
 }
 
 /// Returns whether a size needed the hidden size.
-bool translate_zero(ForeignKeys zero, std::optional<Count> hidden_size, Translation& translation) {
+bool translate_zero(ForeignKeys& zero, std::optional<Count> hidden_size, Translation& translation) {
   const std::optional<Value> stated_stage = zero.find("stage");
   const Count stage = stated_stage ? stated_stage->integer(0, 3) : zero.is_auto("stage") ? 3 : 0;
   if (!zero.is_auto("stage")) translation.set("parallel.strategy", stage == 0 ? "ddp" : fmt::format("zero{}", stage));
   if (stage > 0) zero.copy_flag("overlap_comm", "parallel.overlap");
+  zero.pass_over({"overlap_comm"});
   translate_offload(zero, stage, translation);
 
   bool needs_model = false;
@@ -50,47 +54,60 @@ bool translate_zero(ForeignKeys zero, std::optional<Count> hidden_size, Translat
     // Zero updates one tensor at a time, which needs next to no room.
     zero.copy_count("sub_group_size", "parallel.update_elements", 0);
     if (translation.get("parallel.update_elements") == 0) translation.set("parallel.update_elements", 1);
+  } else {
+    zero.pass_over({"prefetch_bucket_size", "param_persistence_threshold", "max_live_parameters", "max_reuse_distance",
+                    "sub_group_size"});
   }
-  zero.leave_out(
-      {"zero_quantized_weights", "zero_quantized_gradients", "zero_quantized_nontrainable_weights", "zenflow"});
-  for (const char* key : {"contiguous_gradients", "reduce_scatter", "use_multi_rank_bucket_allreduce"}) {
-    if (const std::optional<Value> value = zero.find(key); value && !zero.is_on(key))
-      zero.leave_out(*value, "only true is modelled");
-  }
-  zero.note_the_rest();
+  zero.expect_on({"contiguous_gradients", "reduce_scatter", "use_multi_rank_bucket_allreduce", "allgather_partitions"});
   return needs_model;
 }
 
-void translate_precision(ForeignKeys& keys, Translation& translation) {
-  int turned_off = 0;
+void translate_precision(ForeignKeys& keys, const Value& config, Translation& translation) {
+  bool is_left_open = false;
   for (const auto& [key, format] : {std::pair{"fp16", "fp16"}, {"bfloat16", "bf16"}, {"bf16", "bf16"}}) {
-    const std::optional<Value> enabled = keys.inside(key).find("enabled");
+    ForeignKeys& block = keys.inside(key);
+    const std::optional<Value> enabled = block.find("enabled");
     if (enabled && enabled->boolean()) {
       if (!translation.get("training.precision").is_null() && translation.get("training.precision.compute") != format)
         enabled->fail("fp16 and bf16 cannot both be enabled");
       translation.set("training.precision.compute", format);
     }
-    turned_off += enabled && !enabled->boolean() ? 1 : 0;
+    is_left_open = is_left_open || block.is_auto("enabled");
+    const bool has_narrow_moments = block.is_on("bf16_optimizer_states");
+    if (block.is_on("bf16_master_weights_and_grads") && !block.is_off("enabled")) {
+      translation.set("training.precision.master", "bf16");
+      if (!has_narrow_moments) translation.set("training.optimizer.state_size", "4 B");
+    }
   }
-  if (turned_off >= 2 && translation.get("training.precision").is_null())
-    translation.set("training.precision.compute", "fp32");
+  if (!is_left_open && translation.get("training.precision.compute").is_null())
+    translation.fp32_by_default = config.message("turns neither bf16 nor fp16 on");
   if (const std::optional<Value> type = keys.find("communication_data_type"))
     translation.set(
         "training.precision.reduce",
         number_formats.name(type->spelling() == "bfp16" ? NumberFormat::bf16 : type->choice(number_formats)));
-  keys.inside("data_types").leave_out({"grad_accum_dtype"});
+  keys.inside("data_types");
 }
 
 void translate_optimizer(ForeignKeys& keys, Translation& translation) {
-  const std::optional<Value> type = keys.inside("optimizer").find("type");
+  const std::optional<Value> type = keys.find("type");
+  const bool is_torch_adam = keys.inside("params").is_on("torch_adam");
   if (!type) return;
-  for (const char* name : {"adamw", "adam", "lamb", "sgd"}) {
-    if (same_name(type->spelling(), name)) return translation.set("training.optimizer", name);
+  for (const std::string_view name : {"adamw", "adam", "lamb", "sgd"}) {
+    if (same_name(type->spelling(), name))
+      return translation.set("training.optimizer.preset",
+                             is_torch_adam && name.starts_with("adam") ? "adamw-foreach" : name);
   }
   keys.leave_out(*type, "is not modelled, and is taken as adamw");
 }
 
 }  // namespace
+
+bool is_deepspeed_config(const Value& config) {
+  const auto has = [&](std::string_view key) { return config.member(key).has_value(); };
+  const auto has_block = [&](std::string_view key) { return has(key) && config.member(key)->is_object(); };
+  return std::ranges::any_of(Names{"zero_optimization", "train_batch_size", "train_micro_batch_size_per_gpu"}, has) ||
+         std::ranges::any_of(Names{"bf16", "bfloat16", "fp16"}, has_block);
+}
 
 bool translate_deepspeed(const Value& config, std::optional<Count> hidden_size, Translation& translation) {
   ForeignKeys keys(config, translation);
@@ -107,17 +124,16 @@ bool translate_deepspeed(const Value& config, std::optional<Count> hidden_size, 
   }
   if (const std::optional<Value> limit = keys.find("gradient_clipping"))
     translation.set("training.clip_gradients", limit->number(0, 1e30) > 0);
-  translate_precision(keys, translation);
-  translate_optimizer(keys, translation);
+  translate_precision(keys, config, translation);
+  translate_optimizer(keys.inside("optimizer"), translation);
   keys.inside("tensor_parallel").copy_count("autotp_size", "parallel.tensor", 2);
-  keys.inside("activation_checkpointing").leave_out({"partition_activations", "cpu_checkpointing"});
-  keys.leave_out(
-      {"pipeline", "sparse_attention", "sparse_gradients", "compression_training", "compile", "hybrid_engine", "moe"});
-  keys.note_the_rest();
+  translate_ulysses(keys, "sequence_parallel_size");
+  keys.inside("activation_checkpointing");
+  keys.sort_the_rest("deepspeed");
   return needs_model;
 }
 
-std::optional<Value> inherit_deepspeed_config(Section& scenario, const Software& /*software*/, const Model& model,
+std::optional<Value> inherit_deepspeed_config(Section& scenario, const Software& software, const Model& model,
                                               std::vector<std::string>& not_modelled) {
   const std::optional<Value> reference = scenario.section("parallel").peek("deepspeed_config");
   if (!reference) return std::nullopt;
@@ -129,9 +145,14 @@ std::optional<Value> inherit_deepspeed_config(Section& scenario, const Software&
   translate_deepspeed(config, transformer != nullptr ? std::optional(transformer->hidden_size) : std::nullopt,
                       translation);
   if (translation.scenario["parallel"].size() == 2 && !translation.scenario.contains("training") &&
-      !config.member("zero_optimization") && !translation.notes.empty())
+      !is_deepspeed_config(config) && !translation.not_modelled.empty())
     config.fail("has none of DeepSpeed's keys");
-  std::ranges::move(translation.unmodelled, std::back_inserter(not_modelled));
+  std::ranges::move(translation.not_modelled, std::back_inserter(not_modelled));
+  if (translation.fp32_by_default && software.entries("turns_16_bits_on").empty() &&
+      !scenario.section("training").section("precision", "compute").peek("compute")) {
+    translation.set("training.precision.compute", "fp32");
+    scenario.warn(*translation.fp32_by_default + ", so the job runs in fp32");
+  }
 
   for (const char* part : {"parallel", "training"}) {
     const Section own = scenario.section(part);

@@ -22,21 +22,53 @@ struct Config {
   Value document;
 };
 
+/// The tool whose config this is, if it is one that is not read yet.
+std::optional<std::string_view> unread_tool(const Value& document) {
+  const auto has = [&](std::string_view key) { return document.member(key).has_value(); };
+  if (has("model") && document.member("model")->json().contains("_component_")) return "torchtune";
+  for (const auto& [tool, keys] : std::vector<std::pair<std::string_view, Names>>{
+           {"LLaMA-Factory", {"cutoff_len", "finetuning_type", "dist_config", "peft_config"}},
+           {"ms-swift", {"train_type", "tuner_type", "sft_type"}},
+           {"NeMo", {"exp_manager"}},
+           {"Megatron", {"tensor_model_parallel_size", "pipeline_model_parallel_size"}},
+           {"Trainer or TRL", {"model_name_or_path", "per_device_train_batch_size"}}}) {
+    if (std::ranges::any_of(keys, has)) return tool;
+  }
+  return std::nullopt;
+}
+
+[[noreturn]] void refuse_tool(const std::string& file, std::string_view tool) {
+  throw InputError(
+      fmt::format("{}: looks like a {} config, which steptime does not read yet; write a scenario for it, as "
+                  "docs/importing.md shows",
+                  file, tool));
+}
+
 Config recognise(const NamedText& file) {
+  if (file.name.ends_with(".toml")) refuse_tool(file.name, "torchtitan");
   const bool is_json = file.looks_like_json() || trimmed(file.text).empty();
   const Value document(is_json ? parse_json(file.text, file.name) : parse_yaml(file.text, file.name),
                        {file.name, std::filesystem::path(file.name).parent_path()});
   const auto has_any = [&](const Names& keys) {
-    return document.is_object() &&
-           std::ranges::any_of(keys, [&](std::string_view key) { return document.member(key).has_value(); });
+    return std::ranges::any_of(keys, [&](std::string_view key) { return document.member(key).has_value(); });
   };
-  if (has_any({"base_model", "sequence_len", "micro_batch_size"})) return {Tool::axolotl, document};
+  const std::string refusal =
+      "is not a DeepSpeed, Accelerate or Axolotl config, nor a scenario or a model's config.json";
+  if (!document.is_object()) document.fail(refusal);
+  if (has_any({"base_model"})) return {Tool::axolotl, document};
+  if (const std::optional<std::string_view> tool = unread_tool(document)) refuse_tool(file.name, *tool);
+  if (has_any({"sequence_len"})) return {Tool::axolotl, document};
   if (has_any({"distributed_type", "compute_environment", "num_processes"})) return {Tool::accelerate, document};
-  if (has_any({"zero_optimization", "train_batch_size", "train_micro_batch_size_per_gpu"}))
-    return {Tool::deepspeed, document};
-  if (has_any({"model", "cluster", "training", "parallel"})) return {Tool::steptime, document};
-  if (has_any({"model_type"})) return {Tool::steptime, Value(Json{{"model", file.name}}, {file.name})};
-  document.fail("is not a DeepSpeed, Accelerate or Axolotl config, nor a scenario or a model's config.json");
+  if (is_deepspeed_config(document)) return {Tool::deepspeed, document};
+  if (has_any({"model_type"}) && !has_any({"model"}))
+    return {Tool::steptime, Value(Json{{"model", file.name}}, {file.name})};
+  if (!has_any({"model", "cluster", "training", "parallel", "software"})) document.fail(refusal);
+  for (const auto& [key, value] : document.members()) {
+    if (std::ranges::count(scenario_keys(), key) == 0)
+      document.fail(
+          fmt::format("{}. As a scenario, it has the {}", refusal, unknown_name("key", key, scenario_keys())));
+  }
+  return {Tool::steptime, document};
 }
 
 class ConfigMerger {
@@ -47,22 +79,21 @@ class ConfigMerger {
   }
 
   ImportedScenario merge(const std::filesystem::path& folder) && {
-    // Translating one may add the DeepSpeed file that it names, which waits for the model.
-    for (const Config& config : std::vector(configs_)) {
-      if (config.tool != Tool::deepspeed) translate(config);
-    }
-    for (const Config& config : std::vector(configs_)) {
-      if (config.tool == Tool::deepspeed) translate(config);
+    // Accelerate launches Axolotl, and either may add the DeepSpeed file that it names, which waits for the model.
+    for (const Tool tool : {Tool::steptime, Tool::axolotl, Tool::accelerate, Tool::deepspeed}) {
+      for (const Config& config : std::vector(configs_)) {
+        if (config.tool == tool) translate(config);
+      }
     }
     note_disagreements();
     note_replaced_objects();
-    const Value document(flatten(layers()), {"the scenario"});
+    const Value document(completed(flatten(layers())), {"the scenario"});
     list_needs(document);
     result_.inputs = files_named_in({document});
     for (const Config& config : configs_) result_.inputs.push_back(config.document.origin().name);
     Json ordered = Json::object();
     const Json moved = flatten({document}, folder);
-    for (const char* key : {"description", "model", "cluster", "parallel", "training"}) {
+    for (const char* key : {"description", "software", "model", "cluster", "parallel", "training"}) {
       if (moved.contains(key)) ordered[key] = moved[key];
     }
     ordered.update(moved);
@@ -75,6 +106,23 @@ class ConfigMerger {
     std::vector<Value> all;
     for (const auto& [tool, layer] : translated_) all.push_back(layer);
     return with_overrides(Value(flatten(all), {"the scenario"}), assignments_);
+  }
+
+  /// Adds what holds only once all the files are known.
+  Json completed(Json scenario) {
+    const Value document(scenario, {"the scenario"});
+    Section root({document});
+    if (fp32_by_default_ && Software(root).entries("turns_16_bits_on").empty() &&
+        !root.section("training").section("precision", "compute").peek("compute")) {
+      scenario["training"]["precision"]["compute"] = "fp32";
+      result_.notes.push_back(*fp32_by_default_ +
+                              ", so the job runs in fp32; if its script does, set training.precision");
+    }
+    if (result_.not_modelled.empty()) return scenario;
+    Json& list = scenario["not_modelled"];
+    if (!list.is_null() && !list.is_array()) list = Json::array({list});
+    for (const std::string& omission : result_.not_modelled) list.push_back(omission);
+    return scenario;
   }
 
   std::optional<Count> hidden_size() const try {
@@ -90,8 +138,11 @@ class ConfigMerger {
     const auto& [tool, document] = config;
     Translation translation;
     if (tool == Tool::steptime) translation.scenario = document.json();
-    if (tool == Tool::axolotl) translate_axolotl(document, translation);
-    if (tool == Tool::accelerate) translate_accelerate(document, translation);
+    if (tool == Tool::axolotl) {
+      translate_axolotl(document, has_deepspeed(), translation);
+      axolotl_ = translation;
+    }
+    if (tool == Tool::accelerate) translate_accelerate(document, axolotl_ ? &*axolotl_ : nullptr, translation);
     if (std::error_code error; tool == Tool::deepspeed && translate_deepspeed(document, hidden_size(), translation)) {
       const std::filesystem::path file = document.origin().name;
       const bool can_refer = document.path().empty() && std::filesystem::is_regular_file(file, error);
@@ -101,15 +152,18 @@ class ConfigMerger {
                                      : R"(without a model, its "auto" sizes take DeepSpeed's defaults)"));
     }
     if (translation.implied_accumulation) implied_accumulation_ = translation.implied_accumulation;
+    if (translation.fp32_by_default) fp32_by_default_ = translation.fp32_by_default;
     translated_.emplace(tool, Value(translation.scenario, document.origin()));
-    std::ranges::move(translation.unmodelled, std::back_inserter(result_.unmodelled));
+    std::ranges::move(translation.not_modelled, std::back_inserter(result_.not_modelled));
     std::ranges::move(translation.notes, std::back_inserter(result_.notes));
     for (const Value& reference : translation.references) follow(reference);
   }
 
+  bool has_deepspeed() const { return std::ranges::count(configs_, Tool::deepspeed, &Config::tool) > 0; }
+
   /// A path starts from where the job is launched, which may be here or beside the file.
   void follow(const Value& reference) {
-    if (std::ranges::count(configs_, Tool::deepspeed, &Config::tool) > 0) return;
+    if (has_deepspeed()) return;
     if (reference.is_object()) return configs_.push_back({Tool::deepspeed, reference});
     for (const std::filesystem::path& path : {reference.file_path(), std::filesystem::path(reference.text())}) {
       if (std::error_code error; std::filesystem::is_regular_file(path, error))
@@ -117,6 +171,8 @@ class ConfigMerger {
     }
     result_.needs.push_back(reference.message(
         fmt::format("{} was not found; import it too, or the strategy will be wrong", reference.text())));
+    result_.not_modelled.push_back(
+        reference.message(fmt::format("all that {} sets, since it was not found", reference.text())));
   }
 
   void note_disagreements() {
@@ -184,7 +240,9 @@ class ConfigMerger {
   std::vector<Config> configs_;
   std::vector<std::string> assignments_;
   std::multimap<Tool, Value> translated_;
+  std::optional<Translation> axolotl_;
   std::optional<Value> implied_accumulation_;
+  std::optional<std::string> fp32_by_default_;
   ImportedScenario result_;
 };
 

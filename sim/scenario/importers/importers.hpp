@@ -1,4 +1,4 @@
-// Other tools' training configs, as scenarios. The keys are those of DeepSpeed 0.19, Accelerate 1.16 and Axolotl 0.19.
+// Other tools' training configs, as scenarios. The keys are those of DeepSpeed 0.20, Accelerate 1.16 and Axolotl 0.21.
 #pragma once
 
 #include <optional>
@@ -17,15 +17,28 @@ class ForeignKeys;
 
 /// Transformers works some of the "auto" sizes out from `hidden_size`. Returns whether it lacked that for any.
 bool translate_deepspeed(const Value& config, std::optional<Count> hidden_size, Translation& translation);
-void translate_accelerate(const Value& config, Translation& translation);
-void translate_axolotl(const Value& config, Translation& translation);
+/// `axolotl` is the translation of the Axolotl file that it launches, or null.
+void translate_accelerate(const Value& config, const Translation* axolotl, Translation& translation);
+/// With `has_deepspeed`, a DeepSpeed file is given beside it.
+void translate_axolotl(const Value& config, bool has_deepspeed, Translation& translation);
+bool is_deepspeed_config(const Value& config);
+
+/// What a tool assumes of FSDP where its config is silent.
+struct FsdpDefaults {
+  Count version;
+  bool wraps_layers;
+};
+
 /// The FSDP keys that Accelerate and Axolotl share.
-void translate_fsdp(ForeignKeys& keys, Count usual_version, Translation& translation);
-/// Their `dp_replicate_size` and `dp_shard_size`. Parameters are sharded over the context too, so that must be set
-/// first.
+void translate_fsdp(ForeignKeys& keys, FsdpDefaults defaults, Translation& translation);
+/// A degree of DeepSpeed's sequence parallelism, which divides the ranks as context parallelism does.
+void translate_ulysses(ForeignKeys& keys, std::string_view key);
+/// Their `dp_replicate_size` and `dp_shard_size`. Parameters are sharded over the context too, so that and the
+/// strategy must be set first.
 void translate_replicas(ForeignKeys& keys, Translation& translation);
 
-/// Puts what `parallel.deepspeed_config` states beneath the scenario. Returns the Translation's `implied_accumulation`.
+/// Puts what `parallel.deepspeed_config` states beneath the scenario, and adds to `not_modelled`. Returns the
+/// Translation's `implied_accumulation`.
 std::optional<Value> inherit_deepspeed_config(Section& scenario, const Software& software, const Model& model,
                                               std::vector<std::string>& not_modelled);
 /// Nothing unless the scenario, once it is read, has another count than the file implied.
@@ -33,7 +46,7 @@ std::optional<std::string> accumulation_warning(const std::optional<Value>& impl
 
 struct ImportedScenario {
   std::shared_ptr<const Json> scenario;
-  std::vector<std::string> unmodelled;
+  std::vector<std::string> not_modelled;
   std::vector<std::string> notes;
   /// What must still be given before it runs.
   std::vector<std::string> needs;

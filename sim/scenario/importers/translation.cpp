@@ -3,9 +3,30 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include "sim/catalogs.hpp"
 #include "sim/scenario/layers.hpp"
 
 namespace steptime {
+namespace {
+
+bool is_turned_on(const Value& value) {
+  if (value.json().empty() || value.json() == 0) return false;
+  if (const std::optional<Value> enabled = value.is_object() ? value.member("enabled") : std::nullopt)
+    return is_turned_on(*enabled);
+  const Names off{"", "false", "no", "none"};
+  return value.json().is_structured() ||
+         std::ranges::none_of(off, [&](std::string_view word) { return same_name(word, value.spelling()); });
+}
+
+/// An entry of the list may end in *, which stands for any ending.
+bool is_listed(std::string_view path, const Value& list) {
+  return std::ranges::any_of(list.json(), [&](const Json& entry) {
+    const std::string_view name = entry.get_ref<const std::string&>();
+    return name.ends_with('*') ? path.starts_with(name.substr(0, name.size() - 1)) : path == name;
+  });
+}
+
+}  // namespace
 
 void Translation::set(std::string_view path, const Json& value) {
   scenario[Json::json_pointer(pointer_to(path))] = value;
@@ -16,8 +37,8 @@ Json Translation::get(std::string_view path) const {
   return scenario.contains(pointer) ? scenario[pointer] : Json();
 }
 
-ForeignKeys::ForeignKeys(std::optional<Value> object, Translation& translation, std::string prefix)
-    : object_(std::move(object)), translation_(translation), prefix_(std::move(prefix)) {
+ForeignKeys::ForeignKeys(std::optional<Value> object, Translation& translation)
+    : object_(std::move(object)), translation_(translation) {
   if (object_ && !object_->is_object()) object_->fail_expecting("keys and their values");
 }
 
@@ -38,12 +59,20 @@ bool ForeignKeys::is_auto(std::string_view key) const {
   return value && value->is_text() && value->text() == "auto";
 }
 
+ForeignKeys& ForeignKeys::inside(std::string_view key, std::string prefix) {
+  ForeignKeys& inner = inner_.emplace_back(find(key), translation_);
+  inner.key_ = key;
+  inner.prefix_ = std::move(prefix);
+  return inner;
+}
+
 bool ForeignKeys::is_on(std::string_view key) {
   const std::optional<Value> value = find(key);
-  if (!value || value->json().empty() || value->json() == 0) return false;
-  const Names off{"", "false", "no", "none"};
-  return value->json().is_structured() ||
-         std::ranges::none_of(off, [&](std::string_view word) { return same_name(word, value->spelling()); });
+  return value && is_turned_on(*value);
+}
+
+bool ForeignKeys::is_any_on(const Names& keys) {
+  return std::ranges::count_if(keys, [&](std::string_view key) { return is_on(key); }) > 0;
 }
 
 void ForeignKeys::copy_count(std::string_view key, std::string_view path, Count least) {
@@ -56,31 +85,46 @@ void ForeignKeys::copy_flag(std::string_view key, std::string_view path) {
   if (const std::optional<Value> value = find(key)) translation_.set(path, value->boolean());
 }
 
-void ForeignKeys::leave_out(const Names& keys) {
-  for (const std::string_view key : keys) {
-    if (is_on(key)) leave_out(find(key).value());
-  }
+void ForeignKeys::pass_over(const Names& keys) {
+  for (const std::string_view key : keys) find(key);
 }
 
 void ForeignKeys::leave_out(const Value& value, std::string_view what) {
-  translation_.unmodelled.push_back(value.message(what));
+  translation_.not_modelled.push_back(value.message(what));
 }
 
-void ForeignKeys::note_the_rest() {
+void ForeignKeys::expect_on(const Names& keys) {
+  for (const std::string_view key : keys) {
+    if (is_off(key)) leave_out(find(key).value(), "only true is modelled");
+  }
+}
+
+void ForeignKeys::sort_the_rest(std::string_view tool) {
+  std::vector<std::string> harmless;
+  sort_the_rest(foreign_key_catalog().load(tool), "", harmless);
+  if (!harmless.empty())
+    translation_.notes.push_back(object_.value().message(
+        fmt::format("these change neither a step's time nor its memory: {}", fmt::join(harmless, ", "))));
+}
+
+void ForeignKeys::sort_the_rest(const Value& lists, const std::string& path, std::vector<std::string>& harmless) {
   if (!object_) return;
-  std::vector<std::string> rest;
   for (const auto& [key, value] : object_->members()) {
     if (asked_.contains(key) || value.is_null()) continue;
+    const std::string name = path + key.substr(key.starts_with(prefix_) ? prefix_.size() : 0);
+    const bool is_feature = is_listed(name, lists.member("harmless_when_off").value());
     const std::optional<std::string_view> guess = nearest(key, {asked_.begin(), asked_.end()});
-    if (guess && edit_distance(key, *guess) == 1 && key.size() > 6 && !written(*guess)) {
+    if (is_feature && is_turned_on(value)) {
+      leave_out(value);
+    } else if (is_feature || is_listed(name, lists.member("harmless").value())) {
+      harmless.push_back(name);
+    } else if (guess && edit_distance(key, *guess) == 1 && key.size() > 6 && !written(*guess)) {
       leave_out(value, fmt::format(R"(is not read; did you mean "{}"?)", *guess));
     } else {
-      rest.push_back(key);
+      leave_out(value, "is not read, and may change time or memory");
     }
   }
-  if (!rest.empty())
-    translation_.notes.push_back(
-        object_->message(fmt::format("taken to change neither time nor memory: {}", fmt::join(rest, ", "))));
+  for (ForeignKeys& inner : inner_) inner.sort_the_rest(lists, path + inner.key_ + '.', harmless);
 }
 
 }  // namespace steptime

@@ -1,6 +1,7 @@
 // What the importers of other tools' configs share.
 #pragma once
 
+#include <list>
 #include <set>
 #include <string>
 #include <vector>
@@ -13,14 +14,16 @@ namespace steptime {
 
 struct Translation {
   Json scenario = Json::object();
-  /// What the files set that would change time or memory, and that is left out.
-  std::vector<std::string> unmodelled;
-  /// What was assumed, and which keys were passed over.
+  /// What the file sets that could change time or memory, and that the scenario leaves out.
+  std::vector<std::string> not_modelled;
+  /// What was assumed, and which harmless keys were passed over.
   std::vector<std::string> notes;
-  /// DeepSpeed files that these name.
+  /// DeepSpeed files that this one names.
   std::vector<Value> references;
   /// A count of micro-batches that is left out, since the two sizes of batch imply it.
   std::optional<Value> implied_accumulation;
+  /// Says that the file turns no 16-bit format on. The job then runs in fp32, unless something else turns one on.
+  std::optional<std::string> fp32_by_default;
 
   void set(std::string_view path, const Json& value);
   /// Null if it is not set.
@@ -30,35 +33,42 @@ struct Translation {
 /// One object of another tool's config. A value that is null or "auto" counts as absent.
 class ForeignKeys {
  public:
-  /// A key may be written with or without `prefix`.
-  ForeignKeys(std::optional<Value> object, Translation& translation, std::string prefix = {});
+  ForeignKeys(std::optional<Value> object, Translation& translation);
 
   std::optional<Value> find(std::string_view key);
-  ForeignKeys inside(std::string_view key, std::string prefix = {}) {
-    return {find(key), translation_, std::move(prefix)};
-  }
+  /// The object under `key`, whose own keys may be written with or without `prefix`.
+  ForeignKeys& inside(std::string_view key, std::string prefix = {});
   bool is_auto(std::string_view key) const;
   bool is_empty() const { return !object_ || object_->json().empty(); }
-  /// Whether it is there, and is not false, zero, empty, "no" or "none".
+  /// Whether it is there, and is not false, zero, empty, "no", "none" or an object that is not enabled.
   bool is_on(std::string_view key);
+  bool is_off(std::string_view key) { return find(key) && !is_on(key); }
+  /// It reads them all, even after one that is on.
+  bool is_any_on(const Names& keys);
 
   // These copy it to a path of the scenario, if it is there. A count below `least` is passed over.
   void copy_count(std::string_view key, std::string_view path, Count least = 1);
   void copy_flag(std::string_view key, std::string_view path);
 
-  /// Lists those that are on as not modelled.
-  void leave_out(const Names& keys);
+  /// For keys that the rest of this config makes idle, as those of LoRA are without an adapter.
+  void pass_over(const Names& keys);
   void leave_out(const Value& value, std::string_view what = "is not modelled");
-  /// Notes the keys that nothing has asked for.
-  void note_the_rest();
+  /// Leaves out those that are turned off.
+  void expect_on(const Names& keys);
+  /// Sorts the keys that nothing has read, here and in the objects inside. Those that the tool's preset lists as
+  /// `harmless`, or as `harmless_when_off` while they are off, get a note. All others are left out.
+  void sort_the_rest(std::string_view tool);
 
  private:
   std::optional<Value> written(std::string_view key) const;
+  void sort_the_rest(const Value& lists, const std::string& path, std::vector<std::string>& harmless);
 
   std::optional<Value> object_;
   Translation& translation_;
+  std::string key_;
   std::string prefix_;
   std::set<std::string, std::less<>> asked_;
+  std::list<ForeignKeys> inner_;
 };
 
 }  // namespace steptime

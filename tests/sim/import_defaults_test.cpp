@@ -1,0 +1,145 @@
+// An imported job is the one that its tools would run, or it says what it leaves out.
+#include "tests/support.hpp"
+
+namespace steptime::testing {
+namespace {
+
+constexpr const char* axolotl_70b =
+    "base_model: meta-llama/Llama-3.1-70B\nsequence_len: 4096\nsample_packing: true\ngradient_checkpointing: true\n";
+constexpr const char* axolotl_8b = "base_model: Qwen/Qwen3-8B\nsequence_len: 64\nsample_packing: true\n";
+
+/// The files' job, on 32 H100s unless they say otherwise.
+Scenario import_job(const std::vector<std::string>& files) {
+  const ScratchFolder folder;
+  std::vector<std::string> words{"import", "--set", "cluster.preset=dgx-h100"};
+  for (const std::string& text : files) words.push_back(folder.write(std::to_string(words.size()), text));
+  const Outcome outcome = command(words);
+  CAPTURE(outcome.errors);
+  REQUIRE(outcome.status == 0);
+  Json job = json(R"({"model": "qwen3-8b", "cluster": {"nodes": 4}, "training": {"sequence_length": 64}})");
+  job.merge_patch(json(outcome.output));
+  return scenario_of(job);
+}
+
+Scenario axolotl_job(const std::string& lines) { return import_job({axolotl_8b + lines}); }
+
+std::string omissions_in(const Scenario& scenario) { return Json(scenario.not_modelled).dump(); }
+
+}  // namespace
+
+TEST_CASE("Axolotl's FSDP is FSDP2 in bf16, and holds whole gradients under accumulation", "[imports]") {
+  const std::string job =
+      std::string(axolotl_70b) + "gradient_accumulation_steps: 8\nfsdp_config: {offload_params: false}\n";
+  const Scenario scenario = import_job({job});
+  CHECK((scenario.policy.framework == "pytorch" && scenario.not_modelled.empty()));
+  // Weights, gradients and two moments, all of two bytes, over 32 ranks; and besides, every gradient whole.
+  const MemoryReport memory = build_job(scenario).memory;
+  CHECK_THAT(real(memory.model_state.count()), WithinRel(70.55e9 * 8 / 32, 1e-3));
+  CHECK(real(memory.at_peak[Category::gradients].count()) > 0.98 * 70.55e9 * 2);
+  CHECK(build_job(import_job({job + "accelerator_config: {gradient_accumulation_kwargs: {sync_each_batch: true}}"}))
+            .memory.fits());
+  CHECK(axolotl_job("fsdp: [full_shard]").policy.framework == "fsdp1");
+}
+
+TEST_CASE("A file beside an Axolotl one brings its engine's defaults", "[imports]") {
+  const Scenario zero = import_job({axolotl_70b, R"({"zero_optimization": {"stage": 3}})"});
+  CHECK((zero.training.master == NumberFormat::fp32 && zero.training.workload.compute == NumberFormat::bf16));
+  CHECK(zero.policy.gradient_sync == GradientSync::every);
+  const Scenario fsdp =
+      import_job({axolotl_70b, "distributed_type: FSDP\nmixed_precision: 'no'\nfsdp_config: {fsdp_version: 2}"});
+  CHECK((fsdp.training.master == NumberFormat::fp32 && fsdp.training.workload.compute == NumberFormat::bf16));
+  CHECK_THAT(omissions_in(axolotl_job("deepspeed: missing.json")), contains("missing.json"));
+}
+
+TEST_CASE("A lone degree of a mesh leaves the remaining GPUs to the other", "[imports]") {
+  const std::string fsdp = "fsdp_config: {offload_params: false}\n";
+  CHECK(axolotl_job(fsdp + "dp_shard_size: 8").policy.shard_group == 8);
+  CHECK(axolotl_job(fsdp + "dp_replicate_size: 2").policy.shard_group == 32 / 2);
+}
+
+TEST_CASE("Accelerate accumulates under no_sync, and NO is one process", "[imports]") {
+  CHECK(import_job({"distributed_type: MULTI_GPU"}).policy.gradient_sync == GradientSync::last);
+  for (const char* file : {"distributed_type: 'NO'\nnum_processes: 8", "distributed_type: NO\nnum_processes: 8"})
+    CHECK(import_job({file}).platform.cluster.ranks() == 1);
+}
+
+TEST_CASE("Without a 16-bit format, a job runs in fp32, with TF32 only where its tool turns that on", "[imports]") {
+  for (const auto& [files, format] : std::vector<std::pair<std::vector<std::string>, NumberFormat>>{
+           {{R"({"train_batch_size": 32})"}, NumberFormat::fp32},
+           {{R"({"bf16": {"enabled": false}})"}, NumberFormat::fp32},
+           {{R"({"bf16": {"enabled": "auto"}})"}, NumberFormat::bf16},
+           {{R"({"train_batch_size": 32})", "num_processes: 8\nmixed_precision: fp16"}, NumberFormat::fp16},
+           {{"num_processes: 8"}, NumberFormat::fp32},
+           {{"num_processes: 8\ndynamo_config: {dynamo_backend: INDUCTOR}"}, NumberFormat::tf32},
+           {{axolotl_8b + std::string("bf16: false")}, NumberFormat::tf32},
+           {{axolotl_8b + std::string("bf16: false\ntf32: false")}, NumberFormat::fp32},
+           {{R"({"parallel": {"deepspeed_config": {"fp16": {"enabled": false}}}})"}, NumberFormat::fp32}}) {
+    CAPTURE(files);
+    CHECK(import_job(files).training.workload.block_products == format);
+  }
+}
+
+TEST_CASE("DeepSpeed's bf16 master weights and moments take two bytes each", "[imports]") {
+  const auto state = [](const std::string& more) {
+    const Prediction job =
+        build_job(import_job({R"({"bf16": {"enabled": true, "bf16_master_weights_and_grads": true)" + more + "}}"}));
+    return job.memory.model_state.count() / job.parameters;
+  };
+  CHECK(state("") == 2 + 2 + 8);
+  CHECK(state(R"(, "bf16_optimizer_states": true)") == 2 + 2 + 4);
+}
+
+TEST_CASE("Axolotl's kernels are those that it would turn on", "[imports]") {
+  const std::string lora = "adapter: lora\nlora_r: 8\nlora_target_linear: true\n";
+  CHECK(axolotl_job(lora).training.workload.fusion == Fusion::fused);
+  CHECK(axolotl_job(lora + "lora_mlp_kernel: false").training.workload.fusion == Fusion::unfused);
+  CHECK(axolotl_job("torch_compile: auto").training.workload.fusion == Fusion::compiled);
+  CHECK(axolotl_job("").training.workload.attention == Attention::cudnn);
+  CHECK(axolotl_job("attn_implementation: flash_attention_4").training.workload.attention == Attention::cudnn);
+  CHECK(axolotl_job("flash_attention: true").training.workload.attention == Attention::flash_2);
+}
+
+TEST_CASE("Axolotl's expressions and targets train what they would", "[imports]") {
+  const auto trainable = [](const std::string& lines) { return build_job(axolotl_job(lines)).trainable_parameters; };
+  CHECK(trainable("adapter: lora\nlora_r: 8\nlora_target_modules: 'model.layers.[\\d]+.self_attn.(q|v)_proj'") ==
+        36 * 8 * (4096 + 4096 + 4096 + 1024));
+  // Layers 20 to 29 have three matrices each. A pattern that matches nothing is no error to Axolotl.
+  CHECK(trainable("unfrozen_parameters: ['model.layers.2[0-9]+.mlp', '^lm_head.weight$[:100]', absent]") ==
+        Count{10} * 3 * 4096 * 12'288 + Count{151'936} * 4096);
+  const Scenario experts =
+      import_job({"base_model: Qwen/Qwen3-30B-A3B\nadapter: qlora\nlora_r: 8\nlora_target_linear: "
+                  "true\nquantize_moe_experts: true"});
+  CHECK((build_job(experts).trainable_parameters == 6'684'672 &&
+         experts.training.workload.tuning.lora->quantizes_experts));
+}
+
+TEST_CASE("A key is harmless only if it is known to be", "[imports]") {
+  CHECK(axolotl_job("learning_rate: 1e-4\nwandb_project: a\nbf16: true\nbfloat16: true\nreward_model: false")
+            .not_modelled.empty());
+  for (const std::string key : {"expert_parallel_size", "reward_model", "kd_trainer", "lisa_n_layers", "model_config",
+                                "model_quantization_config", "invented_next_year"})
+    CHECK_THAT(omissions_in(axolotl_job(key + ": 2")), contains(key));
+  CHECK_THAT(omissions_in(axolotl_job("invented_next_year: false")), contains("invented_next_year"));
+  const std::string deepspeed = R"({"torch_autocast": {"enabled": true}, "sequence_parallel_size": 2,
+      "bf16": {"enabled": true, "invented_next_year": 1}})";
+  for (const std::string& file : {deepspeed, R"({"parallel": {"deepspeed_config": )" + deepspeed + "}}"})
+    CHECK_THAT(omissions_in(import_job({file})),
+               contains("torch_autocast") && contains("Ulysses") && contains("bf16.invented_next_year"));
+}
+
+TEST_CASE("A config of a tool that is not read is refused by name", "[imports]") {
+  const ScratchFolder folder;
+  for (const auto& [name, text, tool] : std::vector<std::array<std::string, 3>>{
+           {"a.yaml", "model: a/b\ncutoff_len: 8\nmicro_batch_size: 2", "LLaMA-Factory"},
+           {"a.yaml", "model: {_component_: torchtune.models.a}", "torchtune"},
+           {"a.yaml", "model: a/b\ntrain_type: lora", "ms-swift"},
+           {"a.yaml", "model_name_or_path: a/b", "Trainer"},
+           {"a.toml", "[model]\nname = \"llama3\"", "torchtitan"},
+           {"a.yaml", "model: a/b\nmicro_batch_size: 2", "is not a DeepSpeed, Accelerate or Axolotl config"}}) {
+    const Outcome outcome = command({"import", folder.write(name, text)});
+    CHECK(outcome.status == 2);
+    CHECK_THAT(outcome.errors, contains(tool));
+  }
+}
+
+}  // namespace steptime::testing
