@@ -1,6 +1,7 @@
 #include "sim/analysis/bottleneck.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 #include <fmt/format.h>
 
@@ -98,6 +99,35 @@ Bottleneck explain_pipeline(const Scenario& scenario, const Breakdown& breakdown
                   100 * (breakdown.longest_compute / breakdown.compute - 1))};
 }
 
+/// No network can make a step shorter than the longest that a rank computes, undisturbed and as fast as its host
+/// issues.
+Duration time_without_communication(const Job& job) {
+  Duration longest;
+  for (const Program& program : job.programs) {
+    Duration issued;
+    Duration done;
+    for (const Task& task : program.tasks) {
+      if (!task.computes()) continue;
+      issued += task.host_time;
+      done = std::max(done + task.duration, issued);
+    }
+    longest = std::max(longest, done);
+  }
+  return longest;
+}
+
+Bottleneck explain_compute(const Prediction& prediction) {
+  const Breakdown& breakdown = prediction.breakdown;
+  // Hidden collectives cost time too, since they slow the compute beside them.
+  const double saving = 1 - time_without_communication(prediction.job) / prediction.step_time;
+  const bool has_bound = breakdown.communication > Duration() && !prediction.steps_differ() && saving >= 0.0005;
+  return {Limit::compute, fmt::format("Compute limits the step: GPUs are busy {:.1f}% of the time{}.",
+                                      100 * (breakdown.compute / prediction.step_time),
+                                      has_bound ? fmt::format(", and free communication would save at most {:.1f}%",
+                                                              std::ceil(1000 * saving) / 10)
+                                                : "")};
+}
+
 }  // namespace
 
 Bottleneck find_bottleneck(const Scenario& scenario, const Prediction& prediction) {
@@ -132,12 +162,7 @@ Bottleneck find_bottleneck(const Scenario& scenario, const Prediction& predictio
                : explain_waiting(breakdown, waiting, is_noisy || breakdown.host_paused > Duration());
   }
   if (network >= notable_share && exposed > 0) return explain_communication(prediction, network);
-  return {
-      Limit::compute,
-      fmt::format(
-          "Compute limits the step: GPUs are busy {:.1f}% of the time{}.",
-          100 * (breakdown.compute / prediction.step_time),
-          network < 0.0005 ? "" : fmt::format(", and free communication would save at most {:.1f}%", 100 * network))};
+  return explain_compute(prediction);
 }
 
 }  // namespace steptime

@@ -1,0 +1,43 @@
+// What an answer says besides its figures is true.
+#include <fmt/format.h>
+
+#include "planning/advice.hpp"
+#include "planning/contrast.hpp"
+#include "sim/analysis/bottleneck.hpp"
+#include "tests/support.hpp"
+
+namespace steptime::testing {
+namespace {
+
+Draft fsdp_on_h100s(const std::vector<std::string>& changes = {}) {
+  return Draft(Value::from_file("scenarios/llama-3-8b-fsdp.json"), changes);
+}
+
+}  // namespace
+
+TEST_CASE("Free communication saves no more than the explanation says", "[explanations]") {
+  int claims = 0;
+  for (const char* model : {"phi-3-mini", "llama-3.2-1b", "qwen3-8b"}) {
+    for (const char* layout :
+         {R"({"strategy": "fsdp"})", R"({"strategy": "zero3"})", R"({"strategy": "fsdp", "tensor": 2})",
+          R"({"strategy": "zero1", "framework": "megatron", "pipeline": 2})"}) {
+      const Json job{{"model", model},
+                     {"cluster", "dgx-a100"},
+                     {"parallel", json(layout)},
+                     {"training", {{"sequence_length", 1024}, {"accumulation", 16}}}};
+      const Prediction prediction = predicted(job);
+      const std::string text = find_bottleneck(scenario_of(job), prediction).explanation;
+      const std::size_t claim = text.find("at most ");
+      if (claim == std::string::npos) continue;
+      ++claims;
+      const Json free = with(
+          job,
+          R"({"cluster": {"preset": "dgx-a100", "fabric": {"bandwidth": "100000 GB/s"}}, "collectives": {"library": "ideal"}})");
+      CAPTURE(job.dump());
+      CHECK(100 * (1 - predicted(free).step_time / prediction.step_time) <= std::stod(text.substr(claim + 8)));
+    }
+  }
+  CHECK(claims >= 6);
+}
+
+}  // namespace steptime::testing
