@@ -61,7 +61,7 @@ void add_parallel_ideas(const Scenario& scenario, Ideas& ideas) {
   }
   const int in_node = std::max(1, scenario.platform.cluster.nodes.front().gpus / tensor);
   for (const int ranks : {in_node, in_node * 8, policy.holders}) ideas.set("parallel.shard_group", ranks);
-  for (const char* sync : {"last", "shard"}) ideas.set("parallel.gradient_sync", sync);
+  for (const char* sync : {"every", "last", "shard"}) ideas.set("parallel.gradient_sync", sync);
   for (const char* key :
        {"parallel.overlap", "parallel.sequence_parallel", "parallel.tensor_overlap", "parallel.reshard_after_forward"})
     ideas.set(key, true);
@@ -116,14 +116,17 @@ std::vector<Advice> advise(const Draft& draft, const Workers& workers) {
     try {
       keep_global_batch(draft, present.prediction.global_batch, changes);
       Forecast forecast = make_forecast(draft.with(changes));
-      // A new warning says that the change has no effect, or that the framework refuses it.
-      const auto is_about_change = [&, key = key_of(changes.front())](const std::string& warning) {
-        return warning.find(key) != std::string::npos;
+      // A warning at the changed key says that the change has no effect, or that the framework refuses it.
+      const auto is_about_change = [place = fmt::format(": {}: ", key_of(changes.front()))](
+                                       const std::string& warning) { return warning.find(place) != std::string::npos; };
+      const auto is_new = [&](const Refusal& refusal) {
+        return std::ranges::count(present.scenario.refusals, refusal) == 0;
       };
-      if (std::ranges::any_of(forecast.reading.warnings, is_about_change)) return;
-      if (const Attention attention = forecast.scenario.training.workload.attention;
-          attention != present.scenario.training.workload.attention && key_of(changes.front()) == "training.kernels")
-        caveat = fmt::format("brings {} too", attentions.name(attention));
+      if (std::ranges::any_of(forecast.reading.warnings, is_about_change) ||
+          std::ranges::any_of(forecast.scenario.refusals, is_new))
+        return;
+      if (const Bytes on_host = forecast.prediction.memory.on_host; on_host > present.prediction.memory.on_host)
+        caveat = fmt::format("takes {} of a node's memory", to_text(on_host));
       const double gain = present.step_time() / forecast.step_time() - 1;
       if (forecast.fits() && (gain >= least_gain || !present.fits()))
         results[index] = {changes, caveat, std::move(forecast), gain};

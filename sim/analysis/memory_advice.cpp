@@ -25,6 +25,11 @@ std::vector<std::string_view> remedies(const Scenario& scenario, const Predictio
   const Split& split = training.workload.split;
   const int ranks = policy.holders;
   const bool is_sharded = policy.sharding == Sharding::parameters;
+  if (policy.sharding >= Sharding::gradients && training.accumulation > 1 &&
+      policy.gradient_sync == GradientSync::last && policy.pipeline.stages == 1 && policy.shard_group > 1) {
+    offer(true, R"(gradient_sync "every" (Trainer's sync_each_batch), so that no rank holds whole gradients)");
+    if (category == Category::gradients) return found;
+  }
   if (category == Category::activations || category == Category::logits) {
     const auto& [kind, fraction, replays_whole_layers] = training.recomputation;
     offer(training.workload.samples > 1, "a smaller micro_batch");
@@ -39,9 +44,6 @@ std::vector<std::string_view> remedies(const Scenario& scenario, const Predictio
     offer(policy.reshard_group != policy.shard_group, "reshard_after_forward");
     offer(policy.has_units() && policy.prefetch > 1, "less prefetch");
     offer(!policy.has_units(), "fewer live_elements and reuse_elements");
-  } else if (category == Category::gradients && policy.sharding >= Sharding::gradients && training.accumulation > 1 &&
-             policy.gradient_sync == GradientSync::last) {
-    found = {R"(gradient_sync "shard")"};
   } else {
     offer(category == Category::temporaries, "a fused optimizer");
     const bool runs_fsdp =

@@ -40,4 +40,23 @@ TEST_CASE("Free communication saves no more than the explanation says", "[explan
   CHECK(claims >= 6);
 }
 
+TEST_CASE("Advice is dropped only for a warning at its own key, or if the software cannot run it", "[explanations]") {
+  const auto advice_on = [](const std::vector<std::string>& changes) {
+    std::string text;
+    for (const Advice& each : advise(fsdp_on_h100s(changes), {})) text += each.changes.front() + ' ';
+    return text;
+  };
+  CHECK_THAT(advice_on({"model=llama-3.2-1b", "cluster.nodes=2", "cluster.gpus_per_node=1", "parallel.tensor=2",
+                        "parallel.sequence_parallel=true", "parallel.tensor_overlap=true"}),
+             contains("parallel.tensor=1 "));
+  CHECK_THAT(advice_on({"cluster.nodes=1", "model=llama-3.2-1b"}), contains("fp8"));
+  CHECK_THAT(advice_on({"cluster.nodes=1", "model=llama-3.2-1b", "software=torchtitan"}), !contains("fp8"));
+}
+
+TEST_CASE("Whole gradients under Trainer are explained by its own setting", "[explanations]") {
+  const Draft job = fsdp_on_h100s(
+      {"model=llama-3-70b", "software=transformers", "training.accumulation=2", "training.recompute=full"});
+  CHECK_THAT(make_forecast(job).bottleneck.explanation, contains("sync_each_batch"));
+}
+
 }  // namespace steptime::testing
