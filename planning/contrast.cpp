@@ -7,6 +7,31 @@
 namespace steptime {
 namespace {
 
+/// The same model in the same framework on the same GPUs runs the same kernels, whose errors are then shared.
+bool share_errors(const Forecast& one, const Forecast& other) {
+  const auto stack = [](const Forecast& side) {
+    const Cluster& cluster = side.scenario.platform.cluster;
+    return std::tuple(side.prediction.parameters, side.scenario.policy.framework, cluster.gpu().name,
+                      cluster.gpu_kinds.size());
+  };
+  return stack(one) == stack(other);
+}
+
+/// By how much `other` exceeds `side` at the least, if each difference between their parts errs as far as the range
+/// allows, and in `other`'s favour. The parts are scaled to add up to the two values.
+double least_lead(const Forecast& side, double value, const Forecast& other, double other_value) {
+  const auto parts = side.prediction.breakdown.parts();
+  const auto others = other.prediction.breakdown.parts();
+  const Duration step = side.prediction.step_time;
+  double lead = 0;
+  for (std::size_t index = 0; index < parts.size(); ++index) {
+    const double gap =
+        other_value * (others[index].second / other.prediction.step_time) - value * (parts[index].second / step);
+    lead += gap * ((gap > 0 ? side.range.least : side.range.most) / step);
+  }
+  return lead;
+}
+
 std::optional<int> clearly_less(const Contrast& contrast, const std::array<double, 2>& values) {
   // The same step has the same error.
   const auto is_of_job = [](const Contrast::Difference& difference) { return difference.key.starts_with("job."); };
@@ -15,9 +40,14 @@ std::optional<int> clearly_less(const Contrast& contrast, const std::array<doubl
   for (const int index : {0, 1}) {
     const Forecast& side = contrast.sides.at(index);
     const Forecast& other = contrast.sides.at(1 - index);
-    const double most = values.at(index) * (side.range.most / side.prediction.step_time);
-    if (side.fits() &&
-        (!other.fits() || most < values.at(1 - index) * (other.range.least / other.prediction.step_time)))
+    if (!side.fits()) continue;
+    if (!other.fits()) return index;
+    const double value = values.at(index);
+    const double other_value = values.at(1 - index);
+    const bool ranges_are_apart = value * (side.range.most / side.prediction.step_time) <
+                                  other_value * (other.range.least / other.prediction.step_time);
+    if (ranges_are_apart ||
+        (share_errors(side, other) && least_lead(side, value, other, other_value) > indistinct_share * value))
       return index;
   }
   return std::nullopt;

@@ -1,7 +1,8 @@
 // Two scenarios, side by side.
 //
 // They are compared by the time of their whole runs if both give their data, and otherwise by throughput. It is too
-// close to call where their likely ranges overlap, unless they differ only in their `job`.
+// close to call where their likely ranges overlap, unless they differ only in their `job`. Where they run the same
+// kernels, the ranges apply only to the parts of a step that differ.
 #pragma once
 
 #include <array>

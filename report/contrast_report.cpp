@@ -30,7 +30,7 @@ std::string verdict_on(const Contrast& contrast, std::optional<int> winner, cons
   const int less = values[1] < values[0] ? 1 : 0;
   const std::string gap = fmt::format("{:.1f}% less {}", 100 * (1 - values.at(less) / values.at(1 - less)), what);
   if (winner) return fmt::format("{} is {}: it takes {}.", side_letters.at(*winner), better, gap);
-  return fmt::format("It is {}: {} is predicted to take {}, but the likely ranges overlap.", too_close,
+  return fmt::format("It is {}: {} is predicted to take {}, which is within the model's error.", too_close,
                      side_letters.at(less), gap);
 }
 

@@ -13,6 +13,9 @@
 
 namespace steptime {
 
+/// Predictions for one model on the same GPUs that differ by less than this share cannot be told apart.
+inline constexpr double indistinct_share = 0.03;
+
 struct StepRange {
   Duration least;
   Duration most;

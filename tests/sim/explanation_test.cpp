@@ -59,4 +59,13 @@ TEST_CASE("Whole gradients under Trainer are explained by its own setting", "[ex
   CHECK_THAT(make_forecast(job).bottleneck.explanation, contains("sync_each_batch"));
 }
 
+TEST_CASE("A job is told from itself with more work, and not from another GPU's that is as near", "[explanations]") {
+  const auto quicker = [](const std::string& change) {
+    return Contrast{{}, {make_forecast(fsdp_on_h100s()), make_forecast(fsdp_on_h100s({change}))}}.quicker();
+  };
+  CHECK(quicker("training.recompute=full") == 0);
+  CHECK_FALSE(quicker("training.optimizer=adamw").has_value());
+  CHECK_FALSE(quicker("cluster.gpu=h200-sxm").has_value());
+}
+
 }  // namespace steptime::testing
