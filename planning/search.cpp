@@ -95,10 +95,20 @@ bool is_laid_out_alike(const Forecast& one, const Forecast& other) {
   return layout(one.scenario) == layout(other.scenario);
 }
 
-/// Keeps the first `most`, and after them the first that is laid out unlike the very first.
-void sort_and_trim(std::vector<Forecast>& found, int most) {
-  std::ranges::stable_sort(found, {}, [](const Forecast& each) {
-    return std::pair(each.step_time(), each.prediction.memory.peak_allocated());
+/// A tight configuration must win by more than the model can tell apart, unless only it is quick enough.
+Duration ranked_time(const Forecast& forecast, const SearchOptions& options) {
+  const Duration time = forecast.step_time();
+  if (!forecast.prediction.memory.is_tight()) return time;
+  const Duration handicapped = time.scaled(1 + indistinct_share);
+  return options.longest_step && time <= *options.longest_step ? std::min(handicapped, *options.longest_step)
+                                                               : handicapped;
+}
+
+/// Keeps the first `most_results`, and after them the first that is laid out unlike the very first.
+void sort_and_trim(std::vector<Forecast>& found, const SearchOptions& options) {
+  const int most = options.most_results;
+  std::ranges::stable_sort(found, {}, [&](const Forecast& each) {
+    return std::pair(ranked_time(each, options), each.prediction.memory.peak_allocated());
   });
   if (length(found) <= most) return;
   const auto rival = std::find_if(found.begin() + most, found.end(),
@@ -147,14 +157,14 @@ Ranking search(const Draft& draft, const SearchOptions& options) {
         keep_least(ranking.least_memory, result.memory);
       }
     }
-    sort_and_trim(best, options.most_results);
+    sort_and_trim(best, options);
     if (!options.is_exhaustive && length(best) >= options.most_results)
-      drop_slower_than(best[options.most_results - 1].step_time());
+      drop_slower_than(ranked_time(best[options.most_results - 1], options));
     const double done = std::max(1 - real(length(open)) / total, options.is_exhaustive ? 0 : spent / budget);
     if (options.workers.progress) options.workers.progress(std::min(100, static_cast<int>(100 * done)), 100);
   }
 
-  if (!best.empty()) drop_slower_than(best.front().step_time());
+  if (!best.empty()) drop_slower_than(ranked_time(best.front(), options));
   ranking.untried = length(open);
   const auto rival =
       std::ranges::find_if(best, [&](const Forecast& each) { return !is_laid_out_alike(each, best.front()); });

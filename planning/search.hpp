@@ -24,7 +24,7 @@ struct SearchOptions {
 };
 
 struct Ranking {
-  /// Those that fit, the quickest first.
+  /// Those that fit, the quickest first. One whose memory is tight ranks as if it took 3% longer.
   std::vector<Forecast> best;
   /// The quickest with another strategy, framework, tensor degree or pipeline than the first.
   std::optional<Forecast> rival;

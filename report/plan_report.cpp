@@ -38,6 +38,7 @@ std::string options_text(const Forecast& forecast) {
   if (scenario.training.workload.split.sequence_parallel) words.emplace_back("SP");
   if (policy.has_units() && !policy.reshard_group)
     words.emplace_back(policy.reshard_after_backward ? "unsharded" : "whole");
+  if (policy.reshard_group.value_or(policy.shard_group) < policy.shard_group) words.emplace_back("hpZ");
   if (!policy.overlap) words.emplace_back("serial");
   if (forecast.prediction.memory.is_tight()) words.emplace_back("tight");
   return fmt::format("{}", fmt::join(words, " "));
@@ -62,8 +63,8 @@ void tabulate_configurations(const std::vector<Forecast>& best, Page& page) {
   page.say(
       "TP and PP are the tensor and pipeline degrees, and the batch is samples x micro-batches on each rank. SP is "
       "sequence parallelism. "
-      "Parameters stay unsharded until backward, or whole all step. Serial is without overlap. Tight leaves under 5% "
-      "of the memory spare.");
+      "Parameters stay unsharded until backward, whole all step, or split only within a node (hpZ). Serial is without "
+      "overlap. Tight leaves the allocator too little room, and ranks as if it took 3% longer.");
 }
 
 std::string describe_search(const Ranking& ranking) {
@@ -89,14 +90,18 @@ std::string explain_winner(const Plans& plans) {
   const Forecast& winner = plans.ranking.best.front();
   std::string text;
   const auto against = [&](const Forecast& other, const std::string& name) {
-    text += fmt::format("Against {}, it has {:.1f}% more throughput: {}. ", name,
-                        100 * (other.step_time() / winner.step_time() - 1), describe_gap(winner, other));
+    const double gain = other.step_time() / winner.step_time() - 1;
+    text += fmt::format("Against {}, it has {:.1f}% {} throughput: {}. ", name, 100 * std::abs(gain),
+                        gain < 0 ? "less" : "more", describe_gap(winner, other));
   };
   if (const std::optional<Forecast>& rival = plans.ranking.rival)
     against(*rival, fmt::format("the best other layout ({})", describe_layout(*rival)));
   if (const std::optional<Forecast>& written = plans.as_written) {
     if (const Loss loss = winner.scenario.training.workload.loss; loss != written->scenario.training.workload.loss)
       text += fmt::format("Its framework brings a {} loss. ", losses.name(loss));
+    if (const Fusion fusion = winner.scenario.training.workload.fusion;
+        fusion != written->scenario.training.workload.fusion)
+      text += fmt::format("Its software brings {} kernels. ", fusions.name(fusion));
     if (!written->fits()) {
       text += "As written, the scenario does not fit. ";
     } else if (written->step_time() > winner.step_time()) {

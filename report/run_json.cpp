@@ -30,6 +30,7 @@ Json memory_json(const MemoryReport& memory) {
   return {{"model_state_bytes", memory.model_state.count()},
           {"peak_allocated_bytes", memory.peak_allocated().count()},
           {"peak_reserved_bytes", memory.peak_reserved.count()},
+          {"reserved_with_room_bytes", memory.reserved_with_room.count()},
           {"peak_device_bytes", memory.peak_device().count()},
           {"capacity_bytes", memory.capacity.count()},
           {"headroom_bytes", memory.headroom().count()},

@@ -39,7 +39,10 @@ void describe_step(const AnalysedRun& run, Page& page) {
                 range.is_validated() ? describe_range(range) : "not validated");
   page.headline("Throughput", throughput_text(prediction), prediction.mfu > 0 ? "MFU " + percent(prediction.mfu) : "");
   page.headline("Peak memory", to_text(memory.peak_allocated()),
-                (memory.fits() ? "fits in " : "does not fit in ") + to_text(memory.capacity));
+                (memory.is_tight() ? "fits tightly in "
+                 : memory.fits()   ? "fits in "
+                                   : "does not fit in ") +
+                    to_text(memory.capacity));
   if (job && job->seconds)
     page.headline("Whole run", period_text(*job->seconds), job->cost ? "costs " + short_count(*job->cost) : "");
 

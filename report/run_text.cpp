@@ -71,6 +71,10 @@ std::string gpu_verdict(const MemoryReport& memory) {
     return fmt::format("does not fit in {}, of which the runtime takes {}", to_text(memory.capacity),
                        to_text(memory.context));
   }
+  if (memory.is_squeezed()) {
+    return fmt::format("fits in {} with {} to spare, but is tight: with more room, the allocator would reserve {}",
+                       to_text(memory.capacity), to_text(memory.headroom()), to_text(memory.reserved_with_room));
+  }
   return fmt::format("fits in {} with {} to spare ({} reserved, {} in nvidia-smi)", to_text(memory.capacity),
                      to_text(memory.headroom()), to_text(memory.peak_reserved), to_text(memory.peak_device()));
 }

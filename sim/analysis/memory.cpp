@@ -17,6 +17,7 @@ MemoryReport measure_memory(const Program& program, Bytes model_state, const All
   const Bytes allocated = report.peak_allocated();
   const Bytes state = std::min(model_state, allocated);
   const Bytes cached = state.scaled(slack.of_state) + (allocated - state).scaled(slack.of_transient);
+  report.reserved_with_room = allocated + cached;
   report.peak_reserved = allocated + (report.fits_gpu() ? std::min(cached, report.headroom()) : cached);
   return report;
 }

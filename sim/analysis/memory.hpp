@@ -25,6 +25,8 @@ struct MemoryReport {
   /// What offload keeps on the fullest node, and what that has, if it is known.
   Bytes on_host;
   std::optional<Bytes> host_capacity;
+  /// What the allocator would reserve on a GPU with room for it.
+  Bytes reserved_with_room;
 
   Bytes peak_allocated() const { return at_peak.total(); }
   Bytes peak_device() const { return peak_reserved + context; }
@@ -32,8 +34,10 @@ struct MemoryReport {
   Bytes headroom() const { return capacity - context - peak_allocated(); }
   bool fits_gpu() const { return headroom() >= Bytes(); }
   bool fits() const { return fits_gpu() && on_host <= host_capacity.value_or(on_host); }
-  /// It fits with under 5% to spare, which fragmentation can take.
-  bool is_tight() const { return fits() && headroom() * 20 < capacity; }
+  /// The allocator must give its cache back to make room.
+  bool is_squeezed() const { return peak_reserved < reserved_with_room; }
+  /// It fits, but squeezed or with under 5% to spare, and fragmentation can take that.
+  bool is_tight() const { return fits() && (is_squeezed() || headroom() * 20 < capacity); }
   Category largest() const;
 };
 

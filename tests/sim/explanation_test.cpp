@@ -68,4 +68,18 @@ TEST_CASE("A job is told from itself with more work, and not from another GPU's 
   CHECK_FALSE(quicker("cluster.gpu=h200-sxm").has_value());
 }
 
+TEST_CASE("A job is tight where the allocator has no room for its cache, and a plan avoids that for free",
+          "[explanations]") {
+  const Outcome run = command({"run", "scenarios/llama-3-8b-fsdp.json", "--set", "training.sequence_length=12288"});
+  CHECK_THAT(run.output, contains("would reserve") && !contains("in nvidia-smi"));
+  CHECK_THAT(run.errors, contains("fragmentation"));
+
+  const Json rows =
+      json(command({"plan", "scenarios/llama-3-8b-plan.json", "--json", "--effort", "0.3"}).output)["candidates"];
+  for (const Json& row : rows) {
+    if (rows[0]["memory"]["tight"] == true && row["memory"]["tight"] == false)
+      CHECK(row["step_time_s"].get<double>() >= 1.03 * rows[0]["step_time_s"].get<double>());
+  }
+}
+
 }  // namespace steptime::testing
