@@ -38,8 +38,10 @@ std::optional<Value> node_overrides(const Draft& draft) {
 }
 
 void add_counts(const Ranking& part, Ranking& total) {
-  for (Count Ranking::*count : {&Ranking::simulated, &Ranking::too_large, &Ranking::too_slow, &Ranking::untried})
+  for (Count Ranking::*count :
+       {&Ranking::simulated, &Ranking::too_large, &Ranking::too_slow, &Ranking::untried, &Ranking::refused})
     total.*count += part.*count;
+  if (total.first_refusal.empty()) total.first_refusal = part.first_refusal;
   keep_least(total.least_memory, part.least_memory);
 }
 

@@ -20,14 +20,18 @@ struct Attempt {
   /// Nothing if it does not fit, or cannot run.
   std::optional<Forecast> forecast;
   std::optional<Bytes> memory;
+  /// Why it cannot run, if it cannot.
+  std::string refusal;
   double tasks = tasks_for_each_job;
 };
 
-Attempt attempt(const Draft& draft) {
+Attempt attempt(const SearchTerms& terms, const Configuration& configuration) {
+  const Draft draft = terms.draft.with(configuration.changes);
   Attempt result;
   try {
     Reading reading;
     Scenario scenario = draft.read(reading);
+    terms.check_runs(scenario);
     Prediction built = build_job(scenario);
     result.memory = built.memory.peak_allocated();
     for (const Program& program : built.job.programs)
@@ -36,8 +40,9 @@ Attempt attempt(const Draft& draft) {
     result.tasks += tasks_for_each_rank * scenario.platform.cluster.ranks();
     result.forecast = make_forecast(draft, std::move(reading), std::move(scenario), std::move(built));
     result.tasks *= length(result.forecast->prediction.simulation.steps.times);
-  } catch (const InputError&) {
+  } catch (const InputError& error) {
     result.memory.reset();
+    result.refusal = error.what();
   }
   return result;
 }
@@ -122,11 +127,14 @@ void sort_and_trim(std::vector<Forecast>& found, const SearchOptions& options) {
 
 Ranking search(const Draft& draft, const SearchOptions& options) {
   const SearchTerms terms = settle_terms(draft, options.free);
-  auto [open, too_large, least_memory] = map_space(terms, options.is_exhaustive, options.workers.silent());
+  auto [open, too_large, least_memory, refused, first_refusal] =
+      map_space(terms, options.is_exhaustive, options.workers.silent());
   Ranking ranking{.global_batch = terms.global_batch,
                   .pinned = terms.pinned,
                   .notes = terms.notes,
                   .too_large = too_large,
+                  .refused = refused,
+                  .first_refusal = first_refusal,
                   .least_memory = least_memory};
   std::vector<Forecast>& best = ranking.best;
   const auto drop_slower_than = [&, &rest = open](Duration time) {
@@ -143,8 +151,7 @@ Ranking search(const Draft& draft, const SearchOptions& options) {
   for (double spent = 0; !open.empty() && (options.is_exhaustive || spent < budget * (best.empty() ? 4 : 1));) {
     const std::vector<Configuration> wave = take_wave(open, experience);
     std::vector<Attempt> results(wave.size());
-    options.workers.silent().for_each(
-        length(wave), [&](int index) { results[index] = attempt(terms.draft.with(wave[index].changes)); });
+    options.workers.silent().for_each(length(wave), [&](int index) { results[index] = attempt(terms, wave[index]); });
     for (int index = 0; index < length(wave); ++index) {
       Attempt& result = results[index];
       experience.learn(wave[index], result);
@@ -155,6 +162,8 @@ Ranking search(const Draft& draft, const SearchOptions& options) {
       } else if (result.memory) {
         ++ranking.too_large;
         keep_least(ranking.least_memory, result.memory);
+      } else if (ranking.refused++ == 0) {
+        ranking.first_refusal = result.refusal;
       }
     }
     sort_and_trim(best, options);

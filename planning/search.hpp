@@ -38,6 +38,9 @@ struct Ranking {
   Count too_slow = 0;
   /// Those that the effort did not reach, though their bounds would let them win.
   Count untried = 0;
+  /// Those that cannot be run or simulated, and why the first of them cannot.
+  Count refused = 0;
+  std::string first_refusal;
   /// Of those that were too large.
   std::optional<Bytes> least_memory;
 };

@@ -94,7 +94,7 @@ class FamilyMapper {
       const bool is_as_stated = is_pinned_ && (family_.tensor == 1 || terms_.draft.stated("parallel.tensor"));
       const bool can_run = approach.has_model_parallelism || is_as_stated || stages * family_.tensor == 1;
       return !can_run || cluster_.ranks() % (stages * family_.tensor * context_) != 0 ||
-             (approach.needs_pipeline && stages == 1);
+             (approach.needs_pipeline && stages == 1) || (approach.has_no_pipeline && stages > 1);
     });
     return counts;
   }
@@ -137,7 +137,7 @@ class FamilyMapper {
                                      "parallel.framework=" + family_.framework->name};
     changes.insert(changes.end(), approach.settings.begin(), approach.settings.end());
     changes.push_back(fmt::format("parallel.tensor={}", family_.tensor));
-    if (family_.sequence_parallel) changes.emplace_back("parallel.sequence_parallel=true");
+    if (family_.tensor > 1) changes.push_back(fmt::format("parallel.sequence_parallel={}", family_.sequence_parallel));
     const std::string kind = fmt::format("{}", fmt::join(changes, " "));
     changes.insert(changes.end(),
                    {"training.recompute=" + family_.recompute, fmt::format("training.micro_batch={}", samples)});
@@ -145,7 +145,10 @@ class FamilyMapper {
     Scenario scenario;
     try {
       scenario = terms_.draft.with(plainest_layout()).with(changes).read();
-    } catch (const InputError&) {
+      terms_.check_runs(scenario);
+    } catch (const InputError& error) {
+      if (space_.first_refusal.empty()) space_.first_refusal = error.what();
+      space_.refused += std::ranges::count_if(counts, [&](Count stages) { return makes_batch(stages, samples); });
       return;
     }
     const Workload& workload = scenario.training.workload;
@@ -207,6 +210,8 @@ SearchSpace map_space(const SearchTerms& terms, bool keeps_all, const Workers& w
   for (SearchSpace& part : parts) {
     std::ranges::move(part.open, std::back_inserter(space.open));
     space.too_large += part.too_large;
+    space.refused += part.refused;
+    if (space.first_refusal.empty()) space.first_refusal = part.first_refusal;
     keep_least(space.least_memory, part.least_memory);
   }
   return space;

@@ -25,6 +25,9 @@ struct SearchSpace {
   Count too_large = 0;
   /// The least that any of those needs.
   std::optional<Bytes> least_memory;
+  /// Left out, since they cannot be run; and why the first of them cannot.
+  Count refused = 0;
+  std::string first_refusal;
 };
 
 /// With `keeps_all`, none is left out for its memory.

@@ -39,7 +39,8 @@ Approach read_approach(const Value& entry, const Draft& draft) {
                     {},
                     flag("shard_groups"),
                     flag("model_parallelism"),
-                    flag("needs_pipeline")};
+                    flag("needs_pipeline"),
+                    flag("no_pipeline")};
   for (const auto& [key, value] :
        entry.member("set") ? entry.member("set")->members() : std::vector<std::pair<std::string, Value>>()) {
     if (!draft.stated("parallel." + key))
@@ -50,14 +51,19 @@ Approach read_approach(const Value& entry, const Draft& draft) {
 
 /// Nothing if the framework is not to be proposed.
 std::optional<FrameworkOptions> options_of(std::string_view name, const Draft& draft, const Scenario& plain) {
-  const std::optional<Value> search = framework_catalog().load(name).member("search");
+  const std::vector<Value> of_software = plain.software.entries("search", name);
+  const std::optional<Value> search =
+      of_software.empty() ? framework_catalog().load(name).member("search") : of_software.front();
   const bool is_pinned = draft.stated("parallel.framework").has_value();
   if (!search || (is_pinned ? name != plain.policy.framework : search->member("only_on_request").has_value()))
+    return std::nullopt;
+  if (!is_pinned && draft.stated("software") && std::ranges::count(plain.software.frameworks(), name) == 0)
     return std::nullopt;
 
   FrameworkOptions options{std::string(name)};
   const std::string strategy(draft.stated("parallel.strategy") ? strategies.name(plain.policy.strategy) : "");
   for (const Value& entry : search->member("approaches").value().elements()) {
+    if (entry.member("needs_nodes") && plain.platform.cluster.nodes.size() == 1) continue;
     const Approach approach = read_approach(entry, draft);
     const auto is_same = [&](const Approach& other) {
       return other.strategy == approach.strategy && other.settings == approach.settings;
@@ -91,6 +97,13 @@ Count global_batch_of(const Draft& written, std::vector<std::string>& notes) {
 }
 
 }  // namespace
+
+void SearchTerms::check_runs(const Scenario& scenario) const {
+  for (const auto& [key, reason] : scenario.refusals) {
+    if (!draft.stated(key) || !(draft.stated("software") || draft.stated("parallel.framework")))
+      throw InputError(reason);
+  }
+}
 
 std::vector<Count> SearchTerms::choices(std::string_view path, std::vector<Count> options) const {
   const std::optional<Value> value = draft.stated(path);

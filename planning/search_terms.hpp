@@ -19,6 +19,7 @@ struct Approach {
   bool has_shard_groups = false;
   bool has_model_parallelism = false;
   bool needs_pipeline = false;
+  bool has_no_pipeline = false;
 };
 
 struct FrameworkOptions {
@@ -39,6 +40,8 @@ struct SearchTerms {
   std::vector<std::string> pinned;
   std::vector<std::string> notes;
 
+  /// Throws InputError if its software cannot run it, unless the user chose both the program and what that lacks.
+  void check_runs(const Scenario& scenario) const;
   /// The value of a pinned count, or else `options`.
   std::vector<Count> choices(std::string_view path, std::vector<Count> options) const;
 };

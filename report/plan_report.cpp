@@ -72,6 +72,9 @@ std::string describe_search(const Ranking& ranking) {
       fmt::format("{} simulated at a global batch of {}; {} too large, and {} too slow by their bounds. ",
                   counted(ranking.simulated, "configuration"), grouped_count(ranking.global_batch),
                   grouped_count(ranking.too_large), grouped_count(ranking.too_slow));
+  if (ranking.refused > 0)
+    text += fmt::format("{} cannot be run or simulated; the first, because {}. ", grouped_count(ranking.refused),
+                        ranking.first_refusal);
   if (ranking.untried > 0)
     text +=
         fmt::format("{} that look slower were not tried; --effort 5 goes further. ", grouped_count(ranking.untried));
@@ -125,6 +128,9 @@ std::string answer_of(const Plans& plans) {
                                                                   fmt::join(ranking.pinned, ", "));
     if (plans.question == Question::largest_batch)
       return "Not even one sample fits. " + plans.as_written.value().bottleneck.explanation;
+    if (ranking.refused > 0 && ranking.simulated + ranking.too_slow + ranking.too_large == 0)
+      return fmt::format("No configuration can be run or simulated; the first, because {}.{}", ranking.first_refusal,
+                         pins);
     if (plans.question == Question::fewest_gpus && ranking.simulated + ranking.too_slow + ranking.too_large == 0)
       return "No cluster can meet the deadline: this global batch leaves too little work to share out. Try a larger "
              "global batch.";
@@ -234,7 +240,7 @@ Page plan_page(const Plans& plans) {
   page.say(plans.question == Question::quickest && !best.empty() ? "Best" : "Answer", answer_of(plans));
   add_omissions(plans.not_modelled, page);
   if (!best.empty()) is_frontier ? show_frontier(plans, page) : show_ranking(plans, page);
-  if (plans.question == Question::largest_batch || best.empty()) return page;
+  if (plans.question == Question::largest_batch || (best.empty() && plans.ranking.refused == 0)) return page;
   page.say("Search", describe_search(plans.ranking));
   return page;
 }
@@ -252,9 +258,13 @@ Json plan_json(const Plans& plans) {
     json["bandwidth_bytes_per_s"] = ranking.best.front().scenario.platform.cluster.network->bandwidth.count();
     json["efficiency"] = plans.efficiency;
   }
-  json["search"] = {{"global_batch", ranking.global_batch}, {"pinned", ranking.pinned},
-                    {"simulated", ranking.simulated},       {"too_large", ranking.too_large},
-                    {"too_slow", ranking.too_slow},         {"untried", ranking.untried}};
+  json["search"] = {{"global_batch", ranking.global_batch},
+                    {"pinned", ranking.pinned},
+                    {"simulated", ranking.simulated},
+                    {"too_large", ranking.too_large},
+                    {"too_slow", ranking.too_slow},
+                    {"untried", ranking.untried},
+                    {"refused", ranking.refused}};
   return json;
 }
 

@@ -47,7 +47,7 @@ TEST_CASE("Advice is dropped only for a warning at its own key, or if the softwa
     return text;
   };
   CHECK_THAT(advice_on({"model=llama-3.2-1b", "cluster.nodes=2", "cluster.gpus_per_node=1", "parallel.tensor=2",
-                        "parallel.sequence_parallel=true", "parallel.tensor_overlap=true"}),
+                        "parallel.sequence_parallel=true", "parallel.tensor_overlap=true", "training.accumulation=2"}),
              contains("parallel.tensor=1 "));
   CHECK_THAT(advice_on({"cluster.nodes=1", "model=llama-3.2-1b"}), contains("fp8"));
   CHECK_THAT(advice_on({"cluster.nodes=1", "model=llama-3.2-1b", "software=torchtitan"}), !contains("fp8"));
@@ -79,6 +79,30 @@ TEST_CASE("A job is tight where the allocator has no room for its cache, and a p
   for (const Json& row : rows) {
     if (rows[0]["memory"]["tight"] == true && row["memory"]["tight"] == false)
       CHECK(row["step_time_s"].get<double>() >= 1.03 * rows[0]["step_time_s"].get<double>());
+  }
+}
+
+TEST_CASE("A search counts what it cannot simulate, and proposes only what the software runs", "[explanations]") {
+  const auto plan = [](const std::string& patch) {
+    const Json job = json(R"({"model": "llama-3.2-1b", "cluster": {"gpu": "a100-sxm-80gb", "gpus_per_node": 4},
+        "training": {"sequence_length": 512, "global_batch": 8}})");
+    return json(command({"plan", "-", "--json", "--top", "50"}, with(job, patch).dump()).output);
+  };
+  const Json too_many_tasks = plan(R"({"parallel": {"strategy": "ddp", "framework": "pytorch"},
+      "training": {"micro_batch": 1, "global_batch": 4000000, "recompute": "none"}})");
+  CHECK(too_many_tasks["search"]["refused"] == 1);
+  CHECK_THAT(too_many_tasks["answer"].get<std::string>(), contains("more tasks than the limit"));
+
+  for (const auto& [patch, allowed] : std::map<std::string, std::string>{
+           {R"({"training": {"lora": {"rank": 8, "base": "nf4"}}})", "pytorch deepspeed"},
+           {R"({"parallel": {"offload": "optimizer"}})", "deepspeed megatron"},
+           {R"({"parallel": {"offload": "all"}})", "pytorch deepspeed"},
+           {R"({"software": "torchtitan"})", "pytorch"}}) {
+    const Json candidates = plan(patch)["candidates"];
+    CAPTURE(patch);
+    CHECK(!candidates.empty());
+    for (const Json& each : candidates)
+      CHECK_THAT(allowed, contains(each["scenario"]["parallel"]["framework"].get<std::string>()));
   }
 }
 
