@@ -4,8 +4,8 @@
 
 #include "report/assumptions.hpp"
 #include "report/charts.hpp"
-#include "report/framework_settings.hpp"
 #include "report/job_report.hpp"
+#include "report/launch/launch_settings.hpp"
 #include "report/planning_report.hpp"
 
 namespace steptime {
@@ -222,9 +222,9 @@ void show_ranking(const Plans& plans, Page& page) {
   page.plot(time_chart(named));
   page.open("Where the memory goes", false);
   page.plot(peak_memory_chart(named));
-  if (const std::string settings = framework_settings(winner.scenario); !settings.empty()) {
+  if (const LaunchSettings settings = launch_settings(winner); !settings.text.empty()) {
     page.open("Settings");
-    page.show(fmt::format("For {}:\n{}", winner.scenario.policy.framework, settings));
+    page.show(fmt::format("For {}:\n{}", settings.program, settings.text));
   }
 }
 
@@ -250,7 +250,9 @@ Json plan_json(const Plans& plans) {
   Json json{{"answer", answer_of(plans)}, {"not_modelled", plans.not_modelled}, {"candidates", Json::array()}};
   for (const Forecast& each : ranking.best) {
     Json& candidate = json["candidates"].emplace_back(forecast_json(each));
-    candidate["settings"] = framework_settings(each.scenario);
+    const LaunchSettings settings = launch_settings(each);
+    candidate["settings"] = settings.text;
+    candidate["settings_leave_out"] = settings.left_out;
     if (plans.question == Question::frontier) candidate["on_frontier"] = plans.is_on_frontier(each);
   }
   if (!ranking.best.empty() && plans.question == Question::quickest) json["explanation"] = explain_winner(plans);

@@ -1,0 +1,86 @@
+#include "report/launch/launch_settings.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include <nlohmann/json.hpp>
+
+#include "core/plain_text.hpp"
+#include "report/launch/writers.hpp"
+#include "sim/scenario/layers.hpp"
+
+namespace steptime {
+namespace {
+
+Json job_leaves(const Json& resolved) {
+  return leaves_of({{"parallel", resolved.at("parallel")}, {"training", resolved.at("training")}});
+}
+
+/// The job that the expressed keys alone describe. It is empty if they describe none.
+Json leaves_as_launched(const Forecast& forecast, const Json& leaves, const SettingsSheet& sheet) try {
+  Json scenario;
+  for (const char* key : {"software", "model", "cluster"}) scenario[key] = forecast.reading.resolved->at(key);
+  for (const auto& leaf : leaves.items()) {
+    const std::string path = leaf.key() == "training.optimizer" ? "training.optimizer.preset" : leaf.key();
+    if (sheet.expressed.contains(leaf.key())) scenario[Json::json_pointer(pointer_to(path))] = leaf.value();
+  }
+  Reading reading;
+  read_scenario({Value(std::move(scenario), forecast.draft.layers().back().origin())}, reading);
+  return job_leaves(*reading.resolved);
+} catch (const InputError&) {
+  return Json::object();
+}
+
+}  // namespace
+
+bool SettingsSheet::has_even_chunks() const {
+  return std::ranges::adjacent_find(policy.pipeline.layers, std::not_equal_to()) == policy.pipeline.layers.end();
+}
+
+Count SettingsSheet::recomputed_layers() const {
+  return std::lround(training.recomputation.fraction *
+                     real(std::ranges::count_if(scenario.model.graph({}).blocks, &Block::is_layer)));
+}
+
+std::string_view torch_dtype(NumberFormat format) {
+  return format == NumberFormat::bf16 ? "bfloat16" : format == NumberFormat::fp16 ? "float16" : "float32";
+}
+
+LaunchSettings launch_settings(const Forecast& forecast) {
+  const Scenario& scenario = forecast.scenario;
+  const std::string& software = scenario.software.name();
+  const std::string& framework = scenario.policy.framework;
+  LaunchSettings settings{software == "pytorch" ? framework : software};
+  if (std::ranges::count(scenario.software.frameworks(), framework) == 0 || framework == "ideal") return settings;
+
+  SettingsSheet sheet(scenario);
+  sheet.express({"parallel.framework", "parallel.strategy", "training.micro_batch", "training.accumulation",
+                 "training.global_batch", "training.sequence_length", "training.image_size"});
+  if (software == "megatron") {
+    write_megatron(sheet);
+  } else if (software == "torchtitan") {
+    write_torchtitan(sheet);
+  } else if (software != "pytorch") {
+    write_trainer(sheet);
+  } else if (framework == "deepspeed") {
+    sheet.lines = lines_of(trimmed(to_text(deepspeed_config(sheet, true))));
+  } else {
+    write_pytorch(sheet);
+  }
+
+  const Json leaves = job_leaves(*forecast.reading.resolved);
+  const Json launched = leaves_as_launched(forecast, leaves, sheet);
+  settings.left_out = sheet.left_out;
+  for (const auto& leaf : leaves.items()) {
+    if (!sheet.expressed.contains(leaf.key()) && launched.value(leaf.key(), Json()) != leaf.value())
+      settings.left_out.push_back(on_one_line(fmt::format("{}={}", leaf.key(), Value(leaf.value(), {}).spelling())));
+  }
+  const std::string_view comment = settings.program == "deepspeed" ? "//" : "#";
+  if (!settings.left_out.empty())
+    sheet.add("{} The prediction also assumes these, which the settings above leave out:", comment);
+  for (const std::string& setting : settings.left_out) sheet.add("{}   {}", comment, setting);
+  for (const std::string& line : sheet.lines) settings.text += fmt::format("  {}\n", line);
+  return settings;
+}
+
+}  // namespace steptime

@@ -1,0 +1,23 @@
+// What to tell a scenario's software, so that it runs the job that was timed.
+//
+// A writer for each program marks the scenario's keys that its lines express. The scenario is then read again with
+// those keys alone, and whatever comes out otherwise is listed as left out. So a writer that overlooks a key cannot
+// make the settings untrue.
+#pragma once
+
+#include "planning/forecast.hpp"
+
+namespace steptime {
+
+struct LaunchSettings {
+  /// The program that they are for.
+  std::string program;
+  /// It ends with comments that list what is left out.
+  std::string text;
+  /// Each is `path=value`.
+  std::vector<std::string> left_out;
+};
+
+LaunchSettings launch_settings(const Forecast& forecast);
+
+}  // namespace steptime

@@ -1,0 +1,74 @@
+// Source: Megatron-Core 0.21.0, training/arguments.py.
+#include <fmt/ranges.h>
+
+#include "report/launch/writers.hpp"
+
+namespace steptime {
+namespace {
+
+void write_megatron_layout(SettingsSheet& sheet) {
+  const Split& split = sheet.workload.split;
+  const Pipeline& pipeline = sheet.policy.pipeline;
+  if (split.tensor * split.context > 1 && sheet.scenario.platform.cluster.gpu().generation != "blackwell")
+    sheet.add("# In the environment: CUDA_DEVICE_MAX_CONNECTIONS=1");
+  sheet.add("--tensor-model-parallel-size {} --pipeline-model-parallel-size {}", split.tensor, pipeline.stages);
+  if (!sheet.has_even_chunks()) {
+    std::vector<std::string> chunks;
+    chunks.reserve(pipeline.layers.size());
+    for (const int layers : pipeline.layers) chunks.push_back(layers > 0 ? fmt::format("t*{}", layers) : "");
+    sheet.add(R"(--pipeline-model-parallel-layout "E{}L")", fmt::join(chunks, "|"));
+  } else if (pipeline.virtual_stages > 1) {
+    sheet.add("--num-virtual-stages-per-pipeline-rank {}", pipeline.virtual_stages);
+  }
+  if (split.context > 1) sheet.add("--context-parallel-size {}", split.context);
+  if (split.sequence_parallel) sheet.add("--sequence-parallel");
+  if (split.tensor_overlap) sheet.add("--tp-comm-overlap");
+  sheet.express({"parallel.tensor", "parallel.pipeline", "parallel.virtual_stages", "parallel.first_stage_layers",
+                 "parallel.last_stage_layers", "parallel.context", "parallel.sequence_parallel",
+                 "parallel.tensor_overlap"});
+}
+
+void write_megatron_update(SettingsSheet& sheet) {
+  const Policy& policy = sheet.policy;
+  if (policy.sharding == Sharding::optimizer) {
+    sheet.add("--use-distributed-optimizer");
+    if (sheet.replicas() > 1) sheet.add("--num-distributed-optimizer-instances {}", sheet.replicas());
+    if (policy.offload == Offload::optimizer) sheet.add("--optimizer-cpu-offload --use-precision-aware-optimizer");
+    sheet.express({"parallel.shard_group", "parallel.offload"});
+  }
+  if (policy.overlap) sheet.add("--overlap-grad-reduce");
+  if (policy.overlap_gather) sheet.add("--overlap-param-gather");
+  if (!sheet.training.clip_gradients) sheet.add("--clip-grad 0");
+  sheet.express({"parallel.overlap", "parallel.overlap_gather", "training.clip_gradients"});
+}
+
+void write_megatron_numbers(SettingsSheet& sheet) {
+  const Workload& workload = sheet.workload;
+  const NumberFormat reduce = sheet.training.reduce;
+  if (workload.compute != NumberFormat::fp32) sheet.add("--{}", number_formats.name(workload.compute));
+  if (workload.block_products == NumberFormat::fp8) sheet.add("--fp8-format hybrid");
+  if (workload.block_products != NumberFormat::tf32) sheet.express({"training.precision.compute"});
+  if (workload.compute == NumberFormat::bf16 && reduce == NumberFormat::bf16) {
+    sheet.add("--grad-reduce-in-bf16");
+    sheet.express({"training.precision.reduce"});
+  }
+}
+
+}  // namespace
+
+void write_megatron(SettingsSheet& sheet) {
+  const Recomputation& recomputation = sheet.training.recomputation;
+  write_megatron_layout(sheet);
+  sheet.add("--seq-length {} --micro-batch-size {} --global-batch-size {}", sheet.workload.sequence_length,
+            sheet.workload.samples, sheet.scenario.global_batch());
+  write_megatron_numbers(sheet);
+  write_megatron_update(sheet);
+  if (recomputation.kind == Recompute::attention) sheet.add("--recompute-granularity selective");
+  if (recomputation.kind == Recompute::full) {
+    sheet.add("--recompute-granularity full --recompute-method block --recompute-num-layers {}",
+              divide_up(sheet.recomputed_layers(), sheet.policy.pipeline.chunks()));
+  }
+  if (recomputation.kind != Recompute::per_op) sheet.express({"training.recompute"});
+}
+
+}  // namespace steptime

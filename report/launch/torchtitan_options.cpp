@@ -1,0 +1,82 @@
+// Source: torchtitan 0.4.0, config/configs.py and config/parallelism.py. A recipe sets these on its Trainer.Config.
+#include <fmt/ranges.h>
+
+#include "report/launch/writers.hpp"
+
+namespace steptime {
+namespace {
+
+void write_torchtitan_pipeline(SettingsSheet& sheet) {
+  const Pipeline& pipeline = sheet.policy.pipeline;
+  sheet.add("config.parallelism.pipeline_parallel_degree = {}", pipeline.stages);
+  sheet.add(R"(config.parallelism.pipeline_parallel_schedule = "{}1F1B")",
+            pipeline.virtual_stages > 1 ? "Interleaved" : "");
+  sheet.add("config.parallelism.num_pp_microbatches = {}", sheet.training.accumulation);
+  sheet.express({"parallel.pipeline"});
+  if (!sheet.has_even_chunks())
+    return sheet.left_out.push_back(fmt::format("layers in each chunk={}", fmt::join(pipeline.layers, ",")));
+  sheet.add("config.parallelism.pipeline_parallel_layers_per_stage = {}", pipeline.layers.front());
+  sheet.add("config.parallelism.pipeline_parallel_first_stage_less_layers = 0");
+  sheet.add("config.parallelism.pipeline_parallel_last_stage_less_layers = 0");
+  sheet.express({"parallel.virtual_stages", "parallel.first_stage_layers", "parallel.last_stage_layers"});
+}
+
+void write_torchtitan_layout(SettingsSheet& sheet) {
+  const Policy& policy = sheet.policy;
+  const Split& split = sheet.workload.split;
+  // torchtitan always shards over the context too.
+  if (policy.shard_group % split.context == 0) {
+    sheet.add("config.parallelism.data_parallel_shard_degree = {}", policy.shard_group / split.context);
+    sheet.add("config.parallelism.data_parallel_replicate_degree = {}", sheet.replicas());
+    sheet.express({"parallel.shard_group"});
+  }
+  if (split.tensor > 1) {
+    sheet.add("config.parallelism.tensor_parallel_degree = {}", split.tensor);
+    sheet.add("config.parallelism.enable_sequence_parallel = {}", split.sequence_parallel ? "True" : "False");
+  }
+  if (split.context > 1) sheet.add("config.parallelism.context_parallel_degree = {}", split.context);
+  sheet.express({"parallel.tensor", "parallel.sequence_parallel", "parallel.context"});
+  if (policy.pipeline.stages > 1) write_torchtitan_pipeline(sheet);
+
+  sheet.add(R"(config.parallelism.fsdp_reshard_after_forward = "{}")", policy.reshard_group ? "always" : "never");
+  if (policy.reshard_group.value_or(policy.shard_group) == policy.shard_group)
+    sheet.express({"parallel.reshard_after_forward"});
+  if (policy.pipeline.stages == 1 && policy.gradient_sync == GradientSync::last && !policy.reshard_after_backward) {
+    sheet.add("config.parallelism.fsdp_defer_gradient_reduction = True");
+    sheet.express({"parallel.gradient_sync", "parallel.reshard_after_backward"});
+  }
+  if (policy.offload == Offload::all) {
+    sheet.add("config.training.enable_cpu_offload = True");
+    sheet.express({"parallel.offload"});
+  }
+}
+
+}  // namespace
+
+void write_torchtitan(SettingsSheet& sheet) {
+  const Training& training = sheet.training;
+  const Workload& workload = sheet.workload;
+  write_torchtitan_layout(sheet);
+  sheet.add("config.training.max_context_length = {}", workload.sequence_length);
+  sheet.add("config.training.num_tokens_per_microbatch_per_dp_rank = {}",
+            checked_product(workload.samples, workload.sequence_length));
+  sheet.add("config.training.num_tokens_per_train_step = {}",
+            checked_product(sheet.scenario.global_batch(), workload.sequence_length));
+  for (const auto& [option, key, format] :
+       {std::tuple{"dtype", "training.precision.master", training.master},
+        {"mixed_precision_param", "training.precision.compute", workload.block_products},
+        {"mixed_precision_reduce", "training.precision.reduce", training.reduce}}) {
+    if (format != NumberFormat::bf16 && format != NumberFormat::fp32) continue;
+    sheet.add(R"(config.training.{} = "{}")", option, torch_dtype(format));
+    sheet.express({key});
+  }
+  if (const Recomputation& recomputation = training.recomputation;
+      recomputation.kind == Recompute::none || (recomputation.kind == Recompute::full && recomputation.fraction == 1)) {
+    sheet.add("config.activation_remat = {}",
+              recomputation.kind == Recompute::none ? "None" : "FullActivationRematConfig()");
+    sheet.express({"training.recompute"});
+  }
+  if (workload.loss == Loss::chunked) sheet.add("# Keep the recipe's loss, which is a ChunkedLossWrapper.");
+}
+
+}  // namespace steptime

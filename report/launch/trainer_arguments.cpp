@@ -1,0 +1,132 @@
+// YAML for Trainer's arguments, and for the two tools that spell some of them otherwise.
+// Sources: Transformers 5.27.1, training_args.py; Axolotl 0.21.0, utils/schemas; LLaMA-Factory 0.9.5, hparams.
+#include <nlohmann/json.hpp>
+
+#include "report/launch/writers.hpp"
+
+namespace steptime {
+namespace {
+
+class TrainerWriter {
+ public:
+  explicit TrainerWriter(SettingsSheet& sheet)
+      : sheet_(sheet),
+        is_axolotl_(sheet.scenario.software.name() == "axolotl"),
+        is_llama_factory_(sheet.scenario.software.name() == "llama-factory") {}
+
+  void write() {
+    write_batch();
+    write_arithmetic();
+    write_optimizer();
+    write_adapter();
+    if (sheet_.policy.framework == "deepspeed") {
+      sheet_.add("deepspeed: {}", compact_text(deepspeed_config(sheet_, false)));
+    } else if (sheet_.policy.sharding == Sharding::parameters) {
+      write_fsdp();
+    }
+    if (sheet_.policy.framework != "deepspeed" && sheet_.policy.gradient_sync == GradientSync::every) {
+      sheet_.add("accelerator_config: {{gradient_accumulation_kwargs: {{sync_each_batch: true}}}}");
+      sheet_.express({"parallel.gradient_sync"});
+    }
+  }
+
+ private:
+  void write_batch() {
+    const Workload& workload = sheet_.workload;
+    const Recomputation& recomputation = sheet_.training.recomputation;
+    sheet_.add("{}: {}",
+               is_axolotl_         ? "sequence_len"
+               : is_llama_factory_ ? "cutoff_len"
+                                   : "max_length",
+               workload.sequence_length);
+    sheet_.add("{}: true", is_axolotl_ ? "sample_packing" : "packing");
+    sheet_.add("{}: {}", is_axolotl_ ? "micro_batch_size" : "per_device_train_batch_size", workload.samples);
+    sheet_.add("gradient_accumulation_steps: {}", sheet_.training.accumulation);
+    const bool checkpoints = recomputation.kind != Recompute::none;
+    if (checkpoints && (recomputation.kind != Recompute::full || recomputation.fraction < 1)) return;
+    sheet_.add("{}gradient_checkpointing: {}", is_llama_factory_ ? "disable_" : "", checkpoints != is_llama_factory_);
+    sheet_.express({"training.recompute"});
+  }
+
+  void write_arithmetic() {
+    const Workload& workload = sheet_.workload;
+    sheet_.add("bf16: {}", workload.compute == NumberFormat::bf16);
+    if (workload.compute == NumberFormat::fp16) sheet_.add("fp16: true");
+    if (workload.compute == NumberFormat::fp32) sheet_.add("tf32: {}", workload.block_products == NumberFormat::tf32);
+    if (workload.block_products != NumberFormat::fp8) sheet_.express({"training.precision.compute"});
+    if (!is_axolotl_ && !is_llama_factory_ && !workload.tuning.lora && sheet_.policy.casting == Casting::autocast) {
+      sheet_.add("# Load the model with dtype=torch.{}.", torch_dtype(sheet_.training.master));
+      sheet_.express({"training.precision.master"});
+    }
+    if (workload.fusion == Fusion::compiled) {
+      sheet_.add("torch_compile: true");
+      sheet_.express({"training.kernels"});
+    }
+    if (is_axolotl_ && workload.loss == Loss::chunked) {
+      sheet_.add("plugins: [axolotl.integrations.cut_cross_entropy.CutCrossEntropyPlugin]");
+      sheet_.express({"training.loss"});
+    }
+    if (is_axolotl_ && (workload.attention == Attention::flash_2 || workload.attention == Attention::flash_3)) {
+      sheet_.add("attn_implementation: flash_attention_{}", workload.attention == Attention::flash_2 ? 2 : 3);
+      sheet_.express({"training.attention"});
+    }
+  }
+
+  void write_optimizer() {
+    const std::map<std::string, std::string> names{
+        {"adamw", "adamw_torch_fused"}, {"adamw-foreach", "adamw_torch"}, {"adamw-8bit", "adamw_bnb_8bit"}};
+    if (const auto name = names.find(sheet_.training.optimizer.name); name != names.end()) {
+      sheet_.add("{}: {}", is_axolotl_ ? "optimizer" : "optim", name->second);
+      sheet_.express({"training.optimizer"});
+    }
+    sheet_.add("max_grad_norm: {}", sheet_.training.clip_gradients ? 1 : 0);
+    sheet_.express({"training.clip_gradients"});
+  }
+
+  void write_adapter() {
+    const std::optional<Lora>& lora = sheet_.workload.tuning.lora;
+    if (is_llama_factory_) sheet_.add("finetuning_type: {}", lora ? "lora" : "full");
+    if (!lora || !is_axolotl_) return;
+    sheet_.add("adapter: {}", lora->base == BaseFormat::nf4 ? "qlora" : "lora");
+    sheet_.add("lora_r: {}", lora->rank);
+    if (lora->base != BaseFormat::plain) sheet_.add("load_in_{}bit: true", lora->base == BaseFormat::nf4 ? 4 : 8);
+    sheet_.express({"training.lora.rank", "training.lora.base"});
+    if (lora->targets.empty()) sheet_.add("lora_target_modules: all-linear");
+    if (lora->targets.size() == 1 && lora->targets.front() == every_linear) {
+      sheet_.add("lora_target_linear: true");
+      sheet_.express({"training.lora.targets"});
+    }
+  }
+
+  void write_fsdp() {
+    const Policy& policy = sheet_.policy;
+    const bool is_first = policy.framework == "fsdp1";
+    const bool reshards = policy.reshard_group.has_value();
+    Json config{{is_axolotl_ ? "fsdp_version" : "version", is_first ? 1 : 2},
+                {"auto_wrap_policy", "TRANSFORMER_BASED_WRAP"},
+                {"reshard_after_forward", is_first ? Json(reshards ? "full_shard" : "shard_grad_op") : Json(reshards)}};
+    if (is_first) config["backward_prefetch"] = "BACKWARD_PRE";
+    if (policy.reshard_group.value_or(policy.shard_group) == policy.shard_group)
+      sheet_.express({"parallel.reshard_after_forward"});
+    if (policy.offload == Offload::all) {
+      config[is_axolotl_ ? "offload_params" : "cpu_offload"] = true;
+      sheet_.express({"parallel.offload"});
+    }
+    if (!is_axolotl_) sheet_.add("fsdp: true");
+    sheet_.add("fsdp_config: {}", compact_text(config));
+    if (is_axolotl_ && sheet_.replicas() > 1) {
+      sheet_.add("dp_replicate_size: {}", sheet_.replicas());
+      sheet_.express({"parallel.shard_group"});
+    }
+  }
+
+  SettingsSheet& sheet_;
+  bool is_axolotl_;
+  bool is_llama_factory_;
+};
+
+}  // namespace
+
+void write_trainer(SettingsSheet& sheet) { TrainerWriter(sheet).write(); }
+
+}  // namespace steptime

@@ -1,0 +1,49 @@
+// The writers of launch settings, and the sheet that they fill in.
+#pragma once
+
+#include <set>
+
+#include <fmt/format.h>
+
+#include "sim/scenario/scenario.hpp"
+
+namespace steptime {
+
+class SettingsSheet {
+ public:
+  explicit SettingsSheet(const Scenario& job)
+      : scenario(job), policy(job.policy), training(job.training), workload(job.training.workload) {}
+
+  template <class... Values>
+  void add(fmt::format_string<Values...> line, Values&&... values) {
+    lines.push_back(fmt::format(line, std::forward<Values>(values)...));
+  }
+  /// Marks keys whose values the lines express, be it by leaving a default alone.
+  void express(const Names& keys) { expressed.insert(keys.begin(), keys.end()); }
+
+  int replicas() const { return policy.holders / policy.shard_group; }
+  bool has_even_chunks() const;
+  Count recomputed_layers() const;
+
+  const Scenario& scenario;
+  const Policy& policy;
+  const Training& training;
+  const Workload& workload;
+  std::vector<std::string> lines;
+  std::set<std::string_view> expressed;
+  /// What is left out though no key of the scenario holds it.
+  std::vector<std::string> left_out;
+};
+
+/// As PyTorch spells it: "bfloat16".
+std::string_view torch_dtype(NumberFormat format);
+
+void write_pytorch(SettingsSheet& sheet);
+void write_torchtitan(SettingsSheet& sheet);
+void write_megatron(SettingsSheet& sheet);
+/// For Trainer, and the tools that are built on it.
+void write_trainer(SettingsSheet& sheet);
+/// Adds no lines. Without `has_optimizer`, the caller's own settings choose that.
+Json deepspeed_config(SettingsSheet& sheet, bool has_optimizer);
+
+}  // namespace steptime
