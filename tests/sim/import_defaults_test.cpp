@@ -142,4 +142,36 @@ TEST_CASE("A config of a tool that is not read is refused by name", "[imports]")
   }
 }
 
+TEST_CASE("Parameters that are offloaded alone leave the optimizer on the GPU", "[imports]") {
+  for (const char* file :
+       {R"({"zero_optimization": {"stage": 3, "offload_param": {"device": "cpu", "pin_memory": true}}})",
+        "distributed_type: DEEPSPEED\ndeepspeed_config: {zero_stage: 3, offload_param_device: cpu}"}) {
+    const Scenario scenario = import_job({file});
+    CHECK(scenario.policy.offload == Offload::none);
+    CHECK_THAT(omissions_in(scenario), contains("offload_param"));
+  }
+}
+
+TEST_CASE("Keys that a tool ignores or refuses are not taken at their word in silence", "[imports]") {
+  for (const auto& [lines, key] : std::vector<std::pair<std::string, std::string>>{
+           {"liger_rms_norm: true", "LigerPlugin"},
+           {"cut_cross_entropy: true", "CutCrossEntropyPlugin"},
+           {"dp_shard_size: 8", "dp_shard_size"},
+           {"fsdp_config: {offload_params: false}\ndeepspeed: {zero_optimization: {stage: 2}}", "fsdp_config"},
+           {"adapter: lora\nlora_r: 8\nlora_target_linear: true\nunfrozen_parameters: [lm_head]", "unfrozen"}})
+    CHECK_THAT(omissions_in(axolotl_job(lines)), contains(key));
+  CHECK(axolotl_job("liger_rms_norm: true\nplugins: [axolotl.integrations.liger.LigerPlugin]").not_modelled.empty());
+  const Scenario second =
+      import_job({"distributed_type: FSDP\nfsdp_config: {fsdp_version: 2, fsdp_sharding_strategy: SHARD_GRAD_OP}"});
+  CHECK(second.policy.reshard_group.has_value());
+  CHECK_THAT(omissions_in(second), contains("sharding_strategy"));
+}
+
+TEST_CASE("A launcher's offload and choice of GPUs reach the job", "[imports]") {
+  CHECK(import_job({axolotl_8b + std::string("fsdp_config: {reshard_after_forward: true}"),
+                    "distributed_type: FSDP\nfsdp_config: {fsdp_offload_params: true}"})
+            .policy.offload == Offload::all);
+  CHECK(import_job({"distributed_type: MULTI_GPU\ngpu_ids: 0,1"}).platform.cluster.ranks() == 2);
+}
+
 }  // namespace steptime::testing

@@ -11,7 +11,12 @@ void translate_machines(ForeignKeys& keys, Translation& translation) {
   const std::optional<Value> machines = keys.find("num_machines");
   const Count nodes = machines ? machines->count(1, most_ranks) : 1;
   translation.set("cluster.nodes", nodes);
-  if (!processes || processes->json() == -1) return;
+  if (!processes || processes->json() == -1) {
+    if (const std::optional<Value> ids = keys.find("gpu_ids"); ids && ids->spelling() != "all")
+      translation.set("cluster.gpus_per_node",
+                      ids->is_list() ? length(ids->elements()) : std::ranges::count(ids->spelling(), ',') + 1);
+    return;
+  }
   const Count ranks = processes->count(1, most_ranks);
   if (ranks % nodes != 0)
     processes->fail(fmt::format("counts all machines' GPUs, and does not divide among {}", counted(nodes, "machine")));
@@ -31,7 +36,7 @@ void translate_deepspeed_plugin(ForeignKeys& keys, Translation& translation) {
   translation.set("parallel.strategy", stage == 0 ? "ddp" : fmt::format("zero{}", stage));
   const bool optimizer = keys.is_on("offload_optimizer_device") && stage > 0;
   const bool parameters = keys.is_on("offload_param_device") && stage == 3;
-  if (optimizer || parameters) translation.set("parallel.offload", parameters ? "all" : "optimizer");
+  set_deepspeed_offload(keys, optimizer, parameters ? keys.find("offload_param_device") : std::nullopt, translation);
   for (const char* key : {"offload_optimizer_device", "offload_param_device"}) {
     if (const std::optional<Value> device = keys.find(key); device && device->spelling() == "nvme")
       keys.leave_out(*device, "NVMe is not modelled, and is taken as the host's memory");
@@ -69,6 +74,11 @@ void translate_arithmetic(ForeignKeys& keys, const Value& config, bool is_compil
   }
 }
 
+void translate_fsdp_savings(ForeignKeys& keys, Translation& translation) {
+  if (keys.is_on("offload_params")) translation.set("parallel.offload", "all");
+  if (keys.is_on("activation_checkpointing")) translation.set("training.recompute", "full");
+}
+
 }  // namespace
 
 void translate_ulysses(ForeignKeys& keys, std::string_view key) {
@@ -85,7 +95,10 @@ void translate_replicas(ForeignKeys& keys, Translation& translation) {
   const Count shards = degree("dp_shard_size");
   const Count replicas = degree("dp_replicate_size");
   const Json context = translation.get("parallel.context");
-  if (translation.get("parallel.framework") == "deepspeed" || translation.get("parallel.strategy").is_null()) return;
+  if (translation.get("parallel.framework") == "deepspeed" || translation.get("parallel.strategy").is_null()) {
+    if (shards > 1) keys.leave_out(keys.find("dp_shard_size").value(), "needs an fsdp_config in the same file");
+    return;
+  }
   // The one that is not given takes the remaining GPUs.
   if (shards > 1) {
     translation.set("parallel.shard_group", checked_product(shards, context.is_null() ? 1 : context.get<Count>()));
@@ -100,7 +113,12 @@ void translate_fsdp(ForeignKeys& keys, FsdpDefaults defaults, Translation& trans
   translation.set("parallel.framework", is_first ? "fsdp1" : "pytorch");
   translation.set("parallel.strategy", "fsdp");
   const std::optional<Value> reshard = keys.find("reshard_after_forward");
-  const std::optional<Value> older = keys.find("sharding_strategy");
+  std::optional<Value> older = keys.find("sharding_strategy");
+  if (older && !is_first) {
+    if (!same_name(older->spelling(), "FULL_SHARD"))
+      keys.leave_out(*older, "is FSDP1's; under FSDP2, Accelerate ignores it and Axolotl refuses it");
+    older.reset();
+  }
   if (const std::optional<Value> value = older ? older : reshard; value && value->is_boolean()) {
     if (!value->boolean()) translation.set("parallel.reshard_after_forward", false);
   } else if (value) {
@@ -112,8 +130,7 @@ void translate_fsdp(ForeignKeys& keys, FsdpDefaults defaults, Translation& trans
     if (kind == none) translation.set("parallel.shard_group", 1);
     if (kind >= hybrid) translation.set("parallel.shard_group", "node");
   }
-  if (keys.is_on("offload_params")) translation.set("parallel.offload", "all");
-  if (keys.is_on("activation_checkpointing")) translation.set("training.recompute", "full");
+  translate_fsdp_savings(keys, translation);
   keys.expect_on({"limit_all_gathers", "cpu_offload_pin_memory"});
 
   const std::optional<Value> wrapping = keys.find("auto_wrap_policy");
@@ -156,8 +173,11 @@ void translate_accelerate(const Value& config, const Translation* axolotl, Trans
   if (is("DEEPSPEED")) {
     translate_deepspeed_plugin(keys.inside("deepspeed_config"), translation);
   } else if (is("FSDP") && axolotl != nullptr && !axolotl->get("parallel.strategy").is_null()) {
-    keys.pass_over({"fsdp_config"});
-    translation.notes.push_back(config.message("Axolotl's own fsdp_config is taken in place of this file's"));
+    // Both reach Accelerate through the environment, where Axolotl never turns the launcher's savings off.
+    ForeignKeys launchers(keys.find("fsdp_config"), translation, "fsdp_");
+    translate_fsdp_savings(launchers, translation);
+    translation.notes.push_back(config.message(
+        "Axolotl's own fsdp_config is taken in place of this file's, but for its offload and checkpointing"));
   } else if (is("FSDP")) {
     // Axolotl's Trainer has no FSDP settings of its own here, so Accelerate casts the weights to fp32 as usual.
     if (axolotl != nullptr) translation.set("training.precision.master", "fp32");

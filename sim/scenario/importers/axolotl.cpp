@@ -1,4 +1,5 @@
 // Axolotl's defaults are in its `software` preset, so this translates only what a file states.
+#include <array>
 #include <map>
 #include <regex>
 
@@ -29,8 +30,10 @@ void translate_unfrozen(ForeignKeys& keys, Translation& translation) {
     entry.located([&] { check_count(std::ssize(entry.text()), longest_expression, "letters in an expression"); });
     expressions.push_back(std::regex_replace(std::regex_replace(entry.text(), rows, ""), dot, R"(\.)"));
   }
-  if (!expressions.empty())
-    translation.set("training.trainable", fmt::format("/^(?:{})/", fmt::join(expressions, "|")));
+  if (expressions.empty()) return;
+  translation.set("training.trainable", fmt::format("/^(?:{})/", fmt::join(expressions, "|")));
+  if (keys.is_on("adapter"))
+    keys.leave_out(keys.find("unfrozen_parameters").value(), "also freezes any adapters that it does not match");
 }
 
 /// To PEFT, one string is a regular expression for a module's whole name, and a list has the endings of names.
@@ -98,6 +101,21 @@ void translate_trainer_optimizer(ForeignKeys& keys, Translation& translation) {
     keys.leave_out(*optimizer, "paging is not modelled; all the state stays on the GPU");
 }
 
+/// Axolotl drops a plugin's keys unless that plugin is listed, which is seldom what their author meant.
+bool is_plugin_key_on(ForeignKeys& keys, std::string_view plugin, const Names& names) {
+  for (const std::string_view name : names) {
+    if (keys.is_on(name) && !mentions(keys.find("plugins"), plugin))
+      keys.leave_out(keys.find(name).value(),
+                     fmt::format("is taken as on, but does nothing until {}Plugin is among the plugins", plugin));
+  }
+  return keys.is_any_on(names);
+}
+
+bool cuts_cross_entropy(ForeignKeys& keys) {
+  return keys.is_on("cut_cross_entropy") ||
+         (mentions(keys.find("plugins"), "CutCrossEntropy") && !keys.is_off("cut_cross_entropy"));
+}
+
 void translate_kernels(ForeignKeys& keys, Translation& translation) {
   const Names lora_kernels{"lora_mlp_kernel", "lora_qkv_kernel", "lora_o_kernel", "lora_embedding_kernel"};
   // Axolotl turns its LoRA kernels on by itself only if the file says nothing of them, and trusts no remote code.
@@ -105,18 +123,20 @@ void translate_kernels(ForeignKeys& keys, Translation& translation) {
   const bool is_chosen = std::ranges::count_if(lora_kernels, is_stated) > 0;
   if ((keys.is_on("trust_remote_code") || is_chosen) && translation.get("training.lora").is_object())
     translation.set("training.kernels", keys.is_any_on(lora_kernels) ? "fused" : "unfused");
-  if (keys.is_any_on({"liger_rms_norm", "liger_rms_norm_gated", "liger_layer_norm", "liger_rope",
-                      "liger_glu_activation", "liger_swiglu"}))
+  if (is_plugin_key_on(keys, "Liger",
+                       {"liger_rms_norm", "liger_rms_norm_gated", "liger_layer_norm", "liger_rope",
+                        "liger_glu_activation", "liger_swiglu"}))
     translation.set("training.kernels", "fused");
   if (keys.is_on("torch_compile") || keys.is_auto("torch_compile")) translation.set("training.kernels", "compiled");
 
-  if (keys.is_any_on({"flash_attn_cross_entropy", "liger_cross_entropy"})) translation.set("training.loss", "fused");
-  const std::optional<Value> plugins = keys.find("plugins");
-  if (keys.is_any_on({"chunked_cross_entropy", "liger_fused_linear_cross_entropy", "cut_cross_entropy"}) ||
-      (mentions(plugins, "CutCrossEntropy") && !keys.is_off("cut_cross_entropy")))
-    translation.set("training.loss", "chunked");
+  if (is_plugin_key_on(keys, "Liger", {"liger_cross_entropy"})) translation.set("training.loss", "fused");
+  if (keys.is_on("flash_attn_cross_entropy")) translation.set("training.loss", "fused");
+  const std::array chunks{is_plugin_key_on(keys, "Liger", {"liger_fused_linear_cross_entropy"}),
+                          is_plugin_key_on(keys, "CutCrossEntropy", {"cut_cross_entropy"}), cuts_cross_entropy(keys),
+                          keys.is_on("chunked_cross_entropy")};
+  if (std::ranges::count(chunks, true) > 0) translation.set("training.loss", "chunked");
   const Names known_plugins{"CutCrossEntropy", "Liger", "LMEval", "SwanLab"};
-  for (const Value& plugin : listed(plugins)) {
+  for (const Value& plugin : listed(keys.find("plugins"))) {
     if (std::ranges::none_of(known_plugins, [&](std::string_view name) { return mentions(plugin, name); }))
       keys.leave_out(plugin, plugin.spelling() + " is not modelled");
   }
@@ -184,6 +204,8 @@ void translate_distribution(ForeignKeys& keys, bool has_deepspeed, Translation& 
   if (keys.is_on("deepspeed")) translation.references.push_back(keys.find("deepspeed").value());
   const bool runs_deepspeed = has_deepspeed || !translation.references.empty();
   translate_sharding(keys, translation);
+  if (const std::optional<Value> fsdp = keys.find("fsdp_config"); fsdp && runs_deepspeed)
+    keys.leave_out(*fsdp, "cannot run beside DeepSpeed, and Axolotl refuses the pair");
   if (const std::optional<Value> cap = keys.find("ddp_bucket_cap_mb");
       cap && !runs_deepspeed && translation.get("parallel.strategy").is_null())
     translation.set("parallel.bucket_size", fmt::format("{} MiB", cap->count(1, 1 << 20)));

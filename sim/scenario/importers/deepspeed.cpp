@@ -21,10 +21,9 @@ void translate_offload(ForeignKeys& zero, Count stage, Translation& translation)
   };
   const bool optimizer = is_offloaded("offload_optimizer", "cpu_offload");
   const bool parameters = is_offloaded("offload_param", "cpu_offload_param") && stage == 3;
-  if (parameters && !optimizer)
-    zero.leave_out(zero.find("offload_param").value_or(zero.find("stage").value()),
-                   "is taken to offload the optimizer too");
-  if (parameters || (optimizer && stage > 0)) translation.set("parallel.offload", parameters ? "all" : "optimizer");
+  const std::optional<Value> place = zero.find("offload_param");
+  set_deepspeed_offload(zero, optimizer && stage > 0,
+                        parameters ? place.value_or(zero.find("stage").value()) : std::optional<Value>(), translation);
 }
 
 /// Returns whether a size needed the hidden size.
@@ -101,6 +100,15 @@ void translate_optimizer(ForeignKeys& keys, Translation& translation) {
 }
 
 }  // namespace
+
+void set_deepspeed_offload(ForeignKeys& keys, bool optimizer, const std::optional<Value>& parameters,
+                           Translation& translation) {
+  if (optimizer) {
+    translation.set("parallel.offload", parameters ? "all" : "optimizer");
+  } else if (parameters) {
+    keys.leave_out(*parameters, "is modelled only with the optimizer's offload; the parameters stay on the GPU");
+  }
+}
 
 bool is_deepspeed_config(const Value& config) {
   const auto has = [&](std::string_view key) { return config.member(key).has_value(); };

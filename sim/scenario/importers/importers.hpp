@@ -31,6 +31,9 @@ struct FsdpDefaults {
 
 /// The FSDP keys that Accelerate and Axolotl share.
 void translate_fsdp(ForeignKeys& keys, FsdpDefaults defaults, Translation& translation);
+/// `parameters` is the setting that offloads them, if one does.
+void set_deepspeed_offload(ForeignKeys& keys, bool optimizer, const std::optional<Value>& parameters,
+                           Translation& translation);
 /// A degree of DeepSpeed's sequence parallelism, which divides the ranks as context parallelism does.
 void translate_ulysses(ForeignKeys& keys, std::string_view key);
 /// Their `dp_replicate_size` and `dp_shard_size`. Parameters are sharded over the context too, so that and the

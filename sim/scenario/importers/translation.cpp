@@ -37,8 +37,8 @@ Json Translation::get(std::string_view path) const {
   return scenario.contains(pointer) ? scenario[pointer] : Json();
 }
 
-ForeignKeys::ForeignKeys(std::optional<Value> object, Translation& translation)
-    : object_(std::move(object)), translation_(translation) {
+ForeignKeys::ForeignKeys(std::optional<Value> object, Translation& translation, std::string prefix)
+    : object_(std::move(object)), translation_(translation), prefix_(std::move(prefix)) {
   if (object_ && !object_->is_object()) object_->fail_expecting("keys and their values");
 }
 
@@ -60,9 +60,8 @@ bool ForeignKeys::is_auto(std::string_view key) const {
 }
 
 ForeignKeys& ForeignKeys::inside(std::string_view key, std::string prefix) {
-  ForeignKeys& inner = inner_.emplace_back(find(key), translation_);
+  ForeignKeys& inner = inner_.emplace_back(find(key), translation_, std::move(prefix));
   inner.key_ = key;
-  inner.prefix_ = std::move(prefix);
   return inner;
 }
 

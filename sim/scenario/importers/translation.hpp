@@ -33,7 +33,8 @@ struct Translation {
 /// One object of another tool's config. A value that is null or "auto" counts as absent.
 class ForeignKeys {
  public:
-  ForeignKeys(std::optional<Value> object, Translation& translation);
+  /// Its keys may be written with or without `prefix`.
+  ForeignKeys(std::optional<Value> object, Translation& translation, std::string prefix = {});
 
   std::optional<Value> find(std::string_view key);
   /// The object under `key`, whose own keys may be written with or without `prefix`.
