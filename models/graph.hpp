@@ -27,8 +27,11 @@ struct Tensor {
   bool is_embedding = false;
   /// For each element, where it keeps a format of its own whatever the framework does.
   std::optional<double> fixed_bytes;
+  /// An fp32 tensor among 16-bit ones has two: it is stored, reduced and updated as twice as many of their elements.
+  int slots_per_element = 1;
 
   Count elements() const;
+  Count slots() const { return elements() * slots_per_element; }
   /// Of `count` elements, which may include padding.
   Bytes size_in(NumberFormat format, Count count) const {
     return fixed_bytes ? Bytes(count).scaled(*fixed_bytes) : size_of(format) * count;

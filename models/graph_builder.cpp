@@ -23,6 +23,7 @@ TensorId GraphBuilder::tensor(const Module& module, std::string_view name, const
     Tensor& added = graph_.tensors.emplace_back(
         Tensor{name.empty() ? owner : owner + '.' + std::string(name), shape, module.registration});
     added.is_frozen = tuning.freezes_any() && !tuning.trains(added.name, is_new);
+    if (workload_.fp32_embeddings && shape.size() == 2 && !graph_.blocks.back().is_layer) added.slots_per_element = 2;
     if (added.is_frozen && tuning.lora) {
       const bool is_quantized =
           graph_.blocks.back().is_layer &&

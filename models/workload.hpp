@@ -45,6 +45,8 @@ struct Workload {
   Attention attention = Attention::flash_2;
   Fusion fusion = Fusion::unfused;
   Loss loss = Loss::unfused;
+  /// The embedding and the head are in fp32, among weights of 16 bits.
+  bool fp32_embeddings = false;
   Split split;
   Tuning tuning;
 

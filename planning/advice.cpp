@@ -38,6 +38,7 @@ void add_training_ideas(const Scenario& scenario, Ideas& ideas) {
   for (const char* kind : {"fused", "chunked"}) ideas.set("training.loss", kind);
   for (const char* kind : {"flash", "flash-3"}) ideas.set("training.attention", kind);
   if (training.optimizer.name == "adamw-foreach") ideas.set("training.optimizer", "adamw");
+  if (workload.fp32_embeddings) ideas.set("training.fp32_embeddings", false, "in Axolotl, name a FlashAttention");
   const char* numerics = "changes the numerics";
   if (training.optimizer.states == 2) ideas.set("training.optimizer", "adamw-8bit", numerics);
   if (workload.tuning.lora)

@@ -46,12 +46,12 @@ Bytes most_on_one_node(const Cluster& cluster, const Job& job, const std::vector
 
 double share_of_padding(const std::vector<Chunk>& chunks, const Policy& policy) {
   double padded = 0;
-  double parameters = 0;
+  double unpadded = 0;
   for (const Chunk& chunk : chunks) {
     padded += real(chunk.state.owned) * policy.shard_group;
-    parameters += real(chunk.slice.graph.trainable_parameters());
+    for (const Tensor& tensor : chunk.slice.graph.tensors) unpadded += tensor.is_frozen ? 0 : real(tensor.slots());
   }
-  return padded / parameters - 1;
+  return padded / unpadded - 1;
 }
 
 }  // namespace

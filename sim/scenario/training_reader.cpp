@@ -145,6 +145,18 @@ void read_sequence(Section& section, const Transformer& model, Workload& workloa
   }
 }
 
+/// Axolotl casts them up, and back down only for a FlashAttention library or a loss that needs 16 bits.
+void read_embedding_format(Section& section, const Policy& policy, Workload& workload) {
+  if (policy.casting != Casting::autocast || workload.weights == NumberFormat::fp32 || workload.tuning.lora) {
+    section.take("fp32_embeddings");
+    return;
+  }
+  const bool has_flash_library =
+      section.stated("attention") && section.peek("attention").value().spelling().starts_with("flash-");
+  const bool is_usual = has_habit(section, "widens_embeddings") && !has_flash_library && workload.loss != Loss::chunked;
+  if (is_usual || section.peek("fp32_embeddings")) workload.fp32_embeddings = section.flag("fp32_embeddings", is_usual);
+}
+
 void read_transformer_keys(Section& section, const Transformer& model, const Cluster& cluster, Training& training) {
   Workload& workload = training.workload;
   if (model.reads_images()) {
@@ -169,7 +181,7 @@ Training read_training(Section& scenario, const Software& software, const Model&
   Section section = scenario.section("training");
   section.allow_only({"micro_batch", "accumulation", "global_batch", "sequence_length", "image_size", "precision",
                       "optimizer", "recompute", "attention", "kernels", "loss", "clip_gradients", "lora", "trainable",
-                      "frozen"});
+                      "frozen", "fp32_embeddings"});
   for (const Value& defaults : software.entries("training", parallelism.policy.framework)) section.inherit(defaults);
   section.inherit(parallelism.usual.member("training").value());
 
@@ -199,6 +211,7 @@ Training read_training(Section& scenario, const Software& software, const Model&
     workload.loss = section.require("loss").choice(losses);
   }
   if (const auto* transformer = std::get_if<Transformer>(&model.architecture)) {
+    read_embedding_format(section, parallelism.policy, workload);
     read_transformer_keys(section, *transformer, cluster, training);
   } else if (const auto* resnet = std::get_if<ResNet>(&model.architecture)) {
     workload.image_size = section.get("image_size", resnet->image_size).integer(1, 100'000);

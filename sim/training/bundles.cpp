@@ -13,7 +13,7 @@ Count padded_elements(const Graph& graph, const std::vector<TensorId>& tensors, 
     const Tensor& tensor = graph.tensors[id];
     const Count rows = tensor.shape.front();
     const Count padded_rows = policy.padding == Padding::rows ? round_up(rows, policy.shard_group) : rows;
-    total = checked_sum(total, checked_product(tensor.elements() / rows, padded_rows));
+    total = checked_sum(total, checked_product(tensor.slots() / rows, padded_rows));
   }
   return round_up(total, policy.shard_group);
 }
@@ -67,7 +67,7 @@ std::vector<Bundle> gradient_buckets(const Graph& graph, const Passes& passes, c
   for (auto block = passes.backward.rbegin(); block != passes.backward.rend(); ++block) {
     for (const Stretch& stretch : *block) {
       for (const TensorId tensor : stretch.gradients) {
-        const Bytes size = size_of(format) * graph.tensors[tensor].elements();
+        const Bytes size = size_of(format) * graph.tensors[tensor].slots();
         if (buckets.empty() || (room && *room < (rule.overshoot ? Bytes(1) : size))) {
           room = buckets.empty() && rule.first_size ? rule.first_size : rule.cap(format);
           buckets.push_back({fmt::format("bucket {}", buckets.size())});

@@ -53,7 +53,7 @@ class GradientReduction {
   /// Adds a new gradient to one of `held` bytes that an earlier micro-batch left.
   void accumulate(TensorId tensor, Bytes held, std::string_view block);
   Bytes size_in(NumberFormat format, TensorId tensor) const {
-    return size_of(format) * step_.graph.tensors[tensor].elements();
+    return size_of(format) * step_.graph.tensors[tensor].slots();
   }
 
  private:

@@ -15,8 +15,8 @@ ModelState::ModelState(const Graph& graph, const Policy& policy, const Training&
   owned = padded_elements(graph, trainable_among(graph, all), policy) / policy.shard_group;
   const auto shard_in = [&](NumberFormat kept) { return padded_size(graph, all, policy, kept) / policy.shard_group; };
   parameters = policy.sharding == Sharding::parameters ? shard_in(format) : padded_size(graph, all, Policy(), format);
-  gradients =
-      size_of(gradient_format) * (policy.sharding >= Sharding::gradients ? owned : graph.trainable_parameters());
+  const Count trained = padded_elements(graph, trainable_among(graph, all), Policy());
+  gradients = size_of(gradient_format) * (policy.sharding >= Sharding::gradients ? owned : trained);
 
   const Optimizer& rule = training.optimizer;
   const Bytes master_copy = rule.updates() && format != training.master ? size_of(training.master) : Bytes();
@@ -24,7 +24,9 @@ ModelState::ModelState(const Graph& graph, const Policy& policy, const Training&
   Count embedded = 0;
   for (const Tensor& tensor : graph.tensors)
     embedded += tensor.is_embedding && !tensor.is_frozen ? tensor.elements() : 0;
-  optimizer = (master_copy + state * rule.states) * owned +
+  // Moments of a stated size do not widen with their tensor.
+  const Count moments = owned - (rule.state_size ? (trained - graph.trainable_parameters()) / policy.shard_group : 0);
+  optimizer = master_copy * owned + state * rule.states * moments +
               (rule.embedding_state_size.value_or(state) - state) * rule.states * (embedded / policy.shard_group);
   if (policy.offload == Offload::none) return;
 

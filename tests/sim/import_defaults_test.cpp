@@ -174,4 +174,20 @@ TEST_CASE("A launcher's offload and choice of GPUs reach the job", "[imports]") 
   CHECK(import_job({"distributed_type: MULTI_GPU\ngpu_ids: 0,1"}).platform.cluster.ranks() == 2);
 }
 
+TEST_CASE("Under DDP, Axolotl keeps the embedding and the head in fp32 with PyTorch's attention", "[imports]") {
+  const auto state = [](const char* lines) { return build_job(axolotl_job(lines)).memory.model_state; };
+  const Bytes narrow = state("flash_attention: true");
+  const Bytes two_more_bytes(Count{2} * 151'936 * 4096 * 2);
+  // Weights, gradients and both moments widen; moments of 8 bits do not.
+  CHECK(state("") - narrow == two_more_bytes * 4);
+  CHECK(build_job(axolotl_job("")).padding == 0);
+  CHECK(state("chunked_cross_entropy: true") - narrow == two_more_bytes * 4);
+  CHECK(state("optimizer: adamw_torch_8bit") - state("optimizer: adamw_torch_8bit\nflash_attention: true") ==
+        two_more_bytes * 2);
+  CHECK(state("plugins: [axolotl.integrations.cut_cross_entropy.CutCrossEntropyPlugin]") == narrow);
+  CHECK(build_job(scenario_of(json(R"({"software": "axolotl", "model": "qwen3-8b", "cluster": "dgx-h100",
+                                       "training": {"sequence_length": 64}})")))
+            .memory.model_state == state(""));
+}
+
 }  // namespace steptime::testing

@@ -147,7 +147,8 @@ void translate_kernels(ForeignKeys& keys, Translation& translation) {
   keys.inside("gradient_checkpointing_kwargs");
 }
 
-void translate_attention(ForeignKeys& keys, Translation& translation) {
+/// Returns whether it is PyTorch's own.
+bool translate_attention(ForeignKeys& keys, Translation& translation) {
   std::optional<Value> choice = keys.find("attn_implementation");
   std::string name = choice ? choice->spelling() : "sdpa";
   // The older flags, in Axolotl's own order.
@@ -171,6 +172,20 @@ void translate_attention(ForeignKeys& keys, Translation& translation) {
   const auto kernel = kernels.find(name);
   translation.set("training.attention", kernel == kernels.end() ? "flash-2" : kernel->second);
   if (kernel == kernels.end()) keys.leave_out(choice.value(), "is not modelled, and is taken as FlashAttention-2");
+  return name == "sdpa" || name == "eager";
+}
+
+/// A scenario's `attention` and `loss` do not name their libraries, on which Axolotl's casts depend.
+void translate_embeddings(ForeignKeys& keys, bool has_own_attention, Translation& translation) {
+  const bool stays_wide = !cuts_cross_entropy(keys);
+  const bool skips = keys.is_on("embeddings_skip_upcast");
+  const bool has_fsdp = !translation.get("parallel.strategy").is_null();
+  if (translation.get("training.lora").is_null()) {
+    if (!has_fsdp) translation.set("training.fp32_embeddings", stays_wide && has_own_attention);
+  } else if (has_fsdp && stays_wide && !skips && mentions(keys.find("adapter"), "qlora")) {
+    keys.leave_out(keys.find("adapter").value(),
+                   "keeps the embedding and the head in fp32 under FSDP, and they are taken as 16 bits");
+  }
 }
 
 /// Left alone, `bf16` is "auto", which picks a 16-bit format as a scenario does. `tf32` is on wherever the GPU has it.
@@ -256,8 +271,8 @@ void translate_axolotl(const Value& config, bool has_deepspeed, Translation& tra
   translate_adapter(keys, translation);
   translate_trainer_optimizer(keys, translation);
   translate_kernels(keys, translation);
-  translate_attention(keys, translation);
   translate_distribution(keys, has_deepspeed, translation);
+  translate_embeddings(keys, translate_attention(keys, translation), translation);
   keys.sort_the_rest("axolotl");
 }
 
