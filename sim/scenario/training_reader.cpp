@@ -48,14 +48,21 @@ void read_precision(Section& owner, const Cluster& cluster, const Policy& policy
                                        number_formats.name(workload.weights))));
 }
 
-Optimizer read_optimizer(Section& owner) {
+Optimizer read_optimizer(Section& owner, const Policy& policy) {
   Section section = owner.section("optimizer", "preset");
   section.allow_only({"preset", "states", "state_size", "embedding_state_size", "passes", "temporaries"});
-  Optimizer optimizer{section.inherit_preset(optimizer_catalog(), section.get("preset", "adamw"))};
+  Value preset = section.get("preset", "adamw");
+  const bool is_replaced = policy.offload != Offload::none && has_habit(owner, "offloads_to_own_adam") &&
+                           same_name(preset.spelling(), "adamw-8bit");
+  if (is_replaced) {
+    section.warn(preset.message("is replaced under offload by DeepSpeed's CPU Adam, whose moments are in fp32"));
+    preset = section.resolve("preset", "adamw");
+  }
+  Optimizer optimizer{section.inherit_preset(optimizer_catalog(), preset)};
   section.record_only_overrides();
   optimizer.states = static_cast<int>(section.require("states").integer(0, 16));
   if (const auto size = section.find("state_size")) optimizer.state_size = size->quantity<Bytes>();
-  if (const auto size = section.find("embedding_state_size")) {
+  if (const auto size = section.find("embedding_state_size"); size && !is_replaced) {
     optimizer.embedding_state_size = size->quantity<Bytes>();
   } else if (optimizer.name == "adamw-8bit" && has_habit(owner, "widens_embedding_moments")) {
     optimizer.embedding_state_size = size_of(NumberFormat::fp32);
@@ -193,7 +200,7 @@ Training read_training(Section& scenario, const Software& software, const Model&
   training.accumulation = read_accumulation(section, workload.samples * parallelism.policy.data_ranks);
   read_precision(section, cluster, parallelism.policy, training);
   read_fine_tuning(section, model, workload);
-  training.optimizer = read_optimizer(section);
+  training.optimizer = read_optimizer(section, parallelism.policy);
   training.recomputation = read_recomputation(section.get("recompute", "none"));
   training.recomputation.replays_whole_layers = has_habit(section, "replays_whole_layers");
   // A preset's clipping is part of the update, and goes with it.

@@ -120,4 +120,12 @@ TEST_CASE("FSDP may be one unit, may not prefetch in backward, and may shard ove
   CHECK_THROWS_WITH(scenario_of(with(job, R"({"parallel": {"shard_group": "1/3"}})")), contains("3 replicas"));
 }
 
+TEST_CASE("DeepSpeed's offload keeps fp32 moments in place of 8-bit ones", "[defaults]") {
+  const Json job = llama_with(R"({"parallel": {"strategy": "zero2", "offload": "optimizer"}})");
+  const Outcome outcome = command({"run", "-", "--json", "--set", "training.optimizer=adamw-8bit"}, job.dump());
+  // The host has 4 bytes of each weight and gradient, and 8 of moments.
+  CHECK_THAT(json(outcome.output)["memory"]["host_bytes"].get<double>(), WithinRel(8.03e9 * 16, 1e-3));
+  CHECK_THAT(outcome.errors, contains("CPU Adam"));
+}
+
 }  // namespace steptime::testing
