@@ -34,12 +34,16 @@ class TrainerWriter {
   void write_batch() {
     const Workload& workload = sheet_.workload;
     const Recomputation& recomputation = sheet_.training.recomputation;
-    sheet_.add("{}: {}",
-               is_axolotl_         ? "sequence_len"
-               : is_llama_factory_ ? "cutoff_len"
-                                   : "max_length",
-               workload.sequence_length);
-    sheet_.add("{}: true", is_axolotl_ ? "sample_packing" : "packing");
+    if (sheet_.scenario.software.name() == "transformers") {
+      sheet_.add("# Each sample has {} tokens.", workload.sequence_length);
+    } else {
+      sheet_.add("{}: {}",
+                 is_axolotl_         ? "sequence_len"
+                 : is_llama_factory_ ? "cutoff_len"
+                                     : "max_length",
+                 workload.sequence_length);
+      sheet_.add("{}: true", is_axolotl_ ? "sample_packing" : "packing");
+    }
     sheet_.add("{}: {}", is_axolotl_ ? "micro_batch_size" : "per_device_train_batch_size", workload.samples);
     sheet_.add("gradient_accumulation_steps: {}", sheet_.training.accumulation);
     const bool checkpoints = recomputation.kind != Recompute::none;

@@ -56,6 +56,7 @@ TEST_CASE("Each software brings the defaults that its source has", "[defaults]")
            R"({"training": {"precision": {"master": "bf16"}}})"},
           {R"({"software": "axolotl", "training": {"lora": {"rank": 8}}})",
            R"({"training": {"kernels": "fused", "precision": {"master": "fp32"}}})"},
+          {R"({"software": "trl"})", R"({"training": {"recompute": "full", "loss": "chunked"}})"},
           {R"({"software": "llama-factory"})", R"({"training": {"recompute": "full", "clip_gradients": true}})"},
           {R"({"software": "torchtitan", "parallel": {"tensor": 2}})",
            R"({"parallel": {"strategy": "fsdp", "sequence_parallel": true, "gradient_sync": "shard"},
