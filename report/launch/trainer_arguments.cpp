@@ -77,12 +77,21 @@ class TrainerWriter {
   }
 
   void write_optimizer() {
-    const std::map<std::string, std::string> names{
-        {"adamw", "adamw_torch_fused"}, {"adamw-foreach", "adamw_torch"}, {"adamw-8bit", "adamw_bnb_8bit"}};
-    if (const auto name = names.find(sheet_.training.optimizer.name); name != names.end()) {
+    const Optimizer& optimizer = sheet_.training.optimizer;
+    // Axolotl refuses bitsandbytes' optimizer under FSDP2 and tensor parallelism, and torchao's is 8 bits throughout.
+    const bool is_narrow = optimizer.embedding_state_size == Bytes(1);
+    const bool is_torchao =
+        is_narrow || (is_axolotl_ && (sheet_.policy.has_units() || sheet_.workload.split.tensor > 1));
+    const std::map<std::string, std::string> names{{"adamw", "adamw_torch_fused"},
+                                                   {"adamw-foreach", "adamw_torch"},
+                                                   {"adamw-8bit", is_torchao ? "adamw_torch_8bit" : "adamw_bnb_8bit"}};
+    if (const auto name = names.find(optimizer.name); name != names.end()) {
       sheet_.add("{}: {}", is_axolotl_ ? "optimizer" : "optim", name->second);
-      sheet_.express({"training.optimizer"});
+      sheet_.express({"training.optimizer", "training.optimizer.preset"});
     }
+    if (optimizer.name == "adamw-8bit" && is_narrow) sheet_.express({"training.optimizer.embedding_state_size"});
+    if (optimizer.name == "adamw-8bit" && is_torchao && !is_narrow)
+      sheet_.left_out.emplace_back("training.optimizer.embedding_state_size=4 B");
     sheet_.add("max_grad_norm: {}", sheet_.training.clip_gradients ? 1 : 0);
     sheet_.express({"training.clip_gradients"});
   }

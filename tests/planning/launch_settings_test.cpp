@@ -61,4 +61,15 @@ TEST_CASE("Each program's settings say what the prediction assumed", "[settings]
   }
 }
 
+TEST_CASE("Axolotl's FSDP2 is given the 8-bit optimizer that it accepts", "[planning]") {
+  const Json job =
+      json(R"({"software": "axolotl", "parallel": {"strategy": "fsdp"}, "training": {"optimizer": "adamw-8bit"}})");
+  const LaunchSettings wide = launch_settings(forecast_on_16_gpus(job.dump()));
+  CHECK_THAT(wide.text, contains("optimizer: adamw_torch_8bit") && contains("embedding_state_size=4 B"));
+  const LaunchSettings narrow = launch_settings(forecast_on_16_gpus(
+      with(job, R"({"training": {"optimizer": {"preset": "adamw-8bit", "embedding_state_size": "1 B"}}})").dump()));
+  CHECK_THAT(narrow.text, contains("optimizer: adamw_torch_8bit"));
+  CHECK(narrow.left_out.empty());
+}
+
 }  // namespace steptime::testing
