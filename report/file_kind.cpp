@@ -23,6 +23,19 @@ bool has_only_keys(const Json& json, const Names& keys) {
   return true;
 }
 
+/// Other tools' configs may have a `model` and a `training` too, with other keys inside.
+bool is_scenario(const Json& json) {
+  if (!has_only_keys(json, scenario_keys())) return false;
+  const Json schema = scenario_schema();
+  for (const char* part : {"parallel", "training"}) {
+    const Json stated = json.value(part, Json());
+    for (const auto& entry : stated.items()) {
+      if (!schema.at("properties").at(part).at("properties").contains(entry.key())) return false;
+    }
+  }
+  return true;
+}
+
 /// A sweep is written as CSV, as a table of text whose last column is the limit, or as a JSON list.
 bool is_sweep(std::string_view text) {
   const std::string_view heading = text.substr(0, text.find('\n'));
@@ -39,7 +52,7 @@ bool is_of_kind(const std::string& text, FileKind kind) {
   };
   switch (kind) {
     case FileKind::scenario:
-      return has_only_keys(json(), scenario_keys());
+      return is_scenario(json());
     case FileKind::cluster:
       return has_only_keys(json(), cluster_keys());
     case FileKind::graph:
@@ -53,7 +66,7 @@ bool is_of_kind(const std::string& text, FileKind kind) {
     case FileKind::sweep:
       return is_sweep(text);
     case FileKind::page:
-      return same_name(text.substr(0, 14), "<!DOCTYPE html") || text.starts_with("<html");
+      return text.starts_with("<!DOCTYPE html>") && text.find("<title>steptime</title>") != std::string::npos;
   }
   return false;
 }

@@ -47,9 +47,12 @@ TEST_CASE("An output replaces its own kind of file, and any other only by force"
     const int status = command(words).status;
     return std::pair(status, read_text_file(folder.path("out")));
   };
-  std::map<std::string, std::string> files{{"measurements", read_text_file(measured)},
-                                           {"profile", read_text_file("tests/fuzz/inputs/measurements/trace")},
-                                           {"note", R"({"note": "a file of the user's"})"}};
+  std::map<std::string, std::string> files{
+      {"measurements", read_text_file(measured)},
+      {"someone's page", "<!DOCTYPE html><html><body>mine</body></html>"},
+      {"another tool's config", R"({"model": {"name": "x"}, "training": {"lr": 1}})"},
+      {"profile", read_text_file("tests/fuzz/inputs/measurements/trace")},
+      {"note", R"({"note": "a file of the user's"})"}};
   for (const auto& [kind, words] : writers) files[kind] = write(words, "").second;
   for (const auto& [kind, words] : writers) {
     for (const auto& [other, text] : files) {
