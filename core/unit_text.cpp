@@ -4,6 +4,7 @@
 #include <cctype>
 #include <cmath>
 #include <optional>
+#include <regex>
 #include <span>
 #include <vector>
 
@@ -119,10 +120,20 @@ std::optional<double> scaled_number(const std::optional<NumberAndUnit>& reading,
   return std::nullopt;
 }
 
+/// Slurm's limits, as in "48:00:00" and "2-12:00:00", in seconds.
+std::optional<double> clock_seconds(std::string_view text) {
+  const std::regex clock(R"((?:(\d{1,9})-)?(\d{1,9}):([0-5]\d):([0-5]\d))");
+  std::match_results<std::string_view::const_iterator> parts;
+  if (!std::regex_match(text.begin(), text.end(), parts, clock)) return std::nullopt;
+  const auto part = [&](int index) { return number_in<double>(parts.str(index)).value_or(0); };
+  return ((part(1) * 24 + part(2)) * 60 + part(3)) * 60 + part(4);
+}
+
 /// Why a unit that is nearly right cannot be guessed at, if it is one.
 std::string ambiguity_of(std::string_view written, const Dimension& dimension) {
   const std::string_view stem = dimension.units.front().name;
   if (written.empty()) return ", which has no unit";
+  if (written == "GT/s") return ", which is one lane's; 16 lanes of 32 GT/s carry 63 GB/s";
   if (written.starts_with(',')) return ", whose comma could mark decimals or thousands";
   const bool is_nearly = std::ranges::any_of(dimension.units, [&](const Unit& unit) {
     return same_name(written, unit.name) || same_name(std::string(written).append(stem), unit.name);
@@ -166,6 +177,9 @@ Kind parse_quantity(std::string_view text) {
   const Dimension dimension = dimension_of(Kind{});
   const std::optional<NumberAndUnit> reading = split(text);
   if (const auto value = scaled_number(reading, dimension.units)) return Kind(round_to_count(*value));
+  if (const auto value = scaled_number(NumberAndUnit{1, {}, "s"}, dimension.units)) {
+    if (const auto count = clock_seconds(trimmed(text))) return Kind(round_to_count(*count * *value));
+  }
   throw InputError(fmt::format(R"(expected {}, such as "{}"; found "{}"{})", dimension.expected,
                                example_near(reading, dimension), excerpt(text),
                                reading ? ambiguity_of(reading->unit, dimension) : ""));

@@ -81,7 +81,8 @@ TEST_CASE("A config with Python's Infinity is read, and a comma must follow a va
 TEST_CASE("Units are read as tools print them and as people spell them out", "[core]") {
   for (const char* text : {"200 Gb/sec", "200 Gb/sec (4X HDR)", "200 Gbits/sec", "200000Mb/s", "25 GB/sec"})
     CHECK(parse_quantity<Bandwidth>(text) == Bandwidth(25'000'000'000));
-  for (const char* text : {"14 days", "2 weeks", "336 hours", "336hr", "20160 minutes", "1209600 sec"})
+  for (const char* text :
+       {"14 days", "2 weeks", "336 hours", "336hr", "20160 minutes", "1209600 sec", "336:00:00", "14-00:00:00"})
     CHECK(seconds(parse_quantity<Period>(text)) == 14 * 86400);
   CHECK(parse_quantity<Duration>("5 usec") == microseconds(5));
   CHECK(parse_quantity<Bytes>("503Gi") == gibibytes(503));
