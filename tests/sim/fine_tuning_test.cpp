@@ -141,8 +141,10 @@ TEST_CASE("LoRA trains what PEFT does with saved modules, linear layers and expr
           std::pair(trainable, 1'235'814'400 + trainable));
   CHECK(counts("qwen3-30b-a3b", R"({"rank": 8, "targets": "linear"})").first == 6'684'672);
   // In 36 layers, or in layers 20 to 29: 8 x (4096 + 4096) for the queries, and 8 x (4096 + 1024) for the values.
-  CHECK(counts("qwen3-8b", R"({"rank": 8, "targets": "/layers.[\\d]+.self_attn.(q|v)_proj$/"})").first == 36 * 106'496);
-  CHECK(counts("qwen3-8b", R"({"rank": 8, "targets": "/layers.2\\d.self_attn.(q|v)_proj$/"})").first == 10 * 106'496);
+  CHECK(counts("qwen3-8b", R"({"rank": 8, "targets": "/layers.[\\d]+.self_attn.(q|v)_proj$/"})").first ==
+        Count{36} * 106'496);
+  CHECK(counts("qwen3-8b", R"({"rank": 8, "targets": "/layers.2\\d.self_attn.(q|v)_proj$/"})").first ==
+        Count{10} * 106'496);
   for (const char* wrong : {"/nowhere/", "/(q/"})
     CHECK(command({"model", "gpt2", "--set", std::string("training.trainable=") + wrong}).status == 2);
 }

@@ -102,7 +102,7 @@ TEST_CASE("Axolotl's kernels are those that it would turn on", "[imports]") {
 TEST_CASE("Axolotl's expressions and targets train what they would", "[imports]") {
   const auto trainable = [](const std::string& lines) { return build_job(axolotl_job(lines)).trainable_parameters; };
   CHECK(trainable("adapter: lora\nlora_r: 8\nlora_target_modules: 'model.layers.[\\d]+.self_attn.(q|v)_proj'") ==
-        36 * 8 * (4096 + 4096 + 4096 + 1024));
+        Count{36} * 8 * (4096 + 4096 + 4096 + 1024));
   // Layers 20 to 29 have three matrices each. A pattern that matches nothing is no error to Axolotl.
   CHECK(trainable("unfrozen_parameters: ['model.layers.2[0-9]+.mlp', '^lm_head.weight$[:100]', absent]") ==
         Count{10} * 3 * 4096 * 12'288 + Count{151'936} * 4096);
