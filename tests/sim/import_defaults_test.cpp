@@ -190,4 +190,11 @@ TEST_CASE("Under DDP, Axolotl keeps the embedding and the head in fp32 with PyTo
             .memory.model_state == state(""));
 }
 
+TEST_CASE("A DeepSpeed file that leaves its stage open may offload everything", "[imports]") {
+  const Outcome outcome = command({"import", "-"}, R"({"zero_optimization": {"stage": "auto",
+      "offload_param": {"device": "cpu"}, "offload_optimizer": {"device": "cpu"}}})");
+  REQUIRE(outcome.status == 0);
+  CHECK(json(outcome.output)["parallel"]["offload"] == "all");
+}
+
 }  // namespace steptime::testing

@@ -21,9 +21,8 @@ void translate_offload(ForeignKeys& zero, Count stage, Translation& translation)
   };
   const bool optimizer = is_offloaded("offload_optimizer", "cpu_offload");
   const bool parameters = is_offloaded("offload_param", "cpu_offload_param") && stage == 3;
-  const std::optional<Value> place = zero.find("offload_param");
-  set_deepspeed_offload(zero, optimizer && stage > 0,
-                        parameters ? place.value_or(zero.find("stage").value()) : std::optional<Value>(), translation);
+  const std::optional<Value> place = zero.find(zero.find("offload_param") ? "offload_param" : "cpu_offload_param");
+  set_deepspeed_offload(zero, optimizer && stage > 0, parameters ? place : std::nullopt, translation);
 }
 
 /// Returns whether a size needed the hidden size.
