@@ -22,7 +22,11 @@ Journal::Journal(const Console& console, std::string file, bool prints_lines)
   made_file_ = !std::filesystem::exists(path_, error);
   // The bytes are taken as they are, since plain lines cannot be added to gzip or UTF-16.
   std::ostringstream bytes;
-  if (std::filesystem::is_regular_file(path_, error)) bytes << std::ifstream(path_, std::ios::binary).rdbuf();
+  if (std::filesystem::is_regular_file(path_, error)) {
+    const Bytes size(static_cast<Count>(std::filesystem::file_size(path_)));
+    at_place(path_, [&] { check_size(size, largest_measurement_file); });
+    bytes << std::ifstream(path_, std::ios::binary).rdbuf();
+  }
   const std::string earlier = std::move(bytes).str();
   if (!trimmed(earlier).empty() && earlier.find(R"("scenario")") == std::string::npos)
     throw InputError(path_ + ": holds something other than measurement lines in plain UTF-8; write to another file");
