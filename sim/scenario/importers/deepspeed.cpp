@@ -109,6 +109,11 @@ void set_deepspeed_offload(ForeignKeys& keys, bool optimizer, const std::optiona
   }
 }
 
+bool chooses_precision(Section& scenario, const Software& software) {
+  return !software.entries("turns_16_bits_on").empty() ||
+         scenario.section("training").section("precision", "compute").peek("compute").has_value();
+}
+
 bool is_deepspeed_config(const Value& config) {
   const auto has = [&](std::string_view key) { return config.member(key).has_value(); };
   const auto has_block = [&](std::string_view key) { return has(key) && config.member(key)->is_object(); };
@@ -155,8 +160,7 @@ std::optional<Value> inherit_deepspeed_config(Section& scenario, const Software&
       !is_deepspeed_config(config) && !translation.not_modelled.empty())
     config.fail("has none of DeepSpeed's keys");
   std::ranges::move(translation.not_modelled, std::back_inserter(not_modelled));
-  if (translation.fp32_by_default && software.entries("turns_16_bits_on").empty() &&
-      !scenario.section("training").section("precision", "compute").peek("compute")) {
+  if (translation.fp32_by_default && !chooses_precision(scenario, software)) {
     translation.set("training.precision.compute", "fp32");
     scenario.warn(*translation.fp32_by_default + ", so the job runs in fp32");
   }

@@ -112,8 +112,7 @@ class ConfigMerger {
   Json completed(Json scenario) {
     const Value document(scenario, {"the scenario"});
     Section root({document});
-    if (fp32_by_default_ && Software(root).entries("turns_16_bits_on").empty() &&
-        !root.section("training").section("precision", "compute").peek("compute")) {
+    if (fp32_by_default_ && !chooses_precision(root, Software(root))) {
       scenario["training"]["precision"]["compute"] = "fp32";
       result_.notes.push_back(*fp32_by_default_ +
                               ", so the job runs in fp32; if its script does, set training.precision");

@@ -22,6 +22,8 @@ void translate_accelerate(const Value& config, const Translation* axolotl, Trans
 /// With `has_deepspeed`, a DeepSpeed file is given beside it.
 void translate_axolotl(const Value& config, bool has_deepspeed, Translation& translation);
 bool is_deepspeed_config(const Value& config);
+/// Whether the scenario or its software overrules a Translation's `fp32_by_default`.
+bool chooses_precision(Section& scenario, const Software& software);
 
 /// What a tool assumes of FSDP where its config is silent.
 struct FsdpDefaults {
