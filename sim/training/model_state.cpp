@@ -12,18 +12,18 @@ ModelState::ModelState(const Graph& graph, const Policy& policy, const Training&
       gradient_format(policy.staging == Staging::in_place ? training.reduce : format) {
   std::vector<TensorId> all(graph.tensors.size());
   std::iota(all.begin(), all.end(), 0);
-  owned = padded_elements(graph, trainable_among(graph, all), policy) / policy.shard_group;
+  const std::vector<TensorId> trainable = trainable_among(graph, all);
+  owned = padded_elements(graph, trainable, policy) / policy.shard_group;
   const auto shard_in = [&](NumberFormat kept) { return padded_size(graph, all, policy, kept) / policy.shard_group; };
   parameters = policy.sharding == Sharding::parameters ? shard_in(format) : padded_size(graph, all, Policy(), format);
-  const Count trained = padded_elements(graph, trainable_among(graph, all), Policy());
+  const Count trained = padded_elements(graph, trainable, Policy());
   gradients = size_of(gradient_format) * (policy.sharding >= Sharding::gradients ? owned : trained);
 
   const Optimizer& rule = training.optimizer;
   const Bytes master_copy = rule.updates() && format != training.master ? size_of(training.master) : Bytes();
   const Bytes state = rule.state_size.value_or(size_of(training.master));
   Count embedded = 0;
-  for (const Tensor& tensor : graph.tensors)
-    embedded += tensor.is_embedding && !tensor.is_frozen ? tensor.elements() : 0;
+  for (const TensorId id : trainable) embedded += graph.tensors[id].is_embedding ? graph.tensors[id].elements() : 0;
   // Moments of a stated size do not widen with their tensor.
   const Count moments = owned - (rule.state_size ? (trained - graph.trainable_parameters()) / policy.shard_group : 0);
   optimizer = master_copy * owned + state * rule.states * moments +
