@@ -1,6 +1,18 @@
 #include "tests/random_cases.hpp"
 
 namespace steptime::testing {
+namespace {
+
+/// The config of a mixture of experts. Under GLM's family, it has a shared expert and a first layer that is dense.
+Json small_mixture(Dice& dice) {
+  Json config{{"hidden_size", 512},       {"intermediate_size", 688}, {"num_attention_heads", 8},
+              {"num_key_value_heads", 2}, {"vocab_size", 8003},       {"num_experts_per_tok", 2}};
+  config.update(dice.pick({{{"model_type", "mixtral"}, {"num_local_experts", 4}},
+                           {{"model_type", "glm4_moe"}, {"n_routed_experts", 8}, {"moe_intermediate_size", 128}}}));
+  return config;
+}
+
+}  // namespace
 
 Json random_platform(Dice& dice, int most_ranks) {
   const int gpus = dice.pick({1, 1, 2, 3, 4, 8}).get<int>();
@@ -95,6 +107,18 @@ Json random_scenario(Dice& dice) {
     scenario["collectives"]["algorithm"] = dice.pick({"tree", "halving-doubling", "hierarchical", "parameter-server"});
   if (dice.one_in(2))
     scenario["faults"].push_back({{"kind", "slow_rank"}, {"rank", dice.between(0, ranks - 1)}, {"slowdown", 2}});
+  if (dice.one_in(4)) {
+    scenario["model"].erase("preset");
+    scenario["model"].update(small_mixture(dice));
+  }
+  if (tensor == 1 && dice.one_in(3))
+    scenario["training"]["lora"] = {{"rank", dice.pick({4, 16})}, {"base", dice.pick({"bf16", "int8", "nf4"})}};
+  if (stack[1] != "ddp" && dice.one_in(3)) {
+    const bool shards_parameters = stack[1] == "fsdp" || stack[1] == "zero3";
+    scenario["parallel"]["offload"] = shards_parameters && dice.one_in(2) ? "all" : "optimizer";
+  }
+  if (scenario["cluster"]["nodes"] > 1 && dice.one_in(4))
+    scenario["cluster"]["overrides"] = Json::array({{{"nodes", {1}}, {"gpu", "a100-sxm-80gb"}}});
   return scenario;
 }
 

@@ -28,7 +28,8 @@ class Dice {
 /// A scenario's `cluster`, `seed` and `faults`, of any fabric and layout. Half of them have a slow link.
 Json random_platform(Dice& dice, int most_ranks);
 
-/// A small job of any strategy on such a platform. Half of them have a slow rank.
+/// A small job of any strategy on such a platform. Half of them have a slow rank, and some have experts, LoRA,
+/// offload or a node of older GPUs.
 Json random_scenario(Dice& dice);
 
 }  // namespace steptime::testing
