@@ -1,6 +1,6 @@
 // One of several ways to do a thing, each in a source file of its own, and named after it. The build lists a folder's
-// files (steptime_plugins in cmake/targets.cmake), so adding one edits nothing else, and nothing registers itself at
-// start-up.
+// files (steptime_plugins in tools/cmake/targets.cmake), so adding one edits nothing else, and nothing registers itself
+// at start-up.
 #pragma once
 
 #include <algorithm>

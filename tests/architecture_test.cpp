@@ -22,10 +22,10 @@ constexpr std::array<std::string_view, 20> folder_order{"core/",
                                                         "validate/runner/",
                                                         "validate/transports/",
                                                         "report/",
-                                                        "teaching/",
-                                                        "cli/",
-                                                        "api/",
-                                                        "python/"};
+                                                        "apps/lessons/",
+                                                        "apps/cli/",
+                                                        "apps/api/",
+                                                        "apps/python/"};
 
 std::ptrdiff_t layer_of(std::string_view path) {
   // The presets of sim/ come before any of its code.
@@ -59,7 +59,7 @@ TEST_CASE("Includes run one way", "[architecture]") {
       if (!line.starts_with(directive)) continue;
       const std::string header = line.substr(directive.size());
       CAPTURE(header);
-      CHECK(layer_of(header.starts_with("steptime/") ? "api/" : header) <= layer_of(path));
+      CHECK(layer_of(header.starts_with("steptime/") ? "apps/api/" : header) <= layer_of(path));
     }
   }
 }
@@ -67,7 +67,8 @@ TEST_CASE("Includes run one way", "[architecture]") {
 TEST_CASE("Library code never prints or exits, and only the transports know of MPI and CUDA", "[architecture]") {
   for (const auto& [path, text] : product_sources()) {
     Names banned;
-    if (!path.starts_with("cli/")) banned = {"<iostream>", "fmt::print", "printf(", "std::exit", "_Exit", "std::abort"};
+    if (!path.starts_with("apps/cli/"))
+      banned = {"<iostream>", "fmt::print", "printf(", "std::exit", "_Exit", "std::abort"};
     if (!path.starts_with("validate/transports/"))
       banned.insert(banned.end(), {"<mpi.h>", "<nccl.h>", "<cuda", "<cublas"});
     for (const std::string_view word : banned) {
@@ -80,7 +81,7 @@ TEST_CASE("Library code never prints or exits, and only the transports know of M
 TEST_CASE("The default build compiles nothing of steptime-validate's command line", "[architecture]") {
   const Outcome outcome =
       shell(ScratchFolder(), "cmake -S '" STEPTIME_ROOT "' -B . -DSTEPTIME_UNITY=OFF >&2 && cat compile_commands.json");
-  CHECK_THAT(outcome.output, contains("cli/outputs.cpp") && !contains("cli/validate/"));
+  CHECK_THAT(outcome.output, contains("apps/cli/outputs.cpp") && !contains("apps/cli/validate/"));
 }
 
 }  // namespace steptime::testing

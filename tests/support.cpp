@@ -7,7 +7,7 @@
 #include <fmt/format.h>
 #include <sys/wait.h>
 
-#include "cli/command_line.hpp"
+#include "apps/cli/command_line.hpp"
 #include "core/text_file.hpp"
 #include "sim/analysis/collective_sweep.hpp"
 

@@ -1,0 +1,89 @@
+// `model`, `list` and `schema`, which say what is built in.
+#include <nlohmann/json.hpp>
+
+#include "apps/cli/commands.hpp"
+#include "apps/cli/outputs.hpp"
+#include "models/model_reader.hpp"
+#include "report/model_report.hpp"
+#include "report/preset_list.hpp"
+#include "report/schema.hpp"
+#include "sim/scenario/overrides.hpp"
+#include "sim/scenario/readers.hpp"
+
+namespace steptime {
+namespace {
+
+/// A scenario whose `model` is what the user named: a preset, a count, a config or a scenario's own.
+Value scenario_around(const std::string& subject, const Console& console) {
+  const Origin origin{"command line"};
+  std::error_code error;
+  if (subject != "-" && (model_catalog().find(subject) || !std::filesystem::is_regular_file(subject, error))) {
+    return {Json{{"model", subject}}, origin};
+  }
+  Value document = console.load(subject);
+  if (document.member("model") && !document.member("model_type")) return document;
+  const bool is_config = subject != "-" && !document.member("layers") && !document.member("parameters");
+  return is_config ? Value(Json{{"model", {{"config", subject}}}}, origin)
+                   : Value(Json{{"model", document.json()}}, document.origin());
+}
+
+ExitStatus model_command(const Arguments& arguments, const Console& console) {
+  Section scenario(with_overrides(scenario_around(arguments.subject, console), arguments.assignments));
+  const Model model = read_model(scenario);
+  Section training = scenario.section("training");
+  const Tuning tuning = read_tuning(training, model);
+  console.report(scenario.warnings(), "warning");
+  console.output << (arguments.json ? to_text(model_json(model, tuning)) : model_text(model, tuning));
+  return ExitStatus::answered;
+}
+
+ExitStatus list_command(const Arguments& arguments, const Console& console) {
+  console.output << (arguments.json ? to_text(presets_json(arguments.subject)) : presets_text(arguments.subject));
+  return ExitStatus::answered;
+}
+
+ExitStatus schema_command(const Arguments& arguments, const Console& console) {
+  prepare_outputs(arguments);
+  console.write(arguments.output.empty() ? "-" : arguments.output, to_text(scenario_schema()));
+  return ExitStatus::answered;
+}
+
+void add_model(CommandLine& line) {
+  Arguments& arguments = line.arguments();
+  CLI::App& command = line.add_command("model", "List a model's tensors", model_command, R"(
+  steptime model llama-3-8b
+  steptime model 7.5B
+  steptime model gpt2 --set model.n_layer=24 --json)");
+  command
+      .add_option("model", arguments.subject, "A preset, a Hugging Face config.json, a scenario or a parameter count")
+      ->type_name("NAME_OR_FILE")
+      ->required();
+  add_assignments(command, arguments);
+}
+
+void add_list(CommandLine& line) {
+  Arguments& arguments = line.arguments();
+  CLI::App& command = line.add_command("list", "List the built-in presets", list_command, R"(
+  steptime list
+  steptime list gpus)");
+  command.add_option("kind", arguments.subject,
+                     "models, gpus, systems, fabrics, transports, libraries, software, frameworks or optimizers");
+}
+
+void add_schema(CommandLine& line) {
+  Arguments& arguments = line.arguments();
+  CLI::App& command = line.add_command("schema", "Print the JSON Schema of scenarios, for editors", schema_command, R"(
+  steptime schema
+  steptime schema -o scenario.schema.json)");
+  add_output(command, arguments, FileKind::schema, "Write to this file");
+}
+
+}  // namespace
+
+void add_catalog_commands(CommandLine& line) {
+  add_model(line);
+  add_list(line);
+  add_schema(line);
+}
+
+}  // namespace steptime

@@ -1,0 +1,45 @@
+// The commands of `steptime`. Each is a function that describes its options, beside the one that does its work.
+#pragma once
+
+#include "apps/cli/arguments.hpp"
+#include "apps/cli/common/parsing.hpp"
+
+namespace steptime {
+
+class CommandLine {
+ public:
+  using Action = ExitStatus (*)(const Arguments&, const Console&);
+
+  CommandLine();
+  CommandLine(const CommandLine&) = delete;
+  CommandLine& operator=(const CommandLine&) = delete;
+
+  /// What the options fill in.
+  Arguments& arguments() { return arguments_; }
+  /// `examples` end its help.
+  CLI::App& add_command(const std::string& name, const std::string& description, Action action,
+                        const std::string& examples);
+  ExitStatus run(const std::vector<std::string>& words, const Console& console);
+
+ private:
+  CLI::App program_{"Predicts the step time and memory of distributed training, and says why.", "steptime"};
+  Arguments arguments_;
+  Action action_ = nullptr;
+};
+
+// Options that several families have.
+void add_assignments(CLI::App& command, Arguments& arguments);
+void add_html(CLI::App& command, Arguments& arguments);
+void add_output(CLI::App& command, Arguments& arguments, FileKind kind, const std::string& description);
+void add_threads(CLI::App& command, Arguments& arguments);
+void add_scenario_file(CLI::App& command, Arguments& arguments);
+
+// The families, each in its file.
+void add_scenario_commands(CommandLine& line);
+void add_planning_commands(CommandLine& line);
+void add_import_commands(CommandLine& line);
+void add_measurement_commands(CommandLine& line);
+void add_lesson_command(CommandLine& line);
+void add_catalog_commands(CommandLine& line);
+
+}  // namespace steptime

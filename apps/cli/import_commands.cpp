@@ -1,0 +1,87 @@
+// `topology` and `import`, which turn other tools' files into scenarios.
+#include <nlohmann/json.hpp>
+
+#include "apps/cli/commands.hpp"
+#include "apps/cli/outputs.hpp"
+#include "report/graphviz.hpp"
+#include "sim/scenario/importers/importers.hpp"
+#include "sim/scenario/layers.hpp"
+#include "sim/scenario/overrides.hpp"
+#include "topologies/importers/survey.hpp"
+
+namespace steptime {
+namespace {
+
+ExitStatus topology_command(const Arguments& arguments, const Console& console) {
+  const std::vector<NamedText> files = console.read_all(arguments.files);
+  const Survey survey = survey_files(files);
+  std::vector<Value> documents = with_overrides(survey.scenario, arguments.assignments);
+  for (const NamedText& file : files) {
+    if (file.looks_like_json()) documents.push_back(Value::from_text(file));
+  }
+  Arguments outputs = arguments;
+  if (arguments.graphviz) outputs.output_kind = FileKind::graph;
+  prepare_outputs(outputs, files_named_in(documents));
+  const SurveyedCluster result = complete_survey(survey, with_overrides(survey.scenario, arguments.assignments));
+  console.report(survey.notes, "note");
+  console.report(result.warnings, "warning");
+  console.report(result.open_questions, "left open");
+
+  const std::string text =
+      arguments.graphviz ? graphviz_text(result.cluster, !result.has_stand_ins) : to_text(*result.description);
+  console.write(arguments.output.empty() ? "-" : arguments.output, text);
+  return ExitStatus::answered;
+}
+
+ExitStatus import_command(const Arguments& arguments, const Console& console) {
+  const auto [scenario, not_modelled, notes, needs, inputs] = import_configs(
+      console.read_all(arguments.files), arguments.assignments, std::filesystem::path(arguments.output).parent_path());
+  prepare_outputs(arguments, inputs);
+  console.report(notes, "note");
+  console.report(not_modelled, "warning");
+  console.report(needs, "still needs");
+  const bool is_saved = !arguments.output.empty() && arguments.output != "-";
+  console.write(is_saved ? arguments.output : "-", to_text(*scenario));
+  if (is_saved && arguments.json)
+    console.output << to_text(
+        Json{{"scenario", *scenario}, {"not_modelled", not_modelled}, {"needs", needs}, {"notes", notes}});
+  return ExitStatus::answered;
+}
+
+void add_topology(CommandLine& line) {
+  Arguments& arguments = line.arguments();
+  CLI::App& command = line.add_command("topology", "Write the cluster object for a scenario, or for a site's own files",
+                                       topology_command, R"(
+  steptime topology docs/examples/nvidia-smi-topo.txt docs/examples/topology.conf --set cluster.gpu=a100-sxm-80gb
+  steptime topology scenarios/resnet50-ddp.json --graphviz -o cluster.dot)");
+  command
+      .add_option("files", arguments.files,
+                  "Scenarios, `nvidia-smi topo -m` output, NCCL topology XML or Slurm topology.conf")
+      ->type_name("FILE")
+      ->required();
+  add_assignments(command, arguments);
+  command.add_flag("--graphviz,--dot", arguments.graphviz, "Write the graph for Graphviz instead")->excludes("--json");
+  add_output(command, arguments, FileKind::cluster, "Write to this file");
+}
+
+void add_import(CommandLine& line) {
+  Arguments& arguments = line.arguments();
+  CLI::App& command =
+      line.add_command("import", "Turn DeepSpeed, Accelerate and Axolotl configs into a scenario", import_command, R"(
+  steptime import docs/examples/axolotl.yaml --set cluster.gpu=rtx-4090 -o scenario.json
+  steptime import docs/examples/accelerate.yaml docs/examples/deepspeed.json)");
+  command.add_option("files", arguments.files, "Those configs, and a scenario or a config.json for the rest")
+      ->type_name("FILE")
+      ->required();
+  add_set_option(command, arguments.assignments);
+  add_output(command, arguments, FileKind::scenario, "Write the scenario to this file");
+}
+
+}  // namespace
+
+void add_import_commands(CommandLine& line) {
+  add_topology(line);
+  add_import(line);
+}
+
+}  // namespace steptime

@@ -1,0 +1,112 @@
+// `calibrate` and `check`, which read measurements.
+#include <ostream>
+
+#include <nlohmann/json.hpp>
+
+#include "apps/cli/commands.hpp"
+#include "apps/cli/common/option_values.hpp"
+#include "apps/cli/outputs.hpp"
+#include "core/file_writing.hpp"
+#include "report/check_answer.hpp"
+#include "report/measurement_report.hpp"
+#include "sim/scenario/layers.hpp"
+#include "sim/scenario/overrides.hpp"
+
+namespace steptime {
+namespace {
+
+Evidence read_measurements(const Arguments& arguments, const std::optional<Value>& site, const Console& console) {
+  std::vector<NamedText> files;
+  std::set<std::string> found;
+  for (const std::string& file : arguments.files) {
+    if (std::error_code error; !std::filesystem::is_directory(file, error)) {
+      files.push_back(console.read(file, largest_measurement_file));
+      continue;
+    }
+    for (const auto& entry : std::filesystem::recursive_directory_iterator(file)) {
+      if (entry.is_regular_file() && !entry.path().filename().string().starts_with('.'))
+        found.insert(entry.path().string());
+    }
+  }
+  for (const std::string& file : found) files.push_back(console.read(file, largest_measurement_file));
+  Evidence evidence = read_evidence(std::move(files), site, arguments.assignments, found);
+  console.report(evidence.notes, "note");
+  console.report(evidence.failures, "warning");
+  return evidence;
+}
+
+ExitStatus calibrate_command(const Arguments& arguments, const Console& console) {
+  prepare_outputs(arguments);
+  std::optional<Value> site;
+  if (!arguments.subject.empty()) site = without_calibration(console.load(arguments.subject));
+  const std::vector<Measurement> measurements = read_measurements(arguments, site, console).measurements;
+  Fit fit = calibrate(measurements);
+  console.report(fit.notes, "note");
+  console.report(fit.warnings, "warning");
+  fit.calibration.sources.insert(fit.calibration.sources.end(), arguments.files.begin(), arguments.files.end());
+
+  const std::string calibration = to_text(calibration_json(fit.calibration));
+  const bool is_piped = arguments.output == "-";
+  if (is_piped) console.output << calibration;
+  if (!is_piped && !arguments.output.empty()) write_text_file(arguments.output, calibration);
+  (is_piped ? console.errors : console.output) << (arguments.json ? to_text(fit_json(fit)) : fit_text(fit));
+  if (arguments.output.empty()) console.say("note: nothing was saved; add -o FILE");
+  return ExitStatus::answered;
+}
+
+ExitStatus check_command(const Arguments& arguments, const Console& console) {
+  prepare_outputs(arguments);
+  std::optional<double> tolerance;
+  if (arguments.tolerance) tolerance = read_percentage("--tolerance", *arguments.tolerance);
+  std::optional<Value> site;
+  if (!arguments.subject.empty()) site = console.load(arguments.subject);
+  const Evidence evidence = read_measurements(arguments, site, console);
+  const CheckAnswer answer(evidence, tolerance);
+  console.report(answer.warnings(), "warning");
+  deliver(
+      arguments, console, [&] { return answer.page(); }, arguments.json ? to_text(answer.json()) : answer.text());
+  return answer.passes() ? ExitStatus::answered : ExitStatus::over_tolerance;
+}
+
+void add_measurements(CLI::App& command, Arguments& arguments) {
+  command
+      .add_option("files", arguments.files,
+                  "Measurement lines, nccl-tests logs, PyTorch profiler traces, or folders of them")
+      ->type_name("FILE")
+      ->required();
+  command.add_option("--scenario", arguments.subject, "Supplies what a log or a trace does not say")->type_name("FILE");
+  add_assignments(command, arguments);
+}
+
+void add_calibrate(CommandLine& line) {
+  Arguments& arguments = line.arguments();
+  CLI::App& command = line.add_command("calibrate", "Fit the constants to measurements", calibrate_command, R"(
+  steptime calibrate docs/examples/measured.jsonl -o calibration.json
+  steptime calibrate docs/examples/measured.jsonl --json)");
+  add_measurements(command, arguments);
+  add_output(command, arguments, FileKind::calibration, "Write the calibration to this file");
+}
+
+void add_check(CommandLine& line) {
+  Arguments& arguments = line.arguments();
+  CLI::App& command =
+      line.add_command("check", "Print predictions beside measurements, or find a slow host or rank", check_command, R"(
+  steptime check docs/examples/measured.jsonl
+  steptime check docs/examples/measured.jsonl --tolerance 75% --json)");
+  add_measurements(command, arguments);
+  command
+      .add_option_function<std::string>(
+          "--tolerance", [&](const std::string& text) { arguments.tolerance = text; },
+          "Exit with 4 if any point is further off, as in 10%")
+      ->type_name("PERCENT");
+  add_html(command, arguments);
+}
+
+}  // namespace
+
+void add_measurement_commands(CommandLine& line) {
+  add_calibrate(line);
+  add_check(line);
+}
+
+}  // namespace steptime

@@ -1,0 +1,172 @@
+// `sweep`, `plan` and `compare`, which simulate many.
+#include <filesystem>
+
+#include <fmt/format.h>
+#include <nlohmann/json.hpp>
+
+#include "apps/cli/commands.hpp"
+#include "apps/cli/common/option_values.hpp"
+#include "apps/cli/outputs.hpp"
+#include "apps/cli/progress_bar.hpp"
+#include "core/limits.hpp"
+#include "planning/grid.hpp"
+#include "report/planning_report.hpp"
+#include "report/run_report.hpp"
+#include "report/sweep.hpp"
+#include "sim/scenario/layers.hpp"
+#include "sim/scenario/overrides.hpp"
+
+namespace steptime {
+namespace {
+
+void warn_of(const Forecast& forecast, const Console& console) {
+  console.report(run_warnings(forecast.reading, forecast.prediction), "warning");
+}
+
+Plans plan_with_progress(const Draft& draft, const Arguments& arguments, const Console& console) {
+  PlanRequest request = arguments.plan;
+  if (arguments.efficiency) request.least_bandwidth = read_percentage("--least-bandwidth", *arguments.efficiency);
+  std::optional<ProgressBar> bar(std::in_place, console, arguments.threads);
+  request.options.workers = bar->workers();
+  Plans plans = plan(draft, request);
+  bar.reset();
+  console.report(plans.ranking.notes, "note");
+  return plans;
+}
+
+Forecast forecast_side(const std::string& file, const Arguments& arguments, const Console& console) {
+  const Draft draft = prepare_scenario(file, arguments, console);
+  if (!arguments.plans_first) return make_forecast(draft);
+  Plans plans = plan_with_progress(draft, arguments, console);
+  if (!plans.ranking.best.empty()) return std::move(plans.ranking.best.front());
+  console.say(fmt::format("note: {}: no configuration fits, so it is compared as it is written", file));
+  return make_forecast(draft);
+}
+
+std::vector<std::string> files_named_by(const std::vector<std::string>& axes) {
+  std::vector<std::string> files;
+  for (const std::string& axis : axes) {
+    for (const std::vector<std::string>& change : expand_grid({axis}))
+      std::ranges::move(files_named_in(with_overrides(Value(Json::object(), {}), change)), std::back_inserter(files));
+  }
+  return files;
+}
+
+ExitStatus sweep_command(const Arguments& arguments, const Console& console) {
+  if (arguments.output.ends_with(".html")) throw InputError("-o writes a table; for a page, use --html");
+  prepare_outputs(arguments, files_named_by(arguments.axes));
+  const Json rows = run_sweep(prepare_scenario(arguments.subject, arguments, console), arguments.axes,
+                              ProgressBar(console, arguments.threads).workers());
+  console.report(sweep_warnings(rows), "warning");
+  const bool as_json = arguments.json || (!arguments.csv && arguments.output.ends_with(".json"));
+  const std::string report = as_json                                               ? to_text(rows)
+                             : arguments.csv || arguments.output.ends_with(".csv") ? sweep_csv(rows)
+                                                                                   : sweep_page(rows).text();
+  if (!arguments.output.empty()) console.write(arguments.output, report);
+  deliver(
+      arguments, console, [&] { return sweep_page(rows); }, arguments.output.empty() ? report : "");
+  return ExitStatus::answered;
+}
+
+ExitStatus plan_command(const Arguments& arguments, const Console& console) {
+  const Plans plans = plan_with_progress(prepare_scenario(arguments.subject, arguments, console), arguments, console);
+  if (!plans.ranking.best.empty()) {
+    const Forecast& winner = plans.ranking.best.front();
+    warn_of(winner, console);
+    if (!arguments.output.empty())
+      console.write(arguments.output,
+                    to_text(flatten(winner.draft.layers(), std::filesystem::path(arguments.output).parent_path())));
+  } else if (!arguments.output.empty()) {
+    console.say(fmt::format("note: there is no plan, so {} was not written", arguments.output));
+  }
+  deliver(arguments, console, plan_page(plans), [&] { return plan_json(plans); });
+  return ExitStatus::answered;
+}
+
+ExitStatus compare_command(const Arguments& arguments, const Console& console) {
+  const std::vector<std::string>& files = arguments.files;
+  const Contrast contrast{{files[0], files[1]},
+                          {forecast_side(files[0], arguments, console), forecast_side(files[1], arguments, console)}};
+  for (const Forecast& side : contrast.sides) warn_of(side, console);
+  deliver(arguments, console, contrast_page(contrast), [&] { return contrast_json(contrast); });
+  return ExitStatus::answered;
+}
+
+void add_search_options(CLI::App& command, Arguments& arguments) {
+  SearchOptions& options = arguments.plan.options;
+  add_list_option(command, "--free", options.free, "Search these keys though the scenario states them, or all")
+      ->type_name("KEY,...");
+  command.add_option("--effort", options.effort, "How long to search a large space; by default 1")->type_name("FACTOR");
+  command.add_flag("--exhaustive", options.is_exhaustive, "Simulate every configuration");
+  add_threads(command, arguments);
+}
+
+void add_sweep(CommandLine& line) {
+  Arguments& arguments = line.arguments();
+  CLI::App& command = line.add_command("sweep", "Tabulate what-ifs", sweep_command, R"(
+  steptime sweep scenarios/llama-3-8b-fsdp.json --vary cluster.nodes=1..64:x2
+  steptime sweep scenarios/llama-3-8b-fsdp.json --vary cluster.network.bandwidth=50..200:50Gbit/s --csv)");
+  add_scenario_file(command, arguments);
+  command.add_option("--vary", arguments.axes, "A key and its values, such as 1,2,4 or 1..8 or 0..1:0.25 or 1..128:x2")
+      ->type_name("PATH=VALUES")
+      ->allow_extra_args(false)
+      ->required();
+  command.add_flag("--csv", arguments.csv, "Print CSV")->excludes("--json");
+  add_output(command, arguments, FileKind::sweep, "Write to this file; .csv and .json pick the format");
+  add_html(command, arguments);
+  add_threads(command, arguments);
+}
+
+void add_plan(CommandLine& line) {
+  Arguments& arguments = line.arguments();
+  CLI::App& command = line.add_command("plan", "Find the best configurations that fit", plan_command, R"(
+  steptime plan scenarios/gpt2-ddp.json --free micro_batch -o best.json
+  steptime plan scenarios/llama-3-8b-fsdp.json --largest-batch --set training.recompute=full)");
+  add_scenario_file(command, arguments);
+  add_search_options(command, arguments);
+  PlanRequest& request = arguments.plan;
+  command.add_option("--top", request.options.most_results, "List this many; by default 10")->type_name("COUNT");
+  command.add_flag("--fewest-gpus", request.fewest_gpus, "Find the smallest cluster that meets job.deadline");
+  command
+      .add_option_function<std::string>(
+          "--least-bandwidth", [&](const std::string& text) { arguments.efficiency = text; },
+          "Find the slowest NICs that keep this share of the throughput, as in 90%")
+      ->type_name("PERCENT");
+  command.add_flag("--largest-batch", request.largest_batch, "Find the largest micro-batch that fits");
+  add_list_option(command, "--frontier", request.frontier,
+                  "Cost against time on these systems or GPUs, as in dgx-h100=2.5,dgx-a100=1.2")
+      ->type_name("NAME=PRICE,...");
+  command.add_option("--gpus", request.gpus, "The frontier's counts of GPUs")
+      ->type_name("COUNT,...")
+      ->delimiter(',')
+      ->allow_extra_args(false)
+      ->check(CLI::Range(1, most_ranks).description(""));
+  add_output(command, arguments, FileKind::scenario, "Write the winner as a scenario");
+  add_html(command, arguments);
+}
+
+void add_compare(CommandLine& line) {
+  Arguments& arguments = line.arguments();
+  CLI::App& command = line.add_command("compare", "Set two scenarios side by side", compare_command, R"(
+  steptime compare scenarios/llama-3-8b-fsdp.json scenarios/llama-3-8b-hsdp.json
+  steptime compare scenarios/llama-3-8b-fsdp.json scenarios/llama-3-8b-fat-tree.json --json)");
+  command.add_option("scenarios", arguments.files, "A and B; --set changes both")
+      ->type_name("FILE")
+      ->expected(2)
+      ->required();
+  add_assignments(command, arguments);
+  CLI::Option* plans = command.add_flag("--plan", arguments.plans_first, "Plan both first");
+  add_search_options(command, arguments);
+  for (const char* name : {"--free", "--effort", "--exhaustive"}) command.get_option(name)->needs(plans);
+  add_html(command, arguments);
+}
+
+}  // namespace
+
+void add_planning_commands(CommandLine& line) {
+  add_sweep(line);
+  add_plan(line);
+  add_compare(line);
+}
+
+}  // namespace steptime

@@ -1,0 +1,138 @@
+// `run` and `collective`, which simulate one scenario.
+#include <ostream>
+
+#include <fmt/format.h>
+#include <nlohmann/json.hpp>
+
+#include "apps/cli/commands.hpp"
+#include "apps/cli/common/option_values.hpp"
+#include "apps/cli/outputs.hpp"
+#include "apps/cli/progress_bar.hpp"
+#include "report/collective_report.hpp"
+#include "report/cover_report.hpp"
+#include "report/run_answer.hpp"
+#include "report/trace.hpp"
+#include "sim/scenario/overrides.hpp"
+
+namespace steptime {
+namespace {
+
+/// Prints the warnings, and the resolved scenario if that is all that was asked for. Returns whether to go on.
+bool report_reading(const Reading& reading, const Arguments& arguments, const Console& console) {
+  console.report(reading.warnings, "warning");
+  if (arguments.resolved) console.output << to_text(*reading.resolved);
+  return !arguments.resolved;
+}
+
+ExitStatus run_command(const Arguments& arguments, const Console& console) {
+  const Draft draft = prepare_scenario(arguments.subject, arguments, console);
+  Reading reading;
+  const Scenario scenario = draft.read(reading);
+  if (!report_reading(reading, arguments, console)) return ExitStatus::answered;
+
+  RunRequest request{{arguments.collectives, arguments.links}, arguments.most_links, arguments.advise};
+  if (arguments.measured) request.measured = Value(Json(*arguments.measured), {"--measured"}).positive<Duration>();
+  const RunAnswer answer = draft.layers().back().located(
+      [&] { return RunAnswer(draft, scenario, request, ProgressBar(console, arguments.threads).workers()); });
+  const Prediction& prediction = answer.prediction();
+  console.report(run_warnings(prediction), "warning");
+  if (!arguments.trace.empty()) console.write(arguments.trace, trace_text(prediction));
+  deliver(
+      arguments, console, [&] { return answer.page(); }, arguments.json ? to_text(answer.json()) : answer.text());
+  return prediction.deadlock ? ExitStatus::hung : ExitStatus::answered;
+}
+
+ExitStatus collective_command(const Arguments& arguments, const Console& console) {
+  const Operation operation = at_place("--op", [&] { return operations.parse(arguments.operation); });
+  std::vector<Bytes> sizes = read_sizes(arguments.sizes);
+  for (Bytes size = kibibytes(1); arguments.sizes.empty() && size <= gibibytes(4); size = size * 4)
+    sizes.push_back(size);
+  Reading reading;
+  Platform platform = read_platform(with_overrides(console.load(arguments.subject), arguments.assignments), reading);
+  if (!report_reading(reading, arguments, console)) return ExitStatus::answered;
+  if (!platform.slow_ranks.empty() || !platform.missteps.empty() || !platform.noise.sources.empty())
+    console.say("warning: faults: only slow_link has an effect on a lone collective");
+  std::optional<CollectiveWalk> walk;
+  if (arguments.steps) walk = walk_collective(platform, operation);
+  if (walk && !arguments.json) {
+    console.output << walk_text(*walk);
+    return ExitStatus::answered;
+  }
+  if (walk) platform.collectives.algorithm = walk->algorithm;
+  const CollectiveSweep sweep = sweep_collective(platform, operation, sizes, arguments.most_links);
+  console.report(cover_warnings(sweep.calibration), "warning");
+  Json json = sweep_json(sweep);
+  if (walk) json["steps"] = walk_json(*walk);
+  console.output << (arguments.json ? to_text(json) : sweep_text(platform.cluster, sweep, arguments.links));
+  return ExitStatus::answered;
+}
+
+void add_scenario(CLI::App& command, Arguments& arguments) {
+  add_scenario_file(command, arguments);
+  command.add_flag("--resolved", arguments.resolved, "Print the scenario with every default filled in, and stop");
+}
+
+void add_links(CLI::App& command, Arguments& arguments) {
+  command
+      .add_option_function<int>(
+          "--links",
+          [&](int count) {
+            arguments.links = true;
+            arguments.most_links = count;
+          },
+          "List this many of the busiest links, or 10")
+      ->type_name("[COUNT]")
+      ->expected(0, 1)
+      ->default_str("10")
+      ->check(CLI::Range(1, 100'000'000).description(""));
+}
+
+void add_run(CommandLine& line) {
+  Arguments& arguments = line.arguments();
+  CLI::App& command = line.add_command("run", "Predict a step's time and memory, and say why", run_command, R"(
+  steptime run scenarios/llama-3-8b-fsdp.json
+  steptime run scenarios/llama-3-8b-fsdp.json --set cluster.nodes=128 --set parallel.shard_group=64
+  steptime run scenarios/gpt2-ddp.json --json --collectives)");
+  add_scenario(command, arguments);
+  command.add_flag("--collectives", arguments.collectives, "List rank 0's collectives");
+  add_links(command, arguments);
+  command.add_option("--trace", arguments.trace, "Write the timeline, for ui.perfetto.dev")
+      ->type_name("FILE")
+      ->excludes("--resolved");
+  command
+      .add_option_function<std::string>(
+          "--measured", [&](const std::string& text) { arguments.measured = text; },
+          "The real step time, as in 41s; says what could explain the gap")
+      ->type_name("TIME");
+  command.add_flag("--advise", arguments.advise, "Simulate the obvious changes, and list those that gain most");
+  add_html(command, arguments);
+  add_threads(command, arguments);
+}
+
+void add_collective(CommandLine& line) {
+  Arguments& arguments = line.arguments();
+  CLI::App& command =
+      line.add_command("collective", "Time one collective on a cluster, as nccl-tests would", collective_command, R"(
+  steptime collective scenarios/llama-3-8b-fsdp.json
+  steptime collective scenarios/llama-3-8b-fsdp.json --op all_gather --sizes 1024,25MiB,1GiB
+  steptime collective scenarios/gpt2-ddp.json --set cluster.gpus_per_node=4 --steps)");
+  add_scenario(command, arguments);
+  add_links(command, arguments);
+  command.add_flag("--steps", arguments.steps, "Walk a small ring chunk by chunk");
+  command
+      .add_option("--op", arguments.operation,
+                  "all_reduce (the default), all_gather, reduce_scatter, broadcast, all_to_all or send_recv")
+      ->type_name("NAME");
+  add_list_option(command, "--sizes", arguments.sizes,
+                  "Whole buffers, in bytes or with units; by default 1 KiB to 4 GiB")
+      ->type_name("SIZE,...");
+}
+
+}  // namespace
+
+void add_scenario_commands(CommandLine& line) {
+  add_run(line);
+  add_collective(line);
+}
+
+}  // namespace steptime

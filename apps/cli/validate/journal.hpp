@@ -1,0 +1,35 @@
+// Rank 0's record of a run: a table as it goes, and measurement lines appended to a file.
+#pragma once
+
+#include <fstream>
+
+#include "apps/cli/common/console.hpp"
+#include "validate/runner/experiments.hpp"
+
+namespace steptime {
+
+class Journal : public Observer {
+ public:
+  /// `file` may be empty. With `prints_lines`, the lines take the table's place. Throws InputError.
+  Journal(const Console& console, std::string file, bool prints_lines);
+  /// Takes back a file that it made and never wrote to.
+  ~Journal() override;
+
+  void observe(const Observation& observation) override;
+  void note(const std::string& message) override { console_.report({message}, "note"); }
+  void record(const Json& line) override;
+
+  /// Says what became of the results.
+  void conclude() const;
+
+ private:
+  const Console& console_;
+  std::string path_;
+  std::ofstream file_;
+  bool made_file_ = false;
+  bool prints_lines_;
+  int observations_ = 0;
+  int lines_ = 0;
+};
+
+}  // namespace steptime

@@ -1,0 +1,30 @@
+// Starts a transport, and runs some work on it as this process's rank or ranks.
+#pragma once
+
+#include "apps/cli/common/console.hpp"
+#include "apps/cli/validate/launch.hpp"
+
+namespace steptime {
+
+enum class TransportKind { nccl, mpi, threads };
+inline constexpr auto transport_kinds = vocabulary<TransportKind>("transport", "nccl", "mpi", "threads");
+
+/// Those that this program was built with.
+Names built_transports();
+
+/// How many GPUs this host has. Throws RunError if it has none, or if this program was built without NCCL.
+int require_gpus();
+
+struct Session {
+  TransportKind transport;
+  Launch launch;
+  /// For `threads`.
+  int ranks;
+  Duration deadline;
+  /// One that all hosts share.
+  std::filesystem::path folder;
+};
+
+void run_session(const Session& session, const Console& console, const std::function<void(Transport&)>& work);
+
+}  // namespace steptime

@@ -1,0 +1,90 @@
+// One rank of a real training run: what each task of its Program means for the small network.
+//
+// A rank that updates only a shard wipes its whole weights at the update, so only the Program's gathers bring them
+// back.
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "apps/lessons/trainer.hpp"
+#include "sim/training/bundles.hpp"
+#include "validate/runner/collective_runner.hpp"
+
+namespace steptime {
+
+/// What all ranks read, and none changes.
+struct Course {
+  const Scenario& scenario;
+  const Recipe& recipe;
+  NetworkShape shape;
+  std::vector<Bundle> bundles;
+  /// By the name of its block.
+  std::map<std::string, int> layers;
+  Examples examples;
+  Examples unseen;
+};
+
+class Replica {
+ public:
+  /// `runner` is null for a lone rank.
+  Replica(const Course& course, Transport& transport, CollectiveRunner* runner);
+
+  /// Returns false, and makes no update, once the loss is at the target.
+  bool run_step(const Program& program);
+
+  // Each fills in this rank's share of all the layers.
+  void write_weights(FloatVector& all) const;
+  void write_gradient(FloatVector& all) const;
+  /// Of all the weights that its layers have run with.
+  Seed fingerprint() const { return fingerprint_; }
+
+ private:
+  /// One bundle's numbers. The first two are whole, and the others cover only what this rank updates.
+  struct Holding {
+    const Bundle* bundle;
+    FloatVector weights;
+    FloatVector unsummed;
+    FloatVector master;
+    FloatVector gradient;
+    FloatVector first_moment;
+    FloatVector second_moment;
+  };
+
+  std::span<float> tensor(int layer, FloatVector Holding::*member);
+  std::size_t own_start(const Holding& holding) const;
+  void write_share(FloatVector Holding::*member, FloatVector& all) const;
+  std::vector<Holding*> holdings_of(const Task& task);
+  Floats communicate(const Collective& collective, const FloatVector& input);
+  void read_micro_batch();
+  void forward(int layer);
+  void backward(int layer);
+  void gather(const Task& task);
+  void reduce(const Task& task);
+  double squares_of(FloatVector Holding::*member) const;
+  void clip(FloatVector Holding::*member, double squares);
+  bool is_at_target();
+  void update();
+
+  const Course& course_;
+  Transport& transport_;
+  CollectiveRunner* runner_;
+  int ranks_;
+  int shards_;
+  std::vector<Holding> holdings_;
+  /// By layer: its holding, and where it starts there.
+  std::vector<std::pair<int, std::size_t>> places_;
+
+  Count micro_batches_ = 0;
+  int updates_ = 0;
+  Count epoch_ = -1;
+  std::vector<int> order_;
+  /// Each layer's input, and last the output.
+  std::vector<FloatVector> values_;
+  FloatVector targets_;
+  FloatVector slope_;
+  bool has_reduced_ = false;
+  Seed fingerprint_ = 0;
+};
+
+}  // namespace steptime

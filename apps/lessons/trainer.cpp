@@ -1,0 +1,138 @@
+#include "apps/lessons/trainer.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <numbers>
+#include <numeric>
+
+#include <fmt/format.h>
+
+#include "apps/lessons/replica.hpp"
+#include "sim/analysis/prediction.hpp"
+#include "sim/training/chunks.hpp"
+#include "validate/runner/threads.hpp"
+
+namespace steptime {
+namespace {
+
+constexpr int unseen_examples = 128;
+constexpr int most_trained_ranks = 32;
+constexpr Count most_trained_parameters = 20'000;
+constexpr Count largest_trained_batch = 8192;
+
+void demand(bool holds, std::string_view need) {
+  if (!holds) throw InputError(fmt::format("real training needs {}", need));
+}
+
+void check_trainable(const Scenario& scenario) {
+  const Policy& policy = scenario.policy;
+  const Training& training = scenario.training;
+  const int ranks = scenario.platform.cluster.ranks();
+  demand(policy.framework == "ideal", R"(parallel.framework to be "ideal")");
+  demand(policy.data_ranks == ranks && (policy.shard_group == 1 || policy.shard_group == ranks),
+         "one data-parallel group, sharded over all its ranks or none");
+  demand(ranks <= most_trained_ranks, fmt::format("at most {} ranks", most_trained_ranks));
+  demand(training.workload.samples * ranks * training.accumulation <= largest_trained_batch,
+         fmt::format("a global batch of at most {}", largest_trained_batch));
+  demand(training.workload.compute == NumberFormat::fp32 && training.master == NumberFormat::fp32 &&
+             training.reduce == NumberFormat::fp32,
+         R"(training.precision to be "fp32")");
+  demand(training.optimizer.name == "adam" || training.optimizer.name == "sgd",
+         R"(training.optimizer to be "adam" or "sgd")");
+  demand(training.recomputation.kind == Recompute::none && policy.offload == Offload::none,
+         "no recomputation or offload");
+  demand(scenario.platform.missteps.empty(), "ranks that issue the same collectives");
+}
+
+Course plan_course(const Scenario& scenario, const Recipe& recipe) {
+  const NetworkShape shape = shape_of(scenario);
+  check_trainable(scenario);
+  demand(!recipe.clips_before_sum || !scenario.policy.overlap, "parallel.overlap to be false, to clip before the sum");
+  const Chunk chunk =
+      cut_into_chunks(scenario.model.graph(scenario.training.workload), scenario.policy, scenario.training).front();
+  const Graph& graph = chunk.slice.graph;
+  const Passes passes =
+      time_passes(chunk.tape, shape.layers, Roofline(scenario.platform.cluster.gpu()), Fusion::unfused);
+  Course course{scenario,
+                recipe,
+                shape,
+                make_bundles(graph, passes, scenario.policy, NumberFormat::fp32),
+                {},
+                make_examples(shape, unseen_examples, recipe.examples),
+                make_examples(shape, 0, unseen_examples)};
+  for (int layer = 0; layer < shape.layers; ++layer) course.layers[graph.blocks[layer].name] = layer;
+  return course;
+}
+
+}  // namespace
+
+NetworkShape shape_of(const Scenario& scenario) {
+  const auto* layers = std::get_if<ExplicitLayers>(&scenario.model.architecture);
+  demand(layers != nullptr && layers->size() > 1, "a model of two or more explicit layers");
+  const Count size = layers->front().parameters;
+  demand(size * std::ssize(*layers) <= most_trained_parameters,
+         fmt::format("at most {} parameters", most_trained_parameters));
+  const NetworkShape shape{length(*layers), static_cast<int>(std::sqrt(size))};
+  for (const ExplicitLayer& layer : *layers) {
+    demand(layer.parameters == shape.layer_size(), "equal layers of w x (w + 1) parameters, such as 72 or 272");
+    demand(layer.forward > Duration() && layer.backward > Duration(), "layers that take some time");
+  }
+  return shape;
+}
+
+std::vector<int> order_of_epoch(const Recipe& recipe, Count epoch) {
+  std::vector<int> order(recipe.examples);
+  std::iota(order.begin(), order.end(), 0);
+  const Seed seed = hash_of(recipe.seed, recipe.reshuffles ? epoch : 0);
+  for (std::size_t index = 1; index < order.size(); ++index)
+    std::swap(order[index], order[hash_of(seed, index) % (index + 1)]);
+  return order;
+}
+
+TrainingRecord train(const Scenario& scenario, const Recipe& recipe) {
+  const Course course = plan_course(scenario, recipe);
+  const Job job = predict_to_end(scenario).job;
+  const FloatVector blank(static_cast<std::size_t>(course.shape.layers) * course.shape.layer_size());
+  TrainingRecord record{.first_gradient = blank, .weights = blank};
+  std::vector<Seed> fingerprints(job.program_of_rank.size());
+
+  run_on_threads(length(fingerprints), milliseconds(60'000), [&](Transport& transport) {
+    const Topology topology(scenario.platform.cluster);
+    Planner planner(topology, job.communicators, scenario.platform.collectives);
+    std::optional<CollectiveRunner> runner;
+    if (transport.ranks() > 1) runner.emplace(transport, planner, 0, all_ranks, compute_stream, Executor::schedule);
+    Replica replica(course, transport, runner ? &*runner : nullptr);
+    int steps = 0;
+    for (; steps < recipe.steps && replica.run_step(job.programs[job.program_of_rank[transport.rank()]]); ++steps) {
+      if (steps == 0) replica.write_gradient(record.first_gradient);
+    }
+    replica.write_weights(record.weights);
+    fingerprints[transport.rank()] = replica.fingerprint();
+    if (transport.rank() == 0 && (!recipe.target_loss || steps < recipe.steps)) record.steps = steps;
+  });
+  record.loss = mean_squared_error(course.shape, record.weights, course.unseen);
+  record.replicas_agree = std::ranges::count(fingerprints, fingerprints.front()) == std::ssize(fingerprints);
+  return record;
+}
+
+double relative_difference(const FloatVector& left, const FloatVector& right) {
+  double difference = 0;
+  double largest = 0;
+  for (std::size_t index = 0; index < left.size(); ++index) {
+    if (std::isnan(left[index] - right[index])) return HUGE_VAL;
+    difference = std::max<double>(difference, std::abs(left[index] - right[index]));
+    largest = std::max<double>(largest, std::abs(left[index]));
+  }
+  return difference / largest;
+}
+
+double degrees_between(const FloatVector& left, const FloatVector& right) {
+  const auto dot = [](const FloatVector& one, const FloatVector& other) {
+    return std::inner_product(one.begin(), one.end(), other.begin(), 0.0, std::plus(),
+                              [](double first, double second) { return first * second; });
+  };
+  return std::acos(std::clamp(dot(left, right) / std::sqrt(dot(left, left) * dot(right, right)), -1.0, 1.0)) * 180 /
+         std::numbers::pi;
+}
+
+}  // namespace steptime

@@ -1,0 +1,214 @@
+// Lessons that train the small network.
+#include <cmath>
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include "apps/lessons/trainer.hpp"
+#include "apps/lessons/workbench.hpp"
+#include "core/statistics.hpp"
+#include "report/lockstep_report.hpp"
+
+namespace steptime {
+namespace {
+
+std::string describe_network(const Scenario& scenario) {
+  const NetworkShape shape = shape_of(scenario);
+  return fmt::format("a real network of {} and {} parameters", counted(shape.layers, "layer"),
+                     grouped_count(Count{shape.layers} * shape.layer_size()));
+}
+
+void teach_early_clipping(Workbench& bench, Page& page) {
+  const Scenario scenario = bench.vary("clipping", {"training.clip_gradients=true", "parallel.overlap=false"});
+  std::vector<Row> rows{{"largest norm", "angle from the true gradient, clipped after", "clipped before"}};
+  const FloatVector truth = train(scenario, {.largest_norm = HUGE_VAL}).first_gradient;
+  for (const double norm : {10.0, 1.0, 0.1}) {
+    const auto angle = [&](bool before) {
+      return fmt::format(
+          "{:.2f} degrees",
+          degrees_between(truth, train(scenario, {.largest_norm = norm, .clips_before_sum = before}).first_gradient));
+    };
+    rows.push_back({fmt::format("{}", norm), angle(false), angle(true)});
+  }
+  page.say(
+      "1. Clipping before the all-reduce. Clipping should only shorten the gradient. If each rank clips its own, they "
+      "are scaled by different factors, and their mean points elsewhere:");
+  page.show("  mean(clip(g_r)) != clip(mean(g_r))");
+  page.tabulate(rows);
+}
+
+void teach_sampler(Workbench& bench, Page& page) {
+  constexpr int seeds = 8;
+  constexpr int epochs = 20;
+  constexpr int steps_in_epoch = 8;
+  const auto [scenario, prediction] = bench.simulate("sampler", {});
+  Recipe recipe{.steps = epochs * steps_in_epoch,
+                .examples = static_cast<int>(prediction.global_batch) * steps_in_epoch};
+  std::vector<Row> rows{{"sampler", "epoch 0 begins", "epoch 1 begins", "mean loss on unseen examples"}};
+  std::array<std::vector<double>, 2> losses;
+  for (const bool reshuffles : {true, false}) {
+    recipe.reshuffles = reshuffles;
+    std::vector<double>& own = losses.at(reshuffles ? 0 : 1);
+    for (recipe.seed = 0; recipe.seed < seeds; ++recipe.seed) own.push_back(train(scenario, recipe).loss);
+    const auto start = [&](int epoch) {
+      const std::vector<int> order = order_of_epoch(recipe, epoch);
+      return fmt::format("{}", fmt::join(order.begin(), order.begin() + 4, " "));
+    };
+    rows.push_back({reshuffles ? "with set_epoch" : "without", start(0), start(1), fmt::format("{:.4f}", mean(own))});
+  }
+  Tally change;
+  for (int seed = 0; seed < seeds; ++seed) change.add(losses[1][seed] / losses[0][seed] - 1);
+  page.say(fmt::format(
+      "2. A sampler without set_epoch. It seeds its shuffle with the epoch's number, so if nobody tells it that, "
+      "every epoch has the same batches in the same order. Here are {} epochs, from each of {} seeds:",
+      epochs, seeds));
+  page.tabulate(rows);
+  page.say(
+      fmt::format("The loss changes by {:+.2f}%, with a standard error of {:.2f}%. {}", 100 * change.mean(),
+                  100 * change.standard_error(),
+                  std::abs(change.mean()) < 2.5 * change.standard_error()
+                      ? "On this network that cannot be told from chance, so a loss curve would not reveal the bug."
+                      : "That is more than chance, but one loss curve alone would not reveal the bug."));
+}
+
+void teach_conditional_collective(Workbench& bench, Page& page) {
+  const Prediction prediction = predict(bench.vary(
+      "skipped", {"parallel.bucket_size=1 B", R"(faults=[{"kind": "skip_collective", "rank": 1, "index": 0}])"}));
+  page.say(
+      "3. A collective inside an `if`. Collectives match by their order and by nothing else. Here each layer has its "
+      "own "
+      "bucket, and rank 1 skips its first all-reduce. The simulator finds:");
+  std::string findings;
+  for (const Mixup& mixup : prediction.mixups) findings += paragraph("First", describe(mixup), 14);
+  if (prediction.deadlock) findings += deadlock_text(*prediction.deadlock, prediction.simulation.timeline.end, 14);
+  page.show(findings);
+}
+
+/// The fewest at any of the learning rates.
+std::optional<int> steps_to_target(const Scenario& scenario, Recipe recipe) {
+  std::optional<int> best;
+  for (const double rate : {0.02, 0.04, 0.01, 0.005, 0.08}) {
+    recipe.learning_rate = rate;
+    if (const std::optional<int> steps = train(scenario, recipe).steps) best = recipe.steps = *steps;
+  }
+  return best;
+}
+
+struct BatchCurve {
+  double fewest_steps = 0;
+  double critical_batch = 0;
+
+  double steps(double batch) const { return fewest_steps * (1 + critical_batch / batch); }
+};
+
+/// By least squares on the logarithms.
+BatchCurve fit_curve(const std::map<Count, double>& steps) {
+  BatchCurve best;
+  double least = HUGE_VAL;
+  for (int notch = 0; notch < 1000; ++notch) {
+    const BatchCurve unit{1, std::pow(1.01, notch)};
+    Tally logs;
+    for (const auto& [batch, count] : steps) logs.add(std::log(count / unit.steps(real(batch))));
+    if (logs.standard_error() >= least) continue;
+    least = logs.standard_error();
+    best = {std::exp(logs.mean()), unit.critical_batch};
+  }
+  return best;
+}
+
+}  // namespace
+
+void teach_gradients(Workbench& bench, Page& page) {
+  const auto [spread, prediction] = bench.simulate("ranks", {});
+  const Count batch = prediction.global_batch;
+  const Count samples = spread.training.workload.samples;
+  const std::vector<std::string> alone{"cluster.nodes=1", "cluster.gpus_per_node=1", "training.global_batch=null"};
+  const auto on_one_rank = [&](const std::string& name, Count micro_batch) {
+    std::vector<std::string> changes = alone;
+    changes.insert(changes.end(), {fmt::format("training.micro_batch={}", micro_batch),
+                                   fmt::format("training.accumulation={}", batch / micro_batch)});
+    return bench.vary(name, changes);
+  };
+  const Recipe recipe{.steps = 20};
+  const TrainingRecord reference = train(on_one_rank("one-batch", batch), recipe);
+  std::vector<Row> rows{{"ranks x passes x samples", "formula", "gradient differs by",
+                         fmt::format("weights after {} steps", recipe.steps), "replicas"}};
+  for (const Scenario& scenario : {on_one_rank("accumulation", samples), spread}) {
+    const TrainingRecord record = train(scenario, recipe);
+    const int ranks = scenario.policy.data_ranks;
+    rows.push_back({fmt::format("{} x {} x {}", ranks, scenario.training.accumulation, samples), "0",
+                    fmt::format("{:.1e}", relative_difference(reference.first_gradient, record.first_gradient)),
+                    fmt::format("{:.1e}", relative_difference(reference.weights, record.weights)),
+                    ranks == 1              ? ""
+                    : record.replicas_agree ? "bit-identical"
+                                            : "differ"});
+  }
+  page.say(
+      "The loss is a mean over examples, so its gradient is the mean of the gradients of any equal parts of the "
+      "batch:");
+  page.show("  g(batch) = (g(part 1) + ... + g(part N)) / N");
+  page.say(fmt::format(
+      "The parts can run one after another, or on N ranks at once. That is all that data parallelism is. Here {} "
+      "is trained both ways, on threads that really exchange their gradients, and compared with one batch of {}:",
+      describe_network(spread), batch));
+  page.tabulate(rows);
+  page.say(fmt::format(
+      "The differences are shares of the largest element. They are not zero because a sum of floats depends on its "
+      "order, and one rounding is up to {:.1e}. Replicas agree exactly, since each chunk is summed once and then "
+      "copied to all.",
+      0x1p-24));
+}
+
+void teach_silent_failures(Workbench& bench, Page& page) {
+  const Scenario base = bench.base();
+  if (base.policy.data_ranks < 2) throw InputError("this lesson needs two ranks or more");
+  page.say(fmt::format("Three bugs that raise no error. The first two run on {}, with {}.", describe_network(base),
+                       counted(base.policy.data_ranks, "rank")));
+  teach_early_clipping(bench, page);
+  teach_sampler(bench, page);
+  teach_conditional_collective(bench, page);
+}
+
+void teach_critical_batch(Workbench& bench, Page& page) {
+  constexpr int seeds = 3;
+  constexpr double target = 0.07;
+  std::map<Count, double> steps;
+  for (Count samples = 1; samples <= 256; samples *= 4) {
+    const auto [scenario, prediction] =
+        bench.simulate(fmt::format("micro-batch-{}", samples), {fmt::format("training.micro_batch={}", samples)});
+    std::vector<double> counts;
+    for (Seed seed = 0; seed < seeds; ++seed) {
+      if (const std::optional<int> count =
+              steps_to_target(scenario, {.steps = 1000, .seed = seed, .target_loss = target}))
+        counts.push_back(*count);
+    }
+    if (counts.size() == seeds) steps[prediction.global_batch] = mean(counts);
+  }
+  if (steps.size() < 3)
+    throw InputError(
+        fmt::format("this network reaches a loss of {} at too few of the batch sizes to show a curve", target));
+  const BatchCurve curve = fit_curve(steps);
+  std::vector<Row> rows{{"batch", "formula's steps", "measured", "difference", "examples read"}};
+  for (const auto& [batch, count] : steps) {
+    rows.push_back({grouped_count(batch), fmt::format("{:.0f}", curve.steps(real(batch))), fmt::format("{:.0f}", count),
+                    excess_text(count, curve.steps(real(batch))), grouped_count(round_to_count(count * real(batch)))});
+  }
+  page.say(
+      "More ranks mean a larger batch. While the gradient is mostly noise, twice the batch halves the steps. Once it "
+      "is "
+      "nearly exact, more examples add nothing (McCandlish and others, arXiv 1812.06162):");
+  page.show("  steps = S_min (1 + B_crit / B)");
+  page.say(
+      fmt::format("Here {} is trained to a loss of {}, at the best of several learning rates, from each of {} seeds:",
+                  describe_network(bench.base()), target, seeds));
+  page.tabulate(rows);
+  page.say(
+      fmt::format("The formula is fitted to these runs: S_min is {:.0f} and B_crit is {:.0f}. It misses some because "
+                  "the learning rates are few, "
+                  "and because the true critical batch grows as the loss falls. Past B_crit, more GPUs mostly buy more "
+                  "examples read. "
+                  "A scenario's job.critical_batch applies this to a real run.",
+                  curve.fewest_steps, curve.critical_batch));
+}
+
+}  // namespace steptime

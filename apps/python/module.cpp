@@ -1,0 +1,166 @@
+// The library, for the Python package. Everything crosses as text, and no call holds the GIL while it works.
+#include <nanobind/nanobind.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+#include <nlohmann/json.hpp>
+
+#include "apps/cli/command_line.hpp"
+#include "core/file_writing.hpp"
+#include "planning/grid.hpp"
+#include "report/file_kind.hpp"
+#include "report/html.hpp"
+#include "report/measurement_report.hpp"
+#include "report/planning_report.hpp"
+#include "report/run_answer.hpp"
+#include "report/sweep.hpp"
+#include "sim/scenario/layers.hpp"
+
+namespace steptime {
+namespace {
+
+namespace nb = nanobind;
+
+using Words = std::vector<std::string>;
+/// A path, or a name and the text that it stands for.
+using Source = std::pair<std::string, std::optional<std::string>>;
+
+Draft draft_of(const Source& source, const Words& assignments) {
+  const auto& [name, text] = source;
+  return Draft(text ? Value::from_text(*text, {name}) : Value::from_file(name), assignments);
+}
+
+/// So that Ctrl-C stops long work.
+Workers interruptible(int threads) {
+  return {threads, [](int /*done*/, int /*all*/) {
+            const nb::gil_scoped_acquire hold;
+            if (PyErr_CheckSignals() != 0) throw nb::python_error();
+          }};
+}
+
+Json answer_of(Json data, const std::string& text, const Page& page, const Words& warnings) {
+  return {{"data", std::move(data)}, {"text", text}, {"page", page.json()}, {"warnings", warnings}};
+}
+
+std::string run(const Source& source, const Words& assignments, bool collectives, bool advises,
+                const std::string& measured) {
+  const Draft draft = draft_of(source, assignments);
+  Reading reading;
+  RunRequest request{.options = {collectives}, .advises = advises};
+  if (!measured.empty()) request.measured = Value(Json(measured), {"measured"}).positive<Duration>();
+  const RunAnswer answer(draft, draft.read(reading), request, interruptible(0));
+  return compact_text(
+      answer_of(answer.json(), answer.text(), answer.page(), run_warnings(reading, answer.prediction())));
+}
+
+std::string sweep_answer(const Json& rows) {
+  const Page page = sweep_page(rows);
+  Json answer = answer_of(rows, page.text(), page, sweep_warnings(rows));
+  answer["records"] = sweep_records(rows);
+  return compact_text(answer);
+}
+
+std::string sweep(const Source& source, const Words& assignments, const Words& axes, int threads) {
+  return sweep_answer(run_sweep(draft_of(source, assignments), axes, interruptible(threads)));
+}
+
+std::string sweep_rows(const Source& source, const Words& assignments, const std::vector<Words>& grid) {
+  const Draft draft = draft_of(source, assignments);
+  Json rows = Json::array();
+  for (const Words& changes : grid) rows.push_back(sweep_row(draft, changes));
+  return compact_text(rows);
+}
+
+std::string join_sweep(const Words& parts) {
+  Json rows = Json::array();
+  for (const std::string& part : parts) {
+    for (Json& row : Json::parse(part)) rows.push_back(std::move(row));
+  }
+  return sweep_answer(finish_sweep(std::move(rows)));
+}
+
+/// The scenario as one object, in which paths are absolute, so that other machines can read it.
+std::string portable(const Source& source, const Words& assignments) {
+  return compact_text(flatten(draft_of(source, assignments).layers(), std::nullopt));
+}
+
+std::string make_plans(const Source& source, const Words& assignments, const std::string& options) {
+  const Json given = Json::parse(options);
+  const Json& efficiency = given.at("least_bandwidth");
+  const Plans plans = plan(draft_of(source, assignments),
+                           {{given.at("free").get<Words>(),
+                             given.at("top").get<int>(),
+                             given.at("exhaustive").get<bool>(),
+                             given.at("effort").get<double>(),
+                             {},
+                             interruptible(given.at("threads").get<int>())},
+                            given.at("fewest_gpus").get<bool>(),
+                            given.at("largest_batch").get<bool>(),
+                            efficiency.is_null() ? std::nullopt : std::optional(efficiency.get<double>()),
+                            given.at("frontier").get<Words>(),
+                            given.at("gpus").get<std::vector<int>>()});
+  const Page page = plan_page(plans);
+  Words warnings = plans.ranking.notes;
+  if (const std::vector<Forecast>& best = plans.ranking.best; !best.empty())
+    std::ranges::move(run_warnings(best.front().reading, best.front().prediction), std::back_inserter(warnings));
+  return compact_text(answer_of(plan_json(plans), page.text(), page, warnings));
+}
+
+std::string fit_constants(const std::vector<Source>& sources, const std::optional<Source>& site,
+                          const Words& assignments) {
+  std::vector<NamedText> files;
+  files.reserve(sources.size());
+  for (const auto& [name, text] : sources)
+    files.push_back({name, text ? *text : read_text_file(name, largest_measurement_file)});
+  Evidence evidence = read_evidence(
+      std::move(files), site ? std::optional(without_calibration(draft_of(*site, {}).layers().front())) : std::nullopt,
+      assignments);
+  Fit fit = calibrate(evidence.measurements);
+  for (const auto& [name, text] : sources) fit.calibration.sources.push_back(name);
+  for (Words* more : {&evidence.failures, &fit.notes, &fit.warnings})
+    std::ranges::move(*more, std::back_inserter(evidence.notes));
+  Json answer = answer_of(fit_json(fit), fit_text(fit), fit_page(fit), evidence.notes);
+  answer["file"] = to_text(calibration_json(fit.calibration));
+  return compact_text(answer);
+}
+
+void save_output(const std::string& path, const std::string& text, const std::string& kind, bool force) {
+  if (!force) refuse_other_kind(path, file_kinds.parse(kind), "force=True");
+  write_text_file(path, text);
+}
+
+}  // namespace
+}  // namespace steptime
+
+NB_MODULE(_core, module) {  // NOLINT: the macro's own names.
+  using namespace steptime;
+  const nb::call_guard<nb::gil_scoped_release> released;
+  module.attr("version") = STEPTIME_VERSION;
+  nb::register_exception_translator([](const std::exception_ptr& thrown, void* /*payload*/) {
+    const auto raise = [](const char* type, const std::exception& error) {
+      const std::string text = Json::parse(compact_text(error.what()));
+      PyErr_SetString(nb::module_::import_("steptime.errors").attr(type).ptr(), text.c_str());
+    };
+    try {
+      std::rethrow_exception(thrown);
+    } catch (const InputError& error) {
+      raise("InputError", error);
+    } catch (const InternalError& error) {
+      raise("InternalError", error);
+    }
+  });
+  module.def("run", run, released);
+  module.def("sweep", sweep, released);
+  module.def("expand_grid", expand_grid, released);
+  module.def("sweep_rows", sweep_rows, released);
+  module.def("join_sweep", join_sweep, released);
+  module.def("portable", portable, released);
+  module.def("plan", make_plans, released);
+  module.def("calibrate", fit_constants, nb::arg(), nb::arg().none(), nb::arg(), released);
+  module.def(
+      "html", [](const std::string& page) { return html_text(Json::parse(page)); }, released);
+  module.def("can_write_html", can_write_html);
+  module.def("write", save_output, released);
+  module.def("main", run_program, released);
+}

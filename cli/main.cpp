@@ -1,3 +1,0 @@
-#include "cli/command_line.hpp"
-
-int main(int count, char** words) { return steptime::run_program({words + 1, words + count}); }

@@ -1,1 +1,0 @@
-steptime_library(teaching USES steptime_report steptime_runner PRESETS teaching_presets)

@@ -1,0 +1,99 @@
+# Compiles a target's files in groups, so that the heavy headers are read once for a group and not once a file. A group is
+# a folder directly under the target's own; under STEPTIME_WHOLE, it is the whole target.
+function(steptime_compile_in_groups target)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ${STEPTIME_UNITY} UNITY_BUILD_MODE GROUP)
+  get_target_property(sources ${target} SOURCES)
+  list(FILTER sources INCLUDE REGEX "\\.cpp$")
+  list(FILTER sources EXCLUDE REGEX "(^|/)main\\.cpp$")
+  foreach(source IN LISTS sources)
+    cmake_path(ABSOLUTE_PATH source)
+    cmake_path(RELATIVE_PATH source OUTPUT_VARIABLE inside)
+    set(group own)
+    if(NOT STEPTIME_WHOLE AND inside MATCHES "^([a-z_]+)/")
+      set(group ${CMAKE_MATCH_1})
+    endif()
+    set_source_files_properties("${source}" PROPERTIES UNITY_GROUP ${group})
+  endforeach()
+endfunction()
+
+# Writes a source file whose function NAME returns presets/ and the further files given, and sets `result` to its path.
+function(steptime_presets result name)
+  file(GLOB_RECURSE presets CONFIGURE_DEPENDS presets/*.json)
+  list(SORT presets COMPARE NATURAL)
+  list(APPEND presets ${ARGN})
+  set(script "${PROJECT_SOURCE_DIR}/tools/cmake/embed_presets.cmake")
+  set(embedded "${CMAKE_CURRENT_BINARY_DIR}/embedded_presets.cpp")
+  add_custom_command(
+    OUTPUT "${embedded}"
+    COMMAND "${CMAKE_COMMAND}" "-DFILES=${presets}" "-DNAME=${name}" "-DOUTPUT=${embedded}" -P "${script}"
+    DEPENDS ${presets} "${script}"
+    VERBATIM)
+  set(${result} "${embedded}" PARENT_SCOPE)
+endfunction()
+
+# Writes a source file whose function NAME lists the files of FOLDER as Plugins, and appends its path to `result`. Each file
+# defines a function of the TYPE that HEADER declares, which is named as SYMBOL is with the file's stem for its *.
+function(steptime_plugins result name)
+  cmake_parse_arguments(PARSE_ARGV 2 ARG "" "FOLDER;HEADER;TYPE;SYMBOL" "")
+  file(GLOB files CONFIGURE_DEPENDS "${ARG_FOLDER}/*.cpp")
+  foreach(file IN LISTS files)
+    cmake_path(GET file STEM stem)
+    string(REPLACE "*" ${stem} symbol ${ARG_SYMBOL})
+    string(REPLACE "_" "-" spelling ${stem})
+    string(APPEND declarations "${ARG_TYPE} ${symbol};  // NOLINT\n")
+    string(APPEND entries "{\"${spelling}\", ${symbol}}, ")
+  endforeach()
+  file(CONFIGURE OUTPUT ${name}.cpp CONTENT "#include \"${ARG_HEADER}\"
+namespace steptime {
+${declarations}Plugins<${ARG_TYPE}> ${name}() { return {${entries}}; }
+}
+")
+  set(${result} ${${result}} "${CMAKE_CURRENT_BINARY_DIR}/${name}.cpp" PARENT_SCOPE)
+endfunction()
+
+# steptime_library(NAME [USES targets...] [PRIVATE targets...] [SOURCES files...] [PRESETS function] [EMBEDS files...])
+# Makes steptime_NAME from SOURCES and those under the current folder, but for subfolders that have a CMakeLists.txt of
+# their own. PRESETS compiles presets/ in, and the EMBEDS, behind that function.
+function(steptime_library name)
+  cmake_parse_arguments(PARSE_ARGV 1 ARG "" "PRESETS" "USES;PRIVATE;SOURCES;EMBEDS")
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+  list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
+  file(GLOB separate_lists */CMakeLists.txt)
+  foreach(separate_list IN LISTS separate_lists)
+    cmake_path(GET separate_list PARENT_PATH folder)
+    file(GLOB_RECURSE separate "${folder}/*.cpp")
+    list(REMOVE_ITEM sources ${separate})
+  endforeach()
+  list(APPEND sources ${ARG_SOURCES})
+
+  if(STEPTIME_WHOLE)
+    set(target steptime_whole)
+    add_library(steptime_${name} ALIAS steptime_whole)
+    list(FILTER ARG_USES EXCLUDE REGEX "^steptime_")
+  else()
+    set(target steptime_${name})
+    add_library(${target} STATIC)
+  endif()
+  target_sources(${target} PRIVATE ${sources})
+  target_include_directories(${target} PUBLIC "${PROJECT_SOURCE_DIR}")
+  target_link_libraries(${target} PUBLIC ${ARG_USES} PRIVATE ${ARG_PRIVATE})
+  if(NOT STEPTIME_WHOLE)
+    steptime_compile_in_groups(${target})
+  endif()
+
+  if(ARG_PRESETS)
+    steptime_presets(embedded ${ARG_PRESETS} ${ARG_EMBEDS})
+    add_library(steptime_${name}_presets OBJECT "${embedded}")
+    target_include_directories(steptime_${name}_presets PRIVATE "${PROJECT_SOURCE_DIR}")
+    target_link_libraries(steptime_${name}_presets PRIVATE nlohmann_json::nlohmann_json)
+    set_target_properties(steptime_${name}_presets PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+    target_sources(${target} PRIVATE $<TARGET_OBJECTS:steptime_${name}_presets>)
+  endif()
+endfunction()
+
+# All the libraries as one, in units of so many files that there are two.
+if(STEPTIME_WHOLE)
+  add_compile_options(-Wno-shadow)  # One file's private names would seem to be shadowed in another.
+  add_library(steptime_whole STATIC)
+  set_target_properties(steptime_whole PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 150)
+endif()
