@@ -6,7 +6,6 @@ option(STEPTIME_TESTS "Build the tests" OFF)
 option(STEPTIME_BENCH "Build the benchmarks" OFF)
 option(STEPTIME_PYTHON "Build the Python module" OFF)
 option(STEPTIME_UNITY "Compile each folder as one unit, which is several times as quick" ON)
-option(STEPTIME_WHOLE "Compile all the libraries as two units, which is quickest on few cores, but slow after an edit" OFF)
 option(STEPTIME_FUZZ "Build steptime-fuzz, with Clang's libFuzzer" OFF)
 option(STEPTIME_WERROR "Treat compiler warnings as errors" OFF)
 
@@ -37,6 +36,14 @@ add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Wno-sign-conversion -Wn
 
 # GCC 12 warns of overlaps inside std::string that cannot happen, and takes the files of a unit for headers.
 add_compile_options("$<$<CXX_COMPILER_ID:GNU>:-Wno-restrict;-Wno-subobject-linkage>")
+
+# ccache keeps results that use a precompiled header only if it is told to.
+find_program(STEPTIME_CCACHE ccache)
+if(STEPTIME_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
+  set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_SLOPPINESS=pch_defines,time_macros "${STEPTIME_CCACHE}")
+  add_compile_options("$<$<COMPILE_LANG_AND_ID:CXX,GNU>:-fpch-preprocess>"
+                      "$<$<COMPILE_LANG_AND_ID:CXX,Clang,AppleClang>:SHELL:-Xclang -fno-pch-timestamp>")
+endif()
 
 find_package(Boost 1.74 CONFIG REQUIRED)
 find_package(CLI11 2 REQUIRED)

@@ -5,15 +5,10 @@
 #include <string>
 #include <string_view>
 
+#include "core/preset_file.hpp"
 #include "core/value.hpp"
 
 namespace steptime {
-
-/// A file under a `presets/` folder, compiled into the program.
-struct PresetFile {
-  std::string_view path;  ///< Such as "gpus/h100-sxm".
-  std::string_view text;
-};
 
 /// The presets of one kind.
 class Catalog {

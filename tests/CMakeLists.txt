@@ -8,7 +8,7 @@ endif()
 add_executable(steptime-tests ${sources})
 target_link_libraries(steptime-tests PRIVATE steptime_cli steptime_api steptime_runner Catch2::Catch2 ZLIB::ZLIB
                                              $<TARGET_NAME_IF_EXISTS:steptime_nccl> $<TARGET_NAME_IF_EXISTS:steptime_cuda_headers>)
-steptime_compile_in_groups(steptime-tests)
+steptime_compile_by_folder(steptime-tests)
 add_dependencies(steptime-tests steptime steptime-validate)
 string(REGEX MATCH fsanitize sanitized "${CMAKE_CXX_FLAGS}")
 target_compile_definitions(steptime-tests PRIVATE STEPTIME_ROOT="${PROJECT_SOURCE_DIR}"
@@ -22,28 +22,18 @@ target_compile_options(steptime-tests PRIVATE -O0)
 add_library(steptime_other_mains OBJECT EXCLUDE_FROM_ALL fuzz/main.cpp install/consumer/main.cpp)
 target_link_libraries(steptime_other_mains PRIVATE steptime_core steptime_api)
 
-# Each test has one tag, and each tag is one CTest test, so that they run side by side.
-foreach(source IN LISTS sources)
-  file(READ "${source}" text)
-  string(REGEX MATCHALL "\"\\[[a-z_]+\\]\"\\) {" found "${text}")
-  list(TRANSFORM found REPLACE "[^a-z_]" "")
-  list(APPEND tags ${found})
-endforeach()
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${sources})
-list(REMOVE_DUPLICATES tags)
-if(NOT TARGET steptime_mpi)
-  list(REMOVE_ITEM tags mpi)
-endif()
-foreach(tag IN LISTS tags)
-  add_test(NAME ${tag} COMMAND steptime-tests "[${tag}]")
-endforeach()
-# The longest go first.
-set_tests_properties(search slowness accuracy docs runner PROPERTIES COST 60)
-set_tests_properties(core api sweep threads runner programs trainer PROPERTIES LABELS threaded)
+target_precompile_headers(steptime-tests PRIVATE "<catch2/$<IF:$<VERSION_LESS:${Catch2_VERSION},3>,catch,catch_all>.hpp>"
+                          <fmt/format.h> <nlohmann/json.hpp>)
+set_source_files_properties(main.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
+
+# Each case is one CTest test, so that they run side by side. Open MPI never frees what it starts with.
+include(Catch)
+set(may_start_mpi "[docs]")
 if(TARGET steptime_mpi)
-  # Open MPI never frees what it starts with.
-  set_tests_properties(mpi docs PROPERTIES ENVIRONMENT ASAN_OPTIONS=detect_leaks=0)
+  string(APPEND may_start_mpi ",[mpi]")
 endif()
+catch_discover_tests(steptime-tests TEST_SPEC "~[mpi]~[docs]")
+catch_discover_tests(steptime-tests TEST_SPEC "${may_start_mpi}" PROPERTIES ENVIRONMENT ASAN_OPTIONS=detect_leaks=0 COST 60)
 if(STEPTIME_PYTHON)
   find_package(Python REQUIRED COMPONENTS Interpreter)
   add_test(NAME python COMMAND Python::Interpreter -m pytest -q -p no:cacheprovider WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}")

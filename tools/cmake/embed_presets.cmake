@@ -5,7 +5,7 @@ foreach(file IN LISTS FILES)
   string(REGEX MATCH "([^/]+/[^/]+)\\.[a-z]+$" ignored "${file}")
   string(APPEND entries "      {\"${CMAKE_MATCH_1}\", R\"preset(${text})preset\"},\n")
 endforeach()
-file(WRITE "${OUTPUT}" "#include \"core/catalog.hpp\"
+file(WRITE "${OUTPUT}" "#include \"core/preset_file.hpp\"
 
 namespace steptime {
 std::span<const PresetFile> ${NAME}() {

@@ -1,6 +1,13 @@
-# Compiles a target's files in groups, so that the heavy headers are read once for a group and not once a file. A group is
-# a folder directly under the target's own; under STEPTIME_WHOLE, it is the whole target.
-function(steptime_compile_in_groups target)
+# The libraries' headers that most files read are compiled once. A target that reuses them must have the same flags.
+file(CONFIGURE OUTPUT precompiled.cpp CONTENT "")
+add_library(steptime_precompiled OBJECT "${PROJECT_BINARY_DIR}/precompiled.cpp")
+target_link_libraries(steptime_precompiled PRIVATE fmt::fmt nlohmann_json::nlohmann_json Threads::Threads)
+target_precompile_headers(steptime_precompiled PRIVATE <algorithm> <cmath> <filesystem> <functional> <map> <numeric>
+                          <optional> <set> <span> <sstream> <variant> <fmt/format.h> <fmt/ranges.h> <nlohmann/json.hpp>)
+
+# Compiles each folder of a target as one unit, so that templates are instantiated once per folder and not once per file.
+# Files of one folder therefore need different private names.
+function(steptime_compile_by_folder target)
   set_target_properties(${target} PROPERTIES UNITY_BUILD ${STEPTIME_UNITY} UNITY_BUILD_MODE GROUP)
   get_target_property(sources ${target} SOURCES)
   list(FILTER sources INCLUDE REGEX "\\.cpp$")
@@ -9,7 +16,7 @@ function(steptime_compile_in_groups target)
     cmake_path(ABSOLUTE_PATH source)
     cmake_path(RELATIVE_PATH source OUTPUT_VARIABLE inside)
     set(group own)
-    if(NOT STEPTIME_WHOLE AND inside MATCHES "^([a-z_]+)/")
+    if(inside MATCHES "^([a-z_]+)/")
       set(group ${CMAKE_MATCH_1})
     endif()
     set_source_files_properties("${source}" PROPERTIES UNITY_GROUP ${group})
@@ -66,34 +73,18 @@ function(steptime_library name)
   endforeach()
   list(APPEND sources ${ARG_SOURCES})
 
-  if(STEPTIME_WHOLE)
-    set(target steptime_whole)
-    add_library(steptime_${name} ALIAS steptime_whole)
-    list(FILTER ARG_USES EXCLUDE REGEX "^steptime_")
-  else()
     set(target steptime_${name})
-    add_library(${target} STATIC)
-  endif()
-  target_sources(${target} PRIVATE ${sources})
-  target_include_directories(${target} PUBLIC "${PROJECT_SOURCE_DIR}")
+  add_library(${target} STATIC ${sources})
+target_include_directories(${target} PUBLIC "${PROJECT_SOURCE_DIR}")
   target_link_libraries(${target} PUBLIC ${ARG_USES} PRIVATE ${ARG_PRIVATE})
-  if(NOT STEPTIME_WHOLE)
-    steptime_compile_in_groups(${target})
-  endif()
-
-  if(ARG_PRESETS)
+    target_precompile_headers(${target} REUSE_FROM steptime_precompiled)
+  steptime_compile_by_folder(${target})
+if(ARG_PRESETS)
     steptime_presets(embedded ${ARG_PRESETS} ${ARG_EMBEDS})
     add_library(steptime_${name}_presets OBJECT "${embedded}")
     target_include_directories(steptime_${name}_presets PRIVATE "${PROJECT_SOURCE_DIR}")
-    target_link_libraries(steptime_${name}_presets PRIVATE nlohmann_json::nlohmann_json)
     set_target_properties(steptime_${name}_presets PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
     target_sources(${target} PRIVATE $<TARGET_OBJECTS:steptime_${name}_presets>)
   endif()
 endfunction()
 
-# All the libraries as one, in units of so many files that there are two.
-if(STEPTIME_WHOLE)
-  add_compile_options(-Wno-shadow)  # One file's private names would seem to be shadowed in another.
-  add_library(steptime_whole STATIC)
-  set_target_properties(steptime_whole PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 150)
-endif()

@@ -4,7 +4,7 @@
 use_build() {
   build=$root/build/$1
   mkdir -p "$build"
-  cmake -S "$root" -B "$build" -G Ninja --log-level=WARNING --no-warn-unused-cli -DSTEPTIME_WHOLE=ON "${@:2}" \
+  cmake -S "$root" -B "$build" -G Ninja --log-level=WARNING --no-warn-unused-cli "${@:2}" \
     </dev/null >"$build/build.log" 2>&1 || { cat "$build/build.log" >&2 && exit 1; }
 }
 
@@ -50,28 +50,31 @@ lint() {
 # The checks on pointers are left to AddressSanitizer and the processor, which halves the time to compile.
 address_flags="-O1 -gline-tables-only -D_GLIBCXX_ASSERTIONS -fsanitize=address,undefined -fno-sanitize-recover=all"
 address_flags+=" -fno-sanitize=vptr,function,null,alignment,object-size,pointer-overflow,nonnull-attribute"
+threaded_tests="[core],[api],[sweep],[threads],[runner],[programs],[trainer]"
 with_clang=(-DCMAKE_CXX_COMPILER=clang++ -DCMAKE_BUILD_TYPE=None)
 
 sanitize() {
-  local kind chosen
+  local kind
   install_packages "${build_packages[@]}" "${test_packages[@]}" "${sanitizer_packages[@]}"
   (($#)) || set -- address thread
   for kind in "$@"; do
     case $kind in
       address)
         use_build address "${with_clang[@]}" -DSTEPTIME_TESTS=ON -DCMAKE_CXX_FLAGS="$address_flags" -DCMAKE_CUDA_ARCHITECTURES=80
-        chosen=()
         ;;
       thread)
         # This is also the proof that it builds with neither CUDA nor MPI.
         use_build thread "${with_clang[@]}" -DSTEPTIME_TESTS=ON -DCMAKE_CXX_FLAGS="-gline-tables-only -fsanitize=thread" \
           -DCMAKE_DISABLE_FIND_PACKAGE_CUDAToolkit=ON -DCMAKE_DISABLE_FIND_PACKAGE_MPI=ON
-        chosen=(--label-regex threaded)
         ;;
       *) echo "dev: expected address or thread; found \"$kind\"" >&2 && exit 2 ;;
     esac
     compile steptime-tests
-    ctest --test-dir "$build" --output-on-failure --no-tests=error --parallel "$(nproc)" "${chosen[@]}"
+    if [[ $kind == thread ]]; then
+      "$build/bin/steptime-tests" "$threaded_tests"
+    else
+      ctest --test-dir "$build" --output-on-failure --no-tests=error --parallel "$(nproc)"
+    fi
   done
 }
 

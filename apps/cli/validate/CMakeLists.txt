@@ -1,7 +1,7 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 list(FILTER sources EXCLUDE REGEX "/session\\.cpp$")
 add_library(steptime_validate_front OBJECT ${sources})
-steptime_compile_in_groups(steptime_validate_front)
+steptime_compile_by_folder(steptime_validate_front)
 target_link_libraries(steptime_validate_front PUBLIC steptime_console steptime_runner PRIVATE CLI11::CLI11)
 
 # Only session.cpp knows which transports there are.
