@@ -7,6 +7,8 @@
 namespace steptime {
 
 using Count = std::int64_t;
+/// A GPU's number in the job.
+using Rank = int;
 __extension__ using WideCount = __int128;
 
 [[noreturn]] void throw_overflow();

@@ -8,8 +8,9 @@
 namespace steptime {
 namespace {
 
-double flops_per_pair(const Workload& workload, const AttentionShape& shape) {
-  return 4 * real(workload.samples) * real(shape.heads) * real(shape.head_size) / workload.split.context;
+double flops_per_pair(const GraphBuilder& builder, const AttentionShape& shape) {
+  const Workload& workload = builder.workload();
+  return 4 * real(workload.samples) * real(shape.heads) * real(shape.head_size) / builder.context_ranks();
 }
 
 double visible_pairs(const Workload& workload, const AttentionShape& shape) {
@@ -19,8 +20,8 @@ double visible_pairs(const Workload& workload, const AttentionShape& shape) {
   return length * window - window * window / 2;
 }
 
-Count query_elements(const Workload& workload, const AttentionShape& shape) {
-  return checked_product(workload.tokens(), shape.heads * shape.head_size);
+Count query_elements(const GraphBuilder& builder, const AttentionShape& shape) {
+  return checked_product(builder.tokens(), shape.heads * shape.head_size);
 }
 
 /// Runs `whole` in one piece for each rank of the context group, passing `block` on beside the first `passes` of them.
@@ -44,8 +45,8 @@ KernelKind kernel_of(Attention attention) {
 Activation flash_attention(GraphBuilder& builder, const std::vector<Activation>& projections,
                            const AttentionShape& shape) {
   const Workload& workload = builder.workload();
-  const Activation output = builder.activation(query_elements(workload, shape), workload.compute);
-  const Activation log_sums = builder.constant(size_of(NumberFormat::fp32) * workload.tokens() * shape.heads);
+  const Activation output = builder.activation(query_elements(builder, shape), workload.compute);
+  const Activation log_sums = builder.constant(size_of(NumberFormat::fp32) * builder.tokens() * shape.heads);
   Operator op{.outputs = {output.id, log_sums.id}, .saved = {output.id, log_sums.id}, .role = Role::flash_attention};
   Bytes traffic = output.size;
   for (const Activation& projection : projections) {
@@ -55,12 +56,12 @@ Activation flash_attention(GraphBuilder& builder, const std::vector<Activation>&
     traffic += operand.size;
   }
   const KernelKind kind = kernel_of(workload.attention);
-  const double flops = flops_per_pair(workload, shape) * visible_pairs(workload, shape);
-  const int ranks = workload.split.context;
+  const double flops = flops_per_pair(builder, shape) * visible_pairs(workload, shape);
+  const int ranks = builder.context_ranks();
   const Count keys =
       std::min(workload.sequence_length / ranks, shape.window > 0 ? shape.window : workload.sequence_length);
   const Kernel forward =
-      product_kernel(kind, workload.other_products(), flops, traffic, {workload.tokens(), shape.head_size, keys});
+      product_kernel(kind, workload.other_products(), flops, traffic, {builder.tokens(), shape.head_size, keys});
   const Kernel backward{kind, traffic * 2, 3, 2.5 * flops, 2 * flops, forward.format, {}, forward.shape};
   const Bytes block = traffic - output.size * 2;
   op.forward = round_the_ring(forward, ranks, ranks - 1, block, output.size);
@@ -75,7 +76,7 @@ Activation batched_product(GraphBuilder& builder, const Activation& left, const 
                            const AttentionShape& shape) {
   const Workload& workload = builder.workload();
   const Activation output = builder.activation(elements, workload.compute);
-  const double per_pair = flops_per_pair(workload, shape) / 2;
+  const double per_pair = flops_per_pair(builder, shape) / 2;
   const double length = real(workload.sequence_length);
   Kernel kernel = product_kernel(KernelKind::matrix, workload.other_products(), per_pair * length * length,
                                  left.size + right.size + output.size,
@@ -106,7 +107,7 @@ Activation softmax(GraphBuilder& builder, const Activation& scores, const Attent
 Activation eager_attention(GraphBuilder& builder, const std::vector<Activation>& projections,
                            const AttentionShape& shape) {
   const Workload& workload = builder.workload();
-  const Count elements = query_elements(workload, shape);
+  const Count elements = query_elements(builder, shape);
   // Each is copied into head-major order, with grouped keys and values repeated for every head.
   const auto operand = [&](std::size_t index) {
     return rearrange(builder, cast(builder, projections[index % projections.size()], workload.compute), elements);
@@ -117,7 +118,7 @@ Activation eager_attention(GraphBuilder& builder, const std::vector<Activation>&
 
   std::vector<Operator>& operators = builder.graph().blocks.back().operators;
   const std::size_t first = operators.size();
-  const Count score_count = checked_product(workload.tokens(), workload.sequence_length * shape.heads);
+  const Count score_count = checked_product(builder.tokens(), workload.sequence_length * shape.heads);
   const Activation scores = batched_product(builder, queries, keys, score_count, shape);
   const Activation weights = dropout(builder, softmax(builder, scores, shape), shape.dropout);
   for (std::size_t index = first; index < operators.size(); ++index) operators[index].role = Role::attention_scores;

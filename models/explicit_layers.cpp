@@ -7,8 +7,8 @@
 
 namespace steptime {
 
-Graph build_graph(const ExplicitLayers& layers, const Workload& workload) {
-  GraphBuilder builder(workload);
+Graph build_graph(const ExplicitLayers& layers, const Workload& workload, const Mesh& mesh) {
+  GraphBuilder builder(workload, mesh);
   builder.graph().has_stated_times = true;
   for (Count index = 0; index < std::ssize(layers); ++index) {
     const ExplicitLayer& layer = layers[index];

@@ -19,7 +19,7 @@ struct ExplicitLayer {
 
 using ExplicitLayers = std::vector<ExplicitLayer>;
 
-Graph build_graph(const ExplicitLayers& layers, const Workload& workload);
+Graph build_graph(const ExplicitLayers& layers, const Workload& workload, const Mesh& mesh);
 std::string describe(const ExplicitLayers& layers);
 
 }  // namespace steptime

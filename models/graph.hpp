@@ -10,6 +10,7 @@
 
 #include "core/number_format.hpp"
 #include "core/operation.hpp"
+#include "models/mesh.hpp"
 
 namespace steptime {
 
@@ -51,11 +52,8 @@ struct Activation {
 
 enum class KernelKind { memory, matrix, convolution, flash_1, flash_2, flash_3, stated, collective };
 
-/// The ranks that share a layer: by features, or by stretches of the sequence.
-enum class Axis { tensor, context };
-
 struct GroupCall {
-  Axis axis = Axis::tensor;
+  Axes axes = Axis::tensor;
   Operation operation = Operation::all_reduce;
   /// The next kernel runs beside it, and only the one after that waits.
   bool beside_next = false;

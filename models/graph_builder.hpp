@@ -32,9 +32,14 @@ Kernel pieces_of(Kernel kernel, Count count, Count total);
 /// Records a Graph while a model's description is walked in forward order.
 class GraphBuilder {
  public:
-  explicit GraphBuilder(Workload workload) : workload_(std::move(workload)) {}
+  GraphBuilder(Workload workload, const Mesh& mesh) : workload_(std::move(workload)), mesh_(mesh) {}
 
   const Workload& workload() const { return workload_; }
+  int tensor_ranks() const { return mesh_.size(Axis::tensor); }
+  int context_ranks() const { return mesh_.size(Axis::context); }
+  int sequence_shards() const { return workload_.tensor_parallel.sequence_shards(mesh_); }
+  /// The tokens that this rank sees inside a tensor-parallel region.
+  Count tokens() const { return checked_product(workload_.samples, workload_.sequence_length / context_ranks()); }
   Graph& graph() { return graph_; }
 
   void begin_block(std::string name, bool is_layer);
@@ -57,6 +62,7 @@ class GraphBuilder {
 
  private:
   Workload workload_;
+  Mesh mesh_;
   Graph graph_;
 };
 

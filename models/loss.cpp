@@ -50,7 +50,7 @@ void cross_entropy(GraphBuilder& builder, Activation logits, const ProductShape&
   Operator op = kind == Loss::fused     ? fused_loss(builder, logits)
                 : kind == Loss::chunked ? chunked_loss(builder, logits, shape)
                                         : unfused_loss(builder, logits);
-  if (cut == Cut::columns && builder.workload().split.tensor > 1) {
+  if (cut == Cut::columns && builder.tensor_ranks() > 1) {
     // For each token: the largest logit, the target's, and the sum of exponentials.
     op.forward.insert(op.forward.end(), 3,
                       group_call({Axis::tensor, Operation::all_reduce}, size_of(NumberFormat::fp32) * shape.rows));

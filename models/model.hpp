@@ -30,8 +30,9 @@ struct Model {
                                                      : tensor;
   }
 
-  Graph graph(const Workload& workload) const {
-    return std::visit([&](const auto& kind) { return build_graph(kind, workload); }, architecture);
+  /// One rank's share of the model.
+  Graph graph(const Workload& workload, const Mesh& mesh = {}) const {
+    return std::visit([&](const auto& kind) { return build_graph(kind, workload, mesh); }, architecture);
   }
 
   std::string shape() const {

@@ -62,23 +62,24 @@ std::vector<Activation> joint_product(GraphBuilder& builder, const Activation& i
                                       const std::vector<Projection>& projections, Count rows, Count inner, Cut cut,
                                       KernelKind kind) {
   const Workload& workload = builder.workload();
-  const Split& split = workload.split;
+  const TensorParallel& tensor_parallel = workload.tensor_parallel;
   const Activation operand = cast(builder, input, workload.compute);
-  const Bytes operand_size = operand.size * (cut == Cut::columns ? split.sequence_shards() : 1);
+  const Bytes operand_size = operand.size * (cut == Cut::columns ? builder.sequence_shards() : 1);
   const bool trains =
       std::ranges::any_of(projections, [&](const Projection& each) { return !builder.is_frozen(each.weights.matrix); });
   Operator op{.inputs = {operand.id}, .role = Role::linear};
   if (trains) op.saved = {operand.id};
   if (operand_size > operand.size) {
     op.outputs.push_back(builder.constant(operand_size).id);
-    if (!split.regathers_input()) op.saved = op.outputs;
+    if (!tensor_parallel.regathers_input()) op.saved = op.outputs;
   }
 
   std::vector<Activation> outputs;
   Count columns = 0;
   Bytes weight_size;
   for (const Projection& projection : projections) {
-    const Count elements = checked_product(rows, projection.columns) / (cut == Cut::rows ? split.sequence_shards() : 1);
+    const Count elements =
+        checked_product(rows, projection.columns) / (cut == Cut::rows ? builder.sequence_shards() : 1);
     op.outputs.push_back(outputs.emplace_back(builder.activation(elements, workload.compute)).id);
     columns += projection.columns;
     weight_size += size_of(workload.compute) * builder.graph().tensors[projection.weights.matrix].elements();
@@ -94,7 +95,7 @@ std::vector<Activation> joint_product(GraphBuilder& builder, const Activation& i
   ProductKernels kernels{kernel({rows, inner, columns})};
   if (trains) kernels.weight_gradient = kernel({columns, rows, inner});
   if (builder.needs_gradient(operand)) kernels.input_gradient = kernel({rows, columns, inner});
-  schedule_product(kernels, cut, cut == Cut::rows ? output_size : operand_size, split, op);
+  schedule_product(kernels, cut, cut == Cut::rows ? output_size : operand_size, builder, op);
 
   if (format == NumberFormat::fp8) {
     // Scaling to fp8 reads each operand for its maximum, then reads it again and writes half as much.

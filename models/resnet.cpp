@@ -23,8 +23,8 @@ struct Convolution {
 
 class ResNetBuilder {
  public:
-  ResNetBuilder(const ResNet& model, const Workload& workload)
-      : model_(model), names_(model.names), builder_(workload) {}
+  ResNetBuilder(const ResNet& model, const Workload& workload, const Mesh& mesh)
+      : model_(model), names_(model.names), builder_(workload, mesh) {}
 
   Graph build() {
     builder_.begin_block("stem", false);
@@ -136,7 +136,9 @@ class ResNetBuilder {
 
 }  // namespace
 
-Graph build_graph(const ResNet& resnet, const Workload& workload) { return ResNetBuilder(resnet, workload).build(); }
+Graph build_graph(const ResNet& resnet, const Workload& workload, const Mesh& mesh) {
+  return ResNetBuilder(resnet, workload, mesh).build();
+}
 
 std::string describe(const ResNet& resnet) {
   Count layers = 0;

@@ -47,7 +47,7 @@ struct ResNet {
   ResNetNames names;
 };
 
-Graph build_graph(const ResNet& resnet, const Workload& workload);
+Graph build_graph(const ResNet& resnet, const Workload& workload, const Mesh& mesh);
 std::string describe(const ResNet& resnet);
 
 }  // namespace steptime

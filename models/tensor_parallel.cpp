@@ -9,35 +9,38 @@ using enum Operation;
 Kernel blocking(Operation operation, Bytes size) { return group_call({Axis::tensor, operation}, size); }
 Kernel beside_next(Operation operation, Bytes size) { return group_call({Axis::tensor, operation, true}, size); }
 
-Kernels gather_into(const Kernel& product, Bytes hidden, const Split& split) {
-  if (!split.tensor_overlap) return {blocking(all_gather, hidden), product};
-  return {beside_next(all_gather, hidden), pieces_of(product, split.tensor - 1, split.tensor),
-          pieces_of(product, 1, split.tensor)};
+Kernels gather_into(const Kernel& product, Bytes hidden, const GraphBuilder& builder) {
+  if (!builder.workload().tensor_parallel.overlap) return {blocking(all_gather, hidden), product};
+  return {beside_next(all_gather, hidden), pieces_of(product, builder.tensor_ranks() - 1, builder.tensor_ranks()),
+          pieces_of(product, 1, builder.tensor_ranks())};
 }
 
-Kernels scatter_from(const Kernel& product, Bytes hidden, const Split& split) {
-  if (!split.tensor_overlap) return {product, blocking(reduce_scatter, hidden)};
-  return {pieces_of(product, 1, split.tensor), beside_next(reduce_scatter, hidden),
-          pieces_of(product, split.tensor - 1, split.tensor), streaming(hidden + hidden / split.tensor)};
+Kernels scatter_from(const Kernel& product, Bytes hidden, const GraphBuilder& builder) {
+  if (!builder.workload().tensor_parallel.overlap) return {product, blocking(reduce_scatter, hidden)};
+  return {pieces_of(product, 1, builder.tensor_ranks()), beside_next(reduce_scatter, hidden),
+          pieces_of(product, builder.tensor_ranks() - 1, builder.tensor_ranks()),
+          streaming(hidden + hidden / builder.tensor_ranks())};
 }
 
-void schedule_columns(const ProductKernels& kernels, Bytes hidden, const Split& split, Operator& op) {
-  op.forward = split.sequence_parallel ? gather_into(kernels.forward, hidden, split) : Kernels{kernels.forward};
-  if (split.regathers_input()) op.backward.push_back(beside_next(all_gather, hidden));
+void schedule_columns(const ProductKernels& kernels, Bytes hidden, const GraphBuilder& builder, Operator& op) {
+  op.forward = builder.workload().tensor_parallel.sequence_parallel ? gather_into(kernels.forward, hidden, builder)
+                                                                    : Kernels{kernels.forward};
+  if (builder.workload().tensor_parallel.regathers_input()) op.backward.push_back(beside_next(all_gather, hidden));
   if (kernels.input_gradient) {
-    const bool is_hidden = split.asynchronous_backward || split.tensor_overlap;
+    const bool is_hidden =
+        builder.workload().tensor_parallel.asynchronous_backward || builder.workload().tensor_parallel.overlap;
     op.backward.push_back(*kernels.input_gradient);
-    op.backward.push_back(
-        (is_hidden ? beside_next : blocking)(split.sequence_parallel ? reduce_scatter : all_reduce, hidden));
+    op.backward.push_back((is_hidden ? beside_next : blocking)(
+        builder.workload().tensor_parallel.sequence_parallel ? reduce_scatter : all_reduce, hidden));
   }
   op.backward.push_back(kernels.weight_gradient.value());
 }
 
-void schedule_rows(const ProductKernels& kernels, Bytes hidden, const Split& split, Operator& op) {
+void schedule_rows(const ProductKernels& kernels, Bytes hidden, const GraphBuilder& builder, Operator& op) {
   const Kernel& input_gradient = kernels.input_gradient.value();
-  if (split.sequence_parallel) {
-    op.forward = scatter_from(kernels.forward, hidden, split);
-    op.backward = gather_into(input_gradient, hidden, split);
+  if (builder.workload().tensor_parallel.sequence_parallel) {
+    op.forward = scatter_from(kernels.forward, hidden, builder);
+    op.backward = gather_into(input_gradient, hidden, builder);
   } else {
     op.forward = {kernels.forward, blocking(all_reduce, hidden)};
     op.backward = {input_gradient};
@@ -47,34 +50,34 @@ void schedule_rows(const ProductKernels& kernels, Bytes hidden, const Split& spl
 
 }  // namespace
 
-void schedule_product(const ProductKernels& kernels, Cut cut, Bytes hidden, const Split& split, Operator& op) {
-  if (cut == Cut::none || split.tensor == 1) {
+void schedule_product(const ProductKernels& kernels, Cut cut, Bytes hidden, const GraphBuilder& builder, Operator& op) {
+  if (cut == Cut::none || builder.tensor_ranks() == 1) {
     op.forward = {kernels.forward};
     if (kernels.weight_gradient) op.backward = {*kernels.weight_gradient};
     if (kernels.input_gradient) op.backward.push_back(*kernels.input_gradient);
   } else {
-    (cut == Cut::columns ? schedule_columns : schedule_rows)(kernels, hidden, split, op);
+    (cut == Cut::columns ? schedule_columns : schedule_rows)(kernels, hidden, builder, op);
   }
 }
 
 Activation open_region(GraphBuilder& builder, const Activation& input) {
-  const Split& split = builder.workload().split;
-  if (split.tensor == 1) return input;
-  const Activation output = builder.activation(input.elements * split.sequence_shards(), input.format);
+  if (builder.tensor_ranks() == 1) return input;
+  const Activation output = builder.activation(input.elements * builder.sequence_shards(), input.format);
   Operator op{{input.id}, {output.id}};
-  if (split.sequence_parallel) op.forward = {blocking(all_gather, output.size)};
-  op.backward = {blocking(split.sequence_parallel ? reduce_scatter : all_reduce, output.size)};
+  if (builder.workload().tensor_parallel.sequence_parallel) op.forward = {blocking(all_gather, output.size)};
+  op.backward = {
+      blocking(builder.workload().tensor_parallel.sequence_parallel ? reduce_scatter : all_reduce, output.size)};
   builder.add(std::move(op));
   return output;
 }
 
 Activation close_region(GraphBuilder& builder, const Activation& input) {
-  const Split& split = builder.workload().split;
-  if (split.tensor == 1) return input;
-  const Activation output = builder.activation(input.elements / split.sequence_shards(), input.format);
+  if (builder.tensor_ranks() == 1) return input;
+  const Activation output = builder.activation(input.elements / builder.sequence_shards(), input.format);
   Operator op{{input.id}, {output.id}};
-  op.forward = {blocking(split.sequence_parallel ? reduce_scatter : all_reduce, input.size)};
-  if (split.sequence_parallel) op.backward = {blocking(all_gather, input.size)};
+  op.forward = {
+      blocking(builder.workload().tensor_parallel.sequence_parallel ? reduce_scatter : all_reduce, input.size)};
+  if (builder.workload().tensor_parallel.sequence_parallel) op.backward = {blocking(all_gather, input.size)};
   builder.add(std::move(op));
   return output;
 }

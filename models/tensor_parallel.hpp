@@ -23,7 +23,7 @@ struct ProductKernels {
 };
 
 /// Gives `op` the kernels of a product, with the collectives of its cut. `hidden` is S.
-void schedule_product(const ProductKernels& kernels, Cut cut, Bytes hidden, const Split& split, Operator& op);
+void schedule_product(const ProductKernels& kernels, Cut cut, Bytes hidden, const GraphBuilder& builder, Operator& op);
 
 // The ends of a region as operators of their own, for where no product is at the end.
 Activation open_region(GraphBuilder& builder, const Activation& input);

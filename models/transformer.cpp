@@ -13,10 +13,10 @@ namespace {
 
 class TransformerBuilder {
  public:
-  TransformerBuilder(const Transformer& model, const Workload& workload)
-      : model_(model), builder_(workload), parts_(model, builder_), tokens_(workload.tokens()) {
-    const Split& split = workload.split;
-    vocabulary_ = round_up(parts_.share_of(model.vocabulary), split.pads_vocabulary ? aligned_elements : 1);
+  TransformerBuilder(const Transformer& model, const Workload& workload, const Mesh& mesh)
+      : model_(model), builder_(workload, mesh), parts_(model, builder_), tokens_(builder_.tokens()) {
+    const TensorParallel& tensor_parallel = workload.tensor_parallel;
+    vocabulary_ = round_up(parts_.share_of(model.vocabulary), tensor_parallel.pads_vocabulary ? aligned_elements : 1);
   }
 
   Graph build() {
@@ -157,8 +157,8 @@ bool Transformer::has(std::string_view role) const {
   return std::ranges::find(modules, role, &ModuleNames::value_type::first) != modules.end();
 }
 
-Graph build_graph(const Transformer& transformer, const Workload& workload) {
-  return TransformerBuilder(transformer, workload).build();
+Graph build_graph(const Transformer& transformer, const Workload& workload, const Mesh& mesh) {
+  return TransformerBuilder(transformer, workload, mesh).build();
 }
 
 std::string describe(const Transformer& transformer) {

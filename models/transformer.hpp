@@ -92,7 +92,7 @@ struct Transformer {
   Count tokens_of_image(Count side) const { return (side / patch_size) * (side / patch_size) + 1; }
 };
 
-Graph build_graph(const Transformer& transformer, const Workload& workload);
+Graph build_graph(const Transformer& transformer, const Workload& workload, const Mesh& mesh);
 std::string describe(const Transformer& transformer);
 
 }  // namespace steptime

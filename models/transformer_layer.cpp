@@ -43,9 +43,10 @@ class LayerBuilder {
   /// Megatron and fused stacks join the projections of one input. So in effect does a gather that is overlapped with
   /// them, or before which their input is scaled to fp8 once for all.
   bool joins_projections() const {
-    const Split& split = workload_.split;
-    return workload_.fusion == Fusion::fused || (split.tensor > 1 && split.asynchronous_backward) ||
-           split.tensor_overlap || (split.sequence_parallel && workload_.block_products == NumberFormat::fp8);
+    const TensorParallel& tensor_parallel = workload_.tensor_parallel;
+    return workload_.fusion == Fusion::fused ||
+           (builder_.tensor_ranks() > 1 && tensor_parallel.asynchronous_backward) || tensor_parallel.overlap ||
+           (tensor_parallel.sequence_parallel && workload_.block_products == NumberFormat::fp8);
   }
 
   Activation normalize_heads(const Activation& input, std::string_view role, Count width) {
@@ -55,9 +56,9 @@ class LayerBuilder {
   /// Linear layers on one input. Unless they are joined or it is gathered for all, each pays for its own all-reduce.
   std::vector<Activation> widen(const Activation& input, const std::vector<Widening>& parts, bool bias) {
     if (joins_projections()) return widen_jointly(input, parts, bias);
-    const Split& split = workload_.split;
-    const Activation source = split.sequence_parallel ? open_region(builder_, input) : input;
-    const Cut cut = split.sequence_parallel ? Cut::none : Cut::columns;
+    const TensorParallel& tensor_parallel = workload_.tensor_parallel;
+    const Activation source = tensor_parallel.sequence_parallel ? open_region(builder_, input) : input;
+    const Cut cut = tensor_parallel.sequence_parallel ? Cut::none : Cut::columns;
     std::vector<Activation> results;
     results.reserve(parts.size());
     for (const auto& [role, width, norm] : parts) {
@@ -73,7 +74,7 @@ class LayerBuilder {
     for (const auto& [role, width, norm] : parts)
       projections.push_back({parts_.weights(parts_.module(role), model_.hidden_size, width, bias), width});
     std::vector<Activation> results =
-        joint_product(builder_, input, projections, workload_.tokens(), model_.hidden_size, Cut::columns);
+        joint_product(builder_, input, projections, builder_.tokens(), model_.hidden_size, Cut::columns);
     for (int index = 0; index < length(parts); ++index) {
       const auto& [role, width, norm] = parts[index];
       results[index] = normalize_heads(
@@ -109,7 +110,7 @@ class LayerBuilder {
     if (model_.rotary) {
       const std::vector<Count> widths = is_packed ? std::vector{queries + keys} : std::vector{queries, keys};
       for (int index = 0; index < length(widths); ++index)
-        projections[index] = rotary_embedding(builder_, projections[index], widths[index] * workload_.tokens());
+        projections[index] = rotary_embedding(builder_, projections[index], widths[index] * builder_.tokens());
     }
     const Activation attended = attention(builder_, projections, shape);
     if (model_.has("attention_sinks"))
@@ -174,10 +175,9 @@ class LayerBuilder {
     const Activation input = open_region(builder_, own_tokens);
     const Count hidden = model_.hidden_size;
     const Count width = parts_.share_of(model_.intermediate_size);
-    const Count rows = checked_product(workload_.tokens(), model_.experts_per_token);
+    const Count rows = checked_product(builder_.tokens(), model_.experts_per_token);
     const Weights router = parts_.weights(parts_.module("router"), hidden, model_.experts, model_.expert_bias);
-    const Activation routing =
-        mixture_product(input, router, "router", {workload_.tokens(), hidden, model_.experts}, 1);
+    const Activation routing = mixture_product(input, router, "router", {builder_.tokens(), hidden, model_.experts}, 1);
     const Activation dispatched = rearrange(builder_, input, checked_product(rows, hidden));
     const auto of_experts = [&](const Activation& source, std::string_view role, Count inputs, Count outputs) {
       return mixture_product(source, expert_weights(role, inputs, outputs), role, {rows, inputs, outputs},

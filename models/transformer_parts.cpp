@@ -25,7 +25,7 @@ Weights TransformerParts::weights(const Module& owner, Count inputs, Count outpu
 
 Activation TransformerParts::linear(const Activation& input, const Module& owner, Count inputs, Count outputs,
                                     bool bias, Cut cut) {
-  const Count rows = cut == Cut::none ? input.elements / inputs : builder.workload().tokens();
+  const Count rows = cut == Cut::none ? input.elements / inputs : builder.tokens();
   return adapt(input, product(builder, input, weights(owner, inputs, outputs, bias), {rows, inputs, outputs}, cut),
                owner, inputs, outputs);
 }

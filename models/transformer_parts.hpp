@@ -16,7 +16,7 @@ class TransformerParts {
   Module last_module(std::string name) const { return {std::move(name), {std::ssize(model.modules)}, true}; }
 
   /// One rank's part of a width that tensor parallelism cuts.
-  Count share_of(Count width) const { return divide_up(width, builder.workload().split.tensor); }
+  Count share_of(Count width) const { return divide_up(width, builder.tensor_ranks()); }
   Weights weights(const Module& owner, Count inputs, Count outputs, bool bias);
   /// Widths are this rank's.
   Activation linear(const Activation& input, const Module& owner, Count inputs, Count outputs, bool bias,

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "core/number_format.hpp"
+#include "models/mesh.hpp"
 #include "models/tuning.hpp"
 
 namespace steptime {
@@ -15,20 +16,19 @@ inline constexpr auto fusions = vocabulary<Fusion>("kernels", "unfused", "fused"
 enum class Loss { unfused, fused, chunked };
 inline constexpr auto losses = vocabulary<Loss>("loss", "unfused", "fused", "chunked");
 
-/// How each layer is shared among ranks.
-struct Split {
-  int tensor = 1;
-  int context = 1;
+/// How the ranks of a tensor-parallel group share each layer.
+struct TensorParallel {
   bool sequence_parallel = false;
-  bool tensor_overlap = false;
-  /// As in Megatron, backward runs a column-cut product's collectives beside its two products.
+  /// Matmuls run in pieces, which hide the collectives.
+  bool overlap = false;
+  /// As in Megatron, backward runs a column-parallel layer's collectives beside its two matmuls.
   bool asynchronous_backward = false;
   /// The vocabulary is rounded up, so that each rank's share suits the tensor cores.
   bool pads_vocabulary = false;
 
-  /// Among how many ranks the tokens between two regions are divided.
-  int sequence_shards() const { return sequence_parallel ? tensor : 1; }
-  /// A column-cut product saves only its own tokens, and gathers them all again in backward.
+  /// The ranks among which the tokens between two tensor-parallel regions are divided.
+  int sequence_shards(const Mesh& mesh) const { return sequence_parallel ? mesh.size(Axis::tensor) : 1; }
+  /// A column-parallel layer saves only its own tokens, and gathers them all again in backward.
   bool regathers_input() const { return sequence_parallel && asynchronous_backward; }
 };
 
@@ -47,11 +47,9 @@ struct Workload {
   Loss loss = Loss::unfused;
   /// The embedding and the head are in fp32, among weights of 16 bits.
   bool fp32_embeddings = false;
-  Split split;
+  TensorParallel tensor_parallel;
   Tuning tuning;
 
-  /// This rank's, inside a tensor-parallel region.
-  Count tokens() const { return checked_product(samples, sequence_length / split.context); }
   /// What all the other matrix products multiply in.
   NumberFormat other_products() const { return block_products == NumberFormat::fp8 ? compute : block_products; }
   bool autocast() const { return weights != compute; }

@@ -55,31 +55,31 @@ void add_training_ideas(const Scenario& scenario, Ideas& ideas) {
 
 void add_parallel_ideas(const Scenario& scenario, Ideas& ideas) {
   const Policy& policy = scenario.policy;
-  const int tensor = scenario.training.workload.split.tensor;
-  for (const char* strategy : {"ddp", "zero1", "zero2", policy.framework == "deepspeed" ? "zero3" : "fsdp"}) {
+  const int tensor = scenario.policy.mesh.size(Axis::tensor);
+  for (const char* strategy : {"ddp", "zero1", "zero2", policy.framework.name == "deepspeed" ? "zero3" : "fsdp"}) {
     ideas.set("parallel.strategy", strategy);
-    ideas.all.back().changes.push_back("parallel.framework=" + policy.framework);
+    ideas.all.back().changes.push_back("parallel.framework=" + policy.framework.name);
   }
   const int in_node = std::max(1, scenario.platform.cluster.nodes.front().gpus / tensor);
-  for (const int ranks : {in_node, in_node * 8, policy.holders}) ideas.set("parallel.shard_group", ranks);
+  for (const int ranks : {in_node, in_node * 8, policy.mesh.size(data_parallel)})
+    ideas.set("parallel.shard_group", ranks);
   for (const char* sync : {"every", "last", "shard"}) ideas.set("parallel.gradient_sync", sync);
   for (const char* key :
        {"parallel.overlap", "parallel.sequence_parallel", "parallel.tensor_overlap", "parallel.reshard_after_forward"})
     ideas.set(key, true);
   ideas.set("parallel.reshard_after_forward", false);
   for (const char* offload : {"none", "optimizer", "all"}) ideas.set("parallel.offload", offload);
-  ideas.set("parallel.prefetch", policy.prefetch + 1);
-  if (const std::optional<Bytes> cap = policy.buckets.cap(scenario.training.reduce)) {
+  ideas.set("parallel.prefetch", policy.options.prefetch + 1);
+  if (const std::optional<Bytes> cap = policy.options.buckets.cap(scenario.training.reduce)) {
     for (const Bytes size : {*cap / 4, *cap * 4}) {
-      policy.buckets.elements
+      policy.options.buckets.elements
           ? ideas.set("parallel.bucket_elements", size.count() / size_of(scenario.training.reduce).count())
           : ideas.set("parallel.bucket_size", to_text(size));
     }
   }
   for (const int degree : {tensor / 2, tensor * 2}) ideas.set("parallel.tensor", degree);
-  if (policy.pipeline.stages == 1) return;
-  for (const int stages : {policy.pipeline.stages / 2, policy.pipeline.stages * 2})
-    ideas.set("parallel.pipeline", stages);
+  if (policy.stages() == 1) return;
+  for (const int stages : {policy.stages() / 2, policy.stages() * 2}) ideas.set("parallel.pipeline", stages);
   ideas.set("parallel.virtual_stages", policy.pipeline.virtual_stages * 2);
 }
 

@@ -11,7 +11,7 @@ namespace {
 bool share_errors(const Forecast& one, const Forecast& other) {
   const auto stack = [](const Forecast& side) {
     const Cluster& cluster = side.scenario.platform.cluster;
-    return std::tuple(side.prediction.parameters, side.scenario.policy.framework, cluster.gpu().name,
+    return std::tuple(side.prediction.parameters, side.scenario.policy.framework.name, cluster.gpu().name,
                       cluster.gpu_kinds.size());
   };
   return stack(one) == stack(other);

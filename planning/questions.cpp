@@ -111,7 +111,7 @@ Plans plan_fewest_gpus(const Draft& draft, const SearchOptions& options) {
     throw InputError(
         R"(--fewest-gpus needs a job with its data and a deadline, such as "job": {"tokens": "500B", "deadline": "21 d"})");
   const Count node = terms.plain.platform.cluster.nodes.front().gpus;
-  const Count context = terms.plain.training.workload.split.context;
+  const Count context = terms.plain.policy.mesh.size(Axis::context);
   const double gpu_seconds_at_peak = seconds(build_job(terms.plain).time_at_peak) *
                                      terms.plain.platform.cluster.ranks() * real(terms.global_batch) /
                                      real(terms.plain.global_batch());

@@ -94,8 +94,8 @@ std::vector<Configuration> take_wave(std::vector<Configuration>& open, const Exp
 
 bool is_laid_out_alike(const Forecast& one, const Forecast& other) {
   const auto layout = [](const Scenario& scenario) {
-    return std::tuple(scenario.policy.framework, scenario.policy.strategy, scenario.training.workload.split.tensor,
-                      scenario.policy.pipeline.stages);
+    return std::tuple(scenario.policy.framework.name, scenario.policy.strategy, scenario.policy.mesh.size(Axis::tensor),
+                      scenario.policy.stages());
   };
   return layout(one.scenario) == layout(other.scenario);
 }

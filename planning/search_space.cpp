@@ -62,7 +62,7 @@ class FamilyMapper {
         family_(family),
         keeps_all_(keeps_all),
         cluster_(terms.plain.platform.cluster),
-        context_(terms.plain.training.workload.split.context),
+        context_(terms.plain.policy.mesh.size(Axis::context)),
         has_even_stages_(!terms.draft.stated("parallel.virtual_stages") &&
                          !terms.draft.stated("parallel.first_stage_layers") &&
                          !terms.draft.stated("parallel.last_stage_layers")),
@@ -100,12 +100,13 @@ class FamilyMapper {
   }
 
   std::vector<Count> shard_groups(const Approach& approach, const Policy& policy, Count holders) const {
-    if (policy.sharding == Sharding::none) return shard_group_ ? std::vector<Count>{} : std::vector<Count>{1};
+    if (policy.framework.sharding == Sharding::none) return shard_group_ ? std::vector<Count>{} : std::vector<Count>{1};
     if (!shard_group_ && !approach.has_shard_groups) return {holders};
     const int node = cluster_.nodes.front().gpus;
     std::vector<Count> groups = divisors_of(holders);
     try {
-      const int in_node = holders_in_node(node, static_cast<int>(family_.tensor), static_cast<int>(holders));
+      const int in_node =
+          data_parallel_ranks_in_node(node, static_cast<int>(family_.tensor), static_cast<int>(holders));
       if (shard_group_) groups = {ranks_in_shard_group(*shard_group_, in_node, static_cast<int>(holders))};
     } catch (const InputError&) {
       // A share of the ranks need not suit every layout.
@@ -174,7 +175,7 @@ class FamilyMapper {
                           bounds.likely_time(scenario, arrangement), memory});
         added.changes.insert(added.changes.end(), {fmt::format("parallel.pipeline={}", stages),
                                                    fmt::format("training.global_batch={}", terms_.global_batch)});
-        if (scenario.policy.sharding != Sharding::none)
+        if (scenario.policy.framework.sharding != Sharding::none)
           added.changes.push_back(fmt::format("parallel.shard_group={}", shards));
       }
     }

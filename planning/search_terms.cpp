@@ -55,7 +55,7 @@ std::optional<FrameworkOptions> options_of(std::string_view name, const Draft& d
   const std::optional<Value> search =
       of_software.empty() ? framework_catalog().load(name).member("search") : of_software.front();
   const bool is_pinned = draft.stated("parallel.framework").has_value();
-  if (!search || (is_pinned ? name != plain.policy.framework : search->member("only_on_request").has_value()))
+  if (!search || (is_pinned ? name != plain.policy.framework.name : search->member("only_on_request").has_value()))
     return std::nullopt;
   if (!is_pinned && draft.stated("software") && std::ranges::count(plain.software.frameworks(), name) == 0)
     return std::nullopt;
@@ -130,13 +130,13 @@ SearchTerms settle_terms(const Draft& draft, const std::vector<std::string>& fre
   if (terms.draft.stated("parallel.deepspeed_config")) {
     // What the file implies is pinned as if it were written, unless it is freed.
     terms.draft = terms.draft
-                      .with({"parallel.framework=" + terms.plain.policy.framework,
+                      .with({"parallel.framework=" + terms.plain.policy.framework.name,
                              fmt::format("parallel.strategy={}", strategies.name(terms.plain.policy.strategy))})
                       .with(unpin(free));
   }
-  if (!framework_catalog().load(terms.plain.policy.framework).member("search")) {
+  if (!framework_catalog().load(terms.plain.policy.framework.name).member("search")) {
     terms.notes.push_back(
-        fmt::format("{} is no real framework, so the others are searched", terms.plain.policy.framework));
+        fmt::format("{} is no real framework, so the others are searched", terms.plain.policy.framework.name));
     terms.draft = terms.draft.with({"parallel.framework=null"});
   }
   if (!terms.plain.platform.missteps.empty())

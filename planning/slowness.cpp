@@ -76,7 +76,8 @@ std::vector<Hypothesis> list_hypotheses(const Forecast& expected) {
   if (cluster.spans_fabrics()) add_network_hypotheses(draft, cluster.network.value(), length(cluster.nodes), all);
   if (cluster.nodes.front().gpus > 1 && cluster.fabric.kind != FabricKind::pcie_no_p2p)
     all.push_back({Cause::no_p2p, [](double /*factor*/) { return Changes{"cluster.fabric=pcie-no-p2p"}; }});
-  if (training.accumulation > 1 && policy.holders > 1 && policy.gradient_sync != GradientSync::every)
+  if (training.accumulation > 1 && policy.mesh.size(data_parallel) > 1 &&
+      policy.options.gradient_sync != GradientSync::every)
     all.push_back(
         {Cause::sync_every_micro_batch, [](double /*factor*/) { return Changes{"parallel.gradient_sync=every"}; }});
   if (cluster.ranks() > 1) {

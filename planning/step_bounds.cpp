@@ -34,17 +34,17 @@ double seconds_of_data_parallelism(const Scenario& scenario, const Arrangement& 
   const Policy& policy = scenario.policy;
   const auto [stages, holders, shards, micro_batches] = arrangement;
   const Reach reach(scenario.platform.cluster);
-  const int tensor = scenario.training.workload.split.tensor;
+  const int tensor = scenario.policy.mesh.size(Axis::tensor);
   const double size = parameters * real(size_of(scenario.training.reduce).count());
   const auto one_pass = [&](double bytes, int ranks, int stride) {
     return bytes * (ranks - 1) / ranks / reach.in_ring(ranks, stride);
   };
-  const double scatters = policy.gradient_sync == GradientSync::last ? 1 : micro_batches;
-  const double gathers = policy.sharding < Sharding::parameters || !policy.reshard_after_backward
+  const double scatters = policy.options.gradient_sync == GradientSync::last ? 1 : micro_batches;
+  const double gathers = policy.framework.sharding < Sharding::parameters || !policy.options.reshard_after_backward
                              ? 1
-                             : micro_batches * (policy.reshard_group ? 2 : 1);
+                             : micro_batches * (policy.reshard_ranks() ? 2 : 1);
   return (scatters + gathers) * one_pass(size, shards, tensor) +
-         (policy.gradient_sync == GradientSync::every ? micro_batches : 1) * 2 *
+         (policy.options.gradient_sync == GradientSync::every ? micro_batches : 1) * 2 *
              one_pass(size / shards, holders / shards, tensor * shards);
 }
 
@@ -54,7 +54,7 @@ StepBounds::StepBounds(const Scenario& scenario, bool has_even_stages)
     : has_even_stages_(has_even_stages), is_noisy_(!scenario.platform.noise.sources.empty()) {
   const Cluster& cluster = scenario.platform.cluster;
   const Training& training = scenario.training;
-  const Graph graph = scenario.model.graph(training.workload);
+  const Graph graph = scenario.model.graph(training.workload, scenario.policy.mesh);
   const Tape tape = record_tape(graph, training, recompute_by_block(graph, training.recomputation));
   // With several kinds of GPU, the step waits for the slowest, but a stage may have only the quickest.
   std::optional<Passes> quickest;
@@ -66,14 +66,14 @@ StepBounds::StepBounds(const Scenario& scenario, bool has_even_stages)
   }
 
   const Reach reach(cluster);
-  const int tensor = training.workload.split.tensor;
+  const int tensor = scenario.policy.mesh.size(Axis::tensor);
   std::set<TensorId> seen;
   const bool is_inside = tensor <= reach.domain && cluster.gpu_kinds.size() == 1;
   for (int block = 0; block < length(graph.blocks); ++block) {
     Cost cost;
     for (const auto* direction : {&quickest->forward, &quickest->backward}) {
       for (const Stretch& stretch : (*direction)[block]) {
-        const Kernel* call = stretch.collective != nullptr && stretch.collective->call.axis == Axis::tensor
+        const Kernel* call = stretch.collective != nullptr && stretch.collective->call.axes == Axis::tensor
                                  ? stretch.collective
                                  : nullptr;
         const double size = call != nullptr ? real(call->traffic.count()) : 0;
@@ -107,15 +107,15 @@ std::pair<StepBounds::Cost, StepBounds::Cost> StepBounds::ends(int stages) const
 
 Bytes StepBounds::least_memory(const Scenario& scenario, const Arrangement& arrangement) const {
   Policy policy = scenario.policy;
-  policy.shard_group = arrangement.shard_group;
+  policy.mesh = {{Axis::shard, arrangement.shard_group}};
   const Graph one_row_each{.tensors = {{.shape = {arrangement.shard_group}}}};
   const ModelState state(one_row_each, policy, scenario.training);
   const auto for_each_parameter = [&](Bytes size) { return real(size.count()) / arrangement.shard_group; };
-  const double resident =
-      for_each_parameter(state.parameters + state.optimizer + (policy.keeps_gradients ? state.gradients : Bytes()));
-  const double frozen_share = policy.offload == Offload::all            ? 0
-                              : policy.sharding == Sharding::parameters ? 1.0 / arrangement.shard_group
-                                                                        : 1;
+  const double resident = for_each_parameter(state.parameters + state.optimizer +
+                                             (policy.framework.keeps_gradients ? state.gradients : Bytes()));
+  const double frozen_share = policy.options.offload == Offload::all              ? 0
+                              : policy.framework.sharding == Sharding::parameters ? 1.0 / arrangement.shard_group
+                                                                                  : 1;
   const Cost first = ends(arrangement.stages).first;
   return Bytes(
       round_to_count(std::max({first.parameters * resident + first.frozen * frozen_share +
@@ -137,8 +137,8 @@ Duration StepBounds::likely_time(const Scenario& scenario, const Arrangement& ar
   const double compute = total_.likely_time + (arrangement.micro_batches - 1) * longest;
   const double network = seconds_of_data_parallelism(scenario, arrangement, total_.parameters / stages);
   // Even what is hidden slows the compute beside it.
-  return from_seconds(scenario.policy.overlap ? std::max(compute, network) + std::min(compute, network) / 4
-                                              : compute + network);
+  return from_seconds(scenario.policy.options.overlap ? std::max(compute, network) + std::min(compute, network) / 4
+                                                      : compute + network);
 }
 
 }  // namespace steptime

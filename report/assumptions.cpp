@@ -18,21 +18,22 @@ std::string describe_algorithms(const Prediction& prediction) {
   return fmt::format("; {} collectives", fmt::join(used, " and "));
 }
 
-std::string describe_degrees(const Policy& policy, const Split& split) {
+std::string describe_degrees(const Policy& policy, const TensorParallel& tensor_parallel) {
   const Pipeline& pipeline = policy.pipeline;
-  if (split.tensor * split.context * pipeline.stages == 1) return "";
+  if (policy.mesh.size(Axis::tensor) * policy.mesh.size(Axis::context) * policy.stages() == 1) return "";
   std::string text = "; ";
-  if (split.tensor > 1) {
-    text += fmt::format("tensor {}{}{} x ", split.tensor, split.sequence_parallel ? ", sequence parallel" : "",
-                        split.tensor_overlap ? ", overlapped" : "");
+  if (policy.mesh.size(Axis::tensor) > 1) {
+    text += fmt::format("tensor {}{}{} x ", policy.mesh.size(Axis::tensor),
+                        tensor_parallel.sequence_parallel ? ", sequence parallel" : "",
+                        tensor_parallel.overlap ? ", overlapped" : "");
   }
-  if (split.context > 1) text += fmt::format("context {} x ", split.context);
-  text += fmt::format("data {}", grouped_count(policy.data_ranks));
-  if (pipeline.stages == 1) return text;
+  if (policy.mesh.size(Axis::context) > 1) text += fmt::format("context {} x ", policy.mesh.size(Axis::context));
+  text += fmt::format("data {}", grouped_count(policy.mesh.size(Axis::data)));
+  if (policy.stages() == 1) return text;
   const auto [fewest, most] = std::ranges::minmax(pipeline.layers);
   return text +
-         fmt::format(" x pipeline {} ({}, {}{} each)", pipeline.stages,
-                     pipeline.virtual_stages == 1 ? "1F1B" : fmt::format("interleaved in {} chunks", pipeline.chunks()),
+         fmt::format(" x pipeline {} ({}, {}{} each)", policy.stages(),
+                     pipeline.virtual_stages == 1 ? "1F1B" : fmt::format("interleaved in {} chunks", policy.chunks()),
                      fewest == most ? "" : fmt::format("{} to ", fewest), counted(most, "layer"));
 }
 
@@ -43,20 +44,21 @@ std::string describe_buckets(const Buckets& buckets) {
 
 std::string describe_policy(const Scenario& scenario, const Prediction& prediction) {
   const Policy& policy = scenario.policy;
-  const Split& split = scenario.training.workload.split;
-  std::string text = fmt::format("{}, framework {}", strategies.name(policy.strategy), policy.framework);
-  if (scenario.software.name() != policy.framework && scenario.software.name() != "pytorch")
+  const TensorParallel& tensor_parallel = scenario.training.workload.tensor_parallel;
+  std::string text = fmt::format("{}, framework {}", strategies.name(policy.strategy), policy.framework.name);
+  if (scenario.software.name() != policy.framework.name && scenario.software.name() != "pytorch")
     text += ", software " + scenario.software.name();
   if (scenario.platform.cluster.ranks() == 1) return text + "; one rank";
-  text += describe_degrees(policy, split);
-  const int ranks = policy.holders;
+  text += describe_degrees(policy, tensor_parallel);
+  const int ranks = policy.mesh.size(data_parallel);
   if (ranks == 1) return text + describe_algorithms(prediction);
-  if (policy.sharding != Sharding::none) text += fmt::format("; sharded over {}", counted(policy.shard_group, "rank"));
+  if (policy.framework.sharding != Sharding::none)
+    text += fmt::format("; sharded over {}", counted(policy.shard_ranks(), "rank"));
   if (prediction.padding > notable_padding)
     text += fmt::format(", for which padding adds {:.0f}% to the tensors", 100 * prediction.padding);
-  if (ranks > policy.shard_group) text += fmt::format("; {}", counted(ranks / policy.shard_group, "replica"));
-  if (!policy.has_units()) text += describe_buckets(policy.buckets);
-  return text + describe_algorithms(prediction) + (policy.overlap ? "" : "; no overlap");
+  if (ranks > policy.shard_ranks()) text += fmt::format("; {}", counted(ranks / policy.shard_ranks(), "replica"));
+  if (!policy.has_units()) text += describe_buckets(policy.options.buckets);
+  return text + describe_algorithms(prediction) + (policy.options.overlap ? "" : "; no overlap");
 }
 
 std::string describe_training(const Scenario& scenario, const Prediction& prediction) {
@@ -65,11 +67,12 @@ std::string describe_training(const Scenario& scenario, const Prediction& predic
   std::vector<std::string> parts{fmt::format(
       "global batch {} = {} a rank x {} x {} micro-batch{}", grouped_count(prediction.global_batch),
       grouped_count(workload.samples),
-      counted(scenario.policy.data_ranks,
-              scenario.policy.data_ranks == scenario.platform.cluster.ranks() ? "rank" : "data-parallel rank"),
+      counted(
+          scenario.policy.mesh.size(Axis::data),
+          scenario.policy.mesh.size(Axis::data) == scenario.platform.cluster.ranks() ? "rank" : "data-parallel rank"),
       grouped_count(training.accumulation), training.accumulation == 1 ? "" : "es")};
   if (training.accumulation > 1)
-    parts.push_back(fmt::format("gradient sync {}", gradient_syncs.name(scenario.policy.gradient_sync)));
+    parts.push_back(fmt::format("gradient sync {}", gradient_syncs.name(scenario.policy.options.gradient_sync)));
   if (training.counts_tokens) parts.push_back(fmt::format("sequence {}", grouped_count(workload.sequence_length)));
   parts.push_back(fmt::format("{} with {} master weights, reduced in {}", number_formats.name(workload.block_products),
                               number_formats.name(training.master), number_formats.name(training.reduce)));
@@ -104,7 +107,7 @@ std::vector<Row> list_assumptions(const Scenario& scenario, const Prediction& pr
   const std::string shape = model.shape_is_assumed     ? "; assumed shape: " + model.shape()
                             : model.treated_as.empty() ? ""
                                                        : "; approximate, treated as " + model.treated_as;
-  const Offload offload = scenario.policy.offload;
+  const Offload offload = scenario.policy.options.offload;
   const std::string offloaded = offload == Offload::none ? "" : fmt::format("; offload {}", offloads.name(offload));
   std::vector<Row> rows{
       {"Model", fmt::format("{}, {} parameters{}", model.name, short_count(real(prediction.parameters)), shape)},

@@ -34,10 +34,10 @@ Json forecast_json(const Forecast& forecast) {
 
 std::string describe_layout(const Forecast& forecast) {
   const Policy& policy = forecast.scenario.policy;
-  const int tensor = forecast.scenario.training.workload.split.tensor;
-  return fmt::format("{} {}{}{}", policy.framework, strategies.name(policy.strategy),
+  const int tensor = forecast.scenario.policy.mesh.size(Axis::tensor);
+  return fmt::format("{} {}{}{}", policy.framework.name, strategies.name(policy.strategy),
                      tensor > 1 ? fmt::format(", tensor {}", tensor) : "",
-                     policy.pipeline.stages > 1 ? fmt::format(", pipeline {}", policy.pipeline.stages) : "");
+                     policy.stages() > 1 ? fmt::format(", pipeline {}", policy.stages()) : "");
 }
 
 std::string describe_gap(const Forecast& one, const Forecast& other) {

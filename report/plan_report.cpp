@@ -35,11 +35,11 @@ std::string options_text(const Forecast& forecast) {
   const Scenario& scenario = forecast.scenario;
   const Policy& policy = scenario.policy;
   Names words;
-  if (scenario.training.workload.split.sequence_parallel) words.emplace_back("SP");
-  if (policy.has_units() && !policy.reshard_group)
-    words.emplace_back(policy.reshard_after_backward ? "unsharded" : "whole");
-  if (policy.reshard_group.value_or(policy.shard_group) < policy.shard_group) words.emplace_back("hpZ");
-  if (!policy.overlap) words.emplace_back("serial");
+  if (scenario.training.workload.tensor_parallel.sequence_parallel) words.emplace_back("SP");
+  if (policy.has_units() && !policy.reshard_ranks())
+    words.emplace_back(policy.options.reshard_after_backward ? "unsharded" : "whole");
+  if (policy.reshard_ranks().value_or(policy.shard_ranks()) < policy.shard_ranks()) words.emplace_back("hpZ");
+  if (!policy.options.overlap) words.emplace_back("serial");
   if (forecast.prediction.memory.is_tight()) words.emplace_back("tight");
   return fmt::format("{}", fmt::join(words, " "));
 }
@@ -51,9 +51,9 @@ void tabulate_configurations(const std::vector<Forecast>& best, Page& page) {
     const Policy& policy = each.scenario.policy;
     const Training& training = each.scenario.training;
     rows.push_back({std::to_string(rows.size()),
-                    fmt::format("{} {}", policy.framework, strategies.name(policy.strategy)),
-                    policy.sharding == Sharding::none ? "-" : grouped_count(policy.shard_group),
-                    std::to_string(training.workload.split.tensor), std::to_string(policy.pipeline.stages),
+                    fmt::format("{} {}", policy.framework.name, strategies.name(policy.strategy)),
+                    policy.framework.sharding == Sharding::none ? "-" : grouped_count(policy.shard_ranks()),
+                    std::to_string(policy.mesh.size(Axis::tensor)), std::to_string(policy.stages()),
                     fmt::format("{} x {}", training.workload.samples, training.accumulation),
                     recompute_text(training.recomputation), options_text(each), to_text(each.step_time()),
                     each.prediction.mfu > 0 ? percent(each.prediction.mfu) : "-",

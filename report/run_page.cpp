@@ -18,9 +18,9 @@ constexpr int drawn_columns = 1000;
 
 /// Draws `ranks`, and the first of each of some stages.
 void draw_timeline(const Scenario& scenario, const Prediction& prediction, std::set<Rank> ranks, Page& page) {
-  const int stages = scenario.policy.pipeline.stages;
+  const int stages = scenario.policy.stages();
   for (int index = 0; index < drawn_stages; ++index)
-    ranks.insert(index * (stages - 1) / (drawn_stages - 1) * scenario.ranks_in_stage());
+    ranks.insert(scenario.policy.mesh.stage_ranks(index * (stages - 1) / (drawn_stages - 1)).front());
   const Duration end = prediction.simulation.timeline.end;
   std::vector<Row> lanes;
   for (const Rank rank : ranks) {

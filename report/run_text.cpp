@@ -128,10 +128,10 @@ std::string run_text(const AnalysedRun& run, const RunReportOptions& options) {
   add_time_rows(prediction, rows);
   if (!rows.empty()) rows.emplace_back();
   add_memory_rows(prediction.memory, rows);
-  const std::string stage =
-      scenario.policy.pipeline.stages > 1
-          ? fmt::format("stage {}, the fullest, ", prediction.fullest_rank / scenario.ranks_in_stage())
-          : "";
+  const std::string stage = scenario.policy.stages() > 1
+                                ? fmt::format("stage {}, the fullest, ",
+                                              scenario.policy.mesh.coordinate(prediction.fullest_rank, Axis::pipeline))
+                                : "";
   return labelled(list_assumptions(scenario, prediction)) + '\n' + headline(scenario, prediction, range) + '\n' +
          table(rows, "<<>><") + paragraph("", stage + memory_verdict(prediction.memory), indent) + '\n' +
          paragraph("Bottleneck", bottleneck.explanation, indent) +

@@ -51,7 +51,7 @@ class TraceWriter {
     add_slice(task, "waiting for other ranks", span.start, span.underway, Json::object());
     add_slice(task, fmt::format("{} {}", operations.name(task.operation()), task.subject), span.underway, span.end,
               {{"bytes", collective.size.count()},
-               {"ranks", job_.communicators[collective.communicator].size},
+               {"ranks", job_.communicators[collective.communicator].size()},
                {"algorithm", plan.method.algorithm->name},
                {"protocol", protocols.name(plan.encoding.protocol)}});
   }
@@ -69,7 +69,7 @@ class TraceWriter {
     add_name("thread_name", "compute", compute_stream);
     for (const int communicator : program.communicators()) {
       streams_.push_back(stream_of(communicator));
-      add_name("thread_name", job_.communicators[communicator].name, stream_of(communicator));
+      add_name("thread_name", job_.communicators[communicator].name(), stream_of(communicator));
     }
 
     for (const Way way : {Way::to_host, Way::to_gpu}) {

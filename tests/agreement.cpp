@@ -76,11 +76,14 @@ double concurrent_rings_gap(int seed, int most_ranks, Sizes sizes) {
   Dice dice(seed);
   const Platform platform = draw_platform(dice, least_ranks, most_ranks, ring_algorithm());
   const int ranks = platform.cluster.ranks();
-  std::vector<Communicator> communicators(dice.between(2, 3));
-  for (Communicator& communicator : communicators) {
+  std::vector<Communicator> communicators;
+  for (int left = dice.between(2, 3); left > 0; --left) {
     int groups = dice.between(1, ranks / least_ranks);
     while (ranks % groups != 0) --groups;
-    communicator = {"", ranks / groups, dice.one_in(2) ? groups : 1};
+    const Mesh::Dimension members{Axis::shard, ranks / groups};
+    const Mesh::Dimension across{Axis::replica, groups};
+    const Mesh mesh = dice.one_in(2) ? Mesh{across, members} : Mesh{members, across};
+    communicators.emplace_back("", ranks / groups, mesh.stage_groups(Axis::shard, 0));
   }
   return gap_on(platform, communicators, {Operation::all_reduce, Operation::all_gather, Operation::reduce_scatter},
                 sizes, dice);

@@ -40,7 +40,7 @@ std::string collectives_of(const Prediction& prediction) {
     if (!task.collective) continue;
     text +=
         fmt::format("{}{}:{}/{}", text.empty() ? "" : " ", operations.name(task.collective->operation),
-                    task.collective->size.count(), prediction.job.communicators[task.collective->communicator].size);
+                    task.collective->size.count(), prediction.job.communicators[task.collective->communicator].size());
   }
   return text;
 }

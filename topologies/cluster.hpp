@@ -11,8 +11,6 @@
 
 namespace steptime {
 
-using Rank = int;
-
 /// What a kind of cable delivers.
 struct Medium {
   /// The share of the nameplate rate that carries data.

@@ -22,7 +22,7 @@ Replica::Replica(const Course& course, Transport& transport, CollectiveRunner* r
       transport_(transport),
       runner_(runner),
       ranks_(transport.ranks()),
-      shards_(course.scenario.policy.shard_group),
+      shards_(course.scenario.policy.shard_ranks()),
       places_(course.shape.layers),
       values_(course.shape.layers + 1) {
   const FloatVector all = initial_weights(course.shape, course.recipe.seed);

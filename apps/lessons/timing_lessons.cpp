@@ -145,7 +145,7 @@ void teach_stage_3(Workbench& bench, Page& page) {
     const Textbook book(scenario, prediction);
     const double compute = seconds(prediction.breakdown.compute);
     const double transfer = 1.5 * book.ring() * real(scenario.training.accumulation);
-    tokens = scenario.training.workload.tokens();
+    tokens = scenario.training.workload.samples * scenario.training.workload.sequence_length;
     const std::string network = to_text(Bandwidth(round_to_count(book.bandwidth)));
     rows.push_back(beside({network, grouped_count(round_to_count(real(tokens) * transfer / compute))},
                           std::max(compute, transfer), prediction.step_time));

@@ -28,8 +28,8 @@ void check_trainable(const Scenario& scenario) {
   const Policy& policy = scenario.policy;
   const Training& training = scenario.training;
   const int ranks = scenario.platform.cluster.ranks();
-  demand(policy.framework == "ideal", R"(parallel.framework to be "ideal")");
-  demand(policy.data_ranks == ranks && (policy.shard_group == 1 || policy.shard_group == ranks),
+  demand(policy.framework.name == "ideal", R"(parallel.framework to be "ideal")");
+  demand(policy.mesh.size(Axis::data) == ranks && (policy.shard_ranks() == 1 || policy.shard_ranks() == ranks),
          "one data-parallel group, sharded over all its ranks or none");
   demand(ranks <= most_trained_ranks, fmt::format("at most {} ranks", most_trained_ranks));
   demand(training.workload.samples * ranks * training.accumulation <= largest_trained_batch,
@@ -39,7 +39,7 @@ void check_trainable(const Scenario& scenario) {
          R"(training.precision to be "fp32")");
   demand(training.optimizer.name == "adam" || training.optimizer.name == "sgd",
          R"(training.optimizer to be "adam" or "sgd")");
-  demand(training.recomputation.kind == Recompute::none && policy.offload == Offload::none,
+  demand(training.recomputation.kind == Recompute::none && policy.options.offload == Offload::none,
          "no recomputation or offload");
   demand(scenario.platform.missteps.empty(), "ranks that issue the same collectives");
 }
@@ -47,9 +47,11 @@ void check_trainable(const Scenario& scenario) {
 Course plan_course(const Scenario& scenario, const Recipe& recipe) {
   const NetworkShape shape = shape_of(scenario);
   check_trainable(scenario);
-  demand(!recipe.clips_before_sum || !scenario.policy.overlap, "parallel.overlap to be false, to clip before the sum");
-  const Chunk chunk =
-      cut_into_chunks(scenario.model.graph(scenario.training.workload), scenario.policy, scenario.training).front();
+  demand(!recipe.clips_before_sum || !scenario.policy.options.overlap,
+         "parallel.overlap to be false, to clip before the sum");
+  const Chunk chunk = cut_into_chunks(scenario.model.graph(scenario.training.workload, scenario.policy.mesh),
+                                      scenario.policy, scenario.training)
+                          .front();
   const Graph& graph = chunk.slice.graph;
   const Passes passes =
       time_passes(chunk.tape, shape.layers, Roofline(scenario.platform.cluster.gpu()), Fusion::unfused);

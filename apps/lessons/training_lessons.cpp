@@ -135,7 +135,7 @@ void teach_gradients(Workbench& bench, Page& page) {
                          fmt::format("weights after {} steps", recipe.steps), "replicas"}};
   for (const Scenario& scenario : {on_one_rank("accumulation", samples), spread}) {
     const TrainingRecord record = train(scenario, recipe);
-    const int ranks = scenario.policy.data_ranks;
+    const int ranks = scenario.policy.mesh.size(Axis::data);
     rows.push_back({fmt::format("{} x {} x {}", ranks, scenario.training.accumulation, samples), "0",
                     fmt::format("{:.1e}", relative_difference(reference.first_gradient, record.first_gradient)),
                     fmt::format("{:.1e}", relative_difference(reference.weights, record.weights)),
@@ -161,9 +161,9 @@ void teach_gradients(Workbench& bench, Page& page) {
 
 void teach_silent_failures(Workbench& bench, Page& page) {
   const Scenario base = bench.base();
-  if (base.policy.data_ranks < 2) throw InputError("this lesson needs two ranks or more");
+  if (base.policy.mesh.size(Axis::data) < 2) throw InputError("this lesson needs two ranks or more");
   page.say(fmt::format("Three bugs that raise no error. The first two run on {}, with {}.", describe_network(base),
-                       counted(base.policy.data_ranks, "rank")));
+                       counted(base.policy.mesh.size(Axis::data), "rank")));
   teach_early_clipping(bench, page);
   teach_sampler(bench, page);
   teach_conditional_collective(bench, page);

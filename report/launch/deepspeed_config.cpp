@@ -8,17 +8,17 @@ namespace {
 
 Json zero_settings(SettingsSheet& sheet) {
   const Policy& policy = sheet.policy;
-  Json zero{{"stage", static_cast<int>(policy.sharding)}};
-  if (policy.sharding == Sharding::none) return zero;
-  zero["overlap_comm"] = policy.overlap;
-  if (policy.buckets.elements) zero["reduce_bucket_size"] = *policy.buckets.elements;
+  Json zero{{"stage", static_cast<int>(policy.framework.sharding)}};
+  if (policy.framework.sharding == Sharding::none) return zero;
+  zero["overlap_comm"] = policy.options.overlap;
+  if (policy.options.buckets.elements) zero["reduce_bucket_size"] = *policy.options.buckets.elements;
   const Json on_host{{"device", "cpu"}, {"pin_memory", true}};
-  if (policy.offload != Offload::none) zero["offload_optimizer"] = on_host;
-  if (policy.offload == Offload::all) zero["offload_param"] = on_host;
+  if (policy.options.offload != Offload::none) zero["offload_optimizer"] = on_host;
+  if (policy.options.offload == Offload::all) zero["offload_param"] = on_host;
   sheet.express({"parallel.overlap", "parallel.bucket_elements", "parallel.offload"});
-  if (policy.sharding == Sharding::parameters &&
-      policy.reshard_group.value_or(policy.shard_group) < policy.shard_group) {
-    zero["zero_hpz_partition_size"] = *policy.reshard_group;
+  if (policy.framework.sharding == Sharding::parameters &&
+      policy.reshard_ranks().value_or(policy.shard_ranks()) < policy.shard_ranks()) {
+    zero["zero_hpz_partition_size"] = *policy.reshard_ranks();
     sheet.express({"parallel.reshard_after_forward"});
   }
   return zero;
@@ -41,7 +41,8 @@ Json deepspeed_config(SettingsSheet& sheet, bool has_optimizer) {
     config["optimizer"]["type"] = name;
     sheet.express({"training.optimizer"});
   }
-  if (workload.split.tensor > 1) config["tensor_parallel"]["autotp_size"] = workload.split.tensor;
+  if (sheet.policy.mesh.size(Axis::tensor) > 1)
+    config["tensor_parallel"]["autotp_size"] = sheet.policy.mesh.size(Axis::tensor);
   config["zero_optimization"] = zero_settings(sheet);
   sheet.express({"training.clip_gradients", "training.precision.reduce", "parallel.tensor"});
   return config;

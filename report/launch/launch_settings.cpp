@@ -49,7 +49,7 @@ std::string_view torch_dtype(NumberFormat format) {
 LaunchSettings launch_settings(const Forecast& forecast) {
   const Scenario& scenario = forecast.scenario;
   const std::string& software = scenario.software.name();
-  const std::string& framework = scenario.policy.framework;
+  const std::string& framework = scenario.policy.framework.name;
   LaunchSettings settings{software == "pytorch" ? framework : software};
   if (std::ranges::count(scenario.software.frameworks(), framework) == 0 || framework == "ideal") return settings;
 

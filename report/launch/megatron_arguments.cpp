@@ -7,11 +7,13 @@ namespace steptime {
 namespace {
 
 void write_megatron_layout(SettingsSheet& sheet) {
-  const Split& split = sheet.workload.split;
+  const TensorParallel& tensor_parallel = sheet.workload.tensor_parallel;
   const Pipeline& pipeline = sheet.policy.pipeline;
-  if (split.tensor * split.context > 1 && sheet.scenario.platform.cluster.gpu().generation != "blackwell")
+  if (sheet.policy.mesh.size(Axis::tensor) * sheet.policy.mesh.size(Axis::context) > 1 &&
+      sheet.scenario.platform.cluster.gpu().generation != "blackwell")
     sheet.add("# In the environment: CUDA_DEVICE_MAX_CONNECTIONS=1");
-  sheet.add("--tensor-model-parallel-size {} --pipeline-model-parallel-size {}", split.tensor, pipeline.stages);
+  sheet.add("--tensor-model-parallel-size {} --pipeline-model-parallel-size {}", sheet.policy.mesh.size(Axis::tensor),
+            sheet.policy.stages());
   if (!sheet.has_even_chunks()) {
     std::vector<std::string> chunks;
     chunks.reserve(pipeline.layers.size());
@@ -20,9 +22,10 @@ void write_megatron_layout(SettingsSheet& sheet) {
   } else if (pipeline.virtual_stages > 1) {
     sheet.add("--num-virtual-stages-per-pipeline-rank {}", pipeline.virtual_stages);
   }
-  if (split.context > 1) sheet.add("--context-parallel-size {}", split.context);
-  if (split.sequence_parallel) sheet.add("--sequence-parallel");
-  if (split.tensor_overlap) sheet.add("--tp-comm-overlap");
+  if (sheet.policy.mesh.size(Axis::context) > 1)
+    sheet.add("--context-parallel-size {}", sheet.policy.mesh.size(Axis::context));
+  if (tensor_parallel.sequence_parallel) sheet.add("--sequence-parallel");
+  if (tensor_parallel.overlap) sheet.add("--tp-comm-overlap");
   sheet.express({"parallel.tensor", "parallel.pipeline", "parallel.virtual_stages", "parallel.first_stage_layers",
                  "parallel.last_stage_layers", "parallel.context", "parallel.sequence_parallel",
                  "parallel.tensor_overlap"});
@@ -30,14 +33,15 @@ void write_megatron_layout(SettingsSheet& sheet) {
 
 void write_megatron_update(SettingsSheet& sheet) {
   const Policy& policy = sheet.policy;
-  if (policy.sharding == Sharding::optimizer) {
+  if (policy.framework.sharding == Sharding::optimizer) {
     sheet.add("--use-distributed-optimizer");
     if (sheet.replicas() > 1) sheet.add("--num-distributed-optimizer-instances {}", sheet.replicas());
-    if (policy.offload == Offload::optimizer) sheet.add("--optimizer-cpu-offload --use-precision-aware-optimizer");
+    if (policy.options.offload == Offload::optimizer)
+      sheet.add("--optimizer-cpu-offload --use-precision-aware-optimizer");
     sheet.express({"parallel.shard_group", "parallel.offload"});
   }
-  if (policy.overlap) sheet.add("--overlap-grad-reduce");
-  if (policy.overlap_gather) sheet.add("--overlap-param-gather");
+  if (policy.options.overlap) sheet.add("--overlap-grad-reduce");
+  if (policy.options.overlap_gather) sheet.add("--overlap-param-gather");
   if (!sheet.training.clip_gradients) sheet.add("--clip-grad 0");
   sheet.express({"parallel.overlap", "parallel.overlap_gather", "training.clip_gradients"});
 }
@@ -66,7 +70,7 @@ void write_megatron(SettingsSheet& sheet) {
   if (recomputation.kind == Recompute::attention) sheet.add("--recompute-granularity selective");
   if (recomputation.kind == Recompute::full) {
     sheet.add("--recompute-granularity full --recompute-method block --recompute-num-layers {}",
-              divide_up(sheet.recomputed_layers(), sheet.policy.pipeline.chunks()));
+              divide_up(sheet.recomputed_layers(), sheet.policy.chunks()));
   }
   if (recomputation.kind != Recompute::per_op) sheet.express({"training.recompute"});
 }

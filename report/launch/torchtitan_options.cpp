@@ -8,7 +8,7 @@ namespace {
 
 void write_torchtitan_pipeline(SettingsSheet& sheet) {
   const Pipeline& pipeline = sheet.policy.pipeline;
-  sheet.add("config.parallelism.pipeline_parallel_degree = {}", pipeline.stages);
+  sheet.add("config.parallelism.pipeline_parallel_degree = {}", sheet.policy.stages());
   sheet.add(R"(config.parallelism.pipeline_parallel_schedule = "{}1F1B")",
             pipeline.virtual_stages > 1 ? "Interleaved" : "");
   sheet.add("config.parallelism.num_pp_microbatches = {}", sheet.training.accumulation);
@@ -23,29 +23,32 @@ void write_torchtitan_pipeline(SettingsSheet& sheet) {
 
 void write_torchtitan_layout(SettingsSheet& sheet) {
   const Policy& policy = sheet.policy;
-  const Split& split = sheet.workload.split;
+  const TensorParallel& tensor_parallel = sheet.workload.tensor_parallel;
   // torchtitan always shards over the context too.
-  if (policy.shard_group % split.context == 0) {
-    sheet.add("config.parallelism.data_parallel_shard_degree = {}", policy.shard_group / split.context);
+  if (policy.shard_ranks() % sheet.policy.mesh.size(Axis::context) == 0) {
+    sheet.add("config.parallelism.data_parallel_shard_degree = {}",
+              policy.shard_ranks() / sheet.policy.mesh.size(Axis::context));
     sheet.add("config.parallelism.data_parallel_replicate_degree = {}", sheet.replicas());
     sheet.express({"parallel.shard_group"});
   }
-  if (split.tensor > 1) {
-    sheet.add("config.parallelism.tensor_parallel_degree = {}", split.tensor);
-    sheet.add("config.parallelism.enable_sequence_parallel = {}", split.sequence_parallel ? "True" : "False");
+  if (sheet.policy.mesh.size(Axis::tensor) > 1) {
+    sheet.add("config.parallelism.tensor_parallel_degree = {}", sheet.policy.mesh.size(Axis::tensor));
+    sheet.add("config.parallelism.enable_sequence_parallel = {}", tensor_parallel.sequence_parallel ? "True" : "False");
   }
-  if (split.context > 1) sheet.add("config.parallelism.context_parallel_degree = {}", split.context);
+  if (sheet.policy.mesh.size(Axis::context) > 1)
+    sheet.add("config.parallelism.context_parallel_degree = {}", sheet.policy.mesh.size(Axis::context));
   sheet.express({"parallel.tensor", "parallel.sequence_parallel", "parallel.context"});
-  if (policy.pipeline.stages > 1) write_torchtitan_pipeline(sheet);
+  if (sheet.policy.stages() > 1) write_torchtitan_pipeline(sheet);
 
-  sheet.add(R"(config.parallelism.fsdp_reshard_after_forward = "{}")", policy.reshard_group ? "always" : "never");
-  if (policy.reshard_group.value_or(policy.shard_group) == policy.shard_group)
+  sheet.add(R"(config.parallelism.fsdp_reshard_after_forward = "{}")", policy.reshard_ranks() ? "always" : "never");
+  if (policy.reshard_ranks().value_or(policy.shard_ranks()) == policy.shard_ranks())
     sheet.express({"parallel.reshard_after_forward"});
-  if (policy.pipeline.stages == 1 && policy.gradient_sync == GradientSync::last && !policy.reshard_after_backward) {
+  if (sheet.policy.stages() == 1 && policy.options.gradient_sync == GradientSync::last &&
+      !policy.options.reshard_after_backward) {
     sheet.add("config.parallelism.fsdp_defer_gradient_reduction = True");
     sheet.express({"parallel.gradient_sync", "parallel.reshard_after_backward"});
   }
-  if (policy.offload == Offload::all) {
+  if (policy.options.offload == Offload::all) {
     sheet.add("config.training.enable_cpu_offload = True");
     sheet.express({"parallel.offload"});
   }

@@ -19,12 +19,12 @@ class TrainerWriter {
     write_arithmetic();
     write_optimizer();
     write_adapter();
-    if (sheet_.policy.framework == "deepspeed") {
+    if (sheet_.policy.framework.name == "deepspeed") {
       sheet_.add("deepspeed: {}", compact_text(deepspeed_config(sheet_, false)));
-    } else if (sheet_.policy.sharding == Sharding::parameters) {
+    } else if (sheet_.policy.framework.sharding == Sharding::parameters) {
       write_fsdp();
     }
-    if (sheet_.policy.framework != "deepspeed" && sheet_.policy.gradient_sync == GradientSync::every) {
+    if (sheet_.policy.framework.name != "deepspeed" && sheet_.policy.options.gradient_sync == GradientSync::every) {
       sheet_.add("accelerator_config: {{gradient_accumulation_kwargs: {{sync_each_batch: true}}}}");
       sheet_.express({"parallel.gradient_sync"});
     }
@@ -58,7 +58,8 @@ class TrainerWriter {
     if (workload.compute == NumberFormat::fp16) sheet_.add("fp16: true");
     if (workload.compute == NumberFormat::fp32) sheet_.add("tf32: {}", workload.block_products == NumberFormat::tf32);
     if (workload.block_products != NumberFormat::fp8) sheet_.express({"training.precision.compute"});
-    if (!is_axolotl_ && !is_llama_factory_ && !workload.tuning.lora && sheet_.policy.casting == Casting::autocast) {
+    if (!is_axolotl_ && !is_llama_factory_ && !workload.tuning.lora &&
+        sheet_.policy.framework.casting == Casting::autocast) {
       sheet_.add("# Load the model with dtype=torch.{}.", torch_dtype(sheet_.training.master));
       sheet_.express({"training.precision.master"});
     }
@@ -81,7 +82,7 @@ class TrainerWriter {
     // Axolotl refuses bitsandbytes' optimizer under FSDP2 and tensor parallelism, and torchao's is 8 bits throughout.
     const bool is_narrow = optimizer.embedding_state_size == Bytes(1);
     const bool is_torchao =
-        is_narrow || (is_axolotl_ && (sheet_.policy.has_units() || sheet_.workload.split.tensor > 1));
+        is_narrow || (is_axolotl_ && (sheet_.policy.has_units() || sheet_.policy.mesh.size(Axis::tensor) > 1));
     const std::map<std::string, std::string> names{{"adamw", "adamw_torch_fused"},
                                                    {"adamw-foreach", "adamw_torch"},
                                                    {"adamw-8bit", is_torchao ? "adamw_torch_8bit" : "adamw_bnb_8bit"}};
@@ -113,15 +114,15 @@ class TrainerWriter {
 
   void write_fsdp() {
     const Policy& policy = sheet_.policy;
-    const bool is_first = policy.framework == "fsdp1";
-    const bool reshards = policy.reshard_group.has_value();
+    const bool is_first = policy.framework.name == "fsdp1";
+    const bool reshards = policy.reshard_ranks().has_value();
     Json config{{is_axolotl_ ? "fsdp_version" : "version", is_first ? 1 : 2},
                 {"auto_wrap_policy", "TRANSFORMER_BASED_WRAP"},
                 {"reshard_after_forward", is_first ? Json(reshards ? "full_shard" : "shard_grad_op") : Json(reshards)}};
     if (is_first) config["backward_prefetch"] = "BACKWARD_PRE";
-    if (policy.reshard_group.value_or(policy.shard_group) == policy.shard_group)
+    if (policy.reshard_ranks().value_or(policy.shard_ranks()) == policy.shard_ranks())
       sheet_.express({"parallel.reshard_after_forward"});
-    if (policy.offload == Offload::all) {
+    if (policy.options.offload == Offload::all) {
       config[is_axolotl_ ? "offload_params" : "cpu_offload"] = true;
       sheet_.express({"parallel.offload"});
     }

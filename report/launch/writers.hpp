@@ -21,7 +21,7 @@ class SettingsSheet {
   /// Marks keys whose values the lines express, be it by leaving a default alone.
   void express(const Names& keys) { expressed.insert(keys.begin(), keys.end()); }
 
-  int replicas() const { return policy.holders / policy.shard_group; }
+  int replicas() const { return policy.mesh.size(data_parallel) / policy.shard_ranks(); }
   bool has_even_chunks() const;
   Count recomputed_layers() const;
 

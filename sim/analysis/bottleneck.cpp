@@ -84,8 +84,9 @@ Bottleneck explain_host(const Scenario& scenario, const Breakdown& breakdown, do
 /// The share of a step for which even stages with free transfers would stand idle.
 double bubble_share(const Scenario& scenario) {
   const Pipeline& pipeline = scenario.policy.pipeline;
-  const Count missing = std::max<Count>(0, pipeline.stages - scenario.training.accumulation);
-  const double bubble = real(pipeline.stages - 1 + missing * (pipeline.virtual_stages - 1)) / pipeline.virtual_stages;
+  const Count missing = std::max<Count>(0, scenario.policy.stages() - scenario.training.accumulation);
+  const double bubble =
+      real(scenario.policy.stages() - 1 + missing * (pipeline.virtual_stages - 1)) / pipeline.virtual_stages;
   return bubble / (bubble + real(scenario.training.accumulation));
 }
 
@@ -95,7 +96,8 @@ Bottleneck explain_pipeline(const Scenario& scenario, const Breakdown& breakdown
       fmt::format("The pipeline limits the step: stages wait for each other {:.0f}% of the time. Filling and draining "
                   "it would take {:.0f}% with even stages, and less with more micro-batches or virtual stages. Stage "
                   "{} computes longest, {:.0f}% more than the mean.",
-                  100 * share, 100 * bubble_share(scenario), breakdown.busiest_rank / scenario.ranks_in_stage(),
+                  100 * share, 100 * bubble_share(scenario),
+                  scenario.policy.mesh.coordinate(breakdown.busiest_rank, Axis::pipeline),
                   100 * (breakdown.longest_compute / breakdown.compute - 1))};
 }
 
@@ -138,7 +140,7 @@ Bottleneck find_bottleneck(const Scenario& scenario, const Prediction& predictio
   const double idle = breakdown.idle / prediction.step_time - host;
   const double exposed = breakdown.exposed_communication / prediction.step_time;
   const double uneven_work = (breakdown.longest_work - breakdown.compute) / prediction.step_time - host;
-  const bool has_pipeline = scenario.policy.pipeline.stages > 1;
+  const bool has_pipeline = scenario.policy.stages() > 1;
   // Ranks also wait for those whose own collectives are slow, and then it is the network that is at fault.
   const bool is_noisy = prediction.steps_differ();
   const double waiting = std::max(uneven_work, is_noisy ? idle : std::min(idle, uneven_work + bubble_share(scenario)));

@@ -80,7 +80,7 @@ Deadlock diagnose_deadlock(const CallLog& log) {
     if (outvoted.empty()) {
       deadlock.evidence =
           fmt::format("issued {} as call {} of the {}, where the others issued {}", describe(odd.begin()->second),
-                      number, log.communicators()[communicator].name, describe(usual));
+                      number, log.communicators()[communicator].name(), describe(usual));
     }
     for (const auto& [rank_class, call] : odd) outvoted.insert(rank_class);
   }
@@ -107,7 +107,7 @@ std::vector<Mixup> find_mixups(const CallLog& log) {
       entry = has_ended && entry->second.fits(usual) ? std::next(entry) : odd.erase(entry);
     }
     if (odd.empty() || by_communicator.contains(communicator)) continue;
-    by_communicator[communicator] = {log.communicators()[communicator].name, number, usual, odd.begin()->second,
+    by_communicator[communicator] = {log.communicators()[communicator].name(), number, usual, odd.begin()->second,
                                      ranks_of(log, odd)};
   }
   std::vector<Mixup> mixups;

@@ -22,11 +22,11 @@ std::vector<std::string_view> remedies(const Scenario& scenario, const Predictio
   const auto offer = [&](bool applies, std::string_view remedy) {
     if (applies) found.push_back(remedy);
   };
-  const Split& split = training.workload.split;
-  const int ranks = policy.holders;
-  const bool is_sharded = policy.sharding == Sharding::parameters;
-  if (policy.sharding >= Sharding::gradients && training.accumulation > 1 &&
-      policy.gradient_sync == GradientSync::last && policy.pipeline.stages == 1 && policy.shard_group > 1) {
+  const TensorParallel& tensor_parallel = training.workload.tensor_parallel;
+  const int ranks = policy.mesh.size(data_parallel);
+  const bool is_sharded = policy.framework.sharding == Sharding::parameters;
+  if (policy.framework.sharding >= Sharding::gradients && training.accumulation > 1 &&
+      policy.options.gradient_sync == GradientSync::last && policy.stages() == 1 && policy.shard_ranks() > 1) {
     offer(true, R"(gradient_sync "every" (Trainer's sync_each_batch), so that no rank holds whole gradients)");
     if (category == Category::gradients) return found;
   }
@@ -36,26 +36,26 @@ std::vector<std::string_view> remedies(const Scenario& scenario, const Predictio
     offer(category == Category::activations && (kind != Recompute::full || fraction < 1), "full recompute");
     offer(category == Category::logits && training.workload.loss == Loss::unfused, "a fused loss");
     offer(category == Category::logits && training.workload.loss == Loss::fused && found.empty(), "a chunked loss");
-    offer(split.tensor > 1 && !split.sequence_parallel, "sequence_parallel");
+    offer(policy.mesh.size(Axis::tensor) > 1 && !tensor_parallel.sequence_parallel, "sequence_parallel");
     offer(found.empty() && training.counts_tokens, "a shorter sequence, or more context parallelism");
   } else if (prediction.padding > notable_padding) {
     found = {"a smaller shard_group", "flat padding"};
   } else if (category == Category::gathered) {
-    offer(policy.reshard_group != policy.shard_group, "reshard_after_forward");
-    offer(policy.has_units() && policy.prefetch > 1, "less prefetch");
+    offer(policy.reshard_ranks() != policy.shard_ranks(), "reshard_after_forward");
+    offer(policy.has_units() && policy.options.prefetch > 1, "less prefetch");
     offer(!policy.has_units(), "fewer live_elements and reuse_elements");
   } else {
     offer(category == Category::temporaries, "a fused optimizer");
     const bool runs_fsdp =
-        framework_catalog().load(policy.framework).member("strategies").value().member("fsdp").has_value();
-    const bool shards_next = !is_sharded && runs_fsdp && policy.pipeline.stages == 1;
+        framework_catalog().load(policy.framework.name).member("strategies").value().member("fsdp").has_value();
+    const bool shards_next = !is_sharded && runs_fsdp && policy.stages() == 1;
     offer(shards_next, ranks > 1 ? "the strategy fsdp" : "the strategy fsdp on more GPUs");
-    offer(!shards_next && policy.sharding == Sharding::none && ranks > 1, "the strategy zero1");
+    offer(!shards_next && policy.framework.sharding == Sharding::none && ranks > 1, "the strategy zero1");
     offer(!shards_next && !is_sharded, ranks > 1 ? "more tensor or pipeline parallelism" : "more GPUs");
-    offer(is_sharded, policy.shard_group < ranks ? "a larger shard_group" : "more GPUs");
+    offer(is_sharded, policy.shard_ranks() < ranks ? "a larger shard_group" : "more GPUs");
     const std::optional<Lora>& lora = training.workload.tuning.lora;
     offer(lora && lora->base != BaseFormat::nf4, "an nf4 base");
-    offer(!lora && ranks == 1 && policy.offload == Offload::none, "offload, or LoRA");
+    offer(!lora && ranks == 1 && policy.options.offload == Offload::none, "offload, or LoRA");
   }
   return found;
 }

@@ -16,14 +16,15 @@ struct RankRole {
   auto operator<=>(const RankRole&) const = default;
 };
 
-std::vector<RankRole> assign_roles(const Platform& platform, int ranks_in_stage, std::vector<int>& role_of_rank) {
+std::vector<RankRole> assign_roles(const Platform& platform, const Mesh& mesh, std::vector<int>& role_of_rank) {
   std::vector<RankRole> roles;
   std::map<RankRole, int> known;
   for (const Node& node : platform.cluster.nodes) {
     for (int gpu = 0; gpu < node.gpus; ++gpu) {
       const Rank rank = length(role_of_rank);
       const auto slow = platform.slow_ranks.find(rank);
-      const RankRole role{rank / ranks_in_stage, node.gpu_kind, slow == platform.slow_ranks.end() ? 1 : slow->second,
+      const RankRole role{mesh.coordinate(rank, Axis::pipeline), node.gpu_kind,
+                          slow == platform.slow_ranks.end() ? 1 : slow->second,
                           platform.missteps.contains(rank) ? std::optional(rank) : std::nullopt};
       const auto [entry, is_new] = known.try_emplace(role, length(roles));
       if (is_new) roles.push_back(role);
@@ -48,7 +49,7 @@ double share_of_padding(const std::vector<Chunk>& chunks, const Policy& policy) 
   double padded = 0;
   double unpadded = 0;
   for (const Chunk& chunk : chunks) {
-    padded += real(chunk.state.owned) * policy.shard_group;
+    padded += real(chunk.state.owned) * policy.shard_ranks();
     for (const Tensor& tensor : chunk.slice.graph.tensors) unpadded += tensor.is_frozen ? 0 : real(tensor.slots());
   }
   return padded / unpadded - 1;
@@ -61,11 +62,11 @@ Prediction build_job(const Scenario& scenario) {
   const Platform& platform = scenario.platform;
   const Policy& policy = scenario.policy;
   const Training& training = scenario.training;
-  Graph graph = model.graph(training.workload);
-  const Split& split = training.workload.split;
+  Graph graph = model.graph(training.workload, scenario.policy.mesh);
+  const TensorParallel& tensor_parallel = training.workload.tensor_parallel;
   const bool is_modelled = !graph.has_stated_times;
   const bool is_tuned = training.workload.tuning.freezes_any();
-  Prediction prediction{.parameters = split.pads_vocabulary || split.tensor > 1 || is_tuned
+  Prediction prediction{.parameters = tensor_parallel.pads_vocabulary || policy.mesh.size(Axis::tensor) > 1 || is_tuned
                                           ? model.graph({}).parameters()
                                           : graph.parameters()};
   prediction.trainable_parameters = is_tuned ? graph.trainable_parameters() : prediction.parameters;
@@ -73,18 +74,18 @@ Prediction build_job(const Scenario& scenario) {
   prediction.padding = share_of_padding(chunks, policy);
 
   const int ranks = platform.cluster.ranks();
-  const Groups groups(policy, split);
+  const Groups groups(policy);
   Job& job = prediction.job;
-  job.communicators = groups.communicators;
+  job.communicators = groups.communicators();
   job.feels_interference = is_modelled && !platform.cluster.gpu().flat_efficiency;
   std::vector<Duration> time_at_peak;
   std::vector<Bytes> host_state;
-  for (const RankRole& role : assign_roles(platform, groups.ranks_in_stage, job.program_of_rank)) {
+  for (const RankRole& role : assign_roles(platform, policy.mesh, job.program_of_rank)) {
     const Gpu& gpu = platform.cluster.gpu_kinds[role.gpu_kind];
     StageStep step = build_step(chunks, role.stage, policy, training, groups, Roofline(gpu, role.slowdown, ranks));
     time_at_peak.push_back(step.time_at_peak);
     host_state.push_back(step.host_state);
-    const MemoryReport memory = measure_memory(step.program, step.model_state, policy.slack, gpu);
+    const MemoryReport memory = measure_memory(step.program, step.model_state, policy.framework.slack, gpu);
     if (job.programs.empty() || memory.headroom() < prediction.memory.headroom()) {
       prediction.memory = memory;
       prediction.fullest_rank =
@@ -110,7 +111,7 @@ void simulate_job(const Scenario& scenario, Prediction& prediction, int most_lin
   prediction.simulation = simulate(job, platform.cluster, platform.collectives, most_links, platform.noise);
   const Timeline& timeline = prediction.simulation.timeline;
   // Ranks that share their stage's Program cannot disagree.
-  if (timeline.has_hung || length(job.programs) > scenario.policy.pipeline.stages) {
+  if (timeline.has_hung || length(job.programs) > scenario.policy.stages()) {
     const CallLog log(job, timeline);
     prediction.mixups = find_mixups(log);
     if (timeline.has_hung) prediction.deadlock = diagnose_deadlock(log);
@@ -155,7 +156,7 @@ std::vector<IssuedCollective> collectives_of_rank(const Prediction& prediction, 
   for (TaskId id = 0; id < length(tasks); ++id) {
     if (const std::optional<Collective>& collective = tasks[id].collective) {
       issued.push_back({tasks[id].subject, tasks[id].operation(), collective->size,
-                        job.communicators[collective->communicator].size, prediction.simulation.plans.at(*collective),
+                        job.communicators[collective->communicator].size(), prediction.simulation.plans.at(*collective),
                         prediction.simulation.timeline.of_rank(rank)[id]});
     }
   }

@@ -39,23 +39,23 @@ void add_model(const Scenario& scenario, Traits& traits) {
   traits.add(fmt::format("{} arithmetic", number_formats.name(workload.block_products)));
   traits.add_if(workload.loss == Loss::chunked, "a chunked loss");
   traits.add_if(workload.tuning.freezes_any(), workload.tuning.lora ? "LoRA" : "frozen weights");
-  traits.add_if(scenario.policy.offload != Offload::none, "offload");
+  traits.add_if(scenario.policy.options.offload != Offload::none, "offload");
   traits.add_if(!scenario.model.treated_as.empty(), "a model that is treated as another");
 }
 
 void add_parallelism(const Scenario& scenario, Traits& traits) {
   const Policy& policy = scenario.policy;
-  const Split& split = scenario.training.workload.split;
   if (scenario.platform.cluster.ranks() > 1) {
-    traits.add(policy.sharding == Sharding::none
-                   ? fmt::format("{} without sharding", policy.framework)
-                   : fmt::format(
-                         "{} with sharded {}", policy.framework,
-                         policy.sharding == Sharding::optimizer ? "optimizer state" : shardings.name(policy.sharding)));
+    traits.add(policy.framework.sharding == Sharding::none
+                   ? fmt::format("{} without sharding", policy.framework.name)
+                   : fmt::format("{} with sharded {}", policy.framework.name,
+                                 policy.framework.sharding == Sharding::optimizer
+                                     ? "optimizer state"
+                                     : shardings.name(policy.framework.sharding)));
   }
-  traits.add_if(split.tensor > 1, "tensor parallelism");
-  traits.add_if(split.context > 1, "context parallelism");
-  traits.add_if(policy.pipeline.stages > 1, "a pipeline");
+  traits.add_if(policy.mesh.size(Axis::tensor) > 1, "tensor parallelism");
+  traits.add_if(policy.mesh.size(Axis::context) > 1, "context parallelism");
+  traits.add_if(policy.stages() > 1, "a pipeline");
 }
 
 void add_platform(const Platform& platform, Traits& traits) {

@@ -17,17 +17,18 @@ double usual_value(std::vector<double> values) {
   return *middle;
 }
 
-void add_slow_ranks(const Simulation& simulation, Rank first, int count, Stragglers& found) {
+void add_slow_ranks(const Simulation& simulation, const std::vector<Rank>& ranks, Stragglers& found) {
   const auto own_time = [&](Rank rank) { return simulation.steps.own_times[simulation.timeline.ranks.class_of[rank]]; };
   std::vector<double> means;
   std::vector<double> errors;
-  for (Rank rank = first; rank < first + count; ++rank) {
+  for (const Rank rank : ranks) {
     means.push_back(own_time(rank).mean());
     errors.push_back(own_time(rank).standard_error());
   }
   const double usual = usual_value(means);
   const double limit = usual + std::max(notable_excess * usual, beyond_chance * usual_value(errors));
-  for (Rank rank = first; rank < first + count && usual > 0; ++rank) {
+  if (usual == 0) return;
+  for (const Rank rank : ranks) {
     // A rank that was unlucky once is no straggler.
     const Tally own = own_time(rank);
     if (own.mean() - 3 * own.standard_error() <= usual || own.mean() <= limit) continue;
@@ -54,8 +55,8 @@ bool mend(const Stragglers& found, Platform& platform) {
 
 Stragglers find_slow_ranks(const Scenario& scenario, const Prediction& prediction) {
   Stragglers found;
-  for (Rank first = 0; first < scenario.platform.cluster.ranks(); first += scenario.ranks_in_stage())
-    add_slow_ranks(prediction.simulation, first, scenario.ranks_in_stage(), found);
+  for (int stage = 0; stage < scenario.policy.stages(); ++stage)
+    add_slow_ranks(prediction.simulation, scenario.policy.mesh.stage_ranks(stage), found);
   return found;
 }
 

@@ -50,7 +50,8 @@ std::vector<Waiters> merge_groups(const CallLog& log, const std::vector<Standoff
   std::map<std::tuple<int, int, Call>, Waiters> merged;
   for (const auto& [communicator, number, call, waiting, missing] : standoffs) {
     Waiters& entry =
-        merged.try_emplace({communicator, number, call}, Waiters{log.communicators()[communicator].name, number, call})
+        merged
+            .try_emplace({communicator, number, call}, Waiters{log.communicators()[communicator].name(), number, call})
             .first->second;
     entry.ranks.insert(entry.ranks.end(), waiting.begin(), waiting.end());
     entry.missing.insert(entry.missing.end(), missing.begin(), missing.end());
@@ -72,7 +73,7 @@ WaitGraph build_wait_graph(const CallLog& log) {
   std::vector<Standoff> standoffs;
   for (int index = 0; index < length(log.communicators()); ++index) {
     const Communicator& communicator = log.communicators()[index];
-    for (int group = 0; group < communicator.group_count(ranks); ++group)
+    for (int group = 0; group < communicator.group_count(); ++group)
       add_standoffs(log, index, communicator.members(group), standoffs);
   }
 

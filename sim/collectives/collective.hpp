@@ -22,32 +22,34 @@ constexpr double bus_factor(Operation operation, int ranks) {
   return operation == Operation::all_reduce ? 2 * others : has_blocks(operation) ? others : 1;
 }
 
-/// Groups of `size` ranks, none in two of them, whose members are `stride` ranks apart.
-struct Communicator {
-  std::string name;
-  int size = 1;
-  /// If it is negative, members descend.
-  int stride = 1;
-  /// The first member of the first group.
-  Rank first = 0;
-  /// By default, as many as take up all the ranks.
-  std::optional<int> groups;
+/// Groups of equally many ranks, each of which runs the same collectives. No rank is in two of them.
+class Communicator {
+ public:
+  /// `members` lists group after group. The first member of a group is its root.
+  Communicator(std::string name, int size, std::vector<Rank> members);
+  /// One group, of the ranks from 0 to `size` - 1.
+  Communicator(std::string name, int size);
 
-  int group_count(int ranks) const { return groups.value_or(ranks / size); }
-  Rank member(int group, int place) const { return first + (group / stride * size + place) * stride + group % stride; }
-
-  // These two are for a rank that is in one of the groups.
-  int group_of(Rank rank) const {
-    const int offset = rank - first;
-    return stride > 0 ? offset / (size * stride) * stride + offset % stride : (offset - size * stride) % stride;
-  }
-  int place_of(Rank rank) const { return (rank - member(group_of(rank), 0)) / stride; }
-
+  const std::string& name() const { return name_; }
+  /// The ranks in each group.
+  int size() const { return size_; }
+  int group_count() const { return length(members_) / size_; }
+  Rank first_member() const { return members_.front(); }
   std::vector<Rank> members(int group) const {
-    std::vector<Rank> ranks(size);
-    for (int place = 0; place < size; ++place) ranks[place] = member(group, place);
-    return ranks;
+    const auto first = members_.begin() + Count{group} * size_;
+    return {first, first + size_};
   }
+  // These two take a rank that is in one of the groups.
+  int group_of(Rank rank) const { return positions_[rank - lowest_] / size_; }
+  int place_of(Rank rank) const { return positions_[rank - lowest_] % size_; }
+
+ private:
+  std::string name_;
+  int size_;
+  std::vector<Rank> members_;
+  Rank lowest_ = 0;
+  /// Each rank's index in `members_`, from the lowest rank on.
+  std::vector<int> positions_;
 };
 
 /// What every member of a group asks for.

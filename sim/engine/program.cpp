@@ -19,7 +19,7 @@ std::map<Collective, Count> Job::calls() const {
     for (const Task& task : programs[program].tasks) {
       if (task.collective)
         counts[*task.collective] +=
-            program_of_rank[communicators[task.collective->communicator].first] == program ? 1 : 0;
+            program_of_rank[communicators[task.collective->communicator].first_member()] == program ? 1 : 0;
     }
   }
   return counts;

@@ -35,7 +35,7 @@ class LayoutMaker {
 
   void add_group(const Method& method, int group) {
     MessageLayout& layout = layouts_[{method, group}];
-    layout.stations_of_member.resize(planner_.communicators()[method.communicator].size);
+    layout.stations_of_member.resize(planner_.communicators()[method.communicator].size());
     const Channels channels = planner_.channels(method, group);
     for (int index = 0; index < channels.count(); ++index) {
       const RoutedChannel routed(topology_, channels.channel(index));

@@ -16,7 +16,6 @@ Planner::Planner(const Topology& topology, const std::vector<Communicator>& comm
     : topology_(topology),
       communicators_(communicators),
       settings_(settings),
-      ranks_(topology.cluster().ranks()),
       maker_(topology, settings.costs.step_launch) {
   for (int communicator = 0; communicator < length(communicators); ++communicator) {
     int& most = islands_.emplace_back();
@@ -31,7 +30,7 @@ std::vector<Algorithm> Planner::candidate_algorithms(const Collective& collectiv
   std::vector<Algorithm> wanted{settings_.algorithm.value_or(ring_algorithm())};
   if (!settings_.algorithm) {
     wanted.push_back(tree_algorithm());
-    const bool has_use_for_switch = communicators_[collective.communicator].size > 2 * islands;
+    const bool has_use_for_switch = communicators_[collective.communicator].size() > 2 * islands;
     if (topology_.cluster().fabric.multicast_efficiency > 0 && has_use_for_switch) wanted.push_back(nvls_algorithm());
   }
   // They stay in order, since the first wins a tie.
@@ -50,7 +49,7 @@ std::vector<Protocol> Planner::candidate_protocols(const Method& method) const {
   const int islands = islands_[method.communicator];
   const bool allows_ll128 =
       method.algorithm != direct_algorithm() &&
-      (communicators_[method.communicator].size == islands || cluster.fabric.medium.allows_ll128) &&
+      (communicators_[method.communicator].size() == islands || cluster.fabric.medium.allows_ll128) &&
       (islands == 1 || cluster.network->medium.allows_ll128);
   if (allows_ll128) return {Protocol::simple, Protocol::ll128, Protocol::ll};
   return {Protocol::simple, Protocol::ll};
@@ -81,7 +80,7 @@ void Planner::add_rates(const Collective& collective, Plan& plan) {
   const Duration time = pattern(method, 0).time_alone({Protocol::simple, very_large, most_slices});
   if (time == Duration()) return;
   plan.transfer_time = time.scaled(collective.size / very_large);
-  const Bytes on_bus = very_large.scaled(bus_factor(method.operation, communicators_[method.communicator].size));
+  const Bytes on_bus = very_large.scaled(bus_factor(method.operation, communicators_[method.communicator].size()));
   plan.slowdown =
       std::min(1.0, settings_.costs.interference * ((on_bus / topology_.cluster().gpu().memory_bandwidth) / time));
 }

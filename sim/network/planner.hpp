@@ -53,7 +53,7 @@ class Planner {
   const Topology& topology() const { return topology_; }
   const std::vector<Communicator>& communicators() const { return communicators_; }
   const CollectiveSettings& settings() const { return settings_; }
-  int group_count(int communicator) const { return communicators_[communicator].group_count(ranks_); }
+  int group_count(int communicator) const { return communicators_[communicator].group_count(); }
 
   /// All groups follow the choice that is quickest for the first.
   const Plan& plan(const Collective& collective);
@@ -74,7 +74,6 @@ class Planner {
   const Topology& topology_;
   const std::vector<Communicator>& communicators_;
   const CollectiveSettings& settings_;
-  int ranks_;
   /// By communicator: the most islands that one of its groups spans.
   std::vector<int> islands_;
   PatternMaker maker_;

@@ -14,40 +14,48 @@ int count_layers(const Model& model) {
   return static_cast<int>(std::ranges::count_if(model.graph({}).blocks, &Block::is_layer));
 }
 
-void read_degrees(Section& section, int ranks, Policy& policy, Split& split) {
+/// Ranks count through the tensor axis first, then context, then data, and last the pipeline, as in Megatron.
+Mesh read_mesh(Section& section, int ranks) {
   Count product = 1;
   std::vector<std::string> factors;
-  for (const auto& [key, degree] :
-       {std::pair{"tensor", &split.tensor}, {"pipeline", &policy.pipeline.stages}, {"context", &split.context}}) {
+  const auto read_degree = [&](std::string_view key) {
     const Value value = section.get(key, Count{1});
-    *degree = static_cast<int>(value.integer(1, Count{1} << 30));
-    if (*degree > 1) factors.push_back(fmt::format("{} {}", key, *degree));
-    product *= *degree;
-    if (ranks % product == 0) continue;
-    value.fail(fmt::format("{} needs a multiple of {} GPUs, and the cluster has {}", fmt::join(factors, " x "),
-                           grouped_count(product), grouped_count(ranks)));
-  }
-  policy.data_ranks = static_cast<int>(ranks / product);
-  policy.holders = policy.data_ranks * split.context;
+    const auto degree = static_cast<int>(value.integer(1, Count{1} << 30));
+    if (degree > 1) factors.push_back(fmt::format("{} {}", key, degree));
+    product *= degree;
+    if (ranks % product != 0) {
+      value.fail(fmt::format("{} needs a multiple of {} GPUs, and the cluster has {}", fmt::join(factors, " x "),
+                             grouped_count(product), grouped_count(ranks)));
+    }
+    return degree;
+  };
+  const int tensor = read_degree("tensor");
+  const int pipeline = read_degree("pipeline");
+  const int context = read_degree("context");
+  return {{Axis::tensor, tensor},
+          {Axis::context, context},
+          {Axis::data, static_cast<int>(ranks / product)},
+          {Axis::pipeline, pipeline}};
 }
 
-void check_split(Section& section, const Model& model, const Split& split) {
+void check_split(Section& section, const Model& model, const Policy& policy, const TensorParallel& tensor_parallel) {
   const auto* transformer = std::get_if<Transformer>(&model.architecture);
-  if (split.context > 1 && (transformer == nullptr || transformer->reads_images()))
+  if (policy.mesh.size(Axis::context) > 1 && (transformer == nullptr || transformer->reads_images()))
     section.require("context").fail("only a language model has a sequence to split");
-  if (split.tensor == 1) return;
+  if (policy.mesh.size(Axis::tensor) == 1) return;
   const Value tensor = section.require("tensor");
   if (transformer == nullptr) tensor.fail("only a transformer's layers can be split");
   read_divisor(tensor, static_cast<int>(transformer->attention.heads), "attention heads");
   if (const Count heads = transformer->attention.key_value_heads;
-      heads % split.tensor != 0 && split.tensor % heads != 0)
-    tensor.fail(fmt::format("{} is neither a divisor nor a multiple of the {} key-value heads", split.tensor, heads));
-  if (split.sequence_parallel && transformer->reads_images())
+      heads % policy.mesh.size(Axis::tensor) != 0 && policy.mesh.size(Axis::tensor) % heads != 0)
+    tensor.fail(fmt::format("{} is neither a divisor nor a multiple of the {} key-value heads",
+                            policy.mesh.size(Axis::tensor), heads));
+  if (tensor_parallel.sequence_parallel && transformer->reads_images())
     section.require("sequence_parallel").fail("only a language model has a sequence to split");
 }
 
-std::vector<int> read_layer_shares(Section& section, int layers, const Pipeline& pipeline) {
-  const int chunks = pipeline.chunks();
+std::vector<int> read_layer_shares(Section& section, int layers, const Policy& policy) {
+  const int chunks = policy.chunks();
   const auto read_end = [&](std::string_view key) -> std::optional<int> {
     const std::optional<Value> value = section.find(key);
     return value ? std::optional(static_cast<int>(value->integer(0, layers))) : std::nullopt;
@@ -61,7 +69,7 @@ std::vector<int> read_layer_shares(Section& section, int layers, const Pipeline&
   if (open_layers < open_chunks - bare_ends || open_layers < 0 || (open_chunks == 0 && open_layers > 0)) {
     section.require("pipeline")
         .fail(fmt::format("cannot share {} among {}{}", counted(layers, "layer"),
-                          counted(chunks, pipeline.virtual_stages > 1 ? "virtual stage" : "stage"),
+                          counted(chunks, policy.pipeline.virtual_stages > 1 ? "virtual stage" : "stage"),
                           first || last ? ", with the ends as given" : ""));
   }
   // The ends have the embedding and the head besides, so spare layers go to the middle first, and never to the last.
@@ -72,11 +80,12 @@ std::vector<int> read_layer_shares(Section& section, int layers, const Pipeline&
   return shares;
 }
 
-void read_pipeline(Section& section, const Model& model, Pipeline& pipeline) {
+void read_pipeline(Section& section, const Model& model, Policy& policy) {
+  Pipeline& pipeline = policy.pipeline;
   const int layers = count_layers(model);
-  if (Count{pipeline.stages} * pipeline.virtual_stages > most_layers)
+  if (Count{policy.stages()} * pipeline.virtual_stages > most_layers)
     section.require("pipeline").fail(fmt::format("more stages than the limit of {}", most_layers));
-  pipeline.layers = read_layer_shares(section, layers, pipeline);
+  pipeline.layers = read_layer_shares(section, layers, policy);
   if (std::holds_alternative<ExplicitLayers>(model.architecture) && std::ranges::count(pipeline.layers, 0) > 0)
     section.require("pipeline").fail("leaves a stage with none of the explicit layers");
 }
@@ -92,27 +101,27 @@ int read_divisor(const Value& value, int whole, std::string_view what) {
                          grouped_count(whole), what, below));
 }
 
-void read_layout(Section& section, const Model& model, int ranks, Policy& policy, Split& split) {
-  read_degrees(section, ranks, policy, split);
+void read_layout(Section& section, const Model& model, int ranks, Policy& policy, TensorParallel& tensor_parallel) {
+  policy.mesh = read_mesh(section, ranks);
 
   const auto read_flag = [&](std::string_view key, bool applies, std::string_view needed, bool usual = false) {
     const bool is_set = section.flag(key, usual && applies);
     if (is_set && !applies) section.warn(section.require(key).message(fmt::format("has no effect without {}", needed)));
     return is_set && applies;
   };
-  split.sequence_parallel =
-      read_flag("sequence_parallel", split.tensor > 1, "tensor parallelism", has_habit(section, "splits_sequences"));
+  tensor_parallel.sequence_parallel = read_flag("sequence_parallel", policy.mesh.size(Axis::tensor) > 1,
+                                                "tensor parallelism", has_habit(section, "splits_sequences"));
   // Megatron hides backward's all-reduces anyway.
-  const bool has_more_to_hide = split.sequence_parallel || !split.asynchronous_backward;
-  split.tensor_overlap = read_flag("tensor_overlap", split.tensor > 1 && has_more_to_hide,
-                                   split.tensor > 1 ? "sequence_parallel" : "tensor parallelism");
-  check_split(section, model, split);
+  const bool has_more_to_hide = tensor_parallel.sequence_parallel || !tensor_parallel.asynchronous_backward;
+  tensor_parallel.overlap = read_flag("tensor_overlap", policy.mesh.size(Axis::tensor) > 1 && has_more_to_hide,
+                                      policy.mesh.size(Axis::tensor) > 1 ? "sequence_parallel" : "tensor parallelism");
+  check_split(section, model, policy, tensor_parallel);
 
   const Value virtual_stages = section.get("virtual_stages", Count{1});
   const auto chunks_in_stage = static_cast<int>(virtual_stages.integer(1, most_layers));
-  if (policy.pipeline.stages > 1) {
+  if (policy.stages() > 1) {
     policy.pipeline.virtual_stages = chunks_in_stage;
-    read_pipeline(section, model, policy.pipeline);
+    read_pipeline(section, model, policy);
   } else if (chunks_in_stage > 1) {
     section.warn(virtual_stages.message("has no effect without a pipeline"));
   }

@@ -33,19 +33,19 @@ Value inherit_framework(Section& section, const Software& software, Policy& poli
   const std::string_view strategy = strategies.name(policy.strategy);
   const Catalog catalog = framework_catalog();
   const Value name = section.get("framework", usual_framework(software, policy.strategy));
-  policy.framework = section.resolve("framework", catalog.name_of(name)).text();
-  Value preset = catalog.load(policy.framework);
+  policy.framework.name = section.resolve("framework", catalog.name_of(name)).text();
+  Value preset = catalog.load(policy.framework.name);
   if (const std::optional<Value> stages = section.peek("pipeline"); stages && stages->integer(1, Count{1} << 30) > 1) {
-    for (const Value& defaults : software.entries("with_pipeline", policy.framework)) section.inherit(defaults);
+    for (const Value& defaults : software.entries("with_pipeline", policy.framework.name)) section.inherit(defaults);
     if (const std::optional<Value> defaults = preset.member("with_pipeline")) section.inherit(*defaults);
   }
-  for (const Value& defaults : software.entries("parallel", policy.framework)) section.inherit(defaults);
+  for (const Value& defaults : software.entries("parallel", policy.framework.name)) section.inherit(defaults);
   const Value entries = preset.member("strategies").value();
   std::optional<Value> entry = entries.member(strategy);
   if (!entry) {
     std::vector<std::string> supported;
     for (const auto& [key, value] : entries.members()) supported.push_back(key);
-    name.fail(fmt::format("{} does not run {}; its strategies are: {}", policy.framework, strategy,
+    name.fail(fmt::format("{} does not run {}; its strategies are: {}", policy.framework.name, strategy,
                           fmt::join(supported, ", ")));
   }
   while (entry) {
@@ -58,40 +58,41 @@ Value inherit_framework(Section& section, const Software& software, Policy& poli
 }
 
 /// These belong to the framework, and are no part of a scenario.
-void read_mechanisms(const Section& section, Policy& policy, Split& split) {
+void read_mechanisms(const Section& section, Policy& policy, TensorParallel& tensor_parallel) {
   const auto get = [&](std::string_view key) { return section.peek(key).value(); };
   const auto has = [&](std::string_view key) { return has_habit(section, key); };
-  policy.parameter_supply = get("parameter_supply").text();
-  policy.gradient_reduction = get("gradient_reduction").text();
-  policy.sharding = get("sharding").choice(shardings);
-  policy.casting = get("casting").choice(castings);
-  policy.wrapping = get("wrapping").choice(wrappings);
-  policy.staging = get("staging").choice(stagings);
-  policy.summation = get("summation").choice(summations);
-  policy.norm_sharing = get("norm_sharing").choice(norm_sharings);
-  policy.unpacks_gathers = has("unpacks_gathers");
-  policy.flattens_units = has("flattens_units");
-  policy.keeps_gradients = has("keeps_gradients");
-  policy.accumulates_apart = has("accumulates_apart");
-  policy.broadcast_buffers = has("broadcast_buffers");
-  policy.buckets.overshoot = has("buckets_overshoot");
+  policy.framework.parameter_supply = get("parameter_supply").text();
+  policy.framework.gradient_reduction = get("gradient_reduction").text();
+  policy.framework.sharding = get("sharding").choice(shardings);
+  policy.framework.casting = get("casting").choice(castings);
+  policy.framework.wrapping = get("wrapping").choice(wrappings);
+  policy.framework.staging = get("staging").choice(stagings);
+  policy.framework.summation = get("summation").choice(summations);
+  policy.framework.norm_sharing = get("norm_sharing").choice(norm_sharings);
+  policy.framework.unpacks_gathers = has("unpacks_gathers");
+  policy.framework.flattens_units = has("flattens_units");
+  policy.framework.keeps_gradients = has("keeps_gradients");
+  policy.framework.accumulates_apart = has("accumulates_apart");
+  policy.framework.broadcast_buffers = has("broadcast_buffers");
+  policy.options.buckets.overshoot = has("buckets_overshoot");
 
-  policy.slack = {get("state_slack").number(0, 1), get("transient_slack").number(0, 1)};
-  split.asynchronous_backward = has("asynchronous_tensor_backward");
-  split.pads_vocabulary = has("pads_vocabulary");
+  policy.framework.slack = {get("state_slack").number(0, 1), get("transient_slack").number(0, 1)};
+  tensor_parallel.asynchronous_backward = has("asynchronous_tensor_backward");
+  tensor_parallel.pads_vocabulary = has("pads_vocabulary");
 }
 
 void read_buckets(Section& section, Policy& policy) {
-  Buckets& buckets = policy.buckets;
+  Buckets& buckets = policy.options.buckets;
   if (section.stated("bucket_size") && section.stated("bucket_elements"))
     section.require("bucket_elements").fail("give only one of bucket_size and bucket_elements");
   const bool is_stated = section.stated("bucket_size") || section.stated("bucket_elements");
-  if (!is_stated && !policy.overlap && has_habit(section, "one_bucket_without_overlap")) return;
+  if (!is_stated && !policy.options.overlap && has_habit(section, "one_bucket_without_overlap")) return;
 
   if (section.stated("bucket_elements") || !section.peek("bucket_size")) {
     const std::optional<Value> for_each_rank = is_stated ? std::nullopt : section.peek("bucket_elements_per_rank");
-    buckets.elements = std::max(section.require("bucket_elements").count(1, most_elements),
-                                for_each_rank ? for_each_rank->count(1, most_elements) * policy.holders : 0);
+    buckets.elements =
+        std::max(section.require("bucket_elements").count(1, most_elements),
+                 for_each_rank ? for_each_rank->count(1, most_elements) * policy.mesh.size(data_parallel) : 0);
     section.resolve("bucket_elements", *buckets.elements);
   } else {
     buckets.size = section.require("bucket_size").quantity<Bytes>();
@@ -101,42 +102,49 @@ void read_buckets(Section& section, Policy& policy) {
 }
 
 /// `ranks_for_one` is what the framework takes a count of one to mean.
-std::optional<int> read_reshard_group(Section& section, const Policy& policy, int in_node,
-                                      std::optional<int> ranks_for_one) {
+void read_reshard_group(Section& section, Policy& policy, int in_node, std::optional<int> ranks_for_one) {
   Value reshard = section.require("reshard_after_forward");
-  if (reshard.is_boolean()) return reshard.boolean() ? std::optional(policy.shard_group) : std::nullopt;
-  if (reshard.spelling() == "node")
-    reshard = section.resolve("reshard_after_forward", Count{std::min(in_node, policy.shard_group)});
-  if (!reshard.is_number()) reshard.fail_expecting(R"(true, false, "node" or a count of ranks)");
-  const int ranks = read_divisor(reshard, policy.shard_group, "ranks of the shard group");
-  return ranks > 1 ? ranks : ranks_for_one;
+  std::optional<int> ranks;
+  if (reshard.is_boolean()) {
+    if (reshard.boolean()) ranks = policy.shard_ranks();
+  } else {
+    if (reshard.spelling() == "node")
+      reshard = section.resolve("reshard_after_forward", Count{std::min(in_node, policy.shard_ranks())});
+    if (!reshard.is_number()) reshard.fail_expecting(R"(true, false, "node" or a count of ranks)");
+    ranks = read_divisor(reshard, policy.shard_ranks(), "ranks of the shard group");
+    if (ranks == 1) ranks = ranks_for_one;
+  }
+  policy.options.reshard_after_forward = ranks.has_value();
+  policy.mesh.unflatten(Axis::shard, {{Axis::reshard, ranks.value_or(1)}});
 }
 
 void read_units(Section& section, Policy& policy, int in_node) {
-  policy.reshard_group = read_reshard_group(section, policy, in_node, std::nullopt);
-  policy.reshard_root = section.flag("reshard_root", has_habit(section, "root_like_layers") && policy.reshard_group);
+  read_reshard_group(section, policy, in_node, std::nullopt);
+  policy.options.reshard_root =
+      section.flag("reshard_root", has_habit(section, "root_like_layers") && policy.reshard_ranks());
   const bool stays_whole =
-      policy.gradient_sync == GradientSync::last &&
-      (has_habit(section, "whole_in_pipeline") || (has_habit(section, "whole_until_sync") && !policy.reshard_group));
-  policy.reshard_after_backward = section.flag("reshard_after_backward", !stays_whole);
-  policy.prefetch = policy.overlap ? static_cast<int>(section.require("prefetch").integer(0, most_layers)) : 0;
-  if (policy.prefetch > 0) policy.backward_prefetch = section.flag("backward_prefetch", true);
-  if (!section.flag("wrap_layers", true)) policy.wrapping = Wrapping::model;
+      policy.options.gradient_sync == GradientSync::last &&
+      (has_habit(section, "whole_in_pipeline") || (has_habit(section, "whole_until_sync") && !policy.reshard_ranks()));
+  policy.options.reshard_after_backward = section.flag("reshard_after_backward", !stays_whole);
+  policy.options.prefetch =
+      policy.options.overlap ? static_cast<int>(section.require("prefetch").integer(0, most_layers)) : 0;
+  if (policy.options.prefetch > 0) policy.options.backward_prefetch = section.flag("backward_prefetch", true);
+  if (!section.flag("wrap_layers", true)) policy.framework.wrapping = Wrapping::model;
 }
 
 void read_fetching(Section& section, Policy& policy, int in_node) {
   const auto elements = [&](std::string_view key) { return section.require(key).count(0, most_elements); };
-  policy.reshard_group = read_reshard_group(section, policy, in_node, policy.shard_group);
-  policy.update_slice = section.require("update_elements").count(1, most_elements);
-  const auto limit = [&](std::string_view key) { return policy.reshard_group ? elements(key) : most_elements; };
-  policy.fetching = {elements("prefetch_elements"), limit("live_elements"), limit("reuse_elements"),
-                     elements("persistent_elements")};
+  read_reshard_group(section, policy, in_node, policy.shard_ranks());
+  policy.options.update_slice = section.require("update_elements").count(1, most_elements);
+  const auto limit = [&](std::string_view key) { return policy.reshard_ranks() ? elements(key) : most_elements; };
+  policy.options.fetching = {elements("prefetch_elements"), limit("live_elements"), limit("reuse_elements"),
+                             elements("persistent_elements")};
 }
 
 void read_offload(Section& section, Policy& policy) {
   const Value offload = section.get("offload", "none");
-  policy.offload = offload.choice(offloads);
-  if (policy.offload == Offload::all && policy.sharding != Sharding::parameters)
+  policy.options.offload = offload.choice(offloads);
+  if (policy.options.offload == Offload::all && policy.framework.sharding != Sharding::parameters)
     offload.fail(R"(only sharded parameters can be offloaded; use "optimizer", or the strategy zero3 or fsdp)");
 }
 
@@ -144,9 +152,10 @@ void read_offload(Section& section, Policy& policy) {
 void warn_of_refusals(Section& section, const Policy& policy) {
   if (!has_habit(section, "reduces_each_backward")) return;
   const std::string refusal =
-      fmt::format("{} itself refuses this under {}", policy.framework, strategies.name(policy.strategy));
-  if (policy.pipeline.stages > 1) section.warn(section.require("pipeline").message(refusal));
-  if (policy.gradient_sync != GradientSync::every) section.warn(section.require("gradient_sync").message(refusal));
+      fmt::format("{} itself refuses this under {}", policy.framework.name, strategies.name(policy.strategy));
+  if (policy.stages() > 1) section.warn(section.require("pipeline").message(refusal));
+  if (policy.options.gradient_sync != GradientSync::every)
+    section.warn(section.require("gradient_sync").message(refusal));
 }
 
 }  // namespace
@@ -204,39 +213,47 @@ Parallelism read_parallelism(Section& scenario, const Software& software, const 
   section.take("deepspeed_config");
 
   Policy policy;
-  Split split;
+  TensorParallel tensor_parallel;
   policy.strategy = read_strategy(section, software);
   const Value preset = inherit_framework(section, software, policy);
-  read_mechanisms(section, policy, split);
-  read_layout(section, model, ranks, policy, split);
-  split.pads_vocabulary = split.pads_vocabulary || (split.tensor > 1 && policy.makes_copies());
+  read_mechanisms(section, policy, tensor_parallel);
+  read_layout(section, model, ranks, policy, tensor_parallel);
+  tensor_parallel.pads_vocabulary =
+      tensor_parallel.pads_vocabulary || (policy.mesh.size(Axis::tensor) > 1 && policy.framework.makes_copies());
 
-  const int in_node = holders_in_node(cluster.nodes.front().gpus, split.tensor, policy.holders);
-  if (policy.sharding != Sharding::none) {
-    Value group = section.get("shard_group", Count{policy.holders});
-    if (group.is_text()) group = section.resolve("shard_group", ranks_in_shard_group(group, in_node, policy.holders));
-    policy.shard_group = read_divisor(group, policy.holders,
-                                      policy.holders == ranks ? "ranks" : "ranks that hold the same part of the model");
-    policy.padding = section.require("padding").choice(paddings);
+  const int in_node = data_parallel_ranks_in_node(cluster.nodes.front().gpus, policy.mesh.size(Axis::tensor),
+                                                  policy.mesh.size(data_parallel));
+  int shard_ranks = 1;
+  if (policy.framework.sharding != Sharding::none) {
+    Value group = section.get("shard_group", Count{policy.mesh.size(data_parallel)});
+    if (group.is_text())
+      group = section.resolve("shard_group", ranks_in_shard_group(group, in_node, policy.mesh.size(data_parallel)));
+    shard_ranks =
+        read_divisor(group, policy.mesh.size(data_parallel),
+                     policy.mesh.size(data_parallel) == ranks ? "ranks" : "ranks that hold the same part of the model");
+    policy.options.padding = section.require("padding").choice(paddings);
   }
+  policy.mesh.unflatten(data_parallel,
+                        {{Axis::shard, shard_ranks}, {Axis::replica, policy.mesh.size(data_parallel) / shard_ranks}});
   read_offload(section, policy);
-  policy.overlap = section.flag("overlap", true);
-  if (policy.sharding != Sharding::none && policy.overlap && has_habit(section, "can_overlap_gather"))
-    policy.overlap_gather = section.flag("overlap_gather", true);
-  policy.gradient_sync = section.require("gradient_sync").choice(gradient_syncs);
+  policy.options.overlap = section.flag("overlap", true);
+  if (policy.framework.sharding != Sharding::none && policy.options.overlap && has_habit(section, "can_overlap_gather"))
+    policy.options.overlap_gather = section.flag("overlap_gather", true);
+  policy.options.gradient_sync = section.require("gradient_sync").choice(gradient_syncs);
   if (policy.has_units()) {
     read_units(section, policy, in_node);
   } else {
-    if (policy.sharding == Sharding::parameters) read_fetching(section, policy, in_node);
+    if (policy.framework.sharding == Sharding::parameters) read_fetching(section, policy, in_node);
     read_buckets(section, policy);
   }
   warn_of_refusals(section, policy);
-  section.warn_of_unread(fmt::format(
-      "under {} {}{}{}", policy.framework, strategies.name(policy.strategy), policy.overlap ? "" : " without overlap",
-      policy.pipeline.stages == 1 && (section.stated("first_stage_layers") || section.stated("last_stage_layers"))
-          ? ", with no pipeline"
-          : ""));
-  return {policy, split, preset};
+  section.warn_of_unread(
+      fmt::format("under {} {}{}{}", policy.framework.name, strategies.name(policy.strategy),
+                  policy.options.overlap ? "" : " without overlap",
+                  policy.stages() == 1 && (section.stated("first_stage_layers") || section.stated("last_stage_layers"))
+                      ? ", with no pipeline"
+                      : ""));
+  return {policy, tensor_parallel, preset};
 }
 
 }  // namespace steptime

@@ -9,13 +9,13 @@ namespace steptime {
 /// `usual` is the framework's preset, which supplies defaults to other parts too.
 struct Parallelism {
   Policy policy;
-  Split split;
+  TensorParallel tensor_parallel;
   Value usual;
 };
 
 Parallelism read_parallelism(Section& scenario, const Software& software, const Model& model, const Cluster& cluster);
 /// Reads how the ranks divide among the four parallelisms. `section` is `parallel`.
-void read_layout(Section& section, const Model& model, int ranks, Policy& policy, Split& split);
+void read_layout(Section& section, const Model& model, int ranks, Policy& policy, TensorParallel& tensor_parallel);
 Training read_training(Section& scenario, const Software& software, const Model& model, const Cluster& cluster,
                        const Parallelism& parallelism);
 /// `section` is `training`, of which this reads `lora`, `trainable` and `frozen`.

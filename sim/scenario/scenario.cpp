@@ -97,7 +97,7 @@ Scenario read_scenario(const std::vector<Value>& layers, Reading& reading) {
   scenario.policy = parallelism.policy;
   scenario.training = read_training(root, scenario.software, scenario.model, platform.cluster, parallelism);
   if (const std::optional<Lora>& lora = scenario.training.workload.tuning.lora; lora && lora->wrapped_apart)
-    scenario.policy.flattens_units = false;
+    scenario.policy.framework.flattens_units = false;
   if (const auto warning = accumulation_warning(implied_accumulation, scenario.training.accumulation))
     root.warn(*warning);
   complete_platform(root, parallelism.usual.member("collectives"), platform);

@@ -53,9 +53,8 @@ struct Scenario {
   std::vector<std::string> not_modelled;
 
   Count global_batch() const {
-    return checked_product(training.workload.samples * policy.data_ranks, training.accumulation);
+    return checked_product(training.workload.samples * policy.mesh.size(Axis::data), training.accumulation);
   }
-  int ranks_in_stage() const { return policy.holders * training.workload.split.tensor; }
 };
 
 /// The keys at the top of a scenario.

@@ -42,7 +42,7 @@ void read_precision(Section& owner, const Cluster& cluster, const Policy& policy
       workload.block_products == NumberFormat::fp8 ? NumberFormat::bf16 : stored_as(workload.block_products);
   const bool trains_bf16 = workload.compute == NumberFormat::bf16 && !owner.peek("lora");
   training.master = read_stored_format(section.get("master", usual_word(owner, "trains_bf16_in", trains_bf16, "fp32")));
-  workload.weights = policy.casting == Casting::autocast ? training.master : workload.compute;
+  workload.weights = policy.framework.casting == Casting::autocast ? training.master : workload.compute;
   training.reduce = read_stored_format(
       section.get("reduce", usual_word(owner, "reduces_bf16_in", workload.weights == NumberFormat::bf16,
                                        number_formats.name(workload.weights))));
@@ -52,7 +52,7 @@ Optimizer read_optimizer(Section& owner, const Policy& policy) {
   Section section = owner.section("optimizer", "preset");
   section.allow_only({"preset", "states", "state_size", "embedding_state_size", "passes", "temporaries"});
   Value preset = section.get("preset", "adamw");
-  const bool is_replaced = policy.offload != Offload::none && has_habit(owner, "offloads_to_own_adam") &&
+  const bool is_replaced = policy.options.offload != Offload::none && has_habit(owner, "offloads_to_own_adam") &&
                            same_name(preset.spelling(), "adamw-8bit");
   if (is_replaced) {
     section.warn(preset.message("is replaced under offload by DeepSpeed's CPU Adam, whose moments are in fp32"));
@@ -80,10 +80,10 @@ Count implied_micro_batch(const Section& section, int data_ranks) {
                                 accumulation->integer(1, most_micro_batches));
 }
 
-void read_fine_tuning(Section& section, const Model& model, Workload& workload) {
+void read_fine_tuning(Section& section, const Model& model, const Policy& policy, Workload& workload) {
   workload.tuning = read_tuning(section, model);
   std::optional<Lora>& lora = workload.tuning.lora;
-  if (workload.tuning.freezes_any() && workload.split.tensor > 1)
+  if (workload.tuning.freezes_any() && policy.mesh.size(Axis::tensor) > 1)
     section.fail("LoRA and frozen weights are not modelled under tensor parallelism");
   if (!lora) return;
   if (lora->upcast) {
@@ -138,13 +138,13 @@ Attention read_attention(Section& section, const Cluster& cluster, const Workloa
   return attention;
 }
 
-void read_sequence(Section& section, const Transformer& model, Workload& workload) {
+void read_sequence(Section& section, const Transformer& model, const Policy& policy, Workload& workload) {
   const Value length = section.require("sequence_length", "4096");
   workload.sequence_length = length.integer(1, most_samples);
   if (model.has("position_embedding") && workload.sequence_length > model.positions) {
     section.warn(length.message(fmt::format("the model has embeddings for only {} positions", model.positions)));
   }
-  const Count parts = Count{workload.split.context} * workload.split.sequence_shards();
+  const Count parts = Count{policy.mesh.size(Axis::context)} * workload.tensor_parallel.sequence_shards(policy.mesh);
   if (workload.sequence_length % parts != 0) {
     length.fail(
         fmt::format("{} does not divide among the {} ranks that share a sequence; the nearest above that does is {}",
@@ -154,7 +154,7 @@ void read_sequence(Section& section, const Transformer& model, Workload& workloa
 
 /// Axolotl casts them up, and back down only for a FlashAttention library or a loss that needs 16 bits.
 void read_embedding_format(Section& section, const Policy& policy, Workload& workload) {
-  if (policy.casting != Casting::autocast || workload.weights == NumberFormat::fp32 || workload.tuning.lora) {
+  if (policy.framework.casting != Casting::autocast || workload.weights == NumberFormat::fp32 || workload.tuning.lora) {
     section.take("fp32_embeddings");
     return;
   }
@@ -164,17 +164,18 @@ void read_embedding_format(Section& section, const Policy& policy, Workload& wor
   if (is_usual || section.peek("fp32_embeddings")) workload.fp32_embeddings = section.flag("fp32_embeddings", is_usual);
 }
 
-void read_transformer_keys(Section& section, const Transformer& model, const Cluster& cluster, Training& training) {
+void read_transformer_keys(Section& section, const Transformer& model, const Cluster& cluster, const Policy& policy,
+                           Training& training) {
   Workload& workload = training.workload;
   if (model.reads_images()) {
     workload.image_size = section.get("image_size", model.image_size).integer(model.patch_size, 100'000);
     workload.sequence_length = model.tokens_of_image(workload.image_size);
     training.counts_tokens = false;
   } else {
-    read_sequence(section, model, workload);
+    read_sequence(section, model, policy, workload);
   }
   workload.attention = read_attention(section, cluster, workload);
-  if (workload.attention == Attention::eager && workload.split.context > 1)
+  if (workload.attention == Attention::eager && policy.mesh.size(Axis::context) > 1)
     section.require("attention").fail(R"(context parallelism needs "flash")");
   if (training.recomputation.kind == Recompute::attention && workload.attention != Attention::eager) {
     section.warn(section.require("recompute").message("has no effect: flash attention keeps no scores to recompute"));
@@ -189,17 +190,18 @@ Training read_training(Section& scenario, const Software& software, const Model&
   section.allow_only({"micro_batch", "accumulation", "global_batch", "sequence_length", "image_size", "precision",
                       "optimizer", "recompute", "attention", "kernels", "loss", "clip_gradients", "lora", "trainable",
                       "frozen", "fp32_embeddings"});
-  for (const Value& defaults : software.entries("training", parallelism.policy.framework)) section.inherit(defaults);
+  for (const Value& defaults : software.entries("training", parallelism.policy.framework.name))
+    section.inherit(defaults);
   section.inherit(parallelism.usual.member("training").value());
 
   Training training;
   Workload& workload = training.workload;
-  workload.split = parallelism.split;
-  workload.samples =
-      section.get("micro_batch", implied_micro_batch(section, parallelism.policy.data_ranks)).integer(1, most_samples);
-  training.accumulation = read_accumulation(section, workload.samples * parallelism.policy.data_ranks);
+  workload.tensor_parallel = parallelism.tensor_parallel;
+  workload.samples = section.get("micro_batch", implied_micro_batch(section, parallelism.policy.mesh.size(Axis::data)))
+                         .integer(1, most_samples);
+  training.accumulation = read_accumulation(section, workload.samples * parallelism.policy.mesh.size(Axis::data));
   read_precision(section, cluster, parallelism.policy, training);
-  read_fine_tuning(section, model, workload);
+  read_fine_tuning(section, model, parallelism.policy, workload);
   training.optimizer = read_optimizer(section, parallelism.policy);
   training.recomputation = read_recomputation(section.get("recompute", "none"));
   training.recomputation.replays_whole_layers = has_habit(section, "replays_whole_layers");
@@ -219,7 +221,7 @@ Training read_training(Section& scenario, const Software& software, const Model&
   }
   if (const auto* transformer = std::get_if<Transformer>(&model.architecture)) {
     read_embedding_format(section, parallelism.policy, workload);
-    read_transformer_keys(section, *transformer, cluster, training);
+    read_transformer_keys(section, *transformer, cluster, parallelism.policy, training);
   } else if (const auto* resnet = std::get_if<ResNet>(&model.architecture)) {
     workload.image_size = section.get("image_size", resnet->image_size).integer(1, 100'000);
     training.counts_tokens = false;

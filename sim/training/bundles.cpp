@@ -12,10 +12,10 @@ Count padded_elements(const Graph& graph, const std::vector<TensorId>& tensors, 
   for (const TensorId id : tensors) {
     const Tensor& tensor = graph.tensors[id];
     const Count rows = tensor.shape.front();
-    const Count padded_rows = policy.padding == Padding::rows ? round_up(rows, policy.shard_group) : rows;
+    const Count padded_rows = policy.options.padding == Padding::rows ? round_up(rows, policy.shard_ranks()) : rows;
     total = checked_sum(total, checked_product(tensor.slots() / rows, padded_rows));
   }
-  return round_up(total, policy.shard_group);
+  return round_up(total, policy.shard_ranks());
 }
 
 Bytes padded_size(const Graph& graph, const std::vector<TensorId>& tensors, const Policy& policy, NumberFormat format) {
@@ -37,8 +37,8 @@ std::vector<Bundle> gather_units(const Graph& graph, const Policy& policy) {
   std::vector<std::optional<int>> unit_of(graph.tensors.size());
   for (int index = 0; index < length(graph.blocks); ++index) {
     const Block& block = graph.blocks[index];
-    const bool has_own_unit =
-        policy.wrapping == Wrapping::blocks || (block.is_layer && policy.wrapping == Wrapping::layers);
+    const bool has_own_unit = policy.framework.wrapping == Wrapping::blocks ||
+                              (block.is_layer && policy.framework.wrapping == Wrapping::layers);
     if (has_own_unit) units.push_back({.name = block.name, .first_block = index, .is_layer = block.is_layer});
     for (const Operator& op : block.operators) {
       for (const TensorId tensor : op.parameters) {
@@ -53,8 +53,8 @@ std::vector<Bundle> gather_units(const Graph& graph, const Policy& policy) {
   std::erase_if(units, [](const Bundle& unit) { return unit.tensors.empty(); });
   for (Bundle& unit : units) {
     const std::vector<TensorId> trainable = trainable_among(graph, unit.tensors);
-    unit.elements =
-        padded_elements(graph, policy.flattens_units && !trainable.empty() ? unit.tensors : trainable, policy);
+    unit.elements = padded_elements(
+        graph, policy.framework.flattens_units && !trainable.empty() ? unit.tensors : trainable, policy);
   }
   return units;
 }
@@ -62,7 +62,7 @@ std::vector<Bundle> gather_units(const Graph& graph, const Policy& policy) {
 std::vector<Bundle> gradient_buckets(const Graph& graph, const Passes& passes, const Policy& policy,
                                      NumberFormat format) {
   std::vector<Bundle> buckets;
-  const Buckets& rule = policy.buckets;
+  const Buckets& rule = policy.options.buckets;
   std::optional<Bytes> room;
   for (auto block = passes.backward.rbegin(); block != passes.backward.rend(); ++block) {
     for (const Stretch& stretch : *block) {

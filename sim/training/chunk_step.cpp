@@ -9,9 +9,9 @@ ChunkStep::ChunkStep(const StageContext& stage, const Chunk& chunk)
       closed_by_block_(step_.graph.blocks.size()) {
   const Policy& policy = stage.policy;
   bundles_ = make_bundles(step_.graph, passes_, policy, chunk.state.gradient_format);
-  parameters_ =
-      find_plugin(parameter_supplies(), "parameter supply", policy.parameter_supply)(step_, passes_, bundles_);
-  gradients_ = find_plugin(gradient_reductions(), "gradient reduction", policy.gradient_reduction)(step_);
+  parameters_ = find_plugin(parameter_supplies(), "parameter supply", policy.framework.parameter_supply)(step_, passes_,
+                                                                                                         bundles_);
+  gradients_ = find_plugin(gradient_reductions(), "gradient reduction", policy.framework.gradient_reduction)(step_);
   for (auto bundle = bundles_.rbegin(); bundle != bundles_.rend(); ++bundle) {
     if (bundle->elements == 0) continue;
     if (policy.has_units()) {
@@ -27,7 +27,7 @@ MemoryUse ChunkStep::resident_memory() const {
   memory[Category::parameters] = step_.state.parameters;
   memory[Category::optimizer] = step_.state.optimizer;
   memory[Category::gathered] = parameters_->resident();
-  if (step_.policy.keeps_gradients) memory[Category::gradients] = step_.state.gradients;
+  if (step_.policy.framework.keeps_gradients) memory[Category::gradients] = step_.state.gradients;
   memory[Category::buffers] = step_.graph.float_buffers + step_.graph.integer_buffers + gradients_->resident();
   return memory;
 }
@@ -56,10 +56,8 @@ void ChunkStep::run_block(int block, const std::vector<Stretch>& stretches) {
     writer.use_memory(stretch.memory);
     StepContext::Marker call_end;
     if (const Kernel* kernel = stretch.collective) {
-      const bool is_tensor = kernel->call.axis == Axis::tensor;
-      call_end = step_.issue(is_tensor ? Activity::tensor : Activity::context, name,
-                             is_tensor ? step_.groups.tensor : step_.groups.context, kernel->call.operation,
-                             kernel->traffic, writer.here());
+      call_end = step_.issue(kernel->call.axes == Axis::tensor ? Activity::tensor : Activity::context, name,
+                             step_.group(kernel->call.axes), kernel->call.operation, kernel->traffic, writer.here());
     }
     writer.compute(stretch.activity, name, stretch.time, stretch.host_time);
     writer.wait(call_end);

@@ -5,20 +5,20 @@
 namespace steptime {
 
 Bytes GradientReduction::reused_buffer() const {
-  if (step_.policy.staging != Staging::reused || !step_.groups.data) return {};
-  return step_.policy.buckets.cap(step_.state.gradient_format).value_or(Bytes());
+  if (step_.policy.framework.staging != Staging::reused || !step_.group(data_parallel)) return {};
+  return step_.policy.options.buckets.cap(step_.state.gradient_format).value_or(Bytes());
 }
 
 Bytes GradientReduction::resident() const {
-  if (step_.policy.staging == Staging::mirror && step_.groups.data) return step_.state.gradients;
-  return step_.policy.keeps_gradients ? reused_buffer() : Bytes();
+  if (step_.policy.framework.staging == Staging::mirror && step_.group(data_parallel)) return step_.state.gradients;
+  return step_.policy.framework.keeps_gradients ? reused_buffer() : Bytes();
 }
 
 void GradientReduction::begin_backward(const Pass& pass) {
   pass_ = pass;
-  if (step_.policy.keeps_gradients) return;
+  if (step_.policy.framework.keeps_gradients) return;
   // With overlap, one fills while the other is in flight.
-  backward_buffers_ = reused_buffer() * (step_.policy.overlap ? 2 : 1);
+  backward_buffers_ = reused_buffer() * (step_.policy.options.overlap ? 2 : 1);
   step_.writer.allocate(Category::buffers, backward_buffers_);
 }
 
@@ -29,29 +29,29 @@ void GradientReduction::end_backward() {
 
 GradientReduction::Reduction GradientReduction::reduce(const Bundle& bundle) {
   const Bytes size = size_of(step_.training.reduce) * bundle.elements;
-  if (step_.policy.summation == Summation::all_reduce) {
-    const StepContext::Marker done =
-        step_.communicate(Activity::reduce, bundle.name, joins_replicas() ? step_.groups.data : step_.groups.shard,
-                          Operation::all_reduce, size, step_.writer.here());
+  if (step_.policy.framework.summation == Summation::all_reduce) {
+    const StepContext::Marker done = step_.communicate(
+        Activity::reduce, bundle.name, joins_replicas() ? step_.group(data_parallel) : step_.group(Axis::shard),
+        Operation::all_reduce, size, step_.writer.here());
     return {done, done};
   }
   Reduction reduction;
-  reduction.scattered = step_.communicate(Activity::reduce, bundle.name, step_.groups.shard, Operation::reduce_scatter,
-                                          size, step_.writer.here());
+  reduction.scattered = step_.communicate(Activity::reduce, bundle.name, step_.group(Axis::shard),
+                                          Operation::reduce_scatter, size, step_.writer.here());
   reduction.done =
-      step_.communicate(Activity::reduce, bundle.name, joins_replicas() ? step_.groups.replicas : std::nullopt,
-                        Operation::all_reduce, size / step_.policy.shard_group, reduction.scattered);
+      step_.communicate(Activity::reduce, bundle.name, joins_replicas() ? step_.group(Axis::replica) : std::nullopt,
+                        Operation::all_reduce, size / step_.policy.shard_ranks(), reduction.scattered);
   return reduction;
 }
 
 void GradientReduction::make_room(Bytes size) {
-  if (step_.policy.keeps_gradients) return;
+  if (step_.policy.framework.keeps_gradients) return;
   step_.writer.allocate(Category::gradients, size);
   allocated_ += size;
 }
 
 void GradientReduction::accumulate(TensorId tensor, Bytes held, std::string_view block) {
-  if (!step_.policy.makes_copies()) return;
+  if (!step_.policy.framework.makes_copies()) return;
   const Bytes fresh = size_in(step_.training.workload.weights, tensor);
   step_.writer.allocate(Category::gradients, fresh);
   step_.copy(Activity::backward, block, fresh + held * 2);

@@ -44,8 +44,12 @@ class GradientReduction {
 
   const StepContext& step() const { return step_; }
   bool is_first_micro_batch() const { return pass_.is_first_micro_batch; }
-  bool scatters() const { return pass_.is_last_micro_batch || step_.policy.gradient_sync != GradientSync::last; }
-  bool joins_replicas() const { return pass_.is_last_micro_batch || step_.policy.gradient_sync == GradientSync::every; }
+  bool scatters() const {
+    return pass_.is_last_micro_batch || step_.policy.options.gradient_sync != GradientSync::last;
+  }
+  bool joins_replicas() const {
+    return pass_.is_last_micro_batch || step_.policy.options.gradient_sync == GradientSync::every;
+  }
 
   Reduction reduce(const Bundle& bundle);
   /// Makes room for gradients until the end of the step, unless the framework keeps that room.

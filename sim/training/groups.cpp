@@ -4,37 +4,50 @@
 
 namespace steptime {
 
-Groups::Groups(const Policy& policy, const Split& split)
-    : stages(policy.pipeline.stages), ranks_in_stage(split.tensor * policy.holders) {
-  const auto pair = [&](std::string name, int from, int to) -> Group {
-    communicators.push_back({std::move(name), 2, (to - from) * ranks_in_stage, from * ranks_in_stage, ranks_in_stage});
-    return length(communicators) - 1;
-  };
-  for (int stage = 0; stage < length(stages); ++stage) {
-    const auto within = [&](std::string name, int size, int stride) -> Group {
-      if (size == 1) return std::nullopt;
-      communicators.push_back({std::move(name), size, stride, stage * ranks_in_stage, ranks_in_stage / size});
-      return length(communicators) - 1;
-    };
-    StageGroups& own = stages[stage];
-
-    own.shard = within("shard group", policy.shard_group, split.tensor);
-    own.replicas = within("replicas", policy.holders / policy.shard_group, split.tensor * policy.shard_group);
-    own.reshard = policy.reshard_group == policy.shard_group
-                      ? own.shard
-                      : within("reshard group", policy.reshard_group.value_or(1), split.tensor);
-    own.data = !own.replicas ? own.shard
-               : !own.shard  ? own.replicas
-                             : within("data group", policy.holders, split.tensor);
-    own.tensor = within("tensor group", split.tensor, 1);
-    own.context = within("context group", split.context, split.tensor);
-
-    const int next = (stage + 1) % length(stages);
+Groups::Groups(const Policy& policy) {
+  const Mesh& mesh = policy.mesh;
+  const int stages = policy.stages();
+  for (int stage = 0; stage < stages; ++stage) {
+    add_stage(mesh, stage);
+    const int next = (stage + 1) % stages;
     if (next == 0 && policy.pipeline.virtual_stages == 1) continue;
-    own.to_next = stages[next].from_previous = pair(fmt::format("stage {} to {}", stage, next), stage, next);
-    own.from_next = stages[next].to_previous = pair(fmt::format("stage {} back to {}", next, stage), next, stage);
+    pairs_[{stage, next, false}] = add_pairs(fmt::format("stage {} to {}", stage, next), mesh, stage, next);
+    pairs_[{next, stage, true}] = add_pairs(fmt::format("stage {} back to {}", next, stage), mesh, next, stage);
   }
-  if (stages.size() > 1) stages.front().ends = stages.back().ends = pair("first and last stage", 0, length(stages) - 1);
+  if (stages > 1) embedding_ = add_pairs("first and last stage", mesh, 0, stages - 1);
+}
+
+Group Groups::along(Axes axes, int stage) const { return along_[stage].at(axes); }
+
+void Groups::add_stage(const Mesh& mesh, int stage) {
+  std::map<Axes, Group>& own = along_.emplace_back();
+  const auto add = [&](std::string name, Axes axes) {
+    own[axes] = std::nullopt;
+    if (mesh.size(axes) == 1) return;
+    own[axes] = length(communicators_);
+    communicators_.emplace_back(std::move(name), mesh.size(axes), mesh.stage_groups(axes, stage));
+  };
+  // Where `axes` have the same ranks as one of their parts or wholes, frameworks use the same communicator.
+  const auto add_or_reuse = [&](std::string name, Axes axes, std::initializer_list<Axis> related) {
+    for (const Axis other : related) {
+      if (mesh.size(other) == mesh.size(axes)) own.try_emplace(axes, own.at(other));
+    }
+    if (!own.contains(axes)) add(std::move(name), axes);
+  };
+  add("shard group", Axis::shard);
+  add("replicas", Axis::replica);
+  add_or_reuse("reshard group", Axis::reshard, {Axis::shard});
+  add_or_reuse("data group", data_parallel, {Axis::shard, Axis::replica});
+  add("tensor group", Axis::tensor);
+  add("context group", Axis::context);
+}
+
+int Groups::add_pairs(std::string name, const Mesh& mesh, int from, int to) {
+  std::vector<Rank> members;
+  for (const Rank rank : mesh.stage_ranks(from))
+    members.insert(members.end(), {rank, rank + (to - from) * mesh.stride(Axis::pipeline)});
+  communicators_.emplace_back(std::move(name), 2, std::move(members));
+  return length(communicators_) - 1;
 }
 
 }  // namespace steptime

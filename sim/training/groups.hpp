@@ -1,11 +1,9 @@
-// Who talks to whom. Ranks count through the tensor group first, then context, then data, and last the pipeline, as in
-// Megatron. Gradients are summed over context and data alike.
+// The communicators of a job, and which of them each pipeline stage uses.
 #pragma once
 
+#include <map>
 #include <optional>
-#include <vector>
 
-#include "models/workload.hpp"
 #include "sim/collectives/collective.hpp"
 #include "sim/training/policy.hpp"
 
@@ -14,33 +12,27 @@ namespace steptime {
 /// The number of a communicator. A group of one rank has none.
 using Group = std::optional<int>;
 
-struct StageGroups {
-  Group tensor;
-  Group context;
-  /// All the ranks that hold the same part of the model.
-  Group data;
-  /// Those of them that hold one copy of the sharded state between them.
-  Group shard;
-  /// Those that hold the same shard; without sharding, all of them.
-  Group replicas;
-  /// Those over which a layer is split between forward and backward.
-  Group reshard;
+class Groups {
+ public:
+  explicit Groups(const Policy& policy);
 
-  // Pairs of a sender and a receiver, in which a broadcast is a send. The last stage's next is the first.
-  Group to_next;
-  Group from_next;
-  Group to_previous;
-  Group from_previous;
-  /// Pairs from the first stage and the last.
-  Group ends;
-};
+  const std::vector<Communicator>& communicators() const { return communicators_; }
+  /// The groups of one stage's ranks along `axes`.
+  Group along(Axes axes, int stage) const;
+  /// Pairs of a sender in one stage and its receiver in another. Activations and gradients have pairs of their own.
+  int pair(int from, int to, bool carries_gradients) const { return pairs_.at({from, to, carries_gradients}); }
+  /// Pairs from the first stage and the last, for those two stages. They sum the gradients of tied embeddings.
+  Group embedding_group(int stage) const { return stage == 0 || stage == length(along_) - 1 ? embedding_ : Group(); }
 
-struct Groups {
-  Groups(const Policy& policy, const Split& split);
+ private:
+  void add_stage(const Mesh& mesh, int stage);
+  int add_pairs(std::string name, const Mesh& mesh, int from, int to);
 
-  std::vector<Communicator> communicators;
-  std::vector<StageGroups> stages;
-  int ranks_in_stage;
+  std::vector<Communicator> communicators_;
+  /// The communicator of each set of axes, by stage.
+  std::vector<std::map<Axes, Group>> along_;
+  std::map<std::tuple<int, int, bool>, int> pairs_;
+  Group embedding_;
 };
 
 }  // namespace steptime

@@ -8,16 +8,17 @@
 namespace steptime {
 
 ModelState::ModelState(const Graph& graph, const Policy& policy, const Training& training)
-    : format(policy.casting == Casting::master_copy ? training.workload.compute : training.master),
-      gradient_format(policy.staging == Staging::in_place ? training.reduce : format) {
+    : format(policy.framework.casting == Casting::master_copy ? training.workload.compute : training.master),
+      gradient_format(policy.framework.staging == Staging::in_place ? training.reduce : format) {
   std::vector<TensorId> all(graph.tensors.size());
   std::iota(all.begin(), all.end(), 0);
   const std::vector<TensorId> trainable = trainable_among(graph, all);
-  owned = padded_elements(graph, trainable, policy) / policy.shard_group;
-  const auto shard_in = [&](NumberFormat kept) { return padded_size(graph, all, policy, kept) / policy.shard_group; };
-  parameters = policy.sharding == Sharding::parameters ? shard_in(format) : padded_size(graph, all, Policy(), format);
+  owned = padded_elements(graph, trainable, policy) / policy.shard_ranks();
+  const auto shard_in = [&](NumberFormat kept) { return padded_size(graph, all, policy, kept) / policy.shard_ranks(); };
+  parameters =
+      policy.framework.sharding == Sharding::parameters ? shard_in(format) : padded_size(graph, all, Policy(), format);
   const Count trained = padded_elements(graph, trainable, Policy());
-  gradients = size_of(gradient_format) * (policy.sharding >= Sharding::gradients ? owned : trained);
+  gradients = size_of(gradient_format) * (policy.framework.sharding >= Sharding::gradients ? owned : trained);
 
   const Optimizer& rule = training.optimizer;
   const Bytes master_copy = rule.updates() && format != training.master ? size_of(training.master) : Bytes();
@@ -25,15 +26,15 @@ ModelState::ModelState(const Graph& graph, const Policy& policy, const Training&
   Count embedded = 0;
   for (const TensorId id : trainable) embedded += graph.tensors[id].is_embedding ? graph.tensors[id].elements() : 0;
   // Moments of a stated size do not widen with their tensor.
-  const Count moments = owned - (rule.state_size ? (trained - graph.trainable_parameters()) / policy.shard_group : 0);
+  const Count moments = owned - (rule.state_size ? (trained - graph.trainable_parameters()) / policy.shard_ranks() : 0);
   optimizer = master_copy * owned + state * rule.states * moments +
-              (rule.embedding_state_size.value_or(state) - state) * rule.states * (embedded / policy.shard_group);
-  if (policy.offload == Offload::none) return;
+              (rule.embedding_state_size.value_or(state) - state) * rule.states * (embedded / policy.shard_ranks());
+  if (policy.options.offload == Offload::none) return;
 
-  const bool needs_copy = master_copy == Bytes() && policy.offload == Offload::optimizer;
+  const bool needs_copy = master_copy == Bytes() && policy.options.offload == Offload::optimizer;
   on_host = std::exchange(optimizer, {}) + size_of(training.master) * owned * (needs_copy ? 2 : 1);
   if (policy.offloads_gradients()) gradients = {};
-  if (policy.offload == Offload::all) on_host += std::exchange(parameters, {});
+  if (policy.options.offload == Offload::all) on_host += std::exchange(parameters, {});
 }
 
 }  // namespace steptime

@@ -4,9 +4,9 @@
 
 namespace steptime {
 
-std::vector<Pass> order_of_passes(const Pipeline& pipeline, int stage, Count micro_batches) {
-  const int chunks = pipeline.virtual_stages;
-  const Count rounds = std::max<Count>(1, micro_batches / pipeline.stages);
+std::vector<Pass> order_of_passes(const Policy& policy, int stage, Count micro_batches) {
+  const int chunks = policy.pipeline.virtual_stages;
+  const Count rounds = std::max<Count>(1, micro_batches / policy.stages());
   std::vector<Pass> forward;
   for (Count round = 0; round < rounds; ++round) {
     for (int chunk = 0; chunk < chunks; ++chunk) {
@@ -15,7 +15,7 @@ std::vector<Pass> order_of_passes(const Pipeline& pipeline, int stage, Count mic
     }
   }
 
-  const Count later_stages = pipeline.stages - stage - 1;
+  const Count later_stages = policy.stages() - stage - 1;
   const Count ahead = chunks == 1 ? later_stages : 2 * later_stages + (chunks - 1) * divide_up(micro_batches, rounds);
   std::vector<Pass> order;
   Count started = 0;

@@ -22,6 +22,6 @@ struct Pass {
   bool is_last_micro_batch = true;
 };
 
-std::vector<Pass> order_of_passes(const Pipeline& pipeline, int stage, Count micro_batches);
+std::vector<Pass> order_of_passes(const Policy& policy, int stage, Count micro_batches);
 
 }  // namespace steptime

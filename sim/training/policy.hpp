@@ -1,4 +1,5 @@
-// How a framework distributes a step. Frameworks are presets of this type, and one builder follows them all.
+// How a step is distributed: the mesh of ranks, the framework's mechanisms, and the options that the user gave it.
+// Frameworks are presets, and one builder follows them all.
 #pragma once
 
 #include <algorithm>
@@ -7,6 +8,7 @@
 #include <vector>
 
 #include "core/number_format.hpp"
+#include "models/mesh.hpp"
 
 namespace steptime {
 
@@ -90,12 +92,10 @@ struct Fetching {
 };
 
 struct Pipeline {
-  int stages = 1;
+  /// The model chunks on each stage.
   int virtual_stages = 1;
-  /// By chunk, where there are several. Chunk k is on stage k mod `stages`.
+  /// The layers of each chunk, in the model's order. It is empty without a pipeline.
   std::vector<int> layers;
-
-  int chunks() const { return stages * virtual_stages; }
 };
 
 /// What a caching allocator holds beyond the allocated peak, as shares of its two parts.
@@ -104,63 +104,83 @@ struct AllocatorSlack {
   double of_transient = 0;
 };
 
-/// What a `shard_group` of "node" means.
-constexpr int holders_in_node(int gpus, int tensor, int holders) { return std::clamp(gpus / tensor, 1, holders); }
+/// The ranks that a `shard_group` of "node" stands for.
+constexpr int data_parallel_ranks_in_node(int gpus, int tensor, int data_parallel_ranks) {
+  return std::clamp(gpus / tensor, 1, data_parallel_ranks);
+}
 
-struct Policy {
-  Strategy strategy = Strategy::ddp;
-  std::string framework;
-  /// The ranks that read different samples.
-  int data_ranks = 1;
-  /// Those that hold the same part of the model: data times context.
-  int holders = 1;
-  Pipeline pipeline;
-
-  /// The names of its two mechanisms.
+/// The mechanisms with which a framework runs one strategy. They come from its preset.
+struct Framework {
+  std::string name;
+  /// The file in parameter_supplies/ that has parameters ready when operators need them.
   std::string parameter_supply;
+  /// The file in gradient_reductions/ that sums gradients over the ranks.
   std::string gradient_reduction;
   Sharding sharding = Sharding::none;
   Casting casting = Casting::autocast;
   Wrapping wrapping = Wrapping::layers;
-  Padding padding = Padding::flat;
   Staging staging = Staging::none;
   Summation summation = Summation::scatter;
   NormSharing norm_sharing = NormSharing::scalar;
-  /// A gather fills a buffer of its own, which compute must unpack.
+  /// An all-gather fills a buffer of its own, which compute must unpack.
   bool unpacks_gathers = false;
-  /// A unit is one tensor, which has a whole gradient if any part of it trains.
+  /// An FSDP unit is one flat tensor, which has a whole gradient if any part of it trains.
   bool flattens_units = false;
-  /// Otherwise gradients are freed after each update, and allocated again during backward.
+  /// Gradients stay allocated between steps. Otherwise each update frees them, and backward allocates them again.
   bool keeps_gradients = false;
   /// Each later micro-batch fills a second shard of gradients, which is added to the first when its backward ends.
   bool accumulates_apart = false;
-  /// Running statistics and the like are broadcast before each forward pass that follows a reduction.
+  /// Buffers such as running statistics are broadcast before each forward pass that follows a reduction.
   bool broadcast_buffers = false;
-  /// The most elements that are updated at once.
-  std::optional<Count> update_slice;
   AllocatorSlack slack;
 
-  /// One without sharding.
-  int shard_group = 1;
+  bool makes_copies() const { return staging != Staging::none; }
+};
+
+/// What the user chose for data parallelism, under the scenario's `parallel`.
+struct DataParallelOptions {
+  Padding padding = Padding::flat;
   Offload offload = Offload::none;
+  /// Data-parallel collectives run beside compute.
   bool overlap = true;
   /// Updated parameters are gathered during the next forward pass, and not straight after the update.
   bool overlap_gather = false;
   GradientSync gradient_sync = GradientSync::every;
   Buckets buckets;
-
-  /// The ranks over which a layer is split between forward and backward, unless it is kept whole.
-  std::optional<int> reshard_group;
+  /// Between forward and backward a layer is split over the mesh's reshard axis. Otherwise it is kept whole.
+  bool reshard_after_forward = false;
   bool reshard_root = false;
   bool reshard_after_backward = true;
+  /// The FSDP units that are gathered ahead.
   int prefetch = 1;
   bool backward_prefetch = true;
   Fetching fetching;
+  /// The optimizer updates at most this many elements at once.
+  std::optional<Count> update_slice;
+};
 
-  /// Otherwise gradients are reduced in buckets.
-  bool has_units() const { return sharding == Sharding::parameters && wrapping != Wrapping::modules; }
-  bool offloads_gradients() const { return offload != Offload::none && sharding >= Sharding::gradients; }
-  bool makes_copies() const { return staging != Staging::none; }
+struct Policy {
+  Strategy strategy = Strategy::ddp;
+  Mesh mesh;
+  Pipeline pipeline;
+  Framework framework;
+  DataParallelOptions options;
+
+  int stages() const { return mesh.size(Axis::pipeline); }
+  int chunks() const { return stages() * pipeline.virtual_stages; }
+  /// The size of a shard group, which is one without sharding.
+  int shard_ranks() const { return mesh.size(Axis::shard); }
+  /// The ranks over which a layer is split between forward and backward, unless it is kept whole.
+  std::optional<int> reshard_ranks() const {
+    return options.reshard_after_forward ? std::optional(mesh.size(Axis::reshard)) : std::nullopt;
+  }
+  /// Whether parameters are gathered and reduced in FSDP units. Otherwise gradients are reduced in buckets.
+  bool has_units() const {
+    return framework.sharding == Sharding::parameters && framework.wrapping != Wrapping::modules;
+  }
+  bool offloads_gradients() const {
+    return options.offload != Offload::none && framework.sharding >= Sharding::gradients;
+  }
 };
 
 }  // namespace steptime

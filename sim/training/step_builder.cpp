@@ -19,7 +19,7 @@ class StepBuilder {
 
   StageStep build() {
     for (ChunkStep& step : steps_) step.begin_step();
-    for (const Pass& pass : order_of_passes(pipeline_, stage_, context_.training.accumulation)) run(pass);
+    for (const Pass& pass : order_of_passes(context_.policy, stage_, context_.training.accumulation)) run(pass);
     for (ChunkStep& step : steps_) step.end_backward();
     sum_tied_gradients();
 
@@ -42,11 +42,12 @@ class StepBuilder {
 
  private:
   /// In the whole model.
-  int number_of(int own_chunk) const { return own_chunk * pipeline_.stages + stage_; }
+  int number_of(int own_chunk) const { return own_chunk * context_.policy.stages() + stage_; }
   const ModelState& formats() const { return steps_.front().state(); }
 
   void run(const Pass& pass) {
-    const StageGroups& groups = context_.groups;
+    const int stages = context_.policy.stages();
+    const int step = pass.direction == Direction::forward ? 1 : stages - 1;
     const int number = number_of(pass.chunk);
     const bool is_forward = pass.direction == Direction::forward;
     const std::string_view subject = is_forward ? "activations" : "gradients";
@@ -57,18 +58,19 @@ class StepBuilder {
       return boundary > 0 && boundary < length(chunks_) && (is_forward || chunks_[boundary].slice.returns_gradients);
     };
 
-    if (is_crossed(entry)) receive(subject, is_forward ? groups.from_previous : groups.from_next, entry);
+    if (is_crossed(entry))
+      receive(subject, context_.groups.pair((stage_ + stages - step) % stages, stage_, !is_forward), entry);
     if (pipeline_.virtual_stages > 1) last_pass_began_ = writer_.here();
     steps_[pass.chunk].run(pass);
-    if (is_crossed(exit)) transfer(subject, is_forward ? groups.to_next : groups.to_previous, exit, writer_.here());
+    if (is_crossed(exit))
+      transfer(subject, context_.groups.pair(stage_, (stage_ + step) % stages, !is_forward), exit, writer_.here());
     // A chunk's very last reductions are awaited only after all passes, so that they run beside the other chunks'.
     if (!is_forward && !pass.is_last_micro_batch) steps_[pass.chunk].end_backward();
   }
 
   /// How many ranks hold the same tensor at a boundary.
   int copies() const {
-    const Split& split = context_.training.workload.split;
-    return split.tensor / split.sequence_shards();
+    return context_.training.workload.tensor_parallel.sequence_parallel ? 1 : context_.policy.mesh.size(Axis::tensor);
   }
 
   StageContext::Marker transfer(std::string_view subject, Group pair, int boundary, StageContext::Marker after) {
@@ -81,17 +83,17 @@ class StepBuilder {
     writer_.wait(transfer(subject, pair, boundary, is_early ? last_pass_began_ : writer_.here()));
     if (!is_early) writer_.hold_host();
     if (copies() > 1)
-      context_.block_on(Activity::tensor, subject, context_.groups.tensor, Operation::all_gather,
+      context_.block_on(Activity::tensor, subject, context_.group(Axis::tensor), Operation::all_gather,
                         chunks_[boundary].slice.received);
   }
 
   void sum_tied_gradients() {
     const Policy& policy = context_.policy;
-    const Count elements =
-        divide_up(chunks_.back().slice.tied_elements, policy.sharding >= Sharding::gradients ? policy.shard_group : 1);
+    const Count elements = divide_up(chunks_.back().slice.tied_elements,
+                                     policy.framework.sharding >= Sharding::gradients ? policy.shard_ranks() : 1);
     if (elements > 0) {
-      context_.block_on(Activity::reduce, "tied embeddings", context_.groups.ends, Operation::all_reduce,
-                        size_of(formats().gradient_format) * elements);
+      context_.block_on(Activity::reduce, "tied embeddings", context_.groups.embedding_group(stage_),
+                        Operation::all_reduce, size_of(formats().gradient_format) * elements);
     }
   }
 
@@ -108,10 +110,10 @@ class StepBuilder {
 
 StageStep build_step(const std::vector<Chunk>& chunks, int stage, const Policy& policy, const Training& training,
                      const Groups& groups, const Roofline& roofline) {
-  ProgramWriter writer(policy.pipeline.stages);
+  ProgramWriter writer(policy.stages());
   writer.expect_tasks(checked_product(training.accumulation, policy.pipeline.virtual_stages));
-  const StageContext context{policy,   training, groups.stages[stage],
-                             roofline, writer,   chunks.front().slice.graph.has_stated_times};
+  const StageContext context{
+      policy, training, groups, stage, roofline, writer, chunks.front().slice.graph.has_stated_times};
   return StepBuilder(chunks, stage, context).build();
 }
 

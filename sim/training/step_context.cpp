@@ -12,7 +12,7 @@ StageContext::Marker StageContext::issue(Activity activity, std::string_view sub
 StageContext::Marker StageContext::communicate(Activity activity, std::string_view subject, Group group,
                                                Operation operation, Bytes size, Marker after) const {
   Marker end = issue(activity, subject, group, operation, size, std::move(after));
-  if (group && !policy.overlap) writer.wait(end);
+  if (group && !policy.options.overlap) writer.wait(end);
   return end;
 }
 
@@ -23,17 +23,18 @@ void StageContext::block_on(Activity activity, std::string_view subject, Group g
 
 StageContext::Marker StageContext::transfer(Way way, std::string_view subject, Bytes size, Marker after) const {
   Marker end{writer.transfer(way, subject, roofline.transfer_time(size), std::move(after))};
-  if (!policy.overlap) writer.wait(end);
+  if (!policy.options.overlap) writer.wait(end);
   return end;
 }
 
 StageContext::Marker StageContext::bring_shard(std::string_view subject, Bytes whole, Marker after) const {
-  return policy.offload == Offload::all ? transfer(Way::to_gpu, subject, whole / policy.shard_group, std::move(after))
-                                        : after;
+  return policy.options.offload == Offload::all
+             ? transfer(Way::to_gpu, subject, whole / policy.shard_ranks(), std::move(after))
+             : after;
 }
 
 void StageContext::copy(Activity activity, std::string_view subject, Bytes traffic, int launches) const {
-  if (policy.makes_copies() && !has_stated_times)
+  if (policy.framework.makes_copies() && !has_stated_times)
     writer.compute(activity, subject, roofline.streaming_time(traffic, launches), roofline.launch_time(launches));
 }
 

@@ -15,11 +15,14 @@ struct StageContext {
 
   const Policy& policy;
   const Training& training;
-  const StageGroups& groups;
+  const Groups& groups;
+  int stage;
   const Roofline& roofline;
   ProgramWriter& writer;
   /// The user gave the model's times, which hold whatever the framework adds to them.
   bool has_stated_times;
+
+  Group group(Axes axes) const { return groups.along(axes, stage); }
 
   /// Issues a collective if the group exists, and returns what marks its end.
   Marker issue(Activity activity, std::string_view subject, Group group, Operation operation, Bytes size,

@@ -11,9 +11,10 @@ void stream(const StageContext& stage, std::string_view subject, Bytes traffic) 
 
 void clip(const StageContext& stage, Bytes gradients, int tensors) {
   stream(stage, norm_subject, gradients);
-  const NormSharing sharing = stage.policy.norm_sharing;
+  const NormSharing sharing = stage.policy.framework.norm_sharing;
   const Bytes size = size_of(NumberFormat::fp32) * (sharing == NormSharing::per_tensor ? tensors : 1);
-  for (const Group group : {sharing == NormSharing::none ? Group() : stage.groups.shard, stage.groups.tensor})
+  for (const Group group :
+       {sharing == NormSharing::none ? Group() : stage.group(Axis::shard), stage.group(Axis::tensor)})
     stage.block_on(Activity::other, norm_subject, group, Operation::all_reduce, size);
   stream(stage, clipping_subject, gradients * 2);
 }
@@ -27,7 +28,7 @@ void update_on_host(const StageContext& stage, const ModelState& formats, Count 
   stage.writer.compute(
       Activity::host_update, optimizer.name,
       stage.roofline.host_streaming_time((size_of(stage.training.master) * owned).scaled(optimizer.passes)));
-  if (stage.policy.offload == Offload::optimizer) carry(Way::to_gpu, "updated parameters", formats.format);
+  if (stage.policy.options.offload == Offload::optimizer) carry(Way::to_gpu, "updated parameters", formats.format);
 }
 
 }  // namespace
@@ -39,11 +40,12 @@ void write_update(const StageContext& stage, const ModelState& formats, Count ow
   if (training.clip_gradients) clip(stage, gradients, std::max(1, tensors));
   if (!optimizer.updates()) return;
 
-  if (stage.policy.offload != Offload::none) return update_on_host(stage, formats, owned);
+  if (stage.policy.options.offload != Offload::none) return update_on_host(stage, formats, owned);
 
   const Bytes master = size_of(training.master) * owned;
-  const bool widens = stage.policy.makes_copies() && formats.gradient_format != training.master;
-  const Bytes temporaries = size_of(training.master) * std::min(owned, stage.policy.update_slice.value_or(owned)) *
+  const bool widens = stage.policy.framework.makes_copies() && formats.gradient_format != training.master;
+  const Bytes temporaries = size_of(training.master) *
+                            std::min(owned, stage.policy.options.update_slice.value_or(owned)) *
                             (optimizer.temporaries + (widens ? 1 : 0));
   stage.writer.allocate(Category::temporaries, temporaries);
   if (widens) stage.copy(Activity::optimizer, optimizer.name, gradients + master);

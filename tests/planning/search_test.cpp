@@ -62,8 +62,8 @@ TEST_CASE("A search keeps what the scenario states, unless it is freed", "[searc
   const Draft draft =
       small_llama({"parallel.framework=deepspeed", "training.recompute=full", "training.micro_batch=1"});
   for (const Forecast& each : search(draft, {}).best) {
-    CHECK(each.scenario.policy.framework == "deepspeed");
-    CHECK(each.scenario.policy.pipeline.stages * each.scenario.training.workload.split.tensor == 1);
+    CHECK(each.scenario.policy.framework.name == "deepspeed");
+    CHECK(each.scenario.policy.stages() * each.scenario.policy.mesh.size(Axis::tensor) == 1);
     CHECK(each.scenario.training.recomputation.kind == Recompute::full);
     CHECK(each.scenario.training.workload.samples == 1);
   }
@@ -72,7 +72,7 @@ TEST_CASE("A search keeps what the scenario states, unless it is freed", "[searc
             .scenario.training.recomputation.kind == Recompute::none);
   CHECK_THROWS_WITH(search(draft, {.free = {"recompte"}}), contains(R"(did you mean "recompute"?)"));
   for (const Forecast& each : search(small_llama({"parallel.framework=ideal"}), {}).best)
-    CHECK(each.scenario.policy.framework != "ideal");
+    CHECK(each.scenario.policy.framework.name != "ideal");
   CHECK(search(small_llama({"cluster.gpu.memory=2 GiB"}), {}).best.empty());
 }
 

@@ -23,13 +23,13 @@ TEST_CASE("A DeepSpeed file sets what it states, with auto as Transformers fills
   scenario["parallel"]["deepspeed_config"] = folder.write("ds.json", automatic_stage_3);
   const Policy policy = scenario_of(scenario).policy;
   const Training training = scenario_of(scenario).training;
-  CHECK(
-      (policy.framework == "deepspeed" && policy.strategy == Strategy::zero3 && policy.offload == Offload::optimizer));
-  CHECK(policy.buckets.elements == 4096 * 4096);
-  CHECK(policy.fetching.prefetch == 15'099'494);
-  CHECK(policy.fetching.persistent == 40'960);
-  CHECK(policy.fetching.reuse_distance == 0);
-  CHECK(policy.fetching.most_live == 100'000'000);
+  CHECK((policy.framework.name == "deepspeed" && policy.strategy == Strategy::zero3 &&
+         policy.options.offload == Offload::optimizer));
+  CHECK(policy.options.buckets.elements == 4096 * 4096);
+  CHECK(policy.options.fetching.prefetch == 15'099'494);
+  CHECK(policy.options.fetching.persistent == 40'960);
+  CHECK(policy.options.fetching.reuse_distance == 0);
+  CHECK(policy.options.fetching.most_live == 100'000'000);
   CHECK((training.accumulation == 4 && training.clip_gradients && training.workload.compute == NumberFormat::fp16));
 
   const Outcome resolved = command({"run", "-", "--resolved", "--set", "training.accumulation=2"}, scenario.dump());

@@ -211,7 +211,7 @@ TEST_CASE("A tensor degree must divide the key-value heads, or be a multiple of 
     Json job = json(R"({"model": {"preset": "llama-3-8b", "num_attention_heads": 40, "hidden_size": 5120},
         "cluster": {"gpu": "h100-sxm", "gpus_per_node": 40}, "training": {"sequence_length": 64}})");
     job["parallel"]["tensor"] = degree;
-    return scenario_of(job).training.workload.split.tensor;
+    return scenario_of(job).policy.mesh.size(Axis::tensor);
   };
   CHECK((read(4) == 4 && read(40) == 40));
   CHECK_THROWS_WITH(read(5), contains("8 key-value heads"));

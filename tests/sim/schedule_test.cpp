@@ -139,12 +139,4 @@ TEST_CASE("The rings of a DGX-1 use every link once", "[collectives]") {
   for (const auto& [hop, count] : hops_of(rings)) CHECK(count == cube_mesh_links(hop.first, hop.second));
 }
 
-TEST_CASE("A communicator's groups hold every rank once", "[collectives]") {
-  const Communicator communicator{"", 3, 2};
-  CHECK(communicator.members(3) == std::vector{7, 9, 11});
-  for (int group = 0; group < 4; ++group) {
-    for (const Rank rank : communicator.members(group)) CHECK(communicator.group_of(rank) == group);
-  }
-}
-
 }  // namespace steptime::testing

@@ -31,10 +31,10 @@ std::string work_of(const Task& task) {
 void print_job(const Job& job) {
   for (const Communicator& communicator : job.communicators) {
     Seed members = 0;
-    for (int group = 0; group < communicator.group_count(length(job.program_of_rank)); ++group) {
+    for (int group = 0; group < communicator.group_count(); ++group) {
       for (const Rank rank : communicator.members(group)) members = hash_of(members, group, rank);
     }
-    fmt::print("communicator {}: groups of {}, members {:x}\n", communicator.name, communicator.size, members);
+    fmt::print("communicator {}: groups of {}, members {:x}\n", communicator.name(), communicator.size(), members);
   }
   for (const Program& program : job.programs) {
     fmt::print("program: resident{}\n", listed(program.resident));

@@ -101,7 +101,7 @@ void measure_compute(const Experiment& experiment) {
   NumberFormat format = NumberFormat::bf16;
   if (site.has_model()) {
     const Scenario scenario = read_scenario(site.written_layers(), reading);
-    graph = scenario.model.graph(scenario.training.workload);
+    graph = scenario.model.graph(scenario.training.workload, scenario.policy.mesh);
     format = scenario.training.workload.other_products();
   }
   // The scenario's own settings of the GPU, such as a power cap, hold only if that is the GPU here.

@@ -14,9 +14,10 @@ class ShardedGradients final : public GradientReduction {
 
   void produce(TensorId tensor, std::string_view block) override {
     if (held_[tensor] > Bytes()) return accumulate(tensor, held_[tensor], block);
-    if (step().policy.staging == Staging::reused && is_staged() && scatters()) return move_to_bucket(tensor, block);
+    if (step().policy.framework.staging == Staging::reused && is_staged() && scatters())
+      return move_to_bucket(tensor, block);
     // Unstaged, a lone rank writes straight into its shard.
-    if (is_staged() || step().groups.shard) hold(tensor, step().training.workload.weights);
+    if (is_staged() || step().group(Axis::shard)) hold(tensor, step().training.workload.weights);
   }
 
   void complete(const Bundle& bundle) override {
@@ -37,12 +38,12 @@ class ShardedGradients final : public GradientReduction {
 
     Reduction reduction = reduce(bundle);
     scattering_ = std::move(reduction.scattered);
-    const Bytes shard = size_of(step().state.gradient_format) * (bundle.elements / step().policy.shard_group);
+    const Bytes shard = size_of(step().state.gradient_format) * (bundle.elements / step().policy.shard_ranks());
     if (step().policy.offloads_gradients()) {
       reduction.done = step().transfer(Way::to_host, bundle.name, shard, reduction.done);
-    } else if (is_first_micro_batch() || step().policy.gradient_sync == GradientSync::last) {
+    } else if (is_first_micro_batch() || step().policy.options.gradient_sync == GradientSync::last) {
       make_room(shard);
-    } else if (step().policy.accumulates_apart && second_shard_ == Bytes()) {
+    } else if (step().policy.framework.accumulates_apart && second_shard_ == Bytes()) {
       second_shard_ = step().state.gradients;
       writer.allocate(Category::gradients, second_shard_);
     }
@@ -59,7 +60,9 @@ class ShardedGradients final : public GradientReduction {
 
  private:
   /// Units are packed even on a lone rank, but it has no buckets.
-  bool is_staged() const { return step().policy.makes_copies() && (step().policy.has_units() || step().groups.data); }
+  bool is_staged() const {
+    return step().policy.framework.makes_copies() && (step().policy.has_units() || step().group(data_parallel));
+  }
 
   void hold(TensorId tensor, NumberFormat format) {
     const Bytes size = size_in(format, tensor);

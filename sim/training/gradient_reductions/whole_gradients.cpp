@@ -14,7 +14,7 @@ class WholeGradients final : public GradientReduction {
 
   void produce(TensorId tensor, std::string_view block) override {
     const Bytes size = size_in(step().state.gradient_format, tensor);
-    if (step().policy.staging == Staging::in_place) {
+    if (step().policy.framework.staging == Staging::in_place) {
       // Fused products add to the buffer themselves.
       if (step().training.workload.fusion != Fusion::fused) accumulate(tensor, size, block);
     } else if (!is_first_micro_batch()) {
@@ -25,8 +25,8 @@ class WholeGradients final : public GradientReduction {
   }
 
   void complete(const Bundle& bundle) override {
-    if (!(scatters() && step().groups.shard) && !(joins_replicas() && step().groups.replicas)) return;
-    step().policy.overlap ? launch(bundle) : waiting_.push_back(&bundle);
+    if (!(scatters() && step().group(Axis::shard)) && !(joins_replicas() && step().group(Axis::replica))) return;
+    step().policy.options.overlap ? launch(bundle) : waiting_.push_back(&bundle);
   }
 
   void finish_reductions() override {
@@ -44,7 +44,7 @@ class WholeGradients final : public GradientReduction {
   }
 
   void copy(const Bundle& bundle) {
-    if (step().policy.staging == Staging::in_place) return;
+    if (step().policy.framework.staging == Staging::in_place) return;
     step().copy(Activity::copy, bundle.name, size_of(step().state.gradient_format) * bundle.elements * 2,
                 length(bundle.tensors));
   }

@@ -15,7 +15,7 @@ namespace {
 class FetchedParameters final : public ParameterSupply {
  public:
   FetchedParameters(const StepContext& step, const Passes& passes)
-      : step_(step), limits_(step.policy.fetching), states_(step.graph.tensors.size()) {
+      : step_(step), limits_(step.policy.options.fetching), states_(step.graph.tensors.size()) {
     for (const auto& block : passes.forward) record(block);
     first_backward_ = length(uses_);
     for (auto block = passes.backward.rbegin(); block != passes.backward.rend(); ++block) record(*block);
@@ -49,7 +49,8 @@ class FetchedParameters final : public ParameterSupply {
       step_.writer.free(Category::gathered, std::exchange(states_[tensor].second_shard, {}));
     }
     if (persistent_ > Bytes())
-      step_.block_on(Activity::gather, "persistent parameters", step_.groups.shard, Operation::all_gather, persistent_);
+      step_.block_on(Activity::gather, "persistent parameters", step_.group(Axis::shard), Operation::all_gather,
+                     persistent_);
   }
 
  private:
@@ -66,12 +67,12 @@ class FetchedParameters final : public ParameterSupply {
   };
 
   Count elements(TensorId tensor) const {
-    return round_up(step_.graph.tensors[tensor].elements(), step_.policy.shard_group);
+    return round_up(step_.graph.tensors[tensor].elements(), step_.policy.shard_ranks());
   }
   Bytes size(TensorId tensor) const {
     return step_.graph.tensors[tensor].size_in(step_.training.workload.weights, elements(tensor));
   }
-  bool is_ever_absent() const { return step_.groups.shard || step_.policy.offload == Offload::all; }
+  bool is_ever_absent() const { return step_.group(Axis::shard) || step_.policy.options.offload == Offload::all; }
   bool is_persistent(TensorId tensor) const {
     return !is_ever_absent() || step_.graph.tensors[tensor].elements() <= limits_.persistent;
   }
@@ -110,9 +111,10 @@ class FetchedParameters final : public ParameterSupply {
       }
       if (missing.empty()) continue;
       step_.writer.allocate(Category::gathered, total);
-      const StepContext::Marker arrival = step_.communicate(
-          Activity::gather, subject, is_near ? step_.groups.reshard : step_.groups.shard, Operation::all_gather, total,
-          is_near ? step_.writer.here() : step_.bring_shard(subject, total, step_.writer.here()));
+      const StepContext::Marker arrival =
+          step_.communicate(Activity::gather, subject, is_near ? step_.group(Axis::reshard) : step_.group(Axis::shard),
+                            Operation::all_gather, total,
+                            is_near ? step_.writer.here() : step_.bring_shard(subject, total, step_.writer.here()));
       for (const TensorId tensor : missing) states_[tensor].arrival = arrival;
     }
   }
@@ -135,8 +137,8 @@ class FetchedParameters final : public ParameterSupply {
     if (open_ == nullptr) return;
     for (const TensorId tensor : std::exchange(open_, nullptr)->dropped_after) {
       State& state = states_[tensor];
-      const int ranks = step_.policy.reshard_group.value_or(step_.policy.shard_group);
-      if (ranks < step_.policy.shard_group && state.second_shard == Bytes()) {
+      const int ranks = step_.policy.reshard_ranks().value_or(step_.policy.shard_ranks());
+      if (ranks < step_.policy.shard_ranks() && state.second_shard == Bytes()) {
         state.second_shard = size(tensor) / ranks;
         step_.writer.allocate(Category::gathered, state.second_shard);
       }

@@ -32,7 +32,7 @@ class GatheredParameters final : public ParameterSupply {
   void enter_block(int block) override {
     const bool forward = pass_.direction == Direction::forward;
     const std::vector<Unit*>& order = forward ? forward_order_ : backward_order_;
-    const int prefetch = forward || step_.policy.backward_prefetch ? step_.policy.prefetch : 0;
+    const int prefetch = forward || step_.policy.options.backward_prefetch ? step_.policy.options.prefetch : 0;
     for (int& next = entered_; next < length(order); ++next) {
       Unit& unit = *order[next];
       if ((forward ? unit.bundle->first_block : unit.bundle->last_block) != block) break;
@@ -40,7 +40,7 @@ class GatheredParameters final : public ParameterSupply {
       open_.push_back(&unit);
       const StepContext::Marker earlier = std::exchange(last_unpacked_, writer_.here());
       for (int ahead = next + 1; ahead < std::min(length(order), next + 1 + prefetch); ++ahead) {
-        gather(*order[ahead], forward && step_.policy.unpacks_gathers ? earlier : last_unpacked_);
+        gather(*order[ahead], forward && step_.policy.framework.unpacks_gathers ? earlier : last_unpacked_);
       }
     }
   }
@@ -52,11 +52,11 @@ class GatheredParameters final : public ParameterSupply {
       const Bundle& bundle = *unit->bundle;
       if ((direction == Direction::forward ? bundle.last_block : bundle.first_block) != block) return false;
       if (direction == Direction::backward) {
-        if (policy.reshard_after_backward || pass_.is_last_micro_batch) reshard(*unit, policy.shard_group);
+        if (policy.options.reshard_after_backward || pass_.is_last_micro_batch) reshard(*unit, policy.shard_ranks());
       } else if (bundle.is_layer) {
-        if (policy.reshard_group) reshard(*unit, *policy.reshard_group);
-      } else if (policy.reshard_root) {
-        reshard(*unit, policy.shard_group);
+        if (policy.reshard_ranks()) reshard(*unit, *policy.reshard_ranks());
+      } else if (policy.options.reshard_root) {
+        reshard(*unit, policy.shard_ranks());
       }
       return true;
     });
@@ -76,14 +76,15 @@ class GatheredParameters final : public ParameterSupply {
 
   /// Without copies, the shard is the whole where there is only one.
   bool takes_room() const {
-    return step_.policy.makes_copies() || step_.groups.shard || step_.policy.offload == Offload::all;
+    return step_.policy.framework.makes_copies() || step_.group(Axis::shard) ||
+           step_.policy.options.offload == Offload::all;
   }
 
   void gather(Unit& unit, const StepContext::Marker& after) {
     if (unit.presence != Presence::sharded) return;
     unit.presence = Presence::arriving;
     if (takes_room()) writer_.allocate(Category::gathered, unit.size);
-    const Group group = unit.second_shard > Bytes() ? step_.groups.reshard : step_.groups.shard;
+    const Group group = unit.second_shard > Bytes() ? step_.group(Axis::reshard) : step_.group(Axis::shard);
     unit.arrival =
         step_.communicate(Activity::gather, unit.bundle->name, group, Operation::all_gather, unit.size,
                           unit.second_shard > Bytes() ? after : step_.bring_shard(unit.bundle->name, unit.size, after));
@@ -94,7 +95,7 @@ class GatheredParameters final : public ParameterSupply {
     gather(unit, writer_.here());
     writer_.wait(unit.arrival);
     unit.presence = Presence::whole;
-    if (step_.policy.unpacks_gathers) {
+    if (step_.policy.framework.unpacks_gathers) {
       writer_.allocate(Category::gathered, unit.size);
       step_.copy(Activity::copy, unit.bundle->name, unit.size * 2);
       writer_.free(Category::gathered, unit.size);
@@ -104,7 +105,7 @@ class GatheredParameters final : public ParameterSupply {
 
   void reshard(Unit& unit, int ranks) {
     unit.presence = Presence::sharded;
-    if (ranks < step_.policy.shard_group) unit.second_shard = unit.size / ranks;
+    if (ranks < step_.policy.shard_ranks()) unit.second_shard = unit.size / ranks;
     writer_.allocate(Category::gathered, unit.second_shard);
     if (takes_room()) writer_.free(Category::gathered, unit.size);
   }

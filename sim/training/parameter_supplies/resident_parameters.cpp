@@ -18,21 +18,24 @@ class ResidentParameters final : public ParameterSupply {
   }
 
   void begin_step() override {
-    if (!step_.policy.overlap_gather || !step_.groups.shard) return;
+    if (!step_.policy.options.overlap_gather || !step_.group(Axis::shard)) return;
     // Buckets are in backward's order.
     for (int index = length(buckets_) - 1; index >= 0; --index) {
-      arrivals_[index] = step_.issue(Activity::gather, buckets_[index].name, step_.groups.shard, Operation::all_gather,
-                                     size_of(step_.state.format) * buckets_[index].elements, {});
+      arrivals_[index] = step_.issue(Activity::gather, buckets_[index].name, step_.group(Axis::shard),
+                                     Operation::all_gather, size_of(step_.state.format) * buckets_[index].elements, {});
     }
   }
 
   void begin_pass(const Pass& pass) override {
-    const bool follows_reduction = pass.is_first_micro_batch || step_.policy.gradient_sync == GradientSync::every;
-    if (!step_.policy.broadcast_buffers || !follows_reduction || pass.direction == Direction::backward) return;
+    const bool follows_reduction =
+        pass.is_first_micro_batch || step_.policy.options.gradient_sync == GradientSync::every;
+    if (!step_.policy.framework.broadcast_buffers || !follows_reduction || pass.direction == Direction::backward)
+      return;
     const Bytes floats =
         step_.graph.float_buffers / size_of(NumberFormat::fp32).count() * size_of(step_.state.format).count();
     for (const Bytes size : {floats, step_.graph.integer_buffers}) {
-      if (size > Bytes()) step_.block_on(Activity::other, "buffers", step_.groups.data, Operation::broadcast, size);
+      if (size > Bytes())
+        step_.block_on(Activity::other, "buffers", step_.group(data_parallel), Operation::broadcast, size);
     }
   }
 
@@ -43,9 +46,9 @@ class ResidentParameters final : public ParameterSupply {
   }
 
   void after_update() override {
-    if (step_.policy.overlap_gather || step_.state.owned == 0) return;
-    step_.block_on(Activity::gather, "updated parameters", step_.groups.shard, Operation::all_gather,
-                   size_of(step_.state.format) * step_.state.owned * step_.policy.shard_group);
+    if (step_.policy.options.overlap_gather || step_.state.owned == 0) return;
+    step_.block_on(Activity::gather, "updated parameters", step_.group(Axis::shard), Operation::all_gather,
+                   size_of(step_.state.format) * step_.state.owned * step_.policy.shard_ranks());
   }
 
  private:
