@@ -29,7 +29,7 @@ std::vector<Kernel> round_the_ring(const Kernel& whole, int ranks, int passes, B
   if (ranks == 1) return {whole};
   std::vector<Kernel> kernels;
   for (int step = 0; step < ranks; ++step) {
-    if (step < passes) kernels.push_back(group_call({Axis::context, Operation::send_recv, true}, block));
+    if (step < passes) kernels.push_back(group_call({Axis::context, Operation::ring_shift, true}, block));
     kernels.push_back(pieces_of(whole, 1, ranks));
     if (step > 0) kernels.push_back(streaming(result * 3));
   }

@@ -68,7 +68,7 @@ Json comparison_json(const Comparison& comparison) {
   Json json{{"source", measurement.source},       {"subject", subjects.name(measurement.subject)},
             {"gpu", platform.cluster.gpu().name}, {"nodes", platform.cluster.nodes.size()},
             {"ranks", platform.cluster.ranks()},  {"library", platform.collectives.library}};
-  if (measurement.subject == Subject::collective) json["op"] = operations.name(measurement.operation);
+  if (measurement.subject == Subject::collective) json["op"] = operation_name(measurement.operation);
   json.update({{"points", points},
                {"mean_error", summarise({comparison}).mean()},
                {"calibration", cover_json(comparison.calibration)}});
@@ -86,7 +86,7 @@ std::string describe(const Measurement& measurement) {
   if (measurement.subject == Subject::traffic) return "memory traffic on " + cluster.gpu().name;
   std::string what = fmt::format("{} {}", scenario.model.name, strategies.name(scenario.policy.strategy));
   if (measurement.subject == Subject::collective) {
-    what = operations.name(measurement.operation);
+    what = operation_name(measurement.operation);
     if (settings.algorithm)
       what += fmt::format(
           " {}", nearest_able(*settings.algorithm, measurement.operation, cluster.spans_fabrics() ? 2 : 1)->name);

@@ -24,7 +24,7 @@ std::string sweep_text(const Cluster& cluster, const CollectiveSweep& sweep, boo
                     fmt::format("{:.2f}", sweep.bus_bandwidth(point) / 1e9), std::string(point.algorithm->name),
                     std::string(protocols.name(point.protocol))});
   }
-  return paragraph("", fmt::format("{} on {}", operations.name(operation), describe(cluster)), 0) +
+  return paragraph("", fmt::format("{} on {}", operation_name(operation), describe(cluster)), 0) +
          (sweep.calibration.file.empty() ? "" : paragraph("", "Calibration: " + cover_text(sweep.calibration), 0)) +
          '\n' + table(rows, ">>>>>>>><<", "  ") + (lists_links ? links_text(sweep.traffic, sweep.total_time) : "");
 }
@@ -39,7 +39,7 @@ Json sweep_json(const CollectiveSweep& sweep) {
                       {"algorithm", point.algorithm->name},
                       {"protocol", protocols.name(point.protocol)}});
   }
-  return {{"op", operations.name(sweep.operation)},
+  return {{"op", operation_name(sweep.operation)},
           {"ranks", sweep.ranks},
           {"points", points},
           {"calibration", cover_json(sweep.calibration)},

@@ -18,7 +18,7 @@ std::string explain(const Deadlock& deadlock) {
 }
 
 Json call_json(const Call& call) {
-  return {{"op", operations.name(call.operation)}, {"bytes", call.size.count()}, {"subject", call.subject}};
+  return {{"op", operation_name(call.operation)}, {"bytes", call.size.count()}, {"subject", call.subject}};
 }
 
 }  // namespace

@@ -43,7 +43,7 @@ Json memory_json(const MemoryReport& memory) {
 Json collectives_json(const Prediction& prediction) {
   Json list = Json::array();
   for (const auto& [subject, operation, size, ranks, plan, span] : collectives_of_rank(prediction, 0)) {
-    list.push_back({{"op", operations.name(operation)},
+    list.push_back({{"op", operation_name(operation)},
                     {"bytes", size.count()},
                     {"ranks", ranks},
                     {"subject", subject},

@@ -88,7 +88,7 @@ std::string memory_verdict(const MemoryReport& memory) {
 std::string list_collectives(const Prediction& prediction) {
   std::vector<Row> rows{{"start", "time", "operation", "size", "ranks", "algorithm", "protocol", "of"}};
   for (const auto& [subject, operation, size, ranks, plan, span] : collectives_of_rank(prediction, 0)) {
-    rows.push_back({to_text(span.start), to_text(span.end - span.start), std::string(operations.name(operation)),
+    rows.push_back({to_text(span.start), to_text(span.end - span.start), std::string(operation_name(operation)),
                     to_text(size), grouped_count(ranks), std::string(plan.method.algorithm->name),
                     std::string(protocols.name(plan.encoding.protocol)), subject});
   }

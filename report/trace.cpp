@@ -46,10 +46,10 @@ class TraceWriter {
   }
 
   void add_collective(const Task& task, const Span& span) {
-    const Collective& collective = *task.collective;
+    const Collective collective = *task.call();
     const Plan& plan = simulation_.plans.at(collective);
     add_slice(task, "waiting for other ranks", span.start, span.underway, Json::object());
-    add_slice(task, fmt::format("{} {}", operations.name(task.operation()), task.subject), span.underway, span.end,
+    add_slice(task, fmt::format("{} {}", operation_name(task.call()->operation), task.subject), span.underway, span.end,
               {{"bytes", collective.size.count()},
                {"ranks", job_.communicators[collective.communicator].size()},
                {"algorithm", plan.method.algorithm->name},
@@ -73,7 +73,7 @@ class TraceWriter {
     }
 
     for (const Way way : {Way::to_host, Way::to_gpu}) {
-      if (std::ranges::count(program.tasks, way, &Task::transfer) == 0) continue;
+      if (std::ranges::count(program.tasks, stream_of(way), &Task::stream) == 0) continue;
       streams_.push_back(stream_of(way));
       add_name("thread_name", way == Way::to_host ? "copies to the host" : "copies to the GPU", stream_of(way));
     }
@@ -83,7 +83,7 @@ class TraceWriter {
       const Task& task = program.tasks[id];
       const Span& span = simulation_.timeline.spans[index][id];
       if (span.start == never) continue;
-      if (task.collective) {
+      if (task.call()) {
         add_collective(task, span);
         continue;
       }

@@ -61,7 +61,7 @@ std::string walk_text(const CollectiveWalk& walk) {
   return paragraph(
              "",
              fmt::format("{} by {} on {}, in {}. A cell names the ranks whose data is in the chunk after the step.{}",
-                         operations.name(walk.operation), walk.algorithm->name, counted(length(walk.ranks), "rank"),
+                         operation_name(walk.operation), walk.algorithm->name, counted(length(walk.ranks), "rank"),
                          counted(length(walk.steps) - 1, "step"), channels),
              0) +
          table(rows, std::string(chunks + 2, '<'));

@@ -39,7 +39,7 @@ double gap_on(Platform platform, const std::vector<Communicator>& communicators,
     Collective collective{index, choices[dice.between(0, length(choices) - 1)],
                           Bytes(dice.between(1024, 2047)) * (1 << dice.between(0, sizes == Sizes::large ? 10 : 17))};
     while (sizes == Sizes::large && !is_large(planner, collective)) collective.size = collective.size * 2;
-    job.programs.front().tasks.push_back({.collective = collective});
+    job.programs.front().tasks.push_back({.work = collective});
   }
 
   const auto finishes = [&](Fidelity fidelity) {

@@ -37,10 +37,9 @@ Prediction predicted(const Json& scenario) { return predict(scenario_of(scenario
 std::string collectives_of(const Prediction& prediction) {
   std::string text;
   for (const Task& task : prediction.job.programs.front().tasks) {
-    if (!task.collective) continue;
-    text +=
-        fmt::format("{}{}:{}/{}", text.empty() ? "" : " ", operations.name(task.collective->operation),
-                    task.collective->size.count(), prediction.job.communicators[task.collective->communicator].size());
+    if (!task.call()) continue;
+    text += fmt::format("{}{}:{}/{}", text.empty() ? "" : " ", operation_name(task.call()->operation),
+                        task.call()->size.count(), prediction.job.communicators[task.call()->communicator].size());
   }
   return text;
 }

@@ -123,7 +123,7 @@ void Replica::gather(const Task& task) {
   for (const Holding* holding : wanted) own.insert(own.end(), holding->master.begin(), holding->master.end());
   FloatVector input(own.size() * shards_);
   std::ranges::copy(own, &input[transport_.rank() * own.size()]);
-  const float* next = communicate(task.collective.value(), input).data();
+  const float* next = communicate(task.call().value(), input).data();
   for (int shard = 0; shard < shards_; ++shard) {
     for (Holding* holding : wanted) {
       const std::size_t size = holding->master.size();
@@ -136,7 +136,7 @@ void Replica::reduce(const Task& task) {
   if (!std::exchange(has_reduced_, true) && course_.recipe.clips_before_sum)
     clip(&Holding::unsummed, squares_of(&Holding::unsummed));
   Holding& holding = *holdings_of(task).front();
-  const Floats sum = communicate(task.collective.value(), holding.unsummed).subspan(own_start(holding));
+  const Floats sum = communicate(task.call().value(), holding.unsummed).subspan(own_start(holding));
   for (std::size_t index = 0; index < holding.gradient.size(); ++index)
     holding.gradient[index] += sum[index] / static_cast<float>(ranks_);
   std::ranges::fill(holding.unsummed, 0);
@@ -200,8 +200,8 @@ bool Replica::run_step(const Program& program) {
       for (Holding& holding : holdings_) holding.gradient.swap(holding.unsummed);
     }
     if (task.subject == norm_subject) {
-      squares = task.collective ? communicate(*task.collective, {static_cast<float>(squares)}).front()
-                                : squares_of(&Holding::gradient);
+      squares = task.call() ? communicate(*task.call(), {static_cast<float>(squares)}).front()
+                            : squares_of(&Holding::gradient);
     } else if (task.subject == clipping_subject) {
       clip(&Holding::gradient, squares);
     } else if (task.activity == Activity::optimizer) {

@@ -31,8 +31,8 @@ bool is_mostly_latency(const Prediction& prediction, Activity activity) {
   double latency = 0;
   for (const Program& program : prediction.job.programs) {
     for (const Task& task : program.tasks) {
-      if (!task.collective || task.activity != activity) continue;
-      const Plan& plan = prediction.simulation.plans.at(*task.collective);
+      if (!task.call() || task.activity != activity) continue;
+      const Plan& plan = prediction.simulation.plans.at(*task.call());
       latency += seconds(plan.time_alone - plan.transfer_time * 2);
     }
   }
@@ -111,7 +111,7 @@ Duration time_without_communication(const Job& job) {
     for (const Task& task : program.tasks) {
       if (!task.computes()) continue;
       issued += task.host_time;
-      done = std::max(done + task.duration, issued);
+      done = std::max(done + task.duration(), issued);
     }
     longest = std::max(longest, done);
   }

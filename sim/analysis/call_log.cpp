@@ -8,8 +8,8 @@ CallLog::CallLog(const Job& job, const Timeline& timeline)
     const std::vector<Task>& tasks = job.programs[job.program_of_rank[timeline.ranks.representatives[index]]].tasks;
     for (TaskId id = 0; id < length(tasks); ++id) {
       const Span& span = timeline.spans[index][id];
-      if (!tasks[id].collective || span.start == never) continue;
-      History& history = histories_[tasks[id].collective->communicator][index];
+      if (!tasks[id].call() || span.start == never) continue;
+      History& history = histories_[tasks[id].call()->communicator][index];
       history.tasks.push_back(&tasks[id]);
       history.is_waiting = span.end == never;
     }

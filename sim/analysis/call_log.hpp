@@ -25,7 +25,7 @@ class CallLog {
     bool is_waiting = false;
 
     Call call(int number) const {
-      return {tasks[number]->operation(), tasks[number]->collective->size, tasks[number]->subject};
+      return {tasks[number]->call()->operation, tasks[number]->call()->size, tasks[number]->subject};
     }
   };
 

@@ -13,7 +13,7 @@ CollectiveSweep sweep_collective(const Platform& platform, Operation operation, 
   std::map<Collective, Count> calls;
   for (const Bytes size : sizes) {
     const Collective collective{0, operation, size};
-    job.programs.front().tasks = {{.collective = collective}};
+    job.programs.front().tasks = {{.work = collective}};
     const Duration time = run_on_network(job, planner).end;
     const Plan& plan = planner.plan(collective);
     sweep.points.push_back({size, time, plan.method.algorithm, plan.encoding.protocol});

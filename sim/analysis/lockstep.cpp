@@ -68,7 +68,7 @@ std::vector<Rank> ranks_of(const CallLog& log, const Classes& classes) {
 }  // namespace
 
 std::string describe(const Call& call) {
-  return fmt::format("{} of {} ({})", operations.name(call.operation), to_text(call.size), call.subject);
+  return fmt::format("{} of {} ({})", operation_name(call.operation), to_text(call.size), call.subject);
 }
 
 Deadlock diagnose_deadlock(const CallLog& log) {

@@ -154,8 +154,8 @@ std::vector<IssuedCollective> collectives_of_rank(const Prediction& prediction, 
   const std::vector<Task>& tasks = job.programs[job.program_of_rank[rank]].tasks;
   std::vector<IssuedCollective> issued;
   for (TaskId id = 0; id < length(tasks); ++id) {
-    if (const std::optional<Collective>& collective = tasks[id].collective) {
-      issued.push_back({tasks[id].subject, tasks[id].operation(), collective->size,
+    if (const std::optional<Collective>& collective = tasks[id].call()) {
+      issued.push_back({tasks[id].subject, tasks[id].call()->operation, collective->size,
                         job.communicators[collective->communicator].size(), prediction.simulation.plans.at(*collective),
                         prediction.simulation.timeline.of_rank(rank)[id]});
     }

@@ -3,7 +3,7 @@
 // A task starts once its stream is free and its dependencies have ended. The host issues tasks in order, and runs as
 // far ahead of the GPU as it can: a collective starts no sooner than the host gets to it, and compute ends no sooner
 // than the host has issued it all. Compute that ran beside collectives is then lengthened, by each one's
-// slowdown of the time that they shared. Transfers between stages mostly wait, and do not count.
+// slowdown of the time that they shared. Sends and receives mostly wait, and do not count.
 //
 // All events of an instant are applied before the network shares its links anew, so no result depends on their order.
 #pragma once

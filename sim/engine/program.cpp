@@ -4,10 +4,28 @@
 
 namespace steptime {
 
+std::optional<Collective> Task::call() const {
+  if (const auto* send = std::get_if<Send>(&work)) return Collective{send->communicator, Operation::send, send->size};
+  if (const auto* receive = std::get_if<Receive>(&work))
+    return Collective{receive->communicator, Operation::send, receive->size};
+  if (const auto* collective = std::get_if<Collective>(&work)) return *collective;
+  return std::nullopt;
+}
+
+Duration Task::duration() const {
+  if (const auto* copy = std::get_if<HostCopy>(&work)) return copy->duration;
+  return computes() ? std::get<Compute>(work).duration : Duration();
+}
+
+StreamId Task::stream() const {
+  if (const auto* copy = std::get_if<HostCopy>(&work)) return stream_of(copy->way);
+  return computes() ? compute_stream : stream_of(call().value().communicator);
+}
+
 std::vector<int> Program::communicators() const {
   std::set<int> used;
   for (const Task& task : tasks) {
-    if (task.collective) used.insert(task.collective->communicator);
+    if (task.call()) used.insert(task.call()->communicator);
   }
   return {used.begin(), used.end()};
 }
@@ -17,9 +35,9 @@ std::map<Collective, Count> Job::calls() const {
   // A communicator's first member speaks for all. What only a faulty rank issues is listed, but not counted.
   for (int program = 0; program < length(programs); ++program) {
     for (const Task& task : programs[program].tasks) {
-      if (task.collective)
-        counts[*task.collective] +=
-            program_of_rank[communicators[task.collective->communicator].first_member()] == program ? 1 : 0;
+      if (task.call())
+        counts[*task.call()] +=
+            program_of_rank[communicators[task.call()->communicator].first_member()] == program ? 1 : 0;
     }
   }
   return counts;

@@ -4,6 +4,7 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <variant>
 #include <vector>
 
 #include "sim/collectives/collective.hpp"
@@ -33,38 +34,59 @@ inline constexpr auto activities =
     vocabulary<Activity>("activity", "forward", "backward", "recompute", "copy", "optimizer", "tensor", "context",
                          "pipeline", "gather", "reduce", "other", "offload", "host_update");
 
-/// Of a copy over PCIe.
+/// The direction of a copy over PCIe.
 enum class Way { to_host, to_gpu };
 
-/// Compute has stream 0. Each way over PCIe has one of its own, and so has each communicator, as in NCCL.
-inline constexpr int compute_stream = 0;
-constexpr int stream_of(Way way) { return static_cast<int>(way) + 1; }
-constexpr int stream_of(int communicator) { return communicator + 3; }
+/// Compute has stream 0. Each direction over PCIe has a stream of its own, and so has each communicator, as in NCCL.
+using StreamId = int;
+inline constexpr StreamId compute_stream = 0;
+constexpr StreamId stream_of(Way way) { return static_cast<int>(way) + 1; }
+constexpr StreamId stream_of(int communicator) { return communicator + 3; }
+
+/// Kernels on the compute stream.
+struct Compute {
+  Duration duration;
+};
+
+/// A message to the second member of a pair.
+struct Send {
+  int communicator = 0;
+  Bytes size;
+};
+
+/// A message from the first member of a pair.
+struct Receive {
+  int communicator = 0;
+  Bytes size;
+};
+
+/// A copy between the GPU and its host.
+struct HostCopy {
+  Way way = Way::to_host;
+  Duration duration;
+};
 
 struct Task {
-  Activity activity = Activity::other;
-  /// What it works on, such as "layer 3".
-  std::string subject;
-  /// Earlier tasks that must end first, besides the one before it on its stream.
-  std::vector<TaskId> after;
-  /// Without one, it computes or transfers for `duration`.
-  std::optional<Collective> collective;
-  Duration duration;
-  Footprint memory;
-  /// What the host takes to issue it.
-  Duration host_time;
-  /// The host issues nothing more until it has ended.
-  bool holds_host = false;
-  std::optional<Way> transfer;
+  using Work = std::variant<Compute, Collective, Send, Receive, HostCopy>;
 
-  /// As users know it. The send from one stage to another runs as a broadcast in a pair.
-  Operation operation() const {
-    return activity == Activity::pipeline ? Operation::send_recv : collective.value().operation;
-  }
-  int stream() const {
-    return collective ? stream_of(collective->communicator) : transfer ? stream_of(*transfer) : compute_stream;
-  }
-  bool computes() const { return !collective && !transfer; }
+  Activity activity = Activity::other;
+  /// What the task works on, such as "layer 3".
+  std::string subject;
+  /// Earlier tasks that must end first, besides the one before this on its stream.
+  std::vector<TaskId> after;
+  Work work;
+  Footprint memory;
+  /// The time that the host takes to issue the task.
+  Duration host_time;
+  /// The host issues nothing more until the task has ended.
+  bool holds_host = false;
+
+  bool computes() const { return std::holds_alternative<Compute>(work); }
+  /// What the task asks of its communicator, if it has one. A send and its receive ask for the same thing.
+  std::optional<Collective> call() const;
+  /// The time of compute or of a copy. The network decides that of a call, for which this is zero.
+  Duration duration() const;
+  StreamId stream() const;
 };
 
 struct Program {

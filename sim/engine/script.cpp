@@ -13,23 +13,23 @@ Script::Script(const Program& program, const std::map<Collective, Plan>& plans, 
     Line line{.task = id,
               .host_since = since,
               .host_delay = issuing,
-              .duration = task.duration,
+              .duration = task.duration(),
               .first_awaited = length(awaited_)};
-    if (task.collective) {
-      const auto& [collective, plan] = *plans.find(*task.collective);
+    if (task.call()) {
+      const auto& [collective, plan] = *plans.find(*task.call());
       line.collective = &collective;
-      if (feels_interference && task.activity != Activity::pipeline)
+      if (feels_interference && std::holds_alternative<Collective>(task.work))
         line.slowdown = static_cast<int>(plan.slowdown * whole_share);
     } else if (task.computes()) {
       // It may begin early enough to end just as its last kernel is issued.
-      line.host_delay += task.host_time - task.duration;
+      line.host_delay += task.host_time - task.duration();
     }
     awaited_.insert(awaited_.end(), task.after.begin(), task.after.end());
     if (since != step_start) awaited_.push_back(since);
     line.awaited_count = length(awaited_) - line.first_awaited;
-    const int lane = task.collective ? lane_of(task.collective->communicator)
-                     : task.transfer ? length(communicators_) + stream_of(*task.transfer)
-                                     : 0;
+    const int lane = task.call()       ? lane_of(task.call()->communicator)
+                     : task.computes() ? 0
+                                       : length(communicators_) + task.stream();
     lanes_.resize(std::max(length(lanes_), lane + 1));
     lanes_[lane].push_back(line);
 

@@ -21,7 +21,7 @@ int count_connections(const Channel& channel) {
     count += length(connections);
     if (count > most_connections) {
       throw InputError(fmt::format("{} over {} has more connections than the limit of {}",
-                                   operations.name(channel.shape.operation), counted(channel.shape.ranks(), "rank"),
+                                   operation_name(channel.shape.operation), counted(channel.shape.ranks(), "rank"),
                                    grouped_count(most_connections)));
     }
   }

@@ -34,26 +34,18 @@ void ProgramWriter::compute(Activity activity, std::string_view subject, Duratio
     last_compute_ = add({activity, std::string(subject), std::exchange(awaited_, {})});
     can_fuse_ = true;
   }
-  program_.tasks[*last_compute_].duration += time;
+  std::get<Compute>(program_.tasks[*last_compute_].work).duration += time;
   program_.tasks[*last_compute_].host_time += std::exchange(host_time_, {});
   program_.tasks[*last_compute_].memory.append(std::exchange(memory_, {}));
 }
 
-TaskId ProgramWriter::communicate(Activity activity, std::string_view subject, const Collective& collective,
-                                  Marker after, Duration host_time) {
+TaskId ProgramWriter::issue(Activity activity, std::string_view subject, Task::Work work, Marker after,
+                            Duration host_time) {
   return add({.activity = activity,
               .subject = std::string(subject),
               .after = std::move(after),
-              .collective = collective,
+              .work = work,
               .host_time = host_time});
-}
-
-TaskId ProgramWriter::transfer(Way way, std::string_view subject, Duration time, Marker after) {
-  return add({.activity = Activity::offload,
-              .subject = std::string(subject),
-              .after = std::move(after),
-              .duration = time,
-              .transfer = way});
 }
 
 ProgramWriter::Marker ProgramWriter::here() {

@@ -18,9 +18,8 @@ class ProgramWriter {
   /// Throws InputError if there is no room for one more than these.
   void expect_tasks(Count tasks) const;
   void compute(Activity activity, std::string_view subject, Duration time, Duration host_time = {});
-  TaskId communicate(Activity activity, std::string_view subject, const Collective& collective, Marker after,
-                     Duration host_time);
-  TaskId transfer(Way way, std::string_view subject, Duration time, Marker after);
+  /// Adds any work but compute, on that work's own stream.
+  TaskId issue(Activity activity, std::string_view subject, Task::Work work, Marker after, Duration host_time = {});
   /// The host waits for the task that was written last.
   void hold_host() { program_.tasks.back().holds_host = true; }
   /// The point that the compute stream has been given work up to.

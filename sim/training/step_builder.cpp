@@ -63,7 +63,8 @@ class StepBuilder {
     if (pipeline_.virtual_stages > 1) last_pass_began_ = writer_.here();
     steps_[pass.chunk].run(pass);
     if (is_crossed(exit))
-      transfer(subject, context_.groups.pair(stage_, (stage_ + step) % stages, !is_forward), exit, writer_.here());
+      transfer<Send>(subject, context_.groups.pair(stage_, (stage_ + step) % stages, !is_forward), exit,
+                     writer_.here());
     // A chunk's very last reductions are awaited only after all passes, so that they run beside the other chunks'.
     if (!is_forward && !pass.is_last_micro_batch) steps_[pass.chunk].end_backward();
   }
@@ -73,14 +74,15 @@ class StepBuilder {
     return context_.training.workload.tensor_parallel.sequence_parallel ? 1 : context_.policy.mesh.size(Axis::tensor);
   }
 
-  StageContext::Marker transfer(std::string_view subject, Group pair, int boundary, StageContext::Marker after) {
+  template <class Side>
+  StageContext::Marker transfer(std::string_view subject, int pair, int boundary, StageContext::Marker after) {
     const Bytes size = std::max(Bytes(1), chunks_[boundary].slice.received / copies());
-    return context_.issue(Activity::pipeline, subject, pair, Operation::broadcast, size, std::move(after));
+    return {writer_.issue(Activity::pipeline, subject, Side{pair, size}, std::move(after), context_.call_time())};
   }
 
-  void receive(std::string_view subject, Group pair, int boundary) {
+  void receive(std::string_view subject, int pair, int boundary) {
     const bool is_early = pipeline_.virtual_stages > 1;
-    writer_.wait(transfer(subject, pair, boundary, is_early ? last_pass_began_ : writer_.here()));
+    writer_.wait(transfer<Receive>(subject, pair, boundary, is_early ? last_pass_began_ : writer_.here()));
     if (!is_early) writer_.hold_host();
     if (copies() > 1)
       context_.block_on(Activity::tensor, subject, context_.group(Axis::tensor), Operation::all_gather,

@@ -5,8 +5,7 @@ namespace steptime {
 StageContext::Marker StageContext::issue(Activity activity, std::string_view subject, Group group, Operation operation,
                                          Bytes size, Marker after) const {
   if (!group) return after;
-  return {writer.communicate(activity, subject, {*group, operation, size}, std::move(after),
-                             has_stated_times ? Duration() : roofline.call_time())};
+  return {writer.issue(activity, subject, Collective{*group, operation, size}, std::move(after), call_time())};
 }
 
 StageContext::Marker StageContext::communicate(Activity activity, std::string_view subject, Group group,
@@ -22,7 +21,7 @@ void StageContext::block_on(Activity activity, std::string_view subject, Group g
 }
 
 StageContext::Marker StageContext::transfer(Way way, std::string_view subject, Bytes size, Marker after) const {
-  Marker end{writer.transfer(way, subject, roofline.transfer_time(size), std::move(after))};
+  Marker end{writer.issue(Activity::offload, subject, HostCopy{way, roofline.transfer_time(size)}, std::move(after))};
   if (!policy.options.overlap) writer.wait(end);
   return end;
 }

@@ -24,6 +24,9 @@ struct StageContext {
 
   Group group(Axes axes) const { return groups.along(axes, stage); }
 
+  /// The time that the host takes to issue a collective, a send or a receive.
+  Duration call_time() const { return has_stated_times ? Duration() : roofline.call_time(); }
+
   /// Issues a collective if the group exists, and returns what marks its end.
   Marker issue(Activity activity, std::string_view subject, Group group, Operation operation, Bytes size,
                Marker after) const;

@@ -36,7 +36,7 @@ TEST_CASE("Each algorithm takes its busiest link's time", "[network]") {
   CHECK_THAT(in_buffers(2, "tree"), WithinRel(1, 0.005));
   CHECK_THAT(in_buffers(8, "ring", Operation::broadcast), WithinRel(1, 0.005));
   CHECK_THAT(in_buffers(8, "auto", Operation::all_to_all), WithinRel(7 / 8.0, 1e-6));
-  CHECK_THAT(in_buffers(8, "auto", Operation::send_recv), WithinRel(1, 1e-6));
+  CHECK_THAT(in_buffers(8, "auto", Operation::ring_shift), WithinRel(1, 1e-6));
 
   const Json nvls = with(line_rate(1, "nvls", fidelity), R"({"cluster": {"gpus_per_node": 8}})");
   CHECK_THAT(collective_seconds(nvls, Operation::all_reduce, gigabyte), WithinRel((1 + 1 / 8.0) / 450, 0.005));
@@ -95,7 +95,7 @@ TEST_CASE("Under ECMP, connections collide as often as random choices would", "[
   int lucky = 0;
   for (int seed = 0; seed < 400; ++seed) {
     scenario["seed"] = seed;
-    const double slowdown = collective_seconds(scenario, Operation::send_recv, gigabyte) / 0.1;
+    const double slowdown = collective_seconds(scenario, Operation::ring_shift, gigabyte) / 0.1;
     CHECK_THAT(slowdown, WithinRel(1, 1e-6) || WithinRel(2, 1e-6));
     lucky += slowdown < 1.5 ? 1 : 0;
   }

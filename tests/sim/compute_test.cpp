@@ -25,9 +25,9 @@ Duration run(std::vector<Task> tasks, double interference = 0) {
 }
 
 Task work(Count on_gpu, Count on_host) {
-  return {.duration = milliseconds(on_gpu), .host_time = milliseconds(on_host)};
+  return {.work = Compute{milliseconds(on_gpu)}, .host_time = milliseconds(on_host)};
 }
-Task all_reduce() { return {.collective = Collective{0, Operation::all_reduce, Bytes(1'000'000'000)}}; }
+Task all_reduce() { return {.work = Collective{0, Operation::all_reduce, Bytes(1'000'000'000)}}; }
 
 Json one_gpu(const std::string& model, const std::string& training) {
   return {{"model", model}, {"cluster", {{"gpu", "h100-sxm"}}}, {"training", json(training)}};

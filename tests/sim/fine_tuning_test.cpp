@@ -59,7 +59,7 @@ TEST_CASE("Backward stops at the lowest weight that trains", "[fine_tuning]") {
     std::map<std::string, Duration> times;
     for (const Task& task : prediction.job.programs.front().tasks) {
       if (task.activity == Activity::backward || task.activity == Activity::recompute)
-        times[task.subject] += task.duration;
+        times[task.subject] += task.duration();
     }
     return times;
   };

@@ -18,7 +18,7 @@ Json framework_case(const std::string& parallel, const std::string& training = "
 std::string calls(const std::string& parallel, const std::string& training = "{}") {
   std::string text;
   for (const IssuedCollective& issued : collectives_of_rank(predicted(framework_case(parallel, training)), 0)) {
-    text += (text.empty() ? "" : " ") + std::string(operations.name(issued.operation)) + ':' +
+    text += (text.empty() ? "" : " ") + std::string(operation_name(issued.operation)) + ':' +
             std::to_string(issued.size.count() / 1'000'000) + '/' + std::to_string(issued.ranks);
   }
   return text;

@@ -37,7 +37,7 @@ TEST_CASE("More bandwidth never slows a lone collective", "[invariants]") {
   const Bytes size(Count{1} << dice.between(8, 32));
   const Json::json_pointer rate(dice.one_in(3) ? "/cluster/gpu/link_bandwidth" : "/cluster/network/bandwidth");
   platform["cluster"]["gpu"] = {{"preset", "h100-sxm"}};
-  CAPTURE(seed, platform.dump(), operations.name(operation), size.count(), rate.to_string());
+  CAPTURE(seed, platform.dump(), operation_name(operation), size.count(), rate.to_string());
   double before = HUGE_VAL;
   for (const int gigabytes : {1, 5, 6, 50, 2000}) {
     platform[rate] = fmt::format("{} GB/s", gigabytes);

@@ -93,8 +93,8 @@ TEST_CASE("Stages pass on a hidden state and its gradient, and sum a tied embedd
   const Prediction prediction =
       predicted(with(four_ranks(R"({"pipeline": 4})"), R"({"training": {"accumulation": 5}})"));
   constexpr Count embedding_bytes = Count{4096} * 1024 * 4;
-  CHECK(calls_of(prediction, Operation::send_recv, hidden_bytes, 0) == 2 * Count{5});
-  CHECK(calls_of(prediction, Operation::send_recv, hidden_bytes, 1) == 4 * Count{5});
+  CHECK(calls_of(prediction, Operation::send, hidden_bytes, 0) == 2 * Count{5});
+  CHECK(calls_of(prediction, Operation::send, hidden_bytes, 1) == 4 * Count{5});
   CHECK(calls_of(prediction, Operation::all_reduce, embedding_bytes, 3) == 1);
   CHECK(calls_of(prediction, Operation::all_reduce, embedding_bytes, 2) == 0);
   CHECK(prediction.simulation.traffic.sent_per_rank == Bytes((hidden_bytes * 3 * 2 * 5 + embedding_bytes * 2) / 4));
@@ -155,8 +155,8 @@ TEST_CASE("Sequence parallelism saves memory under any recomputation", "[model_p
 
 TEST_CASE("Context ranks pass keys and values round, and sum their gradients", "[model_parallel]") {
   const Prediction prediction = predicted(four_ranks(R"({"context": 4})"));
-  CHECK(calls_of(prediction, Operation::send_recv, 2 * hidden_bytes / 4) == Count{4} * 3);
-  CHECK(calls_of(prediction, Operation::send_recv, 4 * hidden_bytes / 4) == Count{4} * 4);
+  CHECK(calls_of(prediction, Operation::ring_shift, 2 * hidden_bytes / 4) == Count{4} * 3);
+  CHECK(calls_of(prediction, Operation::ring_shift, 4 * hidden_bytes / 4) == Count{4} * 4);
   CHECK(calls_of(prediction, Operation::all_reduce, 4 * prediction.parameters) == 1);
   CHECK(prediction.global_batch == 2);
 }

@@ -54,7 +54,7 @@ std::optional<std::uint64_t> right_number(Operation operation, const std::vector
   if (operation == Operation::broadcast) return inputs[0][place];
   if (operation == Operation::all_gather) return inputs[owner][place];
   if (operation == Operation::all_to_all) return inputs[owner][rank * block + place % block];
-  if (operation == Operation::send_recv) return inputs[(rank + inputs.size() - 1) % inputs.size()][place];
+  if (operation == Operation::ring_shift) return inputs[(rank + inputs.size() - 1) % inputs.size()][place];
   if (operation == Operation::reduce_scatter && rank != owner) return std::nullopt;
   std::uint64_t sum = 0;
   for (const Numbers& input : inputs) sum += input[place];
@@ -104,7 +104,7 @@ TEST_CASE("Every Schedule gives the right data, on one node and on uneven ones",
     const Algorithm algorithm = algorithms.parse(name);
     for (const Operation operation : algorithm->serves) {
       if (nearest_able(algorithm, operation, length(cluster.nodes)) != algorithm) continue;
-      CAPTURE(ranks, on_one_node, name, operations.name(operation));
+      CAPTURE(ranks, on_one_node, name, operation_name(operation));
       CHECK(count_wrong_numbers(topology, algorithm, operation, dice) == 0);
     }
   }

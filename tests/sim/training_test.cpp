@@ -34,7 +34,7 @@ TEST_CASE("DDP's buckets are those of PyTorch", "[training]") {
     const Prediction prediction = predicted(scenario);
     std::vector<Count> buckets;
     for (const Task& task : prediction.job.programs.front().tasks) {
-      if (task.activity == Activity::reduce) buckets.push_back(task.collective->size.count());
+      if (task.activity == Activity::reduce) buckets.push_back(task.call()->size.count());
     }
     CAPTURE(scenario.dump());
     CHECK(buckets == real_run["bytes"].get<std::vector<Count>>());

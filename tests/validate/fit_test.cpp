@@ -20,7 +20,7 @@ double noise(double spread, std::uint64_t draw) {
 /// A line for `scenario`, with the times that the simulator gives once `truth` is merged into that.
 Json simulated_sweep(const Json& scenario, const std::string& truth, Operation operation, double spread = 0,
                      int seed = 0, Bytes smallest = kibibytes(1)) {
-  Json line{{"scenario", scenario}, {"collective", operations.name(operation)}};
+  Json line{{"scenario", scenario}, {"collective", operation_name(operation)}};
   for (Bytes size = smallest; size <= gibibytes(4); size = size * 2) {
     const std::uint64_t draw = hash_of(seed, size.count(), operation, scenario["cluster"].value("nodes", 1),
                                        scenario["cluster"].value("gpus_per_node", 1));
@@ -129,7 +129,7 @@ TEST_CASE("A latency that the data rules out is not put back for having no slope
 TEST_CASE("Large collectives and NCCL's sends teach a fit nothing of launches", "[fit]") {
   Json large = simulated_sweep(cluster_of(2, 8), "{}", Operation::all_gather, 0, 0, mebibytes(64));
   for (Json& point : large["points"]) point[1] = point[1].get<double>() + 200e-6;
-  Json sends = simulated_sweep(cluster_of(2, 8), "{}", Operation::send_recv);
+  Json sends = simulated_sweep(cluster_of(2, 8), "{}", Operation::ring_shift);
   for (Json& point : sends["points"]) point[1] = point[1].get<double>() * 3;
   CHECK_FALSE(fitted({large, sends}).contains("collectives.costs.simple.launch"));
 }

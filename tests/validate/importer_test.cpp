@@ -23,7 +23,7 @@ std::string summary_of(const Evidence& evidence) {
   for (const Measurement& measurement : evidence.measurements) {
     const Cluster& cluster = measurement.platform().cluster;
     text += fmt::format("{}{} {}x{} {}", text.empty() ? "" : "; ",
-                        measurement.subject == Subject::collective ? operations.name(measurement.operation)
+                        measurement.subject == Subject::collective ? operation_name(measurement.operation)
                                                                    : subjects.name(measurement.subject),
                         cluster.nodes.size(), cluster.nodes.front().gpus, cluster.gpu().name);
     for (const Point& point : measurement.points)
@@ -119,7 +119,7 @@ TEST_CASE("An nccl-tests log reads the same through any launcher's noise", "[mea
 
 TEST_CASE("A log's columns give its operation away", "[measurements]") {
   const auto operation = [](const std::string& columns, const std::string& row, const std::string& before = "") {
-    return operations.name(evidence_of(before + log_of(columns, "4000000 " + row + "\n")).measurements.at(0).operation);
+    return operation_name(evidence_of(before + log_of(columns, "4000000 " + row + "\n")).measurements.at(0).operation);
   };
   CHECK(operation("redop", "1000000 float sum 200 20.00 30.00 N/A 200 20.00 30.00 N/A") == "all_reduce");
   CHECK(operation("", "250000 float 200 20.00 15.00 N/A") == "all_gather");

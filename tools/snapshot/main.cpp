@@ -23,9 +23,9 @@ std::string listed(const MemoryUse& memory) {
 }
 
 std::string work_of(const Task& task) {
-  if (!task.collective) return fmt::format("{} ps on stream {}", task.duration.count(), task.stream());
-  return fmt::format("{} of {} B in communicator {}", operations.name(task.operation()), task.collective->size.count(),
-                     task.collective->communicator);
+  if (!task.call()) return fmt::format("{} ps on stream {}", task.duration().count(), task.stream());
+  return fmt::format("{} of {} B in communicator {}", operation_name(task.call()->operation), task.call()->size.count(),
+                     task.call()->communicator);
 }
 
 void print_job(const Job& job) {

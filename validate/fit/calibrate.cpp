@@ -20,7 +20,7 @@ constexpr double least_leverage = 0.1;
 /// NCCL gives sends and receives fewer channels than its collectives, which the model does not know.
 bool is_nccl_pairwise(const Measurement& measurement) {
   return measurement.subject == Subject::collective && measurement.platform().collectives.library == "nccl" &&
-         (measurement.operation == Operation::send_recv || measurement.operation == Operation::all_to_all);
+         (measurement.operation == Operation::ring_shift || measurement.operation == Operation::all_to_all);
 }
 
 /// The standard deviation of a point's log error, after a good fit.

@@ -35,12 +35,12 @@ std::vector<Operation> possible_operations(const LoggedTest& test) {
   const bool has_blocks = row.blocks > 1.5;
   if (row.has_root) return has_blocks || row.reduces ? std::vector<Operation>() : std::vector{broadcast};
   if (has_blocks && row.reduces) return {reduce_scatter};
-  if (row.checks_only_out_of_place) return {has_blocks ? all_to_all : send_recv};
+  if (row.checks_only_out_of_place) return {has_blocks ? all_to_all : ring_shift};
   if (has_blocks) return {all_gather, all_to_all};
   if (!row.reduces ||
       (test.hosts.size() > 2 && !shows_factor(row, bus_factor(all_reduce, length(test.hosts))) && shows_factor(row, 1)))
-    return {send_recv};
-  return {all_reduce, send_recv};
+    return {ring_shift};
+  return {all_reduce, ring_shift};
 }
 
 std::optional<Operation> operation_of(const LoggedTest& test) {
@@ -88,7 +88,7 @@ std::string flaw_of(const LoggedTest& test) {
 
 Json line_of(const LoggedTest& test, const std::string& transport) {
   Json line{{"scenario", {{"collectives", {{"library", "nccl"}}}}},
-            {"collective", operations.name(operation_of(test).value())}};
+            {"collective", operation_name(operation_of(test).value())}};
   for (const LogRow& row : test.rows) line["points"].push_back({row.size.count(), row.seconds});
   const std::map<std::string, int> counts = ranks_by_host(test);
   for (const auto& [host, ranks] : counts) {

@@ -54,7 +54,7 @@ Count element_size(const std::string& type) {
 std::optional<Operation> operation_in(const std::string& name) {
   for (const Operation operation :
        {Operation::all_reduce, Operation::all_gather, Operation::reduce_scatter, Operation::broadcast}) {
-    if (plain(name).find(plain(operations.name(operation))) != std::string::npos) return operation;
+    if (plain(name).find(plain(operation_name(operation))) != std::string::npos) return operation;
   }
   return std::nullopt;
 }

@@ -119,7 +119,7 @@ Imported measure_trace(const ProfilerTrace& trace, const NamedText& file, const 
 
   for (const auto& [key, by_size] : sweeps) {
     Json line = line_for(trace, key.first);
-    line["collective"] = operations.name(key.second);
+    line["collective"] = operation_name(key.second);
     for (const auto& [size, durations] : by_size) line["points"].push_back({size.count(), durations.seconds()});
     imported.lines.emplace_back(std::move(line), Origin{file.name});
   }

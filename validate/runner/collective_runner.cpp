@@ -54,8 +54,8 @@ void CollectiveRunner::prepare(const Collective& collective) {
 void CollectiveRunner::enqueue_rounds(const Call& call, Operation operation, const Range& whole) {
   // The output starts as a copy of the input, wherever no message would replace it.
   const bool keeps_own_block = operation == Operation::all_gather || operation == Operation::all_to_all;
-  const bool keeps_nothing =
-      (operation == Operation::broadcast && member_ > 0) || (operation == Operation::send_recv && members_ > 1);
+  const bool keeps_nothing = ((operation == Operation::broadcast || operation == Operation::send) && member_ > 0) ||
+                             (operation == Operation::ring_shift && members_ > 1);
   const Range kept = keeps_own_block ? whole.part(member_, members_) : whole;
   if (!keeps_nothing) processor_.copy(stream_, floats_of({Area::input, kept}), floats_of({Area::output, kept}));
   if (call.plays_switch) processor_.fill(stream_, floats_of({Area::hub, whole}), {});
@@ -95,7 +95,10 @@ void CollectiveRunner::verify(const Collective& collective, const std::function<
       return expect(own, sum.from(own.first));
     case Operation::broadcast:
       return expect(whole, TestData::of_rank(0));
-    case Operation::send_recv:
+    case Operation::send:
+      if (member_ > 0) expect(whole, TestData::of_rank(0));
+      return;
+    case Operation::ring_shift:
       return expect(whole, TestData::of_rank((member_ + members_ - 1) % members_));
     case Operation::all_gather:
     case Operation::all_to_all:

@@ -141,7 +141,7 @@ class HealthCheck {
         for (const int node : team) hosts.push_back(names_[node]);
         const Timing& timing = timings[Count{team.front()} * gpus_];
         line.update({{"hosts", hosts},
-                     {"collective", operations.name(Operation::all_reduce)},
+                     {"collective", operation_name(Operation::all_reduce)},
                      {"points", Json::array({{size->count(), seconds(timing.time)}})}});
         const double rate =
             real(size->count()) / seconds(timing.time) * bus_factor(Operation::all_reduce, nodes * gpus_);

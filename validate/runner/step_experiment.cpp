@@ -50,8 +50,8 @@ template <class Test>
 std::string describe_stop(const Program& program, Test is_unfinished) {
   for (TaskId id = 0; id < length(program.tasks); ++id) {
     const Task& task = program.tasks[id];
-    if (task.collective && is_unfinished(id))
-      return "stops in " + describe(Call{task.operation(), task.collective->size, task.subject});
+    if (task.call() && is_unfinished(id))
+      return "stops in " + describe(Call{task.call()->operation, task.call()->size, task.subject});
   }
   return "ends its step, and waits for the others";
 }

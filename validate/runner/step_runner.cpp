@@ -60,17 +60,20 @@ std::vector<Mark> StepRunner::enqueue(const Program& program, const Noise& noise
   int position = 0;
   for (const Task& task : program.tasks) {
     for (const TaskId earlier : task.after) processor_.wait(task.stream(), ends[earlier]);
-    if (task.collective) {
-      CollectiveRunner& runner = runners_.at(task.collective->communicator);
-      const auto once = [&] { runner.enqueue(*task.collective); };
-      verifies ? runner.verify(*task.collective, once) : once();
-    } else if (task.transfer) {
+    if (const std::optional<Collective> call = task.call()) {
+      CollectiveRunner& runner = runners_.at(call->communicator);
+      if (verifies) {
+        runner.verify(*call, [&] { runner.enqueue(*call); });
+      } else {
+        runner.enqueue(*call);
+      }
+    } else if (!task.computes()) {
       processor_.wait(task.stream(), start);
-      processor_.pause(task.stream(), task.duration);
+      processor_.pause(task.stream(), task.duration());
     } else {
       if (const Duration pause = draws.pause_before(position); pause > Duration())
         processor_.pause(compute_stream, pause);
-      stand_in_.enqueue(draws.duration_of(position++, task.duration));
+      stand_in_.enqueue(draws.duration_of(position++, task.duration()));
     }
     ends.push_back(processor_.mark(task.stream()));
   }

@@ -35,7 +35,7 @@ void sweep(const Experiment& experiment, const SweepRequest& request, Operation 
   Planner planner(topology, communicators, platform.collectives);
   CollectiveRunner runner(transport, planner, 0, all_ranks, compute_stream, request.executor);
 
-  line["collective"] = operations.name(operation);
+  line["collective"] = operation_name(operation);
   const std::optional<Algorithm> wanted = platform.collectives.algorithm;
   if (request.executor == Executor::schedule && wanted && (*wanted)->multicasts)
     line.emplace("unrepresentative", "a rank played the switch");
@@ -44,7 +44,7 @@ void sweep(const Experiment& experiment, const SweepRequest& request, Operation 
   for (const Bytes size : request.sizes.empty() ? usual_sizes(transport, operation) : request.sizes) {
     const Collective collective{0, operation, runner.real_size({0, operation, size})};
     const std::string subject = fmt::format(
-        "{} {}", operations.name(operation),
+        "{} {}", operation_name(operation),
         request.executor == Executor::library ? transport.name() : planner.plan(collective).method.algorithm->name);
     const std::string full_subject = fmt::format("{} of {}", subject, to_text(collective.size));
     const auto once = [&] { runner.enqueue(collective); };

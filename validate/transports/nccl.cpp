@@ -89,7 +89,7 @@ class NcclTransport : public Transport {
     const Group own = groups_.at(group);
     const std::size_t block = input.size() / own.size;
     cudaStream_t queue = processor_.native(stream);
-    const auto call = [&](ncclResult_t result) { settle(result, own.communicator, operations.name(operation)); };
+    const auto call = [&](ncclResult_t result) { settle(result, own.communicator, operation_name(operation)); };
     switch (operation) {
       case Operation::all_reduce:
         return call(
@@ -111,7 +111,10 @@ class NcclTransport : public Transport {
         }
         return exchange(stream, group, std::move(pairs));
       }
-      case Operation::send_recv:
+      case Operation::send:
+        return exchange(stream, group,
+                        own.member == 0 ? Exchange{.sends = {{1, input}}} : Exchange{.receives = {{0, output}}});
+      case Operation::ring_shift:
         return exchange(stream, group,
                         {{{(own.member + 1) % own.size, input}}, {{(own.member + own.size - 1) % own.size, output}}});
     }

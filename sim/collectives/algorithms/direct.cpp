@@ -22,7 +22,7 @@ Schedule direct_schedule(const Shape& shape) {
 Algorithm direct_algorithm() {
   using enum Operation;
   static const AlgorithmTraits traits{
-      .name = "direct", .schedule = direct_schedule, .spread = Spread::pairs, .serves = {all_to_all, send_recv}};
+      .name = "direct", .schedule = direct_schedule, .spread = Spread::pairs, .serves = {all_to_all, ring_shift}};
   return Algorithm(traits);
 }
 

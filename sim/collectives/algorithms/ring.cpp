@@ -1,5 +1,5 @@
 // N - 1 steps of S / N to reduce-scatter or all-gather, and both for an all-reduce (Patarasuk and Yuan, 2009).
-// A broadcast is a pipeline along the ring.
+// A broadcast is a pipeline along the ring, and a send is that pipeline with one connection.
 #include "sim/collectives/algorithms.hpp"
 
 namespace steptime {
@@ -7,7 +7,7 @@ namespace {
 
 Schedule ring_schedule(const Shape& shape) {
   const int ranks = shape.ranks();
-  const bool is_chain = shape.operation == Operation::broadcast;
+  const bool is_chain = shape.operation == Operation::broadcast || shape.operation == Operation::send;
   return {.chunks = is_chain ? 1 : ranks,
           .connections_from = [=, operation = shape.operation, root = shape.root](Peer peer, auto& out) {
             const Peer next = (peer + 1) % ranks;
@@ -33,7 +33,7 @@ Algorithm ring_algorithm() {
   static const AlgorithmTraits traits{.name = "ring",
                                       .schedule = ring_schedule,
                                       .spread = Spread::rings,
-                                      .serves = {all_reduce, all_gather, reduce_scatter, broadcast}};
+                                      .serves = {all_reduce, all_gather, reduce_scatter, broadcast, send}};
   return Algorithm(traits);
 }
 

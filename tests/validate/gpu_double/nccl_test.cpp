@@ -78,6 +78,20 @@ TEST_CASE("Against the double, an HSDP step runs on a communicator for each grou
              WithinAbs(real(predicted(scenario).memory.peak_allocated().count()), 4));
 }
 
+TEST_CASE("Against the double, a pipeline's stages use ncclSend and ncclRecv, and no collective", "[nccl]") {
+  GpuDouble machine;
+  Recorder recorder;
+  const Json scenario =
+      with(small_step(), R"({"cluster": {"gpu": "h100-sxm"}, "parallel": {"strategy": "ddp", "pipeline": 2},
+      "training": {"clip_gradients": false}})");
+  CHECK(run_on_double(2, [&](Transport& transport) { recorder.step(transport, scenario, Executor::library); }) ==
+        Messages(2));
+  CHECK(machine.offences.empty());
+  CHECK(machine.collectives == 0);
+  // All ranks, and a pair in each direction.
+  CHECK(machine.destroyed == 2 * 3);
+}
+
 TEST_CASE("Against the double, cuBLAS is asked for the right product in every format", "[nccl]") {
   const NumberFormat format = GENERATE(NumberFormat::fp32, NumberFormat::tf32, NumberFormat::fp16, NumberFormat::bf16);
   const GpuDouble machine;
