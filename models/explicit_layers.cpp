@@ -16,8 +16,8 @@ Graph build_graph(const ExplicitLayers& layers, const Workload& workload, const 
     const Activation saved = builder.constant(layer.activations);
     Operator op{.outputs = {saved.id},
                 .saved = {saved.id},
-                .forward = {{.kind = KernelKind::stated, .stated_time = layer.forward}},
-                .backward = {{.kind = KernelKind::stated, .stated_time = layer.backward}}};
+                .forward = {StatedKernel{layer.forward}},
+                .backward = {StatedKernel{layer.backward}}};
     if (layer.parameters > 0) {
       op.parameters = {builder.tensor({fmt::format("layers.{}", index)}, "weight", {layer.parameters})};
     }

@@ -7,10 +7,6 @@
 
 namespace steptime {
 
-std::string to_text(const ProductShape& shape) {
-  return fmt::format("{} x {} x {}", shape.rows, shape.inner, shape.columns);
-}
-
 Count Tensor::elements() const { return std::accumulate(shape.begin(), shape.end(), Count{1}, checked_product); }
 
 Count Graph::parameters() const {

@@ -8,9 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "core/number_format.hpp"
-#include "core/operation.hpp"
-#include "models/mesh.hpp"
+#include "models/kernels/kernel.hpp"
 
 namespace steptime {
 
@@ -48,46 +46,6 @@ struct Activation {
   bool is_logits = false;
   /// Something besides autograd holds it until forward returns: autocast's cache, or the model's output.
   bool outlives_forward_use = false;
-};
-
-enum class KernelKind { memory, matrix, convolution, flash_1, flash_2, flash_3, stated, collective };
-
-struct GroupCall {
-  Axes axes = Axis::tensor;
-  Operation operation = Operation::all_reduce;
-  /// The next kernel runs beside it, and only the one after that waits.
-  bool beside_next = false;
-};
-
-/// Tensor cores load rows of 16 bytes.
-inline constexpr Count aligned_elements = 8;
-
-/// A (rows x inner) matrix times an (inner x columns) one.
-struct ProductShape {
-  Count rows = 0;
-  Count inner = 0;
-  Count columns = 0;
-
-  double flops() const { return 2 * real(rows) * real(inner) * real(columns); }
-  auto operator<=>(const ProductShape&) const = default;
-};
-
-std::string to_text(const ProductShape& shape);
-
-/// One kernel, or several small ones that are bound by memory alike.
-struct Kernel {
-  KernelKind kind = KernelKind::memory;
-  Bytes traffic;
-  int launches = 1;
-  double flops = 0;
-  /// Leaves out masked attention scores, and those that flash attention computes again in backward.
-  double useful_flops = 0;
-  NumberFormat format = NumberFormat::fp32;
-  Duration stated_time;
-  /// Of a product. Flash attention's is queries x head size x the keys that a query sees.
-  ProductShape shape;
-  /// Of a collective, whose whole buffer is `traffic`.
-  GroupCall call;
 };
 
 /// What recomputation needs to know of an operator.

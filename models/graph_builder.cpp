@@ -4,15 +4,6 @@
 
 namespace steptime {
 
-Kernel pieces_of(Kernel kernel, Count count, Count total) {
-  const double share = real(count) / real(total);
-  kernel.traffic = kernel.traffic.scaled(share);
-  kernel.launches *= static_cast<int>(count);
-  kernel.flops *= share;
-  kernel.useful_flops *= share;
-  return kernel;
-}
-
 void GraphBuilder::begin_block(std::string name, bool is_layer) {
   graph_.blocks.push_back({std::move(name), is_layer, {}});
 }

@@ -19,16 +19,6 @@ struct Module {
   bool is_linear = true;
 };
 
-/// A kernel that only moves `traffic` through memory.
-constexpr Kernel streaming(Bytes traffic, int launches = 1) { return {KernelKind::memory, traffic, launches}; }
-
-constexpr Kernel group_call(const GroupCall& call, Bytes size) {
-  return {.kind = KernelKind::collective, .traffic = size, .call = call};
-}
-
-/// `count` of the `total` equal pieces that a kernel's work is cut into.
-Kernel pieces_of(Kernel kernel, Count count, Count total);
-
 /// Records a Graph while a model's description is walked in forward order.
 class GraphBuilder {
  public:

@@ -4,10 +4,10 @@
 
 #include <fmt/format.h>
 
-#include "models/family_config.hpp"
-#include "models/hub.hpp"
-#include "models/hugging_face.hpp"
-#include "models/typical_transformer.hpp"
+#include "models/families/family_config.hpp"
+#include "models/families/hub.hpp"
+#include "models/families/hugging_face.hpp"
+#include "models/families/typical_transformer.hpp"
 
 namespace steptime {
 namespace {

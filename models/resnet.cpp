@@ -3,8 +3,8 @@
 #include <fmt/format.h>
 
 #include "core/unit_text.hpp"
-#include "models/loss.hpp"
-#include "models/pointwise.hpp"
+#include "models/operators/loss.hpp"
+#include "models/operators/pointwise.hpp"
 
 namespace steptime {
 namespace {
@@ -15,7 +15,7 @@ struct Image {
   Count side = 0;
 };
 
-struct Convolution {
+struct ConvolutionShape {
   Count channels = 0;
   Count kernel = 1;
   Count stride = 1;
@@ -61,13 +61,13 @@ class ResNetBuilder {
   }
 
   /// A convolution and its batch norm.
-  Image convolve(const Image& image, const Convolution& shape, const ResNetNames::Pair& names, Count index = 0) {
+  Image convolve(const Image& image, const ConvolutionShape& shape, const ResNetNames::Pair& names, Count index = 0) {
     const Count side = divide_up(image.side, shape.stride);
     const Weights weights = declare_weights(builder_, module(names.convolution, index, names.registered_first),
                                             {shape.channels, image.channels, shape.kernel, shape.kernel}, 0);
     const Activation raw = product(builder_, image.pixels, weights,
                                    {pixels(side), image.channels * shape.kernel * shape.kernel, shape.channels},
-                                   Cut::none, KernelKind::convolution);
+                                   Cut::none, LinearKind::convolution);
     const Module norm = module(names.norm, index, names.registered_first);
     return {batch_norm(raw, norm, shape.channels), shape.channels, side};
   }
@@ -80,8 +80,8 @@ class ResNetBuilder {
                   .outputs = {output.id},
                   .saved = {input.id},
                   .parameters = {weights.matrix, weights.bias.value()},
-                  .forward = {streaming(input.size * 3, 2)},
-                  .backward = {streaming(input.size * 5)}});
+                  .forward = {Elementwise{input.size * 3, 2}},
+                  .backward = {Elementwise{input.size * 5}}});
     builder_.graph().float_buffers += size_of(NumberFormat::fp32) * channels * 2;
     builder_.graph().integer_buffers += Bytes(8);
     return output;
@@ -96,18 +96,22 @@ class ResNetBuilder {
     const Count side = divide_up(image.side, 2);
     const Activation output = builder_.activation(checked_product(pixels(side), image.channels), image.pixels.format);
     const Activation indices = builder_.constant(Bytes(8) * output.elements);
-    const Kernel kernel = streaming(image.pixels.size + output.size + indices.size);
-    builder_.add({{image.pixels.id}, {output.id, indices.id}, {image.pixels.id, indices.id}, {}, {kernel}, {kernel}});
+    const Kernel kernel = Elementwise{image.pixels.size + output.size + indices.size};
+    builder_.add({.inputs = {image.pixels.id},
+                  .outputs = {output.id, indices.id},
+                  .saved = {image.pixels.id, indices.id},
+                  .forward = {kernel},
+                  .backward = {kernel}});
     return {output, image.channels, side};
   }
 
   Image residual_layer(const Image& input, Count channels, Count stride) {
     const bool early = model_.downsample_in_bottleneck;
-    const std::vector<Convolution> path = model_.bottleneck
-                                              ? std::vector<Convolution>{{channels / 4, 1, early ? stride : 1},
-                                                                         {channels / 4, 3, early ? 1 : stride},
-                                                                         {channels}}
-                                              : std::vector<Convolution>{{channels, 3, stride}, {channels, 3}};
+    const std::vector<ConvolutionShape> path =
+        model_.bottleneck ? std::vector<ConvolutionShape>{{channels / 4, 1, early ? stride : 1},
+                                                          {channels / 4, 3, early ? 1 : stride},
+                                                          {channels}}
+                          : std::vector<ConvolutionShape>{{channels, 3, stride}, {channels, 3}};
     Image image = input;
     for (Count index = 0; index < std::ssize(path); ++index) {
       image = convolve(index == 0 ? image : relu(image), path[index], names_.main_path, index);

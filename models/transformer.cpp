@@ -5,7 +5,7 @@
 #include <fmt/format.h>
 
 #include "core/unit_text.hpp"
-#include "models/loss.hpp"
+#include "models/operators/loss.hpp"
 #include "models/transformer_parts.hpp"
 
 namespace steptime {
@@ -79,7 +79,7 @@ class TransformerBuilder {
     builder_.add({.outputs = {builder_.update(pixels).id}});
     const Weights weights =
         declare_weights(builder_, parts_.module("patch_embedding"), {width, model_.image_channels, side, side}, width);
-    const Activation patches = product(builder_, pixels, weights, shape, Cut::none, KernelKind::convolution);
+    const Activation patches = product(builder_, pixels, weights, shape, Cut::none, LinearKind::convolution);
 
     const Activation hidden = builder_.activation(checked_product(tokens_, width), workload.weights);
     const Count positions = model_.tokens_of_image(model_.image_size);
@@ -87,8 +87,8 @@ class TransformerBuilder {
                   .outputs = {hidden.id},
                   .parameters = {builder_.tensor(parts_.module("patch_positions"), "", {1, positions, width}),
                                  builder_.tensor(parts_.module("class_token"), "", {1, 1, width})},
-                  .forward = {streaming(hidden.size * 4, 2)},
-                  .backward = {streaming(hidden.size * 3, 3)}});
+                  .forward = {Elementwise{hidden.size * 4, 2}},
+                  .backward = {Elementwise{hidden.size * 3, 3}}});
     return hidden;
   }
 

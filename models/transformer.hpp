@@ -2,16 +2,16 @@
 //
 // An embedding, L layers, a last norm and a head. A layer of width h with a query heads and k key-value heads of width
 // d has 2hd(a + k) weights in attention. Its feed-forward network of width f has 2hf, or 3hf if it is gated. Each
-// weight costs 2 FLOPs a token in forward and twice that in backward; models/attention.hpp adds the scores. Source: the
-// modelling classes of Transformers 5.17, whose tensors the tests compare with these.
+// weight costs 2 FLOPs a token in forward and twice that in backward; models/operators/attention.hpp adds the scores.
+// Source: the modelling classes of Transformers 5.17, whose tensors the tests compare with these.
 #pragma once
 
 #include <string>
 #include <utility>
 #include <vector>
 
-#include "models/attention.hpp"
-#include "models/pointwise.hpp"
+#include "models/operators/attention.hpp"
+#include "models/operators/pointwise.hpp"
 
 namespace steptime {
 

@@ -1,6 +1,6 @@
 // One layer: y = x + attention(norm(x)), then y + feed_forward(norm(y)). A family may put the norms after the sums, or
 // feed both branches from x. Tensor parallelism cuts the first product of each branch by columns and the second by rows
-// (models/tensor_parallel.hpp).
+// (models/operators/tensor_parallel.hpp).
 //
 // A mixture of experts sends each of t tokens to k experts, which makes products of tk rows. Tokens are taken to spread
 // evenly, and every rank has its share of every expert, so there is no all-to-all.
@@ -187,8 +187,12 @@ class LayerBuilder {
     const Activation results = of_experts(wide, "experts_down", width, hidden);
 
     const Activation output = builder_.like(input);
-    const Kernel weighted_sum = streaming(results.size * 3 + output.size, 2);
-    builder_.add({{results.id, routing.id}, {output.id}, {results.id, routing.id}, {}, {weighted_sum}, {weighted_sum}});
+    const Kernel weighted_sum = Elementwise{results.size * 3 + output.size, 2};
+    builder_.add({.inputs = {results.id, routing.id},
+                  .outputs = {output.id},
+                  .saved = {results.id, routing.id},
+                  .forward = {weighted_sum},
+                  .backward = {weighted_sum}});
     return close_region(builder_, output);
   }
 

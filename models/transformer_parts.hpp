@@ -1,7 +1,7 @@
 // What the builders of a transformer's layers and of its two ends share.
 #pragma once
 
-#include "models/products.hpp"
+#include "models/operators/linear.hpp"
 #include "models/transformer.hpp"
 
 namespace steptime {

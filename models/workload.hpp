@@ -1,14 +1,11 @@
 #pragma once
 
 #include "core/number_format.hpp"
+#include "models/fine_tuning.hpp"
+#include "models/kernels/kernel.hpp"
 #include "models/mesh.hpp"
-#include "models/tuning.hpp"
 
 namespace steptime {
-
-enum class Attention { flash_1, flash_2, flash_3, cudnn, eager };
-inline constexpr auto attentions =
-    vocabulary<Attention>("attention", "flash-1", "flash-2", "flash-3", "cudnn", "eager");
 
 enum class Fusion { unfused, fused, compiled };
 inline constexpr auto fusions = vocabulary<Fusion>("kernels", "unfused", "fused", "compiled");

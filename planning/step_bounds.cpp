@@ -61,7 +61,7 @@ StepBounds::StepBounds(const Scenario& scenario, bool has_even_stages)
 
   for (const Gpu& gpu : cluster.gpu_kinds) {
     Passes passes =
-        time_passes(tape, length(graph.blocks), Roofline(gpu, 1, cluster.ranks()), training.workload.fusion);
+        time_passes(tape, length(graph.blocks), DeviceTimes(gpu, 1, cluster.ranks()), training.workload.fusion);
     if (!quickest || passes.time_at_peak < quickest->time_at_peak) quickest = std::move(passes);
   }
 
@@ -73,11 +73,10 @@ StepBounds::StepBounds(const Scenario& scenario, bool has_even_stages)
     Cost cost;
     for (const auto* direction : {&quickest->forward, &quickest->backward}) {
       for (const Stretch& stretch : (*direction)[block]) {
-        const Kernel* call = stretch.collective != nullptr && stretch.collective->call.axes == Axis::tensor
-                                 ? stretch.collective
-                                 : nullptr;
-        const double size = call != nullptr ? real(call->traffic.count()) : 0;
-        const double on_bus = call != nullptr ? size * bus_factor(call->call.operation, tensor) : 0;
+        const GroupCall* call =
+            stretch.collective != nullptr && stretch.collective->axes == Axis::tensor ? stretch.collective : nullptr;
+        const double size = call != nullptr ? real(call->size.count()) : 0;
+        const double on_bus = call != nullptr ? size * bus_factor(call->operation, tensor) : 0;
         cost.time += std::max(seconds(stretch.time), is_inside ? size * (tensor - 1) / tensor / reach.fabric : 0);
         cost.likely_time +=
             std::max(seconds(std::max(stretch.time, stretch.host_time)), on_bus / reach.in_ring(tensor, 1));

@@ -2,7 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "models/family_config.hpp"
+#include "models/families/family_config.hpp"
 #include "report/preset_list.hpp"
 #include "sim/collectives/algorithms.hpp"
 

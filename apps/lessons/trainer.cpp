@@ -54,7 +54,7 @@ Course plan_course(const Scenario& scenario, const Recipe& recipe) {
                           .front();
   const Graph& graph = chunk.slice.graph;
   const Passes passes =
-      time_passes(chunk.tape, shape.layers, Roofline(scenario.platform.cluster.gpu()), Fusion::unfused);
+      time_passes(chunk.tape, shape.layers, DeviceTimes(scenario.platform.cluster.gpu()), Fusion::unfused);
   Course course{scenario,
                 recipe,
                 shape,

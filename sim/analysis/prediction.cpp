@@ -82,7 +82,7 @@ Prediction build_job(const Scenario& scenario) {
   std::vector<Bytes> host_state;
   for (const RankRole& role : assign_roles(platform, policy.mesh, job.program_of_rank)) {
     const Gpu& gpu = platform.cluster.gpu_kinds[role.gpu_kind];
-    StageStep step = build_step(chunks, role.stage, policy, training, groups, Roofline(gpu, role.slowdown, ranks));
+    StageStep step = build_step(chunks, role.stage, policy, training, groups, DeviceTimes(gpu, role.slowdown, ranks));
     time_at_peak.push_back(step.time_at_peak);
     host_state.push_back(step.host_state);
     const MemoryReport memory = measure_memory(step.program, step.model_state, policy.framework.slack, gpu);

@@ -17,72 +17,42 @@ double product_share(const ProductShape& shape, const KernelEfficiency& shares) 
          (is_aligned ? 1 : shares.unaligned);
 }
 
-double flash_share(const ProductShape& shape, const KernelEfficiency& shares) {
+double flash_share(const FlashAttention& attention, const KernelEfficiency& shares) {
   const auto with_softmax = [&](double head_size) { return 1 + shares.flash_width / head_size; };
-  return with_softmax(usual_head_size) / with_softmax(real(shape.inner)) /
-         (1 + shares.flash_keys / real(shape.columns));
+  return with_softmax(usual_head_size) / with_softmax(real(attention.shape.head_size)) /
+         (1 + shares.flash_keys / real(attention.keys()));
+}
+
+double implementation_share(Attention implementation, const KernelEfficiency& shares) {
+  if (implementation == Attention::flash_2) return shares.flash_2;
+  const double share = implementation == Attention::flash_1 ? shares.flash_1 : shares.flash_3;
+  return share > 0 ? share : shares.flash_2;
 }
 
 }  // namespace
 
-Roofline::Roofline(Gpu gpu, double slowdown, int ranks)
-    : gpu_(std::move(gpu)),
-      slowdown_(slowdown),
-      step_factor_(gpu_.kernels.step_factor * (1 + gpu_.kernels.spread * std::sqrt(2 * std::log(ranks)))) {}
-
-double Roofline::flop_rate(const Kernel& kernel) const {
+double Roofline::flop_rate(const Kernel& kernel, NumberFormat format) const {
   const KernelEfficiency& shares = gpu_.kernels;
-  const double peak = real(gpu_.peak(kernel.format).count());
+  const double peak = real(gpu_.peak(format).count());
   const double peak_16_bit = real(gpu_.fp16.count());
-  const auto attention_rate = [&](double share) {
-    return peak * (share > 0 ? share : shares.flash_2) * flash_share(kernel.shape, shares);
-  };
-  if (kernel.kind == KernelKind::flash_1) return attention_rate(shares.flash_1);
-  if (kernel.kind == KernelKind::flash_2) return attention_rate(shares.flash_2);
-  if (kernel.kind == KernelKind::flash_3) return attention_rate(shares.flash_3);
+  if (const auto* attention = std::get_if<FlashAttention>(&kernel))
+    return peak * implementation_share(attention->implementation, shares) * flash_share(*attention, shares);
   // Without tensor cores, nothing keeps a convolution from the peak rate but power.
-  if (kernel.kind == KernelKind::convolution)
+  if (std::holds_alternative<Convolution>(kernel))
     return std::min(peak * shares.sustained, peak_16_bit * shares.convolution);
-  const double reachable = kernel.format == NumberFormat::fp8 ? std::min(peak, peak_16_bit * shares.fp8_speedup) : peak;
-  return reachable * shares.best_matrix * shares.sustained * product_share(kernel.shape, shares);
+  const double reachable = format == NumberFormat::fp8 ? std::min(peak, peak_16_bit * shares.fp8_speedup) : peak;
+  return reachable * shares.best_matrix * shares.sustained * product_share(std::get<Matmul>(kernel).shape, shares);
 }
 
-double Roofline::roofline_seconds(const Kernel& kernel) const {
+Seconds Roofline::time_alone(const Kernel& kernel) const {
   const KernelEfficiency& shares = gpu_.kernels;
-  const double arithmetic = kernel.flops > 0 ? kernel.flops / (flop_rate(kernel) * std::sqrt(gpu_.power_share)) +
-                                                   seconds(shares.tail) * kernel.launches
-                                             : 0;
-  const double traffic = real(kernel.traffic.count()) / (real(gpu_.memory_bandwidth.count()) * shares.memory);
-  const double alone = std::max(arithmetic, traffic) + seconds(shares.gap) * kernel.launches;
-  return std::max(alone * step_factor_, seconds(time_at_peak({&kernel, 1})));
-}
-
-Duration Roofline::on_host(Duration usual) const {
-  return gpu_.flat_efficiency ? Duration() : usual.scaled(step_factor_ * slowdown_);
-}
-
-double Roofline::seconds_of(const Kernel& kernel) const {
-  if (kernel.kind == KernelKind::stated) return seconds(kernel.stated_time);
-  if (!gpu_.flat_efficiency) return roofline_seconds(kernel);
-  return seconds(time_at_peak({&kernel, 1})) / *gpu_.flat_efficiency;
-}
-
-Duration Roofline::time(std::span<const Kernel> kernels) const {
-  Duration total;
-  for (const Kernel& kernel : kernels) total += from_seconds(seconds_of(kernel) * slowdown_);
-  return total;
-}
-
-Duration Roofline::streaming_time(Bytes traffic, int launches) const {
-  return from_seconds(roofline_seconds({KernelKind::memory, traffic, launches}) * slowdown_);
-}
-
-Duration Roofline::time_at_peak(std::span<const Kernel> kernels) const {
-  Duration total;
-  for (const Kernel& kernel : kernels) {
-    if (kernel.useful_flops > 0) total += from_seconds(kernel.useful_flops / real(gpu_.peak(kernel.format).count()));
-  }
-  return total;
+  const KernelWork work = work_of(kernel);
+  const double arithmetic = work.flops > 0
+                                ? work.flops / (flop_rate(kernel, work.format) * std::sqrt(gpu_.power_share)) +
+                                      seconds(shares.tail) * work.launches
+                                : 0;
+  const double traffic = real(work.traffic.count()) / (real(gpu_.memory_bandwidth.count()) * shares.memory);
+  return Seconds(std::max(arithmetic, traffic) + seconds(shares.gap) * work.launches);
 }
 
 }  // namespace steptime

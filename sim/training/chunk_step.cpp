@@ -4,7 +4,7 @@ namespace steptime {
 
 ChunkStep::ChunkStep(const StageContext& stage, const Chunk& chunk)
     : step_{stage, chunk.slice.graph, chunk.state},
-      passes_(time_passes(chunk.tape, length(step_.graph.blocks), stage.roofline, stage.training.workload.fusion)),
+      passes_(time_passes(chunk.tape, length(step_.graph.blocks), stage.times, stage.training.workload.fusion)),
       closed_by_tensor_(step_.graph.tensors.size()),
       closed_by_block_(step_.graph.blocks.size()) {
   const Policy& policy = stage.policy;
@@ -55,9 +55,9 @@ void ChunkStep::run_block(int block, const std::vector<Stretch>& stretches) {
     if (!stretch.parameters.empty()) parameters_->use(stretch.parameters);
     writer.use_memory(stretch.memory);
     StepContext::Marker call_end;
-    if (const Kernel* kernel = stretch.collective) {
-      call_end = step_.issue(kernel->call.axes == Axis::tensor ? Activity::tensor : Activity::context, name,
-                             step_.group(kernel->call.axes), kernel->call.operation, kernel->traffic, writer.here());
+    if (const GroupCall* call = stretch.collective) {
+      call_end = step_.issue(call->axes == Axis::tensor ? Activity::tensor : Activity::context, name,
+                             step_.group(call->axes), call->operation, call->size, writer.here());
     }
     writer.compute(stretch.activity, name, stretch.time, stretch.host_time);
     writer.wait(call_end);

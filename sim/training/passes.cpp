@@ -36,27 +36,27 @@ class Stretches {
   Activity activity_;
 };
 
-void add_kernels(const std::vector<Kernel>& kernels, const Roofline& roofline, Fusion fusion, Stretches& stretches) {
-  const auto is_modelled = [](const Kernel& kernel) { return kernel.kind != KernelKind::stated; };
+void add_kernels(const std::vector<Kernel>& kernels, const DeviceTimes& times, Fusion fusion, Stretches& stretches) {
+  const auto is_modelled = [](const Kernel& kernel) { return !std::holds_alternative<StatedKernel>(kernel); };
   if (fusion != Fusion::compiled && std::ranges::any_of(kernels, is_modelled))
-    stretches.open().host_time += roofline.dispatch_time();
+    stretches.open().host_time += times.dispatch_time();
   Stretch* beside = nullptr;
   for (const Kernel& kernel : kernels) {
-    if (kernel.kind == KernelKind::collective) {
+    if (const auto* collective = std::get_if<GroupCall>(&kernel)) {
       Stretch& call = stretches.begin();
-      call.collective = &kernel;
-      beside = kernel.call.beside_next ? &call : nullptr;
+      call.collective = collective;
+      beside = collective->beside_next ? &call : nullptr;
       continue;
     }
     Stretch& stretch = beside != nullptr ? *std::exchange(beside, nullptr) : stretches.open();
-    stretch.time += roofline.time({&kernel, 1});
-    if (is_modelled(kernel)) stretch.host_time += roofline.launch_time(kernel.launches);
+    stretch.time += times.time(kernel);
+    stretch.host_time += times.launch_time(work_of(kernel).launches);
   }
 }
 
 }  // namespace
 
-Passes time_passes(const Tape& tape, int blocks, const Roofline& roofline, Fusion fusion) {
+Passes time_passes(const Tape& tape, int blocks, const DeviceTimes& times, Fusion fusion) {
   Passes passes;
   passes.forward.resize(blocks);
   passes.backward.resize(blocks);
@@ -68,11 +68,12 @@ Passes time_passes(const Tape& tape, int blocks, const Roofline& roofline, Fusio
     if (!entry.parameters.empty()) stretches.begin().parameters = entry.parameters;
     for (const int buffer : entry.writes)
       stretches.open().memory.allocate(tape.buffers[buffer].category, tape.buffers[buffer].size);
-    add_kernels(entry.kernels, roofline, fusion, stretches);
+    add_kernels(entry.kernels, times, fusion, stretches);
     if (!entry.gradients.empty()) stretches.open().gradients = entry.gradients;
     for (const int buffer : freed[index])
       stretches.open().memory.free(tape.buffers[buffer].category, tape.buffers[buffer].size);
-    if (entry.activity != Activity::recompute) passes.time_at_peak += roofline.time_at_peak(entry.kernels);
+    if (entry.activity == Activity::recompute) continue;
+    for (const Kernel& kernel : entry.kernels) passes.time_at_peak += times.time_at_peak(kernel);
   }
   return passes;
 }

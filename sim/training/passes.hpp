@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "sim/compute/roofline.hpp"
+#include "sim/compute/device_times.hpp"
 #include "sim/training/tape.hpp"
 
 namespace steptime {
@@ -14,7 +14,7 @@ struct Stretch {
   /// Read by its first operator, and by no other.
   std::vector<TensorId> parameters;
   /// It runs beside the stretch's kernels, if there are any, and what follows waits for it.
-  const Kernel* collective = nullptr;
+  const GroupCall* collective = nullptr;
   Duration time;
   /// What the host takes to issue it.
   Duration host_time;
@@ -32,6 +32,6 @@ struct Passes {
 };
 
 /// Keeps pointers into `tape`.
-Passes time_passes(const Tape& tape, int blocks, const Roofline& roofline, Fusion fusion);
+Passes time_passes(const Tape& tape, int blocks, const DeviceTimes& times, Fusion fusion);
 
 }  // namespace steptime

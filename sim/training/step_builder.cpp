@@ -111,11 +111,11 @@ class StepBuilder {
 }  // namespace
 
 StageStep build_step(const std::vector<Chunk>& chunks, int stage, const Policy& policy, const Training& training,
-                     const Groups& groups, const Roofline& roofline) {
+                     const Groups& groups, const DeviceTimes& times) {
   ProgramWriter writer(policy.stages());
   writer.expect_tasks(checked_product(training.accumulation, policy.pipeline.virtual_stages));
   const StageContext context{
-      policy, training, groups, stage, roofline, writer, chunks.front().slice.graph.has_stated_times};
+      policy, training, groups, stage, times, writer, chunks.front().slice.graph.has_stated_times};
   return StepBuilder(chunks, stage, context).build();
 }
 

@@ -5,7 +5,7 @@
 // of a tensor group that hold the same tensor each send a share, which the receivers gather.
 #pragma once
 
-#include "sim/compute/roofline.hpp"
+#include "sim/compute/device_times.hpp"
 #include "sim/engine/program.hpp"
 #include "sim/training/chunks.hpp"
 #include "sim/training/groups.hpp"
@@ -21,6 +21,6 @@ struct StageStep {
 };
 
 StageStep build_step(const std::vector<Chunk>& chunks, int stage, const Policy& policy, const Training& training,
-                     const Groups& groups, const Roofline& roofline);
+                     const Groups& groups, const DeviceTimes& times);
 
 }  // namespace steptime

@@ -21,7 +21,7 @@ void StageContext::block_on(Activity activity, std::string_view subject, Group g
 }
 
 StageContext::Marker StageContext::transfer(Way way, std::string_view subject, Bytes size, Marker after) const {
-  Marker end{writer.issue(Activity::offload, subject, HostCopy{way, roofline.transfer_time(size)}, std::move(after))};
+  Marker end{writer.issue(Activity::offload, subject, HostCopy{way, times.transfer_time(size)}, std::move(after))};
   if (!policy.options.overlap) writer.wait(end);
   return end;
 }
@@ -34,7 +34,7 @@ StageContext::Marker StageContext::bring_shard(std::string_view subject, Bytes w
 
 void StageContext::copy(Activity activity, std::string_view subject, Bytes traffic, int launches) const {
   if (policy.framework.makes_copies() && !has_stated_times)
-    writer.compute(activity, subject, roofline.streaming_time(traffic, launches), roofline.launch_time(launches));
+    writer.compute(activity, subject, times.streaming_time(traffic, launches), times.launch_time(launches));
 }
 
 }  // namespace steptime

@@ -1,7 +1,7 @@
 // What the mechanisms of one chunk's step share.
 #pragma once
 
-#include "sim/compute/roofline.hpp"
+#include "sim/compute/device_times.hpp"
 #include "sim/training/groups.hpp"
 #include "sim/training/model_state.hpp"
 #include "sim/training/pipeline_order.hpp"
@@ -17,7 +17,7 @@ struct StageContext {
   const Training& training;
   const Groups& groups;
   int stage;
-  const Roofline& roofline;
+  const DeviceTimes& times;
   ProgramWriter& writer;
   /// The user gave the model's times, which hold whatever the framework adds to them.
   bool has_stated_times;
@@ -25,7 +25,7 @@ struct StageContext {
   Group group(Axes axes) const { return groups.along(axes, stage); }
 
   /// The time that the host takes to issue a collective, a send or a receive.
-  Duration call_time() const { return has_stated_times ? Duration() : roofline.call_time(); }
+  Duration call_time() const { return has_stated_times ? Duration() : times.call_time(); }
 
   /// Issues a collective if the group exists, and returns what marks its end.
   Marker issue(Activity activity, std::string_view subject, Group group, Operation operation, Bytes size,

@@ -112,7 +112,7 @@ class Recorder {
       return;
     }
     const Tape::Buffer buffer = tape_.buffers[part];
-    later.push_back({Activity::backward, block_, {streaming(buffer.size * 3)}, {total, part}});
+    later.push_back({Activity::backward, block_, {Elementwise{buffer.size * 3}}, {total, part}});
     total = write(later.back(), buffer.category, buffer.size);
   }
 
@@ -144,7 +144,7 @@ class Recorder {
       } else {
         later.push_back({.activity = Activity::backward,
                          .block = block_,
-                         .kernels = {streaming(size * 3)},
+                         .kernels = {Elementwise{size * 3}},
                          .reads = {partial, write(entry, Category::gradients, size)},
                          .gradients = {tensor}});
       }

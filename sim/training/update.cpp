@@ -6,7 +6,7 @@ namespace steptime {
 namespace {
 
 void stream(const StageContext& stage, std::string_view subject, Bytes traffic) {
-  stage.writer.compute(Activity::optimizer, subject, stage.roofline.streaming_time(traffic));
+  stage.writer.compute(Activity::optimizer, subject, stage.times.streaming_time(traffic));
 }
 
 void clip(const StageContext& stage, Bytes gradients, int tensors) {
@@ -27,7 +27,7 @@ void update_on_host(const StageContext& stage, const ModelState& formats, Count 
   if (!stage.policy.offloads_gradients()) carry(Way::to_host, "gradients", formats.gradient_format);
   stage.writer.compute(
       Activity::host_update, optimizer.name,
-      stage.roofline.host_streaming_time((size_of(stage.training.master) * owned).scaled(optimizer.passes)));
+      stage.times.host_streaming_time((size_of(stage.training.master) * owned).scaled(optimizer.passes)));
   if (stage.policy.options.offload == Offload::optimizer) carry(Way::to_gpu, "updated parameters", formats.format);
 }
 

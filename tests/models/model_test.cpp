@@ -23,7 +23,7 @@ double flops_of(const Graph& graph, std::vector<Kernel> Operator::*pass) {
   double total = 0;
   for (const Block& block : graph.blocks) {
     for (const Operator& op : block.operators) {
-      for (const Kernel& kernel : op.*pass) total += kernel.flops;
+      for (const Kernel& kernel : op.*pass) total += work_of(kernel).flops;
     }
   }
   return total;

@@ -1,5 +1,5 @@
 #include "sim/analysis/bottleneck.hpp"
-#include "sim/compute/roofline.hpp"
+#include "sim/compute/device_times.hpp"
 #include "tests/support.hpp"
 
 namespace steptime::testing {
@@ -18,15 +18,15 @@ Limit limit_of(const std::string& patch) {
 }  // namespace
 
 TEST_CASE("A kernel takes the longer of its arithmetic and its traffic", "[analysis]") {
-  Gpu gpu{.memory_bandwidth = Bandwidth(1000), .bf16 = FlopRate(1000), .kernels = {.best_matrix = 0.5, .memory = 0.8}};
-  const auto time = [&](double flops, Count bytes) {
-    const Kernel kernel{KernelKind::matrix, Bytes(bytes), 1, flops, flops, NumberFormat::bf16};
-    return seconds(Roofline(gpu).time({&kernel, 1}));
+  Gpu gpu{.memory_bandwidth = Bandwidth(1000), .bf16 = FlopRate(1024), .kernels = {.best_matrix = 0.5, .memory = 0.8}};
+  const auto time = [&](Count flops, Count bytes) {
+    const Matmul kernel{{flops / 16 / 8, 8, 8}, NumberFormat::bf16, Bytes(bytes)};
+    return seconds(DeviceTimes(gpu).time(kernel));
   };
-  CHECK(time(1000, 800) == 2);
-  CHECK(time(1000, 4000) == 5);
+  CHECK(time(1024, 800) == 2);
+  CHECK(time(1024, 4000) == 5);
   gpu.power_share = 0.25;
-  CHECK(time(1000, 800) == 4);
+  CHECK(time(1024, 800) == 4);
 }
 
 TEST_CASE("A flat efficiency is the MFU of a step that only computes", "[analysis]") {

@@ -1,18 +1,22 @@
 #include <cmath>
 
 #include "sim/analysis/bottleneck.hpp"
-#include "sim/compute/roofline.hpp"
+#include "sim/compute/device_times.hpp"
 #include "sim/engine/simulation.hpp"
 #include "tests/support.hpp"
 
 namespace steptime::testing {
 namespace {
 
-/// Seconds for 1,000 FLOPs on a GPU that does as many in a second.
-double time_of(KernelKind kind, const ProductShape& shape, const KernelEfficiency& kernels, int ranks = 1) {
-  const Gpu gpu{.memory_bandwidth = Bandwidth(1000), .bf16 = FlopRate(1000), .kernels = kernels};
-  const Kernel kernel{.kind = kind, .flops = 1000, .format = NumberFormat::bf16, .shape = shape};
-  return seconds(Roofline(gpu, 1, ranks).time({&kernel, 1}));
+/// A kernel's time over that of its FLOPs at the peak rate.
+double time_of(const Kernel& kernel, const KernelEfficiency& kernels, int ranks = 1) {
+  const Gpu gpu{.memory_bandwidth = Bandwidth(1000), .bf16 = FlopRate(1'000'000), .kernels = kernels};
+  return seconds(DeviceTimes(gpu, 1, ranks).time(kernel)) / (work_of(kernel).flops / 1e6);
+}
+
+Matmul matmul_of(const ProductShape& shape) { return {shape, NumberFormat::bf16}; }
+FlashAttention flash_of(Count head_size, Count keys) {
+  return {.shape = {.head_size = head_size}, .sequence_length = keys};
 }
 
 /// Runs the tasks on two ranks, between which 1 GB takes 100 ms.
@@ -36,21 +40,20 @@ Json one_gpu(const std::string& model, const std::string& training) {
 }  // namespace
 
 TEST_CASE("A product's shape costs whole tiles, their filling and its alignment", "[compute]") {
-  CHECK_THAT(time_of(KernelKind::matrix, {96, 64, 64}, {.tile = 64}), WithinRel(128.0 / 96, 1e-6));
-  CHECK_THAT(time_of(KernelKind::matrix, {64, 400, 64}, {.depth = 100}), WithinRel(1.25, 1e-6));
-  CHECK_THAT(time_of(KernelKind::matrix, {64, 64, 50257}, {.unaligned = 0.5}), WithinRel(2.0, 1e-6));
-  CHECK_THAT(time_of(KernelKind::matrix, {64, 64, 50304}, {.unaligned = 0.5}), WithinRel(1.0, 1e-6));
+  CHECK_THAT(time_of(matmul_of({96, 64, 64}), {.tile = 64}), WithinRel(128.0 / 96, 1e-6));
+  CHECK_THAT(time_of(matmul_of({64, 400, 64}), {.depth = 100}), WithinRel(1.25, 1e-6));
+  CHECK_THAT(time_of(matmul_of({64, 64, 50257}), {.unaligned = 0.5}), WithinRel(2.0, 1e-6));
+  CHECK_THAT(time_of(matmul_of({64, 64, 50304}), {.unaligned = 0.5}), WithinRel(1.0, 1e-6));
 }
 
 TEST_CASE("Flash attention is slower on few keys and narrow heads", "[compute]") {
-  CHECK_THAT(time_of(KernelKind::flash_2, {1, 128, 1000}, {.flash_keys = 500, .flash_width = 32}),
-             WithinRel(1.5, 1e-6));
-  CHECK_THAT(time_of(KernelKind::flash_2, {1, 64, 1000}, {.flash_width = 32}), WithinRel(1.5 / 1.25, 1e-6));
+  CHECK_THAT(time_of(flash_of(128, 1000), {.flash_keys = 500, .flash_width = 32}), WithinRel(1.5, 1e-6));
+  CHECK_THAT(time_of(flash_of(64, 1000), {.flash_width = 32}), WithinRel(1.5 / 1.25, 1e-6));
 }
 
 TEST_CASE("GPUs in lockstep go at the pace of the slowest", "[compute]") {
-  CHECK(time_of(KernelKind::matrix, {}, {.spread = 0.1}, 1) == 1);
-  CHECK_THAT(time_of(KernelKind::matrix, {}, {.spread = 0.1}, 2981), WithinRel(1.4, 1e-6));  // 2,981 is e^8.
+  CHECK(time_of(matmul_of({100, 40, 1000}), {.spread = 0.1}, 1) == 1);
+  CHECK_THAT(time_of(matmul_of({100, 40, 1000}), {.spread = 0.1}, 2981), WithinRel(1.4, 1e-6));  // 2,981 is e^8.
 }
 
 TEST_CASE("The host runs ahead of the GPU where it can", "[compute]") {

@@ -4,10 +4,10 @@
 #include <cmath>
 
 #include "core/statistics.hpp"
-#include "models/products.hpp"
+#include "models/operators/linear.hpp"
 #include "sim/analysis/collective_sweep.hpp"
 #include "sim/analysis/prediction.hpp"
-#include "sim/compute/roofline.hpp"
+#include "sim/compute/device_times.hpp"
 
 namespace steptime {
 namespace {
@@ -22,13 +22,12 @@ Duration kernel_time(const Measurement& measurement, const Point& point, Gpu gpu
   // It ran alone, and not in a step.
   gpu.kernels.step_factor = 1;
   gpu.flat_efficiency.reset();
-  const Roofline roofline(std::move(gpu));
-  if (measurement.subject == Subject::traffic) return roofline.streaming_time(point.size);
+  const DeviceTimes times(std::move(gpu));
+  if (measurement.subject == Subject::traffic) return times.streaming_time(point.size);
   const auto [rows, inner, columns] = point.shape;
-  const Kernel kernel =
-      product_kernel(KernelKind::matrix, measurement.format, point.shape.flops(),
-                     size_of(measurement.format) * (rows * inner + inner * columns + rows * columns), point.shape);
-  return roofline.time({&kernel, 1});
+  const Matmul kernel{point.shape, measurement.format,
+                      size_of(measurement.format) * (rows * inner + inner * columns + rows * columns)};
+  return times.time(kernel);
 }
 
 double value_in(const Prediction& prediction, const Measurement& measurement) {

@@ -20,7 +20,8 @@ std::vector<ProductShape> heaviest_shapes(const Graph& graph) {
     for (const Operator& op : block.operators) {
       for (const std::vector<Kernel>* kernels : {&op.forward, &op.backward}) {
         for (const Kernel& kernel : *kernels) {
-          if (kernel.kind == KernelKind::matrix && op.role == Role::linear) flops[kernel.shape] += kernel.flops;
+          const auto* matmul = std::get_if<Matmul>(&kernel);
+          if (matmul != nullptr && op.role == Role::linear) flops[matmul->shape] += work_of(kernel).flops;
         }
       }
     }

@@ -1,4 +1,4 @@
-#include "models/hugging_face.hpp"
+#include "models/families/hugging_face.hpp"
 
 #include <algorithm>
 #include <limits>
@@ -7,7 +7,7 @@
 #include <fmt/ranges.h>
 #include <nlohmann/json.hpp>
 
-#include "models/family_config.hpp"
+#include "models/families/family_config.hpp"
 
 namespace steptime {
 namespace {

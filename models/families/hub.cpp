@@ -1,4 +1,4 @@
-#include "models/hub.hpp"
+#include "models/families/hub.hpp"
 
 #include <algorithm>
 #include <cstdlib>
@@ -7,7 +7,7 @@
 
 #include "core/catalog.hpp"
 #include "core/text_file.hpp"
-#include "models/family_config.hpp"
+#include "models/families/family_config.hpp"
 
 namespace steptime {
 namespace {

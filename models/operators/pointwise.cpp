@@ -1,4 +1,4 @@
-#include "models/pointwise.hpp"
+#include "models/operators/pointwise.hpp"
 
 namespace steptime {
 namespace {
@@ -20,8 +20,8 @@ Activation gelu_by_parts(GraphBuilder& builder, const Activation& input) {
   builder.add({.inputs = {wide.id},
                .outputs = {output.id, half_input.id, tanh_and_its_successor.id},
                .saved = {wide.id, half_input.id, tanh_and_its_successor.id},
-               .forward = {streaming(wide.size * 18, 8)},
-               .backward = {streaming(wide.size * 28, 11)}});
+               .forward = {Elementwise{wide.size * 18, 8}},
+               .backward = {Elementwise{wide.size * 28, 11}}});
   return output;
 }
 
@@ -37,8 +37,8 @@ Activation rms_norm_by_parts(GraphBuilder& builder, const Activation& input, Ten
                .saved = builder.is_frozen(weight) ? std::vector{wide.id, scales.id}
                                                   : std::vector{wide.id, scales.id, normalized.id},
                .parameters = {weight},
-               .forward = {streaming(wide.size * 5 + narrowing + input.size + output.size, 7)},
-               .backward = {streaming(wide.size * 17 + narrowing + input.size * 6, 14)}});
+               .forward = {Elementwise{wide.size * 5 + narrowing + input.size + output.size, 7}},
+               .backward = {Elementwise{wide.size * 17 + narrowing + input.size * 6, 14}}});
   return output;
 }
 
@@ -47,7 +47,7 @@ Activation rms_norm_by_parts(GraphBuilder& builder, const Activation& input, Ten
 Activation cast(GraphBuilder& builder, const Activation& input, NumberFormat format) {
   if (input.format == format) return input;
   const Activation output = builder.like(input, format);
-  const std::vector<Kernel> kernels = unless_compiled(builder, streaming(input.size + output.size));
+  const std::vector<Kernel> kernels = unless_compiled(builder, Elementwise{input.size + output.size});
   builder.add({.inputs = {input.id}, .outputs = {output.id}, .forward = kernels, .backward = kernels});
   return output;
 }
@@ -56,7 +56,7 @@ Activation sum(GraphBuilder& builder, const Activation& left, const Activation& 
   const Activation output = builder.like(left, right.format == fp32 ? fp32 : left.format);
   builder.add({.inputs = {left.id, right.id},
                .outputs = {output.id},
-               .forward = {streaming(left.size + right.size + output.size)}});
+               .forward = {Elementwise{left.size + right.size + output.size}}});
   return output;
 }
 
@@ -64,8 +64,12 @@ Activation dropout(GraphBuilder& builder, const Activation& input, bool active) 
   if (!active) return input;
   const Activation output = builder.like(input);
   const Activation mask = builder.constant(Bytes(input.elements));
-  const std::vector<Kernel> kernels = unless_compiled(builder, streaming(input.size * 2 + mask.size));
-  builder.add({{input.id}, {output.id, mask.id}, {mask.id}, {}, kernels, kernels});
+  const std::vector<Kernel> kernels = unless_compiled(builder, Elementwise{input.size * 2 + mask.size});
+  builder.add({.inputs = {input.id},
+               .outputs = {output.id, mask.id},
+               .saved = {mask.id},
+               .forward = kernels,
+               .backward = kernels});
   return output;
 }
 
@@ -75,8 +79,8 @@ Activation nonlinearity(GraphBuilder& builder, const Activation& input, Nonlinea
   builder.add({.inputs = {input.id},
                .outputs = {output.id},
                .saved = {kind == Nonlinearity::relu ? output.id : input.id},
-               .forward = {streaming(input.size * 2)},
-               .backward = {streaming(input.size * 3)}});
+               .forward = {Elementwise{input.size * 2}},
+               .backward = {Elementwise{input.size * 3}}});
   return output;
 }
 
@@ -87,8 +91,8 @@ Activation gated(GraphBuilder& builder, const Activation& gate, const Activation
   builder.add({.inputs = {factor.id, up.id},
                .outputs = {output.id},
                .saved = {factor.id, up.id},
-               .forward = {streaming(up.size * 3)},
-               .backward = {fused ? streaming(up.size * 5) : streaming(up.size * 6, 2)}});
+               .forward = {Elementwise{up.size * 3}},
+               .backward = {fused ? Elementwise{up.size * 5} : Elementwise{up.size * 6, 2}}});
   return output;
 }
 
@@ -107,8 +111,8 @@ Activation normalize(GraphBuilder& builder, const Activation& input, const Modul
                .outputs = {output.id, statistics.id},
                .saved = {operand.id, statistics.id},
                .parameters = parameters,
-               .forward = {streaming(operand.size * 2)},
-               .backward = {streaming(operand.size * 5, 2)}});
+               .forward = {Elementwise{operand.size * 2}},
+               .backward = {Elementwise{operand.size * 5, 2}}});
   return output;
 }
 
@@ -117,14 +121,14 @@ Activation rotary_embedding(GraphBuilder& builder, const Activation& input, Coun
   // x * cos + cat(-x2, x1) * sin. Under autocast the tables are fp32, and so are the products.
   const Bytes size = size_of(builder.workload().autocast() ? fp32 : input.format) * elements;
   const Kernel kernel =
-      builder.workload().fused() ? streaming(size_of(input.format) * elements * 2) : streaming(size * 10, 5);
+      builder.workload().fused() ? Elementwise{size_of(input.format) * elements * 2} : Elementwise{size * 10, 5};
   builder.add({.inputs = {input.id}, .outputs = {output.id}, .forward = {kernel}, .backward = {kernel}});
   return output;
 }
 
 Activation rearrange(GraphBuilder& builder, const Activation& input, Count elements) {
   const Activation output = builder.activation(elements, input.format);
-  const Kernel kernel = streaming(input.size + output.size);
+  const Kernel kernel = Elementwise{input.size + output.size};
   builder.add({.inputs = {input.id}, .outputs = {output.id}, .forward = {kernel}, .backward = {kernel}});
   return output;
 }
@@ -134,7 +138,7 @@ std::pair<Activation, Activation> halves(GraphBuilder& builder, const Activation
   const Activation second = builder.like(first);
   // Both are views, but plain PyTorch joins their gradients with a copy.
   Operator op{.inputs = {input.id}, .outputs = {first.id, second.id}};
-  if (!builder.workload().fused()) op.backward = {streaming(input.size * 2)};
+  if (!builder.workload().fused()) op.backward = {Elementwise{input.size * 2}};
   builder.add(std::move(op));
   return {first, second};
 }
@@ -147,8 +151,8 @@ Activation soft_cap(GraphBuilder& builder, Activation input) {
   builder.add({.inputs = {input.id},
                .outputs = {output.id, bounded.id},
                .saved = {bounded.id},
-               .forward = {streaming(input.size * 6, 3)},
-               .backward = {streaming(input.size * 7, 3)}});
+               .forward = {Elementwise{input.size * 6, 3}},
+               .backward = {Elementwise{input.size * 7, 3}}});
   return output;
 }
 

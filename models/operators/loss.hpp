@@ -6,7 +6,7 @@
 // one chunk of tokens, and adds each chunk's gradient to that of the output layer's weight.
 #pragma once
 
-#include "models/products.hpp"
+#include "models/operators/linear.hpp"
 
 namespace steptime {
 

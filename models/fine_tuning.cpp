@@ -1,4 +1,4 @@
-#include "models/tuning.hpp"
+#include "models/fine_tuning.hpp"
 
 #include <algorithm>
 

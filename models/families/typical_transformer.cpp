@@ -1,4 +1,4 @@
-#include "models/typical_transformer.hpp"
+#include "models/families/typical_transformer.hpp"
 
 #include <algorithm>
 #include <bit>

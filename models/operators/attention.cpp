@@ -1,45 +1,29 @@
-#include "models/attention.hpp"
+#include "models/operators/attention.hpp"
 
 #include <algorithm>
 
-#include "models/pointwise.hpp"
-#include "models/products.hpp"
+#include "models/operators/linear.hpp"
+#include "models/operators/pointwise.hpp"
 
 namespace steptime {
 namespace {
-
-double flops_per_pair(const GraphBuilder& builder, const AttentionShape& shape) {
-  const Workload& workload = builder.workload();
-  return 4 * real(workload.samples) * real(shape.heads) * real(shape.head_size) / builder.context_ranks();
-}
-
-double visible_pairs(const Workload& workload, const AttentionShape& shape) {
-  const double length = real(workload.sequence_length);
-  if (!shape.causal) return length * length;
-  const double window = shape.window > 0 ? std::min(real(shape.window), length) : length;
-  return length * window - window * window / 2;
-}
 
 Count query_elements(const GraphBuilder& builder, const AttentionShape& shape) {
   return checked_product(builder.tokens(), shape.heads * shape.head_size);
 }
 
-/// Runs `whole` in one piece for each rank of the context group, passing `block` on beside the first `passes` of them.
-std::vector<Kernel> round_the_ring(const Kernel& whole, int ranks, int passes, Bytes block, Bytes result) {
-  if (ranks == 1) return {whole};
+/// Runs `kernel` on the keys of each rank of the context group, passing `block` on beside the first `passes` of them.
+std::vector<Kernel> ring_attention(const FlashAttention& kernel, int passes, Bytes block, Bytes result) {
+  if (kernel.context_ranks == 1) return {kernel};
   std::vector<Kernel> kernels;
-  for (int step = 0; step < ranks; ++step) {
-    if (step < passes) kernels.push_back(group_call({Axis::context, Operation::ring_shift, true}, block));
-    kernels.push_back(pieces_of(whole, 1, ranks));
-    if (step > 0) kernels.push_back(streaming(result * 3));
+  for (int step = 0; step < kernel.context_ranks; ++step) {
+    if (step < passes)
+      kernels.emplace_back(
+          GroupCall{.axes = Axis::context, .operation = Operation::ring_shift, .size = block, .beside_next = true});
+    kernels.emplace_back(kernel);
+    if (step > 0) kernels.emplace_back(Elementwise{result * 3});
   }
   return kernels;
-}
-
-/// cuDNN's kernels are taken to run at FlashAttention-3's rate.
-KernelKind kernel_of(Attention attention) {
-  if (attention == Attention::flash_1) return KernelKind::flash_1;
-  return attention == Attention::flash_2 ? KernelKind::flash_2 : KernelKind::flash_3;
 }
 
 Activation flash_attention(GraphBuilder& builder, const std::vector<Activation>& projections,
@@ -55,18 +39,21 @@ Activation flash_attention(GraphBuilder& builder, const std::vector<Activation>&
     op.saved.push_back(operand.id);
     traffic += operand.size;
   }
-  const KernelKind kind = kernel_of(workload.attention);
-  const double flops = flops_per_pair(builder, shape) * visible_pairs(workload, shape);
   const int ranks = builder.context_ranks();
-  const Count keys =
-      std::min(workload.sequence_length / ranks, shape.window > 0 ? shape.window : workload.sequence_length);
-  const Kernel forward =
-      product_kernel(kind, workload.other_products(), flops, traffic, {builder.tokens(), shape.head_size, keys});
-  const Kernel backward{kind, traffic * 2, 3, 2.5 * flops, 2 * flops, forward.format, {}, forward.shape};
+  const FlashAttention forward{.implementation = workload.attention,
+                               .format = workload.other_products(),
+                               .shape = shape,
+                               .samples = workload.samples,
+                               .sequence_length = workload.sequence_length,
+                               .context_ranks = ranks,
+                               .traffic = traffic.scaled(1.0 / ranks)};
+  FlashAttention backward = forward;
+  backward.traffic = (traffic * 2).scaled(1.0 / ranks);
+  backward.is_backward = true;
   const Bytes block = traffic - output.size * 2;
-  op.forward = round_the_ring(forward, ranks, ranks - 1, block, output.size);
+  op.forward = ring_attention(forward, ranks - 1, block, output.size);
   // The gradients of the keys and values go round with them, and all the way home.
-  op.backward = round_the_ring(backward, ranks, ranks, block * 2, output.size + block);
+  op.backward = ring_attention(backward, ranks, block * 2, output.size + block);
   builder.add(std::move(op));
   return output;
 }
@@ -76,13 +63,20 @@ Activation batched_product(GraphBuilder& builder, const Activation& left, const 
                            const AttentionShape& shape) {
   const Workload& workload = builder.workload();
   const Activation output = builder.activation(elements, workload.compute);
-  const double per_pair = flops_per_pair(builder, shape) / 2;
-  const double length = real(workload.sequence_length);
-  Kernel kernel = product_kernel(KernelKind::matrix, workload.other_products(), per_pair * length * length,
-                                 left.size + right.size + output.size,
-                                 {workload.sequence_length, shape.head_size, workload.sequence_length});
-  kernel.useful_flops = per_pair * visible_pairs(workload, shape);
-  builder.add({{left.id, right.id}, {output.id}, {left.id, right.id}, {}, {kernel}, {kernel, kernel}});
+  const Count length = workload.sequence_length;
+  Matmul forward{.shape = {length, shape.head_size, length},
+                 .format = workload.other_products(),
+                 .traffic = left.size + right.size + output.size,
+                 .batches = workload.samples * shape.heads};
+  forward.masked_flops =
+      2 * real(forward.batches) * real(shape.head_size) * (real(length) * real(length) - shape.visible_pairs(length));
+  Matmul backward = forward;
+  backward.output = Matmul::Output::input_gradient;
+  builder.add({.inputs = {left.id, right.id},
+               .outputs = {output.id},
+               .saved = {left.id, right.id},
+               .forward = {forward},
+               .backward = {backward, backward}});
   return output;
 }
 
@@ -93,12 +87,12 @@ Activation softmax(GraphBuilder& builder, const Activation& scores, const Attent
   Operator op{.inputs = {scores.id},
               .outputs = {output.id},
               .saved = {output.id},
-              .forward = {streaming(scores.size + output.size)},
-              .backward = {streaming(scores.size + output.size * 2)}};
+              .forward = {Elementwise{scores.size + output.size}},
+              .backward = {Elementwise{scores.size + output.size * 2}}};
   if (!workload.fused()) {
     // Scaling and masking are passes of their own.
-    op.forward.push_back(streaming(scores.size * 4, 2));
-    op.backward.push_back(streaming(scores.size * 2));
+    op.forward.emplace_back(Elementwise{scores.size * 4, 2});
+    op.backward.emplace_back(Elementwise{scores.size * 2});
   }
   builder.add(std::move(op));
   return cast(builder, output, scores.format);

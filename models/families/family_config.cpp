@@ -1,4 +1,4 @@
-#include "models/family_config.hpp"
+#include "models/families/family_config.hpp"
 
 #include <algorithm>
 
@@ -6,7 +6,7 @@
 #include <fmt/ranges.h>
 #include <nlohmann/json.hpp>
 
-#include "models/hugging_face.hpp"
+#include "models/families/hugging_face.hpp"
 
 namespace steptime {
 namespace {

@@ -6,9 +6,11 @@
 // Source: PyTorch 2.13, against whose FlopCounterMode and memory tracker the tests check it.
 #pragma once
 
-#include "models/tensor_parallel.hpp"
+#include "models/operators/tensor_parallel.hpp"
 
 namespace steptime {
+
+enum class LinearKind { matmul, convolution };
 
 struct Weights {
   TensorId matrix = 0;
@@ -20,19 +22,17 @@ struct Projection {
   Count columns = 0;
 };
 
-Kernel product_kernel(KernelKind kind, NumberFormat format, double flops, Bytes traffic, const ProductShape& shape);
-
 /// Declares a weight of `shape`, and a bias of `biases` elements unless that is zero.
 Weights declare_weights(GraphBuilder& builder, const Module& module, const std::vector<Count>& shape, Count biases);
 
 /// A linear layer, or with `kind` a convolution seen as one. `shape` is this rank's share.
 Activation product(GraphBuilder& builder, const Activation& input, const Weights& weights, const ProductShape& shape,
-                   Cut cut = Cut::none, KernelKind kind = KernelKind::matrix);
+                   Cut cut = Cut::none, LinearKind kind = LinearKind::matmul);
 
 /// Linear layers that read the same input, as one product.
 std::vector<Activation> joint_product(GraphBuilder& builder, const Activation& input,
                                       const std::vector<Projection>& projections, Count rows, Count inner, Cut cut,
-                                      KernelKind kind = KernelKind::matrix);
+                                      LinearKind kind = LinearKind::matmul);
 
 /// Looks up `rows` rows of a table. Backward fills a dense gradient as large as the table.
 Activation embedding(GraphBuilder& builder, TensorId table, Count rows);

@@ -1,8 +1,8 @@
-#include "models/products.hpp"
+#include "models/operators/linear.hpp"
 
 #include <algorithm>
 
-#include "models/pointwise.hpp"
+#include "models/operators/pointwise.hpp"
 
 namespace steptime {
 namespace {
@@ -11,15 +11,15 @@ Activation cast_weight(GraphBuilder& builder, TensorId weight) {
   const Workload& workload = builder.workload();
   Activation copy = builder.activation(builder.graph().tensors[weight].elements(), workload.compute);
   copy.outlives_forward_use = true;
-  const Kernel kernel = streaming(copy.size + size_of(workload.weights) * copy.elements);
+  const Kernel kernel = Elementwise{copy.size + size_of(workload.weights) * copy.elements};
   builder.add({.outputs = {copy.id}, .parameters = {weight}, .forward = {kernel}, .backward = {kernel}});
   return builder.update(copy);
 }
 
-NumberFormat multiplied_in(GraphBuilder& builder, KernelKind kind) {
+NumberFormat multiplied_in(GraphBuilder& builder, LinearKind kind) {
   const Workload& workload = builder.workload();
   // PyTorch allows TF32 in cuDNN's convolutions by default, and in matrix products only when asked.
-  if (kind == KernelKind::convolution)
+  if (kind == LinearKind::convolution)
     return workload.compute == NumberFormat::fp32 ? NumberFormat::tf32 : workload.compute;
   return builder.graph().blocks.back().is_layer ? workload.block_products : workload.other_products();
 }
@@ -43,10 +43,6 @@ void add_weights(GraphBuilder& builder, const Weights& weights, Operator& op) {
 
 }  // namespace
 
-Kernel product_kernel(KernelKind kind, NumberFormat format, double flops, Bytes traffic, const ProductShape& shape) {
-  return {.kind = kind, .traffic = traffic, .flops = flops, .useful_flops = flops, .format = format, .shape = shape};
-}
-
 Weights declare_weights(GraphBuilder& builder, const Module& module, const std::vector<Count>& shape, Count biases) {
   Weights weights{builder.tensor(module, "weight", shape)};
   if (biases > 0) weights.bias = builder.tensor(module, "bias", {biases});
@@ -54,13 +50,13 @@ Weights declare_weights(GraphBuilder& builder, const Module& module, const std::
 }
 
 Activation product(GraphBuilder& builder, const Activation& input, const Weights& weights, const ProductShape& shape,
-                   Cut cut, KernelKind kind) {
+                   Cut cut, LinearKind kind) {
   return joint_product(builder, input, {{weights, shape.columns}}, shape.rows, shape.inner, cut, kind).front();
 }
 
 std::vector<Activation> joint_product(GraphBuilder& builder, const Activation& input,
                                       const std::vector<Projection>& projections, Count rows, Count inner, Cut cut,
-                                      KernelKind kind) {
+                                      LinearKind kind) {
   const Workload& workload = builder.workload();
   const TensorParallel& tensor_parallel = workload.tensor_parallel;
   const Activation operand = cast(builder, input, workload.compute);
@@ -89,25 +85,28 @@ std::vector<Activation> joint_product(GraphBuilder& builder, const Activation& i
 
   const NumberFormat format = multiplied_in(builder, kind);
   const Bytes output_size = size_of(workload.compute) * rows * columns;
-  const auto kernel = [&](const ProductShape& shape) {
-    return product_kernel(kind, format, shape.flops(), operand_size + weight_size + output_size, shape);
+  const auto kernel = [&](const ProductShape& shape, Matmul::Output output) {
+    const Matmul matmul{
+        .shape = shape, .format = format, .traffic = operand_size + weight_size + output_size, .output = output};
+    return kind == LinearKind::convolution ? Kernel(Convolution{matmul}) : Kernel(matmul);
   };
-  ProductKernels kernels{kernel({rows, inner, columns})};
-  if (trains) kernels.weight_gradient = kernel({columns, rows, inner});
-  if (builder.needs_gradient(operand)) kernels.input_gradient = kernel({rows, columns, inner});
+  ProductKernels kernels{kernel({rows, inner, columns}, Matmul::Output::forward)};
+  if (trains) kernels.weight_gradient = kernel({columns, rows, inner}, Matmul::Output::weight_gradient);
+  if (builder.needs_gradient(operand))
+    kernels.input_gradient = kernel({rows, columns, inner}, Matmul::Output::input_gradient);
   schedule_product(kernels, cut, cut == Cut::rows ? output_size : operand_size, builder, op);
 
   if (format == NumberFormat::fp8) {
     // Scaling to fp8 reads each operand for its maximum, then reads it again and writes half as much.
-    op.forward.push_back(streaming((operand.size + weight_size).scaled(2.5), 4));
-    op.backward.push_back(
-        streaming(outputs.front().size.scaled(2.5 * real(columns) / real(projections.front().columns)), 2));
+    op.forward.emplace_back(Elementwise{(operand.size + weight_size).scaled(2.5), 4});
+    op.backward.emplace_back(
+        Elementwise{outputs.front().size.scaled(2.5 * real(columns) / real(projections.front().columns)), 2});
   }
   const Weights& first = projections.front().weights;
-  if (first.bias && !builder.is_frozen(*first.bias)) op.backward.push_back(streaming(output_size));
+  if (first.bias && !builder.is_frozen(*first.bias)) op.backward.emplace_back(Elementwise{output_size});
   if (const std::optional<double> stored = quantized_bytes(builder, first.matrix)) {
     const Kernel expand =
-        streaming(weight_size.scaled(1 + *stored / real(size_of(workload.compute).count())), length(projections));
+        Elementwise{weight_size.scaled(1 + *stored / real(size_of(workload.compute).count())), length(projections)};
     op.outputs.push_back(builder.constant(weight_size).id);
     op.forward.push_back(expand);
     op.backward.push_back(expand);
@@ -125,8 +124,8 @@ Activation embedding(GraphBuilder& builder, TensorId table, Count rows) {
   builder.add({.outputs = {output.id, indices.id},
                .saved = {indices.id},
                .parameters = {table},
-               .forward = {streaming(output.size * 2)},
-               .backward = {streaming(size_of(format) * tensor.elements() + output.size * 2, 4)}});
+               .forward = {Elementwise{output.size * 2}},
+               .backward = {Elementwise{size_of(format) * tensor.elements() + output.size * 2, 4}}});
   return output;
 }
 

@@ -1,4 +1,4 @@
-#include "models/tensor_parallel.hpp"
+#include "models/operators/tensor_parallel.hpp"
 
 namespace steptime {
 namespace {
@@ -6,20 +6,29 @@ namespace {
 using Kernels = std::vector<Kernel>;
 using enum Operation;
 
-Kernel blocking(Operation operation, Bytes size) { return group_call({Axis::tensor, operation}, size); }
-Kernel beside_next(Operation operation, Bytes size) { return group_call({Axis::tensor, operation, true}, size); }
-
-Kernels gather_into(const Kernel& product, Bytes hidden, const GraphBuilder& builder) {
-  if (!builder.workload().tensor_parallel.overlap) return {blocking(all_gather, hidden), product};
-  return {beside_next(all_gather, hidden), pieces_of(product, builder.tensor_ranks() - 1, builder.tensor_ranks()),
-          pieces_of(product, 1, builder.tensor_ranks())};
+Kernel blocking(Operation operation, Bytes size) { return GroupCall{Axis::tensor, operation, size}; }
+Kernel beside_next(Operation operation, Bytes size) {
+  return GroupCall{.axes = Axis::tensor, .operation = operation, .size = size, .beside_next = true};
 }
 
-Kernels scatter_from(const Kernel& product, Bytes hidden, const GraphBuilder& builder) {
-  if (!builder.workload().tensor_parallel.overlap) return {product, blocking(reduce_scatter, hidden)};
-  return {pieces_of(product, 1, builder.tensor_ranks()), beside_next(reduce_scatter, hidden),
-          pieces_of(product, builder.tensor_ranks() - 1, builder.tensor_ranks()),
-          streaming(hidden + hidden / builder.tensor_ranks())};
+Matmul pieces_of(Kernel kernel, int pieces, int total) {
+  auto& matmul = std::get<Matmul>(kernel);
+  matmul.pieces = pieces;
+  matmul.total_pieces = total;
+  return matmul;
+}
+
+Kernels gather_into(const Kernel& matmul, Bytes hidden, const GraphBuilder& builder) {
+  if (!builder.workload().tensor_parallel.overlap) return {blocking(all_gather, hidden), matmul};
+  const int ranks = builder.tensor_ranks();
+  return {beside_next(all_gather, hidden), pieces_of(matmul, ranks - 1, ranks), pieces_of(matmul, 1, ranks)};
+}
+
+Kernels scatter_from(const Kernel& matmul, Bytes hidden, const GraphBuilder& builder) {
+  if (!builder.workload().tensor_parallel.overlap) return {matmul, blocking(reduce_scatter, hidden)};
+  const int ranks = builder.tensor_ranks();
+  return {pieces_of(matmul, 1, ranks), beside_next(reduce_scatter, hidden), pieces_of(matmul, ranks - 1, ranks),
+          Elementwise{hidden + hidden / ranks}};
 }
 
 void schedule_columns(const ProductKernels& kernels, Bytes hidden, const GraphBuilder& builder, Operator& op) {
@@ -55,15 +64,17 @@ void schedule_product(const ProductKernels& kernels, Cut cut, Bytes hidden, cons
     op.forward = {kernels.forward};
     if (kernels.weight_gradient) op.backward = {*kernels.weight_gradient};
     if (kernels.input_gradient) op.backward.push_back(*kernels.input_gradient);
+  } else if (cut == Cut::columns) {
+    schedule_columns(kernels, hidden, builder, op);
   } else {
-    (cut == Cut::columns ? schedule_columns : schedule_rows)(kernels, hidden, builder, op);
+    schedule_rows(kernels, hidden, builder, op);
   }
 }
 
 Activation open_region(GraphBuilder& builder, const Activation& input) {
   if (builder.tensor_ranks() == 1) return input;
   const Activation output = builder.activation(input.elements * builder.sequence_shards(), input.format);
-  Operator op{{input.id}, {output.id}};
+  Operator op{.inputs = {input.id}, .outputs = {output.id}};
   if (builder.workload().tensor_parallel.sequence_parallel) op.forward = {blocking(all_gather, output.size)};
   op.backward = {
       blocking(builder.workload().tensor_parallel.sequence_parallel ? reduce_scatter : all_reduce, output.size)};
@@ -74,7 +85,7 @@ Activation open_region(GraphBuilder& builder, const Activation& input) {
 Activation close_region(GraphBuilder& builder, const Activation& input) {
   if (builder.tensor_ranks() == 1) return input;
   const Activation output = builder.activation(input.elements / builder.sequence_shards(), input.format);
-  Operator op{{input.id}, {output.id}};
+  Operator op{.inputs = {input.id}, .outputs = {output.id}};
   op.forward = {
       blocking(builder.workload().tensor_parallel.sequence_parallel ? reduce_scatter : all_reduce, input.size)};
   if (builder.workload().tensor_parallel.sequence_parallel) op.backward = {blocking(all_gather, input.size)};

@@ -1,8 +1,8 @@
-#include "models/loss.hpp"
+#include "models/operators/loss.hpp"
 
 #include <algorithm>
 
-#include "models/pointwise.hpp"
+#include "models/operators/pointwise.hpp"
 
 namespace steptime {
 namespace {
@@ -15,15 +15,15 @@ Operator fused_loss(GraphBuilder& builder, const Activation& logits) {
   return {.inputs = {logits.id},
           .outputs = {builder.update(probabilities).id},
           .saved = {probabilities.id},
-          .forward = {streaming(both + probabilities.size * 4, 3)},
-          .backward = {streaming(both)}};
+          .forward = {Elementwise{both + probabilities.size * 4, 3}},
+          .backward = {Elementwise{both}}};
 }
 
 Operator chunked_loss(GraphBuilder& builder, Activation logits, const ProductShape& shape) {
   // A chunk's logits are about as large as the hidden state.
   const Count chunks = std::min(shape.rows, divide_up(shape.columns, shape.inner));
   const Bytes weight_size = size_of(logits.format) * shape.inner * shape.columns;
-  const Kernel in_place = streaming(logits.size * 3 + weight_size * 2 * (chunks - 1), static_cast<int>(4 * chunks));
+  const Kernel in_place = Elementwise{logits.size * 3 + weight_size * 2 * (chunks - 1), static_cast<int>(4 * chunks)};
   logits.size = logits.size / chunks;
   builder.update(logits);
   return {.inputs = {logits.id}, .saved = {logits.id}, .backward = {in_place}};
@@ -35,9 +35,9 @@ Operator unfused_loss(GraphBuilder& builder, const Activation& logits) {
   builder.add({.inputs = {wide.id},
                .outputs = {log_probabilities.id},
                .saved = {log_probabilities.id},
-               .forward = {streaming(wide.size * 2)},
-               .backward = {streaming(wide.size * 3)}});
-  return {.inputs = {log_probabilities.id}, .forward = {streaming(Bytes())}, .backward = {streaming(wide.size, 2)}};
+               .forward = {Elementwise{wide.size * 2}},
+               .backward = {Elementwise{wide.size * 3}}});
+  return {.inputs = {log_probabilities.id}, .forward = {Elementwise{Bytes()}}, .backward = {Elementwise{wide.size, 2}}};
 }
 
 }  // namespace
@@ -53,7 +53,7 @@ void cross_entropy(GraphBuilder& builder, Activation logits, const ProductShape&
   if (cut == Cut::columns && builder.tensor_ranks() > 1) {
     // For each token: the largest logit, the target's, and the sum of exponentials.
     op.forward.insert(op.forward.end(), 3,
-                      group_call({Axis::tensor, Operation::all_reduce}, size_of(NumberFormat::fp32) * shape.rows));
+                      GroupCall{Axis::tensor, Operation::all_reduce, size_of(NumberFormat::fp32) * shape.rows});
   }
   builder.add(std::move(op));
 }

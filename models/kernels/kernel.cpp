@@ -1,0 +1,60 @@
+#include "models/kernels/kernel.hpp"
+
+#include <algorithm>
+
+#include <fmt/format.h>
+
+namespace steptime {
+namespace {
+
+KernelWork work_of_kind(const Elementwise& kernel) { return {.traffic = kernel.traffic, .launches = kernel.launches}; }
+
+KernelWork work_of_kind(const Matmul& matmul) {
+  const double flops = matmul.shape.flops() * real(matmul.batches);
+  const double share = real(matmul.pieces) / matmul.total_pieces;
+  return {.flops = flops * share,
+          .useful_flops = (flops - matmul.masked_flops) * share,
+          .format = matmul.format,
+          .traffic = matmul.traffic.scaled(share),
+          .launches = matmul.pieces};
+}
+
+KernelWork work_of_kind(const Convolution& convolution) { return work_of_kind(convolution.unfolded); }
+
+KernelWork work_of_kind(const FlashAttention& attention) {
+  const AttentionShape& shape = attention.shape;
+  const double of_rank = 4 * real(attention.samples) * real(shape.heads) * real(shape.head_size) /
+                         attention.context_ranks * shape.visible_pairs(attention.sequence_length);
+  const double share = 1.0 / attention.context_ranks;
+  return {.flops = (attention.is_backward ? 2.5 : 1) * of_rank * share,
+          .useful_flops = (attention.is_backward ? 2 : 1) * of_rank * share,
+          .format = attention.format,
+          .traffic = attention.traffic,
+          .launches = attention.is_backward ? 3 : 1};
+}
+
+KernelWork work_of_kind(const StatedKernel& /*kernel*/) { return {}; }
+KernelWork work_of_kind(const GroupCall& /*call*/) { return {}; }
+
+}  // namespace
+
+std::string to_text(const ProductShape& shape) {
+  return fmt::format("{} x {} x {}", shape.rows, shape.inner, shape.columns);
+}
+
+double AttentionShape::visible_pairs(Count sequence_length) const {
+  const double tokens = real(sequence_length);
+  if (!causal) return tokens * tokens;
+  const double seen = window > 0 ? std::min(real(window), tokens) : tokens;
+  return tokens * seen - seen * seen / 2;
+}
+
+Count FlashAttention::keys() const {
+  return std::min(sequence_length / context_ranks, shape.window > 0 ? shape.window : sequence_length);
+}
+
+KernelWork work_of(const Kernel& kernel) {
+  return std::visit([](const auto& kind) { return work_of_kind(kind); }, kernel);
+}
+
+}  // namespace steptime

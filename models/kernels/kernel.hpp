@@ -1,0 +1,131 @@
+// The kernels that operators launch, by kind and shape. They say nothing of any GPU.
+//
+//   (m x k) by (k x n)   2mkn FLOPs
+//   attention            4bhdp FLOPs forward, with b samples, h heads of width d, and p visible query-key pairs per
+//   sample.
+//                        For s tokens, p is s^2, or s^2/2 if causal, or sw - w^2/2 with a window of w
+//
+// Flash attention skips masked pairs, and computes the scores again in backward, which is 2.5 times forward (Dao 2023,
+// arXiv 2307.08691).
+#pragma once
+
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "core/number_format.hpp"
+#include "core/operation.hpp"
+#include "models/mesh.hpp"
+
+namespace steptime {
+
+/// Tensor cores load rows of 16 bytes.
+inline constexpr Count aligned_elements = 8;
+
+/// A (rows x inner) matrix times an (inner x columns) one.
+struct ProductShape {
+  Count rows = 0;
+  Count inner = 0;
+  Count columns = 0;
+
+  double flops() const { return 2 * real(rows) * real(inner) * real(columns); }
+  auto operator<=>(const ProductShape&) const = default;
+};
+
+std::string to_text(const ProductShape& shape);
+
+struct Matmul {
+  /// What the matmul computes, which also fixes which of its operands are transposed.
+  enum class Output { forward, input_gradient, weight_gradient };
+
+  ProductShape shape;
+  NumberFormat format = NumberFormat::fp32;
+  /// The bytes that it reads and writes.
+  Bytes traffic;
+  Output output = Output::forward;
+  /// The independent matmuls of that shape, as in torch.bmm.
+  Count batches = 1;
+  /// The FLOPs that go on attention scores which a mask then discards.
+  double masked_flops = 0;
+  /// The matmul is cut into `total_pieces` equal kernels, of which this stands for `pieces`.
+  int pieces = 1;
+  int total_pieces = 1;
+};
+
+/// A convolution, with the work of the matmul that its unfolded input would make.
+struct Convolution {
+  Matmul unfolded;
+};
+
+enum class Attention { flash_1, flash_2, flash_3, cudnn, eager };
+inline constexpr auto attentions =
+    vocabulary<Attention>("attention", "flash-1", "flash-2", "flash-3", "cudnn", "eager");
+
+struct AttentionShape {
+  Count heads = 1;
+  Count key_value_heads = 1;
+  Count head_size = 1;
+  bool causal = true;
+  /// The sliding window in tokens, or zero for none.
+  Count window = 0;
+  bool dropout = false;
+  /// Eager softmax runs in fp32, even without autocast.
+  bool fp32_softmax = false;
+
+  /// The query-key pairs of one head and one sample that the mask lets through.
+  double visible_pairs(Count sequence_length) const;
+};
+
+/// Fused attention over one rank's queries and one rank's keys, where `context_ranks` share each sequence evenly.
+struct FlashAttention {
+  Attention implementation = Attention::flash_2;
+  NumberFormat format = NumberFormat::bf16;
+  AttentionShape shape;
+  Count samples = 1;
+  Count sequence_length = 1;
+  int context_ranks = 1;
+  /// The bytes that it reads and writes.
+  Bytes traffic;
+  bool is_backward = false;
+
+  /// The keys that a query meets at most.
+  Count keys() const;
+};
+
+/// One kernel that is bound by memory bandwidth, or several in a row.
+struct Elementwise {
+  /// The bytes that they read and write.
+  Bytes traffic;
+  int launches = 1;
+};
+
+/// Work whose time the user gave.
+struct StatedKernel {
+  Duration time;
+};
+
+/// A collective of tensor or context parallelism, which an operator issues among its kernels.
+struct GroupCall {
+  Axes axes = Axis::tensor;
+  Operation operation = Operation::all_reduce;
+  /// The whole buffer, as nccl-tests counts it.
+  Bytes size;
+  /// The next kernel runs beside the collective, and only the one after that waits.
+  bool beside_next = false;
+};
+
+using Kernel = std::variant<Elementwise, Matmul, Convolution, FlashAttention, StatedKernel, GroupCall>;
+
+/// What a kernel asks of the GPU. It is all zero for a stated kernel and for a collective.
+struct KernelWork {
+  double flops = 0;
+  /// The FLOPs that MFU counts, which leave out masked scores and those that flash attention computes again.
+  double useful_flops = 0;
+  NumberFormat format = NumberFormat::fp32;
+  Bytes traffic;
+  int launches = 0;
+};
+
+KernelWork work_of(const Kernel& kernel);
+
+}  // namespace steptime
