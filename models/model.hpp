@@ -24,20 +24,23 @@ struct Model {
   /// It is the language model inside a multimodal one.
   bool is_nested = false;
 
-  /// Transformers 5 puts a nested language model's tensors under model.language_model.
-  std::string name_in_checkpoint(const std::string& tensor) const {
-    return is_nested && tensor.starts_with("model.") ? "model.language_model" + tensor.substr(tensor.find('.'))
-                                                     : tensor;
-  }
-
   /// One rank's share of the model.
-  Graph graph(const Workload& workload, const Mesh& mesh = {}) const {
-    return std::visit([&](const auto& kind) { return build_graph(kind, workload, mesh); }, architecture);
-  }
+  Graph graph(const Workload& workload, const Mesh& mesh = {}) const;
+  /// The model's shape, in words.
+  std::string shape() const;
+  /// Transformers 5 puts a nested language model's tensors under model.language_model.
+  std::string name_in_checkpoint(const std::string& tensor) const;
 
-  std::string shape() const {
-    return std::visit([](const auto& kind) { return describe(kind); }, architecture);
-  }
+  /// Null for any other architecture.
+  const Transformer* transformer() const { return std::get_if<Transformer>(&architecture); }
+  /// The user gave the layers' times, which then hold whatever copies and launches the framework adds.
+  bool has_stated_times() const { return std::holds_alternative<ExplicitLayers>(architecture); }
+  /// Whether samples are sequences of tokens, which context and sequence parallelism can split.
+  bool reads_sequences() const { return transformer() != nullptr && !transformer()->reads_images(); }
+  /// The repeated layers, which frameworks wrap and pipelines share out.
+  int layer_count() const;
+  /// Only a transformer has one.
+  std::optional<Count> hidden_size() const;
 };
 
 }  // namespace steptime

@@ -16,7 +16,7 @@ namespace fs = std::filesystem;
 
 constexpr Count most_parameters = 100'000'000'000'000;
 
-ExplicitLayers read_layers(const Value& list) {
+ExplicitLayers read_explicit_layers(const Value& list) {
   ExplicitLayers layers;
   Count total = 0;
   for (const Value& entry : list.elements()) {
@@ -130,7 +130,7 @@ Model read_model(Section& scenario) {
 
   if (const std::optional<Value> layers = section.find("layers")) {
     section.allow_only({"layers", "name"});
-    return {named("explicit layers"), read_layers(*layers)};
+    return {named("explicit layers"), read_explicit_layers(*layers)};
   }
   if (const std::optional<Value> name = section.peek("preset");
       name && name->is_text() && is_count(*name) && section.unread().empty()) {

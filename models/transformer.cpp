@@ -5,8 +5,8 @@
 #include <fmt/format.h>
 
 #include "core/unit_text.hpp"
+#include "models/layers/transformer_parts.hpp"
 #include "models/operators/loss.hpp"
-#include "models/transformer_parts.hpp"
 
 namespace steptime {
 namespace {
@@ -23,9 +23,9 @@ class TransformerBuilder {
     builder_.begin_block("embedding", false);
     Activation hidden = model_.reads_images() ? embed_patches() : embed_tokens();
     hidden = dropout(builder_, parts_.norm_if_present(hidden, "embedding_norm"), model_.embedding_dropout);
-    for (parts_.layer = 0; parts_.layer < model_.layers; ++parts_.layer) {
+    for (parts_.layer = 0; parts_.layer < std::ssize(model_.layers); ++parts_.layer) {
       builder_.begin_block(fmt::format("layer {}", parts_.layer), true);
-      hidden = transformer_layer(parts_, hidden);
+      hidden = add_layer(parts_, model_.layers[parts_.layer], hidden);
     }
     builder_.begin_block("head", false);
     head(hidden);
@@ -63,8 +63,9 @@ class TransformerBuilder {
       hidden = sum(builder_, hidden, embedding(builder_, table("position_embedding", model_.positions), length));
     }
     // The rotary frequencies, and a copy of their first values.
-    if (model_.rotary)
-      builder_.graph().float_buffers = size_of(NumberFormat::fp32) * divide_up(model_.attention.head_size, 2) * 2;
+    if (model_.attention().rotary)
+      builder_.graph().float_buffers =
+          size_of(NumberFormat::fp32) * divide_up(model_.attention().shape.head_size, 2) * 2;
     if (model_.index_buffers) builder_.graph().integer_buffers = Bytes(8) * model_.positions * 2;
     return hidden;
   }
@@ -162,14 +163,14 @@ Graph build_graph(const Transformer& transformer, const Workload& workload, cons
 }
 
 std::string describe(const Transformer& transformer) {
-  const AttentionShape& attention = transformer.attention;
+  const AttentionShape& attention = transformer.attention().shape;
+  const Experts* experts = transformer.experts();
   return fmt::format(
-      "{}, hidden {}, {}{}, feed-forward {}{}, {}", counted(transformer.layers, "layer"), transformer.hidden_size,
-      counted(attention.heads, "head"),
+      "{}, hidden {}, {}{}, feed-forward {}{}, {}", counted(length(transformer.layers), "layer"),
+      transformer.hidden_size, counted(attention.heads, "head"),
       attention.key_value_heads == attention.heads ? "" : fmt::format(" ({} key-value)", attention.key_value_heads),
-      transformer.intermediate_size,
-      transformer.experts == 0 ? ""
-                               : fmt::format(" x {} of {} experts", transformer.experts_per_token, transformer.experts),
+      std::visit([](const auto& kind) { return kind.width; }, transformer.layers.back().feed_forward),
+      experts == nullptr ? "" : fmt::format(" x {} of {} experts", experts->per_token, experts->count),
       transformer.reads_images() ? fmt::format("patches of {} pixels", transformer.patch_size)
                                  : fmt::format("vocabulary {}", transformer.vocabulary));
 }

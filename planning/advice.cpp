@@ -48,7 +48,7 @@ void add_training_ideas(const Scenario& scenario, Ideas& ideas) {
     ideas.set("training.precision.compute", "tf32", numerics);
   } else {
     ideas.set("training.precision.reduce", number_formats.name(workload.compute), numerics);
-    if (std::holds_alternative<Transformer>(scenario.model.architecture) && !workload.tuning.quantised_bytes())
+    if (scenario.model.transformer() != nullptr && !workload.tuning.quantised_bytes())
       ideas.set("training.precision.compute", "fp8", numerics);
   }
 }

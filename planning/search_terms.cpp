@@ -77,8 +77,7 @@ std::optional<FrameworkOptions> options_of(std::string_view name, const Draft& d
 
   for (const Value& value : search->member("recompute").value().elements())
     options.recomputations.push_back(value.spelling());
-  const bool has_scores = std::holds_alternative<Transformer>(plain.model.architecture) &&
-                          plain.training.workload.attention == Attention::eager;
+  const bool has_scores = plain.model.transformer() != nullptr && plain.training.workload.attention == Attention::eager;
   if (!has_scores) std::erase(options.recomputations, "attention");
   if (const std::optional<Value> pinned = draft.stated("training.recompute"))
     options.recomputations = {pinned->spelling()};
@@ -142,8 +141,7 @@ SearchTerms settle_terms(const Draft& draft, const std::vector<std::string>& fre
   if (!terms.plain.platform.missteps.empty())
     throw InputError(
         "faults: those that change a rank's collectives mean nothing across configurations; leave them out");
-  if (std::holds_alternative<ExplicitLayers>(terms.plain.model.architecture) &&
-      !terms.draft.stated("training.micro_batch")) {
+  if (terms.plain.model.has_stated_times() && !terms.draft.stated("training.micro_batch")) {
     terms.notes.emplace_back("explicit layers give the times of one micro-batch, so its size stays as it is");
     terms.draft = terms.draft.with({fmt::format("training.micro_batch={}", terms.plain.training.workload.samples)});
   }

@@ -89,7 +89,7 @@ std::vector<Hypothesis> list_hypotheses(const Forecast& expected) {
                    },
                    100, std::identity()});
   }
-  if (!std::holds_alternative<ExplicitLayers>(expected.scenario.model.architecture) && !cluster.gpu().flat_efficiency) {
+  if (!expected.scenario.model.has_stated_times() && !cluster.gpu().flat_efficiency) {
     const double present = cluster.gpu().kernels.step_factor;
     all.push_back({Cause::slow_gpus,
                    [present](double factor) {

@@ -8,7 +8,7 @@ namespace {
 constexpr double most_gpus = 1e7;
 
 std::optional<double> estimate_critical_batch(const Scenario& scenario, const Campaign& campaign) {
-  const auto* transformer = std::get_if<Transformer>(&scenario.model.architecture);
+  const auto* transformer = scenario.model.transformer();
   if (!campaign.samples || transformer == nullptr || !transformer->head.vocabulary) return std::nullopt;
   const double length = real(scenario.training.workload.sequence_length);
   return 0.0471 * std::pow(*campaign.samples * length, 0.462) * 2048 / length;

@@ -85,7 +85,7 @@ std::string describe_training(const Scenario& scenario, const Prediction& predic
   }
   if (workload.tuning.freezes_any())
     parts.push_back(short_count(real(prediction.trainable_parameters)) + " parameters train");
-  if (std::holds_alternative<Transformer>(scenario.model.architecture)) {
+  if (scenario.model.transformer() != nullptr) {
     parts.push_back(
         fmt::format("{} attention, {} kernels", attentions.name(workload.attention), fusions.name(workload.fusion)));
   }

@@ -60,6 +60,11 @@ Count FamilyConfig::size_or(std::string_view setting, Count otherwise) {
   return value ? value->integer(1, largest_dimension) : otherwise;
 }
 
+Count FamilyConfig::count_or(std::string_view setting, Count otherwise) {
+  const std::optional<Value> value = find(setting);
+  return value ? value->integer(0, largest_dimension) : otherwise;
+}
+
 bool FamilyConfig::flag(std::string_view setting) {
   const std::optional<Value> value = find(setting);
   return value && value->boolean();

@@ -27,6 +27,8 @@ class FamilyConfig {
   Value get(std::string_view setting);
   Count size(std::string_view setting, Count most = largest_dimension) { return get(setting).integer(1, most); }
   Count size_or(std::string_view setting, Count otherwise);
+  /// As size_or, for a count that may be zero.
+  Count count_or(std::string_view setting, Count otherwise);
   bool flag(std::string_view setting);
   bool has_dropout(std::string_view setting);
 

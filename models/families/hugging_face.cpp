@@ -22,30 +22,6 @@ bool flag_of(const Value& object, std::string_view key) {
   return value && value->boolean();
 }
 
-AttentionShape read_attention(FamilyConfig& source, Count hidden_size) {
-  AttentionShape shape;
-  shape.heads = source.size("heads", 100'000);
-  shape.key_value_heads = source.size_or("key_value_heads", shape.heads);
-  if (shape.heads % shape.key_value_heads != 0) {
-    source.get("key_value_heads")
-        .fail(
-            fmt::format("{} key-value heads do not divide the {} attention heads", shape.key_value_heads, shape.heads));
-  }
-  shape.head_size = source.size_or("head_size", 0);
-  if (shape.head_size == 0) {
-    if (hidden_size % shape.heads != 0 && (!source.flag("rounds_head_size") || hidden_size < shape.heads)) {
-      source.config().fail(
-          fmt::format("{} attention heads do not divide the hidden size of {}", shape.heads, hidden_size));
-    }
-    shape.head_size = hidden_size / shape.heads;
-  }
-  shape.causal = source.flag("causal");
-  shape.window = source.flag("windowed") ? source.size_or("window", 0) : 0;
-  shape.dropout = source.has_dropout("attention_dropout");
-  shape.fp32_softmax = source.flag("fp32_softmax");
-  return shape;
-}
-
 Head read_head(FamilyConfig& source) {
   const Value entry = source.head();
   Head head{entry.member("base").value_or(source.family("base")).text(), flag_of(entry, "vocabulary"),
@@ -72,23 +48,9 @@ void refuse_unmodelled(FamilyConfig& source) {
   }
 }
 
-void read_experts(FamilyConfig& source, Transformer& model) {
-  const auto count_or = [&](std::string_view setting, Count otherwise) {
-    const std::optional<Value> value = source.find(setting);
-    return value ? value->integer(0, largest_dimension) : otherwise;
-  };
-  model.experts_per_token = source.size("experts_per_token", model.experts);
-  model.dense_layers = count_or("dense_layers", 0);
-  model.dense_size = source.size_or("dense_size", 0);
-  model.shared_expert_size = count_or("shared_expert_size", model.intermediate_size * count_or("shared_experts", 0));
-  model.expert_bias = source.flag("expert_bias");
-}
-
 Transformer read_transformer(FamilyConfig& source) {
   Transformer model;
-  model.layers = source.size("layers", most_layers);
   model.hidden_size = source.size("hidden_size");
-  model.intermediate_size = source.size_or("intermediate_size", 4 * model.hidden_size);
   if (const Count width = source.size_or("embedding_size", model.hidden_size); width != model.hidden_size)
     model.embedding_size = width;
   model.positions = source.size_or("positions", 0) + source.size_or("reserved_positions", 0);
@@ -100,29 +62,13 @@ Transformer read_transformer(FamilyConfig& source) {
     model.vocabulary = source.size("vocabulary");
   }
   model.token_types = source.size_or("token_types", 0);
-  model.attention = read_attention(source, model.hidden_size);
-  if (const auto first = source.find("first_windowed_layer"))
-    model.first_windowed_layer = first->integer(0, most_layers);
-  model.full_attention_period = source.size_or("full_attention_period", 0);
-  model.experts = source.size_or("experts", 0);
-  if (model.experts > 0) read_experts(source, model);
-  if (const std::optional<Value> types = source.find("layer_types")) {
-    for (const Value& type : types->elements())
-      model.windowed_layers.push_back(
-          type.choice(vocabulary<bool>("layer type", "full_attention", "sliding_attention")));
-  }
-  model.norms_across_heads = source.flag("norms_across_heads");
-
+  model.layers = read_layers(source, model.hidden_size);
   model.norm = source.get("norm").choice(norms);
   model.nonlinearity = read_nonlinearity(source.get("nonlinearity"));
   model.norm_after_residual = source.flag("norm_after_residual");
   model.parallel_branches = source.flag("parallel_branches");
-  model.rotary = source.flag("rotary");
   model.capped_logits = source.find("logit_cap").has_value();
   model.tied_embeddings = source.flag("tied_embeddings");
-  model.query_key_value_bias = source.flag("query_key_value_bias");
-  model.attention_output_bias = source.flag("attention_output_bias");
-  model.feed_forward_bias = source.flag("feed_forward_bias");
   model.embedding_dropout = source.has_dropout("embedding_dropout");
   model.residual_dropout = source.has_dropout("residual_dropout");
   model.transposed_weights = source.flag("transposed_weights");
@@ -216,7 +162,7 @@ std::optional<Count> share_count_of_experts(Section& config) {
 Transformer read_as_another(FamilyConfig& source, const Value& treat_as, std::vector<std::string>& not_modelled) {
   const std::optional<Count> experts = share_count_of_experts(source.config());
   Transformer model = read_transformer(source);
-  if (experts && model.experts == 0) {
+  if (experts && model.experts() == nullptr) {
     not_modelled.push_back(
         fmt::format(R"(the model's {} experts, since {} is dense; try "qwen3_moe", "glm4_moe" or "mixtral")", *experts,
                     treat_as.spelling()));

@@ -23,12 +23,14 @@ Transformer typical_transformer(Transformer family, Count parameters) {
   const Count widest = (in_layers / layers - besides_feed_forward) / (3 * hidden);
   const Count intermediate = widest - widest % (head_size / 2);
 
-  family.layers = layers;
+  Layer layer = family.layers.front();
+  AttentionShape& attention = std::get<SelfAttention>(layer.mixer).shape;
+  attention.heads = attention.key_value_heads = heads;
+  attention.head_size = head_size;
+  std::get<DenseMlp>(layer.feed_forward).width = intermediate;
+  family.layers.assign(layers, layer);
   family.hidden_size = hidden;
-  family.intermediate_size = intermediate;
   family.vocabulary = vocabulary;
-  family.attention.heads = family.attention.key_value_heads = heads;
-  family.attention.head_size = head_size;
   family.spare_parameters = in_layers - layers * (besides_feed_forward + 3 * hidden * intermediate);
   return family;
 }

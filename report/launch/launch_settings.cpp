@@ -38,8 +38,7 @@ bool SettingsSheet::has_even_chunks() const {
 }
 
 Count SettingsSheet::recomputed_layers() const {
-  return std::lround(training.recomputation.fraction *
-                     real(std::ranges::count_if(scenario.model.graph({}).blocks, &Block::is_layer)));
+  return std::lround(training.recomputation.fraction * real(scenario.model.layer_count()));
 }
 
 std::string_view torch_dtype(NumberFormat format) {

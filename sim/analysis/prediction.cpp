@@ -122,8 +122,7 @@ void simulate_job(const Scenario& scenario, Prediction& prediction, int most_lin
   }
   Bytes& largest = prediction.largest_collective;
   for (const auto& [collective, plan] : prediction.simulation.plans) largest = std::max(largest, collective.size);
-  prediction.calibration =
-      assess_calibration(platform, largest, !std::holds_alternative<ExplicitLayers>(scenario.model.architecture));
+  prediction.calibration = assess_calibration(platform, largest, !scenario.model.has_stated_times());
   if (prediction.step_time == Duration()) return;
   prediction.samples_per_second = real(prediction.global_batch) / seconds(prediction.step_time);
   if (training.counts_tokens) {

@@ -29,9 +29,9 @@ void add_model(const Scenario& scenario, Traits& traits) {
   const Architecture& architecture = scenario.model.architecture;
   const Workload& workload = scenario.training.workload;
   if (const auto* transformer = std::get_if<Transformer>(&architecture)) {
-    traits.add(transformer->experts > 0      ? "a mixture of experts"
-               : transformer->reads_images() ? "a vision transformer"
-                                             : "a dense transformer");
+    traits.add(transformer->experts() != nullptr ? "a mixture of experts"
+               : transformer->reads_images()     ? "a vision transformer"
+                                                 : "a dense transformer");
     traits.add(fmt::format("{} attention", attentions.name(workload.attention)));
   } else {
     traits.add(std::holds_alternative<ResNet>(architecture) ? "a convolutional network" : "explicit layers");

@@ -8,12 +8,6 @@
 namespace steptime {
 namespace {
 
-int count_layers(const Model& model) {
-  if (const auto* transformer = std::get_if<Transformer>(&model.architecture))
-    return static_cast<int>(transformer->layers);
-  return static_cast<int>(std::ranges::count_if(model.graph({}).blocks, &Block::is_layer));
-}
-
 /// Ranks count through the tensor axis first, then context, then data, and last the pipeline, as in Megatron.
 Mesh read_mesh(Section& section, int ranks) {
   Count product = 1;
@@ -39,14 +33,14 @@ Mesh read_mesh(Section& section, int ranks) {
 }
 
 void check_split(Section& section, const Model& model, const Policy& policy, const TensorParallel& tensor_parallel) {
-  const auto* transformer = std::get_if<Transformer>(&model.architecture);
-  if (policy.mesh.size(Axis::context) > 1 && (transformer == nullptr || transformer->reads_images()))
+  const auto* transformer = model.transformer();
+  if (policy.mesh.size(Axis::context) > 1 && !model.reads_sequences())
     section.require("context").fail("only a language model has a sequence to split");
   if (policy.mesh.size(Axis::tensor) == 1) return;
   const Value tensor = section.require("tensor");
   if (transformer == nullptr) tensor.fail("only a transformer's layers can be split");
-  read_divisor(tensor, static_cast<int>(transformer->attention.heads), "attention heads");
-  if (const Count heads = transformer->attention.key_value_heads;
+  read_divisor(tensor, static_cast<int>(transformer->attention().shape.heads), "attention heads");
+  if (const Count heads = transformer->attention().shape.key_value_heads;
       heads % policy.mesh.size(Axis::tensor) != 0 && policy.mesh.size(Axis::tensor) % heads != 0)
     tensor.fail(fmt::format("{} is neither a divisor nor a multiple of the {} key-value heads",
                             policy.mesh.size(Axis::tensor), heads));
@@ -82,11 +76,11 @@ std::vector<int> read_layer_shares(Section& section, int layers, const Policy& p
 
 void read_pipeline(Section& section, const Model& model, Policy& policy) {
   Pipeline& pipeline = policy.pipeline;
-  const int layers = count_layers(model);
+  const int layers = model.layer_count();
   if (Count{policy.stages()} * pipeline.virtual_stages > most_layers)
     section.require("pipeline").fail(fmt::format("more stages than the limit of {}", most_layers));
   pipeline.layers = read_layer_shares(section, layers, policy);
-  if (std::holds_alternative<ExplicitLayers>(model.architecture) && std::ranges::count(pipeline.layers, 0) > 0)
+  if (model.has_stated_times() && std::ranges::count(pipeline.layers, 0) > 0)
     section.require("pipeline").fail("leaves a stage with none of the explicit layers");
 }
 

@@ -212,14 +212,14 @@ Training read_training(Section& scenario, const Software& software, const Model&
     training.clip_gradients = section.flag("clip_gradients", false);
   }
 
-  if (!std::holds_alternative<ExplicitLayers>(model.architecture)) {
+  if (!model.has_stated_times()) {
     const std::optional<Lora>& lora = workload.tuning.lora;
     const bool has_lora_kernels = lora && lora->base != BaseFormat::int8;
     workload.fusion =
         section.get("kernels", usual_word(section, "lora_kernels", has_lora_kernels, "unfused")).choice(fusions);
     workload.loss = section.require("loss").choice(losses);
   }
-  if (const auto* transformer = std::get_if<Transformer>(&model.architecture)) {
+  if (const auto* transformer = model.transformer()) {
     read_embedding_format(section, parallelism.policy, workload);
     read_transformer_keys(section, *transformer, cluster, parallelism.policy, training);
   } else if (const auto* resnet = std::get_if<ResNet>(&model.architecture)) {

@@ -111,12 +111,11 @@ Lora read_lora(Section section, const Model& model) {
 Tuning read_tuning(Section& section, const Model& model) {
   Tuning tuning;
   if (const std::optional<Value> lora = section.peek("lora")) {
-    if (!std::holds_alternative<Transformer>(model.architecture)) lora->fail("only a transformer takes adapters");
+    if (model.transformer() == nullptr) lora->fail("only a transformer takes adapters");
     tuning.lora = read_lora(section.section("lora"), model);
   }
   if (!section.peek("trainable") && !section.peek("frozen")) return tuning;
-  if (std::holds_alternative<ExplicitLayers>(model.architecture))
-    section.fail("explicit layers take their stated times, so none can be frozen");
+  if (model.has_stated_times()) section.fail("explicit layers take their stated times, so none can be frozen");
 
   std::vector<std::string> names;
   std::vector<std::string> modules;

@@ -98,7 +98,7 @@ TEST_CASE("A hub id is a preset, or in the cache, or says what to download", "[m
   folder.write("models--someone--tiny/snapshots/old/config.json", R"({"model_type": "gpt2", "n_layer": 3})");
   folder.write("models--someone--tiny/snapshots/new/config.json", R"({"model_type": "gpt2", "n_layer": 2})");
   setenv("HF_HUB_CACHE", folder.path("").c_str(), 1);
-  CHECK(std::get<Transformer>(model_of("someone/tiny").architecture).layers == 2);
+  CHECK(model_of("someone/tiny").layer_count() == 2);
   CHECK_THROWS_WITH(model_of("someone/other"), contains("hf download someone/other config.json"));
   unsetenv("HF_HUB_CACHE");
 }
@@ -123,6 +123,16 @@ TEST_CASE("OPT-350M and Qwen3's popular ids have the parameters that Transformer
       "num_hidden_layers": 24, "num_attention_heads": 16, "do_layer_norm_before": false})") == 331'196'416);
   CHECK(parameters("Qwen/Qwen3-0.6B") == 596'049'920);
   CHECK(parameters("Qwen/Qwen3-30B-A3B-Instruct-2507") == 30'532'122'624);
+}
+
+TEST_CASE("Each layer has its own window and its own kind of feed-forward network", "[models]") {
+  // Gemma2Config gives the even layers a window, and Glm4MoeConfig makes the first `first_k_dense_replace` dense.
+  const Model gemma = model_of({{"model_type", "gemma2"}, {"num_hidden_layers", 3}, {"sliding_window", 7}});
+  const Model glm = model_of({{"model_type", "glm4_moe"}, {"num_hidden_layers", 3}, {"first_k_dense_replace", 2}});
+  for (int layer = 0; layer < 3; ++layer) {
+    CHECK(std::get<SelfAttention>(gemma.transformer()->layers[layer].mixer).shape.window == (layer == 1 ? 0 : 7));
+    CHECK(std::holds_alternative<Experts>(glm.transformer()->layers[layer].feed_forward) == (layer == 2));
+  }
 }
 
 }  // namespace steptime::testing

@@ -152,10 +152,8 @@ std::optional<Value> inherit_deepspeed_config(Section& scenario, const Software&
   const Value config = reference->is_object()
                            ? *reference
                            : reference->located([&] { return Value::from_file(reference->file_path()); });
-  const auto* transformer = std::get_if<Transformer>(&model.architecture);
   Translation translation;
-  translate_deepspeed(config, transformer != nullptr ? std::optional(transformer->hidden_size) : std::nullopt,
-                      translation);
+  translate_deepspeed(config, model.hidden_size(), translation);
   if (translation.scenario["parallel"].size() == 2 && !translation.scenario.contains("training") &&
       !is_deepspeed_config(config) && !translation.not_modelled.empty())
     config.fail("has none of DeepSpeed's keys");

@@ -127,8 +127,7 @@ class ConfigMerger {
   std::optional<Count> hidden_size() const try {
     Section scenario(layers());
     const Model model = read_model(scenario);
-    const auto* transformer = std::get_if<Transformer>(&model.architecture);
-    return transformer != nullptr ? std::optional(transformer->hidden_size) : std::nullopt;
+    return model.hidden_size();
   } catch (const InputError&) {
     return std::nullopt;
   }

@@ -1,4 +1,4 @@
-#include "models/transformer_parts.hpp"
+#include "models/layers/transformer_parts.hpp"
 
 #include <algorithm>
 
@@ -49,6 +49,51 @@ Activation TransformerParts::adapt(const Activation& input, const Activation& ou
 
 Activation TransformerParts::norm_if_present(const Activation& input, std::string_view role, Count width) {
   return model.has(role) ? normalize(builder, input, module(role), model.norm, width) : input;
+}
+
+/// Megatron and fused stacks join the projections of one input. So in effect does an all-gather that is overlapped with
+/// them, or before which their input is scaled to fp8 once for all.
+bool TransformerParts::joins_projections() const {
+  const Workload& workload = builder.workload();
+  const TensorParallel& split = workload.tensor_parallel;
+  return workload.fusion == Fusion::fused || (builder.tensor_ranks() > 1 && split.asynchronous_backward) ||
+         split.overlap || (split.sequence_parallel && workload.block_products == NumberFormat::fp8);
+}
+
+std::vector<Activation> TransformerParts::project_up(const Activation& input, const std::vector<UpProjection>& layers,
+                                                     bool bias) {
+  if (joins_projections()) return project_up_jointly(input, layers, bias);
+  const bool is_gathered = builder.workload().tensor_parallel.sequence_parallel;
+  const Activation source = is_gathered ? open_region(builder, input) : input;
+  std::vector<Activation> results;
+  results.reserve(layers.size());
+  for (const auto& [role, width, norm, norm_width] : layers) {
+    const Activation wide =
+        linear(source, module(role), model.hidden_size, width, bias, is_gathered ? Cut::none : Cut::columns);
+    results.push_back(norm_if_present(wide, norm, norm_width));
+  }
+  return results;
+}
+
+std::vector<Activation> TransformerParts::project_up_jointly(const Activation& input,
+                                                             const std::vector<UpProjection>& layers, bool bias) {
+  std::vector<Projection> projections;
+  projections.reserve(layers.size());
+  for (const UpProjection& each : layers)
+    projections.push_back({weights(module(each.role), model.hidden_size, each.width, bias), each.width});
+  std::vector<Activation> results =
+      joint_product(builder, input, projections, builder.tokens(), model.hidden_size, Cut::columns);
+  for (int index = 0; index < length(layers); ++index) {
+    const auto& [role, width, norm, norm_width] = layers[index];
+    results[index] =
+        norm_if_present(adapt(input, results[index], module(role), model.hidden_size, width), norm, norm_width);
+  }
+  return results;
+}
+
+Activation TransformerParts::gated_halves(const Activation& both) {
+  const auto [gate, up] = halves(builder, both);
+  return gated(builder, gate, up, model.nonlinearity);
 }
 
 }  // namespace steptime

@@ -6,6 +6,16 @@
 
 namespace steptime {
 
+/// A column-parallel linear layer that reads the hidden state.
+struct UpProjection {
+  std::string_view role;
+  /// The outputs on this rank.
+  Count width = 0;
+  /// The role of a norm that follows if the family has it, and the elements that it normalises together.
+  std::string_view norm;
+  Count norm_width = 0;
+};
+
 class TransformerParts {
  public:
   /// Keeps references to both.
@@ -25,6 +35,10 @@ class TransformerParts {
   /// rank.
   Activation adapt(const Activation& input, const Activation& output, const Module& owner, Count inputs, Count outputs,
                    Count experts = 1, Count ranks = 1);
+  /// Adds linear layers on one input. Unless they are joined or it is gathered for all, each pays its own all-reduce.
+  std::vector<Activation> project_up(const Activation& input, const std::vector<UpProjection>& layers, bool bias);
+  /// Gates the second half of an activation by its first.
+  Activation gated_halves(const Activation& both);
   Activation norm_if_present(const Activation& input, std::string_view role, Count width);
   Activation norm_if_present(const Activation& input, std::string_view role) {
     return norm_if_present(input, role, model.hidden_size);
@@ -32,11 +46,13 @@ class TransformerParts {
 
   const Transformer& model;
   GraphBuilder& builder;
-  /// The one that is being built.
+  /// The number of the layer that is being built.
   Count layer = 0;
-};
 
-/// Adds attention and the feed-forward network to the open block.
-Activation transformer_layer(TransformerParts& parts, const Activation& input);
+ private:
+  bool joins_projections() const;
+  std::vector<Activation> project_up_jointly(const Activation& input, const std::vector<UpProjection>& layers,
+                                             bool bias);
+};
 
 }  // namespace steptime

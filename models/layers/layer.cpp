@@ -1,0 +1,45 @@
+#include "models/layers/layer.hpp"
+
+#include "core/limits.hpp"
+#include "models/families/family_config.hpp"
+#include "models/layers/transformer_parts.hpp"
+
+namespace steptime {
+
+std::vector<Layer> read_layers(FamilyConfig& source, Count hidden_size) {
+  const Count count = source.size("layers", most_layers);
+  const Count width = source.size_or("intermediate_size", 4 * hidden_size);
+  const std::vector<SelfAttention> mixers = read_self_attention(source, hidden_size, count);
+  const std::optional<Experts> experts = read_experts(source, width);
+  // The first layers of a mixture may be dense, with a width of their own.
+  const Count dense_layers = experts ? source.count_or("dense_layers", 0) : count;
+  const DenseMlp mlp = read_dense_mlp(source, experts ? source.size_or("dense_size", 0) : width);
+
+  std::vector<Layer> layers;
+  for (const SelfAttention& mixer : mixers)
+    layers.push_back({mixer, std::ssize(layers) < dense_layers ? FeedForward(mlp) : FeedForward(experts.value())});
+  return layers;
+}
+
+Activation add_layer(TransformerParts& parts, const Layer& layer, const Activation& input) {
+  const Transformer& model = parts.model;
+  const auto branch = [&](const auto& kinds, const Activation& source) {
+    return std::visit([&](const auto& kind) { return add_branch(parts, kind, source); }, kinds);
+  };
+  const auto add = [&](const Activation& residual, const Activation& change) {
+    return sum(parts.builder, residual, dropout(parts.builder, change, model.residual_dropout));
+  };
+
+  if (model.norm_after_residual) {
+    const Activation middle = parts.norm_if_present(add(input, branch(layer.mixer, input)), "attention_norm");
+    return parts.norm_if_present(add(middle, branch(layer.feed_forward, middle)), "feed_forward_norm");
+  }
+  const Activation normalized = parts.norm_if_present(input, "attention_norm");
+  const Activation middle = add(input, parts.norm_if_present(branch(layer.mixer, normalized), "attention_output_norm"));
+  const Activation source = model.has("feed_forward_norm") || !model.parallel_branches
+                                ? parts.norm_if_present(model.parallel_branches ? input : middle, "feed_forward_norm")
+                                : normalized;
+  return add(middle, parts.norm_if_present(branch(layer.feed_forward, source), "feed_forward_output_norm"));
+}
+
+}  // namespace steptime

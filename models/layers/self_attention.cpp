@@ -1,0 +1,101 @@
+#include "models/layers/self_attention.hpp"
+
+#include <fmt/format.h>
+
+#include "core/limits.hpp"
+#include "models/families/family_config.hpp"
+#include "models/layers/transformer_parts.hpp"
+#include "models/operators/attention.hpp"
+
+namespace steptime {
+namespace {
+
+AttentionShape read_attention_shape(FamilyConfig& source, Count hidden_size) {
+  AttentionShape shape;
+  shape.heads = source.size("heads", 100'000);
+  shape.key_value_heads = source.size_or("key_value_heads", shape.heads);
+  if (shape.heads % shape.key_value_heads != 0) {
+    source.get("key_value_heads")
+        .fail(
+            fmt::format("{} key-value heads do not divide the {} attention heads", shape.key_value_heads, shape.heads));
+  }
+  shape.head_size = source.size_or("head_size", 0);
+  if (shape.head_size == 0) {
+    if (hidden_size % shape.heads != 0 && (!source.flag("rounds_head_size") || hidden_size < shape.heads)) {
+      source.config().fail(
+          fmt::format("{} attention heads do not divide the hidden size of {}", shape.heads, hidden_size));
+    }
+    shape.head_size = hidden_size / shape.heads;
+  }
+  shape.causal = source.flag("causal");
+  shape.window = source.flag("windowed") ? source.size_or("window", 0) : 0;
+  shape.dropout = source.has_dropout("attention_dropout");
+  shape.fp32_softmax = source.flag("fp32_softmax");
+  return shape;
+}
+
+/// Returns whether each layer has the sliding window. A config's own list overrules the family's pattern.
+std::vector<bool> read_windowed_layers(FamilyConfig& source, Count layers) {
+  const std::optional<Value> stated_first = source.find("first_windowed_layer");
+  const Count first = stated_first ? stated_first->integer(0, most_layers) : 0;
+  const Count period = source.size_or("full_attention_period", 0);
+  std::vector<bool> listed;
+  if (const std::optional<Value> types = source.find("layer_types")) {
+    for (const Value& type : types->elements())
+      listed.push_back(type.choice(vocabulary<bool>("layer type", "full_attention", "sliding_attention")));
+  }
+  std::vector<bool> windowed(layers);
+  for (Count layer = 0; layer < layers; ++layer) {
+    const bool ends_period = period > 0 && (layer + 1) % period == 0;
+    windowed[layer] = listed.empty() ? layer >= first && !ends_period : listed[layer % std::ssize(listed)];
+  }
+  return windowed;
+}
+
+}  // namespace
+
+std::vector<SelfAttention> read_self_attention(FamilyConfig& source, Count hidden_size, Count layers) {
+  const SelfAttention common{.shape = read_attention_shape(source, hidden_size),
+                             .rotary = source.flag("rotary"),
+                             .query_key_value_bias = source.flag("query_key_value_bias"),
+                             .output_bias = source.flag("attention_output_bias"),
+                             .norms_across_heads = source.flag("norms_across_heads")};
+  std::vector<SelfAttention> all;
+  for (const bool is_windowed : read_windowed_layers(source, layers))
+    all.emplace_back(common).shape.window = is_windowed ? common.shape.window : 0;
+  return all;
+}
+
+Activation add_branch(TransformerParts& parts, const SelfAttention& layer, const Activation& input) {
+  GraphBuilder& builder = parts.builder;
+  AttentionShape shape = layer.shape;
+  shape.heads = parts.share_of(shape.heads);
+  // With more ranks than key-value heads, each rank has a copy of one.
+  shape.key_value_heads = parts.share_of(shape.key_value_heads);
+  const Count queries = shape.heads * shape.head_size;
+  const Count keys = shape.key_value_heads * shape.head_size;
+
+  const auto with_norm = [&](std::string_view role, Count width, std::string_view norm) {
+    return UpProjection{
+        .role = role, .width = width, .norm = norm, .norm_width = layer.norms_across_heads ? width : shape.head_size};
+  };
+  const bool is_packed = parts.model.has("query_key_value");
+  const std::vector<UpProjection> wanted =
+      is_packed ? std::vector<UpProjection>{{"query_key_value", queries + 2 * keys}}
+                : std::vector<UpProjection>{
+                      with_norm("query", queries, "query_norm"), with_norm("key", keys, "key_norm"), {"value", keys}};
+  std::vector<Activation> projections = parts.project_up(input, wanted, layer.query_key_value_bias);
+  if (layer.rotary) {
+    const std::vector<Count> widths = is_packed ? std::vector{queries + keys} : std::vector{queries, keys};
+    for (int index = 0; index < length(widths); ++index)
+      projections[index] = rotary_embedding(builder, projections[index], widths[index] * builder.tokens());
+  }
+
+  const Activation attended = attention(builder, projections, shape);
+  if (parts.model.has("attention_sinks"))
+    builder.add({.parameters = {builder.tensor(parts.module("attention_sinks"), "", {shape.heads})}});
+  return parts.linear(attended, parts.module("attention_output"), queries, parts.model.hidden_size, layer.output_bias,
+                      Cut::rows);
+}
+
+}  // namespace steptime
