@@ -44,6 +44,8 @@ struct Activation {
   Bytes size;
   bool needs_gradient = true;
   bool is_logits = false;
+  /// It is autocast's copy of a weight, so its gradient is a weight gradient.
+  bool is_weight_copy = false;
   /// Something besides autograd holds it until forward returns: autocast's cache, or the model's output.
   bool outlives_forward_use = false;
 };

@@ -51,7 +51,9 @@ double seconds_of_data_parallelism(const Scenario& scenario, const Arrangement& 
 }  // namespace
 
 StepBounds::StepBounds(const Scenario& scenario, bool has_even_stages)
-    : has_even_stages_(has_even_stages), is_noisy_(!scenario.platform.noise.sources.empty()) {
+    : pipeline_(scenario.policy.pipeline),
+      has_even_stages_(has_even_stages),
+      is_noisy_(!scenario.platform.noise.sources.empty()) {
   const Cluster& cluster = scenario.platform.cluster;
   const Training& training = scenario.training;
   const Graph graph = scenario.model.graph(training.workload, scenario.policy.mesh);
@@ -80,7 +82,10 @@ StepBounds::StepBounds(const Scenario& scenario, bool has_even_stages)
         cost.time += std::max(seconds(stretch.time), is_inside ? size * (tensor - 1) / tensor / reach.fabric : 0);
         cost.likely_time +=
             std::max(seconds(std::max(stretch.time, stretch.host_time)), on_bus / reach.in_ring(tensor, 1));
-        if (direction == &quickest->forward) cost.saved += real(stretch.memory.change.total().count());
+        if (direction == &quickest->forward) {
+          cost.forward_time += seconds(stretch.time);
+          cost.saved += real(stretch.memory.change.total().count());
+        }
         for (const TensorId id : stretch.gradients) cost.parameters += real(graph.tensors[id].elements());
       }
     }
@@ -104,6 +109,19 @@ std::pair<StepBounds::Cost, StepBounds::Cost> StepBounds::ends(int stages) const
           std::reduce(layers_.end() - share, layers_.end(), head_)};
 }
 
+const StepBounds::ScheduleFacts& StepBounds::schedule_facts(const Arrangement& arrangement) const {
+  // More micro-batches than stages can only add to those in flight, and would take long to play.
+  const PipelineShape shape{.stages = arrangement.stages,
+                            .micro_batches = static_cast<int>(
+                                std::clamp<double>(std::ceil(arrangement.micro_batches), 1, arrangement.stages))};
+  const auto [entry, is_new] = played_.try_emplace({shape.stages, shape.micro_batches});
+  if (is_new) {
+    const PipelineSchedule schedule = pipeline_.make_schedule(shape);
+    entry->second = {check_schedule(schedule, shape).in_flight.front(), schedule.splits_backward()};
+  }
+  return entry->second;
+}
+
 Bytes StepBounds::least_memory(const Scenario& scenario, const Arrangement& arrangement) const {
   Policy policy = scenario.policy;
   policy.mesh = {{Axis::shard, arrangement.shard_group}};
@@ -116,15 +134,18 @@ Bytes StepBounds::least_memory(const Scenario& scenario, const Arrangement& arra
                               : policy.framework.sharding == Sharding::parameters ? 1.0 / arrangement.shard_group
                                                                                   : 1;
   const Cost first = ends(arrangement.stages).first;
-  return Bytes(
-      round_to_count(std::max({first.parameters * resident + first.frozen * frozen_share +
-                                   first.saved * std::min<double>(arrangement.stages, arrangement.micro_batches),
-                               total_.parameters / arrangement.stages * for_each_parameter(state.total())})));
+  return Bytes(round_to_count(
+      std::max({first.parameters * resident + first.frozen * frozen_share +
+                    first.saved * std::min<double>(schedule_facts(arrangement).in_flight, arrangement.micro_batches),
+                total_.parameters / arrangement.stages * for_each_parameter(state.total())})));
 }
 
 Duration StepBounds::least_time(const Arrangement& arrangement) const {
   if (is_noisy_) return {};
-  const double through_last = total_.time + (arrangement.micro_batches - 1) * ends(arrangement.stages).second.time;
+  const Cost last = ends(arrangement.stages).second;
+  const double trip =
+      schedule_facts(arrangement).splits_backward ? total_.forward_time - last.forward_time : total_.time - last.time;
+  const double through_last = trip + arrangement.micro_batches * last.time;
   return from_seconds(std::max(through_last, arrangement.micro_batches * total_.time / arrangement.stages) *
                       (1 - 1e-9));
 }

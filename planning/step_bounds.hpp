@@ -1,9 +1,10 @@
 // What one micro-batch's passes say of a whole step, without building or simulating it.
 //
-// With p stages and m micro-batches, a step takes at least m times a mean stage, and at least one trip through the
-// model plus m - 1 times the last stage. A tensor group's collectives count at their links' nameplate rate, and all
-// other communication is free. The first stage holds at least its weights, its optimizer's state and the saved
-// activations of min(p, m) micro-batches.
+// With p stages and m micro-batches, a step takes at least m times a mean stage, and at least m times the last stage
+// plus one trip through the others, without its backward pass if the schedule can put weight gradients off. A
+// tensor-parallel group's collectives count at their links' nameplate rate, and all other communication is free. The
+// first stage holds at least its weights, its optimizer's state and the saved activations of as many micro-batches as
+// its schedule has in flight.
 #pragma once
 
 #include <vector>
@@ -36,20 +37,34 @@ class StepBounds {
   /// Of one micro-batch, in seconds and bytes.
   struct Cost {
     double time = 0;
+    double forward_time = 0;
     double likely_time = 0;
     double saved = 0;
     double parameters = 0;
     double frozen = 0;
 
     Cost operator+(const Cost& other) const {
-      return {time + other.time, likely_time + other.likely_time, saved + other.saved, parameters + other.parameters,
-              frozen + other.frozen};
+      return {.time = time + other.time,
+              .forward_time = forward_time + other.forward_time,
+              .likely_time = likely_time + other.likely_time,
+              .saved = saved + other.saved,
+              .parameters = parameters + other.parameters,
+              .frozen = frozen + other.frozen};
     }
   };
 
+  struct ScheduleFacts {
+    int in_flight = 1;
+    bool splits_backward = false;
+  };
+
+  const ScheduleFacts& schedule_facts(const Arrangement& arrangement) const;
   /// The least that each end of the pipeline holds.
   std::pair<Cost, Cost> ends(int stages) const;
 
+  Pipeline pipeline_;
+  /// What playing the schedule gave, by stages and micro-batches.
+  mutable std::map<std::pair<int, int>, ScheduleFacts> played_;
   std::vector<Cost> layers_;
   Cost embedding_;
   Cost head_;

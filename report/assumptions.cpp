@@ -31,10 +31,12 @@ std::string describe_degrees(const Policy& policy, const TensorParallel& tensor_
   text += fmt::format("data {}", grouped_count(policy.mesh.size(Axis::data)));
   if (policy.stages() == 1) return text;
   const auto [fewest, most] = std::ranges::minmax(pipeline.layers);
-  return text +
-         fmt::format(" x pipeline {} ({}, {}{} each)", policy.stages(),
-                     pipeline.virtual_stages == 1 ? "1F1B" : fmt::format("interleaved in {} chunks", policy.chunks()),
-                     fewest == most ? "" : fmt::format("{} to ", fewest), counted(most, "layer"));
+  return text + fmt::format(
+                    " x pipeline {} ({}, {}{} each)", policy.stages(),
+                    fmt::format(
+                        "{}{}", pipeline.schedule.name,
+                        pipeline.virtual_stages == 1 ? "" : fmt::format(", interleaved in {} chunks", policy.chunks())),
+                    fewest == most ? "" : fmt::format("{} to ", fewest), counted(most, "layer"));
 }
 
 std::string describe_buckets(const Buckets& buckets) {

@@ -9,7 +9,7 @@
 
 #include "apps/lessons/replica.hpp"
 #include "sim/analysis/prediction.hpp"
-#include "sim/training/chunks.hpp"
+#include "sim/training/step_builder.hpp"
 #include "validate/runner/threads.hpp"
 
 namespace steptime {
@@ -49,9 +49,9 @@ Course plan_course(const Scenario& scenario, const Recipe& recipe) {
   check_trainable(scenario);
   demand(!recipe.clips_before_sum || !scenario.policy.options.overlap,
          "parallel.overlap to be false, to clip before the sum");
-  const Chunk chunk = cut_into_chunks(scenario.model.graph(scenario.training.workload, scenario.policy.mesh),
-                                      scenario.policy, scenario.training)
-                          .front();
+  const Chunk chunk = PipelinedModel(scenario.model.graph(scenario.training.workload, scenario.policy.mesh),
+                                     scenario.policy, scenario.training)
+                          .chunks.front();
   const Graph& graph = chunk.slice.graph;
   const Passes passes =
       time_passes(chunk.tape, shape.layers, DeviceTimes(scenario.platform.cluster.gpu()), Fusion::unfused);

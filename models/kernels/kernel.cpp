@@ -57,4 +57,20 @@ KernelWork work_of(const Kernel& kernel) {
   return std::visit([](const auto& kind) { return work_of_kind(kind); }, kernel);
 }
 
+BackwardHalves split_backward(const std::vector<Kernel>& kernels) {
+  BackwardHalves halves;
+  for (const Kernel& kernel : kernels) {
+    if (const auto* stated = std::get_if<StatedKernel>(&kernel)) {
+      halves.input.emplace_back(StatedKernel{stated->time / 2});
+      halves.weight.emplace_back(StatedKernel{stated->time - stated->time / 2});
+      continue;
+    }
+    const auto* convolution = std::get_if<Convolution>(&kernel);
+    const Matmul* matmul = convolution != nullptr ? &convolution->unfolded : std::get_if<Matmul>(&kernel);
+    const bool is_for_weight = matmul != nullptr && matmul->output == Matmul::Output::weight_gradient;
+    (is_for_weight ? halves.weight : halves.input).push_back(kernel);
+  }
+  return halves;
+}
+
 }  // namespace steptime

@@ -128,4 +128,13 @@ struct KernelWork {
 
 KernelWork work_of(const Kernel& kernel);
 
+/// An operator's backward kernels, divided between the input's gradient and the weights'.
+struct BackwardHalves {
+  std::vector<Kernel> input;
+  std::vector<Kernel> weight;
+};
+
+/// Only the matmuls for weight gradients are put off. A stated time is halved.
+BackwardHalves split_backward(const std::vector<Kernel>& kernels);
+
 }  // namespace steptime

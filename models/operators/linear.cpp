@@ -10,6 +10,7 @@ namespace {
 Activation cast_weight(GraphBuilder& builder, TensorId weight) {
   const Workload& workload = builder.workload();
   Activation copy = builder.activation(builder.graph().tensors[weight].elements(), workload.compute);
+  copy.is_weight_copy = true;
   copy.outlives_forward_use = true;
   const Kernel kernel = Elementwise{copy.size + size_of(workload.weights) * copy.elements};
   builder.add({.outputs = {copy.id}, .parameters = {weight}, .forward = {kernel}, .backward = {kernel}});

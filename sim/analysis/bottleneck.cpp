@@ -81,22 +81,14 @@ Bottleneck explain_host(const Scenario& scenario, const Breakdown& breakdown, do
                   100 * share, scenario.training.workload.fusion == Fusion::compiled ? "" : " or compiled kernels")};
 }
 
-/// The share of a step for which even stages with free transfers would stand idle.
-double bubble_share(const Scenario& scenario) {
-  const Pipeline& pipeline = scenario.policy.pipeline;
-  const Count missing = std::max<Count>(0, scenario.policy.stages() - scenario.training.accumulation);
-  const double bubble =
-      real(scenario.policy.stages() - 1 + missing * (pipeline.virtual_stages - 1)) / pipeline.virtual_stages;
-  return bubble / (bubble + real(scenario.training.accumulation));
-}
-
-Bottleneck explain_pipeline(const Scenario& scenario, const Breakdown& breakdown, double share) {
+Bottleneck explain_pipeline(const Scenario& scenario, const Prediction& prediction, double share) {
+  const Breakdown& breakdown = prediction.breakdown;
   return {
       Limit::pipeline,
       fmt::format("The pipeline limits the step: stages wait for each other {:.0f}% of the time. Filling and draining "
                   "it would take {:.0f}% with even stages, and less with more micro-batches or virtual stages. Stage "
                   "{} computes longest, {:.0f}% more than the mean.",
-                  100 * share, 100 * bubble_share(scenario),
+                  100 * share, 100 * prediction.ideal_bubble,
                   scenario.policy.mesh.coordinate(breakdown.busiest_rank, Axis::pipeline),
                   100 * (breakdown.longest_compute / breakdown.compute - 1))};
 }
@@ -143,7 +135,7 @@ Bottleneck find_bottleneck(const Scenario& scenario, const Prediction& predictio
   const bool has_pipeline = scenario.policy.stages() > 1;
   // Ranks also wait for those whose own collectives are slow, and then it is the network that is at fault.
   const bool is_noisy = prediction.steps_differ();
-  const double waiting = std::max(uneven_work, is_noisy ? idle : std::min(idle, uneven_work + bubble_share(scenario)));
+  const double waiting = std::max(uneven_work, is_noisy ? idle : std::min(idle, uneven_work + prediction.ideal_bubble));
   const auto share_of = [&](const std::map<Activity, Duration>& times, Activity activity) {
     return times.contains(activity) ? times.at(activity) / prediction.step_time : 0;
   };
@@ -160,7 +152,7 @@ Bottleneck find_bottleneck(const Scenario& scenario, const Prediction& predictio
   if (waiting >= std::max(network, notable_share) && breakdown.compute > Duration()) {
     const bool has_unlike_ranks = !find_slow_ranks(scenario, prediction).ranks.empty();
     return has_pipeline && (!has_unlike_ranks || uneven_work < waiting / 2)
-               ? explain_pipeline(scenario, breakdown, idle)
+               ? explain_pipeline(scenario, prediction, idle)
                : explain_waiting(breakdown, waiting, is_noisy || breakdown.host_paused > Duration());
   }
   if (network >= notable_share && exposed > 0) return explain_communication(prediction, network);

@@ -70,19 +70,19 @@ Prediction build_job(const Scenario& scenario) {
                                           ? model.graph({}).parameters()
                                           : graph.parameters()};
   prediction.trainable_parameters = is_tuned ? graph.trainable_parameters() : prediction.parameters;
-  const std::vector<Chunk> chunks = cut_into_chunks(std::move(graph), policy, training);
-  prediction.padding = share_of_padding(chunks, policy);
+  const PipelinedModel pipelined(std::move(graph), policy, training);
+  prediction.ideal_bubble = pipelined.ideal.bubble;
+  prediction.padding = share_of_padding(pipelined.chunks, policy);
 
   const int ranks = platform.cluster.ranks();
-  const Groups groups(policy);
   Job& job = prediction.job;
-  job.communicators = groups.communicators();
+  job.communicators = pipelined.groups.communicators();
   job.feels_interference = is_modelled && !platform.cluster.gpu().flat_efficiency;
   std::vector<Duration> time_at_peak;
   std::vector<Bytes> host_state;
   for (const RankRole& role : assign_roles(platform, policy.mesh, job.program_of_rank)) {
     const Gpu& gpu = platform.cluster.gpu_kinds[role.gpu_kind];
-    StageStep step = build_step(chunks, role.stage, policy, training, groups, DeviceTimes(gpu, role.slowdown, ranks));
+    StageStep step = build_step(pipelined, role.stage, policy, training, DeviceTimes(gpu, role.slowdown, ranks));
     time_at_peak.push_back(step.time_at_peak);
     host_state.push_back(step.host_state);
     const MemoryReport memory = measure_memory(step.program, step.model_state, policy.framework.slack, gpu);

@@ -19,6 +19,8 @@ struct Prediction {
   Count trainable_parameters = 0;
   /// What sharding adds to them, as a share.
   double padding = 0;
+  /// The share of a step for which even pipeline stages with free transfers would stand idle.
+  double ideal_bubble = 0;
   /// Where steps differ, that of the median one, which the rest describes.
   Duration step_time;
 

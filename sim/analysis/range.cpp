@@ -56,6 +56,8 @@ void add_parallelism(const Scenario& scenario, Traits& traits) {
   traits.add_if(policy.mesh.size(Axis::tensor) > 1, "tensor parallelism");
   traits.add_if(policy.mesh.size(Axis::context) > 1, "context parallelism");
   traits.add_if(policy.stages() > 1, "a pipeline");
+  traits.add_if(policy.stages() > 1 && policy.pipeline.schedule.name != Pipeline().schedule.name,
+                fmt::format("the {} schedule", policy.pipeline.schedule.name));
 }
 
 void add_platform(const Platform& platform, Traits& traits) {

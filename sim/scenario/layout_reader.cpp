@@ -111,6 +111,13 @@ void read_layout(Section& section, const Model& model, int ranks, Policy& policy
                                       policy.mesh.size(Axis::tensor) > 1 ? "sequence_parallel" : "tensor parallelism");
   check_split(section, model, policy, tensor_parallel);
 
+  if (policy.stages() > 1 || section.stated("schedule")) {
+    const Value name = section.get("schedule", "1f1b");
+    const Plugins<ScheduleMaker> schedules = pipeline_schedules();
+    policy.pipeline.schedule =
+        schedules[name.located([&] { return index_of_name("schedule", name.spelling(), names_of(schedules)); })];
+    if (policy.stages() == 1) section.warn(name.message("has no effect without a pipeline"));
+  }
   const Value virtual_stages = section.get("virtual_stages", Count{1});
   const auto chunks_in_stage = static_cast<int>(virtual_stages.integer(1, most_layers));
   if (policy.stages() > 1) {

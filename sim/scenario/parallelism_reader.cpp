@@ -206,6 +206,7 @@ Parallelism read_parallelism(Section& scenario, const Software& software, const 
                       "pipeline",
                       "context",
                       "virtual_stages",
+                      "schedule",
                       "first_stage_layers",
                       "last_stage_layers",
                       "sequence_parallel",

@@ -64,18 +64,14 @@ std::vector<Bundle> gradient_buckets(const Graph& graph, const Passes& passes, c
   std::vector<Bundle> buckets;
   const Buckets& rule = policy.options.buckets;
   std::optional<Bytes> room;
-  for (auto block = passes.backward.rbegin(); block != passes.backward.rend(); ++block) {
-    for (const Stretch& stretch : *block) {
-      for (const TensorId tensor : stretch.gradients) {
-        const Bytes size = size_of(format) * graph.tensors[tensor].slots();
-        if (buckets.empty() || (room && *room < (rule.overshoot ? Bytes(1) : size))) {
-          room = buckets.empty() && rule.first_size ? rule.first_size : rule.cap(format);
-          buckets.push_back({fmt::format("bucket {}", buckets.size())});
-        }
-        buckets.back().tensors.push_back(tensor);
-        if (room) *room -= size;
-      }
+  for (const TensorId tensor : order_of_gradients(passes)) {
+    const Bytes size = size_of(format) * graph.tensors[tensor].slots();
+    if (buckets.empty() || (room && *room < (rule.overshoot ? Bytes(1) : size))) {
+      room = buckets.empty() && rule.first_size ? rule.first_size : rule.cap(format);
+      buckets.push_back({fmt::format("bucket {}", buckets.size())});
     }
+    buckets.back().tensors.push_back(tensor);
+    if (room) *room -= size;
   }
   for (Bundle& bucket : buckets) bucket.elements = padded_elements(graph, bucket.tensors, policy);
   return buckets;

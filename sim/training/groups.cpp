@@ -1,20 +1,25 @@
 #include "sim/training/groups.hpp"
 
+#include <set>
+
 #include <fmt/format.h>
 
 namespace steptime {
 
-Groups::Groups(const Policy& policy) {
-  const Mesh& mesh = policy.mesh;
-  const int stages = policy.stages();
-  for (int stage = 0; stage < stages; ++stage) {
+Groups::Groups(const Mesh& mesh, const std::vector<int>& stage_of_chunk)
+    : first_stage_(stage_of_chunk.front()), last_stage_(stage_of_chunk.back()) {
+  std::vector<std::set<int>> next_stages(mesh.size(Axis::pipeline));
+  for (int chunk = 1; chunk < length(stage_of_chunk); ++chunk)
+    next_stages[stage_of_chunk[chunk - 1]].insert(stage_of_chunk[chunk]);
+  for (int stage = 0; stage < length(next_stages); ++stage) {
     add_stage(mesh, stage);
-    const int next = (stage + 1) % stages;
-    if (next == 0 && policy.pipeline.virtual_stages == 1) continue;
-    pairs_[{stage, next, false}] = add_pairs(fmt::format("stage {} to {}", stage, next), mesh, stage, next);
-    pairs_[{next, stage, true}] = add_pairs(fmt::format("stage {} back to {}", next, stage), mesh, next, stage);
+    for (const int next : next_stages[stage]) {
+      if (next == stage) continue;
+      pairs_[{stage, next, false}] = add_pairs(fmt::format("stage {} to {}", stage, next), mesh, stage, next);
+      pairs_[{next, stage, true}] = add_pairs(fmt::format("stage {} back to {}", next, stage), mesh, next, stage);
+    }
   }
-  if (stages > 1) embedding_ = add_pairs("first and last stage", mesh, 0, stages - 1);
+  if (first_stage_ != last_stage_) embedding_ = add_pairs("first and last stage", mesh, first_stage_, last_stage_);
 }
 
 Group Groups::along(Axes axes, int stage) const { return along_[stage].at(axes); }

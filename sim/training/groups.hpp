@@ -4,8 +4,8 @@
 #include <map>
 #include <optional>
 
+#include "models/mesh.hpp"
 #include "sim/collectives/collective.hpp"
-#include "sim/training/policy.hpp"
 
 namespace steptime {
 
@@ -14,15 +14,17 @@ using Group = std::optional<int>;
 
 class Groups {
  public:
-  explicit Groups(const Policy& policy);
+  Groups(const Mesh& mesh, const std::vector<int>& stage_of_chunk);
 
   const std::vector<Communicator>& communicators() const { return communicators_; }
   /// The groups of one stage's ranks along `axes`.
   Group along(Axes axes, int stage) const;
   /// Pairs of a sender in one stage and its receiver in another. Activations and gradients have pairs of their own.
   int pair(int from, int to, bool carries_gradients) const { return pairs_.at({from, to, carries_gradients}); }
-  /// Pairs from the first stage and the last, for those two stages. They sum the gradients of tied embeddings.
-  Group embedding_group(int stage) const { return stage == 0 || stage == length(along_) - 1 ? embedding_ : Group(); }
+  /// Pairs from the embedding's stage and the head's, for those two stages. They sum the gradients of tied weights.
+  Group embedding_group(int stage) const {
+    return stage == first_stage_ || stage == last_stage_ ? embedding_ : Group();
+  }
 
  private:
   void add_stage(const Mesh& mesh, int stage);
@@ -32,6 +34,8 @@ class Groups {
   /// The communicator of each set of axes, by stage.
   std::vector<std::map<Axes, Group>> along_;
   std::map<std::tuple<int, int, bool>, int> pairs_;
+  int first_stage_;
+  int last_stage_;
   Group embedding_;
 };
 

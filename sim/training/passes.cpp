@@ -60,11 +60,12 @@ Passes time_passes(const Tape& tape, int blocks, const DeviceTimes& times, Fusio
   Passes passes;
   passes.forward.resize(blocks);
   passes.backward.resize(blocks);
+  passes.backward_weight.resize(blocks);
   const std::vector<std::vector<int>> freed = buffers_freed(tape);
   for (int index = 0; index < length(tape.entries); ++index) {
     const Tape::Entry& entry = tape.entries[index];
-    Stretches stretches((entry.activity == Activity::forward ? passes.forward : passes.backward)[entry.block],
-                        entry.activity);
+    auto& backward = entry.is_weight_half ? passes.backward_weight : passes.backward;
+    Stretches stretches((entry.activity == Activity::forward ? passes.forward : backward)[entry.block], entry.activity);
     if (!entry.parameters.empty()) stretches.begin().parameters = entry.parameters;
     for (const int buffer : entry.writes)
       stretches.open().memory.allocate(tape.buffers[buffer].category, tape.buffers[buffer].size);
@@ -76,6 +77,17 @@ Passes time_passes(const Tape& tape, int blocks, const DeviceTimes& times, Fusio
     for (const Kernel& kernel : entry.kernels) passes.time_at_peak += times.time_at_peak(kernel);
   }
   return passes;
+}
+
+std::vector<TensorId> order_of_gradients(const Passes& passes) {
+  std::vector<TensorId> order;
+  for (const auto* half : {&passes.backward, &passes.backward_weight}) {
+    for (auto block = half->rbegin(); block != half->rend(); ++block) {
+      for (const Stretch& stretch : *block)
+        order.insert(order.end(), stretch.gradients.begin(), stretch.gradients.end());
+    }
+  }
+  return order;
 }
 
 }  // namespace steptime

@@ -24,14 +24,19 @@ struct Stretch {
 };
 
 struct Passes {
-  /// By block.
+  // Each pass has a list of segments for each block.
   std::vector<std::vector<Stretch>> forward;
   std::vector<std::vector<Stretch>> backward;
+  /// Where backward is split, `backward` is the half for the inputs' gradients, and this is the other.
+  std::vector<std::vector<Stretch>> backward_weight;
   /// The useful FLOPs at the GPU's peak rate.
   Duration time_at_peak;
 };
 
 /// Keeps pointers into `tape`.
 Passes time_passes(const Tape& tape, int blocks, const DeviceTimes& times, Fusion fusion);
+
+/// The trainable tensors, in the order that backward finishes their gradients.
+std::vector<TensorId> order_of_gradients(const Passes& passes);
 
 }  // namespace steptime

@@ -9,6 +9,7 @@
 
 #include "core/number_format.hpp"
 #include "models/mesh.hpp"
+#include "sim/training/pipeline_schedule.hpp"
 
 namespace steptime {
 
@@ -91,11 +92,19 @@ struct Fetching {
   Count persistent = 0;
 };
 
+PipelineSchedule make_1f1b(const PipelineShape& shape);
+
 struct Pipeline {
+  Plugin<ScheduleMaker> schedule{"1f1b", make_1f1b};
   /// The model chunks on each stage.
   int virtual_stages = 1;
   /// The layers of each chunk, in the model's order. It is empty without a pipeline.
   std::vector<int> layers;
+
+  /// A lone stage alternates forward and backward, whatever schedule is named.
+  PipelineSchedule make_schedule(const PipelineShape& shape) const {
+    return shape.stages > 1 ? schedule.function(shape) : make_1f1b(shape);
+  }
 };
 
 /// What a caching allocator holds beyond the allocated peak, as shares of its two parts.

@@ -1,122 +1,290 @@
 #include "sim/training/step_builder.hpp"
 
-#include <algorithm>
-#include <deque>
-#include <utility>
+#include <map>
 
-#include "sim/training/chunk_step.hpp"
+#include "sim/training/gradient_reduction.hpp"
+#include "sim/training/parameter_supply.hpp"
 #include "sim/training/update.hpp"
 
 namespace steptime {
 namespace {
 
-class StepBuilder {
+/// Writes one chunk's passes, with the framework's two mechanisms.
+class ChunkWriter {
  public:
-  StepBuilder(const std::vector<Chunk>& chunks, int stage, const StageContext& context)
-      : chunks_(chunks), stage_(stage), context_(context), pipeline_(context.policy.pipeline), writer_(context.writer) {
-    for (int own = 0; own < pipeline_.virtual_stages; ++own) steps_.emplace_back(context, chunks[number_of(own)]);
+  /// Keeps a reference to `chunk`.
+  ChunkWriter(const StageContext& stage, const Chunk& chunk, bool splits_backward)
+      : step_{stage, chunk.slice.graph, chunk.state},
+        splits_backward_(splits_backward),
+        passes_(time_passes(chunk.tape, blocks(), stage.times, stage.training.workload.fusion)),
+        bundles_(make_bundles(step_.graph, passes_, stage.policy, chunk.state.gradient_format)),
+        closed_by_tensor_(step_.graph.tensors.size()),
+        closed_by_block_(blocks()) {
+    const Framework& framework = stage.policy.framework;
+    parameters_ =
+        find_plugin(parameter_supplies(), "parameter supply", framework.parameter_supply)(step_, passes_, bundles_);
+    gradients_ = find_plugin(gradient_reductions(), "gradient reduction", framework.gradient_reduction)(step_);
+    for (auto bundle = bundles_.rbegin(); bundle != bundles_.rend(); ++bundle) {
+      if (bundle->elements == 0) continue;
+      if (stage.policy.has_units()) {
+        closed_by_block_[bundle->first_block].push_back(&*bundle);
+      } else {
+        closed_by_tensor_[bundle->tensors.back()] = &*bundle;
+      }
+    }
   }
 
-  StageStep build() {
-    for (ChunkStep& step : steps_) step.begin_step();
-    for (const Pass& pass : order_of_passes(context_.policy, stage_, context_.training.accumulation)) run(pass);
-    for (ChunkStep& step : steps_) step.end_backward();
+  /// The time of one micro-batch's useful FLOPs at the peak rate.
+  Duration time_at_peak() const { return passes_.time_at_peak; }
+
+  MemoryUse resident_memory() const {
+    MemoryUse memory;
+    memory[Category::parameters] = step_.state.parameters;
+    memory[Category::optimizer] = step_.state.optimizer;
+    memory[Category::gathered] = parameters_->resident();
+    if (step_.policy.framework.keeps_gradients) memory[Category::gradients] = step_.state.gradients;
+    memory[Category::buffers] = step_.graph.float_buffers + step_.graph.integer_buffers + gradients_->resident();
+    return memory;
+  }
+
+  void begin_step() { parameters_->begin_step(); }
+
+  void write(const Action& action) {
+    if (action.kind == Action::Kind::forward) return write_forward();
+    if (action.kind != Action::Kind::backward_weight) write_backward();
+    if (splits_backward_ && action.finishes_micro_batch()) write_weight_half();
+  }
+
+  bool has_finished_all() const { return finished_ == step_.training.accumulation; }
+  /// Waits until the gradients of the latest backward pass are summed.
+  void end_backward() { gradients_->end_backward(); }
+
+  void end_step() {
+    parameters_->after_update();
+    gradients_->end_step();
+  }
+
+ private:
+  int blocks() const { return length(step_.graph.blocks); }
+
+  Pass pass_after(Count earlier, Direction direction) const {
+    return {.direction = direction,
+            .is_first_micro_batch = earlier == 0,
+            .is_last_micro_batch = earlier + 1 == step_.training.accumulation};
+  }
+
+  void write_forward() {
+    parameters_->begin_pass(pass_after(forwards_++, Direction::forward));
+    for (int block = 0; block < blocks(); ++block) write_block(block, passes_.forward[block]);
+    parameters_->end_pass();
+  }
+
+  void write_backward() {
+    parameters_->begin_pass(pass_after(backwards_++, Direction::backward));
+    if (!splits_backward_) gradients_->begin_backward(pass_after(finished_++, Direction::backward));
+    for (int block = blocks() - 1; block >= 0; --block) {
+      write_block(block, passes_.backward[block]);
+      if (!splits_backward_) complete_units(block);
+    }
+    parameters_->end_pass();
+  }
+
+  /// The weights' gradients need no parameters, so nothing is gathered for them.
+  void write_weight_half() {
+    gradients_->begin_backward(pass_after(finished_++, Direction::backward));
+    for (int block = blocks() - 1; block >= 0; --block) {
+      for (const Stretch& stretch : passes_.backward_weight[block])
+        write_stretch(stretch, step_.graph.blocks[block].name);
+      complete_units(block);
+    }
+  }
+
+  void complete_units(int block) {
+    for (const Bundle* unit : closed_by_block_[block]) gradients_->complete(*unit);
+  }
+
+  void write_block(int block, const std::vector<Stretch>& stretches) {
+    parameters_->enter_block(block);
+    for (const Stretch& stretch : stretches) write_stretch(stretch, step_.graph.blocks[block].name);
+    parameters_->leave_block(block);
+  }
+
+  void write_stretch(const Stretch& stretch, const std::string& block) {
+    ProgramWriter& writer = step_.writer;
+    if (!stretch.parameters.empty()) parameters_->use(stretch.parameters);
+    writer.use_memory(stretch.memory);
+    StepContext::Marker call_end;
+    if (const GroupCall* call = stretch.collective) {
+      call_end = step_.issue(call->axes == Axis::tensor ? Activity::tensor : Activity::context, block,
+                             step_.group(call->axes), call->operation, call->size, writer.here());
+    }
+    writer.compute(stretch.activity, block, stretch.time, stretch.host_time);
+    writer.wait(call_end);
+    for (const TensorId tensor : stretch.gradients) {
+      gradients_->produce(tensor, block);
+      if (closed_by_tensor_[tensor] != nullptr) gradients_->complete(*closed_by_tensor_[tensor]);
+    }
+  }
+
+  StepContext step_;
+  bool splits_backward_;
+  Passes passes_;
+  std::vector<Bundle> bundles_;
+  std::unique_ptr<ParameterSupply> parameters_;
+  std::unique_ptr<GradientReduction> gradients_;
+  // A gradient bucket is complete with its last tensor, and an FSDP unit once backward has left its first block.
+  std::vector<const Bundle*> closed_by_tensor_;
+  std::vector<std::vector<const Bundle*>> closed_by_block_;
+  // These count the micro-batches that have begun forward, backward, and their weights' gradients.
+  Count forwards_ = 0;
+  Count backwards_ = 0;
+  Count finished_ = 0;
+};
+
+/// Writes a stage's actions, with the sends and receives between them, and then the update.
+class StageWriter {
+ public:
+  StageWriter(const PipelinedModel& model, const StageContext& context)
+      : model_(model), context_(context), writer_(context.writer) {
+    for (int chunk = 0; chunk < length(model.chunks); ++chunk) {
+      if (stage_of(chunk) == context.stage)
+        own_.try_emplace(chunk, context, model.chunks[chunk], model.splits_backward);
+    }
+  }
+
+  StageStep write() {
+    for (auto& [number, chunk] : own_) chunk.begin_step();
+    for (const Action& action : model_.schedule.actions[context_.stage]) write_action(action);
+    for (auto& [number, chunk] : own_) chunk.end_backward();
     sum_tied_gradients();
 
     StageStep result;
     MemoryUse resident;
-
     Count owned = 0;
-    for (const ChunkStep& step : steps_) {
-      owned += step.state().owned;
-      resident = resident + step.resident_memory();
-      result.model_state += step.state().total();
-      result.host_state += step.state().on_host;
-      result.time_at_peak += step.time_at_peak() * context_.training.accumulation;
+    for (const auto& [number, chunk] : own_) {
+      const ModelState& state = model_.chunks[number].state;
+      owned += state.owned;
+      resident = resident + chunk.resident_memory();
+      result.model_state += state.total();
+      result.host_state += state.on_host;
+      result.time_at_peak += chunk.time_at_peak() * context_.training.accumulation;
     }
-    write_update(context_, formats(), owned, length(chunks_[stage_].slice.graph.tensors));
-    for (ChunkStep& step : steps_) step.end_step();
+    write_update(context_, first_chunk().state, owned, length(first_chunk().slice.graph.tensors));
+    for (auto& [number, chunk] : own_) chunk.end_step();
     result.program = std::move(writer_).finish(resident);
     return result;
   }
 
  private:
-  /// In the whole model.
-  int number_of(int own_chunk) const { return own_chunk * context_.policy.stages() + stage_; }
-  const ModelState& formats() const { return steps_.front().state(); }
+  int stage_of(int chunk) const { return model_.schedule.stage_of_chunk[chunk]; }
+  const Chunk& first_chunk() const { return model_.chunks[own_.begin()->first]; }
+  /// The later of two neighbouring chunks knows what passes between them.
+  const GraphSlice& boundary(int from, int to) const { return model_.chunks[std::max(from, to)].slice; }
 
-  void run(const Pass& pass) {
-    const int stages = context_.policy.stages();
-    const int step = pass.direction == Direction::forward ? 1 : stages - 1;
-    const int number = number_of(pass.chunk);
-    const bool is_forward = pass.direction == Direction::forward;
-    const std::string_view subject = is_forward ? "activations" : "gradients";
-    // A boundary has the number of the chunk after it.
-    const int entry = is_forward ? number : number + 1;
-    const int exit = is_forward ? number + 1 : number;
-    const auto is_crossed = [&](int boundary) {
-      return boundary > 0 && boundary < length(chunks_) && (is_forward || chunks_[boundary].slice.returns_gradients);
-    };
-
-    if (is_crossed(entry))
-      receive(subject, context_.groups.pair((stage_ + stages - step) % stages, stage_, !is_forward), entry);
-    if (pipeline_.virtual_stages > 1) last_pass_began_ = writer_.here();
-    steps_[pass.chunk].run(pass);
-    if (is_crossed(exit))
-      transfer<Send>(subject, context_.groups.pair(stage_, (stage_ + step) % stages, !is_forward), exit,
-                     writer_.here());
-    // A chunk's very last reductions are awaited only after all passes, so that they run beside the other chunks'.
-    if (!is_forward && !pass.is_last_micro_batch) steps_[pass.chunk].end_backward();
+  bool needs_message(int from, int to) const {
+    return std::min(from, to) >= 0 && std::max(from, to) < length(model_.chunks) && stage_of(from) != stage_of(to) &&
+           (from < to || boundary(from, to).returns_gradients);
   }
 
-  /// How many ranks hold the same tensor at a boundary.
+  void write_action(const Action& action) {
+    const int onward = action.kind == Action::Kind::forward ? 1 : -1;
+    const bool has_messages = action.kind != Action::Kind::backward_weight;
+    ChunkWriter& chunk = own_.at(action.chunk);
+    if (has_messages && needs_message(action.chunk - onward, action.chunk))
+      receive(action.chunk - onward, action.chunk);
+    if (own_.size() > 1) last_pass_began_ = writer_.here();
+    chunk.write(action);
+    if (has_messages && needs_message(action.chunk, action.chunk + onward))
+      issue_message<Send>(action.chunk, action.chunk + onward, writer_.here());
+    // A chunk's very last reductions are awaited only after all passes, so that they run beside the other chunks'.
+    if (action.finishes_micro_batch() && !chunk.has_finished_all()) chunk.end_backward();
+  }
+
+  /// The ranks that hold the same tensor at a boundary.
   int copies() const {
     return context_.training.workload.tensor_parallel.sequence_parallel ? 1 : context_.policy.mesh.size(Axis::tensor);
   }
 
+  static std::string_view message_subject(int from, int to) { return from < to ? "activations" : "gradients"; }
+
   template <class Side>
-  StageContext::Marker transfer(std::string_view subject, int pair, int boundary, StageContext::Marker after) {
-    const Bytes size = std::max(Bytes(1), chunks_[boundary].slice.received / copies());
-    return {writer_.issue(Activity::pipeline, subject, Side{pair, size}, std::move(after), context_.call_time())};
+  TaskId issue_message(int from, int to, StageContext::Marker after) {
+    const Side side{context_.groups.pair(stage_of(from), stage_of(to), to < from),
+                    std::max(Bytes(1), boundary(from, to).received / copies())};
+    return writer_.issue(Activity::pipeline, message_subject(from, to), side, std::move(after), context_.call_time());
   }
 
-  void receive(std::string_view subject, int pair, int boundary) {
-    const bool is_early = pipeline_.virtual_stages > 1;
-    writer_.wait(transfer<Receive>(subject, pair, boundary, is_early ? last_pass_began_ : writer_.here()));
+  void receive(int from, int to) {
+    const bool is_early = own_.size() > 1;
+    writer_.wait({issue_message<Receive>(from, to, is_early ? last_pass_began_ : writer_.here())});
     if (!is_early) writer_.hold_host();
-    if (copies() > 1)
-      context_.block_on(Activity::tensor, subject, context_.group(Axis::tensor), Operation::all_gather,
-                        chunks_[boundary].slice.received);
+    if (copies() > 1) {
+      context_.block_on(Activity::tensor, message_subject(from, to), context_.group(Axis::tensor),
+                        Operation::all_gather, boundary(from, to).received);
+    }
   }
 
   void sum_tied_gradients() {
     const Policy& policy = context_.policy;
-    const Count elements = divide_up(chunks_.back().slice.tied_elements,
-                                     policy.framework.sharding >= Sharding::gradients ? policy.shard_ranks() : 1);
-    if (elements > 0) {
-      context_.block_on(Activity::reduce, "tied embeddings", context_.groups.embedding_group(stage_),
-                        Operation::all_reduce, size_of(formats().gradient_format) * elements);
-    }
+    const int shards = policy.framework.sharding >= Sharding::gradients ? policy.shard_ranks() : 1;
+    const Count elements = divide_up(model_.chunks.back().slice.tied_elements, shards);
+    if (elements == 0) return;
+    context_.block_on(Activity::reduce, "tied embeddings", context_.groups.embedding_group(context_.stage),
+                      Operation::all_reduce, size_of(first_chunk().state.gradient_format) * elements);
   }
 
-  const std::vector<Chunk>& chunks_;
-  int stage_;
+  const PipelinedModel& model_;
   const StageContext& context_;
-  const Pipeline& pipeline_;
   ProgramWriter& writer_;
-  std::deque<ChunkStep> steps_;
+  /// The stage's chunks, by their numbers in the whole model.
+  std::map<int, ChunkWriter> own_;
   StageContext::Marker last_pass_began_;
 };
 
+PipelineShape pipeline_shape(const Policy& policy, const Training& training) {
+  ProgramWriter(policy.stages()).expect_tasks(checked_product(training.accumulation, policy.pipeline.virtual_stages));
+  return {.stages = policy.stages(),
+          .virtual_stages = policy.pipeline.virtual_stages,
+          .micro_batches = static_cast<int>(training.accumulation)};
+}
+
+std::vector<int> blocks_per_chunk(const Graph& graph, const Policy& policy) {
+  if (policy.chunks() == 1) return {length(graph.blocks)};
+  std::vector<int> counts = policy.pipeline.layers;
+  counts.front() += graph.blocks.front().is_layer ? 0 : 1;
+  counts.back() += graph.blocks.back().is_layer ? 0 : 1;
+  return counts;
+}
+
 }  // namespace
 
-StageStep build_step(const std::vector<Chunk>& chunks, int stage, const Policy& policy, const Training& training,
-                     const Groups& groups, const DeviceTimes& times) {
+PipelinedModel::PipelinedModel(Graph graph, const Policy& policy, const Training& training)
+    : schedule(policy.pipeline.make_schedule(pipeline_shape(policy, training))),
+      ideal(check_schedule(schedule, pipeline_shape(policy, training))),
+      splits_backward(schedule.splits_backward()),
+      groups(policy.mesh, schedule.stage_of_chunk) {
+  const std::vector<Recompute> kinds = recompute_by_block(graph, training.recomputation);
+  const std::vector<int> counts = blocks_per_chunk(graph, policy);
+  std::span<const Recompute> rest = kinds;
+  for (GraphSlice& slice : slice_graph(std::move(graph), counts)) {
+    Tape tape = record_tape(slice.graph, training, rest, splits_backward);
+    rest = rest.subspan(slice.graph.blocks.size());
+    const ModelState state(slice.graph, policy, training);
+    chunks.push_back({std::move(slice), std::move(tape), state});
+  }
+}
+
+StageStep build_step(const PipelinedModel& model, int stage, const Policy& policy, const Training& training,
+                     const DeviceTimes& times) {
   ProgramWriter writer(policy.stages());
-  writer.expect_tasks(checked_product(training.accumulation, policy.pipeline.virtual_stages));
-  const StageContext context{
-      policy, training, groups, stage, times, writer, chunks.front().slice.graph.has_stated_times};
-  return StepBuilder(chunks, stage, context).build();
+  const StageContext context{.policy = policy,
+                             .training = training,
+                             .groups = model.groups,
+                             .stage = stage,
+                             .times = times,
+                             .writer = writer,
+                             .has_stated_times = model.chunks.front().slice.graph.has_stated_times};
+  return StageWriter(model, context).write();
 }
 
 }  // namespace steptime

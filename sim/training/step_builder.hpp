@@ -1,26 +1,49 @@
-// Turns a model and a Policy into one steady-state training step, for the ranks of one pipeline stage.
+// Turns a model and its parallelism into one steady-state training step, for the ranks of one pipeline stage.
 //
 // A stage sends what a pass has made as soon as the pass ends, and goes on. It asks for a pass's input when it is ready
-// for it, and both the GPU and the host wait; interleaved, it asks one pass earlier, and the host goes on. The ranks
-// of a tensor group that hold the same tensor each send a share, which the receivers gather.
+// for it, and both the GPU and the host wait; with several chunks, it asks one pass earlier, and the host goes on. The
+// ranks of a tensor-parallel group that hold the same tensor each send a share, which the receivers gather. In a
+// schedule that splits any backward pass, a whole one runs as its two halves in a row.
 #pragma once
 
+#include "models/graph_slice.hpp"
 #include "sim/compute/device_times.hpp"
 #include "sim/engine/program.hpp"
-#include "sim/training/chunks.hpp"
 #include "sim/training/groups.hpp"
+#include "sim/training/model_state.hpp"
+#include "sim/training/tape.hpp"
 
 namespace steptime {
+
+/// Consecutive blocks, which a framework wraps as if they were a whole model.
+struct Chunk {
+  GraphSlice slice;
+  Tape tape;
+  ModelState state;
+};
+
+/// A model, cut and scheduled for a pipeline. The first chunk has the embedding besides its layers, and the last has
+/// the head. Without a pipeline there is one chunk.
+struct PipelinedModel {
+  /// Throws InputError if the step would have too many tasks.
+  PipelinedModel(Graph graph, const Policy& policy, const Training& training);
+
+  PipelineSchedule schedule;
+  IdealPipeline ideal;
+  bool splits_backward;
+  Groups groups;
+  std::vector<Chunk> chunks;
+};
 
 struct StageStep {
   Program program;
   Bytes model_state;
   Bytes host_state;
-  /// Its useful FLOPs at the GPU's peak rate.
+  /// The time of the stage's useful FLOPs at the GPU's peak rate.
   Duration time_at_peak;
 };
 
-StageStep build_step(const std::vector<Chunk>& chunks, int stage, const Policy& policy, const Training& training,
-                     const Groups& groups, const DeviceTimes& times);
+StageStep build_step(const PipelinedModel& model, int stage, const Policy& policy, const Training& training,
+                     const DeviceTimes& times);
 
 }  // namespace steptime

@@ -4,10 +4,18 @@
 #include "sim/compute/device_times.hpp"
 #include "sim/training/groups.hpp"
 #include "sim/training/model_state.hpp"
-#include "sim/training/pipeline_order.hpp"
 #include "sim/training/program_writer.hpp"
 
 namespace steptime {
+
+enum class Direction { forward, backward };
+
+/// A forward or a backward pass, as the mechanisms see it. First and last count in the order that its chunk runs them.
+struct Pass {
+  Direction direction = Direction::forward;
+  bool is_first_micro_batch = true;
+  bool is_last_micro_batch = true;
+};
 
 /// What all the chunks of a stage share.
 struct StageContext {

@@ -25,9 +25,10 @@ std::vector<bool> recomputed_operators(const Block& block, Recompute kind) {
 
 class Recorder {
  public:
-  Recorder(const Graph& graph, const Training& training)
+  Recorder(const Graph& graph, const Training& training, bool splits_backward)
       : graph_(graph),
         training_(training),
+        splits_backward_(splits_backward),
         value_(graph.activations.size(), nothing),
         gradient_(graph.activations.size(), nothing),
         uses_left_(graph.tensors.size()),
@@ -48,6 +49,10 @@ class Recorder {
     tape_.entries.push_back(std::move(forward_returns));
 
     for (; block_ >= 0; --block_) differentiate(graph_.blocks[block_], kinds[block_]);
+    for (Tape::Entry& entry : weight_half_) {
+      entry.is_weight_half = true;
+      tape_.entries.push_back(std::move(entry));
+    }
     return std::move(tape_);
   }
 
@@ -105,57 +110,92 @@ class Recorder {
     }
   }
 
-  /// Adds `part` to `total`, as a later entry.
-  void accumulate(int& total, int part, std::vector<Tape::Entry>& later) {
+  /// An operator's own entry, and the sums of gradients that follow it.
+  struct Entries {
+    Tape::Entry own;
+    std::vector<Tape::Entry> sums;
+
+    void move_to(std::vector<Tape::Entry>& list) {
+      list.push_back(std::move(own));
+      std::ranges::move(sums, std::back_inserter(list));
+    }
+  };
+
+  /// Adds the buffer `part` to the buffer `total`.
+  void accumulate(int& total, int part, Entries& entries) {
     if (total == nothing) {
       total = part;
       return;
     }
     const Tape::Buffer buffer = tape_.buffers[part];
-    later.push_back({Activity::backward, block_, {Elementwise{buffer.size * 3}}, {total, part}});
-    total = write(later.back(), buffer.category, buffer.size);
+    entries.sums.push_back({.activity = Activity::backward,
+                            .block = block_,
+                            .kernels = {Elementwise{buffer.size * 3}},
+                            .reads = {total, part}});
+    total = write(entries.sums.back(), buffer.category, buffer.size);
+  }
+
+  void add_weight_gradient(TensorId tensor, Entries& entries) {
+    const Bytes size = size_of(training_.workload.weights) * graph_.tensors[tensor].elements();
+    int& partial = partial_gradient_[tensor];
+    if (--uses_left_[tensor] > 0) {
+      accumulate(partial, write(entries.own, Category::gradients, size), entries);
+    } else if (partial == nothing) {
+      entries.own.gradients.push_back(tensor);
+    } else {
+      entries.sums.push_back({.activity = Activity::backward,
+                              .block = block_,
+                              .kernels = {Elementwise{size * 3}},
+                              .reads = {partial, write(entries.own, Category::gradients, size)},
+                              .gradients = {tensor}});
+    }
+  }
+
+  /// Moves to `weight` the kernels of `input` that no earlier layer waits for.
+  void put_off_weight_kernels(const Operator& op, Tape::Entry& input, Tape::Entry& weight) const {
+    // An embedding, or the cast of a weight, has no gradient to pass on.
+    const bool serves_only_weights = op.inputs.empty() && !graph_.has_stated_times;
+    BackwardHalves halves = serves_only_weights ? BackwardHalves{.weight = op.backward} : split_backward(op.backward);
+    input.kernels = std::move(halves.input);
+    weight.kernels = std::move(halves.weight);
+    if (!weight.kernels.empty()) weight.reads = input.reads;
+    if (serves_only_weights) input.reads.clear();
   }
 
   void differentiate(const Operator& op) {
-    Tape::Entry entry{
-        .activity = Activity::backward, .block = block_, .kernels = op.backward, .parameters = op.parameters};
-    std::vector<Tape::Entry> later;
+    Entries main{
+        {.activity = Activity::backward, .block = block_, .kernels = op.backward, .parameters = op.parameters}};
     int incoming = nothing;
     for (const ActivationId id : op.outputs) {
       if (!graph_.activations[id].needs_gradient) continue;
-      incoming = entry.reads.emplace_back(gradient_[id] != nothing ? gradient_[id] : write_like(entry, id));
+      incoming = main.own.reads.emplace_back(gradient_[id] != nothing ? gradient_[id] : write_like(main.own, id));
     }
-    read(entry, op.saved);
-    for (const ActivationId id : op.inputs) {
-      if (!graph_.activations[id].needs_gradient) continue;
-      const bool passes_through =
-          op.backward.empty() && incoming != nothing && tape_.buffers[incoming].size == graph_.activations[id].size;
-      accumulate(gradient_[id], passes_through ? incoming : write_like(entry, id), later);
-    }
+    read(main.own, op.saved);
 
-    for (const TensorId tensor : op.parameters) {
-      if (graph_.tensors[tensor].is_frozen) continue;
-      const Bytes size = size_of(training_.workload.weights) * graph_.tensors[tensor].elements();
-      int& partial = partial_gradient_[tensor];
-      if (--uses_left_[tensor] > 0) {
-        accumulate(partial, write(entry, Category::gradients, size), later);
-      } else if (partial == nothing) {
-        entry.gradients.push_back(tensor);
-      } else {
-        later.push_back({.activity = Activity::backward,
-                         .block = block_,
-                         .kernels = {Elementwise{size * 3}},
-                         .reads = {partial, write(entry, Category::gradients, size)},
-                         .gradients = {tensor}});
-      }
+    Entries put_off{{.activity = Activity::backward, .block = block_}};
+    if (splits_backward_) put_off_weight_kernels(op, main.own, put_off.own);
+    Entries& for_weights = splits_backward_ ? put_off : main;
+    for (const ActivationId id : op.inputs) {
+      const Activation& input = graph_.activations[id];
+      if (!input.needs_gradient) continue;
+      const bool passes_through =
+          op.backward.empty() && incoming != nothing && tape_.buffers[incoming].size == input.size;
+      Entries& entries = input.is_weight_copy ? for_weights : main;
+      accumulate(gradient_[id], passes_through ? incoming : write_like(entries.own, id), entries);
     }
-    tape_.entries.push_back(std::move(entry));
-    std::ranges::move(later, std::back_inserter(tape_.entries));
+    for (const TensorId tensor : op.parameters) {
+      if (!graph_.tensors[tensor].is_frozen) add_weight_gradient(tensor, for_weights);
+    }
+    main.move_to(tape_.entries);
+    if (splits_backward_) put_off.move_to(weight_half_);
   }
 
   const Graph& graph_;
   const Training& training_;
+  bool splits_backward_;
   Tape tape_;
+  /// The entries that are put off until the input half has ended.
+  std::vector<Tape::Entry> weight_half_;
   int block_ = 0;
   // By activation: the buffers that hold it and its gradient.
   std::vector<int> value_;
@@ -181,8 +221,8 @@ std::vector<Recompute> recompute_by_block(const Graph& graph, const Recomputatio
   return kinds;
 }
 
-Tape record_tape(const Graph& graph, const Training& training, std::span<const Recompute> kinds) {
-  return Recorder(graph, training).record(kinds);
+Tape record_tape(const Graph& graph, const Training& training, std::span<const Recompute> kinds, bool splits_backward) {
+  return Recorder(graph, training, splits_backward).record(kinds);
 }
 
 }  // namespace steptime

@@ -3,6 +3,7 @@
 // It follows autograd: backward visits the operators in reverse, reads what they saved, and sums the gradients of
 // anything used twice. A recomputed activation is written again just before backward first needs one in its block, so
 // its first copy dies with forward's last use. Nothing here frees memory; lifetimes follow from the reads.
+// Where backward is split, the weight half comes after all of the input half, and so keeps what it reads until then.
 // Source: PyTorch 2.13's autograd and torch.utils.checkpoint, against whose peaks the tests check it.
 #pragma once
 
@@ -29,8 +30,9 @@ struct Tape {
     std::vector<int> writes;
     /// The parameters whose gradients are complete after it.
     std::vector<TensorId> gradients;
-    /// Those that its kernels read.
+    /// The parameters that its kernels read.
     std::vector<TensorId> parameters;
+    bool is_weight_half = false;
   };
 
   std::vector<Buffer> buffers;
@@ -41,6 +43,7 @@ struct Tape {
 std::vector<Recompute> recompute_by_block(const Graph& graph, const Recomputation& recomputation);
 
 /// `kinds` begins with those of the graph's blocks.
-Tape record_tape(const Graph& graph, const Training& training, std::span<const Recompute> kinds);
+Tape record_tape(const Graph& graph, const Training& training, std::span<const Recompute> kinds,
+                 bool splits_backward = false);
 
 }  // namespace steptime

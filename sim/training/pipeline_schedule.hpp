@@ -1,0 +1,60 @@
+// A pipeline schedule as data: the stage of each chunk of the model, and the order in which each stage runs its passes.
+//
+// Each schedule is a file pipeline_schedules/NAME.cpp that defines make_NAME, and `parallel.schedule` names one. A
+// schedule says nothing of sends, receives, reductions or memory, which all follow from its actions.
+#pragma once
+
+#include <vector>
+
+#include "core/plugin.hpp"
+#include "core/units.hpp"
+
+namespace steptime {
+
+struct PipelineShape {
+  int stages = 1;
+  /// The model has `stages` times this many chunks.
+  int virtual_stages = 1;
+  int micro_batches = 1;
+};
+
+/// One pass of one micro-batch through one chunk.
+struct Action {
+  /// A micro-batch takes either one `backward`, or a `backward_input` and later a `backward_weight`.
+  enum class Kind { forward, backward, backward_input, backward_weight };
+
+  Kind kind = Kind::forward;
+  /// Chunks are numbered through the whole model, from the embedding to the head.
+  int chunk = 0;
+  int micro_batch = 0;
+
+  bool finishes_micro_batch() const { return kind == Kind::backward || kind == Kind::backward_weight; }
+  bool operator==(const Action&) const = default;
+};
+
+struct PipelineSchedule {
+  std::vector<int> stage_of_chunk;
+  /// Each stage's actions, in the order in which it runs them.
+  std::vector<std::vector<Action>> actions;
+
+  /// Whether any backward pass is split into its two halves.
+  bool splits_backward() const;
+};
+
+/// A maker throws InputError for a shape that its schedule cannot take.
+using ScheduleMaker = PipelineSchedule(const PipelineShape&);
+Plugins<ScheduleMaker> pipeline_schedules();
+
+/// What a schedule comes to with free transfers and equal chunks, where each half of backward is as long as forward.
+struct IdealPipeline {
+  /// The share of the step for which the mean stage stands idle.
+  double bubble = 0;
+  /// The most micro-batches whose activations each chunk holds at once.
+  std::vector<int> in_flight;
+};
+
+/// Plays a schedule. Throws InternalError, which names the action at fault, unless each action comes exactly once, on
+/// its chunk's stage and after its inputs, and two stages agree on the order of the messages between them.
+IdealPipeline check_schedule(const PipelineSchedule& schedule, const PipelineShape& shape);
+
+}  // namespace steptime
