@@ -84,7 +84,7 @@ StepBounds::StepBounds(const Scenario& scenario, bool has_even_stages)
             std::max(seconds(std::max(stretch.time, stretch.host_time)), on_bus / reach.in_ring(tensor, 1));
         if (direction == &quickest->forward) {
           cost.forward_time += seconds(stretch.time);
-          cost.saved += real(stretch.memory.change.total().count());
+          cost.saved += real(stretch.memory.sum.change.total().count());
         }
         for (const TensorId id : stretch.gradients) cost.parameters += real(graph.tensors[id].elements());
       }

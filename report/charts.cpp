@@ -50,7 +50,7 @@ Chart memory_over_step(const Prediction& prediction) {
   const Duration step = std::max(prediction.step_time, Duration(1));
   // The highest in each equal stretch of the step at which a task begins.
   std::map<int, MemoryUse> highest;
-  MemoryUse level = program.resident;
+  MemoryUse level = program.resident_use();
   for (TaskId id = 0; id < length(program.tasks); ++id) {
     const Task& task = program.tasks[id];
     if (!task.computes()) continue;

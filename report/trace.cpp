@@ -78,7 +78,7 @@ class TraceWriter {
       add_name("thread_name", way == Way::to_host ? "copies to the host" : "copies to the GPU", stream_of(way));
     }
 
-    MemoryUse memory = program.resident;
+    MemoryUse memory = program.resident_use();
     for (TaskId id = 0; id < length(program.tasks); ++id) {
       const Task& task = program.tasks[id];
       const Span& span = simulation_.timeline.spans[index][id];

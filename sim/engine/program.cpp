@@ -22,6 +22,12 @@ StreamId Task::stream() const {
   return computes() ? compute_stream : stream_of(call().value().communicator);
 }
 
+MemoryUse Program::resident_use() const {
+  MemoryUse use;
+  for (const Allocation& allocation : resident) use[allocation.category] += allocation.size;
+  return use;
+}
+
 std::vector<int> Program::communicators() const {
   std::set<int> used;
   for (const Task& task : tasks) {

@@ -8,11 +8,9 @@
 #include <vector>
 
 #include "sim/collectives/collective.hpp"
-#include "sim/engine/footprint.hpp"
+#include "sim/engine/allocations.hpp"
 
 namespace steptime {
-
-using TaskId = int;
 
 /// What a task is for.
 enum class Activity {
@@ -38,8 +36,6 @@ inline constexpr auto activities =
 enum class Way { to_host, to_gpu };
 
 /// Compute has stream 0. Each direction over PCIe has a stream of its own, and so has each communicator, as in NCCL.
-using StreamId = int;
-inline constexpr StreamId compute_stream = 0;
 constexpr StreamId stream_of(Way way) { return static_cast<int>(way) + 1; }
 constexpr StreamId stream_of(int communicator) { return communicator + 3; }
 
@@ -75,6 +71,7 @@ struct Task {
   /// Earlier tasks that must end first, besides the one before this on its stream.
   std::vector<TaskId> after;
   Work work;
+  /// The sum of the allocations and frees since the compute task before this one.
   Footprint memory;
   /// The time that the host takes to issue the task.
   Duration host_time;
@@ -91,11 +88,13 @@ struct Task {
 
 struct Program {
   /// What is allocated between steps.
-  MemoryUse resident;
+  std::vector<Allocation> resident;
+  AllocationLog allocations;
   /// In the order that the host issues them, which is also the order in which it allocates and frees.
   std::vector<Task> tasks;
 
-  /// Those that it uses, in order.
+  MemoryUse resident_use() const;
+  /// The communicators that it uses, in ascending order.
   std::vector<int> communicators() const;
 };
 

@@ -18,13 +18,18 @@ void GradientReduction::begin_backward(const Pass& pass) {
   pass_ = pass;
   if (step_.policy.framework.keeps_gradients) return;
   // With overlap, one fills while the other is in flight.
-  backward_buffers_ = reused_buffer() * (step_.policy.options.overlap ? 2 : 1);
-  step_.writer.allocate(Category::buffers, backward_buffers_);
+  for (int left = step_.policy.options.overlap ? 2 : 1; left > 0; --left)
+    backward_buffers_.push_back(step_.writer.allocate(Category::buffers, reused_buffer()));
 }
 
 void GradientReduction::end_backward() {
   finish_reductions();
-  step_.writer.free(Category::buffers, std::exchange(backward_buffers_, {}));
+  free_all(backward_buffers_);
+}
+
+void GradientReduction::free_all(std::vector<Allocation>& allocations, const StepContext::Marker& last_uses) {
+  for (const Allocation& allocation : allocations) step_.writer.free(allocation, last_uses);
+  allocations.clear();
 }
 
 GradientReduction::Reduction GradientReduction::reduce(const Bundle& bundle) {
@@ -46,16 +51,14 @@ GradientReduction::Reduction GradientReduction::reduce(const Bundle& bundle) {
 
 void GradientReduction::make_room(Bytes size) {
   if (step_.policy.framework.keeps_gradients) return;
-  step_.writer.allocate(Category::gradients, size);
-  allocated_ += size;
+  gradients_.push_back(step_.writer.allocate(Category::gradients, size));
 }
 
 void GradientReduction::accumulate(TensorId tensor, Bytes held, std::string_view block) {
   if (!step_.policy.framework.makes_copies()) return;
-  const Bytes fresh = size_in(step_.training.workload.weights, tensor);
-  step_.writer.allocate(Category::gradients, fresh);
-  step_.copy(Activity::backward, block, fresh + held * 2);
-  step_.writer.free(Category::gradients, fresh);
+  const Allocation fresh = step_.writer.allocate(Category::gradients, size_in(step_.training.workload.weights, tensor));
+  step_.copy(Activity::backward, block, fresh.size + held * 2);
+  step_.writer.free(fresh);
 }
 
 }  // namespace steptime

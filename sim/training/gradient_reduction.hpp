@@ -32,7 +32,7 @@ class GradientReduction {
   /// Waits for the reductions.
   void end_backward();
   /// Frees the gradients, unless the framework keeps them.
-  void end_step() { step_.writer.free(Category::gradients, std::exchange(allocated_, {})); }
+  void end_step() { free_all(gradients_); }
 
  protected:
   struct Reduction {
@@ -56,6 +56,8 @@ class GradientReduction {
   void make_room(Bytes size);
   /// Adds a new gradient to one of `held` bytes that an earlier micro-batch left.
   void accumulate(TensorId tensor, Bytes held, std::string_view block);
+  /// Frees the allocations, and empties the list.
+  void free_all(std::vector<Allocation>& allocations, const StepContext::Marker& last_uses = {});
   Bytes size_in(NumberFormat format, TensorId tensor) const {
     return size_of(format) * step_.graph.tensors[tensor].slots();
   }
@@ -65,8 +67,8 @@ class GradientReduction {
 
   const StepContext& step_;
   Pass pass_;
-  Bytes allocated_;
-  Bytes backward_buffers_;
+  std::vector<Allocation> gradients_;
+  std::vector<Allocation> backward_buffers_;
 };
 
 using ReductionMaker = std::unique_ptr<GradientReduction>(const StepContext&);

@@ -7,7 +7,7 @@
 #pragma once
 
 #include "models/graph.hpp"
-#include "sim/engine/footprint.hpp"
+#include "sim/engine/allocations.hpp"
 #include "sim/training/policy.hpp"
 #include "sim/training/training.hpp"
 

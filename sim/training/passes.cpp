@@ -61,21 +61,36 @@ Passes time_passes(const Tape& tape, int blocks, const DeviceTimes& times, Fusio
   passes.forward.resize(blocks);
   passes.backward.resize(blocks);
   passes.backward_weight.resize(blocks);
+  std::vector<MemoryEvent> events;
+  events.reserve(2 * tape.buffers.size());
+  const auto record = [&](MemoryEvent::Kind kind, int buffer, SegmentMemory& memory) {
+    const auto [category, size] = tape.buffers[buffer];
+    if (size == Bytes()) return;
+    if (memory.first_event == memory.end_event) memory.first_event = length(events);
+    events.push_back({kind, {buffer, category, size}});
+    memory.end_event = length(events);
+    if (kind == MemoryEvent::Kind::allocate) {
+      memory.sum.allocate(category, size);
+    } else {
+      memory.sum.free(category, size);
+    }
+  };
+
   const std::vector<std::vector<int>> freed = buffers_freed(tape);
   for (int index = 0; index < length(tape.entries); ++index) {
     const Tape::Entry& entry = tape.entries[index];
     auto& backward = entry.is_weight_half ? passes.backward_weight : passes.backward;
     Stretches stretches((entry.activity == Activity::forward ? passes.forward : backward)[entry.block], entry.activity);
     if (!entry.parameters.empty()) stretches.begin().parameters = entry.parameters;
-    for (const int buffer : entry.writes)
-      stretches.open().memory.allocate(tape.buffers[buffer].category, tape.buffers[buffer].size);
+    for (const int buffer : entry.writes) record(MemoryEvent::Kind::allocate, buffer, stretches.open().memory);
     add_kernels(entry.kernels, times, fusion, stretches);
     if (!entry.gradients.empty()) stretches.open().gradients = entry.gradients;
-    for (const int buffer : freed[index])
-      stretches.open().memory.free(tape.buffers[buffer].category, tape.buffers[buffer].size);
+    for (const int buffer : freed[index]) record(MemoryEvent::Kind::free, buffer, stretches.open().memory);
     if (entry.activity == Activity::recompute) continue;
     for (const Kernel& kernel : entry.kernels) passes.time_at_peak += times.time_at_peak(kernel);
   }
+  passes.memory_events = std::make_shared<std::vector<MemoryEvent>>(std::move(events));
+  passes.buffers = length(tape.buffers);
   return passes;
 }
 

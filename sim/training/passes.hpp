@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "sim/compute/device_times.hpp"
+#include "sim/training/program_writer.hpp"
 #include "sim/training/tape.hpp"
 
 namespace steptime {
@@ -18,7 +19,7 @@ struct Stretch {
   Duration time;
   /// What the host takes to issue it.
   Duration host_time;
-  Footprint memory;
+  SegmentMemory memory;
   /// Complete at its end. Their memory is the framework's affair.
   std::vector<TensorId> gradients;
 };
@@ -29,6 +30,9 @@ struct Passes {
   std::vector<std::vector<Stretch>> backward;
   /// Where backward is split, `backward` is the half for the inputs' gradients, and this is the other.
   std::vector<std::vector<Stretch>> backward_weight;
+  /// Every allocation and free of one micro-batch. An id is the number of a buffer on the Tape.
+  AllocationLog::SharedEvents memory_events;
+  int buffers = 0;
   /// The useful FLOPs at the GPU's peak rate.
   Duration time_at_peak;
 };

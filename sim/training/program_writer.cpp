@@ -57,8 +57,32 @@ ProgramWriter::Marker ProgramWriter::here() {
   return marker;
 }
 
-Program ProgramWriter::finish(const MemoryUse& resident) && {
-  program_.resident = resident;
+void ProgramWriter::keep(Category category, Bytes size) {
+  if (size > Bytes()) program_.resident.push_back({next_id_++, category, size});
+}
+
+Allocation ProgramWriter::allocate(Category category, Bytes size, StreamId stream) {
+  const Allocation allocation{.id = next_id_++, .category = category, .size = size, .stream = stream};
+  if (allocation.exists()) {
+    memory_.allocate(category, size);
+    program_.allocations.add({MemoryEvent::Kind::allocate, allocation}, length(program_.tasks));
+  }
+  return allocation;
+}
+
+void ProgramWriter::free(const Allocation& allocation, Marker last_uses) {
+  if (!allocation.exists()) return;
+  memory_.free(allocation.category, allocation.size);
+  program_.allocations.add({MemoryEvent::Kind::free, allocation, std::move(last_uses)}, length(program_.tasks));
+}
+
+void ProgramWriter::repeat(const SegmentMemory& memory, const AllocationLog::SharedEvents& events,
+                           AllocationId first_id) {
+  memory_.append(memory.sum);
+  program_.allocations.add(events, memory.first_event, memory.end_event, first_id, length(program_.tasks));
+}
+
+Program ProgramWriter::finish() && {
   add({.subject = "end of step", .after = std::move(awaited_), .memory = memory_});
   return std::move(program_);
 }

@@ -1,10 +1,18 @@
 #pragma once
 
 #include <string_view>
+#include <utility>
 
 #include "sim/engine/program.hpp"
 
 namespace steptime {
+
+/// The allocations and frees of a segment of kernels: a range of its pass's events, and their sum.
+struct SegmentMemory {
+  int first_event = 0;
+  int end_event = 0;
+  Footprint sum;
+};
 
 /// Writes a Program in the order that a host would issue it. Compute is fused until something depends on it.
 class ProgramWriter {
@@ -27,11 +35,17 @@ class ProgramWriter {
   /// Later compute waits for these.
   void wait(const Marker& tasks) { awaited_.insert(awaited_.end(), tasks.begin(), tasks.end()); }
 
-  void allocate(Category category, Bytes size) { memory_.allocate(category, size); }
-  void free(Category category, Bytes size) { memory_.free(category, size); }
-  void use_memory(const Footprint& footprint) { memory_.append(footprint); }
+  /// Declares memory that is allocated between steps.
+  void keep(Category category, Bytes size);
+  [[nodiscard]] Allocation allocate(Category category, Bytes size, StreamId stream = compute_stream);
+  /// Does nothing for one that does not exist. Compute need not wait for `last_uses`.
+  void free(const Allocation& allocation, Marker last_uses = {});
+  /// Sets aside `count` ids in a row for the buffers of micro-batches, and returns the first.
+  AllocationId reserve_ids(Count count) { return std::exchange(next_id_, next_id_ + count); }
+  /// Repeats a segment's allocations and frees for the micro-batch that has the ids from `first_id` on.
+  void repeat(const SegmentMemory& memory, const AllocationLog::SharedEvents& events, AllocationId first_id);
 
-  Program finish(const MemoryUse& resident) &&;
+  Program finish() &&;
 
  private:
   TaskId add(Task task);
@@ -41,7 +55,8 @@ class ProgramWriter {
   std::optional<TaskId> last_compute_;
   bool can_fuse_ = false;
   Marker awaited_;
-  /// Since the last compute.
+  AllocationId next_id_ = 0;
+  // These two have built up since the last compute task.
   Footprint memory_;
   Duration host_time_;
 };

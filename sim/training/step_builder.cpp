@@ -37,19 +37,20 @@ class ChunkWriter {
   /// The time of one micro-batch's useful FLOPs at the peak rate.
   Duration time_at_peak() const { return passes_.time_at_peak; }
 
-  MemoryUse resident_memory() const {
-    MemoryUse memory;
-    memory[Category::parameters] = step_.state.parameters;
-    memory[Category::optimizer] = step_.state.optimizer;
-    memory[Category::gathered] = parameters_->resident();
-    if (step_.policy.framework.keeps_gradients) memory[Category::gradients] = step_.state.gradients;
-    memory[Category::buffers] = step_.graph.float_buffers + step_.graph.integer_buffers + gradients_->resident();
-    return memory;
+  void begin_step() {
+    ProgramWriter& writer = step_.writer;
+    writer.keep(Category::parameters, step_.state.parameters);
+    writer.keep(Category::optimizer, step_.state.optimizer);
+    writer.keep(Category::gathered, parameters_->resident());
+    if (step_.policy.framework.keeps_gradients) writer.keep(Category::gradients, step_.state.gradients);
+    for (const Bytes size : {step_.graph.float_buffers, step_.graph.integer_buffers, gradients_->resident()})
+      writer.keep(Category::buffers, size);
+    first_id_ = writer.reserve_ids(passes_.buffers * step_.training.accumulation);
+    parameters_->begin_step();
   }
 
-  void begin_step() { parameters_->begin_step(); }
-
   void write(const Action& action) {
+    micro_batch_ = action.micro_batch;
     if (action.kind == Action::Kind::forward) return write_forward();
     if (action.kind != Action::Kind::backward_weight) write_backward();
     if (splits_backward_ && action.finishes_micro_batch()) write_weight_half();
@@ -112,7 +113,7 @@ class ChunkWriter {
   void write_stretch(const Stretch& stretch, const std::string& block) {
     ProgramWriter& writer = step_.writer;
     if (!stretch.parameters.empty()) parameters_->use(stretch.parameters);
-    writer.use_memory(stretch.memory);
+    writer.repeat(stretch.memory, passes_.memory_events, first_id_ + Count{micro_batch_} * passes_.buffers);
     StepContext::Marker call_end;
     if (const GroupCall* call = stretch.collective) {
       call_end = step_.issue(call->axes == Axis::tensor ? Activity::tensor : Activity::context, block,
@@ -135,6 +136,9 @@ class ChunkWriter {
   // A gradient bucket is complete with its last tensor, and an FSDP unit once backward has left its first block.
   std::vector<const Bundle*> closed_by_tensor_;
   std::vector<std::vector<const Bundle*>> closed_by_block_;
+  AllocationId first_id_ = 0;
+  /// The micro-batch of the action that is being written.
+  int micro_batch_ = 0;
   // These count the micro-batches that have begun forward, backward, and their weights' gradients.
   Count forwards_ = 0;
   Count backwards_ = 0;
@@ -159,19 +163,17 @@ class StageWriter {
     sum_tied_gradients();
 
     StageStep result;
-    MemoryUse resident;
     Count owned = 0;
     for (const auto& [number, chunk] : own_) {
       const ModelState& state = model_.chunks[number].state;
       owned += state.owned;
-      resident = resident + chunk.resident_memory();
       result.model_state += state.total();
       result.host_state += state.on_host;
       result.time_at_peak += chunk.time_at_peak() * context_.training.accumulation;
     }
     write_update(context_, first_chunk().state, owned, length(first_chunk().slice.graph.tensors));
     for (auto& [number, chunk] : own_) chunk.end_step();
-    result.program = std::move(writer_).finish(resident);
+    result.program = std::move(writer_).finish();
     return result;
   }
 

@@ -37,7 +37,7 @@ void print_job(const Job& job) {
     fmt::print("communicator {}: groups of {}, members {:x}\n", communicator.name(), communicator.size(), members);
   }
   for (const Program& program : job.programs) {
-    fmt::print("program: resident{}\n", listed(program.resident));
+    fmt::print("program: resident{}\n", listed(program.resident_use()));
     for (const Task& task : program.tasks) {
       fmt::print("  {} {}: {}; after [{}]; host {} ps {}; change{}; peak{}\n", activities.name(task.activity),
                  task.subject, work_of(task), fmt::join(task.after, " "), task.host_time.count(), task.holds_host,

@@ -15,7 +15,7 @@ namespace {
 class HeldMemory {
  public:
   HeldMemory(Processor& processor, const Program& program) : processor_(processor), before_(processor.memory().used) {
-    Bytes level = program.resident.total();
+    Bytes level = program.resident_use().total();
     Bytes highest = level;
     hold(level);
     for (const Task& task : program.tasks) {

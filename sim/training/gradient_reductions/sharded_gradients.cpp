@@ -13,7 +13,7 @@ class ShardedGradients final : public GradientReduction {
   explicit ShardedGradients(const StepContext& step) : GradientReduction(step), held_(step.graph.tensors.size()) {}
 
   void produce(TensorId tensor, std::string_view block) override {
-    if (held_[tensor] > Bytes()) return accumulate(tensor, held_[tensor], block);
+    if (held_[tensor].exists()) return accumulate(tensor, held_[tensor].size, block);
     if (step().policy.framework.staging == Staging::reused && is_staged() && scatters())
       return move_to_bucket(tensor, block);
     // Unstaged, a lone rank writes straight into its shard.
@@ -24,16 +24,15 @@ class ShardedGradients final : public GradientReduction {
     if (!scatters()) return widen(bundle);
     ProgramWriter& writer = step().writer;
     retire_last_scatter();
-    Bytes whole;
-    for (const TensorId tensor : bundle.tensors) whole += std::exchange(held_[tensor], {});
+    std::vector<Allocation> whole;
+    for (const TensorId tensor : bundle.tensors) whole.push_back(std::exchange(held_[tensor], {}));
     if (is_staged()) {
-      scattering_size_ = size_of(step().training.reduce) * bundle.elements;
-      writer.allocate(Category::buffers, scattering_size_);
-      step().copy(Activity::copy, bundle.name,
-                  size_of(step().training.workload.weights) * bundle.elements + scattering_size_);
-      writer.free(Category::gradients, whole);
+      const Bytes size = size_of(step().training.reduce) * bundle.elements;
+      scatter_inputs_ = {writer.allocate(Category::buffers, size)};
+      step().copy(Activity::copy, bundle.name, size_of(step().training.workload.weights) * bundle.elements + size);
+      free_all(whole);
     } else {
-      scattering_size_ = whole;
+      scatter_inputs_ = std::move(whole);
     }
 
     Reduction reduction = reduce(bundle);
@@ -43,9 +42,8 @@ class ShardedGradients final : public GradientReduction {
       reduction.done = step().transfer(Way::to_host, bundle.name, shard, reduction.done);
     } else if (is_first_micro_batch() || step().policy.options.gradient_sync == GradientSync::last) {
       make_room(shard);
-    } else if (step().policy.framework.accumulates_apart && second_shard_ == Bytes()) {
-      second_shard_ = step().state.gradients;
-      writer.allocate(Category::gradients, second_shard_);
+    } else if (step().policy.framework.accumulates_apart && !second_shard_.exists()) {
+      second_shard_ = writer.allocate(Category::gradients, step().state.gradients);
     }
     in_flight_.insert(in_flight_.end(), reduction.done.begin(), reduction.done.end());
   }
@@ -53,9 +51,9 @@ class ShardedGradients final : public GradientReduction {
   void finish_reductions() override {
     retire_last_scatter();
     step().writer.wait(std::exchange(in_flight_, {}));
-    if (second_shard_ == Bytes()) return;
-    step().copy(Activity::copy, "second shard", second_shard_ * 3);
-    step().writer.free(Category::gradients, std::exchange(second_shard_, {}));
+    if (!second_shard_.exists()) return;
+    step().copy(Activity::copy, "second shard", second_shard_.size * 3);
+    step().writer.free(std::exchange(second_shard_, {}));
   }
 
  private:
@@ -65,16 +63,15 @@ class ShardedGradients final : public GradientReduction {
   }
 
   void hold(TensorId tensor, NumberFormat format) {
-    const Bytes size = size_in(format, tensor);
-    step().writer.allocate(Category::gradients, size);
-    step().writer.free(Category::gradients, std::exchange(held_[tensor], size));
+    step().writer.free(
+        std::exchange(held_[tensor], step().writer.allocate(Category::gradients, size_in(format, tensor))));
   }
 
   void move_to_bucket(TensorId tensor, std::string_view block) {
-    const Bytes size = size_in(step().training.workload.weights, tensor);
-    step().writer.allocate(Category::gradients, size);
-    step().copy(Activity::copy, block, size * 2);
-    step().writer.free(Category::gradients, size);
+    const Allocation gradient =
+        step().writer.allocate(Category::gradients, size_in(step().training.workload.weights, tensor));
+    step().copy(Activity::copy, block, gradient.size * 2);
+    step().writer.free(gradient);
   }
 
   /// Gradients that wait for a later micro-batch are summed in the reduce format.
@@ -82,23 +79,22 @@ class ShardedGradients final : public GradientReduction {
     const NumberFormat format = step().training.reduce;
     if (!is_first_micro_batch() || !is_staged() || format == step().training.workload.weights) return;
     for (const TensorId tensor : bundle.tensors) {
-      step().copy(Activity::copy, bundle.name, held_[tensor] + size_in(format, tensor));
+      step().copy(Activity::copy, bundle.name, held_[tensor].size + size_in(format, tensor));
       hold(tensor, format);
     }
   }
 
   void retire_last_scatter() {
-    const bool staged = is_staged();
-    if (staged) step().writer.wait(std::exchange(scattering_, {}));
-    step().writer.free(staged ? Category::buffers : Category::gradients, std::exchange(scattering_size_, {}));
+    if (is_staged()) step().writer.wait(std::exchange(scattering_, {}));
+    free_all(scatter_inputs_, scattering_);
   }
 
   /// By tensor, the whole gradient that this rank holds.
-  std::vector<Bytes> held_;
+  std::vector<Allocation> held_;
   StepContext::Marker scattering_;
-  Bytes scattering_size_;
+  std::vector<Allocation> scatter_inputs_;
   StepContext::Marker in_flight_;
-  Bytes second_shard_;
+  Allocation second_shard_;
 };
 
 }  // namespace

@@ -46,7 +46,7 @@ class FetchedParameters final : public ParameterSupply {
   void after_update() override {
     for (TensorId tensor = 0; tensor < length(states_); ++tensor) {
       if (states_[tensor].is_whole && !is_persistent(tensor)) drop(tensor);
-      step_.writer.free(Category::gathered, std::exchange(states_[tensor].second_shard, {}));
+      step_.writer.free(std::exchange(states_[tensor].second_shard, {}));
     }
     if (persistent_ > Bytes())
       step_.block_on(Activity::gather, "persistent parameters", step_.group(Axis::shard), Operation::all_gather,
@@ -55,10 +55,11 @@ class FetchedParameters final : public ParameterSupply {
 
  private:
   struct State {
-    /// Or on its way.
+    /// The tensor has been gathered, or its all-gather has been issued.
     bool is_whole = false;
     StepContext::Marker arrival;
-    Bytes second_shard;
+    Allocation whole;
+    Allocation second_shard;
   };
 
   struct Use {
@@ -99,21 +100,21 @@ class FetchedParameters final : public ParameterSupply {
 
   void fetch(const std::vector<TensorId>& tensors, std::string_view subject) {
     for (const bool is_near : {false, true}) {
+      const Group group = step_.group(is_near ? Axis::reshard : Axis::shard);
       std::vector<TensorId> missing;
       Bytes total;
       for (const TensorId tensor : tensors) {
         State& state = states_[tensor];
-        if (state.is_whole || (state.second_shard > Bytes()) != is_near) continue;
+        if (state.is_whole || state.second_shard.exists() != is_near) continue;
         state.is_whole = true;
+        state.whole = step_.writer.allocate(Category::gathered, size(tensor), StepContext::stream_for(group));
         missing.push_back(tensor);
         total += size(tensor);
         live_ += elements(tensor);
       }
       if (missing.empty()) continue;
-      step_.writer.allocate(Category::gathered, total);
       const StepContext::Marker arrival =
-          step_.communicate(Activity::gather, subject, is_near ? step_.group(Axis::reshard) : step_.group(Axis::shard),
-                            Operation::all_gather, total,
+          step_.communicate(Activity::gather, subject, group, Operation::all_gather, total,
                             is_near ? step_.writer.here() : step_.bring_shard(subject, total, step_.writer.here()));
       for (const TensorId tensor : missing) states_[tensor].arrival = arrival;
     }
@@ -138,10 +139,8 @@ class FetchedParameters final : public ParameterSupply {
     for (const TensorId tensor : std::exchange(open_, nullptr)->dropped_after) {
       State& state = states_[tensor];
       const int ranks = step_.policy.reshard_ranks().value_or(step_.policy.shard_ranks());
-      if (ranks < step_.policy.shard_ranks() && state.second_shard == Bytes()) {
-        state.second_shard = size(tensor) / ranks;
-        step_.writer.allocate(Category::gathered, state.second_shard);
-      }
+      if (ranks < step_.policy.shard_ranks() && !state.second_shard.exists())
+        state.second_shard = step_.writer.allocate(Category::gathered, size(tensor) / ranks);
       drop(tensor);
     }
   }
@@ -149,7 +148,7 @@ class FetchedParameters final : public ParameterSupply {
   void drop(TensorId tensor) {
     states_[tensor].is_whole = false;
     live_ -= elements(tensor);
-    step_.writer.free(Category::gathered, size(tensor));
+    step_.writer.free(std::exchange(states_[tensor].whole, {}));
   }
 
   const StepContext& step_;

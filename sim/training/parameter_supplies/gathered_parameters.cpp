@@ -70,7 +70,8 @@ class GatheredParameters final : public ParameterSupply {
     Bytes size;
     Presence presence = Presence::sharded;
     /// What it keeps while split over a group smaller than the shard group.
-    Bytes second_shard;
+    Allocation second_shard;
+    Allocation whole;
     StepContext::Marker arrival;
   };
 
@@ -83,11 +84,11 @@ class GatheredParameters final : public ParameterSupply {
   void gather(Unit& unit, const StepContext::Marker& after) {
     if (unit.presence != Presence::sharded) return;
     unit.presence = Presence::arriving;
-    if (takes_room()) writer_.allocate(Category::gathered, unit.size);
-    const Group group = unit.second_shard > Bytes() ? step_.group(Axis::reshard) : step_.group(Axis::shard);
+    const Group group = unit.second_shard.exists() ? step_.group(Axis::reshard) : step_.group(Axis::shard);
+    if (takes_room()) unit.whole = writer_.allocate(Category::gathered, unit.size, StepContext::stream_for(group));
     unit.arrival =
         step_.communicate(Activity::gather, unit.bundle->name, group, Operation::all_gather, unit.size,
-                          unit.second_shard > Bytes() ? after : step_.bring_shard(unit.bundle->name, unit.size, after));
+                          unit.second_shard.exists() ? after : step_.bring_shard(unit.bundle->name, unit.size, after));
   }
 
   void make_whole(Unit& unit) {
@@ -96,18 +97,17 @@ class GatheredParameters final : public ParameterSupply {
     writer_.wait(unit.arrival);
     unit.presence = Presence::whole;
     if (step_.policy.framework.unpacks_gathers) {
-      writer_.allocate(Category::gathered, unit.size);
+      const Allocation unpacked = writer_.allocate(Category::gathered, unit.size);
       step_.copy(Activity::copy, unit.bundle->name, unit.size * 2);
-      writer_.free(Category::gathered, unit.size);
+      writer_.free(std::exchange(unit.whole, unpacked));
     }
-    writer_.free(Category::gathered, std::exchange(unit.second_shard, {}));
+    writer_.free(std::exchange(unit.second_shard, {}));
   }
 
   void reshard(Unit& unit, int ranks) {
     unit.presence = Presence::sharded;
-    if (ranks < step_.policy.shard_ranks()) unit.second_shard = unit.size / ranks;
-    writer_.allocate(Category::gathered, unit.second_shard);
-    if (takes_room()) writer_.free(Category::gathered, unit.size);
+    if (ranks < step_.policy.shard_ranks()) unit.second_shard = writer_.allocate(Category::gathered, unit.size / ranks);
+    writer_.free(std::exchange(unit.whole, {}));
   }
 
   const StepContext& step_;

@@ -1,0 +1,109 @@
+// A step's memory in two forms: every allocation and free, as PyTorch's allocator would see them, and quick sums of
+// those.
+#pragma once
+
+#include <array>
+#include <functional>
+#include <memory>
+#include <vector>
+
+#include "core/spelling.hpp"
+#include "core/units.hpp"
+
+namespace steptime {
+
+using TaskId = int;
+using StreamId = int;
+inline constexpr StreamId compute_stream = 0;
+
+enum class Category { parameters, gradients, optimizer, activations, logits, gathered, buffers, temporaries };
+inline constexpr auto categories = vocabulary<Category>("category", "parameters", "gradients", "optimizer",
+                                                        "activations", "logits", "gathered", "buffers", "temporaries");
+
+struct MemoryUse {
+  std::array<Bytes, categories.words.size()> sizes{};
+
+  Bytes& operator[](Category category) { return sizes[static_cast<std::size_t>(category)]; }
+  Bytes operator[](Category category) const { return sizes[static_cast<std::size_t>(category)]; }
+  bool operator==(const MemoryUse&) const = default;
+
+  MemoryUse operator+(MemoryUse other) const {
+    for (std::size_t index = 0; index < sizes.size(); ++index) other.sizes[index] += sizes[index];
+    return other;
+  }
+
+  Bytes total() const {
+    Bytes sum;
+    for (const Bytes size : sizes) sum += size;
+    return sum;
+  }
+};
+
+/// A run of allocations and frees, reduced to what it leaves behind and to its highest point. Both count from its
+/// start.
+struct Footprint {
+  MemoryUse change;
+  MemoryUse peak;
+
+  void allocate(Category category, Bytes size) {
+    change[category] += size;
+    if (change.total() > peak.total()) peak = change;
+  }
+
+  void free(Category category, Bytes size) { change[category] -= size; }
+
+  void append(const Footprint& later) {
+    if (const MemoryUse high = change + later.peak; high.total() > peak.total()) peak = high;
+    change = change + later.change;
+  }
+};
+
+/// No two allocations of a step have the same id, even where micro-batches repeat them.
+using AllocationId = Count;
+
+struct Allocation {
+  AllocationId id = 0;
+  Category category = Category::temporaries;
+  Bytes size;
+  /// The stream that is current when it is made, from whose pool a caching allocator takes it.
+  StreamId stream = compute_stream;
+
+  bool exists() const { return size > Bytes(); }
+};
+
+struct MemoryEvent {
+  enum class Kind { allocate, free };
+
+  Kind kind = Kind::allocate;
+  Allocation allocation;
+  /// Tasks on other streams that may still use the memory after it is freed, as Tensor.record_stream declares.
+  std::vector<TaskId> last_uses;
+};
+
+/// The allocations and frees of one step, in the order that the host makes them.
+class AllocationLog {
+ public:
+  /// Events that every micro-batch repeats. Their ids count from zero.
+  using SharedEvents = std::shared_ptr<const std::vector<MemoryEvent>>;
+
+  /// The host has begun to issue `tasks` tasks by then.
+  void add(MemoryEvent event, int tasks);
+  /// Adds the events from `first` up to `end`, with `first_id` added to their ids.
+  void add(const SharedEvents& events, int first, int end, AllocationId first_id, int tasks);
+  void for_each(const std::function<void(const MemoryEvent& event, int tasks)>& visit) const;
+
+ private:
+  /// A run of events in `shared`, or in `own_` if that is null.
+  struct Run {
+    SharedEvents shared;
+    int first;
+    int end;
+    AllocationId first_id;
+    int tasks;
+  };
+
+  std::vector<MemoryEvent> own_;
+  std::vector<Run> runs_;
+};
+
+}  // namespace steptime
