@@ -29,4 +29,14 @@ Value Catalog::load(std::string_view name) const {
   return {Json::parse(texts_[index]), {fmt::format("{} {}", what_, names_[index]), {}, true}};
 }
 
+std::vector<Value> Catalog::load_lineage(std::string_view name) const {
+  return lineage(load(name), [this](const std::string& other) { return load(other); });
+}
+
+std::vector<Value> lineage(const Value& first, const std::function<Value(const std::string&)>& find) {
+  std::vector<Value> all{first};
+  while (const std::optional<Value> like = all.back().member("like")) all.push_back(find(like->text()));
+  return all;
+}
+
 }  // namespace steptime

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <span>
 #include <string>
@@ -22,6 +23,8 @@ class Catalog {
   /// The same for a name from a scenario. Throws InputError with the nearest spelling.
   std::string name_of(const Value& name) const;
   Value load(std::string_view name) const;
+  /// Returns the preset, and then those that it is `like`.
+  std::vector<Value> load_lineage(std::string_view name) const;
   std::string_view text(std::string_view name) const { return texts_[index_of_name(what_, name, names_)]; }
 
  private:
@@ -29,5 +32,8 @@ class Catalog {
   Names names_;
   std::vector<std::string_view> texts_;
 };
+
+/// Returns `first`, and then the entry that it is `like`, and so on. `find` looks an entry up by its name.
+std::vector<Value> lineage(const Value& first, const std::function<Value(const std::string&)>& find);
 
 }  // namespace steptime

@@ -23,11 +23,46 @@ void shorten_presets(Json& json) {
 
 struct Section::Record {
   Json resolved = Json::object();
-  std::vector<std::string> warnings;
+  std::vector<Diagnostic> warnings;
 };
 
 Section::Section(const std::vector<Value>& layers) : place_(layers.back()), record_(std::make_shared<Record>()) {
   for (const Value& layer : layers) inherit(layer);
+}
+
+Section::Section(const Settings& settings) : Section(std::vector{settings.root()}) {
+  keys_ = &settings.keys();
+  files_ = &settings.files();
+}
+
+Section Section::section(const KeyGroup& keys) {
+  if (std::holds_alternative<Required>(keys.otherwise()) && !peek(keys)) get(keys);
+  Section child = section(keys.name(), keys.shorthand());
+  child.keys_ = &keys;
+  child.check_keys();
+  return child;
+}
+
+Section Section::entry(const KeyGroup& keys, const Value& object) const {
+  Section child(std::vector{object});
+  child.keys_ = &keys;
+  child.files_ = files_;
+  child.check_keys();
+  return child;
+}
+
+void Section::check_keys() const {
+  if (keys_ != nullptr && keys_->form() != KeyGroup::Form::open_object) allow_only(keys_->names());
+}
+
+Value Section::get(const KeyBase& key) {
+  const KeyDefault& otherwise = key.otherwise();
+  if (const auto* flag = std::get_if<bool>(&otherwise)) return get(key, *flag);
+  if (const auto* integer = std::get_if<int>(&otherwise)) return get(key, Count{*integer});
+  if (const auto* number = std::get_if<double>(&otherwise)) return get(key, *number);
+  if (const auto* text = std::get_if<const char*>(&otherwise)) return get(key, std::string(*text));
+  const auto* required = std::get_if<Required>(&otherwise);
+  return require(key, required != nullptr ? required->example : "");
 }
 
 Section Section::section(std::string_view key, std::string_view shorthand) {
@@ -35,6 +70,7 @@ Section Section::section(std::string_view key, std::string_view shorthand) {
   Section child = *this;
   child.layers_.clear();
   child.asked_.clear();
+  child.keys_ = nullptr;
   child.shorthand_ = shorthand;
   child.path_.emplace_back(key);
   child.place_ = place_.stand_in(key, Json::object());
@@ -57,6 +93,7 @@ void Section::inherit(const Value& object) {
   // A file that a section names is where its missing keys would go.
   if (!object.origin().built_in && object.path().empty()) place_ = object;
   layers_.push_back(object);
+  if (!object.origin().built_in) check_keys();
 }
 
 std::string Section::inherit_preset(const Catalog& catalog, const Value& name, std::string_view key) {
@@ -124,10 +161,10 @@ std::vector<std::pair<std::string, Value>> Section::unread() const {
 }
 
 void Section::warn_of_unread(std::string_view reason) {
-  for (const auto& [key, value] : unread()) warn(value.message(fmt::format("has no effect {}", reason)));
+  for (const auto& [key, value] : unread()) warn(value.warning(fmt::format("has no effect {}", reason)));
 }
 
-void Section::warn(std::string message) { record_->warnings.push_back(std::move(message)); }
+void Section::warn(Diagnostic warning) { record_->warnings.push_back(std::move(warning)); }
 
 void Section::fail(std::string_view message) const { place_.fail(message); }
 
@@ -137,7 +174,7 @@ Json Section::resolved() const {
   return json;
 }
 
-const std::vector<std::string>& Section::warnings() const { return record_->warnings; }
+const std::vector<Diagnostic>& Section::warnings() const { return record_->warnings; }
 
 std::vector<std::pair<std::string, Value>> Section::stated_members() const {
   std::vector<std::pair<std::string, Value>> members;
@@ -153,11 +190,6 @@ Value Section::record(std::string_view key, Value value) {
   for (const std::string& step : path_) object = &(*object)[step];
   (*object)[std::string(key)] = value.json();
   return value;
-}
-
-Json in_full(std::string_view key, const Json& value) {
-  if (!value.is_string()) return value;
-  return {{key == "fabric" ? "kind" : key == "precision" ? "compute" : "preset", value}};
 }
 
 }  // namespace steptime

@@ -1,4 +1,4 @@
-// An object of settings, seen through layers: the command line over the file, over presets.
+// A reader's view of one object: what the user wrote, over the presets that the reader puts beneath it.
 //
 // The topmost layer that has a key supplies it. Nested objects merge; a name in place of an object stands for
 // {"preset": name} and hides the layers below. Every value read is recorded, which yields the resolved scenario and
@@ -13,7 +13,7 @@
 #include <vector>
 
 #include "core/catalog.hpp"
-#include "core/value.hpp"
+#include "core/settings.hpp"
 
 namespace steptime {
 
@@ -21,11 +21,18 @@ class Section {
  public:
   using Default = std::variant<bool, Count, double, std::string>;
 
-  /// `layers` are objects, topmost first.
+  /// The top of the settings. Its keys are not checked until check_keys.
+  explicit Section(const Settings& settings);
+  /// For presets, and for formats that name no files. `layers` are objects, topmost first.
   explicit Section(const std::vector<Value>& layers);
 
-  /// The object under `key`, which may be absent. Text in its place is the value of `shorthand`, if that is given.
+  /// The object under a declared key, which may be absent. Throws InputError if the user wrote an unknown key in it.
+  Section section(const KeyGroup& keys);
+  /// The same for one entry of a list.
+  Section entry(const KeyGroup& keys, const Value& object) const;
+  /// The object under any key, unchecked. Text in its place is the value of `shorthand`, if that is given.
   Section section(std::string_view key, std::string_view shorthand = {});
+  const Files& files() const { return *files_; }
   /// Adds a layer below the others.
   void inherit(const Value& object);
   /// Inherits the named preset, records its name under `key`, and returns the name as the catalog spells it.
@@ -36,6 +43,25 @@ class Section {
   void keep_nulls() { keeps_nulls_ = true; }
   /// Throws InputError, with the nearest spelling, if the user wrote any other key.
   void allow_only(const Names& keys) const;
+  /// The same for the keys that are declared for this object.
+  void check_keys() const;
+
+  /// Reads a declared key, or else its default. Throws InputError if it has neither a value nor a default.
+  Value get(const KeyBase& key);
+  template <class Type>
+  Type read(const Key<Type>& key) {
+    return key.parse(get(key));
+  }
+  /// Reads a key whose default the reader works out.
+  template <class Type>
+  Type read(const Key<Type>& key, const Default& otherwise) {
+    return key.parse(get(key, otherwise));
+  }
+  template <class Type>
+  std::optional<Type> read_optional(const Key<Type>& key) {
+    const std::optional<Value> value = find(key);
+    return value ? std::optional(key.parse(*value)) : std::nullopt;
+  }
 
   /// Looks without recording.
   std::optional<Value> peek(std::string_view key) const;
@@ -46,7 +72,6 @@ class Section {
   /// Reads a key that the resolved form leaves out, since it has been taken in.
   std::optional<Value> take(std::string_view key);
   Value get(std::string_view key, const Default& otherwise);
-  bool flag(std::string_view key, bool otherwise) { return get(key, otherwise).boolean(); }
   /// Throws InputError, which shows `example`, if the key is missing.
   Value require(std::string_view key, std::string_view example = {});
   /// Sets what the resolved form says, whatever the layers say.
@@ -58,12 +83,12 @@ class Section {
   Names asked() const { return {asked_.begin(), asked_.end()}; }
   /// Warns of each unread key that it "has no effect REASON".
   void warn_of_unread(std::string_view reason);
-  void warn(std::string message);
+  void warn(Diagnostic warning);
   [[noreturn]] void fail(std::string_view message) const;
 
   // Shared by a section and all sections made from it.
   Json resolved() const;
-  const std::vector<std::string>& warnings() const;
+  const std::vector<Diagnostic>& warnings() const;
 
  private:
   struct Record;
@@ -72,6 +97,8 @@ class Section {
   Value record(std::string_view key, Value value);
 
   std::vector<Value> layers_;
+  const KeyGroup* keys_ = nullptr;
+  const Files* files_ = nullptr;
   std::string shorthand_;
   Value place_;  ///< Where a missing key would go.
   std::vector<std::string> path_;
@@ -80,8 +107,5 @@ class Section {
   bool keeps_nulls_ = false;
   std::shared_ptr<Record> record_;
 };
-
-/// The object that a bare name under `key` stands for. Anything but a name is returned as it is.
-Json in_full(std::string_view key, const Json& value);
 
 }  // namespace steptime

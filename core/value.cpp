@@ -20,11 +20,22 @@ const char* advice_on_quotes(const Value& value) {
 
 struct Value::Document {
   Json root;
-  Origin origin;
+  Origins origins;
 };
 
 Value::Value(Json root, Origin origin)
-    : document_(std::make_shared<Document>(Document{std::move(root), std::move(origin)})), json_(&document_->root) {}
+    : document_(std::make_shared<Document>(Document{std::move(root), {std::move(origin)}})),
+      json_(&document_->root),
+      origins_(&document_->origins) {}
+
+Value Value::merged(Json root, Origins origins, std::string path) {
+  Value result(Json(), {});
+  result.document_ = std::make_shared<Document>(Document{std::move(root), std::move(origins)});
+  result.json_ = &result.document_->root;
+  result.origins_ = &result.document_->origins;
+  result.path_ = std::move(path);
+  return result;
+}
 
 Value Value::from_text(std::string text, const Origin& origin) {
   return {parse_json(std::move(text), origin.name), origin};
@@ -34,9 +45,9 @@ Value Value::from_text(NamedText file) {
   return from_text(std::move(file.text), {file.name, std::filesystem::path(file.name).parent_path()});
 }
 
-Value Value::from_file(const std::filesystem::path& path) { return from_text({path.string(), read_text_file(path)}); }
-
-const Origin& Value::origin() const { return document_->origin; }
+Value Value::from_file(const std::filesystem::path& path, const Files& files) {
+  return from_text({path.string(), files.read(path)});
+}
 
 bool Value::is_null() const { return json_->is_null(); }
 bool Value::is_boolean() const { return json_->is_boolean(); }
@@ -80,6 +91,12 @@ Count Value::count(Count least, Count most) const {
   return value;
 }
 
+Bandwidth Value::bandwidth() const {
+  const auto rate = quantity<Bandwidth>();
+  if (rate < Bandwidth(1'000) || rate > Bandwidth(100'000'000'000'000)) fail_expecting("from 1 kB/s to 100 TB/s");
+  return rate;
+}
+
 void Value::expect_version(Count newest) const {
   if (integer(1, 1'000'000) > newest)
     fail(fmt::format("this steptime reads version {}; a newer one is needed", newest));
@@ -90,7 +107,8 @@ std::filesystem::path Value::file_path() const { return origin().folder / text()
 std::vector<Value> Value::elements() const {
   if (!json_->is_array()) fail_expecting("a list in square brackets");
   std::vector<Value> result;
-  for (const Json& element : *json_) result.push_back(child(element, fmt::format("{}[{}]", path_, result.size())));
+  for (const Json& element : *json_)
+    result.push_back(child(element, std::to_string(result.size()), fmt::format("{}[{}]", path_, result.size())));
   return result;
 }
 
@@ -98,7 +116,7 @@ std::vector<std::pair<std::string, Value>> Value::members() const {
   if (!is_object()) fail_expecting("an object in braces");
   std::vector<std::pair<std::string, Value>> result;
   for (auto entry = json_->begin(); entry != json_->end(); ++entry) {
-    result.emplace_back(entry.key(), child(*entry, path_of(entry.key())));
+    result.emplace_back(entry.key(), child(*entry, entry.key(), path_of(entry.key())));
   }
   return result;
 }
@@ -107,15 +125,28 @@ std::optional<Value> Value::member(std::string_view key) const {
   if (!is_object()) fail_expecting("an object in braces");
   const auto found = json_->find(std::string(key));
   if (found == json_->end()) return std::nullopt;
-  return child(*found, path_of(key));
+  return child(*found, key, path_of(key));
 }
 
 std::string Value::spelling() const { return is_text() ? text() : compact_text(*json_); }
 
-std::string Value::message(std::string_view text) const {
-  return path_.empty() ? fmt::format("{}: {}", origin().name, text)
-                       : fmt::format("{}: {}: {}", origin().name, excerpt(path_), text);
+std::string Diagnostic::text() const {
+  if (file.empty() && path.empty()) return message;
+  return path.empty() ? fmt::format("{}: {}", file, message) : fmt::format("{}: {}: {}", file, excerpt(path), message);
 }
+
+std::vector<std::string> texts_of(const std::vector<Diagnostic>& diagnostics) {
+  std::vector<std::string> texts;
+  texts.reserve(diagnostics.size());
+  for (const Diagnostic& diagnostic : diagnostics) texts.push_back(diagnostic.text());
+  return texts;
+}
+
+Diagnostic Value::warning(std::string_view text) const {
+  return {.message = std::string(text), .file = origin().name, .path = path_};
+}
+
+std::string Value::message(std::string_view text) const { return warning(text).text(); }
 
 void Value::fail(std::string_view text) const { throw InputError(message(text)); }
 
@@ -133,9 +164,12 @@ Value Value::stand_in(std::string_view key, Json json) const {
   return result;
 }
 
-Value Value::child(const Json& json, std::string path) const {
+Value Value::child(const Json& json, std::string_view key, std::string path) const {
   Value result = *this;
   result.json_ = &json;
+  const auto own = origins_->members.find(key);
+  result.has_own_origins_ = has_own_origins_ && own != origins_->members.end();
+  if (result.has_own_origins_) result.origins_ = &own->second;
   result.path_ = std::move(path);
   return result;
 }

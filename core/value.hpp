@@ -2,12 +2,14 @@
 #pragma once
 
 #include <filesystem>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
 #include <utility>
 #include <vector>
 
+#include "core/files.hpp"
 #include "core/json.hpp"
 #include "core/spelling.hpp"
 #include "core/text_file.hpp"
@@ -21,16 +23,39 @@ struct Origin {
   bool built_in = false;         ///< A preset or a default, rather than something that the user wrote.
 };
 
+/// The origin of a tree, and of those of its members that came from elsewhere.
+struct Origins {
+  Origin origin;
+  /// Objects' members are under their keys, and lists' elements under their indices.
+  std::map<std::string, Origins, std::less<>> members;
+};
+
+/// Something that the user should know, though the work goes on.
+struct Diagnostic {
+  enum class Severity { note, warning };
+
+  Severity severity = Severity::warning;
+  std::string message;
+  // These two are empty unless the message is about one place in a file.
+  std::string file;
+  std::string path;
+
+  /// Such as "job.json: parallel.prefetch: has no effect".
+  std::string text() const;
+};
+
+std::vector<std::string> texts_of(const std::vector<Diagnostic>& diagnostics);
+
 class Value {
  public:
   Value(Json root, Origin origin);
   static Value from_text(std::string text, const Origin& origin);
   /// Its paths start from the folder in its name.
   static Value from_text(NamedText file);
-  static Value from_file(const std::filesystem::path& path);
+  static Value from_file(const std::filesystem::path& path, const Files& files = disk_files());
 
   const Json& json() const { return *json_; }
-  const Origin& origin() const;
+  const Origin& origin() const { return origins_->origin; }
   const std::string& path() const { return path_; }
 
   bool is_null() const;
@@ -67,6 +92,9 @@ class Value {
     return result;
   }
 
+  /// From 1 kB/s to 100 TB/s, which keeps the arithmetic of link sharing in range.
+  Bandwidth bandwidth() const;
+
   template <class Enum, std::size_t Size>
   Enum choice(const Vocabulary<Enum, Size>& words) const {
     return located([&] { return words.parse(spelling()); });
@@ -86,6 +114,7 @@ class Value {
   std::string spelling() const;
   /// "file: path: message".
   std::string message(std::string_view text) const;
+  Diagnostic warning(std::string_view text) const;
   [[noreturn]] void fail(std::string_view text) const;
   [[noreturn]] void fail_expecting(std::string_view expected) const;
 
@@ -93,13 +122,21 @@ class Value {
   Value stand_in(std::string_view key, Json json) const;
 
  private:
+  friend class Settings;
   struct Document;
 
-  Value child(const Json& json, std::string path) const;
+  static Value merged(Json root, Origins origins, std::string path);
+  /// The origins of this value and of its members.
+  Origins origins() const { return has_own_origins_ ? *origins_ : Origins{origin()}; }
+
+  Value child(const Json& json, std::string_view key, std::string path) const;
   std::string path_of(std::string_view key) const;
 
   std::shared_ptr<const Document> document_;
   const Json* json_;
+  /// This value's own entry, or else that of its nearest owner.
+  const Origins* origins_;
+  bool has_own_origins_ = true;
   std::string path_;
 };
 

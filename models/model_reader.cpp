@@ -14,21 +14,17 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr Count most_parameters = 100'000'000'000'000;
-
-ExplicitLayers read_explicit_layers(const Value& list) {
+ExplicitLayers read_explicit_layers(const Section& model, const Value& list) {
+  const ExplicitLayerKeys& keys = model_keys().layers;
   ExplicitLayers layers;
   Count total = 0;
   for (const Value& entry : list.elements()) {
-    Section section({entry});
-    section.allow_only({"repeat", "parameters", "forward", "backward", "activations"});
-    const Count repeat = section.get("repeat", Count{1}).integer(1, most_layers);
+    Section section = model.entry(keys, entry);
+    const Count repeat = section.read(keys.repeat);
     list.located([&] { check_count(std::ssize(layers) + repeat, most_layers, "layers"); });
     layers.insert(layers.end(), repeat,
-                  {section.require("parameters", "1000000").count(0, most_parameters),
-                   section.require("forward", R"("1 ms")").quantity<Duration>(),
-                   section.require("backward", R"("2 ms")").quantity<Duration>(),
-                   section.get("activations", "0 B").quantity<Bytes>()});
+                  {section.read(keys.parameters), section.read(keys.forward), section.read(keys.backward),
+                   section.read(keys.activations)});
     total += layers.back().parameters;
   }
   if (total == 0) list.fail("expected at least one layer with parameters");
@@ -39,7 +35,7 @@ Transformer read_typical(const Value& parameters) {
   Section family({Value::from_text(R"({"model_type": "llama"})", {"a typical transformer", {}, true})});
   std::vector<std::string> not_modelled;
   return typical_transformer(std::get<Transformer>(read_config(family, std::nullopt, not_modelled)),
-                             parameters.count(fewest_typical_parameters, most_parameters));
+                             model_keys().parameters.parse(parameters));
 }
 
 /// Puts the preset or the file that the section names beneath it, and returns a name for the model.
@@ -49,35 +45,35 @@ std::string inherit_config(Section& section) {
   if (!reference) return "";
 
   const Catalog catalog = model_catalog();
-  std::error_code error;
+  const Files& files = section.files();
   fs::path path = reference->file_path();
-  const bool is_path = file || fs::exists(path, error) || path.extension() == ".json" ||
-                       reference->text().find('/') != std::string::npos;
+  const bool is_path =
+      file || files.exists(path) || path.extension() == ".json" || reference->text().find('/') != std::string::npos;
   if (!is_path || (!file && catalog.find(reference->text()))) {
     section.record_only_overrides();
     return section.inherit_preset(catalog, *reference);
   }
-  if (std::string id = reference->text(); !fs::exists(path, error) && is_hub_id(id)) {
+  if (std::string id = reference->text(); !files.exists(path) && is_hub_id(id)) {
     if (const std::optional<std::string> preset = file ? std::nullopt : preset_of_hub_id(id)) {
       section.record_only_overrides();
       return section.inherit_preset(catalog, reference->stand_in("", *preset));
     }
-    const std::optional<fs::path> cached = cached_config(id);
+    const std::optional<fs::path> cached = cached_config(id, files);
     if (!cached) {
       reference->fail(fmt::format(
           "{0} is no preset or path, and is not in the Hugging Face cache. Run `hf download {0} config.json`, or save "
           "https://huggingface.co/{0}/resolve/main/config.json and give its path",
           id));
     }
-    section.inherit(Value::from_file(*cached));
+    section.inherit(Value::from_file(*cached, files));
     return id;
   }
-  if (fs::is_directory(path, error)) path /= "config.json";
-  if (!fs::exists(path, error)) {
+  if (files.kind_of(path) == Files::Kind::folder) path /= "config.json";
+  if (!files.exists(path)) {
     reference->fail(fmt::format(
         "no file at {}; expected the path of a config.json, or a preset from `steptime list models`", path.string()));
   }
-  section.inherit(Value::from_file(path));
+  section.inherit(Value::from_file(path, files));
   const fs::path whole = fs::absolute(path).lexically_normal();
   return (whole.filename() == "config.json" ? whole.parent_path().filename() : whole.stem()).string();
 }
@@ -102,13 +98,13 @@ void check_unread_keys(Section& section, const Section& own_keys, bool overrides
     const std::optional<std::string_view> guess = nearest(key, known);
     const bool near_miss = guess && edit_distance(key, *guess) <= 2 && !section.stated(*guess);
     if (is_own && overrides && is_harmless(key)) {
-      section.warn(value.message("has no effect on time or memory"));
+      section.warn(value.warning("has no effect on time or memory"));
     } else if ((is_own && overrides) || (is_typed && near_miss)) {
       value.fail(unknown_name("key", key, known));
     } else if (near_miss) {
-      section.warn(value.message(fmt::format(R"(is not read; did you mean "{}"?)", *guess)));
+      section.warn(value.warning(fmt::format(R"(is not read; did you mean "{}"?)", *guess)));
     } else if (is_typed && !is_harmless(key)) {
-      section.warn(value.message("is not read by this family"));
+      section.warn(value.warning("is not read by this family"));
     }
   }
 }
@@ -121,16 +117,20 @@ bool is_count(const Value& name) {
 
 }  // namespace
 
+const ModelKeys& model_keys() {
+  static const ModelKeys keys;
+  return keys;
+}
+
 Catalog model_catalog() { return {model_presets(), "models", "model"}; }
 
 Model read_model(Section& scenario) {
-  if (!scenario.peek("model")) scenario.require("model", R"("llama-3-8b")");
-  Section section = scenario.section("model", "preset");
+  Section section = scenario.section(model_keys());
   const auto named = [&](const std::string& otherwise) { return section.get("name", otherwise).text(); };
 
   if (const std::optional<Value> layers = section.find("layers")) {
     section.allow_only({"layers", "name"});
-    return {named("explicit layers"), read_explicit_layers(*layers)};
+    return {named("explicit layers"), read_explicit_layers(section, *layers)};
   }
   if (const std::optional<Value> name = section.peek("preset");
       name && name->is_text() && is_count(*name) && section.unread().empty()) {

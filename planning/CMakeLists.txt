@@ -1,1 +1,1 @@
-steptime_library(planning USES steptime_sim)
+steptime_library(planning USES steptime_frameworks)

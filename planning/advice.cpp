@@ -5,7 +5,8 @@
 
 #include <fmt/format.h>
 
-#include "sim/scenario/overrides.hpp"
+#include "frameworks/load.hpp"
+#include "sim/scenario/scenario.hpp"
 
 namespace steptime {
 namespace {
@@ -21,8 +22,8 @@ struct Idea {
 class Ideas {
  public:
   template <class Setting>
-  void set(std::string_view key, const Setting& value, std::string caveat = {}) {
-    all.push_back({{fmt::format("{}={}", key, value)}, std::move(caveat)});
+  void set(const KeyBase& key, const Setting& value, std::string caveat = {}) {
+    all.push_back({{key.set(value)}, std::move(caveat)});
   }
 
   std::vector<Idea> all;
@@ -32,24 +33,24 @@ void add_training_ideas(const Scenario& scenario, Ideas& ideas) {
   const Training& training = scenario.training;
   const Workload& workload = training.workload;
   for (const Count samples : {workload.samples / 2, workload.samples * 2, workload.samples * 4})
-    ideas.set("training.micro_batch", samples);
-  for (const char* kind : {"none", "per-op", "0.5", "full"}) ideas.set("training.recompute", kind);
-  for (const char* kind : {"fused", "compiled"}) ideas.set("training.kernels", kind);
-  for (const char* kind : {"fused", "chunked"}) ideas.set("training.loss", kind);
-  for (const char* kind : {"flash", "flash-3"}) ideas.set("training.attention", kind);
-  if (training.optimizer.name == "adamw-foreach") ideas.set("training.optimizer", "adamw");
-  if (workload.fp32_embeddings) ideas.set("training.fp32_embeddings", false, "in Axolotl, name a FlashAttention");
+    ideas.set(training_keys().micro_batch, samples);
+  for (const char* kind : {"none", "per-op", "0.5", "full"}) ideas.set(training_keys().recompute, kind);
+  for (const char* kind : {"fused", "compiled"}) ideas.set(training_keys().kernels, kind);
+  for (const char* kind : {"fused", "chunked"}) ideas.set(training_keys().loss, kind);
+  for (const char* kind : {"flash", "flash-3"}) ideas.set(training_keys().attention, kind);
+  if (training.optimizer.name == "adamw-foreach") ideas.set(training_keys().optimizer, "adamw");
+  if (workload.fp32_embeddings) ideas.set(training_keys().fp32_embeddings, false, "in Axolotl, name a FlashAttention");
   const char* numerics = "changes the numerics";
-  if (training.optimizer.states == 2) ideas.set("training.optimizer", "adamw-8bit", numerics);
+  if (training.optimizer.states == 2) ideas.set(training_keys().optimizer, "adamw-8bit", numerics);
   if (workload.tuning.lora)
-    ideas.set("training.lora.base", workload.tuning.lora->base == BaseFormat::plain ? "nf4" : "bf16", numerics);
+    ideas.set(training_keys().lora.base, workload.tuning.lora->base == BaseFormat::plain ? "nf4" : "bf16", numerics);
   if (workload.compute == NumberFormat::fp32) {
-    ideas.set("training.precision", "bf16", numerics);
-    ideas.set("training.precision.compute", "tf32", numerics);
+    ideas.set(training_keys().precision, "bf16", numerics);
+    ideas.set(training_keys().precision.compute, "tf32", numerics);
   } else {
-    ideas.set("training.precision.reduce", number_formats.name(workload.compute), numerics);
+    ideas.set(training_keys().precision.reduce, number_formats.name(workload.compute), numerics);
     if (scenario.model.transformer() != nullptr && !workload.tuning.quantised_bytes())
-      ideas.set("training.precision.compute", "fp8", numerics);
+      ideas.set(training_keys().precision.compute, "fp8", numerics);
   }
 }
 
@@ -57,54 +58,56 @@ void add_parallel_ideas(const Scenario& scenario, Ideas& ideas) {
   const Policy& policy = scenario.policy;
   const int tensor = scenario.policy.mesh.size(Axis::tensor);
   for (const char* strategy : {"ddp", "zero1", "zero2", policy.framework.name == "deepspeed" ? "zero3" : "fsdp"}) {
-    ideas.set("parallel.strategy", strategy);
-    ideas.all.back().changes.push_back("parallel.framework=" + policy.framework.name);
+    ideas.set(parallel_keys().strategy, strategy);
+    ideas.all.back().changes.push_back(parallel_keys().framework.set(policy.framework.name));
   }
   const int in_node = std::max(1, scenario.platform.cluster.nodes.front().gpus / tensor);
   for (const int ranks : {in_node, in_node * 8, policy.mesh.size(data_parallel)})
-    ideas.set("parallel.shard_group", ranks);
-  for (const char* sync : {"every", "last", "shard"}) ideas.set("parallel.gradient_sync", sync);
-  for (const char* key :
-       {"parallel.overlap", "parallel.sequence_parallel", "parallel.tensor_overlap", "parallel.reshard_after_forward"})
-    ideas.set(key, true);
-  ideas.set("parallel.reshard_after_forward", false);
-  for (const char* offload : {"none", "optimizer", "all"}) ideas.set("parallel.offload", offload);
-  ideas.set("parallel.prefetch", policy.options.prefetch + 1);
+    ideas.set(parallel_keys().shard_group, ranks);
+  for (const char* sync : {"every", "last", "shard"}) ideas.set(parallel_keys().gradient_sync, sync);
+  const ParallelKeys& keys = parallel_keys();
+  for (const Key<bool>* key : {&keys.overlap, &keys.sequence_parallel, &keys.tensor_overlap}) ideas.set(*key, true);
+  ideas.set(keys.reshard_after_forward, true);
+  ideas.set(parallel_keys().reshard_after_forward, false);
+  for (const char* offload : {"none", "optimizer", "all"}) ideas.set(parallel_keys().offload, offload);
+  ideas.set(parallel_keys().prefetch, policy.options.prefetch + 1);
   if (const std::optional<Bytes> cap = policy.options.buckets.cap(scenario.training.reduce)) {
     for (const Bytes size : {*cap / 4, *cap * 4}) {
-      policy.options.buckets.elements
-          ? ideas.set("parallel.bucket_elements", size.count() / size_of(scenario.training.reduce).count())
-          : ideas.set("parallel.bucket_size", to_text(size));
+      if (policy.options.buckets.elements) {
+        ideas.set(keys.bucket_elements, size.count() / size_of(scenario.training.reduce).count());
+      } else {
+        ideas.set(keys.bucket_size, to_text(size));
+      }
     }
   }
-  for (const int degree : {tensor / 2, tensor * 2}) ideas.set("parallel.tensor", degree);
+  for (const int degree : {tensor / 2, tensor * 2}) ideas.set(parallel_keys().tensor, degree);
   if (policy.stages() == 1) return;
-  for (const int stages : {policy.stages() / 2, policy.stages() * 2}) ideas.set("parallel.pipeline", stages);
-  ideas.set("parallel.virtual_stages", policy.pipeline.virtual_stages * 2);
+  for (const int stages : {policy.stages() / 2, policy.stages() * 2}) ideas.set(parallel_keys().pipeline, stages);
+  ideas.set(parallel_keys().virtual_stages, policy.pipeline.virtual_stages * 2);
 }
 
 void add_cluster_ideas(const Scenario& scenario, Ideas& ideas) {
   const Cluster& cluster = scenario.platform.cluster;
-  ideas.set("faults", "null", "needs a repair");
-  ideas.set("cluster.placement", "packed");
+  ideas.set(fault_keys(), "null", "needs a repair");
+  ideas.set(cluster_keys().placement, "packed");
   if (!cluster.spans_fabrics()) return;
-  ideas.set("cluster.network.bandwidth",
+  ideas.set(cluster_keys().network.bandwidth,
             fmt::format("{:g} Gbit/s", gigabits_per_second(cluster.network->bandwidth * 2)), "needs hardware");
-  if (cluster.network->transport == "tcp") ideas.set("cluster.network.transport", "roce", "needs RDMA");
+  if (cluster.network->transport == "tcp") ideas.set(cluster_keys().network.transport, "roce", "needs RDMA");
 }
 
 /// Adds what `changes` need for accumulation to make up the same global batch.
-void keep_global_batch(const Draft& draft, Count batch, std::vector<std::string>& changes) {
-  if (!draft.stated("training.global_batch")) {
-    if (draft.with(changes).read().global_batch() == batch) return;
-    changes.push_back(fmt::format("training.global_batch={}", batch));
+void keep_global_batch(const Settings& draft, Count batch, std::vector<std::string>& changes) {
+  if (!draft.stated(training_keys().global_batch)) {
+    if (load_scenario(draft.with(changes)).global_batch() == batch) return;
+    changes.push_back(training_keys().global_batch.set(batch));
   }
-  if (draft.stated("training.accumulation")) changes.emplace_back("training.accumulation=null");
+  if (draft.stated(training_keys().accumulation)) changes.emplace_back(training_keys().accumulation.unset());
 }
 
 }  // namespace
 
-std::vector<Advice> advise(const Draft& draft, const Workers& workers) {
+std::vector<Advice> advise(const Settings& draft, const Workers& workers) {
   const Forecast present = make_forecast(draft);
   Ideas ideas;
   add_training_ideas(present.scenario, ideas);
@@ -118,8 +121,9 @@ std::vector<Advice> advise(const Draft& draft, const Workers& workers) {
       keep_global_batch(draft, present.prediction.global_batch, changes);
       Forecast forecast = make_forecast(draft.with(changes));
       // A warning at the changed key says that the change has no effect, or that the framework refuses it.
-      const auto is_about_change = [place = fmt::format(": {}: ", key_of(changes.front()))](
-                                       const std::string& warning) { return warning.find(place) != std::string::npos; };
+      const auto is_about_change = [path = key_of(changes.front())](const Diagnostic& warning) {
+        return warning.path == path;
+      };
       const auto is_new = [&](const Refusal& refusal) {
         return std::ranges::count(present.scenario.refusals, refusal) == 0;
       };

@@ -17,6 +17,6 @@ struct Advice {
 };
 
 /// Those that fit and gain 1% or more, the best first; for a job that does not fit, all that make it fit.
-std::vector<Advice> advise(const Draft& draft, const Workers& workers);
+std::vector<Advice> advise(const Settings& draft, const Workers& workers);
 
 }  // namespace steptime

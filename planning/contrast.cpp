@@ -2,7 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "sim/scenario/layers.hpp"
+#include "sim/scenario/scenario.hpp"
 
 namespace steptime {
 namespace {

@@ -1,15 +1,17 @@
 #include "planning/forecast.hpp"
 
+#include "frameworks/load.hpp"
+
 namespace steptime {
 
-Forecast make_forecast(const Draft& draft) {
+Forecast make_forecast(const Settings& draft) {
   Reading reading;
-  Scenario scenario = draft.read(reading);
+  Scenario scenario = load_scenario(draft, reading);
   Prediction built = build_job(scenario);
   return make_forecast(draft, std::move(reading), std::move(scenario), std::move(built));
 }
 
-Forecast make_forecast(const Draft& draft, Reading reading, Scenario scenario, Prediction built) {
+Forecast make_forecast(const Settings& draft, Reading reading, Scenario scenario, Prediction built) {
   simulate_job(scenario, built);
   refuse_hang(built);
   Bottleneck bottleneck = find_bottleneck(scenario, built);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "planning/draft.hpp"
+#include "frameworks/load.hpp"
 #include "planning/time_to_train.hpp"
 #include "sim/analysis/bottleneck.hpp"
 #include "sim/analysis/range.hpp"
@@ -9,7 +9,7 @@ namespace steptime {
 
 /// A prediction with what follows from it, and without its Programs and Timeline, so that many can be kept.
 struct Forecast {
-  Draft draft;
+  Settings draft;
   Reading reading;
   Scenario scenario;
   Prediction prediction;
@@ -23,8 +23,8 @@ struct Forecast {
 };
 
 /// Throws InputError, also if the job hangs.
-Forecast make_forecast(const Draft& draft);
+Forecast make_forecast(const Settings& draft);
 /// The same, from what Draft::read and build_job gave.
-Forecast make_forecast(const Draft& draft, Reading reading, Scenario scenario, Prediction built);
+Forecast make_forecast(const Settings& draft, Reading reading, Scenario scenario, Prediction built);
 
 }  // namespace steptime

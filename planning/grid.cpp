@@ -9,7 +9,7 @@
 #include "core/plain_text.hpp"
 #include "core/spelling.hpp"
 #include "core/unit_text.hpp"
-#include "sim/scenario/overrides.hpp"
+#include "sim/scenario/scenario.hpp"
 
 namespace steptime {
 namespace {

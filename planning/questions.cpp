@@ -8,10 +8,10 @@
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
+#include "frameworks/load.hpp"
 #include "planning/search_space.hpp"
 #include "planning/search_terms.hpp"
-#include "sim/scenario/layers.hpp"
-#include "sim/scenario/overrides.hpp"
+#include "sim/scenario/scenario.hpp"
 #include "topologies/catalogs.hpp"
 
 namespace steptime {
@@ -23,18 +23,18 @@ constexpr Count largest_micro_batch = Count{1} << 20;
 /// Of a search that is one among many.
 constexpr double share_of_effort = 0.25;
 
-Draft on_nodes(const Draft& draft, Count nodes) { return draft.with({fmt::format("cluster.nodes={}", nodes)}); }
+Settings on_nodes(const Settings& draft, Count nodes) { return draft.with({cluster_keys().nodes.set(nodes)}); }
 
 /// The batch that the scenario implies is written out, so that it stays when the cluster changes.
-Draft with_fixed_batch(const SearchTerms& terms) {
-  return terms.draft.with({fmt::format("training.global_batch={}", terms.global_batch)});
+Settings with_fixed_batch(const SearchTerms& terms) {
+  return terms.draft.with({training_keys().global_batch.set(terms.global_batch)});
 }
 
 /// They may be in the scenario, or in a cluster's file.
-std::optional<Value> node_overrides(const Draft& draft) {
+std::optional<Value> node_overrides(const Settings& draft) {
   Reading reading;
-  draft.with(plainest_layout()).read(reading);
-  return stated_in({Value(*reading.resolved, draft.layers().back().origin())}, "cluster.overrides");
+  load_scenario(draft.with(plainest_layout()), reading);
+  return scenario_settings(Value(*reading.resolved, draft.root().origin())).stated(cluster_keys().overrides);
 }
 
 void add_counts(const Ranking& part, Ranking& total) {
@@ -46,7 +46,7 @@ void add_counts(const Ranking& part, Ranking& total) {
 }
 
 /// Nothing, and a note, if the scenario does not allow a cluster of that size.
-std::optional<Ranking> search_if_possible(const Draft& draft, const SearchOptions& options, const std::string& name,
+std::optional<Ranking> search_if_possible(const Settings& draft, const SearchOptions& options, const std::string& name,
                                           std::vector<std::string>& notes) try {
   return search(draft, options);
 } catch (const InputError& error) {
@@ -68,7 +68,7 @@ double longest_step(Scenario scenario, Count global_batch, Count nodes) {
          estimate_time_to_train(scenario, one_second).value().seconds.value();
 }
 
-Draft on_hardware(const Draft& draft, const std::string& price) {
+Settings on_hardware(const Settings& draft, const std::string& price) {
   const std::string name = key_of(price);
   if (price.find('=') == std::string::npos || !value_of(price).is_number())
     throw InputError(fmt::format(R"(--frontier: expected NAME=PRICE, such as dgx-h100=2.5; found "{}")", price));
@@ -78,8 +78,9 @@ Draft on_hardware(const Draft& draft, const std::string& price) {
   known.insert(known.end(), gpu_kinds.names().begin(), gpu_kinds.names().end());
   if (!systems.find(name) && !gpu_kinds.find(name))
     throw InputError("--frontier: " + unknown_name("system or GPU", name, known));
-  return draft.with({systems.find(name) ? "cluster=" + compact_text(Json{{"preset", name}}) : "cluster.gpu=" + name,
-                     "job.price_per_gpu_hour=" + compact_text(value_of(price))});
+  return draft.with(
+      {systems.find(name) ? "cluster=" + compact_text(Json{{"preset", name}}) : cluster_keys().gpu.set(name),
+       job_keys().price_per_gpu_hour.set(compact_text(value_of(price)))});
 }
 
 }  // namespace
@@ -93,7 +94,7 @@ bool Plans::is_on_frontier(const Forecast& forecast) const {
   });
 }
 
-Plans plan_quickest(const Draft& draft, const SearchOptions& options) {
+Plans plan_quickest(const Settings& draft, const SearchOptions& options) {
   Plans plans{.ranking = search(draft, options)};
   try {
     plans.as_written = make_forecast(draft);
@@ -104,7 +105,7 @@ Plans plan_quickest(const Draft& draft, const SearchOptions& options) {
   return plans;
 }
 
-Plans plan_fewest_gpus(const Draft& draft, const SearchOptions& options) {
+Plans plan_fewest_gpus(const Settings& draft, const SearchOptions& options) {
   const SearchTerms terms = settle_terms(draft, options.free);
   const std::optional<Campaign>& campaign = terms.plain.campaign;
   if (!campaign || !campaign->samples || !campaign->deadline)
@@ -156,8 +157,8 @@ Plans plan_fewest_gpus(const Draft& draft, const SearchOptions& options) {
   return plans;
 }
 
-Plans plan_least_bandwidth(const Draft& draft, const SearchOptions& options, double efficiency) {
-  if (!draft.with(plainest_layout()).read().platform.cluster.spans_fabrics())
+Plans plan_least_bandwidth(const Settings& draft, const SearchOptions& options, double efficiency) {
+  if (!load_scenario(draft.with(plainest_layout())).platform.cluster.spans_fabrics())
     throw InputError("--least-bandwidth needs a cluster that uses its network; give it more nodes");
   if (const std::optional<Value> own = node_overrides(draft);
       own && own->spelling().find("bandwidth") != std::string::npos)
@@ -165,7 +166,7 @@ Plans plan_least_bandwidth(const Draft& draft, const SearchOptions& options, dou
   Plans plans{Plans::Question::least_bandwidth, search(draft, options)};
   if (plans.ranking.best.empty()) return plans;
   const auto at_rate = [winner = plans.ranking.best.front().draft](double gigabits) {
-    return make_forecast(winner.with({fmt::format("cluster.network.bandwidth={:.4g} Gbit/s", gigabits)}));
+    return make_forecast(winner.with({cluster_keys().network.bandwidth.set(fmt::format("{:.4g} Gbit/s", gigabits))}));
   };
   double low = 0.01;
   double high = 100'000;
@@ -183,13 +184,14 @@ Plans plan_least_bandwidth(const Draft& draft, const SearchOptions& options, dou
   return plans;
 }
 
-Plans plan_largest_batch(const Draft& draft) {
-  const Draft accumulating = draft.with(
-      {"training.global_batch=null", fmt::format("training.accumulation={}", draft.read().training.accumulation)});
+Plans plan_largest_batch(const Settings& draft) {
+  const Settings accumulating =
+      draft.with({training_keys().global_batch.unset(),
+                  training_keys().accumulation.set(load_scenario(draft).training.accumulation)});
   const auto with_samples = [&](Count samples) {
-    return accumulating.with({fmt::format("training.micro_batch={}", samples)});
+    return accumulating.with({training_keys().micro_batch.set(samples)});
   };
-  const auto memory_of = [&](Count samples) { return build_job(with_samples(samples).read()).memory; };
+  const auto memory_of = [&](Count samples) { return build_job(load_scenario(with_samples(samples))).memory; };
   Plans plans{Plans::Question::largest_batch};
   if (!memory_of(1).fits()) {
     plans.as_written = make_forecast(with_samples(1));
@@ -206,7 +208,7 @@ Plans plan_largest_batch(const Draft& draft) {
   return plans;
 }
 
-Plans plan_frontier(const Draft& draft, const SearchOptions& options, const std::vector<std::string>& prices,
+Plans plan_frontier(const Settings& draft, const SearchOptions& options, const std::vector<std::string>& prices,
                     std::vector<int> gpus) {
   const SearchTerms terms = settle_terms(draft, options.free);
   if (!terms.plain.campaign || !terms.plain.campaign->samples)
@@ -216,12 +218,12 @@ Plans plan_frontier(const Draft& draft, const SearchOptions& options, const std:
   Plans plans{Plans::Question::frontier,
               {.global_batch = terms.global_batch, .pinned = terms.pinned, .notes = terms.notes}};
   std::vector<std::string>& notes = plans.ranking.notes;
-  std::vector<std::pair<std::string, Draft>> clusters;
+  std::vector<std::pair<std::string, Settings>> clusters;
   for (const std::string& price : prices) {
-    const Draft offer = on_hardware(with_fixed_batch(terms), price);
-    if (draft.stated("cluster.network") && !offer.stated("cluster.network"))
+    const Settings offer = on_hardware(with_fixed_batch(terms), price);
+    if (draft.stated(cluster_keys().network) && !offer.stated(cluster_keys().network))
       notes.push_back(key_of(price) + " brings its own network, in place of the scenario's");
-    const int node = on_nodes(offer, 1).with(plainest_layout()).read().platform.cluster.nodes.front().gpus;
+    const int node = load_scenario(on_nodes(offer, 1).with(plainest_layout())).platform.cluster.nodes.front().gpus;
     std::set<Count> sizes;
     for (const int count : gpus) sizes.insert(divide_up(std::max(1, count), node));
     if (std::ranges::any_of(gpus, [&](int count) { return count % node != 0; }))
@@ -246,7 +248,7 @@ Plans plan_frontier(const Draft& draft, const SearchOptions& options, const std:
   return plans;
 }
 
-Plans plan(const Draft& draft, const PlanRequest& request) {
+Plans plan(const Settings& draft, const PlanRequest& request) {
   const auto& [options, fewest_gpus, largest_batch, least_bandwidth, frontier, gpus] = request;
   if (std::ranges::count(std::array{fewest_gpus, largest_batch, least_bandwidth.has_value(), !frontier.empty()}, true) >
       1)

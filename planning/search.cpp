@@ -4,6 +4,7 @@
 #include <map>
 #include <utility>
 
+#include "frameworks/load.hpp"
 #include "planning/search_space.hpp"
 
 namespace steptime {
@@ -26,11 +27,11 @@ struct Attempt {
 };
 
 Attempt attempt(const SearchTerms& terms, const Configuration& configuration) {
-  const Draft draft = terms.draft.with(configuration.changes);
+  const Settings draft = terms.draft.with(configuration.changes);
   Attempt result;
   try {
     Reading reading;
-    Scenario scenario = draft.read(reading);
+    Scenario scenario = load_scenario(draft, reading);
     terms.check_runs(scenario);
     Prediction built = build_job(scenario);
     result.memory = built.memory.peak_allocated();
@@ -125,7 +126,7 @@ void sort_and_trim(std::vector<Forecast>& found, const SearchOptions& options) {
 
 }  // namespace
 
-Ranking search(const Draft& draft, const SearchOptions& options) {
+Ranking search(const Settings& draft, const SearchOptions& options) {
   const SearchTerms terms = settle_terms(draft, options.free);
   auto [open, too_large, least_memory, refused, first_refusal] =
       map_space(terms, options.is_exhaustive, options.workers.silent());

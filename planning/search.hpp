@@ -46,6 +46,6 @@ struct Ranking {
 };
 
 /// Throws InputError.
-Ranking search(const Draft& draft, const SearchOptions& options);
+Ranking search(const Settings& draft, const SearchOptions& options);
 
 }  // namespace steptime

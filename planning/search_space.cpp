@@ -7,6 +7,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include "frameworks/load.hpp"
 #include "planning/step_bounds.hpp"
 #include "sim/scenario/readers.hpp"
 
@@ -44,9 +45,9 @@ std::vector<Family> list_families(const SearchTerms& terms) {
                                  transformer->attention().shape.key_value_heads));
   std::vector<Family> families;
   for (const FrameworkOptions& framework : terms.frameworks) {
-    for (const Count tensor : terms.choices("parallel.tensor", degrees)) {
+    for (const Count tensor : terms.choices(parallel_keys().tensor, degrees)) {
       for (const Count splits :
-           terms.choices("parallel.sequence_parallel",
+           terms.choices(parallel_keys().sequence_parallel,
                          tensor > 1 && has_sequence ? std::vector<Count>{0, 1} : std::vector<Count>{0})) {
         for (const std::string& recompute : framework.recomputations)
           families.push_back({&framework, tensor, splits == 1, recompute});
@@ -64,20 +65,20 @@ class FamilyMapper {
         keeps_all_(keeps_all),
         cluster_(terms.plain.platform.cluster),
         context_(terms.plain.policy.mesh.size(Axis::context)),
-        has_even_stages_(!terms.draft.stated("parallel.virtual_stages") &&
-                         !terms.draft.stated("parallel.first_stage_layers") &&
-                         !terms.draft.stated("parallel.last_stage_layers")),
-        is_pinned_(terms.draft.stated("parallel.strategy") &&
-                   (terms.draft.stated("parallel.framework") || terms.frameworks.size() == 1)),
-        accumulation_(terms.choices("training.accumulation", {})),
-        shard_group_(terms.draft.stated("parallel.shard_group")),
-        stages_(terms.choices("parallel.pipeline", {})) {
+        has_even_stages_(!terms.draft.stated(parallel_keys().virtual_stages) &&
+                         !terms.draft.stated(parallel_keys().first_stage_layers) &&
+                         !terms.draft.stated(parallel_keys().last_stage_layers)),
+        is_pinned_(terms.draft.stated(parallel_keys().strategy) &&
+                   (terms.draft.stated(parallel_keys().framework) || terms.frameworks.size() == 1)),
+        accumulation_(terms.choices(training_keys().accumulation, {})),
+        shard_group_(terms.draft.stated(parallel_keys().shard_group)),
+        stages_(terms.choices(parallel_keys().pipeline, {})) {
     for (const Gpu& gpu : cluster_.gpu_kinds) room_ = std::max(room_, gpu.memory - gpu.context);
   }
 
   SearchSpace map() && {
     if (cluster_.ranks() % (family_.tensor * context_) != 0) return {};
-    for (const Count samples : terms_.choices("training.micro_batch", divisors_of(terms_.global_batch))) {
+    for (const Count samples : terms_.choices(training_keys().micro_batch, divisors_of(terms_.global_batch))) {
       bounds_.clear();
       has_room_ = keeps_all_;
       for (const Approach& approach : family_.framework->approaches) add(approach, samples);
@@ -92,7 +93,7 @@ class FamilyMapper {
     std::vector<Count> counts =
         stages_.empty() ? divisors_of(approach.has_model_parallelism ? cluster_.ranks() : 1) : stages_;
     std::erase_if(counts, [&](Count stages) {
-      const bool is_as_stated = is_pinned_ && (family_.tensor == 1 || terms_.draft.stated("parallel.tensor"));
+      const bool is_as_stated = is_pinned_ && (family_.tensor == 1 || terms_.draft.stated(parallel_keys().tensor));
       const bool can_run = approach.has_model_parallelism || is_as_stated || stages * family_.tensor == 1;
       return !can_run || cluster_.ranks() % (stages * family_.tensor * context_) != 0 ||
              (approach.needs_pipeline && stages == 1) || (approach.has_no_pipeline && stages > 1);
@@ -135,18 +136,18 @@ class FamilyMapper {
   void add(const Approach& approach, Count samples) {
     const std::vector<Count> counts = stage_counts(approach);
     if (std::ranges::none_of(counts, [&](Count stages) { return makes_batch(stages, samples); })) return;
-    std::vector<std::string> changes{"parallel.strategy=" + approach.strategy,
-                                     "parallel.framework=" + family_.framework->name};
+    std::vector<std::string> changes{parallel_keys().strategy.set(approach.strategy),
+                                     parallel_keys().framework.set(family_.framework->name)};
     changes.insert(changes.end(), approach.settings.begin(), approach.settings.end());
-    changes.push_back(fmt::format("parallel.tensor={}", family_.tensor));
-    if (family_.tensor > 1) changes.push_back(fmt::format("parallel.sequence_parallel={}", family_.sequence_parallel));
+    changes.push_back(parallel_keys().tensor.set(family_.tensor));
+    if (family_.tensor > 1) changes.push_back(parallel_keys().sequence_parallel.set(family_.sequence_parallel));
     const std::string kind = fmt::format("{}", fmt::join(changes, " "));
     changes.insert(changes.end(),
-                   {"training.recompute=" + family_.recompute, fmt::format("training.micro_batch={}", samples)});
+                   {training_keys().recompute.set(family_.recompute), training_keys().micro_batch.set(samples)});
 
     Scenario scenario;
     try {
-      scenario = terms_.draft.with(plainest_layout()).with(changes).read();
+      scenario = load_scenario(terms_.draft.with(plainest_layout()).with(changes));
       terms_.check_runs(scenario);
     } catch (const InputError& error) {
       if (space_.first_refusal.empty()) space_.first_refusal = error.what();
@@ -174,10 +175,10 @@ class FamilyMapper {
         Configuration& added = space_.open.emplace_back(
             Configuration{changes, kind + (stages > 1 ? " pipeline" : ""), bounds.least_time(arrangement),
                           bounds.likely_time(scenario, arrangement), memory});
-        added.changes.insert(added.changes.end(), {fmt::format("parallel.pipeline={}", stages),
-                                                   fmt::format("training.global_batch={}", terms_.global_batch)});
+        added.changes.insert(added.changes.end(), {parallel_keys().pipeline.set(stages),
+                                                   training_keys().global_batch.set(terms_.global_batch)});
         if (scenario.policy.framework.sharding != Sharding::none)
-          added.changes.push_back(fmt::format("parallel.shard_group={}", shards));
+          added.changes.push_back(parallel_keys().shard_group.set(shards));
       }
     }
   }

@@ -5,6 +5,7 @@
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
+#include "frameworks/load.hpp"
 #include "sim/catalogs.hpp"
 
 namespace steptime {
@@ -33,7 +34,7 @@ std::vector<std::string> unpin(const std::vector<std::string>& free) {
   return changes;
 }
 
-Approach read_approach(const Value& entry, const Draft& draft) {
+Approach read_approach(const Value& entry, const Settings& draft) {
   const auto flag = [&](std::string_view key) { return entry.member(key) && entry.member(key)->boolean(); };
   Approach approach{entry.member("strategy").value().text(),
                     {},
@@ -50,18 +51,18 @@ Approach read_approach(const Value& entry, const Draft& draft) {
 }
 
 /// Nothing if the framework is not to be proposed.
-std::optional<FrameworkOptions> options_of(std::string_view name, const Draft& draft, const Scenario& plain) {
+std::optional<FrameworkOptions> options_of(std::string_view name, const Settings& draft, const Scenario& plain) {
   const std::vector<Value> of_software = plain.software.entries("search", name);
   const std::optional<Value> search =
       of_software.empty() ? framework_catalog().load(name).member("search") : of_software.front();
-  const bool is_pinned = draft.stated("parallel.framework").has_value();
+  const bool is_pinned = draft.stated(parallel_keys().framework).has_value();
   if (!search || (is_pinned ? name != plain.policy.framework.name : search->member("only_on_request").has_value()))
     return std::nullopt;
   if (!is_pinned && draft.stated("software") && std::ranges::count(plain.software.frameworks(), name) == 0)
     return std::nullopt;
 
   FrameworkOptions options{std::string(name)};
-  const std::string strategy(draft.stated("parallel.strategy") ? strategies.name(plain.policy.strategy) : "");
+  const std::string strategy(draft.stated(parallel_keys().strategy) ? strategies.name(plain.policy.strategy) : "");
   for (const Value& entry : search->member("approaches").value().elements()) {
     if (entry.member("needs_nodes") && plain.platform.cluster.nodes.size() == 1) continue;
     const Approach approach = read_approach(entry, draft);
@@ -79,16 +80,16 @@ std::optional<FrameworkOptions> options_of(std::string_view name, const Draft& d
     options.recomputations.push_back(value.spelling());
   const bool has_scores = plain.model.transformer() != nullptr && plain.training.workload.attention == Attention::eager;
   if (!has_scores) std::erase(options.recomputations, "attention");
-  if (const std::optional<Value> pinned = draft.stated("training.recompute"))
+  if (const std::optional<Value> pinned = draft.stated(training_keys().recompute))
     options.recomputations = {pinned->spelling()};
   return options;
 }
 
 /// The scenario's own, which may have been worked out from keys that are now free.
-Count global_batch_of(const Draft& written, std::vector<std::string>& notes) {
-  if (const std::optional<Value> batch = written.stated("training.global_batch"))
+Count global_batch_of(const Settings& written, std::vector<std::string>& notes) {
+  if (const std::optional<Value> batch = written.stated(training_keys().global_batch))
     return batch->count(1, Count{1} << 40);
-  const Count batch = written.read().global_batch();
+  const Count batch = load_scenario(written).global_batch();
   notes.push_back(
       fmt::format("the global batch stays at {}, as the scenario implies; training.global_batch sets another",
                   grouped_count(batch)));
@@ -99,58 +100,60 @@ Count global_batch_of(const Draft& written, std::vector<std::string>& notes) {
 
 void SearchTerms::check_runs(const Scenario& scenario) const {
   for (const auto& [key, reason] : scenario.refusals) {
-    if (!draft.stated(key) || !(draft.stated("software") || draft.stated("parallel.framework")))
+    if (!draft.stated(key) || !(draft.stated("software") || draft.stated(parallel_keys().framework)))
       throw InputError(reason);
   }
 }
 
-std::vector<Count> SearchTerms::choices(std::string_view path, std::vector<Count> options) const {
-  const std::optional<Value> value = draft.stated(path);
+std::vector<Count> SearchTerms::choices(const KeyBase& key, std::vector<Count> options) const {
+  const std::optional<Value> value = draft.stated(key);
   if (!value) return options;
 
   return {value->is_boolean() ? Count{value->boolean()} : value->integer(1, Count{1} << 30)};
 }
 
 std::vector<std::string> plainest_layout() {
-  return {"parallel.tensor=null", "parallel.pipeline=null", "parallel.shard_group=null", "training.global_batch=null",
-          "training.accumulation=1"};
+  return {parallel_keys().tensor.unset(), parallel_keys().pipeline.unset(), parallel_keys().shard_group.unset(),
+          training_keys().global_batch.unset(), training_keys().accumulation.set(1)};
 }
 
-Scenario read_plainly(const Draft& draft) {
+Scenario read_plainly(const Settings& draft) {
   // The default strategy cannot offload parameters, and a search is free to choose one that can.
-  const Draft plain = draft.with(plainest_layout());
-  return (draft.stated("parallel.strategy") ? plain : plain.with({"parallel.offload=null"})).read();
+  const Settings plain = draft.with(plainest_layout());
+  return load_scenario(
+      (draft.stated(parallel_keys().strategy) ? plain : plain.with({parallel_keys().offload.unset()})));
 }
 
-SearchTerms settle_terms(const Draft& draft, const std::vector<std::string>& free) {
+SearchTerms settle_terms(const Settings& draft, const std::vector<std::string>& free) {
   SearchTerms terms{draft.with(unpin(free))};
   terms.global_batch = global_batch_of(draft, terms.notes);
   terms.plain = read_plainly(terms.draft);
-  if (terms.draft.stated("parallel.deepspeed_config")) {
+  if (terms.draft.stated(parallel_keys().deepspeed_config)) {
     // What the file implies is pinned as if it were written, unless it is freed.
     terms.draft = terms.draft
-                      .with({"parallel.framework=" + terms.plain.policy.framework.name,
-                             fmt::format("parallel.strategy={}", strategies.name(terms.plain.policy.strategy))})
+                      .with({parallel_keys().framework.set(terms.plain.policy.framework.name),
+                             parallel_keys().strategy.set(strategies.name(terms.plain.policy.strategy))})
                       .with(unpin(free));
   }
   if (!framework_catalog().load(terms.plain.policy.framework.name).member("search")) {
     terms.notes.push_back(
         fmt::format("{} is no real framework, so the others are searched", terms.plain.policy.framework.name));
-    terms.draft = terms.draft.with({"parallel.framework=null"});
+    terms.draft = terms.draft.with({parallel_keys().framework.unset()});
   }
   if (!terms.plain.platform.missteps.empty())
     throw InputError(
         "faults: those that change a rank's collectives mean nothing across configurations; leave them out");
-  if (terms.plain.model.has_stated_times() && !terms.draft.stated("training.micro_batch")) {
+  if (terms.plain.model.has_stated_times() && !terms.draft.stated(training_keys().micro_batch)) {
     terms.notes.emplace_back("explicit layers give the times of one micro-batch, so its size stays as it is");
-    terms.draft = terms.draft.with({fmt::format("training.micro_batch={}", terms.plain.training.workload.samples)});
+    terms.draft = terms.draft.with({training_keys().micro_batch.set(terms.plain.training.workload.samples)});
   }
   for (const std::string_view key : searched_keys) {
     if (terms.draft.stated(key)) terms.pinned.emplace_back(key);
   }
   // What is pinned must make sense together, and the reader says best why it does not.
-  if (terms.draft.stated("parallel.tensor") || terms.draft.stated("parallel.pipeline"))
-    terms.draft.with({"training.global_batch=null", "training.accumulation=1", "parallel.shard_group=null"}).read();
+  if (terms.draft.stated(parallel_keys().tensor) || terms.draft.stated(parallel_keys().pipeline))
+    load_scenario(terms.draft.with({training_keys().global_batch.unset(), training_keys().accumulation.set(1),
+                                    parallel_keys().shard_group.unset()}));
   const Catalog catalog = framework_catalog();
   for (const std::string_view name : catalog.names()) {
     if (std::optional<FrameworkOptions> options = options_of(name, terms.draft, terms.plain))

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "planning/draft.hpp"
+#include "frameworks/load.hpp"
 
 namespace steptime {
 
@@ -31,7 +31,7 @@ struct FrameworkOptions {
 
 struct SearchTerms {
   /// Without the keys that were freed.
-  Draft draft;
+  Settings draft;
   /// The same on the plainest layout, for its model and cluster.
   Scenario plain;
   Count global_batch = 1;
@@ -43,14 +43,14 @@ struct SearchTerms {
   /// Throws InputError if its software cannot run it, unless the user chose both the program and what that lacks.
   void check_runs(const Scenario& scenario) const;
   /// The value of a pinned count, or else `options`.
-  std::vector<Count> choices(std::string_view path, std::vector<Count> options) const;
+  std::vector<Count> choices(const KeyBase& key, std::vector<Count> options) const;
 };
 
 /// What undoes any layout and batch, so that a scenario reads whatever its count of GPUs.
 std::vector<std::string> plainest_layout();
 /// The scenario on that layout.
-Scenario read_plainly(const Draft& draft);
+Scenario read_plainly(const Settings& draft);
 /// `free` names keys, by their paths or last words, or is "all". Throws InputError.
-SearchTerms settle_terms(const Draft& draft, const std::vector<std::string>& free);
+SearchTerms settle_terms(const Settings& draft, const std::vector<std::string>& free);
 
 }  // namespace steptime

@@ -7,6 +7,8 @@
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
+#include "frameworks/load.hpp"
+
 namespace steptime {
 namespace {
 
@@ -29,7 +31,7 @@ struct Hypothesis {
   std::function<double(double)> size;
 };
 
-std::string with_fault(const Draft& draft, const Json& fault) {
+std::string with_fault(const Settings& draft, const Json& fault) {
   const std::optional<Value> stated = draft.stated("faults");
   Json faults = stated ? stated->json() : Json::array();
   faults.push_back(fault);
@@ -38,25 +40,26 @@ std::string with_fault(const Draft& draft, const Json& fault) {
 
 Json to_four_digits(double value) { return Json::parse(fmt::format("{:.4g}", value)); }
 
-void add_network_hypotheses(const Draft& draft, const Network& network, int nodes, std::vector<Hypothesis>& all) {
+void add_network_hypotheses(const Settings& draft, const Network& network, int nodes, std::vector<Hypothesis>& all) {
   const double nics = network.nics_per_node;
   if (network.transport != "tcp") {
-    const Draft over_tcp = draft.with({"cluster.network.transport=tcp"});
-    const Network tcp = over_tcp.read().platform.cluster.network.value();
+    const Settings over_tcp = draft.with({cluster_keys().network.transport.set("tcp")});
+    const Network tcp = load_scenario(over_tcp).platform.cluster.network.value();
     const double useful = real(tcp.software_limit.value_or(tcp.bandwidth).count()) / tcp.medium.efficiency;
     const double rate = std::min(real(tcp.bandwidth.count()), useful);
     const auto changes = [rate](double factor) {
-      Changes own{"cluster.network.transport=tcp"};
+      Changes own{cluster_keys().network.transport.set("tcp")};
       if (factor > 1)
-        own.push_back(fmt::format("cluster.network.bandwidth={:.4g} Gbit/s",
-                                  gigabits_per_second(Bandwidth(round_to_count(rate / factor)))));
+        own.push_back(cluster_keys().network.bandwidth.set(
+            fmt::format("{:.4g} Gbit/s", gigabits_per_second(Bandwidth(round_to_count(rate / factor))))));
       return own;
     };
     all.push_back({Cause::tcp_fallback, changes, std::max(1.0, rate * nics / slowest_tcp),
                    [rate, nics](double factor) { return rate * nics / factor; }});
   }
   if (nics > 1)
-    all.push_back({Cause::one_nic, [](double /*factor*/) { return Changes{"cluster.network.nics_per_node=1"}; }});
+    all.push_back(
+        {Cause::one_nic, [](double /*factor*/) { return Changes{cluster_keys().network.nics_per_node.set(1)}; }});
   // A tree loads its nodes unevenly.
   for (const int node : std::set{0, 1, nodes / 2, nodes - 1}) {
     const auto changes = [&draft, node](double factor) {
@@ -67,7 +70,7 @@ void add_network_hypotheses(const Draft& draft, const Network& network, int node
 }
 
 std::vector<Hypothesis> list_hypotheses(const Forecast& expected) {
-  const Draft& draft = expected.draft;
+  const Settings& draft = expected.draft;
   const Platform& platform = expected.scenario.platform;
   const Policy& policy = expected.scenario.policy;
   const Training& training = expected.scenario.training;
@@ -75,11 +78,11 @@ std::vector<Hypothesis> list_hypotheses(const Forecast& expected) {
   std::vector<Hypothesis> all;
   if (cluster.spans_fabrics()) add_network_hypotheses(draft, cluster.network.value(), length(cluster.nodes), all);
   if (cluster.nodes.front().gpus > 1 && cluster.fabric.kind != FabricKind::pcie_no_p2p)
-    all.push_back({Cause::no_p2p, [](double /*factor*/) { return Changes{"cluster.fabric=pcie-no-p2p"}; }});
+    all.push_back({Cause::no_p2p, [](double /*factor*/) { return Changes{cluster_keys().fabric.set("pcie-no-p2p")}; }});
   if (training.accumulation > 1 && policy.mesh.size(data_parallel) > 1 &&
       policy.options.gradient_sync != GradientSync::every)
-    all.push_back(
-        {Cause::sync_every_micro_batch, [](double /*factor*/) { return Changes{"parallel.gradient_sync=every"}; }});
+    all.push_back({Cause::sync_every_micro_batch,
+                   [](double /*factor*/) { return Changes{parallel_keys().gradient_sync.set("every")}; }});
   if (cluster.ranks() > 1) {
     const Rank rank = expected.prediction.breakdown.busiest_rank;
     all.push_back({Cause::straggler,
@@ -93,7 +96,8 @@ std::vector<Hypothesis> list_hypotheses(const Forecast& expected) {
     const double present = cluster.gpu().kernels.step_factor;
     all.push_back({Cause::slow_gpus,
                    [present](double factor) {
-                     return Changes{fmt::format("cluster.gpu.kernels.step_factor={:.4g}", present * factor)};
+                     return Changes{
+                         cluster_keys().gpu.kernels.step_factor.set(fmt::format("{:.4g}", present * factor))};
                    },
                    10, std::identity()});
   }
@@ -108,7 +112,7 @@ Suspect weigh_hypothesis(const Hypothesis& hypothesis, const Forecast& expected,
                    Suspect::Fit::explains,
                    hypothesis.size ? std::optional(hypothesis.size(factor)) : std::nullopt,
                    {},
-                   predict_to_end(expected.draft.with(changes).read()).step_time,
+                   predict_to_end(load_scenario(expected.draft.with(changes))).step_time,
                    changes};
   };
   const auto miss_of = [&](const Suspect& suspect) { return std::abs(suspect.step_time / measured - 1); };
@@ -141,7 +145,7 @@ void add_suspect(const Suspect& suspect, std::vector<Suspect>& suspects) {
 
 }  // namespace
 
-Slowness explain_slowness(const Draft& draft, Duration measured, const Workers& workers) {
+Slowness explain_slowness(const Settings& draft, Duration measured, const Workers& workers) {
   const Forecast expected = make_forecast(draft);
   Slowness slowness{measured, expected.prediction.step_time, expected.range};
   if (measured < slowness.predicted.scaled(1 + least_gap)) return slowness;

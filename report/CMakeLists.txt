@@ -1,6 +1,5 @@
 find_file(STEPTIME_CHART_JS chart.min.js PATH_SUFFIXES share/javascript/chart.js PATHS /usr /usr/local DOC "Chart.js 3")
-set(embeds "${CMAKE_CURRENT_SOURCE_DIR}/html/style.css" "${CMAKE_CURRENT_SOURCE_DIR}/html/draw.js"
-           "${PROJECT_SOURCE_DIR}/scenarios/schema/scenario.json")
+set(embeds "${CMAKE_CURRENT_SOURCE_DIR}/html/style.css" "${CMAKE_CURRENT_SOURCE_DIR}/html/draw.js")
 if(STEPTIME_CHART_JS)
   configure_file("${STEPTIME_CHART_JS}" html/chart.js COPYONLY)
   list(APPEND embeds "${CMAKE_CURRENT_BINARY_DIR}/html/chart.js")

@@ -25,12 +25,11 @@ bool has_only_keys(const Json& json, const Names& keys) {
 
 /// Other tools' configs may have a `model` and a `training` too, with other keys inside.
 bool is_scenario(const Json& json) {
-  if (!has_only_keys(json, scenario_keys())) return false;
-  const Json schema = scenario_schema();
-  for (const char* part : {"parallel", "training"}) {
-    const Json stated = json.value(part, Json());
+  if (!has_only_keys(json, scenario_keys().names())) return false;
+  for (const KeyGroup* part : std::initializer_list<const KeyGroup*>{&parallel_keys(), &training_keys()}) {
+    const Json stated = json.value(std::string(part->name()), Json());
     for (const auto& entry : stated.items()) {
-      if (!schema.at("properties").at(part).at("properties").contains(entry.key())) return false;
+      if (part->find(entry.key()) == nullptr) return false;
     }
   }
   return true;
@@ -54,7 +53,7 @@ bool is_of_kind(const std::string& text, FileKind kind) {
     case FileKind::scenario:
       return is_scenario(json());
     case FileKind::cluster:
-      return has_only_keys(json(), cluster_keys());
+      return has_only_keys(json(), cluster_keys().names());
     case FileKind::graph:
       return text.starts_with("graph cluster {");
     case FileKind::schema:

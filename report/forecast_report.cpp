@@ -8,7 +8,7 @@
 #include "report/job_report.hpp"
 #include "report/planning_report.hpp"
 #include "report/run_report.hpp"
-#include "sim/scenario/layers.hpp"
+#include "sim/scenario/scenario.hpp"
 
 namespace steptime {
 namespace {
@@ -26,7 +26,7 @@ std::string for_shell(const std::string& word) {
 }  // namespace
 
 Json forecast_json(const Forecast& forecast) {
-  Json json{{"scenario", flatten(forecast.draft.layers())}, {"gpus", forecast.gpus()}};
+  Json json{{"scenario", forecast.draft.json()}, {"gpus", forecast.gpus()}};
   json.update(step_json(forecast.prediction, forecast.range, forecast.bottleneck));
   if (forecast.job) json["job"] = job_json(*forecast.job);
   return json;

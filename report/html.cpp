@@ -3,9 +3,12 @@
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
-#include "report/schema.hpp"
+#include "core/catalog.hpp"
 
 namespace steptime {
+
+std::span<const PresetFile> report_files();
+
 namespace {
 
 Catalog html_files() { return {report_files(), "html", "file"}; }

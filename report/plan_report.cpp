@@ -2,10 +2,10 @@
 #include <fmt/ranges.h>
 #include <nlohmann/json.hpp>
 
+#include "frameworks/launch_settings.hpp"
 #include "report/assumptions.hpp"
 #include "report/charts.hpp"
 #include "report/job_report.hpp"
-#include "report/launch/launch_settings.hpp"
 #include "report/planning_report.hpp"
 
 namespace steptime {
@@ -222,7 +222,8 @@ void show_ranking(const Plans& plans, Page& page) {
   page.plot(time_chart(named));
   page.open("Where the memory goes", false);
   page.plot(peak_memory_chart(named));
-  if (const LaunchSettings settings = launch_settings(winner); !settings.text.empty()) {
+  if (const LaunchSettings settings = launch_settings(winner.draft, winner.scenario, winner.reading);
+      !settings.text.empty()) {
     page.open("Settings");
     page.show(fmt::format("For {}:\n{}", settings.program, settings.text));
   }
@@ -250,7 +251,7 @@ Json plan_json(const Plans& plans) {
   Json json{{"answer", answer_of(plans)}, {"not_modelled", plans.not_modelled}, {"candidates", Json::array()}};
   for (const Forecast& each : ranking.best) {
     Json& candidate = json["candidates"].emplace_back(forecast_json(each));
-    const LaunchSettings settings = launch_settings(each);
+    const LaunchSettings settings = launch_settings(each.draft, each.scenario, each.reading);
     candidate["settings"] = settings.text;
     candidate["settings_leave_out"] = settings.left_out;
     if (plans.question == Question::frontier) candidate["on_frontier"] = plans.is_on_frontier(each);

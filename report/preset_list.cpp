@@ -17,7 +17,7 @@ std::string stated_description(const Catalog& catalog, std::string_view name) {
 }
 
 std::string describe_model(const Catalog& /*catalog*/, std::string_view name) {
-  Section scenario({Value(Json{{"model", name}}, {"list"})});
+  Section scenario(scenario_settings(Value(Json{{"model", name}}, {"list"})));
   const Model model = read_model(scenario);
   return fmt::format("{}; {}", short_count(real(model.graph({}).parameters())), model.shape());
 }
@@ -84,7 +84,5 @@ Json presets_json(std::string_view kind) {
   }
   return json;
 }
-
-Names preset_names(std::string_view kind) { return kinds_named(kind).front().catalog.names(); }
 
 }  // namespace steptime

@@ -13,6 +13,4 @@ namespace steptime {
 std::string presets_text(std::string_view kind);
 Json presets_json(std::string_view kind);
 
-Names preset_names(std::string_view kind);
-
 }  // namespace steptime

@@ -6,7 +6,7 @@
 
 namespace steptime {
 
-RunAnswer::RunAnswer(const Draft& draft, Scenario scenario, const RunRequest& request, const Workers& workers)
+RunAnswer::RunAnswer(const Settings& draft, Scenario scenario, const RunRequest& request, const Workers& workers)
     : run_(analyse_run(std::move(scenario), request.most_links)), options_(request.options) {
   if (run_.prediction.deadlock) return;
   if (request.measured) slowness_ = explain_slowness(draft, *request.measured, workers);

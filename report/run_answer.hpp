@@ -17,7 +17,7 @@ struct RunRequest {
 class RunAnswer {
  public:
   /// `scenario` is what `draft` reads as. Throws InputError.
-  RunAnswer(const Draft& draft, Scenario scenario, const RunRequest& request, const Workers& workers);
+  RunAnswer(const Settings& draft, Scenario scenario, const RunRequest& request, const Workers& workers);
 
   const Prediction& prediction() const { return run_.prediction; }
   std::string text() const;

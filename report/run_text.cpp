@@ -113,7 +113,7 @@ std::vector<std::string> run_warnings(const Prediction& prediction) {
 }
 
 std::vector<std::string> run_warnings(const Reading& reading, const Prediction& prediction) {
-  std::vector<std::string> warnings = reading.warnings;
+  std::vector<std::string> warnings = texts_of(reading.warnings);
   std::ranges::move(run_warnings(prediction), std::back_inserter(warnings));
   return warnings;
 }

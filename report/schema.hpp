@@ -1,12 +1,14 @@
+// The scenario's declared keys, for editors and for people.
 #pragma once
 
-#include "core/catalog.hpp"
+#include <string>
+
+#include "core/json.hpp"
 
 namespace steptime {
 
-std::span<const PresetFile> report_files();
-
-/// The JSON Schema of scenarios. The names of presets and algorithms are filled in, so that a new one edits no list.
 Json scenario_schema();
+/// The text of docs/reference.md.
+std::string scenario_reference();
 
 }  // namespace steptime

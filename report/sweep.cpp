@@ -6,11 +6,11 @@
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
+#include "frameworks/load.hpp"
 #include "planning/grid.hpp"
 #include "report/assumptions.hpp"
 #include "report/run_report.hpp"
-#include "sim/scenario/layers.hpp"
-#include "sim/scenario/overrides.hpp"
+#include "sim/scenario/scenario.hpp"
 
 namespace steptime {
 namespace {
@@ -59,15 +59,15 @@ void keep_changing_defaults(Json& rows) {
 
 }  // namespace
 
-Json sweep_row(const Draft& draft, const std::vector<std::string>& changes) {
+Json sweep_row(const Settings& draft, const std::vector<std::string>& changes) {
   Json row{{"varied", Json::object()}, {"defaults", Json::object()}};
   try {
     for (const std::string& change : changes) row["varied"][key_of(change)] = change.substr(change.find('=') + 1);
     for (const std::string& change : changes) row["varied"][key_of(change)] = value_of(change);
-    const Draft changed = draft.with(changes);
+    const Settings changed = draft.with(changes);
     Reading reading;
-    const AnalysedRun run = analyse_run(changed.read(reading));
-    const Json written = leaves_of(flatten(changed.layers()));
+    const AnalysedRun run = analyse_run(load_scenario(changed, reading));
+    const Json written = leaves_of(changed.json());
     const Json resolved = leaves_of(*reading.resolved);
     // As "precision": "fp8" names precision.compute.
     const auto names_it = [&](const std::string& key) {
@@ -83,7 +83,8 @@ Json sweep_row(const Draft& draft, const std::vector<std::string>& changes) {
       if (replaced && replaced->is_object() && replaced->member("preset") && replaced->json().size() > 1 &&
           value_of(change).is_string())
         reading.warnings.push_back(
-            fmt::format("{0} replaces the whole object; vary {0}.preset to keep its other keys", key_of(change)));
+            {.message =
+                 fmt::format("{0} replaces the whole object; vary {0}.preset to keep its other keys", key_of(change))});
     }
     row.update({{"title", title_of(run.scenario)},
                 {"gpus", run.scenario.platform.cluster.ranks()},
@@ -104,7 +105,7 @@ Json finish_sweep(Json rows) {
   return rows;
 }
 
-Json run_sweep(const Draft& draft, const std::vector<std::string>& axes, const Workers& workers) {
+Json run_sweep(const Settings& draft, const std::vector<std::string>& axes, const Workers& workers) {
   const std::vector<std::vector<std::string>> grid = expand_grid(axes);
   Json::array_t rows(grid.size());
   workers.for_each(length(grid), [&](int index) { rows[index] = sweep_row(draft, grid[index]); });

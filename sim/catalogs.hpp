@@ -9,7 +9,6 @@ std::span<const PresetFile> sim_presets();
 inline Catalog framework_catalog() { return {sim_presets(), "frameworks", "framework"}; }
 inline Catalog software_catalog() { return {sim_presets(), "software", "software"}; }
 inline Catalog optimizer_catalog() { return {sim_presets(), "optimizers", "optimizer"}; }
-inline Catalog foreign_key_catalog() { return {sim_presets(), "foreign-keys", "tool"}; }
 inline Catalog validation_catalog() { return {sim_presets(), "validation", "record"}; }
 inline Catalog library_catalog() { return {sim_presets(), "libraries", "collective library"}; }
 

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "frameworks/load.hpp"
 #include "sim/analysis/prediction.hpp"
 #include "tests/random_cases.hpp"
 
@@ -14,7 +15,7 @@ Platform draw_platform(Dice& dice, int least_ranks, int most_ranks, Algorithm al
     if (algorithm == nvls_algorithm()) scenario["cluster"]["fabric"] = "nvswitch";
     scenario["collectives"]["algorithm"] = algorithm->name;
     Reading reading;
-    Platform platform = read_platform({Value(scenario, {"random"})}, reading);
+    Platform platform = read_platform(scenario_settings(Value(scenario, {"random"})), reading);
     if (platform.cluster.ranks() >= least_ranks) return platform;
   }
 }
@@ -94,7 +95,7 @@ double whole_step_gap(int seed) {
   Json json = random_scenario(dice);
   json.erase("collectives");
   Reading reading;
-  Scenario scenario = read_scenario({Value(json, {"random"})}, reading);
+  Scenario scenario = load_scenario(scenario_settings(Value(json, {"random"})), reading);
   const Duration flow = predict(scenario).step_time;
   scenario.platform.collectives.fidelity = Fidelity::message;
   return flow / predict(scenario).step_time - 1;

@@ -6,7 +6,7 @@ namespace steptime::testing {
 namespace {
 
 /// A file may include from its own folder and from those before it. docs/architecture.md has the same order.
-constexpr std::array<std::string_view, 20> folder_order{"core/",
+constexpr std::array<std::string_view, 21> folder_order{"core/",
                                                         "models/",
                                                         "topologies/",
                                                         "sim/collectives/",
@@ -16,6 +16,7 @@ constexpr std::array<std::string_view, 20> folder_order{"core/",
                                                         "sim/training/",
                                                         "sim/scenario/",
                                                         "sim/analysis/",
+                                                        "frameworks/",
                                                         "planning/",
                                                         "validate/measurements/",
                                                         "validate/fit/",

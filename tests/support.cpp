@@ -9,6 +9,7 @@
 
 #include "apps/cli/command_line.hpp"
 #include "core/text_file.hpp"
+#include "frameworks/load.hpp"
 #include "sim/analysis/collective_sweep.hpp"
 
 namespace steptime::testing {
@@ -24,12 +25,12 @@ Json data(const std::string& name) { return Value::from_file("tests/data/" + nam
 
 Scenario scenario_of(const Json& scenario) {
   Reading reading;
-  return read_scenario({Value(scenario, {"test"})}, reading);
+  return load_scenario(scenario_settings(Value(scenario, {"test"})), reading);
 }
 
 Platform platform_of(const Json& scenario) {
   Reading reading;
-  return read_platform({Value(scenario, {"test"})}, reading);
+  return read_platform(scenario_settings(Value(scenario, {"test"})), reading);
 }
 
 Prediction predicted(const Json& scenario) { return predict(scenario_of(scenario)); }

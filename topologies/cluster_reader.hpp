@@ -3,6 +3,7 @@
 #include "core/limits.hpp"
 #include "core/section.hpp"
 #include "topologies/cluster.hpp"
+#include "topologies/keys.hpp"
 
 namespace steptime {
 
@@ -13,6 +14,4 @@ Cluster read_cluster(Section& scenario, Seed seed);
 
 /// Nodes of the job, by number or by host name.
 std::vector<int> read_node_choice(const Value& value, const Cluster& cluster);
-Names cluster_keys();
-
 }  // namespace steptime

@@ -8,45 +8,35 @@
 namespace steptime {
 namespace {
 
-KernelEfficiency read_kernels(Section section) {
-  section.allow_only({"best_matrix", "sustained", "fp8_speedup", "convolution", "flash_1", "flash_2", "flash_3",
-                      "memory", "gap", "step_factor", "tile", "depth", "tail", "unaligned", "flash_keys", "flash_width",
-                      "launch", "dispatch", "spread"});
-  const auto time = [&](std::string_view key) { return section.require(key).quantity<Duration>(); };
-  const auto extent = [&](std::string_view key) { return section.require(key).number(0, 1e6); };
-  const auto share = [&](std::string_view key) { return read_share(section.require(key)); };
-  return {share("best_matrix"),
-          share("sustained"),
-          section.require("fp8_speedup").number(0.1, 2),
-          share("convolution"),
-          section.get("flash_1", 0.0).number(0, 1),
-          share("flash_2"),
-          section.get("flash_3", 0.0).number(0, 1),
-          share("memory"),
-          time("gap"),
-          section.get("step_factor", 1.0).number(0.001, 1000),
-          section.require("tile").integer(1, 1024),
-          extent("depth"),
-          time("tail"),
-          share("unaligned"),
-          extent("flash_keys"),
-          extent("flash_width"),
-          time("launch"),
-          time("dispatch"),
-          section.require("spread").number(0, 1)};
+KernelEfficiency read_kernels(Section section, const KernelKeys& keys) {
+  return {.best_matrix = section.read(keys.best_matrix),
+          .sustained = section.read(keys.sustained),
+          .fp8_speedup = section.read(keys.fp8_speedup),
+          .convolution = section.read(keys.convolution),
+          .flash_1 = section.read(keys.flash_1, 0.0),
+          .flash_2 = section.read(keys.flash_2),
+          .flash_3 = section.read(keys.flash_3, 0.0),
+          .memory = section.read(keys.memory),
+          .gap = section.read(keys.gap),
+          .step_factor = section.read(keys.step_factor),
+          .tile = section.read(keys.tile),
+          .depth = section.read(keys.depth),
+          .tail = section.read(keys.tail),
+          .unaligned = section.read(keys.unaligned),
+          .flash_keys = section.read(keys.flash_keys),
+          .flash_width = section.read(keys.flash_width),
+          .launch = section.read(keys.launch),
+          .dispatch = section.read(keys.dispatch),
+          .spread = section.read(keys.spread)};
 }
 
-void read_peaks(Section section, Gpu& gpu) {
-  section.allow_only({"fp32", "tf32", "bf16", "fp16", "fp8"});
-  const auto rate = [&](std::string_view key) {
-    const std::optional<Value> value = section.find(key);
-    return value ? value->positive<FlopRate>() : FlopRate();
-  };
-  gpu.fp32 = rate("fp32");
-  gpu.tf32 = std::max(gpu.fp32, rate("tf32"));
-  gpu.bf16 = rate("bf16");
-  gpu.fp16 = rate("fp16");
-  gpu.fp8 = rate("fp8");
+void read_peaks(Section section, const PeakKeys& keys, Gpu& gpu) {
+  const auto rate = [&](const Key<FlopRate>& key) { return section.read_optional(key).value_or(FlopRate()); };
+  gpu.fp32 = rate(keys.fp32);
+  gpu.tf32 = std::max(gpu.fp32, rate(keys.tf32));
+  gpu.bf16 = rate(keys.bf16);
+  gpu.fp16 = rate(keys.fp16);
+  gpu.fp8 = rate(keys.fp8);
 }
 
 /// A device's name stands for its preset. The start of a preset's name, such as "h100", could mean several.
@@ -61,59 +51,48 @@ Value preset_named(const Value& name) {
 
 }  // namespace
 
-Bandwidth read_bandwidth(const Value& value) {
-  const auto rate = value.quantity<Bandwidth>();
-  if (rate < Bandwidth(1'000) || rate > Bandwidth(100'000'000'000'000)) value.fail_expecting("from 1 kB/s to 100 TB/s");
-  return rate;
-}
-
-double read_share(const Value& value) { return value.number(0.001, 1); }
-
-Gpu read_gpu(Section& owner) {
+Gpu read_gpu(Section& owner, const GpuKeys& keys) {
   if (!owner.peek("gpu")) owner.require("gpu", R"("h100-sxm")");
-  Section section = owner.section("gpu", "preset");
-  section.allow_only({"preset", "memory", "memory_bandwidth", "power", "efficiency", "peak", "kernels", "context",
-                      "link_bandwidth", "link_efficiency", "multicast_efficiency", "mesh_size", "pcie_bandwidth",
-                      "transfer_efficiency", "host_bandwidth"});
+  Section section = owner.section(keys);
   Gpu gpu;
-  gpu.name = section.inherit_preset(gpu_catalog(), preset_named(section.require("preset", R"("h100-sxm")")));
+  gpu.name = section.inherit_preset(gpu_catalog(), preset_named(section.get(keys.preset)));
   section.record_only_overrides();
   gpu.generation = section.require("generation").text();
   for (const std::string& generation : {gpu.generation, std::string("common")}) {
     section.inherit(generation_catalog().load(generation));
   }
 
-  gpu.memory = section.require("memory").positive<Bytes>();
-  gpu.context = section.require("context").quantity<Bytes>();
-  gpu.memory_bandwidth = read_bandwidth(section.require("memory_bandwidth"));
-  read_peaks(section.section("peak"), gpu);
-  if (const std::optional<Value> cap = section.find("power")) {
+  gpu.memory = section.read(keys.memory);
+  gpu.context = section.read(keys.context);
+  gpu.memory_bandwidth = section.read(keys.memory_bandwidth);
+  read_peaks(section.section(keys.peak), keys.peak, gpu);
+  if (const std::optional<Value> cap = section.find(keys.power)) {
     const std::optional<Value> rated = section.find("rated_power");
     if (!rated) cap->fail("this GPU's rated power is not known; lower its `peak` rates instead");
-    gpu.power_share = std::min(1.0, cap->positive<Power>() / rated->positive<Power>());
-    if (cap->positive<Power>() > rated->positive<Power>())
-      section.warn(cap->message("has no effect above the rated " + rated->text()));
+    gpu.power_share = std::min(1.0, keys.power.parse(*cap) / rated->positive<Power>());
+    if (keys.power.parse(*cap) > rated->positive<Power>())
+      section.warn(cap->warning("has no effect above the rated " + rated->text()));
   }
-  if (const std::optional<Value> flat = section.find("efficiency")) {
-    gpu.flat_efficiency = read_share(*flat);
+  if (const std::optional<Value> flat = section.find(keys.efficiency)) {
+    gpu.flat_efficiency = keys.efficiency.parse(*flat);
     for (const char* key : {"power", "kernels"}) {
       if (section.stated(key))
-        section.warn(section.peek(key)->message("has no effect on a model's kernels under a flat efficiency"));
+        section.warn(section.peek(key)->warning("has no effect on a model's kernels under a flat efficiency"));
     }
   }
-  gpu.kernels = read_kernels(section.section("kernels"));
+  gpu.kernels = read_kernels(section.section(keys.kernels), keys.kernels);
 
   gpu.usual_fabric = section.require("fabric").text();
   gpu.bridged_gpus = static_cast<int>(section.get("bridged_gpus", Count{0}).integer(0, 64));
-  if (const std::optional<Value> link = section.find("link_bandwidth")) gpu.link_bandwidth = read_bandwidth(*link);
-  gpu.link_efficiency = read_share(section.require("link_efficiency"));
-  gpu.one_link = read_bandwidth(section.require("one_link"));
-  gpu.multicast_efficiency = section.get("multicast_efficiency", 0.0).number(0, 1);
+  gpu.link_bandwidth = section.read_optional(keys.link_bandwidth).value_or(Bandwidth());
+  gpu.link_efficiency = section.read(keys.link_efficiency);
+  gpu.one_link = section.require("one_link").bandwidth();
+  gpu.multicast_efficiency = section.read(keys.multicast_efficiency, 0.0);
   gpu.link_drift = section.require("link_drift").quantity<Duration>();
-  gpu.mesh_size = static_cast<int>(section.require("mesh_size").integer(2, 64));
-  gpu.pcie_bandwidth = read_bandwidth(section.require("pcie_bandwidth"));
-  gpu.transfer_efficiency = read_share(section.require("transfer_efficiency"));
-  gpu.host_bandwidth = read_bandwidth(section.require("host_bandwidth"));
+  gpu.mesh_size = section.read(keys.mesh_size);
+  gpu.pcie_bandwidth = section.read(keys.pcie_bandwidth);
+  gpu.transfer_efficiency = section.read(keys.transfer_efficiency);
+  gpu.host_bandwidth = section.read(keys.host_bandwidth);
   return gpu;
 }
 

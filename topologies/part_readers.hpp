@@ -3,22 +3,21 @@
 
 #include "core/section.hpp"
 #include "topologies/cluster.hpp"
+#include "topologies/keys.hpp"
 
 namespace steptime {
 
-inline constexpr int most_devices_per_node = 128;
-
 /// Reads the `gpu` of `owner`: a preset, and any overrides.
-Gpu read_gpu(Section& owner);
+Gpu read_gpu(Section& owner, const GpuKeys& keys);
 Fabric read_fabric(Section section, const Gpu& gpu, int gpus_per_node, bool is_ideal);
-Medium read_medium(Section section, double usual_efficiency = 1);
+Medium read_medium(Section section, const MediumKeys& keys, double usual_efficiency = 1);
 
 /// The transport and the NICs. A system's NICs shrink with `share_of_system`, the part of its GPUs that is used.
 Network read_network(Section& section, double share_of_system);
 /// For a cluster of `slots` nodes.
 void read_layout(Section& section, int slots, Network& network);
 /// Reads the listed switches. Fills `hosts` from them if it is empty, and otherwise finds each host among them.
-void read_switches(const Value& list, std::vector<std::string>& hosts, Network& network);
+void read_switches(const Section& section, const Value& list, std::vector<std::string>& hosts, Network& network);
 
 /// Reads `nodes` and `placement`, and returns each node's slot. `hosts` may be empty.
 std::vector<int> read_placement(Section& cluster, const std::vector<std::string>& hosts, Seed seed);
@@ -26,10 +25,5 @@ std::vector<int> read_placement(Section& cluster, const std::vector<std::string>
 std::vector<std::string> read_hosts(const Value& value);
 /// One index into `names`, or the names in a host list; or a list of either. Without names, an index is below `count`.
 std::vector<int> read_indices(const Value& value, const std::vector<std::string>& names, int count);
-
-/// From 1 kB/s to 100 TB/s, which keeps the arithmetic of link sharing in range.
-Bandwidth read_bandwidth(const Value& value);
-/// Above zero, and at most one.
-double read_share(const Value& value);
 
 }  // namespace steptime

@@ -63,10 +63,11 @@ std::vector<int> read_indices(const Value& value, const std::vector<std::string>
 }
 
 std::vector<int> read_placement(Section& cluster, const std::vector<std::string>& hosts, Seed seed) {
-  const Value placement = cluster.get("placement", "packed");
+  const ClusterKeys& keys = cluster_keys();
+  const Value placement = cluster.get(keys.placement);
   std::vector<int> slots = placement.is_list() ? read_listed_slots(placement, hosts) : std::vector<int>(hosts.size());
-  const Value nodes = cluster.get("nodes", Count{std::max(1, length(slots))});
-  const Count count = nodes.integer(1, most_hosts);
+  const Value nodes = cluster.get(keys.nodes, Count{std::max(1, length(slots))});
+  const Count count = keys.nodes.parse(nodes);
   if (!slots.empty() && count > length(slots)) {
     nodes.fail(fmt::format("{} is more than the {} that {} lists; lower it, or make it null", count,
                            counted(length(slots), "host"), placement.is_list() ? "placement" : "the cluster"));

@@ -14,8 +14,9 @@ constexpr int most_levels = 8;
 
 class SwitchListReader {
  public:
-  SwitchListReader(const Value& list, Network& network) : list_(list), entries_(list.elements()), network_(network) {
-    for (const Value& entry : entries_) declare(entry);
+  SwitchListReader(const Section& owner, const Value& list, Network& network)
+      : list_(list), entries_(list.elements()), network_(network) {
+    for (const Value& entry : entries_) declare(owner.entry(keys_, entry));
     for (int index = 0; index < length(entries_); ++index) attach_below(index);
     const std::vector<int> roots = find_roots();
     size_uplinks(roots.front(), 1);
@@ -32,20 +33,18 @@ class SwitchListReader {
   }
 
  private:
-  void declare(const Value& entry) {
-    Section section({entry});
-    section.allow_only({"name", "hosts", "switches", "oversubscription"});
-    const Value name = section.require("name", R"("leaf0")");
+  void declare(Section section) {
+    const Value name = section.get(keys_.name);
     if (!index_of_.try_emplace(name.text(), length(network_.switches)).second)
       name.fail("another switch has this name");
-    if (!section.peek("hosts") && !section.peek("switches")) section.require("hosts", R"("gpu[01-16]")");
+    if (!section.peek(keys_.hosts) && !section.peek(keys_.switches)) section.require(keys_.hosts, R"("gpu[01-16]")");
     network_.switches.push_back({name.text()});
     below_.emplace_back();
     host_counts_.push_back(0);
   }
 
   void attach_below(int index) {
-    if (const std::optional<Value> hosts = entries_[index].member("hosts")) {
+    if (const std::optional<Value> hosts = entries_[index].member(keys_.hosts)) {
       for (const std::string& host : read_hosts(*hosts)) {
         const auto [entry, is_new] = leaf_of_host_.try_emplace(host, index);
         if (!is_new) hosts->fail(fmt::format(R"("{}" is also below {})", host, network_.switches[entry->second].name));
@@ -54,7 +53,7 @@ class SwitchListReader {
         ++host_counts_[index];
       }
     }
-    const std::optional<Value> switches = entries_[index].member("switches");
+    const std::optional<Value> switches = entries_[index].member(keys_.switches);
     if (!switches) return;
     for (const std::string& name : read_hosts(*switches)) {
       const auto child = index_of_.find(name);
@@ -79,12 +78,13 @@ class SwitchListReader {
     if (depth > most_levels) list_.fail(fmt::format("more levels than the limit of {}", most_levels));
     double downlinks = real(host_counts_[index]) * network_.nics_per_node;
     for (const int child : below_[index]) downlinks += size_uplinks(child, depth + 1);
-    const std::optional<Value> stated = entries_[index].member("oversubscription");
+    const std::optional<Value> stated = entries_[index].member(keys_.oversubscription);
     const double usual = below_[index].empty() ? network_.oversubscription : network_.core_oversubscription;
     ++sized_;
-    return network_.switches[index].uplinks = downlinks / (stated ? stated->number(1, 1000) : usual);
+    return network_.switches[index].uplinks = downlinks / (stated ? keys_.oversubscription.parse(*stated) : usual);
   }
 
+  const SwitchKeys& keys_ = cluster_keys().network.switches;
   const Value& list_;
   std::vector<Value> entries_;
   Network& network_;
@@ -98,8 +98,8 @@ class SwitchListReader {
 
 }  // namespace
 
-void read_switches(const Value& list, std::vector<std::string>& hosts, Network& network) {
-  SwitchListReader(list, network).place(hosts);
+void read_switches(const Section& section, const Value& list, std::vector<std::string>& hosts, Network& network) {
+  SwitchListReader(section, list, network).place(hosts);
 }
 
 }  // namespace steptime

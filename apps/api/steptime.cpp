@@ -5,14 +5,16 @@
 #include <nlohmann/json.hpp>
 
 #include "apps/cli/command_line.hpp"
+#include "frameworks/load.hpp"
 #include "report/run_answer.hpp"
 
 namespace steptime {
 
 Estimate estimate(std::string_view scenario, const std::vector<std::string>& settings) try {
-  const Draft draft(Value::from_text(decoded(std::string(scenario)), {"the scenario"}), settings);
+  const Settings draft =
+      scenario_settings(Value::from_text(decoded(std::string(scenario)), {"the scenario"}), settings);
   Reading reading;
-  const RunAnswer answer(draft, draft.read(reading), {}, {});
+  const RunAnswer answer(draft, load_scenario(draft, reading), {}, {});
   const Prediction& prediction = answer.prediction();
   if (prediction.deadlock) throw std::runtime_error(answer.text());
   return {std::chrono::duration<double>(seconds(prediction.step_time)),

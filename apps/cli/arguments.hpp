@@ -26,6 +26,7 @@ struct Arguments {
   bool graphviz = false;
   bool advise = false;
   bool csv = false;
+  bool markdown = false;
   bool plans_first = false;
   int threads = 0;
   std::vector<std::string> axes;

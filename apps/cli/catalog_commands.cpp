@@ -7,8 +7,8 @@
 #include "report/model_report.hpp"
 #include "report/preset_list.hpp"
 #include "report/schema.hpp"
-#include "sim/scenario/overrides.hpp"
 #include "sim/scenario/readers.hpp"
+#include "sim/scenario/scenario.hpp"
 
 namespace steptime {
 namespace {
@@ -28,11 +28,11 @@ Value scenario_around(const std::string& subject, const Console& console) {
 }
 
 ExitStatus model_command(const Arguments& arguments, const Console& console) {
-  Section scenario(with_overrides(scenario_around(arguments.subject, console), arguments.assignments));
+  Section scenario(scenario_settings(scenario_around(arguments.subject, console), arguments.assignments));
   const Model model = read_model(scenario);
-  Section training = scenario.section("training");
+  Section training = scenario.section(training_keys());
   const Tuning tuning = read_tuning(training, model);
-  console.report(scenario.warnings(), "warning");
+  console.report(texts_of(scenario.warnings()), "warning");
   console.output << (arguments.json ? to_text(model_json(model, tuning)) : model_text(model, tuning));
   return ExitStatus::answered;
 }
@@ -44,7 +44,8 @@ ExitStatus list_command(const Arguments& arguments, const Console& console) {
 
 ExitStatus schema_command(const Arguments& arguments, const Console& console) {
   prepare_outputs(arguments);
-  console.write(arguments.output.empty() ? "-" : arguments.output, to_text(scenario_schema()));
+  console.write(arguments.output.empty() ? "-" : arguments.output,
+                arguments.markdown ? scenario_reference() : to_text(scenario_schema()));
   return ExitStatus::answered;
 }
 
@@ -75,6 +76,8 @@ void add_schema(CommandLine& line) {
   CLI::App& command = line.add_command("schema", "Print the JSON Schema of scenarios, for editors", schema_command, R"(
   steptime schema
   steptime schema -o scenario.schema.json)");
+  command.add_flag("--markdown", arguments.markdown, "Print the reference page of the keys instead")
+      ->excludes("--json");
   add_output(command, arguments, FileKind::schema, "Write to this file");
 }
 

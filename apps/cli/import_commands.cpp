@@ -3,10 +3,9 @@
 
 #include "apps/cli/commands.hpp"
 #include "apps/cli/outputs.hpp"
+#include "frameworks/importers.hpp"
 #include "report/graphviz.hpp"
-#include "sim/scenario/importers/importers.hpp"
-#include "sim/scenario/layers.hpp"
-#include "sim/scenario/overrides.hpp"
+#include "sim/scenario/scenario.hpp"
 #include "topologies/importers/survey.hpp"
 
 namespace steptime {
@@ -15,14 +14,16 @@ namespace {
 ExitStatus topology_command(const Arguments& arguments, const Console& console) {
   const std::vector<NamedText> files = console.read_all(arguments.files);
   const Survey survey = survey_files(files);
-  std::vector<Value> documents = with_overrides(survey.scenario, arguments.assignments);
+  const Settings settings = scenario_settings(survey.scenario, arguments.assignments);
+  std::vector<std::string> inputs = settings.named_files();
   for (const NamedText& file : files) {
-    if (file.looks_like_json()) documents.push_back(Value::from_text(file));
+    if (file.looks_like_json())
+      std::ranges::move(scenario_settings(Value::from_text(file)).named_files(), std::back_inserter(inputs));
   }
   Arguments outputs = arguments;
   if (arguments.graphviz) outputs.output_kind = FileKind::graph;
-  prepare_outputs(outputs, files_named_in(documents));
-  const SurveyedCluster result = complete_survey(survey, with_overrides(survey.scenario, arguments.assignments));
+  prepare_outputs(outputs, inputs);
+  const SurveyedCluster result = complete_survey(survey, settings);
   console.report(survey.notes, "note");
   console.report(result.warnings, "warning");
   console.report(result.open_questions, "left open");

@@ -6,7 +6,7 @@
 #include "apps/cli/commands.hpp"
 #include "apps/lessons/lessons.hpp"
 #include "core/file_writing.hpp"
-#include "sim/scenario/layers.hpp"
+#include "sim/scenario/scenario.hpp"
 
 namespace steptime {
 namespace {
@@ -16,9 +16,9 @@ void export_scenarios(const LessonResult& lesson, const std::filesystem::path& f
   std::error_code error;
   std::filesystem::create_directories(folder, error);
   if (error) throw InputError(fmt::format("--export {}: {}", folder.string(), error.message()));
-  for (const auto& [name, layers] : lesson.scenarios) {
+  for (const auto& [name, settings] : lesson.scenarios) {
     const std::filesystem::path file = folder / fmt::format("{}-{}.json", lesson.name, name);
-    const std::string text = to_text(flatten(layers, folder));
+    const std::string text = to_text(settings.json(folder));
     if (std::filesystem::exists(file, error) && read_text_file(file) != text) {
       console.say(fmt::format("warning: {} differs from this scenario, and is left as it is; export to another folder",
                               file.string()));

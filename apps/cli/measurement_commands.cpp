@@ -9,8 +9,7 @@
 #include "core/file_writing.hpp"
 #include "report/check_answer.hpp"
 #include "report/measurement_report.hpp"
-#include "sim/scenario/layers.hpp"
-#include "sim/scenario/overrides.hpp"
+#include "sim/scenario/scenario.hpp"
 
 namespace steptime {
 namespace {

@@ -9,7 +9,7 @@
 
 #include "core/file_writing.hpp"
 #include "report/html.hpp"
-#include "sim/scenario/layers.hpp"
+#include "sim/scenario/scenario.hpp"
 
 namespace steptime {
 
@@ -34,9 +34,9 @@ void prepare_outputs(const Arguments& arguments, std::vector<std::string> furthe
   if (!arguments.html.empty() && !can_write_html()) html_text({});
 }
 
-Draft prepare_scenario(const std::string& file, const Arguments& arguments, const Console& console) {
-  Draft draft(console.load(file), arguments.assignments);
-  prepare_outputs(arguments, files_named_in(draft.layers()));
+Settings prepare_scenario(const std::string& file, const Arguments& arguments, const Console& console) {
+  Settings draft = scenario_settings(console.load(file), arguments.assignments);
+  prepare_outputs(arguments, draft.named_files());
   return draft;
 }
 

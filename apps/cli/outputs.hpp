@@ -3,7 +3,7 @@
 
 #include "apps/cli/arguments.hpp"
 #include "apps/cli/common/console.hpp"
-#include "planning/draft.hpp"
+#include "frameworks/load.hpp"
 #include "report/page.hpp"
 
 namespace steptime {
@@ -12,7 +12,7 @@ namespace steptime {
 /// that cannot be made. The inputs are the files on the command line, and `further_inputs`.
 void prepare_outputs(const Arguments& arguments, std::vector<std::string> further_inputs = {});
 /// Loads a scenario with --set on top, and prepares the outputs, which may not replace a file that it names either.
-Draft prepare_scenario(const std::string& file, const Arguments& arguments, const Console& console);
+Settings prepare_scenario(const std::string& file, const Arguments& arguments, const Console& console);
 
 /// Writes the page if --html asks for it, and prints `report` unless something else went to standard output.
 void deliver(const Arguments& arguments, const Console& console, const std::function<Page()>& page,

@@ -13,8 +13,7 @@
 #include "report/planning_report.hpp"
 #include "report/run_report.hpp"
 #include "report/sweep.hpp"
-#include "sim/scenario/layers.hpp"
-#include "sim/scenario/overrides.hpp"
+#include "sim/scenario/scenario.hpp"
 
 namespace steptime {
 namespace {
@@ -23,7 +22,7 @@ void warn_of(const Forecast& forecast, const Console& console) {
   console.report(run_warnings(forecast.reading, forecast.prediction), "warning");
 }
 
-Plans plan_with_progress(const Draft& draft, const Arguments& arguments, const Console& console) {
+Plans plan_with_progress(const Settings& draft, const Arguments& arguments, const Console& console) {
   PlanRequest request = arguments.plan;
   if (arguments.efficiency) request.least_bandwidth = read_percentage("--least-bandwidth", *arguments.efficiency);
   std::optional<ProgressBar> bar(std::in_place, console, arguments.threads);
@@ -35,7 +34,7 @@ Plans plan_with_progress(const Draft& draft, const Arguments& arguments, const C
 }
 
 Forecast forecast_side(const std::string& file, const Arguments& arguments, const Console& console) {
-  const Draft draft = prepare_scenario(file, arguments, console);
+  const Settings draft = prepare_scenario(file, arguments, console);
   if (!arguments.plans_first) return make_forecast(draft);
   Plans plans = plan_with_progress(draft, arguments, console);
   if (!plans.ranking.best.empty()) return std::move(plans.ranking.best.front());
@@ -47,7 +46,7 @@ std::vector<std::string> files_named_by(const std::vector<std::string>& axes) {
   std::vector<std::string> files;
   for (const std::string& axis : axes) {
     for (const std::vector<std::string>& change : expand_grid({axis}))
-      std::ranges::move(files_named_in(with_overrides(Value(Json::object(), {}), change)), std::back_inserter(files));
+      std::ranges::move(scenario_settings(Value(Json::object(), {}), change).named_files(), std::back_inserter(files));
   }
   return files;
 }
@@ -75,7 +74,7 @@ ExitStatus plan_command(const Arguments& arguments, const Console& console) {
     warn_of(winner, console);
     if (!arguments.output.empty())
       console.write(arguments.output,
-                    to_text(flatten(winner.draft.layers(), std::filesystem::path(arguments.output).parent_path())));
+                    to_text(winner.draft.json(std::filesystem::path(arguments.output).parent_path())));
   } else if (!arguments.output.empty()) {
     console.say(fmt::format("note: there is no plan, so {} was not written", arguments.output));
   }

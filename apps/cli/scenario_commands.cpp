@@ -8,31 +8,32 @@
 #include "apps/cli/common/option_values.hpp"
 #include "apps/cli/outputs.hpp"
 #include "apps/cli/progress_bar.hpp"
+#include "frameworks/load.hpp"
 #include "report/collective_report.hpp"
 #include "report/cover_report.hpp"
 #include "report/run_answer.hpp"
 #include "report/trace.hpp"
-#include "sim/scenario/overrides.hpp"
+#include "sim/scenario/scenario.hpp"
 
 namespace steptime {
 namespace {
 
 /// Prints the warnings, and the resolved scenario if that is all that was asked for. Returns whether to go on.
 bool report_reading(const Reading& reading, const Arguments& arguments, const Console& console) {
-  console.report(reading.warnings, "warning");
+  console.report(texts_of(reading.warnings), "warning");
   if (arguments.resolved) console.output << to_text(*reading.resolved);
   return !arguments.resolved;
 }
 
 ExitStatus run_command(const Arguments& arguments, const Console& console) {
-  const Draft draft = prepare_scenario(arguments.subject, arguments, console);
+  const Settings draft = prepare_scenario(arguments.subject, arguments, console);
   Reading reading;
-  const Scenario scenario = draft.read(reading);
+  const Scenario scenario = load_scenario(draft, reading);
   if (!report_reading(reading, arguments, console)) return ExitStatus::answered;
 
   RunRequest request{{arguments.collectives, arguments.links}, arguments.most_links, arguments.advise};
   if (arguments.measured) request.measured = Value(Json(*arguments.measured), {"--measured"}).positive<Duration>();
-  const RunAnswer answer = draft.layers().back().located(
+  const RunAnswer answer = draft.root().located(
       [&] { return RunAnswer(draft, scenario, request, ProgressBar(console, arguments.threads).workers()); });
   const Prediction& prediction = answer.prediction();
   console.report(run_warnings(prediction), "warning");
@@ -48,7 +49,7 @@ ExitStatus collective_command(const Arguments& arguments, const Console& console
   for (Bytes size = kibibytes(1); arguments.sizes.empty() && size <= gibibytes(4); size = size * 4)
     sizes.push_back(size);
   Reading reading;
-  Platform platform = read_platform(with_overrides(console.load(arguments.subject), arguments.assignments), reading);
+  Platform platform = read_platform(scenario_settings(console.load(arguments.subject), arguments.assignments), reading);
   if (!report_reading(reading, arguments, console)) return ExitStatus::answered;
   if (!platform.slow_ranks.empty() || !platform.missteps.empty() || !platform.noise.sources.empty())
     console.say("warning: faults: only slow_link has an effect on a lone collective");

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "core/settings.hpp"
 #include "core/value.hpp"
 #include "report/page.hpp"
 
@@ -15,7 +16,7 @@ struct LessonResult {
   std::string title;
   Page page;
   /// Those that it ran, as layers, by name.
-  std::map<std::string, std::vector<Value>> scenarios;
+  std::map<std::string, Settings> scenarios;
   std::vector<std::string> warnings;
 };
 

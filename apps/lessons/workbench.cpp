@@ -4,16 +4,17 @@
 
 #include <fmt/format.h>
 
+#include "frameworks/load.hpp"
 #include "report/lanes.hpp"
-#include "sim/scenario/overrides.hpp"
+#include "sim/scenario/scenario.hpp"
 
 namespace steptime {
 
 Scenario Workbench::vary(const std::string& name, const std::vector<std::string>& changes) {
   for (const std::string& change : changes) ++changed_[key_of(change)];
-  const Draft varied = base_.with(changes);
-  scenarios_[name] = varied.layers();
-  return varied.read();
+  const Settings varied = base_.with(changes);
+  scenarios_.insert_or_assign(name, varied);
+  return load_scenario(varied);
 }
 
 Workbench::Trial Workbench::simulate(const std::string& name, const std::vector<std::string>& changes) {
@@ -23,14 +24,15 @@ Workbench::Trial Workbench::simulate(const std::string& name, const std::vector<
 
 std::vector<std::string> Workbench::warnings() const {
   Reading reading;
-  base_.read(reading);
+  load_scenario(base_, reading);
   for (const std::string& assignment : assignments_) {
     if (const auto found = changed_.find(key_of(assignment));
         found != changed_.end() && found->second >= scenarios_.size())
       reading.warnings.push_back(
-          fmt::format("--set {}: this lesson sets that key itself; --export its scenarios to change it", found->first));
+          {.message = fmt::format("--set {}: this lesson sets that key itself; --export its scenarios to change it",
+                                  found->first)});
   }
-  return reading.warnings;
+  return texts_of(reading.warnings);
 }
 
 void draw_steps(const std::vector<std::pair<std::string, Prediction>>& steps, Page& page) {

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "planning/draft.hpp"
+#include "frameworks/load.hpp"
 #include "report/page.hpp"
 #include "sim/analysis/prediction.hpp"
 
@@ -20,23 +20,23 @@ class Workbench {
 
   /// `assignments` are the student's.
   Workbench(Value scenario, std::vector<std::string> assignments)
-      : base_(std::move(scenario), assignments), assignments_(std::move(assignments)) {}
+      : base_(scenario_settings(std::move(scenario), assignments)), assignments_(std::move(assignments)) {}
 
   /// The lesson's scenario as the student has set it, for a lesson to take sizes from.
-  Scenario base() const { return base_.read(); }
+  Scenario base() const { return load_scenario(base_); }
   /// The same with the lesson's own changes on top, which is exported under `name`.
   Scenario vary(const std::string& name, const std::vector<std::string>& changes);
   /// Throws InputError if it hangs.
   Trial simulate(const std::string& name, const std::vector<std::string>& changes);
 
-  /// As layers, by name.
-  const std::map<std::string, std::vector<Value>>& scenarios() const { return scenarios_; }
+  /// The settings of each scenario, by its name.
+  const std::map<std::string, Settings>& scenarios() const { return scenarios_; }
   std::vector<std::string> warnings() const;
 
  private:
-  Draft base_;
+  Settings base_;
   std::vector<std::string> assignments_;
-  std::map<std::string, std::vector<Value>> scenarios_;
+  std::map<std::string, Settings> scenarios_;
   /// How many of the scenarios change each key.
   std::map<std::string, std::size_t> changed_;
 };

@@ -8,6 +8,7 @@
 
 #include "apps/cli/command_line.hpp"
 #include "core/file_writing.hpp"
+#include "frameworks/load.hpp"
 #include "planning/grid.hpp"
 #include "report/file_kind.hpp"
 #include "report/html.hpp"
@@ -15,7 +16,7 @@
 #include "report/planning_report.hpp"
 #include "report/run_answer.hpp"
 #include "report/sweep.hpp"
-#include "sim/scenario/layers.hpp"
+#include "sim/scenario/scenario.hpp"
 
 namespace steptime {
 namespace {
@@ -26,9 +27,9 @@ using Words = std::vector<std::string>;
 /// A path, or a name and the text that it stands for.
 using Source = std::pair<std::string, std::optional<std::string>>;
 
-Draft draft_of(const Source& source, const Words& assignments) {
+Settings draft_of(const Source& source, const Words& assignments) {
   const auto& [name, text] = source;
-  return Draft(text ? Value::from_text(*text, {name}) : Value::from_file(name), assignments);
+  return scenario_settings(text ? Value::from_text(*text, {name}) : Value::from_file(name), assignments);
 }
 
 /// So that Ctrl-C stops long work.
@@ -45,11 +46,11 @@ Json answer_of(Json data, const std::string& text, const Page& page, const Words
 
 std::string run(const Source& source, const Words& assignments, bool collectives, bool advises,
                 const std::string& measured) {
-  const Draft draft = draft_of(source, assignments);
+  const Settings draft = draft_of(source, assignments);
   Reading reading;
   RunRequest request{.options = {collectives}, .advises = advises};
   if (!measured.empty()) request.measured = Value(Json(measured), {"measured"}).positive<Duration>();
-  const RunAnswer answer(draft, draft.read(reading), request, interruptible(0));
+  const RunAnswer answer(draft, load_scenario(draft, reading), request, interruptible(0));
   return compact_text(
       answer_of(answer.json(), answer.text(), answer.page(), run_warnings(reading, answer.prediction())));
 }
@@ -66,7 +67,7 @@ std::string sweep(const Source& source, const Words& assignments, const Words& a
 }
 
 std::string sweep_rows(const Source& source, const Words& assignments, const std::vector<Words>& grid) {
-  const Draft draft = draft_of(source, assignments);
+  const Settings draft = draft_of(source, assignments);
   Json rows = Json::array();
   for (const Words& changes : grid) rows.push_back(sweep_row(draft, changes));
   return compact_text(rows);
@@ -82,7 +83,7 @@ std::string join_sweep(const Words& parts) {
 
 /// The scenario as one object, in which paths are absolute, so that other machines can read it.
 std::string portable(const Source& source, const Words& assignments) {
-  return compact_text(flatten(draft_of(source, assignments).layers(), std::nullopt));
+  return compact_text(draft_of(source, assignments).json(std::nullopt));
 }
 
 std::string make_plans(const Source& source, const Words& assignments, const std::string& options) {
@@ -113,9 +114,9 @@ std::string fit_constants(const std::vector<Source>& sources, const std::optiona
   files.reserve(sources.size());
   for (const auto& [name, text] : sources)
     files.push_back({name, text ? *text : read_text_file(name, largest_measurement_file)});
-  Evidence evidence = read_evidence(
-      std::move(files), site ? std::optional(without_calibration(draft_of(*site, {}).layers().front())) : std::nullopt,
-      assignments);
+  Evidence evidence =
+      read_evidence(std::move(files),
+                    site ? std::optional(without_calibration(draft_of(*site, {}).root())) : std::nullopt, assignments);
   Fit fit = calibrate(evidence.measurements);
   for (const auto& [name, text] : sources) fit.calibration.sources.push_back(name);
   for (Words* more : {&evidence.failures, &fit.notes, &fit.warnings})

@@ -24,15 +24,13 @@ bool has_values(Section& config, const Value& wanted) {
 
 Section load_family(Section& config, std::string_view name) {
   std::vector<Value> layers;
-  for (std::optional<Value> family = family_catalog().load(name); family;) {
-    const std::optional<Value> variants = family->member("variants");
+  for (const Value& family : family_catalog().load_lineage(name)) {
+    const std::optional<Value> variants = family.member("variants");
     for (const Value& variant : variants ? variants->elements() : std::vector<Value>()) {
       const auto applies = [&](const Value& wanted) { return has_values(config, wanted); };
       if (std::ranges::count_if(variant.member("when").value().elements(), applies) > 0) layers.push_back(variant);
     }
-    layers.push_back(*family);
-    const std::optional<Value> parent = family->member("like");
-    family = parent ? std::optional(family_catalog().load(parent->text())) : std::nullopt;
+    layers.push_back(family);
   }
   return Section(layers);
 }

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "core/section.hpp"
+#include "models/keys.hpp"
 #include "models/transformer.hpp"
 
 namespace steptime {
@@ -13,8 +14,6 @@ namespace steptime {
 inline constexpr Count largest_dimension = 10'000'000;
 
 std::span<const PresetFile> model_presets();
-Catalog family_catalog();
-
 class FamilyConfig {
  public:
   FamilyConfig(Section& config, std::string_view family_name);

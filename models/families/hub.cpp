@@ -12,13 +12,13 @@
 namespace steptime {
 namespace {
 
-std::filesystem::path cache_folder() {
+std::filesystem::path cache_folder(const Files& files) {
   for (const auto& [variable, below] : {std::pair{"HF_HUB_CACHE", ""},
                                         {"HUGGINGFACE_HUB_CACHE", ""},
                                         {"HF_HOME", "hub"},
                                         {"XDG_CACHE_HOME", "huggingface/hub"},
                                         {"HOME", ".cache/huggingface/hub"}}) {
-    if (const char* folder = std::getenv(variable); folder != nullptr && *folder != 0)
+    if (const std::string folder = files.variable(variable); !folder.empty())
       return std::filesystem::path(folder) / below;
   }
   return {};
@@ -44,18 +44,14 @@ std::optional<std::string> preset_of_hub_id(std::string_view id) {
   return std::nullopt;
 }
 
-std::optional<std::filesystem::path> cached_config(std::string_view id) {
+std::optional<std::filesystem::path> cached_config(std::string_view id, const Files& files) {
   std::string name(id);
-  const std::filesystem::path repository = cache_folder() / ("models--" + name.replace(name.find('/'), 1, "--"));
-  std::vector<std::filesystem::path> snapshots;
-  std::error_code error;
-  for (const auto& entry : std::filesystem::directory_iterator(repository / "snapshots", error))
-    snapshots.push_back(entry.path());
-  std::ranges::sort(snapshots);
-  if (std::filesystem::is_regular_file(repository / "refs/main", error))
-    snapshots.insert(snapshots.begin(), repository / "snapshots" / trimmed(read_text_file(repository / "refs/main")));
+  const std::filesystem::path repository = cache_folder(files) / ("models--" + name.replace(name.find('/'), 1, "--"));
+  std::vector<std::filesystem::path> snapshots = files.list(repository / "snapshots");
+  if (files.kind_of(repository / "refs/main") == Files::Kind::file)
+    snapshots.insert(snapshots.begin(), repository / "snapshots" / trimmed(files.read(repository / "refs/main")));
   for (const std::filesystem::path& snapshot : snapshots) {
-    if (std::filesystem::exists(snapshot / "config.json", error)) return snapshot / "config.json";
+    if (files.exists(snapshot / "config.json")) return snapshot / "config.json";
   }
   return std::nullopt;
 }

@@ -9,8 +9,6 @@
 
 namespace steptime {
 
-inline constexpr Count fewest_typical_parameters = 1'000;
-
 /// `family`, which is gated and untied, resized to exactly `parameters` parameters.
 Transformer typical_transformer(Transformer family, Count parameters);
 

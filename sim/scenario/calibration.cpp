@@ -24,7 +24,7 @@ Extent read_extent(Section section) {
   section.allow_only({"members", "rate", "largest_collective", "rate_is_assumed"});
   return {static_cast<int>(section.get("members", Count{0}).integer(0, 1 << 30)),
           section.get("rate", "0 B/s").quantity<Bandwidth>(),
-          section.get("largest_collective", "0 B").quantity<Bytes>(), section.flag("rate_is_assumed", false)};
+          section.get("largest_collective", "0 B").quantity<Bytes>(), section.get("rate_is_assumed", false).boolean()};
 }
 
 void read_part(const Value& entry, Calibration& calibration) {

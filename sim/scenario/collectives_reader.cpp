@@ -14,27 +14,27 @@ auto read_unless_auto(const Value& value, const Words& words) -> std::optional<d
   return name == "auto" ? std::nullopt : std::optional(words.parse(name));
 }
 
-ProtocolCosts read_protocol_costs(Section section) {
-  section.allow_only({"launch", "payload", "slice"});
-  return {section.require("launch").quantity<Duration>(), read_share(section.require("payload")),
-          section.require("slice").positive<Bytes>()};
+ProtocolCosts read_protocol_costs(Section& costs, const ProtocolKeys& keys) {
+  Section section = costs.section(keys);
+  return {
+      .launch = section.read(keys.launch), .payload = section.read(keys.payload), .slice = section.read(keys.slice)};
 }
 
 LibraryCosts read_costs(Section section) {
-  section.allow_only({"ll", "ll128", "simple", "slices_rings", "step_launch", "last_step", "growth_size",
-                      "tree_efficiency", "multicast_launch", "interference"});
+  const CostKeys& keys = collective_keys().costs;
   section.record_only_overrides();
   LibraryCosts costs;
-  for (const Protocol protocol : all_protocols)
-    costs.protocols[protocol] = read_protocol_costs(section.section(protocols.name(protocol)));
-  costs.slices_rings = section.require("slices_rings").boolean();
-  costs.step_launch = section.require("step_launch").quantity<Duration>();
-  costs.last_step = section.require("last_step").number(0, 10);
+  costs.protocols[Protocol::ll] = read_protocol_costs(section, keys.ll);
+  costs.protocols[Protocol::ll128] = read_protocol_costs(section, keys.ll128);
+  costs.protocols[Protocol::simple] = read_protocol_costs(section, keys.simple);
+  costs.slices_rings = section.read(keys.slices_rings);
+  costs.step_launch = section.read(keys.step_launch);
+  costs.last_step = section.read(keys.last_step);
 
-  costs.growth_size = section.require("growth_size").positive<Bytes>();
-  costs.tree_efficiency = read_share(section.require("tree_efficiency"));
-  costs.multicast_launch = section.require("multicast_launch").quantity<Duration>();
-  costs.interference = section.require("interference").number(0, 100);
+  costs.growth_size = section.read(keys.growth_size);
+  costs.tree_efficiency = section.read(keys.tree_efficiency);
+  costs.multicast_launch = section.read(keys.multicast_launch);
+  costs.interference = section.read(keys.interference);
   return costs;
 }
 
@@ -51,29 +51,25 @@ std::optional<Algorithm> read_algorithm(const Value& value, const Cluster& clust
 
 CollectiveSettings read_collective_settings(Section& scenario, const Cluster& cluster,
                                             const std::optional<Value>& usual, std::string usual_library) {
-  Section section = scenario.section("collectives");
-  section.allow_only({"library", "algorithm", "protocol", "fidelity", "folding", "costs"});
+  const CollectiveKeys& keys = collective_keys();
+  Section section = scenario.section(keys);
   if (usual) section.inherit(*usual);
   if (usual_library.empty()) usual_library = cluster.is_ideal() ? "ideal" : "nccl";
 
   CollectiveSettings settings;
   const Catalog libraries = library_catalog();
-  settings.library = section.inherit_preset(libraries, section.get("library", usual_library), "library");
-  for (std::optional<Value> like = section.peek("like"); like;) {
-    const Value base = libraries.load(like->text());
-    section.inherit(base);
-    like = base.member("like");
-  }
+  settings.library = section.resolve(keys.library, libraries.name_of(section.get(keys.library, usual_library))).text();
+  for (const Value& preset : libraries.load_lineage(settings.library)) section.inherit(preset);
   if (const std::optional<Value> on_hosts = section.peek("on_hosts")) settings.on_hosts = on_hosts->boolean();
-  settings.algorithm = read_algorithm(section.get("algorithm", "auto"), cluster);
-  settings.protocol = read_unless_auto(section.get("protocol", "auto"), protocols);
+  settings.algorithm = read_algorithm(section.get(keys.algorithm), cluster);
+  settings.protocol = read_unless_auto(section.get(keys.protocol), protocols);
   if (settings.algorithm && (*settings.algorithm)->multicasts &&
       settings.protocol.value_or(Protocol::simple) != Protocol::simple) {
-    section.warn(section.require("protocol").message("has no effect on NVLS, which has only simple"));
+    section.warn(section.require(keys.protocol).warning("has no effect on NVLS, which has only simple"));
   }
-  settings.fidelity = section.get("fidelity", "flow").choice(fidelities);
-  settings.folding = section.flag("folding", true);
-  settings.costs = read_costs(section.section("costs"));
+  settings.fidelity = section.read(keys.fidelity);
+  settings.folding = section.read(keys.folding);
+  settings.costs = read_costs(section.section(keys.costs));
   return settings;
 }
 

@@ -145,8 +145,8 @@ Json Constant::to_json(double value) const {
 
 double Constant::read(const Value& value) const {
   if (kind_ == time) return seconds(value.quantity<Duration>());
-  if (kind_ == rate) return real(read_bandwidth(value).count());
-  return kind_ == share ? read_share(value) : value.number(0.001, 1000);
+  if (kind_ == rate) return real(value.bandwidth().count());
+  return value.number(0.001, kind_ == share ? 1 : 1000);
 }
 
 std::string Constant::to_text(double value) const {

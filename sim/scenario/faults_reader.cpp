@@ -1,75 +1,24 @@
-#include <fmt/format.h>
-
 #include "sim/scenario/readers.hpp"
 #include "topologies/cluster_reader.hpp"
 
 namespace steptime {
 namespace {
 
-enum class Fault {
-  slow_rank,
-  slow_link,
-  jitter,
-  uneven_sequences,
-  pause,
-  skip_collective,
-  swap_collectives,
-  wrong_size,
-  out_of_batches
-};
-constexpr auto faults = vocabulary<Fault>("fault", "slow_rank", "slow_link", "jitter", "uneven_sequences", "pause",
-                                          "skip_collective", "swap_collectives", "wrong_size", "out_of_batches");
-
-Rank read_rank(Section& fault, const Platform& platform) {
-  return static_cast<Rank>(fault.require("rank", "0").integer(0, platform.cluster.ranks() - 1));
+Rank checked_rank(const Value& rank, const Platform& platform) {
+  return static_cast<Rank>(rank.integer(0, platform.cluster.ranks() - 1));
 }
 
-double read_slowdown(Section& fault) { return fault.require("slowdown", "2").number(1, 1e6); }
-
-void read_slow_rank(Section& fault, Platform& platform) {
-  fault.allow_only({"kind", "rank", "slowdown"});
-  platform.slow_ranks.try_emplace(read_rank(fault, platform), 1).first->second *= read_slowdown(fault);
+void read_slow_rank(Section& fault, const SlowRankKeys& keys, Platform& platform) {
+  const Rank rank = checked_rank(fault.get(keys.rank), platform);
+  platform.slow_ranks.try_emplace(rank, 1).first->second *= fault.read(keys.slowdown);
 }
 
-NoiseSource& add_noise(Section& fault, NoiseSource::Kind kind, Platform& platform) {
-  const std::optional<Rank> rank = fault.peek("rank") ? std::optional(read_rank(fault, platform)) : std::nullopt;
-  return platform.noise.sources.emplace_back(NoiseSource{kind, rank});
-}
-
-void read_scatter(Section& fault, NoiseSource::Kind kind, Platform& platform) {
-  fault.allow_only({"kind", "rank", "sigma"});
-  add_noise(fault, kind, platform).sigma = fault.require("sigma", "0.05").number(0, 2);
-}
-
-void read_pause(Section& fault, Platform& platform) {
-  fault.allow_only({"kind", "rank", "duration", "probability", "when"});
-  const bool at_start = fault.get("when", "anywhere").choice(vocabulary<bool>("time of a pause", "anywhere", "start"));
-  NoiseSource& pause =
-      add_noise(fault, at_start ? NoiseSource::Kind::pause_at_start : NoiseSource::Kind::pause_anywhere, platform);
-  pause.duration = fault.require("duration", R"("200 ms")").quantity<Duration>();
-  pause.probability = fault.get("probability", 1.0).number(0, 1);
-}
-
-void read_misstep(Section& fault, Misstep::Kind kind, Platform& platform) {
-  Names keys{"kind", "rank"};
-  if (kind != Misstep::Kind::leave) keys.emplace_back("index");
-  if (kind == Misstep::Kind::resize) keys.emplace_back("size");
-  fault.allow_only(keys);
-  Misstep& misstep = platform.missteps[read_rank(fault, platform)].emplace_back(Misstep{kind});
-  if (kind == Misstep::Kind::leave) return;
-  const Value index = fault.require("index", "3");
-  misstep.index = static_cast<int>(index.integer(0, Count{1} << 30));
-  misstep.origin = index.path() + ": ";
-  if (kind == Misstep::Kind::resize) misstep.size = fault.require("size", R"("1 MiB")").positive<Bytes>();
-}
-
-void read_slow_link(Section& fault, Cluster& cluster) {
-  fault.allow_only({"kind", "node", "nic", "slowdown"});
+void read_slow_link(Section& fault, const SlowLinkKeys& keys, Cluster& cluster) {
   if (!cluster.spans_fabrics()) fault.fail("slow_link slows a node's NICs, and this cluster uses no network");
-  const double slowdown = read_slowdown(fault);
-  for (const int node : read_node_choice(fault.require("node", "0"), cluster)) {
+  const double slowdown = fault.read(keys.slowdown);
+  for (const int node : read_node_choice(fault.get(keys.node), cluster)) {
     std::vector<Nic>& nics = cluster.nodes[node].nics;
-    if (const std::optional<Value> one = fault.find("nic")) {
+    if (const std::optional<Value> one = fault.find(keys.nic)) {
       nics[one->integer(0, length(nics) - 1)].slowdown *= slowdown;
     } else {
       for (Nic& nic : nics) nic.slowdown *= slowdown;
@@ -77,43 +26,65 @@ void read_slow_link(Section& fault, Cluster& cluster) {
   }
 }
 
-void read_fault(Section& fault, Platform& platform) {
-  switch (fault.require("kind", R"("slow_rank")").choice(faults)) {
-    case Fault::slow_rank:
-      return read_slow_rank(fault, platform);
-    case Fault::slow_link:
-      return read_slow_link(fault, platform.cluster);
-    case Fault::jitter:
-      return read_scatter(fault, NoiseSource::Kind::jitter, platform);
-    case Fault::uneven_sequences:
-      return read_scatter(fault, NoiseSource::Kind::uneven_sequences, platform);
-    case Fault::pause:
-      return read_pause(fault, platform);
-    case Fault::skip_collective:
-      return read_misstep(fault, Misstep::Kind::skip, platform);
-    case Fault::swap_collectives:
-      return read_misstep(fault, Misstep::Kind::swap, platform);
-    case Fault::wrong_size:
-      return read_misstep(fault, Misstep::Kind::resize, platform);
-    case Fault::out_of_batches:
-      return read_misstep(fault, Misstep::Kind::leave, platform);
+NoiseSource& add_noise(NoiseSource::Kind kind, const std::optional<Value>& rank, Platform& platform) {
+  return platform.noise.sources.emplace_back(
+      NoiseSource{kind, rank ? std::optional(checked_rank(*rank, platform)) : std::nullopt});
+}
+
+void read_random_factor(Section& fault, const RandomFactorKeys& keys, NoiseSource::Kind kind, Platform& platform) {
+  add_noise(kind, fault.find(keys.rank), platform).sigma = fault.read(keys.sigma);
+}
+
+void read_pause(Section& fault, const PauseKeys& keys, Platform& platform) {
+  const bool at_start = pause_times.name(fault.read(keys.when)) == "start";
+  NoiseSource& pause = add_noise(at_start ? NoiseSource::Kind::pause_at_start : NoiseSource::Kind::pause_anywhere,
+                                 fault.find(keys.rank), platform);
+  pause.duration = fault.read(keys.duration);
+  pause.probability = fault.read(keys.probability);
+}
+
+Misstep& add_misstep(Section& fault, const RankFaultKeys& keys, Misstep::Kind kind, Platform& platform) {
+  return platform.missteps[checked_rank(fault.get(keys.rank), platform)].emplace_back(Misstep{kind});
+}
+
+Misstep& add_call_misstep(Section& fault, const CallFaultKeys& keys, Misstep::Kind kind, Platform& platform) {
+  Misstep& misstep = add_misstep(fault, keys, kind, platform);
+  misstep.index = fault.read(keys.index);
+  misstep.origin = fault.get(keys.index).path() + ": ";
+  return misstep;
+}
+
+void read_fault(const Section& scenario, const Value& entry, Platform& platform) {
+  const FaultKeys& keys = fault_keys();
+  const Value name = Section({entry}).get(keys.slow_rank.kind);
+  const KeyBase* kind =
+      keys.members()[name.located([&] { return index_of_name("fault", name.spelling(), keys.names()); })];
+  Section fault = scenario.entry(*kind->group(), entry);
+  if (kind == &keys.slow_rank) read_slow_rank(fault, keys.slow_rank, platform);
+  if (kind == &keys.slow_link) read_slow_link(fault, keys.slow_link, platform.cluster);
+  if (kind == &keys.jitter) read_random_factor(fault, keys.jitter, NoiseSource::Kind::jitter, platform);
+  if (kind == &keys.uneven_sequences)
+    read_random_factor(fault, keys.uneven_sequences, NoiseSource::Kind::uneven_sequences, platform);
+  if (kind == &keys.pause) read_pause(fault, keys.pause, platform);
+  if (kind == &keys.skip_collective) add_call_misstep(fault, keys.skip_collective, Misstep::Kind::skip, platform);
+  if (kind == &keys.swap_collectives) add_call_misstep(fault, keys.swap_collectives, Misstep::Kind::swap, platform);
+  if (kind == &keys.out_of_batches) add_misstep(fault, keys.out_of_batches, Misstep::Kind::leave, platform);
+  if (kind == &keys.wrong_size) {
+    Misstep& misstep = add_call_misstep(fault, keys.wrong_size, Misstep::Kind::resize, platform);
+    misstep.size = fault.read(keys.wrong_size.size);
   }
 }
 
 }  // namespace
 
 void read_faults(Section& scenario, Platform& platform) {
-  const std::optional<Value> list = scenario.find("faults");
-  for (const Value& entry : list ? list->elements() : std::vector<Value>()) {
-    Section fault({entry});
-    read_fault(fault, platform);
-  }
+  const std::optional<Value> list = scenario.find(fault_keys());
+  for (const Value& entry : list ? list->elements() : std::vector<Value>()) read_fault(scenario, entry, platform);
   platform.noise.seed = read_seed(scenario);
-  if (const std::optional<Value> steps = scenario.find("steps")) {
-    platform.noise.steps = static_cast<int>(steps->integer(1, 100'000));
-    if (platform.noise.sources.empty())
-      scenario.warn(steps->message("has no effect, since no fault makes steps differ"));
-  }
+  const Key<int>& steps = scenario_keys().steps;
+  platform.noise.steps = scenario.read_optional(steps);
+  if (platform.noise.steps && platform.noise.sources.empty())
+    scenario.warn(scenario.get(steps).warning("has no effect, since no fault makes steps differ"));
 }
 
 }  // namespace steptime

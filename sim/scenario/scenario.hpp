@@ -6,12 +6,14 @@
 #include <string>
 #include <vector>
 
+#include "core/section.hpp"
 #include "core/value.hpp"
 #include "models/model.hpp"
 #include "sim/collectives/library.hpp"
 #include "sim/engine/noise.hpp"
 #include "sim/scenario/calibration.hpp"
 #include "sim/scenario/campaign.hpp"
+#include "sim/scenario/keys.hpp"
 #include "sim/scenario/software.hpp"
 #include "sim/training/missteps.hpp"
 #include "sim/training/policy.hpp"
@@ -35,7 +37,7 @@ struct Platform {
 
 /// What reading a scenario found besides its meaning.
 struct Reading {
-  std::vector<std::string> warnings;
+  std::vector<Diagnostic> warnings;
   /// With every default filled in.
   std::shared_ptr<const Json> resolved;
 };
@@ -57,11 +59,21 @@ struct Scenario {
   }
 };
 
-/// The keys at the top of a scenario.
-Names scenario_keys();
+/// A scenario's document, with `assignments` on top as --set gives them.
+Settings scenario_settings(Value document, const std::vector<std::string>& assignments = {},
+                           const Files& files = disk_files());
+/// Whether the settings name a GPU, or a system that has one.
+bool names_gpu(const Settings& settings);
+/// For a scenario that may well name the calibration which is about to be made.
+Value without_calibration(const Value& scenario);
 
-/// `layers` are JSON objects, of which the earlier override the later. These throw InputError.
-Scenario read_scenario(const std::vector<Value>& layers, Reading& reading);
-Platform read_platform(const std::vector<Value>& layers, Reading& reading);
+/// Puts what another tool's file says beneath a scenario whose model and software have been read, and adds what that
+/// leaves out to `not_modelled`. The simulator itself knows no such format.
+using ForeignReader =
+    std::function<void(Section& root, const Scenario& so_far, std::vector<std::string>& not_modelled)>;
+
+// These two throw InputError. Most callers want load_scenario, which brings its own ForeignReader.
+Scenario read_scenario(const Settings& settings, Reading& reading, const ForeignReader& read_foreign);
+Platform read_platform(const Settings& settings, Reading& reading);
 
 }  // namespace steptime

@@ -65,9 +65,7 @@ Software::Software(Section& scenario) {
   const bool is_megatron = framework && same_name(framework->spelling(), "megatron");
   name_ = scenario.resolve("software", catalog.name_of(scenario.get("software", is_megatron ? "megatron" : "pytorch")))
               .text();
-  presets_.push_back(catalog.load(name_));
-  while (const std::optional<Value> like = presets_.back().member("like"))
-    presets_.push_back(catalog.load(like->text()));
+  presets_ = catalog.load_lineage(name_);
 }
 
 std::vector<std::string> Software::frameworks() const {

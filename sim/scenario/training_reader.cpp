@@ -8,9 +8,6 @@
 namespace steptime {
 namespace {
 
-constexpr Count most_samples = 1'000'000'000;
-constexpr Count most_micro_batches = 1'000'000;
-
 NumberFormat read_format(const Value& value, const Cluster& cluster) {
   const NumberFormat format = value.choice(number_formats);
   for (const Gpu& gpu : cluster.gpu_kinds) {
@@ -22,10 +19,6 @@ NumberFormat read_format(const Value& value, const Cluster& cluster) {
   return format;
 }
 
-NumberFormat read_stored_format(const Value& value) {
-  return value.choice(vocabulary<NumberFormat>("precision for stored numbers", "fp32", "bf16", "fp16"));
-}
-
 /// A default that a preset gives under `habit`, which is no key of a scenario, for where it `applies`.
 std::string usual_word(const Section& section, std::string_view habit, bool applies, std::string_view otherwise) {
   const std::optional<Value> word = applies ? section.peek(habit) : std::nullopt;
@@ -33,51 +26,51 @@ std::string usual_word(const Section& section, std::string_view habit, bool appl
 }
 
 void read_precision(Section& owner, const Cluster& cluster, const Policy& policy, Training& training) {
-  Section section = owner.section("precision", "compute");
-  section.allow_only({"compute", "master", "reduce"});
+  const PrecisionKeys& keys = training_keys().precision;
+  Section section = owner.section(keys);
   Workload& workload = training.workload;
   const bool has_bf16 = std::ranges::all_of(cluster.gpu_kinds, [](const Gpu& gpu) { return gpu.bf16 > FlopRate(); });
-  workload.block_products = read_format(section.get("compute", has_bf16 ? "bf16" : "fp16"), cluster);
+  workload.block_products = read_format(section.get(keys.compute, has_bf16 ? "bf16" : "fp16"), cluster);
   workload.compute =
       workload.block_products == NumberFormat::fp8 ? NumberFormat::bf16 : stored_as(workload.block_products);
   const bool trains_bf16 = workload.compute == NumberFormat::bf16 && !owner.peek("lora");
-  training.master = read_stored_format(section.get("master", usual_word(owner, "trains_bf16_in", trains_bf16, "fp32")));
+  training.master = section.read(keys.master, usual_word(owner, "trains_bf16_in", trains_bf16, "fp32"));
   workload.weights = policy.framework.casting == Casting::autocast ? training.master : workload.compute;
-  training.reduce = read_stored_format(
-      section.get("reduce", usual_word(owner, "reduces_bf16_in", workload.weights == NumberFormat::bf16,
-                                       number_formats.name(workload.weights))));
+  training.reduce =
+      section.read(keys.reduce, usual_word(owner, "reduces_bf16_in", workload.weights == NumberFormat::bf16,
+                                           number_formats.name(workload.weights)));
 }
 
 Optimizer read_optimizer(Section& owner, const Policy& policy) {
-  Section section = owner.section("optimizer", "preset");
-  section.allow_only({"preset", "states", "state_size", "embedding_state_size", "passes", "temporaries"});
-  Value preset = section.get("preset", "adamw");
+  const OptimizerKeys& keys = training_keys().optimizer;
+  Section section = owner.section(keys);
+  Value preset = section.get(keys.preset, "adamw");
   const bool is_replaced = policy.options.offload != Offload::none && has_habit(owner, "offloads_to_own_adam") &&
                            same_name(preset.spelling(), "adamw-8bit");
   if (is_replaced) {
-    section.warn(preset.message("is replaced under offload by DeepSpeed's CPU Adam, whose moments are in fp32"));
-    preset = section.resolve("preset", "adamw");
+    section.warn(preset.warning("is replaced under offload by DeepSpeed's CPU Adam, whose moments are in fp32"));
+    preset = section.resolve(keys.preset, "adamw");
   }
   Optimizer optimizer{section.inherit_preset(optimizer_catalog(), preset)};
   section.record_only_overrides();
-  optimizer.states = static_cast<int>(section.require("states").integer(0, 16));
-  if (const auto size = section.find("state_size")) optimizer.state_size = size->quantity<Bytes>();
-  if (const auto size = section.find("embedding_state_size"); size && !is_replaced) {
-    optimizer.embedding_state_size = size->quantity<Bytes>();
+  optimizer.states = section.read(keys.states);
+  optimizer.state_size = section.read_optional(keys.state_size);
+  if (const auto size = section.read_optional(keys.embedding_state_size); size && !is_replaced) {
+    optimizer.embedding_state_size = size;
   } else if (optimizer.name == "adamw-8bit" && has_habit(owner, "widens_embedding_moments")) {
     optimizer.embedding_state_size = size_of(NumberFormat::fp32);
   }
-  optimizer.passes = section.require("passes").number(0, 1000);
-  optimizer.temporaries = static_cast<int>(section.get("temporaries", Count{0}).integer(0, 16));
+  optimizer.passes = section.read(keys.passes);
+  optimizer.temporaries = section.read(keys.temporaries, Count{0});
   return optimizer;
 }
 
 Count implied_micro_batch(const Section& section, int data_ranks) {
-  const std::optional<Value> global = section.peek("global_batch");
-  const std::optional<Value> accumulation = section.peek("accumulation");
+  const TrainingKeys& keys = training_keys();
+  const std::optional<Value> global = section.peek(keys.global_batch);
+  const std::optional<Value> accumulation = section.peek(keys.accumulation);
   if (!global || !accumulation) return 1;
-  return std::max<Count>(1, global->count(1, most_samples * most_micro_batches) / data_ranks /
-                                accumulation->integer(1, most_micro_batches));
+  return std::max<Count>(1, keys.global_batch.parse(*global) / data_ranks / keys.accumulation.parse(*accumulation));
 }
 
 void read_fine_tuning(Section& section, const Model& model, const Policy& policy, Workload& workload) {
@@ -96,8 +89,9 @@ void read_fine_tuning(Section& section, const Model& model, const Policy& policy
 }
 
 Count read_accumulation(Section& section, Count samples_at_once) {
-  const std::optional<Value> global = section.find("global_batch");
-  if (!global) return section.get("accumulation", Count{1}).integer(1, most_micro_batches);
+  const TrainingKeys& keys = training_keys();
+  const std::optional<Value> global = section.find(keys.global_batch);
+  if (!global) return section.read(keys.accumulation);
   const Count samples = global->count(1, checked_product(samples_at_once, most_micro_batches));
   if (samples % samples_at_once != 0) {
     const Count above = round_up(samples, samples_at_once);
@@ -107,8 +101,7 @@ Count read_accumulation(Section& section, Count samples_at_once) {
         above));
   }
   const Count accumulation = samples / samples_at_once;
-  if (const auto stated = section.find("accumulation");
-      stated && stated->integer(1, most_micro_batches) != accumulation) {
+  if (const auto stated = section.find(keys.accumulation); stated && keys.accumulation.parse(*stated) != accumulation) {
     stated->fail(fmt::format("a global_batch of {} needs {}; give only one of the two", samples, accumulation));
   }
   return accumulation;
@@ -121,12 +114,12 @@ Recomputation read_recomputation(const Value& value) {
 }
 
 Attention read_attention(Section& section, const Cluster& cluster, const Workload& workload) {
+  const TrainingKeys& keys = training_keys();
   const bool has_flash_3 =
       std::ranges::all_of(cluster.gpu_kinds, [](const Gpu& gpu) { return gpu.kernels.flash_3 > 0; });
   const bool is_16_bit = workload.compute != NumberFormat::fp32;
-  Value value = section.get("attention", "flash");
-  Names choices = attentions.names();
-  choices.insert(choices.begin(), "flash");
+  Value value = section.get(keys.attention);
+  const Names choices = keys.attention.rule().names();
   if (value.located([&] { return index_of_name("attention", value.spelling(), choices); }) == 0)
     value = section.resolve(
         "attention", has_flash_3 && is_16_bit ? usual_word(section, "fast_attention", true, "cudnn") : "flash-2");
@@ -139,10 +132,11 @@ Attention read_attention(Section& section, const Cluster& cluster, const Workloa
 }
 
 void read_sequence(Section& section, const Transformer& model, const Policy& policy, Workload& workload) {
-  const Value length = section.require("sequence_length", "4096");
-  workload.sequence_length = length.integer(1, most_samples);
+  const TrainingKeys& keys = training_keys();
+  const Value length = section.require(keys.sequence_length, "4096");
+  workload.sequence_length = keys.sequence_length.parse(length);
   if (model.has("position_embedding") && workload.sequence_length > model.positions) {
-    section.warn(length.message(fmt::format("the model has embeddings for only {} positions", model.positions)));
+    section.warn(length.warning(fmt::format("the model has embeddings for only {} positions", model.positions)));
   }
   const Count parts = Count{policy.mesh.size(Axis::context)} * workload.tensor_parallel.sequence_shards(policy.mesh);
   if (workload.sequence_length % parts != 0) {
@@ -154,21 +148,24 @@ void read_sequence(Section& section, const Transformer& model, const Policy& pol
 
 /// Axolotl casts them up, and back down only for a FlashAttention library or a loss that needs 16 bits.
 void read_embedding_format(Section& section, const Policy& policy, Workload& workload) {
+  const TrainingKeys& keys = training_keys();
   if (policy.framework.casting != Casting::autocast || workload.weights == NumberFormat::fp32 || workload.tuning.lora) {
-    section.take("fp32_embeddings");
+    section.take(keys.fp32_embeddings);
     return;
   }
   const bool has_flash_library =
-      section.stated("attention") && section.peek("attention").value().spelling().starts_with("flash-");
+      section.stated(keys.attention) && section.peek(keys.attention).value().spelling().starts_with("flash-");
   const bool is_usual = has_habit(section, "widens_embeddings") && !has_flash_library && workload.loss != Loss::chunked;
-  if (is_usual || section.peek("fp32_embeddings")) workload.fp32_embeddings = section.flag("fp32_embeddings", is_usual);
+  if (is_usual || section.peek(keys.fp32_embeddings))
+    workload.fp32_embeddings = section.read(keys.fp32_embeddings, is_usual);
 }
 
 void read_transformer_keys(Section& section, const Transformer& model, const Cluster& cluster, const Policy& policy,
                            Training& training) {
+  const TrainingKeys& keys = training_keys();
   Workload& workload = training.workload;
   if (model.reads_images()) {
-    workload.image_size = section.get("image_size", model.image_size).integer(model.patch_size, 100'000);
+    workload.image_size = section.get(keys.image_size, model.image_size).integer(model.patch_size, 100'000);
     workload.sequence_length = model.tokens_of_image(workload.image_size);
     training.counts_tokens = false;
   } else {
@@ -176,9 +173,10 @@ void read_transformer_keys(Section& section, const Transformer& model, const Clu
   }
   workload.attention = read_attention(section, cluster, workload);
   if (workload.attention == Attention::eager && policy.mesh.size(Axis::context) > 1)
-    section.require("attention").fail(R"(context parallelism needs "flash")");
+    section.require(keys.attention).fail(R"(context parallelism needs "flash")");
   if (training.recomputation.kind == Recompute::attention && workload.attention != Attention::eager) {
-    section.warn(section.require("recompute").message("has no effect: flash attention keeps no scores to recompute"));
+    section.warn(
+        section.require(keys.recompute).warning("has no effect: flash attention keeps no scores to recompute"));
   }
 }
 
@@ -186,10 +184,8 @@ void read_transformer_keys(Section& section, const Transformer& model, const Clu
 
 Training read_training(Section& scenario, const Software& software, const Model& model, const Cluster& cluster,
                        const Parallelism& parallelism) {
-  Section section = scenario.section("training");
-  section.allow_only({"micro_batch", "accumulation", "global_batch", "sequence_length", "image_size", "precision",
-                      "optimizer", "recompute", "attention", "kernels", "loss", "clip_gradients", "lora", "trainable",
-                      "frozen", "fp32_embeddings"});
+  const TrainingKeys& keys = training_keys();
+  Section section = scenario.section(keys);
   for (const Value& defaults : software.entries("training", parallelism.policy.framework.name))
     section.inherit(defaults);
   section.inherit(parallelism.usual.member("training").value());
@@ -197,37 +193,36 @@ Training read_training(Section& scenario, const Software& software, const Model&
   Training training;
   Workload& workload = training.workload;
   workload.tensor_parallel = parallelism.tensor_parallel;
-  workload.samples = section.get("micro_batch", implied_micro_batch(section, parallelism.policy.mesh.size(Axis::data)))
-                         .integer(1, most_samples);
+  workload.samples =
+      section.read(keys.micro_batch, implied_micro_batch(section, parallelism.policy.mesh.size(Axis::data)));
   training.accumulation = read_accumulation(section, workload.samples * parallelism.policy.mesh.size(Axis::data));
   read_precision(section, cluster, parallelism.policy, training);
   read_fine_tuning(section, model, parallelism.policy, workload);
   training.optimizer = read_optimizer(section, parallelism.policy);
-  training.recomputation = read_recomputation(section.get("recompute", "none"));
+  training.recomputation = read_recomputation(section.get(keys.recompute));
   training.recomputation.replays_whole_layers = has_habit(section, "replays_whole_layers");
   // A preset's clipping is part of the update, and goes with it.
-  if (!training.optimizer.updates() && !section.stated("clip_gradients")) {
-    section.resolve("clip_gradients", false);
+  if (!training.optimizer.updates() && !section.stated(keys.clip_gradients)) {
+    section.resolve(keys.clip_gradients, false);
   } else {
-    training.clip_gradients = section.flag("clip_gradients", false);
+    training.clip_gradients = section.read(keys.clip_gradients, false);
   }
 
   if (!model.has_stated_times()) {
     const std::optional<Lora>& lora = workload.tuning.lora;
     const bool has_lora_kernels = lora && lora->base != BaseFormat::int8;
-    workload.fusion =
-        section.get("kernels", usual_word(section, "lora_kernels", has_lora_kernels, "unfused")).choice(fusions);
-    workload.loss = section.require("loss").choice(losses);
+    workload.fusion = section.read(keys.kernels, usual_word(section, "lora_kernels", has_lora_kernels, "unfused"));
+    workload.loss = section.read(keys.loss);
   }
   if (const auto* transformer = model.transformer()) {
     read_embedding_format(section, parallelism.policy, workload);
     read_transformer_keys(section, *transformer, cluster, parallelism.policy, training);
   } else if (const auto* resnet = std::get_if<ResNet>(&model.architecture)) {
-    workload.image_size = section.get("image_size", resnet->image_size).integer(1, 100'000);
+    workload.image_size = section.read(keys.image_size, resnet->image_size);
     training.counts_tokens = false;
   } else {
-    const std::optional<Value> length = section.find("sequence_length");
-    if (length) workload.sequence_length = length->integer(1, most_samples);
+    const std::optional<Value> length = section.find(keys.sequence_length);
+    if (length) workload.sequence_length = keys.sequence_length.parse(*length);
     training.counts_tokens = length.has_value();
   }
   section.warn_of_unread("on this model");

@@ -86,18 +86,17 @@ std::vector<std::string> modules_with(const Model& model, const Lora& everywhere
 }
 
 Lora read_lora(Section section, const Model& model) {
-  section.allow_only({"rank", "targets", "base", "modules_to_save", "quantize_experts", "wrapped_apart", "upcast"});
-  Lora lora{section.require("rank", "16").integer(1, 65'536)};
-  const auto bases = vocabulary<int>("base", "bf16", "fp16", "int8", "nf4");
-  lora.base = static_cast<BaseFormat>(std::max(0, section.get("base", "bf16").choice(bases) - 1));
-  lora.quantizes_experts = section.flag("quantize_experts", false);
-  lora.wrapped_apart = section.flag("wrapped_apart", true);
-  lora.upcast = section.flag("upcast", false);
-  if (const std::optional<Value> saved = section.find("modules_to_save")) {
+  const LoraKeys& keys = training_keys().lora;
+  Lora lora{section.read(keys.rank)};
+  lora.base = static_cast<BaseFormat>(std::max(0, section.read(keys.base) - 1));
+  lora.quantizes_experts = section.read(keys.quantize_experts);
+  lora.wrapped_apart = section.read(keys.wrapped_apart);
+  lora.upcast = section.read(keys.upcast);
+  if (const std::optional<Value> saved = section.find(keys.modules_to_save)) {
     const std::vector<std::string> modules = modules_with(model, {.modules_to_save = {"*"}}, ".weight");
     lora.modules_to_save = read_patterns(saved, modules, modules, model);
   }
-  if (const std::optional<Value> targets = section.find("targets");
+  if (const std::optional<Value> targets = section.find(keys.targets);
       targets && !same_name(targets->spelling(), "all-linear")) {
     std::vector<std::string> modules = modules_with(model, {.targets = {"*"}}, ".lora_A");
     modules.emplace_back(every_linear);
@@ -109,12 +108,13 @@ Lora read_lora(Section section, const Model& model) {
 }  // namespace
 
 Tuning read_tuning(Section& section, const Model& model) {
+  const TrainingKeys& keys = training_keys();
   Tuning tuning;
-  if (const std::optional<Value> lora = section.peek("lora")) {
+  if (const std::optional<Value> lora = section.peek(keys.lora)) {
     if (model.transformer() == nullptr) lora->fail("only a transformer takes adapters");
-    tuning.lora = read_lora(section.section("lora"), model);
+    tuning.lora = read_lora(section.section(keys.lora), model);
   }
-  if (!section.peek("trainable") && !section.peek("frozen")) return tuning;
+  if (!section.peek(keys.trainable) && !section.peek(keys.frozen)) return tuning;
   if (model.has_stated_times()) section.fail("explicit layers take their stated times, so none can be frozen");
 
   std::vector<std::string> names;
@@ -123,10 +123,10 @@ Tuning read_tuning(Section& section, const Model& model) {
     names.push_back(tensor.name);
     modules.push_back(tensor.name.substr(0, tensor.name.rfind('.')));
   }
-  tuning.trainable = read_patterns(section.find("trainable"), names, modules, model);
-  tuning.frozen = read_patterns(section.find("frozen"), names, modules, model);
+  tuning.trainable = read_patterns(section.find(keys.trainable), names, modules, model);
+  tuning.frozen = read_patterns(section.find(keys.frozen), names, modules, model);
   if (model.graph({.tuning = tuning}).trainable_parameters() == 0)
-    section.require("frozen").fail("leaves nothing to train");
+    section.require(keys.frozen).fail("leaves nothing to train");
   return tuning;
 }
 

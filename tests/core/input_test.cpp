@@ -67,7 +67,7 @@ TEST_CASE("Layers merge objects, and the topmost supplies a key", "[core]") {
   CHECK(part.get("d", Count{5}).integer(0, 9) == 5);
   CHECK_THROWS_WITH(part.require("b").boolean(), contains("file: part.b: expected true or false"));
   part.warn_of_unread("here");
-  CHECK(root.warnings() == std::vector<std::string>{"file: part.c: has no effect here"});
+  CHECK(texts_of(root.warnings()) == std::vector<std::string>{"file: part.c: has no effect here"});
   CHECK(root.resolved() == json(R"({"part": {"a": 1, "b": 3, "d": 5}})"));
 }
 

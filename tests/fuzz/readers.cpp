@@ -4,14 +4,14 @@
 
 #include "core/plain_text.hpp"
 #include "core/yaml.hpp"
+#include "frameworks/importers.hpp"
+#include "frameworks/load.hpp"
 #include "models/model_reader.hpp"
 #include "planning/grid.hpp"
 #include "report/graphviz.hpp"
 #include "report/run_answer.hpp"
 #include "report/trace.hpp"
-#include "sim/scenario/importers/importers.hpp"
-#include "sim/scenario/layers.hpp"
-#include "sim/scenario/overrides.hpp"
+#include "sim/scenario/scenario.hpp"
 #include "topologies/host_list.hpp"
 #include "topologies/importers/survey.hpp"
 #include "validate/measurements/measurement.hpp"
@@ -39,17 +39,17 @@ void fuzz_quantities(const std::string& bytes) {
 
 void fuzz_settings(const std::string& bytes) {
   const Value base = fuzzed_document(R"({"model": "gpt2", "cluster": {"gpu": "t4"}, "faults": [{"kind": "jitter"}]})");
-  leaves_of(flatten(with_overrides(base, lines_of(bytes))));
+  leaves_of(scenario_settings(base, lines_of(bytes)).json());
 }
 
 void fuzz_model(const std::string& bytes) {
-  Section scenario({Value(Json{{"model", fuzzed_document(bytes).json()}}, {"input"})});
+  Section scenario(scenario_settings(Value(Json{{"model", fuzzed_document(bytes).json()}}, {"input"})));
   ensure(read_model(scenario).graph({}).parameters() > 0, "a model has parameters");
 }
 
 void fuzz_scenario(const std::string& bytes) {
-  const Draft draft(fuzzed_document(bytes));
-  const Scenario scenario = draft.read();
+  const Settings draft = scenario_settings(fuzzed_document(bytes));
+  const Scenario scenario = load_scenario(draft);
   const Platform& platform = scenario.platform;
   const Count passes =
       scenario.training.accumulation * (platform.noise.sources.empty() ? 1 : platform.noise.steps.value_or(100));
@@ -66,7 +66,7 @@ void fuzz_scenario(const std::string& bytes) {
 
 void fuzz_topology(const std::string& bytes) {
   const Survey survey = survey_files({{"input", decoded(bytes)}});
-  const Cluster cluster = complete_survey(survey, {survey.scenario}).cluster;
+  const Cluster cluster = complete_survey(survey, scenario_settings(survey.scenario)).cluster;
   if (cluster.ranks() <= most_fuzzed_ranks) graphviz_text(cluster, true);
 }
 

@@ -8,7 +8,7 @@ namespace steptime::testing {
 namespace {
 
 Model model_of(const Json& model) {
-  Section scenario({Value(Json{{"model", model}}, {"test"})});
+  Section scenario(scenario_settings(Value(Json{{"model", model}}, {"test"})));
   return read_model(scenario);
 }
 

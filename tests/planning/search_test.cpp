@@ -10,8 +10,8 @@
 namespace steptime::testing {
 namespace {
 
-Draft small_llama(const std::vector<std::string>& changes = {}) {
-  return Draft(
+Settings small_llama(const std::vector<std::string>& changes = {}) {
+  return scenario_settings(
       Value(
           json(
               R"({"model": {"model_type": "llama", "num_hidden_layers": 5, "hidden_size": 2048, "num_attention_heads": 16, "intermediate_size": 5504},
@@ -22,13 +22,14 @@ Draft small_llama(const std::vector<std::string>& changes = {}) {
 }
 
 /// A sample takes 0.3 s of one GPU, and the network is all but free.
-Draft steady_job(const std::vector<std::string>& changes = {}) {
-  return Draft(Value(json(R"({"model": {"layers": [{"parameters": 1000000, "forward": "100 ms", "backward": "200 ms"}]},
+Settings steady_job(const std::vector<std::string>& changes = {}) {
+  return scenario_settings(
+      Value(json(R"({"model": {"layers": [{"parameters": 1000000, "forward": "100 ms", "backward": "200 ms"}]},
       "cluster": {"gpu": "h100-sxm", "nodes": 2, "network": {"transport": "ideal", "bandwidth": "10 TB/s"}},
       "training": {"optimizer": "none", "micro_batch": 1, "global_batch": 64},
       "job": {"samples": 640000, "deadline": "4 h", "price_per_gpu_hour": 3}})"),
-                     {"test"}),
-               changes);
+            {"test"}),
+      changes);
 }
 
 }  // namespace
@@ -38,10 +39,10 @@ TEST_CASE("No configuration beats its bounds, so a search finds what an exhausti
   const auto pick = [&](int use, const std::vector<std::string>& values) {
     return values[hash_of(seed, use) % values.size()];
   };
-  const Draft draft = small_llama({"cluster.network.bandwidth=" + pick(0, {"10 Gbit/s", "200 Gbit/s"}),
-                                   "cluster.gpu.memory=" + pick(1, {"5 GiB", "7 GiB", "12 GiB"}),
-                                   "training.kernels=" + pick(2, {"unfused", "fused", "compiled"}),
-                                   "training.attention=" + pick(3, {"flash", "eager"})});
+  const Settings draft = small_llama({"cluster.network.bandwidth=" + pick(0, {"10 Gbit/s", "200 Gbit/s"}),
+                                      "cluster.gpu.memory=" + pick(1, {"5 GiB", "7 GiB", "12 GiB"}),
+                                      "training.kernels=" + pick(2, {"unfused", "fused", "compiled"}),
+                                      "training.attention=" + pick(3, {"flash", "eager"})});
   const SearchTerms terms = settle_terms(draft, {});
   Duration quickest = milliseconds(1'000'000);
   for (const Configuration& each : map_space(terms, true, {}).open) {
@@ -59,7 +60,7 @@ TEST_CASE("No configuration beats its bounds, so a search finds what an exhausti
 }
 
 TEST_CASE("A search keeps what the scenario states, unless it is freed", "[search]") {
-  const Draft draft =
+  const Settings draft =
       small_llama({"parallel.framework=deepspeed", "training.recompute=full", "training.micro_batch=1"});
   for (const Forecast& each : search(draft, {}).best) {
     CHECK(each.scenario.policy.framework.name == "deepspeed");
@@ -151,7 +152,7 @@ TEST_CASE("The inverse questions have the answers that arithmetic gives", "[sear
 }
 
 TEST_CASE("A framework gets no model parallelism that it lacks, unless the scenario states it", "[search]") {
-  const auto tensor_degrees = [](const Draft& draft) {
+  const auto tensor_degrees = [](const Settings& draft) {
     std::set<std::string> degrees;
     const SearchSpace space = map_space(settle_terms(draft, {}), true, {});
     for (const Configuration& each : space.open)
@@ -159,7 +160,7 @@ TEST_CASE("A framework gets no model parallelism that it lacks, unless the scena
           each.changes, [](const std::string& change) { return change.starts_with("parallel.tensor="); }));
     return degrees;
   };
-  const Draft draft = small_llama({"parallel.framework=deepspeed", "parallel.strategy=zero2"});
+  const Settings draft = small_llama({"parallel.framework=deepspeed", "parallel.strategy=zero2"});
   CHECK(tensor_degrees(draft) == std::set<std::string>{"parallel.tensor=1"});
   CHECK(tensor_degrees(draft.with({"parallel.tensor=2"})) == std::set<std::string>{"parallel.tensor=2"});
 }
@@ -169,12 +170,12 @@ TEST_CASE("A question sees what the files that a scenario names have in them", "
   const std::string site =
       folder.write("site.json", R"({"gpu": "h100-sxm", "nodes": 2, "network": {"bandwidth": "1 GB/s"},
       "overrides": [{"nodes": 0, "bandwidth": "1 MB/s"}]})");
-  const Draft uneven = steady_job({"cluster=" + site});
+  const Settings uneven = steady_job({"cluster=" + site});
   CHECK_THROWS_WITH(plan_least_bandwidth(uneven, {}, 0.75), contains("one rate for all nodes"));
   CHECK_THROWS_WITH(plan_fewest_gpus(uneven, {}), contains("equal nodes"));
 
   const auto largest_batch = [](const std::string& config) {
-    const Draft draft =
+    const Settings draft =
         small_llama({"cluster.gpu.memory=40 GiB", "training.global_batch=null", "parallel.deepspeed_config=" + config});
     return plan_largest_batch(draft).ranking.global_batch;
   };
@@ -183,8 +184,8 @@ TEST_CASE("A question sees what the files that a scenario names have in them", "
 }
 
 TEST_CASE("Advice gains what it says, at the same batch", "[search]") {
-  const Draft draft = small_llama({"cluster.gpu.memory=40 GiB", "cluster.network.bandwidth=5 Gbit/s",
-                                   "training.global_batch=null", "training.accumulation=4"});
+  const Settings draft = small_llama({"cluster.gpu.memory=40 GiB", "cluster.network.bandwidth=5 Gbit/s",
+                                      "training.global_batch=null", "training.accumulation=4"});
   const Forecast present = make_forecast(draft);
   const std::vector<Advice> advice = advise(draft, {});
   CHECK(std::ranges::count(advice, std::vector<std::string>{"parallel.gradient_sync=last"}, &Advice::changes) == 1);

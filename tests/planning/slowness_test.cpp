@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "core/draws.hpp"
+#include "frameworks/load.hpp"
 #include "tests/support.hpp"
 
 namespace steptime::testing {
@@ -14,7 +15,7 @@ TEST_CASE("One hidden cause is listed, at its size", "[slowness]") {
     const auto pick = [&](int use, const std::vector<std::string>& values) {
       return values[hash_of(seed, use) % values.size()];
     };
-    const Draft draft(
+    const Settings draft = scenario_settings(
         Value(
             json(
                 R"({"parallel": {"gradient_sync": "last"}, "training": {"sequence_length": 1024, "accumulation": 3}})"),
@@ -24,7 +25,7 @@ TEST_CASE("One hidden cause is listed, at its size", "[slowness]") {
          "parallel.strategy=" + pick(3, {"ddp", "zero1", "fsdp"}), "training.micro_batch=" + pick(4, {"2", "8"})});
     const double share = uniform(hash_of(seed, 5));
     const Duration usual = make_forecast(draft).step_time();
-    const int nics = draft.read().platform.cluster.network->nics_per_node;
+    const int nics = load_scenario(draft).platform.cluster.network->nics_per_node;
     struct Hidden {
       Suspect::Cause cause;
       std::vector<std::string> changes;
@@ -39,7 +40,7 @@ TEST_CASE("One hidden cause is listed, at its size", "[slowness]") {
         Hidden{sync_every_micro_batch, {"parallel.gradient_sync=every"}},
         Hidden{slow_link,
                {fmt::format(R"(faults=[{{"kind": "slow_link", "node": {}, "slowdown": {}}}])",
-                            hash_of(seed, 6) % draft.read().platform.cluster.nodes.size(), 8 + 40 * share)},
+                            hash_of(seed, 6) % load_scenario(draft).platform.cluster.nodes.size(), 8 + 40 * share)},
                8 + 40 * share},
         Hidden{straggler,
                {fmt::format(R"(faults=[{{"kind": "slow_rank", "rank": {}, "slowdown": {}}}])", seed % 16,

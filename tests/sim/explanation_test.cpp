@@ -9,8 +9,8 @@
 namespace steptime::testing {
 namespace {
 
-Draft fsdp_on_h100s(const std::vector<std::string>& changes = {}) {
-  return Draft(Value::from_file("scenarios/llama-3-8b-fsdp.json"), changes);
+Settings fsdp_on_h100s(const std::vector<std::string>& changes = {}) {
+  return scenario_settings(Value::from_file("scenarios/llama-3-8b-fsdp.json"), changes);
 }
 
 }  // namespace
@@ -54,7 +54,7 @@ TEST_CASE("Advice is dropped only for a warning at its own key, or if the softwa
 }
 
 TEST_CASE("Whole gradients under Trainer are explained by its own setting", "[explanations]") {
-  const Draft job = fsdp_on_h100s(
+  const Settings job = fsdp_on_h100s(
       {"model=llama-3-70b", "software=transformers", "training.accumulation=2", "training.recompute=full"});
   CHECK_THAT(make_forecast(job).bottleneck.explanation, contains("sync_each_batch"));
 }

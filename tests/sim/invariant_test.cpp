@@ -1,6 +1,6 @@
 #include <fmt/format.h>
 
-#include "sim/scenario/layers.hpp"
+#include "sim/scenario/scenario.hpp"
 #include "tests/support.hpp"
 
 namespace steptime::testing {

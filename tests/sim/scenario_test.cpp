@@ -1,4 +1,6 @@
-#include "sim/scenario/overrides.hpp"
+#include "sim/scenario/scenario.hpp"
+
+#include "frameworks/load.hpp"
 #include "tests/support.hpp"
 
 namespace steptime::testing {
@@ -11,7 +13,7 @@ Json plain() {
 
 Reading reading_of(const Json& scenario, const std::vector<std::string>& assignments = {}) {
   Reading reading;
-  read_scenario(with_overrides(Value(scenario, {"job.json"}), assignments), reading);
+  load_scenario(scenario_settings(Value(scenario, {"job.json"}), assignments), reading);
   return reading;
 }
 
@@ -55,9 +57,9 @@ TEST_CASE("Bad input names the file, the path and what was expected", "[scenario
 TEST_CASE("A key that would be ignored gets a warning", "[scenario]") {
   using Warnings = std::vector<std::string>;
   CHECK(reading_of(plain()).warnings.empty());
-  CHECK(reading_of(with(plain(), R"({"parallel": {"prefetch": 2}})")).warnings ==
+  CHECK(texts_of(reading_of(with(plain(), R"({"parallel": {"prefetch": 2}})")).warnings) ==
         Warnings{"job.json: parallel.prefetch: has no effect under pytorch ddp"});
-  CHECK(reading_of(plain(), {"model=resnet18"}).warnings ==
+  CHECK(texts_of(reading_of(plain(), {"model=resnet18"}).warnings) ==
         Warnings{"job.json: training.sequence_length: has no effect on this model"});
 }
 
@@ -70,7 +72,7 @@ TEST_CASE("null brings back a default, but in a model's config it is a value", "
 
 TEST_CASE("A config's keys that change nothing get a warning only where the user may be misled", "[scenario]") {
   const auto warning = [](const std::string& model) {
-    const std::vector<std::string> warnings = reading_of(plain(), {"model=" + model}).warnings;
+    const std::vector<std::string> warnings = texts_of(reading_of(plain(), {"model=" + model}).warnings);
     return warnings.empty() ? "" : warnings.front();
   };
   CHECK(warning(R"({"model_type": "llama", "rope_theta": 1})").empty());

@@ -5,6 +5,7 @@
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
+#include "frameworks/load.hpp"
 #include "report/layout.hpp"
 #include "sim/analysis/prediction.hpp"
 #include "tools/bench/benchmarks.hpp"
@@ -37,7 +38,7 @@ Scenario scenario_of(const Case& which, std::string_view fidelity) {
   json.merge_patch(Json::parse(which.patch));
   json["collectives"]["fidelity"] = fidelity;
   Reading reading;
-  return read_scenario({Value(json, {which.name})}, reading);
+  return load_scenario(scenario_settings(Value(json, {which.name})), reading);
 }
 
 struct Timing {

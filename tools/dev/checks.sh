@@ -9,7 +9,7 @@ use_build() {
 }
 
 sources() {
-  find core models topologies sim planning validate report apps tests tools -name '*.[ch]pp' -o -name '*.cu' | sort
+  find core models topologies sim frameworks planning validate report apps tests tools -name '*.[ch]pp' -o -name '*.cu' | sort
 }
 
 # The translation units that hold the files named on standard input.
@@ -110,7 +110,7 @@ fuzz() {
   ((${#readers[@]})) || mapfile -t readers < <(ls "$root/tests/fuzz/inputs")
   cd "$build"
   # The readers' own words get the fuzzer past their comparisons.
-  (cd "$root" && grep -rhoE '"[A-Za-z_][A-Za-z0-9_./ -]{1,30}"' core models topologies sim validate/measurements) | sort -u >words.txt
+  (cd "$root" && grep -rhoE '"[A-Za-z_][A-Za-z0-9_./ -]{1,30}"' core models topologies sim frameworks validate/measurements) | sort -u >words.txt
   for reader in "${readers[@]}"; do
     mkdir -p "corpus/$reader"
     seed_reader "$reader" "corpus/$reader"

@@ -8,6 +8,7 @@
 #include <fmt/ranges.h>
 #include <nlohmann/json.hpp>
 
+#include "frameworks/load.hpp"
 #include "sim/analysis/prediction.hpp"
 #include "tests/random_cases.hpp"
 
@@ -48,7 +49,7 @@ void print_job(const Job& job) {
 
 void print_scenario(const std::string& name, const Value& document) {
   Reading reading;
-  const Prediction prediction = predict(read_scenario({document}, reading));
+  const Prediction prediction = predict(load_scenario(scenario_settings(document), reading));
   fmt::print("scenario {}: step {} ps; at peak rate {} ps; reserved {} B; on the host {} B; allocated{}\n", name,
              prediction.step_time.count(), prediction.time_at_peak.count(), prediction.memory.peak_reserved.count(),
              prediction.memory.on_host.count(), listed(prediction.memory.at_peak));

@@ -24,6 +24,12 @@ Findings import_file(const NamedText& file) {
   });
 }
 
+/// Writes out a bare name at a path inside the cluster.
+Json written_out(std::string_view path, const Json& value) {
+  const KeyBase* key = cluster_keys().find(path);
+  return key != nullptr && key->group() != nullptr ? key->group()->in_full(value) : value;
+}
+
 /// Adds what `kept` lacks. Reports each value on which they differ.
 template <class Disagree>
 void merge_below(Json& kept, const Json& other, const std::string& path, const Disagree& disagree) {
@@ -33,8 +39,8 @@ void merge_below(Json& kept, const Json& other, const std::string& path, const D
     if (!kept.contains(key)) {
       kept[key] = entry.value();
     } else if (kept[key] != entry.value()) {
-      Json own = in_full(key, kept[key]);
-      const Json theirs = in_full(key, entry.value());
+      Json own = written_out(inner, kept[key]);
+      const Json theirs = written_out(inner, entry.value());
       const bool are_parts =
           own.is_object() && theirs.is_object() && (kept[key].is_object() || entry.value().is_object());
       if (are_parts && (!own.contains("kind") || own["kind"] == theirs.value("kind", own["kind"]))) {
@@ -80,15 +86,7 @@ std::vector<std::string> open_questions(const Json& cluster) {
 }
 
 bool has_fabric_kind(const Json& cluster) {
-  return cluster.is_object() && in_full("fabric", cluster.value("fabric", Json::object())).contains("kind");
-}
-
-Json merged_cluster(const std::vector<Value>& layers) {
-  Json merged = Json::object();
-  for (const Value& layer : layers) merge_below(merged, layer.json(), "", [](const auto&...) {});
-  Json without_nulls = Json::object();
-  without_nulls.merge_patch(merged);
-  return in_full("cluster", without_nulls.value("cluster", Json::object()));
+  return cluster.is_object() && written_out("fabric", cluster.value("fabric", Json::object())).contains("kind");
 }
 
 }  // namespace
@@ -113,7 +111,7 @@ Survey survey_files(const std::vector<NamedText>& files) {
       if (!cluster.is_text()) cluster.members();
       if (const auto seed = document.member("seed"); seed && !scenario.contains("seed"))
         scenario["seed"] = seed->json();
-      merge(scenario["cluster"], in_full("cluster", cluster.json()), file.name);
+      merge(scenario["cluster"], cluster_keys().in_full(cluster.json()), file.name);
     } else {
       const Findings findings = import_file(file);
       for (const std::string& note : findings.notes) notes.push_back(fmt::format("{}: {}", file.name, note));
@@ -131,27 +129,28 @@ Survey survey_files(const std::vector<NamedText>& files) {
   return {Value(scenario, {names}), notes, std::ranges::any_of(files, &NamedText::looks_like_json), is_open};
 }
 
-SurveyedCluster complete_survey(const Survey& survey, std::vector<Value> layers) {
-  Section(layers).allow_only({"cluster", "seed"});
-  Json known = merged_cluster(layers);
+SurveyedCluster complete_survey(const Survey& survey, const Settings& settings) {
+  Section(settings).allow_only({"cluster", "seed"});
+  Json known = cluster_keys().in_full(settings.json().value("cluster", Json::object()));
   Json stand_ins = Json::object();
   if (!known.contains("preset") && !known.contains("gpu")) stand_ins["gpu"] = "h100-sxm";
   const bool lacks_rate = !known.contains("preset") && !known.contains(Json::json_pointer("/network/bandwidth"));
   if (lacks_rate && (known.contains("network") || known.contains("hosts") || known.value("nodes", Json(1)) != 1)) {
     stand_ins["network"]["bandwidth"] = "100 Gbit/s";
   }
-  Section scenario(layers);
+  Section scenario(settings);
   scenario.inherit(Value(Json{{"cluster", stand_ins}}, {"a stand-in", {}, true}));
   SurveyedCluster result{.cluster = read_cluster(scenario, read_seed(scenario)), .has_stand_ins = !stand_ins.empty()};
   if (!result.cluster.hosts.empty()) known["nodes"] = result.cluster.nodes.size();
 
   const bool is_whole = survey.has_scenario && !result.has_stand_ins;
-  if (!result.has_stand_ins) result.warnings = scenario.warnings();
+  if (!result.has_stand_ins) result.warnings = texts_of(scenario.warnings());
   if (!is_whole) result.open_questions = open_questions(known);
   Json description = is_whole ? scenario.resolved()["cluster"] : known;
 
-  layers.pop_back();
-  if (survey.peer_access_is_open && !has_fabric_kind(merged_cluster(layers))) {
+  const std::optional<Value> kind =
+      Section(settings).section("cluster", "preset").section("fabric", "kind").peek("kind");
+  if (survey.peer_access_is_open && !(kind && kind->origin().name == assignment_origin)) {
     if (result.cluster.gpu().usual_fabric == "pcie-no-p2p") {
       description["fabric"]["kind"] = "pcie-no-p2p";
     } else {

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "core/settings.hpp"
 #include "core/text_file.hpp"
 #include "core/value.hpp"
 #include "topologies/cluster.hpp"
@@ -36,7 +37,7 @@ struct SurveyedCluster {
   bool has_stand_ins = false;
 };
 
-/// `layers` are the survey's scenario, below any overrides. Throws InputError if they make no cluster.
-SurveyedCluster complete_survey(const Survey& survey, std::vector<Value> layers);
+/// `settings` are the survey's scenario, with any assignments. Throws InputError if they make no cluster.
+SurveyedCluster complete_survey(const Survey& survey, const Settings& settings);
 
 }  // namespace steptime

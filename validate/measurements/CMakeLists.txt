@@ -1,1 +1,1 @@
-steptime_library(measurements USES steptime_sim)
+steptime_library(measurements USES steptime_frameworks)

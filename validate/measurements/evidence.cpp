@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
+#include "frameworks/load.hpp"
 #include "sim/analysis/prediction.hpp"
 #include "validate/measurements/line_reader.hpp"
 #include "validate/measurements/line_scenarios.hpp"
@@ -105,8 +106,9 @@ class EvidenceReader {
     std::shared_ptr<const Scenario>& known = known_scenarios_[{entry.spelling(), is_of_step}];
     if (!known) {
       Reading reading;
-      known = std::make_shared<const Scenario>(is_of_step ? read_scenario(entry.layers, reading)
-                                                          : Scenario{.platform = read_platform(entry.layers, reading)});
+      known =
+          std::make_shared<const Scenario>(is_of_step ? load_scenario(entry.settings, reading)
+                                                      : Scenario{.platform = read_platform(entry.settings, reading)});
     }
     return known;
   }

@@ -60,7 +60,7 @@ std::vector<Measurement> read_line(const Value& line) {
   section.get("version", Count{measurement_version}).expect_version(measurement_version);
 
   Measurement common{line.path().empty() ? line.origin().name : line.origin().name + line.path()};
-  common.in_job = section.flag("in_job", false);
+  common.in_job = section.get("in_job", false).boolean();
   if (const std::optional<Value> hosts = section.find("hosts")) {
     for (const Value& host : hosts->is_list() ? hosts->elements() : std::vector{*hosts})
       common.hosts.push_back(host.spelling());

@@ -4,8 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "core/section.hpp"
-#include "sim/scenario/layers.hpp"
-#include "sim/scenario/overrides.hpp"
+#include "sim/scenario/scenario.hpp"
 #include "topologies/catalogs.hpp"
 #include "validate/measurements/format.hpp"
 #include "validate/measurements/network_guess.hpp"
@@ -15,11 +14,11 @@ namespace {
 
 std::string generation_of(const std::string& gpu) { return text_of(gpu_catalog().load(gpu), "generation"); }
 
-bool lacks_network(const std::vector<Value>& layers) {
-  const Section cluster = Section(layers).section("cluster", "preset");
+bool lacks_network(const Settings& settings) {
+  const Section cluster = Section(settings).section("cluster", "preset");
   const std::optional<Value> nodes = cluster.peek("nodes");
   return nodes && nodes->spelling() != "1" && !cluster.peek("preset") &&
-         !any_states(layers, "cluster.network.bandwidth") && !any_states(layers, "cluster.fabric.domain");
+         !settings.stated("cluster.network.bandwidth") && !settings.stated("cluster.fabric.domain");
 }
 
 }  // namespace
@@ -29,21 +28,17 @@ std::string text_of(const Value& line, std::string_view key) {
   return value && !value->is_null() ? value->spelling() : "";
 }
 
-std::string DescribedLine::spelling() const {
-  std::string text;
-  for (const Value& layer : layers) text += layer.origin().folder.string() + compact_text(layer.json());
-  return text;
-}
+std::string DescribedLine::spelling() const { return compact_text(settings.json(std::nullopt)); }
 
 LineScenarios::LineScenarios(const std::optional<Value>& site, std::vector<std::string> assignments, Note note)
     : assignments_(std::move(assignments)), note_(std::move(note)) {
   if (!site) return;
   Reading reading;
-  const std::vector<Value> layers = with_overrides(*site, assignments_);
-  const Cluster cluster = read_platform(layers, reading).cluster;
-  site_ = layers.back();
+  const Settings settings = scenario_settings(*site, assignments_);
+  const Cluster cluster = read_platform(settings, reading).cluster;
+  site_ = settings.root();
   site_gpu_ = cluster.gpu();
-  context_ = {cluster.nodes.front().gpus, any_states(layers, "model")};
+  context_ = {cluster.nodes.front().gpus, settings.stated("model").has_value()};
   if (const std::optional<Value> file = site_->member("calibration"))
     site_calibration_.emplace(Json{{"calibration", file->json()}}, site->origin());
   if (cluster.network)
@@ -54,12 +49,12 @@ LineScenarios::LineScenarios(const std::optional<Value>& site, std::vector<std::
 void LineScenarios::describe(DescribedLine& entry) const {
   const Value& line = entry.line;
   const Value own = line.member("scenario").value_or(Value(Json::object(), line.origin()));
-  entry.layers = with_overrides(own, assignments_);
+  entry.settings = scenario_settings(own, assignments_);
   const std::optional<Value> executor = line.member("executor");
-  if (executor && executor->choice(executors) == Executor::schedule && !any_states(entry.layers, "collectives.library"))
-    entry.layers.emplace_back(Json{{"collectives", {{"library", "schedule"}}}}, line.origin());
-  if (!names_gpu({own})) supply_gpu(entry);
-  if (site_calibration_) entry.layers.push_back(*site_calibration_);
+  if (executor && executor->choice(executors) == Executor::schedule && !entry.settings.stated("collectives.library"))
+    entry.settings = entry.settings.over(Value(Json{{"collectives", {{"library", "schedule"}}}}, line.origin()));
+  if (!names_gpu(scenario_settings(own))) supply_gpu(entry);
+  if (site_calibration_) entry.settings = entry.settings.over(*site_calibration_);
 }
 
 void LineScenarios::supply_gpu(DescribedLine& entry) const {
@@ -70,11 +65,11 @@ void LineScenarios::supply_gpu(DescribedLine& entry) const {
   if (site_ && (!gpu || only_hosts || generation_of(*gpu) == generation_of(site_gpu_.name))) {
     if (gpu && gpu != site_gpu_.name && !only_hosts)
       note_(fmt::format(R"(the measurements name "{}", and are taken for the scenario's {})", device, site_gpu_.name));
-    entry.layers.push_back(*site_);
+    entry.settings = entry.settings.over(*site_);
     entry.may_be_site_job = !only_hosts;
     return;
   }
-  if (names_gpu(entry.layers)) return;
+  if (names_gpu(entry.settings)) return;
   if (device.empty()) entry.line.fail("does not say what it was measured on; describe the cluster with --scenario");
   if (!gpu) {
     entry.line.fail(fmt::format(R"(no preset matches the GPU "{}"; name the nearest of `steptime list gpus` )"
@@ -86,20 +81,20 @@ void LineScenarios::supply_gpu(DescribedLine& entry) const {
         fmt::format(R"(taking "{}" for {}, with its usual fabric; {})", device, *gpu,
                     site_ ? "the scenario has " + site_gpu_.name + ", and so is not used" : "if not, give --scenario"));
   }
-  entry.layers.emplace_back(Json{{"cluster", {{"gpu", *gpu}}}}, entry.line.origin());
+  entry.settings = entry.settings.over(Value(Json{{"cluster", {{"gpu", *gpu}}}}, entry.line.origin()));
 }
 
 void LineScenarios::supply_networks(std::vector<DescribedLine>& entries) const {
   // By GPUs a node, GPU and transport.
   std::map<std::tuple<int, std::string, std::string>, std::vector<DescribedLine*>> alike;
   for (DescribedLine& entry : entries) {
-    if (!lacks_network(entry.layers)) continue;
-    const Section cluster = Section(entry.layers).section("cluster", "preset");
+    if (!lacks_network(entry.settings)) continue;
+    const Section cluster = Section(entry.settings).section("cluster", "preset");
     const std::optional<Value> gpu = cluster.peek("gpu");
     const std::optional<Value> gpus = cluster.peek("gpus_per_node");
     const bool is_elsewhere = gpu && gpu->is_text() && gpu->text() != site_gpu_.name && gpu->text() != host_gpu;
     if (site_network_ && !is_elsewhere) {
-      entry.layers.push_back(*site_network_);
+      entry.settings = entry.settings.over(*site_network_);
     } else {
       alike[{gpus ? gpus->integer(1, 1024) : 1, gpu ? gpu->spelling() : "", text_of(entry.line, "network_transport")}]
           .push_back(&entry);
@@ -118,7 +113,7 @@ void LineScenarios::assume_network(const std::vector<DescribedLine*>& entries, i
     if (first.subject != Subject::collective) continue;
     const Point largest = std::ranges::max(first.points, {}, &Point::size);
     const auto [place, is_new] = places.try_emplace({entry->spelling(), first.operation, largest.size}, sweeps.size());
-    if (is_new) sweeps.push_back({entry->layers, first.operation, largest});
+    if (is_new) sweeps.push_back({entry->settings, first.operation, largest});
     // Of repeats, only the quickest asks anything more of the network.
     double& time = sweeps[place->second].largest.value;
     time = std::min(time, largest.value);
@@ -128,7 +123,7 @@ void LineScenarios::assume_network(const std::vector<DescribedLine*>& entries, i
     note_(fmt::format(
         "{} is too quick for these nodes' NICs; assuming the NVLink domains of a {}. If not, give --scenario",
         entries.front()->line.origin().name, rack->json()["cluster"]["preset"].get<std::string>()));
-    for (DescribedLine* entry : entries) entry->layers.push_back(*rack);
+    for (DescribedLine* entry : entries) entry->settings = entry->settings.over(*rack);
     return;
   }
   const Value guess = guess_network(sweeps, gpus_per_node, transport);
@@ -139,7 +134,7 @@ void LineScenarios::assume_network(const std::vector<DescribedLine*>& entries, i
                   entries.front()->line.origin().name, network["nics_per_node"].get<int>(),
                   network["bandwidth"].get<std::string>(), network["transport"].get<std::string>()));
   for (DescribedLine* entry : entries) {
-    entry->layers.push_back(guess);
+    entry->settings = entry->settings.over(guess);
     for (Measurement& measurement : entry->measurements) measurement.network_is_assumed = true;
   }
 }

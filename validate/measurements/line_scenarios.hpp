@@ -1,6 +1,8 @@
-// Gives each measurement line a whole scenario. From the top, its layers are --set, its own, the site's (--scenario),
-// and what is assumed.
+// Gives each measurement line a whole scenario. From the top, its settings come from --set, its own, the site's
+// (--scenario), and what is assumed.
 #pragma once
+
+#include <nlohmann/json.hpp>
 
 #include "validate/measurements/importers.hpp"
 #include "validate/measurements/measurement.hpp"
@@ -10,11 +12,11 @@ namespace steptime {
 struct DescribedLine {
   Value line;
   std::vector<Measurement> measurements;
-  std::vector<Value> layers;
+  Settings settings = scenario_settings(Value(Json::object(), {}));
   /// It borrows the site's scenario, and ran on that kind of GPU, so it may have run that job.
   bool may_be_site_job = false;
 
-  /// The same for lines whose layers say the same.
+  /// The same for lines whose settings say the same.
   std::string spelling() const;
 };
 
@@ -25,7 +27,7 @@ class LineScenarios {
   LineScenarios(const std::optional<Value>& site, std::vector<std::string> assignments, Note note);
 
   const TraceContext& trace_context() const { return context_; }
-  /// Sets all the layers but a missing network's.
+  /// Gathers all the settings but a missing network's.
   void describe(DescribedLine& entry) const;
   /// Lines from the same kind of node get the same one.
   void supply_networks(std::vector<DescribedLine>& entries) const;

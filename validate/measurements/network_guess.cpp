@@ -30,15 +30,9 @@ Value network_of(double rate, int gpus_per_node, std::string transport) {
 
 double predicted_seconds(const UnexplainedSweep& sweep, const Value& network) {
   // A calibration may hold shares of another guess.
-  std::vector<Value> layers;
-  for (const Value& layer : sweep.layers) {
-    Json json = layer.json();
-    json.erase("calibration");
-    layers.push_back(layer.member("calibration") ? Value(std::move(json), layer.origin()) : layer);
-  }
-  layers.push_back(network);
+  const Settings settings = sweep.settings.with({scenario_keys().calibration.unset()}).over(network);
   Reading reading;
-  return seconds(times_alone(read_platform(layers, reading), sweep.operation, {sweep.largest.size}).front());
+  return seconds(times_alone(read_platform(settings, reading), sweep.operation, {sweep.largest.size}).front());
 }
 
 }  // namespace

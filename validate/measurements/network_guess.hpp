@@ -1,13 +1,14 @@
 // A network for sweeps that do not describe theirs: the slowest usual one that could have carried them.
 #pragma once
 
+#include "core/settings.hpp"
 #include "validate/measurements/measurement.hpp"
 
 namespace steptime {
 
 struct UnexplainedSweep {
   /// Its scenario, but for the network.
-  std::vector<Value> layers;
+  Settings settings;
   Operation operation;
   Point largest;
 };

@@ -1,1 +1,1 @@
-steptime_library(runner USES steptime_sim)
+steptime_library(runner USES steptime_frameworks)

@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include "frameworks/load.hpp"
 #include "sim/engine/program.hpp"
 #include "validate/runner/experiments.hpp"
 #include "validate/runner/growing_line.hpp"
@@ -101,16 +102,16 @@ void measure_compute(const Experiment& experiment) {
   Graph graph;
   NumberFormat format = NumberFormat::bf16;
   if (site.has_model()) {
-    const Scenario scenario = read_scenario(site.written_layers(), reading);
+    const Scenario scenario = load_scenario(site.written_settings(), reading);
     graph = scenario.model.graph(scenario.training.workload, scenario.policy.mesh);
     format = scenario.training.workload.other_products();
   }
   // The scenario's own settings of the GPU, such as a power cap, hold only if that is the GPU here.
-  const bool is_as_written = read_platform(site.written_layers(), reading).cluster.gpu().name == site.gpu();
+  const bool is_as_written = read_platform(site.written_settings(), reading).cluster.gpu().name == site.gpu();
   const Json scenario{
       {"cluster", {{"gpu", is_as_written ? reading.resolved->at("cluster").at("gpu") : Json(site.gpu())}}}};
   if (!is_gpu) format = NumberFormat::fp32;
-  if (read_platform({Value(scenario, {"this GPU"})}, reading).cluster.gpu().peak(format) == FlopRate())
+  if (read_platform(scenario_settings(Value(scenario, {"this GPU"})), reading).cluster.gpu().peak(format) == FlopRate())
     format = NumberFormat::fp16;
 
   const Json line = site.line(scenario);

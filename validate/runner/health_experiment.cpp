@@ -31,7 +31,7 @@ class HealthCheck {
   HealthCheck(const Experiment& experiment, Executor executor, std::optional<Bytes> size)
       : experiment_(experiment), transport_(experiment.transport), executor_(executor), size_(size) {
     Reading reading;
-    const Cluster cluster = read_platform(experiment.site.layers(executor), reading).cluster;
+    const Cluster cluster = read_platform(experiment.site.settings(executor), reading).cluster;
     gpus_ = cluster.nodes.front().gpus;
     if (std::ranges::count(cluster.nodes, gpus_, &Node::gpus) < std::ssize(cluster.nodes))
       throw InputError("health compares equal nodes; launch equally many ranks on each");
@@ -126,8 +126,8 @@ class HealthCheck {
     const int nodes = length(rounds.front().front());
     Reading reading;
     const Platform platform = read_platform(
-        experiment_.site.layers(executor_, {fmt::format("cluster.nodes={}", nodes), "cluster.placement=null",
-                                            "cluster.overrides=null", "faults=null"}),
+        experiment_.site.settings(executor_, {fmt::format("cluster.nodes={}", nodes), "cluster.placement=null",
+                                              "cluster.overrides=null", "faults=null"}),
         reading);
     const Topology topology(platform.cluster);
     const std::vector<Communicator> communicators{{"team", nodes * gpus_}};

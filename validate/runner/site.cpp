@@ -8,8 +8,7 @@
 #include <nlohmann/json.hpp>
 #include <unistd.h>
 
-#include "sim/scenario/layers.hpp"
-#include "sim/scenario/overrides.hpp"
+#include "sim/scenario/scenario.hpp"
 #include "topologies/catalogs.hpp"
 #include "validate/runner/team.hpp"
 
@@ -67,7 +66,7 @@ Site::Site(Transport& transport, Value scenario, std::vector<std::string> assign
   name_gpu();
   written_assignments_ = assignments_;
   Reading reading;
-  const Cluster cluster = read_platform(written_layers(), reading).cluster;
+  const Cluster cluster = read_platform(written_settings(), reading).cluster;
   if (gpu_.empty()) gpu_ = cluster.gpu().name;
   if (transport.processor().is_gpu() && gpu_ != cluster.gpu().name) {
     notes_.push_back(fmt::format("the GPU here is {}, so the scenario's {} is replaced", gpu_, cluster.gpu().name));
@@ -82,7 +81,7 @@ void Site::name_gpu() {
   // All ranks must come to the same scenario, even where their GPUs differ.
   const std::string device = gather_texts(transport_, transport_.processor().name()).front();
   gpu_ = gpu_preset_of(device).value_or("");
-  if (names_gpu(with_overrides(scenario_, assignments_))) return;
+  if (names_gpu(scenario_settings(scenario_, assignments_))) return;
   if (gpu_.empty()) {
     throw InputError(fmt::format(
         R"(no preset matches the GPU "{}"; name the nearest of `steptime list gpus` with --set cluster.gpu=NAME)",
@@ -118,11 +117,11 @@ void Site::resize(const Cluster& cluster) {
   assignments_.emplace_back(R"(cluster.network={"bandwidth": "1 Gbit/s"})");
 }
 
-bool Site::has_model() const { return any_states(written_layers(), "model"); }
+bool Site::has_model() const { return written_settings().stated("model").has_value(); }
 
-std::vector<Value> Site::written_layers() const { return with_overrides(scenario_, written_assignments_); }
+Settings Site::written_settings() const { return scenario_settings(scenario_, written_assignments_); }
 
-std::vector<Value> Site::layers(Executor executor, const std::vector<std::string>& more_assignments) const {
+Settings Site::settings(Executor executor, const std::vector<std::string>& more_assignments) const {
   std::vector<std::string> assignments = assignments_;
   const auto assign = [&](std::string_view key, const std::string& value) {
     assignments.push_back(fmt::format("collectives.{}={}", key, value));
@@ -136,7 +135,7 @@ std::vector<Value> Site::layers(Executor executor, const std::vector<std::string
     assign("protocol", "simple");
   }
   assignments.insert(assignments.end(), more_assignments.begin(), more_assignments.end());
-  return with_overrides(scenario_, assignments);
+  return scenario_settings(scenario_, assignments);
 }
 
 Json Site::line(Json scenario) const {

@@ -19,9 +19,9 @@ class Site {
   /// The GPU preset that is really there.
   const std::string& gpu() const { return gpu_; }
 
-  /// The layers for read_scenario or read_platform: as the user wrote them, and as they run here.
-  std::vector<Value> written_layers() const;
-  std::vector<Value> layers(Executor executor, const std::vector<std::string>& more_assignments = {}) const;
+  /// The settings for load_scenario or read_platform: as the user wrote them, and as they run here.
+  Settings written_settings() const;
+  Settings settings(Executor executor, const std::vector<std::string>& more_assignments = {}) const;
 
   /// The start of a measurement line.
   Json line(Json scenario) const;

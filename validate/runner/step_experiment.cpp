@@ -1,8 +1,9 @@
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
+#include "frameworks/load.hpp"
 #include "sim/analysis/prediction.hpp"
-#include "sim/scenario/layers.hpp"
+#include "sim/scenario/scenario.hpp"
 #include "validate/runner/experiments.hpp"
 #include "validate/runner/step_runner.hpp"
 #include "validate/runner/team.hpp"
@@ -103,8 +104,8 @@ void pin_gpu_constants(const Platform& platform, Json& scenario) {
 void measure_step(const Experiment& experiment, Executor executor) {
   Transport& transport = experiment.transport;
   Reading reading;
-  const Scenario scenario = read_scenario(experiment.site.layers(executor), reading);
-  for (const std::string& warning : reading.warnings) experiment.observer.note(warning);
+  const Scenario scenario = load_scenario(experiment.site.settings(executor), reading);
+  for (const Diagnostic& warning : reading.warnings) experiment.observer.note(warning.text());
   const Prediction prediction = predict(scenario);
   Scenario healthy = scenario;
   healthy.platform.missteps.clear();

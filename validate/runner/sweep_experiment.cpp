@@ -76,14 +76,14 @@ void measure_collectives(const Experiment& experiment, const SweepRequest& reque
         "collectives need at least two ranks; start more with mpirun or srun, or for threads and nccl with --ranks");
   const auto sweep_all = [&](const std::vector<Operation>& some, const std::vector<std::string>& assignments) {
     Reading reading;
-    const Platform platform = read_platform(experiment.site.layers(request.executor, assignments), reading);
+    const Platform platform = read_platform(experiment.site.settings(request.executor, assignments), reading);
     for (const Operation operation : some)
       sweep(experiment, request, operation, platform, experiment.site.line(reading, request.executor));
   };
   if (request.executor == Executor::library || request.algorithms.empty()) return sweep_all(request.operations, {});
 
   Reading reading;
-  const Cluster cluster = read_platform(experiment.site.layers(request.executor), reading).cluster;
+  const Cluster cluster = read_platform(experiment.site.settings(request.executor), reading).cluster;
   bool ran_any = false;
   for (const Algorithm algorithm : request.algorithms) {
     std::vector<Operation> served = request.operations;

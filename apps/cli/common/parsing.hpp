@@ -14,7 +14,7 @@ void keep_footer_as_written(Formatter& formatter) {
   if constexpr (requires { formatter.enable_footer_formatting(false); }) formatter.enable_footer_formatting(false);
 }
 
-/// Each becomes an assignment for with_overrides.
+/// Each becomes an assignment for scenario_settings.
 inline void add_set_option(CLI::App& command, std::vector<std::string>& assignments) {
   command.add_option("--set", assignments, "Override one key of the scenario; null removes it")
       ->type_name("PATH=VALUE")

@@ -6,8 +6,7 @@
 #include "apps/cli/validate/journal.hpp"
 #include "apps/cli/validate/request.hpp"
 #include "core/file_writing.hpp"
-#include "sim/scenario/layers.hpp"
-#include "sim/scenario/overrides.hpp"
+#include "sim/scenario/scenario.hpp"
 #include "validate/runner/team.hpp"
 #include "validate/runner/threads.hpp"
 
@@ -23,11 +22,11 @@ Value parse_scenario(const std::string& text, const std::string& file) {
 
 int count_threads(const Request& request, const std::string& scenario_text) {
   if (request.ranks || request.verb == Verb::compute) return request.ranks.value_or(1);
-  std::vector<Value> layers = with_overrides(parse_scenario(scenario_text, request.scenario), request.assignments);
-  if (!any_states(layers, "cluster")) return usual_threads;
-  if (!names_gpu(layers)) layers.emplace_back(Json{{"cluster", {{"gpu", "cpu"}}}}, Origin{"this host"});
+  Settings settings = scenario_settings(parse_scenario(scenario_text, request.scenario), request.assignments);
+  if (!settings.stated("cluster")) return usual_threads;
+  if (!names_gpu(settings)) settings = settings.over(Value(Json{{"cluster", {{"gpu", "cpu"}}}}, {"this host"}));
   Reading reading;
-  const int ranks = read_platform(layers, reading).cluster.ranks();
+  const int ranks = read_platform(settings, reading).cluster.ranks();
   if (ranks > most_threads)
     throw InputError(fmt::format("the scenario has {}, and the limit for threads is {}; use --ranks",
                                  counted(ranks, "rank"), most_threads));

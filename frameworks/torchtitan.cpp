@@ -1,7 +1,7 @@
 // Source: torchtitan 0.4.0, config/configs.py and config/parallelism.py. A recipe sets these on its Trainer.Config.
 #include <fmt/ranges.h>
 
-#include "report/launch/writers.hpp"
+#include "frameworks/writers.hpp"
 
 namespace steptime {
 namespace {

@@ -2,7 +2,7 @@
 // Sources: Transformers 5.27.1, training_args.py; Axolotl 0.21.0, utils/schemas; LLaMA-Factory 0.9.5, hparams.
 #include <nlohmann/json.hpp>
 
-#include "report/launch/writers.hpp"
+#include "frameworks/writers.hpp"
 
 namespace steptime {
 namespace {

@@ -5,7 +5,7 @@
 // make the settings untrue.
 #pragma once
 
-#include "planning/forecast.hpp"
+#include "sim/scenario/scenario.hpp"
 
 namespace steptime {
 
@@ -18,6 +18,7 @@ struct LaunchSettings {
   std::vector<std::string> left_out;
 };
 
-LaunchSettings launch_settings(const Forecast& forecast);
+/// `scenario` and `reading` are what loading `written` gave.
+LaunchSettings launch_settings(const Settings& written, const Scenario& scenario, const Reading& reading);
 
 }  // namespace steptime

@@ -1,7 +1,9 @@
 #include <fmt/format.h>
+#include <nlohmann/json.hpp>
 
-#include "sim/scenario/importers/importers.hpp"
-#include "sim/scenario/importers/translation.hpp"
+#include "frameworks/importers.hpp"
+#include "frameworks/translation.hpp"
+#include "frameworks/writers.hpp"
 
 namespace steptime {
 namespace {
@@ -149,9 +151,9 @@ std::optional<Value> inherit_deepspeed_config(Section& scenario, const Software&
                                               std::vector<std::string>& not_modelled) {
   const std::optional<Value> reference = scenario.section("parallel").peek("deepspeed_config");
   if (!reference) return std::nullopt;
-  const Value config = reference->is_object()
-                           ? *reference
-                           : reference->located([&] { return Value::from_file(reference->file_path()); });
+  const Value config = reference->is_object() ? *reference : reference->located([&] {
+    return Value::from_file(reference->file_path(), scenario.files());
+  });
   Translation translation;
   translate_deepspeed(config, model.hidden_size(), translation);
   if (translation.scenario["parallel"].size() == 2 && !translation.scenario.contains("training") &&
@@ -160,7 +162,7 @@ std::optional<Value> inherit_deepspeed_config(Section& scenario, const Software&
   std::ranges::move(translation.not_modelled, std::back_inserter(not_modelled));
   if (translation.fp32_by_default && !chooses_precision(scenario, software)) {
     translation.set("training.precision.compute", "fp32");
-    scenario.warn(*translation.fp32_by_default + ", so the job runs in fp32");
+    scenario.warn({.message = *translation.fp32_by_default + ", so the job runs in fp32"});
   }
 
   for (const char* part : {"parallel", "training"}) {
@@ -169,7 +171,7 @@ std::optional<Value> inherit_deepspeed_config(Section& scenario, const Software&
     for (const auto& entry : stated.items()) {
       const std::optional<Value> value = own.peek(entry.key());
       if (value && !entry.value().is_object() && value->json() != entry.value())
-        scenario.warn(value->message(
+        scenario.warn(value->warning(
             fmt::format("overrules {} in {}", Value(entry.value(), {}).spelling(), config.origin().name)));
     }
   }
@@ -182,10 +184,54 @@ std::optional<Value> inherit_deepspeed_config(Section& scenario, const Software&
   return translation.implied_accumulation;
 }
 
-std::optional<std::string> accumulation_warning(const std::optional<Value>& implied, Count accumulation) {
+std::optional<Diagnostic> accumulation_warning(const std::optional<Value>& implied, Count accumulation) {
   if (!implied || implied->count(1, Count{1} << 49) == accumulation) return std::nullopt;
-  return implied->message(
+  return implied->warning(
       fmt::format("is for another count of GPUs; on these, train_batch_size takes {}", accumulation));
+}
+
+namespace {
+
+Json zero_settings(SettingsSheet& sheet) {
+  const Policy& policy = sheet.policy;
+  Json zero{{"stage", static_cast<int>(policy.framework.sharding)}};
+  if (policy.framework.sharding == Sharding::none) return zero;
+  zero["overlap_comm"] = policy.options.overlap;
+  if (policy.options.buckets.elements) zero["reduce_bucket_size"] = *policy.options.buckets.elements;
+  const Json on_host{{"device", "cpu"}, {"pin_memory", true}};
+  if (policy.options.offload != Offload::none) zero["offload_optimizer"] = on_host;
+  if (policy.options.offload == Offload::all) zero["offload_param"] = on_host;
+  sheet.express({"parallel.overlap", "parallel.bucket_elements", "parallel.offload"});
+  if (policy.framework.sharding == Sharding::parameters &&
+      policy.reshard_ranks().value_or(policy.shard_ranks()) < policy.shard_ranks()) {
+    zero["zero_hpz_partition_size"] = *policy.reshard_ranks();
+    sheet.express({"parallel.reshard_after_forward"});
+  }
+  return zero;
+}
+
+}  // namespace
+
+Json deepspeed_config(SettingsSheet& sheet, bool has_optimizer) {
+  const Training& training = sheet.training;
+  const Workload& workload = sheet.workload;
+  Json config{{"train_micro_batch_size_per_gpu", workload.samples},
+              {"gradient_accumulation_steps", training.accumulation},
+              {"gradient_clipping", training.clip_gradients ? 1 : 0}};
+  if (workload.compute != NumberFormat::fp32)
+    config[std::string(number_formats.name(workload.compute))]["enabled"] = true;
+  if (workload.block_products == workload.compute) sheet.express({"training.precision.compute"});
+  if (training.reduce != workload.compute) config["communication_data_type"] = number_formats.name(training.reduce);
+  if (const std::string& name = training.optimizer.name;
+      has_optimizer && (name == "adamw" || name == "adam" || name == "lamb")) {
+    config["optimizer"]["type"] = name;
+    sheet.express({"training.optimizer"});
+  }
+  if (sheet.policy.mesh.size(Axis::tensor) > 1)
+    config["tensor_parallel"]["autotp_size"] = sheet.policy.mesh.size(Axis::tensor);
+  config["zero_optimization"] = zero_settings(sheet);
+  sheet.express({"training.clip_gradients", "training.precision.reduce", "parallel.tensor"});
+  return config;
 }
 
 }  // namespace steptime

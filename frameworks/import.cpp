@@ -4,11 +4,10 @@
 #include <fmt/format.h>
 
 #include "core/yaml.hpp"
+#include "frameworks/importers.hpp"
+#include "frameworks/load.hpp"
+#include "frameworks/translation.hpp"
 #include "models/model_reader.hpp"
-#include "sim/scenario/importers/importers.hpp"
-#include "sim/scenario/importers/translation.hpp"
-#include "sim/scenario/layers.hpp"
-#include "sim/scenario/overrides.hpp"
 #include "sim/scenario/scenario.hpp"
 
 namespace steptime {
@@ -64,9 +63,9 @@ Config recognise(const NamedText& file) {
     return {Tool::steptime, Value(Json{{"model", file.name}}, {file.name})};
   if (!has_any({"model", "cluster", "training", "parallel", "software"})) document.fail(refusal);
   for (const auto& [key, value] : document.members()) {
-    if (std::ranges::count(scenario_keys(), key) == 0)
+    if (std::ranges::count(scenario_keys().names(), key) == 0)
       document.fail(
-          fmt::format("{}. As a scenario, it has the {}", refusal, unknown_name("key", key, scenario_keys())));
+          fmt::format("{}. As a scenario, it has the {}", refusal, unknown_name("key", key, scenario_keys().names())));
   }
   return {Tool::steptime, document};
 }
@@ -87,12 +86,12 @@ class ConfigMerger {
     }
     note_disagreements();
     note_replaced_objects();
-    const Value document(completed(flatten(layers())), {"the scenario"});
+    const Settings document = scenario_settings(Value(completed(merged().json()), {"the scenario"}));
     list_needs(document);
-    result_.inputs = files_named_in({document});
+    result_.inputs = document.named_files();
     for (const Config& config : configs_) result_.inputs.push_back(config.document.origin().name);
     Json ordered = Json::object();
-    const Json moved = flatten({document}, folder);
+    const Json moved = document.json(folder);
     for (const char* key : {"description", "software", "model", "cluster", "parallel", "training"}) {
       if (moved.contains(key)) ordered[key] = moved[key];
     }
@@ -102,10 +101,11 @@ class ConfigMerger {
   }
 
  private:
-  std::vector<Value> layers() const {
-    std::vector<Value> all;
-    for (const auto& [tool, layer] : translated_) all.push_back(layer);
-    return with_overrides(Value(flatten(all), {"the scenario"}), assignments_);
+  /// All that has been translated so far, with the assignments on top.
+  Settings merged() const {
+    Settings all = scenario_settings(Value(Json::object(), {}));
+    for (const auto& [tool, layer] : translated_) all = all.over(layer);
+    return scenario_settings(Value(all.json(), {"the scenario"}), assignments_);
   }
 
   /// Adds what holds only once all the files are known.
@@ -125,7 +125,7 @@ class ConfigMerger {
   }
 
   std::optional<Count> hidden_size() const try {
-    Section scenario(layers());
+    Section scenario(merged());
     const Model model = read_model(scenario);
     return model.hidden_size();
   } catch (const InputError&) {
@@ -191,45 +191,47 @@ class ConfigMerger {
     for (const std::string& assignment : assignments_) {
       const std::string key = key_of(assignment);
       const auto has_object = [&](const auto& entry) {
-        const std::optional<Value> value = stated_in({entry.second}, key);
+        const std::optional<Value> value = scenario_settings(entry.second).stated(key);
         return value && value->is_object();
       };
       if (!value_of(assignment).is_string() || std::ranges::none_of(translated_, has_object)) continue;
-      const Json object = in_full(key.substr(key.rfind('.') + 1), value_of(assignment));
-      result_.notes.push_back(fmt::format(
-          "--set {0} replaces all that the files say of it; set {0}.{1} to keep the rest", key, object.begin().key()));
+      const KeyBase* declared = scenario_keys().find(key);
+      if (declared == nullptr || declared->group() == nullptr || declared->group()->shorthand().empty()) continue;
+      result_.notes.push_back(
+          fmt::format("--set {0} replaces all that the files say of it; set {0}.{1} to keep the rest", key,
+                      declared->group()->shorthand()));
     }
   }
 
-  void list_needs(const Value& document) {
+  void list_needs(const Settings& document) {
     const std::size_t before = result_.needs.size();
     const auto need = [&](bool is_given, const char* what) {
       if (!is_given) result_.needs.emplace_back(what);
     };
-    need(any_states({document}, "model"), "the model, as in --set model=llama-3-8b");
-    need(names_gpu({document}),
+    need(document.stated("model").has_value(), "the model, as in --set model=llama-3-8b");
+    need(names_gpu(document),
          "the GPU, as in --set cluster.gpu=h100-sxm, or a system, as in --set cluster.preset=dgx-h100");
-    need(any_states({document}, "model") || any_states({document}, "training.sequence_length"),
+    need(document.stated("model") || document.stated("training.sequence_length"),
          "for a language model, --set training.sequence_length=4096");
-    if (!any_states({document}, "cluster.gpus_per_node") && !any_states({document}, "cluster.preset") &&
-        !document.json().value("cluster", Json()).is_string())
+    if (!document.stated("cluster.gpus_per_node") && !document.stated("cluster.preset") &&
+        !document.root().json().value("cluster", Json()).is_string())
       result_.notes.emplace_back(
           "nothing gives the count of GPUs, so it is one; see cluster.nodes and cluster.gpus_per_node");
-    if (!any_states({document}, "training.micro_batch"))
+    if (!document.stated("training.micro_batch"))
       result_.notes.emplace_back("nothing gives training.micro_batch, so it is 1");
-    if (!any_states({document}, "training.precision"))
+    if (!document.stated("training.precision"))
       result_.notes.emplace_back("nothing gives training.precision, so it is bf16, or fp16 on a GPU without that");
     try {
       Reading reading;
-      if (result_.needs.size() > before && any_states({document}, "model")) {
-        Section scenario({document});
+      if (result_.needs.size() > before && document.stated("model")) {
+        Section scenario(document);
         read_model(scenario);
       } else if (result_.needs.size() == before) {
-        const Count accumulation = read_scenario({document}, reading).training.accumulation;
+        const Count accumulation = load_scenario(document, reading).training.accumulation;
         if (const auto warning = accumulation_warning(implied_accumulation_, accumulation))
-          result_.notes.push_back(*warning);
+          result_.notes.push_back(warning->text());
       }
-      std::ranges::move(reading.warnings, std::back_inserter(result_.notes));
+      std::ranges::move(texts_of(reading.warnings), std::back_inserter(result_.notes));
     } catch (const InputError& error) {
       result_.needs.emplace_back(error.what());
     }

@@ -6,8 +6,8 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include "sim/scenario/importers/importers.hpp"
-#include "sim/scenario/importers/translation.hpp"
+#include "frameworks/importers.hpp"
+#include "frameworks/translation.hpp"
 
 namespace steptime {
 namespace {

@@ -1,10 +1,10 @@
-#include "sim/scenario/importers/translation.hpp"
+#include "frameworks/translation.hpp"
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include "sim/catalogs.hpp"
-#include "sim/scenario/layers.hpp"
+#include "core/catalog.hpp"
+#include "sim/scenario/scenario.hpp"
 
 namespace steptime {
 namespace {
@@ -100,7 +100,7 @@ void ForeignKeys::expect_on(const Names& keys) {
 
 void ForeignKeys::sort_the_rest(std::string_view tool) {
   std::vector<std::string> harmless;
-  sort_the_rest(foreign_key_catalog().load(tool), "", harmless);
+  sort_the_rest(Catalog(framework_presets(), "foreign-keys", "tool").load(tool), "", harmless);
   if (!harmless.empty())
     translation_.notes.push_back(object_.value().message(
         fmt::format("these change neither a step's time nor its memory: {}", fmt::join(harmless, ", "))));

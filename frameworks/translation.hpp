@@ -8,9 +8,12 @@
 
 #include <nlohmann/json.hpp>
 
+#include "core/preset_file.hpp"
 #include "core/value.hpp"
 
 namespace steptime {
+
+std::span<const PresetFile> framework_presets();
 
 struct Translation {
   Json scenario = Json::object();

@@ -1,7 +1,7 @@
 // Source: Megatron-Core 0.21.0, training/arguments.py.
 #include <fmt/ranges.h>
 
-#include "report/launch/writers.hpp"
+#include "frameworks/writers.hpp"
 
 namespace steptime {
 namespace {

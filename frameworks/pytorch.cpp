@@ -1,7 +1,7 @@
 // The calls that a training loop of one's own makes. Source: PyTorch 2.13, torch/nn/parallel and torch/distributed.
 #include <fmt/ranges.h>
 
-#include "report/launch/writers.hpp"
+#include "frameworks/writers.hpp"
 
 namespace steptime {
 namespace {

@@ -1,7 +1,7 @@
 #include <fmt/format.h>
 
-#include "sim/scenario/importers/importers.hpp"
-#include "sim/scenario/importers/translation.hpp"
+#include "frameworks/importers.hpp"
+#include "frameworks/translation.hpp"
 
 namespace steptime {
 namespace {

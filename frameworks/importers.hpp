@@ -47,7 +47,7 @@ void translate_replicas(ForeignKeys& keys, Translation& translation);
 std::optional<Value> inherit_deepspeed_config(Section& scenario, const Software& software, const Model& model,
                                               std::vector<std::string>& not_modelled);
 /// Nothing unless the scenario, once it is read, has another count than the file implied.
-std::optional<std::string> accumulation_warning(const std::optional<Value>& implied, Count accumulation);
+std::optional<Diagnostic> accumulation_warning(const std::optional<Value>& implied, Count accumulation);
 
 struct ImportedScenario {
   std::shared_ptr<const Json> scenario;

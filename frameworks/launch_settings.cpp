@@ -1,4 +1,4 @@
-#include "report/launch/launch_settings.hpp"
+#include "frameworks/launch_settings.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -6,8 +6,9 @@
 #include <nlohmann/json.hpp>
 
 #include "core/plain_text.hpp"
-#include "report/launch/writers.hpp"
-#include "sim/scenario/layers.hpp"
+#include "frameworks/load.hpp"
+#include "frameworks/writers.hpp"
+#include "sim/scenario/scenario.hpp"
 
 namespace steptime {
 namespace {
@@ -17,15 +18,16 @@ Json job_leaves(const Json& resolved) {
 }
 
 /// The job that the expressed keys alone describe. It is empty if they describe none.
-Json leaves_as_launched(const Forecast& forecast, const Json& leaves, const SettingsSheet& sheet) try {
+Json leaves_as_launched(const Settings& written, const Json& resolved, const Json& leaves,
+                        const SettingsSheet& sheet) try {
   Json scenario;
-  for (const char* key : {"software", "model", "cluster"}) scenario[key] = forecast.reading.resolved->at(key);
+  for (const char* key : {"software", "model", "cluster"}) scenario[key] = resolved.at(key);
   for (const auto& leaf : leaves.items()) {
     const std::string path = leaf.key() == "training.optimizer" ? "training.optimizer.preset" : leaf.key();
     if (sheet.expressed.contains(leaf.key())) scenario[Json::json_pointer(pointer_to(path))] = leaf.value();
   }
   Reading reading;
-  read_scenario({Value(std::move(scenario), forecast.draft.layers().back().origin())}, reading);
+  load_scenario(scenario_settings(Value(std::move(scenario), written.root().origin()), {}, written.files()), reading);
   return job_leaves(*reading.resolved);
 } catch (const InputError&) {
   return Json::object();
@@ -45,8 +47,7 @@ std::string_view torch_dtype(NumberFormat format) {
   return format == NumberFormat::bf16 ? "bfloat16" : format == NumberFormat::fp16 ? "float16" : "float32";
 }
 
-LaunchSettings launch_settings(const Forecast& forecast) {
-  const Scenario& scenario = forecast.scenario;
+LaunchSettings launch_settings(const Settings& written, const Scenario& scenario, const Reading& reading) {
   const std::string& software = scenario.software.name();
   const std::string& framework = scenario.policy.framework.name;
   LaunchSettings settings{software == "pytorch" ? framework : software};
@@ -67,8 +68,8 @@ LaunchSettings launch_settings(const Forecast& forecast) {
     write_pytorch(sheet);
   }
 
-  const Json leaves = job_leaves(*forecast.reading.resolved);
-  const Json launched = leaves_as_launched(forecast, leaves, sheet);
+  const Json leaves = job_leaves(*reading.resolved);
+  const Json launched = leaves_as_launched(written, *reading.resolved, leaves, sheet);
   settings.left_out = sheet.left_out;
   for (const auto& leaf : leaves.items()) {
     if (!sheet.expressed.contains(leaf.key()) && launched.value(leaf.key(), Json()) != leaf.value())

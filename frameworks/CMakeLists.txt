@@ -1,0 +1,1 @@
+steptime_library(frameworks USES steptime_sim PRESETS framework_presets)
