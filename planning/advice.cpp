@@ -108,7 +108,7 @@ void keep_global_batch(const Settings& draft, Count batch, std::vector<std::stri
 }  // namespace
 
 std::vector<Advice> advise(const Settings& draft, const Workers& workers) {
-  const Forecast present = make_forecast(draft);
+  const Result present = brief_result(draft);
   Ideas ideas;
   add_training_ideas(present.scenario, ideas);
   add_parallel_ideas(present.scenario, ideas);
@@ -119,7 +119,7 @@ std::vector<Advice> advise(const Settings& draft, const Workers& workers) {
     auto [changes, caveat] = ideas.all[index];
     try {
       keep_global_batch(draft, present.prediction.global_batch, changes);
-      Forecast forecast = make_forecast(draft.with(changes));
+      Result forecast = brief_result(draft.with(changes));
       // A warning at the changed key says that the change has no effect, or that the framework refuses it.
       const auto is_about_change = [path = key_of(changes.front())](const Diagnostic& warning) {
         return warning.path == path;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "core/parallel.hpp"
-#include "planning/forecast.hpp"
+#include "planning/result.hpp"
 
 namespace steptime {
 
@@ -11,7 +11,7 @@ struct Advice {
   std::vector<std::string> changes;
   /// What else it costs or changes; may be empty.
   std::string caveat;
-  Forecast forecast;
+  Result forecast;
   /// In throughput, as a share.
   double gain = 0;
 };

@@ -8,8 +8,8 @@ namespace steptime {
 namespace {
 
 /// The same model in the same framework on the same GPUs runs the same kernels, whose errors are then shared.
-bool share_errors(const Forecast& one, const Forecast& other) {
-  const auto stack = [](const Forecast& side) {
+bool share_errors(const Result& one, const Result& other) {
+  const auto stack = [](const Result& side) {
     const Cluster& cluster = side.scenario.platform.cluster;
     return std::tuple(side.prediction.parameters, side.scenario.policy.framework.name, cluster.gpu().name,
                       cluster.gpu_kinds.size());
@@ -19,7 +19,7 @@ bool share_errors(const Forecast& one, const Forecast& other) {
 
 /// By how much `other` exceeds `side` at the least, if each difference between their parts errs as far as the range
 /// allows, and in `other`'s favour. The parts are scaled to add up to the two values.
-double least_lead(const Forecast& side, double value, const Forecast& other, double other_value) {
+double least_lead(const Result& side, double value, const Result& other, double other_value) {
   const auto parts = side.prediction.breakdown.parts();
   const auto others = other.prediction.breakdown.parts();
   const Duration step = side.prediction.step_time;
@@ -38,8 +38,8 @@ std::optional<int> clearly_less(const Contrast& contrast, const std::array<doubl
   if (contrast.sides[0].fits() && std::ranges::all_of(contrast.differences(), is_of_job))
     return values[0] == values[1] ? std::nullopt : std::optional(values[0] < values[1] ? 0 : 1);
   for (const int index : {0, 1}) {
-    const Forecast& side = contrast.sides.at(index);
-    const Forecast& other = contrast.sides.at(1 - index);
+    const Result& side = contrast.sides.at(index);
+    const Result& other = contrast.sides.at(1 - index);
     if (!side.fits()) continue;
     if (!other.fits()) return index;
     const double value = values.at(index);
@@ -57,10 +57,10 @@ std::optional<int> clearly_less(const Contrast& contrast, const std::array<doubl
 
 std::array<double, 2> Contrast::times() const {
   const auto both = [&](auto holds) { return holds(sides[0]) && holds(sides[1]); };
-  const bool by_run = both([](const Forecast& side) { return side.job && side.job->seconds; });
-  const bool by_token = both([](const Forecast& side) { return side.scenario.training.counts_tokens; });
-  const auto time = [&](const Forecast& side) {
-    if (by_run) return side.job->seconds.value();
+  const bool by_run = both([](const Result& side) { return side.time_to_train && side.time_to_train->seconds; });
+  const bool by_token = both([](const Result& side) { return side.scenario.training.counts_tokens; });
+  const auto time = [&](const Result& side) {
+    if (by_run) return side.time_to_train->seconds.value();
     return seconds(side.step_time()) / real(side.prediction.global_batch) /
            (by_token ? real(side.scenario.training.workload.sequence_length) : 1);
   };
@@ -85,8 +85,10 @@ std::vector<Contrast::Difference> Contrast::differences() const {
 std::optional<int> Contrast::quicker() const { return clearly_less(*this, times()); }
 
 std::optional<int> Contrast::cheaper() const {
-  if (!sides[0].job || !sides[0].job->cost || !sides[1].job || !sides[1].job->cost) return std::nullopt;
-  return clearly_less(*this, {*sides[0].job->cost, *sides[1].job->cost});
+  if (!sides[0].time_to_train || !sides[0].time_to_train->cost || !sides[1].time_to_train ||
+      !sides[1].time_to_train->cost)
+    return std::nullopt;
+  return clearly_less(*this, {*sides[0].time_to_train->cost, *sides[1].time_to_train->cost});
 }
 
 double Contrast::break_even_ratio() const { return times()[0] * sides[0].gpus() / (times()[1] * sides[1].gpus()); }

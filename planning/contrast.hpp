@@ -7,7 +7,7 @@
 
 #include <array>
 
-#include "planning/forecast.hpp"
+#include "planning/result.hpp"
 
 namespace steptime {
 
@@ -19,7 +19,7 @@ struct Contrast {
   };
 
   std::array<std::string, 2> names;
-  std::array<Forecast, 2> sides;
+  std::array<Result, 2> sides;
 
   /// Seconds for the whole run, or else for a token or a sample.
   std::array<double, 2> times() const;

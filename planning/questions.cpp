@@ -63,7 +63,9 @@ SearchOptions one_of_many(SearchOptions options) {
 /// The longest step that would meet the deadline on that many nodes.
 double longest_step(Scenario scenario, Count global_batch, Count nodes) {
   scenario.platform.cluster.nodes.resize(nodes, Node(scenario.platform.cluster.nodes.front()));
-  const Prediction one_second{.step_time = from_seconds(1), .global_batch = global_batch};
+  Prediction one_second;
+  one_second.step_time = from_seconds(1);
+  one_second.global_batch = global_batch;
   return seconds(scenario.campaign.value().deadline.value()) /
          estimate_time_to_train(scenario, one_second).value().seconds.value();
 }
@@ -85,10 +87,10 @@ Settings on_hardware(const Settings& draft, const std::string& price) {
 
 }  // namespace
 
-bool Plans::is_on_frontier(const Forecast& forecast) const {
-  return std::ranges::none_of(ranking.best, [&](const Forecast& other) {
-    const TimeToTrain& own = forecast.job.value();
-    const TimeToTrain& rival = other.job.value();
+bool Plans::is_on_frontier(const Result& forecast) const {
+  return std::ranges::none_of(ranking.best, [&](const Result& other) {
+    const TimeToTrain& own = forecast.time_to_train.value();
+    const TimeToTrain& rival = other.time_to_train.value();
     return rival.seconds <= own.seconds && rival.cost <= own.cost &&
            (rival.seconds < own.seconds || rival.cost < own.cost);
   });
@@ -97,7 +99,7 @@ bool Plans::is_on_frontier(const Forecast& forecast) const {
 Plans plan_quickest(const Settings& draft, const SearchOptions& options) {
   Plans plans{.ranking = search(draft, options)};
   try {
-    plans.as_written = make_forecast(draft);
+    plans.as_written = brief_result(draft);
   } catch (const InputError&) {
     // A batch that needs some model parallelism to divide is a fair thing to plan for.
     plans.as_written.reset();
@@ -143,7 +145,7 @@ Plans plan_fewest_gpus(const Settings& draft, const SearchOptions& options) {
         search_if_possible(on_nodes(with_fixed_batch(terms), nodes), limited, counted(ranks, "GPU"), refusals);
     if (!ranking) continue;
     add_counts(*ranking, plans.ranking);
-    std::erase_if(ranking->best, [](const Forecast& each) { return each.job.value().meets_deadline != true; });
+    std::erase_if(ranking->best, [](const Result& each) { return each.time_to_train.value().meets_deadline != true; });
     if (ranking->best.empty()) continue;
     plans.ranking.best = std::move(ranking->best);
     plans.ranking.rival = std::move(ranking->rival);
@@ -166,15 +168,15 @@ Plans plan_least_bandwidth(const Settings& draft, const SearchOptions& options, 
   Plans plans{Plans::Question::least_bandwidth, search(draft, options)};
   if (plans.ranking.best.empty()) return plans;
   const auto at_rate = [winner = plans.ranking.best.front().draft](double gigabits) {
-    return make_forecast(winner.with({cluster_keys().network.bandwidth.set(fmt::format("{:.4g} Gbit/s", gigabits))}));
+    return brief_result(winner.with({cluster_keys().network.bandwidth.set(fmt::format("{:.4g} Gbit/s", gigabits))}));
   };
   double low = 0.01;
   double high = 100'000;
-  Forecast enough = at_rate(high);
+  Result enough = at_rate(high);
   const Duration unlimited = enough.step_time();
   while (high > low * 1.01) {
     const double middle = std::sqrt(low * high);
-    Forecast tried = at_rate(middle);
+    Result tried = at_rate(middle);
     const bool suffices = unlimited / tried.step_time() >= efficiency;
     (suffices ? high : low) = middle;
     if (suffices) enough = std::move(tried);
@@ -194,7 +196,7 @@ Plans plan_largest_batch(const Settings& draft) {
   const auto memory_of = [&](Count samples) { return build_job(load_scenario(with_samples(samples))).memory; };
   Plans plans{Plans::Question::largest_batch};
   if (!memory_of(1).fits()) {
-    plans.as_written = make_forecast(with_samples(1));
+    plans.as_written = brief_result(with_samples(1));
     return plans;
   }
   Count fitting = 1;
@@ -204,7 +206,7 @@ Plans plan_largest_batch(const Settings& draft) {
   }
   for (Count step = fitting / 2; step > 0; step /= 2) fitting += memory_of(fitting + step).fits() ? step : 0;
   plans.ranking.global_batch =
-      plans.ranking.best.emplace_back(make_forecast(with_samples(fitting))).prediction.global_batch;
+      plans.ranking.best.emplace_back(brief_result(with_samples(fitting))).prediction.global_batch;
   return plans;
 }
 
@@ -244,11 +246,12 @@ Plans plan_frontier(const Settings& draft, const SearchOptions& options, const s
     std::ranges::move(ranking->best, std::back_inserter(plans.ranking.best));
     add_counts(*ranking, plans.ranking);
   }
-  std::ranges::stable_sort(plans.ranking.best, {}, [](const Forecast& each) { return each.job.value().seconds; });
+  std::ranges::stable_sort(plans.ranking.best, {},
+                           [](const Result& each) { return each.time_to_train.value().seconds; });
   return plans;
 }
 
-Plans plan(const Settings& draft, const PlanRequest& request) {
+Plans plan(const Settings& draft, const PlanQuestion& request) {
   const auto& [options, fewest_gpus, largest_batch, least_bandwidth, frontier, gpus] = request;
   if (std::ranges::count(std::array{fewest_gpus, largest_batch, least_bandwidth.has_value(), !frontier.empty()}, true) >
       1)

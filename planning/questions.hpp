@@ -12,18 +12,18 @@ struct Plans {
   /// Its first answers the question. For a frontier, it holds the best of each cluster, the quickest first.
   Ranking ranking;
   /// For the quickest, if the scenario runs as it is written; for the largest batch, if not one sample fits.
-  std::optional<Forecast> as_written;
+  std::optional<Result> as_written;
   /// Only for the least bandwidth: the share of an unlimited network's throughput that it gives.
   double efficiency = 0;
   /// The scenario's, which holds for every candidate.
   std::vector<std::string> not_modelled;
 
   /// Whether none of the others is both quicker and cheaper.
-  bool is_on_frontier(const Forecast& forecast) const;
+  bool is_on_frontier(const Result& forecast) const;
 };
 
 /// At most one of the questions may be set.
-struct PlanRequest {
+struct PlanQuestion {
   SearchOptions options;
   bool fewest_gpus = false;
   bool largest_batch = false;
@@ -34,7 +34,7 @@ struct PlanRequest {
   std::vector<int> gpus;
 };
 
-Plans plan(const Settings& draft, const PlanRequest& request);
+Plans plan(const Settings& draft, const PlanQuestion& request);
 
 Plans plan_quickest(const Settings& draft, const SearchOptions& options);
 /// The fewest whole nodes on which some configuration meets the job's deadline, at the same global batch.

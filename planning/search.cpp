@@ -19,7 +19,7 @@ constexpr double tasks_for_each_rank = 30;
 
 struct Attempt {
   /// Nothing if it does not fit, or cannot run.
-  std::optional<Forecast> forecast;
+  std::optional<Result> forecast;
   std::optional<Bytes> memory;
   /// Why it cannot run, if it cannot.
   std::string refusal;
@@ -30,16 +30,15 @@ Attempt attempt(const SearchTerms& terms, const Configuration& configuration) {
   const Settings draft = terms.draft.with(configuration.changes);
   Attempt result;
   try {
-    Reading reading;
-    Scenario scenario = load_scenario(draft, reading);
-    terms.check_runs(scenario);
-    Prediction built = build_job(scenario);
-    result.memory = built.memory.peak_allocated();
-    for (const Program& program : built.job.programs)
-      result.tasks += length(program.tasks) * (built.memory.fits() ? 1 : 0.4);
-    if (!built.memory.fits()) return result;
-    result.tasks += tasks_for_each_rank * scenario.platform.cluster.ranks();
-    result.forecast = make_forecast(draft, std::move(reading), std::move(scenario), std::move(built));
+    BuiltScenario built = build_scenario(
+        draft, [&](const Scenario& scenario, const Reading& /*reading*/) { terms.check_runs(scenario); });
+    const MemoryReport memory = built.job.memory;
+    result.memory = memory.peak_allocated();
+    for (const Program& program : built.job.job.programs)
+      result.tasks += length(program.tasks) * (memory.fits() ? 1 : 0.4);
+    if (!memory.fits()) return result;
+    result.tasks += tasks_for_each_rank * built.scenario.platform.cluster.ranks();
+    result.forecast = brief_result(std::move(built));
     result.tasks *= length(result.forecast->prediction.simulation.steps.times);
   } catch (const InputError& error) {
     result.memory.reset();
@@ -93,7 +92,7 @@ std::vector<Configuration> take_wave(std::vector<Configuration>& open, const Exp
   return wave;
 }
 
-bool is_laid_out_alike(const Forecast& one, const Forecast& other) {
+bool is_laid_out_alike(const Result& one, const Result& other) {
   const auto layout = [](const Scenario& scenario) {
     return std::tuple(scenario.policy.framework.name, scenario.policy.strategy, scenario.policy.mesh.size(Axis::tensor),
                       scenario.policy.stages());
@@ -102,7 +101,7 @@ bool is_laid_out_alike(const Forecast& one, const Forecast& other) {
 }
 
 /// A tight configuration must win by more than the model can tell apart, unless only it is quick enough.
-Duration ranked_time(const Forecast& forecast, const SearchOptions& options) {
+Duration ranked_time(const Result& forecast, const SearchOptions& options) {
   const Duration time = forecast.step_time();
   if (!forecast.prediction.memory.is_tight()) return time;
   const Duration handicapped = time.scaled(1 + indistinct_share);
@@ -111,14 +110,14 @@ Duration ranked_time(const Forecast& forecast, const SearchOptions& options) {
 }
 
 /// Keeps the first `most_results`, and after them the first that is laid out unlike the very first.
-void sort_and_trim(std::vector<Forecast>& found, const SearchOptions& options) {
+void sort_and_trim(std::vector<Result>& found, const SearchOptions& options) {
   const int most = options.most_results;
-  std::ranges::stable_sort(found, {}, [&](const Forecast& each) {
+  std::ranges::stable_sort(found, {}, [&](const Result& each) {
     return std::pair(ranked_time(each, options), each.prediction.memory.peak_allocated());
   });
   if (length(found) <= most) return;
   const auto rival = std::find_if(found.begin() + most, found.end(),
-                                  [&](const Forecast& each) { return !is_laid_out_alike(each, found.front()); });
+                                  [&](const Result& each) { return !is_laid_out_alike(each, found.front()); });
   const bool has_rival = rival != found.end();
   if (has_rival) std::iter_swap(found.begin() + most, rival);
   found.erase(found.begin() + most + (has_rival ? 1 : 0), found.end());
@@ -137,7 +136,7 @@ Ranking search(const Settings& draft, const SearchOptions& options) {
                   .refused = refused,
                   .first_refusal = first_refusal,
                   .least_memory = least_memory};
-  std::vector<Forecast>& best = ranking.best;
+  std::vector<Result>& best = ranking.best;
   const auto drop_slower_than = [&, &rest = open](Duration time) {
     ranking.too_slow +=
         static_cast<Count>(std::erase_if(rest, [&](const Configuration& each) { return each.least_time > time; }));
@@ -177,7 +176,7 @@ Ranking search(const Settings& draft, const SearchOptions& options) {
   if (!best.empty()) drop_slower_than(ranked_time(best.front(), options));
   ranking.untried = length(open);
   const auto rival =
-      std::ranges::find_if(best, [&](const Forecast& each) { return !is_laid_out_alike(each, best.front()); });
+      std::ranges::find_if(best, [&](const Result& each) { return !is_laid_out_alike(each, best.front()); });
   if (rival != best.end()) ranking.rival = *rival;
   if (length(best) > options.most_results) best.pop_back();
   return ranking;

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "core/parallel.hpp"
-#include "planning/forecast.hpp"
+#include "planning/result.hpp"
 
 namespace steptime {
 
@@ -25,9 +25,9 @@ struct SearchOptions {
 
 struct Ranking {
   /// Those that fit, the quickest first. One whose memory is tight ranks as if it took 3% longer.
-  std::vector<Forecast> best;
+  std::vector<Result> best;
   /// The quickest with another strategy, framework, tensor degree or pipeline than the first.
-  std::optional<Forecast> rival;
+  std::optional<Result> rival;
   Count global_batch = 0;
   std::vector<std::string> pinned;
   std::vector<std::string> notes;

@@ -69,7 +69,7 @@ void add_network_hypotheses(const Settings& draft, const Network& network, int n
   }
 }
 
-std::vector<Hypothesis> list_hypotheses(const Forecast& expected) {
+std::vector<Hypothesis> list_hypotheses(const Result& expected) {
   const Settings& draft = expected.draft;
   const Platform& platform = expected.scenario.platform;
   const Policy& policy = expected.scenario.policy;
@@ -105,7 +105,7 @@ std::vector<Hypothesis> list_hypotheses(const Forecast& expected) {
   return all;
 }
 
-Suspect weigh_hypothesis(const Hypothesis& hypothesis, const Forecast& expected, Duration measured) {
+Suspect weigh_hypothesis(const Hypothesis& hypothesis, const Result& expected, Duration measured) {
   const auto at = [&](double factor) {
     const Changes changes = hypothesis.changes(factor);
     return Suspect{hypothesis.cause,
@@ -146,7 +146,7 @@ void add_suspect(const Suspect& suspect, std::vector<Suspect>& suspects) {
 }  // namespace
 
 Slowness explain_slowness(const Settings& draft, Duration measured, const Workers& workers) {
-  const Forecast expected = make_forecast(draft);
+  const Result expected = brief_result(draft);
   Slowness slowness{measured, expected.prediction.step_time, expected.range};
   if (measured < slowness.predicted.scaled(1 + least_gap)) return slowness;
 

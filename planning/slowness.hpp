@@ -5,7 +5,7 @@
 #pragma once
 
 #include "core/parallel.hpp"
-#include "planning/forecast.hpp"
+#include "planning/result.hpp"
 
 namespace steptime {
 

@@ -128,8 +128,8 @@ std::vector<Row> omission_rows(const std::vector<std::string>& not_modelled) {
   return rows;
 }
 
-void add_omissions(const std::vector<std::string>& not_modelled, Page& page) {
-  for (const Row& row : omission_rows(not_modelled)) page.say(row[0], row[1]);
+void add_omissions(const std::vector<std::string>& not_modelled, Report& report) {
+  for (const Row& row : omission_rows(not_modelled)) report.say(row[0], row[1]);
 }
 
 std::string describe_range(const StepRange& range) {

@@ -1,7 +1,7 @@
 // A scenario, in words.
 #pragma once
 
-#include "report/page.hpp"
+#include "core/report.hpp"
 #include "sim/analysis/prediction.hpp"
 #include "sim/analysis/range.hpp"
 
@@ -14,6 +14,6 @@ std::string describe_range(const StepRange& range);
 std::string title_of(const Scenario& scenario);
 /// What a scenario has under `not_modelled`, as labelled lines.
 std::vector<Row> omission_rows(const std::vector<std::string>& not_modelled);
-void add_omissions(const std::vector<std::string>& not_modelled, Page& page);
+void add_omissions(const std::vector<std::string>& not_modelled, Report& report);
 
 }  // namespace steptime

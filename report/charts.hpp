@@ -1,7 +1,7 @@
 // Pictures of predictions.
 #pragma once
 
-#include "report/page.hpp"
+#include "core/report.hpp"
 #include "sim/analysis/prediction.hpp"
 
 namespace steptime {

@@ -1,6 +1,7 @@
 #include "report/collective_report.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <nlohmann/json.hpp>
 
 #include "report/cluster_summary.hpp"
@@ -9,6 +10,7 @@
 #include "report/link_report.hpp"
 
 namespace steptime {
+namespace {
 
 std::string sweep_text(const Cluster& cluster, const CollectiveSweep& sweep, bool lists_links) {
   const Operation operation = sweep.operation;
@@ -26,7 +28,8 @@ std::string sweep_text(const Cluster& cluster, const CollectiveSweep& sweep, boo
   }
   return paragraph("", fmt::format("{} on {}", operation_name(operation), describe(cluster)), 0) +
          (sweep.calibration.file.empty() ? "" : paragraph("", "Calibration: " + cover_text(sweep.calibration), 0)) +
-         '\n' + table(rows, ">>>>>>>><<", "  ") + (lists_links ? links_text(sweep.traffic, sweep.total_time) : "");
+         '\n' + table(rows, ">>>>>>>><<", "  ") +
+         (lists_links ? '\n' + links_text(sweep.traffic, sweep.total_time) : "");
 }
 
 Json sweep_json(const CollectiveSweep& sweep) {
@@ -44,6 +47,91 @@ Json sweep_json(const CollectiveSweep& sweep) {
           {"points", points},
           {"calibration", cover_json(sweep.calibration)},
           {"links", links_json(sweep.traffic, sweep.total_time)}};
+}
+
+std::string peer_name(const CollectiveWalk& walk, Peer peer) {
+  return peer < length(walk.ranks) ? fmt::format("rank {}", walk.ranks[peer])
+                                   : fmt::format("switch {}", peer - length(walk.ranks));
+}
+
+std::vector<Rank> ranks_in(const CollectiveWalk::Sources& sources) {
+  std::vector<Rank> ranks;
+  for (Rank rank = 0; rank < most_walked_ranks; ++rank) {
+    if (sources[rank]) ranks.push_back(rank);
+  }
+  return ranks;
+}
+
+std::string cell(const CollectiveWalk& walk, const CollectiveWalk::Sources& sources) {
+  if (sources.count() > 1 && sources.count() == walk.ranks.size()) return "all";
+  return sources.none() ? "." : fmt::format("{}", fmt::join(ranks_in(sources), "+"));
+}
+
+std::string sends_of(const CollectiveWalk& walk, const CollectiveWalk::Step& step, Peer peer) {
+  std::vector<std::string> phrases;
+  for (const CollectiveWalk::Send& send : step.sends) {
+    if (send.from != peer) continue;
+    phrases.push_back(fmt::format("{} chunk{} {} to {}", send.adds ? "adds" : "copies",
+                                  send.chunks.size() > 1 ? "s" : "", fmt::join(send.chunks, ","),
+                                  peer_name(walk, send.to)));
+  }
+  return fmt::format("{}", fmt::join(phrases, "; "));
+}
+
+std::string walk_text(const CollectiveWalk& walk) {
+  const int chunks = length(walk.steps.front().holdings.front());
+  std::vector<Row> rows;
+  for (int number = 0; number < length(walk.steps); ++number) {
+    const CollectiveWalk::Step& step = walk.steps[number];
+    rows.emplace_back();
+    Row& title = rows.emplace_back(Row{number == 0 ? "Start" : fmt::format("Step {}", number)});
+    for (int chunk = 0; chunk < chunks; ++chunk) title.push_back(fmt::format("chunk {}", chunk));
+    for (Peer peer = 0; peer < 2 * length(walk.ranks); ++peer) {
+      const bool is_rank = peer < length(walk.ranks);
+      Row row{"  " + peer_name(walk, peer)};
+      for (int chunk = 0; chunk < chunks; ++chunk) row.push_back(is_rank ? cell(walk, step.holdings[peer][chunk]) : "");
+      row.push_back(sends_of(walk, step, peer));
+      if (is_rank || !row.back().empty()) rows.push_back(std::move(row));
+    }
+  }
+  const std::string channels =
+      walk.channels > 1 ? fmt::format(" This is the first of {} channels, which split the data evenly.", walk.channels)
+                        : "";
+  return paragraph(
+             "",
+             fmt::format("{} by {} on {}, in {}. A cell names the ranks whose data is in the chunk after the step.{}",
+                         operation_name(walk.operation), walk.algorithm->name, counted(length(walk.ranks), "rank"),
+                         counted(length(walk.steps) - 1, "step"), channels),
+             0) +
+         table(rows, std::string(chunks + 2, '<'));
+}
+
+Json walk_json(const CollectiveWalk& walk) {
+  Json steps = Json::array();
+  for (auto step = walk.steps.begin() + 1; step != walk.steps.end(); ++step) {
+    Json sends = Json::array();
+    for (const auto& [from, to, chunks, adds] : step->sends) {
+      sends.push_back(
+          {{"from", peer_name(walk, from)}, {"to", peer_name(walk, to)}, {"chunks", chunks}, {"adds", adds}});
+    }
+    Json holdings = Json::object();
+    for (Peer peer = 0; peer < length(walk.ranks); ++peer) {
+      for (const auto& sources : step->holdings[peer]) holdings[peer_name(walk, peer)].push_back(ranks_in(sources));
+    }
+    steps.push_back({{"sends", sends}, {"holdings", holdings}});
+  }
+  return steps;
+}
+
+}  // namespace
+
+Report collective_report(const Cluster& cluster, const CollectiveSweep& sweep,
+                         const std::optional<CollectiveWalk>& walk, bool lists_links) {
+  Report report;
+  report.show(walk ? walk_text(*walk) : sweep_text(cluster, sweep, lists_links));
+  report.data = sweep_json(sweep);
+  if (walk) report.record("steps", walk_json(*walk));
+  return report;
 }
 
 }  // namespace steptime

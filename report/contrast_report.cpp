@@ -13,12 +13,13 @@ namespace {
 constexpr std::array side_letters{"A", "B"};
 constexpr const char* too_close = "too close to call";
 
-std::optional<double> price_of(const Forecast& side) {
+std::optional<double> price_of(const Result& side) {
   return side.scenario.campaign ? side.scenario.campaign->price_per_gpu_hour : std::nullopt;
 }
 
 bool both_have(const Contrast& contrast, std::optional<double> TimeToTrain::*member) {
-  return std::ranges::all_of(contrast.sides, [&](const Forecast& side) { return side.job && *side.job.*member; });
+  return std::ranges::all_of(contrast.sides,
+                             [&](const Result& side) { return side.time_to_train && *side.time_to_train.*member; });
 }
 
 std::string verdict_on(const Contrast& contrast, std::optional<int> winner, const std::array<double, 2>& values,
@@ -46,7 +47,7 @@ class SideBySide {
   SideBySide(const Contrast& contrast, std::string heading)
       : contrast_(contrast), rows_{{std::move(heading), "A", "B", "change"}} {}
 
-  /// `value` takes a Forecast. A row of zeros is left out.
+  /// `value` takes a Result. A row of zeros is left out.
   template <class Read, class Spell>
   void add(std::string_view name, Read value, Spell spell) {
     const auto first = value(contrast_.sides[0]);
@@ -73,33 +74,32 @@ std::vector<Row> time_rows(const Contrast& contrast) {
   SideBySide rows(contrast, "Time");
   const auto names = contrast.sides[0].prediction.breakdown.parts();
   for (std::size_t index = 0; index < names.size(); ++index)
-    rows.add(names[index].first, [&](const Forecast& side) { return side.prediction.breakdown.parts()[index].second; });
-  rows.add("step", [](const Forecast& side) { return side.prediction.step_time; });
+    rows.add(names[index].first, [&](const Result& side) { return side.prediction.breakdown.parts()[index].second; });
+  rows.add("step", [](const Result& side) { return side.prediction.step_time; });
   rows.add(
-      "global batch", [](const Forecast& side) { return real(side.prediction.global_batch); },
+      "global batch", [](const Result& side) { return real(side.prediction.global_batch); },
       [](double batch) { return grouped_count(round_to_count(batch)); });
   rows.add(
-      "samples/s", [](const Forecast& side) { return side.prediction.samples_per_second; }, short_count);
+      "samples/s", [](const Result& side) { return side.prediction.samples_per_second; }, short_count);
   rows.add(
-      "tokens/s", [](const Forecast& side) { return side.prediction.tokens_per_second; }, short_count);
+      "tokens/s", [](const Result& side) { return side.prediction.tokens_per_second; }, short_count);
   rows.add(
-      "MFU", [](const Forecast& side) { return side.prediction.mfu; }, percent);
+      "MFU", [](const Result& side) { return side.prediction.mfu; }, percent);
   if (both_have(contrast, &TimeToTrain::seconds))
     rows.add(
-        "whole run", [](const Forecast& side) { return *side.job->seconds; }, period_text);
+        "whole run", [](const Result& side) { return *side.time_to_train->seconds; }, period_text);
   if (both_have(contrast, &TimeToTrain::cost))
     rows.add(
-        "cost", [](const Forecast& side) { return *side.job->cost; }, short_count);
+        "cost", [](const Result& side) { return *side.time_to_train->cost; }, short_count);
   return std::move(rows).rows();
 }
 
 std::vector<Row> memory_rows(const Contrast& contrast) {
   SideBySide rows(contrast, "Memory");
   for (std::size_t index = 0; index < categories.words.size(); ++index)
-    rows.add(categories.words[index],
-             [&](const Forecast& side) { return side.prediction.memory.at_peak.sizes[index]; });
-  rows.add("peak allocated", [](const Forecast& side) { return side.prediction.memory.peak_allocated(); });
-  rows.add("capacity", [](const Forecast& side) { return side.prediction.memory.capacity; });
+    rows.add(categories.words[index], [&](const Result& side) { return side.prediction.memory.at_peak.sizes[index]; });
+  rows.add("peak allocated", [](const Result& side) { return side.prediction.memory.peak_allocated(); });
+  rows.add("capacity", [](const Result& side) { return side.prediction.memory.capacity; });
   return std::move(rows).rows();
 }
 
@@ -108,7 +108,7 @@ std::vector<std::string> list_caveats(const Contrast& contrast) {
   std::vector<std::string> caveats;
   if (first.prediction.parameters != second.prediction.parameters)
     caveats.emplace_back("The models differ, so this is not the same work.");
-  const auto data_of = [](const Forecast& side) {
+  const auto data_of = [](const Result& side) {
     return side.scenario.campaign->samples.value() * real(side.scenario.training.workload.sequence_length);
   };
   if (both_have(contrast, &TimeToTrain::seconds) && std::abs(data_of(first) / data_of(second) - 1) > 1e-6)
@@ -121,52 +121,20 @@ std::vector<std::string> list_caveats(const Contrast& contrast) {
   return caveats;
 }
 
-void introduce_side(const Contrast& contrast, int index, Page& page) {
-  const Forecast& side = contrast.sides.at(index);
-  const bool has_run = side.job && side.job->seconds;
-  const std::string whole = has_run ? "; " + job_lines(side.scenario, side.prediction, *side.job).front()[1] : "";
-  page.headline(fmt::format("{}: {}", side_letters.at(index), title_of(side.scenario)),
-                has_run ? period_text(*side.job->seconds) : throughput_text(side.prediction),
-                !side.fits()                ? "does not fit"
-                : has_run && side.job->cost ? "costs " + short_count(*side.job->cost)
-                                            : to_text(side.step_time()) + " a step");
-  page.say(side_letters.at(index),
-           fmt::format("{}: {}, {}; {} a step ({}){}", contrast.names.at(index), title_of(side.scenario),
-                       describe_layout(side), to_text(side.step_time()), describe_range(side.range), whole));
-  add_omissions(side.scenario.not_modelled, page);
-}
-
-}  // namespace
-
-Page contrast_page(const Contrast& contrast) {
-  const auto& [first, second] = contrast.sides;
-  Page page("Two scenarios compared", fmt::format("{} against {}", contrast.names[0], contrast.names[1]));
-  for (const int index : {0, 1}) introduce_side(contrast, index, page);
-  page.say("Time",
-           verdict_on(contrast, contrast.quicker(), contrast.times(), "quicker",
-                      both_have(contrast, &TimeToTrain::seconds) ? "time for its whole run" : "time for as much data"));
-  for (const std::string& caveat : list_caveats(contrast)) page.say("Note", caveat);
-  if (both_have(contrast, &TimeToTrain::cost))
-    page.say("Cost",
-             verdict_on(contrast, contrast.cheaper(), {*first.job->cost, *second.job->cost}, "cheaper", "money"));
-  if (first.fits() && second.fits()) page.say("Break-even", describe_break_even(contrast));
-  page.say("Why", fmt::format("B's step has {}.", describe_gap(second, first)));
-
-  const NamedPredictions named{{"A", &first.prediction}, {"B", &second.prediction}};
-  page.open("Where the time went", false);
-  page.plot(time_chart(named));
-  page.tabulate(time_rows(contrast));
-  page.open("Where the memory went", false);
-  page.plot(peak_memory_chart(named));
-  page.tabulate(memory_rows(contrast));
-
-  std::vector<Row> rows{{"Inputs", "A", "B"}};
-  const auto shortened = [](const std::string& text) { return text.empty() ? "-" : excerpt(text, 29); };
-  for (const auto& [key, values] : contrast.differences())
-    rows.push_back({key, shortened(values[0]), shortened(values[1])});
-  page.open("What differs, with the defaults filled in");
-  rows.size() > 1 ? page.tabulate(std::move(rows), "<<<") : page.say("The inputs are the same.");
-  return page;
+void introduce_side(const Contrast& contrast, int index, Report& report) {
+  const Result& side = contrast.sides.at(index);
+  const bool has_run = side.time_to_train && side.time_to_train->seconds;
+  const std::string whole =
+      has_run ? "; " + job_lines(side.scenario, side.prediction, *side.time_to_train).front()[1] : "";
+  report.headline(fmt::format("{}: {}", side_letters.at(index), title_of(side.scenario)),
+                  has_run ? period_text(*side.time_to_train->seconds) : throughput_text(side.prediction),
+                  !side.fits()                          ? "does not fit"
+                  : has_run && side.time_to_train->cost ? "costs " + short_count(*side.time_to_train->cost)
+                                                        : to_text(side.step_time()) + " a step");
+  report.say(side_letters.at(index),
+             fmt::format("{}: {}, {}; {} a step ({}){}", contrast.names.at(index), title_of(side.scenario),
+                         describe_layout(side), to_text(side.step_time()), describe_range(side.range), whole));
+  add_omissions(side.scenario.not_modelled, report);
 }
 
 Json contrast_json(const Contrast& contrast) {
@@ -183,6 +151,44 @@ Json contrast_json(const Contrast& contrast) {
   for (const auto& [key, values] : contrast.differences())
     json["differences"].push_back({{"key", key}, {"a", values[0]}, {"b", values[1]}});
   return json;
+}
+
+}  // namespace
+
+Report contrast_report(const Contrast& contrast) {
+  const auto& [first, second] = contrast.sides;
+  Report report("Two scenarios compared", fmt::format("{} against {}", contrast.names[0], contrast.names[1]));
+  report.data = contrast_json(contrast);
+  for (const int index : {0, 1}) introduce_side(contrast, index, report);
+  report.say("Time", verdict_on(contrast, contrast.quicker(), contrast.times(), "quicker",
+                                both_have(contrast, &TimeToTrain::seconds) ? "time for its whole run"
+                                                                           : "time for as much data"));
+  for (const std::string& caveat : list_caveats(contrast)) report.say("Note", caveat);
+  if (both_have(contrast, &TimeToTrain::cost))
+    report.say("Cost", verdict_on(contrast, contrast.cheaper(),
+                                  {*first.time_to_train->cost, *second.time_to_train->cost}, "cheaper", "money"));
+  if (first.fits() && second.fits()) report.say("Break-even", describe_break_even(contrast));
+  report.say("Why", fmt::format("B's step has {}.", describe_gap(second, first)));
+
+  const NamedPredictions named{{"A", &first.prediction}, {"B", &second.prediction}};
+  report.open("Where the time went", false);
+  report.plot(time_chart(named));
+  report.tabulate(time_rows(contrast));
+  report.open("Where the memory went", false);
+  report.plot(peak_memory_chart(named));
+  report.tabulate(memory_rows(contrast));
+
+  std::vector<Row> rows{{"Inputs", "A", "B"}};
+  const auto shortened = [](const std::string& text) { return text.empty() ? "-" : excerpt(text, 29); };
+  for (const auto& [key, values] : contrast.differences())
+    rows.push_back({key, shortened(values[0]), shortened(values[1])});
+  report.open("What differs, with the defaults filled in");
+  if (rows.size() > 1) {
+    report.tabulate(std::move(rows), "<<<");
+  } else {
+    report.say("The inputs are the same.");
+  }
+  return report;
 }
 
 }  // namespace steptime

@@ -6,6 +6,7 @@
 #include <fmt/ranges.h>
 #include <nlohmann/json.hpp>
 
+#include "report/layout.hpp"
 #include "report/lockstep_report.hpp"
 
 namespace steptime {
@@ -82,42 +83,6 @@ std::string describe_stragglers(const RankComparison& comparison) {
                      untraced);
 }
 
-}  // namespace
-
-Page hosts_page(const HostRanking& ranking) {
-  const std::vector<std::string> suspects = slow_hosts(ranking, &HostScore::of_peers);
-  const std::vector<std::string> short_of_model = slow_hosts(ranking, &HostScore::of_prediction);
-  Page page("Health of " + counted(length(ranking.hosts), "host"),
-            "Measured speeds, as shares of their peers' and of the model's.");
-  page.headline("Slower than their peers", std::to_string(suspects.size()), "by over " + percent(ranking.tolerance));
-  page.headline("Slower than the model", std::to_string(short_of_model.size()),
-                "by over " + percent(ranking.tolerance));
-  page.tabulate(host_rows(ranking));
-  for (const HostHealth& host : ranking.hosts) {
-    if (ranking.is_slow(host, &HostScore::of_peers)) page.say("Slow host", describe_fault(host, ranking.tolerance));
-  }
-  for (const std::vector<std::string>& path : ranking.slow_paths)
-    page.say("Slow path", fmt::format("{} are slow together, and not with others; look at the switches between them.",
-                                      fmt::join(path, " and ")));
-  if (suspects.empty())
-    page.say("Peers", fmt::format("No host is more than {:g}% slower than its peers.", 100 * ranking.tolerance));
-  if (short_of_model.size() > suspects.size()) {
-    page.say("Model",
-             fmt::format("{} of {} are more than {:g}% slower than the prediction for their hardware. Look at what "
-                         "they share, or at the scenario.",
-                         short_of_model.size(), counted(length(ranking.hosts), "host"), 100 * ranking.tolerance));
-  }
-
-  Chart chart{Chart::Kind::bars, "% of its peers' speed, in its worst test"};
-  for (const HostHealth& host : std::span(ranking.hosts).first(std::min(most_bars, ranking.hosts.size()))) {
-    chart.labels.push_back(host.host);
-    chart.series_named("speed").points.push_back({.y = 100 * host.worst(&HostScore::of_peers)});
-  }
-  page.open("The slowest hosts");
-  page.plot(std::move(chart));
-  return page;
-}
-
 Json hosts_json(const HostRanking& ranking) {
   Json json{{"slow_hosts", slow_hosts(ranking, &HostScore::of_peers)},
             {"hosts_below_prediction", slow_hosts(ranking, &HostScore::of_prediction)},
@@ -136,25 +101,6 @@ Json hosts_json(const HostRanking& ranking) {
   return json;
 }
 
-Page ranks_page(const RankComparison& comparison) {
-  Page page("Where each rank's step went", "Measured, from profiler traces.");
-  std::vector<Row> rows{{"rank", "host", "step", "compute", "transfer", "waiting", "other"}};
-  Chart chart{Chart::Kind::bars, "seconds a step"};
-  for (const auto& [rank, host, step, compute, transfer, waiting, other, early] : comparison.ranks) {
-    rows.push_back({std::to_string(rank), host, to_text(step), to_text(compute), to_text(transfer), to_text(waiting),
-                    to_text(other)});
-    if (chart.labels.size() >= most_bars && std::ranges::count(comparison.stragglers, rank) == 0) continue;
-    chart.labels.push_back(fmt::format("rank {}", rank));
-    for (const auto& [name, time] :
-         {std::pair{"compute", compute}, {"transfer", transfer}, {"waiting", waiting}, {"other", other}})
-      chart.series_named(name).points.push_back({.y = seconds(time)});
-  }
-  page.plot(std::move(chart));
-  page.tabulate(std::move(rows), "><>>>>>");
-  page.say("Stragglers", describe_stragglers(comparison));
-  return page;
-}
-
 Json ranks_json(const RankComparison& comparison) {
   Json json{{"stragglers", comparison.stragglers}};
   for (const auto& [rank, host, step, compute, transfer, waiting, other, early] : comparison.ranks) {
@@ -168,6 +114,63 @@ Json ranks_json(const RankComparison& comparison) {
                              {"early_s", seconds(early)}});
   }
   return json;
+}
+
+}  // namespace
+
+Report hosts_report(const HostRanking& ranking) {
+  const std::vector<std::string> suspects = slow_hosts(ranking, &HostScore::of_peers);
+  const std::vector<std::string> short_of_model = slow_hosts(ranking, &HostScore::of_prediction);
+  Report report("Health of " + counted(length(ranking.hosts), "host"),
+                "Measured speeds, as shares of their peers' and of the model's.");
+  report.headline("Slower than their peers", std::to_string(suspects.size()), "by over " + percent(ranking.tolerance));
+  report.headline("Slower than the model", std::to_string(short_of_model.size()),
+                  "by over " + percent(ranking.tolerance));
+  report.data = hosts_json(ranking);
+  report.tabulate(host_rows(ranking));
+  for (const HostHealth& host : ranking.hosts) {
+    if (ranking.is_slow(host, &HostScore::of_peers)) report.say("Slow host", describe_fault(host, ranking.tolerance));
+  }
+  for (const std::vector<std::string>& path : ranking.slow_paths)
+    report.say("Slow path", fmt::format("{} are slow together, and not with others; look at the switches between them.",
+                                        fmt::join(path, " and ")));
+  if (suspects.empty())
+    report.say("Peers", fmt::format("No host is more than {:g}% slower than its peers.", 100 * ranking.tolerance));
+  if (short_of_model.size() > suspects.size()) {
+    report.say("Model",
+               fmt::format("{} of {} are more than {:g}% slower than the prediction for their hardware. Look at what "
+                           "they share, or at the scenario.",
+                           short_of_model.size(), counted(length(ranking.hosts), "host"), 100 * ranking.tolerance));
+  }
+
+  Chart chart{Chart::Kind::bars, "% of its peers' speed, in its worst test"};
+  for (const HostHealth& host : std::span(ranking.hosts).first(std::min(most_bars, ranking.hosts.size()))) {
+    chart.labels.push_back(host.host);
+    chart.series_named("speed").points.push_back({.y = 100 * host.worst(&HostScore::of_peers)});
+  }
+  report.open("The slowest hosts");
+  report.plot(std::move(chart));
+  return report;
+}
+
+Report ranks_report(const RankComparison& comparison) {
+  Report report("Where each rank's step went", "Measured, from profiler traces.");
+  report.data = ranks_json(comparison);
+  std::vector<Row> rows{{"rank", "host", "step", "compute", "transfer", "waiting", "other"}};
+  Chart chart{Chart::Kind::bars, "seconds a step"};
+  for (const auto& [rank, host, step, compute, transfer, waiting, other, early] : comparison.ranks) {
+    rows.push_back({std::to_string(rank), host, to_text(step), to_text(compute), to_text(transfer), to_text(waiting),
+                    to_text(other)});
+    if (chart.labels.size() >= most_bars && std::ranges::count(comparison.stragglers, rank) == 0) continue;
+    chart.labels.push_back(fmt::format("rank {}", rank));
+    for (const auto& [name, time] :
+         {std::pair{"compute", compute}, {"transfer", transfer}, {"waiting", waiting}, {"other", other}})
+      chart.series_named(name).points.push_back({.y = seconds(time)});
+  }
+  report.plot(std::move(chart));
+  report.tabulate(std::move(rows), "><>>>>>");
+  report.say("Stragglers", describe_stragglers(comparison));
+  return report;
 }
 
 }  // namespace steptime

@@ -19,20 +19,19 @@ std::string for_shell(const std::string& word) {
   };
   if (std::ranges::all_of(word, is_plain)) return word;
   std::string quoted = "'";
-  for (const char letter : word) letter == '\'' ? quoted += R"('\'')" : quoted += letter;
+  for (const char letter : word) quoted += letter == '\'' ? R"('\'')" : std::string(1, letter);
   return quoted + '\'';
 }
 
 }  // namespace
 
-Json forecast_json(const Forecast& forecast) {
+Json forecast_json(const Result& forecast) {
   Json json{{"scenario", forecast.draft.json()}, {"gpus", forecast.gpus()}};
-  json.update(step_json(forecast.prediction, forecast.range, forecast.bottleneck));
-  if (forecast.job) json["job"] = job_json(*forecast.job);
+  json.update(run_report(forecast).data);
   return json;
 }
 
-std::string describe_layout(const Forecast& forecast) {
+std::string describe_layout(const Result& forecast) {
   const Policy& policy = forecast.scenario.policy;
   const int tensor = forecast.scenario.policy.mesh.size(Axis::tensor);
   return fmt::format("{} {}{}{}", policy.framework.name, strategies.name(policy.strategy),
@@ -40,7 +39,7 @@ std::string describe_layout(const Forecast& forecast) {
                      policy.stages() > 1 ? fmt::format(", pipeline {}", policy.stages()) : "");
 }
 
-std::string describe_gap(const Forecast& one, const Forecast& other) {
+std::string describe_gap(const Result& one, const Result& other) {
   std::vector<std::pair<std::string, Duration>> gaps = one.prediction.breakdown.parts();
   const std::vector<std::pair<std::string, Duration>> others = other.prediction.breakdown.parts();
   for (std::size_t index = 0; index < gaps.size(); ++index) gaps[index].second -= others[index].second;
@@ -55,32 +54,26 @@ std::string describe_gap(const Forecast& one, const Forecast& other) {
   return phrases.empty() ? "the same times throughout" : fmt::format("{}", fmt::join(phrases, ", "));
 }
 
-void add_advice(const std::vector<Advice>& advice, Page& page) {
-  page.open("What would help");
+void add_advice(const std::vector<Advice>& advice, Report& report) {
+  report.open("What would help");
+  report.record("advice", Json::array());
   if (advice.empty())
-    return page.say("Advice", "No single obvious change both fits and gains. `steptime plan` tries them together.");
+    return report.say("Advice", "No single obvious change both fits and gains. `steptime plan` tries them together.");
   std::vector<Row> rows{{"throughput", "step", "memory", "--set"}};
   for (const auto& [changes, caveat, forecast, gain] : advice) {
+    report.data["advice"].push_back({{"set", changes},
+                                     {"gain", gain},
+                                     {"step_time_s", seconds(forecast.step_time())},
+                                     {"peak_allocated_bytes", forecast.prediction.memory.peak_allocated().count()},
+                                     {"caveat", caveat}});
     Row words;
     for (const std::string& change : changes) words.push_back(for_shell(change));
     rows.push_back({fmt::format("{:+.1f}%", 100 * gain), to_text(forecast.step_time()),
                     to_text(forecast.prediction.memory.peak_allocated()),
                     fmt::format("{}{}", fmt::join(words, " --set "), caveat.empty() ? "" : "  (" + caveat + ")")});
   }
-  page.say("Advice", "Each of these fits, and was simulated alone at the same global batch.");
-  page.tabulate(std::move(rows), ">>><");
-}
-
-Json advice_json(const std::vector<Advice>& advice) {
-  Json list = Json::array();
-  for (const auto& [changes, caveat, forecast, gain] : advice) {
-    list.push_back({{"set", changes},
-                    {"gain", gain},
-                    {"step_time_s", seconds(forecast.step_time())},
-                    {"peak_allocated_bytes", forecast.prediction.memory.peak_allocated().count()},
-                    {"caveat", caveat}});
-  }
-  return list;
+  report.say("Advice", "Each of these fits, and was simulated alone at the same global batch.");
+  report.tabulate(std::move(rows), ">>><");
 }
 
 }  // namespace steptime

@@ -18,7 +18,7 @@ std::string links_text(const Traffic& traffic, Duration period) {
     rows.push_back({link.name, to_text(link.nameplate), to_text(link.rate), to_text(link.payload),
                     fmt::format("{:.1f}%", 100 * utilisation(link, period)), bar(utilisation(link, period))});
   }
-  return fmt::format("\nThe busiest {} of {} in use\n", grouped_count(length(traffic.links)),
+  return fmt::format("The busiest {} of {} in use\n", grouped_count(length(traffic.links)),
                      counted(traffic.links_in_use, "link")) +
          table(rows, "<>>>><", "  ");
 }

@@ -1,8 +1,9 @@
 // The reports of `check` and `calibrate`.
 #pragma once
 
-#include "report/page.hpp"
+#include "core/report.hpp"
 #include "validate/fit/calibrate.hpp"
+#include "validate/fit/comparison.hpp"
 
 namespace steptime {
 
@@ -10,13 +11,7 @@ namespace steptime {
 std::string describe(const Measurement& measurement);
 
 /// Marks the points that are further off than `tolerance`, which is a share.
-std::string check_text(const std::vector<Comparison>& comparisons, std::optional<double> tolerance);
-Json check_json(const std::vector<Comparison>& comparisons);
-
-Page check_page(const std::vector<Comparison>& comparisons);
-
-std::string fit_text(const Fit& fit);
-Json fit_json(const Fit& fit);
-Page fit_page(const Fit& fit);
+Report check_report(const std::vector<Comparison>& comparisons, std::optional<double> tolerance);
+Report fit_report(const Fit& fit);
 
 }  // namespace steptime

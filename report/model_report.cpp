@@ -26,8 +26,6 @@ std::string without_numbers(const std::string& name) {
   return pattern;
 }
 
-}  // namespace
-
 std::string model_text(const Model& model, const Tuning& tuning) {
   const Graph graph = model.graph({.tuning = tuning});
   std::vector<std::pair<Tensor, Count>> kinds;
@@ -72,6 +70,15 @@ Json model_json(const Model& model, const Tuning& tuning) {
           {"approximate", !model.treated_as.empty()},
           {"not_modelled", model.not_modelled},
           {"tensors", tensors}};
+}
+
+}  // namespace
+
+Report model_report(const Model& model, const Tuning& tuning) {
+  Report report;
+  report.show(model_text(model, tuning));
+  report.data = model_json(model, tuning);
+  return report;
 }
 
 }  // namespace steptime

@@ -4,8 +4,10 @@
 
 #include "frameworks/launch_settings.hpp"
 #include "report/assumptions.hpp"
+#include "report/bottleneck_report.hpp"
 #include "report/charts.hpp"
 #include "report/job_report.hpp"
+#include "report/layout.hpp"
 #include "report/planning_report.hpp"
 
 namespace steptime {
@@ -14,14 +16,14 @@ namespace {
 using Question = Plans::Question;
 
 /// Such as "h100-sxm (dgx-h100) at 2.5".
-std::string offer_of(const Forecast& forecast) {
+std::string offer_of(const Result& forecast) {
   const std::optional<Value> system = forecast.draft.stated("cluster.preset");
   return fmt::format("{}{} at {:g}", forecast.scenario.platform.cluster.gpu().name,
                      system ? " (" + system->spelling() + ")" : "",
                      forecast.scenario.campaign.value().price_per_gpu_hour.value());
 }
 
-std::string hardware_of(const Forecast& forecast) {
+std::string hardware_of(const Result& forecast) {
   return fmt::format("{} x {}", grouped_count(forecast.gpus()), offer_of(forecast));
 }
 
@@ -31,7 +33,7 @@ std::string recompute_text(const Recomputation& recomputation) {
 }
 
 /// What else tells two rows apart.
-std::string options_text(const Forecast& forecast) {
+std::string options_text(const Result& forecast) {
   const Scenario& scenario = forecast.scenario;
   const Policy& policy = scenario.policy;
   Names words;
@@ -44,10 +46,10 @@ std::string options_text(const Forecast& forecast) {
   return fmt::format("{}", fmt::join(words, " "));
 }
 
-void tabulate_configurations(const std::vector<Forecast>& best, Page& page) {
+void tabulate_configurations(const std::vector<Result>& best, Report& report) {
   std::vector<Row> rows{
       {"", "strategy", "shard", "TP", "PP", "batch", "recompute", "options", "step", "MFU", "memory"}};
-  for (const Forecast& each : best) {
+  for (const Result& each : best) {
     const Policy& policy = each.scenario.policy;
     const Training& training = each.scenario.training;
     rows.push_back({std::to_string(rows.size()),
@@ -59,8 +61,8 @@ void tabulate_configurations(const std::vector<Forecast>& best, Page& page) {
                     each.prediction.mfu > 0 ? percent(each.prediction.mfu) : "-",
                     to_text(each.prediction.memory.peak_allocated())});
   }
-  page.tabulate(std::move(rows), "><>>>><<>>>");
-  page.say(
+  report.tabulate(std::move(rows), "><>>>><<>>>");
+  report.say(
       "TP and PP are the tensor and pipeline degrees, and the batch is samples x micro-batches on each rank. SP is "
       "sequence parallelism. "
       "Parameters stay unsharded until backward, whole all step, or split only within a node (hpZ). Serial is without "
@@ -83,23 +85,23 @@ std::string describe_search(const Ranking& ranking) {
   return std::string(trimmed(text));
 }
 
-std::string describe_whole_run(const Forecast& forecast) {
-  return forecast.job && forecast.job->seconds
-             ? job_lines(forecast.scenario, forecast.prediction, *forecast.job).front()[1]
+std::string describe_whole_run(const Result& forecast) {
+  return forecast.time_to_train && forecast.time_to_train->seconds
+             ? job_lines(forecast.scenario, forecast.prediction, *forecast.time_to_train).front()[1]
              : "";
 }
 
 std::string explain_winner(const Plans& plans) {
-  const Forecast& winner = plans.ranking.best.front();
+  const Result& winner = plans.ranking.best.front();
   std::string text;
-  const auto against = [&](const Forecast& other, const std::string& name) {
+  const auto against = [&](const Result& other, const std::string& name) {
     const double gain = other.step_time() / winner.step_time() - 1;
     text += fmt::format("Against {}, it has {:.1f}% {} throughput: {}. ", name, 100 * std::abs(gain),
                         gain < 0 ? "less" : "more", describe_gap(winner, other));
   };
-  if (const std::optional<Forecast>& rival = plans.ranking.rival)
+  if (const std::optional<Result>& rival = plans.ranking.rival)
     against(*rival, fmt::format("the best other layout ({})", describe_layout(*rival)));
-  if (const std::optional<Forecast>& written = plans.as_written) {
+  if (const std::optional<Result>& written = plans.as_written) {
     if (const Loss loss = winner.scenario.training.workload.loss; loss != written->scenario.training.workload.loss)
       text += fmt::format("Its framework brings a {} loss. ", losses.name(loss));
     if (const Fusion fusion = winner.scenario.training.workload.fusion;
@@ -111,13 +113,12 @@ std::string explain_winner(const Plans& plans) {
       against(*written, "the scenario as written");
     }
   }
-  const std::vector<Forecast>& best = plans.ranking.best;
-  const auto roomy =
-      std::ranges::find_if(best, [](const Forecast& each) { return !each.prediction.memory.is_tight(); });
+  const std::vector<Result>& best = plans.ranking.best;
+  const auto roomy = std::ranges::find_if(best, [](const Result& each) { return !each.prediction.memory.is_tight(); });
   if (roomy != best.begin() && roomy != best.end())
     text += fmt::format("Its memory is tight; number {} is safer, for {:.1f}% more time. ", roomy - best.begin() + 1,
                         100 * (roomy->step_time() / winner.step_time() - 1));
-  return text + winner.bottleneck.explanation;
+  return text + explain_bottleneck(winner);
 }
 
 std::string answer_of(const Plans& plans) {
@@ -127,7 +128,7 @@ std::string answer_of(const Plans& plans) {
                                                     : fmt::format(" The scenario pins {}; --free lets them vary.",
                                                                   fmt::join(ranking.pinned, ", "));
     if (plans.question == Question::largest_batch)
-      return "Not even one sample fits. " + plans.as_written.value().bottleneck.explanation;
+      return "Not even one sample fits. " + explain_bottleneck(plans.as_written.value());
     if (ranking.refused > 0 && ranking.simulated + ranking.too_slow + ranking.too_large == 0)
       return fmt::format("No configuration can be run or simulated; the first, because {}.{}", ranking.first_refusal,
                          pins);
@@ -146,7 +147,7 @@ std::string answer_of(const Plans& plans) {
         "LoRA.{}",
         to_text(*ranking.least_memory), pins);
   }
-  const Forecast& winner = ranking.best.front();
+  const Result& winner = ranking.best.front();
   const Cluster& cluster = winner.scenario.platform.cluster;
   switch (plans.question) {
     case Question::fewest_gpus:
@@ -164,12 +165,12 @@ std::string answer_of(const Plans& plans) {
           grouped_count(winner.scenario.training.workload.samples), to_text(winner.prediction.memory.headroom()),
           grouped_count(ranking.global_batch));
     case Question::frontier: {
-      const auto cost_if_on_time = [](const Forecast& each) {
-        return std::pair(each.job.value().meets_deadline == false, each.job->cost);
+      const auto cost_if_on_time = [](const Result& each) {
+        return std::pair(each.time_to_train.value().meets_deadline == false, each.time_to_train->cost);
       };
-      const Forecast& cheapest = *std::ranges::min_element(ranking.best, {}, cost_if_on_time);
+      const Result& cheapest = *std::ranges::min_element(ranking.best, {}, cost_if_on_time);
       return fmt::format("The quickest is {}: {}. The cheapest{} is {}: {}.", hardware_of(winner),
-                         describe_whole_run(winner), cheapest.job->meets_deadline == true ? " on time" : "",
+                         describe_whole_run(winner), cheapest.time_to_train->meets_deadline == true ? " on time" : "",
                          hardware_of(cheapest), describe_whole_run(cheapest));
     }
     default:
@@ -178,12 +179,12 @@ std::string answer_of(const Plans& plans) {
   }
 }
 
-void show_frontier(const Plans& plans, Page& page) {
+void show_frontier(const Plans& plans, Report& report) {
   Chart chart{Chart::Kind::points, "days", "cost"};
   Chart::Series frontier{"frontier", {}, true};
   std::vector<Row> rows{{"cluster", "best layout", "MFU", "whole run", "cost", ""}};
-  for (const Forecast& each : plans.ranking.best) {
-    const TimeToTrain& job = each.job.value();
+  for (const Result& each : plans.ranking.best) {
+    const TimeToTrain& job = each.time_to_train.value();
     const Chart::Point point{job.seconds.value() / 86400, job.cost.value(),
                              hardware_of(each) + ": " + describe_whole_run(each)};
     chart.series_named(offer_of(each)).points.push_back(point);
@@ -194,62 +195,45 @@ void show_frontier(const Plans& plans, Page& page) {
                                                     job.meets_deadline == false ? "late" : "")))});
   }
   chart.series.push_back(std::move(frontier));
-  page.open("Cost against time");
-  page.plot(std::move(chart));
-  page.tabulate(std::move(rows), "<<>>><");
+  report.open("Cost against time");
+  report.plot(std::move(chart));
+  report.tabulate(std::move(rows), "<<>>><");
 }
 
-void show_ranking(const Plans& plans, Page& page) {
-  const std::vector<Forecast>& best = plans.ranking.best;
-  const Forecast& winner = best.front();
-  page.headline("Step time", to_text(winner.step_time()), describe_layout(winner));
-  page.headline("Throughput", throughput_text(winner.prediction),
-                winner.prediction.mfu > 0 ? "MFU " + percent(winner.prediction.mfu) : "");
-  page.headline("Peak memory", to_text(winner.prediction.memory.peak_allocated()),
-                "of " + to_text(winner.prediction.memory.capacity));
+void show_ranking(const Plans& plans, Report& report) {
+  const std::vector<Result>& best = plans.ranking.best;
+  const Result& winner = best.front();
+  report.headline("Step time", to_text(winner.step_time()), describe_layout(winner));
+  report.headline("Throughput", throughput_text(winner.prediction),
+                  winner.prediction.mfu > 0 ? "MFU " + percent(winner.prediction.mfu) : "");
+  report.headline("Peak memory", to_text(winner.prediction.memory.peak_allocated()),
+                  "of " + to_text(winner.prediction.memory.capacity));
   if (const std::string whole = describe_whole_run(winner); !whole.empty()) {
-    page.headline("Whole run", period_text(*winner.job->seconds),
-                  winner.job->cost ? "costs " + short_count(*winner.job->cost) : "");
-    page.say("Whole run", whole);
+    report.headline("Whole run", period_text(*winner.time_to_train->seconds),
+                    winner.time_to_train->cost ? "costs " + short_count(*winner.time_to_train->cost) : "");
+    report.say("Whole run", whole);
   }
-  page.say("Why", plans.question == Question::least_bandwidth ? winner.bottleneck.explanation : explain_winner(plans));
-  page.open("The quickest that fit");
-  tabulate_configurations(best, page);
+  report.say("Why", plans.question == Question::least_bandwidth ? explain_bottleneck(winner) : explain_winner(plans));
+  report.open("The quickest that fit");
+  tabulate_configurations(best, report);
 
   NamedPredictions named;
-  for (const Forecast& each : best) named.emplace_back(std::to_string(named.size() + 1), &each.prediction);
-  page.open("Where the time goes", false);
-  page.plot(time_chart(named));
-  page.open("Where the memory goes", false);
-  page.plot(peak_memory_chart(named));
+  for (const Result& each : best) named.emplace_back(std::to_string(named.size() + 1), &each.prediction);
+  report.open("Where the time goes", false);
+  report.plot(time_chart(named));
+  report.open("Where the memory goes", false);
+  report.plot(peak_memory_chart(named));
   if (const LaunchSettings settings = launch_settings(winner.draft, winner.scenario, winner.reading);
       !settings.text.empty()) {
-    page.open("Settings");
-    page.show(fmt::format("For {}:\n{}", settings.program, settings.text));
+    report.open("Settings");
+    report.show(fmt::format("For {}:\n{}", settings.program, settings.text));
   }
-}
-
-}  // namespace
-
-Page plan_page(const Plans& plans) {
-  const std::vector<Forecast>& best = plans.ranking.best;
-  const bool is_frontier = plans.question == Question::frontier;
-  Page page(best.empty()
-                ? "Plan"
-                : "Plan for " + (is_frontier ? best.front().scenario.model.name : title_of(best.front().scenario)),
-            best.empty() ? "" : best.front().scenario.description);
-  page.say(plans.question == Question::quickest && !best.empty() ? "Best" : "Answer", answer_of(plans));
-  add_omissions(plans.not_modelled, page);
-  if (!best.empty()) is_frontier ? show_frontier(plans, page) : show_ranking(plans, page);
-  if (plans.question == Question::largest_batch || (best.empty() && plans.ranking.refused == 0)) return page;
-  page.say("Search", describe_search(plans.ranking));
-  return page;
 }
 
 Json plan_json(const Plans& plans) {
   const Ranking& ranking = plans.ranking;
   Json json{{"answer", answer_of(plans)}, {"not_modelled", plans.not_modelled}, {"candidates", Json::array()}};
-  for (const Forecast& each : ranking.best) {
+  for (const Result& each : ranking.best) {
     Json& candidate = json["candidates"].emplace_back(forecast_json(each));
     const LaunchSettings settings = launch_settings(each.draft, each.scenario, each.reading);
     candidate["settings"] = settings.text;
@@ -269,6 +253,25 @@ Json plan_json(const Plans& plans) {
                     {"untried", ranking.untried},
                     {"refused", ranking.refused}};
   return json;
+}
+
+}  // namespace
+
+Report plan_report(const Plans& plans) {
+  const std::vector<Result>& best = plans.ranking.best;
+  const bool is_frontier = plans.question == Question::frontier;
+  Report report(best.empty()
+                    ? "Plan"
+                    : "Plan for " + (is_frontier ? best.front().scenario.model.name : title_of(best.front().scenario)),
+                best.empty() ? "" : best.front().scenario.description);
+  report.data = plan_json(plans);
+  report.say(plans.question == Question::quickest && !best.empty() ? "Best" : "Answer", answer_of(plans));
+  add_omissions(plans.not_modelled, report);
+  if (!best.empty() && is_frontier) show_frontier(plans, report);
+  if (!best.empty() && !is_frontier) show_ranking(plans, report);
+  if (plans.question == Question::largest_batch || (best.empty() && plans.ranking.refused == 0)) return report;
+  report.say("Search", describe_search(plans.ranking));
+  return report;
 }
 
 }  // namespace steptime

@@ -59,8 +59,6 @@ std::vector<Kind> kinds_named(std::string_view wanted) {
   return {kinds[index_of_name("kind of preset", wanted, names)]};
 }
 
-}  // namespace
-
 std::string presets_text(std::string_view kind) {
   std::string text;
   for (const auto& [title, catalog, describe] : kinds_named(kind)) {
@@ -83,6 +81,15 @@ Json presets_json(std::string_view kind) {
     }
   }
   return json;
+}
+
+}  // namespace
+
+Report presets_report(std::string_view kind) {
+  Report report;
+  report.show(presets_text(kind));
+  report.data = presets_json(kind);
+  return report;
 }
 
 }  // namespace steptime

@@ -1,9 +1,7 @@
 #pragma once
 
-#include <string>
-
-#include "planning/analysed_run.hpp"
-#include "report/page.hpp"
+#include "core/report.hpp"
+#include "planning/result.hpp"
 
 namespace steptime {
 
@@ -12,17 +10,13 @@ struct RunReportOptions {
   bool collectives = false;
   /// Lists the busiest links, which the JSON always does.
   bool links = false;
+  /// Adds the charts, which need the result's Programs and Timeline.
+  bool draws = false;
 };
 
-/// One screen, unless options add lists.
-std::string run_text(const AnalysedRun& run, const RunReportOptions& options = {});
-/// With pictures, for HTML.
-Page run_page(const AnalysedRun& run);
+/// As text it is one screen, unless options add lists.
+Report run_report(const Result& result, const RunReportOptions& options = {});
+/// What the prediction warns of, besides what reading its scenario did.
 std::vector<std::string> run_warnings(const Prediction& prediction);
-/// The same, after those of reading its scenario.
-std::vector<std::string> run_warnings(const Reading& reading, const Prediction& prediction);
-/// The keys that every step has.
-Json step_json(const Prediction& prediction, const StepRange& range, const Bottleneck& bottleneck);
-Json run_json(const AnalysedRun& run, const RunReportOptions& options = {});
 
 }  // namespace steptime

@@ -62,25 +62,6 @@ std::string describe_measured(const Slowness& slowness) {
          " Any one of these would explain the gap.";
 }
 
-}  // namespace
-
-void add_slowness(const Slowness& slowness, Page& page) {
-  page.open("Why is it slow?");
-  page.say("Measured", describe_measured(slowness));
-  std::vector<std::string> others;
-  int number = 0;
-  for (const Suspect& suspect : slowness.suspects) {
-    if (suspect.fit == Suspect::Fit::explains) {
-      page.say(fmt::format("  Cause {}", ++number),
-               fmt::format("{}, gives {}. To test: {}.", describe_suspect(suspect), to_text(suspect.step_time),
-                           words_of_cause(suspect).test));
-    } else {
-      others.push_back(fmt::format("{} ({})", describe_suspect(suspect), to_text(suspect.step_time)));
-    }
-  }
-  if (!others.empty()) page.say("Not alone", fmt::format("{}.", fmt::join(others, "; ")));
-}
-
 Json slowness_json(const Slowness& slowness) {
   const auto& [measured, predicted, range, suspects] = slowness;
   Json json{{"step_time_s", seconds(measured)}, {"gap_s", seconds(measured - predicted)},
@@ -97,6 +78,25 @@ Json slowness_json(const Slowness& slowness) {
          {"set", suspect.changes}});
   }
   return json;
+}
+
+}  // namespace
+
+void add_slowness(const Slowness& slowness, Report& report) {
+  report.open("Why is it slow?");
+  report.figure("measured", "Measured", {slowness_json(slowness), describe_measured(slowness)});
+  std::vector<std::string> others;
+  int number = 0;
+  for (const Suspect& suspect : slowness.suspects) {
+    if (suspect.fit == Suspect::Fit::explains) {
+      report.say(fmt::format("  Cause {}", ++number),
+                 fmt::format("{}, gives {}. To test: {}.", describe_suspect(suspect), to_text(suspect.step_time),
+                             words_of_cause(suspect).test));
+    } else {
+      others.push_back(fmt::format("{} ({})", describe_suspect(suspect), to_text(suspect.step_time)));
+    }
+  }
+  if (!others.empty()) report.say("Not alone", fmt::format("{}.", fmt::join(others, "; ")));
 }
 
 }  // namespace steptime

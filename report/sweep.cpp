@@ -65,8 +65,8 @@ Json sweep_row(const Settings& draft, const std::vector<std::string>& changes) {
     for (const std::string& change : changes) row["varied"][key_of(change)] = change.substr(change.find('=') + 1);
     for (const std::string& change : changes) row["varied"][key_of(change)] = value_of(change);
     const Settings changed = draft.with(changes);
-    Reading reading;
-    const AnalysedRun run = analyse_run(load_scenario(changed, reading));
+    const Result run = full_result(build_scenario(changed));
+    Reading reading = run.reading;
     const Json written = leaves_of(changed.json());
     const Json resolved = leaves_of(*reading.resolved);
     // As "precision": "fp8" names precision.compute.
@@ -86,10 +86,11 @@ Json sweep_row(const Settings& draft, const std::vector<std::string>& changes) {
             {.message =
                  fmt::format("{0} replaces the whole object; vary {0}.preset to keep its other keys", key_of(change))});
     }
-    row.update({{"title", title_of(run.scenario)},
-                {"gpus", run.scenario.platform.cluster.ranks()},
-                {"warnings", run_warnings(reading, run.prediction)}});
-    row.update(run_json(run));
+    std::vector<std::string> warnings = texts_of(reading.warnings);
+    std::ranges::move(run_warnings(run.prediction), std::back_inserter(warnings));
+    row.update(
+        {{"title", title_of(run.scenario)}, {"gpus", run.scenario.platform.cluster.ranks()}, {"warnings", warnings}});
+    row.update(run_report(run).data);
   } catch (const InputError& error) {
     const std::string_view message = error.what();
     row["error"] = message.starts_with("--set: ") ? message.substr(message.find(' ') + 1) : message;

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "core/parallel.hpp"
+#include "core/report.hpp"
 #include "frameworks/load.hpp"
-#include "report/page.hpp"
 
 namespace steptime {
 
@@ -20,6 +20,6 @@ std::vector<std::string> sweep_warnings(const Json& rows);
 /// One flat object for each row, with units in its keys.
 Json sweep_records(const Json& rows);
 std::string sweep_csv(const Json& rows);
-Page sweep_page(const Json& rows);
+Report sweep_report(const Json& rows);
 
 }  // namespace steptime

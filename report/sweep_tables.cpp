@@ -110,22 +110,27 @@ std::string first_title(const Json& rows) {
   return std::ranges::find_if(rows, [](const Json& row) { return row.contains("title"); })->at("title");
 }
 
-void plot_curves(const Json& rows, const Json& records, bool scales, Page& page) {
+void plot_curves(const Json& rows, const Json& records, bool scales, Report& report) {
   const auto plot = [&](const std::string& heading, const char* key, const std::string& title, double scale) {
     if (!any_has(records, key)) return;
     Chart chart = curves_of(rows, records, key, title, scale);
     const bool is_cut = chart.series.size() * chart.labels.size() < rows.size();
     chart.is_logarithmic = scales && heading == "Throughput";
-    page.open(is_cut ? fmt::format("{} (the first {} curves)", heading, most_curves) : heading, false);
-    page.plot(std::move(chart));
+    report.open(is_cut ? fmt::format("{} (the first {} curves)", heading, most_curves) : heading, false);
+    report.plot(std::move(chart));
   };
-  all_count_tokens(records) ? plot("Throughput", "tokens_per_s", "tokens/s", 1)
-                            : plot("Throughput", "samples_per_s", "samples/s", 1);
-  scales ? plot("Scaling efficiency", "scaling_efficiency", "%", 100)
-         : plot("Model FLOPs utilisation", "mfu", "%", 100);
+  if (all_count_tokens(records)) {
+    plot("Throughput", "tokens_per_s", "tokens/s", 1);
+  } else {
+    plot("Throughput", "samples_per_s", "samples/s", 1);
+  }
+  plot(scales ? "Scaling efficiency" : "Model FLOPs utilisation", scales ? "scaling_efficiency" : "mfu", "%", 100);
   plot("Peak memory", "peak_allocated_bytes", "GiB", in_gibibytes(Bytes(1)));
-  any_has(records, "job_time_s") ? plot("Whole run", "job_time_s", "days", 1.0 / 86400)
-                                 : plot("Step time", "step_time_s", "seconds", 1);
+  if (any_has(records, "job_time_s")) {
+    plot("Whole run", "job_time_s", "days", 1.0 / 86400);
+  } else {
+    plot("Step time", "step_time_s", "seconds", 1);
+  }
 }
 
 }  // namespace
@@ -162,14 +167,15 @@ std::string sweep_csv(const Json& rows) {
   return text;
 }
 
-Page sweep_page(const Json& rows) {
+Report sweep_report(const Json& rows) {
   const Json records = sweep_records(rows);
   std::vector<std::string> keys;
   for (const auto& entry : rows.front()["varied"].items()) keys.push_back(entry.key());
-  Page page(fmt::format("Sweep of {}", fmt::join(keys, " and ")),
-            fmt::format("{}, from {}", counted(length(rows), "scenario"), first_title(rows)));
+  Report report(fmt::format("Sweep of {}", fmt::join(keys, " and ")),
+                fmt::format("{}, from {}", counted(length(rows), "scenario"), first_title(rows)));
+  report.data = rows;
   const bool scales = std::ranges::count(keys, "cluster.nodes") + std::ranges::count(keys, "cluster.gpus_per_node") > 0;
-  plot_curves(rows, records, scales, page);
+  plot_curves(rows, records, scales, report);
 
   const std::size_t varied = keys.size();
   for (const auto& entry : rows.front()["defaults"].items()) keys.push_back(entry.key());
@@ -186,13 +192,13 @@ Page sweep_page(const Json& rows) {
       line.push_back(record[column.key].is_number() ? column.spell(record[column.key].get<double>()) : "");
     line.push_back(verdict_of(record));
   }
-  page.open("Every row");
-  page.tabulate(std::move(lines), std::string(keys.size(), '<') + std::string(columns.size(), '>') + '<');
-  if (keys.size() > varied) page.say("* A default that changes between rows.");
+  report.open("Every row");
+  report.tabulate(std::move(lines), std::string(keys.size(), '<') + std::string(columns.size(), '>') + '<');
+  if (keys.size() > varied) report.say("* A default that changes between rows.");
   std::set<std::string> omissions;
   for (const Json& row : rows) omissions.merge(row.value("not_modelled", std::set<std::string>()));
-  add_omissions({omissions.begin(), omissions.end()}, page);
-  return page;
+  add_omissions({omissions.begin(), omissions.end()}, report);
+  return report;
 }
 
 }  // namespace steptime

@@ -10,6 +10,7 @@
 #include "apps/cli/command_line.hpp"
 #include "core/text_file.hpp"
 #include "frameworks/load.hpp"
+#include "report/bottleneck_report.hpp"
 #include "sim/analysis/collective_sweep.hpp"
 
 namespace steptime::testing {
@@ -34,6 +35,10 @@ Platform platform_of(const Json& scenario) {
 }
 
 Prediction predicted(const Json& scenario) { return predict(scenario_of(scenario)); }
+
+std::string explanation_of(const Scenario& scenario, const Prediction& prediction) {
+  return explain_bottleneck(scenario, prediction, find_bottleneck(scenario, prediction));
+}
 
 std::string collectives_of(const Prediction& prediction) {
   std::string text;

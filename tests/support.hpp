@@ -34,6 +34,8 @@ Json data(const std::string& name);
 Scenario scenario_of(const Json& scenario);
 Platform platform_of(const Json& scenario);
 Prediction predicted(const Json& scenario);
+/// What `run` says of the job's bottleneck.
+std::string explanation_of(const Scenario& scenario, const Prediction& prediction);
 /// Rank 0's, as "all_gather:1024/4 ...".
 std::string collectives_of(const Prediction& prediction);
 double collective_seconds(const Json& scenario, Operation operation, Bytes size);

@@ -6,23 +6,23 @@
 
 #include "apps/cli/command_line.hpp"
 #include "frameworks/load.hpp"
-#include "report/run_answer.hpp"
+#include "report/answer.hpp"
+#include "report/render.hpp"
 
 namespace steptime {
 
 Estimate estimate(std::string_view scenario, const std::vector<std::string>& settings) try {
   const Settings draft =
       scenario_settings(Value::from_text(decoded(std::string(scenario)), {"the scenario"}), settings);
-  Reading reading;
-  const RunAnswer answer(draft, load_scenario(draft, reading), {}, {});
-  const Prediction& prediction = answer.prediction();
-  if (prediction.deadlock) throw std::runtime_error(answer.text());
-  return {std::chrono::duration<double>(seconds(prediction.step_time)),
-          prediction.memory.peak_allocated().count(),
-          prediction.memory.fits(),
-          to_text(answer.json()),
-          answer.text(),
-          run_warnings(reading, prediction)};
+  const Report report = answer(RunRequest{draft});
+  if (report.status == Report::Status::hung) throw std::runtime_error(render_text(report));
+  const Json& memory = report.data.at("memory");
+  return {.step_time = std::chrono::duration<double>(report.data.at("step_time_s").get<double>()),
+          .peak_allocated_bytes = memory.at("peak_allocated_bytes").get<std::int64_t>(),
+          .fits = memory.at("fits").get<bool>(),
+          .json = render_json(report),
+          .report = render_text(report),
+          .warnings = texts_of(report.diagnostics)};
 } catch (const InputError& error) {
   throw std::invalid_argument(error.what());
 }

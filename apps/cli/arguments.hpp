@@ -30,7 +30,7 @@ struct Arguments {
   bool plans_first = false;
   int threads = 0;
   std::vector<std::string> axes;
-  PlanRequest plan;
+  PlanQuestion plan;
   std::optional<std::string> efficiency;
   std::optional<std::string> measured;
   std::string html;

@@ -33,13 +33,11 @@ ExitStatus model_command(const Arguments& arguments, const Console& console) {
   Section training = scenario.section(training_keys());
   const Tuning tuning = read_tuning(training, model);
   console.report(texts_of(scenario.warnings()), "warning");
-  console.output << (arguments.json ? to_text(model_json(model, tuning)) : model_text(model, tuning));
-  return ExitStatus::answered;
+  return deliver(arguments, console, model_report(model, tuning));
 }
 
 ExitStatus list_command(const Arguments& arguments, const Console& console) {
-  console.output << (arguments.json ? to_text(presets_json(arguments.subject)) : presets_text(arguments.subject));
-  return ExitStatus::answered;
+  return deliver(arguments, console, presets_report(arguments.subject));
 }
 
 ExitStatus schema_command(const Arguments& arguments, const Console& console) {

@@ -6,6 +6,8 @@
 #include "apps/cli/commands.hpp"
 #include "apps/lessons/lessons.hpp"
 #include "core/file_writing.hpp"
+#include "report/layout.hpp"
+#include "report/render.hpp"
 #include "sim/scenario/scenario.hpp"
 
 namespace steptime {
@@ -43,10 +45,10 @@ ExitStatus lesson_command(const Arguments& arguments, const Console& console) {
   const LessonResult lesson = run_lesson(arguments.subject, arguments.assignments);
   console.report(lesson.warnings, "warning");
   if (!arguments.export_folder.empty()) export_scenarios(lesson, arguments.export_folder, console);
-  console.output << (arguments.json
-                         ? to_text(Json{
-                               {"name", lesson.name}, {"title", lesson.title}, {"parts", lesson.page.json()["parts"]}})
-                         : lesson.page.text());
+  console.output << (arguments.json ? to_text(Json{{"name", lesson.name},
+                                                   {"title", lesson.title},
+                                                   {"parts", page_data(lesson.report)["parts"]}})
+                                    : render_text(lesson.report));
   return ExitStatus::answered;
 }
 

@@ -7,14 +7,15 @@
 #include "apps/cli/common/option_values.hpp"
 #include "apps/cli/outputs.hpp"
 #include "core/file_writing.hpp"
-#include "report/check_answer.hpp"
 #include "report/measurement_report.hpp"
 #include "sim/scenario/scenario.hpp"
 
 namespace steptime {
 namespace {
 
-Evidence read_measurements(const Arguments& arguments, const std::optional<Value>& site, const Console& console) {
+MeasurementFiles read_measurements(const Arguments& arguments, const Console& console) {
+  std::optional<Value> site;
+  if (!arguments.subject.empty()) site = console.load(arguments.subject);
   std::vector<NamedText> files;
   std::set<std::string> found;
   for (const std::string& file : arguments.files) {
@@ -28,27 +29,15 @@ Evidence read_measurements(const Arguments& arguments, const std::optional<Value
     }
   }
   for (const std::string& file : found) files.push_back(console.read(file, largest_measurement_file));
-  Evidence evidence = read_evidence(std::move(files), site, arguments.assignments, found);
-  console.report(evidence.notes, "note");
-  console.report(evidence.failures, "warning");
-  return evidence;
+  return {.files = std::move(files), .site = site, .assignments = arguments.assignments, .found = found};
 }
 
 ExitStatus calibrate_command(const Arguments& arguments, const Console& console) {
   prepare_outputs(arguments);
-  std::optional<Value> site;
-  if (!arguments.subject.empty()) site = without_calibration(console.load(arguments.subject));
-  const std::vector<Measurement> measurements = read_measurements(arguments, site, console).measurements;
-  Fit fit = calibrate(measurements);
-  console.report(fit.notes, "note");
-  console.report(fit.warnings, "warning");
-  fit.calibration.sources.insert(fit.calibration.sources.end(), arguments.files.begin(), arguments.files.end());
-
-  const std::string calibration = to_text(calibration_json(fit.calibration));
-  const bool is_piped = arguments.output == "-";
-  if (is_piped) console.output << calibration;
-  if (!is_piped && !arguments.output.empty()) write_text_file(arguments.output, calibration);
-  (is_piped ? console.errors : console.output) << (arguments.json ? to_text(fit_json(fit)) : fit_text(fit));
+  const Report report = answer(CalibrateRequest{read_measurements(arguments, console), arguments.files},
+                               TerminalCaller(arguments, console));
+  if (!arguments.output.empty()) console.write(arguments.output, report.attachment);
+  (arguments.output == "-" ? console.errors : console.output) << rendered(arguments, report);
   if (arguments.output.empty()) console.say("note: nothing was saved; add -o FILE");
   return ExitStatus::answered;
 }
@@ -57,14 +46,9 @@ ExitStatus check_command(const Arguments& arguments, const Console& console) {
   prepare_outputs(arguments);
   std::optional<double> tolerance;
   if (arguments.tolerance) tolerance = read_percentage("--tolerance", *arguments.tolerance);
-  std::optional<Value> site;
-  if (!arguments.subject.empty()) site = console.load(arguments.subject);
-  const Evidence evidence = read_measurements(arguments, site, console);
-  const CheckAnswer answer(evidence, tolerance);
-  console.report(answer.warnings(), "warning");
-  deliver(
-      arguments, console, [&] { return answer.page(); }, arguments.json ? to_text(answer.json()) : answer.text());
-  return answer.passes() ? ExitStatus::answered : ExitStatus::over_tolerance;
+  return deliver(
+      arguments, console,
+      answer(CheckRequest{read_measurements(arguments, console), tolerance}, TerminalCaller(arguments, console)));
 }
 
 void add_measurements(CLI::App& command, Arguments& arguments) {

@@ -8,7 +8,7 @@
 #include <nlohmann/json.hpp>
 
 #include "core/file_writing.hpp"
-#include "report/html.hpp"
+#include "report/render.hpp"
 #include "sim/scenario/scenario.hpp"
 
 namespace steptime {
@@ -31,7 +31,7 @@ void prepare_outputs(const Arguments& arguments, std::vector<std::string> furthe
       throw InputError(fmt::format("{}: cannot write: no such folder", output));
     if (!arguments.force && output != "-" && output != "/dev/stdout") refuse_other_kind(output, kind, "--force");
   }
-  if (!arguments.html.empty() && !can_write_html()) html_text({});
+  if (!arguments.html.empty()) require_html();
 }
 
 Settings prepare_scenario(const std::string& file, const Arguments& arguments, const Console& console) {
@@ -40,15 +40,40 @@ Settings prepare_scenario(const std::string& file, const Arguments& arguments, c
   return draft;
 }
 
-void deliver(const Arguments& arguments, const Console& console, const std::function<Page()>& page,
-             std::string_view report) {
-  if (!arguments.html.empty()) console.write(arguments.html, html_text(page().json()));
-  if (arguments.html != "-" && arguments.trace != "-" && arguments.output != "-") console.output << report;
+std::string rendered(const Arguments& arguments, const Report& report) {
+  return arguments.json ? render_json(report) : render_text(report);
 }
 
-void deliver(const Arguments& arguments, const Console& console, const Page& page, const std::function<Json()>& json) {
-  deliver(
-      arguments, console, [&] { return page; }, arguments.json ? to_text(json()) : page.text());
+void write_page(const Arguments& arguments, const Console& console, const Report& report) {
+  if (!arguments.html.empty()) console.write(arguments.html, render_html(page_data(report)));
+}
+
+ExitStatus deliver(const Arguments& arguments, const Console& console, const Report& report) {
+  write_page(arguments, console, report);
+  if (arguments.html != "-" && arguments.trace != "-" && arguments.output != "-")
+    console.output << rendered(arguments, report);
+  if (report.status == Report::Status::hung) return ExitStatus::hung;
+  return report.status == Report::Status::over_tolerance ? ExitStatus::over_tolerance : ExitStatus::answered;
+}
+
+TerminalCaller::TerminalCaller(const Arguments& arguments, const Console& console)
+    : console_(console), caller_{{arguments.threads}} {
+  if (console.is_terminal)
+    caller_.workers = {arguments.threads, [this](int done, int all) { show_progress(done, all); }};
+  caller_.notify = [this](const Diagnostic& diagnostic) {
+    clear_progress();
+    console_.report({diagnostic.text()}, diagnostic.severity == Diagnostic::Severity::note ? "note" : "warning");
+  };
+}
+
+void TerminalCaller::show_progress(int done, int all) {
+  const int share = 100 * done / all;
+  if (std::exchange(shown_, share) != share)
+    console_.errors << fmt::format("\r[{:<50}] {:>3}%", std::string(share / 2, '#'), share) << std::flush;
+}
+
+void TerminalCaller::clear_progress() {
+  if (std::exchange(shown_, -1) >= 0) console_.errors << "\r\033[K" << std::flush;
 }
 
 }  // namespace steptime

@@ -3,8 +3,9 @@
 
 #include "apps/cli/arguments.hpp"
 #include "apps/cli/common/console.hpp"
+#include "core/report.hpp"
 #include "frameworks/load.hpp"
-#include "report/page.hpp"
+#include "report/answer.hpp"
 
 namespace steptime {
 
@@ -14,11 +15,30 @@ void prepare_outputs(const Arguments& arguments, std::vector<std::string> furthe
 /// Loads a scenario with --set on top, and prepares the outputs, which may not replace a file that it names either.
 Settings prepare_scenario(const std::string& file, const Arguments& arguments, const Console& console);
 
-/// Writes the page if --html asks for it, and prints `report` unless something else went to standard output.
-void deliver(const Arguments& arguments, const Console& console, const std::function<Page()>& page,
-             std::string_view report);
+/// Writes the page if --html asks for it, and prints the report unless something else went to standard output.
+ExitStatus deliver(const Arguments& arguments, const Console& console, const Report& report);
+/// The report as JSON if --json asks for that, and otherwise as text.
+std::string rendered(const Arguments& arguments, const Report& report);
+void write_page(const Arguments& arguments, const Console& console, const Report& report);
 
-/// The same for a report that is the page's own text, unless --json asks for `json`.
-void deliver(const Arguments& arguments, const Console& console, const Page& page, const std::function<Json()>& json);
+/// Lends a request the threads that -j allows, prints its notes and warnings, and shows its progress on a terminal.
+class TerminalCaller {
+ public:
+  TerminalCaller(const Arguments& arguments, const Console& console);
+  TerminalCaller(const TerminalCaller&) = delete;
+  TerminalCaller& operator=(const TerminalCaller&) = delete;
+  ~TerminalCaller() { clear_progress(); }
+
+  operator const Caller&() const { return caller_; }
+
+ private:
+  void show_progress(int done, int all);
+  void clear_progress();
+
+  const Console& console_;
+  Caller caller_;
+  /// The percentage that the progress bar shows, or -1 while there is no bar.
+  int shown_ = -1;
+};
 
 }  // namespace steptime

@@ -7,10 +7,10 @@
 #include "apps/cli/commands.hpp"
 #include "apps/cli/common/option_values.hpp"
 #include "apps/cli/outputs.hpp"
-#include "apps/cli/progress_bar.hpp"
 #include "core/limits.hpp"
 #include "planning/grid.hpp"
 #include "report/planning_report.hpp"
+#include "report/render.hpp"
 #include "report/run_report.hpp"
 #include "report/sweep.hpp"
 #include "sim/scenario/scenario.hpp"
@@ -18,28 +18,10 @@
 namespace steptime {
 namespace {
 
-void warn_of(const Forecast& forecast, const Console& console) {
-  console.report(run_warnings(forecast.reading, forecast.prediction), "warning");
-}
-
-Plans plan_with_progress(const Settings& draft, const Arguments& arguments, const Console& console) {
-  PlanRequest request = arguments.plan;
-  if (arguments.efficiency) request.least_bandwidth = read_percentage("--least-bandwidth", *arguments.efficiency);
-  std::optional<ProgressBar> bar(std::in_place, console, arguments.threads);
-  request.options.workers = bar->workers();
-  Plans plans = plan(draft, request);
-  bar.reset();
-  console.report(plans.ranking.notes, "note");
-  return plans;
-}
-
-Forecast forecast_side(const std::string& file, const Arguments& arguments, const Console& console) {
-  const Settings draft = prepare_scenario(file, arguments, console);
-  if (!arguments.plans_first) return make_forecast(draft);
-  Plans plans = plan_with_progress(draft, arguments, console);
-  if (!plans.ranking.best.empty()) return std::move(plans.ranking.best.front());
-  console.say(fmt::format("note: {}: no configuration fits, so it is compared as it is written", file));
-  return make_forecast(draft);
+PlanQuestion question_of(const Arguments& arguments) {
+  PlanQuestion question = arguments.plan;
+  if (arguments.efficiency) question.least_bandwidth = read_percentage("--least-bandwidth", *arguments.efficiency);
+  return question;
 }
 
 std::vector<std::string> files_named_by(const std::vector<std::string>& axes) {
@@ -54,41 +36,38 @@ std::vector<std::string> files_named_by(const std::vector<std::string>& axes) {
 ExitStatus sweep_command(const Arguments& arguments, const Console& console) {
   if (arguments.output.ends_with(".html")) throw InputError("-o writes a table; for a page, use --html");
   prepare_outputs(arguments, files_named_by(arguments.axes));
-  const Json rows = run_sweep(prepare_scenario(arguments.subject, arguments, console), arguments.axes,
-                              ProgressBar(console, arguments.threads).workers());
-  console.report(sweep_warnings(rows), "warning");
+  const SweepRequest request{prepare_scenario(arguments.subject, arguments, console), arguments.axes};
+  const Report report = answer(request, TerminalCaller(arguments, console));
   const bool as_json = arguments.json || (!arguments.csv && arguments.output.ends_with(".json"));
-  const std::string report = as_json                                               ? to_text(rows)
-                             : arguments.csv || arguments.output.ends_with(".csv") ? sweep_csv(rows)
-                                                                                   : sweep_page(rows).text();
-  if (!arguments.output.empty()) console.write(arguments.output, report);
-  deliver(
-      arguments, console, [&] { return sweep_page(rows); }, arguments.output.empty() ? report : "");
+  const bool as_csv = arguments.csv || arguments.output.ends_with(".csv");
+  write_page(arguments, console, report);
+  if (!arguments.output.empty() || arguments.html != "-")
+    console.write(arguments.output.empty() ? "-" : arguments.output, as_json  ? render_json(report)
+                                                                     : as_csv ? sweep_csv(report.data)
+                                                                              : render_text(report));
   return ExitStatus::answered;
 }
 
 ExitStatus plan_command(const Arguments& arguments, const Console& console) {
-  const Plans plans = plan_with_progress(prepare_scenario(arguments.subject, arguments, console), arguments, console);
-  if (!plans.ranking.best.empty()) {
-    const Forecast& winner = plans.ranking.best.front();
-    warn_of(winner, console);
-    if (!arguments.output.empty())
-      console.write(arguments.output,
-                    to_text(winner.draft.json(std::filesystem::path(arguments.output).parent_path())));
+  const PlanRequest request{prepare_scenario(arguments.subject, arguments, console), question_of(arguments),
+                            std::filesystem::path(arguments.output).parent_path()};
+  const Report report = answer(request, TerminalCaller(arguments, console));
+  if (!arguments.output.empty() && !report.attachment.empty()) {
+    console.write(arguments.output, report.attachment);
   } else if (!arguments.output.empty()) {
     console.say(fmt::format("note: there is no plan, so {} was not written", arguments.output));
   }
-  deliver(arguments, console, plan_page(plans), [&] { return plan_json(plans); });
-  return ExitStatus::answered;
+  return deliver(arguments, console, report);
 }
 
 ExitStatus compare_command(const Arguments& arguments, const Console& console) {
   const std::vector<std::string>& files = arguments.files;
-  const Contrast contrast{{files[0], files[1]},
-                          {forecast_side(files[0], arguments, console), forecast_side(files[1], arguments, console)}};
-  for (const Forecast& side : contrast.sides) warn_of(side, console);
-  deliver(arguments, console, contrast_page(contrast), [&] { return contrast_json(contrast); });
-  return ExitStatus::answered;
+  CompareRequest request{
+      {files[0], files[1]},
+      {prepare_scenario(files[0], arguments, console), prepare_scenario(files[1], arguments, console)}};
+  if (arguments.plans_first) request.question = question_of(arguments);
+  const Report report = answer(request, TerminalCaller(arguments, console));
+  return deliver(arguments, console, report);
 }
 
 void add_search_options(CLI::App& command, Arguments& arguments) {
@@ -123,7 +102,7 @@ void add_plan(CommandLine& line) {
   steptime plan scenarios/llama-3-8b-fsdp.json --largest-batch --set training.recompute=full)");
   add_scenario_file(command, arguments);
   add_search_options(command, arguments);
-  PlanRequest& request = arguments.plan;
+  PlanQuestion& request = arguments.plan;
   command.add_option("--top", request.options.most_results, "List this many; by default 10")->type_name("COUNT");
   command.add_flag("--fewest-gpus", request.fewest_gpus, "Find the smallest cluster that meets job.deadline");
   command

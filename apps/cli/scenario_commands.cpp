@@ -7,11 +7,10 @@
 #include "apps/cli/commands.hpp"
 #include "apps/cli/common/option_values.hpp"
 #include "apps/cli/outputs.hpp"
-#include "apps/cli/progress_bar.hpp"
 #include "frameworks/load.hpp"
+#include "report/answer.hpp"
 #include "report/collective_report.hpp"
 #include "report/cover_report.hpp"
-#include "report/run_answer.hpp"
 #include "report/trace.hpp"
 #include "sim/scenario/scenario.hpp"
 
@@ -26,21 +25,22 @@ bool report_reading(const Reading& reading, const Arguments& arguments, const Co
 }
 
 ExitStatus run_command(const Arguments& arguments, const Console& console) {
-  const Settings draft = prepare_scenario(arguments.subject, arguments, console);
-  Reading reading;
-  const Scenario scenario = load_scenario(draft, reading);
-  if (!report_reading(reading, arguments, console)) return ExitStatus::answered;
-
-  RunRequest request{{arguments.collectives, arguments.links}, arguments.most_links, arguments.advise};
+  RunRequest request{
+      .draft = prepare_scenario(arguments.subject, arguments, console),
+      .options = {.collectives = arguments.collectives, .links = arguments.links, .draws = !arguments.html.empty()},
+      .most_links = arguments.most_links,
+      .advises = arguments.advise,
+      .traces = !arguments.trace.empty()};
+  if (arguments.resolved) {
+    Reading reading;
+    load_scenario(request.draft, reading);
+    report_reading(reading, arguments, console);
+    return ExitStatus::answered;
+  }
   if (arguments.measured) request.measured = Value(Json(*arguments.measured), {"--measured"}).positive<Duration>();
-  const RunAnswer answer = draft.root().located(
-      [&] { return RunAnswer(draft, scenario, request, ProgressBar(console, arguments.threads).workers()); });
-  const Prediction& prediction = answer.prediction();
-  console.report(run_warnings(prediction), "warning");
-  if (!arguments.trace.empty()) console.write(arguments.trace, trace_text(prediction));
-  deliver(
-      arguments, console, [&] { return answer.page(); }, arguments.json ? to_text(answer.json()) : answer.text());
-  return prediction.deadlock ? ExitStatus::hung : ExitStatus::answered;
+  const Report report = answer(request, TerminalCaller(arguments, console));
+  if (request.traces) console.write(arguments.trace, report.attachment);
+  return deliver(arguments, console, report);
 }
 
 ExitStatus collective_command(const Arguments& arguments, const Console& console) {
@@ -55,17 +55,10 @@ ExitStatus collective_command(const Arguments& arguments, const Console& console
     console.say("warning: faults: only slow_link has an effect on a lone collective");
   std::optional<CollectiveWalk> walk;
   if (arguments.steps) walk = walk_collective(platform, operation);
-  if (walk && !arguments.json) {
-    console.output << walk_text(*walk);
-    return ExitStatus::answered;
-  }
   if (walk) platform.collectives.algorithm = walk->algorithm;
   const CollectiveSweep sweep = sweep_collective(platform, operation, sizes, arguments.most_links);
   console.report(cover_warnings(sweep.calibration), "warning");
-  Json json = sweep_json(sweep);
-  if (walk) json["steps"] = walk_json(*walk);
-  console.output << (arguments.json ? to_text(json) : sweep_text(platform.cluster, sweep, arguments.links));
-  return ExitStatus::answered;
+  return deliver(arguments, console, collective_report(platform.cluster, sweep, walk, arguments.links));
 }
 
 void add_scenario(CLI::App& command, Arguments& arguments) {

@@ -16,7 +16,7 @@ namespace {
 
 struct Lesson {
   std::string_view name;
-  void (*teach)(Workbench&, Page&);
+  void (*teach)(Workbench&, Report&);
 };
 
 constexpr std::array<Lesson, 10> lessons{{{"gradients", teach_gradients},
@@ -68,10 +68,10 @@ LessonResult run_lesson(const std::string& name, const std::vector<std::string>&
   const auto field = [file = file_of(lesson.name)](std::string_view key) { return file.member(key).value().text(); };
   LessonResult result{std::string(lesson.name), field("title")};
   Workbench bench(scenario_of(lesson.name), assignments);
-  result.page.show(fmt::format("Lesson {}: {}", index + 1, result.title));
-  lesson.teach(bench, result.page);
-  result.page.say("Try: " + field("question"));
-  result.page.show(fmt::format("  steptime lesson {} --set {}", lesson.name, field("try")));
+  result.report.show(fmt::format("Lesson {}: {}", index + 1, result.title));
+  lesson.teach(bench, result.report);
+  result.report.say("Try: " + field("question"));
+  result.report.show(fmt::format("  steptime lesson {} --set {}", lesson.name, field("try")));
   result.scenarios = bench.scenarios();
   result.warnings = bench.warnings();
   return result;

@@ -5,16 +5,16 @@
 #include <string>
 #include <vector>
 
+#include "core/report.hpp"
 #include "core/settings.hpp"
 #include "core/value.hpp"
-#include "report/page.hpp"
 
 namespace steptime {
 
 struct LessonResult {
   std::string name;
   std::string title;
-  Page page;
+  Report report;
   /// Those that it ran, as layers, by name.
   std::map<std::string, Settings> scenarios;
   std::vector<std::string> warnings;

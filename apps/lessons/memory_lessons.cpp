@@ -12,7 +12,7 @@ std::string gigabytes(Bytes size) { return gigabytes(real(size.count())); }
 
 }  // namespace
 
-void teach_memory(Workbench& bench, Page& page) {
+void teach_memory(Workbench& bench, Report& report) {
   const Prediction ideal = bench.simulate("ideal", {"parallel.framework=ideal"}).prediction;
   const Prediction pytorch = bench.simulate("pytorch", {"parallel.framework=pytorch"}).prediction;
   const double parameters = real(ideal.parameters);
@@ -35,14 +35,14 @@ void teach_memory(Workbench& bench, Page& page) {
                   gigabytes(pytorch.memory.peak_allocated())});
   rows.push_back({"bytes a parameter", "16", each(ideal), each(pytorch)});
   rows.push_back({"fits", "", ideal.memory.fits() ? "yes" : "no", pytorch.memory.fits() ? "yes" : "no"});
-  page.say(
+  report.say(
       "In mixed precision, each parameter has a 16-bit weight and a 16-bit gradient, and Adam keeps a 32-bit copy and "
       "two 32-bit moments:");
-  page.show("  memory = (2 + 2 + 12) P = 16 P bytes");
-  page.say(fmt::format("For {} parameters, on GPUs with room for {}:", short_count(parameters),
-                       gigabytes(ideal.memory.capacity - ideal.memory.context)));
-  page.tabulate(rows);
-  page.say(
+  report.show("  memory = (2 + 2 + 12) P = 16 P bytes");
+  report.say(fmt::format("For {} parameters, on GPUs with room for {}:", short_count(parameters),
+                         gigabytes(ideal.memory.capacity - ideal.memory.context)));
+  report.tabulate(rows);
+  report.say(
       "The formula counts only the model's state. Activations and logits come on top, and grow with the tokens in a "
       "micro-batch. PyTorch "
       "splits the 16 as 4 + 4 + 8, casts the weights as it goes, and keeps a second copy of the gradients in its "
@@ -50,7 +50,7 @@ void teach_memory(Workbench& bench, Page& page) {
       "Under DDP every GPU holds all of this, so more GPUs do not help.");
 }
 
-void teach_zero(Workbench& bench, Page& page) {
+void teach_zero(Workbench& bench, Report& report) {
   struct Stage {
     const char* strategy;
     const char* formula;
@@ -79,19 +79,19 @@ void teach_zero(Workbench& bench, Page& page) {
                        record.replicas_agree ? "bit-identical" : "differ"});
   }
   const Scenario base = bench.base();
-  page.say(
+  report.say(
       fmt::format("Under DDP, N ranks hold N copies of the same state. ZeRO gives each an Nth: of the optimizer's "
                   "state at stage 1, of the gradients too "
                   "at stage 2, and of the weights too at stage 3 (arXiv 1910.02054). With P = {} and N = {}:",
                   short_count(real(base.model.graph({}).parameters())), base.platform.cluster.ranks()));
-  page.tabulate(rows);
-  page.say(
+  report.tabulate(rows);
+  report.say(
       "An all-reduce is a reduce-scatter and an all-gather, so stages 1 and 2 only put the update between the two, and "
       "send no more. Stage 3 gathers "
       "twice. The peak is above the formula by the activations, and by whatever is whole for the moment.");
-  page.say(fmt::format("None of this changes the arithmetic. The first lesson's network, really trained for {} steps:",
-                       recipe.steps));
-  page.tabulate(trained);
+  report.say(fmt::format(
+      "None of this changes the arithmetic. The first lesson's network, really trained for {} steps:", recipe.steps));
+  report.tabulate(trained);
 }
 
 }  // namespace steptime

@@ -45,7 +45,7 @@ double seconds_in(const Prediction& prediction, Activity activity) {
 
 }  // namespace
 
-void teach_ring(Workbench& bench, Page& page) {
+void teach_ring(Workbench& bench, Report& report) {
   std::vector<Row> rows{
       {"ranks", "server: formula", "simulated", "difference", "ring: formula", "simulated", "difference"}};
   std::string setting;
@@ -64,21 +64,21 @@ void teach_ring(Workbench& bench, Page& page) {
     setting = fmt::format("S = {} and B = {}", to_text(Bytes(round_to_count(book.gradients))),
                           to_text(Bandwidth(round_to_count(book.bandwidth))));
   }
-  page.say(
+  report.say(
       "N ranks must sum S bytes of gradients over links of rate B. If one of them is a parameter server, everything "
       "comes in "
       "and goes out again over its one link. In a ring, each rank passes an Nth to its neighbour 2 (N - 1) times, and "
       "all links work at once:");
-  page.show("  server = 2 (N - 1) S / B\n  ring   = 2 (N - 1) / N x S / B");
-  page.say(fmt::format("With {}:", setting));
-  page.tabulate(rows);
-  page.say(
+  report.show("  server = 2 (N - 1) S / B\n  ring   = 2 (N - 1) / N x S / B");
+  report.say(fmt::format("With {}:", setting));
+  report.tabulate(rows);
+  report.say(
       "The server's time grows with N, and the ring's levels off. The formulas leave out latency, which the ring pays "
       "on each "
       "of its 2 (N - 1) steps. `steptime collective SCENARIO --steps` walks a small ring chunk by chunk.");
 }
 
-void teach_small_tensors(Workbench& bench, Page& page) {
+void teach_small_tensors(Workbench& bench, Report& report) {
   const Duration fixed = times_alone(bench.base().platform, Operation::all_reduce, {Bytes(4)}).front();
   std::vector<Row> rows{{"bucket", "calls", "bytes alone", "formula", "simulated", "difference"}};
   for (const Bytes size : {kibibytes(64), mebibytes(1), mebibytes(8), mebibytes(128)}) {
@@ -88,22 +88,22 @@ void teach_small_tensors(Workbench& bench, Page& page) {
     rows.push_back(beside({to_text(size), grouped_count(book.calls), time_text(book.ring())},
                           book.calls * seconds(fixed) + book.ring(), prediction.breakdown.communication));
   }
-  page.say(
+  report.say(
       "Every collective has a fixed cost A, for its launch and its hops, however small it is. So k calls that carry S "
       "bytes between them take");
-  page.show("  time = k A + 2 (N - 1) / N x S / B");
-  page.say(fmt::format(
+  report.show("  time = k A + 2 (N - 1) / N x S / B");
+  report.say(fmt::format(
       "Here A, the time of an all-reduce of one number, is {}. The same gradients go in buckets of growing size:",
       to_text(fixed)));
-  page.tabulate(rows);
-  page.say(
+  report.tabulate(rows);
+  report.say(
       "With small calls the links mostly stand idle, which is why DDP fills buckets. The formula takes A to be fixed. "
       "In fact only "
       "the shortest messages take the network's quickest path, and larger calls change to protocols that cost more for "
       "each hop and less for each byte.");
 }
 
-void teach_overlap(Workbench& bench, Page& page) {
+void teach_overlap(Workbench& bench, Report& report) {
   std::vector<Row> rows{{"", "buckets", "formula", "simulated", "difference"}};
   std::vector<std::pair<std::string, Prediction>> steps;
   const Workbench::Trial serial =
@@ -123,19 +123,19 @@ void teach_overlap(Workbench& bench, Page& page) {
                           prediction.step_time));
     if (parts != 4) steps.emplace_back(counted(buckets, "bucket"), prediction);
   }
-  page.say(
+  report.say(
       "Backward finishes the last layer's gradient first, so that one can travel while the others are computed. With "
       "forward F, "
       "backward W, all-reduce C and k equal buckets, only one bucket's worth of the shorter is left in the open:");
-  page.show("  step = F + max(W, C) + min(W, C) / k");
-  page.tabulate(rows);
-  draw_steps(steps, page);
-  page.say(
+  report.show("  step = F + max(W, C) + min(W, C) / k");
+  report.tabulate(rows);
+  draw_steps(steps, report);
+  report.say(
       "The formula's C is the bytes at the links' nameplate rate. The simulated links deliver a little less, and each "
       "call has the fixed cost of the last lesson, so ever more buckets stop paying.");
 }
 
-void teach_stage_3(Workbench& bench, Page& page) {
+void teach_stage_3(Workbench& bench, Report& report) {
   std::vector<Row> rows{{"network, a node", "tokens needed", "formula", "simulated", "difference", "MFU"}};
   std::vector<std::pair<std::string, Prediction>> steps;
   Count tokens = 0;
@@ -152,23 +152,23 @@ void teach_stage_3(Workbench& bench, Page& page) {
     rows.back().push_back(fmt::format("{:.0f}%", 100 * prediction.mfu));
     if (rate == 25 || rate == 400) steps.emplace_back(network, prediction);
   }
-  page.say(
+  report.say(
       "Stage 3 gathers the P parameters for forward, gathers them again for backward, and scatters the gradients: 3 x "
       "2 P bytes into "
       "each node, at a rate B. Meanwhile each GPU spends 6 P FLOPs on each of its T tokens, at a rate R. P cancels, so "
       "the model's size does not matter:");
-  page.show("  step = max(6 P T / R, 6 P / B)        compute hides the network if T > R / B");
-  page.say(fmt::format("Here each GPU has {} tokens:", grouped_count(tokens)));
-  page.tabulate(rows);
-  draw_steps(steps, page);
-  page.say(
+  report.show("  step = max(6 P T / R, 6 P / B)        compute hides the network if T > R / B");
+  report.say(fmt::format("Here each GPU has {} tokens:", grouped_count(tokens)));
+  report.tabulate(rows);
+  draw_steps(steps, report);
+  report.say(
       "The formula takes the links at their nameplate rate, and the overlap to be perfect. But the embedding gathers "
       "much and computes "
       "little, and the first gather and the last scatter have nothing to hide behind. That shows most near the turning "
       "point.");
 }
 
-void teach_straggler(Workbench& bench, Page& page) {
+void teach_straggler(Workbench& bench, Report& report) {
   const Prediction healthy = bench.simulate("healthy", {"faults=null"}).prediction;
   const auto [scenario, slow] = bench.simulate("slow-rank", {});
   if (scenario.platform.slow_ranks.empty()) throw InputError("this lesson needs a slow_rank among the faults");
@@ -180,21 +180,21 @@ void teach_straggler(Workbench& bench, Page& page) {
       bench.simulate("uneven", {fmt::format(R"(faults=[{{"kind": "uneven_sequences", "sigma": {}}}])", sigma)})
           .prediction;
   const double usual = seconds(healthy.step_time);
-  page.say(
+  report.say(
       "Every all-reduce waits for its last rank, so a step takes as long as the slowest of N, and not the mean. With "
       "one rank "
       "k times as slow, or with all of them scattered by a share s:");
-  page.show("  step = k x healthy        step = (1 + s sqrt(2 ln N)) x healthy");
-  page.tabulate({{counted(ranks, "rank"), "formula", "simulated", "difference"},
-                 beside({"healthy"}, usual, healthy.step_time),
-                 beside({fmt::format("k = {:.3g}", slowdown)}, slowdown * usual, slow.step_time),
-                 beside({fmt::format("s = {}", sigma)}, (1 + sigma * std::sqrt(2 * std::log(ranks))) * usual,
-                        uneven.mean_step_time())});
+  report.show("  step = k x healthy        step = (1 + s sqrt(2 ln N)) x healthy");
+  report.tabulate({{counted(ranks, "rank"), "formula", "simulated", "difference"},
+                   beside({"healthy"}, usual, healthy.step_time),
+                   beside({fmt::format("k = {:.3g}", slowdown)}, slowdown * usual, slow.step_time),
+                   beside({fmt::format("s = {}", sigma)}, (1 + sigma * std::sqrt(2 * std::log(ranks))) * usual,
+                          uneven.mean_step_time())});
   const Rank other = (rank + 1) % ranks;
-  page.show(fmt::format("  Rank {}, the slow one\n{}  Rank {}, a healthy one\n{}  {}", rank,
-                        lanes_text(slow, rank, slow.step_time), other, lanes_text(slow, other, slow.step_time),
-                        lanes_legend));
-  page.say(
+  report.show(fmt::format("  Rank {}, the slow one\n{}  Rank {}, a healthy one\n{}  {}", rank,
+                          lanes_text(slow, rank, slow.step_time), other, lanes_text(slow, other, slow.step_time),
+                          lanes_legend));
+  report.say(
       fmt::format("The first formula also stretches the last bucket's all-reduce, which is no slower. The second is a "
                   "bound that N ranks only approach. "
                   "Note the trap: ranks spend {:.0f}% of the step waiting inside collectives, and a profiler calls "

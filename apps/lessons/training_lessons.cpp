@@ -7,6 +7,7 @@
 #include "apps/lessons/trainer.hpp"
 #include "apps/lessons/workbench.hpp"
 #include "core/statistics.hpp"
+#include "report/layout.hpp"
 #include "report/lockstep_report.hpp"
 
 namespace steptime {
@@ -18,7 +19,7 @@ std::string describe_network(const Scenario& scenario) {
                      grouped_count(Count{shape.layers} * shape.layer_size()));
 }
 
-void teach_early_clipping(Workbench& bench, Page& page) {
+void teach_early_clipping(Workbench& bench, Report& report) {
   const Scenario scenario = bench.vary("clipping", {"training.clip_gradients=true", "parallel.overlap=false"});
   std::vector<Row> rows{{"largest norm", "angle from the true gradient, clipped after", "clipped before"}};
   const FloatVector truth = train(scenario, {.largest_norm = HUGE_VAL}).first_gradient;
@@ -30,14 +31,14 @@ void teach_early_clipping(Workbench& bench, Page& page) {
     };
     rows.push_back({fmt::format("{}", norm), angle(false), angle(true)});
   }
-  page.say(
+  report.say(
       "1. Clipping before the all-reduce. Clipping should only shorten the gradient. If each rank clips its own, they "
       "are scaled by different factors, and their mean points elsewhere:");
-  page.show("  mean(clip(g_r)) != clip(mean(g_r))");
-  page.tabulate(rows);
+  report.show("  mean(clip(g_r)) != clip(mean(g_r))");
+  report.tabulate(rows);
 }
 
-void teach_sampler(Workbench& bench, Page& page) {
+void teach_sampler(Workbench& bench, Report& report) {
   constexpr int seeds = 8;
   constexpr int epochs = 20;
   constexpr int steps_in_epoch = 8;
@@ -58,12 +59,12 @@ void teach_sampler(Workbench& bench, Page& page) {
   }
   Tally change;
   for (int seed = 0; seed < seeds; ++seed) change.add(losses[1][seed] / losses[0][seed] - 1);
-  page.say(fmt::format(
+  report.say(fmt::format(
       "2. A sampler without set_epoch. It seeds its shuffle with the epoch's number, so if nobody tells it that, "
       "every epoch has the same batches in the same order. Here are {} epochs, from each of {} seeds:",
       epochs, seeds));
-  page.tabulate(rows);
-  page.say(
+  report.tabulate(rows);
+  report.say(
       fmt::format("The loss changes by {:+.2f}%, with a standard error of {:.2f}%. {}", 100 * change.mean(),
                   100 * change.standard_error(),
                   std::abs(change.mean()) < 2.5 * change.standard_error()
@@ -71,17 +72,17 @@ void teach_sampler(Workbench& bench, Page& page) {
                       : "That is more than chance, but one loss curve alone would not reveal the bug."));
 }
 
-void teach_conditional_collective(Workbench& bench, Page& page) {
+void teach_conditional_collective(Workbench& bench, Report& report) {
   const Prediction prediction = predict(bench.vary(
       "skipped", {"parallel.bucket_size=1 B", R"(faults=[{"kind": "skip_collective", "rank": 1, "index": 0}])"}));
-  page.say(
+  report.say(
       "3. A collective inside an `if`. Collectives match by their order and by nothing else. Here each layer has its "
       "own "
       "bucket, and rank 1 skips its first all-reduce. The simulator finds:");
   std::string findings;
   for (const Mixup& mixup : prediction.mixups) findings += paragraph("First", describe(mixup), 14);
   if (prediction.deadlock) findings += deadlock_text(*prediction.deadlock, prediction.simulation.timeline.end, 14);
-  page.show(findings);
+  report.show(findings);
 }
 
 /// The fewest at any of the learning rates.
@@ -118,7 +119,7 @@ BatchCurve fit_curve(const std::map<Count, double>& steps) {
 
 }  // namespace
 
-void teach_gradients(Workbench& bench, Page& page) {
+void teach_gradients(Workbench& bench, Report& report) {
   const auto [spread, prediction] = bench.simulate("ranks", {});
   const Count batch = prediction.global_batch;
   const Count samples = spread.training.workload.samples;
@@ -143,33 +144,33 @@ void teach_gradients(Workbench& bench, Page& page) {
                     : record.replicas_agree ? "bit-identical"
                                             : "differ"});
   }
-  page.say(
+  report.say(
       "The loss is a mean over examples, so its gradient is the mean of the gradients of any equal parts of the "
       "batch:");
-  page.show("  g(batch) = (g(part 1) + ... + g(part N)) / N");
-  page.say(fmt::format(
+  report.show("  g(batch) = (g(part 1) + ... + g(part N)) / N");
+  report.say(fmt::format(
       "The parts can run one after another, or on N ranks at once. That is all that data parallelism is. Here {} "
       "is trained both ways, on threads that really exchange their gradients, and compared with one batch of {}:",
       describe_network(spread), batch));
-  page.tabulate(rows);
-  page.say(fmt::format(
+  report.tabulate(rows);
+  report.say(fmt::format(
       "The differences are shares of the largest element. They are not zero because a sum of floats depends on its "
       "order, and one rounding is up to {:.1e}. Replicas agree exactly, since each chunk is summed once and then "
       "copied to all.",
       0x1p-24));
 }
 
-void teach_silent_failures(Workbench& bench, Page& page) {
+void teach_silent_failures(Workbench& bench, Report& report) {
   const Scenario base = bench.base();
   if (base.policy.mesh.size(Axis::data) < 2) throw InputError("this lesson needs two ranks or more");
-  page.say(fmt::format("Three bugs that raise no error. The first two run on {}, with {}.", describe_network(base),
-                       counted(base.policy.mesh.size(Axis::data), "rank")));
-  teach_early_clipping(bench, page);
-  teach_sampler(bench, page);
-  teach_conditional_collective(bench, page);
+  report.say(fmt::format("Three bugs that raise no error. The first two run on {}, with {}.", describe_network(base),
+                         counted(base.policy.mesh.size(Axis::data), "rank")));
+  teach_early_clipping(bench, report);
+  teach_sampler(bench, report);
+  teach_conditional_collective(bench, report);
 }
 
-void teach_critical_batch(Workbench& bench, Page& page) {
+void teach_critical_batch(Workbench& bench, Report& report) {
   constexpr int seeds = 3;
   constexpr double target = 0.07;
   std::map<Count, double> steps;
@@ -193,16 +194,16 @@ void teach_critical_batch(Workbench& bench, Page& page) {
     rows.push_back({grouped_count(batch), fmt::format("{:.0f}", curve.steps(real(batch))), fmt::format("{:.0f}", count),
                     excess_text(count, curve.steps(real(batch))), grouped_count(round_to_count(count * real(batch)))});
   }
-  page.say(
+  report.say(
       "More ranks mean a larger batch. While the gradient is mostly noise, twice the batch halves the steps. Once it "
       "is "
       "nearly exact, more examples add nothing (McCandlish and others, arXiv 1812.06162):");
-  page.show("  steps = S_min (1 + B_crit / B)");
-  page.say(
+  report.show("  steps = S_min (1 + B_crit / B)");
+  report.say(
       fmt::format("Here {} is trained to a loss of {}, at the best of several learning rates, from each of {} seeds:",
                   describe_network(bench.base()), target, seeds));
-  page.tabulate(rows);
-  page.say(
+  report.tabulate(rows);
+  report.say(
       fmt::format("The formula is fitted to these runs: S_min is {:.0f} and B_crit is {:.0f}. It misses some because "
                   "the learning rates are few, "
                   "and because the true critical batch grows as the loss falls. Past B_crit, more GPUs mostly buy more "

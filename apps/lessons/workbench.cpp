@@ -35,13 +35,13 @@ std::vector<std::string> Workbench::warnings() const {
   return texts_of(reading.warnings);
 }
 
-void draw_steps(const std::vector<std::pair<std::string, Prediction>>& steps, Page& page) {
+void draw_steps(const std::vector<std::pair<std::string, Prediction>>& steps, Report& report) {
   Duration longest;
   for (const auto& [caption, prediction] : steps) longest = std::max(longest, prediction.step_time);
   std::string figure;
   for (const auto& [caption, prediction] : steps)
     figure += fmt::format("  {}: {}\n{}", caption, to_text(prediction.step_time), lanes_text(prediction, 0, longest));
-  page.show(fmt::format("{}  {}", figure, lanes_legend));
+  report.show(fmt::format("{}  {}", figure, lanes_legend));
 }
 
 std::string excess_text(double value, double expected) {

@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "core/report.hpp"
 #include "frameworks/load.hpp"
-#include "report/page.hpp"
 #include "sim/analysis/prediction.hpp"
 
 namespace steptime {
@@ -42,21 +42,21 @@ class Workbench {
 };
 
 /// Draws rank 0 of each under its caption, all to one scale.
-void draw_steps(const std::vector<std::pair<std::string, Prediction>>& steps, Page& page);
+void draw_steps(const std::vector<std::pair<std::string, Prediction>>& steps, Report& report);
 /// Such as "+3.1%".
 std::string excess_text(double value, double expected);
 
 // The lessons. Each has a file of the same name in presets/lessons.
-void teach_gradients(Workbench& bench, Page& page);
-void teach_ring(Workbench& bench, Page& page);
-void teach_small_tensors(Workbench& bench, Page& page);
-void teach_overlap(Workbench& bench, Page& page);
-void teach_memory(Workbench& bench, Page& page);
-void teach_zero(Workbench& bench, Page& page);
-void teach_stage_3(Workbench& bench, Page& page);
-void teach_silent_failures(Workbench& bench, Page& page);
-void teach_straggler(Workbench& bench, Page& page);
-void teach_critical_batch(Workbench& bench, Page& page);
+void teach_gradients(Workbench& bench, Report& report);
+void teach_ring(Workbench& bench, Report& report);
+void teach_small_tensors(Workbench& bench, Report& report);
+void teach_overlap(Workbench& bench, Report& report);
+void teach_memory(Workbench& bench, Report& report);
+void teach_zero(Workbench& bench, Report& report);
+void teach_stage_3(Workbench& bench, Report& report);
+void teach_silent_failures(Workbench& bench, Report& report);
+void teach_straggler(Workbench& bench, Report& report);
+void teach_critical_batch(Workbench& bench, Report& report);
 
 /// The first lesson's scenario, for other lessons that train.
 Scenario small_network_scenario(const std::vector<std::string>& changes);

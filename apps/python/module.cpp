@@ -10,11 +10,11 @@
 #include "core/file_writing.hpp"
 #include "frameworks/load.hpp"
 #include "planning/grid.hpp"
+#include "report/answer.hpp"
 #include "report/file_kind.hpp"
-#include "report/html.hpp"
 #include "report/measurement_report.hpp"
 #include "report/planning_report.hpp"
-#include "report/run_answer.hpp"
+#include "report/render.hpp"
 #include "report/sweep.hpp"
 #include "sim/scenario/scenario.hpp"
 
@@ -40,30 +40,32 @@ Workers interruptible(int threads) {
           }};
 }
 
-Json answer_of(Json data, const std::string& text, const Page& page, const Words& warnings) {
-  return {{"data", std::move(data)}, {"text", text}, {"page", page.json()}, {"warnings", warnings}};
+/// All three forms, since Python keeps no C++ object.
+Json answer_of(const Report& report) {
+  return {{"data", report.data},
+          {"text", render_text(report)},
+          {"page", page_data(report)},
+          {"warnings", texts_of(report.diagnostics)},
+          {"file", report.attachment}};
 }
 
 std::string run(const Source& source, const Words& assignments, bool collectives, bool advises,
                 const std::string& measured) {
-  const Settings draft = draft_of(source, assignments);
-  Reading reading;
-  RunRequest request{.options = {collectives}, .advises = advises};
+  RunRequest request{.draft = draft_of(source, assignments),
+                     .options = {.collectives = collectives, .draws = true},
+                     .advises = advises};
   if (!measured.empty()) request.measured = Value(Json(measured), {"measured"}).positive<Duration>();
-  const RunAnswer answer(draft, load_scenario(draft, reading), request, interruptible(0));
-  return compact_text(
-      answer_of(answer.json(), answer.text(), answer.page(), run_warnings(reading, answer.prediction())));
+  return compact_text(answer_of(answer(request, {interruptible(0)})));
 }
 
-std::string sweep_answer(const Json& rows) {
-  const Page page = sweep_page(rows);
-  Json answer = answer_of(rows, page.text(), page, sweep_warnings(rows));
-  answer["records"] = sweep_records(rows);
-  return compact_text(answer);
+std::string with_records(const Report& report) {
+  Json all = answer_of(report);
+  all["records"] = sweep_records(report.data);
+  return compact_text(all);
 }
 
 std::string sweep(const Source& source, const Words& assignments, const Words& axes, int threads) {
-  return sweep_answer(run_sweep(draft_of(source, assignments), axes, interruptible(threads)));
+  return with_records(answer(SweepRequest{draft_of(source, assignments), axes}, {interruptible(threads)}));
 }
 
 std::string sweep_rows(const Source& source, const Words& assignments, const std::vector<Words>& grid) {
@@ -78,7 +80,11 @@ std::string join_sweep(const Words& parts) {
   for (const std::string& part : parts) {
     for (Json& row : Json::parse(part)) rows.push_back(std::move(row));
   }
-  return sweep_answer(finish_sweep(std::move(rows)));
+  rows = finish_sweep(std::move(rows));
+  const Caller silent;
+  DiagnosticLog log(silent);
+  log.warn(sweep_warnings(rows));
+  return with_records(log.added_to(sweep_report(rows)));
 }
 
 /// The scenario as one object, in which paths are absolute, so that other machines can read it.
@@ -89,41 +95,29 @@ std::string portable(const Source& source, const Words& assignments) {
 std::string make_plans(const Source& source, const Words& assignments, const std::string& options) {
   const Json given = Json::parse(options);
   const Json& efficiency = given.at("least_bandwidth");
-  const Plans plans = plan(draft_of(source, assignments),
-                           {{given.at("free").get<Words>(),
-                             given.at("top").get<int>(),
-                             given.at("exhaustive").get<bool>(),
-                             given.at("effort").get<double>(),
-                             {},
-                             interruptible(given.at("threads").get<int>())},
-                            given.at("fewest_gpus").get<bool>(),
-                            given.at("largest_batch").get<bool>(),
-                            efficiency.is_null() ? std::nullopt : std::optional(efficiency.get<double>()),
-                            given.at("frontier").get<Words>(),
-                            given.at("gpus").get<std::vector<int>>()});
-  const Page page = plan_page(plans);
-  Words warnings = plans.ranking.notes;
-  if (const std::vector<Forecast>& best = plans.ranking.best; !best.empty())
-    std::ranges::move(run_warnings(best.front().reading, best.front().prediction), std::back_inserter(warnings));
-  return compact_text(answer_of(plan_json(plans), page.text(), page, warnings));
+  const PlanQuestion question{
+      .options = {.free = given.at("free").get<Words>(),
+                  .most_results = given.at("top").get<int>(),
+                  .is_exhaustive = given.at("exhaustive").get<bool>(),
+                  .effort = given.at("effort").get<double>()},
+      .fewest_gpus = given.at("fewest_gpus").get<bool>(),
+      .largest_batch = given.at("largest_batch").get<bool>(),
+      .least_bandwidth = efficiency.is_null() ? std::nullopt : std::optional(efficiency.get<double>()),
+      .frontier = given.at("frontier").get<Words>(),
+      .gpus = given.at("gpus").get<std::vector<int>>()};
+  return compact_text(answer_of(
+      answer(PlanRequest{draft_of(source, assignments), question}, {interruptible(given.at("threads").get<int>())})));
 }
 
 std::string fit_constants(const std::vector<Source>& sources, const std::optional<Source>& site,
                           const Words& assignments) {
-  std::vector<NamedText> files;
-  files.reserve(sources.size());
-  for (const auto& [name, text] : sources)
-    files.push_back({name, text ? *text : read_text_file(name, largest_measurement_file)});
-  Evidence evidence =
-      read_evidence(std::move(files),
-                    site ? std::optional(without_calibration(draft_of(*site, {}).root())) : std::nullopt, assignments);
-  Fit fit = calibrate(evidence.measurements);
-  for (const auto& [name, text] : sources) fit.calibration.sources.push_back(name);
-  for (Words* more : {&evidence.failures, &fit.notes, &fit.warnings})
-    std::ranges::move(*more, std::back_inserter(evidence.notes));
-  Json answer = answer_of(fit_json(fit), fit_text(fit), fit_page(fit), evidence.notes);
-  answer["file"] = to_text(calibration_json(fit.calibration));
-  return compact_text(answer);
+  CalibrateRequest request{{.assignments = assignments}};
+  for (const auto& [name, text] : sources) {
+    request.measurements.files.push_back({name, text ? *text : read_text_file(name, largest_measurement_file)});
+    request.sources.push_back(name);
+  }
+  if (site) request.measurements.site = draft_of(*site, {}).root();
+  return compact_text(answer_of(answer(std::move(request))));
 }
 
 void save_output(const std::string& path, const std::string& text, const std::string& kind, bool force) {
@@ -160,7 +154,7 @@ NB_MODULE(_core, module) {  // NOLINT: the macro's own names.
   module.def("plan", make_plans, released);
   module.def("calibrate", fit_constants, nb::arg(), nb::arg().none(), nb::arg(), released);
   module.def(
-      "html", [](const std::string& page) { return html_text(Json::parse(page)); }, released);
+      "html", [](const std::string& page) { return render_html(Json::parse(page)); }, released);
   module.def("can_write_html", can_write_html);
   module.def("write", save_output, released);
   module.def("main", run_program, released);

@@ -57,7 +57,7 @@ double share_of_padding(const std::vector<Chunk>& chunks, const Policy& policy) 
 
 }  // namespace
 
-Prediction build_job(const Scenario& scenario) {
+BuiltJob build_job(const Scenario& scenario) {
   const Model& model = scenario.model;
   const Platform& platform = scenario.platform;
   const Policy& policy = scenario.policy;
@@ -66,16 +66,16 @@ Prediction build_job(const Scenario& scenario) {
   const TensorParallel& tensor_parallel = training.workload.tensor_parallel;
   const bool is_modelled = !graph.has_stated_times;
   const bool is_tuned = training.workload.tuning.freezes_any();
-  Prediction prediction{.parameters = tensor_parallel.pads_vocabulary || policy.mesh.size(Axis::tensor) > 1 || is_tuned
-                                          ? model.graph({}).parameters()
-                                          : graph.parameters()};
-  prediction.trainable_parameters = is_tuned ? graph.trainable_parameters() : prediction.parameters;
+  BuiltJob built{.parameters = tensor_parallel.pads_vocabulary || policy.mesh.size(Axis::tensor) > 1 || is_tuned
+                                   ? model.graph({}).parameters()
+                                   : graph.parameters()};
+  built.trainable_parameters = is_tuned ? graph.trainable_parameters() : built.parameters;
   const PipelinedModel pipelined(std::move(graph), policy, training);
-  prediction.ideal_bubble = pipelined.ideal.bubble;
-  prediction.padding = share_of_padding(pipelined.chunks, policy);
+  built.ideal_bubble = pipelined.ideal.bubble;
+  built.padding = share_of_padding(pipelined.chunks, policy);
 
   const int ranks = platform.cluster.ranks();
-  Job& job = prediction.job;
+  Job& job = built.job;
   job.communicators = pipelined.groups.communicators();
   job.feels_interference = is_modelled && !platform.cluster.gpu().flat_efficiency;
   std::vector<Duration> time_at_peak;
@@ -86,25 +86,26 @@ Prediction build_job(const Scenario& scenario) {
     time_at_peak.push_back(step.time_at_peak);
     host_state.push_back(step.host_state);
     const MemoryReport memory = measure_memory(step.program, step.model_state, policy.framework.slack, gpu);
-    if (job.programs.empty() || memory.headroom() < prediction.memory.headroom()) {
-      prediction.memory = memory;
-      prediction.fullest_rank =
+    if (job.programs.empty() || memory.headroom() < built.memory.headroom()) {
+      built.memory = memory;
+      built.fullest_rank =
           static_cast<Rank>(std::ranges::find(job.program_of_rank, length(job.programs)) - job.program_of_rank.begin());
     }
     if (role.erring) apply_missteps(platform.missteps.at(*role.erring), step.program);
     job.programs.push_back(std::move(step.program));
   }
 
-  prediction.memory.on_host = most_on_one_node(platform.cluster, job, host_state);
-  prediction.memory.host_capacity = platform.cluster.host_memory;
+  built.memory.on_host = most_on_one_node(platform.cluster, job, host_state);
+  built.memory.host_capacity = platform.cluster.host_memory;
   WideCount useful = 0;
   for (const int program : job.program_of_rank) useful += time_at_peak[program].count();
-  prediction.time_at_peak = Duration(static_cast<Count>(useful / ranks));
-  prediction.global_batch = scenario.global_batch();
-  return prediction;
+  built.time_at_peak = Duration(static_cast<Count>(useful / ranks));
+  built.global_batch = scenario.global_batch();
+  return built;
 }
 
-void simulate_job(const Scenario& scenario, Prediction& prediction, int most_links) {
+Prediction simulate_job(const Scenario& scenario, BuiltJob built, int most_links) {
+  Prediction prediction{std::move(built)};
   const Platform& platform = scenario.platform;
   const Training& training = scenario.training;
   const Job& job = prediction.job;
@@ -123,18 +124,17 @@ void simulate_job(const Scenario& scenario, Prediction& prediction, int most_lin
   Bytes& largest = prediction.largest_collective;
   for (const auto& [collective, plan] : prediction.simulation.plans) largest = std::max(largest, collective.size);
   prediction.calibration = assess_calibration(platform, largest, !scenario.model.has_stated_times());
-  if (prediction.step_time == Duration()) return;
+  if (prediction.step_time == Duration()) return prediction;
   prediction.samples_per_second = real(prediction.global_batch) / seconds(prediction.step_time);
   if (training.counts_tokens) {
     prediction.tokens_per_second = prediction.samples_per_second * real(training.workload.sequence_length);
   }
   prediction.mfu = prediction.time_at_peak / prediction.step_time;
+  return prediction;
 }
 
 Prediction predict(const Scenario& scenario, int most_links) {
-  Prediction prediction = build_job(scenario);
-  simulate_job(scenario, prediction, most_links);
-  return prediction;
+  return simulate_job(scenario, build_job(scenario), most_links);
 }
 
 void refuse_hang(const Prediction& prediction) {

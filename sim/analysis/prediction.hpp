@@ -12,49 +12,47 @@ namespace steptime {
 /// More padding than this is worth a mention.
 inline constexpr double notable_padding = 0.05;
 
-/// One steady-state step of a scenario.
-struct Prediction {
-  /// Of the model itself, without adapters.
+/// A scenario's Programs and their memory, before anything is simulated.
+struct BuiltJob {
+  Job job;
+  /// The parameters of the model itself, without adapters.
   Count parameters = 0;
   Count trainable_parameters = 0;
-  /// What sharding adds to them, as a share.
+  /// The share that sharding's padding adds to the trainable parameters.
   double padding = 0;
   /// The share of a step for which even pipeline stages with free transfers would stand idle.
   double ideal_bubble = 0;
-  /// Where steps differ, that of the median one, which the rest describes.
-  Duration step_time;
-
   Count global_batch = 0;
+  /// The time of the useful FLOPs at the GPUs' peak rates, as the mean over ranks.
+  Duration time_at_peak;
+  /// The memory of the rank with the least room.
+  MemoryReport memory;
+  Rank fullest_rank = 0;
+};
+
+/// One steady-state step of a scenario.
+struct Prediction : BuiltJob {
+  Simulation simulation;
+  /// Where steps differ, this is the median step's time, and the rest describes that step.
+  Duration step_time;
   double samples_per_second = 0;
-  /// Zero for a model that reads no sequences.
+  /// This is zero for a model that reads no sequences.
   double tokens_per_second = 0;
   /// Useful FLOPs over what the GPUs could have done at their peak rates. Recomputation and masked scores do not count.
   double mfu = 0;
-  /// What they would take at those rates, as the mean over ranks.
-  Duration time_at_peak;
   Breakdown breakdown;
-  /// Of the rank with the least room.
-  MemoryReport memory;
-  Rank fullest_rank = 0;
-
-  /// With one, there is no step time, and nothing that follows from it.
+  /// A job that hangs has no step time, and nothing that follows from one.
   std::optional<Deadlock> deadlock;
   std::vector<Mixup> mixups;
-
   Bytes largest_collective;
   CalibrationCover calibration;
-
-  Job job;
-  Simulation simulation;
 
   bool steps_differ() const { return simulation.steps.times.size() > 1; }
   Duration mean_step_time() const { return steps_differ() ? from_seconds(simulation.steps.tally.mean()) : step_time; }
 };
 
-/// The Programs and their memory, which is the quicker part of a prediction.
-Prediction build_job(const Scenario& scenario);
-/// Adds the rest.
-void simulate_job(const Scenario& scenario, Prediction& prediction, int most_links = 1);
+BuiltJob build_job(const Scenario& scenario);
+Prediction simulate_job(const Scenario& scenario, BuiltJob built, int most_links = 1);
 Prediction predict(const Scenario& scenario, int most_links = 1);
 
 /// For uses that have no way to show a hang. They throw InputError on one.

@@ -82,8 +82,9 @@ TEST_CASE("A warning names its file and its key", "[settings]") {
   CHECK(reading.warnings[0].path == "parallel.prefetch");
 }
 
-TEST_CASE("docs/reference.md is what ./dev reference writes", "[settings]") {
+TEST_CASE("The reference page and the schema are what ./dev reference writes", "[settings]") {
   CHECK(read_text_file("docs/reference.md") == scenario_reference());
+  CHECK(read_text_file("scenarios/schema/scenario.json") == to_text(scenario_schema()));
 }
 
 }  // namespace steptime::testing

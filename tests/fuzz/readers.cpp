@@ -8,9 +8,9 @@
 #include "frameworks/load.hpp"
 #include "models/model_reader.hpp"
 #include "planning/grid.hpp"
+#include "report/answer.hpp"
 #include "report/graphviz.hpp"
-#include "report/run_answer.hpp"
-#include "report/trace.hpp"
+#include "report/render.hpp"
 #include "sim/scenario/scenario.hpp"
 #include "topologies/host_list.hpp"
 #include "topologies/importers/survey.hpp"
@@ -56,12 +56,11 @@ void fuzz_scenario(const std::string& bytes) {
   if (platform.cluster.ranks() > most_fuzzed_ranks || passes > 8 || scenario.model.graph({}).blocks.size() > 16 ||
       platform.collectives.fidelity == Fidelity::message)
     return;
-  const RunAnswer answer(draft, scenario, {{true, true}}, {});
-  ensure(answer.prediction().step_time >= Duration(), "no time is negative");
-  answer.text();
-  answer.json();
-  answer.page();
-  trace_text(answer.prediction());
+  const Report report = answer(RunRequest{.draft = draft, .options = {true, true, true}, .traces = true});
+  ensure(report.data.value("step_time_s", 0.0) >= 0, "no time is negative");
+  render_text(report);
+  render_json(report);
+  page_data(report);
 }
 
 void fuzz_topology(const std::string& bytes) {

@@ -1,17 +1,17 @@
 #include "frameworks/launch_settings.hpp"
 
-#include "planning/forecast.hpp"
+#include "planning/result.hpp"
 #include "tests/support.hpp"
 
 namespace steptime::testing {
 namespace {
 
-LaunchSettings launch_of(const Forecast& job) { return launch_settings(job.draft, job.scenario, job.reading); }
+LaunchSettings launch_of(const Result& job) { return launch_settings(job.draft, job.scenario, job.reading); }
 
-Forecast forecast_on_16_gpus(const std::string& patch) {
+Result forecast_on_16_gpus(const std::string& patch) {
   const Json job = json(R"({"model": "llama-3.2-1b", "cluster": {"preset": "dgx-h100", "nodes": 2},
       "training": {"sequence_length": 512, "micro_batch": 2, "accumulation": 4}})");
-  return make_forecast(scenario_settings(Value(with(job, patch), {"test"})));
+  return brief_result(scenario_settings(Value(with(job, patch), {"test"})));
 }
 
 }  // namespace
@@ -25,7 +25,7 @@ TEST_CASE("Printed settings, imported with what they leave out, are the job that
       R"({"software": "axolotl", "parallel": {"strategy": "fsdp", "shard_group": 8, "gradient_sync": "every", "offload": "all"}})",
       R"({"software": "axolotl", "parallel": {"strategy": "zero2"}, "training": {"loss": "chunked", "kernels": "compiled"}})",
       R"({"software": "axolotl", "training": {"recompute": "full", "lora": {"rank": 8, "base": "nf4", "targets": ["q_proj"]}}})");
-  const Forecast forecast = forecast_on_16_gpus(patch);
+  const Result forecast = forecast_on_16_gpus(patch);
   const LaunchSettings settings = launch_settings(forecast.draft, forecast.scenario, forecast.reading);
   CAPTURE(patch, settings.text);
   std::vector<std::string> words{"import", "-"};

@@ -47,7 +47,7 @@ TEST_CASE("No configuration beats its bounds, so a search finds what an exhausti
   Duration quickest = milliseconds(1'000'000);
   for (const Configuration& each : map_space(terms, true, {}).open) {
     CAPTURE(seed, each.changes);
-    const Forecast forecast = make_forecast(terms.draft.with(each.changes));
+    const Result forecast = brief_result(terms.draft.with(each.changes));
     REQUIRE(forecast.prediction.global_batch == 8);
     REQUIRE(each.least_time <= forecast.step_time());
     REQUIRE(each.least_memory <= forecast.prediction.memory.peak_allocated());
@@ -62,7 +62,7 @@ TEST_CASE("No configuration beats its bounds, so a search finds what an exhausti
 TEST_CASE("A search keeps what the scenario states, unless it is freed", "[search]") {
   const Settings draft =
       small_llama({"parallel.framework=deepspeed", "training.recompute=full", "training.micro_batch=1"});
-  for (const Forecast& each : search(draft, {}).best) {
+  for (const Result& each : search(draft, {}).best) {
     CHECK(each.scenario.policy.framework.name == "deepspeed");
     CHECK(each.scenario.policy.stages() * each.scenario.policy.mesh.size(Axis::tensor) == 1);
     CHECK(each.scenario.training.recomputation.kind == Recompute::full);
@@ -72,7 +72,7 @@ TEST_CASE("A search keeps what the scenario states, unless it is freed", "[searc
             .best.at(0)
             .scenario.training.recomputation.kind == Recompute::none);
   CHECK_THROWS_WITH(search(draft, {.free = {"recompte"}}), contains(R"(did you mean "recompute"?)"));
-  for (const Forecast& each : search(small_llama({"parallel.framework=ideal"}), {}).best)
+  for (const Result& each : search(small_llama({"parallel.framework=ideal"}), {}).best)
     CHECK(each.scenario.policy.framework.name != "ideal");
   CHECK(search(small_llama({"cluster.gpu.memory=2 GiB"}), {}).best.empty());
 }
@@ -135,18 +135,18 @@ TEST_CASE("The inverse questions have the answers that arithmetic gives", "[sear
   CHECK_THAT(real(slowest.ranking.best.at(0).scenario.platform.cluster.network->bandwidth.count()),
              WithinRel(4e7, 0.011));
 
-  const Forecast largest = plan_largest_batch(small_llama({"cluster.gpu.memory=40 GiB"})).ranking.best.at(0);
+  const Result largest = plan_largest_batch(small_llama({"cluster.gpu.memory=40 GiB"})).ranking.best.at(0);
   CHECK(largest.fits());
-  CHECK_FALSE(make_forecast(largest.draft.with({fmt::format("training.micro_batch={}",
-                                                            largest.scenario.training.workload.samples + 1)}))
+  CHECK_FALSE(brief_result(largest.draft.with({fmt::format("training.micro_batch={}",
+                                                           largest.scenario.training.workload.samples + 1)}))
                   .fits());
 
   // Stated times are the same on any GPU, so only the cheaper is on the frontier.
   const Plans frontier = plan_frontier(steady_job(), {}, {"h100-sxm=3", "t4=1.5"}, {4});
   REQUIRE(frontier.ranking.best.size() == 2);
-  for (const Forecast& each : frontier.ranking.best) {
+  for (const Result& each : frontier.ranking.best) {
     const bool is_cheap = each.scenario.platform.cluster.gpu().name == "t4";
-    CHECK_THAT(each.job->cost.value(), WithinRel((is_cheap ? 1.5 : 3) * 192000 / 3600, 1e-4));
+    CHECK_THAT(each.time_to_train->cost.value(), WithinRel((is_cheap ? 1.5 : 3) * 192000 / 3600, 1e-4));
     CHECK(frontier.is_on_frontier(each) == is_cheap);
   }
 }
@@ -186,11 +186,11 @@ TEST_CASE("A question sees what the files that a scenario names have in them", "
 TEST_CASE("Advice gains what it says, at the same batch", "[search]") {
   const Settings draft = small_llama({"cluster.gpu.memory=40 GiB", "cluster.network.bandwidth=5 Gbit/s",
                                       "training.global_batch=null", "training.accumulation=4"});
-  const Forecast present = make_forecast(draft);
+  const Result present = brief_result(draft);
   const std::vector<Advice> advice = advise(draft, {});
   CHECK(std::ranges::count(advice, std::vector<std::string>{"parallel.gradient_sync=last"}, &Advice::changes) == 1);
   for (const Advice& each : advice) {
-    const Forecast changed = make_forecast(draft.with(each.changes));
+    const Result changed = brief_result(draft.with(each.changes));
     CHECK(changed.prediction.global_batch == present.prediction.global_batch);
     CHECK_THAT(each.gain, WithinAbs(present.step_time() / changed.step_time() - 1, 1e-12));
   }
@@ -200,7 +200,7 @@ TEST_CASE("Advice gains what it says, at the same batch", "[search]") {
 
 TEST_CASE("A comparison calls only what is clear, and finds the break-even price", "[search]") {
   const auto against = [](const std::vector<std::string>& changes) {
-    return Contrast{{}, {make_forecast(steady_job()), make_forecast(steady_job(changes))}};
+    return Contrast{{}, {brief_result(steady_job()), brief_result(steady_job(changes))}};
   };
   const Contrast doubled = against({"cluster.nodes=4"});
   CHECK(doubled.quicker() == 1);

@@ -24,7 +24,7 @@ TEST_CASE("One hidden cause is listed, at its size", "[slowness]") {
          "cluster.preset=" + pick(1, {"dgx-a100", "dgx-h100", "aws-p4d"}), "cluster.nodes=" + pick(2, {"2", "3", "4"}),
          "parallel.strategy=" + pick(3, {"ddp", "zero1", "fsdp"}), "training.micro_batch=" + pick(4, {"2", "8"})});
     const double share = uniform(hash_of(seed, 5));
-    const Duration usual = make_forecast(draft).step_time();
+    const Duration usual = brief_result(draft).step_time();
     const int nics = load_scenario(draft).platform.cluster.network->nics_per_node;
     struct Hidden {
       Suspect::Cause cause;
@@ -53,7 +53,7 @@ TEST_CASE("One hidden cause is listed, at its size", "[slowness]") {
                 "steps=1"},
                seconds(usual) * (0.3 + share)}};
     const Hidden& hidden = all.at(seed % all.size());
-    const Duration measured = make_forecast(draft.with(hidden.changes)).step_time();
+    const Duration measured = brief_result(draft.with(hidden.changes)).step_time();
     if (measured < usual.scaled(1.05)) continue;
     ++visible;
 

@@ -69,7 +69,7 @@ TEST_CASE("A job fits if its allocations and the context do, whatever it would c
 TEST_CASE("Advice on memory is for what the scenario does not do already", "[analysis]") {
   const auto advice = [](const std::string& patch) {
     const Scenario scenario = scenario_of(with(llama(), patch));
-    const std::string explanation = find_bottleneck(scenario, predict(scenario)).explanation;
+    const std::string explanation = explanation_of(scenario, predict(scenario));
     return explanation.substr(explanation.find("try "));
   };
   CHECK(advice(R"({"parallel": {"strategy": "ddp"}, "training": {"sequence_length": 128}})") ==

@@ -3,6 +3,7 @@
 
 #include "planning/advice.hpp"
 #include "planning/contrast.hpp"
+#include "report/bottleneck_report.hpp"
 #include "sim/analysis/bottleneck.hpp"
 #include "tests/support.hpp"
 
@@ -26,7 +27,7 @@ TEST_CASE("Free communication saves no more than the explanation says", "[explan
                      {"parallel", json(layout)},
                      {"training", {{"sequence_length", 1024}, {"accumulation", 16}}}};
       const Prediction prediction = predicted(job);
-      const std::string text = find_bottleneck(scenario_of(job), prediction).explanation;
+      const std::string text = explanation_of(scenario_of(job), prediction);
       const std::size_t claim = text.find("at most ");
       if (claim == std::string::npos) continue;
       ++claims;
@@ -56,12 +57,12 @@ TEST_CASE("Advice is dropped only for a warning at its own key, or if the softwa
 TEST_CASE("Whole gradients under Trainer are explained by its own setting", "[explanations]") {
   const Settings job = fsdp_on_h100s(
       {"model=llama-3-70b", "software=transformers", "training.accumulation=2", "training.recompute=full"});
-  CHECK_THAT(make_forecast(job).bottleneck.explanation, contains("sync_each_batch"));
+  CHECK_THAT(explain_bottleneck(brief_result(job)), contains("sync_each_batch"));
 }
 
 TEST_CASE("A job is told from itself with more work, and not from another GPU's that is as near", "[explanations]") {
   const auto quicker = [](const std::string& change) {
-    return Contrast{{}, {make_forecast(fsdp_on_h100s()), make_forecast(fsdp_on_h100s({change}))}}.quicker();
+    return Contrast{{}, {brief_result(fsdp_on_h100s()), brief_result(fsdp_on_h100s({change}))}}.quicker();
   };
   CHECK(quicker("training.recompute=full") == 0);
   CHECK_FALSE(quicker("training.optimizer=adamw").has_value());

@@ -81,7 +81,7 @@ TEST_CASE("Without a 16-bit format, a job runs in fp32, with TF32 only where its
 
 TEST_CASE("DeepSpeed's bf16 master weights and moments take two bytes each", "[imports]") {
   const auto state = [](const std::string& more) {
-    const Prediction job =
+    const BuiltJob job =
         build_job(import_job({R"({"bf16": {"enabled": true, "bf16_master_weights_and_grads": true)" + more + "}}"}));
     return job.memory.model_state.count() / job.parameters;
   };

@@ -103,7 +103,7 @@ TEST_CASE("Each allocation is made once and freed once, and replaying them gives
   Dice dice(seed);
   const Json scenario = random_scenario(dice);
   CAPTURE(seed, scenario.dump());
-  const Prediction prediction = build_job(scenario_of(scenario));
+  const BuiltJob prediction = build_job(scenario_of(scenario));
   const Program& program = prediction.job.programs[prediction.job.program_of_rank[prediction.fullest_rank]];
   std::set<AllocationId> seen;
   std::map<AllocationId, Bytes> live;
@@ -130,7 +130,7 @@ TEST_CASE("Each allocation is made once and freed once, and replaying them gives
 
 TEST_CASE("FSDP2 gathers into a buffer on the all-gather's stream, and unpacks on the compute stream", "[invariants]") {
   // PyTorch 2.13, _fsdp_collectives.py: foreach_all_gather and foreach_all_gather_copy_out.
-  const Prediction prediction = build_job(scenario_of(json(R"({"model": "small-llama", "parallel": {"strategy": "fsdp"},
+  const BuiltJob prediction = build_job(scenario_of(json(R"({"model": "small-llama", "parallel": {"strategy": "fsdp"},
       "cluster": {"gpu": "h100-sxm", "gpus_per_node": 2}, "training": {"sequence_length": 64}})")));
   std::map<StreamId, int> gathered;
   prediction.job.programs.front().allocations.for_each([&](const MemoryEvent& event, int /*tasks*/) {

@@ -64,7 +64,7 @@ TEST_CASE("The slowest stage sets a pipeline's pace", "[model_parallel]") {
   CHECK_THAT(seconds(prediction.step_time), WithinRel(6e-3 + 100 * 18e-3 + 12e-3, 1e-5));
   const Bottleneck bottleneck = find_bottleneck(scenario, prediction);
   CHECK(bottleneck.limit == Limit::pipeline);
-  CHECK_THAT(bottleneck.explanation, contains("Stage 3 computes longest, 100% more"));
+  CHECK_THAT(explanation_of(scenario, prediction), contains("Stage 3 computes longest, 100% more"));
 }
 
 TEST_CASE("Spare layers go to the middle stages", "[model_parallel]") {

@@ -92,10 +92,11 @@ TEST_CASE("A pause is not blamed on kernel launches, nor on the network", "[stra
     const Json scenario = with(json(R"({"model": "gpt2", "cluster": "dgx-h100", "steps": 1,
         "training": {"sequence_length": 1024, "micro_batch": 16}})"),
                                R"({"faults": [)" + faults + "]}");
-    return find_bottleneck(scenario_of(scenario), predicted(scenario));
+    return json(command({"run", "-", "--json"}, scenario.dump()).output)["bottleneck"];
   };
-  CHECK_THAT(verdict(R"({"kind": "pause", "duration": "1 s", "when": "start"})").explanation, contains("data loading"));
-  CHECK(verdict(R"({"kind": "pause", "duration": "1 s", "rank": 3})").limit == Limit::slow_ranks);
+  CHECK_THAT(verdict(R"({"kind": "pause", "duration": "1 s", "when": "start"})")["explanation"],
+             contains("data loading"));
+  CHECK(verdict(R"({"kind": "pause", "duration": "1 s", "rank": 3})")["limit"] == "slow_ranks");
 }
 
 TEST_CASE("Two faults that are alike strike apart", "[stragglers]") {

@@ -22,7 +22,7 @@ class Recorder : public Observer {
   void observe(const Observation& observation) override { subjects.insert(observation.subject); }
   void record(const Json& line) override { lines.push_back(line); }
 
-  void sweep(Transport& transport, const Json& scenario, const SweepRequest& request) {
+  void sweep(Transport& transport, const Json& scenario, const SweepPlan& request) {
     run(transport, scenario, [&](const Experiment& experiment) { measure_collectives(experiment, request); });
   }
 
@@ -37,8 +37,8 @@ class Recorder : public Observer {
   }
 };
 
-inline SweepRequest everything(Executor executor, std::vector<Bytes> sizes) {
-  SweepRequest request{.executor = executor, .sizes = std::move(sizes)};
+inline SweepPlan everything(Executor executor, std::vector<Bytes> sizes) {
+  SweepPlan request{.executor = executor, .sizes = std::move(sizes)};
   for (const std::string_view name : operations.words) request.operations.push_back(operations.parse(name));
   for (const std::string_view name : algorithms.names()) request.algorithms.push_back(algorithms.parse(name));
   return request;

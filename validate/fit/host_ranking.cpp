@@ -9,7 +9,7 @@
 namespace steptime {
 namespace {
 
-struct Result {
+struct HostResult {
   const Measurement* measurement;
   HostTest test;
   HostScore score;
@@ -55,7 +55,7 @@ double shared_work(const Peers& peers) {
   return most == holders.rend() ? holders.rbegin()->first : most->first;
 }
 
-void add_results(const Peers& peers, std::vector<Result>& results) {
+void add_results(const Peers& peers, std::vector<HostResult>& results) {
   const double work = shared_work(peers);
   const std::size_t first = results.size();
   std::vector<double> rates;
@@ -75,7 +75,7 @@ void add_results(const Peers& peers, std::vector<Result>& results) {
                         !multiplies || !cluster.gpu().is_host()}});
   }
   std::ranges::sort(rates);
-  for (Result& result : std::span(results).subspan(first))
+  for (HostResult& result : std::span(results).subspan(first))
     result.score.of_peers = result.score.rate / rates[rates.size() * 3 / 4];
 }
 
@@ -94,13 +94,13 @@ bool compares_hosts(const std::vector<Comparison>& comparisons, const std::vecto
 }
 
 /// The best of each GPU, or of each kind of test, and then the worst of those.
-std::map<std::string, HostHealth> score_hosts(const std::vector<std::vector<Result>>& groups) {
+std::map<std::string, HostHealth> score_hosts(const std::vector<std::vector<HostResult>>& groups) {
   std::map<std::string, HostHealth> hosts;
-  for (const std::vector<Result>& results : groups) {
-    std::map<std::pair<std::string, std::optional<int>>, const Result*> best;
-    for (const Result& result : results) {
+  for (const std::vector<HostResult>& results : groups) {
+    std::map<std::pair<std::string, std::optional<int>>, const HostResult*> best;
+    for (const HostResult& result : results) {
       for (const std::string& host : result.measurement->hosts) {
-        const Result*& kept = best[{host, result.score.gpu_index}];
+        const HostResult*& kept = best[{host, result.score.gpu_index}];
         if (kept == nullptr || result.score.of_peers > kept->score.of_peers) kept = &result;
       }
     }
@@ -131,13 +131,13 @@ bool HostRanking::passes() const {
 std::optional<HostRanking> rank_hosts(const std::vector<Comparison>& comparisons, double tolerance) {
   const std::vector<Peers> peers = group_peers(comparisons);
   if (peers.empty() || !compares_hosts(comparisons, peers)) return std::nullopt;
-  std::vector<std::vector<Result>> groups(peers.size());
+  std::vector<std::vector<HostResult>> groups(peers.size());
   for (std::size_t index = 0; index < peers.size(); ++index) add_results(peers[index], groups[index]);
   std::map<std::string, HostHealth> hosts = score_hosts(groups);
 
   HostRanking ranking{.tolerance = tolerance};
   std::set<std::string> proven;
-  for (const std::vector<Result>& results : groups) {
+  for (const std::vector<HostResult>& results : groups) {
     for (const auto& [measurement, test, score] : results) {
       if (test != HostTest::network || score.of_peers >= 1 - tolerance) continue;
       std::vector<std::string> suspects = measurement->hosts;

@@ -32,7 +32,7 @@ struct Experiment {
   Effort effort;
 };
 
-struct SweepRequest {
+struct SweepPlan {
   std::vector<Operation> operations;
   Executor executor = Executor::schedule;
   /// Of the Schedules; without any, the scenario's. An operation that one does not serve is skipped.
@@ -41,7 +41,7 @@ struct SweepRequest {
   std::vector<Bytes> sizes;
 };
 
-void measure_collectives(const Experiment& experiment, const SweepRequest& request);
+void measure_collectives(const Experiment& experiment, const SweepPlan& request);
 
 /// The scenario's heaviest matrix products, the memory's rate, and the cost of a launch.
 void measure_compute(const Experiment& experiment);

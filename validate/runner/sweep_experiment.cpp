@@ -27,7 +27,7 @@ std::vector<Bytes> usual_sizes(Transport& transport, Operation operation) {
   return sizes;
 }
 
-void sweep(const Experiment& experiment, const SweepRequest& request, Operation operation, const Platform& platform,
+void sweep(const Experiment& experiment, const SweepPlan& request, Operation operation, const Platform& platform,
            Json line) {
   Transport& transport = experiment.transport;
   const Topology topology(platform.cluster);
@@ -70,7 +70,7 @@ void sweep(const Experiment& experiment, const SweepRequest& request, Operation 
 
 }  // namespace
 
-void measure_collectives(const Experiment& experiment, const SweepRequest& request) {
+void measure_collectives(const Experiment& experiment, const SweepPlan& request) {
   if (experiment.transport.ranks() < 2)
     throw InputError(
         "collectives need at least two ranks; start more with mpirun or srun, or for threads and nccl with --ranks");

@@ -45,7 +45,7 @@ void measure(const Request& request, const std::string& scenario_text, Transport
     return measure_health(experiment, request.executors.front(),
                           sizes.empty() ? std::nullopt : std::optional(sizes.front()));
   for (const Executor executor : request.executors) {
-    SweepRequest sweep = request.sweep;
+    SweepPlan sweep = request.sweep;
     sweep.executor = executor;
     request.verb == Verb::step ? measure_step(experiment, executor) : measure_collectives(experiment, sweep);
   }

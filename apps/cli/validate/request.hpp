@@ -19,7 +19,7 @@ struct Request {
   Duration deadline;
   Effort effort;
   std::vector<Executor> executors;
-  SweepRequest sweep;
+  SweepPlan sweep;
 };
 
 /// Gives a status instead if there is nothing more to do, as after --help. Throws InputError.

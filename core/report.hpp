@@ -1,0 +1,128 @@
+// What an answer says, written once. report/render.hpp shows it as text, as HTML and as JSON.
+#pragma once
+
+#include <map>
+#include <variant>
+
+#include <nlohmann/json.hpp>
+
+#include "core/value.hpp"
+
+namespace steptime {
+
+using Row = std::vector<std::string>;
+
+struct Chart {
+  enum class Kind {
+    bars,   ///< One for each label, lying down, in which the series are stacked.
+    lines,  ///< Over the labels.
+    areas,  ///< Stacked, over x.
+    points
+  };
+  struct Point {
+    double x = 0;
+    /// NaN leaves a gap.
+    double y = 0;
+    std::string note;
+  };
+  struct Series {
+    std::string name;
+    std::vector<Point> points;
+    /// A dashed line, for a limit or an ideal.
+    bool is_guide = false;
+  };
+
+  Kind kind = Kind::lines;
+  std::string x_title;
+  std::string y_title;
+  std::vector<std::string> labels;
+  std::vector<Series> series;
+  bool is_logarithmic = false;
+
+  /// The one of that name, which is added if need be.
+  Series& series_named(const std::string& name);
+};
+
+/// A value as JSON has it, and as people read it.
+struct FigureValue {
+  FigureValue(Json value, std::string words) : json(std::move(value)), text(std::move(words)) {}
+  /// JSON has seconds.
+  FigureValue(Duration time) : FigureValue(seconds(time), to_text(time)) {}
+  FigureValue(Bytes size) : FigureValue(size.count(), to_text(size)) {}
+  FigureValue(Count count) : FigureValue(count, grouped_count(count)) {}
+
+  Json json;
+  std::string text;
+};
+
+class Report {
+ public:
+  enum class Status { answered, hung, over_tolerance };
+  /// A terminal cannot show a chart, and a page with charts can do without some tables.
+  enum class Medium { all, text, html };
+
+  struct Paragraph {
+    std::string label;
+    std::string text;
+  };
+  /// Text that keeps its lines, such as a formula.
+  struct Listing {
+    std::string lines;
+  };
+  struct Table {
+    std::vector<Row> rows;
+    /// It has a '<' or a '>' for each column.
+    std::string alignment;
+  };
+  /// Begins a panel of the page, and a block of the text.
+  struct Heading {
+    std::string text;
+    bool is_wide = true;
+    /// The page puts this panel last.
+    bool is_appendix = false;
+  };
+  /// Each row is a name, and a letter from report/lanes.hpp for each equal interval of the time.
+  struct Lanes {
+    std::vector<Row> rows;
+    double seconds = 0;
+  };
+  struct Part {
+    std::variant<Paragraph, Listing, Table, Heading, Chart, Lanes> content;
+    Medium medium = Medium::all;
+  };
+
+  Report() = default;
+  Report(std::string title_text, std::string subtitle_text)
+      : title(std::move(title_text)), subtitle(std::move(subtitle_text)) {}
+
+  /// Adds a figure to all three forms: under the dotted `key` in JSON, and as a labelled line in text and HTML.
+  void figure(std::string_view key, std::string label, FigureValue value);
+  /// Adds a value to the JSON alone, under the dotted `key`.
+  void record(std::string_view key, Json value);
+
+  void say(std::string text) { say({}, std::move(text)); }
+  void say(std::string label, std::string text);
+  void show(std::string lines, Medium medium = Medium::all);
+  /// The first row is the heading. By default, all columns but the first align to the right.
+  void tabulate(std::vector<Row> rows, std::string alignment = {}, Medium medium = Medium::all);
+  void open(std::string heading, bool is_wide = true);
+  void open_appendix(std::string heading);
+
+  // These three appear only in HTML.
+  void headline(std::string label, std::string value, std::string note = {});
+  void plot(Chart chart);
+  void draw_lanes(std::vector<Row> lanes, double seconds);
+
+  std::string title;
+  std::string subtitle;
+  /// The cards at the top of the page, each with a label, a value and a note.
+  std::vector<Row> headlines;
+  std::vector<Part> parts;
+  Json data = Json::object();
+  std::vector<Diagnostic> diagnostics;
+  Status status = Status::answered;
+  /// A file that the answer brings, such as a timeline or a calibration. It is empty for none.
+  std::string attachment;
+};
+
+}  // namespace steptime

@@ -1,0 +1,50 @@
+#pragma once
+
+#include "frameworks/load.hpp"
+#include "planning/time_to_train.hpp"
+#include "sim/analysis/bottleneck.hpp"
+#include "sim/analysis/range.hpp"
+#include "sim/analysis/stragglers.hpp"
+
+namespace steptime {
+
+inline constexpr int usual_links = 10;
+
+/// A scenario, its prediction, and all that follows from them.
+struct Result {
+  Settings draft;
+  Reading reading;
+  Scenario scenario;
+  Prediction prediction;
+  // These say nothing if the job hangs.
+  Bottleneck bottleneck;
+  StepRange range;
+  std::optional<TimeToTrain> time_to_train;
+  std::optional<Stragglers> stragglers;
+
+  int gpus() const { return scenario.platform.cluster.ranks(); }
+  bool fits() const { return prediction.memory.fits(); }
+  Duration step_time() const { return prediction.mean_step_time(); }
+};
+
+/// A scenario that has been read, and whose Programs and memory are known. That is the quicker part of a Result.
+struct BuiltScenario {
+  Settings draft;
+  Reading reading;
+  Scenario scenario;
+  BuiltJob job;
+};
+
+/// `accept` sees the scenario once it is read, and may throw to refuse it. Throws InputError.
+BuiltScenario build_scenario(const Settings& draft,
+                             const std::function<void(const Scenario&, const Reading&)>& accept = {});
+
+/// Simulates the job, and again without its stragglers if it has any. Keeps the `most_links` busiest links.
+Result full_result(BuiltScenario built, int most_links = usual_links);
+
+// These two are for keeping many results. They drop the Programs and the Timeline, and look for no stragglers.
+// They throw InputError if the job hangs.
+Result brief_result(BuiltScenario built);
+Result brief_result(const Settings& draft);
+
+}  // namespace steptime

@@ -1,0 +1,45 @@
+#include "report/answer.hpp"
+
+#include "planning/advice.hpp"
+#include "planning/slowness.hpp"
+#include "report/planning_report.hpp"
+#include "report/trace.hpp"
+
+namespace steptime {
+
+void DiagnosticLog::add(const std::vector<Diagnostic>& diagnostics) {
+  for (const Diagnostic& diagnostic : diagnostics) {
+    if (caller_.notify) caller_.notify(diagnostic);
+    all_.push_back(diagnostic);
+  }
+}
+
+void DiagnosticLog::warn(const std::vector<std::string>& messages, Diagnostic::Severity severity) {
+  for (const std::string& message : messages) add({{severity, message}});
+}
+
+Report DiagnosticLog::added_to(Report report) const {
+  report.diagnostics = all_;
+  return report;
+}
+
+Report answer(const RunRequest& request, const Caller& caller) {
+  DiagnosticLog log(caller);
+  BuiltScenario built{request.draft};
+  built.scenario = load_scenario(request.draft, built.reading);
+  log.add(built.reading.warnings);
+  // The readers' errors name their own places, and later ones get the file's name here.
+  return request.draft.root().located([&] {
+    built.job = build_job(built.scenario);
+    const Result result = full_result(std::move(built), request.most_links);
+    Report report = run_report(result, request.options);
+    if (!result.prediction.deadlock && request.measured)
+      add_slowness(explain_slowness(request.draft, *request.measured, caller.workers), report);
+    if (!result.prediction.deadlock && request.advises) add_advice(advise(request.draft, caller.workers), report);
+    if (request.traces) report.attachment = trace_text(result.prediction);
+    log.warn(run_warnings(result.prediction));
+    return log.added_to(std::move(report));
+  });
+}
+
+}  // namespace steptime

@@ -1,0 +1,97 @@
+// The one way in for the command line, Python and the C++ library: a request goes in, and a Report comes out.
+// Every `answer` throws InputError on bad input. Readers get their files through the request's Settings.
+#pragma once
+
+#include <set>
+
+#include "core/parallel.hpp"
+#include "core/report.hpp"
+#include "planning/questions.hpp"
+#include "report/run_report.hpp"
+
+namespace steptime {
+
+/// What a caller lends to a request.
+struct Caller {
+  Workers workers;
+  /// Hears of each note and warning as it arises, which may be long before the Report, or before an error.
+  std::function<void(const Diagnostic&)> notify;
+};
+
+struct RunRequest {
+  Settings draft;
+  RunReportOptions options;
+  int most_links = usual_links;
+  bool advises = false;
+  /// The real step time, whose gap to the prediction is to be explained.
+  std::optional<Duration> measured;
+  /// Attaches the timeline, for Perfetto.
+  bool traces = false;
+};
+
+struct SweepRequest {
+  Settings draft;
+  /// Each axis is `path=values`.
+  std::vector<std::string> axes;
+};
+
+/// Its Report has the winner attached as a scenario, whose paths start from `folder`.
+struct PlanRequest {
+  Settings draft;
+  PlanQuestion question;
+  std::filesystem::path folder = ".";
+};
+
+struct CompareRequest {
+  std::array<std::string, 2> names;
+  std::array<Settings, 2> sides;
+  /// With this, each side is planned first.
+  std::optional<PlanQuestion> question;
+};
+
+struct MeasurementFiles {
+  std::vector<NamedText> files;
+  /// Supplies what a log or a trace does not say.
+  std::optional<Value> site;
+  std::vector<std::string> assignments;
+  /// The names of the files that were found in folders, and not named by the user.
+  std::set<std::string> found;
+};
+
+/// Its Report has the calibration file attached.
+struct CalibrateRequest {
+  MeasurementFiles measurements;
+  /// What the calibration lists as its sources.
+  std::vector<std::string> sources;
+};
+
+/// It ranks the hosts or the ranks where the evidence allows, and otherwise lists every error.
+struct CheckRequest {
+  MeasurementFiles measurements;
+  /// The error that is allowed, as a share. With one, a file that could not be used fails the check too.
+  std::optional<double> tolerance;
+};
+
+Report answer(const RunRequest& request, const Caller& caller = {});
+Report answer(const SweepRequest& request, const Caller& caller = {});
+Report answer(const PlanRequest& request, const Caller& caller = {});
+Report answer(const CompareRequest& request, const Caller& caller = {});
+Report answer(CalibrateRequest request, const Caller& caller = {});
+Report answer(CheckRequest request, const Caller& caller = {});
+
+/// Tells the caller of each diagnostic, and keeps them for the Report.
+class DiagnosticLog {
+ public:
+  explicit DiagnosticLog(const Caller& caller) : caller_(caller) {}
+
+  void add(const std::vector<Diagnostic>& diagnostics);
+  void warn(const std::vector<std::string>& messages, Diagnostic::Severity severity = Diagnostic::Severity::warning);
+  void note(const std::vector<std::string>& messages) { warn(messages, Diagnostic::Severity::note); }
+  Report added_to(Report report) const;
+
+ private:
+  const Caller& caller_;
+  std::vector<Diagnostic> all_;
+};
+
+}  // namespace steptime

@@ -1,0 +1,188 @@
+#include "report/bottleneck_report.hpp"
+
+#include <cmath>
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include "sim/catalogs.hpp"
+
+namespace steptime {
+namespace {
+
+std::string_view in_words(Category category) {
+  constexpr std::array words{
+      "the parameters", "the gradients",           "the optimizer's state",     "the activations",
+      "the logits",     "the gathered parameters", "the communication buffers", "the optimizer's temporaries"};
+  return words.at(static_cast<std::size_t>(category));
+}
+
+/// What would shrink a category, of the things that the scenario does not do already.
+std::vector<std::string_view> remedies(const Scenario& scenario, const Prediction& prediction, Category category) {
+  const Policy& policy = scenario.policy;
+  const Training& training = scenario.training;
+  std::vector<std::string_view> found;
+  const auto offer = [&](bool applies, std::string_view remedy) {
+    if (applies) found.push_back(remedy);
+  };
+  const TensorParallel& tensor_parallel = training.workload.tensor_parallel;
+  const int ranks = policy.mesh.size(data_parallel);
+  const bool is_sharded = policy.framework.sharding == Sharding::parameters;
+  if (policy.framework.sharding >= Sharding::gradients && training.accumulation > 1 &&
+      policy.options.gradient_sync == GradientSync::last && policy.stages() == 1 && policy.shard_ranks() > 1) {
+    offer(true, R"(gradient_sync "every" (Trainer's sync_each_batch), so that no rank holds whole gradients)");
+    if (category == Category::gradients) return found;
+  }
+  if (category == Category::activations || category == Category::logits) {
+    const auto& [kind, fraction, replays_whole_layers] = training.recomputation;
+    offer(training.workload.samples > 1, "a smaller micro_batch");
+    offer(category == Category::activations && (kind != Recompute::full || fraction < 1), "full recompute");
+    offer(category == Category::logits && training.workload.loss == Loss::unfused, "a fused loss");
+    offer(category == Category::logits && training.workload.loss == Loss::fused && found.empty(),
+          "training.loss=chunked (Liger or Cut Cross Entropy)");
+    offer(policy.mesh.size(Axis::tensor) > 1 && !tensor_parallel.sequence_parallel, "sequence_parallel");
+    offer(found.empty() && training.counts_tokens, "a shorter sequence, or more context parallelism");
+  } else if (prediction.padding > notable_padding) {
+    found = {"a smaller shard_group", "flat padding"};
+  } else if (category == Category::gathered) {
+    offer(policy.reshard_ranks() != policy.shard_ranks(), "reshard_after_forward");
+    offer(policy.has_units() && policy.options.prefetch > 1, "less prefetch");
+    offer(!policy.has_units(), "fewer live_elements and reuse_elements");
+  } else {
+    offer(category == Category::temporaries, "a fused optimizer");
+    const bool runs_fsdp =
+        framework_catalog().load(policy.framework.name).member("strategies").value().member("fsdp").has_value();
+    const bool shards_next = !is_sharded && runs_fsdp && policy.stages() == 1;
+    offer(shards_next, ranks > 1 ? "the strategy fsdp" : "the strategy fsdp on more GPUs");
+    offer(!shards_next && policy.framework.sharding == Sharding::none && ranks > 1, "the strategy zero1");
+    offer(!shards_next && !is_sharded, ranks > 1 ? "more tensor or pipeline parallelism" : "more GPUs");
+    offer(is_sharded, policy.shard_ranks() < ranks ? "a larger shard_group" : "more GPUs");
+    const std::optional<Lora>& lora = training.workload.tuning.lora;
+    offer(lora && lora->base != BaseFormat::nf4, "an nf4 base");
+    offer(!lora && ranks == 1 && policy.options.offload == Offload::none, "offload, or LoRA");
+  }
+  return found;
+}
+
+std::string explain_memory(const Scenario& scenario, const Prediction& prediction) {
+  const MemoryReport& memory = prediction.memory;
+  if (memory.fits_gpu()) {
+    return fmt::format("The job does not fit: offload needs {} on a node that has {}; try more nodes, or less offload.",
+                       to_text(memory.on_host), to_text(memory.host_capacity.value()));
+  }
+  const Category category = memory.largest();
+  const std::vector<std::string_view> advice = remedies(scenario, prediction, category);
+  return fmt::format("The job does not fit: it needs {} more than the GPU's {}. The largest part is {}, at {}{}{}.",
+                     to_text(-memory.headroom()), to_text(memory.capacity), in_words(category),
+                     to_text(memory.at_peak[category]), advice.empty() ? "" : "; try ", fmt::join(advice, ", or "));
+}
+
+std::string_view in_words(Activity activity) {
+  if (activity == Activity::tensor) return "inside tensor groups";
+  if (activity == Activity::context) return "passing keys and values round context groups";
+  if (activity == Activity::pipeline) return "between pipeline stages";
+  if (activity == Activity::offload) return "copying to and from the host";
+  if (activity == Activity::gather) return "gathering parameters";
+  return activity == Activity::reduce ? "reducing gradients" : "small blocking collectives";
+}
+
+std::string explain_communication(const Prediction& prediction, const Bottleneck& bottleneck) {
+  const std::string opening =
+      fmt::format("Communication limits the step: GPUs wait for it {:.0f}% of the time, mostly {}.",
+                  100 * bottleneck.share, in_words(bottleneck.activity));
+  if (bottleneck.limit == Limit::latency) {
+    return opening +
+           " No link is busy for even half of that communication, so latency is the cause; larger messages or smaller "
+           "groups would help.";
+  }
+  const LinkTraffic& link = prediction.simulation.traffic.links.front();
+  return fmt::format("{} The busiest link, {}, delivers {} of its nameplate {}, and is full for {:.0f}% of the step.",
+                     opening, link.name, to_text(link.rate), to_text(link.nameplate),
+                     100 * (link.busy / prediction.step_time));
+}
+
+std::string explain_waiting(const Prediction& prediction, double share) {
+  const Breakdown& breakdown = prediction.breakdown;
+  std::string opening =
+      fmt::format("The slowest ranks limit the step: GPUs wait for them {:.0f}% of the time.", 100 * share);
+  const bool is_by_chance = prediction.steps_differ() || breakdown.host_paused > Duration();
+  if (is_by_chance) return opening;
+  return fmt::format("{} Rank {} computes longest, for {}.", opening, breakdown.busiest_rank,
+                     to_text(breakdown.longest_compute));
+}
+
+std::string explain_host(const Scenario& scenario, const Breakdown& breakdown, double share) {
+  if (breakdown.host_paused * 2 > breakdown.waiting_for_host) {
+    return fmt::format(
+        "The host limits the step: GPUs wait for it {:.0f}% of the time, while it launches nothing. Look at data "
+        "loading and garbage collection.",
+        100 * share);
+  }
+  return fmt::format(
+      "The host limits the step: GPUs wait for it to launch kernels {:.0f}% of the time. A larger micro_batch{} would "
+      "help.",
+      100 * share, scenario.training.workload.fusion == Fusion::compiled ? "" : " or compiled kernels");
+}
+
+std::string explain_pipeline(const Scenario& scenario, const Prediction& prediction, double share) {
+  const Breakdown& breakdown = prediction.breakdown;
+  return fmt::format(
+      "The pipeline limits the step: stages wait for each other {:.0f}% of the time. Filling and draining it would "
+      "take {:.0f}% with even stages, and less with more micro-batches or virtual stages. Stage {} computes longest, "
+      "{:.0f}% more than the mean.",
+      100 * share, 100 * prediction.ideal_bubble,
+      scenario.policy.mesh.coordinate(breakdown.busiest_rank, Axis::pipeline),
+      100 * (breakdown.longest_compute / breakdown.compute - 1));
+}
+
+std::string explain_offload(const Prediction& prediction, double share) {
+  const std::map<Activity, Duration>& compute = prediction.breakdown.compute_by_activity;
+  const double update =
+      compute.contains(Activity::host_update) ? compute.at(Activity::host_update) / prediction.step_time : 0;
+  return fmt::format(
+      "Offload limits the step: GPUs wait {:.0f}% of the time for the update on the host, and {:.0f}% for copies over "
+      "PCIe. More accumulation would spread the update's cost.",
+      100 * update, 100 * (share - update));
+}
+
+std::string explain_compute(const Scenario& scenario, const Prediction& prediction, const Bottleneck& bottleneck) {
+  if (prediction.step_time == Duration()) return "The step takes no time.";
+  const Breakdown& breakdown = prediction.breakdown;
+  const Duration waiting = breakdown.idle - breakdown.waiting_for_host;
+  if (scenario.policy.stages() > 1 && waiting > std::max(breakdown.exposed_communication, breakdown.waiting_for_host)) {
+    return fmt::format(
+        "GPUs compute for {:.1f}% of the step. The largest loss is the pipeline's bubble: stages wait for each other "
+        "{:.1f}% of the time, and would wait less with more micro-batches or virtual stages.",
+        100 * bottleneck.share, 100 * (waiting / prediction.step_time));
+  }
+  return fmt::format("Compute limits the step: GPUs are busy {:.1f}% of the time{}.", 100 * bottleneck.share,
+                     bottleneck.max_saving >= 0.0005
+                         ? fmt::format(", and free communication would save at most {:.1f}%",
+                                       std::ceil(1000 * bottleneck.max_saving) / 10)
+                         : "");
+}
+
+}  // namespace
+
+std::string explain_bottleneck(const Scenario& scenario, const Prediction& prediction, const Bottleneck& bottleneck) {
+  switch (bottleneck.limit) {
+    case Limit::memory:
+      return explain_memory(scenario, prediction);
+    case Limit::bandwidth:
+    case Limit::latency:
+      return explain_communication(prediction, bottleneck);
+    case Limit::slow_ranks:
+      return explain_waiting(prediction, bottleneck.share);
+    case Limit::host:
+      return explain_host(scenario, prediction.breakdown, bottleneck.share);
+    case Limit::pipeline:
+      return explain_pipeline(scenario, prediction, bottleneck.share);
+    case Limit::offload:
+      return explain_offload(prediction, bottleneck.share);
+    case Limit::compute:
+      break;
+  }
+  return explain_compute(scenario, prediction, bottleneck);
+}
+
+}  // namespace steptime

@@ -1,0 +1,57 @@
+// The answers that simulate many scenarios.
+
+#include "report/answer.hpp"
+#include "report/planning_report.hpp"
+#include "report/sweep.hpp"
+
+namespace steptime {
+namespace {
+
+Plans planned(const Settings& draft, PlanQuestion question, const Caller& caller, DiagnosticLog& log) {
+  question.options.workers = caller.workers;
+  Plans plans = plan(draft, question);
+  log.note(plans.ranking.notes);
+  return plans;
+}
+
+void log_warnings(const Result& result, DiagnosticLog& log) {
+  log.add(result.reading.warnings);
+  log.warn(run_warnings(result.prediction));
+}
+
+}  // namespace
+
+Report answer(const SweepRequest& request, const Caller& caller) {
+  DiagnosticLog log(caller);
+  const Json rows = run_sweep(request.draft, request.axes, caller.workers);
+  log.warn(sweep_warnings(rows));
+  return log.added_to(sweep_report(rows));
+}
+
+Report answer(const PlanRequest& request, const Caller& caller) {
+  DiagnosticLog log(caller);
+  const Plans plans = planned(request.draft, request.question, caller, log);
+  Report report = plan_report(plans);
+  if (!plans.ranking.best.empty()) {
+    log_warnings(plans.ranking.best.front(), log);
+    report.attachment = to_text(plans.ranking.best.front().draft.json(request.folder));
+  }
+  return log.added_to(std::move(report));
+}
+
+Report answer(const CompareRequest& request, const Caller& caller) {
+  DiagnosticLog log(caller);
+  const auto side = [&](std::size_t index) {
+    if (request.question) {
+      Plans plans = planned(request.sides.at(index), *request.question, caller, log);
+      if (!plans.ranking.best.empty()) return std::move(plans.ranking.best.front());
+      log.note({request.names.at(index) + ": no configuration fits, so it is compared as it is written"});
+    }
+    return brief_result(request.sides.at(index));
+  };
+  const Contrast contrast{request.names, {side(0), side(1)}};
+  for (const Result& each : contrast.sides) log_warnings(each, log);
+  return log.added_to(contrast_report(contrast));
+}
+
+}  // namespace steptime

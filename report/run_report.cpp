@@ -1,0 +1,294 @@
+#include "report/run_report.hpp"
+
+#include <set>
+
+#include <fmt/ranges.h>
+
+#include "core/unit_text.hpp"
+#include "report/assumptions.hpp"
+#include "report/bottleneck_report.hpp"
+#include "report/charts.hpp"
+#include "report/cover_report.hpp"
+#include "report/job_report.hpp"
+#include "report/lanes.hpp"
+#include "report/layout.hpp"
+#include "report/link_report.hpp"
+#include "report/lockstep_report.hpp"
+#include "report/render.hpp"
+#include "report/straggler_report.hpp"
+
+namespace steptime {
+namespace {
+
+constexpr std::size_t label_indent = 12;
+constexpr int drawn_stages = 8;
+constexpr int drawn_columns = 1000;
+
+/// Draws `ranks`, and the first of each of some stages.
+void draw_timeline(const Scenario& scenario, const Prediction& prediction, std::set<Rank> ranks, Report& report) {
+  const int stages = scenario.policy.stages();
+  for (int index = 0; index < drawn_stages; ++index)
+    ranks.insert(scenario.policy.mesh.stage_ranks(index * (stages - 1) / (drawn_stages - 1)).front());
+  const Duration end = prediction.simulation.timeline.end;
+  std::vector<Row> lanes;
+  for (const Rank rank : ranks) {
+    auto [compute, network] = lane_letters(prediction, rank, end, drawn_columns);
+    lanes.push_back({fmt::format("rank {} compute", rank), std::move(compute)});
+    lanes.push_back({fmt::format("rank {} network", rank), std::move(network)});
+  }
+  report.open("Timeline of one step");
+  report.draw_lanes(std::move(lanes), seconds(end));
+}
+
+void add_time_rows(const Prediction& prediction, std::vector<Row>& rows) {
+  const auto add = [&](std::string name, Duration time) {
+    const double share = time / prediction.step_time;
+    if (time > Duration() && share >= 0.0005) {
+      rows.push_back({rows.empty() ? "Time" : "", std::move(name), to_text(time), percent(share), bar(share)});
+    }
+  };
+  for (const auto& [name, time] : prediction.breakdown.parts()) add(name, time);
+}
+
+void add_memory_rows(const MemoryReport& memory, std::vector<Row>& rows) {
+  const std::size_t first = rows.size();
+  const auto add = [&](std::string_view name, Bytes size) {
+    const double share = size / memory.capacity;
+    rows.push_back(
+        {rows.size() == first ? "Memory    " : "", std::string(name), to_text(size), percent(share), bar(share)});
+  };
+  for (std::size_t index = 0; index < categories.words.size(); ++index) {
+    const Bytes size = memory.at_peak.sizes[index];
+    if (size * 1000 > memory.peak_allocated()) add(categories.words[index], size);
+  }
+  add("peak allocated", memory.peak_allocated());
+}
+
+std::string gpu_verdict(const MemoryReport& memory) {
+  if (!memory.fits_gpu()) {
+    return fmt::format("does not fit in {}, of which the runtime takes {}", to_text(memory.capacity),
+                       to_text(memory.context));
+  }
+  if (memory.is_squeezed()) {
+    return fmt::format("fits in {} with {} to spare, but is tight: with more room, the allocator would reserve {}",
+                       to_text(memory.capacity), to_text(memory.headroom()), to_text(memory.reserved_with_room));
+  }
+  return fmt::format("fits in {} with {} to spare ({} reserved, {} in nvidia-smi)", to_text(memory.capacity),
+                     to_text(memory.headroom()), to_text(memory.peak_reserved), to_text(memory.peak_device()));
+}
+
+std::string memory_verdict(const MemoryReport& memory) {
+  if (memory.on_host == Bytes()) return gpu_verdict(memory);
+  return fmt::format("{}; offload takes {} of a node's {}", gpu_verdict(memory), to_text(memory.on_host),
+                     memory.host_capacity ? to_text(*memory.host_capacity) : "memory");
+}
+
+Json seconds_by_activity(const std::map<Activity, Duration>& times) {
+  Json json = Json::object();
+  for (const auto& [activity, time] : times) json[std::string(activities.name(activity))] = seconds(time);
+  return json;
+}
+
+void add_assumptions(const Result& result, Report& report) {
+  const Prediction& prediction = result.prediction;
+  report.open_appendix("Assumptions");
+  for (const Row& line : list_assumptions(result.scenario, prediction)) report.say(line[0], line[1]);
+  report.record("not_modelled", result.scenario.not_modelled);
+  if (!prediction.mixups.empty() || prediction.deadlock) report.record("mixed_buffers", mixups_json(prediction.mixups));
+  if (prediction.deadlock) return;
+  report.record("parameters", prediction.parameters);
+  report.record("trainable_parameters", prediction.trainable_parameters);
+  report.record("padding", prediction.padding);
+  report.record("global_batch", prediction.global_batch);
+  report.record("calibration", cover_json(prediction.calibration));
+}
+
+std::string describe_rates(const Result& result) {
+  const Prediction& prediction = result.prediction;
+  std::vector<std::string> rates;
+  if (prediction.tokens_per_second > 0) {
+    rates.push_back(fmt::format("{} tokens/s ({} per GPU)", short_count(prediction.tokens_per_second),
+                                short_count(prediction.tokens_per_second / result.gpus())));
+  }
+  rates.push_back(short_count(prediction.samples_per_second) + " samples/s");
+  if (prediction.mfu > 0) rates.push_back("MFU " + percent(prediction.mfu));
+  return fmt::format("{}", fmt::join(rates, ", "));
+}
+
+/// The figures at the top of the answer. A new one is one more call of `report.figure`.
+void add_figures(const Result& result, Report& report) {
+  const Prediction& prediction = result.prediction;
+  const StepRange& range = result.range;
+  const std::string step = to_text(prediction.step_time);
+  report.open("The step");
+  report.figure("step_time_s", "Step time",
+                {seconds(prediction.step_time),
+                 fmt::format("{}{} ({})", step, result.fits() ? "" : ", if it fitted", describe_range(range))});
+  report.record("range", {{"least_s", seconds(range.least)},
+                          {"most_s", seconds(range.most)},
+                          {"validated", range.is_validated()},
+                          {"doubts", range.doubts},
+                          {"traits", range.traits}});
+  if (const StepSeries& steps = prediction.simulation.steps; prediction.steps_differ())
+    report.figure("steps", continued, {spread_json(steps), spread_text(steps)});
+  report.figure("samples_per_s", "Throughput", {prediction.samples_per_second, describe_rates(result)});
+  report.record("tokens_per_s", prediction.tokens_per_second);
+  report.record("mfu", prediction.mfu);
+
+  const MemoryReport& memory = prediction.memory;
+  report.headline("Step time", step, range.is_validated() ? describe_range(range) : "not validated");
+  report.headline("Throughput", throughput_text(prediction),
+                  prediction.mfu > 0 ? "MFU " + percent(prediction.mfu) : "");
+  const char* verdict = memory.is_tight() ? "fits tightly in " : memory.fits() ? "fits in " : "does not fit in ";
+  report.headline("Peak memory", to_text(memory.peak_allocated()), verdict + to_text(memory.capacity));
+}
+
+void record_breakdown(const Prediction& prediction, Report& report) {
+  const Breakdown& breakdown = prediction.breakdown;
+  report.record("breakdown", {{"compute_s", seconds(breakdown.compute)},
+                              {"exposed_communication_s", seconds(breakdown.exposed_communication)},
+                              {"idle_s", seconds(breakdown.idle)}});
+  report.record("activities", {{"compute_s", seconds_by_activity(breakdown.compute_by_activity)},
+                               {"exposed_communication_s", seconds_by_activity(breakdown.exposed_by_activity)},
+                               {"waiting_for_host_s", seconds(breakdown.waiting_for_host)}});
+  report.record("traffic.sent_bytes_per_rank", prediction.simulation.traffic.sent_per_rank.count());
+}
+
+Json memory_json(const MemoryReport& memory) {
+  Json at_peak = Json::object();
+  for (std::size_t index = 0; index < categories.words.size(); ++index) {
+    at_peak[std::string(categories.words[index])] = memory.at_peak.sizes[index].count();
+  }
+  return {{"model_state_bytes", memory.model_state.count()},
+          {"peak_allocated_bytes", memory.peak_allocated().count()},
+          {"peak_reserved_bytes", memory.peak_reserved.count()},
+          {"reserved_with_room_bytes", memory.reserved_with_room.count()},
+          {"peak_device_bytes", memory.peak_device().count()},
+          {"capacity_bytes", memory.capacity.count()},
+          {"headroom_bytes", memory.headroom().count()},
+          {"fits", memory.fits()},
+          {"tight", memory.is_tight()},
+          {"host_bytes", memory.on_host.count()},
+          {"at_peak_bytes", at_peak}};
+}
+
+void add_time_and_memory(const Result& result, Report& report) {
+  const Prediction& prediction = result.prediction;
+  const Mesh& mesh = result.scenario.policy.mesh;
+  record_breakdown(prediction, report);
+  report.record("memory", memory_json(prediction.memory));
+
+  std::vector<Row> rows;
+  add_time_rows(prediction, rows);
+  if (!rows.empty()) rows.emplace_back();
+  add_memory_rows(prediction.memory, rows);
+  const std::string stage =
+      mesh.size(Axis::pipeline) > 1
+          ? fmt::format("stage {}, the fullest, ", mesh.coordinate(prediction.fullest_rank, Axis::pipeline))
+          : "";
+  report.show(table(rows, "<<>><") + paragraph("", stage + memory_verdict(prediction.memory), label_indent),
+              Report::Medium::text);
+}
+
+void add_bottleneck(const Result& result, Report& report) {
+  const std::string explanation = explain_bottleneck(result);
+  report.open("Where the time goes");
+  report.record("bottleneck.limit", limits.name(result.bottleneck.limit));
+  report.figure("bottleneck.explanation", "Bottleneck", {explanation, explanation});
+  if (result.bottleneck.link) report.record("bottleneck.link", *result.bottleneck.link);
+  if (const std::optional<Stragglers>& stragglers = result.stragglers)
+    report.figure("stragglers", "Stragglers",
+                  {stragglers_json(*stragglers), stragglers_text(result.scenario, result.prediction, *stragglers)});
+}
+
+void add_charts(const Result& result, Report& report) {
+  const Prediction& prediction = result.prediction;
+  const bool has_straggler = result.stragglers && !result.stragglers->ranks.empty();
+  report.plot(time_chart({{"", &prediction}}));
+  draw_timeline(result.scenario, prediction, {has_straggler ? result.stragglers->ranks.front() : 0}, report);
+  const bool has_links = !prediction.simulation.traffic.links.empty();
+  report.open("Memory over the step", !has_links);
+  report.plot(memory_over_step(prediction));
+  if (!has_links) return;
+  report.open("The busiest links", false);
+  report.plot(link_chart(prediction));
+}
+
+void add_whole_run(const Result& result, const TimeToTrain& run, Report& report) {
+  report.open("The whole run");
+  for (const Row& line : job_lines(result.scenario, result.prediction, run)) report.say(line[0], line[1]);
+  report.record("job", job_json(run));
+  if (run.seconds)
+    report.headline("Whole run", period_text(*run.seconds), run.cost ? "costs " + short_count(*run.cost) : "");
+}
+
+void add_collectives(const Prediction& prediction, Report& report) {
+  Json list = Json::array();
+  std::vector<Row> rows{{"start", "time", "operation", "size", "ranks", "algorithm", "protocol", "of"}};
+  for (const auto& [subject, operation, size, ranks, plan, span] : collectives_of_rank(prediction, 0)) {
+    const std::string op(operation_name(operation));
+    const std::string algorithm(plan.method.algorithm->name);
+    const std::string protocol(protocols.name(plan.encoding.protocol));
+    rows.push_back({to_text(span.start), to_text(span.end - span.start), op, to_text(size), grouped_count(ranks),
+                    algorithm, protocol, subject});
+    list.push_back({{"op", op},
+                    {"bytes", size.count()},
+                    {"ranks", ranks},
+                    {"subject", subject},
+                    {"algorithm", algorithm},
+                    {"protocol", protocol},
+                    {"start_s", seconds(span.start)},
+                    {"time_s", seconds(span.end - span.start)}});
+  }
+  report.show("Collectives of rank 0\n" + table(rows, ">><>><<<", "  "), Report::Medium::text);
+  report.record("collectives", std::move(list));
+}
+
+void add_hang(const Result& result, const Deadlock& deadlock, bool draws, Report& report) {
+  const Duration end = result.prediction.simulation.timeline.end;
+  report.status = Report::Status::hung;
+  report.open("The job hangs");
+  report.show(deadlock_text(deadlock, end, label_indent));
+  report.record("deadlock", deadlock_json(deadlock, end));
+  if (draws)
+    draw_timeline(result.scenario, result.prediction, {deadlock.culprits.empty() ? 0 : deadlock.culprits.front()},
+                  report);
+}
+
+}  // namespace
+
+std::vector<std::string> run_warnings(const Prediction& prediction) {
+  std::vector<std::string> warnings = cover_warnings(prediction.calibration);
+  for (const Mixup& mixup : prediction.mixups) warnings.push_back(describe(mixup));
+  if (const MemoryReport& memory = prediction.memory; memory.is_tight()) {
+    warnings.push_back(
+        fmt::format("only {} of {} is spare; fragmentation may slow the allocator or run the job out of memory",
+                    to_text(memory.headroom()), to_text(memory.capacity)));
+  }
+  if (const MemoryReport& memory = prediction.memory; memory.on_host > Bytes() && !memory.host_capacity) {
+    warnings.push_back(fmt::format("offload takes {} on a node; give cluster.host_memory to have that checked",
+                                   to_text(memory.on_host)));
+  }
+  return warnings;
+}
+
+Report run_report(const Result& result, const RunReportOptions& options) {
+  const Prediction& prediction = result.prediction;
+  Report report(title_of(result.scenario), result.scenario.description);
+  add_assumptions(result, report);
+  if (prediction.deadlock) {
+    add_hang(result, *prediction.deadlock, options.draws, report);
+    return report;
+  }
+  add_figures(result, report);
+  add_time_and_memory(result, report);
+  add_bottleneck(result, report);
+  if (options.draws) add_charts(result, report);
+  if (result.time_to_train) add_whole_run(result, *result.time_to_train, report);
+  if (options.collectives) add_collectives(prediction, report);
+  if (options.links) report.show(links_text(prediction.simulation.traffic, prediction.step_time), Report::Medium::text);
+  report.record("links", links_json(prediction.simulation.traffic, prediction.step_time));
+  return report;
+}
+
+}  // namespace steptime
