@@ -2,18 +2,18 @@
 
 #include <cmath>
 
+#include "core/statistics.hpp"
+
 namespace steptime {
 namespace {
 
 /// Both are shares of the time between failures.
 double best_interval(double checkpoint) {
-  double low = 0;
-  double high = 1;
-  for (int halving = 0; halving < 60; ++halving) {
-    const double middle = (low + high) / 2;
-    (std::log1p(-middle) + middle + checkpoint > 0 ? low : high) = middle;
-  }
-  return low;
+  if (checkpoint == 0) return 0;
+  const auto side_of = [&](double work) {
+    return std::log1p(-work) + work + checkpoint > 0 ? Side::below : Side::above;
+  };
+  return bisect({1e-20, 1}, 1 + 1e-12, side_of).low;
 }
 
 }  // namespace

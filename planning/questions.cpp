@@ -8,6 +8,7 @@
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
+#include "core/statistics.hpp"
 #include "frameworks/load.hpp"
 #include "planning/search_space.hpp"
 #include "planning/search_terms.hpp"
@@ -170,17 +171,15 @@ Plans plan_least_bandwidth(const Settings& draft, const SearchOptions& options, 
   const auto at_rate = [winner = plans.ranking.best.front().draft](double gigabits) {
     return brief_result(winner.with({cluster_keys().network.bandwidth.set(fmt::format("{:.4g} Gbit/s", gigabits))}));
   };
-  double low = 0.01;
-  double high = 100'000;
-  Result enough = at_rate(high);
+  constexpr Bracket rates{0.01, 100'000};
+  Result enough = at_rate(rates.high);
   const Duration unlimited = enough.step_time();
-  while (high > low * 1.01) {
-    const double middle = std::sqrt(low * high);
-    Result tried = at_rate(middle);
-    const bool suffices = unlimited / tried.step_time() >= efficiency;
-    (suffices ? high : low) = middle;
-    if (suffices) enough = std::move(tried);
-  }
+  bisect(rates, 1.01, [&](double gigabits) {
+    Result tried = at_rate(gigabits);
+    if (unlimited / tried.step_time() < efficiency) return Side::below;
+    enough = std::move(tried);
+    return Side::above;
+  });
   plans.efficiency = unlimited / enough.step_time();
   plans.ranking.best = {std::move(enough)};
   return plans;

@@ -7,6 +7,7 @@
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
+#include "core/statistics.hpp"
 #include "frameworks/load.hpp"
 
 namespace steptime {
@@ -18,7 +19,7 @@ using Changes = std::vector<std::string>;
 constexpr double least_gap = 0.02;
 constexpr double close_enough = 0.1;
 constexpr double wanted_match = 0.002;
-constexpr int most_halvings = 16;
+constexpr double finest_ratio = 1.0002;
 /// A gigabit a second, for a whole node.
 constexpr double slowest_tcp = 1.25e8;
 
@@ -117,17 +118,14 @@ Suspect weigh_hypothesis(const Hypothesis& hypothesis, const Result& expected, D
   };
   const auto miss_of = [&](const Suspect& suspect) { return std::abs(suspect.step_time / measured - 1); };
   Suspect nearest = at(1);
-  double low = 1;
-  double high = hypothesis.most;
-  if (nearest.step_time < measured && high > low && miss_of(nearest) > wanted_match) {
-    nearest = at(high);
-    const bool is_within_reach = nearest.step_time > measured;
-    for (int halving = 0; is_within_reach && halving < most_halvings && miss_of(nearest) > wanted_match; ++halving) {
-      const double middle = std::sqrt(low * high);
-      nearest = at(middle);
-      (nearest.step_time < measured ? low : high) = middle;
-    }
-  }
+  const auto try_factor = [&](double factor) {
+    nearest = at(factor);
+    if (miss_of(nearest) <= wanted_match) return Side::close_enough;
+    return nearest.step_time < measured ? Side::below : Side::above;
+  };
+  const bool is_too_small = nearest.step_time < measured && miss_of(nearest) > wanted_match;
+  if (is_too_small && hypothesis.most > 1 && try_factor(hypothesis.most) == Side::above)
+    bisect({1, hypothesis.most}, finest_ratio, try_factor);
   if (miss_of(nearest) > std::min(close_enough, (1 - expected.prediction.step_time / measured) / 2))
     nearest.fit = nearest.step_time < measured ? Suspect::Fit::too_small : Suspect::Fit::too_large;
   return nearest;

@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include "core/statistics.hpp"
+
 namespace steptime {
 namespace {
 
@@ -23,13 +25,8 @@ std::optional<double> find_most_useful_gpus(const Campaign& campaign, const Clus
   };
   const auto doubling_pays = [&](double gpus) { return speed(gpus) < 0.75 * speed(2 * gpus); };
   if (doubling_pays(most_gpus)) return std::nullopt;
-  double low = 1;
-  double high = most_gpus;
-  while (high > low * 1.0001) {
-    const double middle = std::sqrt(low * high);
-    (doubling_pays(middle) ? low : high) = middle;
-  }
-  return std::round(low);
+  return std::round(
+      bisect({1, most_gpus}, 1.0001, [&](double gpus) { return doubling_pays(gpus) ? Side::below : Side::above; }).low);
 }
 
 }  // namespace

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "core/statistics.hpp"
+
 namespace steptime {
 namespace {
 
@@ -9,13 +11,6 @@ constexpr double notable_excess = 0.05;
 /// In standard errors. Among a million ranks, chance alone goes nearly this far.
 constexpr double beyond_chance = 6;
 constexpr double notable_gain = 0.005;
-
-/// The lower of two middles, so that one of two ranks can stand out.
-double usual_value(std::vector<double> values) {
-  const auto middle = values.begin() + (std::ssize(values) - 1) / 2;
-  std::ranges::nth_element(values, middle);
-  return *middle;
-}
 
 void add_slow_ranks(const Simulation& simulation, const std::vector<Rank>& ranks, Stragglers& found) {
   const auto own_time = [&](Rank rank) { return simulation.steps.own_times[simulation.timeline.ranks.class_of[rank]]; };
@@ -25,8 +20,8 @@ void add_slow_ranks(const Simulation& simulation, const std::vector<Rank>& ranks
     means.push_back(own_time(rank).mean());
     errors.push_back(own_time(rank).standard_error());
   }
-  const double usual = usual_value(means);
-  const double limit = usual + std::max(notable_excess * usual, beyond_chance * usual_value(errors));
+  const double usual = lower_median(means);
+  const double limit = usual + std::max(notable_excess * usual, beyond_chance * lower_median(errors));
   if (usual == 0) return;
   for (const Rank rank : ranks) {
     // A rank that was unlucky once is no straggler.

@@ -5,6 +5,8 @@
 #include <map>
 #include <tuple>
 
+#include "core/statistics.hpp"
+
 namespace steptime {
 namespace {
 
@@ -75,9 +77,9 @@ std::vector<Rank> find_late_ranks(const std::vector<ProfilerTrace>& traces,
   for (std::size_t step = 0; step < steps; ++step) {
     std::vector<double> shares;
     shares.reserve(early.size());
-    for (const std::vector<double>& own : early) shares.push_back(own[step]);
-    std::ranges::sort(shares);
-    const double usual = shares[shares.size() / 2];
+    for (const std::vector<double>& own : early) shares.push_back(-own[step]);
+    // A late rank waits least, so the upper of two middle values is the usual one.
+    const double usual = -lower_median(shares);
     for (std::size_t own = 0; own < early.size(); ++own)
       late_steps[own] += early[own][step] * times_as_early < usual && usual - early[own][step] > notable_wait ? 1 : 0;
   }

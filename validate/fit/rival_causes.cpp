@@ -5,12 +5,15 @@
 
 #include <fmt/format.h>
 
+#include "core/statistics.hpp"
+
 namespace steptime {
 namespace {
 
 /// A smaller gap needs no explaining.
 constexpr double notable_gap = 0.03;
-constexpr int halvings = 5;
+/// The search ends at this share of its first span, on a logarithmic scale.
+constexpr double precision = 0.04;
 
 struct RivalCause {
   bool is_links;
@@ -40,14 +43,12 @@ std::optional<double> speed_that_explains(const Measurement& step, double usual_
   const auto goes_far_enough = [&](double speed) {
     return (time_with(step, cause, speed) > measured) != (usual_time > measured);
   };
-  double near = 1;
-  double far = measured > usual_time ? 1 / cause.furthest : cause.furthest;
-  if (!goes_far_enough(far)) return std::nullopt;
-  for (int halving = 0; halving < halvings; ++halving) {
-    const double middle = std::sqrt(near * far);
-    (goes_far_enough(middle) ? far : near) = middle;
-  }
-  return std::sqrt(near * far);
+  const auto speed_at = [&](double factor) { return measured > usual_time ? 1 / factor : factor; };
+  if (!goes_far_enough(speed_at(cause.furthest))) return std::nullopt;
+  const auto [low, high] = bisect({1, cause.furthest}, std::pow(cause.furthest, precision), [&](double factor) {
+    return goes_far_enough(speed_at(factor)) ? Side::above : Side::below;
+  });
+  return speed_at(std::sqrt(low * high));
 }
 
 }  // namespace
