@@ -101,7 +101,7 @@ void write_optimizer_call(SettingsSheet& sheet) {
 void write_pytorch(SettingsSheet& sheet) {
   const Training& training = sheet.training;
   const Workload& workload = sheet.workload;
-  sheet.add("# Each data-parallel rank takes {} x {} in a step.", training.accumulation,
+  sheet.add("# Per step, each data-parallel rank takes {} micro-batches of {} samples.", training.accumulation,
             counted(workload.samples, "sample"));
   if (workload.block_products == NumberFormat::tf32) sheet.add(R"(torch.set_float32_matmul_precision("high"))");
   if (workload.block_products != NumberFormat::fp8) sheet.express({"training.precision.compute"});

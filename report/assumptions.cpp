@@ -67,7 +67,7 @@ std::string describe_training(const Scenario& scenario, const Prediction& predic
   const Training& training = scenario.training;
   const Workload& workload = training.workload;
   std::vector<std::string> parts{fmt::format(
-      "global batch {} = {} a rank x {} x {} micro-batch{}", grouped_count(prediction.global_batch),
+      "global batch {} = {} per rank x {} x {} micro-batch{}", grouped_count(prediction.global_batch),
       grouped_count(workload.samples),
       counted(
           scenario.policy.mesh.size(Axis::data),

@@ -23,7 +23,7 @@ void add_memory(const MemoryUse& memory, double x, Chart& chart) {
 }  // namespace
 
 Chart time_chart(const NamedPredictions& predictions) {
-  Chart chart{Chart::Kind::bars, "seconds a step"};
+  Chart chart{Chart::Kind::bars, "seconds per step"};
   for (const auto& [label, prediction] : predictions) {
     chart.labels.push_back(label);
     for (const auto& [name, time] : prediction->breakdown.parts())

@@ -24,14 +24,14 @@ std::string describe_fabric(const Cluster& cluster) {
   const Fabric& fabric = cluster.fabric;
   const bool spans_nodes = fabric.nodes_per_domain > 1 && cluster.nodes.size() > 1;
   if (!spans_nodes && cluster.ranks() == length(cluster.nodes)) return "";
-  return fmt::format("; {} at {} a GPU{}", fabric_kinds.name(fabric.kind), to_text(fabric.bandwidth),
+  return fmt::format("; {} at {} per GPU{}", fabric_kinds.name(fabric.kind), to_text(fabric.bandwidth),
                      spans_nodes ? fmt::format(", in domains of {} nodes", fabric.nodes_per_domain) : "");
 }
 
 std::string describe_network(const Cluster& cluster) {
   if (!cluster.spans_fabrics()) return "";
   const Network& network = cluster.network.value();
-  std::string text = fmt::format("; {} at {} a node ({} x {:g} Gbit/s), {} layout", network.transport,
+  std::string text = fmt::format("; {} at {} per node ({} x {:g} Gbit/s), {} layout", network.transport,
                                  to_text(network.bandwidth * network.nics_per_node), network.nics_per_node,
                                  gigabits_per_second(network.bandwidth), layouts.name(network.layout));
   if (network.nodes_per_pod) text += " of three levels";

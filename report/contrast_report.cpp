@@ -38,7 +38,7 @@ std::string verdict_on(const Contrast& contrast, std::optional<int> winner, cons
 std::string describe_break_even(const Contrast& contrast) {
   const std::optional<double> price = price_of(contrast.sides[0]);
   const double ratio = contrast.break_even_ratio();
-  return fmt::format("B costs the same as A at {:.3g} times A's price for a GPU-hour{}.", ratio,
+  return fmt::format("B costs the same as A at {:.3g} times A's price per GPU-hour{}.", ratio,
                      price ? fmt::format(", which is {:.3g}", ratio * *price) : "");
 }
 
@@ -130,9 +130,9 @@ void introduce_side(const Contrast& contrast, int index, Report& report) {
                   has_run ? period_text(*side.time_to_train->seconds) : throughput_text(side.prediction),
                   !side.fits()                          ? "does not fit"
                   : has_run && side.time_to_train->cost ? "costs " + short_count(*side.time_to_train->cost)
-                                                        : to_text(side.step_time()) + " a step");
+                                                        : to_text(side.step_time()) + " per step");
   report.say(side_letters.at(index),
-             fmt::format("{}: {}, {}; {} a step ({}){}", contrast.names.at(index), title_of(side.scenario),
+             fmt::format("{}: {}, {}; {} per step ({}){}", contrast.names.at(index), title_of(side.scenario),
                          describe_layout(side), to_text(side.step_time()), describe_range(side.range), whole));
   add_omissions(side.scenario.not_modelled, report);
 }

@@ -75,7 +75,7 @@ std::string describe_stragglers(const RankComparison& comparison) {
   const RankTimes& late = *std::ranges::min_element(comparison.ranks, {}, &RankTimes::early);
   const RankTimes& early = *std::ranges::max_element(comparison.ranks, {}, &RankTimes::early);
   const bool computes = late.compute - early.compute > late.other - early.other;
-  return fmt::format("The others wait for {}{}, by up to {} a step. It {}.{}", describe_ranks(comparison.stragglers),
+  return fmt::format("The others wait for {}{}, by up to {} per step. It {}.{}", describe_ranks(comparison.stragglers),
                      comparison.stragglers.size() == 1 && !late.host.empty() ? " on " + late.host : "",
                      to_text(early.early - late.early),
                      computes ? "computes for longer, so look at its GPU and its batches"
@@ -157,7 +157,7 @@ Report ranks_report(const RankComparison& comparison) {
   Report report("Where each rank's step went", "Measured, from profiler traces.");
   report.data = ranks_json(comparison);
   std::vector<Row> rows{{"rank", "host", "step", "compute", "transfer", "waiting", "other"}};
-  Chart chart{Chart::Kind::bars, "seconds a step"};
+  Chart chart{Chart::Kind::bars, "seconds per step"};
   for (const auto& [rank, host, step, compute, transfer, waiting, other, early] : comparison.ranks) {
     rows.push_back({std::to_string(rank), host, to_text(step), to_text(compute), to_text(transfer), to_text(waiting),
                     to_text(other)});

@@ -221,7 +221,7 @@ std::string describe(const Measurement& measurement) {
   const Cluster& cluster = scenario.platform.cluster;
   const CollectiveSettings& settings = scenario.platform.collectives;
   if (measurement.subject == Subject::products)
-    return fmt::format("{} products on {}", number_formats.name(measurement.format), cluster.gpu().name);
+    return fmt::format("{} matmuls on {}", number_formats.name(measurement.format), cluster.gpu().name);
   if (measurement.subject == Subject::traffic) return "memory traffic on " + cluster.gpu().name;
   std::string what = fmt::format("{} {}", scenario.model.name, strategies.name(scenario.policy.strategy));
   if (measurement.subject == Subject::collective) {

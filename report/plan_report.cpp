@@ -1,3 +1,5 @@
+#include <set>
+
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 #include <nlohmann/json.hpp>
@@ -32,24 +34,43 @@ std::string recompute_text(const Recomputation& recomputation) {
                                     : std::string(recomputes.name(recomputation.kind));
 }
 
+struct OptionWord {
+  std::string_view word;
+  std::string_view meaning;
+};
+
 /// What else tells two rows apart.
-std::string options_text(const Result& forecast) {
-  const Scenario& scenario = forecast.scenario;
-  const Policy& policy = scenario.policy;
-  Names words;
-  if (scenario.training.workload.tensor_parallel.sequence_parallel) words.emplace_back("SP");
-  if (policy.has_units() && !policy.reshard_ranks())
-    words.emplace_back(policy.options.reshard_after_backward ? "unsharded" : "whole");
-  if (policy.reshard_ranks().value_or(policy.shard_ranks()) < policy.shard_ranks()) words.emplace_back("hpZ");
-  if (!policy.options.overlap) words.emplace_back("serial");
-  if (forecast.prediction.memory.is_tight()) words.emplace_back("tight");
-  return fmt::format("{}", fmt::join(words, " "));
+std::vector<OptionWord> option_words(const Result& forecast) {
+  const Policy& policy = forecast.scenario.policy;
+  std::vector<OptionWord> words;
+  if (forecast.scenario.training.workload.tensor_parallel.sequence_parallel)
+    words.push_back({"SP", "sequence parallelism"});
+  if (policy.has_units() && !policy.reshard_ranks()) {
+    words.push_back(policy.options.reshard_after_backward
+                        ? OptionWord{"unsharded", "reshard_after_forward is false"}
+                        : OptionWord{"whole", "parameters stay gathered for the whole step"});
+  }
+  if (policy.reshard_ranks().value_or(policy.shard_ranks()) < policy.shard_ranks())
+    words.push_back({"hpZ", "after forward, parameters are sharded only within a node"});
+  if (!policy.options.overlap) words.push_back({"serial", "data-parallel collectives do not overlap compute"});
+  if (forecast.prediction.memory.is_tight())
+    words.push_back({"tight", "the allocator has too little room, so it ranks as if it took 3% longer"});
+  return words;
 }
 
 void tabulate_configurations(const std::vector<Result>& best, Report& report) {
   std::vector<Row> rows{
       {"", "strategy", "shard", "TP", "PP", "batch", "recompute", "options", "step", "MFU", "memory"}};
+  std::string legend =
+      "TP and PP are the tensor-parallel and pipeline degrees. The batch is samples per micro-batch x micro-batches "
+      "per step.";
+  std::set<std::string_view> explained;
   for (const Result& each : best) {
+    Names options;
+    for (const auto& [word, meaning] : option_words(each)) {
+      options.push_back(word);
+      if (explained.insert(word).second) legend += fmt::format(" {}: {}.", word, meaning);
+    }
     const Policy& policy = each.scenario.policy;
     const Training& training = each.scenario.training;
     rows.push_back({std::to_string(rows.size()),
@@ -57,23 +78,20 @@ void tabulate_configurations(const std::vector<Result>& best, Report& report) {
                     policy.framework.sharding == Sharding::none ? "-" : grouped_count(policy.shard_ranks()),
                     std::to_string(policy.mesh.size(Axis::tensor)), std::to_string(policy.stages()),
                     fmt::format("{} x {}", training.workload.samples, training.accumulation),
-                    recompute_text(training.recomputation), options_text(each), to_text(each.step_time()),
-                    each.prediction.mfu > 0 ? percent(each.prediction.mfu) : "-",
+                    recompute_text(training.recomputation), fmt::format("{}", fmt::join(options, " ")),
+                    to_text(each.step_time()), each.prediction.mfu > 0 ? percent(each.prediction.mfu) : "-",
                     to_text(each.prediction.memory.peak_allocated())});
   }
   report.tabulate(std::move(rows), "><>>>><<>>>");
-  report.say(
-      "TP and PP are the tensor and pipeline degrees, and the batch is samples x micro-batches on each rank. SP is "
-      "sequence parallelism. "
-      "Parameters stay unsharded until backward, whole all step, or split only within a node (hpZ). Serial is without "
-      "overlap. Tight leaves the allocator too little room, and ranks as if it took 3% longer.");
+  report.say(legend);
 }
 
 std::string describe_search(const Ranking& ranking) {
-  std::string text =
-      fmt::format("{} simulated at a global batch of {}; {} too large, and {} too slow by their bounds. ",
-                  counted(ranking.simulated, "configuration"), grouped_count(ranking.global_batch),
-                  grouped_count(ranking.too_large), grouped_count(ranking.too_slow));
+  std::string text = fmt::format(
+      "{} simulated at a global batch of {}; {} skipped since they cannot fit, and {} since they could not beat the "
+      "best. ",
+      counted(ranking.simulated, "configuration"), grouped_count(ranking.global_batch),
+      grouped_count(ranking.too_large), grouped_count(ranking.too_slow));
   if (ranking.refused > 0)
     text += fmt::format("{} cannot be run or simulated; the first, because {}. ", grouped_count(ranking.refused),
                         ranking.first_refusal);
@@ -108,7 +126,7 @@ std::string explain_winner(const Plans& plans) {
         fusion != written->scenario.training.workload.fusion)
       text += fmt::format("Its software brings {} kernels. ", fusions.name(fusion));
     if (!written->fits()) {
-      text += "As written, the scenario does not fit. ";
+      text += "The scenario's own layout does not fit, but this one does. ";
     } else if (written->step_time() > winner.step_time()) {
       against(*written, "the scenario as written");
     }
@@ -143,8 +161,8 @@ std::string answer_of(const Plans& plans) {
           "No configuration keeps what the scenario states, and divides both the GPUs and a global batch of {}.{}",
           grouped_count(ranking.global_batch), pins);
     return fmt::format(
-        "Nothing fits: each GPU would need at least {}. Try more GPUs, a shorter sequence, a chunked loss, offload or "
-        "LoRA.{}",
+        "Nothing fits: each GPU would need at least {}. Try more GPUs, a shorter sequence, training.loss=chunked "
+        "(Liger or Cut Cross Entropy), offload or LoRA.{}",
         to_text(*ranking.least_memory), pins);
   }
   const Result& winner = ranking.best.front();
@@ -156,7 +174,7 @@ std::string answer_of(const Plans& plans) {
                          describe_layout(winner));
     case Question::least_bandwidth:
       return fmt::format(
-          "{} x {:.3g} Gbit/s a node keeps {} of the throughput that an unlimited network would give, under {}.",
+          "{} x {:.3g} Gbit/s per node keeps {} of the throughput that an unlimited network would give, under {}.",
           cluster.network->nics_per_node, gigabits_per_second(cluster.network->bandwidth), percent(plans.efficiency),
           describe_layout(winner));
     case Question::largest_batch:
@@ -174,7 +192,7 @@ std::string answer_of(const Plans& plans) {
                          hardware_of(cheapest), describe_whole_run(cheapest));
     }
     default:
-      return fmt::format("{}: {} a step ({}).", describe_layout(winner), to_text(winner.step_time()),
+      return fmt::format("{}: {} per step ({}).", describe_layout(winner), to_text(winner.step_time()),
                          describe_range(winner.range));
   }
 }

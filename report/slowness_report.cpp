@@ -16,7 +16,7 @@ struct CauseWords {
 
 /// In the order of Suspect::Cause.
 constexpr std::array<CauseWords, causes.words.size()> cause_words{{
-    {"a fallback to TCP", "at {} a node",
+    {"a fallback to TCP", "at {} per node",
      "run with NCCL_DEBUG=INFO, and look for NET/Socket in place of NET/IB or a plugin"},
     {"no P2P between the GPUs", "",
      "look for NCCL_P2P_DISABLE, run `nvidia-smi topo -p2p r`, and look for \"via SHM\" under NCCL_DEBUG=INFO"},
@@ -28,7 +28,7 @@ constexpr std::array<CauseWords, causes.words.size()> cause_words{{
     {"one slow GPU", "{} times as slow", "profile a few steps on every rank, and give the traces to `steptime check`"},
     {"slower kernels on every GPU", "{} times as slow",
      "time the same micro-batch on one GPU, and look at `nvidia-smi -q -d PERFORMANCE` for power or heat"},
-    {"waiting for data", "{} a step", "train on one batch that stays on the GPU, and see if the step shortens"},
+    {"waiting for data", "{} per step", "train on one batch that stays on the GPU, and see if the step shortens"},
 }};
 
 const CauseWords& words_of_cause(const Suspect& suspect) {

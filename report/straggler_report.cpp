@@ -41,7 +41,7 @@ std::string stragglers_text(const Scenario& scenario, const Prediction& predicti
                         stragglers.link, scenario.platform.cluster.node_name(*stragglers.node));
   }
   if (const std::optional<Duration>& mended = stragglers.mended_step) {
-    text += fmt::format("Mending that would bring the step to {}, for {:.0f}% more throughput. ", to_text(*mended),
+    text += fmt::format("Fixing that would bring the step to {}, for {:.0f}% more throughput. ", to_text(*mended),
                         100 * (prediction.mean_step_time() / *mended - 1));
   }
   return std::string(trimmed(text));

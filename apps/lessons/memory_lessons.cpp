@@ -33,7 +33,7 @@ void teach_memory(Workbench& bench, Report& report) {
   };
   rows.push_back({"in all", gigabytes(16 * parameters), gigabytes(ideal.memory.peak_allocated()),
                   gigabytes(pytorch.memory.peak_allocated())});
-  rows.push_back({"bytes a parameter", "16", each(ideal), each(pytorch)});
+  rows.push_back({"bytes per parameter", "16", each(ideal), each(pytorch)});
   rows.push_back({"fits", "", ideal.memory.fits() ? "yes" : "no", pytorch.memory.fits() ? "yes" : "no"});
   report.say(
       "In mixed precision, each parameter has a 16-bit weight and a 16-bit gradient, and Adam keeps a 32-bit copy and "

@@ -136,7 +136,7 @@ void teach_overlap(Workbench& bench, Report& report) {
 }
 
 void teach_stage_3(Workbench& bench, Report& report) {
-  std::vector<Row> rows{{"network, a node", "tokens needed", "formula", "simulated", "difference", "MFU"}};
+  std::vector<Row> rows{{"network per node", "tokens needed", "formula", "simulated", "difference", "MFU"}};
   std::vector<std::pair<std::string, Prediction>> steps;
   Count tokens = 0;
   for (const int rate : {6, 25, 50, 100, 400}) {

@@ -14,7 +14,7 @@ void compare_extents(Part part, const Extent& measured, const Extent& used, Cali
   if (used.members > measured.members) {
     cover.extrapolations.push_back(
         fmt::format("from {} to {}", grouped_count(measured.members),
-                    is_node ? counted(used.members, "GPU") + " a node" : counted(used.members, "node")));
+                    is_node ? counted(used.members, "GPU") + " per node" : counted(used.members, "node")));
   }
   if (used.members > 1 && used.largest_collective / nearby_sizes > measured.largest_collective) {
     cover.extrapolations.push_back(fmt::format("from collectives of {} to {} {}", to_text(measured.largest_collective),
@@ -23,7 +23,7 @@ void compare_extents(Part part, const Extent& measured, const Extent& used, Cali
   }
   if (used.members > 1 && used.rate != measured.rate) {
     cover.differences.push_back(fmt::format(
-        "it {} {} of {} a GPU, and these have {}; {}", measured.rate_is_assumed ? "assumed" : "was measured on",
+        "it {} {} of {} per GPU, and these have {}; {}", measured.rate_is_assumed ? "assumed" : "was measured on",
         is_node ? "links" : "NICs", to_text(measured.rate), to_text(used.rate),
         measured.rate_is_assumed ? "only its latencies apply, so calibrate again with --scenario"
                                  : "its constants are kept"));

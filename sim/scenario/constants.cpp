@@ -15,7 +15,7 @@ using Place = Constant::Place;
 using enum Constant::Kind;
 
 // Clusters with the same hardware differ by a few per cent in their rates, and by tens of per cent in their latencies.
-constexpr ConstantFamily products{"matrix products", Part::gpu, 0.1};
+constexpr ConstantFamily products{"matmuls", Part::gpu, 0.1};
 constexpr ConstantFamily memory{"memory traffic", Part::gpu, 0.1};
 constexpr ConstantFamily gap{"gap between kernels", Part::gpu, 0.5};
 constexpr ConstantFamily step_kernels{"kernels in a step", Part::gpu, 0.3, true};

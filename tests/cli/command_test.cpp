@@ -42,7 +42,7 @@ TEST_CASE("Every example runs without a warning, and its report fits one screen"
 
 TEST_CASE("The report says what was assumed, and why a job does not fit", "[cli]") {
   CHECK_THAT(command({"run", example}).output,
-             contains("framework pytorch") && contains("400 GB/s a node") && contains("MFU"));
+             contains("framework pytorch") && contains("400 GB/s per node") && contains("MFU"));
   CHECK_THAT(command({"run", "scenarios/zero-paper-7.5b.json"}).output, contains("assumed shape: "));
   // Weights, gradients, two moments, buckets and AdamW's temporary are 24 bytes for each of 6.74B parameters: 150.6
   // GiB, and 1.5 of context.

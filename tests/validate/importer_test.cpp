@@ -72,7 +72,7 @@ Json kernel(double start, double duration, const std::string& name, int in, int 
   return event("kernel", "ncclDevKernel_Generic", start, duration, arguments.dump());
 }
 
-/// Of 4 ranks, with 2 GPUs a node.
+/// Of 4 ranks, with 2 GPUs per node.
 std::string trace_of(const std::vector<Json>& events) {
   Json trace = json(R"({"distributedInfo": {"backend": "nccl", "rank": 0, "world_size": 4},
                         "deviceProperties": [{"name": "NVIDIA H200"}, {"name": "NVIDIA H200"}]})");

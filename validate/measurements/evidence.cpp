@@ -125,7 +125,7 @@ class EvidenceReader {
     }
     const Bytes traced(stated.integer(0, Count{1} << 53));
     if (std::max(traced, expected) <= std::min(traced, expected).scaled(same_volume)) return {};
-    return fmt::format("its collectives move {} a step, and the scenario's {}", to_text(traced), to_text(expected));
+    return fmt::format("its collectives move {} per step, and the scenario's {}", to_text(traced), to_text(expected));
   }
 
   void complete(Measurement measurement, const DescribedLine& entry) {

@@ -129,7 +129,7 @@ void LineScenarios::assume_network(const std::vector<DescribedLine*>& entries, i
   const Value guess = guess_network(sweeps, gpus_per_node, transport);
   const Json& network = guess.json()["cluster"]["network"];
   note_(
-      fmt::format("{} does not describe its network; assuming {} x {} {} a node, the slowest that could have "
+      fmt::format("{} does not describe its network; assuming {} x {} {} per node, the slowest that could have "
                   "carried it. If not, give --scenario",
                   entries.front()->line.origin().name, network["nics_per_node"].get<int>(),
                   network["bandwidth"].get<std::string>(), network["transport"].get<std::string>()));

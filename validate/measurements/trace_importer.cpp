@@ -114,8 +114,8 @@ Imported measure_trace(const ProfilerTrace& trace, const NamedText& file, const 
                     : left_out};
   if (unsupported + without_size > 0) note(left_out + "; those are left out");
   if (!context.gpus_per_node && trace.ranks > 1)
-    imported.notes.push_back(
-        fmt::format("assuming up to {} a node in the traces; if not, give --scenario", counted(gpus_per_node, "rank")));
+    imported.notes.push_back(fmt::format("assuming up to {} per node in the traces; if not, give --scenario",
+                                         counted(gpus_per_node, "rank")));
 
   for (const auto& [key, by_size] : sweeps) {
     Json line = line_for(trace, key.first);

@@ -56,7 +56,7 @@ void measure_products(const Experiment& experiment, const std::vector<ProductSha
     const Timing timing = time_work(experiment.transport, effort, [&] { matrices.multiply(); });
     matrices.verify();
     growing.add({shape.rows, shape.inner, shape.columns},
-                {fmt::format("product {}", number_formats.name(format)), to_text(shape), timing,
+                {fmt::format("matmul {}", number_formats.name(format)), to_text(shape), timing,
                  fmt::format("{:.3g} TFLOP/s", shape.flops() / seconds(timing.time) / 1e12)});
   }
   growing.flush();

@@ -57,7 +57,7 @@ void Matrices::verify() const {
     // A typical sum is a third of the root of its terms, and partial sums may be rounded to 16 bits.
     if (const double found = result_at(index); !(std::abs(found - sum) <= 0.02 * std::sqrt(real(inner)))) {
       throw RunError(
-          fmt::format("the product {} gave wrong data: {} in place of {}", to_text(product_.shape), found, sum));
+          fmt::format("the matmul {} gave wrong data: {} in place of {}", to_text(product_.shape), found, sum));
     }
   }
 }

@@ -71,7 +71,7 @@ Exit status: 0 if all data was right, 2 for bad input, 3 for a predicted hang, 1
   add_list_option(collectives, "--algorithm", words.algorithms,
                   "Schedules to run, or all; by default the scenario's, or ring")
       ->type_name("NAME,...");
-  add_command(program, "compute", "Time the scenario's matrix products, memory traffic and a launch", request, words);
+  add_command(program, "compute", "Time the scenario's matmuls, memory traffic and a launch", request, words);
   CLI::App& step =
       add_command(program, "step", "Run a scenario's whole step, with a stand-in for its compute", request, words);
   step.get_option("scenario")->required();
