@@ -68,7 +68,8 @@ BackwardHalves split_backward(const std::vector<Kernel>& kernels) {
     const auto* convolution = std::get_if<Convolution>(&kernel);
     const Matmul* matmul = convolution != nullptr ? &convolution->unfolded : std::get_if<Matmul>(&kernel);
     const bool is_for_weight = matmul != nullptr && matmul->output == Matmul::Output::weight_gradient;
-    (is_for_weight ? halves.weight : halves.input).push_back(kernel);
+    auto& list = is_for_weight ? halves.weight : halves.input;
+    list.push_back(kernel);
   }
   return halves;
 }

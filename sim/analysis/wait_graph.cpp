@@ -95,7 +95,8 @@ WaitGraph build_wait_graph(const CallLog& log) {
   for (const Standoff& standoff : standoffs) {
     for (const Rank rank : standoff.missing) {
       if (leads_on[component[rank]]) continue;
-      (out_degree(rank, graph) == 0 ? result.absent : result.in_rings).push_back(rank);
+      auto& list = out_degree(rank, graph) == 0 ? result.absent : result.in_rings;
+      list.push_back(rank);
     }
   }
   for (auto* list : {&result.absent, &result.in_rings}) sort_and_trim(*list);

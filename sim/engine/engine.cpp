@@ -114,7 +114,11 @@ class Engine {
           line.host_delay;
       const Duration ready = std::max({issued, now_, runner.noise.late_start()}) +
                              (lane == 0 ? runner.noise.pause_before(runner.position()) : Duration());
-      ready > now_ ? events_.push(ready, {Event::issued, index, lane}) : begin(index, lane);
+      if (ready > now_) {
+        events_.push(ready, {Event::issued, index, lane});
+      } else {
+        begin(index, lane);
+      }
     }
   }
 

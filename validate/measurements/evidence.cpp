@@ -53,7 +53,8 @@ class EvidenceReader {
       return;
     }
     if (imported.trace) evidence_.traces.push_back(std::move(*imported.trace));
-    if (!imported.flaw.empty()) (was_found ? found_flaws_ : flaws_).push_back(std::move(imported.flaw));
+    auto& flaws = was_found ? found_flaws_ : flaws_;
+    if (!imported.flaw.empty()) flaws.push_back(std::move(imported.flaw));
     for (std::string& message : imported.notes) note(std::move(message));
     const std::size_t first = entries_.size();
     for (const Value& written : imported.lines) {

@@ -163,7 +163,8 @@ class LogParser {
   void note_program(std::string_view line, const Words& words) {
     for (const std::string& word : words) {
       if (const std::string operation = operation_of_program(word); !operation.empty() && !has(line, "concluded"))
-        (has(line, "test starting") ? announced_ : mentioned_) = operation;
+        auto& target = has(line, "test starting") ? announced_ : mentioned_;
+      target = operation;
     }
   }
 

@@ -21,8 +21,8 @@ using NodeTeam = std::vector<int>;
 std::vector<std::vector<NodeTeam>> pair_rounds(int nodes) {
   std::vector<std::vector<NodeTeam>> rounds(nodes <= 2 ? nodes - 1 : 2 + nodes % 2);
   for (int node = 0; node < (nodes <= 2 ? nodes - 1 : nodes); ++node)
-    (node + 1 == nodes ? rounds.back() : rounds[node % 2])
-        .push_back({std::min(node, (node + 1) % nodes), std::max(node, (node + 1) % nodes)});
+    auto& list = node + 1 == nodes ? rounds.back() : rounds[node % 2];
+  list.push_back({std::min(node, (node + 1) % nodes), std::max(node, (node + 1) % nodes)});
   return rounds;
 }
 

@@ -57,7 +57,8 @@ void connect_half(const Shape& shape, Peer peer, std::vector<Connection>& out) {
 Schedule nvls_schedule(const Shape& shape) {
   const bool is_all_reduce = shape.operation == Operation::all_reduce;
   return {.chunks = is_all_reduce ? 1 : shape.ranks(), .connections_from = [=](Peer peer, auto& out) {
-            if (shape.ranks() > 1) (is_all_reduce ? connect_all_reduce : connect_half)(shape, peer, out);
+            const auto connect = is_all_reduce ? connect_all_reduce : connect_half;
+            if (shape.ranks() > 1) connect(shape, peer, out);
           }};
 }
 

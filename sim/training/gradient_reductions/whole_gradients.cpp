@@ -26,7 +26,8 @@ class WholeGradients final : public GradientReduction {
 
   void complete(const Bundle& bundle) override {
     if (!(scatters() && step().group(Axis::shard)) && !(joins_replicas() && step().group(Axis::replica))) return;
-    step().policy.options.overlap ? launch(bundle) : waiting_.push_back(&bundle);
+    if (step().policy.options.overlap) return launch(bundle);
+    waiting_.push_back(&bundle);
   }
 
   void finish_reductions() override {
