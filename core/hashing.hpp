@@ -1,8 +1,10 @@
 // Repeatable randomness: a draw is a hash of the seed and of what it is for, so no result depends on an order of draws.
 #pragma once
 
+#include <cmath>
 #include <cstdint>
 #include <initializer_list>
+#include <numbers>
 
 namespace steptime {
 
@@ -19,6 +21,14 @@ constexpr std::uint64_t hash_of(Values... values) {
     state ^= state >> 31U;
   }
   return state;
+}
+
+/// Strictly between zero and one.
+inline double uniform(Seed draw) { return (static_cast<double>(draw >> 12U) + 0.5) / 0x1p52; }
+
+/// By Box and Muller's method.
+inline double standard_normal(Seed draw) {
+  return std::sqrt(-2 * std::log(uniform(draw))) * std::cos(2 * std::numbers::pi * uniform(hash_of(draw)));
 }
 
 }  // namespace steptime

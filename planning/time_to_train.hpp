@@ -7,12 +7,32 @@
 //
 // More GPUs are taken to bring a larger batch at the same step time. They stop buying time where doubling them saves
 // less than a quarter of it, which without failures is at B_crit.
+//
+// Goodput is the share of wall time that ends up as training, when nodes fail at random and the job restarts from a
+// checkpoint.
+//
+// With a mean time M between the job's failures, a restart of R and a blocking checkpoint of C, work of T takes
+//
+//   M exp(R / M) (exp((T + C) / M) - 1)
+//
+// on average (Daly, 2006), and that is least for each unit of work where (1 - T / M) exp((T + C) / M) = 1. Where C and
+// R are small beside M, that T is Young's sqrt(2 C M), and the share that is lost is C / T + (T / 2 + R) / M.
 #pragma once
 
-#include "planning/goodput.hpp"
 #include "sim/analysis/prediction.hpp"
+#include "sim/scenario/scenario.hpp"
 
 namespace steptime {
+
+struct Goodput {
+  double share = 1;
+  /// Seconds. Absent where nothing fails.
+  std::optional<double> between_failures;
+  /// Seconds of work. Absent where no checkpoint is taken.
+  std::optional<double> checkpoint_interval;
+};
+
+Goodput estimate_goodput(const Campaign& campaign, double nodes);
 
 struct TimeToTrain {
   Goodput goodput;

@@ -7,7 +7,7 @@
 #include <fmt/ranges.h>
 
 #include "report/cluster_summary.hpp"
-#include "report/cover_report.hpp"
+#include "report/sections.hpp"
 
 namespace steptime {
 namespace {

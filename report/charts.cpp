@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "report/link_report.hpp"
+#include "report/sections.hpp"
 
 namespace steptime {
 namespace {

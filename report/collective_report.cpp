@@ -5,9 +5,8 @@
 #include <nlohmann/json.hpp>
 
 #include "report/cluster_summary.hpp"
-#include "report/cover_report.hpp"
 #include "report/layout.hpp"
-#include "report/link_report.hpp"
+#include "report/sections.hpp"
 
 namespace steptime {
 namespace {

@@ -4,8 +4,8 @@
 #include "core/plain_text.hpp"
 #include "report/assumptions.hpp"
 #include "report/charts.hpp"
-#include "report/job_report.hpp"
 #include "report/planning_report.hpp"
+#include "report/sections.hpp"
 
 namespace steptime {
 namespace {

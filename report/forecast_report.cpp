@@ -5,9 +5,9 @@
 #include <fmt/ranges.h>
 #include <nlohmann/json.hpp>
 
-#include "report/job_report.hpp"
 #include "report/planning_report.hpp"
 #include "report/run_report.hpp"
+#include "report/sections.hpp"
 #include "sim/scenario/scenario.hpp"
 
 namespace steptime {

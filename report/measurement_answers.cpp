@@ -1,10 +1,10 @@
 // The answers that read measurements.
 
 #include "report/answer.hpp"
-#include "report/cover_report.hpp"
 #include "report/diagnosis_report.hpp"
 #include "report/layout.hpp"
 #include "report/measurement_report.hpp"
+#include "report/sections.hpp"
 
 namespace steptime {
 namespace {

@@ -8,8 +8,8 @@
 #include <nlohmann/json.hpp>
 
 #include "report/charts.hpp"
-#include "report/cover_report.hpp"
 #include "report/layout.hpp"
+#include "report/sections.hpp"
 
 namespace steptime {
 namespace {

@@ -8,9 +8,9 @@
 #include "report/assumptions.hpp"
 #include "report/bottleneck_report.hpp"
 #include "report/charts.hpp"
-#include "report/job_report.hpp"
 #include "report/layout.hpp"
 #include "report/planning_report.hpp"
+#include "report/sections.hpp"
 
 namespace steptime {
 namespace {

@@ -8,14 +8,11 @@
 #include "report/assumptions.hpp"
 #include "report/bottleneck_report.hpp"
 #include "report/charts.hpp"
-#include "report/cover_report.hpp"
-#include "report/job_report.hpp"
 #include "report/lanes.hpp"
 #include "report/layout.hpp"
-#include "report/link_report.hpp"
 #include "report/lockstep_report.hpp"
 #include "report/render.hpp"
-#include "report/straggler_report.hpp"
+#include "report/sections.hpp"
 
 namespace steptime {
 namespace {

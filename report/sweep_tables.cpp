@@ -8,7 +8,7 @@
 
 #include "report/assumptions.hpp"
 #include "report/charts.hpp"
-#include "report/job_report.hpp"
+#include "report/sections.hpp"
 #include "report/sweep.hpp"
 
 namespace steptime {

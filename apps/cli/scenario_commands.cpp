@@ -10,7 +10,7 @@
 #include "frameworks/load.hpp"
 #include "report/answer.hpp"
 #include "report/collective_report.hpp"
-#include "report/cover_report.hpp"
+#include "report/sections.hpp"
 #include "report/trace.hpp"
 #include "sim/scenario/scenario.hpp"
 

@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "core/draws.hpp"
+#include "core/hashing.hpp"
 
 namespace steptime {
 namespace {

@@ -2,8 +2,8 @@
 #include <map>
 #include <tuple>
 
-#include "sim/network/colour_refinement.hpp"
 #include "sim/network/flow_graph.hpp"
+#include "sim/network/partition.hpp"
 
 namespace steptime {
 namespace {

@@ -1,3 +1,6 @@
+// Colour refinement (Weisfeiler and Leman, 1968; Grohe and others, "Dimension reduction via colour refinement", 2014).
+//
+// Splits classes of vertices until any two in a class have, for every label and class, equally many neighbours.
 #pragma once
 
 #include <span>
@@ -20,5 +23,14 @@ struct Partition {
 Partition partition_by(std::span<const int> colours);
 /// Each thing in a class of its own.
 Partition singletons(int count);
+
+struct LabelledEdge {
+  int first;
+  int second;
+  Count label = 0;
+};
+
+/// The coarsest such classes inside those of `colours`, numbered in order of their lowest vertex.
+std::vector<int> refine_colours(std::vector<int> colours, const std::vector<LabelledEdge>& edges);
 
 }  // namespace steptime

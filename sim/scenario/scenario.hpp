@@ -2,17 +2,18 @@
 
 #include <map>
 #include <memory>
+#include <optional>
 #include <set>
 #include <string>
 #include <vector>
 
 #include "core/section.hpp"
+#include "core/units.hpp"
 #include "core/value.hpp"
 #include "models/model.hpp"
 #include "sim/collectives/library.hpp"
 #include "sim/engine/noise.hpp"
 #include "sim/scenario/calibration.hpp"
-#include "sim/scenario/campaign.hpp"
 #include "sim/scenario/keys.hpp"
 #include "sim/scenario/software.hpp"
 #include "sim/training/missteps.hpp"
@@ -20,6 +21,22 @@
 #include "sim/training/training.hpp"
 
 namespace steptime {
+
+/// A whole training run, as a scenario's `job` describes it.
+struct Campaign {
+  std::optional<double> samples;
+  /// In samples. With one, `samples` is what a very small batch would need.
+  std::optional<double> critical_batch;
+  std::optional<Period> deadline;
+  std::optional<double> price_per_gpu_hour;
+
+  /// Without one, nothing fails.
+  std::optional<Period> node_mtbf;
+  Period checkpoint_time;
+  Period restart_time;
+  /// Of the work between two checkpoints; by default the best.
+  std::optional<Period> checkpoint_interval;
+};
 
 /// What collectives need: the part of a scenario that does not depend on a model.
 struct Platform {

@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "core/draws.hpp"
+#include "core/hashing.hpp"
 #include "frameworks/load.hpp"
 #include "tests/support.hpp"
 

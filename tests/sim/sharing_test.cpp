@@ -1,5 +1,5 @@
-#include "sim/network/colour_refinement.hpp"
 #include "sim/network/event_queue.hpp"
+#include "sim/network/partition.hpp"
 #include "sim/network/shared_links.hpp"
 #include "tests/support.hpp"
 

@@ -1,0 +1,195 @@
+#include "report/sections.hpp"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+#include <nlohmann/json.hpp>
+
+#include "core/unit_text.hpp"
+#include "report/layout.hpp"
+#include "report/lockstep_report.hpp"
+#include "report/sections.hpp"
+
+namespace steptime {
+namespace {
+
+constexpr double century = 100 * 365.25 * 86400;
+
+std::string describe_time(const Campaign& campaign, const Prediction& prediction, const TimeToTrain& job) {
+  std::string text = fmt::format("{} for {} steps{}", period_text(job.seconds.value()), short_count(job.steps.value()),
+                                 prediction.memory.fits() ? "" : ", if it fitted");
+  if (job.cost && *job.seconds < century) text += ", at a cost of " + short_count(*job.cost);
+  if (job.meets_deadline)
+    text += fmt::format("; {} the deadline of {}", *job.meets_deadline ? "meets" : "misses",
+                        to_text(campaign.deadline.value()));
+  return text;
+}
+
+std::string describe_goodput(const Campaign& campaign, const Goodput& goodput) {
+  std::string text = fmt::format(
+      "{:.1f}%, with {}", 100 * goodput.share,
+      goodput.between_failures ? fmt::format("a failure every {} and restarts of {}",
+                                             period_text(*goodput.between_failures), to_text(campaign.restart_time))
+                               : "no failures");
+  if (!goodput.checkpoint_interval) return text;
+  if (*goodput.checkpoint_interval == 0) return text + "; no work is lost, since checkpoint_time is zero";
+  return text + fmt::format("; a checkpoint of {} every {}{}", to_text(campaign.checkpoint_time),
+                            period_text(*goodput.checkpoint_interval), campaign.checkpoint_interval ? "" : " is best");
+}
+
+std::string describe_scaling(const Prediction& prediction, const TimeToTrain& job) {
+  std::string text =
+      fmt::format("beyond about {} GPUs, doubling them and the batch saves less than a quarter of the time",
+                  short_count(job.most_useful_gpus.value()));
+  if (!job.critical_batch) return text + ", because of failures";
+  return text +
+         fmt::format(". The critical batch is {} samples{}, so this batch needs {:.0f}% more data than a small one{}",
+                     short_count(*job.critical_batch), job.critical_batch_is_estimated ? " by a rough estimate" : "",
+                     100 * real(prediction.global_batch) / *job.critical_batch,
+                     job.critical_batch_is_estimated ? "; the time above leaves that out" : "");
+}
+
+template <class Kind>
+Json or_null(const std::optional<Kind>& value) {
+  return value ? Json(*value) : Json();
+}
+
+}  // namespace
+
+std::string period_text(double seconds) {
+  return seconds < century ? to_text(Period(round_to_count(seconds * 1e6))) : "over a century";
+}
+
+std::vector<Row> job_lines(const Scenario& scenario, const Prediction& prediction, const TimeToTrain& job) {
+  const Campaign& campaign = scenario.campaign.value();
+  std::vector<Row> lines;
+  if (job.seconds) lines.push_back({"Whole run", describe_time(campaign, prediction, job)});
+  lines.push_back({"Goodput", describe_goodput(campaign, job.goodput)});
+  if (job.most_useful_gpus) lines.push_back({"Scaling", describe_scaling(prediction, job)});
+  return lines;
+}
+
+Json job_json(const TimeToTrain& job) {
+  return {{"time_s", or_null(job.seconds)},
+          {"goodput", job.goodput.share},
+          {"cost", or_null(job.cost)},
+          {"meets_deadline", or_null(job.meets_deadline)},
+          {"steps", or_null(job.steps)},
+          {"between_failures_s", or_null(job.goodput.between_failures)},
+          {"checkpoint_interval_s", or_null(job.goodput.checkpoint_interval)},
+          {"critical_batch", or_null(job.critical_batch)},
+          {"critical_batch_is_estimated", job.critical_batch_is_estimated},
+          {"most_useful_gpus", or_null(job.most_useful_gpus)}};
+}
+
+namespace {
+
+Names names_of(const std::vector<Part>& some) {
+  Names names;
+  for (const Part part : some) names.push_back(hardware_parts.name(part));
+  return names;
+}
+
+}  // namespace
+
+std::string cover_text(const CalibrationCover& cover) {
+  if (cover.file.empty()) return "none; the constants are the presets'";
+  std::string text = cover.calibrated.empty()
+                         ? cover.file + " holds nothing that this job uses"
+                         : fmt::format("{} for {}", cover.file, fmt::join(names_of(cover.calibrated), ", "));
+  if (!cover.uncalibrated.empty())
+    text += fmt::format("; defaults for {}", fmt::join(names_of(cover.uncalibrated), ", "));
+  if (!cover.extrapolations.empty()) text += fmt::format("; extrapolates {}", fmt::join(cover.extrapolations, " and "));
+  return cover.differences.empty() ? text : text + "; the hardware differs";
+}
+
+Json cover_json(const CalibrationCover& cover) {
+  return {{"calibrated", !cover.calibrated.empty()},   {"file", cover.file.empty() ? Json() : Json(cover.file)},
+          {"parts", names_of(cover.calibrated)},       {"extrapolations", cover.extrapolations},
+          {"hardware_differences", cover.differences}, {"warnings", cover.warnings}};
+}
+
+std::vector<std::string> cover_warnings(const CalibrationCover& cover) {
+  std::vector<std::string> warnings;
+  warnings.reserve(cover.warnings.size() + cover.differences.size());
+  for (const std::string& warning : cover.warnings)
+    warnings.push_back(fmt::format("{}: when it was fitted, {}", cover.file, warning));
+  for (const std::string& difference : cover.differences)
+    warnings.push_back(fmt::format("{}: the hardware differs: {}", cover.file, difference));
+  return warnings;
+}
+
+double utilisation(const LinkTraffic& link, Duration period) {
+  return period > Duration() ? std::min(1.0, link.busy / period) : 0;
+}
+
+std::string links_text(const Traffic& traffic, Duration period) {
+  std::vector<Row> rows{{"link", "nameplate", "delivers", "payload", "utilisation"}};
+  for (const LinkTraffic& link : traffic.links) {
+    rows.push_back({link.name, to_text(link.nameplate), to_text(link.rate), to_text(link.payload),
+                    fmt::format("{:.1f}%", 100 * utilisation(link, period)), bar(utilisation(link, period))});
+  }
+  return fmt::format("The busiest {} of {} in use\n", grouped_count(length(traffic.links)),
+                     counted(traffic.links_in_use, "link")) +
+         table(rows, "<>>>><", "  ");
+}
+
+Json links_json(const Traffic& traffic, Duration period) {
+  Json links = Json::array();
+  for (const LinkTraffic& link : traffic.links) {
+    links.push_back({{"name", link.name},
+                     {"nameplate_bytes_per_s", link.nameplate.count()},
+                     {"rate_bytes_per_s", link.rate.count()},
+                     {"bytes", link.payload.count()},
+                     {"utilisation", utilisation(link, period)}});
+  }
+  return links;
+}
+
+std::string spread_text(const StepSeries& steps) {
+  return fmt::format("that is the median of {}; the mean is {}, nine in ten end by {}, and the slowest took {}",
+                     counted(length(steps.times), "step"), to_text(from_seconds(steps.tally.mean())),
+                     to_text(steps.time_at(0.9)), to_text(steps.time_at(1)));
+}
+
+Json spread_json(const StepSeries& steps) {
+  return {{"count", steps.times.size()},
+          {"mean_s", steps.tally.mean()},
+          {"median_s", seconds(steps.time_at(0.5))},
+          {"percentile_90_s", seconds(steps.time_at(0.9))},
+          {"slowest_s", seconds(steps.time_at(1))}};
+}
+
+std::string stragglers_text(const Scenario& scenario, const Prediction& prediction, const Stragglers& stragglers) {
+  std::string text;
+  if (!stragglers.ranks.empty()) {
+    const Breakdown& breakdown = prediction.breakdown;
+    const double waiting = (breakdown.idle - breakdown.waiting_for_host) / prediction.step_time;
+    const bool is_one = stragglers.ranks.size() == 1;
+    text = fmt::format("The work of {} takes {}{:.2f} times as long as the others'. ", describe_ranks(stragglers.ranks),
+                       is_one ? "" : "up to ", stragglers.slowness);
+    if (waiting >= 0.01) {
+      text += fmt::format(
+          "A profiler would show ranks spending {:.0f}% of the step in communication, but {:.0f}% of the step is "
+          "only waiting for others to arrive. ",
+          100 * (waiting + breakdown.exposed_communication / prediction.step_time), 100 * waiting);
+    }
+  }
+  if (stragglers.node) {
+    text += fmt::format("The busiest link, {}, is slower than other NICs, so its rings go at the pace of {}. ",
+                        stragglers.link, scenario.platform.cluster.node_name(*stragglers.node));
+  }
+  if (const std::optional<Duration>& mended = stragglers.mended_step) {
+    text += fmt::format("Fixing that would bring the step to {}, for {:.0f}% more throughput. ", to_text(*mended),
+                        100 * (prediction.mean_step_time() / *mended - 1));
+  }
+  return std::string(trimmed(text));
+}
+
+Json stragglers_json(const Stragglers& stragglers) {
+  return {{"ranks", stragglers.ranks},
+          {"node", stragglers.node ? Json(*stragglers.node) : Json()},
+          {"link", stragglers.node ? Json(stragglers.link) : Json()},
+          {"mended_step_time_s", stragglers.mended_step ? Json(seconds(*stragglers.mended_step)) : Json()}};
+}
+
+}  // namespace steptime
