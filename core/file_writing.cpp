@@ -47,13 +47,13 @@ std::string fill_and_close(std::FILE* file, std::string_view text, bool syncs) {
 
 std::string replace_whole(const fs::path& path, std::string_view text) {
   const SignalHold hold;
-  const fs::path draft = path.parent_path() / fmt::format(".steptime-{:08x}.partial", std::random_device()());
-  std::FILE* file = create(draft, "wbx");
+  const fs::path settings = path.parent_path() / fmt::format(".steptime-{:08x}.partial", std::random_device()());
+  std::FILE* file = create(settings, "wbx");
   std::error_code error;
-  if (const fs::file_status old = fs::status(path, error); !error) fs::permissions(draft, old.permissions(), error);
+  if (const fs::file_status old = fs::status(path, error); !error) fs::permissions(settings, old.permissions(), error);
   std::string cause = fill_and_close(file, text, true);
-  if (cause.empty() && std::rename(draft.c_str(), path.c_str()) != 0) cause = last_system_error();
-  if (!cause.empty()) fs::remove(draft, error);
+  if (cause.empty() && std::rename(settings.c_str(), path.c_str()) != 0) cause = last_system_error();
+  if (!cause.empty()) fs::remove(settings, error);
   return cause;
 }
 

@@ -96,7 +96,7 @@ class DocumentBuilder final : public Json::json_sax_t {
     OpenValue& object = open_.back();
     members_of(*object.value).emplace_back(name, nullptr);
     if (!object.keys.insert(name).second) throw InputError(excerpt(path()) + ": this key is repeated; keep one");
-    check_count(length(object.keys), most_keys_of_object, "keys in one object");
+    check_count(length(object.keys), max_keys_of_object, "keys in one object");
     return true;
   }
 
@@ -117,7 +117,7 @@ class DocumentBuilder final : public Json::json_sax_t {
   static Json::object_t::Container& members_of(Json& object) { return object.get_ref<Json::object_t&>(); }
 
   Json& next_place() {
-    check_count(++values_, most_values, "values");
+    check_count(++values_, max_values, "values");
     if (open_.empty()) return root_;
     Json& parent = *open_.back().value;
     return parent.is_array() ? parent.emplace_back() : members_of(parent).back().second;

@@ -7,16 +7,16 @@
 
 namespace steptime {
 
-void check_count(Count count, Count most, std::string_view things) {
-  if (count > most) throw InputError(fmt::format("more {} than the limit of {}", things, grouped_count(most)));
+void check_count(Count count, Count max, std::string_view things) {
+  if (count > max) throw InputError(fmt::format("more {} than the limit of {}", things, grouped_count(max)));
 }
 
-void check_size(Bytes size, Bytes most) {
-  if (size > most) throw InputError(fmt::format("larger than the limit of {}", to_text(most)));
+void check_size(Bytes size, Bytes max) {
+  if (size > max) throw InputError(fmt::format("larger than the limit of {}", to_text(max)));
 }
 
 void check_nesting(Count depth) {
-  if (depth > deepest_nesting) throw InputError(fmt::format("nested deeper than the limit of {}", deepest_nesting));
+  if (depth > max_nesting) throw InputError(fmt::format("nested deeper than the limit of {}", max_nesting));
 }
 
 }  // namespace steptime

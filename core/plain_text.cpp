@@ -10,7 +10,7 @@ namespace steptime {
 
 std::vector<std::string> lines_of(std::string_view text) {
   constexpr std::string_view no_break_space = "\u00a0";
-  check_count(std::max(std::ranges::count(text, '\n'), std::ranges::count(text, '\r')), most_lines_of_file, "lines");
+  check_count(std::max(std::ranges::count(text, '\n'), std::ranges::count(text, '\r')), max_lines_of_file, "lines");
   std::vector<std::string> lines(1);
   for (; !text.empty(); text.remove_prefix(1)) {
     if (text.starts_with(no_break_space)) {
@@ -30,7 +30,7 @@ std::vector<std::string> words_of(std::string_view line) {
   std::vector<std::string> words;
   for (std::size_t at = 0; (at = line.find_first_not_of(blank, at)) != std::string_view::npos;) {
     at += words.emplace_back(line.substr(at, line.find_first_of(blank, at) - at)).size();
-    check_count(length(words), most_words_of_line, "words in a line");
+    check_count(length(words), max_words_of_line, "words in a line");
   }
   return words;
 }

@@ -9,7 +9,7 @@
 namespace steptime {
 namespace {
 
-constexpr std::size_t longest_path = 16;
+constexpr std::size_t max_path_steps = 16;
 
 /// One place in a tree that is being changed. `keys` is null unless an object is declared there.
 struct TreePlace {
@@ -133,7 +133,7 @@ Settings Settings::with(const std::vector<std::string>& assignments) const {
   for (const std::string& assignment : assignments) {
     const std::string path = key_of(assignment);
     const std::vector<std::string> steps = steps_of(path);
-    if (assignment.find('=') == std::string::npos || steps.size() > longest_path || std::ranges::count(steps, "") > 0)
+    if (assignment.find('=') == std::string::npos || steps.size() > max_path_steps || std::ranges::count(steps, "") > 0)
       refuse_assignment(assignment, "expected path=value, such as cluster.nodes=4");
     // Taking away what is not there must not leave its empty owners behind.
     if (keys_->find(path) != nullptr && value_of(assignment).is_null() &&

@@ -21,7 +21,7 @@ struct NamedText {
 std::string decoded(std::string text);
 
 // These unpack gzip, and decode what they read. They throw InputError if it cannot be read, or is over the limit.
-std::string read_text_file(const std::filesystem::path& path, Bytes limit = usual_file_limit);
+std::string read_text_file(const std::filesystem::path& path, Bytes limit = default_file_limit);
 std::string read_standard_input(Bytes limit);
 
 }  // namespace steptime

@@ -66,27 +66,27 @@ std::string Value::text() const {
   return json_->get<std::string>();
 }
 
-double Value::number(double least, double most) const {
-  if (!is_number() || json_->get<double>() < least || json_->get<double>() > most) {
-    fail_expecting(fmt::format("a number from {} to {}", least, most));
+double Value::number(double min, double max) const {
+  if (!is_number() || json_->get<double>() < min || json_->get<double>() > max) {
+    fail_expecting(fmt::format("a number from {} to {}", min, max));
   }
   return json_->get<double>();
 }
 
-Count Value::integer(Count least, Count most) const {
+Count Value::integer(Count min, Count max) const {
   const double value = is_number() ? json_->get<double>() : 0.5;
-  if (value != std::floor(value) || value < real(least) || value > real(most)) {
-    fail_expecting(fmt::format("a whole number from {} to {}{}", grouped_count(least), grouped_count(most),
-                               advice_on_quotes(*this)));
+  if (value != std::floor(value) || value < real(min) || value > real(max)) {
+    fail_expecting(
+        fmt::format("a whole number from {} to {}{}", grouped_count(min), grouped_count(max), advice_on_quotes(*this)));
   }
   return json_->get<Count>();
 }
 
-Count Value::count(Count least, Count most) const {
-  if (!is_text()) return integer(least, most);
+Count Value::count(Count min, Count max) const {
+  if (!is_text()) return integer(min, max);
   const Count value = located([&] { return parse_count(text()); });
-  if (value < least || value > most) {
-    fail_expecting(fmt::format("a count from {} to {}", short_count(real(least)), short_count(real(most))));
+  if (value < min || value > max) {
+    fail_expecting(fmt::format("a count from {} to {}", short_count(real(min)), short_count(real(max))));
   }
   return value;
 }

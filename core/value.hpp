@@ -68,10 +68,10 @@ class Value {
   // Each of these throws InputError if the value is of another type or out of range.
   bool boolean() const;
   std::string text() const;
-  double number(double least, double most) const;
-  Count integer(Count least, Count most) const;
+  double number(double min, double max) const;
+  Count integer(Count min, Count max) const;
   /// An integer, or text such as "7.5B".
-  Count count(Count least, Count most) const;
+  Count count(Count min, Count max) const;
   /// For a format's version, which must be from 1 to `newest`.
   void expect_version(Count newest) const;
   /// Relative to the file that holds it.

@@ -20,7 +20,7 @@ class YamlReader {
  public:
   Json read(const YAML::Node& node, int depth) {
     check_nesting(depth);
-    check_count(++values_, most_values, "values");
+    check_count(++values_, max_values, "values");
     if (node.IsScalar()) return scalar(node);
     if (node.IsMap()) return map(node, depth);
     if (!node.IsSequence()) return {};
@@ -32,7 +32,7 @@ class YamlReader {
  private:
   /// An alias repeats its text too.
   const std::string& text_of(const YAML::Node& node) {
-    check_count(letters_ += std::ssize(node.Scalar()), usual_file_limit.count(),
+    check_count(letters_ += std::ssize(node.Scalar()), default_file_limit.count(),
                 "letters, with its aliases spelt out,");
     return node.Scalar();
   }
@@ -53,7 +53,7 @@ class YamlReader {
     // The object's own emplace would search it for every key.
     const auto add = [&](const std::string& key, Json value) {
       if (!keys.insert(key).second) return false;
-      check_count(length(keys), most_keys_of_object, "keys in one object");
+      check_count(length(keys), max_keys_of_object, "keys in one object");
       object.get_ref<Json::object_t&>().emplace_back(key, std::move(value));
       return true;
     };
@@ -87,7 +87,7 @@ Json read_document(const std::vector<std::string>& lines) try {
   return YamlReader().read(YAML::Load(fmt::format("{}\n", fmt::join(lines, "\n"))), 0);
 } catch (const YAML::Exception& error) {
   // Those are the library's words for its own, deeper limit on nesting.
-  if (error.msg == YAML::ErrorMsg::BAD_FILE) check_nesting(deepest_nesting + 1);
+  if (error.msg == YAML::ErrorMsg::BAD_FILE) check_nesting(max_nesting + 1);
   const int line = std::clamp(error.mark.line, 0, length(lines) - 1);
   throw InputError(fmt::format("not valid YAML: line {}: {}{}", line + 1, error.msg, advice_on_line(lines[line])));
 }
@@ -108,7 +108,7 @@ bool has_second_document(const std::vector<std::string>& lines) {
 
 Json parse_yaml(const std::string& text, std::string_view name) {
   return at_place(name, [&] {
-    check_size(Bytes(std::ssize(text)), largest_yaml_file);
+    check_size(Bytes(std::ssize(text)), max_yaml_file_size);
     const std::vector<std::string> lines = lines_of(text);
     if (has_second_document(lines)) throw InputError("a second YAML document begins at ---; give one in each file");
     return read_document(lines);

@@ -9,7 +9,7 @@ namespace {
 void translate_machines(ForeignKeys& keys, Translation& translation) {
   const std::optional<Value> processes = keys.find("num_processes");
   const std::optional<Value> machines = keys.find("num_machines");
-  const Count nodes = machines ? machines->count(1, most_ranks) : 1;
+  const Count nodes = machines ? machines->count(1, max_ranks) : 1;
   translation.set("cluster.nodes", nodes);
   if (!processes || processes->json() == -1) {
     if (const std::optional<Value> ids = keys.find("gpu_ids"); ids && ids->spelling() != "all")
@@ -17,7 +17,7 @@ void translate_machines(ForeignKeys& keys, Translation& translation) {
                       ids->is_list() ? length(ids->elements()) : std::ranges::count(ids->spelling(), ',') + 1);
     return;
   }
-  const Count ranks = processes->count(1, most_ranks);
+  const Count ranks = processes->count(1, max_ranks);
   if (ranks % nodes != 0)
     processes->fail(fmt::format("counts all machines' GPUs, and does not divide among {}", counted(nodes, "machine")));
   translation.set("cluster.gpus_per_node", ranks / nodes);
@@ -83,15 +83,13 @@ void translate_fsdp_savings(ForeignKeys& keys, Translation& translation) {
 
 void translate_ulysses(ForeignKeys& keys, std::string_view key) {
   const std::optional<Value> degree = keys.find(key);
-  if (!degree || degree->count(0, most_ranks) < 2) return;
+  if (!degree || degree->count(0, max_ranks) < 2) return;
   keys.copy_count(key, "parallel.context");
   keys.leave_out(*degree, "Ulysses is not modelled, and is taken as ring attention");
 }
 
 void translate_replicas(ForeignKeys& keys, Translation& translation) {
-  const auto degree = [&](std::string_view key) {
-    return keys.find(key) ? keys.find(key)->integer(-1, most_ranks) : 1;
-  };
+  const auto degree = [&](std::string_view key) { return keys.find(key) ? keys.find(key)->integer(-1, max_ranks) : 1; };
   const Count shards = degree("dp_shard_size");
   const Count replicas = degree("dp_replicate_size");
   const Json context = translation.get("parallel.context");

@@ -27,7 +27,7 @@ void translate_unfrozen(ForeignKeys& keys, Translation& translation) {
   const std::regex dot(R"(\.(?!\+))");
   std::vector<std::string> expressions;
   for (const Value& entry : listed(keys.find("unfrozen_parameters"))) {
-    entry.located([&] { check_count(std::ssize(entry.text()), longest_expression, "letters in an expression"); });
+    entry.located([&] { check_count(std::ssize(entry.text()), max_expression_length, "letters in an expression"); });
     expressions.push_back(std::regex_replace(std::regex_replace(entry.text(), rows, ""), dot, R"(\.)"));
   }
   if (expressions.empty()) return;
@@ -206,8 +206,9 @@ void translate_sharding(ForeignKeys& keys, Translation& translation) {
   const std::optional<Value> options = keys.find("fsdp");
   if (fsdp.is_empty() && !keys.is_on("fsdp")) return;
   // Only the versions of Axolotl that had FSDP1 took the list.
-  const Count usual_version = keys.is_on("fsdp") ? 1 : 2;
-  translate_fsdp(fsdp, {.version = version ? version->count(1, 2) : usual_version, .wraps_layers = true}, translation);
+  const Count default_version = keys.is_on("fsdp") ? 1 : 2;
+  translate_fsdp(fsdp, {.version = version ? version->count(1, 2) : default_version, .wraps_layers = true},
+                 translation);
   if (mentions(options, "shard_grad_op") || mentions(options, "hybrid_shard_zero2"))
     translation.set("parallel.strategy", "zero2");
   if (mentions(options, "hybrid_shard")) translation.set("parallel.shard_group", "node");
@@ -233,7 +234,7 @@ void translate_distribution(ForeignKeys& keys, bool has_deepspeed, Translation& 
     keys.copy_count(key, "parallel.context", 2);
     if (runs_deepspeed) translate_ulysses(keys, key);
   }
-  if (const std::optional<Value> degree = keys.find("expert_parallel_size"); degree && degree->count(0, most_ranks) > 1)
+  if (const std::optional<Value> degree = keys.find("expert_parallel_size"); degree && degree->count(0, max_ranks) > 1)
     keys.leave_out(*degree, "is not modelled; every rank is taken to have its share of every expert");
   translate_replicas(keys, translation);
 }

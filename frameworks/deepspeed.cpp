@@ -38,8 +38,8 @@ bool translate_zero(ForeignKeys& zero, std::optional<Count> hidden_size, Transla
 
   bool needs_model = false;
   const double width = real(hidden_size.value_or(0));
-  const auto copy_size = [&](std::string_view key, std::string_view path, double automatic, Count least) {
-    zero.copy_count(key, path, least);
+  const auto copy_size = [&](std::string_view key, std::string_view path, double automatic, Count min) {
+    zero.copy_count(key, path, min);
     if (zero.is_auto(key) && hidden_size) translation.set(path, static_cast<Count>(automatic));
     needs_model = needs_model || (zero.is_auto(key) && !hidden_size);
   };
@@ -193,18 +193,18 @@ std::optional<Diagnostic> accumulation_warning(const std::optional<Value>& impli
 namespace {
 
 Json zero_settings(SettingsSheet& sheet) {
-  const Policy& policy = sheet.policy;
-  Json zero{{"stage", static_cast<int>(policy.framework.sharding)}};
-  if (policy.framework.sharding == Sharding::none) return zero;
-  zero["overlap_comm"] = policy.options.overlap;
-  if (policy.options.buckets.elements) zero["reduce_bucket_size"] = *policy.options.buckets.elements;
+  const Parallelism& parallel = sheet.parallel;
+  Json zero{{"stage", static_cast<int>(parallel.framework.sharding)}};
+  if (parallel.framework.sharding == Sharding::none) return zero;
+  zero["overlap_comm"] = parallel.options.overlap;
+  if (parallel.options.buckets.elements) zero["reduce_bucket_size"] = *parallel.options.buckets.elements;
   const Json on_host{{"device", "cpu"}, {"pin_memory", true}};
-  if (policy.options.offload != Offload::none) zero["offload_optimizer"] = on_host;
-  if (policy.options.offload == Offload::all) zero["offload_param"] = on_host;
+  if (parallel.options.offload != Offload::none) zero["offload_optimizer"] = on_host;
+  if (parallel.options.offload == Offload::all) zero["offload_param"] = on_host;
   sheet.express({"parallel.overlap", "parallel.bucket_elements", "parallel.offload"});
-  if (policy.framework.sharding == Sharding::parameters &&
-      policy.reshard_ranks().value_or(policy.shard_ranks()) < policy.shard_ranks()) {
-    zero["zero_hpz_partition_size"] = *policy.reshard_ranks();
+  if (parallel.framework.sharding == Sharding::parameters &&
+      parallel.reshard_ranks().value_or(parallel.shard_ranks()) < parallel.shard_ranks()) {
+    zero["zero_hpz_partition_size"] = *parallel.reshard_ranks();
     sheet.express({"parallel.reshard_after_forward"});
   }
   return zero;
@@ -220,15 +220,15 @@ Json deepspeed_config(SettingsSheet& sheet, bool has_optimizer) {
               {"gradient_clipping", training.clip_gradients ? 1 : 0}};
   if (workload.compute != NumberFormat::fp32)
     config[std::string(number_formats.name(workload.compute))]["enabled"] = true;
-  if (workload.block_products == workload.compute) sheet.express({"training.precision.compute"});
+  if (workload.block_matmul_format == workload.compute) sheet.express({"training.precision.compute"});
   if (training.reduce != workload.compute) config["communication_data_type"] = number_formats.name(training.reduce);
   if (const std::string& name = training.optimizer.name;
       has_optimizer && (name == "adamw" || name == "adam" || name == "lamb")) {
     config["optimizer"]["type"] = name;
     sheet.express({"training.optimizer"});
   }
-  if (sheet.policy.mesh.size(Axis::tensor) > 1)
-    config["tensor_parallel"]["autotp_size"] = sheet.policy.mesh.size(Axis::tensor);
+  if (sheet.parallel.mesh.size(Axis::tensor) > 1)
+    config["tensor_parallel"]["autotp_size"] = sheet.parallel.mesh.size(Axis::tensor);
   config["zero_optimization"] = zero_settings(sheet);
   sheet.express({"training.clip_gradients", "training.precision.reduce", "parallel.tensor"});
   return config;

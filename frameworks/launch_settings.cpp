@@ -36,7 +36,7 @@ Json leaves_as_launched(const Settings& written, const Json& resolved, const Jso
 }  // namespace
 
 bool SettingsSheet::has_even_chunks() const {
-  return std::ranges::adjacent_find(policy.pipeline.layers, std::not_equal_to()) == policy.pipeline.layers.end();
+  return std::ranges::adjacent_find(parallel.pipeline.layers, std::not_equal_to()) == parallel.pipeline.layers.end();
 }
 
 Count SettingsSheet::recomputed_layers() const {
@@ -49,7 +49,7 @@ std::string_view torch_dtype(NumberFormat format) {
 
 LaunchSettings launch_settings(const Settings& written, const Scenario& scenario, const Reading& reading) {
   const std::string& software = scenario.software.name();
-  const std::string& framework = scenario.policy.framework.name;
+  const std::string& framework = scenario.parallel.framework.name;
   LaunchSettings settings{software == "pytorch" ? framework : software};
   if (std::ranges::count(scenario.software.frameworks(), framework) == 0 || framework == "ideal") return settings;
 

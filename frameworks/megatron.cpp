@@ -8,12 +8,12 @@ namespace {
 
 void write_megatron_layout(SettingsSheet& sheet) {
   const TensorParallel& tensor_parallel = sheet.workload.tensor_parallel;
-  const Pipeline& pipeline = sheet.policy.pipeline;
-  if (sheet.policy.mesh.size(Axis::tensor) * sheet.policy.mesh.size(Axis::context) > 1 &&
+  const Pipeline& pipeline = sheet.parallel.pipeline;
+  if (sheet.parallel.mesh.size(Axis::tensor) * sheet.parallel.mesh.size(Axis::context) > 1 &&
       sheet.scenario.platform.cluster.gpu().generation != "blackwell")
     sheet.add("# In the environment: CUDA_DEVICE_MAX_CONNECTIONS=1");
-  sheet.add("--tensor-model-parallel-size {} --pipeline-model-parallel-size {}", sheet.policy.mesh.size(Axis::tensor),
-            sheet.policy.stages());
+  sheet.add("--tensor-model-parallel-size {} --pipeline-model-parallel-size {}", sheet.parallel.mesh.size(Axis::tensor),
+            sheet.parallel.stages());
   if (!sheet.has_even_chunks()) {
     std::vector<std::string> chunks;
     chunks.reserve(pipeline.layers.size());
@@ -22,8 +22,8 @@ void write_megatron_layout(SettingsSheet& sheet) {
   } else if (pipeline.virtual_stages > 1) {
     sheet.add("--num-virtual-stages-per-pipeline-rank {}", pipeline.virtual_stages);
   }
-  if (sheet.policy.mesh.size(Axis::context) > 1)
-    sheet.add("--context-parallel-size {}", sheet.policy.mesh.size(Axis::context));
+  if (sheet.parallel.mesh.size(Axis::context) > 1)
+    sheet.add("--context-parallel-size {}", sheet.parallel.mesh.size(Axis::context));
   if (tensor_parallel.sequence_parallel) sheet.add("--sequence-parallel");
   if (tensor_parallel.overlap) sheet.add("--tp-comm-overlap");
   sheet.express({"parallel.tensor", "parallel.pipeline", "parallel.virtual_stages", "parallel.first_stage_layers",
@@ -32,16 +32,16 @@ void write_megatron_layout(SettingsSheet& sheet) {
 }
 
 void write_megatron_update(SettingsSheet& sheet) {
-  const Policy& policy = sheet.policy;
-  if (policy.framework.sharding == Sharding::optimizer) {
+  const Parallelism& parallel = sheet.parallel;
+  if (parallel.framework.sharding == Sharding::optimizer) {
     sheet.add("--use-distributed-optimizer");
     if (sheet.replicas() > 1) sheet.add("--num-distributed-optimizer-instances {}", sheet.replicas());
-    if (policy.options.offload == Offload::optimizer)
+    if (parallel.options.offload == Offload::optimizer)
       sheet.add("--optimizer-cpu-offload --use-precision-aware-optimizer");
     sheet.express({"parallel.shard_group", "parallel.offload"});
   }
-  if (policy.options.overlap) sheet.add("--overlap-grad-reduce");
-  if (policy.options.overlap_gather) sheet.add("--overlap-param-gather");
+  if (parallel.options.overlap) sheet.add("--overlap-grad-reduce");
+  if (parallel.options.overlap_gather) sheet.add("--overlap-param-gather");
   if (!sheet.training.clip_gradients) sheet.add("--clip-grad 0");
   sheet.express({"parallel.overlap", "parallel.overlap_gather", "training.clip_gradients"});
 }
@@ -50,8 +50,8 @@ void write_megatron_numbers(SettingsSheet& sheet) {
   const Workload& workload = sheet.workload;
   const NumberFormat reduce = sheet.training.reduce;
   if (workload.compute != NumberFormat::fp32) sheet.add("--{}", number_formats.name(workload.compute));
-  if (workload.block_products == NumberFormat::fp8) sheet.add("--fp8-format hybrid");
-  if (workload.block_products != NumberFormat::tf32) sheet.express({"training.precision.compute"});
+  if (workload.block_matmul_format == NumberFormat::fp8) sheet.add("--fp8-format hybrid");
+  if (workload.block_matmul_format != NumberFormat::tf32) sheet.express({"training.precision.compute"});
   if (workload.compute == NumberFormat::bf16 && reduce == NumberFormat::bf16) {
     sheet.add("--grad-reduce-in-bf16");
     sheet.express({"training.precision.reduce"});
@@ -70,7 +70,7 @@ void write_megatron(SettingsSheet& sheet) {
   if (recomputation.kind == Recompute::attention) sheet.add("--recompute-granularity selective");
   if (recomputation.kind == Recompute::full) {
     sheet.add("--recompute-granularity full --recompute-method block --recompute-num-layers {}",
-              divide_up(sheet.recomputed_layers(), sheet.policy.chunks()));
+              divide_up(sheet.recomputed_layers(), sheet.parallel.chunks()));
   }
   if (recomputation.kind != Recompute::per_op) sheet.express({"training.recompute"});
 }

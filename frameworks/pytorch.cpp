@@ -8,14 +8,14 @@ namespace {
 
 void write_model_parallel_calls(SettingsSheet& sheet) {
   const TensorParallel& tensor_parallel = sheet.workload.tensor_parallel;
-  const Pipeline& pipeline = sheet.policy.pipeline;
-  if (sheet.policy.mesh.size(Axis::tensor) > 1)
-    sheet.add("# parallelize_module over {} ranks, {} SequenceParallel", sheet.policy.mesh.size(Axis::tensor),
+  const Pipeline& pipeline = sheet.parallel.pipeline;
+  if (sheet.parallel.mesh.size(Axis::tensor) > 1)
+    sheet.add("# parallelize_module over {} ranks, {} SequenceParallel", sheet.parallel.mesh.size(Axis::tensor),
               tensor_parallel.sequence_parallel ? "with" : "without");
-  if (sheet.policy.mesh.size(Axis::context) > 1)
-    sheet.add("# context_parallel over {} ranks", sheet.policy.mesh.size(Axis::context));
-  if (sheet.policy.stages() > 1) {
-    sheet.add("# A pipeline over {} ranks, whose chunks have these layers: {}", sheet.policy.stages(),
+  if (sheet.parallel.mesh.size(Axis::context) > 1)
+    sheet.add("# context_parallel over {} ranks", sheet.parallel.mesh.size(Axis::context));
+  if (sheet.parallel.stages() > 1) {
+    sheet.add("# A pipeline over {} ranks, whose chunks have these layers: {}", sheet.parallel.stages(),
               fmt::join(pipeline.layers, ", "));
     sheet.add("schedule = Schedule{}1F1B({}, n_microbatches={}, loss_fn=loss_fn)",
               pipeline.virtual_stages > 1 ? "Interleaved" : "", pipeline.virtual_stages > 1 ? "stages" : "stage",
@@ -27,8 +27,8 @@ void write_model_parallel_calls(SettingsSheet& sheet) {
 
 /// A pipeline's schedule does this by itself.
 void write_no_sync(SettingsSheet& sheet) {
-  const Policy& policy = sheet.policy;
-  if (sheet.policy.stages() > 1 || policy.options.gradient_sync != GradientSync::last) return;
+  const Parallelism& parallel = sheet.parallel;
+  if (sheet.parallel.stages() > 1 || parallel.options.gradient_sync != GradientSync::last) return;
   if (sheet.training.accumulation > 1)
     sheet.add("# Run both passes of all but the last micro-batch under model.no_sync().");
   sheet.express({"parallel.gradient_sync"});
@@ -42,43 +42,43 @@ void write_ddp_calls(SettingsSheet& sheet) {
 }
 
 void write_fsdp1_calls(SettingsSheet& sheet) {
-  const Policy& policy = sheet.policy;
+  const Parallelism& parallel = sheet.parallel;
   const bool is_hybrid = sheet.replicas() > 1;
   sheet.add("model = FullyShardedDataParallel(");
   sheet.add("    model, auto_wrap_policy=ModuleWrapPolicy({{DecoderLayer}}), use_orig_params=True,");
-  sheet.add("    sharding_strategy=ShardingStrategy.{},", policy.reshard_ranks()
+  sheet.add("    sharding_strategy=ShardingStrategy.{},", parallel.reshard_ranks()
                                                               ? (is_hybrid ? "HYBRID_SHARD" : "FULL_SHARD")
                                                               : (is_hybrid ? "_HYBRID_SHARD_ZERO2" : "SHARD_GRAD_OP"));
   if (is_hybrid)
-    sheet.add(R"(    device_mesh=init_device_mesh("cuda", ({}, {})),)", sheet.replicas(), policy.shard_ranks());
-  if (policy.options.offload == Offload::all) sheet.add("    cpu_offload=CPUOffload(offload_params=True),");
+    sheet.add(R"(    device_mesh=init_device_mesh("cuda", ({}, {})),)", sheet.replicas(), parallel.shard_ranks());
+  if (parallel.options.offload == Offload::all) sheet.add("    cpu_offload=CPUOffload(offload_params=True),");
   sheet.add("    mixed_precision=MixedPrecision(torch.{}, torch.{}))", torch_dtype(sheet.workload.compute),
             torch_dtype(sheet.training.reduce));
-  if (policy.reshard_ranks().value_or(policy.shard_ranks()) == policy.shard_ranks())
+  if (parallel.reshard_ranks().value_or(parallel.shard_ranks()) == parallel.shard_ranks())
     sheet.express({"parallel.reshard_after_forward"});
   write_no_sync(sheet);
 }
 
 void write_fsdp2_calls(SettingsSheet& sheet) {
-  const Policy& policy = sheet.policy;
+  const Parallelism& parallel = sheet.parallel;
   sheet.add("# The mesh has {} of {} each.", counted(sheet.replicas(), "replica"),
-            counted(policy.shard_ranks(), "shard"));
+            counted(parallel.shard_ranks(), "shard"));
   sheet.add("options = dict(mesh=mesh, mp_policy=MixedPrecisionPolicy(torch.{}, torch.{}){})",
             torch_dtype(sheet.workload.compute), torch_dtype(sheet.training.reduce),
-            policy.options.offload == Offload::all ? ", offload_policy=CPUOffloadPolicy()" : "");
+            parallel.options.offload == Offload::all ? ", offload_policy=CPUOffloadPolicy()" : "");
   sheet.add("for layer in layers: fully_shard(layer, reshard_after_forward={}, **options)",
-            !policy.reshard_ranks()                          ? "False"
-            : policy.reshard_ranks() == policy.shard_ranks() ? "True"
-                                                             : std::to_string(*policy.reshard_ranks()));
+            !parallel.reshard_ranks()                            ? "False"
+            : parallel.reshard_ranks() == parallel.shard_ranks() ? "True"
+                                                                 : std::to_string(*parallel.reshard_ranks()));
   sheet.add("fully_shard(model, **options)");
   sheet.express({"parallel.reshard_after_forward"});
-  if (sheet.policy.stages() > 1) return;
+  if (sheet.parallel.stages() > 1) return;
   if (sheet.training.accumulation > 1) {
-    if (policy.options.gradient_sync == GradientSync::shard && sheet.replicas() > 1)
+    if (parallel.options.gradient_sync == GradientSync::shard && sheet.replicas() > 1)
       sheet.add("model.set_requires_all_reduce(is_last_micro_batch)");
-    if (policy.options.gradient_sync == GradientSync::last)
+    if (parallel.options.gradient_sync == GradientSync::last)
       sheet.add("model.set_requires_gradient_sync(is_last_micro_batch)");
-    if (!policy.options.reshard_after_backward) sheet.add("model.set_reshard_after_backward(is_last_micro_batch)");
+    if (!parallel.options.reshard_after_backward) sheet.add("model.set_reshard_after_backward(is_last_micro_batch)");
   }
   sheet.express({"parallel.gradient_sync", "parallel.reshard_after_backward"});
 }
@@ -86,7 +86,7 @@ void write_fsdp2_calls(SettingsSheet& sheet) {
 void write_optimizer_call(SettingsSheet& sheet) {
   const std::string& name = sheet.training.optimizer.name;
   const std::string_view fused = name == "adamw" ? ", fused=True" : "";
-  if (sheet.policy.framework.sharding == Sharding::optimizer) {
+  if (sheet.parallel.framework.sharding == Sharding::optimizer) {
     sheet.add("optimizer = ZeroRedundancyOptimizer(model.parameters(), torch.optim.AdamW{})", fused);
   } else {
     sheet.add("optimizer = torch.optim.AdamW(model.parameters(){})", fused);
@@ -101,11 +101,11 @@ void write_optimizer_call(SettingsSheet& sheet) {
 void write_pytorch(SettingsSheet& sheet) {
   const Training& training = sheet.training;
   const Workload& workload = sheet.workload;
-  sheet.add("# Per step, each data-parallel rank takes {} micro-batches of {} samples.", training.accumulation,
+  sheet.add("# Per step, each data-parallel rank takes {} micro-batches of {}.", training.accumulation,
             counted(workload.samples, "sample"));
-  if (workload.block_products == NumberFormat::tf32) sheet.add(R"(torch.set_float32_matmul_precision("high"))");
-  if (workload.block_products != NumberFormat::fp8) sheet.express({"training.precision.compute"});
-  if (!workload.tuning.lora) {
+  if (workload.block_matmul_format == NumberFormat::tf32) sheet.add(R"(torch.set_float32_matmul_precision("high"))");
+  if (workload.block_matmul_format != NumberFormat::fp8) sheet.express({"training.precision.compute"});
+  if (!workload.fine_tuning.lora) {
     sheet.add("model.to(torch.{})", torch_dtype(training.master));
     sheet.express({"training.precision.master"});
   }
@@ -118,12 +118,13 @@ void write_pytorch(SettingsSheet& sheet) {
     sheet.add("for layer in layers: layer.compile()");
     sheet.express({"training.kernels"});
   }
-  if (sheet.policy.framework.sharding != Sharding::parameters) {
+  if (sheet.parallel.framework.sharding != Sharding::parameters) {
     write_ddp_calls(sheet);
   } else {
-    sheet.policy.framework.name == "fsdp1" ? write_fsdp1_calls(sheet) : write_fsdp2_calls(sheet);
+    const auto write_calls = sheet.parallel.framework.name == "fsdp1" ? write_fsdp1_calls : write_fsdp2_calls;
+    write_calls(sheet);
     sheet.express({"parallel.shard_group", "training.precision.reduce"});
-    if (sheet.policy.options.offload == Offload::all) sheet.express({"parallel.offload"});
+    if (sheet.parallel.options.offload == Offload::all) sheet.express({"parallel.offload"});
   }
   write_optimizer_call(sheet);
 }

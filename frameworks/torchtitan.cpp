@@ -7,8 +7,8 @@ namespace steptime {
 namespace {
 
 void write_torchtitan_pipeline(SettingsSheet& sheet) {
-  const Pipeline& pipeline = sheet.policy.pipeline;
-  sheet.add("config.parallelism.pipeline_parallel_degree = {}", sheet.policy.stages());
+  const Pipeline& pipeline = sheet.parallel.pipeline;
+  sheet.add("config.parallelism.pipeline_parallel_degree = {}", sheet.parallel.stages());
   sheet.add(R"(config.parallelism.pipeline_parallel_schedule = "{}1F1B")",
             pipeline.virtual_stages > 1 ? "Interleaved" : "");
   sheet.add("config.parallelism.num_pp_microbatches = {}", sheet.training.accumulation);
@@ -22,33 +22,33 @@ void write_torchtitan_pipeline(SettingsSheet& sheet) {
 }
 
 void write_torchtitan_layout(SettingsSheet& sheet) {
-  const Policy& policy = sheet.policy;
+  const Parallelism& parallel = sheet.parallel;
   const TensorParallel& tensor_parallel = sheet.workload.tensor_parallel;
   // torchtitan always shards over the context too.
-  if (policy.shard_ranks() % sheet.policy.mesh.size(Axis::context) == 0) {
+  if (parallel.shard_ranks() % sheet.parallel.mesh.size(Axis::context) == 0) {
     sheet.add("config.parallelism.data_parallel_shard_degree = {}",
-              policy.shard_ranks() / sheet.policy.mesh.size(Axis::context));
+              parallel.shard_ranks() / sheet.parallel.mesh.size(Axis::context));
     sheet.add("config.parallelism.data_parallel_replicate_degree = {}", sheet.replicas());
     sheet.express({"parallel.shard_group"});
   }
-  if (sheet.policy.mesh.size(Axis::tensor) > 1) {
-    sheet.add("config.parallelism.tensor_parallel_degree = {}", sheet.policy.mesh.size(Axis::tensor));
+  if (sheet.parallel.mesh.size(Axis::tensor) > 1) {
+    sheet.add("config.parallelism.tensor_parallel_degree = {}", sheet.parallel.mesh.size(Axis::tensor));
     sheet.add("config.parallelism.enable_sequence_parallel = {}", tensor_parallel.sequence_parallel ? "True" : "False");
   }
-  if (sheet.policy.mesh.size(Axis::context) > 1)
-    sheet.add("config.parallelism.context_parallel_degree = {}", sheet.policy.mesh.size(Axis::context));
+  if (sheet.parallel.mesh.size(Axis::context) > 1)
+    sheet.add("config.parallelism.context_parallel_degree = {}", sheet.parallel.mesh.size(Axis::context));
   sheet.express({"parallel.tensor", "parallel.sequence_parallel", "parallel.context"});
-  if (sheet.policy.stages() > 1) write_torchtitan_pipeline(sheet);
+  if (sheet.parallel.stages() > 1) write_torchtitan_pipeline(sheet);
 
-  sheet.add(R"(config.parallelism.fsdp_reshard_after_forward = "{}")", policy.reshard_ranks() ? "always" : "never");
-  if (policy.reshard_ranks().value_or(policy.shard_ranks()) == policy.shard_ranks())
+  sheet.add(R"(config.parallelism.fsdp_reshard_after_forward = "{}")", parallel.reshard_ranks() ? "always" : "never");
+  if (parallel.reshard_ranks().value_or(parallel.shard_ranks()) == parallel.shard_ranks())
     sheet.express({"parallel.reshard_after_forward"});
-  if (sheet.policy.stages() == 1 && policy.options.gradient_sync == GradientSync::last &&
-      !policy.options.reshard_after_backward) {
+  if (sheet.parallel.stages() == 1 && parallel.options.gradient_sync == GradientSync::last &&
+      !parallel.options.reshard_after_backward) {
     sheet.add("config.parallelism.fsdp_defer_gradient_reduction = True");
     sheet.express({"parallel.gradient_sync", "parallel.reshard_after_backward"});
   }
-  if (policy.options.offload == Offload::all) {
+  if (parallel.options.offload == Offload::all) {
     sheet.add("config.training.enable_cpu_offload = True");
     sheet.express({"parallel.offload"});
   }
@@ -67,7 +67,7 @@ void write_torchtitan(SettingsSheet& sheet) {
             checked_product(sheet.scenario.global_batch(), workload.sequence_length));
   for (const auto& [option, key, format] :
        {std::tuple{"dtype", "training.precision.master", training.master},
-        {"mixed_precision_param", "training.precision.compute", workload.block_products},
+        {"mixed_precision_param", "training.precision.compute", workload.block_matmul_format},
         {"mixed_precision_reduce", "training.precision.reduce", training.reduce}}) {
     if (format != NumberFormat::bf16 && format != NumberFormat::fp32) continue;
     sheet.add(R"(config.training.{} = "{}")", option, torch_dtype(format));

@@ -19,12 +19,12 @@ class TrainerWriter {
     write_arithmetic();
     write_optimizer();
     write_adapter();
-    if (sheet_.policy.framework.name == "deepspeed") {
+    if (sheet_.parallel.framework.name == "deepspeed") {
       sheet_.add("deepspeed: {}", compact_text(deepspeed_config(sheet_, false)));
-    } else if (sheet_.policy.framework.sharding == Sharding::parameters) {
+    } else if (sheet_.parallel.framework.sharding == Sharding::parameters) {
       write_fsdp();
     }
-    if (sheet_.policy.framework.name != "deepspeed" && sheet_.policy.options.gradient_sync == GradientSync::every) {
+    if (sheet_.parallel.framework.name != "deepspeed" && sheet_.parallel.options.gradient_sync == GradientSync::every) {
       sheet_.add("accelerator_config: {{gradient_accumulation_kwargs: {{sync_each_batch: true}}}}");
       sheet_.express({"parallel.gradient_sync"});
     }
@@ -56,10 +56,11 @@ class TrainerWriter {
     const Workload& workload = sheet_.workload;
     sheet_.add("bf16: {}", workload.compute == NumberFormat::bf16);
     if (workload.compute == NumberFormat::fp16) sheet_.add("fp16: true");
-    if (workload.compute == NumberFormat::fp32) sheet_.add("tf32: {}", workload.block_products == NumberFormat::tf32);
-    if (workload.block_products != NumberFormat::fp8) sheet_.express({"training.precision.compute"});
-    if (!is_axolotl_ && !is_llama_factory_ && !workload.tuning.lora &&
-        sheet_.policy.framework.casting == Casting::autocast) {
+    if (workload.compute == NumberFormat::fp32)
+      sheet_.add("tf32: {}", workload.block_matmul_format == NumberFormat::tf32);
+    if (workload.block_matmul_format != NumberFormat::fp8) sheet_.express({"training.precision.compute"});
+    if (!is_axolotl_ && !is_llama_factory_ && !workload.fine_tuning.lora &&
+        sheet_.parallel.framework.casting == Casting::autocast) {
       sheet_.add("# Load the model with dtype=torch.{}.", torch_dtype(sheet_.training.master));
       sheet_.express({"training.precision.master"});
     }
@@ -82,7 +83,7 @@ class TrainerWriter {
     // Axolotl refuses bitsandbytes' optimizer under FSDP2 and tensor parallelism, and torchao's is 8 bits throughout.
     const bool is_narrow = optimizer.embedding_state_size == Bytes(1);
     const bool is_torchao =
-        is_narrow || (is_axolotl_ && (sheet_.policy.has_units() || sheet_.policy.mesh.size(Axis::tensor) > 1));
+        is_narrow || (is_axolotl_ && (sheet_.parallel.has_units() || sheet_.parallel.mesh.size(Axis::tensor) > 1));
     const std::map<std::string, std::string> names{{"adamw", "adamw_torch_fused"},
                                                    {"adamw-foreach", "adamw_torch"},
                                                    {"adamw-8bit", is_torchao ? "adamw_torch_8bit" : "adamw_bnb_8bit"}};
@@ -98,7 +99,7 @@ class TrainerWriter {
   }
 
   void write_adapter() {
-    const std::optional<Lora>& lora = sheet_.workload.tuning.lora;
+    const std::optional<Lora>& lora = sheet_.workload.fine_tuning.lora;
     if (is_llama_factory_) sheet_.add("finetuning_type: {}", lora ? "lora" : "full");
     if (!lora || !is_axolotl_) return;
     sheet_.add("adapter: {}", lora->base == BaseFormat::nf4 ? "qlora" : "lora");
@@ -113,16 +114,16 @@ class TrainerWriter {
   }
 
   void write_fsdp() {
-    const Policy& policy = sheet_.policy;
-    const bool is_first = policy.framework.name == "fsdp1";
-    const bool reshards = policy.reshard_ranks().has_value();
+    const Parallelism& parallel = sheet_.parallel;
+    const bool is_first = parallel.framework.name == "fsdp1";
+    const bool reshards = parallel.reshard_ranks().has_value();
     Json config{{is_axolotl_ ? "fsdp_version" : "version", is_first ? 1 : 2},
                 {"auto_wrap_policy", "TRANSFORMER_BASED_WRAP"},
                 {"reshard_after_forward", is_first ? Json(reshards ? "full_shard" : "shard_grad_op") : Json(reshards)}};
     if (is_first) config["backward_prefetch"] = "BACKWARD_PRE";
-    if (policy.reshard_ranks().value_or(policy.shard_ranks()) == policy.shard_ranks())
+    if (parallel.reshard_ranks().value_or(parallel.shard_ranks()) == parallel.shard_ranks())
       sheet_.express({"parallel.reshard_after_forward"});
-    if (policy.options.offload == Offload::all) {
+    if (parallel.options.offload == Offload::all) {
       config[is_axolotl_ ? "offload_params" : "cpu_offload"] = true;
       sheet_.express({"parallel.offload"});
     }

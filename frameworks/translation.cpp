@@ -74,10 +74,10 @@ bool ForeignKeys::is_any_on(const Names& keys) {
   return std::ranges::count_if(keys, [&](std::string_view key) { return is_on(key); }) > 0;
 }
 
-void ForeignKeys::copy_count(std::string_view key, std::string_view path, Count least) {
+void ForeignKeys::copy_count(std::string_view key, std::string_view path, Count min) {
   const std::optional<Value> value = find(key);
   if (!value || (value->is_number() && value->json() == -1)) return;
-  if (const Count count = value->count(0, Count{1} << 49); count >= least) translation_.set(path, count);
+  if (const Count count = value->count(0, Count{1} << 49); count >= min) translation_.set(path, count);
 }
 
 void ForeignKeys::copy_flag(std::string_view key, std::string_view path) {

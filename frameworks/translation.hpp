@@ -51,7 +51,7 @@ class ForeignKeys {
   bool is_any_on(const Names& keys);
 
   // These copy it to a path of the scenario, if it is there. A count below `least` is passed over.
-  void copy_count(std::string_view key, std::string_view path, Count least = 1);
+  void copy_count(std::string_view key, std::string_view path, Count min = 1);
   void copy_flag(std::string_view key, std::string_view path);
 
   /// For keys that the rest of this config makes idle, as those of LoRA are without an adapter.

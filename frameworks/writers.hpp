@@ -12,7 +12,7 @@ namespace steptime {
 class SettingsSheet {
  public:
   explicit SettingsSheet(const Scenario& job)
-      : scenario(job), policy(job.policy), training(job.training), workload(job.training.workload) {}
+      : scenario(job), parallel(job.parallel), training(job.training), workload(job.training.workload) {}
 
   template <class... Values>
   void add(fmt::format_string<Values...> line, Values&&... values) {
@@ -21,12 +21,12 @@ class SettingsSheet {
   /// Marks keys whose values the lines express, be it by leaving a default alone.
   void express(const Names& keys) { expressed.insert(keys.begin(), keys.end()); }
 
-  int replicas() const { return policy.mesh.size(data_parallel) / policy.shard_ranks(); }
+  int replicas() const { return parallel.mesh.size(data_parallel) / parallel.shard_ranks(); }
   bool has_even_chunks() const;
   Count recomputed_layers() const;
 
   const Scenario& scenario;
-  const Policy& policy;
+  const Parallelism& parallel;
   const Training& training;
   const Workload& workload;
   std::vector<std::string> lines;

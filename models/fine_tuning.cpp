@@ -36,20 +36,20 @@ bool matches_pattern(std::string_view name, std::string_view pattern) {
   return std::search(words.begin(), words.end(), wanted.begin(), wanted.end(), matches_word) != words.end();
 }
 
-bool Tuning::trains(std::string_view tensor, bool is_new) const {
+bool FineTuning::trains(std::string_view tensor, bool is_new) const {
   return !matches_any(tensor, frozen) && ((lora ? is_new : trainable.empty()) || matches_any(tensor, trainable));
 }
 
-bool Tuning::adapts(std::string_view module, bool is_linear) const {
+bool FineTuning::adapts(std::string_view module, bool is_linear) const {
   return lora && (lora->targets.empty() || matches_any(module, lora->targets) ||
                   (is_linear && std::ranges::count(lora->targets, every_linear) > 0));
 }
 
-bool Tuning::trains_copy_of(std::string_view module) const {
+bool FineTuning::trains_copy_of(std::string_view module) const {
   return lora && matches_any(module, lora->modules_to_save);
 }
 
-std::optional<double> Tuning::quantised_bytes() const {
+std::optional<double> FineTuning::quantized_bytes_per_element() const {
   if (!lora || lora->base == BaseFormat::plain) return std::nullopt;
   return lora->base == BaseFormat::int8 ? 1 : 4.127 / 8;
 }

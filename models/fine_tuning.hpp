@@ -1,7 +1,7 @@
 // Which weights train, and what LoRA adds to them (Hu and others, arXiv 2106.09685).
 //
 // An adapted linear layer computes W x + B A x, where W is frozen and A and B have an inner dimension of the rank.
-// Backward skips the gradients of frozen weights, and everything below the lowest weight that trains. A quantised W is
+// Backward skips the gradients of frozen weights, and everything below the lowest weight that trains. A quantized W is
 // expanded to the compute format for each product. In nf4 it takes 4.127 bits, scales included (Dettmers and others,
 // arXiv 2305.14314).
 #pragma once
@@ -40,7 +40,7 @@ struct Lora {
 /// A pattern matches a name that has its dotted words in a row. A word may be `*`, or a range of numbers such as 0-15.
 bool matches_pattern(std::string_view name, std::string_view pattern);
 
-struct Tuning {
+struct FineTuning {
   std::optional<Lora> lora;
   /// Patterns. With LoRA or any `trainable`, nothing else trains; `frozen` overrules both.
   std::vector<std::string> trainable;
@@ -51,8 +51,8 @@ struct Tuning {
   bool trains(std::string_view tensor, bool is_new) const;
   bool adapts(std::string_view module, bool is_linear) const;
   bool trains_copy_of(std::string_view module) const;
-  /// For each element of one of a layer's frozen matrices; nothing unless they are quantised.
-  std::optional<double> quantised_bytes() const;
+  /// For each element of one of a layer's frozen matrices; nothing unless they are quantized.
+  std::optional<double> quantized_bytes_per_element() const;
 };
 
 }  // namespace steptime

@@ -9,22 +9,22 @@ void GraphBuilder::begin_block(std::string name, bool is_layer) {
 }
 
 TensorId GraphBuilder::tensor(const Module& module, std::string_view name, const std::vector<Count>& shape) {
-  const Tuning& tuning = workload_.tuning;
+  const FineTuning& fine_tuning = workload_.fine_tuning;
   const auto declare = [&](const std::string& owner, bool is_new) {
     Tensor& added = graph_.tensors.emplace_back(
         Tensor{name.empty() ? owner : owner + '.' + std::string(name), shape, module.registration});
-    added.is_frozen = tuning.freezes_any() && !tuning.trains(added.name, is_new);
+    added.is_frozen = fine_tuning.freezes_any() && !fine_tuning.trains(added.name, is_new);
     if (workload_.fp32_embeddings && shape.size() == 2 && !graph_.blocks.back().is_layer) added.slots_per_element = 2;
-    if (added.is_frozen && tuning.lora) {
+    if (added.is_frozen && fine_tuning.lora) {
       const bool is_quantized =
           graph_.blocks.back().is_layer &&
-          (module.is_linear ? shape.size() == 2 : shape.size() == 3 && tuning.lora->quantizes_experts);
-      added.fixed_bytes =
-          (is_quantized ? tuning.quantised_bytes() : std::nullopt).value_or(real(size_of(workload_.weights).count()));
+          (module.is_linear ? shape.size() == 2 : shape.size() == 3 && fine_tuning.lora->quantizes_experts);
+      added.fixed_bytes = (is_quantized ? fine_tuning.quantized_bytes_per_element() : std::nullopt)
+                              .value_or(real(size_of(workload_.weights).count()));
     }
     return static_cast<TensorId>(graph_.tensors.size() - 1);
   };
-  if (module.is_new || !tuning.trains_copy_of(module.name)) return declare(module.name, module.is_new);
+  if (module.is_new || !fine_tuning.trains_copy_of(module.name)) return declare(module.name, module.is_new);
   add({.parameters = {declare(module.name + ".original_module", false)}});
   return declare(module.name, true);
 }
@@ -56,7 +56,7 @@ Activation GraphBuilder::update(const Activation& activation) {
 }
 
 void GraphBuilder::add(Operator op) {
-  if (workload_.tuning.freezes_any() &&
+  if (workload_.fine_tuning.freezes_any() &&
       std::ranges::all_of(op.parameters, [&](TensorId id) { return is_frozen(id); }) &&
       std::ranges::none_of(op.inputs, [&](ActivationId id) { return graph_.activations[id].needs_gradient; })) {
     op.has_backward = false;

@@ -7,8 +7,8 @@
 
 namespace steptime {
 
-inline constexpr Count most_parameters = 100'000'000'000'000;
-inline constexpr Count fewest_typical_parameters = 1'000;
+inline constexpr Count max_parameters = 100'000'000'000'000;
+inline constexpr Count min_typical_parameters = 1'000;
 
 Catalog model_catalog();
 Catalog family_catalog();
@@ -17,8 +17,8 @@ struct ExplicitLayerKeys : KeyGroup {
   explicit ExplicitLayerKeys(KeyGroup* owner)
       : KeyGroup(owner, "layers", "Explicit layers, each of which is one tensor and one FSDP unit.", Form::list) {}
 
-  Key<Count> repeat{this, "repeat", large_integers(1, most_layers), 1, "How many such layers there are."};
-  Key<Count> parameters{this, "parameters", counts(0, most_parameters), Required{"1000000"}, "The parameters of each."};
+  Key<Count> repeat{this, "repeat", large_integers(1, max_layers), 1, "How many such layers there are."};
+  Key<Count> parameters{this, "parameters", counts(0, max_parameters), Required{"1000000"}, "The parameters of each."};
   Key<Duration> forward{this, "forward", time_spans(), Required{R"("1 ms")"}, "The forward pass of one micro-batch."};
   Key<Duration> backward{this, "backward", time_spans(), Required{R"("2 ms")"},
                          "The backward pass of one micro-batch."};
@@ -41,7 +41,7 @@ struct ModelKeys : KeyGroup {
                       "A known family that stands in for the config's own, for an approximate answer."};
   Key<std::string> name{this, "name", any_text(), Depends{"The preset's or the folder's"},
                         "What reports call the model."};
-  Key<Count> parameters{this, "parameters", counts(fewest_typical_parameters, most_parameters), no_default,
+  Key<Count> parameters{this, "parameters", counts(min_typical_parameters, max_parameters), no_default,
                         "Makes a Llama-like model of exactly this size."};
   ExplicitLayerKeys layers{this};
 };

@@ -21,7 +21,7 @@ ExplicitLayers read_explicit_layers(const Section& model, const Value& list) {
   for (const Value& entry : list.elements()) {
     Section section = model.entry(keys, entry);
     const Count repeat = section.read(keys.repeat);
-    list.located([&] { check_count(std::ssize(layers) + repeat, most_layers, "layers"); });
+    list.located([&] { check_count(std::ssize(layers) + repeat, max_layers, "layers"); });
     layers.insert(layers.end(), repeat,
                   {section.read(keys.parameters), section.read(keys.forward), section.read(keys.backward),
                    section.read(keys.activations)});

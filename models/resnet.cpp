@@ -65,9 +65,9 @@ class ResNetBuilder {
     const Count side = divide_up(image.side, shape.stride);
     const Weights weights = declare_weights(builder_, module(names.convolution, index, names.registered_first),
                                             {shape.channels, image.channels, shape.kernel, shape.kernel}, 0);
-    const Activation raw = product(builder_, image.pixels, weights,
-                                   {pixels(side), image.channels * shape.kernel * shape.kernel, shape.channels},
-                                   Cut::none, LinearKind::convolution);
+    const Activation raw = matmul(builder_, image.pixels, weights,
+                                  {pixels(side), image.channels * shape.kernel * shape.kernel, shape.channels},
+                                  ParallelMode::none, LinearKind::convolution);
     const Module norm = module(names.norm, index, names.registered_first);
     return {batch_norm(raw, norm, shape.channels), shape.channels, side};
   }
@@ -127,8 +127,8 @@ class ResNetBuilder {
     if (names_.classifier.empty()) return;
     const Weights weights =
         declare_weights(builder_, module(names_.classifier), {model_.labels, image.channels}, model_.labels);
-    const ProductShape shape{pixels(1), image.channels, model_.labels};
-    cross_entropy(builder_, product(builder_, features, weights, shape), shape);
+    const MatmulShape shape{pixels(1), image.channels, model_.labels};
+    cross_entropy(builder_, matmul(builder_, features, weights, shape), shape);
   }
 
   const ResNet& model_;

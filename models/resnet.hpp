@@ -1,6 +1,6 @@
 // Residual networks for images (He et al. 2015, arXiv 1512.03385), as torchvision and Transformers build them.
 //
-// A convolution is a matrix product with a row per output pixel and an inner size of input channels times kernel area.
+// A convolution is a matmul with a row per output pixel and an inner size of input channels times kernel area.
 #pragma once
 
 #include <string>

@@ -40,7 +40,7 @@ class TransformerBuilder {
   }
 
   bool trains_copy_of(std::string_view role) const {
-    return model_.has(role) && builder_.workload().tuning.trains_copy_of(parts_.module(role).name);
+    return model_.has(role) && builder_.workload().fine_tuning.trains_copy_of(parts_.module(role).name);
   }
 
   /// The embedding or the head. Where the two are tied, they have one frozen original between them.
@@ -74,13 +74,13 @@ class TransformerBuilder {
     const Workload& workload = builder_.workload();
     const Count width = model_.hidden_size;
     const Count side = model_.patch_size;
-    const ProductShape shape{tokens_ - workload.samples, model_.image_channels * side * side, width};
+    const MatmulShape shape{tokens_ - workload.samples, model_.image_channels * side * side, width};
     Activation pixels = builder_.activation(checked_product(shape.rows, shape.inner), workload.weights);
     pixels.needs_gradient = false;
     builder_.add({.outputs = {builder_.update(pixels).id}});
     const Weights weights =
         declare_weights(builder_, parts_.module("patch_embedding"), {width, model_.image_channels, side, side}, width);
-    const Activation patches = product(builder_, pixels, weights, shape, Cut::none, LinearKind::convolution);
+    const Activation patches = matmul(builder_, pixels, weights, shape, ParallelMode::none, LinearKind::convolution);
 
     const Activation hidden = builder_.activation(checked_product(tokens_, width), workload.weights);
     const Count positions = model_.tokens_of_image(model_.image_size);
@@ -133,14 +133,14 @@ class TransformerBuilder {
         weights.bias = builder_.tensor(parts_.module("head_output"), "bias", {vocabulary_});
       }
     }
-    const ProductShape shape{tokens_, width, vocabulary_};
-    Activation logits = product(builder_, hidden, weights, shape, Cut::columns);
-    if (const std::optional<Lora>& lora = builder_.workload().tuning.lora;
+    const MatmulShape shape{tokens_, width, vocabulary_};
+    Activation logits = matmul(builder_, hidden, weights, shape, ParallelMode::column);
+    if (const std::optional<Lora>& lora = builder_.workload().fine_tuning.lora;
         lora && !lora->targets.empty() && model_.has("head_output"))
       logits = parts_.adapt(hidden, logits, parts_.module("head_output"), width, vocabulary_);
     // A fused loss caps them itself.
     if (model_.capped_logits && builder_.workload().loss == Loss::unfused) logits = soft_cap(builder_, logits);
-    cross_entropy(builder_, logits, shape, Cut::columns);
+    cross_entropy(builder_, logits, shape, ParallelMode::column);
   }
 
   const Transformer& model_;

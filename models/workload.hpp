@@ -38,17 +38,19 @@ struct Workload {
   /// The weights as operators see them. Where this differs from `compute`, operators cast as torch.autocast does.
   NumberFormat weights = NumberFormat::bf16;
   /// What the linear layers inside blocks multiply in: `compute`, fp8 or TF32.
-  NumberFormat block_products = NumberFormat::bf16;
+  NumberFormat block_matmul_format = NumberFormat::bf16;
   Attention attention = Attention::flash_2;
   Fusion fusion = Fusion::unfused;
   Loss loss = Loss::unfused;
   /// The embedding and the head are in fp32, among weights of 16 bits.
   bool fp32_embeddings = false;
   TensorParallel tensor_parallel;
-  Tuning tuning;
+  FineTuning fine_tuning;
 
-  /// What all the other matrix products multiply in.
-  NumberFormat other_products() const { return block_products == NumberFormat::fp8 ? compute : block_products; }
+  /// What all the other matmuls multiply in.
+  NumberFormat other_matmul_format() const {
+    return block_matmul_format == NumberFormat::fp8 ? compute : block_matmul_format;
+  }
   bool autocast() const { return weights != compute; }
   bool fused() const { return fusion != Fusion::unfused; }
 };

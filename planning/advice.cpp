@@ -11,8 +11,8 @@
 namespace steptime {
 namespace {
 
-constexpr double least_gain = 0.01;
-constexpr std::size_t most_advice = 8;
+constexpr double min_gain = 0.01;
+constexpr std::size_t max_advice = 8;
 
 struct Idea {
   std::vector<std::string> changes;
@@ -42,27 +42,28 @@ void add_training_ideas(const Scenario& scenario, Ideas& ideas) {
   if (workload.fp32_embeddings) ideas.set(training_keys().fp32_embeddings, false, "in Axolotl, name a FlashAttention");
   const char* numerics = "changes the numerics";
   if (training.optimizer.states == 2) ideas.set(training_keys().optimizer, "adamw-8bit", numerics);
-  if (workload.tuning.lora)
-    ideas.set(training_keys().lora.base, workload.tuning.lora->base == BaseFormat::plain ? "nf4" : "bf16", numerics);
+  if (workload.fine_tuning.lora)
+    ideas.set(training_keys().lora.base, workload.fine_tuning.lora->base == BaseFormat::plain ? "nf4" : "bf16",
+              numerics);
   if (workload.compute == NumberFormat::fp32) {
     ideas.set(training_keys().precision, "bf16", numerics);
     ideas.set(training_keys().precision.compute, "tf32", numerics);
   } else {
     ideas.set(training_keys().precision.reduce, number_formats.name(workload.compute), numerics);
-    if (scenario.model.transformer() != nullptr && !workload.tuning.quantised_bytes())
+    if (scenario.model.transformer() != nullptr && !workload.fine_tuning.quantized_bytes_per_element())
       ideas.set(training_keys().precision.compute, "fp8", numerics);
   }
 }
 
 void add_parallel_ideas(const Scenario& scenario, Ideas& ideas) {
-  const Policy& policy = scenario.policy;
-  const int tensor = scenario.policy.mesh.size(Axis::tensor);
-  for (const char* strategy : {"ddp", "zero1", "zero2", policy.framework.name == "deepspeed" ? "zero3" : "fsdp"}) {
+  const Parallelism& parallel = scenario.parallel;
+  const int tensor = scenario.parallel.mesh.size(Axis::tensor);
+  for (const char* strategy : {"ddp", "zero1", "zero2", parallel.framework.name == "deepspeed" ? "zero3" : "fsdp"}) {
     ideas.set(parallel_keys().strategy, strategy);
-    ideas.all.back().changes.push_back(parallel_keys().framework.set(policy.framework.name));
+    ideas.all.back().changes.push_back(parallel_keys().framework.set(parallel.framework.name));
   }
   const int in_node = std::max(1, scenario.platform.cluster.nodes.front().gpus / tensor);
-  for (const int ranks : {in_node, in_node * 8, policy.mesh.size(data_parallel)})
+  for (const int ranks : {in_node, in_node * 8, parallel.mesh.size(data_parallel)})
     ideas.set(parallel_keys().shard_group, ranks);
   for (const char* sync : {"every", "last", "shard"}) ideas.set(parallel_keys().gradient_sync, sync);
   const ParallelKeys& keys = parallel_keys();
@@ -70,10 +71,10 @@ void add_parallel_ideas(const Scenario& scenario, Ideas& ideas) {
   ideas.set(keys.reshard_after_forward, true);
   ideas.set(parallel_keys().reshard_after_forward, false);
   for (const char* offload : {"none", "optimizer", "all"}) ideas.set(parallel_keys().offload, offload);
-  ideas.set(parallel_keys().prefetch, policy.options.prefetch + 1);
-  if (const std::optional<Bytes> cap = policy.options.buckets.cap(scenario.training.reduce)) {
+  ideas.set(parallel_keys().prefetch, parallel.options.prefetch + 1);
+  if (const std::optional<Bytes> cap = parallel.options.buckets.cap(scenario.training.reduce)) {
     for (const Bytes size : {*cap / 4, *cap * 4}) {
-      if (policy.options.buckets.elements) {
+      if (parallel.options.buckets.elements) {
         ideas.set(keys.bucket_elements, size.count() / size_of(scenario.training.reduce).count());
       } else {
         ideas.set(keys.bucket_size, to_text(size));
@@ -81,9 +82,9 @@ void add_parallel_ideas(const Scenario& scenario, Ideas& ideas) {
     }
   }
   for (const int degree : {tensor / 2, tensor * 2}) ideas.set(parallel_keys().tensor, degree);
-  if (policy.stages() == 1) return;
-  for (const int stages : {policy.stages() / 2, policy.stages() * 2}) ideas.set(parallel_keys().pipeline, stages);
-  ideas.set(parallel_keys().virtual_stages, policy.pipeline.virtual_stages * 2);
+  if (parallel.stages() == 1) return;
+  for (const int stages : {parallel.stages() / 2, parallel.stages() * 2}) ideas.set(parallel_keys().pipeline, stages);
+  ideas.set(parallel_keys().virtual_stages, parallel.pipeline.virtual_stages * 2);
 }
 
 void add_cluster_ideas(const Scenario& scenario, Ideas& ideas) {
@@ -97,18 +98,18 @@ void add_cluster_ideas(const Scenario& scenario, Ideas& ideas) {
 }
 
 /// Adds what `changes` need for accumulation to make up the same global batch.
-void keep_global_batch(const Settings& draft, Count batch, std::vector<std::string>& changes) {
-  if (!draft.stated(training_keys().global_batch)) {
-    if (load_scenario(draft.with(changes)).global_batch() == batch) return;
+void keep_global_batch(const Settings& settings, Count batch, std::vector<std::string>& changes) {
+  if (!settings.stated(training_keys().global_batch)) {
+    if (load_scenario(settings.with(changes)).global_batch() == batch) return;
     changes.push_back(training_keys().global_batch.set(batch));
   }
-  if (draft.stated(training_keys().accumulation)) changes.emplace_back(training_keys().accumulation.unset());
+  if (settings.stated(training_keys().accumulation)) changes.emplace_back(training_keys().accumulation.unset());
 }
 
 }  // namespace
 
-std::vector<Advice> advise(const Settings& draft, const Workers& workers) {
-  const Result present = brief_result(draft);
+std::vector<Advice> advise(const Settings& settings, const Workers& workers) {
+  const Result present = brief_result(settings);
   Ideas ideas;
   add_training_ideas(present.scenario, ideas);
   add_parallel_ideas(present.scenario, ideas);
@@ -118,8 +119,8 @@ std::vector<Advice> advise(const Settings& draft, const Workers& workers) {
   workers.for_each(length(results), [&](int index) {
     auto [changes, caveat] = ideas.all[index];
     try {
-      keep_global_batch(draft, present.prediction.global_batch, changes);
-      Result forecast = brief_result(draft.with(changes));
+      keep_global_batch(settings, present.prediction.global_batch, changes);
+      Result outcome = brief_result(settings.with(changes));
       // A warning at the changed key says that the change has no effect, or that the framework refuses it.
       const auto is_about_change = [path = key_of(changes.front())](const Diagnostic& warning) {
         return warning.path == path;
@@ -127,14 +128,14 @@ std::vector<Advice> advise(const Settings& draft, const Workers& workers) {
       const auto is_new = [&](const Refusal& refusal) {
         return std::ranges::count(present.scenario.refusals, refusal) == 0;
       };
-      if (std::ranges::any_of(forecast.reading.warnings, is_about_change) ||
-          std::ranges::any_of(forecast.scenario.refusals, is_new))
+      if (std::ranges::any_of(outcome.reading.warnings, is_about_change) ||
+          std::ranges::any_of(outcome.scenario.refusals, is_new))
         return;
-      if (const Bytes on_host = forecast.prediction.memory.on_host; on_host > present.prediction.memory.on_host)
+      if (const Bytes on_host = outcome.prediction.memory.on_host; on_host > present.prediction.memory.on_host)
         caveat = fmt::format("takes {} of a node's memory", to_text(on_host));
-      const double gain = present.step_time() / forecast.step_time() - 1;
-      if (forecast.fits() && (gain >= least_gain || !present.fits()))
-        results[index] = {changes, caveat, std::move(forecast), gain};
+      const double gain = present.step_time() / outcome.step_time() - 1;
+      if (outcome.fits() && (gain >= min_gain || !present.fits()))
+        results[index] = {changes, caveat, std::move(outcome), gain};
     } catch (const InputError&) {
       results[index].reset();
     }
@@ -146,7 +147,7 @@ std::vector<Advice> advise(const Settings& draft, const Workers& workers) {
   std::vector<Advice> advice;
   std::set<std::string> keys;
   for (std::optional<Advice>& result : results) {
-    if (advice.size() < most_advice && keys.insert(key_of(result->changes.front())).second)
+    if (advice.size() < max_advice && keys.insert(key_of(result->changes.front())).second)
       advice.push_back(std::move(*result));
   }
   return advice;

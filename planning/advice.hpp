@@ -11,12 +11,12 @@ struct Advice {
   std::vector<std::string> changes;
   /// What else it costs or changes; may be empty.
   std::string caveat;
-  Result forecast;
+  Result outcome;
   /// In throughput, as a share.
   double gain = 0;
 };
 
 /// Those that fit and gain 1% or more, the best first; for a job that does not fit, all that make it fit.
-std::vector<Advice> advise(const Settings& draft, const Workers& workers);
+std::vector<Advice> advise(const Settings& settings, const Workers& workers);
 
 }  // namespace steptime

@@ -11,7 +11,7 @@ namespace {
 bool share_errors(const Result& one, const Result& other) {
   const auto stack = [](const Result& side) {
     const Cluster& cluster = side.scenario.platform.cluster;
-    return std::tuple(side.prediction.parameters, side.scenario.policy.framework.name, cluster.gpu().name,
+    return std::tuple(side.prediction.parameters, side.scenario.parallel.framework.name, cluster.gpu().name,
                       cluster.gpu_kinds.size());
   };
   return stack(one) == stack(other);
@@ -19,7 +19,7 @@ bool share_errors(const Result& one, const Result& other) {
 
 /// By how much `other` exceeds `side` at the least, if each difference between their parts errs as far as the range
 /// allows, and in `other`'s favour. The parts are scaled to add up to the two values.
-double least_lead(const Result& side, double value, const Result& other, double other_value) {
+double min_lead(const Result& side, double value, const Result& other, double other_value) {
   const auto parts = side.prediction.breakdown.parts();
   const auto others = other.prediction.breakdown.parts();
   const Duration step = side.prediction.step_time;
@@ -27,7 +27,7 @@ double least_lead(const Result& side, double value, const Result& other, double 
   for (std::size_t index = 0; index < parts.size(); ++index) {
     const double gap =
         other_value * (others[index].second / other.prediction.step_time) - value * (parts[index].second / step);
-    lead += gap * ((gap > 0 ? side.range.least : side.range.most) / step);
+    lead += gap * ((gap > 0 ? side.range.min : side.range.max) / step);
   }
   return lead;
 }
@@ -44,10 +44,10 @@ std::optional<int> clearly_less(const Contrast& contrast, const std::array<doubl
     if (!other.fits()) return index;
     const double value = values.at(index);
     const double other_value = values.at(1 - index);
-    const bool ranges_are_apart = value * (side.range.most / side.prediction.step_time) <
-                                  other_value * (other.range.least / other.prediction.step_time);
+    const bool ranges_are_apart = value * (side.range.max / side.prediction.step_time) <
+                                  other_value * (other.range.min / other.prediction.step_time);
     if (ranges_are_apart ||
-        (share_errors(side, other) && least_lead(side, value, other, other_value) > indistinct_share * value))
+        (share_errors(side, other) && min_lead(side, value, other, other_value) > indistinct_share * value))
       return index;
   }
   return std::nullopt;

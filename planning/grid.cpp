@@ -18,7 +18,7 @@ namespace {
   throw InputError(fmt::format("--vary {}: {}", axis, reason));
 }
 
-std::string too_many_rows() { return "more rows than the limit of " + grouped_count(most_sweep_rows); }
+std::string too_many_rows() { return "more rows than the limit of " + grouped_count(max_sweep_rows); }
 
 /// At the commas outside brackets and quotes.
 std::vector<std::string> split_values(std::string_view text) {
@@ -74,7 +74,7 @@ void add_range(std::string_view axis, std::string_view text, std::vector<std::st
   for (int index = 0;; ++index) {
     const double value = multiplies ? first * std::pow(step, index) : first + step * index;
     if (value > last * (1 + 1e-12)) return;
-    if (length(values) == most_sweep_rows) refuse_axis(axis, too_many_rows());
+    if (length(values) == max_sweep_rows) refuse_axis(axis, too_many_rows());
     values.push_back(fmt::format("{:.14g}{}", value, units.empty() ? "" : ' ' + *units.begin()));
   }
 }
@@ -109,7 +109,7 @@ std::vector<std::vector<std::string>> expand_grid(const std::vector<std::string>
         refuse_axis(axis, fmt::format("this would replace {}; vary it first, or vary {}.preset", earlier, key));
     }
     if (!keys.insert(key).second) refuse_axis(axis, "that key is varied twice");
-    if (rows.size() * values.size() > most_sweep_rows) refuse_axis(axis, too_many_rows());
+    if (rows.size() * values.size() > max_sweep_rows) refuse_axis(axis, too_many_rows());
     std::vector<std::vector<std::string>> longer;
     for (const std::vector<std::string>& row : rows) {
       for (const std::string& value : values) longer.emplace_back(row).push_back(fmt::format("{}={}", key, value));

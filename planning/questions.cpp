@@ -18,24 +18,24 @@
 namespace steptime {
 namespace {
 
-constexpr int most_planned_gpus = 131'072;
-constexpr int most_sizes = 48;
-constexpr Count largest_micro_batch = Count{1} << 20;
+constexpr int max_planned_gpus = 131'072;
+constexpr int max_sizes = 48;
+constexpr Count max_micro_batch = Count{1} << 20;
 /// Of a search that is one among many.
 constexpr double share_of_effort = 0.25;
 
-Settings on_nodes(const Settings& draft, Count nodes) { return draft.with({cluster_keys().nodes.set(nodes)}); }
+Settings on_nodes(const Settings& settings, Count nodes) { return settings.with({cluster_keys().nodes.set(nodes)}); }
 
 /// The batch that the scenario implies is written out, so that it stays when the cluster changes.
 Settings with_fixed_batch(const SearchTerms& terms) {
-  return terms.draft.with({training_keys().global_batch.set(terms.global_batch)});
+  return terms.settings.with({training_keys().global_batch.set(terms.global_batch)});
 }
 
 /// They may be in the scenario, or in a cluster's file.
-std::optional<Value> node_overrides(const Settings& draft) {
+std::optional<Value> node_overrides(const Settings& settings) {
   Reading reading;
-  load_scenario(draft.with(plainest_layout()), reading);
-  return scenario_settings(Value(*reading.resolved, draft.root().origin())).stated(cluster_keys().overrides);
+  load_scenario(settings.with(plainest_layout()), reading);
+  return scenario_settings(Value(*reading.resolved, settings.root().origin())).stated(cluster_keys().overrides);
 }
 
 void add_counts(const Ranking& part, Ranking& total) {
@@ -43,13 +43,13 @@ void add_counts(const Ranking& part, Ranking& total) {
        {&Ranking::simulated, &Ranking::too_large, &Ranking::too_slow, &Ranking::untried, &Ranking::refused})
     total.*count += part.*count;
   if (total.first_refusal.empty()) total.first_refusal = part.first_refusal;
-  keep_least(total.least_memory, part.least_memory);
+  keep_min(total.min_memory, part.min_memory);
 }
 
 /// Nothing, and a note, if the scenario does not allow a cluster of that size.
-std::optional<Ranking> search_if_possible(const Settings& draft, const SearchOptions& options, const std::string& name,
-                                          std::vector<std::string>& notes) try {
-  return search(draft, options);
+std::optional<Ranking> search_if_possible(const Settings& settings, const SearchOptions& options,
+                                          const std::string& name, std::vector<std::string>& notes) try {
+  return search(settings, options);
 } catch (const InputError& error) {
   notes.push_back(fmt::format("{} left out: {}", name, error.what()));
   return std::nullopt;
@@ -67,11 +67,11 @@ double longest_step(Scenario scenario, Count global_batch, Count nodes) {
   Prediction one_second;
   one_second.step_time = from_seconds(1);
   one_second.global_batch = global_batch;
-  return seconds(scenario.campaign.value().deadline.value()) /
+  return seconds(scenario.training_run.value().deadline.value()) /
          estimate_time_to_train(scenario, one_second).value().seconds.value();
 }
 
-Settings on_hardware(const Settings& draft, const std::string& price) {
+Settings on_hardware(const Settings& settings, const std::string& price) {
   const std::string name = key_of(price);
   if (price.find('=') == std::string::npos || !value_of(price).is_number())
     throw InputError(fmt::format(R"(--frontier: expected NAME=PRICE, such as dgx-h100=2.5; found "{}")", price));
@@ -81,26 +81,26 @@ Settings on_hardware(const Settings& draft, const std::string& price) {
   known.insert(known.end(), gpu_kinds.names().begin(), gpu_kinds.names().end());
   if (!systems.find(name) && !gpu_kinds.find(name))
     throw InputError("--frontier: " + unknown_name("system or GPU", name, known));
-  return draft.with(
+  return settings.with(
       {systems.find(name) ? "cluster=" + compact_text(Json{{"preset", name}}) : cluster_keys().gpu.set(name),
        job_keys().price_per_gpu_hour.set(compact_text(value_of(price)))});
 }
 
 }  // namespace
 
-bool Plans::is_on_frontier(const Result& forecast) const {
+bool Plans::is_on_frontier(const Result& result) const {
   return std::ranges::none_of(ranking.best, [&](const Result& other) {
-    const TimeToTrain& own = forecast.time_to_train.value();
+    const TimeToTrain& own = result.time_to_train.value();
     const TimeToTrain& rival = other.time_to_train.value();
     return rival.seconds <= own.seconds && rival.cost <= own.cost &&
            (rival.seconds < own.seconds || rival.cost < own.cost);
   });
 }
 
-Plans plan_quickest(const Settings& draft, const SearchOptions& options) {
-  Plans plans{.ranking = search(draft, options)};
+Plans plan_quickest(const Settings& settings, const SearchOptions& options) {
+  Plans plans{.ranking = search(settings, options)};
   try {
-    plans.as_written = brief_result(draft);
+    plans.as_written = brief_result(settings);
   } catch (const InputError&) {
     // A batch that needs some model parallelism to divide is a fair thing to plan for.
     plans.as_written.reset();
@@ -108,39 +108,39 @@ Plans plan_quickest(const Settings& draft, const SearchOptions& options) {
   return plans;
 }
 
-Plans plan_fewest_gpus(const Settings& draft, const SearchOptions& options) {
-  const SearchTerms terms = settle_terms(draft, options.free);
-  const std::optional<Campaign>& campaign = terms.plain.campaign;
-  if (!campaign || !campaign->samples || !campaign->deadline)
+Plans plan_fewest_gpus(const Settings& settings, const SearchOptions& options) {
+  const SearchTerms terms = settle_terms(settings, options.free);
+  const std::optional<TrainingRun>& training_run = terms.plain.training_run;
+  if (!training_run || !training_run->samples || !training_run->deadline)
     throw InputError(
         R"(--fewest-gpus needs a job with its data and a deadline, such as "job": {"tokens": "500B", "deadline": "21 d"})");
   const Count node = terms.plain.platform.cluster.nodes.front().gpus;
-  const Count context = terms.plain.policy.mesh.size(Axis::context);
+  const Count context = terms.plain.parallel.mesh.size(Axis::context);
   const double gpu_seconds_at_peak = seconds(build_job(terms.plain).time_at_peak) *
                                      terms.plain.platform.cluster.ranks() * real(terms.global_batch) /
                                      real(terms.plain.global_batch());
 
   const Cluster& cluster = terms.plain.platform.cluster;
-  if (node_overrides(draft) || !cluster.network)
+  if (node_overrides(settings) || !cluster.network)
     throw InputError("--fewest-gpus needs a cluster of equal nodes, with a network");
 
   Plans plans{Plans::Question::fewest_gpus,
               {.global_batch = terms.global_batch, .pinned = terms.pinned, .notes = terms.notes}};
   SearchOptions limited = one_of_many(options);
   std::vector<std::string> refusals;
-  const Count most_nodes = cluster.hosts.empty() ? most_planned_gpus / node : std::ssize(cluster.hosts);
-  for (Count nodes = 1, searches = 0; nodes <= most_nodes; ++nodes) {
+  const Count max_nodes = cluster.hosts.empty() ? max_planned_gpus / node : std::ssize(cluster.hosts);
+  for (Count nodes = 1, searches = 0; nodes <= max_nodes; ++nodes) {
     // The GPUs beyond a divisor of the batch must go to a tensor group and a pipeline.
     const Count ranks = nodes * node;
-    if (ranks / std::gcd(ranks, terms.global_batch * node * context) > most_uneven_stages) continue;
+    if (ranks / std::gcd(ranks, terms.global_batch * node * context) > max_uneven_stages) continue;
     const double allowed = longest_step(terms.plain, terms.global_batch, nodes);
     if (gpu_seconds_at_peak / real(ranks) > allowed) continue;
-    if (++searches > most_sizes) {
+    if (++searches > max_sizes) {
       plans.ranking.notes.push_back(
-          fmt::format("the search stopped after {} sizes of cluster, short of {}", most_sizes, counted(ranks, "GPU")));
+          fmt::format("the search stopped after {} sizes of cluster, short of {}", max_sizes, counted(ranks, "GPU")));
       break;
     }
-    if (options.workers.progress) options.workers.progress(static_cast<int>(searches), most_sizes);
+    if (options.workers.progress) options.workers.progress(static_cast<int>(searches), max_sizes);
     limited.longest_step = from_seconds(std::min(allowed, 1e6));
     std::optional<Ranking> ranking =
         search_if_possible(on_nodes(with_fixed_batch(terms), nodes), limited, counted(ranks, "GPU"), refusals);
@@ -160,15 +160,15 @@ Plans plan_fewest_gpus(const Settings& draft, const SearchOptions& options) {
   return plans;
 }
 
-Plans plan_least_bandwidth(const Settings& draft, const SearchOptions& options, double efficiency) {
-  if (!load_scenario(draft.with(plainest_layout())).platform.cluster.spans_fabrics())
+Plans plan_least_bandwidth(const Settings& settings, const SearchOptions& options, double efficiency) {
+  if (!load_scenario(settings.with(plainest_layout())).platform.cluster.spans_fabrics())
     throw InputError("--least-bandwidth needs a cluster that uses its network; give it more nodes");
-  if (const std::optional<Value> own = node_overrides(draft);
+  if (const std::optional<Value> own = node_overrides(settings);
       own && own->spelling().find("bandwidth") != std::string::npos)
     own->fail("--least-bandwidth varies one rate for all nodes; leave out those of their own");
-  Plans plans{Plans::Question::least_bandwidth, search(draft, options)};
+  Plans plans{Plans::Question::least_bandwidth, search(settings, options)};
   if (plans.ranking.best.empty()) return plans;
-  const auto at_rate = [winner = plans.ranking.best.front().draft](double gigabits) {
+  const auto at_rate = [winner = plans.ranking.best.front().settings](double gigabits) {
     return brief_result(winner.with({cluster_keys().network.bandwidth.set(fmt::format("{:.4g} Gbit/s", gigabits))}));
   };
   constexpr Bracket rates{0.01, 100'000};
@@ -185,10 +185,10 @@ Plans plan_least_bandwidth(const Settings& draft, const SearchOptions& options, 
   return plans;
 }
 
-Plans plan_largest_batch(const Settings& draft) {
+Plans plan_largest_batch(const Settings& settings) {
   const Settings accumulating =
-      draft.with({training_keys().global_batch.unset(),
-                  training_keys().accumulation.set(load_scenario(draft).training.accumulation)});
+      settings.with({training_keys().global_batch.unset(),
+                     training_keys().accumulation.set(load_scenario(settings).training.accumulation)});
   const auto with_samples = [&](Count samples) {
     return accumulating.with({training_keys().micro_batch.set(samples)});
   };
@@ -200,7 +200,7 @@ Plans plan_largest_batch(const Settings& draft) {
   }
   Count fitting = 1;
   while (memory_of(2 * fitting).fits()) {
-    if ((fitting *= 2) >= largest_micro_batch)
+    if ((fitting *= 2) >= max_micro_batch)
       throw InputError("--largest-batch: this model's memory hardly grows with the batch, so any fits");
   }
   for (Count step = fitting / 2; step > 0; step /= 2) fitting += memory_of(fitting + step).fits() ? step : 0;
@@ -209,10 +209,10 @@ Plans plan_largest_batch(const Settings& draft) {
   return plans;
 }
 
-Plans plan_frontier(const Settings& draft, const SearchOptions& options, const std::vector<std::string>& prices,
+Plans plan_frontier(const Settings& settings, const SearchOptions& options, const std::vector<std::string>& prices,
                     std::vector<int> gpus) {
-  const SearchTerms terms = settle_terms(draft, options.free);
-  if (!terms.plain.campaign || !terms.plain.campaign->samples)
+  const SearchTerms terms = settle_terms(settings, options.free);
+  if (!terms.plain.training_run || !terms.plain.training_run->samples)
     throw InputError(R"(--frontier needs the job's data, such as "job": {"tokens": "500B"})");
   if (const int own = terms.plain.platform.cluster.ranks(); gpus.empty())
     gpus = {own / 4, own / 2, own, own * 2, own * 4};
@@ -222,7 +222,7 @@ Plans plan_frontier(const Settings& draft, const SearchOptions& options, const s
   std::vector<std::pair<std::string, Settings>> clusters;
   for (const std::string& price : prices) {
     const Settings offer = on_hardware(with_fixed_batch(terms), price);
-    if (draft.stated(cluster_keys().network) && !offer.stated(cluster_keys().network))
+    if (settings.stated(cluster_keys().network) && !offer.stated(cluster_keys().network))
       notes.push_back(key_of(price) + " brings its own network, in place of the scenario's");
     const int node = load_scenario(on_nodes(offer, 1).with(plainest_layout())).platform.cluster.nodes.front().gpus;
     std::set<Count> sizes;
@@ -235,7 +235,7 @@ Plans plan_frontier(const Settings& draft, const SearchOptions& options, const s
   }
 
   SearchOptions brief = one_of_many(options);
-  brief.most_results = 1;
+  brief.max_results = 1;
   for (int index = 0; index < length(clusters); ++index) {
     if (options.workers.progress) options.workers.progress(index, length(clusters));
     std::optional<Ranking> ranking = search_if_possible(clusters[index].second, brief, clusters[index].first, notes);
@@ -250,12 +250,12 @@ Plans plan_frontier(const Settings& draft, const SearchOptions& options, const s
   return plans;
 }
 
-Plans plan(const Settings& draft, const PlanQuestion& request) {
+Plans plan(const Settings& settings, const PlanQuestion& request) {
   const auto& [options, fewest_gpus, largest_batch, least_bandwidth, frontier, gpus] = request;
   if (std::ranges::count(std::array{fewest_gpus, largest_batch, least_bandwidth.has_value(), !frontier.empty()}, true) >
       1)
     throw InputError("ask for only one of the fewest GPUs, the least bandwidth, the largest batch and the frontier");
-  if (options.most_results < 1 || !(options.effort > 0))
+  if (options.max_results < 1 || !(options.effort > 0))
     throw InputError("the count of results and the effort must be above zero");
   if (!gpus.empty() && frontier.empty()) throw InputError("--gpus: only a frontier takes counts of GPUs");
   if (least_bandwidth && !(*least_bandwidth > 0 && *least_bandwidth < 1))
@@ -263,12 +263,12 @@ Plans plan(const Settings& draft, const PlanQuestion& request) {
         "--least-bandwidth: expected an efficiency above 0% and below 100%, which in Python is a share such as 0.9");
   if (largest_batch && !options.free.empty())
     throw InputError("--free: the largest batch is for the scenario as it is written");
-  Plans plans = fewest_gpus        ? plan_fewest_gpus(draft, options)
-                : largest_batch    ? plan_largest_batch(draft)
-                : least_bandwidth  ? plan_least_bandwidth(draft, options, *least_bandwidth)
-                : frontier.empty() ? plan_quickest(draft, options)
-                                   : plan_frontier(draft, options, frontier, gpus);
-  plans.not_modelled = read_plainly(draft).not_modelled;
+  Plans plans = fewest_gpus        ? plan_fewest_gpus(settings, options)
+                : largest_batch    ? plan_largest_batch(settings)
+                : least_bandwidth  ? plan_least_bandwidth(settings, options, *least_bandwidth)
+                : frontier.empty() ? plan_quickest(settings, options)
+                                   : plan_frontier(settings, options, frontier, gpus);
+  plans.not_modelled = read_plainly(settings).not_modelled;
   return plans;
 }
 

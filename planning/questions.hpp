@@ -19,7 +19,7 @@ struct Plans {
   std::vector<std::string> not_modelled;
 
   /// Whether none of the others is both quicker and cheaper.
-  bool is_on_frontier(const Result& forecast) const;
+  bool is_on_frontier(const Result& result) const;
 };
 
 /// At most one of the questions may be set.
@@ -34,18 +34,18 @@ struct PlanQuestion {
   std::vector<int> gpus;
 };
 
-Plans plan(const Settings& draft, const PlanQuestion& request);
+Plans plan(const Settings& settings, const PlanQuestion& request);
 
-Plans plan_quickest(const Settings& draft, const SearchOptions& options);
+Plans plan_quickest(const Settings& settings, const SearchOptions& options);
 /// The fewest whole nodes on which some configuration meets the job's deadline, at the same global batch.
-Plans plan_fewest_gpus(const Settings& draft, const SearchOptions& options);
+Plans plan_fewest_gpus(const Settings& settings, const SearchOptions& options);
 /// The least rate of each NIC at which the quickest configuration keeps `efficiency`, to within 1%.
-Plans plan_least_bandwidth(const Settings& draft, const SearchOptions& options, double efficiency);
+Plans plan_least_bandwidth(const Settings& settings, const SearchOptions& options, double efficiency);
 /// The largest micro-batch that fits, with all else as it is written.
-Plans plan_largest_batch(const Settings& draft);
+Plans plan_largest_batch(const Settings& settings);
 /// Each of `prices` is `name=price`, of a GPU-hour of a system or a GPU. Without `gpus`, the counts go from a quarter
 /// of the scenario's to four times it.
-Plans plan_frontier(const Settings& draft, const SearchOptions& options, const std::vector<std::string>& prices,
+Plans plan_frontier(const Settings& settings, const SearchOptions& options, const std::vector<std::string>& prices,
                     std::vector<int> gpus);
 
 }  // namespace steptime

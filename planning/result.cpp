@@ -3,9 +3,9 @@
 namespace steptime {
 namespace {
 
-Result analysed(BuiltScenario built, int most_links) {
-  Prediction prediction = simulate_job(built.scenario, std::move(built.job), most_links);
-  Result result{.draft = std::move(built.draft),
+Result analysed(BuiltScenario built, int max_links) {
+  Prediction prediction = simulate_job(built.scenario, std::move(built.job), max_links);
+  Result result{.settings = std::move(built.settings),
                 .reading = std::move(built.reading),
                 .scenario = std::move(built.scenario),
                 .prediction = std::move(prediction)};
@@ -18,17 +18,17 @@ Result analysed(BuiltScenario built, int most_links) {
 
 }  // namespace
 
-BuiltScenario build_scenario(const Settings& draft,
+BuiltScenario build_scenario(const Settings& settings,
                              const std::function<void(const Scenario&, const Reading&)>& accept) {
-  BuiltScenario built{draft};
-  built.scenario = load_scenario(draft, built.reading);
+  BuiltScenario built{settings};
+  built.scenario = load_scenario(settings, built.reading);
   if (accept) accept(built.scenario, built.reading);
   built.job = build_job(built.scenario);
   return built;
 }
 
-Result full_result(BuiltScenario built, int most_links) {
-  Result result = analysed(std::move(built), most_links);
+Result full_result(BuiltScenario built, int max_links) {
+  Result result = analysed(std::move(built), max_links);
   if (!result.prediction.deadlock) result.stragglers = find_stragglers(result.scenario, result.prediction);
   return result;
 }
@@ -41,6 +41,6 @@ Result brief_result(BuiltScenario built) {
   return result;
 }
 
-Result brief_result(const Settings& draft) { return brief_result(build_scenario(draft)); }
+Result brief_result(const Settings& settings) { return brief_result(build_scenario(settings)); }
 
 }  // namespace steptime

@@ -8,11 +8,11 @@
 
 namespace steptime {
 
-inline constexpr int usual_links = 10;
+inline constexpr int default_links = 10;
 
 /// A scenario, its prediction, and all that follows from them.
 struct Result {
-  Settings draft;
+  Settings settings;
   Reading reading;
   Scenario scenario;
   Prediction prediction;
@@ -29,22 +29,22 @@ struct Result {
 
 /// A scenario that has been read, and whose Programs and memory are known. That is the quicker part of a Result.
 struct BuiltScenario {
-  Settings draft;
+  Settings settings;
   Reading reading;
   Scenario scenario;
   BuiltJob job;
 };
 
 /// `accept` sees the scenario once it is read, and may throw to refuse it. Throws InputError.
-BuiltScenario build_scenario(const Settings& draft,
+BuiltScenario build_scenario(const Settings& settings,
                              const std::function<void(const Scenario&, const Reading&)>& accept = {});
 
-/// Simulates the job, and again without its stragglers if it has any. Keeps the `most_links` busiest links.
-Result full_result(BuiltScenario built, int most_links = usual_links);
+/// Simulates the job, and again without its stragglers if it has any. Keeps the `max_links` busiest links.
+Result full_result(BuiltScenario built, int max_links = default_links);
 
 // These two are for keeping many results. They drop the Programs and the Timeline, and look for no stragglers.
 // They throw InputError if the job hangs.
 Result brief_result(BuiltScenario built);
-Result brief_result(const Settings& draft);
+Result brief_result(const Settings& settings);
 
 }  // namespace steptime

@@ -19,7 +19,7 @@ constexpr double tasks_for_each_rank = 30;
 
 struct Attempt {
   /// Nothing if it does not fit, or cannot run.
-  std::optional<Result> forecast;
+  std::optional<Result> outcome;
   std::optional<Bytes> memory;
   /// Why it cannot run, if it cannot.
   std::string refusal;
@@ -27,19 +27,19 @@ struct Attempt {
 };
 
 Attempt attempt(const SearchTerms& terms, const Configuration& configuration) {
-  const Settings draft = terms.draft.with(configuration.changes);
+  const Settings settings = terms.settings.with(configuration.changes);
   Attempt result;
   try {
     BuiltScenario built = build_scenario(
-        draft, [&](const Scenario& scenario, const Reading& /*reading*/) { terms.check_runs(scenario); });
+        settings, [&](const Scenario& scenario, const Reading& /*reading*/) { terms.check_runs(scenario); });
     const MemoryReport memory = built.job.memory;
     result.memory = memory.peak_allocated();
     for (const Program& program : built.job.job.programs)
       result.tasks += length(program.tasks) * (memory.fits() ? 1 : 0.4);
     if (!memory.fits()) return result;
     result.tasks += tasks_for_each_rank * built.scenario.platform.cluster.ranks();
-    result.forecast = brief_result(std::move(built));
-    result.tasks *= length(result.forecast->prediction.simulation.steps.times);
+    result.outcome = brief_result(std::move(built));
+    result.tasks *= length(result.outcome->prediction.simulation.steps.times);
   } catch (const InputError& error) {
     result.memory.reset();
     result.refusal = error.what();
@@ -53,19 +53,19 @@ class Experience {
   explicit Experience(Bytes room) : room_(room) {}
 
   void learn(const Configuration& configuration, const Attempt& result) {
-    const auto keep_least = [&](auto& known, auto value) {
+    const auto keep_min = [&](auto& known, auto value) {
       auto& kept = known.try_emplace(configuration.kind, value).first->second;
       kept = std::min(kept, value);
     };
-    if (result.memory) keep_least(more_memory_, *result.memory - configuration.least_memory);
-    if (result.forecast)
-      keep_least(time_ratios_, result.forecast->step_time() / std::max(configuration.likely_time, Duration(1)));
+    if (result.memory) keep_min(more_memory_, *result.memory - configuration.min_memory);
+    if (result.outcome)
+      keep_min(time_ratios_, result.outcome->step_time() / std::max(configuration.likely_time, Duration(1)));
   }
 
   double expected_seconds(const Configuration& configuration) const {
     const auto ratio = time_ratios_.find(configuration.kind);
     const auto more = more_memory_.find(configuration.kind);
-    const bool looks_too_large = more != more_memory_.end() && configuration.least_memory + more->second > room_;
+    const bool looks_too_large = more != more_memory_.end() && configuration.min_memory + more->second > room_;
     return seconds(configuration.likely_time) * (ratio == time_ratios_.end() ? 1 : ratio->second) *
            (looks_too_large ? 1.5 : 1);
   }
@@ -94,40 +94,40 @@ std::vector<Configuration> take_wave(std::vector<Configuration>& open, const Exp
 
 bool is_laid_out_alike(const Result& one, const Result& other) {
   const auto layout = [](const Scenario& scenario) {
-    return std::tuple(scenario.policy.framework.name, scenario.policy.strategy, scenario.policy.mesh.size(Axis::tensor),
-                      scenario.policy.stages());
+    return std::tuple(scenario.parallel.framework.name, scenario.parallel.strategy,
+                      scenario.parallel.mesh.size(Axis::tensor), scenario.parallel.stages());
   };
   return layout(one.scenario) == layout(other.scenario);
 }
 
 /// A tight configuration must win by more than the model can tell apart, unless only it is quick enough.
-Duration ranked_time(const Result& forecast, const SearchOptions& options) {
-  const Duration time = forecast.step_time();
-  if (!forecast.prediction.memory.is_tight()) return time;
+Duration ranked_time(const Result& outcome, const SearchOptions& options) {
+  const Duration time = outcome.step_time();
+  if (!outcome.prediction.memory.is_tight()) return time;
   const Duration handicapped = time.scaled(1 + indistinct_share);
   return options.longest_step && time <= *options.longest_step ? std::min(handicapped, *options.longest_step)
                                                                : handicapped;
 }
 
-/// Keeps the first `most_results`, and after them the first that is laid out unlike the very first.
+/// Keeps the first `max_results`, and after them the first that is laid out unlike the very first.
 void sort_and_trim(std::vector<Result>& found, const SearchOptions& options) {
-  const int most = options.most_results;
+  const int max = options.max_results;
   std::ranges::stable_sort(found, {}, [&](const Result& each) {
     return std::pair(ranked_time(each, options), each.prediction.memory.peak_allocated());
   });
-  if (length(found) <= most) return;
-  const auto rival = std::find_if(found.begin() + most, found.end(),
+  if (length(found) <= max) return;
+  const auto rival = std::find_if(found.begin() + max, found.end(),
                                   [&](const Result& each) { return !is_laid_out_alike(each, found.front()); });
   const bool has_rival = rival != found.end();
-  if (has_rival) std::iter_swap(found.begin() + most, rival);
-  found.erase(found.begin() + most + (has_rival ? 1 : 0), found.end());
+  if (has_rival) std::iter_swap(found.begin() + max, rival);
+  found.erase(found.begin() + max + (has_rival ? 1 : 0), found.end());
 }
 
 }  // namespace
 
-Ranking search(const Settings& draft, const SearchOptions& options) {
-  const SearchTerms terms = settle_terms(draft, options.free);
-  auto [open, too_large, least_memory, refused, first_refusal] =
+Ranking search(const Settings& settings, const SearchOptions& options) {
+  const SearchTerms terms = settle_terms(settings, options.free);
+  auto [open, too_large, min_memory, refused, first_refusal] =
       map_space(terms, options.is_exhaustive, options.workers.silent());
   Ranking ranking{.global_batch = terms.global_batch,
                   .pinned = terms.pinned,
@@ -135,11 +135,11 @@ Ranking search(const Settings& draft, const SearchOptions& options) {
                   .too_large = too_large,
                   .refused = refused,
                   .first_refusal = first_refusal,
-                  .least_memory = least_memory};
+                  .min_memory = min_memory};
   std::vector<Result>& best = ranking.best;
   const auto drop_slower_than = [&, &rest = open](Duration time) {
     ranking.too_slow +=
-        static_cast<Count>(std::erase_if(rest, [&](const Configuration& each) { return each.least_time > time; }));
+        static_cast<Count>(std::erase_if(rest, [&](const Configuration& each) { return each.min_time > time; }));
   };
   if (options.longest_step) drop_slower_than(*options.longest_step);
 
@@ -156,19 +156,19 @@ Ranking search(const Settings& draft, const SearchOptions& options) {
       Attempt& result = results[index];
       experience.learn(wave[index], result);
       spent += result.tasks;
-      if (result.forecast) {
+      if (result.outcome) {
         ++ranking.simulated;
-        best.push_back(std::move(*result.forecast));
+        best.push_back(std::move(*result.outcome));
       } else if (result.memory) {
         ++ranking.too_large;
-        keep_least(ranking.least_memory, result.memory);
+        keep_min(ranking.min_memory, result.memory);
       } else if (ranking.refused++ == 0) {
         ranking.first_refusal = result.refusal;
       }
     }
     sort_and_trim(best, options);
-    if (!options.is_exhaustive && length(best) >= options.most_results)
-      drop_slower_than(ranked_time(best[options.most_results - 1], options));
+    if (!options.is_exhaustive && length(best) >= options.max_results)
+      drop_slower_than(ranked_time(best[options.max_results - 1], options));
     const double done = std::max(1 - real(length(open)) / total, options.is_exhaustive ? 0 : spent / budget);
     if (options.workers.progress) options.workers.progress(std::min(100, static_cast<int>(100 * done)), 100);
   }
@@ -178,7 +178,7 @@ Ranking search(const Settings& draft, const SearchOptions& options) {
   const auto rival =
       std::ranges::find_if(best, [&](const Result& each) { return !is_laid_out_alike(each, best.front()); });
   if (rival != best.end()) ranking.rival = *rival;
-  if (length(best) > options.most_results) best.pop_back();
+  if (length(best) > options.max_results) best.pop_back();
   return ranking;
 }
 

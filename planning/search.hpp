@@ -13,7 +13,7 @@ namespace steptime {
 struct SearchOptions {
   /// As for settle_terms.
   std::vector<std::string> free;
-  int most_results = 10;
+  int max_results = 10;
   /// Simulate everything, whatever its bounds and the effort.
   bool is_exhaustive = false;
   /// In units of about six seconds of one core.
@@ -42,10 +42,10 @@ struct Ranking {
   Count refused = 0;
   std::string first_refusal;
   /// Of those that were too large.
-  std::optional<Bytes> least_memory;
+  std::optional<Bytes> min_memory;
 };
 
 /// Throws InputError.
-Ranking search(const Settings& draft, const SearchOptions& options);
+Ranking search(const Settings& settings, const SearchOptions& options);
 
 }  // namespace steptime

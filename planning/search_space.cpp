@@ -39,7 +39,7 @@ std::vector<Family> list_families(const SearchTerms& terms) {
   const Count domain = Count{cluster.nodes.front().gpus} * cluster.fabric.nodes_per_domain;
   const bool has_sequence = terms.plain.model.reads_sequences();
   const std::vector<Count> degrees =
-      divisors_of(transformer == nullptr || terms.plain.training.workload.tuning.freezes_any()
+      divisors_of(transformer == nullptr || terms.plain.training.workload.fine_tuning.freezes_any()
                       ? 1
                       : std::gcd(std::gcd(domain, transformer->attention().shape.heads),
                                  transformer->attention().shape.key_value_heads));
@@ -64,14 +64,14 @@ class FamilyMapper {
         family_(family),
         keeps_all_(keeps_all),
         cluster_(terms.plain.platform.cluster),
-        context_(terms.plain.policy.mesh.size(Axis::context)),
-        has_even_stages_(!terms.draft.stated(parallel_keys().virtual_stages) &&
-                         !terms.draft.stated(parallel_keys().first_stage_layers) &&
-                         !terms.draft.stated(parallel_keys().last_stage_layers)),
-        is_pinned_(terms.draft.stated(parallel_keys().strategy) &&
-                   (terms.draft.stated(parallel_keys().framework) || terms.frameworks.size() == 1)),
+        context_(terms.plain.parallel.mesh.size(Axis::context)),
+        has_even_stages_(!terms.settings.stated(parallel_keys().virtual_stages) &&
+                         !terms.settings.stated(parallel_keys().first_stage_layers) &&
+                         !terms.settings.stated(parallel_keys().last_stage_layers)),
+        is_pinned_(terms.settings.stated(parallel_keys().strategy) &&
+                   (terms.settings.stated(parallel_keys().framework) || terms.frameworks.size() == 1)),
         accumulation_(terms.choices(training_keys().accumulation, {})),
-        shard_group_(terms.draft.stated(parallel_keys().shard_group)),
+        shard_group_(terms.settings.stated(parallel_keys().shard_group)),
         stages_(terms.choices(parallel_keys().pipeline, {})) {
     for (const Gpu& gpu : cluster_.gpu_kinds) room_ = std::max(room_, gpu.memory - gpu.context);
   }
@@ -93,7 +93,7 @@ class FamilyMapper {
     std::vector<Count> counts =
         stages_.empty() ? divisors_of(approach.has_model_parallelism ? cluster_.ranks() : 1) : stages_;
     std::erase_if(counts, [&](Count stages) {
-      const bool is_as_stated = is_pinned_ && (family_.tensor == 1 || terms_.draft.stated(parallel_keys().tensor));
+      const bool is_as_stated = is_pinned_ && (family_.tensor == 1 || terms_.settings.stated(parallel_keys().tensor));
       const bool can_run = approach.has_model_parallelism || is_as_stated || stages * family_.tensor == 1;
       return !can_run || cluster_.ranks() % (stages * family_.tensor * context_) != 0 ||
              (approach.needs_pipeline && stages == 1) || (approach.has_no_pipeline && stages > 1);
@@ -101,23 +101,25 @@ class FamilyMapper {
     return counts;
   }
 
-  std::vector<Count> shard_groups(const Approach& approach, const Policy& policy, Count holders) const {
-    if (policy.framework.sharding == Sharding::none) return shard_group_ ? std::vector<Count>{} : std::vector<Count>{1};
-    if (!shard_group_ && !approach.has_shard_groups) return {holders};
+  std::vector<Count> shard_groups(const Approach& approach, const Parallelism& parallel,
+                                  Count data_parallel_ranks) const {
+    if (parallel.framework.sharding == Sharding::none)
+      return shard_group_ ? std::vector<Count>{} : std::vector<Count>{1};
+    if (!shard_group_ && !approach.has_shard_groups) return {data_parallel_ranks};
     const int node = cluster_.nodes.front().gpus;
-    std::vector<Count> groups = divisors_of(holders);
+    std::vector<Count> groups = divisors_of(data_parallel_ranks);
     try {
       const int in_node =
-          data_parallel_ranks_in_node(node, static_cast<int>(family_.tensor), static_cast<int>(holders));
-      if (shard_group_) groups = {ranks_in_shard_group(*shard_group_, in_node, static_cast<int>(holders))};
+          data_parallel_ranks_in_node(node, static_cast<int>(family_.tensor), static_cast<int>(data_parallel_ranks));
+      if (shard_group_) groups = {ranks_in_shard_group(*shard_group_, in_node, static_cast<int>(data_parallel_ranks))};
     } catch (const InputError&) {
       // A share of the ranks need not suit every layout.
       return {};
     }
     std::erase_if(groups, [&](Count ranks) {
       const Count span = ranks * family_.tensor;
-      const bool is_usual = ranks == holders || (ranks > 1 && (span % node == 0 || node % span == 0));
-      return holders % ranks != 0 || (!shard_group_ && !is_usual);
+      const bool is_usual = ranks == data_parallel_ranks || (ranks > 1 && (span % node == 0 || node % span == 0));
+      return data_parallel_ranks % ranks != 0 || (!shard_group_ && !is_usual);
     });
     return groups;
   }
@@ -147,7 +149,7 @@ class FamilyMapper {
 
     Scenario scenario;
     try {
-      scenario = load_scenario(terms_.draft.with(plainest_layout()).with(changes));
+      scenario = load_scenario(terms_.settings.with(plainest_layout()).with(changes));
       terms_.check_runs(scenario);
     } catch (const InputError& error) {
       if (space_.first_refusal.empty()) space_.first_refusal = error.what();
@@ -158,26 +160,27 @@ class FamilyMapper {
     const StepBounds& bounds = bounds_.try_emplace(workload.weights, scenario, has_even_stages_).first->second;
     for (const Count stages : counts) {
       if (stages_.empty() &&
-          (stages > bounds.layers() || (stages > most_uneven_stages && bounds.layers() % stages != 0)))
+          (stages > bounds.layers() || (stages > max_uneven_stages && bounds.layers() % stages != 0)))
         continue;
-      const Count holders = cluster_.ranks() / (stages * family_.tensor);
-      for (const Count shards : shard_groups(approach, scenario.policy, holders)) {
-        const Arrangement arrangement{static_cast<int>(stages), static_cast<int>(holders), static_cast<int>(shards),
+      const Count data_parallel_ranks = cluster_.ranks() / (stages * family_.tensor);
+      for (const Count shards : shard_groups(approach, scenario.parallel, data_parallel_ranks)) {
+        const Arrangement arrangement{static_cast<int>(stages), static_cast<int>(data_parallel_ranks),
+                                      static_cast<int>(shards),
                                       real(terms_.global_batch) / real(samples_at_once(stages, samples))};
-        const Bytes memory = bounds.least_memory(scenario, arrangement);
+        const Bytes memory = bounds.min_memory(scenario, arrangement);
         has_room_ = has_room_ || memory <= room_;
         if (!makes_batch(stages, samples)) continue;
         if (memory > room_ && !keeps_all_) {
           ++space_.too_large;
-          keep_least(space_.least_memory, memory);
+          keep_min(space_.min_memory, memory);
           continue;
         }
         Configuration& added = space_.open.emplace_back(
-            Configuration{changes, kind + (stages > 1 ? " pipeline" : ""), bounds.least_time(arrangement),
+            Configuration{changes, kind + (stages > 1 ? " pipeline" : ""), bounds.min_time(arrangement),
                           bounds.likely_time(scenario, arrangement), memory});
         added.changes.insert(added.changes.end(), {parallel_keys().pipeline.set(stages),
                                                    training_keys().global_batch.set(terms_.global_batch)});
-        if (scenario.policy.framework.sharding != Sharding::none)
+        if (scenario.parallel.framework.sharding != Sharding::none)
           added.changes.push_back(parallel_keys().shard_group.set(shards));
       }
     }
@@ -215,7 +218,7 @@ SearchSpace map_space(const SearchTerms& terms, bool keeps_all, const Workers& w
     space.too_large += part.too_large;
     space.refused += part.refused;
     if (space.first_refusal.empty()) space.first_refusal = part.first_refusal;
-    keep_least(space.least_memory, part.least_memory);
+    keep_min(space.min_memory, part.min_memory);
   }
   return space;
 }

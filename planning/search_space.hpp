@@ -14,9 +14,9 @@ struct Configuration {
   std::vector<std::string> changes;
   /// Configurations of one kind are likely to miss their guesses alike.
   std::string kind;
-  Duration least_time;
+  Duration min_time;
   Duration likely_time;
-  Bytes least_memory;
+  Bytes min_memory;
 };
 
 struct SearchSpace {
@@ -24,7 +24,7 @@ struct SearchSpace {
   /// Left out, since they cannot fit.
   Count too_large = 0;
   /// The least that any of those needs.
-  std::optional<Bytes> least_memory;
+  std::optional<Bytes> min_memory;
   /// Left out, since they cannot be run; and why the first of them cannot.
   Count refused = 0;
   std::string first_refusal;
@@ -33,8 +33,8 @@ struct SearchSpace {
 /// With `keeps_all`, none is left out for its memory.
 SearchSpace map_space(const SearchTerms& terms, bool keeps_all, const Workers& workers);
 
-inline void keep_least(std::optional<Bytes>& least, std::optional<Bytes> other) {
-  if (other && (!least || *other < *least)) least = other;
+inline void keep_min(std::optional<Bytes>& min, std::optional<Bytes> other) {
+  if (other && (!min || *other < *min)) min = other;
 }
 
 }  // namespace steptime

@@ -34,7 +34,7 @@ std::vector<std::string> unpin(const std::vector<std::string>& free) {
   return changes;
 }
 
-Approach read_approach(const Value& entry, const Settings& draft) {
+Approach read_approach(const Value& entry, const Settings& settings) {
   const auto flag = [&](std::string_view key) { return entry.member(key) && entry.member(key)->boolean(); };
   Approach approach{entry.member("strategy").value().text(),
                     {},
@@ -44,28 +44,28 @@ Approach read_approach(const Value& entry, const Settings& draft) {
                     flag("no_pipeline")};
   for (const auto& [key, value] :
        entry.member("set") ? entry.member("set")->members() : std::vector<std::pair<std::string, Value>>()) {
-    if (!draft.stated("parallel." + key))
+    if (!settings.stated("parallel." + key))
       approach.settings.push_back(fmt::format("parallel.{}={}", key, value.spelling()));
   }
   return approach;
 }
 
 /// Nothing if the framework is not to be proposed.
-std::optional<FrameworkOptions> options_of(std::string_view name, const Settings& draft, const Scenario& plain) {
+std::optional<FrameworkOptions> options_of(std::string_view name, const Settings& settings, const Scenario& plain) {
   const std::vector<Value> of_software = plain.software.entries("search", name);
   const std::optional<Value> search =
       of_software.empty() ? framework_catalog().load(name).member("search") : of_software.front();
-  const bool is_pinned = draft.stated(parallel_keys().framework).has_value();
-  if (!search || (is_pinned ? name != plain.policy.framework.name : search->member("only_on_request").has_value()))
+  const bool is_pinned = settings.stated(parallel_keys().framework).has_value();
+  if (!search || (is_pinned ? name != plain.parallel.framework.name : search->member("only_on_request").has_value()))
     return std::nullopt;
-  if (!is_pinned && draft.stated("software") && std::ranges::count(plain.software.frameworks(), name) == 0)
+  if (!is_pinned && settings.stated("software") && std::ranges::count(plain.software.frameworks(), name) == 0)
     return std::nullopt;
 
   FrameworkOptions options{std::string(name)};
-  const std::string strategy(draft.stated(parallel_keys().strategy) ? strategies.name(plain.policy.strategy) : "");
+  const std::string strategy(settings.stated(parallel_keys().strategy) ? strategies.name(plain.parallel.strategy) : "");
   for (const Value& entry : search->member("approaches").value().elements()) {
     if (entry.member("needs_nodes") && plain.platform.cluster.nodes.size() == 1) continue;
-    const Approach approach = read_approach(entry, draft);
+    const Approach approach = read_approach(entry, settings);
     const auto is_same = [&](const Approach& other) {
       return other.strategy == approach.strategy && other.settings == approach.settings;
     };
@@ -80,7 +80,7 @@ std::optional<FrameworkOptions> options_of(std::string_view name, const Settings
     options.recomputations.push_back(value.spelling());
   const bool has_scores = plain.model.transformer() != nullptr && plain.training.workload.attention == Attention::eager;
   if (!has_scores) std::erase(options.recomputations, "attention");
-  if (const std::optional<Value> pinned = draft.stated(training_keys().recompute))
+  if (const std::optional<Value> pinned = settings.stated(training_keys().recompute))
     options.recomputations = {pinned->spelling()};
   return options;
 }
@@ -100,13 +100,13 @@ Count global_batch_of(const Settings& written, std::vector<std::string>& notes) 
 
 void SearchTerms::check_runs(const Scenario& scenario) const {
   for (const auto& [key, reason] : scenario.refusals) {
-    if (!draft.stated(key) || !(draft.stated("software") || draft.stated(parallel_keys().framework)))
+    if (!settings.stated(key) || !(settings.stated("software") || settings.stated(parallel_keys().framework)))
       throw InputError(reason);
   }
 }
 
 std::vector<Count> SearchTerms::choices(const KeyBase& key, std::vector<Count> options) const {
-  const std::optional<Value> value = draft.stated(key);
+  const std::optional<Value> value = settings.stated(key);
   if (!value) return options;
 
   return {value->is_boolean() ? Count{value->boolean()} : value->integer(1, Count{1} << 30)};
@@ -117,46 +117,46 @@ std::vector<std::string> plainest_layout() {
           training_keys().global_batch.unset(), training_keys().accumulation.set(1)};
 }
 
-Scenario read_plainly(const Settings& draft) {
+Scenario read_plainly(const Settings& settings) {
   // The default strategy cannot offload parameters, and a search is free to choose one that can.
-  const Settings plain = draft.with(plainest_layout());
+  const Settings plain = settings.with(plainest_layout());
   return load_scenario(
-      (draft.stated(parallel_keys().strategy) ? plain : plain.with({parallel_keys().offload.unset()})));
+      (settings.stated(parallel_keys().strategy) ? plain : plain.with({parallel_keys().offload.unset()})));
 }
 
-SearchTerms settle_terms(const Settings& draft, const std::vector<std::string>& free) {
-  SearchTerms terms{draft.with(unpin(free))};
-  terms.global_batch = global_batch_of(draft, terms.notes);
-  terms.plain = read_plainly(terms.draft);
-  if (terms.draft.stated(parallel_keys().deepspeed_config)) {
+SearchTerms settle_terms(const Settings& settings, const std::vector<std::string>& free) {
+  SearchTerms terms{settings.with(unpin(free))};
+  terms.global_batch = global_batch_of(settings, terms.notes);
+  terms.plain = read_plainly(terms.settings);
+  if (terms.settings.stated(parallel_keys().deepspeed_config)) {
     // What the file implies is pinned as if it were written, unless it is freed.
-    terms.draft = terms.draft
-                      .with({parallel_keys().framework.set(terms.plain.policy.framework.name),
-                             parallel_keys().strategy.set(strategies.name(terms.plain.policy.strategy))})
-                      .with(unpin(free));
+    terms.settings = terms.settings
+                         .with({parallel_keys().framework.set(terms.plain.parallel.framework.name),
+                                parallel_keys().strategy.set(strategies.name(terms.plain.parallel.strategy))})
+                         .with(unpin(free));
   }
-  if (!framework_catalog().load(terms.plain.policy.framework.name).member("search")) {
+  if (!framework_catalog().load(terms.plain.parallel.framework.name).member("search")) {
     terms.notes.push_back(
-        fmt::format("{} is no real framework, so the others are searched", terms.plain.policy.framework.name));
-    terms.draft = terms.draft.with({parallel_keys().framework.unset()});
+        fmt::format("{} is no real framework, so the others are searched", terms.plain.parallel.framework.name));
+    terms.settings = terms.settings.with({parallel_keys().framework.unset()});
   }
-  if (!terms.plain.platform.missteps.empty())
+  if (!terms.plain.platform.call_faults.empty())
     throw InputError(
         "faults: those that change a rank's collectives mean nothing across configurations; leave them out");
-  if (terms.plain.model.has_stated_times() && !terms.draft.stated(training_keys().micro_batch)) {
+  if (terms.plain.model.has_stated_times() && !terms.settings.stated(training_keys().micro_batch)) {
     terms.notes.emplace_back("explicit layers give the times of one micro-batch, so its size stays as it is");
-    terms.draft = terms.draft.with({training_keys().micro_batch.set(terms.plain.training.workload.samples)});
+    terms.settings = terms.settings.with({training_keys().micro_batch.set(terms.plain.training.workload.samples)});
   }
   for (const std::string_view key : searched_keys) {
-    if (terms.draft.stated(key)) terms.pinned.emplace_back(key);
+    if (terms.settings.stated(key)) terms.pinned.emplace_back(key);
   }
   // What is pinned must make sense together, and the reader says best why it does not.
-  if (terms.draft.stated(parallel_keys().tensor) || terms.draft.stated(parallel_keys().pipeline))
-    load_scenario(terms.draft.with({training_keys().global_batch.unset(), training_keys().accumulation.set(1),
-                                    parallel_keys().shard_group.unset()}));
+  if (terms.settings.stated(parallel_keys().tensor) || terms.settings.stated(parallel_keys().pipeline))
+    load_scenario(terms.settings.with({training_keys().global_batch.unset(), training_keys().accumulation.set(1),
+                                       parallel_keys().shard_group.unset()}));
   const Catalog catalog = framework_catalog();
   for (const std::string_view name : catalog.names()) {
-    if (std::optional<FrameworkOptions> options = options_of(name, terms.draft, terms.plain))
+    if (std::optional<FrameworkOptions> options = options_of(name, terms.settings, terms.plain))
       terms.frameworks.push_back(std::move(*options));
   }
   return terms;

@@ -9,7 +9,7 @@
 namespace steptime {
 
 /// A longer pipeline is tried only if it divides the layers.
-inline constexpr Count most_uneven_stages = 16;
+inline constexpr Count max_uneven_stages = 16;
 
 /// One way that a framework can run, from the `search` of its preset.
 struct Approach {
@@ -31,7 +31,7 @@ struct FrameworkOptions {
 
 struct SearchTerms {
   /// Without the keys that were freed.
-  Settings draft;
+  Settings settings;
   /// The same on the plainest layout, for its model and cluster.
   Scenario plain;
   Count global_batch = 1;
@@ -49,8 +49,8 @@ struct SearchTerms {
 /// What undoes any layout and batch, so that a scenario reads whatever its count of GPUs.
 std::vector<std::string> plainest_layout();
 /// The scenario on that layout.
-Scenario read_plainly(const Settings& draft);
+Scenario read_plainly(const Settings& settings);
 /// `free` names keys, by their paths or last words, or is "all". Throws InputError.
-SearchTerms settle_terms(const Settings& draft, const std::vector<std::string>& free);
+SearchTerms settle_terms(const Settings& settings, const std::vector<std::string>& free);
 
 }  // namespace steptime

@@ -16,7 +16,7 @@ namespace {
 using Cause = Suspect::Cause;
 using Changes = std::vector<std::string>;
 
-constexpr double least_gap = 0.02;
+constexpr double min_gap = 0.02;
 constexpr double close_enough = 0.1;
 constexpr double wanted_match = 0.002;
 constexpr double finest_ratio = 1.0002;
@@ -27,13 +27,13 @@ struct Hypothesis {
   Cause cause;
   /// At a factor from one, where it is mildest, to `most`.
   std::function<Changes(double)> changes;
-  double most = 1;
+  double max = 1;
   /// What a factor means to people; empty if the cause has no size.
   std::function<double(double)> size;
 };
 
-std::string with_fault(const Settings& draft, const Json& fault) {
-  const std::optional<Value> stated = draft.stated("faults");
+std::string with_fault(const Settings& settings, const Json& fault) {
+  const std::optional<Value> stated = settings.stated("faults");
   Json faults = stated ? stated->json() : Json::array();
   faults.push_back(fault);
   return "faults=" + compact_text(faults);
@@ -41,10 +41,10 @@ std::string with_fault(const Settings& draft, const Json& fault) {
 
 Json to_four_digits(double value) { return Json::parse(fmt::format("{:.4g}", value)); }
 
-void add_network_hypotheses(const Settings& draft, const Network& network, int nodes, std::vector<Hypothesis>& all) {
+void add_network_hypotheses(const Settings& settings, const Network& network, int nodes, std::vector<Hypothesis>& all) {
   const double nics = network.nics_per_node;
   if (network.transport != "tcp") {
-    const Settings over_tcp = draft.with({cluster_keys().network.transport.set("tcp")});
+    const Settings over_tcp = settings.with({cluster_keys().network.transport.set("tcp")});
     const Network tcp = load_scenario(over_tcp).platform.cluster.network.value();
     const double useful = real(tcp.software_limit.value_or(tcp.bandwidth).count()) / tcp.medium.efficiency;
     const double rate = std::min(real(tcp.bandwidth.count()), useful);
@@ -63,33 +63,34 @@ void add_network_hypotheses(const Settings& draft, const Network& network, int n
         {Cause::one_nic, [](double /*factor*/) { return Changes{cluster_keys().network.nics_per_node.set(1)}; }});
   // A tree loads its nodes unevenly.
   for (const int node : std::set{0, 1, nodes / 2, nodes - 1}) {
-    const auto changes = [&draft, node](double factor) {
-      return Changes{with_fault(draft, {{"kind", "slow_link"}, {"node", node}, {"slowdown", to_four_digits(factor)}})};
+    const auto changes = [&settings, node](double factor) {
+      return Changes{
+          with_fault(settings, {{"kind", "slow_link"}, {"node", node}, {"slowdown", to_four_digits(factor)}})};
     };
     all.push_back({Cause::slow_link, changes, 1000, std::identity()});
   }
 }
 
 std::vector<Hypothesis> list_hypotheses(const Result& expected) {
-  const Settings& draft = expected.draft;
+  const Settings& settings = expected.settings;
   const Platform& platform = expected.scenario.platform;
-  const Policy& policy = expected.scenario.policy;
+  const Parallelism& parallel = expected.scenario.parallel;
   const Training& training = expected.scenario.training;
   const Cluster& cluster = platform.cluster;
   std::vector<Hypothesis> all;
-  if (cluster.spans_fabrics()) add_network_hypotheses(draft, cluster.network.value(), length(cluster.nodes), all);
+  if (cluster.spans_fabrics()) add_network_hypotheses(settings, cluster.network.value(), length(cluster.nodes), all);
   if (cluster.nodes.front().gpus > 1 && cluster.fabric.kind != FabricKind::pcie_no_p2p)
     all.push_back({Cause::no_p2p, [](double /*factor*/) { return Changes{cluster_keys().fabric.set("pcie-no-p2p")}; }});
-  if (training.accumulation > 1 && policy.mesh.size(data_parallel) > 1 &&
-      policy.options.gradient_sync != GradientSync::every)
+  if (training.accumulation > 1 && parallel.mesh.size(data_parallel) > 1 &&
+      parallel.options.gradient_sync != GradientSync::every)
     all.push_back({Cause::sync_every_micro_batch,
                    [](double /*factor*/) { return Changes{parallel_keys().gradient_sync.set("every")}; }});
   if (cluster.ranks() > 1) {
     const Rank rank = expected.prediction.breakdown.busiest_rank;
     all.push_back({Cause::straggler,
-                   [&draft, rank](double factor) {
+                   [&settings, rank](double factor) {
                      return Changes{with_fault(
-                         draft, {{"kind", "slow_rank"}, {"rank", rank}, {"slowdown", to_four_digits(factor)}})};
+                         settings, {{"kind", "slow_rank"}, {"rank", rank}, {"slowdown", to_four_digits(factor)}})};
                    },
                    100, std::identity()});
   }
@@ -113,7 +114,7 @@ Suspect weigh_hypothesis(const Hypothesis& hypothesis, const Result& expected, D
                    Suspect::Fit::explains,
                    hypothesis.size ? std::optional(hypothesis.size(factor)) : std::nullopt,
                    {},
-                   predict_to_end(load_scenario(expected.draft.with(changes))).step_time,
+                   predict_to_end(load_scenario(expected.settings.with(changes))).step_time,
                    changes};
   };
   const auto miss_of = [&](const Suspect& suspect) { return std::abs(suspect.step_time / measured - 1); };
@@ -124,8 +125,8 @@ Suspect weigh_hypothesis(const Hypothesis& hypothesis, const Result& expected, D
     return nearest.step_time < measured ? Side::below : Side::above;
   };
   const bool is_too_small = nearest.step_time < measured && miss_of(nearest) > wanted_match;
-  if (is_too_small && hypothesis.most > 1 && try_factor(hypothesis.most) == Side::above)
-    bisect({1, hypothesis.most}, finest_ratio, try_factor);
+  if (is_too_small && hypothesis.max > 1 && try_factor(hypothesis.max) == Side::above)
+    bisect({1, hypothesis.max}, finest_ratio, try_factor);
   if (miss_of(nearest) > std::min(close_enough, (1 - expected.prediction.step_time / measured) / 2))
     nearest.fit = nearest.step_time < measured ? Suspect::Fit::too_small : Suspect::Fit::too_large;
   return nearest;
@@ -137,16 +138,16 @@ void add_suspect(const Suspect& suspect, std::vector<Suspect>& suspects) {
   Suspect& known = suspects.back();
   if (suspect.fit != Suspect::Fit::explains) return;
   if (known.fit != Suspect::Fit::explains) known = suspect;
-  const auto [least, most] = known.sizes.value_or(std::pair(known.size.value(), known.size.value()));
-  known.sizes = {std::min(least, suspect.size.value()), std::max(most, suspect.size.value())};
+  const auto [min, max] = known.sizes.value_or(std::pair(known.size.value(), known.size.value()));
+  known.sizes = {std::min(min, suspect.size.value()), std::max(max, suspect.size.value())};
 }
 
 }  // namespace
 
-Slowness explain_slowness(const Settings& draft, Duration measured, const Workers& workers) {
-  const Result expected = brief_result(draft);
+Slowness explain_slowness(const Settings& settings, Duration measured, const Workers& workers) {
+  const Result expected = brief_result(settings);
   Slowness slowness{measured, expected.prediction.step_time, expected.range};
-  if (measured < slowness.predicted.scaled(1 + least_gap)) return slowness;
+  if (measured < slowness.predicted.scaled(1 + min_gap)) return slowness;
 
   const std::vector<Hypothesis> hypotheses = list_hypotheses(expected);
   std::vector<Suspect> weighed(hypotheses.size());
@@ -161,7 +162,7 @@ Slowness explain_slowness(const Settings& draft, Duration measured, const Worker
        gap,
        {},
        measured,
-       {with_fault(draft, {{"kind", "pause"}, {"when", "start"}, {"duration", fmt::format("{:.4g} s", gap)}})}});
+       {with_fault(settings, {{"kind", "pause"}, {"when", "start"}, {"duration", fmt::format("{:.4g} s", gap)}})}});
   return slowness;
 }
 

@@ -46,6 +46,6 @@ struct Slowness {
   std::vector<Suspect> suspects;
 };
 
-Slowness explain_slowness(const Settings& draft, Duration measured, const Workers& workers);
+Slowness explain_slowness(const Settings& settings, Duration measured, const Workers& workers);
 
 }  // namespace steptime

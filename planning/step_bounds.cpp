@@ -31,32 +31,32 @@ struct Reach {
 };
 
 double seconds_of_data_parallelism(const Scenario& scenario, const Arrangement& arrangement, double parameters) {
-  const Policy& policy = scenario.policy;
-  const auto [stages, holders, shards, micro_batches] = arrangement;
+  const Parallelism& parallel = scenario.parallel;
+  const auto [stages, data_parallel_ranks, shards, micro_batches] = arrangement;
   const Reach reach(scenario.platform.cluster);
-  const int tensor = scenario.policy.mesh.size(Axis::tensor);
+  const int tensor = scenario.parallel.mesh.size(Axis::tensor);
   const double size = parameters * real(size_of(scenario.training.reduce).count());
   const auto one_pass = [&](double bytes, int ranks, int stride) {
     return bytes * (ranks - 1) / ranks / reach.in_ring(ranks, stride);
   };
-  const double scatters = policy.options.gradient_sync == GradientSync::last ? 1 : micro_batches;
-  const double gathers = policy.framework.sharding < Sharding::parameters || !policy.options.reshard_after_backward
+  const double scatters = parallel.options.gradient_sync == GradientSync::last ? 1 : micro_batches;
+  const double gathers = parallel.framework.sharding < Sharding::parameters || !parallel.options.reshard_after_backward
                              ? 1
-                             : micro_batches * (policy.reshard_ranks() ? 2 : 1);
+                             : micro_batches * (parallel.reshard_ranks() ? 2 : 1);
   return (scatters + gathers) * one_pass(size, shards, tensor) +
-         (policy.options.gradient_sync == GradientSync::every ? micro_batches : 1) * 2 *
-             one_pass(size / shards, holders / shards, tensor * shards);
+         (parallel.options.gradient_sync == GradientSync::every ? micro_batches : 1) * 2 *
+             one_pass(size / shards, data_parallel_ranks / shards, tensor * shards);
 }
 
 }  // namespace
 
 StepBounds::StepBounds(const Scenario& scenario, bool has_even_stages)
-    : pipeline_(scenario.policy.pipeline),
+    : pipeline_(scenario.parallel.pipeline),
       has_even_stages_(has_even_stages),
       is_noisy_(!scenario.platform.noise.sources.empty()) {
   const Cluster& cluster = scenario.platform.cluster;
   const Training& training = scenario.training;
-  const Graph graph = scenario.model.graph(training.workload, scenario.policy.mesh);
+  const Graph graph = scenario.model.graph(training.workload, scenario.parallel.mesh);
   const Tape tape = record_tape(graph, training, recompute_by_block(graph, training.recomputation));
   // With several kinds of GPU, the step waits for the slowest, but a stage may have only the quickest.
   std::optional<Passes> quickest;
@@ -68,25 +68,25 @@ StepBounds::StepBounds(const Scenario& scenario, bool has_even_stages)
   }
 
   const Reach reach(cluster);
-  const int tensor = scenario.policy.mesh.size(Axis::tensor);
+  const int tensor = scenario.parallel.mesh.size(Axis::tensor);
   std::set<TensorId> seen;
   const bool is_inside = tensor <= reach.domain && cluster.gpu_kinds.size() == 1;
   for (int block = 0; block < length(graph.blocks); ++block) {
     Cost cost;
     for (const auto* direction : {&quickest->forward, &quickest->backward}) {
-      for (const Stretch& stretch : (*direction)[block]) {
+      for (const Segment& segment : (*direction)[block]) {
         const GroupCall* call =
-            stretch.collective != nullptr && stretch.collective->axes == Axis::tensor ? stretch.collective : nullptr;
+            segment.collective != nullptr && segment.collective->axes == Axis::tensor ? segment.collective : nullptr;
         const double size = call != nullptr ? real(call->size.count()) : 0;
         const double on_bus = call != nullptr ? size * bus_factor(call->operation, tensor) : 0;
-        cost.time += std::max(seconds(stretch.time), is_inside ? size * (tensor - 1) / tensor / reach.fabric : 0);
+        cost.time += std::max(seconds(segment.time), is_inside ? size * (tensor - 1) / tensor / reach.fabric : 0);
         cost.likely_time +=
-            std::max(seconds(std::max(stretch.time, stretch.host_time)), on_bus / reach.in_ring(tensor, 1));
+            std::max(seconds(std::max(segment.time, segment.host_time)), on_bus / reach.in_ring(tensor, 1));
         if (direction == &quickest->forward) {
-          cost.forward_time += seconds(stretch.time);
-          cost.saved += real(stretch.memory.sum.change.total().count());
+          cost.forward_time += seconds(segment.time);
+          cost.saved += real(segment.memory.sum.change.total().count());
         }
-        for (const TensorId id : stretch.gradients) cost.parameters += real(graph.tensors[id].elements());
+        for (const TensorId id : segment.gradients) cost.parameters += real(graph.tensors[id].elements());
       }
     }
     for (const Operator& op : graph.blocks[block].operators) {
@@ -122,17 +122,17 @@ const StepBounds::ScheduleFacts& StepBounds::schedule_facts(const Arrangement& a
   return entry->second;
 }
 
-Bytes StepBounds::least_memory(const Scenario& scenario, const Arrangement& arrangement) const {
-  Policy policy = scenario.policy;
-  policy.mesh = {{Axis::shard, arrangement.shard_group}};
+Bytes StepBounds::min_memory(const Scenario& scenario, const Arrangement& arrangement) const {
+  Parallelism parallel = scenario.parallel;
+  parallel.mesh = {{Axis::shard, arrangement.shard_group}};
   const Graph one_row_each{.tensors = {{.shape = {arrangement.shard_group}}}};
-  const ModelState state(one_row_each, policy, scenario.training);
+  const ModelState state(one_row_each, parallel, scenario.training);
   const auto for_each_parameter = [&](Bytes size) { return real(size.count()) / arrangement.shard_group; };
   const double resident = for_each_parameter(state.parameters + state.optimizer +
-                                             (policy.framework.keeps_gradients ? state.gradients : Bytes()));
-  const double frozen_share = policy.options.offload == Offload::all              ? 0
-                              : policy.framework.sharding == Sharding::parameters ? 1.0 / arrangement.shard_group
-                                                                                  : 1;
+                                             (parallel.framework.keeps_gradients ? state.gradients : Bytes()));
+  const double frozen_share = parallel.options.offload == Offload::all              ? 0
+                              : parallel.framework.sharding == Sharding::parameters ? 1.0 / arrangement.shard_group
+                                                                                    : 1;
   const Cost first = ends(arrangement.stages).first;
   return Bytes(round_to_count(
       std::max({first.parameters * resident + first.frozen * frozen_share +
@@ -140,7 +140,7 @@ Bytes StepBounds::least_memory(const Scenario& scenario, const Arrangement& arra
                 total_.parameters / arrangement.stages * for_each_parameter(state.total())})));
 }
 
-Duration StepBounds::least_time(const Arrangement& arrangement) const {
+Duration StepBounds::min_time(const Arrangement& arrangement) const {
   if (is_noisy_) return {};
   const Cost last = ends(arrangement.stages).second;
   const double trip =
@@ -157,8 +157,8 @@ Duration StepBounds::likely_time(const Scenario& scenario, const Arrangement& ar
   const double compute = total_.likely_time + (arrangement.micro_batches - 1) * longest;
   const double network = seconds_of_data_parallelism(scenario, arrangement, total_.parameters / stages);
   // Even what is hidden slows the compute beside it.
-  return from_seconds(scenario.policy.options.overlap ? std::max(compute, network) + std::min(compute, network) / 4
-                                                      : compute + network);
+  return from_seconds(scenario.parallel.options.overlap ? std::max(compute, network) + std::min(compute, network) / 4
+                                                        : compute + network);
 }
 
 }  // namespace steptime

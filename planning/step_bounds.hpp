@@ -17,7 +17,7 @@ namespace steptime {
 struct Arrangement {
   int stages = 1;
   /// The ranks that hold the same part of the model, and how many of them share one copy.
-  int holders = 1;
+  int data_parallel_ranks = 1;
   int shard_group = 1;
   double micro_batches = 1;
 };
@@ -28,8 +28,8 @@ class StepBounds {
   StepBounds(const Scenario& scenario, bool has_even_stages);
 
   int layers() const { return length(layers_); }
-  Bytes least_memory(const Scenario& scenario, const Arrangement& arrangement) const;
-  Duration least_time(const Arrangement& arrangement) const;
+  Bytes min_memory(const Scenario& scenario, const Arrangement& arrangement) const;
+  Duration min_time(const Arrangement& arrangement) const;
   /// A guess, which only decides what is simulated first.
   Duration likely_time(const Scenario& scenario, const Arrangement& arrangement) const;
 

@@ -19,68 +19,70 @@ double best_interval(double checkpoint) {
 
 }  // namespace
 
-Goodput estimate_goodput(const Campaign& campaign, double nodes) {
-  const double checkpoint = seconds(campaign.checkpoint_time);
+Goodput estimate_goodput(const TrainingRun& training_run, double nodes) {
+  const double checkpoint = seconds(training_run.checkpoint_time);
   Goodput goodput;
-  if (campaign.checkpoint_interval) goodput.checkpoint_interval = seconds(*campaign.checkpoint_interval);
-  if (!campaign.node_mtbf) {
+  if (training_run.checkpoint_interval) goodput.checkpoint_interval = seconds(*training_run.checkpoint_interval);
+  if (!training_run.node_mtbf) {
     if (goodput.checkpoint_interval) goodput.share = 1 / (1 + checkpoint / *goodput.checkpoint_interval);
     return goodput;
   }
-  const double mean = goodput.between_failures.emplace(seconds(*campaign.node_mtbf) / nodes);
+  const double mean = goodput.between_failures.emplace(seconds(*training_run.node_mtbf) / nodes);
   if (!goodput.checkpoint_interval) goodput.checkpoint_interval = mean * best_interval(checkpoint / mean);
   const double work = *goodput.checkpoint_interval;
   // Free checkpoints are taken all the time, and then no work is lost.
   const double between_restarts = work > 0 ? work / (mean * std::expm1((work + checkpoint) / mean)) : 1;
-  goodput.share = between_restarts * std::exp(-seconds(campaign.restart_time) / mean);
+  goodput.share = between_restarts * std::exp(-seconds(training_run.restart_time) / mean);
   return goodput;
 }
 
 namespace {
 
-constexpr double most_gpus = 1e7;
+constexpr double max_gpus = 1e7;
 
-std::optional<double> estimate_critical_batch(const Scenario& scenario, const Campaign& campaign) {
+std::optional<double> estimate_critical_batch(const Scenario& scenario, const TrainingRun& training_run) {
   const auto* transformer = scenario.model.transformer();
-  if (!campaign.samples || transformer == nullptr || !transformer->head.vocabulary) return std::nullopt;
+  if (!training_run.samples || transformer == nullptr || !transformer->head.vocabulary) return std::nullopt;
   const double length = real(scenario.training.workload.sequence_length);
-  return 0.0471 * std::pow(*campaign.samples * length, 0.462) * 2048 / length;
+  return 0.0471 * std::pow(*training_run.samples * length, 0.462) * 2048 / length;
 }
 
-std::optional<double> find_most_useful_gpus(const Campaign& campaign, const Cluster& cluster, double batch,
+std::optional<double> find_most_useful_gpus(const TrainingRun& training_run, const Cluster& cluster, double batch,
                                             std::optional<double> critical_batch) {
   const auto speed = [&](double gpus) {
     const double scale = gpus / cluster.ranks();
-    return scale * estimate_goodput(campaign, scale * length(cluster.nodes)).share /
+    return scale * estimate_goodput(training_run, scale * length(cluster.nodes)).share /
            (1 + scale * batch / critical_batch.value_or(HUGE_VAL));
   };
   const auto doubling_pays = [&](double gpus) { return speed(gpus) < 0.75 * speed(2 * gpus); };
-  if (doubling_pays(most_gpus)) return std::nullopt;
+  if (doubling_pays(max_gpus)) return std::nullopt;
   return std::round(
-      bisect({1, most_gpus}, 1.0001, [&](double gpus) { return doubling_pays(gpus) ? Side::below : Side::above; }).low);
+      bisect({1, max_gpus}, 1.0001, [&](double gpus) { return doubling_pays(gpus) ? Side::below : Side::above; }).low);
 }
 
 }  // namespace
 
 std::optional<TimeToTrain> estimate_time_to_train(const Scenario& scenario, const Prediction& prediction) {
-  if (!scenario.campaign) return std::nullopt;
-  const Campaign& campaign = *scenario.campaign;
+  if (!scenario.training_run) return std::nullopt;
+  const TrainingRun& training_run = *scenario.training_run;
   const Cluster& cluster = scenario.platform.cluster;
   const double batch = real(prediction.global_batch);
 
-  TimeToTrain result{estimate_goodput(campaign, length(cluster.nodes))};
+  TimeToTrain result{estimate_goodput(training_run, length(cluster.nodes))};
   result.critical_batch =
-      campaign.critical_batch ? campaign.critical_batch : estimate_critical_batch(scenario, campaign);
-  result.critical_batch_is_estimated = result.critical_batch && !campaign.critical_batch;
-  result.most_useful_gpus = find_most_useful_gpus(campaign, cluster, batch, result.critical_batch);
-  if (!campaign.samples) return result;
+      training_run.critical_batch ? training_run.critical_batch : estimate_critical_batch(scenario, training_run);
+  result.critical_batch_is_estimated = result.critical_batch && !training_run.critical_batch;
+  result.most_useful_gpus = find_most_useful_gpus(training_run, cluster, batch, result.critical_batch);
+  if (!training_run.samples) return result;
 
-  result.steps = std::ceil(*campaign.samples / batch + *campaign.samples / campaign.critical_batch.value_or(HUGE_VAL));
+  result.steps =
+      std::ceil(*training_run.samples / batch + *training_run.samples / training_run.critical_batch.value_or(HUGE_VAL));
   const double time =
       result.goodput.share > 0 ? *result.steps * seconds(prediction.mean_step_time()) / result.goodput.share : HUGE_VAL;
   result.seconds = time;
-  if (campaign.price_per_gpu_hour) result.cost = *campaign.price_per_gpu_hour * cluster.ranks() * time / 3600;
-  if (campaign.deadline) result.meets_deadline = time <= seconds(*campaign.deadline) && prediction.memory.fits();
+  if (training_run.price_per_gpu_hour) result.cost = *training_run.price_per_gpu_hour * cluster.ranks() * time / 3600;
+  if (training_run.deadline)
+    result.meets_deadline = time <= seconds(*training_run.deadline) && prediction.memory.fits();
   return result;
 }
 

@@ -32,7 +32,7 @@ struct Goodput {
   std::optional<double> checkpoint_interval;
 };
 
-Goodput estimate_goodput(const Campaign& campaign, double nodes);
+Goodput estimate_goodput(const TrainingRun& training_run, double nodes);
 
 struct TimeToTrain {
   Goodput goodput;

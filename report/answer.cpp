@@ -25,17 +25,17 @@ Report DiagnosticLog::added_to(Report report) const {
 
 Report answer(const RunRequest& request, const Caller& caller) {
   DiagnosticLog log(caller);
-  BuiltScenario built{request.draft};
-  built.scenario = load_scenario(request.draft, built.reading);
+  BuiltScenario built{request.settings};
+  built.scenario = load_scenario(request.settings, built.reading);
   log.add(built.reading.warnings);
   // The readers' errors name their own places, and later ones get the file's name here.
-  return request.draft.root().located([&] {
+  return request.settings.root().located([&] {
     built.job = build_job(built.scenario);
-    const Result result = full_result(std::move(built), request.most_links);
+    const Result result = full_result(std::move(built), request.max_links);
     Report report = run_report(result, request.options);
     if (!result.prediction.deadlock && request.measured)
-      add_slowness(explain_slowness(request.draft, *request.measured, caller.workers), report);
-    if (!result.prediction.deadlock && request.advises) add_advice(advise(request.draft, caller.workers), report);
+      add_slowness(explain_slowness(request.settings, *request.measured, caller.workers), report);
+    if (!result.prediction.deadlock && request.advises) add_advice(advise(request.settings, caller.workers), report);
     if (request.traces) report.attachment = trace_text(result.prediction);
     log.warn(run_warnings(result.prediction));
     return log.added_to(std::move(report));

@@ -19,9 +19,9 @@ struct Caller {
 };
 
 struct RunRequest {
-  Settings draft;
+  Settings settings;
   RunReportOptions options;
-  int most_links = usual_links;
+  int max_links = default_links;
   bool advises = false;
   /// The real step time, whose gap to the prediction is to be explained.
   std::optional<Duration> measured;
@@ -30,14 +30,14 @@ struct RunRequest {
 };
 
 struct SweepRequest {
-  Settings draft;
+  Settings settings;
   /// Each axis is `path=values`.
   std::vector<std::string> axes;
 };
 
 /// Its Report has the winner attached as a scenario, whose paths start from `folder`.
 struct PlanRequest {
-  Settings draft;
+  Settings settings;
   PlanQuestion question;
   std::filesystem::path folder = ".";
 };

@@ -18,49 +18,49 @@ std::string describe_algorithms(const Prediction& prediction) {
   return fmt::format("; {} collectives", fmt::join(used, " and "));
 }
 
-std::string describe_degrees(const Policy& policy, const TensorParallel& tensor_parallel) {
-  const Pipeline& pipeline = policy.pipeline;
-  if (policy.mesh.size(Axis::tensor) * policy.mesh.size(Axis::context) * policy.stages() == 1) return "";
+std::string describe_degrees(const Parallelism& parallel, const TensorParallel& tensor_parallel) {
+  const Pipeline& pipeline = parallel.pipeline;
+  if (parallel.mesh.size(Axis::tensor) * parallel.mesh.size(Axis::context) * parallel.stages() == 1) return "";
   std::string text = "; ";
-  if (policy.mesh.size(Axis::tensor) > 1) {
-    text += fmt::format("tensor {}{}{} x ", policy.mesh.size(Axis::tensor),
+  if (parallel.mesh.size(Axis::tensor) > 1) {
+    text += fmt::format("tensor {}{}{} x ", parallel.mesh.size(Axis::tensor),
                         tensor_parallel.sequence_parallel ? ", sequence parallel" : "",
                         tensor_parallel.overlap ? ", overlapped" : "");
   }
-  if (policy.mesh.size(Axis::context) > 1) text += fmt::format("context {} x ", policy.mesh.size(Axis::context));
-  text += fmt::format("data {}", grouped_count(policy.mesh.size(Axis::data)));
-  if (policy.stages() == 1) return text;
-  const auto [fewest, most] = std::ranges::minmax(pipeline.layers);
-  return text + fmt::format(
-                    " x pipeline {} ({}, {}{} each)", policy.stages(),
-                    fmt::format(
-                        "{}{}", pipeline.schedule.name,
-                        pipeline.virtual_stages == 1 ? "" : fmt::format(", interleaved in {} chunks", policy.chunks())),
-                    fewest == most ? "" : fmt::format("{} to ", fewest), counted(most, "layer"));
+  if (parallel.mesh.size(Axis::context) > 1) text += fmt::format("context {} x ", parallel.mesh.size(Axis::context));
+  text += fmt::format("data {}", grouped_count(parallel.mesh.size(Axis::data)));
+  if (parallel.stages() == 1) return text;
+  const auto [min, max] = std::ranges::minmax(pipeline.layers);
+  return text + fmt::format(" x pipeline {} ({}, {}{} each)", parallel.stages(),
+                            fmt::format("{}{}", pipeline.schedule.name,
+                                        pipeline.virtual_stages == 1
+                                            ? ""
+                                            : fmt::format(", interleaved in {} chunks", parallel.chunks())),
+                            min == max ? "" : fmt::format("{} to ", min), counted(max, "layer"));
 }
 
-std::string describe_buckets(const Buckets& buckets) {
+std::string describe_buckets(const BucketRule& buckets) {
   if (buckets.elements) return fmt::format("; buckets of {} elements", short_count(real(*buckets.elements)));
   return buckets.size ? fmt::format("; {} buckets", to_text(*buckets.size)) : "; one bucket";
 }
 
 std::string describe_policy(const Scenario& scenario, const Prediction& prediction) {
-  const Policy& policy = scenario.policy;
+  const Parallelism& parallel = scenario.parallel;
   const TensorParallel& tensor_parallel = scenario.training.workload.tensor_parallel;
-  std::string text = fmt::format("{}, framework {}", strategies.name(policy.strategy), policy.framework.name);
-  if (scenario.software.name() != policy.framework.name && scenario.software.name() != "pytorch")
+  std::string text = fmt::format("{}, framework {}", strategies.name(parallel.strategy), parallel.framework.name);
+  if (scenario.software.name() != parallel.framework.name && scenario.software.name() != "pytorch")
     text += ", software " + scenario.software.name();
   if (scenario.platform.cluster.ranks() == 1) return text + "; one rank";
-  text += describe_degrees(policy, tensor_parallel);
-  const int ranks = policy.mesh.size(data_parallel);
+  text += describe_degrees(parallel, tensor_parallel);
+  const int ranks = parallel.mesh.size(data_parallel);
   if (ranks == 1) return text + describe_algorithms(prediction);
-  if (policy.framework.sharding != Sharding::none)
-    text += fmt::format("; sharded over {}", counted(policy.shard_ranks(), "rank"));
+  if (parallel.framework.sharding != Sharding::none)
+    text += fmt::format("; sharded over {}", counted(parallel.shard_ranks(), "rank"));
   if (prediction.padding > notable_padding)
     text += fmt::format(", for which padding adds {:.0f}% to the tensors", 100 * prediction.padding);
-  if (ranks > policy.shard_ranks()) text += fmt::format("; {}", counted(ranks / policy.shard_ranks(), "replica"));
-  if (!policy.has_units()) text += describe_buckets(policy.options.buckets);
-  return text + describe_algorithms(prediction) + (policy.options.overlap ? "" : "; no overlap");
+  if (ranks > parallel.shard_ranks()) text += fmt::format("; {}", counted(ranks / parallel.shard_ranks(), "replica"));
+  if (!parallel.has_units()) text += describe_buckets(parallel.options.buckets);
+  return text + describe_algorithms(prediction) + (parallel.options.overlap ? "" : "; no overlap");
 }
 
 std::string describe_training(const Scenario& scenario, const Prediction& prediction) {
@@ -70,22 +70,23 @@ std::string describe_training(const Scenario& scenario, const Prediction& predic
       "global batch {} = {} per rank x {} x {} micro-batch{}", grouped_count(prediction.global_batch),
       grouped_count(workload.samples),
       counted(
-          scenario.policy.mesh.size(Axis::data),
-          scenario.policy.mesh.size(Axis::data) == scenario.platform.cluster.ranks() ? "rank" : "data-parallel rank"),
+          scenario.parallel.mesh.size(Axis::data),
+          scenario.parallel.mesh.size(Axis::data) == scenario.platform.cluster.ranks() ? "rank" : "data-parallel rank"),
       grouped_count(training.accumulation), training.accumulation == 1 ? "" : "es")};
   if (training.accumulation > 1)
-    parts.push_back(fmt::format("gradient sync {}", gradient_syncs.name(scenario.policy.options.gradient_sync)));
+    parts.push_back(fmt::format("gradient sync {}", gradient_syncs.name(scenario.parallel.options.gradient_sync)));
   if (training.counts_tokens) parts.push_back(fmt::format("sequence {}", grouped_count(workload.sequence_length)));
-  parts.push_back(fmt::format("{} with {} master weights, reduced in {}", number_formats.name(workload.block_products),
-                              number_formats.name(training.master), number_formats.name(training.reduce)));
+  parts.push_back(fmt::format("{} with {} master weights, reduced in {}",
+                              number_formats.name(workload.block_matmul_format), number_formats.name(training.master),
+                              number_formats.name(training.reduce)));
   parts.push_back("optimizer " + training.optimizer.name + (training.clip_gradients ? ", with clipping" : ""));
-  if (const std::optional<Lora>& lora = workload.tuning.lora) {
+  if (const std::optional<Lora>& lora = workload.fine_tuning.lora) {
     parts.push_back(fmt::format("LoRA of rank {} on a base in {}", lora->rank,
                                 lora->base == BaseFormat::plain  ? number_formats.name(workload.weights)
                                 : lora->base == BaseFormat::int8 ? "int8"
                                                                  : "nf4"));
   }
-  if (workload.tuning.freezes_any())
+  if (workload.fine_tuning.freezes_any())
     parts.push_back(short_count(real(prediction.trainable_parameters)) + " parameters train");
   if (scenario.model.transformer() != nullptr) {
     parts.push_back(
@@ -109,14 +110,14 @@ std::vector<Row> list_assumptions(const Scenario& scenario, const Prediction& pr
   const std::string shape = model.shape_is_assumed     ? "; assumed shape: " + model.shape()
                             : model.treated_as.empty() ? ""
                                                        : "; approximate, treated as " + model.treated_as;
-  const Offload offload = scenario.policy.options.offload;
+  const Offload offload = scenario.parallel.options.offload;
   const std::string offloaded = offload == Offload::none ? "" : fmt::format("; offload {}", offloads.name(offload));
   std::vector<Row> rows{
       {"Model", fmt::format("{}, {} parameters{}", model.name, short_count(real(prediction.parameters)), shape)},
       {"Cluster", describe(scenario.platform.cluster) + slow_ranks},
       {"Parallel", describe_policy(scenario, prediction) + offloaded + library},
       {"Training", describe_training(scenario, prediction)},
-      {"Calibration", cover_text(prediction.calibration)}};
+      {"Calibration", coverage_text(prediction.calibration)}};
   std::ranges::move(omission_rows(scenario.not_modelled), std::back_inserter(rows));
   return rows;
 }
@@ -134,7 +135,7 @@ void add_omissions(const std::vector<std::string>& not_modelled, Report& report)
 
 std::string describe_range(const StepRange& range) {
   if (!range.is_validated()) return fmt::format("not validated: {}", fmt::join(range.doubts, "; "));
-  return fmt::format("likely {} to {}", to_text(range.least), to_text(range.most));
+  return fmt::format("likely {} to {}", to_text(range.min), to_text(range.max));
 }
 
 std::string title_of(const Scenario& scenario) {

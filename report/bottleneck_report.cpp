@@ -19,17 +19,17 @@ std::string_view in_words(Category category) {
 
 /// What would shrink a category, of the things that the scenario does not do already.
 std::vector<std::string_view> remedies(const Scenario& scenario, const Prediction& prediction, Category category) {
-  const Policy& policy = scenario.policy;
+  const Parallelism& parallel = scenario.parallel;
   const Training& training = scenario.training;
   std::vector<std::string_view> found;
   const auto offer = [&](bool applies, std::string_view remedy) {
     if (applies) found.push_back(remedy);
   };
   const TensorParallel& tensor_parallel = training.workload.tensor_parallel;
-  const int ranks = policy.mesh.size(data_parallel);
-  const bool is_sharded = policy.framework.sharding == Sharding::parameters;
-  if (policy.framework.sharding >= Sharding::gradients && training.accumulation > 1 &&
-      policy.options.gradient_sync == GradientSync::last && policy.stages() == 1 && policy.shard_ranks() > 1) {
+  const int ranks = parallel.mesh.size(data_parallel);
+  const bool is_sharded = parallel.framework.sharding == Sharding::parameters;
+  if (parallel.framework.sharding >= Sharding::gradients && training.accumulation > 1 &&
+      parallel.options.gradient_sync == GradientSync::last && parallel.stages() == 1 && parallel.shard_ranks() > 1) {
     offer(true, R"(gradient_sync "every" (Trainer's sync_each_batch), so that no rank holds whole gradients)");
     if (category == Category::gradients) return found;
   }
@@ -40,26 +40,26 @@ std::vector<std::string_view> remedies(const Scenario& scenario, const Predictio
     offer(category == Category::logits && training.workload.loss == Loss::unfused, "a fused loss");
     offer(category == Category::logits && training.workload.loss == Loss::fused && found.empty(),
           "training.loss=chunked (Liger or Cut Cross Entropy)");
-    offer(policy.mesh.size(Axis::tensor) > 1 && !tensor_parallel.sequence_parallel, "sequence_parallel");
+    offer(parallel.mesh.size(Axis::tensor) > 1 && !tensor_parallel.sequence_parallel, "sequence_parallel");
     offer(found.empty() && training.counts_tokens, "a shorter sequence, or more context parallelism");
   } else if (prediction.padding > notable_padding) {
     found = {"a smaller shard_group", "flat padding"};
   } else if (category == Category::gathered) {
-    offer(policy.reshard_ranks() != policy.shard_ranks(), "reshard_after_forward");
-    offer(policy.has_units() && policy.options.prefetch > 1, "less prefetch");
-    offer(!policy.has_units(), "fewer live_elements and reuse_elements");
+    offer(parallel.reshard_ranks() != parallel.shard_ranks(), "reshard_after_forward");
+    offer(parallel.has_units() && parallel.options.prefetch > 1, "less prefetch");
+    offer(!parallel.has_units(), "fewer live_elements and reuse_elements");
   } else {
     offer(category == Category::temporaries, "a fused optimizer");
     const bool runs_fsdp =
-        framework_catalog().load(policy.framework.name).member("strategies").value().member("fsdp").has_value();
-    const bool shards_next = !is_sharded && runs_fsdp && policy.stages() == 1;
+        framework_catalog().load(parallel.framework.name).member("strategies").value().member("fsdp").has_value();
+    const bool shards_next = !is_sharded && runs_fsdp && parallel.stages() == 1;
     offer(shards_next, ranks > 1 ? "the strategy fsdp" : "the strategy fsdp on more GPUs");
-    offer(!shards_next && policy.framework.sharding == Sharding::none && ranks > 1, "the strategy zero1");
+    offer(!shards_next && parallel.framework.sharding == Sharding::none && ranks > 1, "the strategy zero1");
     offer(!shards_next && !is_sharded, ranks > 1 ? "more tensor or pipeline parallelism" : "more GPUs");
-    offer(is_sharded, policy.shard_ranks() < ranks ? "a larger shard_group" : "more GPUs");
-    const std::optional<Lora>& lora = training.workload.tuning.lora;
+    offer(is_sharded, parallel.shard_ranks() < ranks ? "a larger shard_group" : "more GPUs");
+    const std::optional<Lora>& lora = training.workload.fine_tuning.lora;
     offer(lora && lora->base != BaseFormat::nf4, "an nf4 base");
-    offer(!lora && ranks == 1 && policy.options.offload == Offload::none, "offload, or LoRA");
+    offer(!lora && ranks == 1 && parallel.options.offload == Offload::none, "offload, or LoRA");
   }
   return found;
 }
@@ -131,7 +131,7 @@ std::string explain_pipeline(const Scenario& scenario, const Prediction& predict
       "take {:.0f}% with even stages, and less with more micro-batches or virtual stages. Stage {} computes longest, "
       "{:.0f}% more than the mean.",
       100 * share, 100 * prediction.ideal_bubble,
-      scenario.policy.mesh.coordinate(breakdown.busiest_rank, Axis::pipeline),
+      scenario.parallel.mesh.coordinate(breakdown.busiest_rank, Axis::pipeline),
       100 * (breakdown.longest_compute / breakdown.compute - 1));
 }
 
@@ -149,7 +149,8 @@ std::string explain_compute(const Scenario& scenario, const Prediction& predicti
   if (prediction.step_time == Duration()) return "The step takes no time.";
   const Breakdown& breakdown = prediction.breakdown;
   const Duration waiting = breakdown.idle - breakdown.waiting_for_host;
-  if (scenario.policy.stages() > 1 && waiting > std::max(breakdown.exposed_communication, breakdown.waiting_for_host)) {
+  if (scenario.parallel.stages() > 1 &&
+      waiting > std::max(breakdown.exposed_communication, breakdown.waiting_for_host)) {
     return fmt::format(
         "GPUs compute for {:.1f}% of the step. The largest loss is the pipeline's bubble: stages wait for each other "
         "{:.1f}% of the time, and would wait less with more micro-batches or virtual stages.",

@@ -26,7 +26,7 @@ std::string sweep_text(const Cluster& cluster, const CollectiveSweep& sweep, boo
                     std::string(protocols.name(point.protocol))});
   }
   return paragraph("", fmt::format("{} on {}", operation_name(operation), describe(cluster)), 0) +
-         (sweep.calibration.file.empty() ? "" : paragraph("", "Calibration: " + cover_text(sweep.calibration), 0)) +
+         (sweep.calibration.file.empty() ? "" : paragraph("", "Calibration: " + coverage_text(sweep.calibration), 0)) +
          '\n' + table(rows, ">>>>>>>><<", "  ") +
          (lists_links ? '\n' + links_text(sweep.traffic, sweep.total_time) : "");
 }
@@ -44,7 +44,7 @@ Json sweep_json(const CollectiveSweep& sweep) {
   return {{"op", operation_name(sweep.operation)},
           {"ranks", sweep.ranks},
           {"points", points},
-          {"calibration", cover_json(sweep.calibration)},
+          {"calibration", coverage_json(sweep.calibration)},
           {"links", links_json(sweep.traffic, sweep.total_time)}};
 }
 
@@ -55,7 +55,7 @@ std::string peer_name(const CollectiveWalk& walk, Peer peer) {
 
 std::vector<Rank> ranks_in(const CollectiveWalk::Sources& sources) {
   std::vector<Rank> ranks;
-  for (Rank rank = 0; rank < most_walked_ranks; ++rank) {
+  for (Rank rank = 0; rank < max_walked_ranks; ++rank) {
     if (sources[rank]) ranks.push_back(rank);
   }
   return ranks;

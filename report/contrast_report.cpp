@@ -14,7 +14,7 @@ constexpr std::array side_letters{"A", "B"};
 constexpr const char* too_close = "too close to call";
 
 std::optional<double> price_of(const Result& side) {
-  return side.scenario.campaign ? side.scenario.campaign->price_per_gpu_hour : std::nullopt;
+  return side.scenario.training_run ? side.scenario.training_run->price_per_gpu_hour : std::nullopt;
 }
 
 bool both_have(const Contrast& contrast, std::optional<double> TimeToTrain::*member) {
@@ -109,7 +109,7 @@ std::vector<std::string> list_caveats(const Contrast& contrast) {
   if (first.prediction.parameters != second.prediction.parameters)
     caveats.emplace_back("The models differ, so this is not the same work.");
   const auto data_of = [](const Result& side) {
-    return side.scenario.campaign->samples.value() * real(side.scenario.training.workload.sequence_length);
+    return side.scenario.training_run->samples.value() * real(side.scenario.training.workload.sequence_length);
   };
   if (both_have(contrast, &TimeToTrain::seconds) && std::abs(data_of(first) / data_of(second) - 1) > 1e-6)
     caveats.emplace_back("The amounts of data differ, so this is not the same work.");
@@ -140,8 +140,8 @@ void introduce_side(const Contrast& contrast, int index, Report& report) {
 Json contrast_json(const Contrast& contrast) {
   const auto name_of_side = [](std::optional<int> side) { return !side ? too_close : *side == 0 ? "a" : "b"; };
   const std::optional<double> price = price_of(contrast.sides[0]);
-  Json json{{"a", forecast_json(contrast.sides[0])},
-            {"b", forecast_json(contrast.sides[1])},
+  Json json{{"a", result_json(contrast.sides[0])},
+            {"b", result_json(contrast.sides[1])},
             {"differences", Json::array()},
             {"time_ratio", contrast.times()[1] / contrast.times()[0]},
             {"quicker", name_of_side(contrast.quicker())},

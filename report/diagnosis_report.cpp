@@ -12,7 +12,7 @@
 namespace steptime {
 namespace {
 
-constexpr std::size_t most_bars = 32;
+constexpr std::size_t max_bars = 32;
 
 std::string rate_text(HostTest test, double rate) {
   return test == HostTest::matrix ? fmt::format("{:.3g} TFLOP/s", rate / 1e12)
@@ -144,7 +144,7 @@ Report hosts_report(const HostRanking& ranking) {
   }
 
   Chart chart{Chart::Kind::bars, "% of its peers' speed, in its worst test"};
-  for (const HostHealth& host : std::span(ranking.hosts).first(std::min(most_bars, ranking.hosts.size()))) {
+  for (const HostHealth& host : std::span(ranking.hosts).first(std::min(max_bars, ranking.hosts.size()))) {
     chart.labels.push_back(host.host);
     chart.series_named("speed").points.push_back({.y = 100 * host.worst(&HostScore::of_peers)});
   }
@@ -161,7 +161,7 @@ Report ranks_report(const RankComparison& comparison) {
   for (const auto& [rank, host, step, compute, transfer, waiting, other, early] : comparison.ranks) {
     rows.push_back({std::to_string(rank), host, to_text(step), to_text(compute), to_text(transfer), to_text(waiting),
                     to_text(other)});
-    if (chart.labels.size() >= most_bars && std::ranges::count(comparison.stragglers, rank) == 0) continue;
+    if (chart.labels.size() >= max_bars && std::ranges::count(comparison.stragglers, rank) == 0) continue;
     chart.labels.push_back(fmt::format("rank {}", rank));
     for (const auto& [name, time] :
          {std::pair{"compute", compute}, {"transfer", transfer}, {"waiting", waiting}, {"other", other}})

@@ -71,7 +71,7 @@ bool is_of_kind(const std::string& text, FileKind kind) {
 }
 
 bool may_replace(const std::filesystem::path& path, FileKind kind) try {
-  return is_of_kind(read_text_file(path, largest_measurement_file), kind);
+  return is_of_kind(read_text_file(path, max_measurement_file_size), kind);
 } catch (const InputError&) {
   return false;
 }

@@ -46,16 +46,16 @@ std::string graphviz_text(const Cluster& cluster, bool with_rates) {
                             (device.kind == DeviceKind::fabric_switch && cluster.fabric.nodes_per_domain > 1);
     const std::string name =
         topology.device_name(id).substr(is_outside ? 0 : cluster.node_name(device.node).size() + 1);
-    auto& target = is_outside ? text : boxes[device.node];
-    target += fmt::format("{}  d{} [label={}{}];\n", is_outside ? "" : "  ", id, in_quotes(name),
-                          device.kind == DeviceKind::gpu ? ", style=filled, fillcolor=palegreen" : "");
+    std::string& box = is_outside ? text : boxes[device.node];
+    box += fmt::format("{}  d{} [label={}{}];\n", is_outside ? "" : "  ", id, in_quotes(name),
+                       device.kind == DeviceKind::gpu ? ", style=filled, fillcolor=palegreen" : "");
   }
   for (int node = 0; node < length(boxes); ++node) {
     text += fmt::format("  subgraph cluster_{} {{\n    label={};\n{}  }}\n", node, in_quotes(cluster.node_name(node)),
                         boxes[node]);
   }
-  for (const auto& [ends, bundle] : cables) {
-    const auto [link, count] = bundle;
+  for (const auto& [ends, bucket] : cables) {
+    const auto [link, count] = bucket;
     const Cable& cable = topology.cable(link);
     const std::string label =
         (count > 1 ? fmt::format("{} x ", count) : "") + (with_rates ? to_text(cable.nameplate) : "");

@@ -10,8 +10,8 @@
 namespace steptime {
 namespace {
 
-constexpr int most_runs = 4;
-constexpr int most_lines = 8;
+constexpr int max_runs = 4;
+constexpr int max_lines = 8;
 
 std::string explain(const Deadlock& deadlock) {
   return fmt::format("{} {}", describe_ranks(deadlock.culprits), deadlock.evidence);
@@ -26,7 +26,7 @@ Json call_json(const Call& call) {
 std::string describe_ranks(const std::vector<Rank>& ranks) {
   std::vector<std::string> runs;
   int next = 0;
-  while (next < length(ranks) && length(runs) < most_runs) {
+  while (next < length(ranks) && length(runs) < max_runs) {
     const int first = next++;
     while (next < length(ranks) && ranks[next] == ranks[next - 1] + 1) ++next;
     runs.push_back(next - first == 1 ? std::to_string(ranks[first])
@@ -36,24 +36,25 @@ std::string describe_ranks(const std::vector<Rank>& ranks) {
                      next < length(ranks) ? fmt::format(" and {} more", grouped_count(length(ranks) - next)) : "");
 }
 
-std::string describe(const Mixup& mixup) {
+std::string describe(const BufferMismatch& mismatch) {
   return fmt::format(
       "buffers are silently mixed: in call {} of the {}, {} gave {} and the others {}. Their sizes match, so nothing "
       "fails, and the results are wrong",
-      mixup.number, mixup.group, describe_ranks(mixup.odd_ranks), describe(mixup.odd), describe(mixup.usual));
+      mismatch.number, mismatch.group, describe_ranks(mismatch.odd_ranks), describe(mismatch.odd),
+      describe(mismatch.usual));
 }
 
 std::string deadlock_text(const Deadlock& deadlock, Duration time, std::size_t indent) {
   std::string text = paragraph("Hang", fmt::format("nothing moves after {} of the step", to_text(time)), indent) +
                      paragraph(deadlock.is_certain ? "Culprit" : "Candidates", explain(deadlock), indent) + '\n';
-  for (int index = 0; index < std::min(most_lines, length(deadlock.waiting)); ++index) {
+  for (int index = 0; index < std::min(max_lines, length(deadlock.waiting)); ++index) {
     const auto& [group, number, call, ranks, missing] = deadlock.waiting[index];
     text += paragraph(index == 0 ? "Waiting" : "",
                       fmt::format("{} in call {} of the {}, {}, for {}", describe_ranks(ranks), number, group,
                                   describe(call), describe_ranks(missing)),
                       indent);
   }
-  const int more = length(deadlock.waiting) - most_lines;
+  const int more = length(deadlock.waiting) - max_lines;
   return more > 0 ? text + paragraph("", fmt::format("and others in {}; --json lists all", counted(more, "more call")),
                                      indent)
                   : text;
@@ -72,9 +73,9 @@ Json deadlock_json(const Deadlock& deadlock, Duration time) {
           {"waiting", waiting}};
 }
 
-Json mixups_json(const std::vector<Mixup>& mixups) {
+Json mismatches_json(const std::vector<BufferMismatch>& mismatches) {
   Json list = Json::array();
-  for (const auto& [group, number, usual, odd, ranks] : mixups)
+  for (const auto& [group, number, usual, odd, ranks] : mismatches)
     list.push_back({{"group", group},
                     {"call", number},
                     {"ranks", ranks},

@@ -8,10 +8,10 @@ namespace steptime {
 
 /// Such as "ranks 0-4, 6 and 8". The ranks ascend.
 std::string describe_ranks(const std::vector<Rank>& ranks);
-std::string describe(const Mixup& mixup);
+std::string describe(const BufferMismatch& mismatch);
 
 std::string deadlock_text(const Deadlock& deadlock, Duration time, std::size_t indent);
 Json deadlock_json(const Deadlock& deadlock, Duration time);
-Json mixups_json(const std::vector<Mixup>& mixups);
+Json mismatches_json(const std::vector<BufferMismatch>& mismatches);
 
 }  // namespace steptime

@@ -10,7 +10,7 @@ namespace steptime {
 namespace {
 
 /// Without a tolerance, a host is named if it is this much slower than its peers.
-constexpr double usual_shortfall = 0.1;
+constexpr double default_shortfall = 0.1;
 
 Evidence evidence_in(MeasurementFiles measurements, DiagnosticLog& log) {
   Evidence evidence =
@@ -52,12 +52,12 @@ Report answer(CheckRequest request, const Caller& caller) {
   const std::vector<Comparison> comparisons = compare(evidence.measurements);
   std::set<std::string> warnings;
   for (const Comparison& comparison : comparisons) {
-    for (std::string& warning : cover_warnings(comparison.calibration)) warnings.insert(std::move(warning));
+    for (std::string& warning : coverage_warnings(comparison.calibration)) warnings.insert(std::move(warning));
   }
   log.warn({warnings.begin(), warnings.end()});
 
   Report report = check_report(comparisons, request.tolerance);
-  const std::optional<HostRanking> hosts = rank_hosts(comparisons, request.tolerance.value_or(usual_shortfall));
+  const std::optional<HostRanking> hosts = rank_hosts(comparisons, request.tolerance.value_or(default_shortfall));
   if (hosts || !evidence.traces.empty()) {
     // People then want the ranking alone, while the JSON keeps every error too.
     Json data = std::move(report.data);

@@ -17,7 +17,7 @@ namespace {
 std::string name_of(const Measurement& measurement, const Point& point) {
   if (measurement.subject == Subject::step) return "step time";
   if (measurement.subject == Subject::memory) return fmt::format("peak {}", memory_kinds.name(measurement.memory_kind));
-  return measurement.subject == Subject::products ? to_text(point.shape) : to_text(point.size);
+  return measurement.subject == Subject::matmuls ? to_text(point.shape) : to_text(point.size);
 }
 
 std::string comparison_text(const Comparison& comparison, std::optional<double> tolerance) {
@@ -40,7 +40,7 @@ std::string comparison_text(const Comparison& comparison, std::optional<double> 
   return fmt::format("{}: {}\n", measurement.source, describe(measurement)) +
          (comparison.calibration.file.empty()
               ? ""
-              : paragraph("", "Calibration: " + cover_text(comparison.calibration), 2)) +
+              : paragraph("", "Calibration: " + coverage_text(comparison.calibration), 2)) +
          table(rows, ">>>><", "  ") + '\n';
 }
 
@@ -75,7 +75,7 @@ Json comparison_json(const Comparison& comparison) {
   if (measurement.subject == Subject::collective) json["op"] = operation_name(measurement.operation);
   json.update({{"points", points},
                {"mean_error", summarise({comparison}).mean()},
-               {"calibration", cover_json(comparison.calibration)}});
+               {"calibration", coverage_json(comparison.calibration)}});
   return json;
 }
 
@@ -206,8 +206,8 @@ void plot_with_diagonals(std::map<Subject, Chart> charts, Report& report) {
     for (const Chart::Series& series : chart.series) {
       for (const Chart::Point& point : series.points) values.push_back(point.x);
     }
-    const auto [least, most] = std::ranges::minmax(values);
-    chart.series.push_back({"exact", {{least / 1.2, least / 1.2}, {most * 1.2, most * 1.2}}, true});
+    const auto [min, max] = std::ranges::minmax(values);
+    chart.series.push_back({"exact", {{min / 1.2, min / 1.2}, {max * 1.2, max * 1.2}}, true});
     report.open(fmt::format("Predicted against measured: {}", subjects.name(subject)),
                 charts.size() == 1 || chart.series.size() > 6);
     report.plot(std::move(chart));
@@ -220,10 +220,10 @@ std::string describe(const Measurement& measurement) {
   const Scenario& scenario = *measurement.scenario;
   const Cluster& cluster = scenario.platform.cluster;
   const CollectiveSettings& settings = scenario.platform.collectives;
-  if (measurement.subject == Subject::products)
+  if (measurement.subject == Subject::matmuls)
     return fmt::format("{} matmuls on {}", number_formats.name(measurement.format), cluster.gpu().name);
   if (measurement.subject == Subject::traffic) return "memory traffic on " + cluster.gpu().name;
-  std::string what = fmt::format("{} {}", scenario.model.name, strategies.name(scenario.policy.strategy));
+  std::string what = fmt::format("{} {}", scenario.model.name, strategies.name(scenario.parallel.strategy));
   if (measurement.subject == Subject::collective) {
     what = operation_name(measurement.operation);
     if (settings.algorithm)

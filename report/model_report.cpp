@@ -26,8 +26,8 @@ std::string without_numbers(const std::string& name) {
   return pattern;
 }
 
-std::string model_text(const Model& model, const Tuning& tuning) {
-  const Graph graph = model.graph({.tuning = tuning});
+std::string model_text(const Model& model, const FineTuning& fine_tuning) {
+  const Graph graph = model.graph({.fine_tuning = fine_tuning});
   std::vector<std::pair<Tensor, Count>> kinds;
   std::map<std::pair<std::string, std::vector<Count>>, std::size_t> known;
   for (const Tensor& tensor : graph.registered_tensors()) {
@@ -48,15 +48,15 @@ std::string model_text(const Model& model, const Tuning& tuning) {
   return fmt::format(
       "{}: {} parameters in {}{}\n{}{}\n{}\n{}", model.name, grouped_count(graph.parameters()),
       counted(length(graph.tensors), "tensor"),
-      tuning.freezes_any() ? fmt::format(", of which {} train", grouped_count(graph.trainable_parameters())) : "",
+      fine_tuning.freezes_any() ? fmt::format(", of which {} train", grouped_count(graph.trainable_parameters())) : "",
       model.shape_is_assumed     ? "Assumed shape: "
       : model.treated_as.empty() ? ""
                                  : "Approximate, treated as " + model.treated_as + ": ",
       model.shape(), omissions, table(rows, "<<>><"));
 }
 
-Json model_json(const Model& model, const Tuning& tuning) {
-  const Graph graph = model.graph({.tuning = tuning});
+Json model_json(const Model& model, const FineTuning& fine_tuning) {
+  const Graph graph = model.graph({.fine_tuning = fine_tuning});
   Json tensors = Json::array();
   for (const Tensor& tensor : graph.registered_tensors()) {
     tensors.push_back({{"name", tensor.name}, {"shape", tensor.shape}});
@@ -74,10 +74,10 @@ Json model_json(const Model& model, const Tuning& tuning) {
 
 }  // namespace
 
-Report model_report(const Model& model, const Tuning& tuning) {
+Report model_report(const Model& model, const FineTuning& fine_tuning) {
   Report report;
-  report.show(model_text(model, tuning));
-  report.data = model_json(model, tuning);
+  report.show(model_text(model, fine_tuning));
+  report.data = model_json(model, fine_tuning);
   return report;
 }
 

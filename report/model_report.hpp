@@ -8,6 +8,6 @@
 namespace steptime {
 
 /// Tensors that differ only in a layer's number share a row.
-Report model_report(const Model& model, const Tuning& tuning);
+Report model_report(const Model& model, const FineTuning& fine_tuning);
 
 }  // namespace steptime

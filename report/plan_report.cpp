@@ -18,15 +18,15 @@ namespace {
 using Question = Plans::Question;
 
 /// Such as "h100-sxm (dgx-h100) at 2.5".
-std::string offer_of(const Result& forecast) {
-  const std::optional<Value> system = forecast.draft.stated("cluster.preset");
-  return fmt::format("{}{} at {:g}", forecast.scenario.platform.cluster.gpu().name,
+std::string offer_of(const Result& result) {
+  const std::optional<Value> system = result.settings.stated("cluster.preset");
+  return fmt::format("{}{} at {:g}", result.scenario.platform.cluster.gpu().name,
                      system ? " (" + system->spelling() + ")" : "",
-                     forecast.scenario.campaign.value().price_per_gpu_hour.value());
+                     result.scenario.training_run.value().price_per_gpu_hour.value());
 }
 
-std::string hardware_of(const Result& forecast) {
-  return fmt::format("{} x {}", grouped_count(forecast.gpus()), offer_of(forecast));
+std::string hardware_of(const Result& result) {
+  return fmt::format("{} x {}", grouped_count(result.gpus()), offer_of(result));
 }
 
 std::string recompute_text(const Recomputation& recomputation) {
@@ -40,20 +40,20 @@ struct OptionWord {
 };
 
 /// What else tells two rows apart.
-std::vector<OptionWord> option_words(const Result& forecast) {
-  const Policy& policy = forecast.scenario.policy;
+std::vector<OptionWord> option_words(const Result& result) {
+  const Parallelism& parallel = result.scenario.parallel;
   std::vector<OptionWord> words;
-  if (forecast.scenario.training.workload.tensor_parallel.sequence_parallel)
+  if (result.scenario.training.workload.tensor_parallel.sequence_parallel)
     words.push_back({"SP", "sequence parallelism"});
-  if (policy.has_units() && !policy.reshard_ranks()) {
-    words.push_back(policy.options.reshard_after_backward
+  if (parallel.has_units() && !parallel.reshard_ranks()) {
+    words.push_back(parallel.options.reshard_after_backward
                         ? OptionWord{"unsharded", "reshard_after_forward is false"}
                         : OptionWord{"whole", "parameters stay gathered for the whole step"});
   }
-  if (policy.reshard_ranks().value_or(policy.shard_ranks()) < policy.shard_ranks())
+  if (parallel.reshard_ranks().value_or(parallel.shard_ranks()) < parallel.shard_ranks())
     words.push_back({"hpZ", "after forward, parameters are sharded only within a node"});
-  if (!policy.options.overlap) words.push_back({"serial", "data-parallel collectives do not overlap compute"});
-  if (forecast.prediction.memory.is_tight())
+  if (!parallel.options.overlap) words.push_back({"serial", "data-parallel collectives do not overlap compute"});
+  if (result.prediction.memory.is_tight())
     words.push_back({"tight", "the allocator has too little room, so it ranks as if it took 3% longer"});
   return words;
 }
@@ -71,12 +71,12 @@ void tabulate_configurations(const std::vector<Result>& best, Report& report) {
       options.push_back(word);
       if (explained.insert(word).second) legend += fmt::format(" {}: {}.", word, meaning);
     }
-    const Policy& policy = each.scenario.policy;
+    const Parallelism& parallel = each.scenario.parallel;
     const Training& training = each.scenario.training;
     rows.push_back({std::to_string(rows.size()),
-                    fmt::format("{} {}", policy.framework.name, strategies.name(policy.strategy)),
-                    policy.framework.sharding == Sharding::none ? "-" : grouped_count(policy.shard_ranks()),
-                    std::to_string(policy.mesh.size(Axis::tensor)), std::to_string(policy.stages()),
+                    fmt::format("{} {}", parallel.framework.name, strategies.name(parallel.strategy)),
+                    parallel.framework.sharding == Sharding::none ? "-" : grouped_count(parallel.shard_ranks()),
+                    std::to_string(parallel.mesh.size(Axis::tensor)), std::to_string(parallel.stages()),
                     fmt::format("{} x {}", training.workload.samples, training.accumulation),
                     recompute_text(training.recomputation), fmt::format("{}", fmt::join(options, " ")),
                     to_text(each.step_time()), each.prediction.mfu > 0 ? percent(each.prediction.mfu) : "-",
@@ -103,9 +103,9 @@ std::string describe_search(const Ranking& ranking) {
   return std::string(trimmed(text));
 }
 
-std::string describe_whole_run(const Result& forecast) {
-  return forecast.time_to_train && forecast.time_to_train->seconds
-             ? job_lines(forecast.scenario, forecast.prediction, *forecast.time_to_train).front()[1]
+std::string describe_whole_run(const Result& result) {
+  return result.time_to_train && result.time_to_train->seconds
+             ? job_lines(result.scenario, result.prediction, *result.time_to_train).front()[1]
              : "";
 }
 
@@ -156,14 +156,14 @@ std::string answer_of(const Plans& plans) {
     if (plans.question == Question::fewest_gpus && ranking.simulated + ranking.too_slow > 0)
       return "No cluster that was tried meets the deadline with a configuration that fits. Try a larger global batch." +
              pins;
-    if (!ranking.least_memory)
+    if (!ranking.min_memory)
       return fmt::format(
           "No configuration keeps what the scenario states, and divides both the GPUs and a global batch of {}.{}",
           grouped_count(ranking.global_batch), pins);
     return fmt::format(
         "Nothing fits: each GPU would need at least {}. Try more GPUs, a shorter sequence, training.loss=chunked "
         "(Liger or Cut Cross Entropy), offload or LoRA.{}",
-        to_text(*ranking.least_memory), pins);
+        to_text(*ranking.min_memory), pins);
   }
   const Result& winner = ranking.best.front();
   const Cluster& cluster = winner.scenario.platform.cluster;
@@ -241,7 +241,7 @@ void show_ranking(const Plans& plans, Report& report) {
   report.plot(time_chart(named));
   report.open("Where the memory goes", false);
   report.plot(peak_memory_chart(named));
-  if (const LaunchSettings settings = launch_settings(winner.draft, winner.scenario, winner.reading);
+  if (const LaunchSettings settings = launch_settings(winner.settings, winner.scenario, winner.reading);
       !settings.text.empty()) {
     report.open("Settings");
     report.show(fmt::format("For {}:\n{}", settings.program, settings.text));
@@ -252,8 +252,8 @@ Json plan_json(const Plans& plans) {
   const Ranking& ranking = plans.ranking;
   Json json{{"answer", answer_of(plans)}, {"not_modelled", plans.not_modelled}, {"candidates", Json::array()}};
   for (const Result& each : ranking.best) {
-    Json& candidate = json["candidates"].emplace_back(forecast_json(each));
-    const LaunchSettings settings = launch_settings(each.draft, each.scenario, each.reading);
+    Json& candidate = json["candidates"].emplace_back(result_json(each));
+    const LaunchSettings settings = launch_settings(each.settings, each.scenario, each.reading);
     candidate["settings"] = settings.text;
     candidate["settings_leave_out"] = settings.left_out;
     if (plans.question == Question::frontier) candidate["on_frontier"] = plans.is_on_frontier(each);

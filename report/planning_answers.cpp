@@ -7,9 +7,9 @@
 namespace steptime {
 namespace {
 
-Plans planned(const Settings& draft, PlanQuestion question, const Caller& caller, DiagnosticLog& log) {
+Plans planned(const Settings& settings, PlanQuestion question, const Caller& caller, DiagnosticLog& log) {
   question.options.workers = caller.workers;
-  Plans plans = plan(draft, question);
+  Plans plans = plan(settings, question);
   log.note(plans.ranking.notes);
   return plans;
 }
@@ -23,18 +23,18 @@ void log_warnings(const Result& result, DiagnosticLog& log) {
 
 Report answer(const SweepRequest& request, const Caller& caller) {
   DiagnosticLog log(caller);
-  const Json rows = run_sweep(request.draft, request.axes, caller.workers);
+  const Json rows = run_sweep(request.settings, request.axes, caller.workers);
   log.warn(sweep_warnings(rows));
   return log.added_to(sweep_report(rows));
 }
 
 Report answer(const PlanRequest& request, const Caller& caller) {
   DiagnosticLog log(caller);
-  const Plans plans = planned(request.draft, request.question, caller, log);
+  const Plans plans = planned(request.settings, request.question, caller, log);
   Report report = plan_report(plans);
   if (!plans.ranking.best.empty()) {
     log_warnings(plans.ranking.best.front(), log);
-    report.attachment = to_text(plans.ranking.best.front().draft.json(request.folder));
+    report.attachment = to_text(plans.ranking.best.front().settings.json(request.folder));
   }
   return log.added_to(std::move(report));
 }

@@ -10,9 +10,9 @@
 namespace steptime {
 
 /// Its `scenario`, and the main keys of `run`'s result.
-Json forecast_json(const Result& forecast);
+Json result_json(const Result& result);
 /// Such as "pytorch fsdp, tensor 2".
-std::string describe_layout(const Result& forecast);
+std::string describe_layout(const Result& result);
 /// The parts of the step that differ most, as in "120 ms less recompute and 30 ms more exposed communication".
 std::string describe_gap(const Result& one, const Result& other);
 

@@ -74,8 +74,8 @@ Json page_data(const Report& report) {
   for (const auto& [content, medium] : report.parts) {
     if (medium == Report::Medium::text) continue;
     if (const auto* heading = std::get_if<Report::Heading>(&content)) is_appendix = heading->is_appendix;
-    auto& list = is_appendix ? appendix : parts;
-    list.push_back(std::visit([](const auto& part) { return part_data(part); }, content));
+    auto& section = is_appendix ? appendix : parts;
+    section.push_back(std::visit([](const auto& part) { return part_data(part); }, content));
   }
   parts.insert(parts.end(), appendix.begin(), appendix.end());
   for (const Diagnostic& diagnostic : report.diagnostics) {

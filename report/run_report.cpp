@@ -23,9 +23,9 @@ constexpr int drawn_columns = 1000;
 
 /// Draws `ranks`, and the first of each of some stages.
 void draw_timeline(const Scenario& scenario, const Prediction& prediction, std::set<Rank> ranks, Report& report) {
-  const int stages = scenario.policy.stages();
+  const int stages = scenario.parallel.stages();
   for (int index = 0; index < drawn_stages; ++index)
-    ranks.insert(scenario.policy.mesh.stage_ranks(index * (stages - 1) / (drawn_stages - 1)).front());
+    ranks.insert(scenario.parallel.mesh.stage_ranks(index * (stages - 1) / (drawn_stages - 1)).front());
   const Duration end = prediction.simulation.timeline.end;
   std::vector<Row> lanes;
   for (const Rank rank : ranks) {
@@ -91,13 +91,14 @@ void add_assumptions(const Result& result, Report& report) {
   report.open_appendix("Assumptions");
   for (const Row& line : list_assumptions(result.scenario, prediction)) report.say(line[0], line[1]);
   report.record("not_modelled", result.scenario.not_modelled);
-  if (!prediction.mixups.empty() || prediction.deadlock) report.record("mixed_buffers", mixups_json(prediction.mixups));
+  if (!prediction.mismatches.empty() || prediction.deadlock)
+    report.record("mixed_buffers", mismatches_json(prediction.mismatches));
   if (prediction.deadlock) return;
   report.record("parameters", prediction.parameters);
   report.record("trainable_parameters", prediction.trainable_parameters);
   report.record("padding", prediction.padding);
   report.record("global_batch", prediction.global_batch);
-  report.record("calibration", cover_json(prediction.calibration));
+  report.record("calibration", coverage_json(prediction.calibration));
 }
 
 std::string describe_rates(const Result& result) {
@@ -121,8 +122,8 @@ void add_figures(const Result& result, Report& report) {
   report.figure("step_time_s", "Step time",
                 {seconds(prediction.step_time),
                  fmt::format("{}{} ({})", step, result.fits() ? "" : ", if it fitted", describe_range(range))});
-  report.record("range", {{"least_s", seconds(range.least)},
-                          {"most_s", seconds(range.most)},
+  report.record("range", {{"least_s", seconds(range.min)},
+                          {"most_s", seconds(range.max)},
                           {"validated", range.is_validated()},
                           {"doubts", range.doubts},
                           {"traits", range.traits}});
@@ -171,7 +172,7 @@ Json memory_json(const MemoryReport& memory) {
 
 void add_time_and_memory(const Result& result, Report& report) {
   const Prediction& prediction = result.prediction;
-  const Mesh& mesh = result.scenario.policy.mesh;
+  const Mesh& mesh = result.scenario.parallel.mesh;
   record_breakdown(prediction, report);
   report.record("memory", memory_json(prediction.memory));
 
@@ -255,8 +256,8 @@ void add_hang(const Result& result, const Deadlock& deadlock, bool draws, Report
 }  // namespace
 
 std::vector<std::string> run_warnings(const Prediction& prediction) {
-  std::vector<std::string> warnings = cover_warnings(prediction.calibration);
-  for (const Mixup& mixup : prediction.mixups) warnings.push_back(describe(mixup));
+  std::vector<std::string> warnings = coverage_warnings(prediction.calibration);
+  for (const BufferMismatch& mismatch : prediction.mismatches) warnings.push_back(describe(mismatch));
   if (const MemoryReport& memory = prediction.memory; memory.is_tight()) {
     warnings.push_back(
         fmt::format("only {} of {} is spare; fragmentation may slow the allocator or run the job out of memory",

@@ -14,26 +14,27 @@ namespace {
 
 constexpr double century = 100 * 365.25 * 86400;
 
-std::string describe_time(const Campaign& campaign, const Prediction& prediction, const TimeToTrain& job) {
+std::string describe_time(const TrainingRun& training_run, const Prediction& prediction, const TimeToTrain& job) {
   std::string text = fmt::format("{} for {} steps{}", period_text(job.seconds.value()), short_count(job.steps.value()),
                                  prediction.memory.fits() ? "" : ", if it fitted");
   if (job.cost && *job.seconds < century) text += ", at a cost of " + short_count(*job.cost);
   if (job.meets_deadline)
     text += fmt::format("; {} the deadline of {}", *job.meets_deadline ? "meets" : "misses",
-                        to_text(campaign.deadline.value()));
+                        to_text(training_run.deadline.value()));
   return text;
 }
 
-std::string describe_goodput(const Campaign& campaign, const Goodput& goodput) {
+std::string describe_goodput(const TrainingRun& training_run, const Goodput& goodput) {
   std::string text = fmt::format(
       "{:.1f}%, with {}", 100 * goodput.share,
       goodput.between_failures ? fmt::format("a failure every {} and restarts of {}",
-                                             period_text(*goodput.between_failures), to_text(campaign.restart_time))
+                                             period_text(*goodput.between_failures), to_text(training_run.restart_time))
                                : "no failures");
   if (!goodput.checkpoint_interval) return text;
   if (*goodput.checkpoint_interval == 0) return text + "; no work is lost, since checkpoint_time is zero";
-  return text + fmt::format("; a checkpoint of {} every {}{}", to_text(campaign.checkpoint_time),
-                            period_text(*goodput.checkpoint_interval), campaign.checkpoint_interval ? "" : " is best");
+  return text + fmt::format("; a checkpoint of {} every {}{}", to_text(training_run.checkpoint_time),
+                            period_text(*goodput.checkpoint_interval),
+                            training_run.checkpoint_interval ? "" : " is best");
 }
 
 std::string describe_scaling(const Prediction& prediction, const TimeToTrain& job) {
@@ -60,10 +61,10 @@ std::string period_text(double seconds) {
 }
 
 std::vector<Row> job_lines(const Scenario& scenario, const Prediction& prediction, const TimeToTrain& job) {
-  const Campaign& campaign = scenario.campaign.value();
+  const TrainingRun& training_run = scenario.training_run.value();
   std::vector<Row> lines;
-  if (job.seconds) lines.push_back({"Whole run", describe_time(campaign, prediction, job)});
-  lines.push_back({"Goodput", describe_goodput(campaign, job.goodput)});
+  if (job.seconds) lines.push_back({"Whole run", describe_time(training_run, prediction, job)});
+  lines.push_back({"Goodput", describe_goodput(training_run, job.goodput)});
   if (job.most_useful_gpus) lines.push_back({"Scaling", describe_scaling(prediction, job)});
   return lines;
 }
@@ -91,30 +92,32 @@ Names names_of(const std::vector<Part>& some) {
 
 }  // namespace
 
-std::string cover_text(const CalibrationCover& cover) {
-  if (cover.file.empty()) return "none; the constants are the presets'";
-  std::string text = cover.calibrated.empty()
-                         ? cover.file + " holds nothing that this job uses"
-                         : fmt::format("{} for {}", cover.file, fmt::join(names_of(cover.calibrated), ", "));
-  if (!cover.uncalibrated.empty())
-    text += fmt::format("; defaults for {}", fmt::join(names_of(cover.uncalibrated), ", "));
-  if (!cover.extrapolations.empty()) text += fmt::format("; extrapolates {}", fmt::join(cover.extrapolations, " and "));
-  return cover.differences.empty() ? text : text + "; the hardware differs";
+std::string coverage_text(const CalibrationCoverage& coverage) {
+  if (coverage.file.empty()) return "none; the constants are the presets'";
+  std::string text = coverage.calibrated.empty()
+                         ? coverage.file + " holds nothing that this job uses"
+                         : fmt::format("{} for {}", coverage.file, fmt::join(names_of(coverage.calibrated), ", "));
+  if (!coverage.uncalibrated.empty())
+    text += fmt::format("; defaults for {}", fmt::join(names_of(coverage.uncalibrated), ", "));
+  if (!coverage.extrapolations.empty())
+    text += fmt::format("; extrapolates {}", fmt::join(coverage.extrapolations, " and "));
+  return coverage.differences.empty() ? text : text + "; the hardware differs";
 }
 
-Json cover_json(const CalibrationCover& cover) {
-  return {{"calibrated", !cover.calibrated.empty()},   {"file", cover.file.empty() ? Json() : Json(cover.file)},
-          {"parts", names_of(cover.calibrated)},       {"extrapolations", cover.extrapolations},
-          {"hardware_differences", cover.differences}, {"warnings", cover.warnings}};
+Json coverage_json(const CalibrationCoverage& coverage) {
+  return {
+      {"calibrated", !coverage.calibrated.empty()},   {"file", coverage.file.empty() ? Json() : Json(coverage.file)},
+      {"parts", names_of(coverage.calibrated)},       {"extrapolations", coverage.extrapolations},
+      {"hardware_differences", coverage.differences}, {"warnings", coverage.warnings}};
 }
 
-std::vector<std::string> cover_warnings(const CalibrationCover& cover) {
+std::vector<std::string> coverage_warnings(const CalibrationCoverage& coverage) {
   std::vector<std::string> warnings;
-  warnings.reserve(cover.warnings.size() + cover.differences.size());
-  for (const std::string& warning : cover.warnings)
-    warnings.push_back(fmt::format("{}: when it was fitted, {}", cover.file, warning));
-  for (const std::string& difference : cover.differences)
-    warnings.push_back(fmt::format("{}: the hardware differs: {}", cover.file, difference));
+  warnings.reserve(coverage.warnings.size() + coverage.differences.size());
+  for (const std::string& warning : coverage.warnings)
+    warnings.push_back(fmt::format("{}: when it was fitted, {}", coverage.file, warning));
+  for (const std::string& difference : coverage.differences)
+    warnings.push_back(fmt::format("{}: the hardware differs: {}", coverage.file, difference));
   return warnings;
 }
 
@@ -178,9 +181,9 @@ std::string stragglers_text(const Scenario& scenario, const Prediction& predicti
     text += fmt::format("The busiest link, {}, is slower than other NICs, so its rings go at the pace of {}. ",
                         stragglers.link, scenario.platform.cluster.node_name(*stragglers.node));
   }
-  if (const std::optional<Duration>& mended = stragglers.mended_step) {
-    text += fmt::format("Fixing that would bring the step to {}, for {:.0f}% more throughput. ", to_text(*mended),
-                        100 * (prediction.mean_step_time() / *mended - 1));
+  if (const std::optional<Duration>& repaired = stragglers.repaired_step) {
+    text += fmt::format("Fixing that would bring the step to {}, for {:.0f}% more throughput. ", to_text(*repaired),
+                        100 * (prediction.mean_step_time() / *repaired - 1));
   }
   return std::string(trimmed(text));
 }
@@ -189,7 +192,7 @@ Json stragglers_json(const Stragglers& stragglers) {
   return {{"ranks", stragglers.ranks},
           {"node", stragglers.node ? Json(*stragglers.node) : Json()},
           {"link", stragglers.node ? Json(stragglers.link) : Json()},
-          {"mended_step_time_s", stragglers.mended_step ? Json(seconds(*stragglers.mended_step)) : Json()}};
+          {"mended_step_time_s", stragglers.repaired_step ? Json(seconds(*stragglers.repaired_step)) : Json()}};
 }
 
 }  // namespace steptime

@@ -6,7 +6,7 @@
 #include "core/json.hpp"
 #include "planning/time_to_train.hpp"
 #include "report/layout.hpp"
-#include "sim/analysis/calibration_cover.hpp"
+#include "sim/analysis/calibration_coverage.hpp"
 #include "sim/analysis/stragglers.hpp"
 #include "sim/network/traffic.hpp"
 
@@ -18,9 +18,9 @@ std::vector<Row> job_lines(const Scenario& scenario, const Prediction& predictio
 Json job_json(const TimeToTrain& job);
 
 /// One sentence, to follow the word "Calibration".
-std::string cover_text(const CalibrationCover& cover);
-Json cover_json(const CalibrationCover& cover);
-std::vector<std::string> cover_warnings(const CalibrationCover& cover);
+std::string coverage_text(const CalibrationCoverage& coverage);
+Json coverage_json(const CalibrationCoverage& coverage);
+std::vector<std::string> coverage_warnings(const CalibrationCoverage& coverage);
 
 /// The share of the period for which it is full.
 double utilisation(const LinkTraffic& link, Duration period);

@@ -53,19 +53,19 @@ std::string describe_measured(const Slowness& slowness) {
   const auto& [measured, predicted, range, suspects] = slowness;
   const std::string gap =
       fmt::format("{} is {:.3g} times the predicted {}", to_text(measured), measured / predicted, to_text(predicted));
-  if (measured < range.least)
+  if (measured < range.min)
     return gap +
            ". The job is quicker than the scenario allows; check its batch and sequence length, and that the timer "
            "waits for the GPU.";
   if (suspects.empty()) return gap + ", so there is nothing to explain.";
-  return gap + (measured <= range.most ? ". That is within the model's usual error, so nothing need be wrong." : ".") +
+  return gap + (measured <= range.max ? ". That is within the model's usual error, so nothing need be wrong." : ".") +
          " Any one of these would explain the gap.";
 }
 
 Json slowness_json(const Slowness& slowness) {
   const auto& [measured, predicted, range, suspects] = slowness;
   Json json{{"step_time_s", seconds(measured)}, {"gap_s", seconds(measured - predicted)},
-            {"ratio", measured / predicted},    {"within_range", range.least <= measured && measured <= range.most},
+            {"ratio", measured / predicted},    {"within_range", range.min <= measured && measured <= range.max},
             {"causes", Json::array()},          {"ruled_out", Json::array()}};
   for (const Suspect& suspect : suspects) {
     json[suspect.fit == Suspect::Fit::explains ? "causes" : "ruled_out"].push_back(

@@ -15,7 +15,7 @@
 namespace steptime {
 namespace {
 
-constexpr int most_sweep_warnings = 10;
+constexpr int max_sweep_warnings = 10;
 
 /// Rows whose throughput can be compared differ only in the size of their clusters.
 std::string scaling_group(const Json& row) {
@@ -59,12 +59,12 @@ void keep_changing_defaults(Json& rows) {
 
 }  // namespace
 
-Json sweep_row(const Settings& draft, const std::vector<std::string>& changes) {
+Json sweep_row(const Settings& settings, const std::vector<std::string>& changes) {
   Json row{{"varied", Json::object()}, {"defaults", Json::object()}};
   try {
     for (const std::string& change : changes) row["varied"][key_of(change)] = change.substr(change.find('=') + 1);
     for (const std::string& change : changes) row["varied"][key_of(change)] = value_of(change);
-    const Settings changed = draft.with(changes);
+    const Settings changed = settings.with(changes);
     const Result run = full_result(build_scenario(changed));
     Reading reading = run.reading;
     const Json written = leaves_of(changed.json());
@@ -79,7 +79,7 @@ Json sweep_row(const Settings& draft, const std::vector<std::string>& changes) {
       if (is_default && !entry.key().starts_with("model.")) row["defaults"][entry.key()] = entry.value();
     }
     for (const std::string& change : changes) {
-      const std::optional<Value> replaced = draft.stated(key_of(change));
+      const std::optional<Value> replaced = settings.stated(key_of(change));
       if (replaced && replaced->is_object() && replaced->member("preset") && replaced->json().size() > 1 &&
           value_of(change).is_string())
         reading.warnings.push_back(
@@ -106,10 +106,10 @@ Json finish_sweep(Json rows) {
   return rows;
 }
 
-Json run_sweep(const Settings& draft, const std::vector<std::string>& axes, const Workers& workers) {
+Json run_sweep(const Settings& settings, const std::vector<std::string>& axes, const Workers& workers) {
   const std::vector<std::vector<std::string>> grid = expand_grid(axes);
   Json::array_t rows(grid.size());
-  workers.for_each(length(grid), [&](int index) { rows[index] = sweep_row(draft, grid[index]); });
+  workers.for_each(length(grid), [&](int index) { rows[index] = sweep_row(settings, grid[index]); });
   return finish_sweep(std::move(rows));
 }
 
@@ -122,13 +122,13 @@ std::vector<std::string> sweep_warnings(const Json& rows) {
       const Json own = errors ? (row.contains("error") ? Json::array({row["error"]}) : Json::array())
                               : row.value("warnings", Json::array());
       for (const Json& message : own) {
-        if (seen.insert(message).second && length(seen) <= most_sweep_warnings)
+        if (seen.insert(message).second && length(seen) <= max_sweep_warnings)
           messages.push_back(fmt::format("row {}: {}", index + 1, message.get<std::string>()));
       }
     }
   }
-  if (length(seen) > most_sweep_warnings)
-    messages.push_back(fmt::format("and {} more, which --json lists", seen.size() - most_sweep_warnings));
+  if (length(seen) > max_sweep_warnings)
+    messages.push_back(fmt::format("and {} more, which --json lists", seen.size() - max_sweep_warnings));
   return messages;
 }
 

@@ -8,12 +8,12 @@
 namespace steptime {
 
 /// What `run` gives, or else an `error`, with the `varied` keys and the `warnings`.
-Json sweep_row(const Settings& draft, const std::vector<std::string>& changes);
+Json sweep_row(const Settings& settings, const std::vector<std::string>& changes);
 /// Adds what only the rows together show: `scaling_efficiency`, and the `defaults` that differ between them.
 /// Throws InputError if every row has an error.
 Json finish_sweep(Json rows);
 /// All of that, for the grid of `axes`.
-Json run_sweep(const Settings& draft, const std::vector<std::string>& axes, const Workers& workers);
+Json run_sweep(const Settings& settings, const std::vector<std::string>& axes, const Workers& workers);
 
 /// The rows' errors and warnings, each once.
 std::vector<std::string> sweep_warnings(const Json& rows);

@@ -14,7 +14,7 @@
 namespace steptime {
 namespace {
 
-constexpr std::size_t most_curves = 8;
+constexpr std::size_t max_curves = 8;
 
 std::string cell_text(const Json& value) { return value.is_null() ? "" : Value(value, {}).spelling(); }
 
@@ -70,12 +70,12 @@ std::vector<Column> columns_of(const Json& records, bool scales) {
 /// The varied key with the most values, or the count of nodes.
 std::string choose_axis(const Json& rows) {
   std::string best;
-  std::size_t most = 0;
+  std::size_t max = 0;
   for (const auto& entry : rows.front()["varied"].items()) {
     std::set<std::string> values;
     for (const Json& row : rows) values.insert(compact_text(row["varied"][entry.key()]));
     if (entry.key() == "cluster.nodes" && values.size() > 2) return entry.key();
-    if (values.size() > most) std::tie(best, most) = std::pair(entry.key(), values.size());
+    if (values.size() > max) std::tie(best, max) = std::pair(entry.key(), values.size());
   }
   return best;
 }
@@ -97,7 +97,7 @@ Chart curves_of(const Json& rows, const Json& records, const std::string& key, c
     const bool is_shown = record[key].is_number() && (record["fits"] == true || key == "peak_allocated_bytes");
     chart.series_named(others.empty() ? title : fmt::format("{}", fmt::join(others, ", ")))
         .points.push_back({.y = is_shown ? record[key].get<double>() * scale : NAN});
-    if (chart.series.size() > most_curves) chart.series.pop_back();
+    if (chart.series.size() > max_curves) chart.series.pop_back();
   }
   for (Chart::Series& series : chart.series) {
     if (std::ranges::all_of(series.points, [](const Chart::Point& point) { return std::isnan(point.y); }))
@@ -116,7 +116,7 @@ void plot_curves(const Json& rows, const Json& records, bool scales, Report& rep
     Chart chart = curves_of(rows, records, key, title, scale);
     const bool is_cut = chart.series.size() * chart.labels.size() < rows.size();
     chart.is_logarithmic = scales && heading == "Throughput";
-    report.open(is_cut ? fmt::format("{} (the first {} curves)", heading, most_curves) : heading, false);
+    report.open(is_cut ? fmt::format("{} (the first {} curves)", heading, max_curves) : heading, false);
     report.plot(std::move(chart));
   };
   if (all_count_tokens(records)) {

@@ -8,7 +8,7 @@
 namespace steptime {
 namespace {
 
-constexpr int most_processes = 64;
+constexpr int max_processes = 64;
 
 /// Whole nanoseconds, as Perfetto keeps them, so that rounding cannot make neighbours overlap.
 Count in_nanoseconds(Duration time) { return time.count() / nanoseconds(1).count(); }
@@ -18,7 +18,7 @@ class TraceWriter {
   explicit TraceWriter(const Prediction& prediction) : job_(prediction.job), simulation_(prediction.simulation) {}
 
   std::string write() && {
-    for (int index = 0; index < std::min(most_processes, simulation_.timeline.ranks.count()); ++index) add_class(index);
+    for (int index = 0; index < std::min(max_processes, simulation_.timeline.ranks.count()); ++index) add_class(index);
     return std::string(trace_opening) + events_ + "\n]}\n";
   }
 
@@ -47,7 +47,7 @@ class TraceWriter {
 
   void add_collective(const Task& task, const Span& span) {
     const Collective collective = *task.call();
-    const Plan& plan = simulation_.plans.at(collective);
+    const CollectivePlan& plan = simulation_.plans.at(collective);
     add_slice(task, "waiting for other ranks", span.start, span.underway, Json::object());
     add_slice(task, fmt::format("{} {}", operation_name(task.call()->operation), task.subject), span.underway, span.end,
               {{"bytes", collective.size.count()},
@@ -72,10 +72,11 @@ class TraceWriter {
       add_name("thread_name", job_.communicators[communicator].name(), stream_of(communicator));
     }
 
-    for (const Way way : {Way::to_host, Way::to_gpu}) {
+    for (const CopyDirection way : {CopyDirection::to_host, CopyDirection::to_gpu}) {
       if (std::ranges::count(program.tasks, stream_of(way), &Task::stream) == 0) continue;
       streams_.push_back(stream_of(way));
-      add_name("thread_name", way == Way::to_host ? "copies to the host" : "copies to the GPU", stream_of(way));
+      add_name("thread_name", way == CopyDirection::to_host ? "copies to the host" : "copies to the GPU",
+               stream_of(way));
     }
 
     MemoryUse memory = program.resident_use();

@@ -9,20 +9,20 @@
 namespace steptime::testing {
 namespace {
 
-Platform draw_platform(Dice& dice, int least_ranks, int most_ranks, Algorithm algorithm) {
+Platform draw_platform(Dice& dice, int min_ranks, int max_ranks, Algorithm algorithm) {
   while (true) {
-    Json scenario = random_platform(dice, most_ranks);
+    Json scenario = random_platform(dice, max_ranks);
     if (algorithm == nvls_algorithm()) scenario["cluster"]["fabric"] = "nvswitch";
     scenario["collectives"]["algorithm"] = algorithm->name;
     Reading reading;
     Platform platform = read_platform(scenario_settings(Value(scenario, {"random"})), reading);
-    if (platform.cluster.ranks() >= least_ranks) return platform;
+    if (platform.cluster.ranks() >= min_ranks) return platform;
   }
 }
 
-bool is_large(Planner& planner, const Collective& collective) {
-  const Plan& plan = planner.plan(collective);
-  const Pattern& pattern = planner.pattern(plan.method, 0);
+bool is_large(CollectiveTuner& tuner, const Collective& collective) {
+  const CollectivePlan& plan = tuner.plan(collective);
+  const Pattern& pattern = tuner.pattern(plan.method, 0);
   Encoding empty = plan.encoding;
   empty.wire_size = {};
   const bool is_pipeline = pattern.widest_forwarded > 0 && plan.method.algorithm != ring_algorithm();
@@ -35,11 +35,11 @@ double gap_on(Platform platform, const std::vector<Communicator>& communicators,
               Sizes sizes, Dice& dice) {
   Job job{communicators, {{}}, std::vector<int>(platform.cluster.ranks())};
   const Topology topology(platform.cluster);
-  Planner planner(topology, job.communicators, platform.collectives);
+  CollectiveTuner tuner(topology, job.communicators, platform.collectives);
   for (int index = 0; index < length(communicators); ++index) {
     Collective collective{index, choices[dice.between(0, length(choices) - 1)],
                           Bytes(dice.between(1024, 2047)) * (1 << dice.between(0, sizes == Sizes::large ? 10 : 17))};
-    while (sizes == Sizes::large && !is_large(planner, collective)) collective.size = collective.size * 2;
+    while (sizes == Sizes::large && !is_large(tuner, collective)) collective.size = collective.size * 2;
     job.programs.front().tasks.push_back({.work = collective});
   }
 
@@ -63,23 +63,23 @@ double gap_on(Platform platform, const std::vector<Communicator>& communicators,
 
 }  // namespace
 
-double lone_collective_gap(int seed, int most_ranks, Algorithm algorithm, Sizes sizes) {
+double lone_collective_gap(int seed, int max_ranks, Algorithm algorithm, Sizes sizes) {
   Dice dice(seed);
-  const Platform platform = draw_platform(dice, 2, most_ranks, algorithm);
+  const Platform platform = draw_platform(dice, 2, max_ranks, algorithm);
   std::vector<Operation> choices = algorithm->serves;
   std::erase(choices, Operation::broadcast);
   if (algorithm == nvls_algorithm()) choices = {Operation::all_reduce};
   return gap_on(platform, {{"", platform.cluster.ranks()}}, choices, sizes, dice);
 }
 
-double concurrent_rings_gap(int seed, int most_ranks, Sizes sizes) {
-  constexpr int least_ranks = 8;
+double concurrent_rings_gap(int seed, int max_ranks, Sizes sizes) {
+  constexpr int min_ranks = 8;
   Dice dice(seed);
-  const Platform platform = draw_platform(dice, least_ranks, most_ranks, ring_algorithm());
+  const Platform platform = draw_platform(dice, min_ranks, max_ranks, ring_algorithm());
   const int ranks = platform.cluster.ranks();
   std::vector<Communicator> communicators;
   for (int left = dice.between(2, 3); left > 0; --left) {
-    int groups = dice.between(1, ranks / least_ranks);
+    int groups = dice.between(1, ranks / min_ranks);
     while (ranks % groups != 0) --groups;
     const Mesh::Dimension members{Axis::shard, ranks / groups};
     const Mesh::Dimension across{Axis::replica, groups};

@@ -10,10 +10,10 @@ enum class Sizes {
   any     ///< From 1 KiB to 256 MiB.
 };
 
-double lone_collective_gap(int seed, int most_ranks, Algorithm algorithm, Sizes sizes);
+double lone_collective_gap(int seed, int max_ranks, Algorithm algorithm, Sizes sizes);
 
 /// Two or three rings, each of 8 ranks or more, that start together on different communicators.
-double concurrent_rings_gap(int seed, int most_ranks, Sizes sizes);
+double concurrent_rings_gap(int seed, int max_ranks, Sizes sizes);
 
 double whole_step_gap(int seed);
 

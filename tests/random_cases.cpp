@@ -14,9 +14,9 @@ Json small_mixture(Dice& dice) {
 
 }  // namespace
 
-Json random_platform(Dice& dice, int most_ranks) {
+Json random_platform(Dice& dice, int max_ranks) {
   const int gpus = dice.pick({1, 1, 2, 3, 4, 8}).get<int>();
-  const int nodes = dice.between(gpus == 1 ? 2 : 1, most_ranks / std::max(gpus, 2));
+  const int nodes = dice.between(gpus == 1 ? 2 : 1, max_ranks / std::max(gpus, 2));
   const int per_leaf = dice.between(1, 4);
   const Json network{{"transport", dice.pick({"infiniband", "infiniband", "efa", "tcp", "ideal"})},
                      {"nics_per_node", dice.pick({1, 2, 4})},
@@ -53,8 +53,8 @@ Json random_scenario(Dice& dice) {
     while (whole % divisor != 0) --divisor;
     return divisor;
   };
-  const auto degree_up_to = [&](int most, int whole) {
-    const int degree = dice.between(1, most);
+  const auto degree_up_to = [&](int max, int whole) {
+    const int degree = dice.between(1, max);
     return whole % degree == 0 && degree != 3 ? degree : 1;
   };
   const bool splits_model = dice.one_in(2);

@@ -16,7 +16,7 @@ class Dice {
  public:
   explicit Dice(int seed) : seed_(seed) {}
 
-  int between(int least, int most) { return least + static_cast<int>(hash_of(seed_, ++draws_) % (most - least + 1)); }
+  int between(int min, int max) { return min + static_cast<int>(hash_of(seed_, ++draws_) % (max - min + 1)); }
   bool one_in(int count) { return between(1, count) == 1; }
   Json pick(const std::vector<Json>& choices) { return choices[between(0, length(choices) - 1)]; }
 
@@ -26,7 +26,7 @@ class Dice {
 };
 
 /// A scenario's `cluster`, `seed` and `faults`, of any fabric and layout. Half of them have a slow link.
-Json random_platform(Dice& dice, int most_ranks);
+Json random_platform(Dice& dice, int max_ranks);
 
 /// A small job of any strategy on such a platform. Half of them have a slow rank, and some have experts, LoRA,
 /// offload or a node of older GPUs.

@@ -5,7 +5,7 @@
 namespace steptime {
 
 bool Cluster::spans_fabrics() const {
-  return std::ranges::any_of(nodes, [&](const Node& node) { return island_of(node) != island_of(nodes.front()); });
+  return std::ranges::any_of(nodes, [&](const Node& node) { return domain_of(node) != domain_of(nodes.front()); });
 }
 
 int Cluster::ranks() const {

@@ -120,8 +120,8 @@ struct Cluster {
   /// The GPU of every node that does not differ.
   const Gpu& gpu() const { return gpu_kinds.front(); }
   bool is_ideal() const { return network && network->is_ideal; }
-  /// Nodes on one island share a fabric.
-  int island_of(const Node& node) const { return node.slot / fabric.nodes_per_domain; }
+  /// Nodes on one NVLink domain share a fabric.
+  int domain_of(const Node& node) const { return node.slot / fabric.nodes_per_domain; }
   bool spans_fabrics() const;
   int ranks() const;
   /// Its host's name, or else "node 3".

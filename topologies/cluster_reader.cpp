@@ -45,11 +45,11 @@ void read_override(Section section, Cluster& cluster) {
       gpu->fail(R"(this GPU has no NVLink, and all nodes have one kind of fabric; make that "pcie")");
     }
   }
-  const int most_gpus = cluster.fabric.kind == FabricKind::cube_mesh ? cube_mesh_gpus : most_devices_per_node;
+  const int max_gpus = cluster.fabric.kind == FabricKind::cube_mesh ? cube_mesh_gpus : max_devices_per_node;
   for (const int index : chosen) {
     Node& node = cluster.nodes[index];
     if (gpu) node.gpu_kind = length(cluster.gpu_kinds) - 1;
-    if (const auto gpus = section.peek(keys.gpus_per_node)) node.gpus = static_cast<int>(gpus->integer(1, most_gpus));
+    if (const auto gpus = section.peek(keys.gpus_per_node)) node.gpus = static_cast<int>(gpus->integer(1, max_gpus));
     if (const auto nics = section.peek(keys.nics_per_node))
       node.nics.resize(keys.nics_per_node.parse(*nics), Nic(node.nics.front()));
     if (const auto rate = section.peek(keys.bandwidth))
@@ -61,8 +61,7 @@ void read_nodes(Section& section, int gpus_per_node, Seed seed, Cluster& cluster
   const ClusterKeys& keys = cluster_keys();
   const std::vector<int> slots = read_placement(section, cluster.hosts, seed);
   const auto check_size = [&](Count ranks) {
-    if (ranks > most_ranks)
-      section.require(keys.nodes).fail("more GPUs than the limit of " + grouped_count(most_ranks));
+    if (ranks > max_ranks) section.require(keys.nodes).fail("more GPUs than the limit of " + grouped_count(max_ranks));
   };
   check_size(Count{gpus_per_node} * length(slots));
   const std::optional<Network>& network = cluster.network;

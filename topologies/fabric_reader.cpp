@@ -40,9 +40,9 @@ void read_ports(Section& section, const Value& kind, const Gpu& gpu, int gpus_pe
 
 }  // namespace
 
-Medium read_medium(Section section, const MediumKeys& keys, double usual_efficiency) {
+Medium read_medium(Section section, const MediumKeys& keys, double default_efficiency) {
   section.record_only_overrides();
-  return {.efficiency = section.read(keys.efficiency, usual_efficiency),
+  return {.efficiency = section.read(keys.efficiency, default_efficiency),
           .latency = section.require("latency").quantity<Duration>(),
           .handover = read_handover(section.section(keys.handover), keys.handover),
           .handover_growth = section.read(keys.handover_growth),
@@ -52,7 +52,7 @@ Medium read_medium(Section section, const MediumKeys& keys, double usual_efficie
 Fabric read_fabric(Section section, const Gpu& gpu, int gpus_per_node, bool is_ideal) {
   const FabricKeys& keys = cluster_keys().fabric;
   Fabric fabric;
-  const Value kind = section.get(keys.kind, gpus_per_node <= gpu.bridged_gpus ? "mesh" : gpu.usual_fabric);
+  const Value kind = section.get(keys.kind, gpus_per_node <= gpu.bridged_gpus ? "mesh" : gpu.default_fabric);
   fabric.kind = keys.kind.parse(kind);
   if (is_ideal) section.inherit(transport_catalog().load("ideal"));
   section.inherit_preset(fabric_catalog(), kind, "kind");
@@ -70,7 +70,7 @@ Fabric read_fabric(Section section, const Gpu& gpu, int gpus_per_node, bool is_i
   fabric.drift = section.read_optional(keys.drift).value_or(gpu.link_drift);
   fabric.gpus_per_switch = section.read(keys.gpus_per_switch);
   if (const std::optional<Value> domain = section.peek(keys.domain)) {
-    const Count gpus = domain->integer(gpus_per_node, most_ranks);
+    const Count gpus = domain->integer(gpus_per_node, max_ranks);
     section.resolve(keys.domain, gpus);
     fabric.nodes_per_domain = static_cast<int>(gpus) / gpus_per_node;
     if (gpus % gpus_per_node != 0)

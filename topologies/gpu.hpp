@@ -58,7 +58,7 @@ struct Gpu {
   std::optional<double> flat_efficiency;
   KernelEfficiency kernels;
 
-  std::string usual_fabric;
+  std::string default_fabric;
   /// NVLink bridges make a mesh of up to this many cards, in place of the usual fabric.
   int bridged_gpus = 0;
   /// All NVLink or Infinity Fabric ports together; zero without any.

@@ -82,7 +82,7 @@ Gpu read_gpu(Section& owner, const GpuKeys& keys) {
   }
   gpu.kernels = read_kernels(section.section(keys.kernels), keys.kernels);
 
-  gpu.usual_fabric = section.require("fabric").text();
+  gpu.default_fabric = section.require("fabric").text();
   gpu.bridged_gpus = static_cast<int>(section.get("bridged_gpus", Count{0}).integer(0, 64));
   gpu.link_bandwidth = section.read_optional(keys.link_bandwidth).value_or(Bandwidth());
   gpu.link_efficiency = section.read(keys.link_efficiency);

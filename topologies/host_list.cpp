@@ -73,7 +73,7 @@ Hosts expand_name(std::string_view name) {
 
 }  // namespace
 
-void check_host_count(Count count) { check_count(count, most_hosts, "hosts"); }
+void check_host_count(Count count) { check_count(count, max_hosts, "hosts"); }
 
 std::vector<std::string> expand_host_list(std::string_view list) {
   Hosts hosts;

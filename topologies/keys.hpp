@@ -8,7 +8,7 @@
 
 namespace steptime {
 
-inline constexpr int most_devices_per_node = 128;
+inline constexpr int max_devices_per_node = 128;
 inline constexpr auto host_lists =
     custom("A Slurm host list such as `gpu[01-08]`, or a list of them", R"({"type": ["string", "array"]})");
 inline constexpr auto node_choices =
@@ -123,9 +123,9 @@ struct FabricKeys : MediumKeys {
   Key<int> links{this, "links", integers(1, 1000), no_default,
                  "How many NVLinks each GPU has in use, in place of `bandwidth`."};
   Key<Duration> latency{this, "latency", time_spans(), Depends{"100 ns"}, "The latency per cable."};
-  Key<int> domain{this, "domain", integers(1, most_ranks), Depends{"One node"},
+  Key<int> domain{this, "domain", integers(1, max_ranks), Depends{"One node"},
                   "The GPUs of a multi-node NVLink domain, which may be partly filled."};
-  Key<int> gpus_per_switch{this, "gpus_per_switch", integers(1, most_devices_per_node), 1,
+  Key<int> gpus_per_switch{this, "gpus_per_switch", integers(1, max_devices_per_node), 1,
                            "The GPUs that share one PCIe cable to the host."};
   Key<Duration> drift{this, "drift", time_spans(), from_preset, "How far NCCL's channels finish out of step."};
 };
@@ -164,7 +164,7 @@ struct NetworkKeys : KeyGroup {
                  Form::object, "", Depends{"The system's"}) {}
 
   TransportKeys transport{this};
-  Key<int> nics_per_node{this, "nics_per_node", integers(1, most_devices_per_node), 1, "The NICs of each node."};
+  Key<int> nics_per_node{this, "nics_per_node", integers(1, max_devices_per_node), 1, "The NICs of each node."};
   Key<Bandwidth> bandwidth{this, "bandwidth", bandwidths(), Required{R"("400 Gbit/s")"},
                            "The nameplate rate of each NIC."};
   Key<Duration> latency{this, "latency", time_spans(), Depends{"The transport's"},
@@ -174,7 +174,7 @@ struct NetworkKeys : KeyGroup {
   Key<Routing> routing{this, "routing", one_of(routings), "adaptive", "How traffic spreads over equal paths."};
   Key<double> oversubscription{this, "oversubscription", numbers(1, 1000), 1.0,
                                "A leaf's downlinks over its uplinks. It matters only to traffic between leaves."};
-  Key<int> nodes_per_leaf{this, "nodes_per_leaf", integers(1, most_hosts), Depends{"What fills 32 ports"},
+  Key<int> nodes_per_leaf{this, "nodes_per_leaf", integers(1, max_hosts), Depends{"What fills 32 ports"},
                           "The nodes below one leaf switch."};
   Key<int> levels{this, "levels", integers(2, 3), Depends{"3 beyond 64 leaves, or if either of the next two is given"},
                   "The levels of switches."};
@@ -192,9 +192,9 @@ struct OverrideKeys : KeyGroup {
 
   Key<Value> nodes{this, "nodes", node_choices, Required{"[3, 4]"}, "The job's nodes that differ."};
   GpuKeys gpu{this};
-  Key<int> gpus_per_node{this, "gpus_per_node", integers(1, most_devices_per_node), no_default,
+  Key<int> gpus_per_node{this, "gpus_per_node", integers(1, max_devices_per_node), no_default,
                          "The GPUs of each such node."};
-  Key<int> nics_per_node{this, "nics_per_node", integers(1, most_devices_per_node), no_default,
+  Key<int> nics_per_node{this, "nics_per_node", integers(1, max_devices_per_node), no_default,
                          "The NICs of each such node."};
   Key<Bandwidth> bandwidth{this, "bandwidth", bandwidths(), no_default, "The nameplate rate of each of those NICs."};
 };
@@ -206,9 +206,9 @@ struct ClusterKeys : KeyGroup {
 
   Key<Value> preset{this, "preset", or_path(named("systems", [] { return system_catalog().names(); })), no_default,
                     "A system, or the path of a .json file that holds a cluster, as `steptime topology -o` writes it."};
-  Key<int> nodes{this, "nodes", integers(1, most_hosts), Depends{"As many as are listed, or 1"},
+  Key<int> nodes{this, "nodes", integers(1, max_hosts), Depends{"As many as are listed, or 1"},
                  "The nodes of the job."};
-  Key<int> gpus_per_node{this, "gpus_per_node", integers(1, most_devices_per_node), Depends{"The system's, or 1"},
+  Key<int> gpus_per_node{this, "gpus_per_node", integers(1, max_devices_per_node), Depends{"The system's, or 1"},
                          "The GPUs of each node. With fewer than the system has, its NICs shrink in proportion."};
   GpuKeys gpu{this};
   Key<Bandwidth> pcie_bandwidth{this, "pcie_bandwidth", bandwidths(), Depends{"The GPU's"},

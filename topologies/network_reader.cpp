@@ -33,8 +33,8 @@ void read_fat_tree(Section& section, int slots, Network& network) {
   const NetworkKeys& keys = cluster_keys().network;
   const bool has_rails = network.layout == Layout::rail;
   const int rails = has_rails ? network.nics_per_node : 1;
-  const Count usual_leaf = std::max(1, switch_ports / 2 / (has_rails ? 1 : network.nics_per_node));
-  const Count per_leaf = section.read(keys.nodes_per_leaf, usual_leaf);
+  const Count default_leaf = std::max(1, switch_ports / 2 / (has_rails ? 1 : network.nics_per_node));
+  const Count per_leaf = section.read(keys.nodes_per_leaf, default_leaf);
   network.nodes_per_leaf = static_cast<int>(per_leaf);
 
   const bool needs_three = divide_up(slots, per_leaf) * rails > switch_ports || section.stated(keys.nodes_per_pod) ||

@@ -82,19 +82,19 @@ Wiring wire_nodes(const Cluster& cluster) {
     wiring.nodes.push_back({.first_gpu = length(wiring.devices),
                             .gpus = description.gpus,
                             .nics = uses_nics ? length(description.nics) : 0,
-                            .island = cluster.island_of(description)});
+                            .nvlink_domain = cluster.domain_of(description)});
     for (int gpu = 0; gpu < description.gpus; ++gpu) wiring.add({DeviceKind::gpu, 0, node, gpu});
   }
 
-  std::map<int, DeviceId> switch_of_island;
+  std::map<int, DeviceId> switch_of_domain;
 
   for (int node = 0; node < length(cluster.nodes); ++node) {
     wire_pcie(cluster, node, wiring);
     const NodeDevices& devices = wiring.nodes[node];
     if (cluster.fabric.kind == FabricKind::nvswitch) {
       const Cable to_switch = cable_of(Plane::fabric, fabric_bandwidth(cluster, node), cluster.fabric.medium);
-      const auto [entry, is_new] = switch_of_island.try_emplace(devices.island);
-      if (is_new) entry->second = wiring.add({DeviceKind::fabric_switch, 1, node, devices.island});
+      const auto [entry, is_new] = switch_of_domain.try_emplace(devices.nvlink_domain);
+      if (is_new) entry->second = wiring.add({DeviceKind::fabric_switch, 1, node, devices.nvlink_domain});
       for (int gpu = 0; gpu < devices.gpus; ++gpu) wiring.join(devices.first_gpu + gpu, entry->second, to_switch);
     } else if (!cluster.fabric.is_pcie()) {
       wire_mesh(cluster, node, wiring);

@@ -10,7 +10,7 @@ namespace steptime {
 /// Reads the `gpu` of `owner`: a preset, and any overrides.
 Gpu read_gpu(Section& owner, const GpuKeys& keys);
 Fabric read_fabric(Section section, const Gpu& gpu, int gpus_per_node, bool is_ideal);
-Medium read_medium(Section section, const MediumKeys& keys, double usual_efficiency = 1);
+Medium read_medium(Section section, const MediumKeys& keys, double default_efficiency = 1);
 
 /// The transport and the NICs. A system's NICs shrink with `share_of_system`, the part of its GPUs that is used.
 Network read_network(Section& section, double share_of_system);

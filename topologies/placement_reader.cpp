@@ -19,7 +19,7 @@ std::vector<std::string> expand(const Value& value) {
 }
 
 std::vector<int> read_listed_slots(const Value& list, const std::vector<std::string>& hosts) {
-  std::vector<int> slots = read_indices(list, hosts, hosts.empty() ? most_hosts : length(hosts));
+  std::vector<int> slots = read_indices(list, hosts, hosts.empty() ? max_hosts : length(hosts));
   if (slots.empty()) list.fail("expected at least one node");
   if (std::set(slots.begin(), slots.end()).size() < slots.size()) list.fail("a node is listed twice");
   return slots;

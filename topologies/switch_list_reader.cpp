@@ -10,7 +10,7 @@
 namespace steptime {
 namespace {
 
-constexpr int most_levels = 8;
+constexpr int max_levels = 8;
 
 class SwitchListReader {
  public:
@@ -75,7 +75,7 @@ class SwitchListReader {
   }
 
   double size_uplinks(int index, int depth) {
-    if (depth > most_levels) list_.fail(fmt::format("more levels than the limit of {}", most_levels));
+    if (depth > max_levels) list_.fail(fmt::format("more levels than the limit of {}", max_levels));
     double downlinks = real(host_counts_[index]) * network_.nics_per_node;
     for (const int child : below_[index]) downlinks += size_uplinks(child, depth + 1);
     const std::optional<Value> stated = entries_[index].member(keys_.oversubscription);

@@ -43,16 +43,16 @@ struct Topology::Graph {
     return upward(edge->idx);
   }
 
-  /// Up from both ends until they meet, at `least_level` or above.
-  void append_path(DeviceId from, DeviceId to, Plane plane, Route& route, int least_level = 0,
+  /// Up from both ends until they meet, at `min_level` or above.
+  void append_path(DeviceId from, DeviceId to, Plane plane, Route& route, int min_level = 0,
                    std::uint64_t choice = 0) const {
-    if (from == to && sparse[from].level >= least_level) return;
+    if (from == to && sparse[from].level >= min_level) return;
     if (sparse[from].level <= sparse[to].level) {
       route.links.push_back(climb(from, plane, choice));
-      append_path(from, to, plane, route, least_level, choice);
+      append_path(from, to, plane, route, min_level, choice);
     } else {
       const LinkId last = reverse(climb(to, plane, choice));
-      append_path(from, to, plane, route, least_level, choice);
+      append_path(from, to, plane, route, min_level, choice);
       route.links.push_back(last);
     }
   }
@@ -115,7 +115,7 @@ void Topology::append_path_to_nic(const Endpoint& end, Route& route) const {
 
 void Topology::find_route(const Endpoint& from, const Endpoint& to, Route& route, int connection) const {
   route.links.clear();
-  if (node_of(from.device).island != node_of(to.device).island) {
+  if (node_of(from.device).nvlink_domain != node_of(to.device).nvlink_domain) {
     route.plane = Plane::network;
     append_path_to_nic(from, route);
     const Network& network = *cluster_.network;

@@ -26,7 +26,7 @@ struct Route {
   Plane plane = Plane::fabric;
 };
 
-/// One end of a route: a GPU or a fabric's switch, and the NIC to use if the other end is on another island.
+/// One end of a route: a GPU or a fabric's switch, and the NIC to use if the other end is on another NVLink domain.
 struct Endpoint {
   DeviceId device = 0;
   DeviceId nic = 0;

@@ -44,7 +44,7 @@ struct NodeDevices {
   int gpus = 0;
   DeviceId first_nic = 0;
   int nics = 0;
-  int island = 0;
+  int nvlink_domain = 0;
 };
 
 struct Wiring {

@@ -12,9 +12,9 @@
 namespace steptime {
 
 Estimate estimate(std::string_view scenario, const std::vector<std::string>& settings) try {
-  const Settings draft =
+  const Settings written =
       scenario_settings(Value::from_text(decoded(std::string(scenario)), {"the scenario"}), settings);
-  const Report report = answer(RunRequest{draft});
+  const Report report = answer(RunRequest{written});
   if (report.status == Report::Status::hung) throw std::runtime_error(render_text(report));
   const Json& memory = report.data.at("memory");
   return {.step_time = std::chrono::duration<double>(report.data.at("step_time_s").get<double>()),

@@ -21,7 +21,7 @@ struct Arguments {
   bool resolved = false;
   bool collectives = false;
   bool links = false;
-  int most_links = 10;
+  int max_links = 10;
   bool steps = false;
   bool graphviz = false;
   bool advise = false;

@@ -31,9 +31,9 @@ ExitStatus model_command(const Arguments& arguments, const Console& console) {
   Section scenario(scenario_settings(scenario_around(arguments.subject, console), arguments.assignments));
   const Model model = read_model(scenario);
   Section training = scenario.section(training_keys());
-  const Tuning tuning = read_tuning(training, model);
+  const FineTuning fine_tuning = read_trainable_weights(training, model);
   console.report(texts_of(scenario.warnings()), "warning");
-  return deliver(arguments, console, model_report(model, tuning));
+  return deliver(arguments, console, model_report(model, fine_tuning));
 }
 
 ExitStatus list_command(const Arguments& arguments, const Console& console) {

@@ -20,7 +20,7 @@ MeasurementFiles read_measurements(const Arguments& arguments, const Console& co
   std::set<std::string> found;
   for (const std::string& file : arguments.files) {
     if (std::error_code error; !std::filesystem::is_directory(file, error)) {
-      files.push_back(console.read(file, largest_measurement_file));
+      files.push_back(console.read(file, max_measurement_file_size));
       continue;
     }
     for (const auto& entry : std::filesystem::recursive_directory_iterator(file)) {
@@ -28,7 +28,7 @@ MeasurementFiles read_measurements(const Arguments& arguments, const Console& co
         found.insert(entry.path().string());
     }
   }
-  for (const std::string& file : found) files.push_back(console.read(file, largest_measurement_file));
+  for (const std::string& file : found) files.push_back(console.read(file, max_measurement_file_size));
   return {.files = std::move(files), .site = site, .assignments = arguments.assignments, .found = found};
 }
 
@@ -37,7 +37,8 @@ ExitStatus calibrate_command(const Arguments& arguments, const Console& console)
   const Report report = answer(CalibrateRequest{read_measurements(arguments, console), arguments.files},
                                TerminalCaller(arguments, console));
   if (!arguments.output.empty()) console.write(arguments.output, report.attachment);
-  (arguments.output == "-" ? console.errors : console.output) << rendered(arguments, report);
+  std::ostream& stream = arguments.output == "-" ? console.errors : console.output;
+  stream << rendered(arguments, report);
   if (arguments.output.empty()) console.say("note: nothing was saved; add -o FILE");
   return ExitStatus::answered;
 }

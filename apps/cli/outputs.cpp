@@ -35,9 +35,9 @@ void prepare_outputs(const Arguments& arguments, std::vector<std::string> furthe
 }
 
 Settings prepare_scenario(const std::string& file, const Arguments& arguments, const Console& console) {
-  Settings draft = scenario_settings(console.load(file), arguments.assignments);
-  prepare_outputs(arguments, draft.named_files());
-  return draft;
+  Settings settings = scenario_settings(console.load(file), arguments.assignments);
+  prepare_outputs(arguments, settings.named_files());
+  return settings;
 }
 
 std::string rendered(const Arguments& arguments, const Report& report) {

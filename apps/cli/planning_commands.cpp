@@ -103,7 +103,7 @@ void add_plan(CommandLine& line) {
   add_scenario_file(command, arguments);
   add_search_options(command, arguments);
   PlanQuestion& request = arguments.plan;
-  command.add_option("--top", request.options.most_results, "List this many; by default 10")->type_name("COUNT");
+  command.add_option("--top", request.options.max_results, "List this many; by default 10")->type_name("COUNT");
   command.add_flag("--fewest-gpus", request.fewest_gpus, "Find the smallest cluster that meets job.deadline");
   command
       .add_option_function<std::string>(
@@ -118,7 +118,7 @@ void add_plan(CommandLine& line) {
       ->type_name("COUNT,...")
       ->delimiter(',')
       ->allow_extra_args(false)
-      ->check(CLI::Range(1, most_ranks).description(""));
+      ->check(CLI::Range(1, max_ranks).description(""));
   add_output(command, arguments, FileKind::scenario, "Write the winner as a scenario");
   add_html(command, arguments);
 }

@@ -26,14 +26,14 @@ bool report_reading(const Reading& reading, const Arguments& arguments, const Co
 
 ExitStatus run_command(const Arguments& arguments, const Console& console) {
   RunRequest request{
-      .draft = prepare_scenario(arguments.subject, arguments, console),
+      .settings = prepare_scenario(arguments.subject, arguments, console),
       .options = {.collectives = arguments.collectives, .links = arguments.links, .draws = !arguments.html.empty()},
-      .most_links = arguments.most_links,
+      .max_links = arguments.max_links,
       .advises = arguments.advise,
       .traces = !arguments.trace.empty()};
   if (arguments.resolved) {
     Reading reading;
-    load_scenario(request.draft, reading);
+    load_scenario(request.settings, reading);
     report_reading(reading, arguments, console);
     return ExitStatus::answered;
   }
@@ -51,13 +51,13 @@ ExitStatus collective_command(const Arguments& arguments, const Console& console
   Reading reading;
   Platform platform = read_platform(scenario_settings(console.load(arguments.subject), arguments.assignments), reading);
   if (!report_reading(reading, arguments, console)) return ExitStatus::answered;
-  if (!platform.slow_ranks.empty() || !platform.missteps.empty() || !platform.noise.sources.empty())
+  if (!platform.slow_ranks.empty() || !platform.call_faults.empty() || !platform.noise.sources.empty())
     console.say("warning: faults: only slow_link has an effect on a lone collective");
   std::optional<CollectiveWalk> walk;
   if (arguments.steps) walk = walk_collective(platform, operation);
   if (walk) platform.collectives.algorithm = walk->algorithm;
-  const CollectiveSweep sweep = sweep_collective(platform, operation, sizes, arguments.most_links);
-  console.report(cover_warnings(sweep.calibration), "warning");
+  const CollectiveSweep sweep = sweep_collective(platform, operation, sizes, arguments.max_links);
+  console.report(coverage_warnings(sweep.calibration), "warning");
   return deliver(arguments, console, collective_report(platform.cluster, sweep, walk, arguments.links));
 }
 
@@ -72,7 +72,7 @@ void add_links(CLI::App& command, Arguments& arguments) {
           "--links",
           [&](int count) {
             arguments.links = true;
-            arguments.most_links = count;
+            arguments.max_links = count;
           },
           "List this many of the busiest links, or 10")
       ->type_name("[COUNT]")

@@ -22,18 +22,18 @@ Replica::Replica(const Course& course, Transport& transport, CollectiveRunner* r
       transport_(transport),
       runner_(runner),
       ranks_(transport.ranks()),
-      shards_(course.scenario.policy.shard_ranks()),
+      shards_(course.scenario.parallel.shard_ranks()),
       places_(course.shape.layers),
       values_(course.shape.layers + 1) {
   const FloatVector all = initial_weights(course.shape, course.recipe.seed);
   const Count size = course.shape.layer_size();
-  for (const Bundle& bundle : course.bundles) {
-    const FloatVector whole(bundle.elements);
-    const FloatVector shard(bundle.elements / shards_);
-    Holding& holding = holdings_.emplace_back(Holding{&bundle, whole, whole, shard, shard, shard, shard});
-    for (int index = 0; index < length(bundle.tensors); ++index) {
-      places_[bundle.tensors[index]] = {length(holdings_) - 1, index * size};
-      std::copy_n(all.begin() + bundle.tensors[index] * size, size, holding.weights.begin() + index * size);
+  for (const Bucket& bucket : course.buckets) {
+    const FloatVector whole(bucket.elements);
+    const FloatVector shard(bucket.elements / shards_);
+    Holding& holding = holdings_.emplace_back(Holding{&bucket, whole, whole, shard, shard, shard, shard});
+    for (int index = 0; index < length(bucket.tensors); ++index) {
+      places_[bucket.tensors[index]] = {length(holdings_) - 1, index * size};
+      std::copy_n(all.begin() + bucket.tensors[index] * size, size, holding.weights.begin() + index * size);
     }
     std::copy_n(&holding.weights[own_start(holding)], shard.size(), holding.master.begin());
   }
@@ -54,8 +54,8 @@ void Replica::write_share(FloatVector Holding::*member, FloatVector& all) const 
   for (const Holding& holding : holdings_) {
     for (std::size_t index = 0; index < holding.master.size(); ++index) {
       const std::size_t place = own_start(holding) + index;
-      if (place / size < holding.bundle->tensors.size())
-        all[holding.bundle->tensors[place / size] * size + place % size] = (holding.*member)[index];
+      if (place / size < holding.bucket->tensors.size())
+        all[holding.bucket->tensors[place / size] * size + place % size] = (holding.*member)[index];
     }
   }
 }
@@ -63,11 +63,11 @@ void Replica::write_share(FloatVector Holding::*member, FloatVector& all) const 
 void Replica::write_weights(FloatVector& all) const { write_share(&Holding::master, all); }
 void Replica::write_gradient(FloatVector& all) const { write_share(&Holding::gradient, all); }
 
-/// The bundle that the task names, or else all of them.
+/// The bucket that the task names, or else all of them.
 std::vector<Replica::Holding*> Replica::holdings_of(const Task& task) {
   std::vector<Holding*> all;
   for (Holding& holding : holdings_) {
-    if (holding.bundle->name == task.subject) return {&holding};
+    if (holding.bucket->name == task.subject) return {&holding};
     all.push_back(&holding);
   }
   return all;
@@ -151,7 +151,7 @@ double Replica::squares_of(FloatVector Holding::*member) const {
 }
 
 void Replica::clip(FloatVector Holding::*member, double squares) {
-  const auto factor = static_cast<float>(std::min(1.0, course_.recipe.largest_norm / std::sqrt(squares)));
+  const auto factor = static_cast<float>(std::min(1.0, course_.recipe.max_norm / std::sqrt(squares)));
   for (Holding& holding : holdings_) {
     for (float& value : holding.*member) value *= factor;
   }

@@ -8,7 +8,7 @@
 #include <string>
 
 #include "apps/lessons/trainer.hpp"
-#include "sim/training/bundles.hpp"
+#include "sim/training/buckets.hpp"
 #include "validate/runner/collective_runner.hpp"
 
 namespace steptime {
@@ -18,7 +18,7 @@ struct Course {
   const Scenario& scenario;
   const Recipe& recipe;
   NetworkShape shape;
-  std::vector<Bundle> bundles;
+  std::vector<Bucket> buckets;
   /// By the name of its block.
   std::map<std::string, int> layers;
   Examples examples;
@@ -40,9 +40,9 @@ class Replica {
   Seed fingerprint() const { return fingerprint_; }
 
  private:
-  /// One bundle's numbers. The first two are whole, and the others cover only what this rank updates.
+  /// One bucket's numbers. The first two are whole, and the others cover only what this rank updates.
   struct Holding {
-    const Bundle* bundle;
+    const Bucket* bucket;
     FloatVector weights;
     FloatVector unsummed;
     FloatVector master;

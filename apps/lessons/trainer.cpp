@@ -16,41 +16,41 @@ namespace steptime {
 namespace {
 
 constexpr int unseen_examples = 128;
-constexpr int most_trained_ranks = 32;
-constexpr Count most_trained_parameters = 20'000;
-constexpr Count largest_trained_batch = 8192;
+constexpr int max_trained_ranks = 32;
+constexpr Count max_trained_parameters = 20'000;
+constexpr Count max_trained_batch = 8192;
 
 void demand(bool holds, std::string_view need) {
   if (!holds) throw InputError(fmt::format("real training needs {}", need));
 }
 
 void check_trainable(const Scenario& scenario) {
-  const Policy& policy = scenario.policy;
+  const Parallelism& parallel = scenario.parallel;
   const Training& training = scenario.training;
   const int ranks = scenario.platform.cluster.ranks();
-  demand(policy.framework.name == "ideal", R"(parallel.framework to be "ideal")");
-  demand(policy.mesh.size(Axis::data) == ranks && (policy.shard_ranks() == 1 || policy.shard_ranks() == ranks),
+  demand(parallel.framework.name == "ideal", R"(parallel.framework to be "ideal")");
+  demand(parallel.mesh.size(Axis::data) == ranks && (parallel.shard_ranks() == 1 || parallel.shard_ranks() == ranks),
          "one data-parallel group, sharded over all its ranks or none");
-  demand(ranks <= most_trained_ranks, fmt::format("at most {} ranks", most_trained_ranks));
-  demand(training.workload.samples * ranks * training.accumulation <= largest_trained_batch,
-         fmt::format("a global batch of at most {}", largest_trained_batch));
+  demand(ranks <= max_trained_ranks, fmt::format("at most {} ranks", max_trained_ranks));
+  demand(training.workload.samples * ranks * training.accumulation <= max_trained_batch,
+         fmt::format("a global batch of at most {}", max_trained_batch));
   demand(training.workload.compute == NumberFormat::fp32 && training.master == NumberFormat::fp32 &&
              training.reduce == NumberFormat::fp32,
          R"(training.precision to be "fp32")");
   demand(training.optimizer.name == "adam" || training.optimizer.name == "sgd",
          R"(training.optimizer to be "adam" or "sgd")");
-  demand(training.recomputation.kind == Recompute::none && policy.options.offload == Offload::none,
+  demand(training.recomputation.kind == Recompute::none && parallel.options.offload == Offload::none,
          "no recomputation or offload");
-  demand(scenario.platform.missteps.empty(), "ranks that issue the same collectives");
+  demand(scenario.platform.call_faults.empty(), "ranks that issue the same collectives");
 }
 
 Course plan_course(const Scenario& scenario, const Recipe& recipe) {
   const NetworkShape shape = shape_of(scenario);
   check_trainable(scenario);
-  demand(!recipe.clips_before_sum || !scenario.policy.options.overlap,
+  demand(!recipe.clips_before_sum || !scenario.parallel.options.overlap,
          "parallel.overlap to be false, to clip before the sum");
-  const Chunk chunk = PipelinedModel(scenario.model.graph(scenario.training.workload, scenario.policy.mesh),
-                                     scenario.policy, scenario.training)
+  const Chunk chunk = PipelinedModel(scenario.model.graph(scenario.training.workload, scenario.parallel.mesh),
+                                     scenario.parallel, scenario.training)
                           .chunks.front();
   const Graph& graph = chunk.slice.graph;
   const Passes passes =
@@ -58,7 +58,7 @@ Course plan_course(const Scenario& scenario, const Recipe& recipe) {
   Course course{scenario,
                 recipe,
                 shape,
-                make_bundles(graph, passes, scenario.policy, NumberFormat::fp32),
+                make_buckets(graph, passes, scenario.parallel, NumberFormat::fp32),
                 {},
                 make_examples(shape, unseen_examples, recipe.examples),
                 make_examples(shape, 0, unseen_examples)};
@@ -72,8 +72,8 @@ NetworkShape shape_of(const Scenario& scenario) {
   const auto* layers = std::get_if<ExplicitLayers>(&scenario.model.architecture);
   demand(layers != nullptr && layers->size() > 1, "a model of two or more explicit layers");
   const Count size = layers->front().parameters;
-  demand(size * std::ssize(*layers) <= most_trained_parameters,
-         fmt::format("at most {} parameters", most_trained_parameters));
+  demand(size * std::ssize(*layers) <= max_trained_parameters,
+         fmt::format("at most {} parameters", max_trained_parameters));
   const NetworkShape shape{length(*layers), static_cast<int>(std::sqrt(size))};
   for (const ExplicitLayer& layer : *layers) {
     demand(layer.parameters == shape.layer_size(), "equal layers of w x (w + 1) parameters, such as 72 or 272");
@@ -100,9 +100,9 @@ TrainingRecord train(const Scenario& scenario, const Recipe& recipe) {
 
   run_on_threads(length(fingerprints), milliseconds(60'000), [&](Transport& transport) {
     const Topology topology(scenario.platform.cluster);
-    Planner planner(topology, job.communicators, scenario.platform.collectives);
+    CollectiveTuner tuner(topology, job.communicators, scenario.platform.collectives);
     std::optional<CollectiveRunner> runner;
-    if (transport.ranks() > 1) runner.emplace(transport, planner, 0, all_ranks, compute_stream, Executor::schedule);
+    if (transport.ranks() > 1) runner.emplace(transport, tuner, 0, all_ranks, compute_stream, Executor::schedule);
     Replica replica(course, transport, runner ? &*runner : nullptr);
     int steps = 0;
     for (; steps < recipe.steps && replica.run_step(job.programs[job.program_of_rank[transport.rank()]]); ++steps) {

@@ -19,7 +19,7 @@ struct Recipe {
   /// Otherwise every epoch has the first one's order, as when set_epoch is forgotten.
   bool reshuffles = true;
   /// Where the scenario clips.
-  double largest_norm = 1;
+  double max_norm = 1;
   /// Each rank clips its own gradient too, before the first reduction. That needs a scenario without overlap.
   bool clips_before_sum = false;
   /// Stop once the loss on unseen examples is this low.

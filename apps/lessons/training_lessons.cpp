@@ -22,12 +22,12 @@ std::string describe_network(const Scenario& scenario) {
 void teach_early_clipping(Workbench& bench, Report& report) {
   const Scenario scenario = bench.vary("clipping", {"training.clip_gradients=true", "parallel.overlap=false"});
   std::vector<Row> rows{{"largest norm", "angle from the true gradient, clipped after", "clipped before"}};
-  const FloatVector truth = train(scenario, {.largest_norm = HUGE_VAL}).first_gradient;
+  const FloatVector truth = train(scenario, {.max_norm = HUGE_VAL}).first_gradient;
   for (const double norm : {10.0, 1.0, 0.1}) {
     const auto angle = [&](bool before) {
       return fmt::format(
           "{:.2f} degrees",
-          degrees_between(truth, train(scenario, {.largest_norm = norm, .clips_before_sum = before}).first_gradient));
+          degrees_between(truth, train(scenario, {.max_norm = norm, .clips_before_sum = before}).first_gradient));
     };
     rows.push_back({fmt::format("{}", norm), angle(false), angle(true)});
   }
@@ -80,7 +80,7 @@ void teach_conditional_collective(Workbench& bench, Report& report) {
       "own "
       "bucket, and rank 1 skips its first all-reduce. The simulator finds:");
   std::string findings;
-  for (const Mixup& mixup : prediction.mixups) findings += paragraph("First", describe(mixup), 14);
+  for (const BufferMismatch& mismatch : prediction.mismatches) findings += paragraph("First", describe(mismatch), 14);
   if (prediction.deadlock) findings += deadlock_text(*prediction.deadlock, prediction.simulation.timeline.end, 14);
   report.show(findings);
 }
@@ -96,22 +96,22 @@ std::optional<int> steps_to_target(const Scenario& scenario, Recipe recipe) {
 }
 
 struct BatchCurve {
-  double fewest_steps = 0;
+  double min_steps = 0;
   double critical_batch = 0;
 
-  double steps(double batch) const { return fewest_steps * (1 + critical_batch / batch); }
+  double steps(double batch) const { return min_steps * (1 + critical_batch / batch); }
 };
 
 /// By least squares on the logarithms.
 BatchCurve fit_curve(const std::map<Count, double>& steps) {
   BatchCurve best;
-  double least = HUGE_VAL;
+  double min = HUGE_VAL;
   for (int notch = 0; notch < 1000; ++notch) {
     const BatchCurve unit{1, std::pow(1.01, notch)};
     Tally logs;
     for (const auto& [batch, count] : steps) logs.add(std::log(count / unit.steps(real(batch))));
-    if (logs.standard_error() >= least) continue;
-    least = logs.standard_error();
+    if (logs.standard_error() >= min) continue;
+    min = logs.standard_error();
     best = {std::exp(logs.mean()), unit.critical_batch};
   }
   return best;
@@ -136,7 +136,7 @@ void teach_gradients(Workbench& bench, Report& report) {
                          fmt::format("weights after {} steps", recipe.steps), "replicas"}};
   for (const Scenario& scenario : {on_one_rank("accumulation", samples), spread}) {
     const TrainingRecord record = train(scenario, recipe);
-    const int ranks = scenario.policy.mesh.size(Axis::data);
+    const int ranks = scenario.parallel.mesh.size(Axis::data);
     rows.push_back({fmt::format("{} x {} x {}", ranks, scenario.training.accumulation, samples), "0",
                     fmt::format("{:.1e}", relative_difference(reference.first_gradient, record.first_gradient)),
                     fmt::format("{:.1e}", relative_difference(reference.weights, record.weights)),
@@ -162,9 +162,9 @@ void teach_gradients(Workbench& bench, Report& report) {
 
 void teach_silent_failures(Workbench& bench, Report& report) {
   const Scenario base = bench.base();
-  if (base.policy.mesh.size(Axis::data) < 2) throw InputError("this lesson needs two ranks or more");
+  if (base.parallel.mesh.size(Axis::data) < 2) throw InputError("this lesson needs two ranks or more");
   report.say(fmt::format("Three bugs that raise no error. The first two run on {}, with {}.", describe_network(base),
-                         counted(base.policy.mesh.size(Axis::data), "rank")));
+                         counted(base.parallel.mesh.size(Axis::data), "rank")));
   teach_early_clipping(bench, report);
   teach_sampler(bench, report);
   teach_conditional_collective(bench, report);
@@ -209,7 +209,7 @@ void teach_critical_batch(Workbench& bench, Report& report) {
                   "and because the true critical batch grows as the loss falls. Past B_crit, more GPUs mostly buy more "
                   "examples read. "
                   "A scenario's job.critical_batch applies this to a real run.",
-                  curve.fewest_steps, curve.critical_batch));
+                  curve.min_steps, curve.critical_batch));
 }
 
 }  // namespace steptime

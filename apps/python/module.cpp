@@ -27,7 +27,7 @@ using Words = std::vector<std::string>;
 /// A path, or a name and the text that it stands for.
 using Source = std::pair<std::string, std::optional<std::string>>;
 
-Settings draft_of(const Source& source, const Words& assignments) {
+Settings settings_of(const Source& source, const Words& assignments) {
   const auto& [name, text] = source;
   return scenario_settings(text ? Value::from_text(*text, {name}) : Value::from_file(name), assignments);
 }
@@ -51,7 +51,7 @@ Json answer_of(const Report& report) {
 
 std::string run(const Source& source, const Words& assignments, bool collectives, bool advises,
                 const std::string& measured) {
-  RunRequest request{.draft = draft_of(source, assignments),
+  RunRequest request{.settings = settings_of(source, assignments),
                      .options = {.collectives = collectives, .draws = true},
                      .advises = advises};
   if (!measured.empty()) request.measured = Value(Json(measured), {"measured"}).positive<Duration>();
@@ -65,13 +65,13 @@ std::string with_records(const Report& report) {
 }
 
 std::string sweep(const Source& source, const Words& assignments, const Words& axes, int threads) {
-  return with_records(answer(SweepRequest{draft_of(source, assignments), axes}, {interruptible(threads)}));
+  return with_records(answer(SweepRequest{settings_of(source, assignments), axes}, {interruptible(threads)}));
 }
 
 std::string sweep_rows(const Source& source, const Words& assignments, const std::vector<Words>& grid) {
-  const Settings draft = draft_of(source, assignments);
+  const Settings settings = settings_of(source, assignments);
   Json rows = Json::array();
-  for (const Words& changes : grid) rows.push_back(sweep_row(draft, changes));
+  for (const Words& changes : grid) rows.push_back(sweep_row(settings, changes));
   return compact_text(rows);
 }
 
@@ -89,7 +89,7 @@ std::string join_sweep(const Words& parts) {
 
 /// The scenario as one object, in which paths are absolute, so that other machines can read it.
 std::string portable(const Source& source, const Words& assignments) {
-  return compact_text(draft_of(source, assignments).json(std::nullopt));
+  return compact_text(settings_of(source, assignments).json(std::nullopt));
 }
 
 std::string make_plans(const Source& source, const Words& assignments, const std::string& options) {
@@ -97,7 +97,7 @@ std::string make_plans(const Source& source, const Words& assignments, const std
   const Json& efficiency = given.at("least_bandwidth");
   const PlanQuestion question{
       .options = {.free = given.at("free").get<Words>(),
-                  .most_results = given.at("top").get<int>(),
+                  .max_results = given.at("top").get<int>(),
                   .is_exhaustive = given.at("exhaustive").get<bool>(),
                   .effort = given.at("effort").get<double>()},
       .fewest_gpus = given.at("fewest_gpus").get<bool>(),
@@ -105,18 +105,18 @@ std::string make_plans(const Source& source, const Words& assignments, const std
       .least_bandwidth = efficiency.is_null() ? std::nullopt : std::optional(efficiency.get<double>()),
       .frontier = given.at("frontier").get<Words>(),
       .gpus = given.at("gpus").get<std::vector<int>>()};
-  return compact_text(answer_of(
-      answer(PlanRequest{draft_of(source, assignments), question}, {interruptible(given.at("threads").get<int>())})));
+  return compact_text(answer_of(answer(PlanRequest{settings_of(source, assignments), question},
+                                       {interruptible(given.at("threads").get<int>())})));
 }
 
 std::string fit_constants(const std::vector<Source>& sources, const std::optional<Source>& site,
                           const Words& assignments) {
   CalibrateRequest request{{.assignments = assignments}};
   for (const auto& [name, text] : sources) {
-    request.measurements.files.push_back({name, text ? *text : read_text_file(name, largest_measurement_file)});
+    request.measurements.files.push_back({name, text ? *text : read_text_file(name, max_measurement_file_size)});
     request.sources.push_back(name);
   }
-  if (site) request.measurements.site = draft_of(*site, {}).root();
+  if (site) request.measurements.site = settings_of(*site, {}).root();
   return compact_text(answer_of(answer(std::move(request))));
 }
 

@@ -55,12 +55,12 @@ Value FamilyConfig::get(std::string_view setting) {
 
 Count FamilyConfig::size_or(std::string_view setting, Count otherwise) {
   const std::optional<Value> value = find(setting);
-  return value ? value->integer(1, largest_dimension) : otherwise;
+  return value ? value->integer(1, max_dimension) : otherwise;
 }
 
 Count FamilyConfig::count_or(std::string_view setting, Count otherwise) {
   const std::optional<Value> value = find(setting);
-  return value ? value->integer(0, largest_dimension) : otherwise;
+  return value ? value->integer(0, max_dimension) : otherwise;
 }
 
 bool FamilyConfig::flag(std::string_view setting) {
@@ -90,7 +90,7 @@ Value FamilyConfig::head() {
 Count FamilyConfig::labels() {
   const std::optional<Value> names = config_.peek("id2label");
   const Count named = names && names->is_object() ? static_cast<Count>(names->json().size()) : 2;
-  return config_.get("num_labels", named).integer(1, largest_dimension);
+  return config_.get("num_labels", named).integer(1, max_dimension);
 }
 
 ModuleNames FamilyConfig::modules() {

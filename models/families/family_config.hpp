@@ -11,7 +11,7 @@
 
 namespace steptime {
 
-inline constexpr Count largest_dimension = 10'000'000;
+inline constexpr Count max_dimension = 10'000'000;
 
 std::span<const PresetFile> model_presets();
 class FamilyConfig {
@@ -24,7 +24,7 @@ class FamilyConfig {
   /// Nothing if the family lacks the setting, or its value is null.
   std::optional<Value> find(std::string_view setting);
   Value get(std::string_view setting);
-  Count size(std::string_view setting, Count most = largest_dimension) { return get(setting).integer(1, most); }
+  Count size(std::string_view setting, Count max = max_dimension) { return get(setting).integer(1, max); }
   Count size_or(std::string_view setting, Count otherwise);
   /// As size_or, for a count that may be zero.
   Count count_or(std::string_view setting, Count otherwise);

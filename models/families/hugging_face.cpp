@@ -28,7 +28,7 @@ Head read_head(FamilyConfig& source) {
             flag_of(entry, "pooler"), text_or_empty(entry, "classifier"), flag_of(entry, "bias")};
   if (!head.classifier.empty()) {
     const std::optional<Value> fixed = entry.member("labels");
-    head.labels = fixed ? fixed->integer(1, largest_dimension) : source.labels();
+    head.labels = fixed ? fixed->integer(1, max_dimension) : source.labels();
   }
   return head;
 }
@@ -87,7 +87,7 @@ ResNet read_resnet(FamilyConfig& source) {
     source.config().fail("expected depths and hidden_sizes of the same length, from 1 to 10");
   }
   for (std::size_t stage = 0; stage < depths.size(); ++stage) {
-    model.stages.push_back({depths[stage].integer(1, most_layers / 10), widths[stage].integer(4, largest_dimension)});
+    model.stages.push_back({depths[stage].integer(1, max_layers / 10), widths[stage].integer(4, max_dimension)});
   }
   model.input_channels = source.size("input_channels");
   model.stem_channels = source.size("stem_channels");
@@ -154,7 +154,7 @@ std::optional<Count> share_count_of_experts(Section& config) {
     for (const std::string_view other : keys) all[std::string(other)] = count->json();
     config.take(key);
     config.inherit(Value(all, {count->origin().name, {}, true}));
-    return count->integer(1, largest_dimension);
+    return count->integer(1, max_dimension);
   }
   return std::nullopt;
 }

@@ -38,7 +38,7 @@ KernelWork work_of_kind(const GroupCall& /*call*/) { return {}; }
 
 }  // namespace
 
-std::string to_text(const ProductShape& shape) {
+std::string to_text(const MatmulShape& shape) {
   return fmt::format("{} x {} x {}", shape.rows, shape.inner, shape.columns);
 }
 
@@ -68,8 +68,8 @@ BackwardHalves split_backward(const std::vector<Kernel>& kernels) {
     const auto* convolution = std::get_if<Convolution>(&kernel);
     const Matmul* matmul = convolution != nullptr ? &convolution->unfolded : std::get_if<Matmul>(&kernel);
     const bool is_for_weight = matmul != nullptr && matmul->output == Matmul::Output::weight_gradient;
-    auto& list = is_for_weight ? halves.weight : halves.input;
-    list.push_back(kernel);
+    auto& half = is_for_weight ? halves.weight : halves.input;
+    half.push_back(kernel);
   }
   return halves;
 }

@@ -23,22 +23,22 @@ namespace steptime {
 inline constexpr Count aligned_elements = 8;
 
 /// A (rows x inner) matrix times an (inner x columns) one.
-struct ProductShape {
+struct MatmulShape {
   Count rows = 0;
   Count inner = 0;
   Count columns = 0;
 
   double flops() const { return 2 * real(rows) * real(inner) * real(columns); }
-  auto operator<=>(const ProductShape&) const = default;
+  auto operator<=>(const MatmulShape&) const = default;
 };
 
-std::string to_text(const ProductShape& shape);
+std::string to_text(const MatmulShape& shape);
 
 struct Matmul {
   /// What the matmul computes, which also fixes which of its operands are transposed.
   enum class Output { forward, input_gradient, weight_gradient };
 
-  ProductShape shape;
+  MatmulShape shape;
   NumberFormat format = NumberFormat::fp32;
   /// The bytes that it reads and writes.
   Bytes traffic;

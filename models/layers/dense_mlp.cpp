@@ -20,7 +20,7 @@ Activation add_branch(TransformerParts& parts, const DenseMlp& mlp, const Activa
     wide =
         nonlinearity(parts.builder, parts.project_up(input, {{"up", width}}, bias).front(), parts.model.nonlinearity);
   }
-  return parts.linear(wide, parts.module("down"), width, parts.model.hidden_size, bias, Cut::rows);
+  return parts.linear(wide, parts.module("down"), width, parts.model.hidden_size, bias, ParallelMode::row);
 }
 
 }  // namespace steptime

@@ -22,11 +22,11 @@ class ExpertsBuilder {
     return {matrix, builder_.tensor(module, "", {experts_.count, outputs})};
   }
 
-  Activation mixture_product(const Activation& input, const Weights& weights, std::string_view role,
-                             const ProductShape& shape, Count experts) {
-    const Activation output = product(builder_, input, weights, shape);
+  Activation expert_matmul(const Activation& input, const Weights& weights, std::string_view role,
+                           const MatmulShape& shape, Count experts) {
+    const Activation output = matmul(builder_, input, weights, shape);
     // PEFT counts these among the linear layers only where they are stored as those are.
-    if (const std::optional<Lora>& lora = builder_.workload().tuning.lora;
+    if (const std::optional<Lora>& lora = builder_.workload().fine_tuning.lora;
         !lora || (experts_.bias && lora->targets.empty()))
       return output;
     // It gives the two joined projections a rank each.
@@ -39,8 +39,9 @@ class ExpertsBuilder {
     const Count width = parts_.share_of(experts_.shared_width);
     const std::vector<Activation> both =
         parts_.project_up(input, {{"shared_gate", width}, {"shared_up", width}}, false);
-    Activation shared = parts_.linear(gated(builder_, both.front(), both.back(), model_.nonlinearity),
-                                      parts_.module("shared_down"), width, model_.hidden_size, false, Cut::rows);
+    Activation shared =
+        parts_.linear(gated(builder_, both.front(), both.back(), model_.nonlinearity), parts_.module("shared_down"),
+                      width, model_.hidden_size, false, ParallelMode::row);
     if (model_.has("shared_weight"))
       shared = gated(builder_, parts_.linear(input, parts_.module("shared_weight"), model_.hidden_size, 1, false),
                      shared, Nonlinearity::one_kernel);
@@ -53,11 +54,11 @@ class ExpertsBuilder {
     const Count width = parts_.share_of(experts_.width);
     const Count rows = checked_product(builder_.tokens(), experts_.per_token);
     const Weights router = parts_.weights(parts_.module("router"), hidden, experts_.count, experts_.bias);
-    const Activation routing = mixture_product(input, router, "router", {builder_.tokens(), hidden, experts_.count}, 1);
+    const Activation routing = expert_matmul(input, router, "router", {builder_.tokens(), hidden, experts_.count}, 1);
     const Activation dispatched = rearrange(builder_, input, checked_product(rows, hidden));
     const auto of_experts = [&](const Activation& source, std::string_view role, Count inputs, Count outputs) {
-      return mixture_product(source, expert_weights(role, inputs, outputs), role, {rows, inputs, outputs},
-                             experts_.count);
+      return expert_matmul(source, expert_weights(role, inputs, outputs), role, {rows, inputs, outputs},
+                           experts_.count);
     };
     const Activation wide = parts_.gated_halves(of_experts(dispatched, "experts_gate_up", hidden, 2 * width));
     const Activation results = of_experts(wide, "experts_down", width, hidden);

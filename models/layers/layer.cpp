@@ -7,7 +7,7 @@
 namespace steptime {
 
 std::vector<Layer> read_layers(FamilyConfig& source, Count hidden_size) {
-  const Count count = source.size("layers", most_layers);
+  const Count count = source.size("layers", max_layers);
   const Count width = source.size_or("intermediate_size", 4 * hidden_size);
   const std::vector<SelfAttention> mixers = read_self_attention(source, hidden_size, count);
   const std::optional<Experts> experts = read_experts(source, width);

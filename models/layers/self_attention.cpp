@@ -37,7 +37,7 @@ AttentionShape read_attention_shape(FamilyConfig& source, Count hidden_size) {
 /// Returns whether each layer has the sliding window. A config's own list overrules the family's pattern.
 std::vector<bool> read_windowed_layers(FamilyConfig& source, Count layers) {
   const std::optional<Value> stated_first = source.find("first_windowed_layer");
-  const Count first = stated_first ? stated_first->integer(0, most_layers) : 0;
+  const Count first = stated_first ? stated_first->integer(0, max_layers) : 0;
   const Count period = source.size_or("full_attention_period", 0);
   std::vector<bool> listed;
   if (const std::optional<Value> types = source.find("layer_types")) {
@@ -95,7 +95,7 @@ Activation add_branch(TransformerParts& parts, const SelfAttention& layer, const
   if (parts.model.has("attention_sinks"))
     builder.add({.parameters = {builder.tensor(parts.module("attention_sinks"), "", {shape.heads})}});
   return parts.linear(attended, parts.module("attention_output"), queries, parts.model.hidden_size, layer.output_bias,
-                      Cut::rows);
+                      ParallelMode::row);
 }
 
 }  // namespace steptime

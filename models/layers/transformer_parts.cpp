@@ -24,26 +24,26 @@ Weights TransformerParts::weights(const Module& owner, Count inputs, Count outpu
 }
 
 Activation TransformerParts::linear(const Activation& input, const Module& owner, Count inputs, Count outputs,
-                                    bool bias, Cut cut) {
-  const Count rows = cut == Cut::none ? input.elements / inputs : builder.tokens();
-  return adapt(input, product(builder, input, weights(owner, inputs, outputs, bias), {rows, inputs, outputs}, cut),
+                                    bool bias, ParallelMode mode) {
+  const Count rows = mode == ParallelMode::none ? input.elements / inputs : builder.tokens();
+  return adapt(input, matmul(builder, input, weights(owner, inputs, outputs, bias), {rows, inputs, outputs}, mode),
                owner, inputs, outputs);
 }
 
 Activation TransformerParts::adapt(const Activation& input, const Activation& output, const Module& owner, Count inputs,
                                    Count outputs, Count experts, Count ranks) {
-  const Tuning& tuning = builder.workload().tuning;
-  if (owner.is_new || !tuning.adapts(owner.name, owner.is_linear)) return output;
-  const Count rank = tuning.lora->rank * ranks;
+  const FineTuning& fine_tuning = builder.workload().fine_tuning;
+  if (owner.is_new || !fine_tuning.adapts(owner.name, owner.is_linear)) return output;
+  const Count rank = fine_tuning.lora->rank * ranks;
   const auto factor = [&](const Activation& source, const char* name, Count inner, Count columns) {
     const Weights own =
         declare_weights(builder, {owner.name + name, owner.registration, true}, {experts * columns, inner}, 0);
-    const Activation result = product(builder, source, own, {input.elements / inputs, inner, columns});
+    const Activation result = matmul(builder, source, own, {input.elements / inputs, inner, columns});
     // So that recomputation by operator does not count it among the products.
     builder.graph().blocks.back().operators.back().role = Role::other;
     return result;
   };
-  const Activation source = tuning.lora->casts_inputs ? rearrange(builder, input, input.elements) : input;
+  const Activation source = fine_tuning.lora->casts_inputs ? rearrange(builder, input, input.elements) : input;
   return sum(builder, output, factor(factor(source, ".lora_A", inputs, rank), ".lora_B", rank, outputs));
 }
 
@@ -57,7 +57,7 @@ bool TransformerParts::joins_projections() const {
   const Workload& workload = builder.workload();
   const TensorParallel& split = workload.tensor_parallel;
   return workload.fusion == Fusion::fused || (builder.tensor_ranks() > 1 && split.asynchronous_backward) ||
-         split.overlap || (split.sequence_parallel && workload.block_products == NumberFormat::fp8);
+         split.overlap || (split.sequence_parallel && workload.block_matmul_format == NumberFormat::fp8);
 }
 
 std::vector<Activation> TransformerParts::project_up(const Activation& input, const std::vector<UpProjection>& layers,
@@ -68,8 +68,8 @@ std::vector<Activation> TransformerParts::project_up(const Activation& input, co
   std::vector<Activation> results;
   results.reserve(layers.size());
   for (const auto& [role, width, norm, norm_width] : layers) {
-    const Activation wide =
-        linear(source, module(role), model.hidden_size, width, bias, is_gathered ? Cut::none : Cut::columns);
+    const Activation wide = linear(source, module(role), model.hidden_size, width, bias,
+                                   is_gathered ? ParallelMode::none : ParallelMode::column);
     results.push_back(norm_if_present(wide, norm, norm_width));
   }
   return results;
@@ -82,7 +82,7 @@ std::vector<Activation> TransformerParts::project_up_jointly(const Activation& i
   for (const UpProjection& each : layers)
     projections.push_back({weights(module(each.role), model.hidden_size, each.width, bias), each.width});
   std::vector<Activation> results =
-      joint_product(builder, input, projections, builder.tokens(), model.hidden_size, Cut::columns);
+      joint_matmul(builder, input, projections, builder.tokens(), model.hidden_size, ParallelMode::column);
   for (int index = 0; index < length(layers); ++index) {
     const auto& [role, width, norm, norm_width] = layers[index];
     results[index] =

@@ -30,7 +30,7 @@ class TransformerParts {
   Weights weights(const Module& owner, Count inputs, Count outputs, bool bias);
   /// Widths are this rank's.
   Activation linear(const Activation& input, const Module& owner, Count inputs, Count outputs, bool bias,
-                    Cut cut = Cut::none);
+                    ParallelMode mode = ParallelMode::none);
   /// Adds the owner's adapter to its output, if it has one. Each of `experts` gets one of its own, of `ranks` times the
   /// rank.
   Activation adapt(const Activation& input, const Activation& output, const Module& owner, Count inputs, Count outputs,

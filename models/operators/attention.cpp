@@ -41,7 +41,7 @@ Activation flash_attention(GraphBuilder& builder, const std::vector<Activation>&
   }
   const int ranks = builder.context_ranks();
   const FlashAttention forward{.implementation = workload.attention,
-                               .format = workload.other_products(),
+                               .format = workload.other_matmul_format(),
                                .shape = shape,
                                .samples = workload.samples,
                                .sequence_length = workload.sequence_length,
@@ -59,13 +59,13 @@ Activation flash_attention(GraphBuilder& builder, const std::vector<Activation>&
 }
 
 /// One of the two batched products of eager attention, each of which is half of its FLOPs.
-Activation batched_product(GraphBuilder& builder, const Activation& left, const Activation& right, Count elements,
-                           const AttentionShape& shape) {
+Activation batched_matmul(GraphBuilder& builder, const Activation& left, const Activation& right, Count elements,
+                          const AttentionShape& shape) {
   const Workload& workload = builder.workload();
   const Activation output = builder.activation(elements, workload.compute);
   const Count length = workload.sequence_length;
   Matmul forward{.shape = {length, shape.head_size, length},
-                 .format = workload.other_products(),
+                 .format = workload.other_matmul_format(),
                  .traffic = left.size + right.size + output.size,
                  .batches = workload.samples * shape.heads};
   forward.masked_flops =
@@ -113,10 +113,10 @@ Activation eager_attention(GraphBuilder& builder, const std::vector<Activation>&
   std::vector<Operator>& operators = builder.graph().blocks.back().operators;
   const std::size_t first = operators.size();
   const Count score_count = checked_product(builder.tokens(), workload.sequence_length * shape.heads);
-  const Activation scores = batched_product(builder, queries, keys, score_count, shape);
+  const Activation scores = batched_matmul(builder, queries, keys, score_count, shape);
   const Activation weights = dropout(builder, softmax(builder, scores, shape), shape.dropout);
   for (std::size_t index = first; index < operators.size(); ++index) operators[index].role = Role::attention_scores;
-  return rearrange(builder, batched_product(builder, weights, values, elements, shape), elements);
+  return rearrange(builder, batched_matmul(builder, weights, values, elements, shape), elements);
 }
 
 }  // namespace

@@ -19,10 +19,10 @@ Activation cast_weight(GraphBuilder& builder, TensorId weight) {
 
 NumberFormat multiplied_in(GraphBuilder& builder, LinearKind kind) {
   const Workload& workload = builder.workload();
-  // PyTorch allows TF32 in cuDNN's convolutions by default, and in matrix products only when asked.
+  // PyTorch allows TF32 in cuDNN's convolutions by default, and in matmuls only when asked.
   if (kind == LinearKind::convolution)
     return workload.compute == NumberFormat::fp32 ? NumberFormat::tf32 : workload.compute;
-  return builder.graph().blocks.back().is_layer ? workload.block_products : workload.other_products();
+  return builder.graph().blocks.back().is_layer ? workload.block_matmul_format : workload.other_matmul_format();
 }
 
 /// The bytes of each element, if the matrix is stored in fewer than it is multiplied in.
@@ -50,18 +50,18 @@ Weights declare_weights(GraphBuilder& builder, const Module& module, const std::
   return weights;
 }
 
-Activation product(GraphBuilder& builder, const Activation& input, const Weights& weights, const ProductShape& shape,
-                   Cut cut, LinearKind kind) {
-  return joint_product(builder, input, {{weights, shape.columns}}, shape.rows, shape.inner, cut, kind).front();
+Activation matmul(GraphBuilder& builder, const Activation& input, const Weights& weights, const MatmulShape& shape,
+                  ParallelMode mode, LinearKind kind) {
+  return joint_matmul(builder, input, {{weights, shape.columns}}, shape.rows, shape.inner, mode, kind).front();
 }
 
-std::vector<Activation> joint_product(GraphBuilder& builder, const Activation& input,
-                                      const std::vector<Projection>& projections, Count rows, Count inner, Cut cut,
-                                      LinearKind kind) {
+std::vector<Activation> joint_matmul(GraphBuilder& builder, const Activation& input,
+                                     const std::vector<Projection>& projections, Count rows, Count inner,
+                                     ParallelMode mode, LinearKind kind) {
   const Workload& workload = builder.workload();
   const TensorParallel& tensor_parallel = workload.tensor_parallel;
   const Activation operand = cast(builder, input, workload.compute);
-  const Bytes operand_size = operand.size * (cut == Cut::columns ? builder.sequence_shards() : 1);
+  const Bytes operand_size = operand.size * (mode == ParallelMode::column ? builder.sequence_shards() : 1);
   const bool trains =
       std::ranges::any_of(projections, [&](const Projection& each) { return !builder.is_frozen(each.weights.matrix); });
   Operator op{.inputs = {operand.id}, .role = Role::linear};
@@ -76,7 +76,7 @@ std::vector<Activation> joint_product(GraphBuilder& builder, const Activation& i
   Bytes weight_size;
   for (const Projection& projection : projections) {
     const Count elements =
-        checked_product(rows, projection.columns) / (cut == Cut::rows ? builder.sequence_shards() : 1);
+        checked_product(rows, projection.columns) / (mode == ParallelMode::row ? builder.sequence_shards() : 1);
     op.outputs.push_back(outputs.emplace_back(builder.activation(elements, workload.compute)).id);
     columns += projection.columns;
     weight_size += size_of(workload.compute) * builder.graph().tensors[projection.weights.matrix].elements();
@@ -86,16 +86,16 @@ std::vector<Activation> joint_product(GraphBuilder& builder, const Activation& i
 
   const NumberFormat format = multiplied_in(builder, kind);
   const Bytes output_size = size_of(workload.compute) * rows * columns;
-  const auto kernel = [&](const ProductShape& shape, Matmul::Output output) {
+  const auto kernel = [&](const MatmulShape& shape, Matmul::Output output) {
     const Matmul matmul{
         .shape = shape, .format = format, .traffic = operand_size + weight_size + output_size, .output = output};
     return kind == LinearKind::convolution ? Kernel(Convolution{matmul}) : Kernel(matmul);
   };
-  ProductKernels kernels{kernel({rows, inner, columns}, Matmul::Output::forward)};
+  LinearKernels kernels{kernel({rows, inner, columns}, Matmul::Output::forward)};
   if (trains) kernels.weight_gradient = kernel({columns, rows, inner}, Matmul::Output::weight_gradient);
   if (builder.needs_gradient(operand))
     kernels.input_gradient = kernel({rows, columns, inner}, Matmul::Output::input_gradient);
-  schedule_product(kernels, cut, cut == Cut::rows ? output_size : operand_size, builder, op);
+  schedule_matmul(kernels, mode, mode == ParallelMode::row ? output_size : operand_size, builder, op);
 
   if (format == NumberFormat::fp8) {
     // Scaling to fp8 reads each operand for its maximum, then reads it again and writes half as much.

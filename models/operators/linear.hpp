@@ -26,13 +26,13 @@ struct Projection {
 Weights declare_weights(GraphBuilder& builder, const Module& module, const std::vector<Count>& shape, Count biases);
 
 /// A linear layer, or with `kind` a convolution seen as one. `shape` is this rank's share.
-Activation product(GraphBuilder& builder, const Activation& input, const Weights& weights, const ProductShape& shape,
-                   Cut cut = Cut::none, LinearKind kind = LinearKind::matmul);
+Activation matmul(GraphBuilder& builder, const Activation& input, const Weights& weights, const MatmulShape& shape,
+                  ParallelMode mode = ParallelMode::none, LinearKind kind = LinearKind::matmul);
 
 /// Linear layers that read the same input, as one product.
-std::vector<Activation> joint_product(GraphBuilder& builder, const Activation& input,
-                                      const std::vector<Projection>& projections, Count rows, Count inner, Cut cut,
-                                      LinearKind kind = LinearKind::matmul);
+std::vector<Activation> joint_matmul(GraphBuilder& builder, const Activation& input,
+                                     const std::vector<Projection>& projections, Count rows, Count inner,
+                                     ParallelMode mode, LinearKind kind = LinearKind::matmul);
 
 /// Looks up `rows` rows of a table. Backward fills a dense gradient as large as the table.
 Activation embedding(GraphBuilder& builder, TensorId table, Count rows);

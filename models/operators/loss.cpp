@@ -19,7 +19,7 @@ Operator fused_loss(GraphBuilder& builder, const Activation& logits) {
           .backward = {Elementwise{both}}};
 }
 
-Operator chunked_loss(GraphBuilder& builder, Activation logits, const ProductShape& shape) {
+Operator chunked_loss(GraphBuilder& builder, Activation logits, const MatmulShape& shape) {
   // A chunk's logits are about as large as the hidden state.
   const Count chunks = std::min(shape.rows, divide_up(shape.columns, shape.inner));
   const Bytes weight_size = size_of(logits.format) * shape.inner * shape.columns;
@@ -42,7 +42,7 @@ Operator unfused_loss(GraphBuilder& builder, const Activation& logits) {
 
 }  // namespace
 
-void cross_entropy(GraphBuilder& builder, Activation logits, const ProductShape& shape, Cut cut) {
+void cross_entropy(GraphBuilder& builder, Activation logits, const MatmulShape& shape, ParallelMode mode) {
   logits.is_logits = true;
   logits.outlives_forward_use = true;
   builder.update(logits);
@@ -50,7 +50,7 @@ void cross_entropy(GraphBuilder& builder, Activation logits, const ProductShape&
   Operator op = kind == Loss::fused     ? fused_loss(builder, logits)
                 : kind == Loss::chunked ? chunked_loss(builder, logits, shape)
                                         : unfused_loss(builder, logits);
-  if (cut == Cut::columns && builder.tensor_ranks() > 1) {
+  if (mode == ParallelMode::column && builder.tensor_ranks() > 1) {
     // For each token: the largest logit, the target's, and the sum of exponentials.
     op.forward.insert(op.forward.end(), 3,
                       GroupCall{Axis::tensor, Operation::all_reduce, size_of(NumberFormat::fp32) * shape.rows});

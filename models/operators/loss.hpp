@@ -11,6 +11,7 @@
 namespace steptime {
 
 /// `shape` and `cut` are those of the product that made the logits.
-void cross_entropy(GraphBuilder& builder, Activation logits, const ProductShape& shape, Cut cut = Cut::none);
+void cross_entropy(GraphBuilder& builder, Activation logits, const MatmulShape& shape,
+                   ParallelMode mode = ParallelMode::none);
 
 }  // namespace steptime

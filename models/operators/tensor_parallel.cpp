@@ -31,7 +31,7 @@ Kernels scatter_from(const Kernel& matmul, Bytes hidden, const GraphBuilder& bui
           Elementwise{hidden + hidden / ranks}};
 }
 
-void schedule_columns(const ProductKernels& kernels, Bytes hidden, const GraphBuilder& builder, Operator& op) {
+void schedule_columns(const LinearKernels& kernels, Bytes hidden, const GraphBuilder& builder, Operator& op) {
   op.forward = builder.workload().tensor_parallel.sequence_parallel ? gather_into(kernels.forward, hidden, builder)
                                                                     : Kernels{kernels.forward};
   if (builder.workload().tensor_parallel.regathers_input()) op.backward.push_back(beside_next(all_gather, hidden));
@@ -45,7 +45,7 @@ void schedule_columns(const ProductKernels& kernels, Bytes hidden, const GraphBu
   op.backward.push_back(kernels.weight_gradient.value());
 }
 
-void schedule_rows(const ProductKernels& kernels, Bytes hidden, const GraphBuilder& builder, Operator& op) {
+void schedule_rows(const LinearKernels& kernels, Bytes hidden, const GraphBuilder& builder, Operator& op) {
   const Kernel& input_gradient = kernels.input_gradient.value();
   if (builder.workload().tensor_parallel.sequence_parallel) {
     op.forward = scatter_from(kernels.forward, hidden, builder);
@@ -59,12 +59,13 @@ void schedule_rows(const ProductKernels& kernels, Bytes hidden, const GraphBuild
 
 }  // namespace
 
-void schedule_product(const ProductKernels& kernels, Cut cut, Bytes hidden, const GraphBuilder& builder, Operator& op) {
-  if (cut == Cut::none || builder.tensor_ranks() == 1) {
+void schedule_matmul(const LinearKernels& kernels, ParallelMode mode, Bytes hidden, const GraphBuilder& builder,
+                     Operator& op) {
+  if (mode == ParallelMode::none || builder.tensor_ranks() == 1) {
     op.forward = {kernels.forward};
     if (kernels.weight_gradient) op.backward = {*kernels.weight_gradient};
     if (kernels.input_gradient) op.backward.push_back(*kernels.input_gradient);
-  } else if (cut == Cut::columns) {
+  } else if (mode == ParallelMode::column) {
     schedule_columns(kernels, hidden, builder, op);
   } else {
     schedule_rows(kernels, hidden, builder, op);

@@ -13,9 +13,9 @@
 
 namespace steptime {
 
-enum class Cut { none, columns, rows };
+enum class ParallelMode { none, column, row };
 
-struct ProductKernels {
+struct LinearKernels {
   Kernel forward;
   // Each is absent if it is not needed, which is never so in a tensor group.
   std::optional<Kernel> weight_gradient;
@@ -23,7 +23,8 @@ struct ProductKernels {
 };
 
 /// Gives `op` the kernels of a product, with the collectives of its cut. `hidden` is S.
-void schedule_product(const ProductKernels& kernels, Cut cut, Bytes hidden, const GraphBuilder& builder, Operator& op);
+void schedule_matmul(const LinearKernels& kernels, ParallelMode mode, Bytes hidden, const GraphBuilder& builder,
+                     Operator& op);
 
 // The ends of a region as operators of their own, for where no product is at the end.
 Activation open_region(GraphBuilder& builder, const Activation& input);

@@ -23,7 +23,7 @@ bool is_mostly_latency(const Prediction& prediction, Activity activity) {
   for (const Program& program : prediction.job.programs) {
     for (const Task& task : program.tasks) {
       if (!task.call() || task.activity != activity) continue;
-      const Plan& plan = prediction.simulation.plans.at(*task.call());
+      const CollectivePlan& plan = prediction.simulation.plans.at(*task.call());
       latency += seconds(plan.time_alone - plan.transfer_time * 2);
     }
   }
@@ -73,7 +73,7 @@ Bottleneck find_bottleneck(const Scenario& scenario, const Prediction& predictio
   const double idle = breakdown.idle / prediction.step_time - host;
   const double exposed = breakdown.exposed_communication / prediction.step_time;
   const double uneven_work = (breakdown.longest_work - breakdown.compute) / prediction.step_time - host;
-  const bool has_pipeline = scenario.policy.stages() > 1;
+  const bool has_pipeline = scenario.parallel.stages() > 1;
   // Ranks also wait for those whose own collectives are slow, and then it is the network that is at fault.
   const bool is_noisy = prediction.steps_differ();
   const double waiting = std::max(uneven_work, is_noisy ? idle : std::min(idle, uneven_work + prediction.ideal_bubble));

@@ -63,9 +63,9 @@ Duration add_ranks(const std::vector<Task>& tasks, const std::vector<Span>& span
       if (computing == 0) sums.exposed[static_cast<Activity>(first - communicating.begin())] += elapsed;
     }
     previous = boundary.time;
-    auto& target =
+    int& running =
         boundary.communicating ? communicating[static_cast<std::size_t>(*boundary.communicating)] : computing;
-    target += boundary.change;
+    running += boundary.change;
   }
   return compute;
 }

@@ -3,24 +3,24 @@
 namespace steptime {
 
 CollectiveSweep sweep_collective(const Platform& platform, Operation operation, const std::vector<Bytes>& sizes,
-                                 int most_links) {
+                                 int max_links) {
   const int ranks = platform.cluster.ranks();
   Job job{{{"all ranks", ranks}}, {{}}, std::vector<int>(ranks)};
   const Topology topology(platform.cluster);
-  Planner planner(topology, job.communicators, platform.collectives);
+  CollectiveTuner tuner(topology, job.communicators, platform.collectives);
 
   CollectiveSweep sweep{operation, ranks};
   std::map<Collective, Count> calls;
   for (const Bytes size : sizes) {
     const Collective collective{0, operation, size};
     job.programs.front().tasks = {{.work = collective}};
-    const Duration time = run_on_network(job, planner).end;
-    const Plan& plan = planner.plan(collective);
+    const Duration time = run_on_network(job, tuner).end;
+    const CollectivePlan& plan = tuner.plan(collective);
     sweep.points.push_back({size, time, plan.method.algorithm, plan.encoding.protocol});
     sweep.total_time += time;
     ++calls[collective];
   }
-  sweep.traffic = measure_traffic(planner, calls, most_links);
+  sweep.traffic = measure_traffic(tuner, calls, max_links);
   sweep.calibration = assess_calibration(platform, calls.empty() ? Bytes() : calls.rbegin()->first.size, false);
   return sweep;
 }
@@ -28,10 +28,10 @@ CollectiveSweep sweep_collective(const Platform& platform, Operation operation, 
 std::vector<Duration> times_alone(const Platform& platform, Operation operation, const std::vector<Bytes>& sizes) {
   const std::vector<Communicator> communicators{{"all ranks", platform.cluster.ranks()}};
   const Topology topology(platform.cluster);
-  Planner planner(topology, communicators, platform.collectives);
+  CollectiveTuner tuner(topology, communicators, platform.collectives);
   std::vector<Duration> times;
   times.reserve(sizes.size());
-  for (const Bytes size : sizes) times.push_back(planner.plan({0, operation, size}).time_alone);
+  for (const Bytes size : sizes) times.push_back(tuner.plan({0, operation, size}).time_alone);
   return times;
 }
 

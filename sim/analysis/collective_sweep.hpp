@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "sim/analysis/calibration_cover.hpp"
+#include "sim/analysis/calibration_coverage.hpp"
 #include "sim/engine/simulation.hpp"
 
 namespace steptime {
@@ -25,7 +25,7 @@ struct CollectiveSweep {
   /// Of all the sizes together, run one after another.
   Traffic traffic;
   Duration total_time;
-  CalibrationCover calibration;
+  CalibrationCoverage calibration;
 
   double bus_bandwidth(const SweepPoint& point) const {
     return point.algorithm_bandwidth() * bus_factor(operation, ranks);
@@ -33,7 +33,7 @@ struct CollectiveSweep {
 };
 
 CollectiveSweep sweep_collective(const Platform& platform, Operation operation, const std::vector<Bytes>& sizes,
-                                 int most_links = 1);
+                                 int max_links = 1);
 
 /// Only the times, from the Plans. Nothing is simulated, which is quicker and nearly the same.
 std::vector<Duration> times_alone(const Platform& platform, Operation operation, const std::vector<Bytes>& sizes);

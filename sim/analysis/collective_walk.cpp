@@ -3,15 +3,15 @@
 #include <fmt/format.h>
 
 #include "sim/collectives/channels.hpp"
-#include "sim/collectives/rehearsal.hpp"
+#include "sim/collectives/reference_executor.hpp"
 
 namespace steptime {
 namespace {
 
 /// Each rank's data is one bit, so a sum shows who is in it.
-std::vector<Rehearsal::Buffer> first_buffers(const Channel& channel) {
+std::vector<ReferenceExecutor::Buffer> first_buffers(const Channel& channel) {
   const Shape& shape = channel.shape;
-  std::vector<Rehearsal::Buffer> buffers(shape.ranks());
+  std::vector<ReferenceExecutor::Buffer> buffers(shape.ranks());
   for (Peer peer = 0; peer < shape.ranks(); ++peer) {
     for (int chunk = 0; chunk < channel.schedule.chunks; ++chunk) {
       const bool is_empty = (shape.operation == Operation::all_gather && chunk != peer) ||
@@ -22,8 +22,8 @@ std::vector<Rehearsal::Buffer> first_buffers(const Channel& channel) {
   return buffers;
 }
 
-CollectiveWalk::Step describe_step(const std::vector<Rehearsal::Message>& messages, const Rehearsal& rehearsal,
-                                   const Channel& channel) {
+CollectiveWalk::Step describe_step(const std::vector<ReferenceExecutor::Message>& messages,
+                                   const ReferenceExecutor& executor, const Channel& channel) {
   CollectiveWalk::Step step;
   for (const auto& [connection, number] : messages) {
     CollectiveWalk::Send send{connection.from, connection.to, {}, number < connection.adding};
@@ -33,7 +33,7 @@ CollectiveWalk::Step describe_step(const std::vector<Rehearsal::Message>& messag
   }
   for (Peer peer = 0; peer < channel.shape.ranks(); ++peer) {
     auto& holding = step.holdings.emplace_back();
-    for (const Rehearsal::Chunk& chunk : rehearsal.buffers()[peer]) holding.emplace_back(chunk.front());
+    for (const ReferenceExecutor::Chunk& chunk : executor.buffers()[peer]) holding.emplace_back(chunk.front());
   }
   return step;
 }
@@ -42,24 +42,24 @@ CollectiveWalk::Step describe_step(const std::vector<Rehearsal::Message>& messag
 
 CollectiveWalk walk_collective(const Platform& platform, Operation operation) {
   const int ranks = platform.cluster.ranks();
-  if (ranks > most_walked_ranks) {
+  if (ranks > max_walked_ranks) {
     throw InputError(
         fmt::format("--steps shows at most {} ranks, and this cluster has {}; add --set cluster.nodes=1 --set "
                     "cluster.gpus_per_node=4",
-                    most_walked_ranks, grouped_count(ranks)));
+                    max_walked_ranks, grouped_count(ranks)));
   }
   const Topology topology(platform.cluster);
   const std::vector<Rank> members = Communicator{"", ranks}.members(0);
   const Algorithm algorithm = nearest_able(platform.collectives.algorithm.value_or(ring_algorithm()), operation,
-                                           count_islands(topology, members));
+                                           count_nvlink_domains(topology, members));
   const Channels channels(topology, members, algorithm, operation);
   const Channel channel = channels.channel(0);
 
   CollectiveWalk walk{operation, algorithm, channels.count()};
   for (Peer peer = 0; peer < ranks; ++peer) walk.ranks.push_back(channel.endpoints[peer].device);
-  Rehearsal rehearsal(channel.schedule, channel.shape, first_buffers(channel));
-  walk.steps.push_back(describe_step({}, rehearsal, channel));
-  while (!rehearsal.finished()) walk.steps.push_back(describe_step(rehearsal.advance(), rehearsal, channel));
+  ReferenceExecutor executor(channel.schedule, channel.shape, first_buffers(channel));
+  walk.steps.push_back(describe_step({}, executor, channel));
+  while (!executor.finished()) walk.steps.push_back(describe_step(executor.advance(), executor, channel));
   return walk;
 }
 

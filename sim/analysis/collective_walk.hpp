@@ -8,11 +8,11 @@
 
 namespace steptime {
 
-inline constexpr int most_walked_ranks = 16;
+inline constexpr int max_walked_ranks = 16;
 
 struct CollectiveWalk {
   /// The ranks whose data a chunk holds the sum of.
-  using Sources = std::bitset<most_walked_ranks>;
+  using Sources = std::bitset<max_walked_ranks>;
 
   struct Send {
     Peer from;

@@ -98,8 +98,8 @@ Deadlock diagnose_deadlock(const CallLog& log) {
   return deadlock;
 }
 
-std::vector<Mixup> find_mixups(const CallLog& log) {
-  std::map<int, Mixup> by_communicator;
+std::vector<BufferMismatch> find_buffer_mismatches(const CallLog& log) {
+  std::map<int, BufferMismatch> by_communicator;
   for (auto& [communicator, number, usual, is_majority, odd] : find_disagreements(log)) {
     for (auto entry = odd.begin(); entry != odd.end();) {
       const CallLog::History& history = log.histories(communicator).at(entry->first);
@@ -110,10 +110,10 @@ std::vector<Mixup> find_mixups(const CallLog& log) {
     by_communicator[communicator] = {log.communicators()[communicator].name(), number, usual, odd.begin()->second,
                                      ranks_of(log, odd)};
   }
-  std::vector<Mixup> mixups;
-  mixups.reserve(by_communicator.size());
-  for (auto& [communicator, mixup] : by_communicator) mixups.push_back(std::move(mixup));
-  return mixups;
+  std::vector<BufferMismatch> mismatches;
+  mismatches.reserve(by_communicator.size());
+  for (auto& [communicator, mismatch] : by_communicator) mismatches.push_back(std::move(mismatch));
+  return mismatches;
 }
 
 }  // namespace steptime

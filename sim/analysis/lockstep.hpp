@@ -33,7 +33,7 @@ struct Deadlock {
 };
 
 /// The first call of a communicator that ended though its ranks meant different buffers.
-struct Mixup {
+struct BufferMismatch {
   std::string group;
   int number = 0;
   Call usual;
@@ -42,7 +42,7 @@ struct Mixup {
 };
 
 Deadlock diagnose_deadlock(const CallLog& log);
-std::vector<Mixup> find_mixups(const CallLog& log);
+std::vector<BufferMismatch> find_buffer_mismatches(const CallLog& log);
 
 /// Such as "all_reduce of 25 MiB (bucket 3)".
 std::string describe(const Call& call);

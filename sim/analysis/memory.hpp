@@ -11,7 +11,7 @@
 #pragma once
 
 #include "sim/engine/program.hpp"
-#include "sim/training/policy.hpp"
+#include "sim/training/parallelism.hpp"
 #include "topologies/gpu.hpp"
 
 namespace steptime {

@@ -25,7 +25,7 @@ std::vector<RankRole> assign_roles(const Platform& platform, const Mesh& mesh, s
       const auto slow = platform.slow_ranks.find(rank);
       const RankRole role{mesh.coordinate(rank, Axis::pipeline), node.gpu_kind,
                           slow == platform.slow_ranks.end() ? 1 : slow->second,
-                          platform.missteps.contains(rank) ? std::optional(rank) : std::nullopt};
+                          platform.call_faults.contains(rank) ? std::optional(rank) : std::nullopt};
       const auto [entry, is_new] = known.try_emplace(role, length(roles));
       if (is_new) roles.push_back(role);
       role_of_rank.push_back(entry->second);
@@ -34,22 +34,22 @@ std::vector<RankRole> assign_roles(const Platform& platform, const Mesh& mesh, s
   return roles;
 }
 
-Bytes most_on_one_node(const Cluster& cluster, const Job& job, const std::vector<Bytes>& by_program) {
-  Bytes most;
+Bytes max_on_one_node(const Cluster& cluster, const Job& job, const std::vector<Bytes>& by_program) {
+  Bytes max;
   Rank rank = 0;
   for (const Node& node : cluster.nodes) {
     Bytes total;
     for (int gpu = 0; gpu < node.gpus; ++gpu) total += by_program[job.program_of_rank[rank++]];
-    most = std::max(most, total);
+    max = std::max(max, total);
   }
-  return most;
+  return max;
 }
 
-double share_of_padding(const std::vector<Chunk>& chunks, const Policy& policy) {
+double share_of_padding(const std::vector<Chunk>& chunks, const Parallelism& parallel) {
   double padded = 0;
   double unpadded = 0;
   for (const Chunk& chunk : chunks) {
-    padded += real(chunk.state.owned) * policy.shard_ranks();
+    padded += real(chunk.state.owned) * parallel.shard_ranks();
     for (const Tensor& tensor : chunk.slice.graph.tensors) unpadded += tensor.is_frozen ? 0 : real(tensor.slots());
   }
   return padded / unpadded - 1;
@@ -60,19 +60,19 @@ double share_of_padding(const std::vector<Chunk>& chunks, const Policy& policy) 
 BuiltJob build_job(const Scenario& scenario) {
   const Model& model = scenario.model;
   const Platform& platform = scenario.platform;
-  const Policy& policy = scenario.policy;
+  const Parallelism& parallel = scenario.parallel;
   const Training& training = scenario.training;
-  Graph graph = model.graph(training.workload, scenario.policy.mesh);
+  Graph graph = model.graph(training.workload, scenario.parallel.mesh);
   const TensorParallel& tensor_parallel = training.workload.tensor_parallel;
   const bool is_modelled = !graph.has_stated_times;
-  const bool is_tuned = training.workload.tuning.freezes_any();
-  BuiltJob built{.parameters = tensor_parallel.pads_vocabulary || policy.mesh.size(Axis::tensor) > 1 || is_tuned
+  const bool is_tuned = training.workload.fine_tuning.freezes_any();
+  BuiltJob built{.parameters = tensor_parallel.pads_vocabulary || parallel.mesh.size(Axis::tensor) > 1 || is_tuned
                                    ? model.graph({}).parameters()
                                    : graph.parameters()};
   built.trainable_parameters = is_tuned ? graph.trainable_parameters() : built.parameters;
-  const PipelinedModel pipelined(std::move(graph), policy, training);
+  const PipelinedModel pipelined(std::move(graph), parallel, training);
   built.ideal_bubble = pipelined.ideal.bubble;
-  built.padding = share_of_padding(pipelined.chunks, policy);
+  built.padding = share_of_padding(pipelined.chunks, parallel);
 
   const int ranks = platform.cluster.ranks();
   Job& job = built.job;
@@ -80,22 +80,22 @@ BuiltJob build_job(const Scenario& scenario) {
   job.feels_interference = is_modelled && !platform.cluster.gpu().flat_efficiency;
   std::vector<Duration> time_at_peak;
   std::vector<Bytes> host_state;
-  for (const RankRole& role : assign_roles(platform, policy.mesh, job.program_of_rank)) {
+  for (const RankRole& role : assign_roles(platform, parallel.mesh, job.program_of_rank)) {
     const Gpu& gpu = platform.cluster.gpu_kinds[role.gpu_kind];
-    StageStep step = build_step(pipelined, role.stage, policy, training, DeviceTimes(gpu, role.slowdown, ranks));
+    StageStep step = build_step(pipelined, role.stage, parallel, training, DeviceTimes(gpu, role.slowdown, ranks));
     time_at_peak.push_back(step.time_at_peak);
     host_state.push_back(step.host_state);
-    const MemoryReport memory = measure_memory(step.program, step.model_state, policy.framework.slack, gpu);
+    const MemoryReport memory = measure_memory(step.program, step.model_state, parallel.framework.slack, gpu);
     if (job.programs.empty() || memory.headroom() < built.memory.headroom()) {
       built.memory = memory;
       built.fullest_rank =
           static_cast<Rank>(std::ranges::find(job.program_of_rank, length(job.programs)) - job.program_of_rank.begin());
     }
-    if (role.erring) apply_missteps(platform.missteps.at(*role.erring), step.program);
+    if (role.erring) apply_call_faults(platform.call_faults.at(*role.erring), step.program);
     job.programs.push_back(std::move(step.program));
   }
 
-  built.memory.on_host = most_on_one_node(platform.cluster, job, host_state);
+  built.memory.on_host = max_on_one_node(platform.cluster, job, host_state);
   built.memory.host_capacity = platform.cluster.host_memory;
   WideCount useful = 0;
   for (const int program : job.program_of_rank) useful += time_at_peak[program].count();
@@ -104,17 +104,17 @@ BuiltJob build_job(const Scenario& scenario) {
   return built;
 }
 
-Prediction simulate_job(const Scenario& scenario, BuiltJob built, int most_links) {
+Prediction simulate_job(const Scenario& scenario, BuiltJob built, int max_links) {
   Prediction prediction{std::move(built)};
   const Platform& platform = scenario.platform;
   const Training& training = scenario.training;
   const Job& job = prediction.job;
-  prediction.simulation = simulate(job, platform.cluster, platform.collectives, most_links, platform.noise);
+  prediction.simulation = simulate(job, platform.cluster, platform.collectives, max_links, platform.noise);
   const Timeline& timeline = prediction.simulation.timeline;
   // Ranks that share their stage's Program cannot disagree.
-  if (timeline.has_hung || length(job.programs) > scenario.policy.stages()) {
+  if (timeline.has_hung || length(job.programs) > scenario.parallel.stages()) {
     const CallLog log(job, timeline);
-    prediction.mixups = find_mixups(log);
+    prediction.mismatches = find_buffer_mismatches(log);
     if (timeline.has_hung) prediction.deadlock = diagnose_deadlock(log);
   }
   if (!timeline.has_hung) {
@@ -133,8 +133,8 @@ Prediction simulate_job(const Scenario& scenario, BuiltJob built, int most_links
   return prediction;
 }
 
-Prediction predict(const Scenario& scenario, int most_links) {
-  return simulate_job(scenario, build_job(scenario), most_links);
+Prediction predict(const Scenario& scenario, int max_links) {
+  return simulate_job(scenario, build_job(scenario), max_links);
 }
 
 void refuse_hang(const Prediction& prediction) {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "sim/analysis/breakdown.hpp"
-#include "sim/analysis/calibration_cover.hpp"
+#include "sim/analysis/calibration_coverage.hpp"
 #include "sim/analysis/lockstep.hpp"
 #include "sim/analysis/memory.hpp"
 #include "sim/engine/simulation.hpp"
@@ -43,17 +43,17 @@ struct Prediction : BuiltJob {
   Breakdown breakdown;
   /// A job that hangs has no step time, and nothing that follows from one.
   std::optional<Deadlock> deadlock;
-  std::vector<Mixup> mixups;
+  std::vector<BufferMismatch> mismatches;
   Bytes largest_collective;
-  CalibrationCover calibration;
+  CalibrationCoverage calibration;
 
   bool steps_differ() const { return simulation.steps.times.size() > 1; }
   Duration mean_step_time() const { return steps_differ() ? from_seconds(simulation.steps.tally.mean()) : step_time; }
 };
 
 BuiltJob build_job(const Scenario& scenario);
-Prediction simulate_job(const Scenario& scenario, BuiltJob built, int most_links = 1);
-Prediction predict(const Scenario& scenario, int most_links = 1);
+Prediction simulate_job(const Scenario& scenario, BuiltJob built, int max_links = 1);
+Prediction predict(const Scenario& scenario, int max_links = 1);
 
 /// For uses that have no way to show a hang. They throw InputError on one.
 void refuse_hang(const Prediction& prediction);
@@ -64,7 +64,7 @@ struct IssuedCollective {
   Operation operation;
   Bytes size;
   int ranks;
-  Plan plan;
+  CollectivePlan plan;
   Span span;
 };
 

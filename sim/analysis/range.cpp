@@ -36,28 +36,28 @@ void add_model(const Scenario& scenario, Traits& traits) {
   } else {
     traits.add(std::holds_alternative<ResNet>(architecture) ? "a convolutional network" : "explicit layers");
   }
-  traits.add(fmt::format("{} arithmetic", number_formats.name(workload.block_products)));
+  traits.add(fmt::format("{} arithmetic", number_formats.name(workload.block_matmul_format)));
   traits.add_if(workload.loss == Loss::chunked, "a chunked loss");
-  traits.add_if(workload.tuning.freezes_any(), workload.tuning.lora ? "LoRA" : "frozen weights");
-  traits.add_if(scenario.policy.options.offload != Offload::none, "offload");
+  traits.add_if(workload.fine_tuning.freezes_any(), workload.fine_tuning.lora ? "LoRA" : "frozen weights");
+  traits.add_if(scenario.parallel.options.offload != Offload::none, "offload");
   traits.add_if(!scenario.model.treated_as.empty(), "a model that is treated as another");
 }
 
 void add_parallelism(const Scenario& scenario, Traits& traits) {
-  const Policy& policy = scenario.policy;
+  const Parallelism& parallel = scenario.parallel;
   if (scenario.platform.cluster.ranks() > 1) {
-    traits.add(policy.framework.sharding == Sharding::none
-                   ? fmt::format("{} without sharding", policy.framework.name)
-                   : fmt::format("{} with sharded {}", policy.framework.name,
-                                 policy.framework.sharding == Sharding::optimizer
+    traits.add(parallel.framework.sharding == Sharding::none
+                   ? fmt::format("{} without sharding", parallel.framework.name)
+                   : fmt::format("{} with sharded {}", parallel.framework.name,
+                                 parallel.framework.sharding == Sharding::optimizer
                                      ? "optimizer state"
-                                     : shardings.name(policy.framework.sharding)));
+                                     : shardings.name(parallel.framework.sharding)));
   }
-  traits.add_if(policy.mesh.size(Axis::tensor) > 1, "tensor parallelism");
-  traits.add_if(policy.mesh.size(Axis::context) > 1, "context parallelism");
-  traits.add_if(policy.stages() > 1, "a pipeline");
-  traits.add_if(policy.stages() > 1 && policy.pipeline.schedule.name != Pipeline().schedule.name,
-                fmt::format("the {} schedule", policy.pipeline.schedule.name));
+  traits.add_if(parallel.mesh.size(Axis::tensor) > 1, "tensor parallelism");
+  traits.add_if(parallel.mesh.size(Axis::context) > 1, "context parallelism");
+  traits.add_if(parallel.stages() > 1, "a pipeline");
+  traits.add_if(parallel.stages() > 1 && parallel.pipeline.schedule.name != Pipeline().schedule.name,
+                fmt::format("the {} schedule", parallel.pipeline.schedule.name));
 }
 
 void add_platform(const Platform& platform, Traits& traits) {
@@ -69,7 +69,7 @@ void add_platform(const Platform& platform, Traits& traits) {
   traits.add_if(cluster.gpu_kinds.size() > 1, "GPUs of several kinds");
   traits.add_if(cluster.nodes.front().gpus > 1, fmt::format("the fabric {}", fabric_kinds.name(cluster.fabric.kind)));
   traits.add_if(cluster.fabric.nodes_per_domain > 1 && cluster.nodes.size() > 1, "NVLink between nodes");
-  bool has_faults = !platform.slow_ranks.empty() || !platform.missteps.empty() || !platform.noise.sources.empty();
+  bool has_faults = !platform.slow_ranks.empty() || !platform.call_faults.empty() || !platform.noise.sources.empty();
   if (cluster.spans_fabrics()) {
     const Network& network = cluster.network.value();
     traits.add("the transport " + network.transport);

@@ -17,8 +17,8 @@ namespace steptime {
 inline constexpr double indistinct_share = 0.03;
 
 struct StepRange {
-  Duration least;
-  Duration most;
+  Duration min;
+  Duration max;
   /// What the scenario has that could make its errors unlike another's, such as "hopper GPUs".
   std::vector<std::string> traits;
   /// Why the range may not hold.

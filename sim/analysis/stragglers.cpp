@@ -33,7 +33,7 @@ void add_slow_ranks(const Simulation& simulation, const std::vector<Rank>& ranks
 }
 
 /// Whether there was anything to mend.
-bool mend(const Stragglers& found, Platform& platform) {
+bool repair(const Stragglers& found, Platform& platform) {
   const auto is_named = [&](Rank rank) { return std::ranges::binary_search(found.ranks, rank); };
   std::size_t changes = std::erase_if(platform.slow_ranks, [&](const auto& entry) { return is_named(entry.first); }) +
                         std::erase_if(platform.noise.sources,
@@ -50,8 +50,8 @@ bool mend(const Stragglers& found, Platform& platform) {
 
 Stragglers find_slow_ranks(const Scenario& scenario, const Prediction& prediction) {
   Stragglers found;
-  for (int stage = 0; stage < scenario.policy.stages(); ++stage)
-    add_slow_ranks(prediction.simulation, scenario.policy.mesh.stage_ranks(stage), found);
+  for (int stage = 0; stage < scenario.parallel.stages(); ++stage)
+    add_slow_ranks(prediction.simulation, scenario.parallel.mesh.stage_ranks(stage), found);
   return found;
 }
 
@@ -67,10 +67,10 @@ std::optional<Stragglers> find_stragglers(const Scenario& scenario, const Predic
   }
   if (found.ranks.empty() && !found.node) return std::nullopt;
 
-  Scenario mended = scenario;
-  if (mend(found, mended.platform)) {
-    const Duration step = predict(mended).mean_step_time();
-    if (step < prediction.mean_step_time().scaled(1 - notable_gain)) found.mended_step = step;
+  Scenario repaired = scenario;
+  if (repair(found, repaired.platform)) {
+    const Duration step = predict(repaired).mean_step_time();
+    if (step < prediction.mean_step_time().scaled(1 - notable_gain)) found.repaired_step = step;
   }
   return found;
 }

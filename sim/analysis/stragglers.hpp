@@ -17,7 +17,7 @@ struct Stragglers {
   std::optional<int> node;
   std::string link;
   /// The mean step with all of these mended, where that is shorter.
-  std::optional<Duration> mended_step;
+  std::optional<Duration> repaired_step;
 };
 
 /// Only the ranks, and their slowness.

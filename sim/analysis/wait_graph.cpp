@@ -10,7 +10,7 @@ namespace steptime {
 namespace {
 
 /// The ranks of one group that are stuck in one call, and its other members.
-struct Standoff {
+struct BlockedCall {
   int communicator;
   int number;
   Call call;
@@ -18,22 +18,22 @@ struct Standoff {
   std::vector<Rank> missing;
 };
 
-void add_standoffs(const CallLog& log, int communicator, const std::vector<Rank>& members,
-                   std::vector<Standoff>& standoffs) {
-  const std::size_t first = standoffs.size();
-  const auto is_in = [&](const Standoff& standoff, Rank rank) {
+void add_blocked_calls(const CallLog& log, int communicator, const std::vector<Rank>& members,
+                       std::vector<BlockedCall>& blocked_calls) {
+  const std::size_t first = blocked_calls.size();
+  const auto is_in = [&](const BlockedCall& blocked_call, Rank rank) {
     const CallLog::History& history = log.history(communicator, rank);
-    return length(history.tasks) > standoff.number && history.call(standoff.number).fits(standoff.call);
+    return length(history.tasks) > blocked_call.number && history.call(blocked_call.number).fits(blocked_call.call);
   };
   for (const Rank rank : members) {
     const CallLog::History& history = log.history(communicator, rank);
     if (!history.is_waiting) continue;
     const int number = length(history.tasks) - 1;
-    auto known =
-        std::find_if(standoffs.begin() + static_cast<std::ptrdiff_t>(first), standoffs.end(),
-                     [&](const Standoff& standoff) { return standoff.number == number && is_in(standoff, rank); });
-    if (known == standoffs.end()) {
-      known = standoffs.insert(known, {communicator, number, history.call(number)});
+    auto known = std::find_if(
+        blocked_calls.begin() + static_cast<std::ptrdiff_t>(first), blocked_calls.end(),
+        [&](const BlockedCall& blocked_call) { return blocked_call.number == number && is_in(blocked_call, rank); });
+    if (known == blocked_calls.end()) {
+      known = blocked_calls.insert(known, {communicator, number, history.call(number)});
       std::ranges::copy_if(members, std::back_inserter(known->missing),
                            [&](Rank other) { return !is_in(*known, other); });
     }
@@ -46,9 +46,9 @@ void sort_and_trim(std::vector<Rank>& ranks) {
   ranks.erase(std::unique(ranks.begin(), ranks.end()), ranks.end());
 }
 
-std::vector<Waiters> merge_groups(const CallLog& log, const std::vector<Standoff>& standoffs) {
+std::vector<Waiters> merge_groups(const CallLog& log, const std::vector<BlockedCall>& blocked_calls) {
   std::map<std::tuple<int, int, Call>, Waiters> merged;
-  for (const auto& [communicator, number, call, waiting, missing] : standoffs) {
+  for (const auto& [communicator, number, call, waiting, missing] : blocked_calls) {
     Waiters& entry =
         merged
             .try_emplace({communicator, number, call}, Waiters{log.communicators()[communicator].name(), number, call})
@@ -70,18 +70,18 @@ std::vector<Waiters> merge_groups(const CallLog& log, const std::vector<Standoff
 
 WaitGraph build_wait_graph(const CallLog& log) {
   const int ranks = length(log.ranks().class_of);
-  std::vector<Standoff> standoffs;
+  std::vector<BlockedCall> blocked_calls;
   for (int index = 0; index < length(log.communicators()); ++index) {
     const Communicator& communicator = log.communicators()[index];
     for (int group = 0; group < communicator.group_count(); ++group)
-      add_standoffs(log, index, communicator.members(group), standoffs);
+      add_blocked_calls(log, index, communicator.members(group), blocked_calls);
   }
 
   // Its vertices are the ranks and then the standoffs, which keeps it as small as the groups are.
-  boost::adjacency_list<> graph(ranks + standoffs.size());
-  for (int index = 0; index < length(standoffs); ++index) {
-    for (const Rank rank : standoffs[index].waiting) add_edge(rank, ranks + index, graph);
-    for (const Rank rank : standoffs[index].missing) add_edge(ranks + index, rank, graph);
+  boost::adjacency_list<> graph(ranks + blocked_calls.size());
+  for (int index = 0; index < length(blocked_calls); ++index) {
+    for (const Rank rank : blocked_calls[index].waiting) add_edge(rank, ranks + index, graph);
+    for (const Rank rank : blocked_calls[index].missing) add_edge(ranks + index, rank, graph);
   }
   std::vector<int> component(num_vertices(graph));
   std::vector<bool> leads_on(boost::strong_components(
@@ -91,12 +91,12 @@ WaitGraph build_wait_graph(const CallLog& log) {
       leads_on[component[source(edge, graph)]] = true;
   }
 
-  WaitGraph result{merge_groups(log, standoffs)};
-  for (const Standoff& standoff : standoffs) {
-    for (const Rank rank : standoff.missing) {
+  WaitGraph result{merge_groups(log, blocked_calls)};
+  for (const BlockedCall& blocked_call : blocked_calls) {
+    for (const Rank rank : blocked_call.missing) {
       if (leads_on[component[rank]]) continue;
-      auto& list = out_degree(rank, graph) == 0 ? result.absent : result.in_rings;
-      list.push_back(rank);
+      auto& culprits = out_degree(rank, graph) == 0 ? result.absent : result.in_rings;
+      culprits.push_back(rank);
     }
   }
   for (auto* list : {&result.absent, &result.in_rings}) sort_and_trim(*list);

@@ -9,9 +9,9 @@ namespace steptime {
 
 /// What an algorithm's channels spread their load over.
 enum class Spread {
-  rings,  ///< Each island's NICs, and the rings of its fabric.
+  rings,  ///< Each NVLink domain's NICs, and the rings of its fabric.
   trees,  ///< The same, and both trees.
-  heads,  ///< The same, or on one island all of its GPUs.
+  heads,  ///< The same, or on one NVLink domain all of its GPUs.
   pairs   ///< Each GPU's own NICs. Peers are in the order of their ranks.
 };
 
@@ -21,7 +21,7 @@ struct AlgorithmTraits {
   Spread spread;
   std::vector<Operation> serves;
   /// On fewer, a ring runs in its place.
-  int fewest_islands = 1;
+  int min_domains = 1;
   /// The fabric's switch adds and copies.
   bool multicasts = false;
   /// It has the efficiencies that are measured for trees.
@@ -62,7 +62,7 @@ inline constexpr struct AlgorithmNames {
 } algorithms;
 
 /// What runs when `wanted` is asked for: itself, or the nearest thing that suits the operation and the group.
-Algorithm nearest_able(Algorithm wanted, Operation operation, int islands);
+Algorithm nearest_able(Algorithm wanted, Operation operation, int nvlink_domains);
 
 /// One member's connection in a ring of `members`, before it is given its ends.
 Connection ring_connection(Operation operation, int member, int members);

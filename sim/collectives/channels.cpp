@@ -10,14 +10,14 @@ namespace steptime {
 namespace {
 
 /// NCCL's own limit on channels.
-constexpr int most_layouts = 64;
+constexpr int max_layouts = 64;
 
 }  // namespace
 
-int count_islands(const Topology& topology, const std::vector<Rank>& members) {
-  std::unordered_set<int> islands;
-  for (const Rank rank : members) islands.insert(topology.node_of(rank).island);
-  return length(islands);
+int count_nvlink_domains(const Topology& topology, const std::vector<Rank>& members) {
+  std::unordered_set<int> nvlink_domains;
+  for (const Rank rank : members) nvlink_domains.insert(topology.node_of(rank).nvlink_domain);
+  return length(nvlink_domains);
 }
 
 Range Channel::range_of(int chunk, Count elements) const {
@@ -28,68 +28,72 @@ Range Channel::range_of(int chunk, Count elements) const {
 
 Channels::Channels(const Topology& topology, std::vector<Rank> members, Algorithm algorithm, Operation operation)
     : topology_(topology), members_(std::move(members)), algorithm_(algorithm), operation_(operation) {
-  find_islands();
-  const auto spread_over = [&](int ways) { layouts_ = std::min(most_layouts, std::lcm(layouts_, std::max(1, ways))); };
+  find_domains();
+  const auto spread_over = [&](int ways) { layouts_ = std::min(max_layouts, std::lcm(layouts_, std::max(1, ways))); };
   std::map<std::vector<int>, std::shared_ptr<const std::vector<FabricRing>>> known_rings;
-  for (Island& island : islands_) {
+  for (NvlinkDomain& nvlink_domain : nvlink_domains_) {
     if (algorithm_->spread == Spread::pairs) {
-      for (const Rank rank : island.members) spread_over(islands_.size() > 1 ? length(topology.nics_near(rank)) : 1);
+      for (const Rank rank : nvlink_domain.members)
+        spread_over(nvlink_domains_.size() > 1 ? length(topology.nics_near(rank)) : 1);
       continue;
     }
     std::vector<int> gpus;
-    for (const Rank rank : island.members) gpus.push_back(topology.device(rank).index);
+    for (const Rank rank : nvlink_domain.members) gpus.push_back(topology.device(rank).index);
     auto& rings = known_rings[gpus];
     if (!rings) rings = std::make_shared<std::vector<FabricRing>>(fabric_rings(topology.cluster().fabric.kind, gpus));
-    island.rings = rings;
-    find_ports(island);
+    nvlink_domain.rings = rings;
+    find_ports(nvlink_domain);
     spread_over(length(*rings));
-    spread_over(length(island.ports));
+    spread_over(length(nvlink_domain.ports));
   }
   const bool has_two_trees =
-      islands_.size() > 1 && (algorithm_->spread == Spread::trees || algorithm_->spread == Spread::heads);
+      nvlink_domains_.size() > 1 && (algorithm_->spread == Spread::trees || algorithm_->spread == Spread::heads);
   count_ = has_two_trees ? 2 * layouts_ : layouts_;
 }
 
-void Channels::find_islands() {
-  std::unordered_map<int, int> position_of_island;
+void Channels::find_domains() {
+  std::unordered_map<int, int> position_of_domain;
   int place = 0;
   for (const Rank rank : members_) {
-    const auto [entry, is_new] = position_of_island.try_emplace(topology_.node_of(rank).island, length(islands_));
-    if (is_new) islands_.emplace_back();
-    islands_[entry->second].members.push_back(rank);
-    islands_[entry->second].places.push_back(place++);
+    const auto [entry, is_new] =
+        position_of_domain.try_emplace(topology_.node_of(rank).nvlink_domain, length(nvlink_domains_));
+    if (is_new) nvlink_domains_.emplace_back();
+    nvlink_domains_[entry->second].members.push_back(rank);
+    nvlink_domains_[entry->second].places.push_back(place++);
   }
 }
 
-void Channels::find_ports(Island& island) const {
-  for (int member = 0; member < length(island.members); ++member) {
-    if (islands_.size() == 1) {
-      if (member == 0 || algorithm_->spread == Spread::heads) island.ports.push_back({.member = member});
+void Channels::find_ports(NvlinkDomain& nvlink_domain) const {
+  for (int member = 0; member < length(nvlink_domain.members); ++member) {
+    if (nvlink_domains_.size() == 1) {
+      if (member == 0 || algorithm_->spread == Spread::heads) nvlink_domain.ports.push_back({.member = member});
       continue;
     }
-    for (const DeviceId nic : topology_.nics_near(island.members[member])) {
-      if (island.ports.empty() || island.ports.back().nic != nic) island.ports.push_back({nic, member});
+    for (const DeviceId nic : topology_.nics_near(nvlink_domain.members[member])) {
+      if (nvlink_domain.ports.empty() || nvlink_domain.ports.back().nic != nic)
+        nvlink_domain.ports.push_back({nic, member});
     }
   }
 }
 
-void Channels::order_by_island(Channel& channel) const {
+void Channels::order_by_domain(Channel& channel) const {
   const int layout = channel.index % layouts_;
-  for (const Island& island : islands_) {
-    const Port& port = island.ports[layout % island.ports.size()];
-    const FabricRing& ring = (*island.rings)[layout % island.rings->size()];
+  for (const NvlinkDomain& nvlink_domain : nvlink_domains_) {
+    const Port& port = nvlink_domain.ports[layout % nvlink_domain.ports.size()];
+    const FabricRing& ring = (*nvlink_domain.rings)[layout % nvlink_domain.rings->size()];
     const std::size_t entry = std::ranges::find(ring, port.member) - ring.begin();
     for (std::size_t step = 0; step < ring.size(); ++step) {
       const int member = ring[(entry + step) % ring.size()];
-      const Rank rank = island.members[member];
-      channel.members.push_back(island.places[member]);
+      const Rank rank = nvlink_domain.members[member];
+      channel.members.push_back(nvlink_domain.places[member]);
       if (rank == members_.front()) channel.shape.root = length(channel.endpoints);
       channel.endpoints.push_back({rank, port.nic});
     }
-    channel.shape.island_starts.push_back(length(channel.endpoints));
+    channel.shape.domain_starts.push_back(length(channel.endpoints));
   }
   if (algorithm_->spread != Spread::heads) return;
-  for (const Island& island : islands_) channel.endpoints.push_back({topology_.switch_above(island.members.front())});
+  for (const NvlinkDomain& nvlink_domain : nvlink_domains_)
+    channel.endpoints.push_back({topology_.switch_above(nvlink_domain.members.front())});
 }
 
 void Channels::order_by_rank(Channel& channel) const {
@@ -98,19 +102,19 @@ void Channels::order_by_rank(Channel& channel) const {
     channel.members.push_back(length(channel.members));
     channel.endpoints.push_back({rank, nics.empty() ? 0 : nics[channel.index % nics.size()]});
   }
-  channel.shape.island_starts.push_back(length(members_));
+  channel.shape.domain_starts.push_back(length(members_));
 }
 
 Channel Channels::channel(int index) const {
   Channel channel{.index = index,
                   .count = count_,
-                  .shape = {.operation = operation_, .island_starts = {0}, .second_tree = index >= layouts_}};
+                  .shape = {.operation = operation_, .domain_starts = {0}, .second_tree = index >= layouts_}};
   channel.endpoints.reserve(members_.size());
   channel.members.reserve(members_.size());
   if (algorithm_->spread == Spread::pairs) {
     order_by_rank(channel);
   } else {
-    order_by_island(channel);
+    order_by_domain(channel);
   }
   channel.schedule = algorithm_->schedule(channel.shape);
   return channel;

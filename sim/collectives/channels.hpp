@@ -1,8 +1,8 @@
 // How a group's ranks become the peers of a Schedule.
 //
 // A collective is split evenly over channels, each of which runs the Schedule with its own order of ranks. As in NCCL,
-// a channel enters an island at the GPU beside one of the group's NICs, visits all of the group's GPUs there, and
-// leaves by the same NIC. There are enough channels to load every NIC, every ring of a mesh and both trees alike.
+// a channel enters an NVLink domain at the GPU beside one of the group's NICs, visits all of the group's GPUs there,
+// and leaves by the same NIC. There are enough channels to load every NIC, every ring of a mesh and both trees alike.
 #pragma once
 
 #include <memory>
@@ -56,7 +56,7 @@ class Channels {
     int member = 0;
   };
 
-  struct Island {
+  struct NvlinkDomain {
     std::vector<Rank> members;
     /// Their places among the group's.
     std::vector<int> places;
@@ -64,22 +64,22 @@ class Channels {
     std::shared_ptr<const std::vector<FabricRing>> rings;
   };
 
-  void find_islands();
-  void find_ports(Island& island) const;
-  void order_by_island(Channel& channel) const;
+  void find_domains();
+  void find_ports(NvlinkDomain& nvlink_domain) const;
+  void order_by_domain(Channel& channel) const;
   void order_by_rank(Channel& channel) const;
 
   const Topology& topology_;
   std::vector<Rank> members_;
   Algorithm algorithm_;
   Operation operation_;
-  std::vector<Island> islands_;
+  std::vector<NvlinkDomain> nvlink_domains_;
   /// Before doubling for the second tree.
   int layouts_ = 1;
   int count_ = 1;
 };
 
 /// How many fabrics a group spans.
-int count_islands(const Topology& topology, const std::vector<Rank>& members);
+int count_nvlink_domains(const Topology& topology, const std::vector<Rank>& members);
 
 }  // namespace steptime

@@ -37,7 +37,7 @@ class CubeMeshSearch {
   explicit CubeMeshSearch(const std::vector<int>& gpus) {
     for (int from = 0; from < length(gpus); ++from) {
       for (int to = 0; to < length(gpus); ++to) spare_[from][to] = cube_mesh_links(gpus[from], gpus[to]);
-      most_ = std::min(most_, std::accumulate(spare_[from].begin(), spare_[from].end(), 0));
+      max_ = std::min(max_, std::accumulate(spare_[from].begin(), spare_[from].end(), 0));
     }
     FabricRing ring = in_order(length(gpus));
     do {
@@ -60,7 +60,7 @@ class CubeMeshSearch {
 
   void extend(std::size_t first_candidate) {
     if (chosen_.size() > best_.size()) best_ = chosen_;
-    for (std::size_t index = first_candidate; index < candidates_.size() && length(best_) < most_; ++index) {
+    for (std::size_t index = first_candidate; index < candidates_.size() && length(best_) < max_; ++index) {
       const FabricRing& ring = candidates_[index];
       if (!fits(ring)) continue;
       for (std::size_t hop = 0; hop < ring.size(); ++hop) --spare(ring, hop);
@@ -72,7 +72,7 @@ class CubeMeshSearch {
   }
 
   std::array<std::array<int, cube_mesh_gpus>, cube_mesh_gpus> spare_{};
-  int most_ = cube_mesh_ports;
+  int max_ = cube_mesh_ports;
   std::vector<FabricRing> candidates_;
   std::vector<FabricRing> chosen_;
   std::vector<FabricRing> best_;

@@ -16,11 +16,11 @@
 
 namespace steptime {
 
-/// The ranks come first, island by island. After them comes one switch for each island.
+/// The ranks come first, NVLink domain by NVLink domain. After them comes one switch for each NVLink domain.
 using Peer = int;
 
 inline constexpr int no_stage = -1;
-inline constexpr int most_stages = 4;
+inline constexpr int max_stages = 4;
 
 struct Connection {
   Peer from = 0;
@@ -53,21 +53,21 @@ struct Connection {
 /// All that an algorithm needs to know of a call.
 struct Shape {
   Operation operation = Operation::all_reduce;
-  /// The first peer of each island (ranks that share a fabric), which is its head; and then the count of ranks.
-  std::vector<Peer> island_starts;
+  /// The first peer of each NVLink domain (ranks that share a fabric), which is its head; and then the count of ranks.
+  std::vector<Peer> domain_starts;
   Peer root = 0;
   /// Which of the two trees this channel uses.
   bool second_tree = false;
 
-  int ranks() const { return island_starts.back(); }
-  int islands() const { return length(island_starts) - 1; }
-  int peers() const { return ranks() + islands(); }
-  Peer head(int island) const { return island_starts[island]; }
-  Peer tail(int island) const { return island_starts[island + 1] - 1; }
-  Peer switch_of(int island) const { return ranks() + island; }
-  int island_of(Peer peer) const {
+  int ranks() const { return domain_starts.back(); }
+  int nvlink_domains() const { return length(domain_starts) - 1; }
+  int peers() const { return ranks() + nvlink_domains(); }
+  Peer head(int nvlink_domain) const { return domain_starts[nvlink_domain]; }
+  Peer tail(int nvlink_domain) const { return domain_starts[nvlink_domain + 1] - 1; }
+  Peer switch_of(int nvlink_domain) const { return ranks() + nvlink_domain; }
+  int domain_of(Peer peer) const {
     if (peer >= ranks()) return peer - ranks();
-    return static_cast<int>(std::ranges::upper_bound(island_starts, peer) - island_starts.begin()) - 1;
+    return static_cast<int>(std::ranges::upper_bound(domain_starts, peer) - domain_starts.begin()) - 1;
   }
 };
 

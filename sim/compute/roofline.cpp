@@ -9,7 +9,7 @@ namespace {
 
 constexpr double usual_head_size = 128;
 
-double product_share(const ProductShape& shape, const KernelEfficiency& shares) {
+double matmul_share(const MatmulShape& shape, const KernelEfficiency& shares) {
   if (shape.flops() == 0) return 1;
   const auto filled = [&](Count extent) { return real(extent) / real(round_up(extent, shares.tile)); };
   const bool is_aligned = shape.inner % aligned_elements == 0 && shape.columns % aligned_elements == 0;
@@ -41,7 +41,7 @@ double Roofline::flop_rate(const Kernel& kernel, NumberFormat format) const {
   if (std::holds_alternative<Convolution>(kernel))
     return std::min(peak * shares.sustained, peak_16_bit * shares.convolution);
   const double reachable = format == NumberFormat::fp8 ? std::min(peak, peak_16_bit * shares.fp8_speedup) : peak;
-  return reachable * shares.best_matrix * shares.sustained * product_share(std::get<Matmul>(kernel).shape, shares);
+  return reachable * shares.best_matrix * shares.sustained * matmul_share(std::get<Matmul>(kernel).shape, shares);
 }
 
 Seconds Roofline::time_alone(const Kernel& kernel) const {

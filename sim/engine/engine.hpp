@@ -12,11 +12,11 @@
 #include "sim/engine/program.hpp"
 #include "sim/engine/timeline.hpp"
 #include "sim/network/network_model.hpp"
-#include "sim/network/planner.hpp"
+#include "sim/network/tuner.hpp"
 
 namespace steptime {
 
-Timeline run_job(const Job& job, const std::map<Collective, Plan>& plans, NetworkModel& network,
+Timeline run_job(const Job& job, const std::map<Collective, CollectivePlan>& plans, NetworkModel& network,
                  const Noise& noise = {}, int step = 0);
 
 }  // namespace steptime

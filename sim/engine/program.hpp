@@ -33,10 +33,10 @@ inline constexpr auto activities =
                          "pipeline", "gather", "reduce", "other", "offload", "host_update");
 
 /// The direction of a copy over PCIe.
-enum class Way { to_host, to_gpu };
+enum class CopyDirection { to_host, to_gpu };
 
 /// Compute has stream 0. Each direction over PCIe has a stream of its own, and so has each communicator, as in NCCL.
-constexpr StreamId stream_of(Way way) { return static_cast<int>(way) + 1; }
+constexpr StreamId stream_of(CopyDirection way) { return static_cast<int>(way) + 1; }
 constexpr StreamId stream_of(int communicator) { return communicator + 3; }
 
 /// Kernels on the compute stream.
@@ -58,7 +58,7 @@ struct Receive {
 
 /// A copy between the GPU and its host.
 struct HostCopy {
-  Way way = Way::to_host;
+  CopyDirection way = CopyDirection::to_host;
   Duration duration;
 };
 

@@ -13,11 +13,11 @@
 namespace steptime {
 namespace {
 
-constexpr int fewest_steps = 3;
-constexpr int usual_steps = 31;
-constexpr int most_steps = 1001;
+constexpr int min_steps = 3;
+constexpr int default_steps = 31;
+constexpr int max_steps = 1001;
 /// Over all steps, beyond the fewest.
-constexpr double most_tasks = 1e7;
+constexpr double max_tasks = 1e7;
 constexpr double wanted_precision = 0.005;
 constexpr double wanted_pauses = 10;
 
@@ -34,33 +34,33 @@ std::vector<int> roles_under(const Noise& noise, const Job& job) {
 /// Runs steps of a job whose collectives are planned already.
 class Stepper {
  public:
-  Stepper(const Job& job, Planner& planner, double sends, const Noise& noise)
-      : job_(job), planner_(planner), noise_(noise), sends_(sends) {
-    if (planner.settings().fidelity == Fidelity::flow) {
-      graph_ = build_flow_graph(planner);
-      if (planner.settings().folding) graph_ = fold(*graph_, roles_under(noise, job));
-    } else if (sends > most_sends) {
+  Stepper(const Job& job, CollectiveTuner& tuner, double sends, const Noise& noise)
+      : job_(job), tuner_(tuner), noise_(noise), sends_(sends) {
+    if (tuner.settings().fidelity == Fidelity::flow) {
+      graph_ = build_flow_graph(tuner);
+      if (tuner.settings().folding) graph_ = fold(*graph_, roles_under(noise, job));
+    } else if (sends > max_sends) {
       throw InputError(
           fmt::format(R"(collectives.fidelity: "message" would simulate {} sends, and the limit is {}; use "flow")",
-                      short_count(sends), short_count(most_sends)));
+                      short_count(sends), short_count(max_sends)));
     }
   }
 
   Timeline run(int step) const {
-    return run_job(job_, planner_.plans(),
-                   *(graph_ ? make_flow_network(*graph_, planner_) : make_message_network(planner_)), noise_, step);
+    return run_job(job_, tuner_.plans(), *(graph_ ? make_flow_network(*graph_, tuner_) : make_message_network(tuner_)),
+                   noise_, step);
   }
 
   bool has_enough(const StepSeries& series) const {
     const int steps = length(series.times);
     if (noise_.sources.empty() || noise_.steps) return steps >= (noise_.sources.empty() ? 1 : *noise_.steps);
-    if (steps < fewest_steps) return false;
-    if (steps >= most_steps || steps * work_of_step() > most_tasks) return true;
+    if (steps < min_steps) return false;
+    if (steps >= max_steps || steps * work_of_step() > max_tasks) return true;
     const auto is_too_rare = [&](const NoiseSource& source) {
       return source.probability > 0 &&
              steps * source.probability * (source.rank ? 1 : length(job_.program_of_rank)) < wanted_pauses;
     };
-    return steps >= usual_steps && series.tally.standard_error() <= wanted_precision * series.tally.mean() &&
+    return steps >= default_steps && series.tally.standard_error() <= wanted_precision * series.tally.mean() &&
            std::ranges::none_of(noise_.sources, is_too_rare);
   }
 
@@ -73,7 +73,7 @@ class Stepper {
   }
 
   const Job& job_;
-  const Planner& planner_;
+  const CollectiveTuner& tuner_;
   const Noise& noise_;
   double sends_;
   std::optional<FlowGraph> graph_;
@@ -81,19 +81,19 @@ class Stepper {
 
 }  // namespace
 
-Timeline run_on_network(const Job& job, Planner& planner) {
+Timeline run_on_network(const Job& job, CollectiveTuner& tuner) {
   const Noise none;
-  return Stepper(job, planner, count_sends(planner, job.calls()), none).run(0);
+  return Stepper(job, tuner, count_sends(tuner, job.calls()), none).run(0);
 }
 
-Simulation simulate(const Job& job, const Cluster& cluster, const CollectiveSettings& settings, int most_links,
+Simulation simulate(const Job& job, const Cluster& cluster, const CollectiveSettings& settings, int max_links,
                     const Noise& noise) {
   const Topology topology(cluster);
-  Planner planner(topology, job.communicators, settings);
+  CollectiveTuner tuner(topology, job.communicators, settings);
   const std::map<Collective, Count> calls = job.calls();
-  const double sends = count_sends(planner, calls);
-  const Stepper stepper(job, planner, sends, noise);
-  Simulation simulation{stepper.run(0), {}, planner.plans(), measure_traffic(planner, calls, most_links), sends};
+  const double sends = count_sends(tuner, calls);
+  const Stepper stepper(job, tuner, sends, noise);
+  Simulation simulation{stepper.run(0), {}, tuner.plans(), measure_traffic(tuner, calls, max_links), sends};
   if (simulation.timeline.has_hung) return simulation;
 
   StepSeries& steps = simulation.steps;

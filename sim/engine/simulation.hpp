@@ -12,18 +12,18 @@ struct Simulation {
   /// Of the median step, or of one that hung.
   Timeline timeline;
   StepSeries steps;
-  std::map<Collective, Plan> plans;
+  std::map<Collective, CollectivePlan> plans;
   Traffic traffic;
   /// In all the Schedules that ran, slices included.
   double sends = 0;
 };
 
 /// Plans the job's collectives, and runs it at the planner's fidelity.
-Timeline run_on_network(const Job& job, Planner& planner);
+Timeline run_on_network(const Job& job, CollectiveTuner& tuner);
 
-/// The same, with its traffic. The result keeps the `most_links` busiest links. Under noise it runs steps until their
+/// The same, with its traffic. The result keeps the `max_links` busiest links. Under noise it runs steps until their
 /// mean is known to 0.5% and ten of each pause are due, or it reaches its limits.
-Simulation simulate(const Job& job, const Cluster& cluster, const CollectiveSettings& settings, int most_links = 1,
+Simulation simulate(const Job& job, const Cluster& cluster, const CollectiveSettings& settings, int max_links = 1,
                     const Noise& noise = {});
 
 }  // namespace steptime

@@ -51,27 +51,27 @@ void add_shared_links(const Topology& topology, const std::vector<FlowSource>& s
 
 }  // namespace
 
-FlowGraph build_flow_graph(Planner& planner) {
-  FlowGraph graph{.ranks = singletons(planner.topology().cluster().ranks())};
-  const std::vector<Method> methods = planner.methods();
+FlowGraph build_flow_graph(CollectiveTuner& tuner) {
+  FlowGraph graph{.ranks = singletons(tuner.topology().cluster().ranks())};
+  const std::vector<Method> methods = tuner.methods();
   std::vector<FlowSource> sources;
-  for (int communicator = 0; communicator < length(planner.communicators()); ++communicator) {
+  for (int communicator = 0; communicator < length(tuner.communicators()); ++communicator) {
     const auto own_methods = std::equal_range(
         methods.begin(), methods.end(), Method{communicator},
         [](const Method& left, const Method& right) { return left.communicator < right.communicator; });
-    for (int group = 0; group < planner.group_count(communicator) && own_methods.first != own_methods.second; ++group) {
+    for (int group = 0; group < tuner.group_count(communicator) && own_methods.first != own_methods.second; ++group) {
       for (const Method& method : std::span(own_methods.first, own_methods.second)) {
-        const Pattern& pattern = planner.pattern(method, group);
+        const Pattern& pattern = tuner.pattern(method, group);
         for (const FlowPattern& flow : pattern.flows) {
           graph.flows.push_back(
               {length(graph.groups), method, flow.phase, flow.pace, real(flow.heaviest) / real(pattern.chunks)});
           sources.push_back({&flow, &pattern.shares});
         }
       }
-      graph.groups.push_back({communicator, planner.communicators()[communicator].members(group)});
+      graph.groups.push_back({communicator, tuner.communicators()[communicator].members(group)});
     }
   }
-  if (graph.groups.size() > 1) add_shared_links(planner.topology(), sources, graph);
+  if (graph.groups.size() > 1) add_shared_links(tuner.topology(), sources, graph);
   return graph;
 }
 

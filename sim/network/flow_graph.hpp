@@ -9,8 +9,8 @@
 #include <vector>
 
 #include "sim/network/network_model.hpp"
-#include "sim/network/planner.hpp"
 #include "sim/network/shared_links.hpp"
+#include "sim/network/tuner.hpp"
 
 namespace steptime {
 
@@ -38,7 +38,7 @@ struct FlowGraph {
 };
 
 /// For every collective that has been planned, with each rank in a class of its own.
-FlowGraph build_flow_graph(Planner& planner);
+FlowGraph build_flow_graph(CollectiveTuner& tuner);
 
 /// Ranks of different `roles` stay apart.
 FlowGraph fold(const FlowGraph& graph, const std::vector<int>& roles);

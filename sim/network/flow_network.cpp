@@ -9,11 +9,11 @@ namespace {
 
 class FlowNetwork final : public NetworkModel {
  public:
-  FlowNetwork(FlowGraph graph, const Planner& planner)
+  FlowNetwork(FlowGraph graph, const CollectiveTuner& tuner)
       : graph_(std::move(graph)),
-        planner_(planner),
+        tuner_(tuner),
         groups_(graph_.groups.size()),
-        group_of_(planner.communicators().size(), std::vector<int>(graph_.ranks.count())) {
+        group_of_(tuner.communicators().size(), std::vector<int>(graph_.ranks.count())) {
     for (int group = 0; group < length(groups_); ++group) {
       for (const int member : graph_.groups[group].members)
         group_of_[graph_.groups[group].communicator][member] = group;
@@ -32,7 +32,7 @@ class FlowNetwork final : public NetworkModel {
     if (++group.entered < length(graph_.groups[index].members) || group.disagrees) return;
     group.entered = 0;
     group.all_entered = now_;
-    group.plan = &planner_.plans().at(collective);
+    group.plan = &tuner_.plans().at(collective);
     group.phase = -1;
     events_.push(now_ + group.plan->overhead, {Event::launched, index});
   }
@@ -59,7 +59,7 @@ class FlowNetwork final : public NetworkModel {
     Collective asked;
     bool disagrees = false;
     Duration all_entered;
-    const Plan* plan = nullptr;
+    const CollectivePlan* plan = nullptr;
     int phase = 0;
     int running = 0;
   };
@@ -75,7 +75,7 @@ class FlowNetwork final : public NetworkModel {
 
   void begin_next_phase(int index, std::vector<Exit>& exits) {
     Group& group = groups_[index];
-    const Plan& plan = *group.plan;
+    const CollectivePlan& plan = *group.plan;
     const auto is_later = [&](const FlowGraph::Flow& flow) {
       return flow.method == plan.method && flow.phase > group.phase;
     };
@@ -94,7 +94,7 @@ class FlowNetwork final : public NetworkModel {
       exits.push_back({member, plan.method.communicator, group.all_entered});
   }
 
-  void start(int index, const Plan& plan) {
+  void start(int index, const CollectivePlan& plan) {
     const FlowGraph::Flow& flow = graph_.flows[index];
     const Duration alone = flow.pace.time(plan.encoding);
     const double bytes = real(plan.encoding.wire_size.count()) * flow.heaviest_share;
@@ -103,7 +103,7 @@ class FlowNetwork final : public NetworkModel {
   }
 
   FlowGraph graph_;
-  const Planner& planner_;
+  const CollectiveTuner& tuner_;
   std::vector<Group> groups_;
   /// By communicator, then by class of rank.
   std::vector<std::vector<int>> group_of_;
@@ -114,8 +114,8 @@ class FlowNetwork final : public NetworkModel {
 
 }  // namespace
 
-std::unique_ptr<NetworkModel> make_flow_network(FlowGraph graph, const Planner& planner) {
-  return std::make_unique<FlowNetwork>(std::move(graph), planner);
+std::unique_ptr<NetworkModel> make_flow_network(FlowGraph graph, const CollectiveTuner& tuner) {
+  return std::make_unique<FlowNetwork>(std::move(graph), tuner);
 }
 
 }  // namespace steptime

@@ -12,6 +12,6 @@
 namespace steptime {
 
 /// Keeps a reference to `planner`.
-std::unique_ptr<NetworkModel> make_flow_network(FlowGraph graph, const Planner& planner);
+std::unique_ptr<NetworkModel> make_flow_network(FlowGraph graph, const CollectiveTuner& tuner);
 
 }  // namespace steptime

@@ -8,17 +8,17 @@ namespace {
 
 class LayoutMaker {
  public:
-  explicit LayoutMaker(const Planner& planner)
-      : planner_(planner), topology_(planner.topology()), users_(topology_.link_count()) {}
+  explicit LayoutMaker(const CollectiveTuner& tuner)
+      : tuner_(tuner), topology_(tuner.topology()), users_(topology_.link_count()) {}
 
   MessageLayouts make(SharedLinks& links) && {
-    for (const Method& method : planner_.methods()) {
-      for (int group = 0; group < planner_.group_count(method.communicator); ++group) add_group(method, group);
+    for (const Method& method : tuner_.methods()) {
+      for (int group = 0; group < tuner_.group_count(method.communicator); ++group) add_group(method, group);
     }
     // Only now is it known which links have a single user.
     auto route = routes_.begin();
     for (auto& [key, layout] : layouts_) {
-      const PlaneShares shares = planner_.shares(key.first);
+      const PlaneShares shares = tuner_.shares(key.first);
       for (MessageLayout::Line& line : layout.lines) attach(line, *route++, shares, links);
     }
     return std::move(layouts_);
@@ -35,8 +35,8 @@ class LayoutMaker {
 
   void add_group(const Method& method, int group) {
     MessageLayout& layout = layouts_[{method, group}];
-    layout.stations_of_member.resize(planner_.communicators()[method.communicator].size());
-    const Channels channels = planner_.channels(method, group);
+    layout.stations_of_member.resize(tuner_.communicators()[method.communicator].size());
+    const Channels channels = tuner_.channels(method, group);
     for (int index = 0; index < channels.count(); ++index) {
       const RoutedChannel routed(topology_, channels.channel(index));
       const Channel& channel = routed.channel();
@@ -68,7 +68,7 @@ class LayoutMaker {
           MessageLayout::Line{connection, first_station + connection.from, first_station + connection.to,
                               awaited == junctions.end() ? MessageLayout::none : awaited->second,
                               junctions.at({connection.to, connection.phase, connection.stage}),
-                              Latency::of(hop, topology_, planner_.settings().costs.step_launch)});
+                              Latency::of(hop, topology_, tuner_.settings().costs.step_launch)});
       if (line.awaited != MessageLayout::none) layout.junctions[line.awaited].waiting.push_back(index);
       layout.junctions[line.fed].feeding.push_back(index);
       layout.stations[line.sender].outgoing.push_back(index);
@@ -101,7 +101,7 @@ class LayoutMaker {
     if (!uses.empty()) line.flow = links.add_flow(uses);
   }
 
-  const Planner& planner_;
+  const CollectiveTuner& tuner_;
   const Topology& topology_;
   MessageLayouts layouts_;
   /// By link.
@@ -112,6 +112,8 @@ class LayoutMaker {
 
 }  // namespace
 
-MessageLayouts lay_out_messages(const Planner& planner, SharedLinks& links) { return LayoutMaker(planner).make(links); }
+MessageLayouts lay_out_messages(const CollectiveTuner& tuner, SharedLinks& links) {
+  return LayoutMaker(tuner).make(links);
+}
 
 }  // namespace steptime

@@ -8,8 +8,8 @@
 #include <map>
 #include <vector>
 
-#include "sim/network/planner.hpp"
 #include "sim/network/shared_links.hpp"
+#include "sim/network/tuner.hpp"
 
 namespace steptime {
 
@@ -56,6 +56,6 @@ struct MessageLayout {
 using MessageLayouts = std::map<std::pair<Method, int>, MessageLayout>;
 
 /// For every collective that has been planned. Adds the shared links and their flows to `links`.
-MessageLayouts lay_out_messages(const Planner& planner, SharedLinks& links);
+MessageLayouts lay_out_messages(const CollectiveTuner& tuner, SharedLinks& links);
 
 }  // namespace steptime

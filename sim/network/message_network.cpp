@@ -49,7 +49,7 @@ struct Station {
 /// One collective on one group.
 struct CallInFlight {
   const MessageLayout* layout = nullptr;
-  const Plan* plan = nullptr;
+  const CollectivePlan* plan = nullptr;
   std::vector<Rank> members;
   std::vector<Line> lines;
   std::vector<Junction> junctions;
@@ -72,22 +72,22 @@ struct Event {
 
 class MessageNetwork final : public NetworkModel {
  public:
-  explicit MessageNetwork(const Planner& planner)
-      : planner_(planner),
-        layouts_(lay_out_messages(planner, links_)),
-        ranks_(singletons(planner.topology().cluster().ranks())),
+  explicit MessageNetwork(const CollectiveTuner& tuner)
+      : tuner_(tuner),
+        layouts_(lay_out_messages(tuner, links_)),
+        ranks_(singletons(tuner.topology().cluster().ranks())),
         line_of_flow_(links_.flow_count()) {}
 
   const Partition& classes() const override { return ranks_; }
 
   void enter(int rank, const Collective& collective) override {
-    const Communicator& communicator = planner_.communicators()[collective.communicator];
+    const Communicator& communicator = tuner_.communicators()[collective.communicator];
     const int group = communicator.group_of(rank);
     const int number = calls_made_[{collective.communicator, rank}]++;
     const auto [entry, is_new] = calls_.try_emplace({collective.communicator, group, number});
     CallInFlight& call = entry->second;
-    if (is_new) open(call, planner_.plans().at(collective), group);
-    if (call.plan != &planner_.plans().at(collective)) return;
+    if (is_new) open(call, tuner_.plans().at(collective), group);
+    if (call.plan != &tuner_.plans().at(collective)) return;
     call.all_entered = now_;
 
     events_.push(now_ + call.plan->overhead, {Event::launched, communicator.place_of(rank), {.call = &call}});
@@ -110,9 +110,9 @@ class MessageNetwork final : public NetworkModel {
   }
 
  private:
-  void open(CallInFlight& call, const Plan& plan, int group) {
+  void open(CallInFlight& call, const CollectivePlan& plan, int group) {
     const MessageLayout& layout = layouts_.at({plan.method, group});
-    call = {&layout, &plan, planner_.communicators()[plan.method.communicator].members(group)};
+    call = {&layout, &plan, tuner_.communicators()[plan.method.communicator].members(group)};
     call.unfinished.assign(call.members.size(), 1);
     call.stations.assign(layout.stations.size(), {0, std::vector<int>(layout.phases)});
     for (const MessageLayout::Junction& junction : layout.junctions)
@@ -225,7 +225,7 @@ class MessageNetwork final : public NetworkModel {
     if (++call.left == length(call.members)) has_finished_call_ = true;
   }
 
-  const Planner& planner_;
+  const CollectiveTuner& tuner_;
   SharedLinks links_;
   MessageLayouts layouts_;
   Partition ranks_;
@@ -242,8 +242,8 @@ class MessageNetwork final : public NetworkModel {
 
 }  // namespace
 
-std::unique_ptr<NetworkModel> make_message_network(const Planner& planner) {
-  return std::make_unique<MessageNetwork>(planner);
+std::unique_ptr<NetworkModel> make_message_network(const CollectiveTuner& tuner) {
+  return std::make_unique<MessageNetwork>(tuner);
 }
 
 }  // namespace steptime

@@ -8,11 +8,11 @@
 #include <memory>
 
 #include "sim/network/network_model.hpp"
-#include "sim/network/planner.hpp"
+#include "sim/network/tuner.hpp"
 
 namespace steptime {
 
 /// Keeps a reference to `planner`.
-std::unique_ptr<NetworkModel> make_message_network(const Planner& planner);
+std::unique_ptr<NetworkModel> make_message_network(const CollectiveTuner& tuner);
 
 }  // namespace steptime

@@ -29,7 +29,7 @@ struct Encoding {
   Bytes wire_size;
   int slices = 1;
   /// From zero for the smallest collectives towards one, how much of the growth of handovers it pays.
-  double largeness = 0;
+  double growth_share = 0;
 };
 
 struct Latency {
@@ -44,7 +44,7 @@ struct Latency {
   }
 
   Duration total(const Encoding& encoding) const {
-    return fixed + handovers[encoding.protocol] + growth.scaled(encoding.largeness);
+    return fixed + handovers[encoding.protocol] + growth.scaled(encoding.growth_share);
   }
   auto operator<=>(const Latency&) const = default;
 };

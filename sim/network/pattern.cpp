@@ -10,7 +10,7 @@ namespace {
 using Hop = RoutedChannel::Hop;
 
 /// Routes are needed twice. Up to this many they are kept, and beyond it found again, which bounds the memory.
-constexpr int most_kept_hops = 1'500'000;
+constexpr int max_kept_hops = 1'500'000;
 
 void add(LinkLoad& total, const LinkLoad& part) {
   total.volume += part.volume;
@@ -100,7 +100,7 @@ Pattern PatternMaker::make(const Channels& channels, const PlaneShares& shares) 
       pattern.flows.push_back(measure_loads(channel.hops_in(phase), channel));
       channel_of_flow.push_back(index);
     }
-    const bool has_room = index == 0 || Count{index + 1} * length(channel.hops()) <= most_kept_hops;
+    const bool has_room = index == 0 || Count{index + 1} * length(channel.hops()) <= max_kept_hops;
     if (index == length(kept) && has_room) kept.push_back(std::move(channel));
   }
 

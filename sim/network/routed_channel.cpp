@@ -19,10 +19,10 @@ int count_connections(const Channel& channel) {
     connections.clear();
     channel.schedule.connections_from(peer, connections);
     count += length(connections);
-    if (count > most_connections) {
+    if (count > max_connections) {
       throw InputError(fmt::format("{} over {} has more connections than the limit of {}",
                                    operation_name(channel.shape.operation), counted(channel.shape.ranks(), "rank"),
-                                   grouped_count(most_connections)));
+                                   grouped_count(max_connections)));
     }
   }
   return count;

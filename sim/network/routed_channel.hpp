@@ -17,7 +17,7 @@ struct PlaneShares {
 };
 
 /// Where the connections of one stage arrive at one peer. There is one more, at which nothing does, for no_stage.
-constexpr int junction_of(Peer peer, int stage) { return stage == no_stage ? 0 : 1 + peer * most_stages + stage; }
+constexpr int junction_of(Peer peer, int stage) { return stage == no_stage ? 0 : 1 + peer * max_stages + stage; }
 
 /// A Schedule's connections on one channel, each with its route.
 class RoutedChannel {

@@ -20,20 +20,20 @@ std::optional<int> node_of_nic(const Topology& topology, LinkId link) {
 
 }  // namespace
 
-Traffic measure_traffic(Planner& planner, const std::map<Collective, Count>& calls, int most_links) {
+Traffic measure_traffic(CollectiveTuner& tuner, const std::map<Collective, Count>& calls, int max_links) {
   std::map<Method, Sizes> totals;
   for (const auto& [collective, count] : calls) {
-    const Plan& plan = planner.plan(collective);
+    const CollectivePlan& plan = tuner.plan(collective);
     totals[plan.method].payload += real(count) * real(collective.size.count());
     totals[plan.method].wire += real(count) * real(plan.encoding.wire_size.count());
   }
 
-  const Topology& topology = planner.topology();
+  const Topology& topology = tuner.topology();
   double sent = 0;
   std::vector<Sizes> on_link(topology.link_count());
   for (const auto& [method, total] : totals) {
-    for (int group = 0; group < planner.group_count(method.communicator); ++group) {
-      const Pattern& pattern = planner.pattern(method, group);
+    for (int group = 0; group < tuner.group_count(method.communicator); ++group) {
+      const Pattern& pattern = tuner.pattern(method, group);
       const Sizes chunk{total.payload / real(pattern.chunks), total.wire / real(pattern.chunks)};
       sent += chunk.payload * real(pattern.sent);
       for (const FlowPattern& flow : pattern.flows) {
@@ -58,7 +58,7 @@ Traffic measure_traffic(Planner& planner, const std::map<Collective, Count>& cal
     const Bandwidth rate = topology.cable(link).rate;
     if (rate > traffic.fastest_nic && node_of_nic(topology, link)) traffic.fastest_nic = rate;
   }
-  const auto last = order.begin() + std::min(most_links, length(order));
+  const auto last = order.begin() + std::min(max_links, length(order));
   std::partial_sort(order.begin(), last, order.end());
   order.erase(last, order.end());
 
@@ -69,12 +69,12 @@ Traffic measure_traffic(Planner& planner, const std::map<Collective, Count>& cal
   return traffic;
 }
 
-double count_sends(Planner& planner, const std::map<Collective, Count>& calls) {
+double count_sends(CollectiveTuner& tuner, const std::map<Collective, Count>& calls) {
   double sends = 0;
   for (const auto& [collective, count] : calls) {
-    const Plan& plan = planner.plan(collective);
-    sends += real(count) * real(planner.pattern(plan.method, 0).sends) * plan.encoding.slices *
-             planner.group_count(collective.communicator);
+    const CollectivePlan& plan = tuner.plan(collective);
+    sends += real(count) * real(tuner.pattern(plan.method, 0).sends) * plan.encoding.slices *
+             tuner.group_count(collective.communicator);
   }
   return sends;
 }

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "sim/network/planner.hpp"
+#include "sim/network/tuner.hpp"
 
 namespace steptime {
 
@@ -31,10 +31,10 @@ struct Traffic {
   Bandwidth fastest_nic;
 };
 
-/// `calls` says how often each group runs each collective. Keeps the `most_links` busiest links.
-Traffic measure_traffic(Planner& planner, const std::map<Collective, Count>& calls, int most_links);
+/// `calls` says how often each group runs each collective. Keeps the `max_links` busiest links.
+Traffic measure_traffic(CollectiveTuner& tuner, const std::map<Collective, Count>& calls, int max_links);
 
 /// Plans the calls, and returns how many sends the `message` fidelity would simulate.
-double count_sends(Planner& planner, const std::map<Collective, Count>& calls);
+double count_sends(CollectiveTuner& tuner, const std::map<Collective, Count>& calls);
 
 }  // namespace steptime

@@ -65,12 +65,12 @@ std::optional<Hardware> hardware_of(const Platform& platform, Part part) {
 Extent extent_of(const Platform& platform, Part part, Bytes largest_collective) {
   if (part == Part::gpu) return {};
   const Cluster& cluster = platform.cluster;
-  std::map<int, int> gpus_by_island;
-  int most_gpus = 0;
+  std::map<int, int> gpus_by_domain;
+  int max_gpus = 0;
   for (const Node& node : cluster.nodes)
-    most_gpus = std::max(most_gpus, gpus_by_island[cluster.island_of(node)] += node.gpus);
-  if (part == Part::node) return {most_gpus, cluster.fabric.bandwidth, largest_collective};
-  return {length(gpus_by_island),
+    max_gpus = std::max(max_gpus, gpus_by_domain[cluster.domain_of(node)] += node.gpus);
+  if (part == Part::node) return {max_gpus, cluster.fabric.bandwidth, largest_collective};
+  return {length(gpus_by_domain),
           cluster.network->bandwidth * cluster.network->nics_per_node / cluster.nodes.front().gpus, largest_collective};
 }
 

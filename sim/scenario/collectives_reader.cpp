@@ -50,15 +50,16 @@ std::optional<Algorithm> read_algorithm(const Value& value, const Cluster& clust
 }  // namespace
 
 CollectiveSettings read_collective_settings(Section& scenario, const Cluster& cluster,
-                                            const std::optional<Value>& usual, std::string usual_library) {
+                                            const std::optional<Value>& usual, std::string default_library) {
   const CollectiveKeys& keys = collective_keys();
   Section section = scenario.section(keys);
   if (usual) section.inherit(*usual);
-  if (usual_library.empty()) usual_library = cluster.is_ideal() ? "ideal" : "nccl";
+  if (default_library.empty()) default_library = cluster.is_ideal() ? "ideal" : "nccl";
 
   CollectiveSettings settings;
   const Catalog libraries = library_catalog();
-  settings.library = section.resolve(keys.library, libraries.name_of(section.get(keys.library, usual_library))).text();
+  settings.library =
+      section.resolve(keys.library, libraries.name_of(section.get(keys.library, default_library))).text();
   for (const Value& preset : libraries.load_lineage(settings.library)) section.inherit(preset);
   if (const std::optional<Value> on_hosts = section.peek("on_hosts")) settings.on_hosts = on_hosts->boolean();
   settings.algorithm = read_algorithm(section.get(keys.algorithm), cluster);

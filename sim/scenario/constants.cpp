@@ -15,7 +15,7 @@ using Place = Constant::Place;
 using enum Constant::Kind;
 
 // Clusters with the same hardware differ by a few per cent in their rates, and by tens of per cent in their latencies.
-constexpr ConstantFamily products{"matmuls", Part::gpu, 0.1};
+constexpr ConstantFamily matmuls{"matmuls", Part::gpu, 0.1};
 constexpr ConstantFamily memory{"memory traffic", Part::gpu, 0.1};
 constexpr ConstantFamily gap{"gap between kernels", Part::gpu, 0.5};
 constexpr ConstantFamily step_kernels{"kernels in a step", Part::gpu, 0.3, true};
@@ -71,7 +71,7 @@ Place of_narrow_slot(Platform& platform, int /*gpu_kind*/) {
 }
 
 constexpr std::array constants{
-    Constant("cluster.gpu.kernels.best_matrix", products, share, of_kernels<&KernelEfficiency::best_matrix>),
+    Constant("cluster.gpu.kernels.best_matrix", matmuls, share, of_kernels<&KernelEfficiency::best_matrix>),
     Constant("cluster.gpu.kernels.memory", memory, share, of_kernels<&KernelEfficiency::memory>),
     Constant("cluster.gpu.kernels.gap", gap, time, of_kernels<&KernelEfficiency::gap>),
     Constant("cluster.gpu.kernels.step_factor", step_kernels, factor, of_kernels<&KernelEfficiency::step_factor>),

@@ -23,7 +23,7 @@ struct ConstantFamily {
   std::string_view name;
   Part part;
   /// How far clusters are expected to differ from the default: the standard deviation of the factor's logarithm.
-  double doubt;
+  double prior_sigma;
   /// A whole step's time may move it. The others need measurements of their own.
   bool shows_in_a_step = false;
 };

@@ -43,15 +43,15 @@ void read_pause(Section& fault, const PauseKeys& keys, Platform& platform) {
   pause.probability = fault.read(keys.probability);
 }
 
-Misstep& add_misstep(Section& fault, const RankFaultKeys& keys, Misstep::Kind kind, Platform& platform) {
-  return platform.missteps[checked_rank(fault.get(keys.rank), platform)].emplace_back(Misstep{kind});
+CallFault& add_rank_fault(Section& fault, const RankFaultKeys& keys, CallFault::Kind kind, Platform& platform) {
+  return platform.call_faults[checked_rank(fault.get(keys.rank), platform)].emplace_back(CallFault{kind});
 }
 
-Misstep& add_call_misstep(Section& fault, const CallFaultKeys& keys, Misstep::Kind kind, Platform& platform) {
-  Misstep& misstep = add_misstep(fault, keys, kind, platform);
-  misstep.index = fault.read(keys.index);
-  misstep.origin = fault.get(keys.index).path() + ": ";
-  return misstep;
+CallFault& add_call_fault(Section& fault, const CallFaultKeys& keys, CallFault::Kind kind, Platform& platform) {
+  CallFault& call_fault = add_rank_fault(fault, keys, kind, platform);
+  call_fault.index = fault.read(keys.index);
+  call_fault.origin = fault.get(keys.index).path() + ": ";
+  return call_fault;
 }
 
 void read_fault(const Section& scenario, const Value& entry, Platform& platform) {
@@ -66,12 +66,12 @@ void read_fault(const Section& scenario, const Value& entry, Platform& platform)
   if (kind == &keys.uneven_sequences)
     read_random_factor(fault, keys.uneven_sequences, NoiseSource::Kind::uneven_sequences, platform);
   if (kind == &keys.pause) read_pause(fault, keys.pause, platform);
-  if (kind == &keys.skip_collective) add_call_misstep(fault, keys.skip_collective, Misstep::Kind::skip, platform);
-  if (kind == &keys.swap_collectives) add_call_misstep(fault, keys.swap_collectives, Misstep::Kind::swap, platform);
-  if (kind == &keys.out_of_batches) add_misstep(fault, keys.out_of_batches, Misstep::Kind::leave, platform);
+  if (kind == &keys.skip_collective) add_call_fault(fault, keys.skip_collective, CallFault::Kind::skip, platform);
+  if (kind == &keys.swap_collectives) add_call_fault(fault, keys.swap_collectives, CallFault::Kind::swap, platform);
+  if (kind == &keys.out_of_batches) add_rank_fault(fault, keys.out_of_batches, CallFault::Kind::leave, platform);
   if (kind == &keys.wrong_size) {
-    Misstep& misstep = add_call_misstep(fault, keys.wrong_size, Misstep::Kind::resize, platform);
-    misstep.size = fault.read(keys.wrong_size.size);
+    CallFault& call_fault = add_call_fault(fault, keys.wrong_size, CallFault::Kind::resize, platform);
+    call_fault.size = fault.read(keys.wrong_size.size);
   }
 }
 

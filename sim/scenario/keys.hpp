@@ -4,17 +4,17 @@
 #include "models/keys.hpp"
 #include "sim/catalogs.hpp"
 #include "sim/collectives/library.hpp"
-#include "sim/training/policy.hpp"
+#include "sim/training/parallelism.hpp"
 #include "sim/training/training.hpp"
 #include "topologies/keys.hpp"
 
 namespace steptime {
 
 inline constexpr int max_degree = 1 << 30;
-inline constexpr Count most_elements = 1'000'000'000'000'000;
-inline constexpr Count most_samples = 1'000'000'000;
-inline constexpr Count most_micro_batches = 1'000'000;
-inline constexpr Count most_data = 1'000'000'000'000'000'000;
+inline constexpr Count max_elements = 1'000'000'000'000'000;
+inline constexpr Count max_samples = 1'000'000'000;
+inline constexpr Count max_micro_batches = 1'000'000;
+inline constexpr Count max_data = 1'000'000'000'000'000'000;
 
 inline constexpr auto stored_formats = vocabulary<NumberFormat>("precision for stored numbers", "fp32", "bf16", "fp16");
 inline constexpr auto lora_bases = vocabulary<int>("base", "bf16", "fp16", "int8", "nf4");
@@ -46,11 +46,11 @@ struct ParallelKeys : KeyGroup {
                            "Whether a tensor-parallel group's collectives overlap its matmuls."};
   Key<Value> schedule{this, "schedule", named("", [] { return names_of(pipeline_schedules()); }), "1f1b",
                       "The order of a pipeline's passes."};
-  Key<int> virtual_stages{this, "virtual_stages", integers(1, most_layers), 1,
+  Key<int> virtual_stages{this, "virtual_stages", integers(1, max_layers), 1,
                           "The chunks of the model on each stage. With several, 1F1B is interleaved."};
-  Key<int> first_stage_layers{this, "first_stage_layers", integers(0, most_layers), Depends{"An even share"},
+  Key<int> first_stage_layers{this, "first_stage_layers", integers(0, max_layers), Depends{"An even share"},
                               "The layers of the first chunk."};
-  Key<int> last_stage_layers{this, "last_stage_layers", integers(0, most_layers), Depends{"An even share"},
+  Key<int> last_stage_layers{this, "last_stage_layers", integers(0, max_layers), Depends{"An even share"},
                              "The layers of the last chunk."};
   Key<Value> shard_group{this, "shard_group",
                          custom("A count of ranks, `node` for those of one node, or a share such as `1/4`",
@@ -77,7 +77,7 @@ struct ParallelKeys : KeyGroup {
                                   "all-reduces across replicas on the last."};
   Key<Bytes> bucket_size{this, "bucket_size", byte_sizes(), Depends{"The framework's"},
                          "The size of a gradient bucket."};
-  Key<Count> bucket_elements{this, "bucket_elements", counts(1, most_elements), Depends{"The framework's"},
+  Key<Count> bucket_elements{this, "bucket_elements", counts(1, max_elements), Depends{"The framework's"},
                              "The size of a gradient bucket in elements, as DeepSpeed's `reduce_bucket_size`."};
   Key<Bytes> first_bucket_size{this, "first_bucket_size", byte_sizes(),
                                Depends{"1 MiB under `pytorch`, unless the others' size is given"},
@@ -96,18 +96,17 @@ struct ParallelKeys : KeyGroup {
       "False keeps FSDP's parameters whole between micro-batches."};
   Key<bool> wrap_layers{this, "wrap_layers", flags(), true,
                         "False makes the whole model one FSDP unit, as FSDP does without a wrapping policy."};
-  Key<int> prefetch{this, "prefetch", integers(0, most_layers), Depends{"1"},
-                    "The FSDP units that are gathered ahead."};
+  Key<int> prefetch{this, "prefetch", integers(0, max_layers), Depends{"1"}, "The FSDP units that are gathered ahead."};
   Key<bool> backward_prefetch{this, "backward_prefetch", flags(), true, "Whether FSDP gathers ahead in backward too."};
-  Key<Count> prefetch_elements{this, "prefetch_elements", counts(0, most_elements), Depends{"5e7"},
+  Key<Count> prefetch_elements{this, "prefetch_elements", counts(0, max_elements), Depends{"5e7"},
                                "DeepSpeed's `stage3_prefetch_bucket_size`."};
-  Key<Count> live_elements{this, "live_elements", counts(0, most_elements), Depends{"1e9"},
+  Key<Count> live_elements{this, "live_elements", counts(0, max_elements), Depends{"1e9"},
                            "DeepSpeed's `stage3_max_live_parameters`."};
-  Key<Count> reuse_elements{this, "reuse_elements", counts(0, most_elements), Depends{"1e9"},
+  Key<Count> reuse_elements{this, "reuse_elements", counts(0, max_elements), Depends{"1e9"},
                             "DeepSpeed's `stage3_max_reuse_distance`."};
-  Key<Count> persistent_elements{this, "persistent_elements", counts(0, most_elements), Depends{"1e5"},
+  Key<Count> persistent_elements{this, "persistent_elements", counts(0, max_elements), Depends{"1e5"},
                                  "DeepSpeed's `stage3_param_persistence_threshold`."};
-  Key<Count> update_elements{this, "update_elements", counts(1, most_elements), Depends{"1e9"},
+  Key<Count> update_elements{this, "update_elements", counts(1, max_elements), Depends{"1e9"},
                              "DeepSpeed's `sub_group_size`, under stage 3."};
 };
 
@@ -164,13 +163,12 @@ struct LoraKeys : KeyGroup {
 struct TrainingKeys : KeyGroup {
   TrainingKeys() : KeyGroup(nullptr, "training", "The batch, the numbers and the kernels.") {}
 
-  Key<Count> micro_batch{this, "micro_batch", large_integers(1, most_samples), Depends{"1, or what the next two imply"},
+  Key<Count> micro_batch{this, "micro_batch", large_integers(1, max_samples), Depends{"1, or what the next two imply"},
                          "The samples per data-parallel rank in one pass."};
-  Key<Count> accumulation{this, "accumulation", large_integers(1, most_micro_batches), 1,
-                          "The micro-batches per step."};
-  Key<Count> global_batch{this, "global_batch", counts(1, most_samples* most_micro_batches), no_default,
+  Key<Count> accumulation{this, "accumulation", large_integers(1, max_micro_batches), 1, "The micro-batches per step."};
+  Key<Count> global_batch{this, "global_batch", counts(1, max_samples* max_micro_batches), no_default,
                           "The samples per step, in place of `accumulation`."};
-  Key<Count> sequence_length{this, "sequence_length", large_integers(1, most_samples),
+  Key<Count> sequence_length{this, "sequence_length", large_integers(1, max_samples),
                              Depends{"Language models need it"}, "The tokens per sample."};
   Key<Count> image_size{this, "image_size", large_integers(1, 100'000), Depends{"The config's, or 224"},
                         "The pixels of an image's side."};
@@ -259,7 +257,7 @@ struct FaultCase : KeyGroup {
 struct SlowRankKeys : FaultCase {
   using FaultCase::FaultCase;
 
-  Key<int> rank{this, "rank", integers(0, most_ranks), Required{"0"}, "The rank, from 0."};
+  Key<int> rank{this, "rank", integers(0, max_ranks), Required{"0"}, "The rank, from 0."};
   Key<double> slowdown{this, "slowdown", numbers(1, 1e6), Required{"2"}, "How many times as long the kernels take."};
 };
 
@@ -267,14 +265,14 @@ struct SlowLinkKeys : FaultCase {
   using FaultCase::FaultCase;
 
   Key<Value> node{this, "node", node_choices, Required{"0"}, "The node whose NICs are slow."};
-  Key<int> nic{this, "nic", integers(0, most_devices_per_node), Depends{"All of them"}, "The one NIC that is slow."};
+  Key<int> nic{this, "nic", integers(0, max_devices_per_node), Depends{"All of them"}, "The one NIC that is slow."};
   Key<double> slowdown{this, "slowdown", numbers(1, 1e6), Required{"2"}, "The NIC's rate is divided by this."};
 };
 
 struct RandomFactorKeys : FaultCase {
   using FaultCase::FaultCase;
 
-  Key<int> rank{this, "rank", integers(0, most_ranks), Depends{"Every rank"}, "The one rank that has the fault."};
+  Key<int> rank{this, "rank", integers(0, max_ranks), Depends{"Every rank"}, "The one rank that has the fault."};
   Key<double> sigma{this, "sigma", numbers(0, 2), Required{"0.05"},
                     "The standard deviation of the factor's logarithm."};
 };
@@ -282,7 +280,7 @@ struct RandomFactorKeys : FaultCase {
 struct PauseKeys : FaultCase {
   using FaultCase::FaultCase;
 
-  Key<int> rank{this, "rank", integers(0, most_ranks), Depends{"Every rank"}, "The one rank that has the fault."};
+  Key<int> rank{this, "rank", integers(0, max_ranks), Depends{"Every rank"}, "The one rank that has the fault."};
   Key<Duration> duration{this, "duration", time_spans(), Required{R"("200 ms")"}, "The length of a pause."};
   Key<double> probability{this, "probability", numbers(0, 1), 1.0, "The chance of a pause, per rank and step."};
   Key<int> when{this, "when", one_of(pause_times), "anywhere",
@@ -292,7 +290,7 @@ struct PauseKeys : FaultCase {
 struct RankFaultKeys : FaultCase {
   using FaultCase::FaultCase;
 
-  Key<int> rank{this, "rank", integers(0, most_ranks), Required{"0"}, "The rank, from 0."};
+  Key<int> rank{this, "rank", integers(0, max_ranks), Required{"0"}, "The rank, from 0."};
 };
 
 struct CallFaultKeys : RankFaultKeys {
@@ -327,9 +325,9 @@ struct FaultKeys : KeyGroup {
 struct JobKeys : KeyGroup {
   JobKeys() : KeyGroup(nullptr, "job", "The [whole run](failures.md#time-to-train).") {}
 
-  Key<Count> tokens{this, "tokens", counts(1, most_data), no_default, "The amount of data, such as \"500B\"."};
-  Key<Count> samples{this, "samples", counts(1, most_data), no_default, "The amount of data, in place of `tokens`."};
-  Key<Count> critical_batch{this, "critical_batch", counts(1, most_data),
+  Key<Count> tokens{this, "tokens", counts(1, max_data), no_default, "The amount of data, such as \"500B\"."};
+  Key<Count> samples{this, "samples", counts(1, max_data), no_default, "The amount of data, in place of `tokens`."};
+  Key<Count> critical_batch{this, "critical_batch", counts(1, max_data),
                             Depends{"An estimate, which does not lengthen the run"}, "The critical batch, in samples."};
   Key<Period> deadline{this, "deadline", above_zero(time_spans<Period>()), no_default,
                        "The time that the whole run may take."};

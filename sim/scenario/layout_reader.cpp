@@ -33,26 +33,27 @@ Mesh read_mesh(Section& section, int ranks) {
           {Axis::pipeline, pipeline}};
 }
 
-void check_split(Section& section, const Model& model, const Policy& policy, const TensorParallel& tensor_parallel) {
+void check_split(Section& section, const Model& model, const Parallelism& parallel,
+                 const TensorParallel& tensor_parallel) {
   const ParallelKeys& keys = parallel_keys();
   const auto* transformer = model.transformer();
-  if (policy.mesh.size(Axis::context) > 1 && !model.reads_sequences())
+  if (parallel.mesh.size(Axis::context) > 1 && !model.reads_sequences())
     section.require(keys.context).fail("only a language model has a sequence to split");
-  if (policy.mesh.size(Axis::tensor) == 1) return;
+  if (parallel.mesh.size(Axis::tensor) == 1) return;
   const Value tensor = section.require(keys.tensor);
   if (transformer == nullptr) tensor.fail("only a transformer's layers can be split");
   read_divisor(tensor, static_cast<int>(transformer->attention().shape.heads), "attention heads");
   if (const Count heads = transformer->attention().shape.key_value_heads;
-      heads % policy.mesh.size(Axis::tensor) != 0 && policy.mesh.size(Axis::tensor) % heads != 0)
+      heads % parallel.mesh.size(Axis::tensor) != 0 && parallel.mesh.size(Axis::tensor) % heads != 0)
     tensor.fail(fmt::format("{} is neither a divisor nor a multiple of the {} key-value heads",
-                            policy.mesh.size(Axis::tensor), heads));
+                            parallel.mesh.size(Axis::tensor), heads));
   if (tensor_parallel.sequence_parallel && transformer->reads_images())
     section.require(keys.sequence_parallel).fail("only a language model has a sequence to split");
 }
 
-std::vector<int> read_layer_shares(Section& section, int layers, const Policy& policy) {
+std::vector<int> read_layer_shares(Section& section, int layers, const Parallelism& parallel) {
   const ParallelKeys& keys = parallel_keys();
-  const int chunks = policy.chunks();
+  const int chunks = parallel.chunks();
   const auto read_end = [&](std::string_view key) -> std::optional<int> {
     const std::optional<Value> value = section.find(key);
     return value ? std::optional(static_cast<int>(value->integer(0, layers))) : std::nullopt;
@@ -66,7 +67,7 @@ std::vector<int> read_layer_shares(Section& section, int layers, const Policy& p
   if (open_layers < open_chunks - bare_ends || open_layers < 0 || (open_chunks == 0 && open_layers > 0)) {
     section.require(keys.pipeline)
         .fail(fmt::format("cannot share {} among {}{}", counted(layers, "layer"),
-                          counted(chunks, policy.pipeline.virtual_stages > 1 ? "virtual stage" : "stage"),
+                          counted(chunks, parallel.pipeline.virtual_stages > 1 ? "virtual stage" : "stage"),
                           first || last ? ", with the ends as given" : ""));
   }
   // The ends have the embedding and the head besides, so spare layers go to the middle first, and never to the last.
@@ -77,13 +78,13 @@ std::vector<int> read_layer_shares(Section& section, int layers, const Policy& p
   return shares;
 }
 
-void read_pipeline(Section& section, const Model& model, Policy& policy) {
+void read_pipeline(Section& section, const Model& model, Parallelism& parallel) {
   const ParallelKeys& keys = parallel_keys();
-  Pipeline& pipeline = policy.pipeline;
+  Pipeline& pipeline = parallel.pipeline;
   const int layers = model.layer_count();
-  if (Count{policy.stages()} * pipeline.virtual_stages > most_layers)
-    section.require(keys.pipeline).fail(fmt::format("more stages than the limit of {}", most_layers));
-  pipeline.layers = read_layer_shares(section, layers, policy);
+  if (Count{parallel.stages()} * pipeline.virtual_stages > max_layers)
+    section.require(keys.pipeline).fail(fmt::format("more stages than the limit of {}", max_layers));
+  pipeline.layers = read_layer_shares(section, layers, parallel);
   if (model.has_stated_times() && std::ranges::count(pipeline.layers, 0) > 0)
     section.require(keys.pipeline).fail("leaves a stage with none of the explicit layers");
 }
@@ -99,35 +100,37 @@ int read_divisor(const Value& value, int whole, std::string_view what) {
                          grouped_count(whole), what, below));
 }
 
-void read_layout(Section& section, const Model& model, int ranks, Policy& policy, TensorParallel& tensor_parallel) {
+void read_layout(Section& section, const Model& model, int ranks, Parallelism& parallel,
+                 TensorParallel& tensor_parallel) {
   const ParallelKeys& keys = parallel_keys();
-  policy.mesh = read_mesh(section, ranks);
+  parallel.mesh = read_mesh(section, ranks);
 
   const auto read_flag = [&](const Key<bool>& key, bool applies, std::string_view needed, bool usual = false) {
     const bool is_set = section.read(key, usual && applies);
     if (is_set && !applies) section.warn(section.require(key).warning(fmt::format("has no effect without {}", needed)));
     return is_set && applies;
   };
-  tensor_parallel.sequence_parallel = read_flag(keys.sequence_parallel, policy.mesh.size(Axis::tensor) > 1,
-                                                "tensor parallelism", has_habit(section, "splits_sequences"));
+  tensor_parallel.sequence_parallel = read_flag(keys.sequence_parallel, parallel.mesh.size(Axis::tensor) > 1,
+                                                "tensor parallelism", preset_flag(section, "splits_sequences"));
   // Megatron hides backward's all-reduces anyway.
   const bool has_more_to_hide = tensor_parallel.sequence_parallel || !tensor_parallel.asynchronous_backward;
-  tensor_parallel.overlap = read_flag(keys.tensor_overlap, policy.mesh.size(Axis::tensor) > 1 && has_more_to_hide,
-                                      policy.mesh.size(Axis::tensor) > 1 ? "sequence_parallel" : "tensor parallelism");
-  check_split(section, model, policy, tensor_parallel);
+  tensor_parallel.overlap =
+      read_flag(keys.tensor_overlap, parallel.mesh.size(Axis::tensor) > 1 && has_more_to_hide,
+                parallel.mesh.size(Axis::tensor) > 1 ? "sequence_parallel" : "tensor parallelism");
+  check_split(section, model, parallel, tensor_parallel);
 
-  if (policy.stages() > 1 || section.stated(keys.schedule)) {
+  if (parallel.stages() > 1 || section.stated(keys.schedule)) {
     const Value name = section.get(keys.schedule);
     const Plugins<ScheduleMaker> schedules = pipeline_schedules();
-    policy.pipeline.schedule =
+    parallel.pipeline.schedule =
         schedules[name.located([&] { return index_of_name("schedule", name.spelling(), names_of(schedules)); })];
-    if (policy.stages() == 1) section.warn(name.warning("has no effect without a pipeline"));
+    if (parallel.stages() == 1) section.warn(name.warning("has no effect without a pipeline"));
   }
   const Value virtual_stages = section.get(keys.virtual_stages);
   const int chunks_in_stage = keys.virtual_stages.parse(virtual_stages);
-  if (policy.stages() > 1) {
-    policy.pipeline.virtual_stages = chunks_in_stage;
-    read_pipeline(section, model, policy);
+  if (parallel.stages() > 1) {
+    parallel.pipeline.virtual_stages = chunks_in_stage;
+    read_pipeline(section, model, parallel);
   } else if (chunks_in_stage > 1) {
     section.warn(virtual_stages.warning("has no effect without a pipeline"));
   }

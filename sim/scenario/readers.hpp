@@ -6,30 +6,32 @@
 
 namespace steptime {
 
-/// `usual` is the framework's preset, which supplies defaults to other parts too.
-struct Parallelism {
-  Policy policy;
+/// What reading `parallel` gives. The framework's preset supplies defaults to other parts too.
+struct ParallelReading {
+  Parallelism parallel;
   TensorParallel tensor_parallel;
-  Value usual;
+  Value framework_preset;
 };
 
-Parallelism read_parallelism(Section& scenario, const Software& software, const Model& model, const Cluster& cluster);
+ParallelReading read_parallelism(Section& scenario, const Software& software, const Model& model,
+                                 const Cluster& cluster);
 /// Reads how the ranks divide among the four parallelisms. `section` is `parallel`.
-void read_layout(Section& section, const Model& model, int ranks, Policy& policy, TensorParallel& tensor_parallel);
+void read_layout(Section& section, const Model& model, int ranks, Parallelism& parallel,
+                 TensorParallel& tensor_parallel);
 Training read_training(Section& scenario, const Software& software, const Model& model, const Cluster& cluster,
-                       const Parallelism& parallelism);
+                       const ParallelReading& parallelism);
 /// `section` is `training`, of which this reads `lora`, `trainable` and `frozen`.
-Tuning read_tuning(Section& section, const Model& model);
-/// `usual` is an object of defaults, if there are any. An empty `usual_library` leaves the choice to the cluster.
+FineTuning read_trainable_weights(Section& section, const Model& model);
+/// `usual` is an object of defaults, if there are any. An empty `default_library` leaves the choice to the cluster.
 CollectiveSettings read_collective_settings(Section& scenario, const Cluster& cluster,
-                                            const std::optional<Value>& usual, std::string usual_library);
-std::optional<Campaign> read_campaign(Section& scenario, const Training& training);
+                                            const std::optional<Value>& usual, std::string default_library);
+std::optional<TrainingRun> read_training_run(Section& scenario, const Training& training);
 void read_faults(Section& scenario, Platform& platform);
 
 /// What a `shard_group` comes to, of `holders` ranks of which a node has `in_node`. Throws InputError.
-Count ranks_in_shard_group(const Value& group, int in_node, int holders);
+Count ranks_in_shard_group(const Value& group, int in_node, int data_parallel_ranks);
 /// Whether a preset sets this flag, which is no part of a scenario.
-bool has_habit(const Section& section, std::string_view key);
+bool preset_flag(const Section& section, std::string_view key);
 /// Throws InputError unless it divides the `whole` count of `what`.
 int read_divisor(const Value& value, int whole, std::string_view what);
 

@@ -102,14 +102,14 @@ Scenario read_scenario(const Settings& settings, Reading& reading, const Foreign
   scenario.software = Software(root);
   std::vector<std::string> omissions = scenario.model.not_modelled;
   read_foreign(root, scenario, omissions);
-  const Parallelism parallelism = read_parallelism(root, scenario.software, scenario.model, platform.cluster);
-  scenario.policy = parallelism.policy;
+  const ParallelReading parallelism = read_parallelism(root, scenario.software, scenario.model, platform.cluster);
+  scenario.parallel = parallelism.parallel;
   scenario.training = read_training(root, scenario.software, scenario.model, platform.cluster, parallelism);
-  if (const std::optional<Lora>& lora = scenario.training.workload.tuning.lora; lora && lora->wrapped_apart)
-    scenario.policy.framework.flattens_units = false;
-  complete_platform(root, parallelism.usual.member("collectives"), platform);
-  scenario.campaign = read_campaign(root, scenario.training);
-  scenario.refusals = find_refusals(scenario, parallelism.usual);
+  if (const std::optional<Lora>& lora = scenario.training.workload.fine_tuning.lora; lora && lora->wrapped_apart)
+    scenario.parallel.framework.flattens_units = false;
+  complete_platform(root, parallelism.framework_preset.member("collectives"), platform);
+  scenario.training_run = read_training_run(root, scenario.training);
+  scenario.refusals = find_refusals(scenario, parallelism.framework_preset);
   for (const auto& [key, reason] : scenario.refusals)
     root.warn(settings.stated(key).value_or(settings.root().stand_in(key, Json())).warning(reason));
   scenario.not_modelled = read_not_modelled(root, omissions);

@@ -16,14 +16,14 @@
 #include "sim/scenario/calibration.hpp"
 #include "sim/scenario/keys.hpp"
 #include "sim/scenario/software.hpp"
-#include "sim/training/missteps.hpp"
-#include "sim/training/policy.hpp"
+#include "sim/training/call_faults.hpp"
+#include "sim/training/parallelism.hpp"
 #include "sim/training/training.hpp"
 
 namespace steptime {
 
 /// A whole training run, as a scenario's `job` describes it.
-struct Campaign {
+struct TrainingRun {
   std::optional<double> samples;
   /// In samples. With one, `samples` is what a very small batch would need.
   std::optional<double> critical_batch;
@@ -44,7 +44,7 @@ struct Platform {
   CollectiveSettings collectives;
   /// How many times as long these ranks' kernels take.
   std::map<Rank, double> slow_ranks;
-  std::map<Rank, std::vector<Misstep>> missteps;
+  std::map<Rank, std::vector<CallFault>> call_faults;
   Noise noise;
   /// Already applied, if there is one.
   std::shared_ptr<const Calibration> calibration;
@@ -63,16 +63,16 @@ struct Scenario {
   std::string description;
   Model model;
   Platform platform;
-  Policy policy;
+  Parallelism parallel;
   Training training;
-  std::optional<Campaign> campaign;
+  std::optional<TrainingRun> training_run;
   Software software;
   std::vector<Refusal> refusals;
   /// What the real job does that the prediction leaves out.
   std::vector<std::string> not_modelled;
 
   Count global_batch() const {
-    return checked_product(training.workload.samples * policy.mesh.size(Axis::data), training.accumulation);
+    return checked_product(training.workload.samples * parallel.mesh.size(Axis::data), training.accumulation);
   }
 };
 

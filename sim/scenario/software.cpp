@@ -19,33 +19,33 @@ struct Feature {
 };
 
 std::vector<Feature> features_of(const Scenario& scenario) {
-  const Policy& policy = scenario.policy;
+  const Parallelism& parallel = scenario.parallel;
   const Training& training = scenario.training;
   const Workload& workload = training.workload;
-  const std::optional<Lora>& lora = workload.tuning.lora;
-  const bool has_pipeline = policy.stages() > 1;
+  const std::optional<Lora>& lora = workload.fine_tuning.lora;
+  const bool has_pipeline = parallel.stages() > 1;
   return {
-      {"fsdp1", "parallel.framework", "FSDP1", policy.framework.name == "fsdp1"},
-      {"ddp", "parallel.strategy", "DDP", policy.framework.sharding == Sharding::none},
-      {"zero1", "parallel.strategy", "ZeroRedundancyOptimizer", policy.framework.sharding == Sharding::optimizer},
+      {"fsdp1", "parallel.framework", "FSDP1", parallel.framework.name == "fsdp1"},
+      {"ddp", "parallel.strategy", "DDP", parallel.framework.sharding == Sharding::none},
+      {"zero1", "parallel.strategy", "ZeroRedundancyOptimizer", parallel.framework.sharding == Sharding::optimizer},
       {"replicas", "parallel.shard_group", "shard groups of fewer than all ranks",
-       policy.framework.sharding != Sharding::none && policy.shard_ranks() < policy.mesh.size(data_parallel)},
+       parallel.framework.sharding != Sharding::none && parallel.shard_ranks() < parallel.mesh.size(data_parallel)},
       {"pipeline", "parallel.pipeline", "pipelines", has_pipeline},
       {"pipeline-sync", "parallel.gradient_sync", "pipelines that reduce before the last micro-batch",
-       has_pipeline && policy.options.gradient_sync != GradientSync::last},
+       has_pipeline && parallel.options.gradient_sync != GradientSync::last},
       {"sharded-sync", "parallel.gradient_sync", "way to hold back only the replicas' all-reduce",
-       policy.options.gradient_sync == GradientSync::shard},
+       parallel.options.gradient_sync == GradientSync::shard},
       {"kept-parameters", "parallel.reshard_after_backward", "way to keep parameters whole between micro-batches",
-       !policy.options.reshard_after_backward},
+       !parallel.options.reshard_after_backward},
       {"sequence-parallel", "parallel.sequence_parallel", "sequence parallelism",
        workload.tensor_parallel.sequence_parallel},
       {"tensor-overlap", "parallel.tensor_overlap", "overlap of tensor parallelism", workload.tensor_parallel.overlap},
       {"optimizer-offload", "parallel.offload", "offload of the optimizer alone",
-       policy.options.offload == Offload::optimizer},
+       parallel.options.offload == Offload::optimizer},
       {"fp16", "training.precision", "fp16", workload.compute == NumberFormat::fp16},
-      {"fp8", "training.precision", "fp8", workload.block_products == NumberFormat::fp8},
+      {"fp8", "training.precision", "fp8", workload.block_matmul_format == NumberFormat::fp8},
       {"reduce-format", "training.precision.reduce", "choice of the format to reduce in",
-       training.reduce != (policy.framework.casting == Casting::autocast ? training.master : workload.compute)},
+       training.reduce != (parallel.framework.casting == Casting::autocast ? training.master : workload.compute)},
       {"8-bit-optimizer", "training.optimizer", "8-bit optimizer", training.optimizer.name == "adamw-8bit"},
       {"per-op-recompute", "training.recompute", "recomputation by operator",
        training.recomputation.kind == Recompute::per_op},
@@ -87,7 +87,7 @@ std::vector<Value> Software::entries(std::string_view key, std::string_view fram
 
 std::vector<Refusal> find_refusals(const Scenario& scenario, const Value& framework_preset) {
   const Software& software = scenario.software;
-  const std::string& framework = scenario.policy.framework.name;
+  const std::string& framework = scenario.parallel.framework.name;
   std::vector<Refusal> refusals;
   if (std::ranges::count(software.frameworks(), framework) == 0)
     refusals.push_back({"parallel.framework", fmt::format("{} itself does not run on {}", software.name(), framework)});

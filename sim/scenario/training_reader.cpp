@@ -20,32 +20,32 @@ NumberFormat read_format(const Value& value, const Cluster& cluster) {
 }
 
 /// A default that a preset gives under `habit`, which is no key of a scenario, for where it `applies`.
-std::string usual_word(const Section& section, std::string_view habit, bool applies, std::string_view otherwise) {
-  const std::optional<Value> word = applies ? section.peek(habit) : std::nullopt;
+std::string preset_word(const Section& section, std::string_view preset_key, bool applies, std::string_view otherwise) {
+  const std::optional<Value> word = applies ? section.peek(preset_key) : std::nullopt;
   return word ? word->text() : std::string(otherwise);
 }
 
-void read_precision(Section& owner, const Cluster& cluster, const Policy& policy, Training& training) {
+void read_precision(Section& owner, const Cluster& cluster, const Parallelism& parallel, Training& training) {
   const PrecisionKeys& keys = training_keys().precision;
   Section section = owner.section(keys);
   Workload& workload = training.workload;
   const bool has_bf16 = std::ranges::all_of(cluster.gpu_kinds, [](const Gpu& gpu) { return gpu.bf16 > FlopRate(); });
-  workload.block_products = read_format(section.get(keys.compute, has_bf16 ? "bf16" : "fp16"), cluster);
+  workload.block_matmul_format = read_format(section.get(keys.compute, has_bf16 ? "bf16" : "fp16"), cluster);
   workload.compute =
-      workload.block_products == NumberFormat::fp8 ? NumberFormat::bf16 : stored_as(workload.block_products);
+      workload.block_matmul_format == NumberFormat::fp8 ? NumberFormat::bf16 : stored_as(workload.block_matmul_format);
   const bool trains_bf16 = workload.compute == NumberFormat::bf16 && !owner.peek("lora");
-  training.master = section.read(keys.master, usual_word(owner, "trains_bf16_in", trains_bf16, "fp32"));
-  workload.weights = policy.framework.casting == Casting::autocast ? training.master : workload.compute;
+  training.master = section.read(keys.master, preset_word(owner, "trains_bf16_in", trains_bf16, "fp32"));
+  workload.weights = parallel.framework.casting == Casting::autocast ? training.master : workload.compute;
   training.reduce =
-      section.read(keys.reduce, usual_word(owner, "reduces_bf16_in", workload.weights == NumberFormat::bf16,
-                                           number_formats.name(workload.weights)));
+      section.read(keys.reduce, preset_word(owner, "reduces_bf16_in", workload.weights == NumberFormat::bf16,
+                                            number_formats.name(workload.weights)));
 }
 
-Optimizer read_optimizer(Section& owner, const Policy& policy) {
+Optimizer read_optimizer(Section& owner, const Parallelism& parallel) {
   const OptimizerKeys& keys = training_keys().optimizer;
   Section section = owner.section(keys);
   Value preset = section.get(keys.preset, "adamw");
-  const bool is_replaced = policy.options.offload != Offload::none && has_habit(owner, "offloads_to_own_adam") &&
+  const bool is_replaced = parallel.options.offload != Offload::none && preset_flag(owner, "offloads_to_own_adam") &&
                            same_name(preset.spelling(), "adamw-8bit");
   if (is_replaced) {
     section.warn(preset.warning("is replaced under offload by DeepSpeed's CPU Adam, whose moments are in fp32"));
@@ -57,7 +57,7 @@ Optimizer read_optimizer(Section& owner, const Policy& policy) {
   optimizer.state_size = section.read_optional(keys.state_size);
   if (const auto size = section.read_optional(keys.embedding_state_size); size && !is_replaced) {
     optimizer.embedding_state_size = size;
-  } else if (optimizer.name == "adamw-8bit" && has_habit(owner, "widens_embedding_moments")) {
+  } else if (optimizer.name == "adamw-8bit" && preset_flag(owner, "widens_embedding_moments")) {
     optimizer.embedding_state_size = size_of(NumberFormat::fp32);
   }
   optimizer.passes = section.read(keys.passes);
@@ -73,10 +73,10 @@ Count implied_micro_batch(const Section& section, int data_ranks) {
   return std::max<Count>(1, keys.global_batch.parse(*global) / data_ranks / keys.accumulation.parse(*accumulation));
 }
 
-void read_fine_tuning(Section& section, const Model& model, const Policy& policy, Workload& workload) {
-  workload.tuning = read_tuning(section, model);
-  std::optional<Lora>& lora = workload.tuning.lora;
-  if (workload.tuning.freezes_any() && policy.mesh.size(Axis::tensor) > 1)
+void read_fine_tuning(Section& section, const Model& model, const Parallelism& parallel, Workload& workload) {
+  workload.fine_tuning = read_trainable_weights(section, model);
+  std::optional<Lora>& lora = workload.fine_tuning.lora;
+  if (workload.fine_tuning.freezes_any() && parallel.mesh.size(Axis::tensor) > 1)
     section.fail("LoRA and frozen weights are not modelled under tensor parallelism");
   if (!lora) return;
   if (lora->upcast) {
@@ -92,7 +92,7 @@ Count read_accumulation(Section& section, Count samples_at_once) {
   const TrainingKeys& keys = training_keys();
   const std::optional<Value> global = section.find(keys.global_batch);
   if (!global) return section.read(keys.accumulation);
-  const Count samples = global->count(1, checked_product(samples_at_once, most_micro_batches));
+  const Count samples = global->count(1, checked_product(samples_at_once, max_micro_batches));
   if (samples % samples_at_once != 0) {
     const Count above = round_up(samples, samples_at_once);
     global->fail(fmt::format(
@@ -122,7 +122,7 @@ Attention read_attention(Section& section, const Cluster& cluster, const Workloa
   const Names choices = keys.attention.rule().names();
   if (value.located([&] { return index_of_name("attention", value.spelling(), choices); }) == 0)
     value = section.resolve(
-        "attention", has_flash_3 && is_16_bit ? usual_word(section, "fast_attention", true, "cudnn") : "flash-2");
+        "attention", has_flash_3 && is_16_bit ? preset_word(section, "fast_attention", true, "cudnn") : "flash-2");
   const Attention attention = value.choice(attentions);
   if (attention == Attention::flash_3 && !has_flash_3)
     value.fail(R"(flash-3 needs Hopper GPUs or newer; use "flash-2")");
@@ -131,14 +131,15 @@ Attention read_attention(Section& section, const Cluster& cluster, const Workloa
   return attention;
 }
 
-void read_sequence(Section& section, const Transformer& model, const Policy& policy, Workload& workload) {
+void read_sequence(Section& section, const Transformer& model, const Parallelism& parallel, Workload& workload) {
   const TrainingKeys& keys = training_keys();
   const Value length = section.require(keys.sequence_length, "4096");
   workload.sequence_length = keys.sequence_length.parse(length);
   if (model.has("position_embedding") && workload.sequence_length > model.positions) {
     section.warn(length.warning(fmt::format("the model has embeddings for only {} positions", model.positions)));
   }
-  const Count parts = Count{policy.mesh.size(Axis::context)} * workload.tensor_parallel.sequence_shards(policy.mesh);
+  const Count parts =
+      Count{parallel.mesh.size(Axis::context)} * workload.tensor_parallel.sequence_shards(parallel.mesh);
   if (workload.sequence_length % parts != 0) {
     length.fail(
         fmt::format("{} does not divide among the {} ranks that share a sequence; the nearest above that does is {}",
@@ -147,21 +148,23 @@ void read_sequence(Section& section, const Transformer& model, const Policy& pol
 }
 
 /// Axolotl casts them up, and back down only for a FlashAttention library or a loss that needs 16 bits.
-void read_embedding_format(Section& section, const Policy& policy, Workload& workload) {
+void read_embedding_format(Section& section, const Parallelism& parallel, Workload& workload) {
   const TrainingKeys& keys = training_keys();
-  if (policy.framework.casting != Casting::autocast || workload.weights == NumberFormat::fp32 || workload.tuning.lora) {
+  if (parallel.framework.casting != Casting::autocast || workload.weights == NumberFormat::fp32 ||
+      workload.fine_tuning.lora) {
     section.take(keys.fp32_embeddings);
     return;
   }
   const bool has_flash_library =
       section.stated(keys.attention) && section.peek(keys.attention).value().spelling().starts_with("flash-");
-  const bool is_usual = has_habit(section, "widens_embeddings") && !has_flash_library && workload.loss != Loss::chunked;
+  const bool is_usual =
+      preset_flag(section, "widens_embeddings") && !has_flash_library && workload.loss != Loss::chunked;
   if (is_usual || section.peek(keys.fp32_embeddings))
     workload.fp32_embeddings = section.read(keys.fp32_embeddings, is_usual);
 }
 
-void read_transformer_keys(Section& section, const Transformer& model, const Cluster& cluster, const Policy& policy,
-                           Training& training) {
+void read_transformer_keys(Section& section, const Transformer& model, const Cluster& cluster,
+                           const Parallelism& parallel, Training& training) {
   const TrainingKeys& keys = training_keys();
   Workload& workload = training.workload;
   if (model.reads_images()) {
@@ -169,10 +172,10 @@ void read_transformer_keys(Section& section, const Transformer& model, const Clu
     workload.sequence_length = model.tokens_of_image(workload.image_size);
     training.counts_tokens = false;
   } else {
-    read_sequence(section, model, policy, workload);
+    read_sequence(section, model, parallel, workload);
   }
   workload.attention = read_attention(section, cluster, workload);
-  if (workload.attention == Attention::eager && policy.mesh.size(Axis::context) > 1)
+  if (workload.attention == Attention::eager && parallel.mesh.size(Axis::context) > 1)
     section.require(keys.attention).fail(R"(context parallelism needs "flash")");
   if (training.recomputation.kind == Recompute::attention && workload.attention != Attention::eager) {
     section.warn(
@@ -183,24 +186,24 @@ void read_transformer_keys(Section& section, const Transformer& model, const Clu
 }  // namespace
 
 Training read_training(Section& scenario, const Software& software, const Model& model, const Cluster& cluster,
-                       const Parallelism& parallelism) {
+                       const ParallelReading& parallelism) {
   const TrainingKeys& keys = training_keys();
   Section section = scenario.section(keys);
-  for (const Value& defaults : software.entries("training", parallelism.policy.framework.name))
+  for (const Value& defaults : software.entries("training", parallelism.parallel.framework.name))
     section.inherit(defaults);
-  section.inherit(parallelism.usual.member("training").value());
+  section.inherit(parallelism.framework_preset.member("training").value());
 
   Training training;
   Workload& workload = training.workload;
   workload.tensor_parallel = parallelism.tensor_parallel;
   workload.samples =
-      section.read(keys.micro_batch, implied_micro_batch(section, parallelism.policy.mesh.size(Axis::data)));
-  training.accumulation = read_accumulation(section, workload.samples * parallelism.policy.mesh.size(Axis::data));
-  read_precision(section, cluster, parallelism.policy, training);
-  read_fine_tuning(section, model, parallelism.policy, workload);
-  training.optimizer = read_optimizer(section, parallelism.policy);
+      section.read(keys.micro_batch, implied_micro_batch(section, parallelism.parallel.mesh.size(Axis::data)));
+  training.accumulation = read_accumulation(section, workload.samples * parallelism.parallel.mesh.size(Axis::data));
+  read_precision(section, cluster, parallelism.parallel, training);
+  read_fine_tuning(section, model, parallelism.parallel, workload);
+  training.optimizer = read_optimizer(section, parallelism.parallel);
   training.recomputation = read_recomputation(section.get(keys.recompute));
-  training.recomputation.replays_whole_layers = has_habit(section, "replays_whole_layers");
+  training.recomputation.replays_whole_layers = preset_flag(section, "replays_whole_layers");
   // A preset's clipping is part of the update, and goes with it.
   if (!training.optimizer.updates() && !section.stated(keys.clip_gradients)) {
     section.resolve(keys.clip_gradients, false);
@@ -209,14 +212,14 @@ Training read_training(Section& scenario, const Software& software, const Model&
   }
 
   if (!model.has_stated_times()) {
-    const std::optional<Lora>& lora = workload.tuning.lora;
+    const std::optional<Lora>& lora = workload.fine_tuning.lora;
     const bool has_lora_kernels = lora && lora->base != BaseFormat::int8;
-    workload.fusion = section.read(keys.kernels, usual_word(section, "lora_kernels", has_lora_kernels, "unfused"));
+    workload.fusion = section.read(keys.kernels, preset_word(section, "lora_kernels", has_lora_kernels, "unfused"));
     workload.loss = section.read(keys.loss);
   }
   if (const auto* transformer = model.transformer()) {
-    read_embedding_format(section, parallelism.policy, workload);
-    read_transformer_keys(section, *transformer, cluster, parallelism.policy, training);
+    read_embedding_format(section, parallelism.parallel, workload);
+    read_transformer_keys(section, *transformer, cluster, parallelism.parallel, training);
   } else if (const auto* resnet = std::get_if<ResNet>(&model.architecture)) {
     workload.image_size = section.read(keys.image_size, resnet->image_size);
     training.counts_tokens = false;

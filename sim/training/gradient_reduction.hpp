@@ -1,7 +1,7 @@
 // The mechanisms that sum gradients over the ranks. Each is a file gradient_reductions/NAME.cpp that defines make_NAME,
 // and a framework's preset names one as its `gradient_reduction`.
 //
-// A bundle is summed as the Policy's `summation` says; a group of one rank is skipped. Under accumulation,
+// A bucket is summed as the Parallelism's `summation` says; a group of one rank is skipped. Under accumulation,
 // `gradient_sync` says which micro-batches sum in the shard group, and which across the replicas too.
 #pragma once
 
@@ -9,14 +9,14 @@
 #include <utility>
 
 #include "core/plugin.hpp"
-#include "sim/training/bundles.hpp"
-#include "sim/training/step_context.hpp"
+#include "sim/training/buckets.hpp"
+#include "sim/training/chunk_context.hpp"
 
 namespace steptime {
 
 class GradientReduction {
  public:
-  explicit GradientReduction(const StepContext& step) : step_(step) {}
+  explicit GradientReduction(const ChunkContext& step) : step_(step) {}
   GradientReduction(const GradientReduction&) = delete;
   GradientReduction& operator=(const GradientReduction&) = delete;
   virtual ~GradientReduction() = default;
@@ -27,8 +27,8 @@ class GradientReduction {
   void begin_backward(const Pass& pass);
   /// Backward has just finished this tensor's gradient, while working on `block`.
   virtual void produce(TensorId tensor, std::string_view block) = 0;
-  /// All of the bundle's gradients are finished.
-  virtual void complete(const Bundle& bundle) = 0;
+  /// All of the bucket's gradients are finished.
+  virtual void complete(const Bucket& bucket) = 0;
   /// Waits for the reductions.
   void end_backward();
   /// Frees the gradients, unless the framework keeps them.
@@ -36,28 +36,28 @@ class GradientReduction {
 
  protected:
   struct Reduction {
-    StepContext::Marker scattered;
-    StepContext::Marker done;
+    ChunkContext::Marker scattered;
+    ChunkContext::Marker done;
   };
 
   virtual void finish_reductions() = 0;
 
-  const StepContext& step() const { return step_; }
+  const ChunkContext& step() const { return step_; }
   bool is_first_micro_batch() const { return pass_.is_first_micro_batch; }
   bool scatters() const {
-    return pass_.is_last_micro_batch || step_.policy.options.gradient_sync != GradientSync::last;
+    return pass_.is_last_micro_batch || step_.parallel.options.gradient_sync != GradientSync::last;
   }
   bool joins_replicas() const {
-    return pass_.is_last_micro_batch || step_.policy.options.gradient_sync == GradientSync::every;
+    return pass_.is_last_micro_batch || step_.parallel.options.gradient_sync == GradientSync::every;
   }
 
-  Reduction reduce(const Bundle& bundle);
+  Reduction reduce(const Bucket& bucket);
   /// Makes room for gradients until the end of the step, unless the framework keeps that room.
   void make_room(Bytes size);
   /// Adds a new gradient to one of `held` bytes that an earlier micro-batch left.
   void accumulate(TensorId tensor, Bytes held, std::string_view block);
   /// Frees the allocations, and empties the list.
-  void free_all(std::vector<Allocation>& allocations, const StepContext::Marker& last_uses = {});
+  void free_all(std::vector<Allocation>& allocations, const ChunkContext::Marker& last_uses = {});
   Bytes size_in(NumberFormat format, TensorId tensor) const {
     return size_of(format) * step_.graph.tensors[tensor].slots();
   }
@@ -65,13 +65,13 @@ class GradientReduction {
  private:
   Bytes reused_buffer() const;
 
-  const StepContext& step_;
+  const ChunkContext& step_;
   Pass pass_;
   std::vector<Allocation> gradients_;
   std::vector<Allocation> backward_buffers_;
 };
 
-using ReductionMaker = std::unique_ptr<GradientReduction>(const StepContext&);
+using ReductionMaker = std::unique_ptr<GradientReduction>(const ChunkContext&);
 Plugins<ReductionMaker> gradient_reductions();
 
 }  // namespace steptime

@@ -3,22 +3,24 @@
 #include <numeric>
 #include <utility>
 
-#include "sim/training/bundles.hpp"
+#include "sim/training/buckets.hpp"
 
 namespace steptime {
 
-ModelState::ModelState(const Graph& graph, const Policy& policy, const Training& training)
-    : format(policy.framework.casting == Casting::master_copy ? training.workload.compute : training.master),
-      gradient_format(policy.framework.staging == Staging::in_place ? training.reduce : format) {
+ModelState::ModelState(const Graph& graph, const Parallelism& parallel, const Training& training)
+    : format(parallel.framework.casting == Casting::master_copy ? training.workload.compute : training.master),
+      gradient_format(parallel.framework.staging == Staging::in_place ? training.reduce : format) {
   std::vector<TensorId> all(graph.tensors.size());
   std::iota(all.begin(), all.end(), 0);
   const std::vector<TensorId> trainable = trainable_among(graph, all);
-  owned = padded_elements(graph, trainable, policy) / policy.shard_ranks();
-  const auto shard_in = [&](NumberFormat kept) { return padded_size(graph, all, policy, kept) / policy.shard_ranks(); };
-  parameters =
-      policy.framework.sharding == Sharding::parameters ? shard_in(format) : padded_size(graph, all, Policy(), format);
-  const Count trained = padded_elements(graph, trainable, Policy());
-  gradients = size_of(gradient_format) * (policy.framework.sharding >= Sharding::gradients ? owned : trained);
+  owned = padded_elements(graph, trainable, parallel) / parallel.shard_ranks();
+  const auto shard_in = [&](NumberFormat kept) {
+    return padded_size(graph, all, parallel, kept) / parallel.shard_ranks();
+  };
+  parameters = parallel.framework.sharding == Sharding::parameters ? shard_in(format)
+                                                                   : padded_size(graph, all, Parallelism(), format);
+  const Count trained = padded_elements(graph, trainable, Parallelism());
+  gradients = size_of(gradient_format) * (parallel.framework.sharding >= Sharding::gradients ? owned : trained);
 
   const Optimizer& rule = training.optimizer;
   const Bytes master_copy = rule.updates() && format != training.master ? size_of(training.master) : Bytes();
@@ -26,15 +28,16 @@ ModelState::ModelState(const Graph& graph, const Policy& policy, const Training&
   Count embedded = 0;
   for (const TensorId id : trainable) embedded += graph.tensors[id].is_embedding ? graph.tensors[id].elements() : 0;
   // Moments of a stated size do not widen with their tensor.
-  const Count moments = owned - (rule.state_size ? (trained - graph.trainable_parameters()) / policy.shard_ranks() : 0);
+  const Count moments =
+      owned - (rule.state_size ? (trained - graph.trainable_parameters()) / parallel.shard_ranks() : 0);
   optimizer = master_copy * owned + state * rule.states * moments +
-              (rule.embedding_state_size.value_or(state) - state) * rule.states * (embedded / policy.shard_ranks());
-  if (policy.options.offload == Offload::none) return;
+              (rule.embedding_state_size.value_or(state) - state) * rule.states * (embedded / parallel.shard_ranks());
+  if (parallel.options.offload == Offload::none) return;
 
-  const bool needs_copy = master_copy == Bytes() && policy.options.offload == Offload::optimizer;
+  const bool needs_copy = master_copy == Bytes() && parallel.options.offload == Offload::optimizer;
   on_host = std::exchange(optimizer, {}) + size_of(training.master) * owned * (needs_copy ? 2 : 1);
-  if (policy.offloads_gradients()) gradients = {};
-  if (policy.options.offload == Offload::all) on_host += std::exchange(parameters, {});
+  if (parallel.offloads_gradients()) gradients = {};
+  if (parallel.options.offload == Offload::all) on_host += std::exchange(parameters, {});
 }
 
 }  // namespace steptime

@@ -8,13 +8,13 @@
 
 #include "models/graph.hpp"
 #include "sim/engine/allocations.hpp"
-#include "sim/training/policy.hpp"
+#include "sim/training/parallelism.hpp"
 #include "sim/training/training.hpp"
 
 namespace steptime {
 
 struct ModelState {
-  ModelState(const Graph& graph, const Policy& policy, const Training& training);
+  ModelState(const Graph& graph, const Parallelism& parallel, const Training& training);
 
   /// Of the stored parameters.
   NumberFormat format;

@@ -5,8 +5,8 @@
 #include <memory>
 
 #include "core/plugin.hpp"
-#include "sim/training/bundles.hpp"
-#include "sim/training/step_context.hpp"
+#include "sim/training/buckets.hpp"
+#include "sim/training/chunk_context.hpp"
 
 namespace steptime {
 
@@ -30,7 +30,7 @@ class ParameterSupply {
   virtual void after_update() {}
 };
 
-using SupplyMaker = std::unique_ptr<ParameterSupply>(const StepContext&, const Passes&, const std::vector<Bundle>&);
+using SupplyMaker = std::unique_ptr<ParameterSupply>(const ChunkContext&, const Passes&, const std::vector<Bucket>&);
 Plugins<SupplyMaker> parameter_supplies();
 
 }  // namespace steptime

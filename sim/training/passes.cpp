@@ -19,38 +19,38 @@ std::vector<std::vector<int>> buffers_freed(const Tape& tape) {
 }
 
 /// Adds to a block's stretches, and begins a new one wherever the last can take no more.
-class Stretches {
+class SegmentList {
  public:
-  Stretches(std::vector<Stretch>& stretches, Activity activity) : stretches_(stretches), activity_(activity) {}
+  SegmentList(std::vector<Segment>& segments, Activity activity) : segments_(segments), activity_(activity) {}
 
-  Stretch& begin() { return stretches_.emplace_back(Stretch{activity_}); }
+  Segment& begin() { return segments_.emplace_back(Segment{activity_}); }
 
-  Stretch& open() {
-    const bool is_open = !stretches_.empty() && stretches_.back().activity == activity_ &&
-                         stretches_.back().gradients.empty() && stretches_.back().collective == nullptr;
-    return is_open ? stretches_.back() : begin();
+  Segment& open() {
+    const bool is_open = !segments_.empty() && segments_.back().activity == activity_ &&
+                         segments_.back().gradients.empty() && segments_.back().collective == nullptr;
+    return is_open ? segments_.back() : begin();
   }
 
  private:
-  std::vector<Stretch>& stretches_;
+  std::vector<Segment>& segments_;
   Activity activity_;
 };
 
-void add_kernels(const std::vector<Kernel>& kernels, const DeviceTimes& times, Fusion fusion, Stretches& stretches) {
+void add_kernels(const std::vector<Kernel>& kernels, const DeviceTimes& times, Fusion fusion, SegmentList& segments) {
   const auto is_modelled = [](const Kernel& kernel) { return !std::holds_alternative<StatedKernel>(kernel); };
   if (fusion != Fusion::compiled && std::ranges::any_of(kernels, is_modelled))
-    stretches.open().host_time += times.dispatch_time();
-  Stretch* beside = nullptr;
+    segments.open().host_time += times.dispatch_time();
+  Segment* beside = nullptr;
   for (const Kernel& kernel : kernels) {
     if (const auto* collective = std::get_if<GroupCall>(&kernel)) {
-      Stretch& call = stretches.begin();
+      Segment& call = segments.begin();
       call.collective = collective;
       beside = collective->beside_next ? &call : nullptr;
       continue;
     }
-    Stretch& stretch = beside != nullptr ? *std::exchange(beside, nullptr) : stretches.open();
-    stretch.time += times.time(kernel);
-    stretch.host_time += times.launch_time(work_of(kernel).launches);
+    Segment& segment = beside != nullptr ? *std::exchange(beside, nullptr) : segments.open();
+    segment.time += times.time(kernel);
+    segment.host_time += times.launch_time(work_of(kernel).launches);
   }
 }
 
@@ -80,12 +80,13 @@ Passes time_passes(const Tape& tape, int blocks, const DeviceTimes& times, Fusio
   for (int index = 0; index < length(tape.entries); ++index) {
     const Tape::Entry& entry = tape.entries[index];
     auto& backward = entry.is_weight_half ? passes.backward_weight : passes.backward;
-    Stretches stretches((entry.activity == Activity::forward ? passes.forward : backward)[entry.block], entry.activity);
-    if (!entry.parameters.empty()) stretches.begin().parameters = entry.parameters;
-    for (const int buffer : entry.writes) record(MemoryEvent::Kind::allocate, buffer, stretches.open().memory);
-    add_kernels(entry.kernels, times, fusion, stretches);
-    if (!entry.gradients.empty()) stretches.open().gradients = entry.gradients;
-    for (const int buffer : freed[index]) record(MemoryEvent::Kind::free, buffer, stretches.open().memory);
+    SegmentList segments((entry.activity == Activity::forward ? passes.forward : backward)[entry.block],
+                         entry.activity);
+    if (!entry.parameters.empty()) segments.begin().parameters = entry.parameters;
+    for (const int buffer : entry.writes) record(MemoryEvent::Kind::allocate, buffer, segments.open().memory);
+    add_kernels(entry.kernels, times, fusion, segments);
+    if (!entry.gradients.empty()) segments.open().gradients = entry.gradients;
+    for (const int buffer : freed[index]) record(MemoryEvent::Kind::free, buffer, segments.open().memory);
     if (entry.activity == Activity::recompute) continue;
     for (const Kernel& kernel : entry.kernels) passes.time_at_peak += times.time_at_peak(kernel);
   }
@@ -98,8 +99,8 @@ std::vector<TensorId> order_of_gradients(const Passes& passes) {
   std::vector<TensorId> order;
   for (const auto* half : {&passes.backward, &passes.backward_weight}) {
     for (auto block = half->rbegin(); block != half->rend(); ++block) {
-      for (const Stretch& stretch : *block)
-        order.insert(order.end(), stretch.gradients.begin(), stretch.gradients.end());
+      for (const Segment& segment : *block)
+        order.insert(order.end(), segment.gradients.begin(), segment.gradients.end());
     }
   }
   return order;

@@ -10,7 +10,7 @@
 namespace steptime {
 
 /// Kernels between two points at which a framework may act.
-struct Stretch {
+struct Segment {
   Activity activity;
   /// Read by its first operator, and by no other.
   std::vector<TensorId> parameters;
@@ -26,10 +26,10 @@ struct Stretch {
 
 struct Passes {
   // Each pass has a list of segments for each block.
-  std::vector<std::vector<Stretch>> forward;
-  std::vector<std::vector<Stretch>> backward;
+  std::vector<std::vector<Segment>> forward;
+  std::vector<std::vector<Segment>> backward;
   /// Where backward is split, `backward` is the half for the inputs' gradients, and this is the other.
-  std::vector<std::vector<Stretch>> backward_weight;
+  std::vector<std::vector<Segment>> backward_weight;
   /// Every allocation and free of one micro-batch. An id is the number of a buffer on the Tape.
   AllocationLog::SharedEvents memory_events;
   int buffers = 0;

@@ -10,14 +10,14 @@
 
 namespace steptime {
 
-ProgramWriter::ProgramWriter(int stages) : most_tasks_(std::min(most_tasks_of_rank, most_tasks_of_pipeline / stages)) {}
+ProgramWriter::ProgramWriter(int stages) : max_tasks_(std::min(max_tasks_of_rank, max_tasks_of_pipeline / stages)) {}
 
 void ProgramWriter::expect_tasks(Count tasks) const {
-  if (tasks < most_tasks_) return;
+  if (tasks < max_tasks_) return;
   throw InputError(
       fmt::format("training: one step has more tasks than the limit of {}; lower accumulation, or global_batch, "
                   "which counts samples and not tokens",
-                  grouped_count(most_tasks_)));
+                  grouped_count(max_tasks_)));
 }
 
 TaskId ProgramWriter::add(Task task) {

@@ -50,7 +50,7 @@ class ProgramWriter {
  private:
   TaskId add(Task task);
 
-  int most_tasks_;
+  int max_tasks_;
   Program program_;
   std::optional<TaskId> last_compute_;
   bool can_fuse_ = false;

@@ -17,19 +17,19 @@ class ChunkWriter {
       : step_{stage, chunk.slice.graph, chunk.state},
         splits_backward_(splits_backward),
         passes_(time_passes(chunk.tape, blocks(), stage.times, stage.training.workload.fusion)),
-        bundles_(make_bundles(step_.graph, passes_, stage.policy, chunk.state.gradient_format)),
+        buckets_(make_buckets(step_.graph, passes_, stage.parallel, chunk.state.gradient_format)),
         closed_by_tensor_(step_.graph.tensors.size()),
         closed_by_block_(blocks()) {
-    const Framework& framework = stage.policy.framework;
+    const Framework& framework = stage.parallel.framework;
     parameters_ =
-        find_plugin(parameter_supplies(), "parameter supply", framework.parameter_supply)(step_, passes_, bundles_);
+        find_plugin(parameter_supplies(), "parameter supply", framework.parameter_supply)(step_, passes_, buckets_);
     gradients_ = find_plugin(gradient_reductions(), "gradient reduction", framework.gradient_reduction)(step_);
-    for (auto bundle = bundles_.rbegin(); bundle != bundles_.rend(); ++bundle) {
-      if (bundle->elements == 0) continue;
-      if (stage.policy.has_units()) {
-        closed_by_block_[bundle->first_block].push_back(&*bundle);
+    for (auto bucket = buckets_.rbegin(); bucket != buckets_.rend(); ++bucket) {
+      if (bucket->elements == 0) continue;
+      if (stage.parallel.has_units()) {
+        closed_by_block_[bucket->first_block].push_back(&*bucket);
       } else {
-        closed_by_tensor_[bundle->tensors.back()] = &*bundle;
+        closed_by_tensor_[bucket->tensors.back()] = &*bucket;
       }
     }
   }
@@ -42,7 +42,7 @@ class ChunkWriter {
     writer.keep(Category::parameters, step_.state.parameters);
     writer.keep(Category::optimizer, step_.state.optimizer);
     writer.keep(Category::gathered, parameters_->resident());
-    if (step_.policy.framework.keeps_gradients) writer.keep(Category::gradients, step_.state.gradients);
+    if (step_.parallel.framework.keeps_gradients) writer.keep(Category::gradients, step_.state.gradients);
     for (const Bytes size : {step_.graph.float_buffers, step_.graph.integer_buffers, gradients_->resident()})
       writer.keep(Category::buffers, size);
     first_id_ = writer.reserve_ids(passes_.buffers * step_.training.accumulation);
@@ -94,48 +94,48 @@ class ChunkWriter {
   void write_weight_half() {
     gradients_->begin_backward(pass_after(finished_++, Direction::backward));
     for (int block = blocks() - 1; block >= 0; --block) {
-      for (const Stretch& stretch : passes_.backward_weight[block])
-        write_stretch(stretch, step_.graph.blocks[block].name);
+      for (const Segment& segment : passes_.backward_weight[block])
+        write_segment(segment, step_.graph.blocks[block].name);
       complete_units(block);
     }
   }
 
   void complete_units(int block) {
-    for (const Bundle* unit : closed_by_block_[block]) gradients_->complete(*unit);
+    for (const Bucket* unit : closed_by_block_[block]) gradients_->complete(*unit);
   }
 
-  void write_block(int block, const std::vector<Stretch>& stretches) {
+  void write_block(int block, const std::vector<Segment>& segments) {
     parameters_->enter_block(block);
-    for (const Stretch& stretch : stretches) write_stretch(stretch, step_.graph.blocks[block].name);
+    for (const Segment& segment : segments) write_segment(segment, step_.graph.blocks[block].name);
     parameters_->leave_block(block);
   }
 
-  void write_stretch(const Stretch& stretch, const std::string& block) {
+  void write_segment(const Segment& segment, const std::string& block) {
     ProgramWriter& writer = step_.writer;
-    if (!stretch.parameters.empty()) parameters_->use(stretch.parameters);
-    writer.repeat(stretch.memory, passes_.memory_events, first_id_ + Count{micro_batch_} * passes_.buffers);
-    StepContext::Marker call_end;
-    if (const GroupCall* call = stretch.collective) {
+    if (!segment.parameters.empty()) parameters_->use(segment.parameters);
+    writer.repeat(segment.memory, passes_.memory_events, first_id_ + Count{micro_batch_} * passes_.buffers);
+    ChunkContext::Marker call_end;
+    if (const GroupCall* call = segment.collective) {
       call_end = step_.issue(call->axes == Axis::tensor ? Activity::tensor : Activity::context, block,
                              step_.group(call->axes), call->operation, call->size, writer.here());
     }
-    writer.compute(stretch.activity, block, stretch.time, stretch.host_time);
+    writer.compute(segment.activity, block, segment.time, segment.host_time);
     writer.wait(call_end);
-    for (const TensorId tensor : stretch.gradients) {
+    for (const TensorId tensor : segment.gradients) {
       gradients_->produce(tensor, block);
       if (closed_by_tensor_[tensor] != nullptr) gradients_->complete(*closed_by_tensor_[tensor]);
     }
   }
 
-  StepContext step_;
+  ChunkContext step_;
   bool splits_backward_;
   Passes passes_;
-  std::vector<Bundle> bundles_;
+  std::vector<Bucket> buckets_;
   std::unique_ptr<ParameterSupply> parameters_;
   std::unique_ptr<GradientReduction> gradients_;
   // A gradient bucket is complete with its last tensor, and an FSDP unit once backward has left its first block.
-  std::vector<const Bundle*> closed_by_tensor_;
-  std::vector<std::vector<const Bundle*>> closed_by_block_;
+  std::vector<const Bucket*> closed_by_tensor_;
+  std::vector<std::vector<const Bucket*>> closed_by_block_;
   AllocationId first_id_ = 0;
   /// The micro-batch of the action that is being written.
   int micro_batch_ = 0;
@@ -204,7 +204,7 @@ class StageWriter {
 
   /// The ranks that hold the same tensor at a boundary.
   int copies() const {
-    return context_.training.workload.tensor_parallel.sequence_parallel ? 1 : context_.policy.mesh.size(Axis::tensor);
+    return context_.training.workload.tensor_parallel.sequence_parallel ? 1 : context_.parallel.mesh.size(Axis::tensor);
   }
 
   static std::string_view message_subject(int from, int to) { return from < to ? "activations" : "gradients"; }
@@ -227,8 +227,8 @@ class StageWriter {
   }
 
   void sum_tied_gradients() {
-    const Policy& policy = context_.policy;
-    const int shards = policy.framework.sharding >= Sharding::gradients ? policy.shard_ranks() : 1;
+    const Parallelism& parallel = context_.parallel;
+    const int shards = parallel.framework.sharding >= Sharding::gradients ? parallel.shard_ranks() : 1;
     const Count elements = divide_up(model_.chunks.back().slice.tied_elements, shards);
     if (elements == 0) return;
     context_.block_on(Activity::reduce, "tied embeddings", context_.groups.embedding_group(context_.stage),
@@ -243,16 +243,17 @@ class StageWriter {
   StageContext::Marker last_pass_began_;
 };
 
-PipelineShape pipeline_shape(const Policy& policy, const Training& training) {
-  ProgramWriter(policy.stages()).expect_tasks(checked_product(training.accumulation, policy.pipeline.virtual_stages));
-  return {.stages = policy.stages(),
-          .virtual_stages = policy.pipeline.virtual_stages,
+PipelineShape pipeline_shape(const Parallelism& parallel, const Training& training) {
+  ProgramWriter(parallel.stages())
+      .expect_tasks(checked_product(training.accumulation, parallel.pipeline.virtual_stages));
+  return {.stages = parallel.stages(),
+          .virtual_stages = parallel.pipeline.virtual_stages,
           .micro_batches = static_cast<int>(training.accumulation)};
 }
 
-std::vector<int> blocks_per_chunk(const Graph& graph, const Policy& policy) {
-  if (policy.chunks() == 1) return {length(graph.blocks)};
-  std::vector<int> counts = policy.pipeline.layers;
+std::vector<int> blocks_per_chunk(const Graph& graph, const Parallelism& parallel) {
+  if (parallel.chunks() == 1) return {length(graph.blocks)};
+  std::vector<int> counts = parallel.pipeline.layers;
   counts.front() += graph.blocks.front().is_layer ? 0 : 1;
   counts.back() += graph.blocks.back().is_layer ? 0 : 1;
   return counts;
@@ -260,26 +261,26 @@ std::vector<int> blocks_per_chunk(const Graph& graph, const Policy& policy) {
 
 }  // namespace
 
-PipelinedModel::PipelinedModel(Graph graph, const Policy& policy, const Training& training)
-    : schedule(policy.pipeline.make_schedule(pipeline_shape(policy, training))),
-      ideal(check_schedule(schedule, pipeline_shape(policy, training))),
+PipelinedModel::PipelinedModel(Graph graph, const Parallelism& parallel, const Training& training)
+    : schedule(parallel.pipeline.make_schedule(pipeline_shape(parallel, training))),
+      ideal(check_schedule(schedule, pipeline_shape(parallel, training))),
       splits_backward(schedule.splits_backward()),
-      groups(policy.mesh, schedule.stage_of_chunk) {
+      groups(parallel.mesh, schedule.stage_of_chunk) {
   const std::vector<Recompute> kinds = recompute_by_block(graph, training.recomputation);
-  const std::vector<int> counts = blocks_per_chunk(graph, policy);
+  const std::vector<int> counts = blocks_per_chunk(graph, parallel);
   std::span<const Recompute> rest = kinds;
   for (GraphSlice& slice : slice_graph(std::move(graph), counts)) {
     Tape tape = record_tape(slice.graph, training, rest, splits_backward);
     rest = rest.subspan(slice.graph.blocks.size());
-    const ModelState state(slice.graph, policy, training);
+    const ModelState state(slice.graph, parallel, training);
     chunks.push_back({std::move(slice), std::move(tape), state});
   }
 }
 
-StageStep build_step(const PipelinedModel& model, int stage, const Policy& policy, const Training& training,
+StageStep build_step(const PipelinedModel& model, int stage, const Parallelism& parallel, const Training& training,
                      const DeviceTimes& times) {
-  ProgramWriter writer(policy.stages());
-  const StageContext context{.policy = policy,
+  ProgramWriter writer(parallel.stages());
+  const StageContext context{.parallel = parallel,
                              .training = training,
                              .groups = model.groups,
                              .stage = stage,

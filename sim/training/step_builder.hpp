@@ -26,7 +26,7 @@ struct Chunk {
 /// the head. Without a pipeline there is one chunk.
 struct PipelinedModel {
   /// Throws InputError if the step would have too many tasks.
-  PipelinedModel(Graph graph, const Policy& policy, const Training& training);
+  PipelinedModel(Graph graph, const Parallelism& parallel, const Training& training);
 
   PipelineSchedule schedule;
   IdealPipeline ideal;
@@ -43,7 +43,7 @@ struct StageStep {
   Duration time_at_peak;
 };
 
-StageStep build_step(const PipelinedModel& model, int stage, const Policy& policy, const Training& training,
+StageStep build_step(const PipelinedModel& model, int stage, const Parallelism& parallel, const Training& training,
                      const DeviceTimes& times);
 
 }  // namespace steptime

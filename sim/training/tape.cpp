@@ -14,9 +14,9 @@ constexpr int nothing = -1;
 /// By operator, whether its outputs are dropped after forward.
 std::vector<bool> recomputed_operators(const Block& block, Recompute kind) {
   std::vector<bool> recomputed;
-  int products = 0;
+  int matmuls = 0;
   for (const Operator& op : block.operators) {
-    const bool kept_per_op = op.role == Role::flash_attention || (op.role == Role::linear && ++products % 2 == 1);
+    const bool kept_per_op = op.role == Role::flash_attention || (op.role == Role::linear && ++matmuls % 2 == 1);
     recomputed.push_back(kind == Recompute::full || (kind == Recompute::per_op && !kept_per_op) ||
                          (kind == Recompute::attention && op.role == Role::attention_scores));
   }

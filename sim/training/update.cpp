@@ -11,7 +11,7 @@ void stream(const StageContext& stage, std::string_view subject, Bytes traffic) 
 
 void clip(const StageContext& stage, Bytes gradients, int tensors) {
   stream(stage, norm_subject, gradients);
-  const NormSharing sharing = stage.policy.framework.norm_sharing;
+  const NormSharing sharing = stage.parallel.framework.norm_sharing;
   const Bytes size = size_of(NumberFormat::fp32) * (sharing == NormSharing::per_tensor ? tensors : 1);
   for (const Group group :
        {sharing == NormSharing::none ? Group() : stage.group(Axis::shard), stage.group(Axis::tensor)})
@@ -21,14 +21,15 @@ void clip(const StageContext& stage, Bytes gradients, int tensors) {
 
 void update_on_host(const StageContext& stage, const ModelState& formats, Count owned) {
   const Optimizer& optimizer = stage.training.optimizer;
-  const auto carry = [&](Way way, std::string_view subject, NumberFormat format) {
+  const auto carry = [&](CopyDirection way, std::string_view subject, NumberFormat format) {
     stage.writer.wait(stage.transfer(way, subject, size_of(format) * owned, stage.writer.here()));
   };
-  if (!stage.policy.offloads_gradients()) carry(Way::to_host, "gradients", formats.gradient_format);
+  if (!stage.parallel.offloads_gradients()) carry(CopyDirection::to_host, "gradients", formats.gradient_format);
   stage.writer.compute(
       Activity::host_update, optimizer.name,
       stage.times.host_streaming_time((size_of(stage.training.master) * owned).scaled(optimizer.passes)));
-  if (stage.policy.options.offload == Offload::optimizer) carry(Way::to_gpu, "updated parameters", formats.format);
+  if (stage.parallel.options.offload == Offload::optimizer)
+    carry(CopyDirection::to_gpu, "updated parameters", formats.format);
 }
 
 }  // namespace
@@ -40,12 +41,12 @@ void write_update(const StageContext& stage, const ModelState& formats, Count ow
   if (training.clip_gradients) clip(stage, gradients, std::max(1, tensors));
   if (!optimizer.updates()) return;
 
-  if (stage.policy.options.offload != Offload::none) return update_on_host(stage, formats, owned);
+  if (stage.parallel.options.offload != Offload::none) return update_on_host(stage, formats, owned);
 
   const Bytes master = size_of(training.master) * owned;
-  const bool widens = stage.policy.framework.makes_copies() && formats.gradient_format != training.master;
+  const bool widens = stage.parallel.framework.makes_copies() && formats.gradient_format != training.master;
   const Bytes temporaries = size_of(training.master) *
-                            std::min(owned, stage.policy.options.update_slice.value_or(owned)) *
+                            std::min(owned, stage.parallel.options.update_slice.value_or(owned)) *
                             (optimizer.temporaries + (widens ? 1 : 0));
   const Allocation scratch = stage.writer.allocate(Category::temporaries, temporaries);
   if (widens) stage.copy(Activity::optimizer, optimizer.name, gradients + master);

@@ -7,7 +7,7 @@
 // Each pass takes its bytes over the memory's bandwidth. sim/presets/optimizers gives each optimizer's own passes.
 #pragma once
 
-#include "sim/training/step_context.hpp"
+#include "sim/training/chunk_context.hpp"
 
 namespace steptime {
 

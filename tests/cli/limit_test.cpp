@@ -27,14 +27,14 @@ TEST_CASE("Past a limit, the refusal names it, and takes little memory or time",
   folder.write("deep.json", std::string(1'000'000, '['));
   folder.write("deep.yaml", "a: " + std::string(100'000, '['));
   folder.write("deep.xml", "<system>" + repeated("<a>", 100'000) + repeated("</a>", 100'000) + "</system>");
-  folder.write("keys.json", "{" + repeated(R"("k{}": 0,)", most_keys_of_object + 1) + "}");
-  folder.write("values.json", "[" + repeated("0,", most_values) + "]");
+  folder.write("keys.json", "{" + repeated(R"("k{}": 0,)", max_keys_of_object + 1) + "}");
+  folder.write("values.json", "[" + repeated("0,", max_values) + "]");
   folder.write("long.yaml", repeated("key{}: value\n", 100'000));
   std::string aliases = "a0: &a0 [1, 2]\n";
   for (int level = 1; level < 30; ++level) aliases += fmt::format("a{0}: &a{0} [*a{1}, *a{1}]\n", level, level - 1);
   folder.write("aliases.yaml", aliases);
-  folder.write("lines.log", "nThread" + std::string(most_lines_of_file + 1, '\n'));
-  folder.write("words.log", "nThread" + repeated(" a", most_words_of_line));
+  folder.write("lines.log", "nThread" + std::string(max_lines_of_file + 1, '\n'));
+  folder.write("words.log", "nThread" + repeated(" a", max_words_of_line));
   folder.write("hosts.conf", "SwitchName=s Nodes=a[0-9999]b[0-9999]");
   // Joined end to end, these unpack to 33 times 64 MiB.
   REQUIRE(shell(folder, "head -c 67108864 /dev/zero | gzip >one.gz && for n in $(seq 33); do cat one.gz; done >bomb.gz")

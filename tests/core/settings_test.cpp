@@ -69,7 +69,7 @@ TEST_CASE("Readers get every file through Files", "[settings]") {
   const Scenario scenario = load_scenario(settings);
   CHECK(scenario.model.layer_count() == 3);
   CHECK(scenario.platform.cluster.ranks() == 4);
-  CHECK(scenario.policy.strategy == Strategy::zero2);
+  CHECK(scenario.parallel.strategy == Strategy::zero2);
   CHECK(settings.named_files().size() == 3);
 }
 

@@ -20,7 +20,7 @@ namespace steptime::testing {
 namespace {
 
 /// Larger jobs are slow by right, which would starve the fuzzer.
-constexpr int most_fuzzed_ranks = 64;
+constexpr int max_fuzzed_ranks = 64;
 
 Value fuzzed_document(const std::string& bytes) { return Value::from_text(decoded(bytes), {"input"}); }
 
@@ -48,15 +48,15 @@ void fuzz_model(const std::string& bytes) {
 }
 
 void fuzz_scenario(const std::string& bytes) {
-  const Settings draft = scenario_settings(fuzzed_document(bytes));
-  const Scenario scenario = load_scenario(draft);
+  const Settings settings = scenario_settings(fuzzed_document(bytes));
+  const Scenario scenario = load_scenario(settings);
   const Platform& platform = scenario.platform;
   const Count passes =
       scenario.training.accumulation * (platform.noise.sources.empty() ? 1 : platform.noise.steps.value_or(100));
-  if (platform.cluster.ranks() > most_fuzzed_ranks || passes > 8 || scenario.model.graph({}).blocks.size() > 16 ||
+  if (platform.cluster.ranks() > max_fuzzed_ranks || passes > 8 || scenario.model.graph({}).blocks.size() > 16 ||
       platform.collectives.fidelity == Fidelity::message)
     return;
-  const Report report = answer(RunRequest{.draft = draft, .options = {true, true, true}, .traces = true});
+  const Report report = answer(RunRequest{.settings = settings, .options = {true, true, true}, .traces = true});
   ensure(report.data.value("step_time_s", 0.0) >= 0, "no time is negative");
   render_text(report);
   render_json(report);
@@ -66,7 +66,7 @@ void fuzz_scenario(const std::string& bytes) {
 void fuzz_topology(const std::string& bytes) {
   const Survey survey = survey_files({{"input", decoded(bytes)}});
   const Cluster cluster = complete_survey(survey, scenario_settings(survey.scenario)).cluster;
-  if (cluster.ranks() <= most_fuzzed_ranks) graphviz_text(cluster, true);
+  if (cluster.ranks() <= max_fuzzed_ranks) graphviz_text(cluster, true);
 }
 
 void fuzz_measurements(const std::string& bytes) {
@@ -75,7 +75,7 @@ void fuzz_measurements(const std::string& bytes) {
   const Evidence evidence =
       read_evidence(files, std::nullopt, {"cluster.gpu=h100-sxm", "cluster.network.bandwidth=100 Gbit/s"});
   for (const Measurement& measurement : evidence.measurements) {
-    if (measurement.platform().cluster.ranks() > most_fuzzed_ranks) return;
+    if (measurement.platform().cluster.ranks() > max_fuzzed_ranks) return;
   }
   read_evidence(files, std::nullopt, {"cluster.gpu=h100-sxm"});
 }

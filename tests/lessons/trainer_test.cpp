@@ -30,7 +30,7 @@ TEST_CASE("Every strategy and split of one batch trains to the same weights", "[
   const std::vector<std::string> common{"training.optimizer=sgd", "training.clip_gradients=" + clips};
   const auto run = [&](std::vector<std::string> changes) {
     changes.insert(changes.end(), common.begin(), common.end());
-    return train(small_network_scenario(changes), {.steps = 5, .largest_norm = 0.1});
+    return train(small_network_scenario(changes), {.steps = 5, .max_norm = 0.1});
   };
   const TrainingRecord reference = run({"cluster.nodes=1", "training.micro_batch=20"});
   CHECK(relative_difference(reference.weights, initial_weights({3, 8}, 0)) > 1e-4);
@@ -51,13 +51,13 @@ TEST_CASE("Every strategy and split of one batch trains to the same weights", "[
 
 TEST_CASE("Clipping after the sum only shortens the gradient, and before it turns it", "[trainer]") {
   const Scenario scenario = small_network_scenario({"training.clip_gradients=true", "parallel.overlap=false"});
-  const FloatVector truth = train(scenario, {.largest_norm = HUGE_VAL}).first_gradient;
-  const FloatVector after = train(scenario, {.largest_norm = 0.1}).first_gradient;
+  const FloatVector truth = train(scenario, {.max_norm = HUGE_VAL}).first_gradient;
+  const FloatVector after = train(scenario, {.max_norm = 0.1}).first_gradient;
   double squares = 0;
   for (const double value : after) squares += value * value;
   CHECK_THAT(std::sqrt(squares), WithinRel(0.1, 1e-5));
   CHECK(degrees_between(truth, after) < 1e-3);
-  CHECK(degrees_between(truth, train(scenario, {.largest_norm = 0.1, .clips_before_sum = true}).first_gradient) > 0.1);
+  CHECK(degrees_between(truth, train(scenario, {.max_norm = 0.1, .clips_before_sum = true}).first_gradient) > 0.1);
   CHECK_THAT(degrees_between({1, 0}, {2, 2}), WithinAbs(45, 1e-9));
 }
 

@@ -6,9 +6,9 @@
 namespace steptime::testing {
 namespace {
 
-LaunchSettings launch_of(const Result& job) { return launch_settings(job.draft, job.scenario, job.reading); }
+LaunchSettings launch_of(const Result& job) { return launch_settings(job.settings, job.scenario, job.reading); }
 
-Result forecast_on_16_gpus(const std::string& patch) {
+Result result_on_16_gpus(const std::string& patch) {
   const Json job = json(R"({"model": "llama-3.2-1b", "cluster": {"preset": "dgx-h100", "nodes": 2},
       "training": {"sequence_length": 512, "micro_batch": 2, "accumulation": 4}})");
   return brief_result(scenario_settings(Value(with(job, patch), {"test"})));
@@ -25,8 +25,8 @@ TEST_CASE("Printed settings, imported with what they leave out, are the job that
       R"({"software": "axolotl", "parallel": {"strategy": "fsdp", "shard_group": 8, "gradient_sync": "every", "offload": "all"}})",
       R"({"software": "axolotl", "parallel": {"strategy": "zero2"}, "training": {"loss": "chunked", "kernels": "compiled"}})",
       R"({"software": "axolotl", "training": {"recompute": "full", "lora": {"rank": 8, "base": "nf4", "targets": ["q_proj"]}}})");
-  const Result forecast = forecast_on_16_gpus(patch);
-  const LaunchSettings settings = launch_settings(forecast.draft, forecast.scenario, forecast.reading);
+  const Result result = result_on_16_gpus(patch);
+  const LaunchSettings settings = launch_settings(result.settings, result.scenario, result.reading);
   CAPTURE(patch, settings.text);
   std::vector<std::string> words{"import", "-"};
   for (const char* rest :
@@ -34,8 +34,8 @@ TEST_CASE("Printed settings, imported with what they leave out, are the job that
     words.insert(words.end(), {"--set", rest});
   for (const std::string& setting : settings.left_out) words.insert(words.end(), {"--set", setting});
   const Prediction launched = predicted(json(command(words, settings.text).output));
-  CHECK(launched.step_time == forecast.prediction.step_time);
-  CHECK(launched.memory.peak_allocated() == forecast.prediction.memory.peak_allocated());
+  CHECK(launched.step_time == result.prediction.step_time);
+  CHECK(launched.memory.peak_allocated() == result.prediction.memory.peak_allocated());
 }
 
 TEST_CASE("Each program's settings say what the prediction assumed", "[settings]") {
@@ -56,7 +56,7 @@ TEST_CASE("Each program's settings say what the prediction assumed", "[settings]
             {"fused=True"}},
            {R"({"parallel": {"strategy": "zero3", "shard_group": 8}})", {"parallel.shard_group=8"}},
            {R"({"software": "llama-factory"})", {"finetuning_type: full", "disable_gradient_checkpointing: false"}}}) {
-    const LaunchSettings settings = launch_of(forecast_on_16_gpus(patch));
+    const LaunchSettings settings = launch_of(result_on_16_gpus(patch));
     for (const std::string& part : parts) CHECK_THAT(settings.text, contains(part));
     CHECK_THAT(settings.text, !contains("mics"));
     CHECK(settings.left_out.empty() ==
@@ -67,9 +67,9 @@ TEST_CASE("Each program's settings say what the prediction assumed", "[settings]
 TEST_CASE("Axolotl's FSDP2 is given the 8-bit optimizer that it accepts", "[planning]") {
   const Json job =
       json(R"({"software": "axolotl", "parallel": {"strategy": "fsdp"}, "training": {"optimizer": "adamw-8bit"}})");
-  const LaunchSettings wide = launch_of(forecast_on_16_gpus(job.dump()));
+  const LaunchSettings wide = launch_of(result_on_16_gpus(job.dump()));
   CHECK_THAT(wide.text, contains("optimizer: adamw_torch_8bit") && contains("embedding_state_size=4 B"));
-  const LaunchSettings narrow = launch_of(forecast_on_16_gpus(
+  const LaunchSettings narrow = launch_of(result_on_16_gpus(
       with(job, R"({"training": {"optimizer": {"preset": "adamw-8bit", "embedding_state_size": "1 B"}}})").dump()));
   CHECK_THAT(narrow.text, contains("optimizer: adamw_torch_8bit"));
   CHECK(narrow.left_out.empty());

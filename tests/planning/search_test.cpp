@@ -39,41 +39,41 @@ TEST_CASE("No configuration beats its bounds, so a search finds what an exhausti
   const auto pick = [&](int use, const std::vector<std::string>& values) {
     return values[hash_of(seed, use) % values.size()];
   };
-  const Settings draft = small_llama({"cluster.network.bandwidth=" + pick(0, {"10 Gbit/s", "200 Gbit/s"}),
-                                      "cluster.gpu.memory=" + pick(1, {"5 GiB", "7 GiB", "12 GiB"}),
-                                      "training.kernels=" + pick(2, {"unfused", "fused", "compiled"}),
-                                      "training.attention=" + pick(3, {"flash", "eager"})});
-  const SearchTerms terms = settle_terms(draft, {});
+  const Settings settings = small_llama({"cluster.network.bandwidth=" + pick(0, {"10 Gbit/s", "200 Gbit/s"}),
+                                         "cluster.gpu.memory=" + pick(1, {"5 GiB", "7 GiB", "12 GiB"}),
+                                         "training.kernels=" + pick(2, {"unfused", "fused", "compiled"}),
+                                         "training.attention=" + pick(3, {"flash", "eager"})});
+  const SearchTerms terms = settle_terms(settings, {});
   Duration quickest = milliseconds(1'000'000);
   for (const Configuration& each : map_space(terms, true, {}).open) {
     CAPTURE(seed, each.changes);
-    const Result forecast = brief_result(terms.draft.with(each.changes));
-    REQUIRE(forecast.prediction.global_batch == 8);
-    REQUIRE(each.least_time <= forecast.step_time());
-    REQUIRE(each.least_memory <= forecast.prediction.memory.peak_allocated());
-    if (forecast.fits()) quickest = std::min(quickest, forecast.step_time());
+    const Result result = brief_result(terms.settings.with(each.changes));
+    REQUIRE(result.prediction.global_batch == 8);
+    REQUIRE(each.min_time <= result.step_time());
+    REQUIRE(each.min_memory <= result.prediction.memory.peak_allocated());
+    if (result.fits()) quickest = std::min(quickest, result.step_time());
   }
-  const Ranking ranking = search(draft, {.most_results = 1});
+  const Ranking ranking = search(settings, {.max_results = 1});
   CHECK(ranking.best.at(0).step_time() == quickest);
   CHECK(ranking.too_slow > 0);
   CHECK(ranking.untried == 0);
 }
 
 TEST_CASE("A search keeps what the scenario states, unless it is freed", "[search]") {
-  const Settings draft =
+  const Settings settings =
       small_llama({"parallel.framework=deepspeed", "training.recompute=full", "training.micro_batch=1"});
-  for (const Result& each : search(draft, {}).best) {
-    CHECK(each.scenario.policy.framework.name == "deepspeed");
-    CHECK(each.scenario.policy.stages() * each.scenario.policy.mesh.size(Axis::tensor) == 1);
+  for (const Result& each : search(settings, {}).best) {
+    CHECK(each.scenario.parallel.framework.name == "deepspeed");
+    CHECK(each.scenario.parallel.stages() * each.scenario.parallel.mesh.size(Axis::tensor) == 1);
     CHECK(each.scenario.training.recomputation.kind == Recompute::full);
     CHECK(each.scenario.training.workload.samples == 1);
   }
-  CHECK(search(draft.with({"cluster.gpu.memory=40 GiB"}), {.free = {"recompute"}})
+  CHECK(search(settings.with({"cluster.gpu.memory=40 GiB"}), {.free = {"recompute"}})
             .best.at(0)
             .scenario.training.recomputation.kind == Recompute::none);
-  CHECK_THROWS_WITH(search(draft, {.free = {"recompte"}}), contains(R"(did you mean "recompute"?)"));
+  CHECK_THROWS_WITH(search(settings, {.free = {"recompte"}}), contains(R"(did you mean "recompute"?)"));
   for (const Result& each : search(small_llama({"parallel.framework=ideal"}), {}).best)
-    CHECK(each.scenario.policy.framework.name != "ideal");
+    CHECK(each.scenario.parallel.framework.name != "ideal");
   CHECK(search(small_llama({"cluster.gpu.memory=2 GiB"}), {}).best.empty());
 }
 
@@ -137,8 +137,8 @@ TEST_CASE("The inverse questions have the answers that arithmetic gives", "[sear
 
   const Result largest = plan_largest_batch(small_llama({"cluster.gpu.memory=40 GiB"})).ranking.best.at(0);
   CHECK(largest.fits());
-  CHECK_FALSE(brief_result(largest.draft.with({fmt::format("training.micro_batch={}",
-                                                           largest.scenario.training.workload.samples + 1)}))
+  CHECK_FALSE(brief_result(largest.settings.with({fmt::format("training.micro_batch={}",
+                                                              largest.scenario.training.workload.samples + 1)}))
                   .fits());
 
   // Stated times are the same on any GPU, so only the cheaper is on the frontier.
@@ -152,17 +152,17 @@ TEST_CASE("The inverse questions have the answers that arithmetic gives", "[sear
 }
 
 TEST_CASE("A framework gets no model parallelism that it lacks, unless the scenario states it", "[search]") {
-  const auto tensor_degrees = [](const Settings& draft) {
+  const auto tensor_degrees = [](const Settings& settings) {
     std::set<std::string> degrees;
-    const SearchSpace space = map_space(settle_terms(draft, {}), true, {});
+    const SearchSpace space = map_space(settle_terms(settings, {}), true, {});
     for (const Configuration& each : space.open)
       degrees.insert(*std::ranges::find_if(
           each.changes, [](const std::string& change) { return change.starts_with("parallel.tensor="); }));
     return degrees;
   };
-  const Settings draft = small_llama({"parallel.framework=deepspeed", "parallel.strategy=zero2"});
-  CHECK(tensor_degrees(draft) == std::set<std::string>{"parallel.tensor=1"});
-  CHECK(tensor_degrees(draft.with({"parallel.tensor=2"})) == std::set<std::string>{"parallel.tensor=2"});
+  const Settings settings = small_llama({"parallel.framework=deepspeed", "parallel.strategy=zero2"});
+  CHECK(tensor_degrees(settings) == std::set<std::string>{"parallel.tensor=1"});
+  CHECK(tensor_degrees(settings.with({"parallel.tensor=2"})) == std::set<std::string>{"parallel.tensor=2"});
 }
 
 TEST_CASE("A question sees what the files that a scenario names have in them", "[search]") {
@@ -175,22 +175,22 @@ TEST_CASE("A question sees what the files that a scenario names have in them", "
   CHECK_THROWS_WITH(plan_fewest_gpus(uneven, {}), contains("equal nodes"));
 
   const auto largest_batch = [](const std::string& config) {
-    const Settings draft =
+    const Settings settings =
         small_llama({"cluster.gpu.memory=40 GiB", "training.global_batch=null", "parallel.deepspeed_config=" + config});
-    return plan_largest_batch(draft).ranking.global_batch;
+    return plan_largest_batch(settings).ranking.global_batch;
   };
   // Four ranks make a batch of 8 in two micro-batches.
   CHECK(largest_batch(R"({"train_batch_size": 8})") == largest_batch(R"({"gradient_accumulation_steps": 2})"));
 }
 
 TEST_CASE("Advice gains what it says, at the same batch", "[search]") {
-  const Settings draft = small_llama({"cluster.gpu.memory=40 GiB", "cluster.network.bandwidth=5 Gbit/s",
-                                      "training.global_batch=null", "training.accumulation=4"});
-  const Result present = brief_result(draft);
-  const std::vector<Advice> advice = advise(draft, {});
+  const Settings settings = small_llama({"cluster.gpu.memory=40 GiB", "cluster.network.bandwidth=5 Gbit/s",
+                                         "training.global_batch=null", "training.accumulation=4"});
+  const Result present = brief_result(settings);
+  const std::vector<Advice> advice = advise(settings, {});
   CHECK(std::ranges::count(advice, std::vector<std::string>{"parallel.gradient_sync=last"}, &Advice::changes) == 1);
   for (const Advice& each : advice) {
-    const Result changed = brief_result(draft.with(each.changes));
+    const Result changed = brief_result(settings.with(each.changes));
     CHECK(changed.prediction.global_batch == present.prediction.global_batch);
     CHECK_THAT(each.gain, WithinAbs(present.step_time() / changed.step_time() - 1, 1e-12));
   }

@@ -15,7 +15,7 @@ TEST_CASE("One hidden cause is listed, at its size", "[slowness]") {
     const auto pick = [&](int use, const std::vector<std::string>& values) {
       return values[hash_of(seed, use) % values.size()];
     };
-    const Settings draft = scenario_settings(
+    const Settings settings = scenario_settings(
         Value(
             json(
                 R"({"parallel": {"gradient_sync": "last"}, "training": {"sequence_length": 1024, "accumulation": 3}})"),
@@ -24,8 +24,8 @@ TEST_CASE("One hidden cause is listed, at its size", "[slowness]") {
          "cluster.preset=" + pick(1, {"dgx-a100", "dgx-h100", "aws-p4d"}), "cluster.nodes=" + pick(2, {"2", "3", "4"}),
          "parallel.strategy=" + pick(3, {"ddp", "zero1", "fsdp"}), "training.micro_batch=" + pick(4, {"2", "8"})});
     const double share = uniform(hash_of(seed, 5));
-    const Duration usual = brief_result(draft).step_time();
-    const int nics = load_scenario(draft).platform.cluster.network->nics_per_node;
+    const Duration usual = brief_result(settings).step_time();
+    const int nics = load_scenario(settings).platform.cluster.network->nics_per_node;
     struct Hidden {
       Suspect::Cause cause;
       std::vector<std::string> changes;
@@ -40,7 +40,7 @@ TEST_CASE("One hidden cause is listed, at its size", "[slowness]") {
         Hidden{sync_every_micro_batch, {"parallel.gradient_sync=every"}},
         Hidden{slow_link,
                {fmt::format(R"(faults=[{{"kind": "slow_link", "node": {}, "slowdown": {}}}])",
-                            hash_of(seed, 6) % load_scenario(draft).platform.cluster.nodes.size(), 8 + 40 * share)},
+                            hash_of(seed, 6) % load_scenario(settings).platform.cluster.nodes.size(), 8 + 40 * share)},
                8 + 40 * share},
         Hidden{straggler,
                {fmt::format(R"(faults=[{{"kind": "slow_rank", "rank": {}, "slowdown": {}}}])", seed % 16,
@@ -53,18 +53,18 @@ TEST_CASE("One hidden cause is listed, at its size", "[slowness]") {
                 "steps=1"},
                seconds(usual) * (0.3 + share)}};
     const Hidden& hidden = all.at(seed % all.size());
-    const Duration measured = brief_result(draft.with(hidden.changes)).step_time();
+    const Duration measured = brief_result(settings.with(hidden.changes)).step_time();
     if (measured < usual.scaled(1.05)) continue;
     ++visible;
 
     CAPTURE(seed, hidden.changes);
-    const std::vector<Suspect> suspects = explain_slowness(draft, measured, {}).suspects;
+    const std::vector<Suspect> suspects = explain_slowness(settings, measured, {}).suspects;
     const auto found = std::ranges::find(suspects, hidden.cause, &Suspect::cause);
     REQUIRE(found != suspects.end());
     CHECK(found->fit == Suspect::Fit::explains);
     if (!hidden.size) continue;
-    const auto [least, most] = found->sizes.value_or(std::pair(found->size.value(), found->size.value()));
-    CHECK_THAT(std::clamp(*hidden.size, least, most), WithinRel(*hidden.size, 0.05));
+    const auto [min, max] = found->sizes.value_or(std::pair(found->size.value(), found->size.value()));
+    CHECK_THAT(std::clamp(*hidden.size, min, max), WithinRel(*hidden.size, 0.05));
   }
   CHECK(visible >= 72);
 }

@@ -59,11 +59,11 @@ TEST_CASE("A job fits if its allocations and the context do, whatever it would c
     scenario["cluster"]["gpu"]["memory"] = std::to_string(capacity.count()) + " B";
     return predicted(scenario).memory;
   };
-  const Bytes least = roomy.peak_allocated() + roomy.context;
-  REQUIRE(roomy.peak_device() > least);
-  CHECK(with_capacity(least).fits());
-  CHECK(with_capacity(least).peak_device() == least);
-  CHECK(with_capacity(least - Bytes(1)).headroom() == Bytes(-1));
+  const Bytes min = roomy.peak_allocated() + roomy.context;
+  REQUIRE(roomy.peak_device() > min);
+  CHECK(with_capacity(min).fits());
+  CHECK(with_capacity(min).peak_device() == min);
+  CHECK(with_capacity(min - Bytes(1)).headroom() == Bytes(-1));
 }
 
 TEST_CASE("Advice on memory is for what the scenario does not do already", "[analysis]") {

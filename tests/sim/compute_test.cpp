@@ -14,7 +14,7 @@ double time_of(const Kernel& kernel, const KernelEfficiency& kernels, int ranks 
   return seconds(DeviceTimes(gpu, 1, ranks).time(kernel)) / (work_of(kernel).flops / 1e6);
 }
 
-Matmul matmul_of(const ProductShape& shape) { return {shape, NumberFormat::bf16}; }
+Matmul matmul_of(const MatmulShape& shape) { return {shape, NumberFormat::bf16}; }
 FlashAttention flash_of(Count head_size, Count keys) {
   return {.shape = {.head_size = head_size}, .sequence_length = keys};
 }

@@ -21,15 +21,15 @@ TEST_CASE("A DeepSpeed file sets what it states, with auto as Transformers fills
   const ScratchFolder folder;
   Json scenario = json(R"({"model": "llama-3-8b", "cluster": "dgx-a100", "training": {"sequence_length": 512}})");
   scenario["parallel"]["deepspeed_config"] = folder.write("ds.json", automatic_stage_3);
-  const Policy policy = scenario_of(scenario).policy;
+  const Parallelism parallel = scenario_of(scenario).parallel;
   const Training training = scenario_of(scenario).training;
-  CHECK((policy.framework.name == "deepspeed" && policy.strategy == Strategy::zero3 &&
-         policy.options.offload == Offload::optimizer));
-  CHECK(policy.options.buckets.elements == 4096 * 4096);
-  CHECK(policy.options.fetching.prefetch == 15'099'494);
-  CHECK(policy.options.fetching.persistent == 40'960);
-  CHECK(policy.options.fetching.reuse_distance == 0);
-  CHECK(policy.options.fetching.most_live == 100'000'000);
+  CHECK((parallel.framework.name == "deepspeed" && parallel.strategy == Strategy::zero3 &&
+         parallel.options.offload == Offload::optimizer));
+  CHECK(parallel.options.buckets.elements == 4096 * 4096);
+  CHECK(parallel.options.fetching.prefetch == 15'099'494);
+  CHECK(parallel.options.fetching.persistent == 40'960);
+  CHECK(parallel.options.fetching.reuse_distance == 0);
+  CHECK(parallel.options.fetching.max_live == 100'000'000);
   CHECK((training.accumulation == 4 && training.clip_gradients && training.workload.compute == NumberFormat::fp16));
 
   const Outcome resolved = command({"run", "-", "--resolved", "--set", "training.accumulation=2"}, scenario.dump());
@@ -117,7 +117,8 @@ TEST_CASE("Axolotl's keys become a scenario's, and the rest are listed", "[impor
   const Training& training = scenario.training;
   CHECK(
       (scenario.model.name == "llama-3-8b" && training.workload.sequence_length == 4096 && training.accumulation == 4));
-  CHECK((training.workload.tuning.lora->rank == 16 && training.workload.tuning.lora->base == BaseFormat::nf4));
+  CHECK(
+      (training.workload.fine_tuning.lora->rank == 16 && training.workload.fine_tuning.lora->base == BaseFormat::nf4));
   CHECK((training.optimizer.name == "adamw-8bit" && training.recomputation.kind == Recompute::full));
   CHECK_THAT(command({"import", "-"}, config + "rl: dpo\ndeepspeed: missing.json\nmax_grad_nrm: 1\n").errors,
              contains("rl: is not modelled") && contains("missing.json was not found") && contains("learning_rate") &&

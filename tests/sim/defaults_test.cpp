@@ -117,7 +117,7 @@ TEST_CASE("FSDP may be one unit, may not prefetch in backward, and may shard ove
   CHECK_THAT(lost, WithinRel(3 * (collective_seconds(job, Operation::all_gather, Bytes(16'000'000)) +
                                   collective_seconds(job, Operation::reduce_scatter, Bytes(16'000'000))),
                              0.05));
-  CHECK(scenario_of(with(job, R"({"parallel": {"shard_group": "1/4"}})")).policy.shard_ranks() == 2);
+  CHECK(scenario_of(with(job, R"({"parallel": {"shard_group": "1/4"}})")).parallel.shard_ranks() == 2);
   CHECK_THROWS_WITH(scenario_of(with(job, R"({"parallel": {"shard_group": "1/3"}})")), contains("3 replicas"));
 }
 

@@ -115,10 +115,10 @@ TEST_CASE("Every framework runs every kind of fine-tune, folded or not", "[fine_
 }
 
 TEST_CASE("Nothing of frozen weights is sent between stages", "[fine_tuning]") {
-  const auto subjects = [](const std::string& model, const std::string& tuning) {
+  const auto subjects = [](const std::string& model, const std::string& fine_tuning) {
     Json job = json(R"({"cluster": {"gpu": "h100-sxm", "gpus_per_node": 2}, "parallel": {"pipeline": 2}})");
     job["model"] = model;
-    job["training"] = with(json(tuning), R"({"sequence_length": 64})");
+    job["training"] = with(json(fine_tuning), R"({"sequence_length": 64})");
     std::string text;
     for (const IssuedCollective& each : collectives_of_rank(predicted(job), 0)) text += each.subject + ';';
     return text;

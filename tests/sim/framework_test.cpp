@@ -36,7 +36,7 @@ double milliseconds_under(const std::string& parallel) {
 }  // namespace
 
 TEST_CASE("ZeRO follows DeepSpeed unless told otherwise", "[frameworks]") {
-  CHECK(scenario_of(framework_case(R"({"strategy": "zero2"})")).policy.framework.name == "deepspeed");
+  CHECK(scenario_of(framework_case(R"({"strategy": "zero2"})")).parallel.framework.name == "deepspeed");
   CHECK_THROWS_WITH(scenario_of(framework_case(R"({"strategy": "zero3", "framework": "megatron"})")),
                     contains("its strategies are: ddp, zero1"));
 }

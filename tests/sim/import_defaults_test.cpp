@@ -31,20 +31,20 @@ TEST_CASE("Axolotl's FSDP is FSDP2 in bf16, and holds whole gradients under accu
   const std::string job =
       std::string(axolotl_70b) + "gradient_accumulation_steps: 8\nfsdp_config: {offload_params: false}\n";
   const Scenario scenario = import_job({job});
-  CHECK((scenario.policy.framework.name == "pytorch" && scenario.not_modelled.empty()));
+  CHECK((scenario.parallel.framework.name == "pytorch" && scenario.not_modelled.empty()));
   // Weights, gradients and two moments, all of two bytes, over 32 ranks; and besides, every gradient whole.
   const MemoryReport memory = build_job(scenario).memory;
   CHECK_THAT(real(memory.model_state.count()), WithinRel(70.55e9 * 8 / 32, 1e-3));
   CHECK(real(memory.at_peak[Category::gradients].count()) > 0.98 * 70.55e9 * 2);
   CHECK(build_job(import_job({job + "accelerator_config: {gradient_accumulation_kwargs: {sync_each_batch: true}}"}))
             .memory.fits());
-  CHECK(axolotl_job("fsdp: [full_shard]").policy.framework.name == "fsdp1");
+  CHECK(axolotl_job("fsdp: [full_shard]").parallel.framework.name == "fsdp1");
 }
 
 TEST_CASE("A file beside an Axolotl one brings its engine's defaults", "[imports]") {
   const Scenario zero = import_job({axolotl_70b, R"({"zero_optimization": {"stage": 3}})"});
   CHECK((zero.training.master == NumberFormat::fp32 && zero.training.workload.compute == NumberFormat::bf16));
-  CHECK(zero.policy.options.gradient_sync == GradientSync::every);
+  CHECK(zero.parallel.options.gradient_sync == GradientSync::every);
   const Scenario fsdp =
       import_job({axolotl_70b, "distributed_type: FSDP\nmixed_precision: 'no'\nfsdp_config: {fsdp_version: 2}"});
   CHECK((fsdp.training.master == NumberFormat::fp32 && fsdp.training.workload.compute == NumberFormat::bf16));
@@ -53,12 +53,12 @@ TEST_CASE("A file beside an Axolotl one brings its engine's defaults", "[imports
 
 TEST_CASE("A lone degree of a mesh leaves the remaining GPUs to the other", "[imports]") {
   const std::string fsdp = "fsdp_config: {offload_params: false}\n";
-  CHECK(axolotl_job(fsdp + "dp_shard_size: 8").policy.shard_ranks() == 8);
-  CHECK(axolotl_job(fsdp + "dp_replicate_size: 2").policy.shard_ranks() == 32 / 2);
+  CHECK(axolotl_job(fsdp + "dp_shard_size: 8").parallel.shard_ranks() == 8);
+  CHECK(axolotl_job(fsdp + "dp_replicate_size: 2").parallel.shard_ranks() == 32 / 2);
 }
 
 TEST_CASE("Accelerate accumulates under no_sync, and NO is one process", "[imports]") {
-  CHECK(import_job({"distributed_type: MULTI_GPU"}).policy.options.gradient_sync == GradientSync::last);
+  CHECK(import_job({"distributed_type: MULTI_GPU"}).parallel.options.gradient_sync == GradientSync::last);
   for (const char* file : {"distributed_type: 'NO'\nnum_processes: 8", "distributed_type: NO\nnum_processes: 8"})
     CHECK(import_job({file}).platform.cluster.ranks() == 1);
 }
@@ -75,7 +75,7 @@ TEST_CASE("Without a 16-bit format, a job runs in fp32, with TF32 only where its
            {{axolotl_8b + std::string("bf16: false\ntf32: false")}, NumberFormat::fp32},
            {{R"({"parallel": {"deepspeed_config": {"fp16": {"enabled": false}}}})"}, NumberFormat::fp32}}) {
     CAPTURE(files);
-    CHECK(import_job(files).training.workload.block_products == format);
+    CHECK(import_job(files).training.workload.block_matmul_format == format);
   }
 }
 
@@ -110,7 +110,7 @@ TEST_CASE("Axolotl's expressions and targets train what they would", "[imports]"
       import_job({"base_model: Qwen/Qwen3-30B-A3B\nadapter: qlora\nlora_r: 8\nlora_target_linear: "
                   "true\nquantize_moe_experts: true"});
   CHECK((build_job(experts).trainable_parameters == 6'684'672 &&
-         experts.training.workload.tuning.lora->quantizes_experts));
+         experts.training.workload.fine_tuning.lora->quantizes_experts));
 }
 
 TEST_CASE("A key is harmless only if it is known to be", "[imports]") {
@@ -147,7 +147,7 @@ TEST_CASE("Parameters that are offloaded alone leave the optimizer on the GPU", 
        {R"({"zero_optimization": {"stage": 3, "offload_param": {"device": "cpu", "pin_memory": true}}})",
         "distributed_type: DEEPSPEED\ndeepspeed_config: {zero_stage: 3, offload_param_device: cpu}"}) {
     const Scenario scenario = import_job({file});
-    CHECK(scenario.policy.options.offload == Offload::none);
+    CHECK(scenario.parallel.options.offload == Offload::none);
     CHECK_THAT(omissions_in(scenario), contains("offload_param"));
   }
 }
@@ -163,14 +163,14 @@ TEST_CASE("Keys that a tool ignores or refuses are not taken at their word in si
   CHECK(axolotl_job("liger_rms_norm: true\nplugins: [axolotl.integrations.liger.LigerPlugin]").not_modelled.empty());
   const Scenario second =
       import_job({"distributed_type: FSDP\nfsdp_config: {fsdp_version: 2, fsdp_sharding_strategy: SHARD_GRAD_OP}"});
-  CHECK(second.policy.reshard_ranks().has_value());
+  CHECK(second.parallel.reshard_ranks().has_value());
   CHECK_THAT(omissions_in(second), contains("sharding_strategy"));
 }
 
 TEST_CASE("A launcher's offload and choice of GPUs reach the job", "[imports]") {
   CHECK(import_job({axolotl_8b + std::string("fsdp_config: {reshard_after_forward: true}"),
                     "distributed_type: FSDP\nfsdp_config: {fsdp_offload_params: true}"})
-            .policy.options.offload == Offload::all);
+            .parallel.options.offload == Offload::all);
   CHECK(import_job({"distributed_type: MULTI_GPU\ngpu_ids: 0,1"}).platform.cluster.ranks() == 2);
 }
 

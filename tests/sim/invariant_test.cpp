@@ -59,9 +59,9 @@ TEST_CASE("No collective beats the links into its ranks' nodes", "[invariants]")
                            cluster["network"]["nics_per_node"].get<double>();
   CAPTURE(seed, platform.dump(), size.count());
   // A node must hear the other nodes' share to gather it, and twice that to all-reduce (Patarasuk and Yuan, 2009).
-  const double least = real(size.count()) * (nodes - 1) / nodes / into_node;
-  CHECK(collective_seconds(platform, Operation::all_gather, size) >= least * (1 - 1e-6));
-  CHECK(collective_seconds(platform, Operation::all_reduce, size) >= 2 * least * (1 - 1e-6));
+  const double min = real(size.count()) * (nodes - 1) / nodes / into_node;
+  CHECK(collective_seconds(platform, Operation::all_gather, size) >= min * (1 - 1e-6));
+  CHECK(collective_seconds(platform, Operation::all_reduce, size) >= 2 * min * (1 - 1e-6));
 }
 
 TEST_CASE("A step keeps its bounds, its parts add up, and its memory returns to where it began", "[invariants]") {
@@ -90,10 +90,10 @@ TEST_CASE("A step keeps its bounds, its parts add up, and its memory returns to 
   CHECK(prediction.memory.peak_allocated() <= prediction.memory.peak_reserved);
   for (const Program& program : prediction.job.programs) {
     MemoryUse held = program.resident_use();
-    Bytes least;
+    Bytes min;
     for (const Task& task : program.tasks)
-      least = std::min(least, std::ranges::min((held = held + task.memory.change).sizes));
-    CHECK(least == Bytes());
+      min = std::min(min, std::ranges::min((held = held + task.memory.change).sizes));
+    CHECK(min == Bytes());
     CHECK(held == program.resident_use());
   }
 }

@@ -71,7 +71,7 @@ TEST_CASE("In any job, a hang is laid at the faulty rank's door, and only a faul
     scenario["faults"].push_back(fault);
     CAPTURE(seed, scenario.dump());
     CHECK_FALSE(healthy.deadlock);
-    CHECK(healthy.mixups.empty());
+    CHECK(healthy.mismatches.empty());
 
     Prediction faulty;
     try {

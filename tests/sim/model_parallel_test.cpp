@@ -72,10 +72,10 @@ TEST_CASE("Spare layers go to the middle stages", "[model_parallel]") {
       "parallel": {"pipeline": 16}, "training": {"sequence_length": 128}})");
   std::vector<int> layers(16, 8);
   layers.front() = layers.back() = 7;
-  CHECK(scenario_of(scenario).policy.pipeline.layers == layers);
-  CHECK(scenario_of(with(even_pipeline(1, 1), R"({"parallel": {"last_stage_layers": 1}})")).policy.pipeline.layers ==
+  CHECK(scenario_of(scenario).parallel.pipeline.layers == layers);
+  CHECK(scenario_of(with(even_pipeline(1, 1), R"({"parallel": {"last_stage_layers": 1}})")).parallel.pipeline.layers ==
         std::vector{3, 4, 4, 1});
-  CHECK(scenario_of(with(even_pipeline(1, 1), R"({"parallel": {"first_stage_layers": 1}})")).policy.pipeline.layers ==
+  CHECK(scenario_of(with(even_pipeline(1, 1), R"({"parallel": {"first_stage_layers": 1}})")).parallel.pipeline.layers ==
         std::vector{1, 4, 4, 3});
 }
 
@@ -211,7 +211,7 @@ TEST_CASE("A tensor degree must divide the key-value heads, or be a multiple of 
     Json job = json(R"({"model": {"preset": "llama-3-8b", "num_attention_heads": 40, "hidden_size": 5120},
         "cluster": {"gpu": "h100-sxm", "gpus_per_node": 40}, "training": {"sequence_length": 64}})");
     job["parallel"]["tensor"] = degree;
-    return scenario_of(job).policy.mesh.size(Axis::tensor);
+    return scenario_of(job).parallel.mesh.size(Axis::tensor);
   };
   CHECK((read(4) == 4 && read(40) == 40));
   CHECK_THROWS_WITH(read(5), contains("8 key-value heads"));

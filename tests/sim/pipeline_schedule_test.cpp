@@ -42,7 +42,7 @@ PipelineSchedule zero_bubble(const PipelineShape& shape) {
 
 Prediction predict_with(ScheduleMaker* schedule, const Json& job) {
   Scenario scenario = scenario_of(job);
-  scenario.policy.pipeline.schedule = {"test", schedule};
+  scenario.parallel.pipeline.schedule = {"test", schedule};
   return predict(scenario);
 }
 

@@ -3,7 +3,7 @@
 
 #include "sim/collectives/binary_trees.hpp"
 #include "sim/collectives/channels.hpp"
-#include "sim/collectives/rehearsal.hpp"
+#include "sim/collectives/reference_executor.hpp"
 #include "tests/support.hpp"
 
 namespace steptime::testing {
@@ -27,7 +27,7 @@ Cluster uneven_cluster(int ranks, Dice& dice) {
 void run_collective(const Channels& channels, int block, std::vector<Numbers>& buffers, Dice& dice) {
   for (int index = 0; index < channels.count(); ++index) {
     const Channel channel = channels.channel(index);
-    std::vector<Rehearsal::Buffer> inputs(buffers.size(), Rehearsal::Buffer(channel.schedule.chunks));
+    std::vector<ReferenceExecutor::Buffer> inputs(buffers.size(), ReferenceExecutor::Buffer(channel.schedule.chunks));
     const auto for_each_number = [&](auto visit) {
       for (int chunk = 0; chunk < channel.schedule.chunks; ++chunk) {
         const Range places = channel.range_of(chunk, Count{block} * length(buffers));
@@ -39,10 +39,10 @@ void run_collective(const Channels& channels, int block, std::vector<Numbers>& b
     };
     for_each_number(
         [&](Peer peer, int chunk, std::size_t, std::uint64_t number) { inputs[peer][chunk].push_back(number); });
-    Rehearsal rehearsal(channel.schedule, channel.shape, std::move(inputs));
-    while (!rehearsal.finished()) rehearsal.advance([&] { return dice.one_in(3); });
+    ReferenceExecutor executor(channel.schedule, channel.shape, std::move(inputs));
+    while (!executor.finished()) executor.advance([&] { return dice.one_in(3); });
     for_each_number([&](Peer peer, int chunk, std::size_t at, std::uint64_t& number) {
-      number = rehearsal.buffers()[peer][chunk].at(at);
+      number = executor.buffers()[peer][chunk].at(at);
     });
   }
 }

@@ -30,7 +30,7 @@ TEST_CASE("One rank at half speed among 1,024 halves the throughput, and is name
   CHECK_THAT(predicted(slowed).samples_per_second / predicted(healthy).samples_per_second, WithinAbs(0.5, 0.03));
   const Stragglers found = stragglers_of(slowed).value();
   CHECK(found.ranks == std::vector{777});
-  CHECK(found.mended_step == predicted(healthy).step_time);
+  CHECK(found.repaired_step == predicted(healthy).step_time);
   CHECK_FALSE(stragglers_of(healthy));
   CHECK_THAT(command({"run", "-"}, slowed.dump()).output, contains("The work of rank 777"));
 }
@@ -41,7 +41,7 @@ TEST_CASE("A slow link's node is named", "[stragglers]") {
   const Stragglers found = stragglers_of(scenario).value();
   CHECK(found.node == 3);
   CHECK(found.ranks.empty());
-  CHECK_THAT(seconds(found.mended_step.value()), WithinRel(1 + 2 * 7 / 8.0 * 0.4, 1e-4));
+  CHECK_THAT(seconds(found.repaired_step.value()), WithinRel(1 + 2 * 7 / 8.0 * 0.4, 1e-4));
 }
 
 TEST_CASE("Under noise, a step takes as long as the slowest of its ranks", "[stragglers]") {

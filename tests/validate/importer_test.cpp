@@ -380,9 +380,9 @@ TEST_CASE("A line of version 1 means what it did then", "[measurements]") {
   const auto read = [](int version, const std::string& rest) {
     return evidence_of(fmt::format(R"({{"version": {}, {}}})", version, rest)).measurements.front();
   };
-  const std::string products =
+  const std::string matmuls =
       R"("scenario": {"cluster": {"gpu": "h100-sxm"}}, "format": "fp32", "products": [[8, 8, 8, 1]])";
-  CHECK((read(1, products).format == NumberFormat::tf32 && read(2, products).format == NumberFormat::fp32));
+  CHECK((read(1, matmuls).format == NumberFormat::tf32 && read(2, matmuls).format == NumberFormat::fp32));
   const std::string step = R"("step_time_s": 1, "scenario": {"model": "gpt2", "cluster": "dgx-h100", )"
                            R"("training": {"sequence_length": 64, "attention": "flash"}})";
   CHECK(read(1, step).scenario->training.workload.attention == Attention::flash_2);

@@ -61,7 +61,7 @@ TEST_CASE("A ring's rounds are the textbook's, and a pipeline's overlap", "[runn
   const Cluster cluster = platform_of(json(R"({"cluster": {"gpu": "h100-sxm", "gpus_per_node": 5}})")).cluster;
   const Topology topology(cluster);
   const auto rounds = [&](Operation operation, int slices) {
-    return Itinerary(Channels(topology, {0, 1, 2, 3, 4}, ring_algorithm(), operation), 2).rounds(1000, slices);
+    return RankRounds(Channels(topology, {0, 1, 2, 3, 4}, ring_algorithm(), operation), 2).rounds(1000, slices);
   };
   const std::vector<Round> ring = rounds(Operation::all_reduce, 4);
   REQUIRE(ring.size() == 8);
@@ -89,7 +89,7 @@ TEST_CASE("Wrong data ends the run, and keeps what was right before it", "[runne
 
 TEST_CASE("A missing thread is named at the deadline", "[runner]") {
   const auto run = [](Transport& transport) {
-    if (transport.rank() == 0) largest_of_all(transport, 0);
+    if (transport.rank() == 0) max_over_ranks(transport, 0);
   };
   CHECK_THROWS_WITH(run_on_threads(2, milliseconds(100), run), contains("gave up after waiting 100 ms for rank 1"));
 }

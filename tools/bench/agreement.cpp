@@ -14,7 +14,7 @@ namespace {
 using testing::Sizes;
 
 constexpr int cases = 200;
-constexpr int most_ranks = 64;
+constexpr int max_ranks = 64;
 
 template <class Gap>
 Row summarise(std::string name, Gap gap_of) {
@@ -40,11 +40,11 @@ std::string agreement() {
       // NVLS becomes this across nodes.
       if (algorithm == nvls_tree_algorithm()) continue;
       rows.push_back(summarise(fmt::format("{}{}", algorithm->name, suffix), [&](int seed) {
-        return testing::lone_collective_gap(seed, most_ranks, algorithm, sizes);
+        return testing::lone_collective_gap(seed, max_ranks, algorithm, sizes);
       }));
     }
     rows.push_back(summarise(fmt::format("concurrent rings{}", suffix),
-                             [&](int seed) { return testing::concurrent_rings_gap(seed, most_ranks, sizes); }));
+                             [&](int seed) { return testing::concurrent_rings_gap(seed, max_ranks, sizes); }));
   }
   rows.push_back(summarise("whole steps", testing::whole_step_gap));
   return fmt::format("flow against message, in {} seeded random cases a row\n", cases) + table(rows, "<>>>>");

@@ -9,7 +9,7 @@ namespace steptime {
 namespace {
 
 /// No GPU has more, so pairs that add up to more must be counting the same links, through a switch.
-constexpr int most_ports = 18;
+constexpr int max_ports = 18;
 
 /// In any numbering, and perhaps with GPUs missing.
 bool is_cube_mesh(const std::vector<std::vector<int>>& between) {
@@ -44,19 +44,19 @@ void find_fabric(const GpuLinks& links, Findings& findings) {
   if (counts.empty()) return;
 
   Json& fabric = findings.cluster["fabric"];
-  const int most = *counts.rbegin();
-  const int fewest = *counts.begin();
+  const int max = *counts.rbegin();
+  const int min = *counts.begin();
   if (counts.size() > 1 && is_cube_mesh(links.between)) {
     fabric = {{"kind", "cube-mesh"}};
-  } else if (fewest > 0) {
-    const bool is_switched = links.through_switch || most * (gpus - 1) > most_ports;
-    fabric = {{"kind", is_switched ? "nvswitch" : "mesh"}, {"links", is_switched ? fewest : fewest * (gpus - 1)}};
-    if (fewest < most)
+  } else if (min > 0) {
+    const bool is_switched = links.through_switch || max * (gpus - 1) > max_ports;
+    fabric = {{"kind", is_switched ? "nvswitch" : "mesh"}, {"links", is_switched ? min : min * (gpus - 1)}};
+    if (min < max)
       findings.notes.emplace_back("some pairs of GPUs have fewer links than others, and all are given the fewest");
   } else {
     fabric = {{"kind", "pcie"}};
     if (links.gpus_per_pcie_switch > 1) fabric["gpus_per_switch"] = links.gpus_per_pcie_switch;
-    if (most > 0)
+    if (max > 0)
       findings.notes.emplace_back(
           "NVLink joins only some pairs of GPUs, so a ring is limited by PCIe; it is read as PCIe");
   }

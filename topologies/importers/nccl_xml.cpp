@@ -14,7 +14,7 @@ namespace {
 
 using Element = pugi::xml_node;
 
-constexpr std::size_t most_gpus_in_xml = 128;
+constexpr std::size_t max_gpus_in_xml = 128;
 
 std::string attribute(Element element, const char* name) {
   std::string text = element.attribute(name).value();
@@ -152,8 +152,8 @@ Findings import_nccl_xml(std::string_view text) {
     throw InputError("a second <system> begins; give one node in each file");
   Devices devices;
   devices.collect(document.child("system"), {}, 0);
-  if (devices.gpus.empty() || devices.gpus.size() > most_gpus_in_xml) {
-    throw InputError(fmt::format("expected from 1 to {} GPUs; found {}", most_gpus_in_xml, devices.gpus.size()));
+  if (devices.gpus.empty() || devices.gpus.size() > max_gpus_in_xml) {
+    throw InputError(fmt::format("expected from 1 to {} GPUs; found {}", max_gpus_in_xml, devices.gpus.size()));
   }
 
   Findings findings;

@@ -14,7 +14,7 @@ namespace {
 
 using Words = std::vector<std::string>;
 
-constexpr std::size_t most_columns = 256;
+constexpr std::size_t max_columns = 256;
 constexpr const char* digits = "0123456789";
 
 bool is_numbered(const std::string& word, std::string_view prefix) {
@@ -72,8 +72,8 @@ class Matrix {
                                        words, [](const std::string& word) { return word == "CPU" || word == "NUMA"; }));
     gpus_ = static_cast<int>(
         std::ranges::count_if(columns_, [](const std::string& word) { return is_numbered(word, "GPU"); }));
-    if (columns_.size() > most_columns)
-      throw InputError(fmt::format("line {}: more devices than the limit of {}", number, most_columns));
+    if (columns_.size() > max_columns)
+      throw InputError(fmt::format("line {}: more devices than the limit of {}", number, max_columns));
   }
 
   void read_row(const Words& words, int number) {

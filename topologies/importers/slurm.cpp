@@ -107,8 +107,8 @@ class SlurmImporter {
 
     const auto members = [&](Key key) {
       Members names = settings[key].empty() ? Members() : expand_host_list(settings[key]);
-      if ((listed_ += names.size()) > std::size_t{4} * most_hosts)
-        throw InputError("more hosts than the limit of " + grouped_count(most_hosts));
+      if ((listed_ += names.size()) > std::size_t{4} * max_hosts)
+        throw InputError("more hosts than the limit of " + grouped_count(max_hosts));
       return names;
     };
     switches_.push_back({name->second, members(Key::nodes), members(Key::switches)});
@@ -155,7 +155,7 @@ class SlurmImporter {
   }
 
   void keep_first_parent(Members Switch::*members) {
-    constexpr std::size_t most_shown = 5;
+    constexpr std::size_t max_shown = 5;
     std::map<std::string, std::string> parent_of;
     Members repeated;
     for (Switch& each : switches_) {
@@ -166,7 +166,7 @@ class SlurmImporter {
       });
     }
     if (!repeated.empty()) {
-      const std::size_t more = repeated.size() - std::min(repeated.size(), most_shown);
+      const std::size_t more = repeated.size() - std::min(repeated.size(), max_shown);
       repeated.resize(repeated.size() - more);
       note(fmt::format("listed twice, and kept below the first: {}{}", fmt::join(repeated, ", "),
                        more > 0 ? fmt::format(" and {} more", more) : ""));

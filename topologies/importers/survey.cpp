@@ -151,7 +151,7 @@ SurveyedCluster complete_survey(const Survey& survey, const Settings& settings) 
   const std::optional<Value> kind =
       Section(settings).section("cluster", "preset").section("fabric", "kind").peek("kind");
   if (survey.peer_access_is_open && !(kind && kind->origin().name == assignment_origin)) {
-    if (result.cluster.gpu().usual_fabric == "pcie-no-p2p") {
+    if (result.cluster.gpu().default_fabric == "pcie-no-p2p") {
       description["fabric"]["kind"] = "pcie-no-p2p";
     } else {
       result.open_questions.emplace_back(

@@ -15,7 +15,7 @@ constexpr int folds = 5;
 constexpr double relative_nudge = 0.01;
 /// A latency, or anything in a step, is fitted only if it makes up this much of some point. Otherwise it would soak up
 /// errors of another kind.
-constexpr double least_leverage = 0.1;
+constexpr double min_leverage = 0.1;
 
 /// NCCL gives sends and receives fewer channels than its collectives, which the model does not know.
 bool is_nccl_pairwise(const Measurement& measurement) {
@@ -38,14 +38,14 @@ struct Knob {
   std::map<const Constant*, double> before;
 
   double value(const Constant& constant, double unknown) const {
-    return constant.bounded(before.at(&constant) * std::exp(unknown * family.doubt));
+    return constant.bounded(before.at(&constant) * std::exp(unknown * family.prior_sigma));
   }
 
   Unknown range() const {
-    Unknown unknown{-HUGE_VAL, HUGE_VAL, relative_nudge / family.doubt};
+    Unknown unknown{-HUGE_VAL, HUGE_VAL, relative_nudge / family.prior_sigma};
     for (const auto& [constant, start] : before) {
-      unknown.least = std::max(unknown.least, std::min(0.0, std::log(constant->bounded(0) / start) / family.doubt));
-      unknown.most = std::min(unknown.most, std::log(constant->bounded(HUGE_VAL) / start) / family.doubt);
+      unknown.min = std::max(unknown.min, std::min(0.0, std::log(constant->bounded(0) / start) / family.prior_sigma));
+      unknown.max = std::min(unknown.max, std::log(constant->bounded(HUGE_VAL) / start) / family.prior_sigma);
     }
     return unknown;
   }
@@ -127,9 +127,9 @@ class Fitter {
         if (!is_step && constant->kind() != Constant::Kind::time) open.insert(knob);
         if (open.contains(knob) || (is_step && !constant->family().shows_in_a_step)) continue;
         Numbers x(knobs_.size());
-        x[knob] = std::log(0.5) / knobs_[knob].family.doubt;
+        x[knob] = std::log(0.5) / knobs_[knob].family.prior_sigma;
         const auto barely_moves = [](double before, double halved) {
-          return std::abs(halved - before) < before * least_leverage / 2;
+          return std::abs(halved - before) < before * min_leverage / 2;
         };
         if (!std::ranges::equal(usual, predict_with(each, x), barely_moves)) open.insert(knob);
       }

@@ -3,7 +3,7 @@
 
 #include <cmath>
 
-#include "sim/analysis/calibration_cover.hpp"
+#include "sim/analysis/calibration_coverage.hpp"
 #include "validate/measurements/measurement.hpp"
 
 namespace steptime {
@@ -19,7 +19,7 @@ struct Comparison {
   const Measurement* measurement;
   /// As `run` and `collective` give them.
   std::vector<double> predicted;
-  CalibrationCover calibration;
+  CalibrationCoverage calibration;
 };
 
 Comparison compare(const Measurement& measurement);

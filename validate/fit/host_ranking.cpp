@@ -32,7 +32,7 @@ std::vector<Peers> group_peers(const std::vector<Comparison>& comparisons) {
   for (const Comparison& comparison : comparisons) {
     const Measurement& each = *comparison.measurement;
     const auto& [cluster, collectives] = std::tie(each.platform().cluster, each.platform().collectives);
-    if (each.subject == Subject::products || each.subject == Subject::collective)
+    if (each.subject == Subject::matmuls || each.subject == Subject::collective)
       kinds[{each.subject, each.operation, each.format, cluster.nodes.size(), cluster.ranks(), cluster.gpu().name,
              collectives.library, collectives.algorithm}]
           .push_back(&comparison);
@@ -45,14 +45,14 @@ std::vector<Peers> group_peers(const std::vector<Comparison>& comparisons) {
 
 /// The largest that the most peers have.
 double shared_work(const Peers& peers) {
-  std::map<double, int> holders;
+  std::map<double, int> data_parallel_ranks;
   for (const Comparison* peer : peers) {
-    for (const Point& point : peer->measurement->points) ++holders[work_of(point)];
+    for (const Point& point : peer->measurement->points) ++data_parallel_ranks[work_of(point)];
   }
   // A log that was cut short must not drag the others down to its last size.
-  const auto most = std::find_if(holders.rbegin(), holders.rend(),
-                                 [&](const auto& entry) { return 2 * entry.second > length(peers); });
-  return most == holders.rend() ? holders.rbegin()->first : most->first;
+  const auto max = std::find_if(data_parallel_ranks.rbegin(), data_parallel_ranks.rend(),
+                                [&](const auto& entry) { return 2 * entry.second > length(peers); });
+  return max == data_parallel_ranks.rend() ? data_parallel_ranks.rbegin()->first : max->first;
 }
 
 void add_results(const Peers& peers, std::vector<HostResult>& results) {
@@ -65,7 +65,7 @@ void add_results(const Peers& peers, std::vector<HostResult>& results) {
     const std::size_t index =
         point_with(each, work).value_or(std::ranges::max_element(each.points, {}, work_of) - each.points.begin());
     const Point& point = each.points[index];
-    const bool multiplies = each.subject == Subject::products;
+    const bool multiplies = each.subject == Subject::matmuls;
     rates.push_back(work_of(point) / point.value * (multiplies ? 1 : bus_factor(each.operation, cluster.ranks())));
     results.push_back({&each,
                        multiplies              ? HostTest::matrix
@@ -117,9 +117,9 @@ std::map<std::string, HostHealth> score_hosts(const std::vector<std::vector<Host
 }  // namespace
 
 double HostHealth::worst(double HostScore::*share) const {
-  double least = HUGE_VAL;
-  for (const auto& [test, score] : scores) least = std::min(least, score.is_judged ? score.*share : HUGE_VAL);
-  return least == HUGE_VAL ? 1 : least;
+  double min = HUGE_VAL;
+  for (const auto& [test, score] : scores) min = std::min(min, score.is_judged ? score.*share : HUGE_VAL);
+  return min == HUGE_VAL ? 1 : min;
 }
 
 bool HostRanking::passes() const {

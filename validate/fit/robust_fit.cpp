@@ -10,10 +10,10 @@
 namespace steptime {
 namespace {
 
-constexpr int most_iterations = 40;
-constexpr int most_step_halvings = 6;
+constexpr int max_iterations = 40;
+constexpr int max_step_halvings = 6;
 /// A step that gains less than this is lost in the noise.
-constexpr double least_improvement = 0.005;
+constexpr double min_improvement = 0.005;
 /// A step may be this many nudges long, which keeps it where the derivatives hold.
 constexpr double longest_stride = 70;
 
@@ -68,7 +68,7 @@ Eigen::VectorXd newton_step(const FitProblem& problem, const Numbers& x, const s
   for (int index = 0; index < length(x); ++index) {
     gradient(index) += weight(x[index]) * x[index];
     const Unknown& unknown = problem.unknowns[index];
-    const bool is_stopped = gradient(index) < 0 ? x[index] >= unknown.most : x[index] <= unknown.least;
+    const bool is_stopped = gradient(index) < 0 ? x[index] >= unknown.max : x[index] <= unknown.min;
     if (is_stopped || std::ranges::count(free, index) == 0) {
       curvature.row(index).setZero();
       curvature.col(index).setZero();
@@ -88,17 +88,17 @@ Numbers minimise(const FitProblem& problem, Numbers start, const std::vector<int
   if (free.empty()) return start;
   Numbers x = std::move(start);
   double current = total_loss(problem, x);
-  for (int iteration = 0; iteration < most_iterations; ++iteration) {
+  for (int iteration = 0; iteration < max_iterations; ++iteration) {
     Eigen::VectorXd step = newton_step(problem, x, free);
     double gain = 0;
-    for (int halving = 0; halving < most_step_halvings && gain <= 0; ++halving, step /= 2) {
+    for (int halving = 0; halving < max_step_halvings && gain <= 0; ++halving, step /= 2) {
       Numbers next = x;
       for (const int index : free)
-        next[index] = std::clamp(x[index] + step(index), problem.unknowns[index].least, problem.unknowns[index].most);
+        next[index] = std::clamp(x[index] + step(index), problem.unknowns[index].min, problem.unknowns[index].max);
       gain = current - total_loss(problem, next);
       if (gain > 0) x = std::move(next);
     }
-    if (gain < least_improvement) break;
+    if (gain < min_improvement) break;
     current -= gain;
   }
   return x;

@@ -15,8 +15,8 @@ namespace steptime {
 using Numbers = std::vector<double>;
 
 struct Unknown {
-  double least;
-  double most;
+  double min;
+  double max;
   /// The difference over which derivatives are taken.
   double nudge;
 };

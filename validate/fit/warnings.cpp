@@ -54,7 +54,7 @@ std::vector<std::string> find_warnings(const Fit& fit) {
   for (const auto& [hardware, constant, before, after] : fit.constants) {
     const ConstantFamily& family = constant->family();
     if (!after || !families.emplace(hardware, family.name).second || rough.contains(hardware)) continue;
-    if (std::abs(std::log(*after / before)) <= surprising_move * family.doubt) continue;
+    if (std::abs(std::log(*after / before)) <= surprising_move * family.prior_sigma) continue;
     warnings.push_back(
         fmt::format("{} of {} came out {:.2g} times what it was; the hardware may be unhealthy or not as described, or "
                     "the times not in seconds",

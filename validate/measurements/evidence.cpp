@@ -137,7 +137,7 @@ class EvidenceReader {
     }
     measurement.scenario = scenario_of(entry, measurement.is_of_step());
     const Cluster& cluster = measurement.platform().cluster;
-    if (measurement.subject == Subject::products && cluster.gpu().peak(measurement.format) == FlopRate())
+    if (measurement.subject == Subject::matmuls && cluster.gpu().peak(measurement.format) == FlopRate())
       entry.line.fail(fmt::format("{} has no {}", cluster.gpu().name, number_formats.name(measurement.format)));
     if (measurement.subject == Subject::collective) {
       if (cluster.ranks() == 1)

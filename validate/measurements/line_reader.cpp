@@ -18,7 +18,7 @@ double read_seconds(const Value& value) {
 Bytes read_bytes(const Value& value) { return Bytes(value.integer(1, gibibytes(1 << 20).count())); }
 
 std::vector<Point> read_points(const Value& list, Subject subject) {
-  const bool has_shape = subject == Subject::products;
+  const bool has_shape = subject == Subject::matmuls;
   std::vector<Point> points;
   for (const Value& entry : list.elements()) {
     const std::vector<Value> cells = entry.elements();
@@ -66,7 +66,7 @@ std::vector<Measurement> read_line(const Value& line) {
       common.hosts.push_back(host.spelling());
   }
   if (const std::optional<Value> index = section.find("gpu_index"); index && index->is_number())
-    common.gpu_index = static_cast<int>(index->integer(0, most_ranks));
+    common.gpu_index = static_cast<int>(index->integer(0, max_ranks));
   if (const std::optional<Value> series = section.find("series")) common.series = series->spelling();
   std::vector<Measurement> measurements;
   const auto add = [&](Subject subject, std::vector<Point> points) -> Measurement& {
@@ -87,7 +87,7 @@ std::vector<Measurement> read_line(const Value& line) {
   }
   if (const std::optional<Value> list = section.find("products")) {
     const NumberFormat format = section.require("format", R"("bf16")").choice(number_formats);
-    add(Subject::products, read_points(*list, Subject::products)).format = format;
+    add(Subject::matmuls, read_points(*list, Subject::matmuls)).format = format;
   }
   if (const std::optional<Value> list = section.find("traffic"))
     add(Subject::traffic, read_points(*list, Subject::traffic));
@@ -114,8 +114,8 @@ std::vector<Measurement> read_line(const Value& line) {
 
 void mark_launch_bound(Measurement& sweep, const Value& line) {
   // In published logs of `-g 4` and `-g 8`, the times stay level at this much a GPU until the data takes longer.
-  constexpr double least_per_gpu = 3.5e-6;
-  constexpr double most_per_gpu = 6.5e-6;
+  constexpr double min_per_gpu = 3.5e-6;
+  constexpr double max_per_gpu = 6.5e-6;
   constexpr double level_within = 1.1;
   constexpr Bytes level_up_to = kibibytes(64);
 
@@ -129,13 +129,13 @@ void mark_launch_bound(Measurement& sweep, const Value& line) {
   const std::optional<Value> stated = line.member("gpus_per_thread");
   if (stated) {
     const double gpus = real(stated->integer(1, 1024));
-    if (gpus == 1 || level > 2 * most_per_gpu * gpus) return;
+    if (gpus == 1 || level > 2 * max_per_gpu * gpus) return;
   } else {
     // Two GPUs at that rate cannot be told from an ordinary launch.
     const int gpus = platform.cluster.ranks();
     const auto [lowest, highest] = std::ranges::minmax(small);
     if (platform.cluster.nodes.size() > 1 || gpus < 4 || small.size() < 4 || highest > lowest * level_within ||
-        level < least_per_gpu * gpus || level > most_per_gpu * gpus)
+        level < min_per_gpu * gpus || level > max_per_gpu * gpus)
       return;
   }
   for (Point& point : sweep.points) point.launch_bound = point.launch_bound || point.value <= level * level_within;

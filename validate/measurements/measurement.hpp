@@ -13,7 +13,7 @@
 
 namespace steptime {
 
-enum class Subject { collective, products, traffic, step, memory };
+enum class Subject { collective, matmuls, traffic, step, memory };
 inline constexpr auto subjects = vocabulary<Subject>("subject", "collective", "products", "traffic", "step", "memory");
 
 enum class MemoryKind { allocated, reserved, device };
@@ -22,7 +22,7 @@ inline constexpr auto memory_kinds = vocabulary<MemoryKind>("kind of memory", "a
 struct Point {
   /// Of a collective, or of memory traffic.
   Bytes size;
-  ProductShape shape;
+  MatmulShape shape;
   /// Seconds, or for memory bytes.
   double value = 0;
   /// One thread was launching on several GPUs and could go no faster, so the true time is at most this.

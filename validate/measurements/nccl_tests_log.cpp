@@ -162,9 +162,9 @@ class LogParser {
 
   void note_program(std::string_view line, const Words& words) {
     for (const std::string& word : words) {
-      if (const std::string operation = operation_of_program(word); !operation.empty() && !has(line, "concluded"))
-        auto& target = has(line, "test starting") ? announced_ : mentioned_;
-      target = operation;
+      const std::string operation = operation_of_program(word);
+      std::string& noted = has(line, "test starting") ? announced_ : mentioned_;
+      if (!operation.empty() && !has(line, "concluded")) noted = operation;
     }
   }
 
@@ -258,13 +258,13 @@ void LoggedTest::add(const LogRow& row) {
 
 NcclTestsLog parse_nccl_tests_json(const Value& document) {
   const Value config = needed(document, "config");
-  LoggedTest test{.threads = needed(config, "nthreads").integer(1, most_ranks),
-                  .gpus_per_thread = needed(config, "ngpus").integer(1, most_ranks),
+  LoggedTest test{.threads = needed(config, "nthreads").integer(1, max_ranks),
+                  .gpus_per_thread = needed(config, "ngpus").integer(1, max_ranks),
                   .waits_for_each_call = is_set(config.member("blocking_collectives"))};
   if (const std::optional<Value> words = document.member("args"); words && !words->elements().empty())
     test.announced = operation_of_program(words->elements().front().text());
   for (const Value& device : needed(config, "devices").elements()) {
-    const auto rank = static_cast<int>(needed(device, "rank").integer(0, most_ranks));
+    const auto rank = static_cast<int>(needed(device, "rank").integer(0, max_ranks));
     if (!test.hosts.emplace(rank, needed(device, "hostname").text()).second) test.repeats_a_rank = true;
     if (is_set(device.member("group"))) test.has_groups = true;
     test.device = trimmed(needed(device, "device_info").text());

@@ -15,20 +15,20 @@ namespace {
 using TraceEvent = nlohmann::json;
 
 /// Up to here a double holds every whole number.
-constexpr Count largest_traced_count = (Count{1} << 53) - 1;
+constexpr Count max_traced_count = (Count{1} << 53) - 1;
 
 /// The library's own conversion is an unchecked cast.
-Count traced_count(const TraceEvent& value, std::string_view name, Count least = 0, Count most = largest_traced_count) {
-  const double number = value.is_number() ? value.get<double>() : real(least) - 1;
-  if (number < real(least) || number > real(most) || number != std::floor(number))
-    throw InputError(fmt::format("{} is {:.40}, not a whole number from {} to {}", name, value.dump(), least, most));
+Count traced_count(const TraceEvent& value, std::string_view name, Count min = 0, Count max = max_traced_count) {
+  const double number = value.is_number() ? value.get<double>() : real(min) - 1;
+  if (number < real(min) || number > real(max) || number != std::floor(number))
+    throw InputError(fmt::format("{} is {:.40}, not a whole number from {} to {}", name, value.dump(), min, max));
   return static_cast<Count>(number);
 }
 
 /// `otherwise` if the object lacks the key.
-Count traced_member(const TraceEvent& object, const char* key, Count otherwise, Count least = 0,
-                    Count most = largest_traced_count) {
-  return object.contains(key) ? traced_count(object[key], key, least, most) : otherwise;
+Count traced_member(const TraceEvent& object, const char* key, Count otherwise, Count min = 0,
+                    Count max = max_traced_count) {
+  return object.contains(key) ? traced_count(object[key], key, min, max) : otherwise;
 }
 
 /// Without case or underscores, since PyTorch's versions spell names in several ways.
@@ -80,7 +80,7 @@ class TraceParser {
     }
     if (depth > 0 && !is_wanted_) return false;
     if (kind == Kind::value || kind == Kind::object_start || kind == Kind::array_start)
-      check_count(++held_, most_values, "values in one event");
+      check_count(++held_, max_values, "values in one event");
     if (!in_events_ || depth != 2 || kind == Kind::object_start) return true;
     held_ = 0;
     if (kind == Kind::object_end && parsed.value("ph", "") == "X") read_event(parsed);
@@ -90,8 +90,8 @@ class TraceParser {
   ProfilerTrace finish(const TraceEvent& header) && {
     const TraceEvent job = header.value("distributedInfo", TraceEvent::object());
     trace_.backend = job.value("backend", "");
-    trace_.ranks = static_cast<int>(traced_member(job, "world_size", 0, 0, most_ranks));
-    trace_.rank = static_cast<Rank>(traced_member(job, "rank", 0, 0, most_ranks - 1));
+    trace_.ranks = static_cast<int>(traced_member(job, "world_size", 0, 0, max_ranks));
+    trace_.rank = static_cast<Rank>(traced_member(job, "rank", 0, 0, max_ranks - 1));
     if (trace_.compute.empty()) trace_.compute = std::move(operators_);
     trace_.host = header.value("host_name", "");
     for (const TraceEvent& device : header.value("deviceProperties", TraceEvent::array())) {
@@ -156,14 +156,14 @@ class TraceParser {
       collective.size =
           Bytes(element_size(arguments.value("dtype", ""))) *
           std::max(traced_member(arguments, "In msg nelems", 0), traced_member(arguments, "Out msg nelems", 0));
-      const Count size = traced_member(arguments, "Group size", trace_.ranks, -1, most_ranks);
+      const Count size = traced_member(arguments, "Group size", trace_.ranks, -1, max_ranks);
       if (size == trace_.ranks) return collective;
       // A long list is cut short with dots, and then is no JSON.
       const TraceEvent members =
           TraceEvent::parse(arguments.value("Process Group Ranks", ""), nullptr, /*allow_exceptions=*/false);
       if (!members.is_array() || length(members) != size || size < 2) return {collective.start, collective.duration};
       for (const TraceEvent& member : members) {
-        const Count rank = traced_count(member, "one of Process Group Ranks", 0, most_ranks - 1);
+        const Count rank = traced_count(member, "one of Process Group Ranks", 0, max_ranks - 1);
         collective.members.push_back(static_cast<Rank>(rank));
       }
       return collective;

@@ -103,8 +103,8 @@ Imported measure_trace(const ProfilerTrace& trace, const NamedText& file, const 
       ++without_size;
     } else {
       Durations& durations = sweeps[{*placement, *collective.operation}][collective.size];
-      auto& list = shared[index] > 0.99 * collective.duration ? durations.alone : durations.shared;
-      list.push_back(shared[index]);
+      auto& samples = shared[index] > 0.99 * collective.duration ? durations.alone : durations.shared;
+      samples.push_back(shared[index]);
     }
   }
   const std::string left_out = describe_left_out(length(shared), unsupported, without_size);

@@ -2,16 +2,16 @@
 
 namespace steptime {
 
-CollectiveRunner::CollectiveRunner(Transport& transport, Planner& planner, int communicator, GroupId group,
+CollectiveRunner::CollectiveRunner(Transport& transport, CollectiveTuner& tuner, int communicator, GroupId group,
                                    Stream stream, Executor executor, std::optional<Rank> planned_rank)
     : transport_(transport),
       processor_(transport.processor()),
-      planner_(planner),
-      group_number_(planner.communicators()[communicator].group_of(planned_rank.value_or(transport.rank()))),
+      tuner_(tuner),
+      group_number_(tuner.communicators()[communicator].group_of(planned_rank.value_or(transport.rank()))),
       group_(group),
       stream_(stream),
       executor_(executor) {
-  const std::vector<Rank> members = planner.communicators()[communicator].members(group_number_);
+  const std::vector<Rank> members = tuner.communicators()[communicator].members(group_number_);
   members_ = length(members);
   member_ = static_cast<int>(std::ranges::find(members, planned_rank.value_or(transport.rank())) - members.begin());
 }
@@ -43,11 +43,11 @@ void CollectiveRunner::prepare(const Collective& collective) {
   make_room(Area::output, elements);
   if (executor_ == Executor::library) return;
 
-  const Plan& plan = planner_.plan(collective);
-  const Itinerary& itinerary =
-      itineraries_.try_emplace(plan.method, planner_.channels(plan.method, group_number_), member_).first->second;
-  entry->second = {itinerary.rounds(elements, plan.encoding.slices), itinerary.plays_switch()};
-  if (itinerary.plays_switch()) make_room(Area::hub, elements);
+  const CollectivePlan& plan = tuner_.plan(collective);
+  const RankRounds& rank_rounds =
+      rank_rounds_.try_emplace(plan.method, tuner_.channels(plan.method, group_number_), member_).first->second;
+  entry->second = {rank_rounds.rounds(elements, plan.encoding.slices), rank_rounds.plays_switch()};
+  if (rank_rounds.plays_switch()) make_room(Area::hub, elements);
   for (const Round& round : entry->second.rounds) make_room(Area::landing, round.landed);
 }
 

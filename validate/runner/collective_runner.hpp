@@ -1,7 +1,7 @@
 // Runs one communicator's collectives on real buffers, and checks what they leave.
 #pragma once
 
-#include "sim/network/planner.hpp"
+#include "sim/network/tuner.hpp"
 #include "validate/measurements/format.hpp"
 #include "validate/runner/rounds.hpp"
 #include "validate/runner/transport.hpp"
@@ -12,7 +12,7 @@ class CollectiveRunner {
  public:
   /// `group` holds the members of this rank's group in `communicator`. Keeps references to its arguments.
   /// If the planner knows only a part of the cluster, `planned_rank` is this rank's number there.
-  CollectiveRunner(Transport& transport, Planner& planner, int communicator, GroupId group, Stream stream,
+  CollectiveRunner(Transport& transport, CollectiveTuner& tuner, int communicator, GroupId group, Stream stream,
                    Executor executor, std::optional<Rank> planned_rank = {});
 
   /// What really runs for that size: whole floats, and equally many for each rank where there are blocks.
@@ -40,7 +40,7 @@ class CollectiveRunner {
 
   Transport& transport_;
   Processor& processor_;
-  Planner& planner_;
+  CollectiveTuner& tuner_;
   /// Among the communicator's groups.
   int group_number_;
   GroupId group_;
@@ -50,7 +50,7 @@ class CollectiveRunner {
   int member_;
   /// By Area.
   std::array<Buffer, 4> buffers_;
-  std::map<Method, Itinerary> itineraries_;
+  std::map<Method, RankRounds> rank_rounds_;
   std::map<Collective, Call> calls_;
 };
 

@@ -10,13 +10,13 @@
 namespace steptime {
 namespace {
 
-constexpr std::size_t most_shapes = 12;
+constexpr std::size_t max_shapes = 12;
 /// The host's plain loops get through this in a few hundredths of a second.
-constexpr double most_host_flops = 1e8;
+constexpr double max_host_flops = 1e8;
 
 /// Those of the model that take the most FLOPs in a step, or without any, some squares.
-std::vector<ProductShape> heaviest_shapes(const Graph& graph) {
-  std::map<ProductShape, double> flops;
+std::vector<MatmulShape> heaviest_shapes(const Graph& graph) {
+  std::map<MatmulShape, double> flops;
   for (const Block& block : graph.blocks) {
     for (const Operator& op : block.operators) {
       for (const std::vector<Kernel>* kernels : {&op.forward, &op.backward}) {
@@ -28,29 +28,29 @@ std::vector<ProductShape> heaviest_shapes(const Graph& graph) {
     }
   }
   if (flops.empty()) return {{2048, 2048, 2048}, {4096, 4096, 4096}, {8192, 8192, 8192}};
-  std::vector<ProductShape> shapes;
+  std::vector<MatmulShape> shapes;
   shapes.reserve(flops.size());
   for (const auto& [shape, total] : flops) shapes.push_back(shape);
-  std::ranges::stable_sort(shapes, std::greater(), [&](const ProductShape& shape) { return flops[shape]; });
-  shapes.resize(std::min(shapes.size(), most_shapes));
+  std::ranges::stable_sort(shapes, std::greater(), [&](const MatmulShape& shape) { return flops[shape]; });
+  shapes.resize(std::min(shapes.size(), max_shapes));
   return shapes;
 }
 
-std::vector<ProductShape> shrunk_for_host(std::vector<ProductShape> shapes) {
-  while (std::ranges::max(shapes, {}, &ProductShape::flops).flops() > most_host_flops) {
-    for (ProductShape& shape : shapes)
+std::vector<MatmulShape> shrunk_for_host(std::vector<MatmulShape> shapes) {
+  while (std::ranges::max(shapes, {}, &MatmulShape::flops).flops() > max_host_flops) {
+    for (MatmulShape& shape : shapes)
       shape = {divide_up(shape.rows, 2), divide_up(shape.inner, 2), divide_up(shape.columns, 2)};
   }
   return shapes;
 }
 
-void measure_products(const Experiment& experiment, const std::vector<ProductShape>& shapes, NumberFormat format,
-                      Json line) {
+void measure_matmuls(const Experiment& experiment, const std::vector<MatmulShape>& shapes, NumberFormat format,
+                     Json line) {
   line["format"] = number_formats.name(format);
   GrowingLine growing(experiment.observer, std::move(line), "products");
   // Long enough for the GPU to reach its power limit.
   const Effort effort{experiment.effort.samples, experiment.effort.sample_time * 2, 2000};
-  for (const ProductShape& shape : shapes) {
+  for (const MatmulShape& shape : shapes) {
     const Matrices matrices(experiment.transport, shape, format);
     matrices.multiply();
     const Timing timing = time_work(experiment.transport, effort, [&] { matrices.multiply(); });
@@ -103,8 +103,8 @@ void measure_compute(const Experiment& experiment) {
   NumberFormat format = NumberFormat::bf16;
   if (site.has_model()) {
     const Scenario scenario = load_scenario(site.written_settings(), reading);
-    graph = scenario.model.graph(scenario.training.workload, scenario.policy.mesh);
-    format = scenario.training.workload.other_products();
+    graph = scenario.model.graph(scenario.training.workload, scenario.parallel.mesh);
+    format = scenario.training.workload.other_matmul_format();
   }
   // The scenario's own settings of the GPU, such as a power cap, hold only if that is the GPU here.
   const bool is_as_written = read_platform(site.written_settings(), reading).cluster.gpu().name == site.gpu();
@@ -115,9 +115,9 @@ void measure_compute(const Experiment& experiment) {
     format = NumberFormat::fp16;
 
   const Json line = site.line(scenario);
-  const std::vector<ProductShape> shapes = heaviest_shapes(graph);
+  const std::vector<MatmulShape> shapes = heaviest_shapes(graph);
   if (!is_gpu) experiment.observer.note("the host multiplies in fp32 with plain loops, so the shapes are scaled down");
-  measure_products(experiment, is_gpu ? shapes : shrunk_for_host(shapes), format, line);
+  measure_matmuls(experiment, is_gpu ? shapes : shrunk_for_host(shapes), format, line);
   // Well past the size of any cache.
   const Bytes large = is_gpu ? mebibytes(512) : mebibytes(64);
   measure_traffic(experiment, {float_size, kibibytes(1), large, large * 2}, line);

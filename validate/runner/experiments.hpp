@@ -43,7 +43,7 @@ struct SweepPlan {
 
 void measure_collectives(const Experiment& experiment, const SweepPlan& request);
 
-/// The scenario's heaviest matrix products, the memory's rate, and the cost of a launch.
+/// The scenario's heaviest matmuls, the memory's rate, and the cost of a launch.
 void measure_compute(const Experiment& experiment);
 
 /// Each GPU's matrix rate, each node's all-reduce, and each node's network against its two neighbours, in a line each.
@@ -51,7 +51,7 @@ void measure_compute(const Experiment& experiment);
 void measure_health(const Experiment& experiment, Executor executor, std::optional<Bytes> size);
 
 /// Runs the scenario's Program: its collectives, streams, dependencies and allocations are real. Its compute is a
-/// stand-in that would take the predicted time if it ran alone: matrix products on a GPU, and sleep on the host.
+/// stand-in that would take the predicted time if it ran alone: matmuls on a GPU, and sleep on the host.
 /// Its faults are real too. If they hang it, as predicted, this throws HangError.
 void measure_step(const Experiment& experiment, Executor executor);
 

@@ -11,8 +11,8 @@ namespace steptime {
 namespace {
 
 constexpr Duration long_enough = milliseconds(100);
-constexpr ProductShape gpu_test_shape{8192, 8192, 8192};
-constexpr ProductShape host_test_shape{128, 128, 128};
+constexpr MatmulShape gpu_test_shape{8192, 8192, 8192};
+constexpr MatmulShape host_test_shape{128, 128, 128};
 
 /// Nodes that run one all-reduce together.
 using NodeTeam = std::vector<int>;
@@ -20,9 +20,10 @@ using NodeTeam = std::vector<int>;
 /// Rounds in which no node is in two pairs, and which together join all nodes in a ring.
 std::vector<std::vector<NodeTeam>> pair_rounds(int nodes) {
   std::vector<std::vector<NodeTeam>> rounds(nodes <= 2 ? nodes - 1 : 2 + nodes % 2);
-  for (int node = 0; node < (nodes <= 2 ? nodes - 1 : nodes); ++node)
-    auto& list = node + 1 == nodes ? rounds.back() : rounds[node % 2];
-  list.push_back({std::min(node, (node + 1) % nodes), std::max(node, (node + 1) % nodes)});
+  for (int node = 0; node < (nodes <= 2 ? nodes - 1 : nodes); ++node) {
+    std::vector<NodeTeam>& round = node + 1 == nodes ? rounds.back() : rounds[node % 2];
+    round.push_back({std::min(node, (node + 1) % nodes), std::max(node, (node + 1) % nodes)});
+  }
   return rounds;
 }
 
@@ -63,7 +64,7 @@ class HealthCheck {
   }
 
   void test_matrices() {
-    const ProductShape shape = transport_.processor().is_gpu() ? gpu_test_shape : host_test_shape;
+    const MatmulShape shape = transport_.processor().is_gpu() ? gpu_test_shape : host_test_shape;
     const Matrices matrices(transport_, shape, format_);
     matrices.multiply();
     const Effort effort{experiment_.effort.samples, experiment_.effort.sample_time * 2, 2000};
@@ -95,12 +96,13 @@ class HealthCheck {
   }
 
   /// The teams of a round run at once. Without a size, it finds one, and leaves it for the next rounds.
-  std::vector<Timing> time_round(const std::vector<NodeTeam>& teams, Planner& planner, std::optional<Bytes>& size) {
+  std::vector<Timing> time_round(const std::vector<NodeTeam>& teams, CollectiveTuner& tuner,
+                                 std::optional<Bytes>& size) {
     const std::vector<Rank> members = own_team(teams);
     const GroupId group = transport_.open_group(members);
     std::optional<CollectiveRunner> runner;
     if (members.size() > 1)
-      runner.emplace(transport_, planner, 0, group, compute_stream, executor_,
+      runner.emplace(transport_, tuner, 0, group, compute_stream, executor_,
                      static_cast<Rank>(std::ranges::find(members, transport_.rank()) - members.begin()));
     const Bytes largest = transport_.processor().is_gpu() ? gibibytes(1) : mebibytes(16);
     for (Bytes tried = size.value_or(transport_.processor().is_gpu() ? mebibytes(64) : kibibytes(256));;
@@ -131,11 +133,11 @@ class HealthCheck {
         reading);
     const Topology topology(platform.cluster);
     const std::vector<Communicator> communicators{{"team", nodes * gpus_}};
-    Planner planner(topology, communicators, platform.collectives);
+    CollectiveTuner tuner(topology, communicators, platform.collectives);
     Json line = experiment_.site.line(reading, executor_);
     std::optional<Bytes> size = size_;
     for (const std::vector<NodeTeam>& teams : rounds) {
-      const std::vector<Timing> timings = time_round(teams, planner, size);
+      const std::vector<Timing> timings = time_round(teams, tuner, size);
       for (const NodeTeam& team : teams) {
         std::vector<std::string> hosts;
         for (const int node : team) hosts.push_back(names_[node]);

@@ -128,14 +128,14 @@ void HostProcessor::fill_matrix(Stream stream, Floats storage, NumberFormat form
   });
 }
 
-void HostProcessor::multiply(Stream stream, const MatrixProduct& product) {
-  enqueue(stream, [product] {
-    const auto [rows, inner, columns] = product.shape;
+void HostProcessor::multiply(Stream stream, const MatmulCall& matmul) {
+  enqueue(stream, [matmul] {
+    const auto [rows, inner, columns] = matmul.shape;
     for (Count row = 0; row < rows; ++row) {
-      const Floats left = product.left.subspan(row * inner, inner);
+      const Floats left = matmul.left.subspan(row * inner, inner);
       for (Count column = 0; column < columns; ++column) {
-        product.result[row * columns + column] =
-            std::transform_reduce(left.begin(), left.end(), product.right.begin() + column * inner, 0.0F);
+        matmul.result[row * columns + column] =
+            std::transform_reduce(left.begin(), left.end(), matmul.right.begin() + column * inner, 0.0F);
       }
     }
   });

@@ -33,7 +33,7 @@ class HostProcessor : public Processor {
   void fill(Stream stream, Floats floats, const TestData& data) override;
   void compare(Stream stream, Floats floats, const TestData& expected) override;
   void fill_matrix(Stream stream, Floats storage, NumberFormat format, Count first) override;
-  void multiply(Stream stream, const MatrixProduct& product) override;
+  void multiply(Stream stream, const MatmulCall& matmul) override;
   void pause(Stream stream, Duration duration) override;
   Mark mark(Stream stream) override;
   void wait(Stream stream, Mark mark) override;

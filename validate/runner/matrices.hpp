@@ -8,7 +8,7 @@ namespace steptime {
 class Matrices {
  public:
   /// Queues the filling of the operands on the compute stream.
-  Matrices(Transport& transport, const ProductShape& shape, NumberFormat format);
+  Matrices(Transport& transport, const MatmulShape& shape, NumberFormat format);
 
   void multiply() const;
   /// Finishes all work, and compares a sample of the result with sums worked out on the host. Throws RunError.
@@ -19,7 +19,7 @@ class Matrices {
 
   Transport& transport_;
   Buffer left_, right_, result_;
-  MatrixProduct product_;
+  MatmulCall matmul_;
 };
 
 }  // namespace steptime

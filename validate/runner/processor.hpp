@@ -40,8 +40,8 @@ class Buffer {
 };
 
 /// result = left * transpose(right), each stored by rows and packed in `format`, as in a linear layer.
-struct MatrixProduct {
-  ProductShape shape;
+struct MatmulCall {
+  MatmulShape shape;
   NumberFormat format = NumberFormat::fp32;
   Floats left, right, result;
 };
@@ -72,7 +72,7 @@ class Processor {
   virtual void compare(Stream stream, Floats floats, const TestData& expected) = 0;
   /// With matrix_element(first), and so on.
   virtual void fill_matrix(Stream stream, Floats storage, NumberFormat format, Count first) = 0;
-  virtual void multiply(Stream stream, const MatrixProduct& product) = 0;
+  virtual void multiply(Stream stream, const MatmulCall& matmul) = 0;
   virtual void pause(Stream stream, Duration duration) = 0;
   virtual Mark mark(Stream stream) = 0;
   virtual void wait(Stream stream, Mark mark) = 0;

@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "sim/collectives/rehearsal.hpp"
+#include "sim/collectives/reference_executor.hpp"
 
 namespace steptime {
 namespace {
@@ -10,18 +10,18 @@ namespace {
 bool is_switch(const Channel& channel, Peer peer) { return peer >= channel.shape.ranks(); }
 
 int player_of(const Channel& channel, Peer peer) {
-  return channel.members[is_switch(channel, peer) ? channel.shape.head(channel.shape.island_of(peer)) : peer];
+  return channel.members[is_switch(channel, peer) ? channel.shape.head(channel.shape.domain_of(peer)) : peer];
 }
 
 }  // namespace
 
-Itinerary::Itinerary(const Channels& channels, int member) : member_(member) {
+RankRounds::RankRounds(const Channels& channels, int member) : member_(member) {
   for (int index = 0; index < channels.count(); ++index) {
     const Channel& channel = channels_.emplace_back(channels.channel(index));
-    Rehearsal rehearsal(channel.schedule, channel.shape,
-                        std::vector(channel.shape.ranks(), Rehearsal::Buffer(channel.schedule.chunks)));
-    for (int round = 0; !rehearsal.finished(); ++round) {
-      for (const auto& [connection, step] : rehearsal.advance()) {
+    ReferenceExecutor executor(channel.schedule, channel.shape,
+                               std::vector(channel.shape.ranks(), ReferenceExecutor::Buffer(channel.schedule.chunks)));
+    for (int round = 0; !executor.finished(); ++round) {
+      for (const auto& [connection, step] : executor.advance()) {
         const bool sends = player_of(channel, connection.from) == member;
         if (sends || player_of(channel, connection.to) == member) steps_.push_back({index, connection, step, round});
         plays_switch_ = plays_switch_ || (sends && is_switch(channel, connection.from));
@@ -30,7 +30,7 @@ Itinerary::Itinerary(const Channels& channels, int member) : member_(member) {
   }
 }
 
-void Itinerary::add_slice(const Step& step, Count elements, int slice, int slices, Round& round) const {
+void RankRounds::add_slice(const Step& step, Count elements, int slice, int slices, Round& round) const {
   const Channel& channel = channels_[step.channel];
   const Connection& connection = step.connection;
   const auto piece_at = [&](Peer peer, Area area, int chunk) {
@@ -59,7 +59,7 @@ void Itinerary::add_slice(const Step& step, Count elements, int slice, int slice
   }
 }
 
-std::vector<Round> Itinerary::rounds(Count elements, int slices) const {
+std::vector<Round> RankRounds::rounds(Count elements, int slices) const {
   std::map<int, Round> by_number;
   for (const Step& step : steps_) {
     const int own_slices = step.connection.lag > 0 ? 1 : slices;

@@ -1,8 +1,9 @@
 // Turns a Schedule into one rank's rounds of sends and receives.
 //
-// NCCL's sends and receives block a stream until they meet, so all ranks must agree on which go together. A Rehearsal
-// gives that: a step belongs to the first round in which all that it waits for has arrived. Slice s of a step goes s
-// rounds later, which makes a pipeline; rings send whole steps. The head of an island plays its switch.
+// NCCL's sends and receives block a stream until they meet, so all ranks must agree on which go together. A
+// ReferenceExecutor gives that: a step belongs to the first round in which all that it waits for has arrived. Slice s
+// of a step goes s rounds later, which makes a pipeline; rings send whole steps. The head of an NVLink domain plays its
+// switch.
 #pragma once
 
 #include "sim/collectives/channels.hpp"
@@ -33,9 +34,9 @@ struct Round {
 };
 
 /// The steps of a collective that one member takes part in, at any size.
-class Itinerary {
+class RankRounds {
  public:
-  Itinerary(const Channels& channels, int member);
+  RankRounds(const Channels& channels, int member);
 
   bool plays_switch() const { return plays_switch_; }
   std::vector<Round> rounds(Count elements, int slices) const;

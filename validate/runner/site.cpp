@@ -52,7 +52,7 @@ Site::Site(Transport& transport, Value scenario, std::vector<std::string> assign
   const std::vector<std::string> serials = gather_texts(transport, host_name() + transport.processor().serial());
   if (transport.processor().is_gpu()) {
     // Where Slurm hides a host's other GPUs from a task, NCCL cannot find NVLink (github.com/NVIDIA/nccl/issues/1066).
-    if (largest_of_all(transport, transport.processor().visible_gpus()) < std::ranges::max(ranks_of_host_))
+    if (max_over_ranks(transport, transport.processor().visible_gpus()) < std::ranges::max(ranks_of_host_))
       unrepresentative_ = "a rank could not see its host's other GPUs, as under --gpus-per-task, which hides NVLink";
     if (std::set(serials.begin(), serials.end()).size() < serials.size())
       unrepresentative_ = "several ranks shared one GPU";

@@ -79,7 +79,7 @@ std::string describe_stop(const Program& program, Test is_unfinished) {
 }
 
 void demand_room(Transport& transport, Bytes needed) {
-  const Bytes room(round_to_count(smallest_of_all(transport, real(transport.processor().memory().free.count()))));
+  const Bytes room(round_to_count(min_over_ranks(transport, real(transport.processor().memory().free.count()))));
   if (needed <= room) return;
   throw InputError(
       fmt::format("this step holds {} on a rank, and a rank here has room for {}; use a smaller model or batch, or "
@@ -108,17 +108,17 @@ void measure_step(const Experiment& experiment, Executor executor) {
   for (const Diagnostic& warning : reading.warnings) experiment.observer.note(warning.text());
   const Prediction prediction = predict(scenario);
   Scenario healthy = scenario;
-  healthy.platform.missteps.clear();
-  const Job job = scenario.platform.missteps.empty() ? prediction.job : predict(healthy).job;
+  healthy.platform.call_faults.clear();
+  const Job job = scenario.platform.call_faults.empty() ? prediction.job : predict(healthy).job;
   demand_room(transport, prediction.memory.peak_allocated());
 
   const Topology topology(scenario.platform.cluster);
-  Planner planner(topology, prediction.job.communicators, scenario.platform.collectives);
-  for (const auto& [collective, plan] : prediction.simulation.plans) planner.plan(collective);
-  for (const auto& [collective, count] : job.calls()) planner.plan(collective);
+  CollectiveTuner tuner(topology, prediction.job.communicators, scenario.platform.collectives);
+  for (const auto& [collective, plan] : prediction.simulation.plans) tuner.plan(collective);
+  for (const auto& [collective, count] : job.calls()) tuner.plan(collective);
 
   // The first step has no missteps, so that a hang in the next one is due to them alone.
-  StepRunner runner(experiment, job, planner, executor);
+  StepRunner runner(experiment, job, tuner, executor);
   runner.enqueue(job.programs[job.program_of_rank[transport.rank()]], {}, true);
   demand_right_data(transport, "a collective of the step");
   if (prediction.deadlock) run_into_hang(transport, runner, prediction);
@@ -127,21 +127,21 @@ void measure_step(const Experiment& experiment, Executor executor) {
   // NCCL's buffers and the runner's own have taken their share by now.
   demand_room(transport, prediction.memory.peak_allocated());
   const HeldMemory memory(transport.processor(), program);
-  const Bytes peak(round_to_count(largest_of_all(transport, real(memory.peak().count()))));
+  const Bytes peak(round_to_count(max_over_ranks(transport, real(memory.peak().count()))));
   const Timing timing =
       time_work(transport, experiment.effort, [&] { runner.enqueue(program, scenario.platform.noise, false); });
 
   Json line = experiment.site.line(reading, executor);
   pin_gpu_constants(scenario.platform, line["scenario"]);
   const auto switches = [](const auto& entry) { return entry.second.method.algorithm->multicasts; };
-  if (executor == Executor::schedule && std::ranges::any_of(planner.plans(), switches))
+  if (executor == Executor::schedule && std::ranges::any_of(tuner.plans(), switches))
     line.emplace("unrepresentative", "a rank played the switch");
   line.update({{"compute", "stand-in"},
                {"step_time_s", seconds(timing.time)},
                {"spread", timing.spread},
                {"peak_memory_bytes", peak.count()},
                {"memory_kind", "allocated"}});
-  experiment.observer.observe({fmt::format("step {}", strategies.name(scenario.policy.strategy)),
+  experiment.observer.observe({fmt::format("step {}", strategies.name(scenario.parallel.strategy)),
                                counted(transport.ranks(), "rank"), timing, to_text(peak) + " at the peak"});
   experiment.observer.record(line);
 }

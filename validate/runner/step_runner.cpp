@@ -7,7 +7,7 @@ namespace steptime {
 namespace {
 
 /// It fills every multiprocessor, so that it competes with NCCL as a model's kernels would.
-constexpr ProductShape stand_in_shape{4096, 2048, 4096};
+constexpr MatmulShape stand_in_shape{4096, 2048, 4096};
 
 }  // namespace
 
@@ -15,36 +15,36 @@ StandIn::StandIn(Transport& transport, const Effort& effort) : processor_(transp
   if (!processor_.is_gpu()) return;
   matrices_.emplace(transport, stand_in_shape, NumberFormat::fp16);
   matrices_->multiply();
-  product_time_ = time_work(transport, {effort.samples, effort.sample_time, 2000}, [&] { matrices_->multiply(); }).time;
+  matmul_time_ = time_work(transport, {effort.samples, effort.sample_time, 2000}, [&] { matrices_->multiply(); }).time;
   matrices_->verify();
 }
 
 void StandIn::enqueue(Duration duration) {
-  for (; matrices_ && duration >= product_time_; duration -= product_time_) matrices_->multiply();
+  for (; matrices_ && duration >= matmul_time_; duration -= matmul_time_) matrices_->multiply();
   if (duration > Duration()) processor_.pause(compute_stream, duration);
 }
 
-StepRunner::StepRunner(const Experiment& experiment, const Job& job, Planner& planner, Executor executor)
+StepRunner::StepRunner(const Experiment& experiment, const Job& job, CollectiveTuner& tuner, Executor executor)
     : processor_(experiment.transport.processor()),
       rank_(experiment.transport.rank()),
       stand_in_(experiment.transport, experiment.effort) {
   Transport& transport = experiment.transport;
   const std::vector<int> used = job.programs[job.program_of_rank[rank_]].communicators();
   std::set<int> used_by_any;
-  for (const auto& [collective, plan] : planner.plans()) used_by_any.insert(collective.communicator);
+  for (const auto& [collective, plan] : tuner.plans()) used_by_any.insert(collective.communicator);
   for (const int index : used_by_any) {
     const Communicator& communicator = job.communicators[index];
     // Every rank takes part in opening a group, so one that has no use for it opens a group of its own.
     const bool is_used = std::ranges::binary_search(used, index);
     const GroupId group =
         transport.open_group(is_used ? communicator.members(communicator.group_of(rank_)) : std::vector{rank_});
-    if (is_used) runners_.try_emplace(index, transport, planner, index, group, stream_of(index), executor);
+    if (is_used) runners_.try_emplace(index, transport, tuner, index, group, stream_of(index), executor);
   }
-  for (const auto& [collective, plan] : planner.plans()) {
+  for (const auto& [collective, plan] : tuner.plans()) {
     if (runners_.contains(collective.communicator)) runners_.at(collective.communicator).prepare(collective);
   }
   // NCCL opens its connections on first use, which is safest with one collective under way.
-  for (const auto& [collective, plan] : planner.plans()) {
+  for (const auto& [collective, plan] : tuner.plans()) {
     if (runners_.contains(collective.communicator)) runners_.at(collective.communicator).enqueue(collective);
     transport.finish();
   }

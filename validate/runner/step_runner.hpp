@@ -21,13 +21,13 @@ class StandIn {
  private:
   Processor& processor_;
   std::optional<Matrices> matrices_;
-  Duration product_time_;
+  Duration matmul_time_;
 };
 
 class StepRunner {
  public:
   /// Every rank calls this at once, with a job in which none errs. It can then run any collective that has a plan.
-  StepRunner(const Experiment& experiment, const Job& job, Planner& planner, Executor executor);
+  StepRunner(const Experiment& experiment, const Job& job, CollectiveTuner& tuner, Executor executor);
 
   /// Queues the next step, with its own draws of the noise. Returns the end of each task.
   std::vector<Mark> enqueue(const Program& program, const Noise& noise, bool verifies);

@@ -15,10 +15,10 @@ constexpr Duration slow_collective = milliseconds(200);
 /// An input, an output, a switch's buffer and room for what arrives, with a margin.
 constexpr double buffers_needed = 8;
 
-std::vector<Bytes> usual_sizes(Transport& transport, Operation operation) {
+std::vector<Bytes> default_sizes(Transport& transport, Operation operation) {
   // As in nccl-tests, blocks are multiples of 16 bytes, without which NCCL is slower.
   const Count multiple = has_blocks(operation) ? Count{16} * transport.ranks() : 1;
-  const double room = smallest_of_all(transport, real(transport.processor().memory().free.count()));
+  const double room = min_over_ranks(transport, real(transport.processor().memory().free.count()));
   const Bytes largest = transport.processor().is_gpu() ? gibibytes(4) : mebibytes(256);
   std::vector<Bytes> sizes;
   for (Bytes size = kibibytes(1); size <= largest && real(size.count()) * buffers_needed < room; size = size * 2) {
@@ -32,8 +32,8 @@ void sweep(const Experiment& experiment, const SweepPlan& request, Operation ope
   Transport& transport = experiment.transport;
   const Topology topology(platform.cluster);
   const std::vector<Communicator> communicators{{"all ranks", transport.ranks()}};
-  Planner planner(topology, communicators, platform.collectives);
-  CollectiveRunner runner(transport, planner, 0, all_ranks, compute_stream, request.executor);
+  CollectiveTuner tuner(topology, communicators, platform.collectives);
+  CollectiveRunner runner(transport, tuner, 0, all_ranks, compute_stream, request.executor);
 
   line["collective"] = operation_name(operation);
   const std::optional<Algorithm> wanted = platform.collectives.algorithm;
@@ -41,11 +41,11 @@ void sweep(const Experiment& experiment, const SweepPlan& request, Operation ope
     line.emplace("unrepresentative", "a rank played the switch");
   GrowingLine growing(experiment.observer, std::move(line), "points");
 
-  for (const Bytes size : request.sizes.empty() ? usual_sizes(transport, operation) : request.sizes) {
+  for (const Bytes size : request.sizes.empty() ? default_sizes(transport, operation) : request.sizes) {
     const Collective collective{0, operation, runner.real_size({0, operation, size})};
     const std::string subject = fmt::format(
         "{} {}", operation_name(operation),
-        request.executor == Executor::library ? transport.name() : planner.plan(collective).method.algorithm->name);
+        request.executor == Executor::library ? transport.name() : tuner.plan(collective).method.algorithm->name);
     const std::string full_subject = fmt::format("{} of {}", subject, to_text(collective.size));
     const auto once = [&] { runner.enqueue(collective); };
     runner.prepare(collective);
@@ -58,7 +58,7 @@ void sweep(const Experiment& experiment, const SweepPlan& request, Operation ope
     const double bus_rate =
         real(collective.size.count()) / seconds(timing.time) * bus_factor(operation, transport.ranks());
     const bool is_host_bound =
-        transport.processor().is_gpu() && largest_of_all(transport, timing.is_host_bound() ? 1 : 0) > 0;
+        transport.processor().is_gpu() && max_over_ranks(transport, timing.is_host_bound() ? 1 : 0) > 0;
     if (is_host_bound) growing.mark_launch_bound(collective.size);
     growing.add({collective.size.count()},
                 {subject, to_text(collective.size), timing,

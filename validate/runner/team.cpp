@@ -60,7 +60,7 @@ std::vector<std::string> gather_texts(Transport& transport, const std::string& o
   return all;
 }
 
-double largest_of_all(Transport& transport, double own) {
+double max_over_ranks(Transport& transport, double own) {
   return std::ranges::max(gather_numbers(transport, {own})).front();
 }
 

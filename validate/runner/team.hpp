@@ -10,8 +10,8 @@ std::vector<std::vector<double>> gather_numbers(Transport& transport, const std:
 std::vector<std::string> gather_texts(Transport& transport, const std::string& own);
 
 /// The largest of the ranks' values, and the smallest.
-double largest_of_all(Transport& transport, double own);
-inline double smallest_of_all(Transport& transport, double own) { return -largest_of_all(transport, -own); }
+double max_over_ranks(Transport& transport, double own);
+inline double min_over_ranks(Transport& transport, double own) { return -max_over_ranks(transport, -own); }
 
 /// Throws RunError, on every rank, if Processor::compare has found anything wrong on any.
 void demand_right_data(Transport& transport, const std::string& subject);

@@ -7,7 +7,7 @@
 
 namespace steptime {
 
-inline constexpr int most_threads = 256;
+inline constexpr int max_threads = 256;
 
 /// Carries messages between threads. The receiver copies straight out of the sender's buffer.
 class PostOffice {

@@ -43,10 +43,10 @@ Samples take_samples(Transport& transport, int count, int runs, const std::funct
 Timing time_work(Transport& transport, const Effort& effort, const std::function<void()>& enqueue,
                  const std::vector<Rank>& team) {
   const Samples trial = take_samples(transport, 1, 1, enqueue, team);
-  const double host_time = largest_of_all(transport, seconds(trial.host_time));
+  const double host_time = max_over_ranks(transport, seconds(trial.host_time));
   const double runs_ahead = seconds(longest_head_start) / (host_time * (effort.samples + 1));
   const int runs = static_cast<int>(
-      std::clamp(std::min(seconds(effort.sample_time) / trial.times.front(), runs_ahead), 1.0, real(effort.most_runs)));
+      std::clamp(std::min(seconds(effort.sample_time) / trial.times.front(), runs_ahead), 1.0, real(effort.max_runs)));
   const int all_runs = (effort.samples + 1) * runs;
   const Duration head_start = std::min(trial.host_time * all_runs, longest_head_start);
   transport.processor().pause(compute_stream, head_start);

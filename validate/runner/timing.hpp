@@ -13,7 +13,7 @@ struct Effort {
   int samples = 5;
   /// A sample is as many runs as fit in this, within the limit and what the host can queue ahead.
   Duration sample_time = milliseconds(50);
-  int most_runs = 50;
+  int max_runs = 50;
 };
 
 struct Timing {

@@ -32,7 +32,8 @@ class Deadline {
   /// For a polling loop. It sleeps a hundredth of the wait so far, which frees the core and costs at most that much.
   void rest() const {
     const Duration nap = std::min(waited() / 100, microseconds(500));
-    nap < microseconds(10) ? std::this_thread::yield() : std::this_thread::sleep_for(to_clock(nap));
+    if (nap < microseconds(10)) return std::this_thread::yield();
+    std::this_thread::sleep_for(to_clock(nap));
   }
 
   std::string complaint(const std::string& awaited) const {

@@ -129,19 +129,19 @@ void CudaProcessor::fill_matrix(Stream stream, Floats storage, NumberFormat form
   check(launch_fill_matrix(native(stream), storage.data(), count, type_of(format), first), "the filling kernel");
 }
 
-void CudaProcessor::multiply(Stream stream, const MatrixProduct& product) {
+void CudaProcessor::multiply(Stream stream, const MatmulCall& matmul) {
   if (blas_ == nullptr) check(cublasCreate(&blas_), "cublasCreate");
   check(cublasSetStream(blas_, native(stream)), "cublasSetStream");
-  const auto rows = static_cast<int>(product.shape.rows);
-  const auto inner = static_cast<int>(product.shape.inner);
-  const auto columns = static_cast<int>(product.shape.columns);
-  const cudaDataType type = type_of(product.format);
+  const auto rows = static_cast<int>(matmul.shape.rows);
+  const auto inner = static_cast<int>(matmul.shape.inner);
+  const auto columns = static_cast<int>(matmul.shape.columns);
+  const cudaDataType type = type_of(matmul.format);
   const float one = 1;
   const float zero = 0;
   // cuBLAS stores by columns, so this works out the transpose: right * transpose(left).
-  check(cublasGemmEx(blas_, CUBLAS_OP_T, CUBLAS_OP_N, columns, rows, inner, &one, product.right.data(), type, inner,
-                     product.left.data(), type, inner, &zero, product.result.data(), type, columns,
-                     product.format == NumberFormat::tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F,
+  check(cublasGemmEx(blas_, CUBLAS_OP_T, CUBLAS_OP_N, columns, rows, inner, &one, matmul.right.data(), type, inner,
+                     matmul.left.data(), type, inner, &zero, matmul.result.data(), type, columns,
+                     matmul.format == NumberFormat::tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F,
                      CUBLAS_GEMM_DEFAULT),
         "cublasGemmEx");
 }

@@ -9,11 +9,11 @@ namespace steptime {
 namespace {
 
 constexpr int threads_per_block = 256;
-constexpr std::int64_t most_blocks = 1 << 20;
+constexpr std::int64_t max_blocks = 1 << 20;
 
 unsigned blocks_for(std::int64_t count) {
   return static_cast<unsigned>(
-      std::clamp<std::int64_t>((count + threads_per_block - 1) / threads_per_block, 1, most_blocks));
+      std::clamp<std::int64_t>((count + threads_per_block - 1) / threads_per_block, 1, max_blocks));
 }
 
 __device__ std::int64_t first_index() { return std::int64_t{blockIdx.x} * blockDim.x + threadIdx.x; }

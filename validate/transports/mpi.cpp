@@ -12,7 +12,7 @@ namespace steptime {
 namespace {
 
 /// MPI counts in ints.
-constexpr std::size_t most_floats = std::size_t{1} << 28;
+constexpr std::size_t max_floats = std::size_t{1} << 28;
 
 void check(int result, std::string_view call) {
   if (result == MPI_SUCCESS) return;
@@ -48,8 +48,8 @@ class MpiWire : public Wire {
     const auto post = [&](const std::vector<Transfer>& transfers, auto call) {
       const std::lock_guard lock(mutex_);
       for (const auto& [peer, floats] : transfers) {
-        for (std::size_t first = 0; first < floats.size(); first += most_floats) {
-          const auto count = static_cast<int>(std::min(most_floats, floats.size() - first));
+        for (std::size_t first = 0; first < floats.size(); first += max_floats) {
+          const auto count = static_cast<int>(std::min(max_floats, floats.size() - first));
           check(call(&floats[first], count, MPI_FLOAT, peer, tag, MPI_COMM_WORLD, &requests.emplace_back()),
                 "a send or receive");
           peers.push_back(peer);

@@ -28,7 +28,7 @@ struct Console {
   void report(const std::vector<std::string>& messages, std::string_view kind) const;
 
   /// A `file` of "-" is standard input.
-  NamedText read(const std::string& file, Bytes limit = usual_file_limit) const;
+  NamedText read(const std::string& file, Bytes limit = default_file_limit) const;
   std::vector<NamedText> read_all(const std::vector<std::string>& files) const;
   Value load(const std::string& file) const;
   /// A `file` of "-" is standard output.

@@ -24,7 +24,7 @@ Journal::Journal(const Console& console, std::string file, bool prints_lines)
   std::ostringstream bytes;
   if (std::filesystem::is_regular_file(path_, error)) {
     const Bytes size(static_cast<Count>(std::filesystem::file_size(path_)));
-    at_place(path_, [&] { check_size(size, largest_measurement_file); });
+    at_place(path_, [&] { check_size(size, max_measurement_file_size); });
     bytes << std::ifstream(path_, std::ios::binary).rdbuf();
   }
   const std::string earlier = std::move(bytes).str();

@@ -13,7 +13,7 @@
 namespace steptime {
 namespace {
 
-constexpr int usual_threads = 4;
+constexpr int default_threads = 4;
 
 Value parse_scenario(const std::string& text, const std::string& file) {
   const std::string name = file.empty() ? "command line" : file == "-" ? "standard input" : file;
@@ -23,13 +23,13 @@ Value parse_scenario(const std::string& text, const std::string& file) {
 int count_threads(const Request& request, const std::string& scenario_text) {
   if (request.ranks || request.verb == Verb::compute) return request.ranks.value_or(1);
   Settings settings = scenario_settings(parse_scenario(scenario_text, request.scenario), request.assignments);
-  if (!settings.stated("cluster")) return usual_threads;
+  if (!settings.stated("cluster")) return default_threads;
   if (!names_gpu(settings)) settings = settings.over(Value(Json{{"cluster", {{"gpu", "cpu"}}}}, {"this host"}));
   Reading reading;
   const int ranks = read_platform(settings, reading).cluster.ranks();
-  if (ranks > most_threads)
+  if (ranks > max_threads)
     throw InputError(fmt::format("the scenario has {}, and the limit for threads is {}; use --ranks",
-                                 counted(ranks, "rank"), most_threads));
+                                 counted(ranks, "rank"), max_threads));
   return ranks;
 }
 
@@ -47,7 +47,11 @@ void measure(const Request& request, const std::string& scenario_text, Transport
   for (const Executor executor : request.executors) {
     SweepPlan sweep = request.sweep;
     sweep.executor = executor;
-    request.verb == Verb::step ? measure_step(experiment, executor) : measure_collectives(experiment, sweep);
+    if (request.verb == Verb::step) {
+      measure_step(experiment, executor);
+    } else {
+      measure_collectives(experiment, sweep);
+    }
   }
 }
 

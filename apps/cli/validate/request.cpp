@@ -41,7 +41,7 @@ CLI::App& add_command(CLI::App& program, const std::string& name, const std::str
       .add_option("--ranks", words.ranks,
                   "Without a launcher: by default every GPU, or the scenario's ranks as threads")
       ->type_name("COUNT")
-      ->check(CLI::Range(1, most_threads).description(""));
+      ->check(CLI::Range(1, max_threads).description(""));
   command.add_option("--repeats", request.effort.samples, "Timed samples of each result; 5 by default")
       ->type_name("COUNT")
       ->check(CLI::Range(1, 1000).description(""));

@@ -1,6 +1,5 @@
-// The NVSwitch adds and multicasts, so a GPU sends S (1 + 1 / N) where a ring sends nearly 2 S. Between islands, the
-// heads use the same two trees.
-// Source: NCCL 2.28, src/graph/tuning.cc and src/graph/connect.cc.
+// The NVSwitch adds and multicasts, so a GPU sends S (1 + 1 / N) where a ring sends nearly 2 S. Between NVLink domains,
+// the heads use the same two trees. Source: NCCL 2.28, src/graph/tuning.cc and src/graph/connect.cc.
 #include "sim/collectives/algorithms.hpp"
 #include "sim/collectives/binary_trees.hpp"
 
@@ -9,14 +8,15 @@ namespace {
 
 enum Stage { to_switch, up, down, to_all };
 
-/// A channel's sum goes from the switch to the island's head and back, so between them the channels use every head.
+/// A channel's sum goes from the switch to the NVLink domain's head and back, so between them the channels use every
+/// head.
 void connect_all_reduce(const Shape& shape, Peer peer, std::vector<Connection>& out) {
-  const int island = shape.island_of(peer);
-  const Peer head = shape.head(island);
-  const Peer hub = shape.switch_of(island);
+  const int nvlink_domain = shape.domain_of(peer);
+  const Peer head = shape.head(nvlink_domain);
+  const Peer hub = shape.switch_of(nvlink_domain);
   if (peer == hub) {
     out.push_back({.from = hub, .to = head, .adding = 1, .stage = up, .awaited_stage = to_switch});
-    for (Peer rank = head; rank <= shape.tail(island); ++rank) {
+    for (Peer rank = head; rank <= shape.tail(nvlink_domain); ++rank) {
       out.push_back({.from = hub, .to = rank, .stage = to_all, .awaited_stage = down});
     }
     return;
@@ -24,11 +24,12 @@ void connect_all_reduce(const Shape& shape, Peer peer, std::vector<Connection>& 
   out.push_back({.from = peer, .to = hub, .adding = 1, .gives_away = peer == head, .stage = to_switch});
   if (peer != head) return;
 
-  const TreeNeighbours islands = tree_neighbours(island, shape.islands(), shape.second_tree);
-  if (islands.parent)
-    out.push_back({.from = head, .to = shape.head(*islands.parent), .adding = 1, .stage = up, .awaited_stage = up});
-  const int whole_after = islands.parent ? down : up;
-  for (const int child : islands.children) {
+  const TreeNeighbours nvlink_domains = tree_neighbours(nvlink_domain, shape.nvlink_domains(), shape.second_tree);
+  if (nvlink_domains.parent)
+    out.push_back(
+        {.from = head, .to = shape.head(*nvlink_domains.parent), .adding = 1, .stage = up, .awaited_stage = up});
+  const int whole_after = nvlink_domains.parent ? down : up;
+  for (const int child : nvlink_domains.children) {
     out.push_back({.from = head, .to = shape.head(child), .stage = down, .awaited_stage = whole_after});
   }
   out.push_back({.from = head, .to = hub, .stage = down, .awaited_stage = whole_after});

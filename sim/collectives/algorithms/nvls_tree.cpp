@@ -1,5 +1,5 @@
-// NVLS across islands, whose heads are joined by the two trees. It is the same Schedule, under the name and the costs
-// that NCCL gives it there.
+// NVLS across NVLink domains, whose heads are joined by the two trees. It is the same Schedule, under the name and the
+// costs that NCCL gives it there.
 #include "sim/collectives/algorithms.hpp"
 
 namespace steptime {

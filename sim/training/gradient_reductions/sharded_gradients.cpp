@@ -1,4 +1,4 @@
-// A rank keeps a whole gradient only until it is reduced. A staged bundle is copied into a buffer in the reduce
+// A rank keeps a whole gradient only until it is reduced. A staged bucket is copied into a buffer in the reduce
 // format, which must wait for the reduce-scatter before it.
 // Sources: PyTorch 2.13, torch/distributed/fsdp; DeepSpeed 0.20.4, runtime/zero/stage_1_and_2.py.
 #include <utility>
@@ -10,39 +10,39 @@ namespace {
 
 class ShardedGradients final : public GradientReduction {
  public:
-  explicit ShardedGradients(const StepContext& step) : GradientReduction(step), held_(step.graph.tensors.size()) {}
+  explicit ShardedGradients(const ChunkContext& step) : GradientReduction(step), held_(step.graph.tensors.size()) {}
 
   void produce(TensorId tensor, std::string_view block) override {
     if (held_[tensor].exists()) return accumulate(tensor, held_[tensor].size, block);
-    if (step().policy.framework.staging == Staging::reused && is_staged() && scatters())
+    if (step().parallel.framework.staging == Staging::reused && is_staged() && scatters())
       return move_to_bucket(tensor, block);
     // Unstaged, a lone rank writes straight into its shard.
     if (is_staged() || step().group(Axis::shard)) hold(tensor, step().training.workload.weights);
   }
 
-  void complete(const Bundle& bundle) override {
-    if (!scatters()) return widen(bundle);
+  void complete(const Bucket& bucket) override {
+    if (!scatters()) return widen(bucket);
     ProgramWriter& writer = step().writer;
     retire_last_scatter();
     std::vector<Allocation> whole;
-    for (const TensorId tensor : bundle.tensors) whole.push_back(std::exchange(held_[tensor], {}));
+    for (const TensorId tensor : bucket.tensors) whole.push_back(std::exchange(held_[tensor], {}));
     if (is_staged()) {
-      const Bytes size = size_of(step().training.reduce) * bundle.elements;
+      const Bytes size = size_of(step().training.reduce) * bucket.elements;
       scatter_inputs_ = {writer.allocate(Category::buffers, size)};
-      step().copy(Activity::copy, bundle.name, size_of(step().training.workload.weights) * bundle.elements + size);
+      step().copy(Activity::copy, bucket.name, size_of(step().training.workload.weights) * bucket.elements + size);
       free_all(whole);
     } else {
       scatter_inputs_ = std::move(whole);
     }
 
-    Reduction reduction = reduce(bundle);
+    Reduction reduction = reduce(bucket);
     scattering_ = std::move(reduction.scattered);
-    const Bytes shard = size_of(step().state.gradient_format) * (bundle.elements / step().policy.shard_ranks());
-    if (step().policy.offloads_gradients()) {
-      reduction.done = step().transfer(Way::to_host, bundle.name, shard, reduction.done);
-    } else if (is_first_micro_batch() || step().policy.options.gradient_sync == GradientSync::last) {
+    const Bytes shard = size_of(step().state.gradient_format) * (bucket.elements / step().parallel.shard_ranks());
+    if (step().parallel.offloads_gradients()) {
+      reduction.done = step().transfer(CopyDirection::to_host, bucket.name, shard, reduction.done);
+    } else if (is_first_micro_batch() || step().parallel.options.gradient_sync == GradientSync::last) {
       make_room(shard);
-    } else if (step().policy.framework.accumulates_apart && !second_shard_.exists()) {
+    } else if (step().parallel.framework.accumulates_apart && !second_shard_.exists()) {
       second_shard_ = writer.allocate(Category::gradients, step().state.gradients);
     }
     in_flight_.insert(in_flight_.end(), reduction.done.begin(), reduction.done.end());
@@ -59,7 +59,7 @@ class ShardedGradients final : public GradientReduction {
  private:
   /// Units are packed even on a lone rank, but it has no buckets.
   bool is_staged() const {
-    return step().policy.framework.makes_copies() && (step().policy.has_units() || step().group(data_parallel));
+    return step().parallel.framework.makes_copies() && (step().parallel.has_units() || step().group(data_parallel));
   }
 
   void hold(TensorId tensor, NumberFormat format) {
@@ -75,11 +75,11 @@ class ShardedGradients final : public GradientReduction {
   }
 
   /// Gradients that wait for a later micro-batch are summed in the reduce format.
-  void widen(const Bundle& bundle) {
+  void widen(const Bucket& bucket) {
     const NumberFormat format = step().training.reduce;
     if (!is_first_micro_batch() || !is_staged() || format == step().training.workload.weights) return;
-    for (const TensorId tensor : bundle.tensors) {
-      step().copy(Activity::copy, bundle.name, held_[tensor].size + size_in(format, tensor));
+    for (const TensorId tensor : bucket.tensors) {
+      step().copy(Activity::copy, bucket.name, held_[tensor].size + size_in(format, tensor));
       hold(tensor, format);
     }
   }
@@ -91,15 +91,15 @@ class ShardedGradients final : public GradientReduction {
 
   /// By tensor, the whole gradient that this rank holds.
   std::vector<Allocation> held_;
-  StepContext::Marker scattering_;
+  ChunkContext::Marker scattering_;
   std::vector<Allocation> scatter_inputs_;
-  StepContext::Marker in_flight_;
+  ChunkContext::Marker in_flight_;
   Allocation second_shard_;
 };
 
 }  // namespace
 
-std::unique_ptr<GradientReduction> make_sharded_gradients(const StepContext& step) {
+std::unique_ptr<GradientReduction> make_sharded_gradients(const ChunkContext& step) {
   return std::make_unique<ShardedGradients>(step);
 }
 

@@ -14,7 +14,7 @@ class WholeGradients final : public GradientReduction {
 
   void produce(TensorId tensor, std::string_view block) override {
     const Bytes size = size_in(step().state.gradient_format, tensor);
-    if (step().policy.framework.staging == Staging::in_place) {
+    if (step().parallel.framework.staging == Staging::in_place) {
       // Fused products add to the buffer themselves.
       if (step().training.workload.fusion != Fusion::fused) accumulate(tensor, size, block);
     } else if (!is_first_micro_batch()) {
@@ -24,39 +24,39 @@ class WholeGradients final : public GradientReduction {
     }
   }
 
-  void complete(const Bundle& bundle) override {
+  void complete(const Bucket& bucket) override {
     if (!(scatters() && step().group(Axis::shard)) && !(joins_replicas() && step().group(Axis::replica))) return;
-    if (step().policy.options.overlap) return launch(bundle);
-    waiting_.push_back(&bundle);
+    if (step().parallel.options.overlap) return launch(bucket);
+    waiting_.push_back(&bucket);
   }
 
   void finish_reductions() override {
-    for (const Bundle* bundle : std::exchange(waiting_, {})) launch(*bundle);
-    for (const auto& [bundle, done] : std::exchange(in_flight_, {})) {
+    for (const Bucket* bucket : std::exchange(waiting_, {})) launch(*bucket);
+    for (const auto& [bucket, done] : std::exchange(in_flight_, {})) {
       step().writer.wait(done);
-      copy(*bundle);
+      copy(*bucket);
     }
   }
 
  private:
-  void launch(const Bundle& bundle) {
-    copy(bundle);
-    in_flight_.emplace_back(&bundle, reduce(bundle).done);
+  void launch(const Bucket& bucket) {
+    copy(bucket);
+    in_flight_.emplace_back(&bucket, reduce(bucket).done);
   }
 
-  void copy(const Bundle& bundle) {
-    if (step().policy.framework.staging == Staging::in_place) return;
-    step().copy(Activity::copy, bundle.name, size_of(step().state.gradient_format) * bundle.elements * 2,
-                length(bundle.tensors));
+  void copy(const Bucket& bucket) {
+    if (step().parallel.framework.staging == Staging::in_place) return;
+    step().copy(Activity::copy, bucket.name, size_of(step().state.gradient_format) * bucket.elements * 2,
+                length(bucket.tensors));
   }
 
-  std::vector<const Bundle*> waiting_;
-  std::vector<std::pair<const Bundle*, StepContext::Marker>> in_flight_;
+  std::vector<const Bucket*> waiting_;
+  std::vector<std::pair<const Bucket*, ChunkContext::Marker>> in_flight_;
 };
 
 }  // namespace
 
-std::unique_ptr<GradientReduction> make_whole_gradients(const StepContext& step) {
+std::unique_ptr<GradientReduction> make_whole_gradients(const ChunkContext& step) {
   return std::make_unique<WholeGradients>(step);
 }
 

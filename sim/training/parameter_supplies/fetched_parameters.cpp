@@ -14,8 +14,8 @@ namespace {
 
 class FetchedParameters final : public ParameterSupply {
  public:
-  FetchedParameters(const StepContext& step, const Passes& passes)
-      : step_(step), limits_(step.policy.options.fetching), states_(step.graph.tensors.size()) {
+  FetchedParameters(const ChunkContext& step, const Passes& passes)
+      : step_(step), limits_(step.parallel.options.fetching), states_(step.graph.tensors.size()) {
     for (const auto& block : passes.forward) record(block);
     first_backward_ = length(uses_);
     for (auto block = passes.backward.rbegin(); block != passes.backward.rend(); ++block) record(*block);
@@ -57,7 +57,7 @@ class FetchedParameters final : public ParameterSupply {
   struct State {
     /// The tensor has been gathered, or its all-gather has been issued.
     bool is_whole = false;
-    StepContext::Marker arrival;
+    ChunkContext::Marker arrival;
     Allocation whole;
     Allocation second_shard;
   };
@@ -68,19 +68,19 @@ class FetchedParameters final : public ParameterSupply {
   };
 
   Count elements(TensorId tensor) const {
-    return round_up(step_.graph.tensors[tensor].elements(), step_.policy.shard_ranks());
+    return round_up(step_.graph.tensors[tensor].elements(), step_.parallel.shard_ranks());
   }
   Bytes size(TensorId tensor) const {
     return step_.graph.tensors[tensor].size_in(step_.training.workload.weights, elements(tensor));
   }
-  bool is_ever_absent() const { return step_.group(Axis::shard) || step_.policy.options.offload == Offload::all; }
+  bool is_ever_absent() const { return step_.group(Axis::shard) || step_.parallel.options.offload == Offload::all; }
   bool is_persistent(TensorId tensor) const {
     return !is_ever_absent() || step_.graph.tensors[tensor].elements() <= limits_.persistent;
   }
 
-  void record(const std::vector<Stretch>& stretches) {
-    for (const Stretch& stretch : stretches) {
-      if (!stretch.parameters.empty()) uses_.push_back({&stretch.parameters});
+  void record(const std::vector<Segment>& segments) {
+    for (const Segment& segment : segments) {
+      if (!segment.parameters.empty()) uses_.push_back({&segment.parameters});
     }
   }
 
@@ -107,13 +107,13 @@ class FetchedParameters final : public ParameterSupply {
         State& state = states_[tensor];
         if (state.is_whole || state.second_shard.exists() != is_near) continue;
         state.is_whole = true;
-        state.whole = step_.writer.allocate(Category::gathered, size(tensor), StepContext::stream_for(group));
+        state.whole = step_.writer.allocate(Category::gathered, size(tensor), ChunkContext::stream_for(group));
         missing.push_back(tensor);
         total += size(tensor);
         live_ += elements(tensor);
       }
       if (missing.empty()) continue;
-      const StepContext::Marker arrival =
+      const ChunkContext::Marker arrival =
           step_.communicate(Activity::gather, subject, group, Operation::all_gather, total,
                             is_near ? step_.writer.here() : step_.bring_shard(subject, total, step_.writer.here()));
       for (const TensorId tensor : missing) states_[tensor].arrival = arrival;
@@ -122,7 +122,7 @@ class FetchedParameters final : public ParameterSupply {
 
   void prefetch() {
     const int end = direction_ == Direction::forward ? first_backward_ : length(uses_);
-    Count room = std::min(limits_.prefetch, limits_.most_live - live_);
+    Count room = std::min(limits_.prefetch, limits_.max_live - live_);
     std::vector<TensorId> wanted;
     for (prefetched_ = std::max(prefetched_, next_); prefetched_ < end && room > 0; ++prefetched_) {
       for (const TensorId tensor : *uses_[prefetched_].tensors) {
@@ -138,8 +138,8 @@ class FetchedParameters final : public ParameterSupply {
     if (open_ == nullptr) return;
     for (const TensorId tensor : std::exchange(open_, nullptr)->dropped_after) {
       State& state = states_[tensor];
-      const int ranks = step_.policy.reshard_ranks().value_or(step_.policy.shard_ranks());
-      if (ranks < step_.policy.shard_ranks() && !state.second_shard.exists())
+      const int ranks = step_.parallel.reshard_ranks().value_or(step_.parallel.shard_ranks());
+      if (ranks < step_.parallel.shard_ranks() && !state.second_shard.exists())
         state.second_shard = step_.writer.allocate(Category::gathered, size(tensor) / ranks);
       drop(tensor);
     }
@@ -151,7 +151,7 @@ class FetchedParameters final : public ParameterSupply {
     step_.writer.free(std::exchange(states_[tensor].whole, {}));
   }
 
-  const StepContext& step_;
+  const ChunkContext& step_;
   const Fetching& limits_;
   std::vector<State> states_;
   /// Of one micro-batch, in order.
@@ -168,8 +168,8 @@ class FetchedParameters final : public ParameterSupply {
 
 }  // namespace
 
-std::unique_ptr<ParameterSupply> make_fetched_parameters(const StepContext& step, const Passes& passes,
-                                                         const std::vector<Bundle>& /*buckets*/) {
+std::unique_ptr<ParameterSupply> make_fetched_parameters(const ChunkContext& step, const Passes& passes,
+                                                         const std::vector<Bucket>& /*buckets*/) {
   return std::make_unique<FetchedParameters>(step, passes);
 }
 

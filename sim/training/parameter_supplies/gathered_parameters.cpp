@@ -13,14 +13,15 @@ namespace {
 
 class GatheredParameters final : public ParameterSupply {
  public:
-  GatheredParameters(const StepContext& step, const std::vector<Bundle>& bundles) : step_(step), writer_(step.writer) {
-    for (const Bundle& bundle : bundles)
-      units_.push_back({&bundle, padded_size(step.graph, bundle.tensors, step.policy, step.training.workload.weights)});
+  GatheredParameters(const ChunkContext& step, const std::vector<Bucket>& buckets) : step_(step), writer_(step.writer) {
+    for (const Bucket& bucket : buckets)
+      units_.push_back(
+          {&bucket, padded_size(step.graph, bucket.tensors, step.parallel, step.training.workload.weights)});
     for (Unit& unit : units_) forward_order_.push_back(&unit);
     // In both directions a unit is entered before those that it encloses.
     backward_order_ = forward_order_;
     std::ranges::stable_sort(backward_order_, std::greater(),
-                             [](const Unit* unit) { return unit->bundle->last_block; });
+                             [](const Unit* unit) { return unit->bucket->last_block; });
   }
 
   void begin_pass(const Pass& pass) override {
@@ -32,31 +33,32 @@ class GatheredParameters final : public ParameterSupply {
   void enter_block(int block) override {
     const bool forward = pass_.direction == Direction::forward;
     const std::vector<Unit*>& order = forward ? forward_order_ : backward_order_;
-    const int prefetch = forward || step_.policy.options.backward_prefetch ? step_.policy.options.prefetch : 0;
+    const int prefetch = forward || step_.parallel.options.backward_prefetch ? step_.parallel.options.prefetch : 0;
     for (int& next = entered_; next < length(order); ++next) {
       Unit& unit = *order[next];
-      if ((forward ? unit.bundle->first_block : unit.bundle->last_block) != block) break;
+      if ((forward ? unit.bucket->first_block : unit.bucket->last_block) != block) break;
       make_whole(unit);
       open_.push_back(&unit);
-      const StepContext::Marker earlier = std::exchange(last_unpacked_, writer_.here());
+      const ChunkContext::Marker earlier = std::exchange(last_unpacked_, writer_.here());
       for (int ahead = next + 1; ahead < std::min(length(order), next + 1 + prefetch); ++ahead) {
-        gather(*order[ahead], forward && step_.policy.framework.unpacks_gathers ? earlier : last_unpacked_);
+        gather(*order[ahead], forward && step_.parallel.framework.unpacks_gathers ? earlier : last_unpacked_);
       }
     }
   }
 
   void leave_block(int block) override {
     const Direction direction = pass_.direction;
-    const Policy& policy = step_.policy;
+    const Parallelism& parallel = step_.parallel;
     std::erase_if(open_, [&](Unit* unit) {
-      const Bundle& bundle = *unit->bundle;
-      if ((direction == Direction::forward ? bundle.last_block : bundle.first_block) != block) return false;
+      const Bucket& bucket = *unit->bucket;
+      if ((direction == Direction::forward ? bucket.last_block : bucket.first_block) != block) return false;
       if (direction == Direction::backward) {
-        if (policy.options.reshard_after_backward || pass_.is_last_micro_batch) reshard(*unit, policy.shard_ranks());
-      } else if (bundle.is_layer) {
-        if (policy.reshard_ranks()) reshard(*unit, *policy.reshard_ranks());
-      } else if (policy.options.reshard_root) {
-        reshard(*unit, policy.shard_ranks());
+        if (parallel.options.reshard_after_backward || pass_.is_last_micro_batch)
+          reshard(*unit, parallel.shard_ranks());
+      } else if (bucket.is_layer) {
+        if (parallel.reshard_ranks()) reshard(*unit, *parallel.reshard_ranks());
+      } else if (parallel.options.reshard_root) {
+        reshard(*unit, parallel.shard_ranks());
       }
       return true;
     });
@@ -66,29 +68,29 @@ class GatheredParameters final : public ParameterSupply {
   enum class Presence { sharded, arriving, whole };
 
   struct Unit {
-    const Bundle* bundle;
+    const Bucket* bucket;
     Bytes size;
     Presence presence = Presence::sharded;
     /// What it keeps while split over a group smaller than the shard group.
     Allocation second_shard;
     Allocation whole;
-    StepContext::Marker arrival;
+    ChunkContext::Marker arrival;
   };
 
   /// Without copies, the shard is the whole where there is only one.
   bool takes_room() const {
-    return step_.policy.framework.makes_copies() || step_.group(Axis::shard) ||
-           step_.policy.options.offload == Offload::all;
+    return step_.parallel.framework.makes_copies() || step_.group(Axis::shard) ||
+           step_.parallel.options.offload == Offload::all;
   }
 
-  void gather(Unit& unit, const StepContext::Marker& after) {
+  void gather(Unit& unit, const ChunkContext::Marker& after) {
     if (unit.presence != Presence::sharded) return;
     unit.presence = Presence::arriving;
     const Group group = unit.second_shard.exists() ? step_.group(Axis::reshard) : step_.group(Axis::shard);
-    if (takes_room()) unit.whole = writer_.allocate(Category::gathered, unit.size, StepContext::stream_for(group));
+    if (takes_room()) unit.whole = writer_.allocate(Category::gathered, unit.size, ChunkContext::stream_for(group));
     unit.arrival =
-        step_.communicate(Activity::gather, unit.bundle->name, group, Operation::all_gather, unit.size,
-                          unit.second_shard.exists() ? after : step_.bring_shard(unit.bundle->name, unit.size, after));
+        step_.communicate(Activity::gather, unit.bucket->name, group, Operation::all_gather, unit.size,
+                          unit.second_shard.exists() ? after : step_.bring_shard(unit.bucket->name, unit.size, after));
   }
 
   void make_whole(Unit& unit) {
@@ -96,9 +98,9 @@ class GatheredParameters final : public ParameterSupply {
     gather(unit, writer_.here());
     writer_.wait(unit.arrival);
     unit.presence = Presence::whole;
-    if (step_.policy.framework.unpacks_gathers) {
+    if (step_.parallel.framework.unpacks_gathers) {
       const Allocation unpacked = writer_.allocate(Category::gathered, unit.size);
-      step_.copy(Activity::copy, unit.bundle->name, unit.size * 2);
+      step_.copy(Activity::copy, unit.bucket->name, unit.size * 2);
       writer_.free(std::exchange(unit.whole, unpacked));
     }
     writer_.free(std::exchange(unit.second_shard, {}));
@@ -106,11 +108,12 @@ class GatheredParameters final : public ParameterSupply {
 
   void reshard(Unit& unit, int ranks) {
     unit.presence = Presence::sharded;
-    if (ranks < step_.policy.shard_ranks()) unit.second_shard = writer_.allocate(Category::gathered, unit.size / ranks);
+    if (ranks < step_.parallel.shard_ranks())
+      unit.second_shard = writer_.allocate(Category::gathered, unit.size / ranks);
     writer_.free(std::exchange(unit.whole, {}));
   }
 
-  const StepContext& step_;
+  const ChunkContext& step_;
   ProgramWriter& writer_;
   std::vector<Unit> units_;
   std::vector<Unit*> forward_order_;
@@ -119,13 +122,13 @@ class GatheredParameters final : public ParameterSupply {
   /// How many units this pass has entered.
   int entered_ = 0;
   Pass pass_;
-  StepContext::Marker last_unpacked_;
+  ChunkContext::Marker last_unpacked_;
 };
 
 }  // namespace
 
-std::unique_ptr<ParameterSupply> make_gathered_parameters(const StepContext& step, const Passes& /*passes*/,
-                                                          const std::vector<Bundle>& units) {
+std::unique_ptr<ParameterSupply> make_gathered_parameters(const ChunkContext& step, const Passes& /*passes*/,
+                                                          const std::vector<Bucket>& units) {
   return std::make_unique<GatheredParameters>(step, units);
 }
 

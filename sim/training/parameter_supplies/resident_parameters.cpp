@@ -10,7 +10,7 @@ namespace {
 
 class ResidentParameters final : public ParameterSupply {
  public:
-  ResidentParameters(const StepContext& step, const std::vector<Bundle>& buckets)
+  ResidentParameters(const ChunkContext& step, const std::vector<Bucket>& buckets)
       : step_(step), buckets_(buckets), bucket_of_(step.graph.tensors.size()), arrivals_(buckets.size()) {
     for (int index = 0; index < length(buckets); ++index) {
       for (const TensorId tensor : buckets[index].tensors) bucket_of_[tensor] = index;
@@ -18,7 +18,7 @@ class ResidentParameters final : public ParameterSupply {
   }
 
   void begin_step() override {
-    if (!step_.policy.options.overlap_gather || !step_.group(Axis::shard)) return;
+    if (!step_.parallel.options.overlap_gather || !step_.group(Axis::shard)) return;
     // Buckets are in backward's order.
     for (int index = length(buckets_) - 1; index >= 0; --index) {
       arrivals_[index] = step_.issue(Activity::gather, buckets_[index].name, step_.group(Axis::shard),
@@ -28,8 +28,8 @@ class ResidentParameters final : public ParameterSupply {
 
   void begin_pass(const Pass& pass) override {
     const bool follows_reduction =
-        pass.is_first_micro_batch || step_.policy.options.gradient_sync == GradientSync::every;
-    if (!step_.policy.framework.broadcast_buffers || !follows_reduction || pass.direction == Direction::backward)
+        pass.is_first_micro_batch || step_.parallel.options.gradient_sync == GradientSync::every;
+    if (!step_.parallel.framework.broadcast_buffers || !follows_reduction || pass.direction == Direction::backward)
       return;
     const Bytes floats =
         step_.graph.float_buffers / size_of(NumberFormat::fp32).count() * size_of(step_.state.format).count();
@@ -46,22 +46,22 @@ class ResidentParameters final : public ParameterSupply {
   }
 
   void after_update() override {
-    if (step_.policy.options.overlap_gather || step_.state.owned == 0) return;
+    if (step_.parallel.options.overlap_gather || step_.state.owned == 0) return;
     step_.block_on(Activity::gather, "updated parameters", step_.group(Axis::shard), Operation::all_gather,
-                   size_of(step_.state.format) * step_.state.owned * step_.policy.shard_ranks());
+                   size_of(step_.state.format) * step_.state.owned * step_.parallel.shard_ranks());
   }
 
  private:
-  const StepContext& step_;
-  const std::vector<Bundle>& buckets_;
+  const ChunkContext& step_;
+  const std::vector<Bucket>& buckets_;
   std::vector<int> bucket_of_;
-  std::vector<StepContext::Marker> arrivals_;
+  std::vector<ChunkContext::Marker> arrivals_;
 };
 
 }  // namespace
 
-std::unique_ptr<ParameterSupply> make_resident_parameters(const StepContext& step, const Passes& /*passes*/,
-                                                          const std::vector<Bundle>& buckets) {
+std::unique_ptr<ParameterSupply> make_resident_parameters(const ChunkContext& step, const Passes& /*passes*/,
+                                                          const std::vector<Bucket>& buckets) {
   return std::make_unique<ResidentParameters>(step, buckets);
 }
 

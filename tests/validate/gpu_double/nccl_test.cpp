@@ -137,7 +137,7 @@ TEST_CASE("Against the double, a failure aborts every communicator and says why"
     const Messages messages = run_on_double(
         2,
         [](Transport& transport) {
-          if (transport.rank() == 0) largest_of_all(transport, 1);
+          if (transport.rank() == 0) max_over_ranks(transport, 1);
         },
         milliseconds(1000));
     CHECK_THAT(messages.front(), contains("gave up after waiting 1 s for the GPU's queued operations"));

@@ -16,30 +16,30 @@ std::optional<double> read_samples(Section& section, const Training& training) {
 
 }  // namespace
 
-std::optional<Campaign> read_campaign(Section& scenario, const Training& training) {
+std::optional<TrainingRun> read_training_run(Section& scenario, const Training& training) {
   const JobKeys& keys = job_keys();
   if (!scenario.peek(keys)) return std::nullopt;
   Section section = scenario.section(keys);
-  Campaign campaign{.samples = read_samples(section, training),
-                    .deadline = section.read_optional(keys.deadline),
-                    .node_mtbf = section.read_optional(keys.node_mtbf),
-                    .checkpoint_time = section.read(keys.checkpoint_time),
-                    .restart_time = section.read(keys.restart_time),
-                    .checkpoint_interval = section.read_optional(keys.checkpoint_interval)};
+  TrainingRun training_run{.samples = read_samples(section, training),
+                           .deadline = section.read_optional(keys.deadline),
+                           .node_mtbf = section.read_optional(keys.node_mtbf),
+                           .checkpoint_time = section.read(keys.checkpoint_time),
+                           .restart_time = section.read(keys.restart_time),
+                           .checkpoint_interval = section.read_optional(keys.checkpoint_interval)};
   if (const std::optional<Count> batch = section.read_optional(keys.critical_batch))
-    campaign.critical_batch = real(*batch);
-  campaign.price_per_gpu_hour = section.read_optional(keys.price_per_gpu_hour);
+    training_run.critical_batch = real(*batch);
+  training_run.price_per_gpu_hour = section.read_optional(keys.price_per_gpu_hour);
 
   const auto needs = [&](std::string_view key, bool is_used, const std::string& needed) {
     if (!is_used && section.stated(key)) section.warn(section.require(key).warning("has no effect without " + needed));
   };
   for (const char* key : {"deadline", "price_per_gpu_hour"})
-    needs(key, campaign.samples.has_value(), "tokens or samples");
-  needs(keys.restart_time, campaign.node_mtbf || campaign.restart_time == Period(), "node_mtbf");
+    needs(key, training_run.samples.has_value(), "tokens or samples");
+  needs(keys.restart_time, training_run.node_mtbf || training_run.restart_time == Period(), "node_mtbf");
   needs(keys.checkpoint_time,
-        campaign.node_mtbf || campaign.checkpoint_interval || campaign.checkpoint_time == Period(),
+        training_run.node_mtbf || training_run.checkpoint_interval || training_run.checkpoint_time == Period(),
         "node_mtbf or checkpoint_interval");
-  return campaign;
+  return training_run;
 }
 
 }  // namespace steptime

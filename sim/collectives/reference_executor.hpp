@@ -10,7 +10,7 @@
 
 namespace steptime {
 
-class Rehearsal {
+class ReferenceExecutor {
  public:
   /// Chunks may differ in length, as they do when a size does not divide.
   using Chunk = std::vector<std::uint64_t>;
@@ -22,7 +22,7 @@ class Rehearsal {
   };
 
   /// `inputs` has a buffer for each rank.
-  Rehearsal(const Schedule& schedule, const Shape& shape, std::vector<Buffer> inputs);
+  ReferenceExecutor(const Schedule& schedule, const Shape& shape, std::vector<Buffer> inputs);
 
   /// Each connection sends one step if it may, and then each delivers one. `holds_back` delays any that it says yes to.
   /// Returns what was delivered. Throws InternalError if nothing can ever move again.

@@ -25,18 +25,18 @@ std::string for_shell(const std::string& word) {
 
 }  // namespace
 
-Json forecast_json(const Result& forecast) {
-  Json json{{"scenario", forecast.draft.json()}, {"gpus", forecast.gpus()}};
-  json.update(run_report(forecast).data);
+Json result_json(const Result& outcome) {
+  Json json{{"scenario", outcome.settings.json()}, {"gpus", outcome.gpus()}};
+  json.update(run_report(outcome).data);
   return json;
 }
 
-std::string describe_layout(const Result& forecast) {
-  const Policy& policy = forecast.scenario.policy;
-  const int tensor = forecast.scenario.policy.mesh.size(Axis::tensor);
-  return fmt::format("{} {}{}{}", policy.framework.name, strategies.name(policy.strategy),
+std::string describe_layout(const Result& outcome) {
+  const Parallelism& parallel = outcome.scenario.parallel;
+  const int tensor = outcome.scenario.parallel.mesh.size(Axis::tensor);
+  return fmt::format("{} {}{}{}", parallel.framework.name, strategies.name(parallel.strategy),
                      tensor > 1 ? fmt::format(", tensor {}", tensor) : "",
-                     policy.stages() > 1 ? fmt::format(", pipeline {}", policy.stages()) : "");
+                     parallel.stages() > 1 ? fmt::format(", pipeline {}", parallel.stages()) : "");
 }
 
 std::string describe_gap(const Result& one, const Result& other) {
@@ -60,16 +60,16 @@ void add_advice(const std::vector<Advice>& advice, Report& report) {
   if (advice.empty())
     return report.say("Advice", "No single obvious change both fits and gains. `steptime plan` tries them together.");
   std::vector<Row> rows{{"throughput", "step", "memory", "--set"}};
-  for (const auto& [changes, caveat, forecast, gain] : advice) {
+  for (const auto& [changes, caveat, outcome, gain] : advice) {
     report.data["advice"].push_back({{"set", changes},
                                      {"gain", gain},
-                                     {"step_time_s", seconds(forecast.step_time())},
-                                     {"peak_allocated_bytes", forecast.prediction.memory.peak_allocated().count()},
+                                     {"step_time_s", seconds(outcome.step_time())},
+                                     {"peak_allocated_bytes", outcome.prediction.memory.peak_allocated().count()},
                                      {"caveat", caveat}});
     Row words;
     for (const std::string& change : changes) words.push_back(for_shell(change));
-    rows.push_back({fmt::format("{:+.1f}%", 100 * gain), to_text(forecast.step_time()),
-                    to_text(forecast.prediction.memory.peak_allocated()),
+    rows.push_back({fmt::format("{:+.1f}%", 100 * gain), to_text(outcome.step_time()),
+                    to_text(outcome.prediction.memory.peak_allocated()),
                     fmt::format("{}{}", fmt::join(words, " --set "), caveat.empty() ? "" : "  (" + caveat + ")")});
   }
   report.say("Advice", "Each of these fits, and was simulated alone at the same global batch.");

@@ -4,18 +4,18 @@
 #include <span>
 
 #include "sim/engine/program.hpp"
-#include "sim/network/planner.hpp"
+#include "sim/network/tuner.hpp"
 
 namespace steptime {
 
 /// Slowdowns are whole parts of this, so that their sums are exact.
 inline constexpr int whole_share = 1'000'000;
 
-class Script {
+class CompiledProgram {
  public:
   static constexpr TaskId step_start = -1;
 
-  struct Line {
+  struct Instruction {
     TaskId task;
     /// The last task that the host waited for, and how long after that it lets this one begin.
     TaskId host_since;
@@ -29,21 +29,21 @@ class Script {
   };
 
   /// Keeps pointers into `plans`.
-  Script(const Program& program, const std::map<Collective, Plan>& plans, bool feels_interference);
+  CompiledProgram(const Program& program, const std::map<Collective, CollectivePlan>& plans, bool feels_interference);
 
   int task_count() const { return task_count_; }
   /// The streams that it uses, with compute first and transfers last.
-  const std::vector<std::vector<Line>>& lanes() const { return lanes_; }
+  const std::vector<std::vector<Instruction>>& lanes() const { return lanes_; }
   int lane_of(int communicator) const;
   /// The tasks that must end first.
-  std::span<const TaskId> awaited(const Line& line) const {
-    return std::span(awaited_).subspan(line.first_awaited, line.awaited_count);
+  std::span<const TaskId> awaited(const Instruction& instruction) const {
+    return std::span(awaited_).subspan(instruction.first_awaited, instruction.awaited_count);
   }
 
  private:
   int task_count_;
   std::vector<int> communicators_;
-  std::vector<std::vector<Line>> lanes_;
+  std::vector<std::vector<Instruction>> lanes_;
   std::vector<TaskId> awaited_;
 };
 

@@ -5,13 +5,13 @@
 #include <vector>
 
 #include "models/graph.hpp"
+#include "sim/training/parallelism.hpp"
 #include "sim/training/passes.hpp"
-#include "sim/training/policy.hpp"
 
 namespace steptime {
 
 /// A gather unit, or a gradient bucket.
-struct Bundle {
+struct Bucket {
   std::string name;
   std::vector<TensorId> tensors;
   /// Of its gradients, with padding, so it divides by the shard group.
@@ -22,20 +22,21 @@ struct Bundle {
   bool is_layer = false;
 };
 
-Count padded_elements(const Graph& graph, const std::vector<TensorId>& tensors, const Policy& policy);
+Count padded_elements(const Graph& graph, const std::vector<TensorId>& tensors, const Parallelism& parallel);
 
 /// With padding. A tensor that has no format of its own is in `format`.
-Bytes padded_size(const Graph& graph, const std::vector<TensorId>& tensors, const Policy& policy, NumberFormat format);
+Bytes padded_size(const Graph& graph, const std::vector<TensorId>& tensors, const Parallelism& parallel,
+                  NumberFormat format);
 std::vector<TensorId> trainable_among(const Graph& graph, std::vector<TensorId> tensors);
 
-/// The units or the buckets, whichever the Policy has. A collective of one has the bundle's name as its subject.
-std::vector<Bundle> make_bundles(const Graph& graph, const Passes& passes, const Policy& policy,
+/// The units or the buckets, whichever the Parallelism has. A collective of one has the bucket's name as its subject.
+std::vector<Bucket> make_buckets(const Graph& graph, const Passes& passes, const Parallelism& parallel,
                                  NumberFormat gradients);
 /// In the order that forward enters them.
-std::vector<Bundle> gather_units(const Graph& graph, const Policy& policy);
+std::vector<Bucket> gather_units(const Graph& graph, const Parallelism& parallel);
 
 /// Whole tensors, in the order that backward finishes them.
-std::vector<Bundle> gradient_buckets(const Graph& graph, const Passes& passes, const Policy& policy,
+std::vector<Bucket> gradient_buckets(const Graph& graph, const Passes& passes, const Parallelism& parallel,
                                      NumberFormat format);
 
 }  // namespace steptime

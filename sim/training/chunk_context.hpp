@@ -21,7 +21,7 @@ struct Pass {
 struct StageContext {
   using Marker = ProgramWriter::Marker;
 
-  const Policy& policy;
+  const Parallelism& parallel;
   const Training& training;
   const Groups& groups;
   int stage;
@@ -46,14 +46,14 @@ struct StageContext {
   /// Issues one now, and compute waits for it.
   void block_on(Activity activity, std::string_view subject, Group group, Operation operation, Bytes size) const;
   /// A copy over PCIe, which runs beside compute unless overlap is off.
-  Marker transfer(Way way, std::string_view subject, Bytes size, Marker after) const;
+  Marker transfer(CopyDirection way, std::string_view subject, Bytes size, Marker after) const;
   /// Where parameters are offloaded, brings this rank's shard of `whole` to the GPU.
   Marker bring_shard(std::string_view subject, Bytes whole, Marker after) const;
   /// A framework's copy on the compute stream, if it makes any.
   void copy(Activity activity, std::string_view subject, Bytes traffic, int launches = 1) const;
 };
 
-struct StepContext : StageContext {
+struct ChunkContext : StageContext {
   const Graph& graph;
   const ModelState& state;
 };

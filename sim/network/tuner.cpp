@@ -1,4 +1,4 @@
-#include "sim/network/planner.hpp"
+#include "sim/network/tuner.hpp"
 
 #include <cmath>
 #include <set>
@@ -6,65 +6,65 @@
 namespace steptime {
 namespace {
 
-constexpr int most_slices = 4096;
+constexpr int max_slices = 4096;
 constexpr Bytes very_large = gibibytes(64);
 
 }  // namespace
 
-Planner::Planner(const Topology& topology, const std::vector<Communicator>& communicators,
-                 const CollectiveSettings& settings)
+CollectiveTuner::CollectiveTuner(const Topology& topology, const std::vector<Communicator>& communicators,
+                                 const CollectiveSettings& settings)
     : topology_(topology),
       communicators_(communicators),
       settings_(settings),
       maker_(topology, settings.costs.step_launch) {
   for (int communicator = 0; communicator < length(communicators); ++communicator) {
-    int& most = islands_.emplace_back();
+    int& max = nvlink_domains_.emplace_back();
     for (int group = 0; group < group_count(communicator); ++group) {
-      most = std::max(most, count_islands(topology, communicators[communicator].members(group)));
+      max = std::max(max, count_nvlink_domains(topology, communicators[communicator].members(group)));
     }
   }
 }
 
-std::vector<Algorithm> Planner::candidate_algorithms(const Collective& collective) const {
-  const int islands = islands_[collective.communicator];
+std::vector<Algorithm> CollectiveTuner::candidate_algorithms(const Collective& collective) const {
+  const int nvlink_domains = nvlink_domains_[collective.communicator];
   std::vector<Algorithm> wanted{settings_.algorithm.value_or(ring_algorithm())};
   if (!settings_.algorithm) {
     wanted.push_back(tree_algorithm());
-    const bool has_use_for_switch = communicators_[collective.communicator].size() > 2 * islands;
+    const bool has_use_for_switch = communicators_[collective.communicator].size() > 2 * nvlink_domains;
     if (topology_.cluster().fabric.multicast_efficiency > 0 && has_use_for_switch) wanted.push_back(nvls_algorithm());
   }
   // They stay in order, since the first wins a tie.
   std::vector<Algorithm> able;
   for (const Algorithm algorithm : wanted) {
-    const Algorithm nearest = nearest_able(algorithm, collective.operation, islands);
+    const Algorithm nearest = nearest_able(algorithm, collective.operation, nvlink_domains);
     if (std::ranges::find(able, nearest) == able.end()) able.push_back(nearest);
   }
   return able;
 }
 
-std::vector<Protocol> Planner::candidate_protocols(const Method& method) const {
+std::vector<Protocol> CollectiveTuner::candidate_protocols(const Method& method) const {
   if (method.algorithm->multicasts) return {Protocol::simple};
   if (settings_.protocol) return {*settings_.protocol};
   const Cluster& cluster = topology_.cluster();
-  const int islands = islands_[method.communicator];
+  const int nvlink_domains = nvlink_domains_[method.communicator];
   const bool allows_ll128 =
       method.algorithm != direct_algorithm() &&
-      (communicators_[method.communicator].size() == islands || cluster.fabric.medium.allows_ll128) &&
-      (islands == 1 || cluster.network->medium.allows_ll128);
+      (communicators_[method.communicator].size() == nvlink_domains || cluster.fabric.medium.allows_ll128) &&
+      (nvlink_domains == 1 || cluster.network->medium.allows_ll128);
   if (allows_ll128) return {Protocol::simple, Protocol::ll128, Protocol::ll};
   return {Protocol::simple, Protocol::ll};
 }
 
-Plan Planner::weigh(const Collective& collective, const Method& method, Protocol protocol) {
+CollectivePlan CollectiveTuner::weigh(const Collective& collective, const Method& method, Protocol protocol) {
   const LibraryCosts& costs = settings_.costs;
   const ProtocolCosts& own = costs.protocols[protocol];
   const Pattern& first_group = pattern(method, 0);
   const Bytes size = collective.size;
-  Plan plan{method, {protocol, size.scaled(1 / own.payload), 1, size / (size + costs.growth_size)}};
+  CollectivePlan plan{method, {protocol, size.scaled(1 / own.payload), 1, size / (size + costs.growth_size)}};
   if (costs.slices_rings || method.algorithm != ring_algorithm() || !first_group.has_ring) {
     const Bytes widest_step = size.scaled(first_group.widest_forwarded / real(first_group.chunks));
     plan.encoding.slices =
-        static_cast<int>(std::clamp<Count>(divide_up(widest_step.count(), own.slice.count()), 1, most_slices));
+        static_cast<int>(std::clamp<Count>(divide_up(widest_step.count(), own.slice.count()), 1, max_slices));
   }
 
   const Duration on_fabric = first_group.fabric_time.scaled(plan.encoding.wire_size / reference_size);
@@ -75,9 +75,9 @@ Plan Planner::weigh(const Collective& collective, const Method& method, Protocol
   return plan;
 }
 
-void Planner::add_rates(const Collective& collective, Plan& plan) {
+void CollectiveTuner::add_rates(const Collective& collective, CollectivePlan& plan) {
   const Method& method = plan.method;
-  const Duration time = pattern(method, 0).time_alone({Protocol::simple, very_large, most_slices});
+  const Duration time = pattern(method, 0).time_alone({Protocol::simple, very_large, max_slices});
   if (time == Duration()) return;
   plan.transfer_time = time.scaled(collective.size / very_large);
   const Bytes on_bus = very_large.scaled(bus_factor(method.operation, communicators_[method.communicator].size()));
@@ -85,15 +85,15 @@ void Planner::add_rates(const Collective& collective, Plan& plan) {
       std::min(1.0, settings_.costs.interference * ((on_bus / topology_.cluster().gpu().memory_bandwidth) / time));
 }
 
-const Plan& Planner::plan(const Collective& collective) {
+const CollectivePlan& CollectiveTuner::plan(const Collective& collective) {
   if (const auto known = plans_.find(collective); known != plans_.end()) return known->second;
-  std::optional<Plan> best;
+  std::optional<CollectivePlan> best;
   for (const Algorithm algorithm : candidate_algorithms(collective)) {
     const Method method{collective.communicator, collective.operation, algorithm};
     for (const Protocol protocol : candidate_protocols(method)) {
       // Asking for a protocol rules out the algorithms that lack it, unless one of those is asked for too.
       if (!settings_.algorithm && protocol != settings_.protocol.value_or(protocol)) continue;
-      const Plan plan = weigh(collective, method, protocol);
+      const CollectivePlan plan = weigh(collective, method, protocol);
       if (!best || plan.time_alone < best->time_alone) best = plan;
     }
   }
@@ -101,17 +101,17 @@ const Plan& Planner::plan(const Collective& collective) {
   return plans_.emplace(collective, *best).first->second;
 }
 
-std::vector<Method> Planner::methods() const {
+std::vector<Method> CollectiveTuner::methods() const {
   std::set<Method> methods;
   for (const auto& [collective, plan] : plans_) methods.insert(plan.method);
   return {methods.begin(), methods.end()};
 }
 
-Channels Planner::channels(const Method& method, int group) const {
+Channels CollectiveTuner::channels(const Method& method, int group) const {
   return {topology_, communicators_[method.communicator].members(group), method.algorithm, method.operation};
 }
 
-PlaneShares Planner::shares(const Method& method) const {
+PlaneShares CollectiveTuner::shares(const Method& method) const {
   const Algorithm algorithm = method.algorithm;
   const Cluster& cluster = topology_.cluster();
   PlaneShares shares;
@@ -120,12 +120,12 @@ PlaneShares Planner::shares(const Method& method) const {
   if (algorithm->climbs_trees) {
     shares[Plane::fabric] *= settings_.costs.tree_efficiency;
     if (cluster.network && !settings_.on_hosts) shares[Plane::network] = cluster.network->tree_efficiency;
-    if (islands_[method.communicator] > 2) shares[Plane::network] *= cluster.network->incast_efficiency;
+    if (nvlink_domains_[method.communicator] > 2) shares[Plane::network] *= cluster.network->incast_efficiency;
   }
   return shares;
 }
 
-const Pattern& Planner::pattern(const Method& method, int group) {
+const Pattern& CollectiveTuner::pattern(const Method& method, int group) {
   // A ring's reduce-scatter and all-gather differ only in what happens to the data, and one walk serves both.
   Method alike = method;
   if (method.algorithm == ring_algorithm() && method.operation == Operation::reduce_scatter)

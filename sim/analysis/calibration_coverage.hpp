@@ -8,7 +8,7 @@
 
 namespace steptime {
 
-struct CalibrationCover {
+struct CalibrationCoverage {
   /// Empty without a calibration.
   std::string file;
   /// Of the parts that the job uses, those that have fitted constants and those that keep the defaults.
@@ -22,6 +22,6 @@ struct CalibrationCover {
   std::vector<std::string> warnings;
 };
 
-CalibrationCover assess_calibration(const Platform& platform, Bytes largest_collective, bool computes);
+CalibrationCoverage assess_calibration(const Platform& platform, Bytes largest_collective, bool computes);
 
 }  // namespace steptime

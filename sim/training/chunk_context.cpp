@@ -1,4 +1,4 @@
-#include "sim/training/step_context.hpp"
+#include "sim/training/chunk_context.hpp"
 
 namespace steptime {
 
@@ -11,7 +11,7 @@ StageContext::Marker StageContext::issue(Activity activity, std::string_view sub
 StageContext::Marker StageContext::communicate(Activity activity, std::string_view subject, Group group,
                                                Operation operation, Bytes size, Marker after) const {
   Marker end = issue(activity, subject, group, operation, size, std::move(after));
-  if (group && !policy.options.overlap) writer.wait(end);
+  if (group && !parallel.options.overlap) writer.wait(end);
   return end;
 }
 
@@ -20,20 +20,21 @@ void StageContext::block_on(Activity activity, std::string_view subject, Group g
   if (group) writer.wait(issue(activity, subject, group, operation, size, writer.here()));
 }
 
-StageContext::Marker StageContext::transfer(Way way, std::string_view subject, Bytes size, Marker after) const {
+StageContext::Marker StageContext::transfer(CopyDirection way, std::string_view subject, Bytes size,
+                                            Marker after) const {
   Marker end{writer.issue(Activity::offload, subject, HostCopy{way, times.transfer_time(size)}, std::move(after))};
-  if (!policy.options.overlap) writer.wait(end);
+  if (!parallel.options.overlap) writer.wait(end);
   return end;
 }
 
 StageContext::Marker StageContext::bring_shard(std::string_view subject, Bytes whole, Marker after) const {
-  return policy.options.offload == Offload::all
-             ? transfer(Way::to_gpu, subject, whole / policy.shard_ranks(), std::move(after))
+  return parallel.options.offload == Offload::all
+             ? transfer(CopyDirection::to_gpu, subject, whole / parallel.shard_ranks(), std::move(after))
              : after;
 }
 
 void StageContext::copy(Activity activity, std::string_view subject, Bytes traffic, int launches) const {
-  if (policy.framework.makes_copies() && !has_stated_times)
+  if (parallel.framework.makes_copies() && !has_stated_times)
     writer.compute(activity, subject, times.streaming_time(traffic, launches), times.launch_time(launches));
 }
 

@@ -32,7 +32,7 @@ struct Method {
   auto operator<=>(const Method&) const = default;
 };
 
-struct Plan {
+struct CollectivePlan {
   Method method;
   Encoding encoding;
   /// It passes before the first byte leaves.
@@ -45,10 +45,11 @@ struct Plan {
   double slowdown = 0;
 };
 
-class Planner {
+class CollectiveTuner {
  public:
   /// Keeps references to its arguments.
-  Planner(const Topology& topology, const std::vector<Communicator>& communicators, const CollectiveSettings& settings);
+  CollectiveTuner(const Topology& topology, const std::vector<Communicator>& communicators,
+                  const CollectiveSettings& settings);
 
   const Topology& topology() const { return topology_; }
   const std::vector<Communicator>& communicators() const { return communicators_; }
@@ -56,8 +57,8 @@ class Planner {
   int group_count(int communicator) const { return communicators_[communicator].group_count(); }
 
   /// All groups follow the choice that is quickest for the first.
-  const Plan& plan(const Collective& collective);
-  const std::map<Collective, Plan>& plans() const { return plans_; }
+  const CollectivePlan& plan(const Collective& collective);
+  const std::map<Collective, CollectivePlan>& plans() const { return plans_; }
   /// Those of the plans so far, in order.
   std::vector<Method> methods() const;
 
@@ -68,16 +69,16 @@ class Planner {
  private:
   std::vector<Algorithm> candidate_algorithms(const Collective& collective) const;
   std::vector<Protocol> candidate_protocols(const Method& method) const;
-  void add_rates(const Collective& collective, Plan& plan);
-  Plan weigh(const Collective& collective, const Method& method, Protocol protocol);
+  void add_rates(const Collective& collective, CollectivePlan& plan);
+  CollectivePlan weigh(const Collective& collective, const Method& method, Protocol protocol);
 
   const Topology& topology_;
   const std::vector<Communicator>& communicators_;
   const CollectiveSettings& settings_;
-  /// By communicator: the most islands that one of its groups spans.
-  std::vector<int> islands_;
+  /// By communicator: the most NVLink domains that one of its groups spans.
+  std::vector<int> nvlink_domains_;
   PatternMaker maker_;
-  std::map<Collective, Plan> plans_;
+  std::map<Collective, CollectivePlan> plans_;
   std::map<std::pair<Method, int>, Pattern> patterns_;
 };
 

@@ -1,8 +1,8 @@
-#include "sim/collectives/rehearsal.hpp"
+#include "sim/collectives/reference_executor.hpp"
 
 namespace steptime {
 
-Rehearsal::Rehearsal(const Schedule& schedule, const Shape& shape, std::vector<Buffer> inputs)
+ReferenceExecutor::ReferenceExecutor(const Schedule& schedule, const Shape& shape, std::vector<Buffer> inputs)
     : chunks_(schedule.chunks),
       in_place_(schedule.in_place),
       inputs_(std::move(inputs)),
@@ -20,11 +20,11 @@ Rehearsal::Rehearsal(const Schedule& schedule, const Shape& shape, std::vector<B
   }
 }
 
-bool Rehearsal::finished() const {
+bool ReferenceExecutor::finished() const {
   return std::ranges::all_of(lines_, [](const Line& line) { return line.delivered == line.connection.steps; });
 }
 
-std::vector<Rehearsal::Message> Rehearsal::advance(const std::function<bool()>& holds_back) {
+std::vector<ReferenceExecutor::Message> ReferenceExecutor::advance(const std::function<bool()>& holds_back) {
   std::vector<Line*> ready;
   for (Line& line : lines_) {
     if (may_send(line)) ready.push_back(&line);
@@ -45,7 +45,7 @@ std::vector<Rehearsal::Message> Rehearsal::advance(const std::function<bool()>& 
   return delivered;
 }
 
-bool Rehearsal::may_send(const Line& line) const {
+bool ReferenceExecutor::may_send(const Line& line) const {
   const Connection& own = line.connection;
   return line.sent < own.steps && std::ranges::all_of(touching_[own.from], [&](int index) {
            const Line& other = lines_[index];
@@ -58,7 +58,7 @@ bool Rehearsal::may_send(const Line& line) const {
          });
 }
 
-void Rehearsal::send(Line& line) {
+void ReferenceExecutor::send(Line& line) {
   const Connection& connection = line.connection;
   Buffer& message = line.in_flight.emplace_back();
   for (int position = 0; position < connection.width; ++position) {
@@ -69,7 +69,7 @@ void Rehearsal::send(Line& line) {
   ++line.sent;
 }
 
-void Rehearsal::deliver(Line& line) {
+void ReferenceExecutor::deliver(Line& line) {
   const Connection& connection = line.connection;
   for (int position = 0; position < connection.width; ++position) {
     Chunk& arrived = line.in_flight.front()[position];

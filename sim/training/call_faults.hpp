@@ -5,7 +5,7 @@
 
 namespace steptime {
 
-struct Misstep {
+struct CallFault {
   enum class Kind {
     skip,    ///< It leaves the collective out.
     swap,    ///< It issues the collective and its group's next one in each other's place.
@@ -22,6 +22,6 @@ struct Misstep {
 };
 
 /// Throws InputError if one names a collective that the Program lacks.
-void apply_missteps(const std::vector<Misstep>& missteps, Program& program);
+void apply_call_faults(const std::vector<CallFault>& call_faults, Program& program);
 
 }  // namespace steptime

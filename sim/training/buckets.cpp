@@ -1,4 +1,4 @@
-#include "sim/training/bundles.hpp"
+#include "sim/training/buckets.hpp"
 
 #include <algorithm>
 #include <map>
@@ -7,23 +7,24 @@
 
 namespace steptime {
 
-Count padded_elements(const Graph& graph, const std::vector<TensorId>& tensors, const Policy& policy) {
+Count padded_elements(const Graph& graph, const std::vector<TensorId>& tensors, const Parallelism& parallel) {
   Count total = 0;
   for (const TensorId id : tensors) {
     const Tensor& tensor = graph.tensors[id];
     const Count rows = tensor.shape.front();
-    const Count padded_rows = policy.options.padding == Padding::rows ? round_up(rows, policy.shard_ranks()) : rows;
+    const Count padded_rows = parallel.options.padding == Padding::rows ? round_up(rows, parallel.shard_ranks()) : rows;
     total = checked_sum(total, checked_product(tensor.slots() / rows, padded_rows));
   }
-  return round_up(total, policy.shard_ranks());
+  return round_up(total, parallel.shard_ranks());
 }
 
-Bytes padded_size(const Graph& graph, const std::vector<TensorId>& tensors, const Policy& policy, NumberFormat format) {
+Bytes padded_size(const Graph& graph, const std::vector<TensorId>& tensors, const Parallelism& parallel,
+                  NumberFormat format) {
   std::map<std::optional<double>, std::vector<TensorId>> by_format;
   for (const TensorId id : tensors) by_format[graph.tensors[id].fixed_bytes].push_back(id);
   Bytes total;
   for (const auto& [bytes, alike] : by_format)
-    total += graph.tensors[alike.front()].size_in(format, padded_elements(graph, alike, policy));
+    total += graph.tensors[alike.front()].size_in(format, padded_elements(graph, alike, parallel));
   return total;
 }
 
@@ -32,13 +33,13 @@ std::vector<TensorId> trainable_among(const Graph& graph, std::vector<TensorId> 
   return tensors;
 }
 
-std::vector<Bundle> gather_units(const Graph& graph, const Policy& policy) {
-  std::vector<Bundle> units{{.name = "root", .last_block = length(graph.blocks) - 1}};
+std::vector<Bucket> gather_units(const Graph& graph, const Parallelism& parallel) {
+  std::vector<Bucket> units{{.name = "root", .last_block = length(graph.blocks) - 1}};
   std::vector<std::optional<int>> unit_of(graph.tensors.size());
   for (int index = 0; index < length(graph.blocks); ++index) {
     const Block& block = graph.blocks[index];
-    const bool has_own_unit = policy.framework.wrapping == Wrapping::blocks ||
-                              (block.is_layer && policy.framework.wrapping == Wrapping::layers);
+    const bool has_own_unit = parallel.framework.wrapping == Wrapping::blocks ||
+                              (block.is_layer && parallel.framework.wrapping == Wrapping::layers);
     if (has_own_unit) units.push_back({.name = block.name, .first_block = index, .is_layer = block.is_layer});
     for (const Operator& op : block.operators) {
       for (const TensorId tensor : op.parameters) {
@@ -50,19 +51,19 @@ std::vector<Bundle> gather_units(const Graph& graph, const Policy& policy) {
       }
     }
   }
-  std::erase_if(units, [](const Bundle& unit) { return unit.tensors.empty(); });
-  for (Bundle& unit : units) {
+  std::erase_if(units, [](const Bucket& unit) { return unit.tensors.empty(); });
+  for (Bucket& unit : units) {
     const std::vector<TensorId> trainable = trainable_among(graph, unit.tensors);
     unit.elements = padded_elements(
-        graph, policy.framework.flattens_units && !trainable.empty() ? unit.tensors : trainable, policy);
+        graph, parallel.framework.flattens_units && !trainable.empty() ? unit.tensors : trainable, parallel);
   }
   return units;
 }
 
-std::vector<Bundle> gradient_buckets(const Graph& graph, const Passes& passes, const Policy& policy,
+std::vector<Bucket> gradient_buckets(const Graph& graph, const Passes& passes, const Parallelism& parallel,
                                      NumberFormat format) {
-  std::vector<Bundle> buckets;
-  const Buckets& rule = policy.options.buckets;
+  std::vector<Bucket> buckets;
+  const BucketRule& rule = parallel.options.buckets;
   std::optional<Bytes> room;
   for (const TensorId tensor : order_of_gradients(passes)) {
     const Bytes size = size_of(format) * graph.tensors[tensor].slots();
@@ -73,13 +74,13 @@ std::vector<Bundle> gradient_buckets(const Graph& graph, const Passes& passes, c
     buckets.back().tensors.push_back(tensor);
     if (room) *room -= size;
   }
-  for (Bundle& bucket : buckets) bucket.elements = padded_elements(graph, bucket.tensors, policy);
+  for (Bucket& bucket : buckets) bucket.elements = padded_elements(graph, bucket.tensors, parallel);
   return buckets;
 }
 
-std::vector<Bundle> make_bundles(const Graph& graph, const Passes& passes, const Policy& policy,
+std::vector<Bucket> make_buckets(const Graph& graph, const Passes& passes, const Parallelism& parallel,
                                  NumberFormat gradients) {
-  return policy.has_units() ? gather_units(graph, policy) : gradient_buckets(graph, passes, policy, gradients);
+  return parallel.has_units() ? gather_units(graph, parallel) : gradient_buckets(graph, passes, parallel, gradients);
 }
 
 }  // namespace steptime

@@ -72,7 +72,7 @@ enum class Offload { none, optimizer, all };
 inline constexpr auto offloads = vocabulary<Offload>("offload", "none", "optimizer", "all");
 
 /// With neither a size nor a count, one bucket holds everything.
-struct Buckets {
+struct BucketRule {
   std::optional<Bytes> size;
   std::optional<Bytes> first_size;
   std::optional<Count> elements;
@@ -85,7 +85,7 @@ struct Buckets {
 /// Limits on gathering by module, in elements.
 struct Fetching {
   Count prefetch = 0;
-  Count most_live = 0;
+  Count max_live = 0;
   /// A tensor that is needed again within this many stays whole.
   Count reuse_distance = 0;
   /// Tensors up to this size are always whole.
@@ -155,7 +155,7 @@ struct DataParallelOptions {
   /// Updated parameters are gathered during the next forward pass, and not straight after the update.
   bool overlap_gather = false;
   GradientSync gradient_sync = GradientSync::every;
-  Buckets buckets;
+  BucketRule buckets;
   /// Between forward and backward a layer is split over the mesh's reshard axis. Otherwise it is kept whole.
   bool reshard_after_forward = false;
   bool reshard_root = false;
@@ -168,7 +168,7 @@ struct DataParallelOptions {
   std::optional<Count> update_slice;
 };
 
-struct Policy {
+struct Parallelism {
   Strategy strategy = Strategy::ddp;
   Mesh mesh;
   Pipeline pipeline;

@@ -45,7 +45,7 @@ std::vector<std::string> as_ranges(const std::vector<std::string>& names) {
 /// The patterns for the names in which `entry`, a regular expression between slashes, finds a match.
 std::vector<std::string> expand_expression(const Value& entry, std::vector<std::string> names, const Model& model) try {
   const std::string text = entry.text();
-  entry.located([&] { check_count(std::ssize(text), longest_expression, "letters in an expression"); });
+  entry.located([&] { check_count(std::ssize(text), max_expression_length, "letters in an expression"); });
   const std::regex expression(text.substr(1, text.size() - 2));
   std::erase_if(names, [&](const std::string& name) {
     return !std::regex_search(name, expression) && !std::regex_search(model.name_in_checkpoint(name), expression);
@@ -78,7 +78,7 @@ std::vector<std::string> read_patterns(const std::optional<Value>& list, const s
 /// The modules that have a tensor with `mark` in its name, under LoRA that is applied everywhere.
 std::vector<std::string> modules_with(const Model& model, const Lora& everywhere, std::string_view mark) {
   std::vector<std::string> modules;
-  for (const Tensor& tensor : model.graph({.tuning = {everywhere}}).tensors) {
+  for (const Tensor& tensor : model.graph({.fine_tuning = {everywhere}}).tensors) {
     if (const std::size_t end = tensor.name.rfind(mark); end != std::string::npos)
       modules.push_back(tensor.name.substr(0, end));
   }
@@ -107,27 +107,27 @@ Lora read_lora(Section section, const Model& model) {
 
 }  // namespace
 
-Tuning read_tuning(Section& section, const Model& model) {
+FineTuning read_trainable_weights(Section& section, const Model& model) {
   const TrainingKeys& keys = training_keys();
-  Tuning tuning;
+  FineTuning fine_tuning;
   if (const std::optional<Value> lora = section.peek(keys.lora)) {
     if (model.transformer() == nullptr) lora->fail("only a transformer takes adapters");
-    tuning.lora = read_lora(section.section(keys.lora), model);
+    fine_tuning.lora = read_lora(section.section(keys.lora), model);
   }
-  if (!section.peek(keys.trainable) && !section.peek(keys.frozen)) return tuning;
+  if (!section.peek(keys.trainable) && !section.peek(keys.frozen)) return fine_tuning;
   if (model.has_stated_times()) section.fail("explicit layers take their stated times, so none can be frozen");
 
   std::vector<std::string> names;
   std::vector<std::string> modules;
-  for (const Tensor& tensor : model.graph({.tuning = tuning}).tensors) {
+  for (const Tensor& tensor : model.graph({.fine_tuning = fine_tuning}).tensors) {
     names.push_back(tensor.name);
     modules.push_back(tensor.name.substr(0, tensor.name.rfind('.')));
   }
-  tuning.trainable = read_patterns(section.find(keys.trainable), names, modules, model);
-  tuning.frozen = read_patterns(section.find(keys.frozen), names, modules, model);
-  if (model.graph({.tuning = tuning}).trainable_parameters() == 0)
+  fine_tuning.trainable = read_patterns(section.find(keys.trainable), names, modules, model);
+  fine_tuning.frozen = read_patterns(section.find(keys.frozen), names, modules, model);
+  if (model.graph({.fine_tuning = fine_tuning}).trainable_parameters() == 0)
     section.require(keys.frozen).fail("leaves nothing to train");
-  return tuning;
+  return fine_tuning;
 }
 
 }  // namespace steptime
