@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
-namespace steptime {
+namespace steptime::inline core {
 
 Catalog::Catalog(std::span<const PresetFile> files, std::string_view folder, std::string_view what) : what_(what) {
   for (const PresetFile& file : files) {
@@ -39,4 +39,4 @@ std::vector<Value> lineage(const Value& first, const std::function<Value(const s
   return all;
 }
 
-}  // namespace steptime
+}  // namespace steptime::inline core

@@ -9,7 +9,7 @@
 #include "core/preset_file.hpp"
 #include "core/value.hpp"
 
-namespace steptime {
+namespace steptime::inline core {
 
 /// The presets of one kind.
 class Catalog {
@@ -36,4 +36,4 @@ class Catalog {
 /// Returns `first`, and then the entry that it is `like`, and so on. `find` looks an entry up by its name.
 std::vector<Value> lineage(const Value& first, const std::function<Value(const std::string&)>& find);
 
-}  // namespace steptime
+}  // namespace steptime::inline core

@@ -6,7 +6,7 @@
 #include <string_view>
 #include <system_error>
 
-namespace steptime {
+namespace steptime::inline core {
 
 /// The user can mend this: a bad file, flag or value, or a job past a stated limit.
 class InputError : public std::runtime_error {
@@ -43,4 +43,4 @@ auto at_place(std::string_view place, Read read) -> decltype(read()) {
   }
 }
 
-}  // namespace steptime
+}  // namespace steptime::inline core

@@ -9,7 +9,7 @@
 
 #include "core/errors.hpp"
 
-namespace steptime {
+namespace steptime::inline core {
 namespace {
 
 namespace fs = std::filesystem;
@@ -83,4 +83,4 @@ void refuse_to_overwrite(const std::string& output, const std::vector<std::strin
   }
 }
 
-}  // namespace steptime
+}  // namespace steptime::inline core

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-namespace steptime {
+namespace steptime::inline core {
 
 /// Replaces the file whole or not at all, through a link too, and keeps its permissions. Ctrl-C waits until that is
 /// done. Throws InputError if it cannot be created, and std::runtime_error if writing fails, as on a full disk.
@@ -14,4 +14,4 @@ void write_text_file(const std::filesystem::path& path, std::string_view text);
 /// Throws InputError if `output` is one of the `inputs`, by any name.
 void refuse_to_overwrite(const std::string& output, const std::vector<std::string>& inputs);
 
-}  // namespace steptime
+}  // namespace steptime::inline core

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstdlib>
 
-namespace steptime {
+namespace steptime::inline core {
 namespace {
 
 class DiskFiles final : public Files {
@@ -38,4 +38,4 @@ const Files& disk_files() {
   return files;
 }
 
-}  // namespace steptime
+}  // namespace steptime::inline core

@@ -7,7 +7,7 @@
 
 #include "core/text_file.hpp"
 
-namespace steptime {
+namespace steptime::inline core {
 
 class Files {
  public:
@@ -29,4 +29,4 @@ class Files {
 /// This machine's own files and environment.
 const Files& disk_files();
 
-}  // namespace steptime
+}  // namespace steptime::inline core

@@ -6,7 +6,7 @@
 #include <initializer_list>
 #include <numbers>
 
-namespace steptime {
+namespace steptime::inline core {
 
 using Seed = std::uint64_t;
 
@@ -31,4 +31,4 @@ inline double standard_normal(Seed draw) {
   return std::sqrt(-2 * std::log(uniform(draw))) * std::cos(2 * std::numbers::pi * uniform(hash_of(draw)));
 }
 
-}  // namespace steptime
+}  // namespace steptime::inline core

@@ -13,7 +13,7 @@
 #include "core/plain_text.hpp"
 #include "core/spelling.hpp"
 
-namespace steptime {
+namespace steptime::inline core {
 namespace {
 
 /// How many letters at the start of `text` make a comment or a string, which may be unfinished; otherwise one.
@@ -173,4 +173,4 @@ std::string to_text(const Json& json) { return json.dump(2, ' ', false, Json::er
 
 std::string compact_text(const Json& json) { return json.dump(-1, ' ', false, Json::error_handler_t::replace); }
 
-}  // namespace steptime
+}  // namespace steptime::inline core

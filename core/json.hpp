@@ -5,7 +5,7 @@
 
 #include <nlohmann/json_fwd.hpp>
 
-namespace steptime {
+namespace steptime::inline core {
 
 using Json = nlohmann::ordered_json;
 
@@ -18,4 +18,4 @@ std::string to_text(const Json& json);
 /// On one line. Use these two and not `dump`, which throws if a user's words are not UTF-8.
 std::string compact_text(const Json& json);
 
-}  // namespace steptime
+}  // namespace steptime::inline core

@@ -2,7 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
-namespace steptime {
+namespace steptime::inline core {
 
 KeyBase::KeyBase(KeyGroup* owner, std::string_view name, const KeyRule& rule, KeyDefault otherwise,
                  std::string_view meaning)
@@ -51,4 +51,4 @@ Json KeyGroup::in_full(const Json& value) const {
   return value.is_string() && !shorthand_.empty() ? Json{{shorthand_, value}} : value;
 }
 
-}  // namespace steptime
+}  // namespace steptime::inline core

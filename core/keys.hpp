@@ -13,7 +13,7 @@
 
 #include "core/value.hpp"
 
-namespace steptime {
+namespace steptime::inline core {
 
 /// The values that a key takes.
 struct KeyRule {
@@ -187,4 +187,4 @@ class KeyGroup : public KeyBase {
   std::vector<const KeyBase*> members_;
 };
 
-}  // namespace steptime
+}  // namespace steptime::inline core

@@ -5,7 +5,7 @@
 #include "core/errors.hpp"
 #include "core/unit_text.hpp"
 
-namespace steptime {
+namespace steptime::inline core {
 
 void check_count(Count count, Count max, std::string_view things) {
   if (count > max) throw InputError(fmt::format("more {} than the limit of {}", things, grouped_count(max)));
@@ -19,4 +19,4 @@ void check_nesting(Count depth) {
   if (depth > max_nesting) throw InputError(fmt::format("nested deeper than the limit of {}", max_nesting));
 }
 
-}  // namespace steptime
+}  // namespace steptime::inline core

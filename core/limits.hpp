@@ -6,7 +6,7 @@
 
 #include "core/units.hpp"
 
-namespace steptime {
+namespace steptime::inline core {
 
 // Files.
 inline constexpr Bytes default_file_limit = mebibytes(64);
@@ -44,4 +44,4 @@ void check_count(Count count, Count max, std::string_view things);
 void check_size(Bytes size, Bytes max);
 void check_nesting(Count depth);
 
-}  // namespace steptime
+}  // namespace steptime::inline core

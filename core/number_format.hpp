@@ -3,7 +3,7 @@
 #include "core/spelling.hpp"
 #include "core/units.hpp"
 
-namespace steptime {
+namespace steptime::inline core {
 
 /// TF32 is only a way of multiplying, on tensor cores. Its numbers are stored as fp32.
 enum class NumberFormat { fp32, bf16, fp16, fp8, tf32 };
@@ -17,4 +17,4 @@ constexpr Bytes size_of(NumberFormat format) {
   return Bytes(stored_as(format) == NumberFormat::fp32 ? 4 : format == NumberFormat::fp8 ? 1 : 2);
 }
 
-}  // namespace steptime
+}  // namespace steptime::inline core

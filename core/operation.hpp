@@ -2,7 +2,7 @@
 
 #include "core/spelling.hpp"
 
-namespace steptime {
+namespace steptime::inline core {
 
 /// What a group of ranks does with a buffer.
 enum class Operation {
@@ -24,4 +24,4 @@ constexpr std::string_view operation_name(Operation operation) {
   return operations.name(operation == Operation::send ? Operation::ring_shift : operation);
 }
 
-}  // namespace steptime
+}  // namespace steptime::inline core

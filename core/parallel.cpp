@@ -5,7 +5,7 @@
 #include <map>
 #include <mutex>
 
-namespace steptime {
+namespace steptime::inline core {
 
 void Workers::for_each(int count, const std::function<void(int)>& work) const {
   std::mutex mutex;
@@ -35,4 +35,4 @@ void Workers::for_each(int count, const std::function<void(int)>& work) const {
   if (!failures.empty()) std::rethrow_exception(failures.begin()->second);
 }
 
-}  // namespace steptime
+}  // namespace steptime::inline core

@@ -5,7 +5,7 @@
 #include <thread>
 #include <vector>
 
-namespace steptime {
+namespace steptime::inline core {
 
 /// Threads that are joined when this goes, as those of std::jthread would be if Apple's library had it.
 class ThreadGroup {
@@ -34,4 +34,4 @@ struct Workers {
   Workers silent() const { return {threads, {}}; }
 };
 
-}  // namespace steptime
+}  // namespace steptime::inline core

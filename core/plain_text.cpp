@@ -6,7 +6,7 @@
 
 #include "core/limits.hpp"
 
-namespace steptime {
+namespace steptime::inline core {
 
 std::vector<std::string> lines_of(std::string_view text) {
   constexpr std::string_view no_break_space = "\u00a0";
@@ -60,4 +60,4 @@ std::string excerpt(std::string_view text, std::size_t longest) {
   return on_one_line(text.substr(0, end)) + "...";
 }
 
-}  // namespace steptime
+}  // namespace steptime::inline core

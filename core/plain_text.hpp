@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-namespace steptime {
+namespace steptime::inline core {
 
 /// With any kind of line ending, and with no-break spaces made plain. Throws InputError past the limit on lines.
 std::vector<std::string> lines_of(std::string_view text);
@@ -28,4 +28,4 @@ std::string on_one_line(std::string_view text);
 /// The same, and cut short if it is long, for quoting in a message.
 std::string excerpt(std::string_view text, std::size_t longest = 100);
 
-}  // namespace steptime
+}  // namespace steptime::inline core

@@ -9,7 +9,7 @@
 
 #include "core/spelling.hpp"
 
-namespace steptime {
+namespace steptime::inline core {
 
 template <class Function>
 struct Plugin {
@@ -33,4 +33,4 @@ Function* find_plugin(const Plugins<Function>& plugins, std::string_view what, s
   return plugins[index_of_name(what, name, names_of(plugins))].function;
 }
 
-}  // namespace steptime
+}  // namespace steptime::inline core

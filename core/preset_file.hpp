@@ -4,7 +4,7 @@
 #include <span>
 #include <string_view>
 
-namespace steptime {
+namespace steptime::inline core {
 
 /// A file under a `presets/` folder, compiled into the program.
 struct PresetFile {
@@ -12,4 +12,4 @@ struct PresetFile {
   std::string_view text;
 };
 
-}  // namespace steptime
+}  // namespace steptime::inline core

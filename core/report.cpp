@@ -4,7 +4,7 @@
 
 #include "core/settings.hpp"
 
-namespace steptime {
+namespace steptime::inline core {
 
 Chart::Series& Chart::series_named(const std::string& name) {
   const auto found = std::ranges::find(series, name, &Series::name);
@@ -41,4 +41,4 @@ void Report::draw_lanes(std::vector<Row> lanes, double seconds) {
   parts.push_back({Lanes{std::move(lanes), seconds}, Medium::html});
 }
 
-}  // namespace steptime
+}  // namespace steptime::inline core

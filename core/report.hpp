@@ -8,7 +8,7 @@
 
 #include "core/value.hpp"
 
-namespace steptime {
+namespace steptime::inline core {
 
 using Row = std::vector<std::string>;
 
@@ -125,4 +125,4 @@ class Report {
   std::string attachment;
 };
 
-}  // namespace steptime
+}  // namespace steptime::inline core

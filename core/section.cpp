@@ -5,7 +5,7 @@
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
-namespace steptime {
+namespace steptime::inline core {
 namespace {
 
 Json to_json(const Section::Default& value) {
@@ -192,4 +192,4 @@ Value Section::record(std::string_view key, Value value) {
   return value;
 }
 
-}  // namespace steptime
+}  // namespace steptime::inline core

@@ -15,7 +15,7 @@
 #include "core/catalog.hpp"
 #include "core/settings.hpp"
 
-namespace steptime {
+namespace steptime::inline core {
 
 class Section {
  public:
@@ -108,4 +108,4 @@ class Section {
   std::shared_ptr<Record> record_;
 };
 
-}  // namespace steptime
+}  // namespace steptime::inline core

@@ -6,7 +6,7 @@
 
 #include "core/plain_text.hpp"
 
-namespace steptime {
+namespace steptime::inline core {
 namespace {
 
 constexpr std::size_t max_path_steps = 16;
@@ -217,4 +217,4 @@ std::string pointer_to(std::string_view path) {
   return pointer;
 }
 
-}  // namespace steptime
+}  // namespace steptime::inline core

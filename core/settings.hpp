@@ -7,7 +7,7 @@
 
 #include "core/keys.hpp"
 
-namespace steptime {
+namespace steptime::inline core {
 
 class Settings {
  public:
@@ -50,4 +50,4 @@ Json leaves_of(const Json& document);
 /// "cluster.nodes" as the JSON pointer "/cluster/nodes".
 std::string pointer_to(std::string_view path);
 
-}  // namespace steptime
+}  // namespace steptime::inline core

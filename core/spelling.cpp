@@ -9,7 +9,7 @@
 
 #include "core/plain_text.hpp"
 
-namespace steptime {
+namespace steptime::inline core {
 namespace {
 
 std::string simplified(std::string_view name) {
@@ -95,4 +95,4 @@ std::size_t index_of_name(std::string_view what, std::string_view word, const Na
   throw InputError(unknown_name(what, word, candidates));
 }
 
-}  // namespace steptime
+}  // namespace steptime::inline core

@@ -9,7 +9,7 @@
 
 #include "core/errors.hpp"
 
-namespace steptime {
+namespace steptime::inline core {
 
 using Names = std::vector<std::string_view>;
 
@@ -46,4 +46,4 @@ constexpr Vocabulary<Enum, sizeof...(Words)> vocabulary(std::string_view what, W
   return {what, {words...}};
 }
 
-}  // namespace steptime
+}  // namespace steptime::inline core

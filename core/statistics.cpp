@@ -5,7 +5,7 @@
 #include <boost/math/statistics/univariate_statistics.hpp>
 #include <boost/math/tools/roots.hpp>
 
-namespace steptime {
+namespace steptime::inline core {
 
 double mean(const std::vector<double>& values) { return boost::math::statistics::mean(values); }
 double median(std::vector<double> values) { return boost::math::statistics::median(values); }
@@ -28,4 +28,4 @@ Bracket bisect(Bracket bracket, double ratio, const std::function<Side(double)>&
   return {std::exp(first), std::exp(last)};
 }
 
-}  // namespace steptime
+}  // namespace steptime::inline core

@@ -4,7 +4,7 @@
 #include <functional>
 #include <vector>
 
-namespace steptime {
+namespace steptime::inline core {
 
 // `values` must not be empty.
 double mean(const std::vector<double>& values);
@@ -24,4 +24,4 @@ struct Bracket {
 /// ends that it starts with are taken to lie below and above, and are not tried.
 Bracket bisect(Bracket bracket, double ratio, const std::function<Side(double)>& side_of);
 
-}  // namespace steptime
+}  // namespace steptime::inline core

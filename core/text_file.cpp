@@ -12,7 +12,7 @@
 #include "core/spelling.hpp"
 #include "core/unit_text.hpp"
 
-namespace steptime {
+namespace steptime::inline core {
 namespace {
 
 /// The byte-order mark at the start tells iconv which of the two orders it is.
@@ -79,4 +79,4 @@ std::string read_standard_input(Bytes limit) {
   return at_place("standard input", [&] { return read_opened(gzdopen(dup(STDIN_FILENO), "rb"), limit); });
 }
 
-}  // namespace steptime
+}  // namespace steptime::inline core

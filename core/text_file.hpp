@@ -6,7 +6,7 @@
 
 #include "core/limits.hpp"
 
-namespace steptime {
+namespace steptime::inline core {
 
 struct NamedText {
   /// As messages show it.
@@ -24,4 +24,4 @@ std::string decoded(std::string text);
 std::string read_text_file(const std::filesystem::path& path, Bytes limit = default_file_limit);
 std::string read_standard_input(Bytes limit);
 
-}  // namespace steptime
+}  // namespace steptime::inline core

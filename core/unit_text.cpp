@@ -14,7 +14,7 @@
 #include "core/plain_text.hpp"
 #include "core/spelling.hpp"
 
-namespace steptime {
+namespace steptime::inline core {
 namespace {
 
 struct Unit {
@@ -236,4 +236,4 @@ std::string counted(Count count, std::string_view noun) {
   return fmt::format("{} {}{}", grouped_count(count), noun, count == 1 ? "" : "s");
 }
 
-}  // namespace steptime
+}  // namespace steptime::inline core

@@ -6,7 +6,7 @@
 
 #include "core/units.hpp"
 
-namespace steptime {
+namespace steptime::inline core {
 
 /// Reads a number and its unit, such as "25 MiB" or "400Gbps". Throws InputError, which shows a right spelling.
 template <class Kind>
@@ -31,4 +31,4 @@ std::string grouped_count(Count count);
 /// "1 node", "1,024 nodes".
 std::string counted(Count count, std::string_view noun);
 
-}  // namespace steptime
+}  // namespace steptime::inline core

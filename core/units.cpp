@@ -4,7 +4,7 @@
 
 #include "core/errors.hpp"
 
-namespace steptime {
+namespace steptime::inline core {
 
 void throw_overflow() {
   throw InputError("too large to simulate: a time passes 106 days, or a size or count passes 9.2e18");
@@ -15,4 +15,4 @@ Count round_to_count(double value) {
   return std::llround(value);
 }
 
-}  // namespace steptime
+}  // namespace steptime::inline core

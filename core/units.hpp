@@ -4,7 +4,7 @@
 #include <compare>
 #include <cstdint>
 
-namespace steptime {
+namespace steptime::inline core {
 
 using Count = std::int64_t;
 /// A GPU's number in the job.
@@ -87,4 +87,4 @@ constexpr double gigabits_per_second(Bandwidth rate) { return real(rate.count())
 
 inline Duration operator/(Bytes size, Bandwidth rate) { return from_seconds(real(size.count()) / real(rate.count())); }
 
-}  // namespace steptime
+}  // namespace steptime::inline core

@@ -8,7 +8,7 @@
 #include "core/plain_text.hpp"
 #include "core/text_file.hpp"
 
-namespace steptime {
+namespace steptime::inline core {
 
 namespace {
 
@@ -178,4 +178,4 @@ std::string Value::path_of(std::string_view key) const {
   return path_.empty() ? std::string(key) : fmt::format("{}.{}", path_, key);
 }
 
-}  // namespace steptime
+}  // namespace steptime::inline core

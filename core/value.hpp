@@ -15,7 +15,7 @@
 #include "core/text_file.hpp"
 #include "core/unit_text.hpp"
 
-namespace steptime {
+namespace steptime::inline core {
 
 struct Origin {
   std::string name;              ///< As messages show it.
@@ -140,4 +140,4 @@ class Value {
   std::string path_;
 };
 
-}  // namespace steptime
+}  // namespace steptime::inline core

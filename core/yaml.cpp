@@ -13,7 +13,7 @@
 #include "core/plain_text.hpp"
 #include "core/spelling.hpp"
 
-namespace steptime {
+namespace steptime::inline core {
 namespace {
 
 class YamlReader {
@@ -115,4 +115,4 @@ Json parse_yaml(const std::string& text, std::string_view name) {
   });
 }
 
-}  // namespace steptime
+}  // namespace steptime::inline core

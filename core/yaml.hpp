@@ -4,10 +4,10 @@
 
 #include "core/json.hpp"
 
-namespace steptime {
+namespace steptime::inline core {
 
 /// Reads plain words as PyYAML does, so `no` is false. Throws InputError, which begins with `name`, on bad syntax, a
 /// repeated key, or more than a config could need.
 Json parse_yaml(const std::string& text, std::string_view name);
 
-}  // namespace steptime
+}  // namespace steptime::inline core

@@ -3,7 +3,7 @@
 #include "frameworks/importers.hpp"
 #include "frameworks/translation.hpp"
 
-namespace steptime {
+namespace steptime::frameworks {
 namespace {
 
 void translate_machines(ForeignKeys& keys, Translation& translation) {
@@ -193,4 +193,4 @@ void translate_accelerate(const Value& config, const Translation* axolotl, Trans
   keys.sort_the_rest("accelerate");
 }
 
-}  // namespace steptime
+}  // namespace steptime::frameworks

@@ -9,7 +9,7 @@
 #include "frameworks/importers.hpp"
 #include "frameworks/translation.hpp"
 
-namespace steptime {
+namespace steptime::frameworks {
 namespace {
 
 std::vector<Value> listed(const std::optional<Value>& list) {
@@ -46,14 +46,14 @@ void translate_targets(ForeignKeys& keys, const Value& adapter, Translation& tra
     return;
   }
   Json targets = Json::array();
-  if (has_every_linear) targets.push_back(every_linear);
+  if (has_every_linear) targets.push_back(models::every_linear);
   for (const Value& entry : listed(modules)) {
     // Beside every linear layer, only the head and the embedding would add anything.
     if (!has_every_linear || mentions(entry, "lm_head") || mentions(entry, "embed")) targets.push_back(entry.text());
   }
   if (targets.empty()) {
     keys.leave_out(adapter, "names no modules to adapt, and is taken to adapt every linear layer");
-    targets.push_back(every_linear);
+    targets.push_back(models::every_linear);
   }
   if (targets != Json::array({"all-linear"})) translation.set("training.lora.targets", targets);
 }
@@ -277,4 +277,4 @@ void translate_axolotl(const Value& config, bool has_deepspeed, Translation& tra
   keys.sort_the_rest("axolotl");
 }
 
-}  // namespace steptime
+}  // namespace steptime::frameworks

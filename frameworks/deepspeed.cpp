@@ -5,7 +5,7 @@
 #include "frameworks/translation.hpp"
 #include "frameworks/writers.hpp"
 
-namespace steptime {
+namespace steptime::frameworks {
 namespace {
 
 void translate_offload(ForeignKeys& zero, Count stage, Translation& translation) {
@@ -111,7 +111,7 @@ void set_deepspeed_offload(ForeignKeys& keys, bool optimizer, const std::optiona
   }
 }
 
-bool chooses_precision(Section& scenario, const Software& software) {
+bool chooses_precision(Section& scenario, const sim::Software& software) {
   return !software.entries("turns_16_bits_on").empty() ||
          scenario.section("training").section("precision", "compute").peek("compute").has_value();
 }
@@ -147,8 +147,8 @@ bool translate_deepspeed(const Value& config, std::optional<Count> hidden_size, 
   return needs_model;
 }
 
-std::optional<Value> inherit_deepspeed_config(Section& scenario, const Software& software, const Model& model,
-                                              std::vector<std::string>& not_modelled) {
+std::optional<Value> inherit_deepspeed_config(Section& scenario, const sim::Software& software,
+                                              const models::Model& model, std::vector<std::string>& not_modelled) {
   const std::optional<Value> reference = scenario.section("parallel").peek("deepspeed_config");
   if (!reference) return std::nullopt;
   const Value config = reference->is_object() ? *reference : reference->located([&] {
@@ -193,16 +193,16 @@ std::optional<Diagnostic> accumulation_warning(const std::optional<Value>& impli
 namespace {
 
 Json zero_settings(SettingsSheet& sheet) {
-  const Parallelism& parallel = sheet.parallel;
+  const sim::Parallelism& parallel = sheet.parallel;
   Json zero{{"stage", static_cast<int>(parallel.framework.sharding)}};
-  if (parallel.framework.sharding == Sharding::none) return zero;
+  if (parallel.framework.sharding == sim::Sharding::none) return zero;
   zero["overlap_comm"] = parallel.options.overlap;
   if (parallel.options.buckets.elements) zero["reduce_bucket_size"] = *parallel.options.buckets.elements;
   const Json on_host{{"device", "cpu"}, {"pin_memory", true}};
-  if (parallel.options.offload != Offload::none) zero["offload_optimizer"] = on_host;
-  if (parallel.options.offload == Offload::all) zero["offload_param"] = on_host;
+  if (parallel.options.offload != sim::Offload::none) zero["offload_optimizer"] = on_host;
+  if (parallel.options.offload == sim::Offload::all) zero["offload_param"] = on_host;
   sheet.express({"parallel.overlap", "parallel.bucket_elements", "parallel.offload"});
-  if (parallel.framework.sharding == Sharding::parameters &&
+  if (parallel.framework.sharding == sim::Sharding::parameters &&
       parallel.reshard_ranks().value_or(parallel.shard_ranks()) < parallel.shard_ranks()) {
     zero["zero_hpz_partition_size"] = *parallel.reshard_ranks();
     sheet.express({"parallel.reshard_after_forward"});
@@ -213,8 +213,8 @@ Json zero_settings(SettingsSheet& sheet) {
 }  // namespace
 
 Json deepspeed_config(SettingsSheet& sheet, bool has_optimizer) {
-  const Training& training = sheet.training;
-  const Workload& workload = sheet.workload;
+  const sim::Training& training = sheet.training;
+  const models::Workload& workload = sheet.workload;
   Json config{{"train_micro_batch_size_per_gpu", workload.samples},
               {"gradient_accumulation_steps", training.accumulation},
               {"gradient_clipping", training.clip_gradients ? 1 : 0}};
@@ -227,11 +227,11 @@ Json deepspeed_config(SettingsSheet& sheet, bool has_optimizer) {
     config["optimizer"]["type"] = name;
     sheet.express({"training.optimizer"});
   }
-  if (sheet.parallel.mesh.size(Axis::tensor) > 1)
-    config["tensor_parallel"]["autotp_size"] = sheet.parallel.mesh.size(Axis::tensor);
+  if (sheet.parallel.mesh.size(models::Axis::tensor) > 1)
+    config["tensor_parallel"]["autotp_size"] = sheet.parallel.mesh.size(models::Axis::tensor);
   config["zero_optimization"] = zero_settings(sheet);
   sheet.express({"training.clip_gradients", "training.precision.reduce", "parallel.tensor"});
   return config;
 }
 
-}  // namespace steptime
+}  // namespace steptime::frameworks

@@ -10,7 +10,7 @@
 #include "models/model_reader.hpp"
 #include "sim/scenario/scenario.hpp"
 
-namespace steptime {
+namespace steptime::frameworks {
 namespace {
 
 /// Where they disagree, the earlier wins.
@@ -63,9 +63,9 @@ Config recognise(const NamedText& file) {
     return {Tool::steptime, Value(Json{{"model", file.name}}, {file.name})};
   if (!has_any({"model", "cluster", "training", "parallel", "software"})) document.fail(refusal);
   for (const auto& [key, value] : document.members()) {
-    if (std::ranges::count(scenario_keys().names(), key) == 0)
-      document.fail(
-          fmt::format("{}. As a scenario, it has the {}", refusal, unknown_name("key", key, scenario_keys().names())));
+    if (std::ranges::count(sim::scenario_keys().names(), key) == 0)
+      document.fail(fmt::format("{}. As a scenario, it has the {}", refusal,
+                                unknown_name("key", key, sim::scenario_keys().names())));
   }
   return {Tool::steptime, document};
 }
@@ -86,7 +86,7 @@ class ConfigMerger {
     }
     note_disagreements();
     note_replaced_objects();
-    const Settings document = scenario_settings(Value(completed(merged().json()), {"the scenario"}));
+    const Settings document = sim::scenario_settings(Value(completed(merged().json()), {"the scenario"}));
     list_needs(document);
     result_.inputs = document.named_files();
     for (const Config& config : configs_) result_.inputs.push_back(config.document.origin().name);
@@ -103,16 +103,16 @@ class ConfigMerger {
  private:
   /// All that has been translated so far, with the assignments on top.
   Settings merged() const {
-    Settings all = scenario_settings(Value(Json::object(), {}));
+    Settings all = sim::scenario_settings(Value(Json::object(), {}));
     for (const auto& [tool, layer] : translated_) all = all.over(layer);
-    return scenario_settings(Value(all.json(), {"the scenario"}), assignments_);
+    return sim::scenario_settings(Value(all.json(), {"the scenario"}), assignments_);
   }
 
   /// Adds what holds only once all the files are known.
   Json completed(Json scenario) {
     const Value document(scenario, {"the scenario"});
     Section root({document});
-    if (fp32_by_default_ && !chooses_precision(root, Software(root))) {
+    if (fp32_by_default_ && !chooses_precision(root, sim::Software(root))) {
       scenario["training"]["precision"]["compute"] = "fp32";
       result_.notes.push_back(*fp32_by_default_ +
                               ", so the job runs in fp32; if its script does, set training.precision");
@@ -126,7 +126,7 @@ class ConfigMerger {
 
   std::optional<Count> hidden_size() const try {
     Section scenario(merged());
-    const Model model = read_model(scenario);
+    const models::Model model = models::read_model(scenario);
     return model.hidden_size();
   } catch (const InputError&) {
     return std::nullopt;
@@ -191,11 +191,11 @@ class ConfigMerger {
     for (const std::string& assignment : assignments_) {
       const std::string key = key_of(assignment);
       const auto has_object = [&](const auto& entry) {
-        const std::optional<Value> value = scenario_settings(entry.second).stated(key);
+        const std::optional<Value> value = sim::scenario_settings(entry.second).stated(key);
         return value && value->is_object();
       };
       if (!value_of(assignment).is_string() || std::ranges::none_of(translated_, has_object)) continue;
-      const KeyBase* declared = scenario_keys().find(key);
+      const KeyBase* declared = sim::scenario_keys().find(key);
       if (declared == nullptr || declared->group() == nullptr || declared->group()->shorthand().empty()) continue;
       result_.notes.push_back(
           fmt::format("--set {0} replaces all that the files say of it; set {0}.{1} to keep the rest", key,
@@ -209,7 +209,7 @@ class ConfigMerger {
       if (!is_given) result_.needs.emplace_back(what);
     };
     need(document.stated("model").has_value(), "the model, as in --set model=llama-3-8b");
-    need(names_gpu(document),
+    need(sim::names_gpu(document),
          "the GPU, as in --set cluster.gpu=h100-sxm, or a system, as in --set cluster.preset=dgx-h100");
     need(document.stated("model") || document.stated("training.sequence_length"),
          "for a language model, --set training.sequence_length=4096");
@@ -222,10 +222,10 @@ class ConfigMerger {
     if (!document.stated("training.precision"))
       result_.notes.emplace_back("nothing gives training.precision, so it is bf16, or fp16 on a GPU without that");
     try {
-      Reading reading;
+      sim::Reading reading;
       if (result_.needs.size() > before && document.stated("model")) {
         Section scenario(document);
-        read_model(scenario);
+        models::read_model(scenario);
       } else if (result_.needs.size() == before) {
         const Count accumulation = load_scenario(document, reading).training.accumulation;
         if (const auto warning = accumulation_warning(implied_accumulation_, accumulation))
@@ -253,4 +253,4 @@ ImportedScenario import_configs(const std::vector<NamedText>& files, const std::
   return ConfigMerger(files, assignments).merge(folder);
 }
 
-}  // namespace steptime
+}  // namespace steptime::frameworks

@@ -10,7 +10,7 @@
 #include "models/model.hpp"
 #include "sim/scenario/software.hpp"
 
-namespace steptime {
+namespace steptime::frameworks {
 
 struct Translation;
 class ForeignKeys;
@@ -23,7 +23,7 @@ void translate_accelerate(const Value& config, const Translation* axolotl, Trans
 void translate_axolotl(const Value& config, bool has_deepspeed, Translation& translation);
 bool is_deepspeed_config(const Value& config);
 /// Whether the scenario or its software overrules a Translation's `fp32_by_default`.
-bool chooses_precision(Section& scenario, const Software& software);
+bool chooses_precision(Section& scenario, const sim::Software& software);
 
 /// What a tool assumes of FSDP where its config is silent.
 struct FsdpDefaults {
@@ -44,8 +44,8 @@ void translate_replicas(ForeignKeys& keys, Translation& translation);
 
 /// Puts what `parallel.deepspeed_config` states beneath the scenario, and adds to `not_modelled`. Returns the
 /// Translation's `implied_accumulation`.
-std::optional<Value> inherit_deepspeed_config(Section& scenario, const Software& software, const Model& model,
-                                              std::vector<std::string>& not_modelled);
+std::optional<Value> inherit_deepspeed_config(Section& scenario, const sim::Software& software,
+                                              const models::Model& model, std::vector<std::string>& not_modelled);
 /// Nothing unless the scenario, once it is read, has another count than the file implied.
 std::optional<Diagnostic> accumulation_warning(const std::optional<Value>& implied, Count accumulation);
 
@@ -64,4 +64,4 @@ struct ImportedScenario {
 ImportedScenario import_configs(const std::vector<NamedText>& files, const std::vector<std::string>& assignments,
                                 const std::filesystem::path& folder);
 
-}  // namespace steptime
+}  // namespace steptime::frameworks

@@ -10,7 +10,7 @@
 #include "frameworks/writers.hpp"
 #include "sim/scenario/scenario.hpp"
 
-namespace steptime {
+namespace steptime::frameworks {
 namespace {
 
 Json job_leaves(const Json& resolved) {
@@ -26,8 +26,9 @@ Json leaves_as_launched(const Settings& written, const Json& resolved, const Jso
     const std::string path = leaf.key() == "training.optimizer" ? "training.optimizer.preset" : leaf.key();
     if (sheet.expressed.contains(leaf.key())) scenario[Json::json_pointer(pointer_to(path))] = leaf.value();
   }
-  Reading reading;
-  load_scenario(scenario_settings(Value(std::move(scenario), written.root().origin()), {}, written.files()), reading);
+  sim::Reading reading;
+  load_scenario(sim::scenario_settings(Value(std::move(scenario), written.root().origin()), {}, written.files()),
+                reading);
   return job_leaves(*reading.resolved);
 } catch (const InputError&) {
   return Json::object();
@@ -47,7 +48,7 @@ std::string_view torch_dtype(NumberFormat format) {
   return format == NumberFormat::bf16 ? "bfloat16" : format == NumberFormat::fp16 ? "float16" : "float32";
 }
 
-LaunchSettings launch_settings(const Settings& written, const Scenario& scenario, const Reading& reading) {
+LaunchSettings launch_settings(const Settings& written, const sim::Scenario& scenario, const sim::Reading& reading) {
   const std::string& software = scenario.software.name();
   const std::string& framework = scenario.parallel.framework.name;
   LaunchSettings settings{software == "pytorch" ? framework : software};
@@ -83,4 +84,4 @@ LaunchSettings launch_settings(const Settings& written, const Scenario& scenario
   return settings;
 }
 
-}  // namespace steptime
+}  // namespace steptime::frameworks

@@ -7,7 +7,7 @@
 
 #include "sim/scenario/scenario.hpp"
 
-namespace steptime {
+namespace steptime::frameworks {
 
 struct LaunchSettings {
   /// The program that they are for.
@@ -19,6 +19,6 @@ struct LaunchSettings {
 };
 
 /// `scenario` and `reading` are what loading `written` gave.
-LaunchSettings launch_settings(const Settings& written, const Scenario& scenario, const Reading& reading);
+LaunchSettings launch_settings(const Settings& written, const sim::Scenario& scenario, const sim::Reading& reading);
 
-}  // namespace steptime
+}  // namespace steptime::frameworks

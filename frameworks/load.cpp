@@ -2,12 +2,12 @@
 
 #include "frameworks/importers.hpp"
 
-namespace steptime {
+namespace steptime::frameworks {
 
-Scenario load_scenario(const Settings& settings, Reading& reading) {
+sim::Scenario load_scenario(const Settings& settings, sim::Reading& reading) {
   std::optional<Value> implied_accumulation;
-  Scenario scenario = read_scenario(
-      settings, reading, [&](Section& root, const Scenario& so_far, std::vector<std::string>& not_modelled) {
+  sim::Scenario scenario = sim::read_scenario(
+      settings, reading, [&](Section& root, const sim::Scenario& so_far, std::vector<std::string>& not_modelled) {
         implied_accumulation = inherit_deepspeed_config(root, so_far.software, so_far.model, not_modelled);
       });
   if (const auto warning = accumulation_warning(implied_accumulation, scenario.training.accumulation))
@@ -15,9 +15,9 @@ Scenario load_scenario(const Settings& settings, Reading& reading) {
   return scenario;
 }
 
-Scenario load_scenario(const Settings& settings) {
-  Reading reading;
+sim::Scenario load_scenario(const Settings& settings) {
+  sim::Reading reading;
   return load_scenario(settings, reading);
 }
 
-}  // namespace steptime
+}  // namespace steptime::frameworks

@@ -3,10 +3,10 @@
 
 #include "sim/scenario/scenario.hpp"
 
-namespace steptime {
+namespace steptime::frameworks {
 
 // These throw InputError.
-Scenario load_scenario(const Settings& settings, Reading& reading);
-Scenario load_scenario(const Settings& settings);
+sim::Scenario load_scenario(const Settings& settings, sim::Reading& reading);
+sim::Scenario load_scenario(const Settings& settings);
 
-}  // namespace steptime
+}  // namespace steptime::frameworks

@@ -3,17 +3,17 @@
 
 #include "frameworks/writers.hpp"
 
-namespace steptime {
+namespace steptime::frameworks {
 namespace {
 
 void write_megatron_layout(SettingsSheet& sheet) {
-  const TensorParallel& tensor_parallel = sheet.workload.tensor_parallel;
-  const Pipeline& pipeline = sheet.parallel.pipeline;
-  if (sheet.parallel.mesh.size(Axis::tensor) * sheet.parallel.mesh.size(Axis::context) > 1 &&
+  const models::TensorParallel& tensor_parallel = sheet.workload.tensor_parallel;
+  const sim::Pipeline& pipeline = sheet.parallel.pipeline;
+  if (sheet.parallel.mesh.size(models::Axis::tensor) * sheet.parallel.mesh.size(models::Axis::context) > 1 &&
       sheet.scenario.platform.cluster.gpu().generation != "blackwell")
     sheet.add("# In the environment: CUDA_DEVICE_MAX_CONNECTIONS=1");
-  sheet.add("--tensor-model-parallel-size {} --pipeline-model-parallel-size {}", sheet.parallel.mesh.size(Axis::tensor),
-            sheet.parallel.stages());
+  sheet.add("--tensor-model-parallel-size {} --pipeline-model-parallel-size {}",
+            sheet.parallel.mesh.size(models::Axis::tensor), sheet.parallel.stages());
   if (!sheet.has_even_chunks()) {
     std::vector<std::string> chunks;
     chunks.reserve(pipeline.layers.size());
@@ -22,8 +22,8 @@ void write_megatron_layout(SettingsSheet& sheet) {
   } else if (pipeline.virtual_stages > 1) {
     sheet.add("--num-virtual-stages-per-pipeline-rank {}", pipeline.virtual_stages);
   }
-  if (sheet.parallel.mesh.size(Axis::context) > 1)
-    sheet.add("--context-parallel-size {}", sheet.parallel.mesh.size(Axis::context));
+  if (sheet.parallel.mesh.size(models::Axis::context) > 1)
+    sheet.add("--context-parallel-size {}", sheet.parallel.mesh.size(models::Axis::context));
   if (tensor_parallel.sequence_parallel) sheet.add("--sequence-parallel");
   if (tensor_parallel.overlap) sheet.add("--tp-comm-overlap");
   sheet.express({"parallel.tensor", "parallel.pipeline", "parallel.virtual_stages", "parallel.first_stage_layers",
@@ -32,11 +32,11 @@ void write_megatron_layout(SettingsSheet& sheet) {
 }
 
 void write_megatron_update(SettingsSheet& sheet) {
-  const Parallelism& parallel = sheet.parallel;
-  if (parallel.framework.sharding == Sharding::optimizer) {
+  const sim::Parallelism& parallel = sheet.parallel;
+  if (parallel.framework.sharding == sim::Sharding::optimizer) {
     sheet.add("--use-distributed-optimizer");
     if (sheet.replicas() > 1) sheet.add("--num-distributed-optimizer-instances {}", sheet.replicas());
-    if (parallel.options.offload == Offload::optimizer)
+    if (parallel.options.offload == sim::Offload::optimizer)
       sheet.add("--optimizer-cpu-offload --use-precision-aware-optimizer");
     sheet.express({"parallel.shard_group", "parallel.offload"});
   }
@@ -47,7 +47,7 @@ void write_megatron_update(SettingsSheet& sheet) {
 }
 
 void write_megatron_numbers(SettingsSheet& sheet) {
-  const Workload& workload = sheet.workload;
+  const models::Workload& workload = sheet.workload;
   const NumberFormat reduce = sheet.training.reduce;
   if (workload.compute != NumberFormat::fp32) sheet.add("--{}", number_formats.name(workload.compute));
   if (workload.block_matmul_format == NumberFormat::fp8) sheet.add("--fp8-format hybrid");
@@ -61,18 +61,18 @@ void write_megatron_numbers(SettingsSheet& sheet) {
 }  // namespace
 
 void write_megatron(SettingsSheet& sheet) {
-  const Recomputation& recomputation = sheet.training.recomputation;
+  const sim::Recomputation& recomputation = sheet.training.recomputation;
   write_megatron_layout(sheet);
   sheet.add("--seq-length {} --micro-batch-size {} --global-batch-size {}", sheet.workload.sequence_length,
             sheet.workload.samples, sheet.scenario.global_batch());
   write_megatron_numbers(sheet);
   write_megatron_update(sheet);
-  if (recomputation.kind == Recompute::attention) sheet.add("--recompute-granularity selective");
-  if (recomputation.kind == Recompute::full) {
+  if (recomputation.kind == sim::Recompute::attention) sheet.add("--recompute-granularity selective");
+  if (recomputation.kind == sim::Recompute::full) {
     sheet.add("--recompute-granularity full --recompute-method block --recompute-num-layers {}",
               divide_up(sheet.recomputed_layers(), sheet.parallel.chunks()));
   }
-  if (recomputation.kind != Recompute::per_op) sheet.express({"training.recompute"});
+  if (recomputation.kind != sim::Recompute::per_op) sheet.express({"training.recompute"});
 }
 
-}  // namespace steptime
+}  // namespace steptime::frameworks

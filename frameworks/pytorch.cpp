@@ -3,17 +3,17 @@
 
 #include "frameworks/writers.hpp"
 
-namespace steptime {
+namespace steptime::frameworks {
 namespace {
 
 void write_model_parallel_calls(SettingsSheet& sheet) {
-  const TensorParallel& tensor_parallel = sheet.workload.tensor_parallel;
-  const Pipeline& pipeline = sheet.parallel.pipeline;
-  if (sheet.parallel.mesh.size(Axis::tensor) > 1)
-    sheet.add("# parallelize_module over {} ranks, {} SequenceParallel", sheet.parallel.mesh.size(Axis::tensor),
+  const models::TensorParallel& tensor_parallel = sheet.workload.tensor_parallel;
+  const sim::Pipeline& pipeline = sheet.parallel.pipeline;
+  if (sheet.parallel.mesh.size(models::Axis::tensor) > 1)
+    sheet.add("# parallelize_module over {} ranks, {} SequenceParallel", sheet.parallel.mesh.size(models::Axis::tensor),
               tensor_parallel.sequence_parallel ? "with" : "without");
-  if (sheet.parallel.mesh.size(Axis::context) > 1)
-    sheet.add("# context_parallel over {} ranks", sheet.parallel.mesh.size(Axis::context));
+  if (sheet.parallel.mesh.size(models::Axis::context) > 1)
+    sheet.add("# context_parallel over {} ranks", sheet.parallel.mesh.size(models::Axis::context));
   if (sheet.parallel.stages() > 1) {
     sheet.add("# A pipeline over {} ranks, whose chunks have these layers: {}", sheet.parallel.stages(),
               fmt::join(pipeline.layers, ", "));
@@ -27,8 +27,8 @@ void write_model_parallel_calls(SettingsSheet& sheet) {
 
 /// A pipeline's schedule does this by itself.
 void write_no_sync(SettingsSheet& sheet) {
-  const Parallelism& parallel = sheet.parallel;
-  if (sheet.parallel.stages() > 1 || parallel.options.gradient_sync != GradientSync::last) return;
+  const sim::Parallelism& parallel = sheet.parallel;
+  if (sheet.parallel.stages() > 1 || parallel.options.gradient_sync != sim::GradientSync::last) return;
   if (sheet.training.accumulation > 1)
     sheet.add("# Run both passes of all but the last micro-batch under model.no_sync().");
   sheet.express({"parallel.gradient_sync"});
@@ -42,7 +42,7 @@ void write_ddp_calls(SettingsSheet& sheet) {
 }
 
 void write_fsdp1_calls(SettingsSheet& sheet) {
-  const Parallelism& parallel = sheet.parallel;
+  const sim::Parallelism& parallel = sheet.parallel;
   const bool is_hybrid = sheet.replicas() > 1;
   sheet.add("model = FullyShardedDataParallel(");
   sheet.add("    model, auto_wrap_policy=ModuleWrapPolicy({{DecoderLayer}}), use_orig_params=True,");
@@ -51,7 +51,7 @@ void write_fsdp1_calls(SettingsSheet& sheet) {
                                                               : (is_hybrid ? "_HYBRID_SHARD_ZERO2" : "SHARD_GRAD_OP"));
   if (is_hybrid)
     sheet.add(R"(    device_mesh=init_device_mesh("cuda", ({}, {})),)", sheet.replicas(), parallel.shard_ranks());
-  if (parallel.options.offload == Offload::all) sheet.add("    cpu_offload=CPUOffload(offload_params=True),");
+  if (parallel.options.offload == sim::Offload::all) sheet.add("    cpu_offload=CPUOffload(offload_params=True),");
   sheet.add("    mixed_precision=MixedPrecision(torch.{}, torch.{}))", torch_dtype(sheet.workload.compute),
             torch_dtype(sheet.training.reduce));
   if (parallel.reshard_ranks().value_or(parallel.shard_ranks()) == parallel.shard_ranks())
@@ -60,12 +60,12 @@ void write_fsdp1_calls(SettingsSheet& sheet) {
 }
 
 void write_fsdp2_calls(SettingsSheet& sheet) {
-  const Parallelism& parallel = sheet.parallel;
+  const sim::Parallelism& parallel = sheet.parallel;
   sheet.add("# The mesh has {} of {} each.", counted(sheet.replicas(), "replica"),
             counted(parallel.shard_ranks(), "shard"));
   sheet.add("options = dict(mesh=mesh, mp_policy=MixedPrecisionPolicy(torch.{}, torch.{}){})",
             torch_dtype(sheet.workload.compute), torch_dtype(sheet.training.reduce),
-            parallel.options.offload == Offload::all ? ", offload_policy=CPUOffloadPolicy()" : "");
+            parallel.options.offload == sim::Offload::all ? ", offload_policy=CPUOffloadPolicy()" : "");
   sheet.add("for layer in layers: fully_shard(layer, reshard_after_forward={}, **options)",
             !parallel.reshard_ranks()                            ? "False"
             : parallel.reshard_ranks() == parallel.shard_ranks() ? "True"
@@ -74,9 +74,9 @@ void write_fsdp2_calls(SettingsSheet& sheet) {
   sheet.express({"parallel.reshard_after_forward"});
   if (sheet.parallel.stages() > 1) return;
   if (sheet.training.accumulation > 1) {
-    if (parallel.options.gradient_sync == GradientSync::shard && sheet.replicas() > 1)
+    if (parallel.options.gradient_sync == sim::GradientSync::shard && sheet.replicas() > 1)
       sheet.add("model.set_requires_all_reduce(is_last_micro_batch)");
-    if (parallel.options.gradient_sync == GradientSync::last)
+    if (parallel.options.gradient_sync == sim::GradientSync::last)
       sheet.add("model.set_requires_gradient_sync(is_last_micro_batch)");
     if (!parallel.options.reshard_after_backward) sheet.add("model.set_reshard_after_backward(is_last_micro_batch)");
   }
@@ -86,7 +86,7 @@ void write_fsdp2_calls(SettingsSheet& sheet) {
 void write_optimizer_call(SettingsSheet& sheet) {
   const std::string& name = sheet.training.optimizer.name;
   const std::string_view fused = name == "adamw" ? ", fused=True" : "";
-  if (sheet.parallel.framework.sharding == Sharding::optimizer) {
+  if (sheet.parallel.framework.sharding == sim::Sharding::optimizer) {
     sheet.add("optimizer = ZeroRedundancyOptimizer(model.parameters(), torch.optim.AdamW{})", fused);
   } else {
     sheet.add("optimizer = torch.optim.AdamW(model.parameters(){})", fused);
@@ -99,8 +99,8 @@ void write_optimizer_call(SettingsSheet& sheet) {
 }  // namespace
 
 void write_pytorch(SettingsSheet& sheet) {
-  const Training& training = sheet.training;
-  const Workload& workload = sheet.workload;
+  const sim::Training& training = sheet.training;
+  const models::Workload& workload = sheet.workload;
   sheet.add("# Per step, each data-parallel rank takes {} micro-batches of {}.", training.accumulation,
             counted(workload.samples, "sample"));
   if (workload.block_matmul_format == NumberFormat::tf32) sheet.add(R"(torch.set_float32_matmul_precision("high"))");
@@ -110,23 +110,23 @@ void write_pytorch(SettingsSheet& sheet) {
     sheet.express({"training.precision.master"});
   }
   write_model_parallel_calls(sheet);
-  if (training.recomputation.kind == Recompute::full) {
+  if (training.recomputation.kind == sim::Recompute::full) {
     sheet.add("# Wrap {} in checkpoint_wrapper.", counted(sheet.recomputed_layers(), "layer"));
     sheet.express({"training.recompute"});
   }
-  if (workload.fusion == Fusion::compiled) {
+  if (workload.fusion == models::Fusion::compiled) {
     sheet.add("for layer in layers: layer.compile()");
     sheet.express({"training.kernels"});
   }
-  if (sheet.parallel.framework.sharding != Sharding::parameters) {
+  if (sheet.parallel.framework.sharding != sim::Sharding::parameters) {
     write_ddp_calls(sheet);
   } else {
     const auto write_calls = sheet.parallel.framework.name == "fsdp1" ? write_fsdp1_calls : write_fsdp2_calls;
     write_calls(sheet);
     sheet.express({"parallel.shard_group", "training.precision.reduce"});
-    if (sheet.parallel.options.offload == Offload::all) sheet.express({"parallel.offload"});
+    if (sheet.parallel.options.offload == sim::Offload::all) sheet.express({"parallel.offload"});
   }
   write_optimizer_call(sheet);
 }
 
-}  // namespace steptime
+}  // namespace steptime::frameworks

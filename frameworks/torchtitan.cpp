@@ -3,11 +3,11 @@
 
 #include "frameworks/writers.hpp"
 
-namespace steptime {
+namespace steptime::frameworks {
 namespace {
 
 void write_torchtitan_pipeline(SettingsSheet& sheet) {
-  const Pipeline& pipeline = sheet.parallel.pipeline;
+  const sim::Pipeline& pipeline = sheet.parallel.pipeline;
   sheet.add("config.parallelism.pipeline_parallel_degree = {}", sheet.parallel.stages());
   sheet.add(R"(config.parallelism.pipeline_parallel_schedule = "{}1F1B")",
             pipeline.virtual_stages > 1 ? "Interleaved" : "");
@@ -22,33 +22,33 @@ void write_torchtitan_pipeline(SettingsSheet& sheet) {
 }
 
 void write_torchtitan_layout(SettingsSheet& sheet) {
-  const Parallelism& parallel = sheet.parallel;
-  const TensorParallel& tensor_parallel = sheet.workload.tensor_parallel;
+  const sim::Parallelism& parallel = sheet.parallel;
+  const models::TensorParallel& tensor_parallel = sheet.workload.tensor_parallel;
   // torchtitan always shards over the context too.
-  if (parallel.shard_ranks() % sheet.parallel.mesh.size(Axis::context) == 0) {
+  if (parallel.shard_ranks() % sheet.parallel.mesh.size(models::Axis::context) == 0) {
     sheet.add("config.parallelism.data_parallel_shard_degree = {}",
-              parallel.shard_ranks() / sheet.parallel.mesh.size(Axis::context));
+              parallel.shard_ranks() / sheet.parallel.mesh.size(models::Axis::context));
     sheet.add("config.parallelism.data_parallel_replicate_degree = {}", sheet.replicas());
     sheet.express({"parallel.shard_group"});
   }
-  if (sheet.parallel.mesh.size(Axis::tensor) > 1) {
-    sheet.add("config.parallelism.tensor_parallel_degree = {}", sheet.parallel.mesh.size(Axis::tensor));
+  if (sheet.parallel.mesh.size(models::Axis::tensor) > 1) {
+    sheet.add("config.parallelism.tensor_parallel_degree = {}", sheet.parallel.mesh.size(models::Axis::tensor));
     sheet.add("config.parallelism.enable_sequence_parallel = {}", tensor_parallel.sequence_parallel ? "True" : "False");
   }
-  if (sheet.parallel.mesh.size(Axis::context) > 1)
-    sheet.add("config.parallelism.context_parallel_degree = {}", sheet.parallel.mesh.size(Axis::context));
+  if (sheet.parallel.mesh.size(models::Axis::context) > 1)
+    sheet.add("config.parallelism.context_parallel_degree = {}", sheet.parallel.mesh.size(models::Axis::context));
   sheet.express({"parallel.tensor", "parallel.sequence_parallel", "parallel.context"});
   if (sheet.parallel.stages() > 1) write_torchtitan_pipeline(sheet);
 
   sheet.add(R"(config.parallelism.fsdp_reshard_after_forward = "{}")", parallel.reshard_ranks() ? "always" : "never");
   if (parallel.reshard_ranks().value_or(parallel.shard_ranks()) == parallel.shard_ranks())
     sheet.express({"parallel.reshard_after_forward"});
-  if (sheet.parallel.stages() == 1 && parallel.options.gradient_sync == GradientSync::last &&
+  if (sheet.parallel.stages() == 1 && parallel.options.gradient_sync == sim::GradientSync::last &&
       !parallel.options.reshard_after_backward) {
     sheet.add("config.parallelism.fsdp_defer_gradient_reduction = True");
     sheet.express({"parallel.gradient_sync", "parallel.reshard_after_backward"});
   }
-  if (parallel.options.offload == Offload::all) {
+  if (parallel.options.offload == sim::Offload::all) {
     sheet.add("config.training.enable_cpu_offload = True");
     sheet.express({"parallel.offload"});
   }
@@ -57,8 +57,8 @@ void write_torchtitan_layout(SettingsSheet& sheet) {
 }  // namespace
 
 void write_torchtitan(SettingsSheet& sheet) {
-  const Training& training = sheet.training;
-  const Workload& workload = sheet.workload;
+  const sim::Training& training = sheet.training;
+  const models::Workload& workload = sheet.workload;
   write_torchtitan_layout(sheet);
   sheet.add("config.training.max_context_length = {}", workload.sequence_length);
   sheet.add("config.training.num_tokens_per_microbatch_per_dp_rank = {}",
@@ -73,13 +73,14 @@ void write_torchtitan(SettingsSheet& sheet) {
     sheet.add(R"(config.training.{} = "{}")", option, torch_dtype(format));
     sheet.express({key});
   }
-  if (const Recomputation& recomputation = training.recomputation;
-      recomputation.kind == Recompute::none || (recomputation.kind == Recompute::full && recomputation.fraction == 1)) {
+  if (const sim::Recomputation& recomputation = training.recomputation;
+      recomputation.kind == sim::Recompute::none ||
+      (recomputation.kind == sim::Recompute::full && recomputation.fraction == 1)) {
     sheet.add("config.activation_remat = {}",
-              recomputation.kind == Recompute::none ? "None" : "FullActivationRematConfig()");
+              recomputation.kind == sim::Recompute::none ? "None" : "FullActivationRematConfig()");
     sheet.express({"training.recompute"});
   }
-  if (workload.loss == Loss::chunked) sheet.add("# Keep the recipe's loss, which is a ChunkedLossWrapper.");
+  if (workload.loss == models::Loss::chunked) sheet.add("# Keep the recipe's loss, which is a ChunkedLossWrapper.");
 }
 
-}  // namespace steptime
+}  // namespace steptime::frameworks

@@ -4,7 +4,7 @@
 
 #include "frameworks/writers.hpp"
 
-namespace steptime {
+namespace steptime::frameworks {
 namespace {
 
 class TrainerWriter {
@@ -21,10 +21,11 @@ class TrainerWriter {
     write_adapter();
     if (sheet_.parallel.framework.name == "deepspeed") {
       sheet_.add("deepspeed: {}", compact_text(deepspeed_config(sheet_, false)));
-    } else if (sheet_.parallel.framework.sharding == Sharding::parameters) {
+    } else if (sheet_.parallel.framework.sharding == sim::Sharding::parameters) {
       write_fsdp();
     }
-    if (sheet_.parallel.framework.name != "deepspeed" && sheet_.parallel.options.gradient_sync == GradientSync::every) {
+    if (sheet_.parallel.framework.name != "deepspeed" &&
+        sheet_.parallel.options.gradient_sync == sim::GradientSync::every) {
       sheet_.add("accelerator_config: {{gradient_accumulation_kwargs: {{sync_each_batch: true}}}}");
       sheet_.express({"parallel.gradient_sync"});
     }
@@ -32,8 +33,8 @@ class TrainerWriter {
 
  private:
   void write_batch() {
-    const Workload& workload = sheet_.workload;
-    const Recomputation& recomputation = sheet_.training.recomputation;
+    const models::Workload& workload = sheet_.workload;
+    const sim::Recomputation& recomputation = sheet_.training.recomputation;
     if (sheet_.scenario.software.name() == "transformers") {
       sheet_.add("# Each sample has {} tokens.", workload.sequence_length);
     } else {
@@ -46,44 +47,46 @@ class TrainerWriter {
     }
     sheet_.add("{}: {}", is_axolotl_ ? "micro_batch_size" : "per_device_train_batch_size", workload.samples);
     sheet_.add("gradient_accumulation_steps: {}", sheet_.training.accumulation);
-    const bool checkpoints = recomputation.kind != Recompute::none;
-    if (checkpoints && (recomputation.kind != Recompute::full || recomputation.fraction < 1)) return;
+    const bool checkpoints = recomputation.kind != sim::Recompute::none;
+    if (checkpoints && (recomputation.kind != sim::Recompute::full || recomputation.fraction < 1)) return;
     sheet_.add("{}gradient_checkpointing: {}", is_llama_factory_ ? "disable_" : "", checkpoints != is_llama_factory_);
     sheet_.express({"training.recompute"});
   }
 
   void write_arithmetic() {
-    const Workload& workload = sheet_.workload;
+    const models::Workload& workload = sheet_.workload;
     sheet_.add("bf16: {}", workload.compute == NumberFormat::bf16);
     if (workload.compute == NumberFormat::fp16) sheet_.add("fp16: true");
     if (workload.compute == NumberFormat::fp32)
       sheet_.add("tf32: {}", workload.block_matmul_format == NumberFormat::tf32);
     if (workload.block_matmul_format != NumberFormat::fp8) sheet_.express({"training.precision.compute"});
     if (!is_axolotl_ && !is_llama_factory_ && !workload.fine_tuning.lora &&
-        sheet_.parallel.framework.casting == Casting::autocast) {
+        sheet_.parallel.framework.casting == sim::Casting::autocast) {
       sheet_.add("# Load the model with dtype=torch.{}.", torch_dtype(sheet_.training.master));
       sheet_.express({"training.precision.master"});
     }
-    if (workload.fusion == Fusion::compiled) {
+    if (workload.fusion == models::Fusion::compiled) {
       sheet_.add("torch_compile: true");
       sheet_.express({"training.kernels"});
     }
-    if (is_axolotl_ && workload.loss == Loss::chunked) {
+    if (is_axolotl_ && workload.loss == models::Loss::chunked) {
       sheet_.add("plugins: [axolotl.integrations.cut_cross_entropy.CutCrossEntropyPlugin]");
       sheet_.express({"training.loss"});
     }
-    if (is_axolotl_ && (workload.attention == Attention::flash_2 || workload.attention == Attention::flash_3)) {
-      sheet_.add("attn_implementation: flash_attention_{}", workload.attention == Attention::flash_2 ? 2 : 3);
+    if (is_axolotl_ &&
+        (workload.attention == models::Attention::flash_2 || workload.attention == models::Attention::flash_3)) {
+      sheet_.add("attn_implementation: flash_attention_{}", workload.attention == models::Attention::flash_2 ? 2 : 3);
       sheet_.express({"training.attention"});
     }
   }
 
   void write_optimizer() {
-    const Optimizer& optimizer = sheet_.training.optimizer;
+    const sim::Optimizer& optimizer = sheet_.training.optimizer;
     // Axolotl refuses bitsandbytes' optimizer under FSDP2 and tensor parallelism, and torchao's is 8 bits throughout.
     const bool is_narrow = optimizer.embedding_state_size == Bytes(1);
     const bool is_torchao =
-        is_narrow || (is_axolotl_ && (sheet_.parallel.has_units() || sheet_.parallel.mesh.size(Axis::tensor) > 1));
+        is_narrow ||
+        (is_axolotl_ && (sheet_.parallel.has_units() || sheet_.parallel.mesh.size(models::Axis::tensor) > 1));
     const std::map<std::string, std::string> names{{"adamw", "adamw_torch_fused"},
                                                    {"adamw-foreach", "adamw_torch"},
                                                    {"adamw-8bit", is_torchao ? "adamw_torch_8bit" : "adamw_bnb_8bit"}};
@@ -99,22 +102,23 @@ class TrainerWriter {
   }
 
   void write_adapter() {
-    const std::optional<Lora>& lora = sheet_.workload.fine_tuning.lora;
+    const std::optional<models::Lora>& lora = sheet_.workload.fine_tuning.lora;
     if (is_llama_factory_) sheet_.add("finetuning_type: {}", lora ? "lora" : "full");
     if (!lora || !is_axolotl_) return;
-    sheet_.add("adapter: {}", lora->base == BaseFormat::nf4 ? "qlora" : "lora");
+    sheet_.add("adapter: {}", lora->base == models::BaseFormat::nf4 ? "qlora" : "lora");
     sheet_.add("lora_r: {}", lora->rank);
-    if (lora->base != BaseFormat::plain) sheet_.add("load_in_{}bit: true", lora->base == BaseFormat::nf4 ? 4 : 8);
+    if (lora->base != models::BaseFormat::plain)
+      sheet_.add("load_in_{}bit: true", lora->base == models::BaseFormat::nf4 ? 4 : 8);
     sheet_.express({"training.lora.rank", "training.lora.base"});
     if (lora->targets.empty()) sheet_.add("lora_target_modules: all-linear");
-    if (lora->targets.size() == 1 && lora->targets.front() == every_linear) {
+    if (lora->targets.size() == 1 && lora->targets.front() == models::every_linear) {
       sheet_.add("lora_target_linear: true");
       sheet_.express({"training.lora.targets"});
     }
   }
 
   void write_fsdp() {
-    const Parallelism& parallel = sheet_.parallel;
+    const sim::Parallelism& parallel = sheet_.parallel;
     const bool is_first = parallel.framework.name == "fsdp1";
     const bool reshards = parallel.reshard_ranks().has_value();
     Json config{{is_axolotl_ ? "fsdp_version" : "version", is_first ? 1 : 2},
@@ -123,7 +127,7 @@ class TrainerWriter {
     if (is_first) config["backward_prefetch"] = "BACKWARD_PRE";
     if (parallel.reshard_ranks().value_or(parallel.shard_ranks()) == parallel.shard_ranks())
       sheet_.express({"parallel.reshard_after_forward"});
-    if (parallel.options.offload == Offload::all) {
+    if (parallel.options.offload == sim::Offload::all) {
       config[is_axolotl_ ? "offload_params" : "cpu_offload"] = true;
       sheet_.express({"parallel.offload"});
     }
@@ -144,4 +148,4 @@ class TrainerWriter {
 
 void write_trainer(SettingsSheet& sheet) { TrainerWriter(sheet).write(); }
 
-}  // namespace steptime
+}  // namespace steptime::frameworks

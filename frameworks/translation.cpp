@@ -6,7 +6,7 @@
 #include "core/catalog.hpp"
 #include "sim/scenario/scenario.hpp"
 
-namespace steptime {
+namespace steptime::frameworks {
 namespace {
 
 bool is_turned_on(const Value& value) {
@@ -126,4 +126,4 @@ void ForeignKeys::sort_the_rest(const Value& lists, const std::string& path, std
   for (ForeignKeys& inner : inner_) inner.sort_the_rest(lists, path + inner.key_ + '.', harmless);
 }
 
-}  // namespace steptime
+}  // namespace steptime::frameworks

@@ -11,7 +11,7 @@
 #include "core/preset_file.hpp"
 #include "core/value.hpp"
 
-namespace steptime {
+namespace steptime::frameworks {
 
 std::span<const PresetFile> framework_presets();
 
@@ -75,4 +75,4 @@ class ForeignKeys {
   std::list<ForeignKeys> inner_;
 };
 
-}  // namespace steptime
+}  // namespace steptime::frameworks

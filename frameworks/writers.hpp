@@ -7,11 +7,11 @@
 
 #include "sim/scenario/scenario.hpp"
 
-namespace steptime {
+namespace steptime::frameworks {
 
 class SettingsSheet {
  public:
-  explicit SettingsSheet(const Scenario& job)
+  explicit SettingsSheet(const sim::Scenario& job)
       : scenario(job), parallel(job.parallel), training(job.training), workload(job.training.workload) {}
 
   template <class... Values>
@@ -21,14 +21,14 @@ class SettingsSheet {
   /// Marks keys whose values the lines express, be it by leaving a default alone.
   void express(const Names& keys) { expressed.insert(keys.begin(), keys.end()); }
 
-  int replicas() const { return parallel.mesh.size(data_parallel) / parallel.shard_ranks(); }
+  int replicas() const { return parallel.mesh.size(models::data_parallel) / parallel.shard_ranks(); }
   bool has_even_chunks() const;
   Count recomputed_layers() const;
 
-  const Scenario& scenario;
-  const Parallelism& parallel;
-  const Training& training;
-  const Workload& workload;
+  const sim::Scenario& scenario;
+  const sim::Parallelism& parallel;
+  const sim::Training& training;
+  const models::Workload& workload;
   std::vector<std::string> lines;
   std::set<std::string_view> expressed;
   /// What is left out though no key of the scenario holds it.
@@ -46,4 +46,4 @@ void write_trainer(SettingsSheet& sheet);
 /// Adds no lines. Without `has_optimizer`, the caller's own settings choose that.
 Json deepspeed_config(SettingsSheet& sheet, bool has_optimizer);
 
-}  // namespace steptime
+}  // namespace steptime::frameworks

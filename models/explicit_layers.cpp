@@ -5,7 +5,7 @@
 #include "core/unit_text.hpp"
 #include "models/graph_builder.hpp"
 
-namespace steptime {
+namespace steptime::models {
 
 Graph build_graph(const ExplicitLayers& layers, const Workload& workload, const Mesh& mesh) {
   GraphBuilder builder(workload, mesh);
@@ -30,4 +30,4 @@ std::string describe(const ExplicitLayers& layers) {
   return counted(std::ssize(layers), "layer") + " with stated times";
 }
 
-}  // namespace steptime
+}  // namespace steptime::models

@@ -7,7 +7,7 @@
 #include "models/graph.hpp"
 #include "models/workload.hpp"
 
-namespace steptime {
+namespace steptime::models {
 
 /// One tensor and one gather unit. Times and activations are per micro-batch.
 struct ExplicitLayer {
@@ -22,4 +22,4 @@ using ExplicitLayers = std::vector<ExplicitLayer>;
 Graph build_graph(const ExplicitLayers& layers, const Workload& workload, const Mesh& mesh);
 std::string describe(const ExplicitLayers& layers);
 
-}  // namespace steptime
+}  // namespace steptime::models

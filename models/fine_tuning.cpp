@@ -4,7 +4,7 @@
 
 #include "core/plain_text.hpp"
 
-namespace steptime {
+namespace steptime::models {
 namespace {
 
 Names dotted_words(std::string_view text) {
@@ -54,4 +54,4 @@ std::optional<double> FineTuning::quantized_bytes_per_element() const {
   return lora->base == BaseFormat::int8 ? 1 : 4.127 / 8;
 }
 
-}  // namespace steptime
+}  // namespace steptime::models

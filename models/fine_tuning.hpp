@@ -12,7 +12,7 @@
 
 #include "core/number_format.hpp"
 
-namespace steptime {
+namespace steptime::models {
 
 /// How a LoRA run stores the weights that it does not train. The last two cover the layers' matrices.
 enum class BaseFormat { plain, int8, nf4 };
@@ -55,4 +55,4 @@ struct FineTuning {
   std::optional<double> quantized_bytes_per_element() const;
 };
 
-}  // namespace steptime
+}  // namespace steptime::models

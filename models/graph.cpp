@@ -5,7 +5,7 @@
 
 #include <fmt/format.h>
 
-namespace steptime {
+namespace steptime::models {
 
 Count Tensor::elements() const { return std::accumulate(shape.begin(), shape.end(), Count{1}, checked_product); }
 
@@ -27,4 +27,4 @@ std::vector<Tensor> Graph::registered_tensors() const {
   return sorted;
 }
 
-}  // namespace steptime
+}  // namespace steptime::models

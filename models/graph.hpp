@@ -10,7 +10,7 @@
 
 #include "models/kernels/kernel.hpp"
 
-namespace steptime {
+namespace steptime::models {
 
 using TensorId = int;
 using ActivationId = int;
@@ -88,4 +88,4 @@ struct Graph {
   std::vector<Tensor> registered_tensors() const;
 };
 
-}  // namespace steptime
+}  // namespace steptime::models

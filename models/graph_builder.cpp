@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace steptime {
+namespace steptime::models {
 
 void GraphBuilder::begin_block(std::string name, bool is_layer) {
   graph_.blocks.push_back({std::move(name), is_layer, {}});
@@ -67,4 +67,4 @@ void GraphBuilder::add(Operator op) {
   graph_.blocks.back().operators.push_back(std::move(op));
 }
 
-}  // namespace steptime
+}  // namespace steptime::models

@@ -7,7 +7,7 @@
 #include "models/graph.hpp"
 #include "models/workload.hpp"
 
-namespace steptime {
+namespace steptime::models {
 
 /// A place in a model that owns tensors, as a torch.nn.Module does.
 struct Module {
@@ -56,4 +56,4 @@ class GraphBuilder {
   Graph graph_;
 };
 
-}  // namespace steptime
+}  // namespace steptime::models

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace steptime {
+namespace steptime::models {
 namespace {
 
 /// Copies items of the whole graph into slices, under new numbers.
@@ -69,4 +69,4 @@ std::vector<GraphSlice> slice_graph(Graph graph, const std::vector<int>& block_c
   return slices;
 }
 
-}  // namespace steptime
+}  // namespace steptime::models

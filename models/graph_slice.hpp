@@ -3,7 +3,7 @@
 
 #include "models/graph.hpp"
 
-namespace steptime {
+namespace steptime::models {
 
 struct GraphSlice {
   /// With only the tensors and activations that its blocks use.
@@ -19,4 +19,4 @@ struct GraphSlice {
 /// Cuts a graph into slices of these many blocks. The first keeps the graph's buffers.
 std::vector<GraphSlice> slice_graph(Graph graph, const std::vector<int>& block_counts);
 
-}  // namespace steptime
+}  // namespace steptime::models

@@ -5,7 +5,7 @@
 #include "core/keys.hpp"
 #include "core/limits.hpp"
 
-namespace steptime {
+namespace steptime::models {
 
 inline constexpr Count max_parameters = 100'000'000'000'000;
 inline constexpr Count min_typical_parameters = 1'000;
@@ -48,4 +48,4 @@ struct ModelKeys : KeyGroup {
 
 const ModelKeys& model_keys();
 
-}  // namespace steptime
+}  // namespace steptime::models

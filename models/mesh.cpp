@@ -4,7 +4,7 @@
 
 #include "core/errors.hpp"
 
-namespace steptime {
+namespace steptime::models {
 
 Mesh::Mesh(std::initializer_list<Dimension> dimensions) : ranks_(lay_out(dimensions, 1)) {}
 
@@ -74,4 +74,4 @@ std::vector<Rank> Mesh::stage_groups(Axes axes, int stage) const {
   return members;
 }
 
-}  // namespace steptime
+}  // namespace steptime::models

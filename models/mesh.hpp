@@ -11,7 +11,7 @@
 
 #include "core/units.hpp"
 
-namespace steptime {
+namespace steptime::models {
 
 enum class Axis {
   tensor,    ///< Its ranks hold different features of each layer.
@@ -83,4 +83,4 @@ class Mesh {
   int ranks_ = 1;
 };
 
-}  // namespace steptime
+}  // namespace steptime::models

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace steptime {
+namespace steptime::models {
 
 Graph Model::graph(const Workload& workload, const Mesh& mesh) const {
   return std::visit([&](const auto& kind) { return build_graph(kind, workload, mesh); }, architecture);
@@ -25,4 +25,4 @@ std::optional<Count> Model::hidden_size() const {
   return transformer() != nullptr ? std::optional(transformer()->hidden_size) : std::nullopt;
 }
 
-}  // namespace steptime
+}  // namespace steptime::models

@@ -8,7 +8,7 @@
 #include "models/resnet.hpp"
 #include "models/transformer.hpp"
 
-namespace steptime {
+namespace steptime::models {
 
 using Architecture = std::variant<Transformer, ResNet, ExplicitLayers>;
 
@@ -43,4 +43,4 @@ struct Model {
   std::optional<Count> hidden_size() const;
 };
 
-}  // namespace steptime
+}  // namespace steptime::models

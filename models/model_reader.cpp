@@ -9,7 +9,7 @@
 #include "models/families/hugging_face.hpp"
 #include "models/families/typical_transformer.hpp"
 
-namespace steptime {
+namespace steptime::models {
 namespace {
 
 namespace fs = std::filesystem;
@@ -164,4 +164,4 @@ Model read_model(Section& scenario) {
   return model;
 }
 
-}  // namespace steptime
+}  // namespace steptime::models

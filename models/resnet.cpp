@@ -6,7 +6,7 @@
 #include "models/operators/loss.hpp"
 #include "models/operators/pointwise.hpp"
 
-namespace steptime {
+namespace steptime::models {
 namespace {
 
 struct Image {
@@ -152,4 +152,4 @@ std::string describe(const ResNet& resnet) {
                      counted(std::ssize(resnet.stages), "stage"), resnet.stages.back().channels);
 }
 
-}  // namespace steptime
+}  // namespace steptime::models

@@ -9,7 +9,7 @@
 #include "models/graph.hpp"
 #include "models/workload.hpp"
 
-namespace steptime {
+namespace steptime::models {
 
 /// Name patterns, with {base}, {stage}, {layer} and {index}, the position inside the layer.
 struct ResNetNames {
@@ -50,4 +50,4 @@ struct ResNet {
 Graph build_graph(const ResNet& resnet, const Workload& workload, const Mesh& mesh);
 std::string describe(const ResNet& resnet);
 
-}  // namespace steptime
+}  // namespace steptime::models

@@ -8,7 +8,7 @@
 #include "models/layers/transformer_parts.hpp"
 #include "models/operators/loss.hpp"
 
-namespace steptime {
+namespace steptime::models {
 namespace {
 
 class TransformerBuilder {
@@ -175,4 +175,4 @@ std::string describe(const Transformer& transformer) {
                                  : fmt::format("vocabulary {}", transformer.vocabulary));
 }
 
-}  // namespace steptime
+}  // namespace steptime::models

@@ -12,7 +12,7 @@
 #include "models/layers/layer.hpp"
 #include "models/operators/pointwise.hpp"
 
-namespace steptime {
+namespace steptime::models {
 
 /// The modules of a family, as roles and name patterns, in the order that it registers them. A part of the model
 /// exists if its role is here. In a pattern, {base} is the prefix that a head adds and {layer} is the layer's number.
@@ -75,4 +75,4 @@ struct Transformer {
 Graph build_graph(const Transformer& transformer, const Workload& workload, const Mesh& mesh);
 std::string describe(const Transformer& transformer);
 
-}  // namespace steptime
+}  // namespace steptime::models

@@ -5,7 +5,7 @@
 #include "models/kernels/kernel.hpp"
 #include "models/mesh.hpp"
 
-namespace steptime {
+namespace steptime::models {
 
 enum class Fusion { unfused, fused, compiled };
 inline constexpr auto fusions = vocabulary<Fusion>("kernels", "unfused", "fused", "compiled");
@@ -55,4 +55,4 @@ struct Workload {
   bool fused() const { return fusion != Fusion::unfused; }
 };
 
-}  // namespace steptime
+}  // namespace steptime::models

@@ -8,7 +8,7 @@
 #include "frameworks/load.hpp"
 #include "sim/scenario/scenario.hpp"
 
-namespace steptime {
+namespace steptime::planning {
 namespace {
 
 constexpr double min_gain = 0.01;
@@ -29,49 +29,50 @@ class Ideas {
   std::vector<Idea> all;
 };
 
-void add_training_ideas(const Scenario& scenario, Ideas& ideas) {
-  const Training& training = scenario.training;
-  const Workload& workload = training.workload;
+void add_training_ideas(const sim::Scenario& scenario, Ideas& ideas) {
+  const sim::Training& training = scenario.training;
+  const models::Workload& workload = training.workload;
   for (const Count samples : {workload.samples / 2, workload.samples * 2, workload.samples * 4})
-    ideas.set(training_keys().micro_batch, samples);
-  for (const char* kind : {"none", "per-op", "0.5", "full"}) ideas.set(training_keys().recompute, kind);
-  for (const char* kind : {"fused", "compiled"}) ideas.set(training_keys().kernels, kind);
-  for (const char* kind : {"fused", "chunked"}) ideas.set(training_keys().loss, kind);
-  for (const char* kind : {"flash", "flash-3"}) ideas.set(training_keys().attention, kind);
-  if (training.optimizer.name == "adamw-foreach") ideas.set(training_keys().optimizer, "adamw");
-  if (workload.fp32_embeddings) ideas.set(training_keys().fp32_embeddings, false, "in Axolotl, name a FlashAttention");
+    ideas.set(sim::training_keys().micro_batch, samples);
+  for (const char* kind : {"none", "per-op", "0.5", "full"}) ideas.set(sim::training_keys().recompute, kind);
+  for (const char* kind : {"fused", "compiled"}) ideas.set(sim::training_keys().kernels, kind);
+  for (const char* kind : {"fused", "chunked"}) ideas.set(sim::training_keys().loss, kind);
+  for (const char* kind : {"flash", "flash-3"}) ideas.set(sim::training_keys().attention, kind);
+  if (training.optimizer.name == "adamw-foreach") ideas.set(sim::training_keys().optimizer, "adamw");
+  if (workload.fp32_embeddings)
+    ideas.set(sim::training_keys().fp32_embeddings, false, "in Axolotl, name a FlashAttention");
   const char* numerics = "changes the numerics";
-  if (training.optimizer.states == 2) ideas.set(training_keys().optimizer, "adamw-8bit", numerics);
+  if (training.optimizer.states == 2) ideas.set(sim::training_keys().optimizer, "adamw-8bit", numerics);
   if (workload.fine_tuning.lora)
-    ideas.set(training_keys().lora.base, workload.fine_tuning.lora->base == BaseFormat::plain ? "nf4" : "bf16",
-              numerics);
+    ideas.set(sim::training_keys().lora.base,
+              workload.fine_tuning.lora->base == models::BaseFormat::plain ? "nf4" : "bf16", numerics);
   if (workload.compute == NumberFormat::fp32) {
-    ideas.set(training_keys().precision, "bf16", numerics);
-    ideas.set(training_keys().precision.compute, "tf32", numerics);
+    ideas.set(sim::training_keys().precision, "bf16", numerics);
+    ideas.set(sim::training_keys().precision.compute, "tf32", numerics);
   } else {
-    ideas.set(training_keys().precision.reduce, number_formats.name(workload.compute), numerics);
+    ideas.set(sim::training_keys().precision.reduce, number_formats.name(workload.compute), numerics);
     if (scenario.model.transformer() != nullptr && !workload.fine_tuning.quantized_bytes_per_element())
-      ideas.set(training_keys().precision.compute, "fp8", numerics);
+      ideas.set(sim::training_keys().precision.compute, "fp8", numerics);
   }
 }
 
-void add_parallel_ideas(const Scenario& scenario, Ideas& ideas) {
-  const Parallelism& parallel = scenario.parallel;
-  const int tensor = scenario.parallel.mesh.size(Axis::tensor);
+void add_parallel_ideas(const sim::Scenario& scenario, Ideas& ideas) {
+  const sim::Parallelism& parallel = scenario.parallel;
+  const int tensor = scenario.parallel.mesh.size(models::Axis::tensor);
   for (const char* strategy : {"ddp", "zero1", "zero2", parallel.framework.name == "deepspeed" ? "zero3" : "fsdp"}) {
-    ideas.set(parallel_keys().strategy, strategy);
-    ideas.all.back().changes.push_back(parallel_keys().framework.set(parallel.framework.name));
+    ideas.set(sim::parallel_keys().strategy, strategy);
+    ideas.all.back().changes.push_back(sim::parallel_keys().framework.set(parallel.framework.name));
   }
   const int in_node = std::max(1, scenario.platform.cluster.nodes.front().gpus / tensor);
-  for (const int ranks : {in_node, in_node * 8, parallel.mesh.size(data_parallel)})
-    ideas.set(parallel_keys().shard_group, ranks);
-  for (const char* sync : {"every", "last", "shard"}) ideas.set(parallel_keys().gradient_sync, sync);
-  const ParallelKeys& keys = parallel_keys();
+  for (const int ranks : {in_node, in_node * 8, parallel.mesh.size(models::data_parallel)})
+    ideas.set(sim::parallel_keys().shard_group, ranks);
+  for (const char* sync : {"every", "last", "shard"}) ideas.set(sim::parallel_keys().gradient_sync, sync);
+  const sim::ParallelKeys& keys = sim::parallel_keys();
   for (const Key<bool>* key : {&keys.overlap, &keys.sequence_parallel, &keys.tensor_overlap}) ideas.set(*key, true);
   ideas.set(keys.reshard_after_forward, true);
-  ideas.set(parallel_keys().reshard_after_forward, false);
-  for (const char* offload : {"none", "optimizer", "all"}) ideas.set(parallel_keys().offload, offload);
-  ideas.set(parallel_keys().prefetch, parallel.options.prefetch + 1);
+  ideas.set(sim::parallel_keys().reshard_after_forward, false);
+  for (const char* offload : {"none", "optimizer", "all"}) ideas.set(sim::parallel_keys().offload, offload);
+  ideas.set(sim::parallel_keys().prefetch, parallel.options.prefetch + 1);
   if (const std::optional<Bytes> cap = parallel.options.buckets.cap(scenario.training.reduce)) {
     for (const Bytes size : {*cap / 4, *cap * 4}) {
       if (parallel.options.buckets.elements) {
@@ -81,29 +82,32 @@ void add_parallel_ideas(const Scenario& scenario, Ideas& ideas) {
       }
     }
   }
-  for (const int degree : {tensor / 2, tensor * 2}) ideas.set(parallel_keys().tensor, degree);
+  for (const int degree : {tensor / 2, tensor * 2}) ideas.set(sim::parallel_keys().tensor, degree);
   if (parallel.stages() == 1) return;
-  for (const int stages : {parallel.stages() / 2, parallel.stages() * 2}) ideas.set(parallel_keys().pipeline, stages);
-  ideas.set(parallel_keys().virtual_stages, parallel.pipeline.virtual_stages * 2);
+  for (const int stages : {parallel.stages() / 2, parallel.stages() * 2})
+    ideas.set(sim::parallel_keys().pipeline, stages);
+  ideas.set(sim::parallel_keys().virtual_stages, parallel.pipeline.virtual_stages * 2);
 }
 
-void add_cluster_ideas(const Scenario& scenario, Ideas& ideas) {
-  const Cluster& cluster = scenario.platform.cluster;
-  ideas.set(fault_keys(), "null", "needs a repair");
-  ideas.set(cluster_keys().placement, "packed");
+void add_cluster_ideas(const sim::Scenario& scenario, Ideas& ideas) {
+  const topologies::Cluster& cluster = scenario.platform.cluster;
+  ideas.set(sim::fault_keys(), "null", "needs a repair");
+  ideas.set(topologies::cluster_keys().placement, "packed");
   if (!cluster.spans_fabrics()) return;
-  ideas.set(cluster_keys().network.bandwidth,
+  ideas.set(topologies::cluster_keys().network.bandwidth,
             fmt::format("{:g} Gbit/s", gigabits_per_second(cluster.network->bandwidth * 2)), "needs hardware");
-  if (cluster.network->transport == "tcp") ideas.set(cluster_keys().network.transport, "roce", "needs RDMA");
+  if (cluster.network->transport == "tcp")
+    ideas.set(topologies::cluster_keys().network.transport, "roce", "needs RDMA");
 }
 
 /// Adds what `changes` need for accumulation to make up the same global batch.
 void keep_global_batch(const Settings& settings, Count batch, std::vector<std::string>& changes) {
-  if (!settings.stated(training_keys().global_batch)) {
-    if (load_scenario(settings.with(changes)).global_batch() == batch) return;
-    changes.push_back(training_keys().global_batch.set(batch));
+  if (!settings.stated(sim::training_keys().global_batch)) {
+    if (frameworks::load_scenario(settings.with(changes)).global_batch() == batch) return;
+    changes.push_back(sim::training_keys().global_batch.set(batch));
   }
-  if (settings.stated(training_keys().accumulation)) changes.emplace_back(training_keys().accumulation.unset());
+  if (settings.stated(sim::training_keys().accumulation))
+    changes.emplace_back(sim::training_keys().accumulation.unset());
 }
 
 }  // namespace
@@ -125,7 +129,7 @@ std::vector<Advice> advise(const Settings& settings, const Workers& workers) {
       const auto is_about_change = [path = key_of(changes.front())](const Diagnostic& warning) {
         return warning.path == path;
       };
-      const auto is_new = [&](const Refusal& refusal) {
+      const auto is_new = [&](const sim::Refusal& refusal) {
         return std::ranges::count(present.scenario.refusals, refusal) == 0;
       };
       if (std::ranges::any_of(outcome.reading.warnings, is_about_change) ||
@@ -153,4 +157,4 @@ std::vector<Advice> advise(const Settings& settings, const Workers& workers) {
   return advice;
 }
 
-}  // namespace steptime
+}  // namespace steptime::planning

@@ -4,7 +4,7 @@
 #include "core/parallel.hpp"
 #include "planning/result.hpp"
 
-namespace steptime {
+namespace steptime::planning {
 
 struct Advice {
   /// As for --set.
@@ -19,4 +19,4 @@ struct Advice {
 /// Those that fit and gain 1% or more, the best first; for a job that does not fit, all that make it fit.
 std::vector<Advice> advise(const Settings& settings, const Workers& workers);
 
-}  // namespace steptime
+}  // namespace steptime::planning

@@ -4,13 +4,13 @@
 
 #include "sim/scenario/scenario.hpp"
 
-namespace steptime {
+namespace steptime::planning {
 namespace {
 
 /// The same model in the same framework on the same GPUs runs the same kernels, whose errors are then shared.
 bool share_errors(const Result& one, const Result& other) {
   const auto stack = [](const Result& side) {
-    const Cluster& cluster = side.scenario.platform.cluster;
+    const topologies::Cluster& cluster = side.scenario.platform.cluster;
     return std::tuple(side.prediction.parameters, side.scenario.parallel.framework.name, cluster.gpu().name,
                       cluster.gpu_kinds.size());
   };
@@ -47,7 +47,7 @@ std::optional<int> clearly_less(const Contrast& contrast, const std::array<doubl
     const bool ranges_are_apart = value * (side.range.max / side.prediction.step_time) <
                                   other_value * (other.range.min / other.prediction.step_time);
     if (ranges_are_apart ||
-        (share_errors(side, other) && min_lead(side, value, other, other_value) > indistinct_share * value))
+        (share_errors(side, other) && min_lead(side, value, other, other_value) > sim::indistinct_share * value))
       return index;
   }
   return std::nullopt;
@@ -93,4 +93,4 @@ std::optional<int> Contrast::cheaper() const {
 
 double Contrast::break_even_ratio() const { return times()[0] * sides[0].gpus() / (times()[1] * sides[1].gpus()); }
 
-}  // namespace steptime
+}  // namespace steptime::planning

@@ -9,7 +9,7 @@
 
 #include "planning/result.hpp"
 
-namespace steptime {
+namespace steptime::planning {
 
 struct Contrast {
   struct Difference {
@@ -33,4 +33,4 @@ struct Contrast {
   double break_even_ratio() const;
 };
 
-}  // namespace steptime
+}  // namespace steptime::planning

@@ -11,7 +11,7 @@
 #include "core/unit_text.hpp"
 #include "sim/scenario/scenario.hpp"
 
-namespace steptime {
+namespace steptime::planning {
 namespace {
 
 [[noreturn]] void refuse_axis(std::string_view axis, std::string_view reason) {
@@ -119,4 +119,4 @@ std::vector<std::vector<std::string>> expand_grid(const std::vector<std::string>
   return rows;
 }
 
-}  // namespace steptime
+}  // namespace steptime::planning

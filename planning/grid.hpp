@@ -6,7 +6,7 @@
 
 #include "core/limits.hpp"
 
-namespace steptime {
+namespace steptime::planning {
 
 /// Each of `axes` is `path=values`, with commas between the values. A value is as for --set, or a range: `1..8`,
 /// `0..1:0.25`, `1..128:x2`, or with a unit, `100..400:100 Gbit/s`.
@@ -14,4 +14,4 @@ namespace steptime {
 /// Returns the assignments of every combination, with the last axis changing fastest. Throws InputError.
 std::vector<std::vector<std::string>> expand_grid(const std::vector<std::string>& axes);
 
-}  // namespace steptime
+}  // namespace steptime::planning

@@ -15,7 +15,7 @@
 #include "sim/scenario/scenario.hpp"
 #include "topologies/catalogs.hpp"
 
-namespace steptime {
+namespace steptime::planning {
 namespace {
 
 constexpr int max_planned_gpus = 131'072;
@@ -24,18 +24,21 @@ constexpr Count max_micro_batch = Count{1} << 20;
 /// Of a search that is one among many.
 constexpr double share_of_effort = 0.25;
 
-Settings on_nodes(const Settings& settings, Count nodes) { return settings.with({cluster_keys().nodes.set(nodes)}); }
+Settings on_nodes(const Settings& settings, Count nodes) {
+  return settings.with({topologies::cluster_keys().nodes.set(nodes)});
+}
 
 /// The batch that the scenario implies is written out, so that it stays when the cluster changes.
 Settings with_fixed_batch(const SearchTerms& terms) {
-  return terms.settings.with({training_keys().global_batch.set(terms.global_batch)});
+  return terms.settings.with({sim::training_keys().global_batch.set(terms.global_batch)});
 }
 
 /// They may be in the scenario, or in a cluster's file.
 std::optional<Value> node_overrides(const Settings& settings) {
-  Reading reading;
-  load_scenario(settings.with(plainest_layout()), reading);
-  return scenario_settings(Value(*reading.resolved, settings.root().origin())).stated(cluster_keys().overrides);
+  sim::Reading reading;
+  frameworks::load_scenario(settings.with(plainest_layout()), reading);
+  return sim::scenario_settings(Value(*reading.resolved, settings.root().origin()))
+      .stated(topologies::cluster_keys().overrides);
 }
 
 void add_counts(const Ranking& part, Ranking& total) {
@@ -62,9 +65,9 @@ SearchOptions one_of_many(SearchOptions options) {
 }
 
 /// The longest step that would meet the deadline on that many nodes.
-double longest_step(Scenario scenario, Count global_batch, Count nodes) {
-  scenario.platform.cluster.nodes.resize(nodes, Node(scenario.platform.cluster.nodes.front()));
-  Prediction one_second;
+double longest_step(sim::Scenario scenario, Count global_batch, Count nodes) {
+  scenario.platform.cluster.nodes.resize(nodes, topologies::Node(scenario.platform.cluster.nodes.front()));
+  sim::Prediction one_second;
   one_second.step_time = from_seconds(1);
   one_second.global_batch = global_batch;
   return seconds(scenario.training_run.value().deadline.value()) /
@@ -75,15 +78,15 @@ Settings on_hardware(const Settings& settings, const std::string& price) {
   const std::string name = key_of(price);
   if (price.find('=') == std::string::npos || !value_of(price).is_number())
     throw InputError(fmt::format(R"(--frontier: expected NAME=PRICE, such as dgx-h100=2.5; found "{}")", price));
-  const Catalog systems = system_catalog();
-  const Catalog gpu_kinds = gpu_catalog();
+  const Catalog systems = topologies::system_catalog();
+  const Catalog gpu_kinds = topologies::gpu_catalog();
   Names known = systems.names();
   known.insert(known.end(), gpu_kinds.names().begin(), gpu_kinds.names().end());
   if (!systems.find(name) && !gpu_kinds.find(name))
     throw InputError("--frontier: " + unknown_name("system or GPU", name, known));
-  return settings.with(
-      {systems.find(name) ? "cluster=" + compact_text(Json{{"preset", name}}) : cluster_keys().gpu.set(name),
-       job_keys().price_per_gpu_hour.set(compact_text(value_of(price)))});
+  return settings.with({systems.find(name) ? "cluster=" + compact_text(Json{{"preset", name}})
+                                           : topologies::cluster_keys().gpu.set(name),
+                        sim::job_keys().price_per_gpu_hour.set(compact_text(value_of(price)))});
 }
 
 }  // namespace
@@ -110,17 +113,17 @@ Plans plan_quickest(const Settings& settings, const SearchOptions& options) {
 
 Plans plan_fewest_gpus(const Settings& settings, const SearchOptions& options) {
   const SearchTerms terms = settle_terms(settings, options.free);
-  const std::optional<TrainingRun>& training_run = terms.plain.training_run;
+  const std::optional<sim::TrainingRun>& training_run = terms.plain.training_run;
   if (!training_run || !training_run->samples || !training_run->deadline)
     throw InputError(
         R"(--fewest-gpus needs a job with its data and a deadline, such as "job": {"tokens": "500B", "deadline": "21 d"})");
   const Count node = terms.plain.platform.cluster.nodes.front().gpus;
-  const Count context = terms.plain.parallel.mesh.size(Axis::context);
-  const double gpu_seconds_at_peak = seconds(build_job(terms.plain).time_at_peak) *
+  const Count context = terms.plain.parallel.mesh.size(models::Axis::context);
+  const double gpu_seconds_at_peak = seconds(sim::build_job(terms.plain).time_at_peak) *
                                      terms.plain.platform.cluster.ranks() * real(terms.global_batch) /
                                      real(terms.plain.global_batch());
 
-  const Cluster& cluster = terms.plain.platform.cluster;
+  const topologies::Cluster& cluster = terms.plain.platform.cluster;
   if (node_overrides(settings) || !cluster.network)
     throw InputError("--fewest-gpus needs a cluster of equal nodes, with a network");
 
@@ -161,7 +164,7 @@ Plans plan_fewest_gpus(const Settings& settings, const SearchOptions& options) {
 }
 
 Plans plan_least_bandwidth(const Settings& settings, const SearchOptions& options, double efficiency) {
-  if (!load_scenario(settings.with(plainest_layout())).platform.cluster.spans_fabrics())
+  if (!frameworks::load_scenario(settings.with(plainest_layout())).platform.cluster.spans_fabrics())
     throw InputError("--least-bandwidth needs a cluster that uses its network; give it more nodes");
   if (const std::optional<Value> own = node_overrides(settings);
       own && own->spelling().find("bandwidth") != std::string::npos)
@@ -169,7 +172,8 @@ Plans plan_least_bandwidth(const Settings& settings, const SearchOptions& option
   Plans plans{Plans::Question::least_bandwidth, search(settings, options)};
   if (plans.ranking.best.empty()) return plans;
   const auto at_rate = [winner = plans.ranking.best.front().settings](double gigabits) {
-    return brief_result(winner.with({cluster_keys().network.bandwidth.set(fmt::format("{:.4g} Gbit/s", gigabits))}));
+    return brief_result(
+        winner.with({topologies::cluster_keys().network.bandwidth.set(fmt::format("{:.4g} Gbit/s", gigabits))}));
   };
   constexpr Bracket rates{0.01, 100'000};
   Result enough = at_rate(rates.high);
@@ -187,12 +191,14 @@ Plans plan_least_bandwidth(const Settings& settings, const SearchOptions& option
 
 Plans plan_largest_batch(const Settings& settings) {
   const Settings accumulating =
-      settings.with({training_keys().global_batch.unset(),
-                     training_keys().accumulation.set(load_scenario(settings).training.accumulation)});
+      settings.with({sim::training_keys().global_batch.unset(),
+                     sim::training_keys().accumulation.set(frameworks::load_scenario(settings).training.accumulation)});
   const auto with_samples = [&](Count samples) {
-    return accumulating.with({training_keys().micro_batch.set(samples)});
+    return accumulating.with({sim::training_keys().micro_batch.set(samples)});
   };
-  const auto memory_of = [&](Count samples) { return build_job(load_scenario(with_samples(samples))).memory; };
+  const auto memory_of = [&](Count samples) {
+    return sim::build_job(frameworks::load_scenario(with_samples(samples))).memory;
+  };
   Plans plans{Plans::Question::largest_batch};
   if (!memory_of(1).fits()) {
     plans.as_written = brief_result(with_samples(1));
@@ -222,9 +228,10 @@ Plans plan_frontier(const Settings& settings, const SearchOptions& options, cons
   std::vector<std::pair<std::string, Settings>> clusters;
   for (const std::string& price : prices) {
     const Settings offer = on_hardware(with_fixed_batch(terms), price);
-    if (settings.stated(cluster_keys().network) && !offer.stated(cluster_keys().network))
+    if (settings.stated(topologies::cluster_keys().network) && !offer.stated(topologies::cluster_keys().network))
       notes.push_back(key_of(price) + " brings its own network, in place of the scenario's");
-    const int node = load_scenario(on_nodes(offer, 1).with(plainest_layout())).platform.cluster.nodes.front().gpus;
+    const int node =
+        frameworks::load_scenario(on_nodes(offer, 1).with(plainest_layout())).platform.cluster.nodes.front().gpus;
     std::set<Count> sizes;
     for (const int count : gpus) sizes.insert(divide_up(std::max(1, count), node));
     if (std::ranges::any_of(gpus, [&](int count) { return count % node != 0; }))
@@ -272,4 +279,4 @@ Plans plan(const Settings& settings, const PlanQuestion& request) {
   return plans;
 }
 
-}  // namespace steptime
+}  // namespace steptime::planning

@@ -3,7 +3,7 @@
 
 #include "planning/search.hpp"
 
-namespace steptime {
+namespace steptime::planning {
 
 struct Plans {
   enum class Question { quickest, fewest_gpus, least_bandwidth, largest_batch, frontier };
@@ -48,4 +48,4 @@ Plans plan_largest_batch(const Settings& settings);
 Plans plan_frontier(const Settings& settings, const SearchOptions& options, const std::vector<std::string>& prices,
                     std::vector<int> gpus);
 
-}  // namespace steptime
+}  // namespace steptime::planning

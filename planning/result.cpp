@@ -1,17 +1,17 @@
 #include "planning/result.hpp"
 
-namespace steptime {
+namespace steptime::planning {
 namespace {
 
 Result analysed(BuiltScenario built, int max_links) {
-  Prediction prediction = simulate_job(built.scenario, std::move(built.job), max_links);
+  sim::Prediction prediction = sim::simulate_job(built.scenario, std::move(built.job), max_links);
   Result result{.settings = std::move(built.settings),
                 .reading = std::move(built.reading),
                 .scenario = std::move(built.scenario),
                 .prediction = std::move(prediction)};
   if (result.prediction.deadlock) return result;
-  result.bottleneck = find_bottleneck(result.scenario, result.prediction);
-  result.range = estimate_range(result.scenario, result.prediction.step_time);
+  result.bottleneck = sim::find_bottleneck(result.scenario, result.prediction);
+  result.range = sim::estimate_range(result.scenario, result.prediction.step_time);
   result.time_to_train = estimate_time_to_train(result.scenario, result.prediction);
   return result;
 }
@@ -19,23 +19,23 @@ Result analysed(BuiltScenario built, int max_links) {
 }  // namespace
 
 BuiltScenario build_scenario(const Settings& settings,
-                             const std::function<void(const Scenario&, const Reading&)>& accept) {
+                             const std::function<void(const sim::Scenario&, const sim::Reading&)>& accept) {
   BuiltScenario built{settings};
-  built.scenario = load_scenario(settings, built.reading);
+  built.scenario = frameworks::load_scenario(settings, built.reading);
   if (accept) accept(built.scenario, built.reading);
-  built.job = build_job(built.scenario);
+  built.job = sim::build_job(built.scenario);
   return built;
 }
 
 Result full_result(BuiltScenario built, int max_links) {
   Result result = analysed(std::move(built), max_links);
-  if (!result.prediction.deadlock) result.stragglers = find_stragglers(result.scenario, result.prediction);
+  if (!result.prediction.deadlock) result.stragglers = sim::find_stragglers(result.scenario, result.prediction);
   return result;
 }
 
 Result brief_result(BuiltScenario built) {
   Result result = analysed(std::move(built), 1);
-  refuse_hang(result.prediction);
+  sim::refuse_hang(result.prediction);
   result.prediction.job = {};
   result.prediction.simulation.timeline = {};
   return result;
@@ -43,4 +43,4 @@ Result brief_result(BuiltScenario built) {
 
 Result brief_result(const Settings& settings) { return brief_result(build_scenario(settings)); }
 
-}  // namespace steptime
+}  // namespace steptime::planning

@@ -6,21 +6,21 @@
 #include "sim/analysis/range.hpp"
 #include "sim/analysis/stragglers.hpp"
 
-namespace steptime {
+namespace steptime::planning {
 
 inline constexpr int default_links = 10;
 
 /// A scenario, its prediction, and all that follows from them.
 struct Result {
   Settings settings;
-  Reading reading;
-  Scenario scenario;
-  Prediction prediction;
+  sim::Reading reading;
+  sim::Scenario scenario;
+  sim::Prediction prediction;
   // These say nothing if the job hangs.
-  Bottleneck bottleneck;
-  StepRange range;
+  sim::Bottleneck bottleneck;
+  sim::StepRange range;
   std::optional<TimeToTrain> time_to_train;
-  std::optional<Stragglers> stragglers;
+  std::optional<sim::Stragglers> stragglers;
 
   int gpus() const { return scenario.platform.cluster.ranks(); }
   bool fits() const { return prediction.memory.fits(); }
@@ -30,14 +30,14 @@ struct Result {
 /// A scenario that has been read, and whose Programs and memory are known. That is the quicker part of a Result.
 struct BuiltScenario {
   Settings settings;
-  Reading reading;
-  Scenario scenario;
-  BuiltJob job;
+  sim::Reading reading;
+  sim::Scenario scenario;
+  sim::BuiltJob job;
 };
 
 /// `accept` sees the scenario once it is read, and may throw to refuse it. Throws InputError.
 BuiltScenario build_scenario(const Settings& settings,
-                             const std::function<void(const Scenario&, const Reading&)>& accept = {});
+                             const std::function<void(const sim::Scenario&, const sim::Reading&)>& accept = {});
 
 /// Simulates the job, and again without its stragglers if it has any. Keeps the `max_links` busiest links.
 Result full_result(BuiltScenario built, int max_links = default_links);
@@ -47,4 +47,4 @@ Result full_result(BuiltScenario built, int max_links = default_links);
 Result brief_result(BuiltScenario built);
 Result brief_result(const Settings& settings);
 
-}  // namespace steptime
+}  // namespace steptime::planning

@@ -7,7 +7,7 @@
 #include "frameworks/load.hpp"
 #include "planning/search_space.hpp"
 
-namespace steptime {
+namespace steptime::planning {
 namespace {
 
 /// Fixed, so that the count of threads changes no result.
@@ -31,10 +31,10 @@ Attempt attempt(const SearchTerms& terms, const Configuration& configuration) {
   Attempt result;
   try {
     BuiltScenario built = build_scenario(
-        settings, [&](const Scenario& scenario, const Reading& /*reading*/) { terms.check_runs(scenario); });
-    const MemoryReport memory = built.job.memory;
+        settings, [&](const sim::Scenario& scenario, const sim::Reading& /*reading*/) { terms.check_runs(scenario); });
+    const sim::MemoryReport memory = built.job.memory;
     result.memory = memory.peak_allocated();
-    for (const Program& program : built.job.job.programs)
+    for (const sim::Program& program : built.job.job.programs)
       result.tasks += length(program.tasks) * (memory.fits() ? 1 : 0.4);
     if (!memory.fits()) return result;
     result.tasks += tasks_for_each_rank * built.scenario.platform.cluster.ranks();
@@ -93,9 +93,9 @@ std::vector<Configuration> take_wave(std::vector<Configuration>& open, const Exp
 }
 
 bool is_laid_out_alike(const Result& one, const Result& other) {
-  const auto layout = [](const Scenario& scenario) {
+  const auto layout = [](const sim::Scenario& scenario) {
     return std::tuple(scenario.parallel.framework.name, scenario.parallel.strategy,
-                      scenario.parallel.mesh.size(Axis::tensor), scenario.parallel.stages());
+                      scenario.parallel.mesh.size(models::Axis::tensor), scenario.parallel.stages());
   };
   return layout(one.scenario) == layout(other.scenario);
 }
@@ -104,7 +104,7 @@ bool is_laid_out_alike(const Result& one, const Result& other) {
 Duration ranked_time(const Result& outcome, const SearchOptions& options) {
   const Duration time = outcome.step_time();
   if (!outcome.prediction.memory.is_tight()) return time;
-  const Duration handicapped = time.scaled(1 + indistinct_share);
+  const Duration handicapped = time.scaled(1 + sim::indistinct_share);
   return options.longest_step && time <= *options.longest_step ? std::min(handicapped, *options.longest_step)
                                                                : handicapped;
 }
@@ -143,7 +143,7 @@ Ranking search(const Settings& settings, const SearchOptions& options) {
   };
   if (options.longest_step) drop_slower_than(*options.longest_step);
 
-  const Gpu& gpu = terms.plain.platform.cluster.gpu();
+  const topologies::Gpu& gpu = terms.plain.platform.cluster.gpu();
   Experience experience(gpu.memory - gpu.context);
   const double budget = options.effort * tasks_in_unit_effort;
   const int total = length(open);
@@ -182,4 +182,4 @@ Ranking search(const Settings& settings, const SearchOptions& options) {
   return ranking;
 }
 
-}  // namespace steptime
+}  // namespace steptime::planning

@@ -8,7 +8,7 @@
 #include "core/parallel.hpp"
 #include "planning/result.hpp"
 
-namespace steptime {
+namespace steptime::planning {
 
 struct SearchOptions {
   /// As for settle_terms.
@@ -48,4 +48,4 @@ struct Ranking {
 /// Throws InputError.
 Ranking search(const Settings& settings, const SearchOptions& options);
 
-}  // namespace steptime
+}  // namespace steptime::planning

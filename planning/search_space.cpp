@@ -11,7 +11,7 @@
 #include "planning/step_bounds.hpp"
 #include "sim/scenario/readers.hpp"
 
-namespace steptime {
+namespace steptime::planning {
 namespace {
 
 std::vector<Count> divisors_of(Count whole) {
@@ -34,7 +34,7 @@ struct Family {
 };
 
 std::vector<Family> list_families(const SearchTerms& terms) {
-  const Cluster& cluster = terms.plain.platform.cluster;
+  const topologies::Cluster& cluster = terms.plain.platform.cluster;
   const auto* transformer = terms.plain.model.transformer();
   const Count domain = Count{cluster.nodes.front().gpus} * cluster.fabric.nodes_per_domain;
   const bool has_sequence = terms.plain.model.reads_sequences();
@@ -45,9 +45,9 @@ std::vector<Family> list_families(const SearchTerms& terms) {
                                  transformer->attention().shape.key_value_heads));
   std::vector<Family> families;
   for (const FrameworkOptions& framework : terms.frameworks) {
-    for (const Count tensor : terms.choices(parallel_keys().tensor, degrees)) {
+    for (const Count tensor : terms.choices(sim::parallel_keys().tensor, degrees)) {
       for (const Count splits :
-           terms.choices(parallel_keys().sequence_parallel,
+           terms.choices(sim::parallel_keys().sequence_parallel,
                          tensor > 1 && has_sequence ? std::vector<Count>{0, 1} : std::vector<Count>{0})) {
         for (const std::string& recompute : framework.recomputations)
           families.push_back({&framework, tensor, splits == 1, recompute});
@@ -64,21 +64,21 @@ class FamilyMapper {
         family_(family),
         keeps_all_(keeps_all),
         cluster_(terms.plain.platform.cluster),
-        context_(terms.plain.parallel.mesh.size(Axis::context)),
-        has_even_stages_(!terms.settings.stated(parallel_keys().virtual_stages) &&
-                         !terms.settings.stated(parallel_keys().first_stage_layers) &&
-                         !terms.settings.stated(parallel_keys().last_stage_layers)),
-        is_pinned_(terms.settings.stated(parallel_keys().strategy) &&
-                   (terms.settings.stated(parallel_keys().framework) || terms.frameworks.size() == 1)),
-        accumulation_(terms.choices(training_keys().accumulation, {})),
-        shard_group_(terms.settings.stated(parallel_keys().shard_group)),
-        stages_(terms.choices(parallel_keys().pipeline, {})) {
-    for (const Gpu& gpu : cluster_.gpu_kinds) room_ = std::max(room_, gpu.memory - gpu.context);
+        context_(terms.plain.parallel.mesh.size(models::Axis::context)),
+        has_even_stages_(!terms.settings.stated(sim::parallel_keys().virtual_stages) &&
+                         !terms.settings.stated(sim::parallel_keys().first_stage_layers) &&
+                         !terms.settings.stated(sim::parallel_keys().last_stage_layers)),
+        is_pinned_(terms.settings.stated(sim::parallel_keys().strategy) &&
+                   (terms.settings.stated(sim::parallel_keys().framework) || terms.frameworks.size() == 1)),
+        accumulation_(terms.choices(sim::training_keys().accumulation, {})),
+        shard_group_(terms.settings.stated(sim::parallel_keys().shard_group)),
+        stages_(terms.choices(sim::parallel_keys().pipeline, {})) {
+    for (const topologies::Gpu& gpu : cluster_.gpu_kinds) room_ = std::max(room_, gpu.memory - gpu.context);
   }
 
   SearchSpace map() && {
     if (cluster_.ranks() % (family_.tensor * context_) != 0) return {};
-    for (const Count samples : terms_.choices(training_keys().micro_batch, divisors_of(terms_.global_batch))) {
+    for (const Count samples : terms_.choices(sim::training_keys().micro_batch, divisors_of(terms_.global_batch))) {
       bounds_.clear();
       has_room_ = keeps_all_;
       for (const Approach& approach : family_.framework->approaches) add(approach, samples);
@@ -93,7 +93,8 @@ class FamilyMapper {
     std::vector<Count> counts =
         stages_.empty() ? divisors_of(approach.has_model_parallelism ? cluster_.ranks() : 1) : stages_;
     std::erase_if(counts, [&](Count stages) {
-      const bool is_as_stated = is_pinned_ && (family_.tensor == 1 || terms_.settings.stated(parallel_keys().tensor));
+      const bool is_as_stated =
+          is_pinned_ && (family_.tensor == 1 || terms_.settings.stated(sim::parallel_keys().tensor));
       const bool can_run = approach.has_model_parallelism || is_as_stated || stages * family_.tensor == 1;
       return !can_run || cluster_.ranks() % (stages * family_.tensor * context_) != 0 ||
              (approach.needs_pipeline && stages == 1) || (approach.has_no_pipeline && stages > 1);
@@ -101,17 +102,18 @@ class FamilyMapper {
     return counts;
   }
 
-  std::vector<Count> shard_groups(const Approach& approach, const Parallelism& parallel,
+  std::vector<Count> shard_groups(const Approach& approach, const sim::Parallelism& parallel,
                                   Count data_parallel_ranks) const {
-    if (parallel.framework.sharding == Sharding::none)
+    if (parallel.framework.sharding == sim::Sharding::none)
       return shard_group_ ? std::vector<Count>{} : std::vector<Count>{1};
     if (!shard_group_ && !approach.has_shard_groups) return {data_parallel_ranks};
     const int node = cluster_.nodes.front().gpus;
     std::vector<Count> groups = divisors_of(data_parallel_ranks);
     try {
-      const int in_node =
-          data_parallel_ranks_in_node(node, static_cast<int>(family_.tensor), static_cast<int>(data_parallel_ranks));
-      if (shard_group_) groups = {ranks_in_shard_group(*shard_group_, in_node, static_cast<int>(data_parallel_ranks))};
+      const int in_node = sim::data_parallel_ranks_in_node(node, static_cast<int>(family_.tensor),
+                                                           static_cast<int>(data_parallel_ranks));
+      if (shard_group_)
+        groups = {sim::ranks_in_shard_group(*shard_group_, in_node, static_cast<int>(data_parallel_ranks))};
     } catch (const InputError&) {
       // A share of the ranks need not suit every layout.
       return {};
@@ -138,25 +140,25 @@ class FamilyMapper {
   void add(const Approach& approach, Count samples) {
     const std::vector<Count> counts = stage_counts(approach);
     if (std::ranges::none_of(counts, [&](Count stages) { return makes_batch(stages, samples); })) return;
-    std::vector<std::string> changes{parallel_keys().strategy.set(approach.strategy),
-                                     parallel_keys().framework.set(family_.framework->name)};
+    std::vector<std::string> changes{sim::parallel_keys().strategy.set(approach.strategy),
+                                     sim::parallel_keys().framework.set(family_.framework->name)};
     changes.insert(changes.end(), approach.settings.begin(), approach.settings.end());
-    changes.push_back(parallel_keys().tensor.set(family_.tensor));
-    if (family_.tensor > 1) changes.push_back(parallel_keys().sequence_parallel.set(family_.sequence_parallel));
+    changes.push_back(sim::parallel_keys().tensor.set(family_.tensor));
+    if (family_.tensor > 1) changes.push_back(sim::parallel_keys().sequence_parallel.set(family_.sequence_parallel));
     const std::string kind = fmt::format("{}", fmt::join(changes, " "));
-    changes.insert(changes.end(),
-                   {training_keys().recompute.set(family_.recompute), training_keys().micro_batch.set(samples)});
+    changes.insert(changes.end(), {sim::training_keys().recompute.set(family_.recompute),
+                                   sim::training_keys().micro_batch.set(samples)});
 
-    Scenario scenario;
+    sim::Scenario scenario;
     try {
-      scenario = load_scenario(terms_.settings.with(plainest_layout()).with(changes));
+      scenario = frameworks::load_scenario(terms_.settings.with(plainest_layout()).with(changes));
       terms_.check_runs(scenario);
     } catch (const InputError& error) {
       if (space_.first_refusal.empty()) space_.first_refusal = error.what();
       space_.refused += std::ranges::count_if(counts, [&](Count stages) { return makes_batch(stages, samples); });
       return;
     }
-    const Workload& workload = scenario.training.workload;
+    const models::Workload& workload = scenario.training.workload;
     const StepBounds& bounds = bounds_.try_emplace(workload.weights, scenario, has_even_stages_).first->second;
     for (const Count stages : counts) {
       if (stages_.empty() &&
@@ -178,10 +180,10 @@ class FamilyMapper {
         Configuration& added = space_.open.emplace_back(
             Configuration{changes, kind + (stages > 1 ? " pipeline" : ""), bounds.min_time(arrangement),
                           bounds.likely_time(scenario, arrangement), memory});
-        added.changes.insert(added.changes.end(), {parallel_keys().pipeline.set(stages),
-                                                   training_keys().global_batch.set(terms_.global_batch)});
-        if (scenario.parallel.framework.sharding != Sharding::none)
-          added.changes.push_back(parallel_keys().shard_group.set(shards));
+        added.changes.insert(added.changes.end(), {sim::parallel_keys().pipeline.set(stages),
+                                                   sim::training_keys().global_batch.set(terms_.global_batch)});
+        if (scenario.parallel.framework.sharding != sim::Sharding::none)
+          added.changes.push_back(sim::parallel_keys().shard_group.set(shards));
       }
     }
   }
@@ -189,7 +191,7 @@ class FamilyMapper {
   const SearchTerms& terms_;
   const Family& family_;
   bool keeps_all_;
-  const Cluster& cluster_;
+  const topologies::Cluster& cluster_;
   Count context_;
   bool has_even_stages_;
   /// The user has settled both the framework and the strategy, and knows best whether they run at the degrees stated.
@@ -223,4 +225,4 @@ SearchSpace map_space(const SearchTerms& terms, bool keeps_all, const Workers& w
   return space;
 }
 
-}  // namespace steptime
+}  // namespace steptime::planning

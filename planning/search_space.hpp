@@ -7,7 +7,7 @@
 #include "core/parallel.hpp"
 #include "planning/search_terms.hpp"
 
-namespace steptime {
+namespace steptime::planning {
 
 struct Configuration {
   /// To the terms' draft.
@@ -37,4 +37,4 @@ inline void keep_min(std::optional<Bytes>& min, std::optional<Bytes> other) {
   if (other && (!min || *other < *min)) min = other;
 }
 
-}  // namespace steptime
+}  // namespace steptime::planning

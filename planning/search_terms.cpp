@@ -8,7 +8,7 @@
 #include "frameworks/load.hpp"
 #include "sim/catalogs.hpp"
 
-namespace steptime {
+namespace steptime::planning {
 namespace {
 
 constexpr std::array<std::string_view, 12> searched_keys{
@@ -51,18 +51,20 @@ Approach read_approach(const Value& entry, const Settings& settings) {
 }
 
 /// Nothing if the framework is not to be proposed.
-std::optional<FrameworkOptions> options_of(std::string_view name, const Settings& settings, const Scenario& plain) {
+std::optional<FrameworkOptions> options_of(std::string_view name, const Settings& settings,
+                                           const sim::Scenario& plain) {
   const std::vector<Value> of_software = plain.software.entries("search", name);
   const std::optional<Value> search =
-      of_software.empty() ? framework_catalog().load(name).member("search") : of_software.front();
-  const bool is_pinned = settings.stated(parallel_keys().framework).has_value();
+      of_software.empty() ? sim::framework_catalog().load(name).member("search") : of_software.front();
+  const bool is_pinned = settings.stated(sim::parallel_keys().framework).has_value();
   if (!search || (is_pinned ? name != plain.parallel.framework.name : search->member("only_on_request").has_value()))
     return std::nullopt;
   if (!is_pinned && settings.stated("software") && std::ranges::count(plain.software.frameworks(), name) == 0)
     return std::nullopt;
 
   FrameworkOptions options{std::string(name)};
-  const std::string strategy(settings.stated(parallel_keys().strategy) ? strategies.name(plain.parallel.strategy) : "");
+  const std::string strategy(
+      settings.stated(sim::parallel_keys().strategy) ? sim::strategies.name(plain.parallel.strategy) : "");
   for (const Value& entry : search->member("approaches").value().elements()) {
     if (entry.member("needs_nodes") && plain.platform.cluster.nodes.size() == 1) continue;
     const Approach approach = read_approach(entry, settings);
@@ -78,18 +80,19 @@ std::optional<FrameworkOptions> options_of(std::string_view name, const Settings
 
   for (const Value& value : search->member("recompute").value().elements())
     options.recomputations.push_back(value.spelling());
-  const bool has_scores = plain.model.transformer() != nullptr && plain.training.workload.attention == Attention::eager;
+  const bool has_scores =
+      plain.model.transformer() != nullptr && plain.training.workload.attention == models::Attention::eager;
   if (!has_scores) std::erase(options.recomputations, "attention");
-  if (const std::optional<Value> pinned = settings.stated(training_keys().recompute))
+  if (const std::optional<Value> pinned = settings.stated(sim::training_keys().recompute))
     options.recomputations = {pinned->spelling()};
   return options;
 }
 
 /// The scenario's own, which may have been worked out from keys that are now free.
 Count global_batch_of(const Settings& written, std::vector<std::string>& notes) {
-  if (const std::optional<Value> batch = written.stated(training_keys().global_batch))
+  if (const std::optional<Value> batch = written.stated(sim::training_keys().global_batch))
     return batch->count(1, Count{1} << 40);
-  const Count batch = load_scenario(written).global_batch();
+  const Count batch = frameworks::load_scenario(written).global_batch();
   notes.push_back(
       fmt::format("the global batch stays at {}, as the scenario implies; training.global_batch sets another",
                   grouped_count(batch)));
@@ -98,9 +101,9 @@ Count global_batch_of(const Settings& written, std::vector<std::string>& notes) 
 
 }  // namespace
 
-void SearchTerms::check_runs(const Scenario& scenario) const {
+void SearchTerms::check_runs(const sim::Scenario& scenario) const {
   for (const auto& [key, reason] : scenario.refusals) {
-    if (!settings.stated(key) || !(settings.stated("software") || settings.stated(parallel_keys().framework)))
+    if (!settings.stated(key) || !(settings.stated("software") || settings.stated(sim::parallel_keys().framework)))
       throw InputError(reason);
   }
 }
@@ -113,48 +116,50 @@ std::vector<Count> SearchTerms::choices(const KeyBase& key, std::vector<Count> o
 }
 
 std::vector<std::string> plainest_layout() {
-  return {parallel_keys().tensor.unset(), parallel_keys().pipeline.unset(), parallel_keys().shard_group.unset(),
-          training_keys().global_batch.unset(), training_keys().accumulation.set(1)};
+  return {sim::parallel_keys().tensor.unset(), sim::parallel_keys().pipeline.unset(),
+          sim::parallel_keys().shard_group.unset(), sim::training_keys().global_batch.unset(),
+          sim::training_keys().accumulation.set(1)};
 }
 
-Scenario read_plainly(const Settings& settings) {
+sim::Scenario read_plainly(const Settings& settings) {
   // The default strategy cannot offload parameters, and a search is free to choose one that can.
   const Settings plain = settings.with(plainest_layout());
-  return load_scenario(
-      (settings.stated(parallel_keys().strategy) ? plain : plain.with({parallel_keys().offload.unset()})));
+  return frameworks::load_scenario(
+      (settings.stated(sim::parallel_keys().strategy) ? plain : plain.with({sim::parallel_keys().offload.unset()})));
 }
 
 SearchTerms settle_terms(const Settings& settings, const std::vector<std::string>& free) {
   SearchTerms terms{settings.with(unpin(free))};
   terms.global_batch = global_batch_of(settings, terms.notes);
   terms.plain = read_plainly(terms.settings);
-  if (terms.settings.stated(parallel_keys().deepspeed_config)) {
+  if (terms.settings.stated(sim::parallel_keys().deepspeed_config)) {
     // What the file implies is pinned as if it were written, unless it is freed.
     terms.settings = terms.settings
-                         .with({parallel_keys().framework.set(terms.plain.parallel.framework.name),
-                                parallel_keys().strategy.set(strategies.name(terms.plain.parallel.strategy))})
+                         .with({sim::parallel_keys().framework.set(terms.plain.parallel.framework.name),
+                                sim::parallel_keys().strategy.set(sim::strategies.name(terms.plain.parallel.strategy))})
                          .with(unpin(free));
   }
-  if (!framework_catalog().load(terms.plain.parallel.framework.name).member("search")) {
+  if (!sim::framework_catalog().load(terms.plain.parallel.framework.name).member("search")) {
     terms.notes.push_back(
         fmt::format("{} is no real framework, so the others are searched", terms.plain.parallel.framework.name));
-    terms.settings = terms.settings.with({parallel_keys().framework.unset()});
+    terms.settings = terms.settings.with({sim::parallel_keys().framework.unset()});
   }
   if (!terms.plain.platform.call_faults.empty())
     throw InputError(
         "faults: those that change a rank's collectives mean nothing across configurations; leave them out");
-  if (terms.plain.model.has_stated_times() && !terms.settings.stated(training_keys().micro_batch)) {
+  if (terms.plain.model.has_stated_times() && !terms.settings.stated(sim::training_keys().micro_batch)) {
     terms.notes.emplace_back("explicit layers give the times of one micro-batch, so its size stays as it is");
-    terms.settings = terms.settings.with({training_keys().micro_batch.set(terms.plain.training.workload.samples)});
+    terms.settings = terms.settings.with({sim::training_keys().micro_batch.set(terms.plain.training.workload.samples)});
   }
   for (const std::string_view key : searched_keys) {
     if (terms.settings.stated(key)) terms.pinned.emplace_back(key);
   }
   // What is pinned must make sense together, and the reader says best why it does not.
-  if (terms.settings.stated(parallel_keys().tensor) || terms.settings.stated(parallel_keys().pipeline))
-    load_scenario(terms.settings.with({training_keys().global_batch.unset(), training_keys().accumulation.set(1),
-                                       parallel_keys().shard_group.unset()}));
-  const Catalog catalog = framework_catalog();
+  if (terms.settings.stated(sim::parallel_keys().tensor) || terms.settings.stated(sim::parallel_keys().pipeline))
+    frameworks::load_scenario(
+        terms.settings.with({sim::training_keys().global_batch.unset(), sim::training_keys().accumulation.set(1),
+                             sim::parallel_keys().shard_group.unset()}));
+  const Catalog catalog = sim::framework_catalog();
   for (const std::string_view name : catalog.names()) {
     if (std::optional<FrameworkOptions> options = options_of(name, terms.settings, terms.plain))
       terms.frameworks.push_back(std::move(*options));
@@ -162,4 +167,4 @@ SearchTerms settle_terms(const Settings& settings, const std::vector<std::string
   return terms;
 }
 
-}  // namespace steptime
+}  // namespace steptime::planning

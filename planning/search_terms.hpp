@@ -6,7 +6,7 @@
 
 #include "frameworks/load.hpp"
 
-namespace steptime {
+namespace steptime::planning {
 
 /// A longer pipeline is tried only if it divides the layers.
 inline constexpr Count max_uneven_stages = 16;
@@ -33,7 +33,7 @@ struct SearchTerms {
   /// Without the keys that were freed.
   Settings settings;
   /// The same on the plainest layout, for its model and cluster.
-  Scenario plain;
+  sim::Scenario plain;
   Count global_batch = 1;
   std::vector<FrameworkOptions> frameworks;
   /// The searched keys that the scenario states.
@@ -41,7 +41,7 @@ struct SearchTerms {
   std::vector<std::string> notes;
 
   /// Throws InputError if its software cannot run it, unless the user chose both the program and what that lacks.
-  void check_runs(const Scenario& scenario) const;
+  void check_runs(const sim::Scenario& scenario) const;
   /// The value of a pinned count, or else `options`.
   std::vector<Count> choices(const KeyBase& key, std::vector<Count> options) const;
 };
@@ -49,8 +49,8 @@ struct SearchTerms {
 /// What undoes any layout and batch, so that a scenario reads whatever its count of GPUs.
 std::vector<std::string> plainest_layout();
 /// The scenario on that layout.
-Scenario read_plainly(const Settings& settings);
+sim::Scenario read_plainly(const Settings& settings);
 /// `free` names keys, by their paths or last words, or is "all". Throws InputError.
 SearchTerms settle_terms(const Settings& settings, const std::vector<std::string>& free);
 
-}  // namespace steptime
+}  // namespace steptime::planning

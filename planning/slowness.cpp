@@ -10,7 +10,7 @@
 #include "core/statistics.hpp"
 #include "frameworks/load.hpp"
 
-namespace steptime {
+namespace steptime::planning {
 namespace {
 
 using Cause = Suspect::Cause;
@@ -41,17 +41,18 @@ std::string with_fault(const Settings& settings, const Json& fault) {
 
 Json to_four_digits(double value) { return Json::parse(fmt::format("{:.4g}", value)); }
 
-void add_network_hypotheses(const Settings& settings, const Network& network, int nodes, std::vector<Hypothesis>& all) {
+void add_network_hypotheses(const Settings& settings, const topologies::Network& network, int nodes,
+                            std::vector<Hypothesis>& all) {
   const double nics = network.nics_per_node;
   if (network.transport != "tcp") {
-    const Settings over_tcp = settings.with({cluster_keys().network.transport.set("tcp")});
-    const Network tcp = load_scenario(over_tcp).platform.cluster.network.value();
+    const Settings over_tcp = settings.with({topologies::cluster_keys().network.transport.set("tcp")});
+    const topologies::Network tcp = frameworks::load_scenario(over_tcp).platform.cluster.network.value();
     const double useful = real(tcp.software_limit.value_or(tcp.bandwidth).count()) / tcp.medium.efficiency;
     const double rate = std::min(real(tcp.bandwidth.count()), useful);
     const auto changes = [rate](double factor) {
-      Changes own{cluster_keys().network.transport.set("tcp")};
+      Changes own{topologies::cluster_keys().network.transport.set("tcp")};
       if (factor > 1)
-        own.push_back(cluster_keys().network.bandwidth.set(
+        own.push_back(topologies::cluster_keys().network.bandwidth.set(
             fmt::format("{:.4g} Gbit/s", gigabits_per_second(Bandwidth(round_to_count(rate / factor))))));
       return own;
     };
@@ -59,8 +60,8 @@ void add_network_hypotheses(const Settings& settings, const Network& network, in
                    [rate, nics](double factor) { return rate * nics / factor; }});
   }
   if (nics > 1)
-    all.push_back(
-        {Cause::one_nic, [](double /*factor*/) { return Changes{cluster_keys().network.nics_per_node.set(1)}; }});
+    all.push_back({Cause::one_nic,
+                   [](double /*factor*/) { return Changes{topologies::cluster_keys().network.nics_per_node.set(1)}; }});
   // A tree loads its nodes unevenly.
   for (const int node : std::set{0, 1, nodes / 2, nodes - 1}) {
     const auto changes = [&settings, node](double factor) {
@@ -73,18 +74,19 @@ void add_network_hypotheses(const Settings& settings, const Network& network, in
 
 std::vector<Hypothesis> list_hypotheses(const Result& expected) {
   const Settings& settings = expected.settings;
-  const Platform& platform = expected.scenario.platform;
-  const Parallelism& parallel = expected.scenario.parallel;
-  const Training& training = expected.scenario.training;
-  const Cluster& cluster = platform.cluster;
+  const sim::Platform& platform = expected.scenario.platform;
+  const sim::Parallelism& parallel = expected.scenario.parallel;
+  const sim::Training& training = expected.scenario.training;
+  const topologies::Cluster& cluster = platform.cluster;
   std::vector<Hypothesis> all;
   if (cluster.spans_fabrics()) add_network_hypotheses(settings, cluster.network.value(), length(cluster.nodes), all);
-  if (cluster.nodes.front().gpus > 1 && cluster.fabric.kind != FabricKind::pcie_no_p2p)
-    all.push_back({Cause::no_p2p, [](double /*factor*/) { return Changes{cluster_keys().fabric.set("pcie-no-p2p")}; }});
-  if (training.accumulation > 1 && parallel.mesh.size(data_parallel) > 1 &&
-      parallel.options.gradient_sync != GradientSync::every)
+  if (cluster.nodes.front().gpus > 1 && cluster.fabric.kind != topologies::FabricKind::pcie_no_p2p)
+    all.push_back({Cause::no_p2p,
+                   [](double /*factor*/) { return Changes{topologies::cluster_keys().fabric.set("pcie-no-p2p")}; }});
+  if (training.accumulation > 1 && parallel.mesh.size(models::data_parallel) > 1 &&
+      parallel.options.gradient_sync != sim::GradientSync::every)
     all.push_back({Cause::sync_every_micro_batch,
-                   [](double /*factor*/) { return Changes{parallel_keys().gradient_sync.set("every")}; }});
+                   [](double /*factor*/) { return Changes{sim::parallel_keys().gradient_sync.set("every")}; }});
   if (cluster.ranks() > 1) {
     const Rank rank = expected.prediction.breakdown.busiest_rank;
     all.push_back({Cause::straggler,
@@ -98,8 +100,8 @@ std::vector<Hypothesis> list_hypotheses(const Result& expected) {
     const double present = cluster.gpu().kernels.step_factor;
     all.push_back({Cause::slow_gpus,
                    [present](double factor) {
-                     return Changes{
-                         cluster_keys().gpu.kernels.step_factor.set(fmt::format("{:.4g}", present * factor))};
+                     return Changes{topologies::cluster_keys().gpu.kernels.step_factor.set(
+                         fmt::format("{:.4g}", present * factor))};
                    },
                    10, std::identity()});
   }
@@ -114,7 +116,7 @@ Suspect weigh_hypothesis(const Hypothesis& hypothesis, const Result& expected, D
                    Suspect::Fit::explains,
                    hypothesis.size ? std::optional(hypothesis.size(factor)) : std::nullopt,
                    {},
-                   predict_to_end(load_scenario(expected.settings.with(changes))).step_time,
+                   sim::predict_to_end(frameworks::load_scenario(expected.settings.with(changes))).step_time,
                    changes};
   };
   const auto miss_of = [&](const Suspect& suspect) { return std::abs(suspect.step_time / measured - 1); };
@@ -166,4 +168,4 @@ Slowness explain_slowness(const Settings& settings, Duration measured, const Wor
   return slowness;
 }
 
-}  // namespace steptime
+}  // namespace steptime::planning

@@ -7,7 +7,7 @@
 #include "core/parallel.hpp"
 #include "planning/result.hpp"
 
-namespace steptime {
+namespace steptime::planning {
 
 struct Suspect {
   enum class Cause {
@@ -41,11 +41,11 @@ inline constexpr auto causes =
 struct Slowness {
   Duration measured;
   Duration predicted;
-  StepRange range;
+  sim::StepRange range;
   /// Those that could apply to the job; none unless it is 2% slower than predicted.
   std::vector<Suspect> suspects;
 };
 
 Slowness explain_slowness(const Settings& settings, Duration measured, const Workers& workers);
 
-}  // namespace steptime
+}  // namespace steptime::planning

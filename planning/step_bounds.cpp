@@ -7,12 +7,12 @@
 #include "sim/training/model_state.hpp"
 #include "sim/training/passes.hpp"
 
-namespace steptime {
+namespace steptime::planning {
 namespace {
 
 /// What one GPU can send, in bytes a second.
 struct Reach {
-  explicit Reach(const Cluster& cluster)
+  explicit Reach(const topologies::Cluster& cluster)
       : fabric(real(cluster.fabric.bandwidth.count())),
         network(fabric),
         domain(cluster.nodes.front().gpus * cluster.fabric.nodes_per_domain) {
@@ -30,55 +30,57 @@ struct Reach {
   int domain;
 };
 
-double seconds_of_data_parallelism(const Scenario& scenario, const Arrangement& arrangement, double parameters) {
-  const Parallelism& parallel = scenario.parallel;
+double seconds_of_data_parallelism(const sim::Scenario& scenario, const Arrangement& arrangement, double parameters) {
+  const sim::Parallelism& parallel = scenario.parallel;
   const auto [stages, data_parallel_ranks, shards, micro_batches] = arrangement;
   const Reach reach(scenario.platform.cluster);
-  const int tensor = scenario.parallel.mesh.size(Axis::tensor);
+  const int tensor = scenario.parallel.mesh.size(models::Axis::tensor);
   const double size = parameters * real(size_of(scenario.training.reduce).count());
   const auto one_pass = [&](double bytes, int ranks, int stride) {
     return bytes * (ranks - 1) / ranks / reach.in_ring(ranks, stride);
   };
-  const double scatters = parallel.options.gradient_sync == GradientSync::last ? 1 : micro_batches;
-  const double gathers = parallel.framework.sharding < Sharding::parameters || !parallel.options.reshard_after_backward
-                             ? 1
-                             : micro_batches * (parallel.reshard_ranks() ? 2 : 1);
+  const double scatters = parallel.options.gradient_sync == sim::GradientSync::last ? 1 : micro_batches;
+  const double gathers =
+      parallel.framework.sharding < sim::Sharding::parameters || !parallel.options.reshard_after_backward
+          ? 1
+          : micro_batches * (parallel.reshard_ranks() ? 2 : 1);
   return (scatters + gathers) * one_pass(size, shards, tensor) +
-         (parallel.options.gradient_sync == GradientSync::every ? micro_batches : 1) * 2 *
+         (parallel.options.gradient_sync == sim::GradientSync::every ? micro_batches : 1) * 2 *
              one_pass(size / shards, data_parallel_ranks / shards, tensor * shards);
 }
 
 }  // namespace
 
-StepBounds::StepBounds(const Scenario& scenario, bool has_even_stages)
+StepBounds::StepBounds(const sim::Scenario& scenario, bool has_even_stages)
     : pipeline_(scenario.parallel.pipeline),
       has_even_stages_(has_even_stages),
       is_noisy_(!scenario.platform.noise.sources.empty()) {
-  const Cluster& cluster = scenario.platform.cluster;
-  const Training& training = scenario.training;
-  const Graph graph = scenario.model.graph(training.workload, scenario.parallel.mesh);
-  const Tape tape = record_tape(graph, training, recompute_by_block(graph, training.recomputation));
+  const topologies::Cluster& cluster = scenario.platform.cluster;
+  const sim::Training& training = scenario.training;
+  const models::Graph graph = scenario.model.graph(training.workload, scenario.parallel.mesh);
+  const sim::Tape tape = sim::record_tape(graph, training, sim::recompute_by_block(graph, training.recomputation));
   // With several kinds of GPU, the step waits for the slowest, but a stage may have only the quickest.
-  std::optional<Passes> quickest;
+  std::optional<sim::Passes> quickest;
 
-  for (const Gpu& gpu : cluster.gpu_kinds) {
-    Passes passes =
-        time_passes(tape, length(graph.blocks), DeviceTimes(gpu, 1, cluster.ranks()), training.workload.fusion);
+  for (const topologies::Gpu& gpu : cluster.gpu_kinds) {
+    sim::Passes passes = sim::time_passes(tape, length(graph.blocks), sim::DeviceTimes(gpu, 1, cluster.ranks()),
+                                          training.workload.fusion);
     if (!quickest || passes.time_at_peak < quickest->time_at_peak) quickest = std::move(passes);
   }
 
   const Reach reach(cluster);
-  const int tensor = scenario.parallel.mesh.size(Axis::tensor);
-  std::set<TensorId> seen;
+  const int tensor = scenario.parallel.mesh.size(models::Axis::tensor);
+  std::set<models::TensorId> seen;
   const bool is_inside = tensor <= reach.domain && cluster.gpu_kinds.size() == 1;
   for (int block = 0; block < length(graph.blocks); ++block) {
     Cost cost;
     for (const auto* direction : {&quickest->forward, &quickest->backward}) {
-      for (const Segment& segment : (*direction)[block]) {
-        const GroupCall* call =
-            segment.collective != nullptr && segment.collective->axes == Axis::tensor ? segment.collective : nullptr;
+      for (const sim::Segment& segment : (*direction)[block]) {
+        const models::GroupCall* call =
+            segment.collective != nullptr && segment.collective->axes == models::Axis::tensor ? segment.collective
+                                                                                              : nullptr;
         const double size = call != nullptr ? real(call->size.count()) : 0;
-        const double on_bus = call != nullptr ? size * bus_factor(call->operation, tensor) : 0;
+        const double on_bus = call != nullptr ? size * sim::bus_factor(call->operation, tensor) : 0;
         cost.time += std::max(seconds(segment.time), is_inside ? size * (tensor - 1) / tensor / reach.fabric : 0);
         cost.likely_time +=
             std::max(seconds(std::max(segment.time, segment.host_time)), on_bus / reach.in_ring(tensor, 1));
@@ -86,12 +88,12 @@ StepBounds::StepBounds(const Scenario& scenario, bool has_even_stages)
           cost.forward_time += seconds(segment.time);
           cost.saved += real(segment.memory.sum.change.total().count());
         }
-        for (const TensorId id : segment.gradients) cost.parameters += real(graph.tensors[id].elements());
+        for (const models::TensorId id : segment.gradients) cost.parameters += real(graph.tensors[id].elements());
       }
     }
-    for (const Operator& op : graph.blocks[block].operators) {
-      for (const TensorId id : op.parameters) {
-        const Tensor& weights = graph.tensors[id];
+    for (const models::Operator& op : graph.blocks[block].operators) {
+      for (const models::TensorId id : op.parameters) {
+        const models::Tensor& weights = graph.tensors[id];
         if (weights.is_frozen && seen.insert(id).second)
           cost.frozen += real(weights.size_in(training.workload.compute, weights.elements()).count());
       }
@@ -111,28 +113,28 @@ std::pair<StepBounds::Cost, StepBounds::Cost> StepBounds::ends(int stages) const
 
 const StepBounds::ScheduleFacts& StepBounds::schedule_facts(const Arrangement& arrangement) const {
   // More micro-batches than stages can only add to those in flight, and would take long to play.
-  const PipelineShape shape{.stages = arrangement.stages,
-                            .micro_batches = static_cast<int>(
-                                std::clamp<double>(std::ceil(arrangement.micro_batches), 1, arrangement.stages))};
+  const sim::PipelineShape shape{.stages = arrangement.stages,
+                                 .micro_batches = static_cast<int>(
+                                     std::clamp<double>(std::ceil(arrangement.micro_batches), 1, arrangement.stages))};
   const auto [entry, is_new] = played_.try_emplace({shape.stages, shape.micro_batches});
   if (is_new) {
-    const PipelineSchedule schedule = pipeline_.make_schedule(shape);
-    entry->second = {check_schedule(schedule, shape).in_flight.front(), schedule.splits_backward()};
+    const sim::PipelineSchedule schedule = pipeline_.make_schedule(shape);
+    entry->second = {sim::check_schedule(schedule, shape).in_flight.front(), schedule.splits_backward()};
   }
   return entry->second;
 }
 
-Bytes StepBounds::min_memory(const Scenario& scenario, const Arrangement& arrangement) const {
-  Parallelism parallel = scenario.parallel;
-  parallel.mesh = {{Axis::shard, arrangement.shard_group}};
-  const Graph one_row_each{.tensors = {{.shape = {arrangement.shard_group}}}};
-  const ModelState state(one_row_each, parallel, scenario.training);
+Bytes StepBounds::min_memory(const sim::Scenario& scenario, const Arrangement& arrangement) const {
+  sim::Parallelism parallel = scenario.parallel;
+  parallel.mesh = {{models::Axis::shard, arrangement.shard_group}};
+  const models::Graph one_row_each{.tensors = {{.shape = {arrangement.shard_group}}}};
+  const sim::ModelState state(one_row_each, parallel, scenario.training);
   const auto for_each_parameter = [&](Bytes size) { return real(size.count()) / arrangement.shard_group; };
   const double resident = for_each_parameter(state.parameters + state.optimizer +
                                              (parallel.framework.keeps_gradients ? state.gradients : Bytes()));
-  const double frozen_share = parallel.options.offload == Offload::all              ? 0
-                              : parallel.framework.sharding == Sharding::parameters ? 1.0 / arrangement.shard_group
-                                                                                    : 1;
+  const double frozen_share = parallel.options.offload == sim::Offload::all              ? 0
+                              : parallel.framework.sharding == sim::Sharding::parameters ? 1.0 / arrangement.shard_group
+                                                                                         : 1;
   const Cost first = ends(arrangement.stages).first;
   return Bytes(round_to_count(
       std::max({first.parameters * resident + first.frozen * frozen_share +
@@ -150,7 +152,7 @@ Duration StepBounds::min_time(const Arrangement& arrangement) const {
                       (1 - 1e-9));
 }
 
-Duration StepBounds::likely_time(const Scenario& scenario, const Arrangement& arrangement) const {
+Duration StepBounds::likely_time(const sim::Scenario& scenario, const Arrangement& arrangement) const {
   const int stages = arrangement.stages;
   const double layer = (total_.likely_time - embedding_.likely_time - head_.likely_time) / layers();
   const double longest = std::max(ends(stages).second.likely_time, layer * real(divide_up(layers(), stages)));
@@ -161,4 +163,4 @@ Duration StepBounds::likely_time(const Scenario& scenario, const Arrangement& ar
                                                         : compute + network);
 }
 
-}  // namespace steptime
+}  // namespace steptime::planning

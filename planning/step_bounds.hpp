@@ -11,7 +11,7 @@
 
 #include "sim/scenario/scenario.hpp"
 
-namespace steptime {
+namespace steptime::planning {
 
 /// How the ranks of a tensor-parallel degree are used.
 struct Arrangement {
@@ -25,13 +25,13 @@ struct Arrangement {
 class StepBounds {
  public:
   /// For any scenario with the same model, cluster, Workload and recomputation as this one.
-  StepBounds(const Scenario& scenario, bool has_even_stages);
+  StepBounds(const sim::Scenario& scenario, bool has_even_stages);
 
   int layers() const { return length(layers_); }
-  Bytes min_memory(const Scenario& scenario, const Arrangement& arrangement) const;
+  Bytes min_memory(const sim::Scenario& scenario, const Arrangement& arrangement) const;
   Duration min_time(const Arrangement& arrangement) const;
   /// A guess, which only decides what is simulated first.
-  Duration likely_time(const Scenario& scenario, const Arrangement& arrangement) const;
+  Duration likely_time(const sim::Scenario& scenario, const Arrangement& arrangement) const;
 
  private:
   /// Of one micro-batch, in seconds and bytes.
@@ -62,7 +62,7 @@ class StepBounds {
   /// The least that each end of the pipeline holds.
   std::pair<Cost, Cost> ends(int stages) const;
 
-  Pipeline pipeline_;
+  sim::Pipeline pipeline_;
   /// What playing the schedule gave, by stages and micro-batches.
   mutable std::map<std::pair<int, int>, ScheduleFacts> played_;
   std::vector<Cost> layers_;
@@ -74,4 +74,4 @@ class StepBounds {
   bool is_noisy_;
 };
 
-}  // namespace steptime
+}  // namespace steptime::planning

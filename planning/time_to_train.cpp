@@ -5,7 +5,7 @@
 #include "core/statistics.hpp"
 #include "planning/time_to_train.hpp"
 
-namespace steptime {
+namespace steptime::planning {
 namespace {
 
 /// Both are shares of the time between failures.
@@ -19,7 +19,7 @@ double best_interval(double checkpoint) {
 
 }  // namespace
 
-Goodput estimate_goodput(const TrainingRun& training_run, double nodes) {
+Goodput estimate_goodput(const sim::TrainingRun& training_run, double nodes) {
   const double checkpoint = seconds(training_run.checkpoint_time);
   Goodput goodput;
   if (training_run.checkpoint_interval) goodput.checkpoint_interval = seconds(*training_run.checkpoint_interval);
@@ -40,15 +40,15 @@ namespace {
 
 constexpr double max_gpus = 1e7;
 
-std::optional<double> estimate_critical_batch(const Scenario& scenario, const TrainingRun& training_run) {
+std::optional<double> estimate_critical_batch(const sim::Scenario& scenario, const sim::TrainingRun& training_run) {
   const auto* transformer = scenario.model.transformer();
   if (!training_run.samples || transformer == nullptr || !transformer->head.vocabulary) return std::nullopt;
   const double length = real(scenario.training.workload.sequence_length);
   return 0.0471 * std::pow(*training_run.samples * length, 0.462) * 2048 / length;
 }
 
-std::optional<double> find_most_useful_gpus(const TrainingRun& training_run, const Cluster& cluster, double batch,
-                                            std::optional<double> critical_batch) {
+std::optional<double> find_most_useful_gpus(const sim::TrainingRun& training_run, const topologies::Cluster& cluster,
+                                            double batch, std::optional<double> critical_batch) {
   const auto speed = [&](double gpus) {
     const double scale = gpus / cluster.ranks();
     return scale * estimate_goodput(training_run, scale * length(cluster.nodes)).share /
@@ -62,10 +62,10 @@ std::optional<double> find_most_useful_gpus(const TrainingRun& training_run, con
 
 }  // namespace
 
-std::optional<TimeToTrain> estimate_time_to_train(const Scenario& scenario, const Prediction& prediction) {
+std::optional<TimeToTrain> estimate_time_to_train(const sim::Scenario& scenario, const sim::Prediction& prediction) {
   if (!scenario.training_run) return std::nullopt;
-  const TrainingRun& training_run = *scenario.training_run;
-  const Cluster& cluster = scenario.platform.cluster;
+  const sim::TrainingRun& training_run = *scenario.training_run;
+  const topologies::Cluster& cluster = scenario.platform.cluster;
   const double batch = real(prediction.global_batch);
 
   TimeToTrain result{estimate_goodput(training_run, length(cluster.nodes))};
@@ -86,4 +86,4 @@ std::optional<TimeToTrain> estimate_time_to_train(const Scenario& scenario, cons
   return result;
 }
 
-}  // namespace steptime
+}  // namespace steptime::planning

@@ -22,7 +22,7 @@
 #include "sim/analysis/prediction.hpp"
 #include "sim/scenario/scenario.hpp"
 
-namespace steptime {
+namespace steptime::planning {
 
 struct Goodput {
   double share = 1;
@@ -32,7 +32,7 @@ struct Goodput {
   std::optional<double> checkpoint_interval;
 };
 
-Goodput estimate_goodput(const TrainingRun& training_run, double nodes);
+Goodput estimate_goodput(const sim::TrainingRun& training_run, double nodes);
 
 struct TimeToTrain {
   Goodput goodput;
@@ -51,6 +51,6 @@ struct TimeToTrain {
 };
 
 /// Nothing if the scenario has no `job`.
-std::optional<TimeToTrain> estimate_time_to_train(const Scenario& scenario, const Prediction& prediction);
+std::optional<TimeToTrain> estimate_time_to_train(const sim::Scenario& scenario, const sim::Prediction& prediction);
 
-}  // namespace steptime
+}  // namespace steptime::planning

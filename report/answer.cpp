@@ -5,7 +5,7 @@
 #include "report/planning_report.hpp"
 #include "report/trace.hpp"
 
-namespace steptime {
+namespace steptime::report {
 
 void DiagnosticLog::add(const std::vector<Diagnostic>& diagnostics) {
   for (const Diagnostic& diagnostic : diagnostics) {
@@ -25,21 +25,22 @@ Report DiagnosticLog::added_to(Report report) const {
 
 Report answer(const RunRequest& request, const Caller& caller) {
   DiagnosticLog log(caller);
-  BuiltScenario built{request.settings};
-  built.scenario = load_scenario(request.settings, built.reading);
+  planning::BuiltScenario built{request.settings};
+  built.scenario = frameworks::load_scenario(request.settings, built.reading);
   log.add(built.reading.warnings);
   // The readers' errors name their own places, and later ones get the file's name here.
   return request.settings.root().located([&] {
-    built.job = build_job(built.scenario);
-    const Result result = full_result(std::move(built), request.max_links);
+    built.job = sim::build_job(built.scenario);
+    const planning::Result result = planning::full_result(std::move(built), request.max_links);
     Report report = run_report(result, request.options);
     if (!result.prediction.deadlock && request.measured)
-      add_slowness(explain_slowness(request.settings, *request.measured, caller.workers), report);
-    if (!result.prediction.deadlock && request.advises) add_advice(advise(request.settings, caller.workers), report);
+      add_slowness(planning::explain_slowness(request.settings, *request.measured, caller.workers), report);
+    if (!result.prediction.deadlock && request.advises)
+      add_advice(planning::advise(request.settings, caller.workers), report);
     if (request.traces) report.attachment = trace_text(result.prediction);
     log.warn(run_warnings(result.prediction));
     return log.added_to(std::move(report));
   });
 }
 
-}  // namespace steptime
+}  // namespace steptime::report

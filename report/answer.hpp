@@ -9,7 +9,7 @@
 #include "planning/questions.hpp"
 #include "report/run_report.hpp"
 
-namespace steptime {
+namespace steptime::report {
 
 /// What a caller lends to a request.
 struct Caller {
@@ -21,7 +21,7 @@ struct Caller {
 struct RunRequest {
   Settings settings;
   RunReportOptions options;
-  int max_links = default_links;
+  int max_links = planning::default_links;
   bool advises = false;
   /// The real step time, whose gap to the prediction is to be explained.
   std::optional<Duration> measured;
@@ -38,7 +38,7 @@ struct SweepRequest {
 /// Its Report has the winner attached as a scenario, whose paths start from `folder`.
 struct PlanRequest {
   Settings settings;
-  PlanQuestion question;
+  planning::PlanQuestion question;
   std::filesystem::path folder = ".";
 };
 
@@ -46,7 +46,7 @@ struct CompareRequest {
   std::array<std::string, 2> names;
   std::array<Settings, 2> sides;
   /// With this, each side is planned first.
-  std::optional<PlanQuestion> question;
+  std::optional<planning::PlanQuestion> question;
 };
 
 struct MeasurementFiles {
@@ -94,4 +94,4 @@ class DiagnosticLog {
   std::vector<Diagnostic> all_;
 };
 
-}  // namespace steptime
+}  // namespace steptime::report

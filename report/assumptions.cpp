@@ -9,26 +9,28 @@
 #include "report/cluster_summary.hpp"
 #include "report/sections.hpp"
 
-namespace steptime {
+namespace steptime::report {
 namespace {
 
-std::string describe_algorithms(const Prediction& prediction) {
+std::string describe_algorithms(const sim::Prediction& prediction) {
   std::set<std::string_view> used;
   for (const auto& [collective, plan] : prediction.simulation.plans) used.insert(plan.method.algorithm->name);
   return fmt::format("; {} collectives", fmt::join(used, " and "));
 }
 
-std::string describe_degrees(const Parallelism& parallel, const TensorParallel& tensor_parallel) {
-  const Pipeline& pipeline = parallel.pipeline;
-  if (parallel.mesh.size(Axis::tensor) * parallel.mesh.size(Axis::context) * parallel.stages() == 1) return "";
+std::string describe_degrees(const sim::Parallelism& parallel, const models::TensorParallel& tensor_parallel) {
+  const sim::Pipeline& pipeline = parallel.pipeline;
+  if (parallel.mesh.size(models::Axis::tensor) * parallel.mesh.size(models::Axis::context) * parallel.stages() == 1)
+    return "";
   std::string text = "; ";
-  if (parallel.mesh.size(Axis::tensor) > 1) {
-    text += fmt::format("tensor {}{}{} x ", parallel.mesh.size(Axis::tensor),
+  if (parallel.mesh.size(models::Axis::tensor) > 1) {
+    text += fmt::format("tensor {}{}{} x ", parallel.mesh.size(models::Axis::tensor),
                         tensor_parallel.sequence_parallel ? ", sequence parallel" : "",
                         tensor_parallel.overlap ? ", overlapped" : "");
   }
-  if (parallel.mesh.size(Axis::context) > 1) text += fmt::format("context {} x ", parallel.mesh.size(Axis::context));
-  text += fmt::format("data {}", grouped_count(parallel.mesh.size(Axis::data)));
+  if (parallel.mesh.size(models::Axis::context) > 1)
+    text += fmt::format("context {} x ", parallel.mesh.size(models::Axis::context));
+  text += fmt::format("data {}", grouped_count(parallel.mesh.size(models::Axis::data)));
   if (parallel.stages() == 1) return text;
   const auto [min, max] = std::ranges::minmax(pipeline.layers);
   return text + fmt::format(" x pipeline {} ({}, {}{} each)", parallel.stages(),
@@ -39,61 +41,62 @@ std::string describe_degrees(const Parallelism& parallel, const TensorParallel& 
                             min == max ? "" : fmt::format("{} to ", min), counted(max, "layer"));
 }
 
-std::string describe_buckets(const BucketRule& buckets) {
+std::string describe_buckets(const sim::BucketRule& buckets) {
   if (buckets.elements) return fmt::format("; buckets of {} elements", short_count(real(*buckets.elements)));
   return buckets.size ? fmt::format("; {} buckets", to_text(*buckets.size)) : "; one bucket";
 }
 
-std::string describe_policy(const Scenario& scenario, const Prediction& prediction) {
-  const Parallelism& parallel = scenario.parallel;
-  const TensorParallel& tensor_parallel = scenario.training.workload.tensor_parallel;
-  std::string text = fmt::format("{}, framework {}", strategies.name(parallel.strategy), parallel.framework.name);
+std::string describe_policy(const sim::Scenario& scenario, const sim::Prediction& prediction) {
+  const sim::Parallelism& parallel = scenario.parallel;
+  const models::TensorParallel& tensor_parallel = scenario.training.workload.tensor_parallel;
+  std::string text = fmt::format("{}, framework {}", sim::strategies.name(parallel.strategy), parallel.framework.name);
   if (scenario.software.name() != parallel.framework.name && scenario.software.name() != "pytorch")
     text += ", software " + scenario.software.name();
   if (scenario.platform.cluster.ranks() == 1) return text + "; one rank";
   text += describe_degrees(parallel, tensor_parallel);
-  const int ranks = parallel.mesh.size(data_parallel);
+  const int ranks = parallel.mesh.size(models::data_parallel);
   if (ranks == 1) return text + describe_algorithms(prediction);
-  if (parallel.framework.sharding != Sharding::none)
+  if (parallel.framework.sharding != sim::Sharding::none)
     text += fmt::format("; sharded over {}", counted(parallel.shard_ranks(), "rank"));
-  if (prediction.padding > notable_padding)
+  if (prediction.padding > sim::notable_padding)
     text += fmt::format(", for which padding adds {:.0f}% to the tensors", 100 * prediction.padding);
   if (ranks > parallel.shard_ranks()) text += fmt::format("; {}", counted(ranks / parallel.shard_ranks(), "replica"));
   if (!parallel.has_units()) text += describe_buckets(parallel.options.buckets);
   return text + describe_algorithms(prediction) + (parallel.options.overlap ? "" : "; no overlap");
 }
 
-std::string describe_training(const Scenario& scenario, const Prediction& prediction) {
-  const Training& training = scenario.training;
-  const Workload& workload = training.workload;
-  std::vector<std::string> parts{fmt::format(
-      "global batch {} = {} per rank x {} x {} micro-batch{}", grouped_count(prediction.global_batch),
-      grouped_count(workload.samples),
-      counted(
-          scenario.parallel.mesh.size(Axis::data),
-          scenario.parallel.mesh.size(Axis::data) == scenario.platform.cluster.ranks() ? "rank" : "data-parallel rank"),
-      grouped_count(training.accumulation), training.accumulation == 1 ? "" : "es")};
+std::string describe_training(const sim::Scenario& scenario, const sim::Prediction& prediction) {
+  const sim::Training& training = scenario.training;
+  const models::Workload& workload = training.workload;
+  std::vector<std::string> parts{
+      fmt::format("global batch {} = {} per rank x {} x {} micro-batch{}", grouped_count(prediction.global_batch),
+                  grouped_count(workload.samples),
+                  counted(scenario.parallel.mesh.size(models::Axis::data),
+                          scenario.parallel.mesh.size(models::Axis::data) == scenario.platform.cluster.ranks()
+                              ? "rank"
+                              : "data-parallel rank"),
+                  grouped_count(training.accumulation), training.accumulation == 1 ? "" : "es")};
   if (training.accumulation > 1)
-    parts.push_back(fmt::format("gradient sync {}", gradient_syncs.name(scenario.parallel.options.gradient_sync)));
+    parts.push_back(fmt::format("gradient sync {}", sim::gradient_syncs.name(scenario.parallel.options.gradient_sync)));
   if (training.counts_tokens) parts.push_back(fmt::format("sequence {}", grouped_count(workload.sequence_length)));
   parts.push_back(fmt::format("{} with {} master weights, reduced in {}",
                               number_formats.name(workload.block_matmul_format), number_formats.name(training.master),
                               number_formats.name(training.reduce)));
   parts.push_back("optimizer " + training.optimizer.name + (training.clip_gradients ? ", with clipping" : ""));
-  if (const std::optional<Lora>& lora = workload.fine_tuning.lora) {
+  if (const std::optional<models::Lora>& lora = workload.fine_tuning.lora) {
     parts.push_back(fmt::format("LoRA of rank {} on a base in {}", lora->rank,
-                                lora->base == BaseFormat::plain  ? number_formats.name(workload.weights)
-                                : lora->base == BaseFormat::int8 ? "int8"
-                                                                 : "nf4"));
+                                lora->base == models::BaseFormat::plain  ? number_formats.name(workload.weights)
+                                : lora->base == models::BaseFormat::int8 ? "int8"
+                                                                         : "nf4"));
   }
   if (workload.fine_tuning.freezes_any())
     parts.push_back(short_count(real(prediction.trainable_parameters)) + " parameters train");
   if (scenario.model.transformer() != nullptr) {
-    parts.push_back(
-        fmt::format("{} attention, {} kernels", attentions.name(workload.attention), fusions.name(workload.fusion)));
+    parts.push_back(fmt::format("{} attention, {} kernels", models::attentions.name(workload.attention),
+                                models::fusions.name(workload.fusion)));
   }
-  if (const auto& [kind, fraction, replays_whole_layers] = training.recomputation; kind != Recompute::none) {
-    parts.push_back(fraction == 1 ? fmt::format("recompute {}", recomputes.name(kind))
+  if (const auto& [kind, fraction, replays_whole_layers] = training.recomputation; kind != sim::Recompute::none) {
+    parts.push_back(fraction == 1 ? fmt::format("recompute {}", sim::recomputes.name(kind))
                                   : fmt::format("recompute {:.0f}% of layers", 100 * fraction));
   }
   return fmt::format("{}", fmt::join(parts, "; "));
@@ -101,17 +104,18 @@ std::string describe_training(const Scenario& scenario, const Prediction& predic
 
 }  // namespace
 
-std::vector<Row> list_assumptions(const Scenario& scenario, const Prediction& prediction) {
-  const Model& model = scenario.model;
+std::vector<Row> list_assumptions(const sim::Scenario& scenario, const sim::Prediction& prediction) {
+  const models::Model& model = scenario.model;
   const int slow = length(scenario.platform.slow_ranks);
   const std::string slow_ranks = slow > 0 ? "; " + counted(slow, "slow rank") : "";
-  const CollectiveSettings& settings = scenario.platform.collectives;
+  const sim::CollectiveSettings& settings = scenario.platform.collectives;
   const std::string library = settings.on_hosts ? "; on host buffers, by " + settings.library : "";
   const std::string shape = model.shape_is_assumed     ? "; assumed shape: " + model.shape()
                             : model.treated_as.empty() ? ""
                                                        : "; approximate, treated as " + model.treated_as;
-  const Offload offload = scenario.parallel.options.offload;
-  const std::string offloaded = offload == Offload::none ? "" : fmt::format("; offload {}", offloads.name(offload));
+  const sim::Offload offload = scenario.parallel.options.offload;
+  const std::string offloaded =
+      offload == sim::Offload::none ? "" : fmt::format("; offload {}", sim::offloads.name(offload));
   std::vector<Row> rows{
       {"Model", fmt::format("{}, {} parameters{}", model.name, short_count(real(prediction.parameters)), shape)},
       {"Cluster", describe(scenario.platform.cluster) + slow_ranks},
@@ -133,14 +137,14 @@ void add_omissions(const std::vector<std::string>& not_modelled, Report& report)
   for (const Row& row : omission_rows(not_modelled)) report.say(row[0], row[1]);
 }
 
-std::string describe_range(const StepRange& range) {
+std::string describe_range(const sim::StepRange& range) {
   if (!range.is_validated()) return fmt::format("not validated: {}", fmt::join(range.doubts, "; "));
   return fmt::format("likely {} to {}", to_text(range.min), to_text(range.max));
 }
 
-std::string title_of(const Scenario& scenario) {
-  const Cluster& cluster = scenario.platform.cluster;
+std::string title_of(const sim::Scenario& scenario) {
+  const topologies::Cluster& cluster = scenario.platform.cluster;
   return fmt::format("{} on {} x {}", scenario.model.name, grouped_count(cluster.ranks()), cluster.gpu().name);
 }
 
-}  // namespace steptime
+}  // namespace steptime::report

@@ -7,10 +7,10 @@
 
 #include "sim/catalogs.hpp"
 
-namespace steptime {
+namespace steptime::report {
 namespace {
 
-std::string_view in_words(Category category) {
+std::string_view in_words(sim::Category category) {
   constexpr std::array words{
       "the parameters", "the gradients",           "the optimizer's state",     "the activations",
       "the logits",     "the gathered parameters", "the communication buffers", "the optimizer's temporaries"};
@@ -18,91 +18,93 @@ std::string_view in_words(Category category) {
 }
 
 /// What would shrink a category, of the things that the scenario does not do already.
-std::vector<std::string_view> remedies(const Scenario& scenario, const Prediction& prediction, Category category) {
-  const Parallelism& parallel = scenario.parallel;
-  const Training& training = scenario.training;
+std::vector<std::string_view> remedies(const sim::Scenario& scenario, const sim::Prediction& prediction,
+                                       sim::Category category) {
+  const sim::Parallelism& parallel = scenario.parallel;
+  const sim::Training& training = scenario.training;
   std::vector<std::string_view> found;
   const auto offer = [&](bool applies, std::string_view remedy) {
     if (applies) found.push_back(remedy);
   };
-  const TensorParallel& tensor_parallel = training.workload.tensor_parallel;
-  const int ranks = parallel.mesh.size(data_parallel);
-  const bool is_sharded = parallel.framework.sharding == Sharding::parameters;
-  if (parallel.framework.sharding >= Sharding::gradients && training.accumulation > 1 &&
-      parallel.options.gradient_sync == GradientSync::last && parallel.stages() == 1 && parallel.shard_ranks() > 1) {
+  const models::TensorParallel& tensor_parallel = training.workload.tensor_parallel;
+  const int ranks = parallel.mesh.size(models::data_parallel);
+  const bool is_sharded = parallel.framework.sharding == sim::Sharding::parameters;
+  if (parallel.framework.sharding >= sim::Sharding::gradients && training.accumulation > 1 &&
+      parallel.options.gradient_sync == sim::GradientSync::last && parallel.stages() == 1 &&
+      parallel.shard_ranks() > 1) {
     offer(true, R"(gradient_sync "every" (Trainer's sync_each_batch), so that no rank holds whole gradients)");
-    if (category == Category::gradients) return found;
+    if (category == sim::Category::gradients) return found;
   }
-  if (category == Category::activations || category == Category::logits) {
+  if (category == sim::Category::activations || category == sim::Category::logits) {
     const auto& [kind, fraction, replays_whole_layers] = training.recomputation;
     offer(training.workload.samples > 1, "a smaller micro_batch");
-    offer(category == Category::activations && (kind != Recompute::full || fraction < 1), "full recompute");
-    offer(category == Category::logits && training.workload.loss == Loss::unfused, "a fused loss");
-    offer(category == Category::logits && training.workload.loss == Loss::fused && found.empty(),
+    offer(category == sim::Category::activations && (kind != sim::Recompute::full || fraction < 1), "full recompute");
+    offer(category == sim::Category::logits && training.workload.loss == models::Loss::unfused, "a fused loss");
+    offer(category == sim::Category::logits && training.workload.loss == models::Loss::fused && found.empty(),
           "training.loss=chunked (Liger or Cut Cross Entropy)");
-    offer(parallel.mesh.size(Axis::tensor) > 1 && !tensor_parallel.sequence_parallel, "sequence_parallel");
+    offer(parallel.mesh.size(models::Axis::tensor) > 1 && !tensor_parallel.sequence_parallel, "sequence_parallel");
     offer(found.empty() && training.counts_tokens, "a shorter sequence, or more context parallelism");
-  } else if (prediction.padding > notable_padding) {
+  } else if (prediction.padding > sim::notable_padding) {
     found = {"a smaller shard_group", "flat padding"};
-  } else if (category == Category::gathered) {
+  } else if (category == sim::Category::gathered) {
     offer(parallel.reshard_ranks() != parallel.shard_ranks(), "reshard_after_forward");
     offer(parallel.has_units() && parallel.options.prefetch > 1, "less prefetch");
     offer(!parallel.has_units(), "fewer live_elements and reuse_elements");
   } else {
-    offer(category == Category::temporaries, "a fused optimizer");
+    offer(category == sim::Category::temporaries, "a fused optimizer");
     const bool runs_fsdp =
-        framework_catalog().load(parallel.framework.name).member("strategies").value().member("fsdp").has_value();
+        sim::framework_catalog().load(parallel.framework.name).member("strategies").value().member("fsdp").has_value();
     const bool shards_next = !is_sharded && runs_fsdp && parallel.stages() == 1;
     offer(shards_next, ranks > 1 ? "the strategy fsdp" : "the strategy fsdp on more GPUs");
-    offer(!shards_next && parallel.framework.sharding == Sharding::none && ranks > 1, "the strategy zero1");
+    offer(!shards_next && parallel.framework.sharding == sim::Sharding::none && ranks > 1, "the strategy zero1");
     offer(!shards_next && !is_sharded, ranks > 1 ? "more tensor or pipeline parallelism" : "more GPUs");
     offer(is_sharded, parallel.shard_ranks() < ranks ? "a larger shard_group" : "more GPUs");
-    const std::optional<Lora>& lora = training.workload.fine_tuning.lora;
-    offer(lora && lora->base != BaseFormat::nf4, "an nf4 base");
-    offer(!lora && ranks == 1 && parallel.options.offload == Offload::none, "offload, or LoRA");
+    const std::optional<models::Lora>& lora = training.workload.fine_tuning.lora;
+    offer(lora && lora->base != models::BaseFormat::nf4, "an nf4 base");
+    offer(!lora && ranks == 1 && parallel.options.offload == sim::Offload::none, "offload, or LoRA");
   }
   return found;
 }
 
-std::string explain_memory(const Scenario& scenario, const Prediction& prediction) {
-  const MemoryReport& memory = prediction.memory;
+std::string explain_memory(const sim::Scenario& scenario, const sim::Prediction& prediction) {
+  const sim::MemoryReport& memory = prediction.memory;
   if (memory.fits_gpu()) {
     return fmt::format("The job does not fit: offload needs {} on a node that has {}; try more nodes, or less offload.",
                        to_text(memory.on_host), to_text(memory.host_capacity.value()));
   }
-  const Category category = memory.largest();
+  const sim::Category category = memory.largest();
   const std::vector<std::string_view> advice = remedies(scenario, prediction, category);
   return fmt::format("The job does not fit: it needs {} more than the GPU's {}. The largest part is {}, at {}{}{}.",
                      to_text(-memory.headroom()), to_text(memory.capacity), in_words(category),
                      to_text(memory.at_peak[category]), advice.empty() ? "" : "; try ", fmt::join(advice, ", or "));
 }
 
-std::string_view in_words(Activity activity) {
-  if (activity == Activity::tensor) return "inside tensor groups";
-  if (activity == Activity::context) return "passing keys and values round context groups";
-  if (activity == Activity::pipeline) return "between pipeline stages";
-  if (activity == Activity::offload) return "copying to and from the host";
-  if (activity == Activity::gather) return "gathering parameters";
-  return activity == Activity::reduce ? "reducing gradients" : "small blocking collectives";
+std::string_view in_words(sim::Activity activity) {
+  if (activity == sim::Activity::tensor) return "inside tensor groups";
+  if (activity == sim::Activity::context) return "passing keys and values round context groups";
+  if (activity == sim::Activity::pipeline) return "between pipeline stages";
+  if (activity == sim::Activity::offload) return "copying to and from the host";
+  if (activity == sim::Activity::gather) return "gathering parameters";
+  return activity == sim::Activity::reduce ? "reducing gradients" : "small blocking collectives";
 }
 
-std::string explain_communication(const Prediction& prediction, const Bottleneck& bottleneck) {
+std::string explain_communication(const sim::Prediction& prediction, const sim::Bottleneck& bottleneck) {
   const std::string opening =
       fmt::format("Communication limits the step: GPUs wait for it {:.0f}% of the time, mostly {}.",
                   100 * bottleneck.share, in_words(bottleneck.activity));
-  if (bottleneck.limit == Limit::latency) {
+  if (bottleneck.limit == sim::Limit::latency) {
     return opening +
            " No link is busy for even half of that communication, so latency is the cause; larger messages or smaller "
            "groups would help.";
   }
-  const LinkTraffic& link = prediction.simulation.traffic.links.front();
+  const sim::LinkTraffic& link = prediction.simulation.traffic.links.front();
   return fmt::format("{} The busiest link, {}, delivers {} of its nameplate {}, and is full for {:.0f}% of the step.",
                      opening, link.name, to_text(link.rate), to_text(link.nameplate),
                      100 * (link.busy / prediction.step_time));
 }
 
-std::string explain_waiting(const Prediction& prediction, double share) {
-  const Breakdown& breakdown = prediction.breakdown;
+std::string explain_waiting(const sim::Prediction& prediction, double share) {
+  const sim::Breakdown& breakdown = prediction.breakdown;
   std::string opening =
       fmt::format("The slowest ranks limit the step: GPUs wait for them {:.0f}% of the time.", 100 * share);
   const bool is_by_chance = prediction.steps_differ() || breakdown.host_paused > Duration();
@@ -111,7 +113,7 @@ std::string explain_waiting(const Prediction& prediction, double share) {
                      to_text(breakdown.longest_compute));
 }
 
-std::string explain_host(const Scenario& scenario, const Breakdown& breakdown, double share) {
+std::string explain_host(const sim::Scenario& scenario, const sim::Breakdown& breakdown, double share) {
   if (breakdown.host_paused * 2 > breakdown.waiting_for_host) {
     return fmt::format(
         "The host limits the step: GPUs wait for it {:.0f}% of the time, while it launches nothing. Look at data "
@@ -121,33 +123,34 @@ std::string explain_host(const Scenario& scenario, const Breakdown& breakdown, d
   return fmt::format(
       "The host limits the step: GPUs wait for it to launch kernels {:.0f}% of the time. A larger micro_batch{} would "
       "help.",
-      100 * share, scenario.training.workload.fusion == Fusion::compiled ? "" : " or compiled kernels");
+      100 * share, scenario.training.workload.fusion == models::Fusion::compiled ? "" : " or compiled kernels");
 }
 
-std::string explain_pipeline(const Scenario& scenario, const Prediction& prediction, double share) {
-  const Breakdown& breakdown = prediction.breakdown;
+std::string explain_pipeline(const sim::Scenario& scenario, const sim::Prediction& prediction, double share) {
+  const sim::Breakdown& breakdown = prediction.breakdown;
   return fmt::format(
       "The pipeline limits the step: stages wait for each other {:.0f}% of the time. Filling and draining it would "
       "take {:.0f}% with even stages, and less with more micro-batches or virtual stages. Stage {} computes longest, "
       "{:.0f}% more than the mean.",
       100 * share, 100 * prediction.ideal_bubble,
-      scenario.parallel.mesh.coordinate(breakdown.busiest_rank, Axis::pipeline),
+      scenario.parallel.mesh.coordinate(breakdown.busiest_rank, models::Axis::pipeline),
       100 * (breakdown.longest_compute / breakdown.compute - 1));
 }
 
-std::string explain_offload(const Prediction& prediction, double share) {
-  const std::map<Activity, Duration>& compute = prediction.breakdown.compute_by_activity;
+std::string explain_offload(const sim::Prediction& prediction, double share) {
+  const std::map<sim::Activity, Duration>& compute = prediction.breakdown.compute_by_activity;
   const double update =
-      compute.contains(Activity::host_update) ? compute.at(Activity::host_update) / prediction.step_time : 0;
+      compute.contains(sim::Activity::host_update) ? compute.at(sim::Activity::host_update) / prediction.step_time : 0;
   return fmt::format(
       "Offload limits the step: GPUs wait {:.0f}% of the time for the update on the host, and {:.0f}% for copies over "
       "PCIe. More accumulation would spread the update's cost.",
       100 * update, 100 * (share - update));
 }
 
-std::string explain_compute(const Scenario& scenario, const Prediction& prediction, const Bottleneck& bottleneck) {
+std::string explain_compute(const sim::Scenario& scenario, const sim::Prediction& prediction,
+                            const sim::Bottleneck& bottleneck) {
   if (prediction.step_time == Duration()) return "The step takes no time.";
-  const Breakdown& breakdown = prediction.breakdown;
+  const sim::Breakdown& breakdown = prediction.breakdown;
   const Duration waiting = breakdown.idle - breakdown.waiting_for_host;
   if (scenario.parallel.stages() > 1 &&
       waiting > std::max(breakdown.exposed_communication, breakdown.waiting_for_host)) {
@@ -165,25 +168,26 @@ std::string explain_compute(const Scenario& scenario, const Prediction& predicti
 
 }  // namespace
 
-std::string explain_bottleneck(const Scenario& scenario, const Prediction& prediction, const Bottleneck& bottleneck) {
+std::string explain_bottleneck(const sim::Scenario& scenario, const sim::Prediction& prediction,
+                               const sim::Bottleneck& bottleneck) {
   switch (bottleneck.limit) {
-    case Limit::memory:
+    case sim::Limit::memory:
       return explain_memory(scenario, prediction);
-    case Limit::bandwidth:
-    case Limit::latency:
+    case sim::Limit::bandwidth:
+    case sim::Limit::latency:
       return explain_communication(prediction, bottleneck);
-    case Limit::slow_ranks:
+    case sim::Limit::slow_ranks:
       return explain_waiting(prediction, bottleneck.share);
-    case Limit::host:
+    case sim::Limit::host:
       return explain_host(scenario, prediction.breakdown, bottleneck.share);
-    case Limit::pipeline:
+    case sim::Limit::pipeline:
       return explain_pipeline(scenario, prediction, bottleneck.share);
-    case Limit::offload:
+    case sim::Limit::offload:
       return explain_offload(prediction, bottleneck.share);
-    case Limit::compute:
+    case sim::Limit::compute:
       break;
   }
   return explain_compute(scenario, prediction, bottleneck);
 }
 
-}  // namespace steptime
+}  // namespace steptime::report

@@ -2,12 +2,13 @@
 
 #include "planning/result.hpp"
 
-namespace steptime {
+namespace steptime::report {
 
 /// Says what limits the step, and what would help.
-std::string explain_bottleneck(const Scenario& scenario, const Prediction& prediction, const Bottleneck& bottleneck);
-inline std::string explain_bottleneck(const Result& result) {
+std::string explain_bottleneck(const sim::Scenario& scenario, const sim::Prediction& prediction,
+                               const sim::Bottleneck& bottleneck);
+inline std::string explain_bottleneck(const planning::Result& result) {
   return explain_bottleneck(result.scenario, result.prediction, result.bottleneck);
 }
 
-}  // namespace steptime
+}  // namespace steptime::report

@@ -4,7 +4,7 @@
 
 #include "report/sections.hpp"
 
-namespace steptime {
+namespace steptime::report {
 namespace {
 
 constexpr int memory_samples = 400;
@@ -15,9 +15,10 @@ void drop_empty_series(Chart& chart) {
   });
 }
 
-void add_memory(const MemoryUse& memory, double x, Chart& chart) {
-  for (std::size_t index = 0; index < categories.words.size(); ++index)
-    chart.series_named(std::string(categories.words[index])).points.push_back({x, in_gibibytes(memory.sizes[index])});
+void add_memory(const sim::MemoryUse& memory, double x, Chart& chart) {
+  for (std::size_t index = 0; index < sim::categories.words.size(); ++index)
+    chart.series_named(std::string(sim::categories.words[index]))
+        .points.push_back({x, in_gibibytes(memory.sizes[index])});
 }
 
 }  // namespace
@@ -43,20 +44,20 @@ Chart peak_memory_chart(const NamedPredictions& predictions) {
   return chart;
 }
 
-Chart memory_over_step(const Prediction& prediction) {
+Chart memory_over_step(const sim::Prediction& prediction) {
   const Rank rank = prediction.fullest_rank;
-  const Program& program = prediction.job.programs[prediction.job.program_of_rank[rank]];
-  const std::vector<Span>& spans = prediction.simulation.timeline.of_rank(rank);
+  const sim::Program& program = prediction.job.programs[prediction.job.program_of_rank[rank]];
+  const std::vector<sim::Span>& spans = prediction.simulation.timeline.of_rank(rank);
   const Duration step = std::max(prediction.step_time, Duration(1));
   // The highest in each equal stretch of the step at which a task begins.
-  std::map<int, MemoryUse> highest;
-  MemoryUse level = program.resident_use();
-  for (TaskId id = 0; id < length(program.tasks); ++id) {
-    const Task& task = program.tasks[id];
+  std::map<int, sim::MemoryUse> highest;
+  sim::MemoryUse level = program.resident_use();
+  for (sim::TaskId id = 0; id < length(program.tasks); ++id) {
+    const sim::Task& task = program.tasks[id];
     if (!task.computes()) continue;
-    MemoryUse& sample =
+    sim::MemoryUse& sample =
         highest[std::min(memory_samples - 1, static_cast<int>(spans[id].start / step * memory_samples))];
-    if (const MemoryUse peak = level + task.memory.peak; peak.total() > sample.total()) sample = peak;
+    if (const sim::MemoryUse peak = level + task.memory.peak; peak.total() > sample.total()) sample = peak;
     level = level + task.memory.change;
   }
   highest[memory_samples] = level;
@@ -69,18 +70,18 @@ Chart memory_over_step(const Prediction& prediction) {
   return chart;
 }
 
-Chart link_chart(const Prediction& prediction) {
+Chart link_chart(const sim::Prediction& prediction) {
   Chart chart{Chart::Kind::bars, "% of the step for which it is full"};
-  for (const LinkTraffic& link : prediction.simulation.traffic.links) {
+  for (const sim::LinkTraffic& link : prediction.simulation.traffic.links) {
     chart.labels.push_back(link.name);
     chart.series_named("load").points.push_back({.y = 100 * utilisation(link, prediction.step_time)});
   }
   return chart;
 }
 
-std::string throughput_text(const Prediction& prediction) {
+std::string throughput_text(const sim::Prediction& prediction) {
   return prediction.tokens_per_second > 0 ? short_count(prediction.tokens_per_second) + " tokens/s"
                                           : short_count(prediction.samples_per_second) + " samples/s";
 }
 
-}  // namespace steptime
+}  // namespace steptime::report

@@ -4,19 +4,19 @@
 #include "core/report.hpp"
 #include "sim/analysis/prediction.hpp"
 
-namespace steptime {
+namespace steptime::report {
 
-using NamedPredictions = std::vector<std::pair<std::string, const Prediction*>>;
+using NamedPredictions = std::vector<std::pair<std::string, const sim::Prediction*>>;
 
 // A bar for each prediction.
 Chart time_chart(const NamedPredictions& predictions);
 Chart peak_memory_chart(const NamedPredictions& predictions);
 
 /// Of the fullest rank, by category.
-Chart memory_over_step(const Prediction& prediction);
-Chart link_chart(const Prediction& prediction);
+Chart memory_over_step(const sim::Prediction& prediction);
+Chart link_chart(const sim::Prediction& prediction);
 
-std::string throughput_text(const Prediction& prediction);
+std::string throughput_text(const sim::Prediction& prediction);
 inline double in_gibibytes(Bytes size) { return size / gibibytes(1); }
 
-}  // namespace steptime
+}  // namespace steptime::report

@@ -4,9 +4,9 @@
 
 #include "topologies/cluster.hpp"
 
-namespace steptime {
+namespace steptime::report {
 
 /// Such as "8 x h100-sxm in 1 node; nvswitch at 450 GB/s a GPU".
-std::string describe(const Cluster& cluster);
+std::string describe(const topologies::Cluster& cluster);
 
-}  // namespace steptime
+}  // namespace steptime::report

@@ -6,10 +6,10 @@
 #include "sim/analysis/collective_sweep.hpp"
 #include "sim/analysis/collective_walk.hpp"
 
-namespace steptime {
+namespace steptime::report {
 
 /// The text has the columns of nccl-tests and then what was chosen, or else the walk, chunk by chunk.
-Report collective_report(const Cluster& cluster, const CollectiveSweep& sweep,
-                         const std::optional<CollectiveWalk>& walk, bool lists_links);
+Report collective_report(const topologies::Cluster& cluster, const sim::CollectiveSweep& sweep,
+                         const std::optional<sim::CollectiveWalk>& walk, bool lists_links);
 
-}  // namespace steptime
+}  // namespace steptime::report

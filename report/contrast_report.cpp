@@ -7,23 +7,23 @@
 #include "report/planning_report.hpp"
 #include "report/sections.hpp"
 
-namespace steptime {
+namespace steptime::report {
 namespace {
 
 constexpr std::array side_letters{"A", "B"};
 constexpr const char* too_close = "too close to call";
 
-std::optional<double> price_of(const Result& side) {
+std::optional<double> price_of(const planning::Result& side) {
   return side.scenario.training_run ? side.scenario.training_run->price_per_gpu_hour : std::nullopt;
 }
 
-bool both_have(const Contrast& contrast, std::optional<double> TimeToTrain::*member) {
-  return std::ranges::all_of(contrast.sides,
-                             [&](const Result& side) { return side.time_to_train && *side.time_to_train.*member; });
+bool both_have(const planning::Contrast& contrast, std::optional<double> planning::TimeToTrain::*member) {
+  return std::ranges::all_of(
+      contrast.sides, [&](const planning::Result& side) { return side.time_to_train && *side.time_to_train.*member; });
 }
 
-std::string verdict_on(const Contrast& contrast, std::optional<int> winner, const std::array<double, 2>& values,
-                       std::string_view better, std::string_view what) {
+std::string verdict_on(const planning::Contrast& contrast, std::optional<int> winner,
+                       const std::array<double, 2>& values, std::string_view better, std::string_view what) {
   const auto& [first, second] = contrast.sides;
   if (!first.fits() && !second.fits()) return "Neither fits.";
   if (!first.fits() || !second.fits()) return fmt::format("Only {} fits.", side_letters.at(winner.value()));
@@ -35,7 +35,7 @@ std::string verdict_on(const Contrast& contrast, std::optional<int> winner, cons
                      side_letters.at(less), gap);
 }
 
-std::string describe_break_even(const Contrast& contrast) {
+std::string describe_break_even(const planning::Contrast& contrast) {
   const std::optional<double> price = price_of(contrast.sides[0]);
   const double ratio = contrast.break_even_ratio();
   return fmt::format("B costs the same as A at {:.3g} times A's price per GPU-hour{}.", ratio,
@@ -44,7 +44,7 @@ std::string describe_break_even(const Contrast& contrast) {
 
 class SideBySide {
  public:
-  SideBySide(const Contrast& contrast, std::string heading)
+  SideBySide(const planning::Contrast& contrast, std::string heading)
       : contrast_(contrast), rows_{{std::move(heading), "A", "B", "change"}} {}
 
   /// `value` takes a Result. A row of zeros is left out.
@@ -66,52 +66,54 @@ class SideBySide {
   std::vector<Row> rows() && { return std::move(rows_); }
 
  private:
-  const Contrast& contrast_;
+  const planning::Contrast& contrast_;
   std::vector<Row> rows_;
 };
 
-std::vector<Row> time_rows(const Contrast& contrast) {
+std::vector<Row> time_rows(const planning::Contrast& contrast) {
   SideBySide rows(contrast, "Time");
   const auto names = contrast.sides[0].prediction.breakdown.parts();
   for (std::size_t index = 0; index < names.size(); ++index)
-    rows.add(names[index].first, [&](const Result& side) { return side.prediction.breakdown.parts()[index].second; });
-  rows.add("step", [](const Result& side) { return side.prediction.step_time; });
+    rows.add(names[index].first,
+             [&](const planning::Result& side) { return side.prediction.breakdown.parts()[index].second; });
+  rows.add("step", [](const planning::Result& side) { return side.prediction.step_time; });
   rows.add(
-      "global batch", [](const Result& side) { return real(side.prediction.global_batch); },
+      "global batch", [](const planning::Result& side) { return real(side.prediction.global_batch); },
       [](double batch) { return grouped_count(round_to_count(batch)); });
   rows.add(
-      "samples/s", [](const Result& side) { return side.prediction.samples_per_second; }, short_count);
+      "samples/s", [](const planning::Result& side) { return side.prediction.samples_per_second; }, short_count);
   rows.add(
-      "tokens/s", [](const Result& side) { return side.prediction.tokens_per_second; }, short_count);
+      "tokens/s", [](const planning::Result& side) { return side.prediction.tokens_per_second; }, short_count);
   rows.add(
-      "MFU", [](const Result& side) { return side.prediction.mfu; }, percent);
-  if (both_have(contrast, &TimeToTrain::seconds))
+      "MFU", [](const planning::Result& side) { return side.prediction.mfu; }, percent);
+  if (both_have(contrast, &planning::TimeToTrain::seconds))
     rows.add(
-        "whole run", [](const Result& side) { return *side.time_to_train->seconds; }, period_text);
-  if (both_have(contrast, &TimeToTrain::cost))
+        "whole run", [](const planning::Result& side) { return *side.time_to_train->seconds; }, period_text);
+  if (both_have(contrast, &planning::TimeToTrain::cost))
     rows.add(
-        "cost", [](const Result& side) { return *side.time_to_train->cost; }, short_count);
+        "cost", [](const planning::Result& side) { return *side.time_to_train->cost; }, short_count);
   return std::move(rows).rows();
 }
 
-std::vector<Row> memory_rows(const Contrast& contrast) {
+std::vector<Row> memory_rows(const planning::Contrast& contrast) {
   SideBySide rows(contrast, "Memory");
-  for (std::size_t index = 0; index < categories.words.size(); ++index)
-    rows.add(categories.words[index], [&](const Result& side) { return side.prediction.memory.at_peak.sizes[index]; });
-  rows.add("peak allocated", [](const Result& side) { return side.prediction.memory.peak_allocated(); });
-  rows.add("capacity", [](const Result& side) { return side.prediction.memory.capacity; });
+  for (std::size_t index = 0; index < sim::categories.words.size(); ++index)
+    rows.add(sim::categories.words[index],
+             [&](const planning::Result& side) { return side.prediction.memory.at_peak.sizes[index]; });
+  rows.add("peak allocated", [](const planning::Result& side) { return side.prediction.memory.peak_allocated(); });
+  rows.add("capacity", [](const planning::Result& side) { return side.prediction.memory.capacity; });
   return std::move(rows).rows();
 }
 
-std::vector<std::string> list_caveats(const Contrast& contrast) {
+std::vector<std::string> list_caveats(const planning::Contrast& contrast) {
   const auto& [first, second] = contrast.sides;
   std::vector<std::string> caveats;
   if (first.prediction.parameters != second.prediction.parameters)
     caveats.emplace_back("The models differ, so this is not the same work.");
-  const auto data_of = [](const Result& side) {
+  const auto data_of = [](const planning::Result& side) {
     return side.scenario.training_run->samples.value() * real(side.scenario.training.workload.sequence_length);
   };
-  if (both_have(contrast, &TimeToTrain::seconds) && std::abs(data_of(first) / data_of(second) - 1) > 1e-6)
+  if (both_have(contrast, &planning::TimeToTrain::seconds) && std::abs(data_of(first) / data_of(second) - 1) > 1e-6)
     caveats.emplace_back("The amounts of data differ, so this is not the same work.");
   if (first.prediction.global_batch != second.prediction.global_batch) {
     caveats.push_back(fmt::format(
@@ -121,8 +123,8 @@ std::vector<std::string> list_caveats(const Contrast& contrast) {
   return caveats;
 }
 
-void introduce_side(const Contrast& contrast, int index, Report& report) {
-  const Result& side = contrast.sides.at(index);
+void introduce_side(const planning::Contrast& contrast, int index, Report& report) {
+  const planning::Result& side = contrast.sides.at(index);
   const bool has_run = side.time_to_train && side.time_to_train->seconds;
   const std::string whole =
       has_run ? "; " + job_lines(side.scenario, side.prediction, *side.time_to_train).front()[1] : "";
@@ -137,17 +139,18 @@ void introduce_side(const Contrast& contrast, int index, Report& report) {
   add_omissions(side.scenario.not_modelled, report);
 }
 
-Json contrast_json(const Contrast& contrast) {
+Json contrast_json(const planning::Contrast& contrast) {
   const auto name_of_side = [](std::optional<int> side) { return !side ? too_close : *side == 0 ? "a" : "b"; };
   const std::optional<double> price = price_of(contrast.sides[0]);
-  Json json{{"a", result_json(contrast.sides[0])},
-            {"b", result_json(contrast.sides[1])},
-            {"differences", Json::array()},
-            {"time_ratio", contrast.times()[1] / contrast.times()[0]},
-            {"quicker", name_of_side(contrast.quicker())},
-            {"cheaper", both_have(contrast, &TimeToTrain::cost) ? Json(name_of_side(contrast.cheaper())) : Json()},
-            {"break_even_ratio", contrast.break_even_ratio()},
-            {"break_even_price", price ? Json(*price * contrast.break_even_ratio()) : Json()}};
+  Json json{
+      {"a", result_json(contrast.sides[0])},
+      {"b", result_json(contrast.sides[1])},
+      {"differences", Json::array()},
+      {"time_ratio", contrast.times()[1] / contrast.times()[0]},
+      {"quicker", name_of_side(contrast.quicker())},
+      {"cheaper", both_have(contrast, &planning::TimeToTrain::cost) ? Json(name_of_side(contrast.cheaper())) : Json()},
+      {"break_even_ratio", contrast.break_even_ratio()},
+      {"break_even_price", price ? Json(*price * contrast.break_even_ratio()) : Json()}};
   for (const auto& [key, values] : contrast.differences())
     json["differences"].push_back({{"key", key}, {"a", values[0]}, {"b", values[1]}});
   return json;
@@ -155,16 +158,16 @@ Json contrast_json(const Contrast& contrast) {
 
 }  // namespace
 
-Report contrast_report(const Contrast& contrast) {
+Report contrast_report(const planning::Contrast& contrast) {
   const auto& [first, second] = contrast.sides;
   Report report("Two scenarios compared", fmt::format("{} against {}", contrast.names[0], contrast.names[1]));
   report.data = contrast_json(contrast);
   for (const int index : {0, 1}) introduce_side(contrast, index, report);
   report.say("Time", verdict_on(contrast, contrast.quicker(), contrast.times(), "quicker",
-                                both_have(contrast, &TimeToTrain::seconds) ? "time for its whole run"
-                                                                           : "time for as much data"));
+                                both_have(contrast, &planning::TimeToTrain::seconds) ? "time for its whole run"
+                                                                                     : "time for as much data"));
   for (const std::string& caveat : list_caveats(contrast)) report.say("Note", caveat);
-  if (both_have(contrast, &TimeToTrain::cost))
+  if (both_have(contrast, &planning::TimeToTrain::cost))
     report.say("Cost", verdict_on(contrast, contrast.cheaper(),
                                   {*first.time_to_train->cost, *second.time_to_train->cost}, "cheaper", "money"));
   if (first.fits() && second.fits()) report.say("Break-even", describe_break_even(contrast));
@@ -191,4 +194,4 @@ Report contrast_report(const Contrast& contrast) {
   return report;
 }
 
-}  // namespace steptime
+}  // namespace steptime::report

@@ -5,10 +5,10 @@
 #include "validate/fit/host_ranking.hpp"
 #include "validate/fit/rank_times.hpp"
 
-namespace steptime {
+namespace steptime::report {
 
-Report hosts_report(const HostRanking& ranking);
+Report hosts_report(const validate::HostRanking& ranking);
 
-Report ranks_report(const RankComparison& comparison);
+Report ranks_report(const validate::RankComparison& comparison);
 
-}  // namespace steptime
+}  // namespace steptime::report

@@ -12,7 +12,7 @@
 #include "sim/scenario/scenario.hpp"
 #include "topologies/cluster_reader.hpp"
 
-namespace steptime {
+namespace steptime::report {
 namespace {
 
 bool has_only_keys(const Json& json, const Names& keys) {
@@ -25,8 +25,8 @@ bool has_only_keys(const Json& json, const Names& keys) {
 
 /// Other tools' configs may have a `model` and a `training` too, with other keys inside.
 bool is_scenario(const Json& json) {
-  if (!has_only_keys(json, scenario_keys().names())) return false;
-  for (const KeyGroup* part : std::initializer_list<const KeyGroup*>{&parallel_keys(), &training_keys()}) {
+  if (!has_only_keys(json, sim::scenario_keys().names())) return false;
+  for (const KeyGroup* part : std::initializer_list<const KeyGroup*>{&sim::parallel_keys(), &sim::training_keys()}) {
     const Json stated = json.value(std::string(part->name()), Json());
     for (const auto& entry : stated.items()) {
       if (part->find(entry.key()) == nullptr) return false;
@@ -53,13 +53,13 @@ bool is_of_kind(const std::string& text, FileKind kind) {
     case FileKind::scenario:
       return is_scenario(json());
     case FileKind::cluster:
-      return has_only_keys(json(), cluster_keys().names());
+      return has_only_keys(json(), topologies::cluster_keys().names());
     case FileKind::graph:
       return text.starts_with("graph cluster {");
     case FileKind::schema:
       return states("title", scenario_schema().at("title"));
     case FileKind::calibration:
-      return states("format", calibration_format);
+      return states("format", sim::calibration_format);
     case FileKind::timeline:
       return text.starts_with(trace_opening);
     case FileKind::sweep:
@@ -87,4 +87,4 @@ void refuse_other_kind(const std::filesystem::path& path, FileKind kind, std::st
                                path.string(), file_kinds.name(kind), override));
 }
 
-}  // namespace steptime
+}  // namespace steptime::report

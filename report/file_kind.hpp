@@ -6,7 +6,7 @@
 
 #include "core/spelling.hpp"
 
-namespace steptime {
+namespace steptime::report {
 
 enum class FileKind { scenario, cluster, graph, schema, calibration, timeline, sweep, page };
 inline constexpr auto file_kinds =
@@ -16,4 +16,4 @@ inline constexpr auto file_kinds =
 /// Throws InputError if `path` is a file that holds anything else. `override` is how the caller lets a user insist.
 void refuse_other_kind(const std::filesystem::path& path, FileKind kind, std::string_view override);
 
-}  // namespace steptime
+}  // namespace steptime::report

@@ -9,7 +9,7 @@
 #include "core/unit_text.hpp"
 #include "topologies/topology.hpp"
 
-namespace steptime {
+namespace steptime::report {
 namespace {
 
 std::string in_quotes(std::string_view text) {
@@ -22,17 +22,17 @@ std::string in_quotes(std::string_view text) {
   return result + '"';
 }
 
-std::string_view colour_of(Plane plane) {
-  return plane == Plane::fabric ? "forestgreen" : plane == Plane::pcie ? "gray60" : "steelblue";
+std::string_view colour_of(topologies::Plane plane) {
+  return plane == topologies::Plane::fabric ? "forestgreen" : plane == topologies::Plane::pcie ? "gray60" : "steelblue";
 }
 
 }  // namespace
 
-std::string graphviz_text(const Cluster& cluster, bool with_rates) {
-  const Topology topology(cluster);
-  std::map<std::pair<DeviceId, DeviceId>, std::pair<LinkId, int>> cables;
-  std::set<DeviceId> devices;
-  for (LinkId link = 0; link < topology.link_count(); link += 2) {
+std::string graphviz_text(const topologies::Cluster& cluster, bool with_rates) {
+  const topologies::Topology topology(cluster);
+  std::map<std::pair<topologies::DeviceId, topologies::DeviceId>, std::pair<topologies::LinkId, int>> cables;
+  std::set<topologies::DeviceId> devices;
+  for (topologies::LinkId link = 0; link < topology.link_count(); link += 2) {
     ++cables.try_emplace(topology.ends(link), link, 0).first->second.second;
     devices.insert({topology.ends(link).first, topology.ends(link).second});
   }
@@ -40,15 +40,16 @@ std::string graphviz_text(const Cluster& cluster, bool with_rates) {
   std::vector<std::string> boxes(cluster.nodes.size());
   std::string text =
       "graph cluster {\n  rankdir=BT; node [shape=box, fontname=Helvetica]; edge [fontname=Helvetica, fontsize=9];\n";
-  for (const DeviceId id : devices) {
-    const Device& device = topology.device(id);
-    const bool is_outside = device.kind == DeviceKind::network_switch ||
-                            (device.kind == DeviceKind::fabric_switch && cluster.fabric.nodes_per_domain > 1);
+  for (const topologies::DeviceId id : devices) {
+    const topologies::Device& device = topology.device(id);
+    const bool is_outside =
+        device.kind == topologies::DeviceKind::network_switch ||
+        (device.kind == topologies::DeviceKind::fabric_switch && cluster.fabric.nodes_per_domain > 1);
     const std::string name =
         topology.device_name(id).substr(is_outside ? 0 : cluster.node_name(device.node).size() + 1);
     std::string& box = is_outside ? text : boxes[device.node];
     box += fmt::format("{}  d{} [label={}{}];\n", is_outside ? "" : "  ", id, in_quotes(name),
-                       device.kind == DeviceKind::gpu ? ", style=filled, fillcolor=palegreen" : "");
+                       device.kind == topologies::DeviceKind::gpu ? ", style=filled, fillcolor=palegreen" : "");
   }
   for (int node = 0; node < length(boxes); ++node) {
     text += fmt::format("  subgraph cluster_{} {{\n    label={};\n{}  }}\n", node, in_quotes(cluster.node_name(node)),
@@ -56,7 +57,7 @@ std::string graphviz_text(const Cluster& cluster, bool with_rates) {
   }
   for (const auto& [ends, bucket] : cables) {
     const auto [link, count] = bucket;
-    const Cable& cable = topology.cable(link);
+    const topologies::Cable& cable = topology.cable(link);
     const std::string label =
         (count > 1 ? fmt::format("{} x ", count) : "") + (with_rates ? to_text(cable.nameplate) : "");
     text += fmt::format("  d{} -- d{} [color={}, label={}];\n", ends.first, ends.second, colour_of(cable.plane),
@@ -65,4 +66,4 @@ std::string graphviz_text(const Cluster& cluster, bool with_rates) {
   return text + "}\n";
 }
 
-}  // namespace steptime
+}  // namespace steptime::report

@@ -4,9 +4,9 @@
 
 #include "topologies/cluster.hpp"
 
-namespace steptime {
+namespace steptime::report {
 
 /// The cluster's graph in the DOT language, with a box round each node. Parallel cables are one edge.
-std::string graphviz_text(const Cluster& cluster, bool with_rates);
+std::string graphviz_text(const topologies::Cluster& cluster, bool with_rates);
 
-}  // namespace steptime
+}  // namespace steptime::report

@@ -6,18 +6,19 @@
 
 #include <fmt/format.h>
 
-namespace steptime {
+namespace steptime::report {
 namespace {
 
 constexpr int lane_width = 84;
 
-char letter_of(const Task& task) {
-  if (!task.computes()) return task.activity == Activity::reduce ? 'R' : task.activity == Activity::gather ? 'G' : '=';
-  if (task.activity == Activity::forward) return 'F';
-  if (task.activity == Activity::recompute) return 'r';
-  return task.activity == Activity::backward                                              ? 'B'
-         : task.activity == Activity::optimizer || task.activity == Activity::host_update ? 'O'
-                                                                                          : 'c';
+char letter_of(const sim::Task& task) {
+  if (!task.computes())
+    return task.activity == sim::Activity::reduce ? 'R' : task.activity == sim::Activity::gather ? 'G' : '=';
+  if (task.activity == sim::Activity::forward) return 'F';
+  if (task.activity == sim::Activity::recompute) return 'r';
+  return task.activity == sim::Activity::backward                                                   ? 'B'
+         : task.activity == sim::Activity::optimizer || task.activity == sim::Activity::host_update ? 'O'
+                                                                                                    : 'c';
 }
 
 /// A column shows what fills most of it. Where work is sparse, the same share of the columns is drawn.
@@ -52,24 +53,25 @@ class TextLane {
 
 }  // namespace
 
-std::array<std::string, 2> lane_letters(const Prediction& prediction, Rank rank, Duration full_width, int columns) {
-  const std::vector<Task>& tasks = prediction.job.programs[prediction.job.program_of_rank[rank]].tasks;
-  const Timeline& timeline = prediction.simulation.timeline;
+std::array<std::string, 2> lane_letters(const sim::Prediction& prediction, Rank rank, Duration full_width,
+                                        int columns) {
+  const std::vector<sim::Task>& tasks = prediction.job.programs[prediction.job.program_of_rank[rank]].tasks;
+  const sim::Timeline& timeline = prediction.simulation.timeline;
   TextLane compute(full_width, columns);
   TextLane network(full_width, columns);
-  for (TaskId id = 0; id < length(tasks); ++id) {
+  for (sim::TaskId id = 0; id < length(tasks); ++id) {
     const auto& [start, underway, end] = timeline.of_rank(rank)[id];
-    if (start == never) continue;
+    if (start == sim::never) continue;
     TextLane& lane = tasks[id].computes() ? compute : network;
     lane.paint('.', start, underway);
-    if (underway != never) lane.paint(letter_of(tasks[id]), underway, end);
+    if (underway != sim::never) lane.paint(letter_of(tasks[id]), underway, end);
   }
   return {compute.text(), network.text()};
 }
 
-std::string lanes_text(const Prediction& prediction, Rank rank, Duration full_width) {
+std::string lanes_text(const sim::Prediction& prediction, Rank rank, Duration full_width) {
   const auto [compute, network] = lane_letters(prediction, rank, full_width, lane_width);
   return fmt::format("  compute |{}|\n  network |{}|\n", compute, network);
 }
 
-}  // namespace steptime
+}  // namespace steptime::report

@@ -6,14 +6,14 @@
 
 #include "sim/analysis/prediction.hpp"
 
-namespace steptime {
+namespace steptime::report {
 
 inline constexpr std::string_view lanes_legend =
     "F forward, B backward, r recompute, O optimizer, c copy, R reduce, G gather, = other, . waiting";
 
 /// The rank's compute, and its communication, as `columns` letters each that span `full_width` of time.
-std::array<std::string, 2> lane_letters(const Prediction& prediction, Rank rank, Duration full_width, int columns);
+std::array<std::string, 2> lane_letters(const sim::Prediction& prediction, Rank rank, Duration full_width, int columns);
 /// The same as two lines that fill the screen.
-std::string lanes_text(const Prediction& prediction, Rank rank, Duration full_width);
+std::string lanes_text(const sim::Prediction& prediction, Rank rank, Duration full_width);
 
-}  // namespace steptime
+}  // namespace steptime::report

@@ -8,7 +8,7 @@
 
 #include "core/plain_text.hpp"
 
-namespace steptime {
+namespace steptime::report {
 
 std::string paragraph(std::string_view label, std::string_view text, std::size_t indent) {
   std::string result;
@@ -51,4 +51,4 @@ std::string bar(double share) {
   return filled;
 }
 
-}  // namespace steptime
+}  // namespace steptime::report

@@ -7,7 +7,7 @@
 
 #include "core/report.hpp"
 
-namespace steptime {
+namespace steptime::report {
 
 inline constexpr std::size_t screen_width = 100;
 
@@ -23,4 +23,4 @@ std::string percent(double share);
 /// A bar of `share` of 20 characters.
 std::string bar(double share);
 
-}  // namespace steptime
+}  // namespace steptime::report

@@ -7,17 +7,17 @@
 #include "core/unit_text.hpp"
 #include "report/layout.hpp"
 
-namespace steptime {
+namespace steptime::report {
 namespace {
 
 constexpr int max_runs = 4;
 constexpr int max_lines = 8;
 
-std::string explain(const Deadlock& deadlock) {
+std::string explain(const sim::Deadlock& deadlock) {
   return fmt::format("{} {}", describe_ranks(deadlock.culprits), deadlock.evidence);
 }
 
-Json call_json(const Call& call) {
+Json call_json(const sim::Call& call) {
   return {{"op", operation_name(call.operation)}, {"bytes", call.size.count()}, {"subject", call.subject}};
 }
 
@@ -36,22 +36,22 @@ std::string describe_ranks(const std::vector<Rank>& ranks) {
                      next < length(ranks) ? fmt::format(" and {} more", grouped_count(length(ranks) - next)) : "");
 }
 
-std::string describe(const BufferMismatch& mismatch) {
+std::string describe(const sim::BufferMismatch& mismatch) {
   return fmt::format(
       "buffers are silently mixed: in call {} of the {}, {} gave {} and the others {}. Their sizes match, so nothing "
       "fails, and the results are wrong",
-      mismatch.number, mismatch.group, describe_ranks(mismatch.odd_ranks), describe(mismatch.odd),
-      describe(mismatch.usual));
+      mismatch.number, mismatch.group, describe_ranks(mismatch.odd_ranks), sim::describe(mismatch.odd),
+      sim::describe(mismatch.usual));
 }
 
-std::string deadlock_text(const Deadlock& deadlock, Duration time, std::size_t indent) {
+std::string deadlock_text(const sim::Deadlock& deadlock, Duration time, std::size_t indent) {
   std::string text = paragraph("Hang", fmt::format("nothing moves after {} of the step", to_text(time)), indent) +
                      paragraph(deadlock.is_certain ? "Culprit" : "Candidates", explain(deadlock), indent) + '\n';
   for (int index = 0; index < std::min(max_lines, length(deadlock.waiting)); ++index) {
     const auto& [group, number, call, ranks, missing] = deadlock.waiting[index];
     text += paragraph(index == 0 ? "Waiting" : "",
                       fmt::format("{} in call {} of the {}, {}, for {}", describe_ranks(ranks), number, group,
-                                  describe(call), describe_ranks(missing)),
+                                  sim::describe(call), describe_ranks(missing)),
                       indent);
   }
   const int more = length(deadlock.waiting) - max_lines;
@@ -60,7 +60,7 @@ std::string deadlock_text(const Deadlock& deadlock, Duration time, std::size_t i
                   : text;
 }
 
-Json deadlock_json(const Deadlock& deadlock, Duration time) {
+Json deadlock_json(const sim::Deadlock& deadlock, Duration time) {
   Json waiting = Json::array();
   for (const auto& [group, number, call, ranks, missing] : deadlock.waiting) {
     waiting.emplace_back(call_json(call))
@@ -73,7 +73,7 @@ Json deadlock_json(const Deadlock& deadlock, Duration time) {
           {"waiting", waiting}};
 }
 
-Json mismatches_json(const std::vector<BufferMismatch>& mismatches) {
+Json mismatches_json(const std::vector<sim::BufferMismatch>& mismatches) {
   Json list = Json::array();
   for (const auto& [group, number, usual, odd, ranks] : mismatches)
     list.push_back({{"group", group},
@@ -84,4 +84,4 @@ Json mismatches_json(const std::vector<BufferMismatch>& mismatches) {
   return list;
 }
 
-}  // namespace steptime
+}  // namespace steptime::report

@@ -6,15 +6,15 @@
 #include "report/measurement_report.hpp"
 #include "report/sections.hpp"
 
-namespace steptime {
+namespace steptime::report {
 namespace {
 
 /// Without a tolerance, a host is named if it is this much slower than its peers.
 constexpr double default_shortfall = 0.1;
 
-Evidence evidence_in(MeasurementFiles measurements, DiagnosticLog& log) {
-  Evidence evidence =
-      read_evidence(std::move(measurements.files), measurements.site, measurements.assignments, measurements.found);
+validate::Evidence evidence_in(MeasurementFiles measurements, DiagnosticLog& log) {
+  validate::Evidence evidence = validate::read_evidence(std::move(measurements.files), measurements.site,
+                                                        measurements.assignments, measurements.found);
   log.note(evidence.notes);
   log.warn(evidence.failures);
   return evidence;
@@ -35,40 +35,41 @@ void add_verdict(double tolerance, bool is_within, int unused_files, Report& rep
 
 Report answer(CalibrateRequest request, const Caller& caller) {
   DiagnosticLog log(caller);
-  if (std::optional<Value>& site = request.measurements.site) site = without_calibration(*site);
-  const Evidence evidence = evidence_in(std::move(request.measurements), log);
-  Fit fit = calibrate(evidence.measurements);
+  if (std::optional<Value>& site = request.measurements.site) site = sim::without_calibration(*site);
+  const validate::Evidence evidence = evidence_in(std::move(request.measurements), log);
+  validate::Fit fit = validate::calibrate(evidence.measurements);
   log.note(fit.notes);
   log.warn(fit.warnings);
   fit.calibration.sources.insert(fit.calibration.sources.end(), request.sources.begin(), request.sources.end());
   Report report = fit_report(fit);
-  report.attachment = to_text(calibration_json(fit.calibration));
+  report.attachment = to_text(sim::calibration_json(fit.calibration));
   return log.added_to(std::move(report));
 }
 
 Report answer(CheckRequest request, const Caller& caller) {
   DiagnosticLog log(caller);
-  const Evidence evidence = evidence_in(std::move(request.measurements), log);
-  const std::vector<Comparison> comparisons = compare(evidence.measurements);
+  const validate::Evidence evidence = evidence_in(std::move(request.measurements), log);
+  const std::vector<validate::Comparison> comparisons = validate::compare(evidence.measurements);
   std::set<std::string> warnings;
-  for (const Comparison& comparison : comparisons) {
+  for (const validate::Comparison& comparison : comparisons) {
     for (std::string& warning : coverage_warnings(comparison.calibration)) warnings.insert(std::move(warning));
   }
   log.warn({warnings.begin(), warnings.end()});
 
   Report report = check_report(comparisons, request.tolerance);
-  const std::optional<HostRanking> hosts = rank_hosts(comparisons, request.tolerance.value_or(default_shortfall));
+  const std::optional<validate::HostRanking> hosts =
+      validate::rank_hosts(comparisons, request.tolerance.value_or(default_shortfall));
   if (hosts || !evidence.traces.empty()) {
     // People then want the ranking alone, while the JSON keeps every error too.
     Json data = std::move(report.data);
-    report = hosts ? hosts_report(*hosts) : ranks_report(compare_ranks(evidence.traces));
+    report = hosts ? hosts_report(*hosts) : ranks_report(validate::compare_ranks(evidence.traces));
     data.update(report.data);
     report.data = std::move(data);
   }
   if (const std::optional<double> tolerance = request.tolerance)
-    add_verdict(*tolerance, hosts ? hosts->passes() : summarise(comparisons).is_within(*tolerance),
+    add_verdict(*tolerance, hosts ? hosts->passes() : validate::summarise(comparisons).is_within(*tolerance),
                 length(evidence.failures), report);
   return log.added_to(std::move(report));
 }
 
-}  // namespace steptime
+}  // namespace steptime::report

@@ -11,25 +11,26 @@
 #include "report/layout.hpp"
 #include "report/sections.hpp"
 
-namespace steptime {
+namespace steptime::report {
 namespace {
 
-std::string name_of(const Measurement& measurement, const Point& point) {
-  if (measurement.subject == Subject::step) return "step time";
-  if (measurement.subject == Subject::memory) return fmt::format("peak {}", memory_kinds.name(measurement.memory_kind));
-  return measurement.subject == Subject::matmuls ? to_text(point.shape) : to_text(point.size);
+std::string name_of(const validate::Measurement& measurement, const validate::Point& point) {
+  if (measurement.subject == validate::Subject::step) return "step time";
+  if (measurement.subject == validate::Subject::memory)
+    return fmt::format("peak {}", validate::memory_kinds.name(measurement.memory_kind));
+  return measurement.subject == validate::Subject::matmuls ? models::to_text(point.shape) : to_text(point.size);
 }
 
-std::string comparison_text(const Comparison& comparison, std::optional<double> tolerance) {
-  const Measurement& measurement = *comparison.measurement;
+std::string comparison_text(const validate::Comparison& comparison, std::optional<double> tolerance) {
+  const validate::Measurement& measurement = *comparison.measurement;
   const auto spelled = [&](double value) {
-    return measurement.subject == Subject::memory ? to_text(Bytes(round_to_count(value)))
-                                                  : to_text(from_seconds(value));
+    return measurement.subject == validate::Subject::memory ? to_text(Bytes(round_to_count(value)))
+                                                            : to_text(from_seconds(value));
   };
   std::vector<Row> rows{{"", "measured", "predicted", "error", ""}};
   for (std::size_t index = 0; index < measurement.points.size(); ++index) {
-    const Point& point = measurement.points[index];
-    const std::optional<double> error = relative_error(point, comparison.predicted[index]);
+    const validate::Point& point = measurement.points[index];
+    const std::optional<double> error = validate::relative_error(point, comparison.predicted[index]);
     const bool exceeds = error && tolerance && std::abs(*error) > *tolerance;
     rows.push_back({name_of(measurement, point), spelled(point.value), spelled(comparison.predicted[index]),
                     error ? fmt::format("{:+.1f}%", 100 * *error) : "",
@@ -44,58 +45,60 @@ std::string comparison_text(const Comparison& comparison, std::optional<double> 
          table(rows, ">>>><", "  ") + '\n';
 }
 
-std::string series_text(Subject subject, const SeriesErrors& errors) {
-  std::vector<Row> rows{{fmt::format("{} by series", subjects.name(subject)), "points", "mean error", "bias", "worst"}};
+std::string series_text(validate::Subject subject, const validate::SeriesErrors& errors) {
+  std::vector<Row> rows{
+      {fmt::format("{} by series", validate::subjects.name(subject)), "points", "mean error", "bias", "worst"}};
   for (const auto& [series, summary] : errors) {
     rows.push_back({series, grouped_count(summary.points), fmt::format("{:.1f}%", 100 * summary.mean()),
                     fmt::format("{:+.1f}%", 100 * summary.bias()), fmt::format("{:+.1f}%", 100 * summary.worst)});
   }
-  rows.push_back({"median", "", fmt::format("{:.1f}%", 100 * median_error(errors)), "", ""});
+  rows.push_back({"median", "", fmt::format("{:.1f}%", 100 * validate::median_error(errors)), "", ""});
   return table(rows, "<>>>>") + '\n';
 }
 
-Json comparison_json(const Comparison& comparison) {
-  const Measurement& measurement = *comparison.measurement;
-  const std::string unit = measurement.subject == Subject::memory ? "_bytes" : "_s";
+Json comparison_json(const validate::Comparison& comparison) {
+  const validate::Measurement& measurement = *comparison.measurement;
+  const std::string unit = measurement.subject == validate::Subject::memory ? "_bytes" : "_s";
   Json points = Json::array();
   for (std::size_t index = 0; index < measurement.points.size(); ++index) {
-    const Point& point = measurement.points[index];
+    const validate::Point& point = measurement.points[index];
     Json& entry = points.emplace_back();
     if (point.size > Bytes()) entry["bytes"] = point.size.count();
     if (point.shape.rows > 0) entry["shape"] = {point.shape.rows, point.shape.inner, point.shape.columns};
     entry["measured" + unit] = point.value;
     entry["predicted" + unit] = comparison.predicted[index];
-    const std::optional<double> error = relative_error(point, comparison.predicted[index]);
+    const std::optional<double> error = validate::relative_error(point, comparison.predicted[index]);
     entry["error"] = error ? Json(*error) : Json();
   }
-  const Platform& platform = measurement.platform();
-  Json json{{"source", measurement.source},       {"subject", subjects.name(measurement.subject)},
+  const sim::Platform& platform = measurement.platform();
+  Json json{{"source", measurement.source},       {"subject", validate::subjects.name(measurement.subject)},
             {"gpu", platform.cluster.gpu().name}, {"nodes", platform.cluster.nodes.size()},
             {"ranks", platform.cluster.ranks()},  {"library", platform.collectives.library}};
-  if (measurement.subject == Subject::collective) json["op"] = operation_name(measurement.operation);
+  if (measurement.subject == validate::Subject::collective) json["op"] = operation_name(measurement.operation);
   json.update({{"points", points},
-               {"mean_error", summarise({comparison}).mean()},
+               {"mean_error", validate::summarise({comparison}).mean()},
                {"calibration", coverage_json(comparison.calibration)}});
   return json;
 }
 
-std::string check_text(const std::vector<Comparison>& comparisons, std::optional<double> tolerance) {
+std::string check_text(const std::vector<validate::Comparison>& comparisons, std::optional<double> tolerance) {
   std::string text;
-  for (const Comparison& comparison : comparisons) text += comparison_text(comparison, tolerance);
-  for (const auto& [subject, errors] : summarise_by_series(comparisons)) text += series_text(subject, errors);
-  const ErrorSummary summary = summarise(comparisons);
+  for (const validate::Comparison& comparison : comparisons) text += comparison_text(comparison, tolerance);
+  for (const auto& [subject, errors] : validate::summarise_by_series(comparisons)) text += series_text(subject, errors);
+  const validate::ErrorSummary summary = validate::summarise(comparisons);
   return text + fmt::format("Over {}, the mean error is {:.1f}% and the worst {:+.1f}%.\n",
                             counted(summary.points, "point"), 100 * summary.mean(), 100 * summary.worst);
 }
 
-Json check_json(const std::vector<Comparison>& comparisons) {
-  const ErrorSummary summary = summarise(comparisons);
+Json check_json(const std::vector<validate::Comparison>& comparisons) {
+  const validate::ErrorSummary summary = validate::summarise(comparisons);
   Json json{{"mean_error", summary.mean()}, {"worst_error", summary.worst}, {"measurements", Json::array()}};
-  for (const Comparison& comparison : comparisons) json["measurements"].push_back(comparison_json(comparison));
-  for (const auto& [subject, errors] : summarise_by_series(comparisons)) {
+  for (const validate::Comparison& comparison : comparisons)
+    json["measurements"].push_back(comparison_json(comparison));
+  for (const auto& [subject, errors] : validate::summarise_by_series(comparisons)) {
     for (const auto& [series, own] : errors) {
       json["series"].push_back({{"name", series},
-                                {"subject", subjects.name(subject)},
+                                {"subject", validate::subjects.name(subject)},
                                 {"points", own.points},
                                 {"mean_error", own.mean()},
                                 {"bias", own.bias()},
@@ -106,10 +109,10 @@ Json check_json(const std::vector<Comparison>& comparisons) {
 }
 
 struct FitErrors {
-  ErrorSummary before, after, left_out;
+  validate::ErrorSummary before, after, left_out;
 
-  explicit FitErrors(std::span<const FittedMeasurement> measurements) {
-    for (const FittedMeasurement& fitted : measurements) {
+  explicit FitErrors(std::span<const validate::FittedMeasurement> measurements) {
+    for (const validate::FittedMeasurement& fitted : measurements) {
       before.add(fitted.measurement->points, fitted.before);
       after.add(fitted.measurement->points, fitted.after);
       left_out.add(fitted.measurement->points, fitted.left_out);
@@ -117,7 +120,9 @@ struct FitErrors {
   }
 
   Row row(std::string name) const {
-    const auto mean = [](const ErrorSummary& errors) { return errors.points > 0 ? percent(errors.mean()) : "-"; };
+    const auto mean = [](const validate::ErrorSummary& errors) {
+      return errors.points > 0 ? percent(errors.mean()) : "-";
+    };
     return {std::move(name), std::to_string(after.points), mean(before), mean(after), mean(left_out)};
   }
 
@@ -129,7 +134,7 @@ struct FitErrors {
   }
 };
 
-std::string constants_text(const Fit& fit, const Hardware& hardware) {
+std::string constants_text(const validate::Fit& fit, const sim::Hardware& hardware) {
   std::vector<Row> rows{{"", "before", "after", ""}};
   Names left_alone;
   for (const auto& [own_hardware, constant, before, after] : fit.constants) {
@@ -141,7 +146,7 @@ std::string constants_text(const Fit& fit, const Hardware& hardware) {
       left_alone.push_back(constant->family().name);
     }
   }
-  return fmt::format("{}: {}\n", hardware_parts.name(hardware.part), describe(hardware)) +
+  return fmt::format("{}: {}\n", sim::hardware_parts.name(hardware.part), sim::describe(hardware)) +
          (rows.size() > 1 ? table(rows, "<>>>", "  ") : "") +
          (left_alone.empty()
               ? ""
@@ -149,20 +154,20 @@ std::string constants_text(const Fit& fit, const Hardware& hardware) {
          '\n';
 }
 
-std::string fit_text(const Fit& fit) {
-  std::set<Hardware> hardware;
-  for (const ConstantChange& change : fit.constants) hardware.insert(change.hardware);
+std::string fit_text(const validate::Fit& fit) {
+  std::set<sim::Hardware> hardware;
+  for (const validate::ConstantChange& change : fit.constants) hardware.insert(change.hardware);
   std::string text;
-  for (const Hardware& each : hardware) text += constants_text(fit, each);
+  for (const sim::Hardware& each : hardware) text += constants_text(fit, each);
 
   std::vector<Row> rows{{"Mean error", "points", "before", "after", "left out"}};
-  for (const FittedMeasurement& fitted : fit.measurements)
+  for (const validate::FittedMeasurement& fitted : fit.measurements)
     rows.push_back(FitErrors({&fitted, 1}).row("  " + describe(*fitted.measurement)));
   if (fit.measurements.size() > 1) rows.push_back(FitErrors(fit.measurements).row("  all"));
   return text + table(rows, "<>>>>");
 }
 
-Json fit_json(const Fit& fit) {
+Json fit_json(const validate::Fit& fit) {
   Json json{{"constants", Json::array()}, {"errors", FitErrors(fit.measurements).json()}};
   for (const auto& [hardware, constant, before, after] : fit.constants) {
     json["constants"].push_back({{"key", constant->key()},
@@ -172,7 +177,7 @@ Json fit_json(const Fit& fit) {
                                  {"after", after.value_or(before)},
                                  {"determined", after.has_value()}});
   }
-  for (const FittedMeasurement& fitted : fit.measurements) {
+  for (const validate::FittedMeasurement& fitted : fit.measurements) {
     json["measurements"].push_back({{"source", fitted.measurement->source},
                                     {"description", describe(*fitted.measurement)},
                                     {"errors", FitErrors({&fitted, 1}).json()}});
@@ -180,26 +185,26 @@ Json fit_json(const Fit& fit) {
   return json;
 }
 
-void add_points(const Measurement& measurement, const std::vector<double>& predicted, const std::string& series,
-                Chart& chart) {
-  const double scale = measurement.subject == Subject::memory ? in_gibibytes(Bytes(1)) : 1;
+void add_points(const validate::Measurement& measurement, const std::vector<double>& predicted,
+                const std::string& series, Chart& chart) {
+  const double scale = measurement.subject == validate::Subject::memory ? in_gibibytes(Bytes(1)) : 1;
   for (std::size_t index = 0; index < predicted.size(); ++index) {
-    const Point& point = measurement.points[index];
-    if (const std::optional<double> error = relative_error(point, predicted[index]))
+    const validate::Point& point = measurement.points[index];
+    if (const std::optional<double> error = validate::relative_error(point, predicted[index]))
       chart.series_named(series).points.push_back({point.value * scale, predicted[index] * scale,
                                                    fmt::format("{}: {:+.1f}%", describe(measurement), 100 * *error)});
   }
 }
 
-Chart empty_scatter(Subject subject) {
-  const std::string unit = subject == Subject::memory ? "GiB" : "seconds";
+Chart empty_scatter(validate::Subject subject) {
+  const std::string unit = subject == validate::Subject::memory ? "GiB" : "seconds";
   return {.kind = Chart::Kind::points,
           .x_title = "measured " + unit,
           .y_title = "predicted " + unit,
           .is_logarithmic = true};
 }
 
-void plot_with_diagonals(std::map<Subject, Chart> charts, Report& report) {
+void plot_with_diagonals(std::map<validate::Subject, Chart> charts, Report& report) {
   std::erase_if(charts, [](const auto& entry) { return entry.second.series.empty(); });
   for (auto& [subject, chart] : charts) {
     std::vector<double> values;
@@ -208,7 +213,7 @@ void plot_with_diagonals(std::map<Subject, Chart> charts, Report& report) {
     }
     const auto [min, max] = std::ranges::minmax(values);
     chart.series.push_back({"exact", {{min / 1.2, min / 1.2}, {max * 1.2, max * 1.2}}, true});
-    report.open(fmt::format("Predicted against measured: {}", subjects.name(subject)),
+    report.open(fmt::format("Predicted against measured: {}", validate::subjects.name(subject)),
                 charts.size() == 1 || chart.series.size() > 6);
     report.plot(std::move(chart));
   }
@@ -216,41 +221,42 @@ void plot_with_diagonals(std::map<Subject, Chart> charts, Report& report) {
 
 }  // namespace
 
-std::string describe(const Measurement& measurement) {
-  const Scenario& scenario = *measurement.scenario;
-  const Cluster& cluster = scenario.platform.cluster;
-  const CollectiveSettings& settings = scenario.platform.collectives;
-  if (measurement.subject == Subject::matmuls)
+std::string describe(const validate::Measurement& measurement) {
+  const sim::Scenario& scenario = *measurement.scenario;
+  const topologies::Cluster& cluster = scenario.platform.cluster;
+  const sim::CollectiveSettings& settings = scenario.platform.collectives;
+  if (measurement.subject == validate::Subject::matmuls)
     return fmt::format("{} matmuls on {}", number_formats.name(measurement.format), cluster.gpu().name);
-  if (measurement.subject == Subject::traffic) return "memory traffic on " + cluster.gpu().name;
-  std::string what = fmt::format("{} {}", scenario.model.name, strategies.name(scenario.parallel.strategy));
-  if (measurement.subject == Subject::collective) {
+  if (measurement.subject == validate::Subject::traffic) return "memory traffic on " + cluster.gpu().name;
+  std::string what = fmt::format("{} {}", scenario.model.name, sim::strategies.name(scenario.parallel.strategy));
+  if (measurement.subject == validate::Subject::collective) {
     what = operation_name(measurement.operation);
     if (settings.algorithm)
       what += fmt::format(
-          " {}", nearest_able(*settings.algorithm, measurement.operation, cluster.spans_fabrics() ? 2 : 1)->name);
+          " {}", sim::nearest_able(*settings.algorithm, measurement.operation, cluster.spans_fabrics() ? 2 : 1)->name);
   }
   return fmt::format("{} on {} x {} {}, {}", what, cluster.nodes.size(), cluster.nodes.front().gpus, cluster.gpu().name,
                      settings.library);
 }
 
-Report check_report(const std::vector<Comparison>& comparisons, std::optional<double> tolerance) {
+Report check_report(const std::vector<validate::Comparison>& comparisons, std::optional<double> tolerance) {
   Report report("Predictions beside measurements", "An error is predicted over measured, less one.");
-  const ErrorSummary all = summarise(comparisons);
+  const validate::ErrorSummary all = validate::summarise(comparisons);
   report.headline("Mean error", percent(all.mean()), "over " + counted(all.points, "point"));
   report.headline("Bias", fmt::format("{:+.1f}%", 100 * all.bias()));
   report.headline("Worst error", fmt::format("{:+.1f}%", 100 * all.worst));
 
-  std::map<Subject, Chart> charts;
+  std::map<validate::Subject, Chart> charts;
   std::vector<Row> rows{{"source", "what", "of", "points", "mean error", "worst"}};
-  for (const Comparison& comparison : comparisons) {
-    const Measurement& measurement = *comparison.measurement;
+  for (const validate::Comparison& comparison : comparisons) {
+    const validate::Measurement& measurement = *comparison.measurement;
     Chart& chart = charts.try_emplace(measurement.subject, empty_scatter(measurement.subject)).first->second;
     add_points(measurement, comparison.predicted,
                measurement.series.empty() ? describe(measurement) : measurement.series, chart);
-    const ErrorSummary own = summarise({comparison});
-    rows.push_back({measurement.source, std::string(subjects.name(measurement.subject)), describe(measurement),
-                    grouped_count(own.points), percent(own.mean()), fmt::format("{:+.1f}%", 100 * own.worst)});
+    const validate::ErrorSummary own = validate::summarise({comparison});
+    rows.push_back({measurement.source, std::string(validate::subjects.name(measurement.subject)),
+                    describe(measurement), grouped_count(own.points), percent(own.mean()),
+                    fmt::format("{:+.1f}%", 100 * own.worst)});
   }
   plot_with_diagonals(std::move(charts), report);
   report.open("Measurements");
@@ -260,9 +266,9 @@ Report check_report(const std::vector<Comparison>& comparisons, std::optional<do
   return report;
 }
 
-Report fit_report(const Fit& fit) {
+Report fit_report(const validate::Fit& fit) {
   Report report("Calibration", "");
-  std::map<Subject, Chart> charts;
+  std::map<validate::Subject, Chart> charts;
   for (const auto& [measurement, before, after, left_out] : fit.measurements) {
     Chart& chart = charts.try_emplace(measurement->subject, empty_scatter(measurement->subject)).first->second;
     add_points(*measurement, after, "after", chart);
@@ -275,4 +281,4 @@ Report fit_report(const Fit& fit) {
   return report;
 }
 
-}  // namespace steptime
+}  // namespace steptime::report

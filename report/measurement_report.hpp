@@ -5,13 +5,13 @@
 #include "validate/fit/calibrate.hpp"
 #include "validate/fit/comparison.hpp"
 
-namespace steptime {
+namespace steptime::report {
 
 /// Such as "all_reduce on 2 x 8 h100-sxm under nccl".
-std::string describe(const Measurement& measurement);
+std::string describe(const validate::Measurement& measurement);
 
 /// Marks the points that are further off than `tolerance`, which is a share.
-Report check_report(const std::vector<Comparison>& comparisons, std::optional<double> tolerance);
-Report fit_report(const Fit& fit);
+Report check_report(const std::vector<validate::Comparison>& comparisons, std::optional<double> tolerance);
+Report fit_report(const validate::Fit& fit);
 
-}  // namespace steptime
+}  // namespace steptime::report

@@ -11,7 +11,7 @@
 #include "core/unit_text.hpp"
 #include "report/layout.hpp"
 
-namespace steptime {
+namespace steptime::report {
 namespace {
 
 /// Puts * for each part of a dotted name that is a number.
@@ -26,11 +26,11 @@ std::string without_numbers(const std::string& name) {
   return pattern;
 }
 
-std::string model_text(const Model& model, const FineTuning& fine_tuning) {
-  const Graph graph = model.graph({.fine_tuning = fine_tuning});
-  std::vector<std::pair<Tensor, Count>> kinds;
+std::string model_text(const models::Model& model, const models::FineTuning& fine_tuning) {
+  const models::Graph graph = model.graph({.fine_tuning = fine_tuning});
+  std::vector<std::pair<models::Tensor, Count>> kinds;
   std::map<std::pair<std::string, std::vector<Count>>, std::size_t> known;
-  for (const Tensor& tensor : graph.registered_tensors()) {
+  for (const models::Tensor& tensor : graph.registered_tensors()) {
     const auto [entry, is_new] = known.try_emplace(
         {without_numbers(tensor.name) + (tensor.is_frozen ? " frozen" : ""), tensor.shape}, kinds.size());
     if (is_new) kinds.emplace_back(tensor, 0);
@@ -55,10 +55,10 @@ std::string model_text(const Model& model, const FineTuning& fine_tuning) {
       model.shape(), omissions, table(rows, "<<>><"));
 }
 
-Json model_json(const Model& model, const FineTuning& fine_tuning) {
-  const Graph graph = model.graph({.fine_tuning = fine_tuning});
+Json model_json(const models::Model& model, const models::FineTuning& fine_tuning) {
+  const models::Graph graph = model.graph({.fine_tuning = fine_tuning});
   Json tensors = Json::array();
-  for (const Tensor& tensor : graph.registered_tensors()) {
+  for (const models::Tensor& tensor : graph.registered_tensors()) {
     tensors.push_back({{"name", tensor.name}, {"shape", tensor.shape}});
     if (tensor.is_frozen) tensors.back()["frozen"] = true;
   }
@@ -74,11 +74,11 @@ Json model_json(const Model& model, const FineTuning& fine_tuning) {
 
 }  // namespace
 
-Report model_report(const Model& model, const FineTuning& fine_tuning) {
+Report model_report(const models::Model& model, const models::FineTuning& fine_tuning) {
   Report report;
   report.show(model_text(model, fine_tuning));
   report.data = model_json(model, fine_tuning);
   return report;
 }
 
-}  // namespace steptime
+}  // namespace steptime::report

@@ -5,9 +5,9 @@
 #include "core/report.hpp"
 #include "models/model.hpp"
 
-namespace steptime {
+namespace steptime::report {
 
 /// Tensors that differ only in a layer's number share a row.
-Report model_report(const Model& model, const FineTuning& fine_tuning);
+Report model_report(const models::Model& model, const models::FineTuning& fine_tuning);
 
-}  // namespace steptime
+}  // namespace steptime::report

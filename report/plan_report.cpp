@@ -12,26 +12,26 @@
 #include "report/planning_report.hpp"
 #include "report/sections.hpp"
 
-namespace steptime {
+namespace steptime::report {
 namespace {
 
-using Question = Plans::Question;
+using Question = planning::Plans::Question;
 
 /// Such as "h100-sxm (dgx-h100) at 2.5".
-std::string offer_of(const Result& result) {
+std::string offer_of(const planning::Result& result) {
   const std::optional<Value> system = result.settings.stated("cluster.preset");
   return fmt::format("{}{} at {:g}", result.scenario.platform.cluster.gpu().name,
                      system ? " (" + system->spelling() + ")" : "",
                      result.scenario.training_run.value().price_per_gpu_hour.value());
 }
 
-std::string hardware_of(const Result& result) {
+std::string hardware_of(const planning::Result& result) {
   return fmt::format("{} x {}", grouped_count(result.gpus()), offer_of(result));
 }
 
-std::string recompute_text(const Recomputation& recomputation) {
+std::string recompute_text(const sim::Recomputation& recomputation) {
   return recomputation.fraction < 1 ? fmt::format("{:g}", recomputation.fraction)
-                                    : std::string(recomputes.name(recomputation.kind));
+                                    : std::string(sim::recomputes.name(recomputation.kind));
 }
 
 struct OptionWord {
@@ -40,8 +40,8 @@ struct OptionWord {
 };
 
 /// What else tells two rows apart.
-std::vector<OptionWord> option_words(const Result& result) {
-  const Parallelism& parallel = result.scenario.parallel;
+std::vector<OptionWord> option_words(const planning::Result& result) {
+  const sim::Parallelism& parallel = result.scenario.parallel;
   std::vector<OptionWord> words;
   if (result.scenario.training.workload.tensor_parallel.sequence_parallel)
     words.push_back({"SP", "sequence parallelism"});
@@ -58,25 +58,25 @@ std::vector<OptionWord> option_words(const Result& result) {
   return words;
 }
 
-void tabulate_configurations(const std::vector<Result>& best, Report& report) {
+void tabulate_configurations(const std::vector<planning::Result>& best, Report& report) {
   std::vector<Row> rows{
       {"", "strategy", "shard", "TP", "PP", "batch", "recompute", "options", "step", "MFU", "memory"}};
   std::string legend =
       "TP and PP are the tensor-parallel and pipeline degrees. The batch is samples per micro-batch x micro-batches "
       "per step.";
   std::set<std::string_view> explained;
-  for (const Result& each : best) {
+  for (const planning::Result& each : best) {
     Names options;
     for (const auto& [word, meaning] : option_words(each)) {
       options.push_back(word);
       if (explained.insert(word).second) legend += fmt::format(" {}: {}.", word, meaning);
     }
-    const Parallelism& parallel = each.scenario.parallel;
-    const Training& training = each.scenario.training;
+    const sim::Parallelism& parallel = each.scenario.parallel;
+    const sim::Training& training = each.scenario.training;
     rows.push_back({std::to_string(rows.size()),
-                    fmt::format("{} {}", parallel.framework.name, strategies.name(parallel.strategy)),
-                    parallel.framework.sharding == Sharding::none ? "-" : grouped_count(parallel.shard_ranks()),
-                    std::to_string(parallel.mesh.size(Axis::tensor)), std::to_string(parallel.stages()),
+                    fmt::format("{} {}", parallel.framework.name, sim::strategies.name(parallel.strategy)),
+                    parallel.framework.sharding == sim::Sharding::none ? "-" : grouped_count(parallel.shard_ranks()),
+                    std::to_string(parallel.mesh.size(models::Axis::tensor)), std::to_string(parallel.stages()),
                     fmt::format("{} x {}", training.workload.samples, training.accumulation),
                     recompute_text(training.recomputation), fmt::format("{}", fmt::join(options, " ")),
                     to_text(each.step_time()), each.prediction.mfu > 0 ? percent(each.prediction.mfu) : "-",
@@ -86,7 +86,7 @@ void tabulate_configurations(const std::vector<Result>& best, Report& report) {
   report.say(legend);
 }
 
-std::string describe_search(const Ranking& ranking) {
+std::string describe_search(const planning::Ranking& ranking) {
   std::string text = fmt::format(
       "{} simulated at a global batch of {}; {} skipped since they cannot fit, and {} since they could not beat the "
       "best. ",
@@ -103,44 +103,46 @@ std::string describe_search(const Ranking& ranking) {
   return std::string(trimmed(text));
 }
 
-std::string describe_whole_run(const Result& result) {
+std::string describe_whole_run(const planning::Result& result) {
   return result.time_to_train && result.time_to_train->seconds
              ? job_lines(result.scenario, result.prediction, *result.time_to_train).front()[1]
              : "";
 }
 
-std::string explain_winner(const Plans& plans) {
-  const Result& winner = plans.ranking.best.front();
+std::string explain_winner(const planning::Plans& plans) {
+  const planning::Result& winner = plans.ranking.best.front();
   std::string text;
-  const auto against = [&](const Result& other, const std::string& name) {
+  const auto against = [&](const planning::Result& other, const std::string& name) {
     const double gain = other.step_time() / winner.step_time() - 1;
     text += fmt::format("Against {}, it has {:.1f}% {} throughput: {}. ", name, 100 * std::abs(gain),
                         gain < 0 ? "less" : "more", describe_gap(winner, other));
   };
-  if (const std::optional<Result>& rival = plans.ranking.rival)
+  if (const std::optional<planning::Result>& rival = plans.ranking.rival)
     against(*rival, fmt::format("the best other layout ({})", describe_layout(*rival)));
-  if (const std::optional<Result>& written = plans.as_written) {
-    if (const Loss loss = winner.scenario.training.workload.loss; loss != written->scenario.training.workload.loss)
-      text += fmt::format("Its framework brings a {} loss. ", losses.name(loss));
-    if (const Fusion fusion = winner.scenario.training.workload.fusion;
+  if (const std::optional<planning::Result>& written = plans.as_written) {
+    if (const models::Loss loss = winner.scenario.training.workload.loss;
+        loss != written->scenario.training.workload.loss)
+      text += fmt::format("Its framework brings a {} loss. ", models::losses.name(loss));
+    if (const models::Fusion fusion = winner.scenario.training.workload.fusion;
         fusion != written->scenario.training.workload.fusion)
-      text += fmt::format("Its software brings {} kernels. ", fusions.name(fusion));
+      text += fmt::format("Its software brings {} kernels. ", models::fusions.name(fusion));
     if (!written->fits()) {
       text += "The scenario's own layout does not fit, but this one does. ";
     } else if (written->step_time() > winner.step_time()) {
       against(*written, "the scenario as written");
     }
   }
-  const std::vector<Result>& best = plans.ranking.best;
-  const auto roomy = std::ranges::find_if(best, [](const Result& each) { return !each.prediction.memory.is_tight(); });
+  const std::vector<planning::Result>& best = plans.ranking.best;
+  const auto roomy =
+      std::ranges::find_if(best, [](const planning::Result& each) { return !each.prediction.memory.is_tight(); });
   if (roomy != best.begin() && roomy != best.end())
     text += fmt::format("Its memory is tight; number {} is safer, for {:.1f}% more time. ", roomy - best.begin() + 1,
                         100 * (roomy->step_time() / winner.step_time() - 1));
   return text + explain_bottleneck(winner);
 }
 
-std::string answer_of(const Plans& plans) {
-  const Ranking& ranking = plans.ranking;
+std::string answer_of(const planning::Plans& plans) {
+  const planning::Ranking& ranking = plans.ranking;
   if (ranking.best.empty()) {
     const std::string pins = ranking.pinned.empty() ? ""
                                                     : fmt::format(" The scenario pins {}; --free lets them vary.",
@@ -165,8 +167,8 @@ std::string answer_of(const Plans& plans) {
         "(Liger or Cut Cross Entropy), offload or LoRA.{}",
         to_text(*ranking.min_memory), pins);
   }
-  const Result& winner = ranking.best.front();
-  const Cluster& cluster = winner.scenario.platform.cluster;
+  const planning::Result& winner = ranking.best.front();
+  const topologies::Cluster& cluster = winner.scenario.platform.cluster;
   switch (plans.question) {
     case Question::fewest_gpus:
       return fmt::format("The smallest cluster that meets the deadline is {} in {}, under {}.",
@@ -183,10 +185,10 @@ std::string answer_of(const Plans& plans) {
           grouped_count(winner.scenario.training.workload.samples), to_text(winner.prediction.memory.headroom()),
           grouped_count(ranking.global_batch));
     case Question::frontier: {
-      const auto cost_if_on_time = [](const Result& each) {
+      const auto cost_if_on_time = [](const planning::Result& each) {
         return std::pair(each.time_to_train.value().meets_deadline == false, each.time_to_train->cost);
       };
-      const Result& cheapest = *std::ranges::min_element(ranking.best, {}, cost_if_on_time);
+      const planning::Result& cheapest = *std::ranges::min_element(ranking.best, {}, cost_if_on_time);
       return fmt::format("The quickest is {}: {}. The cheapest{} is {}: {}.", hardware_of(winner),
                          describe_whole_run(winner), cheapest.time_to_train->meets_deadline == true ? " on time" : "",
                          hardware_of(cheapest), describe_whole_run(cheapest));
@@ -197,12 +199,12 @@ std::string answer_of(const Plans& plans) {
   }
 }
 
-void show_frontier(const Plans& plans, Report& report) {
+void show_frontier(const planning::Plans& plans, Report& report) {
   Chart chart{Chart::Kind::points, "days", "cost"};
   Chart::Series frontier{"frontier", {}, true};
   std::vector<Row> rows{{"cluster", "best layout", "MFU", "whole run", "cost", ""}};
-  for (const Result& each : plans.ranking.best) {
-    const TimeToTrain& job = each.time_to_train.value();
+  for (const planning::Result& each : plans.ranking.best) {
+    const planning::TimeToTrain& job = each.time_to_train.value();
     const Chart::Point point{job.seconds.value() / 86400, job.cost.value(),
                              hardware_of(each) + ": " + describe_whole_run(each)};
     chart.series_named(offer_of(each)).points.push_back(point);
@@ -218,9 +220,9 @@ void show_frontier(const Plans& plans, Report& report) {
   report.tabulate(std::move(rows), "<<>>><");
 }
 
-void show_ranking(const Plans& plans, Report& report) {
-  const std::vector<Result>& best = plans.ranking.best;
-  const Result& winner = best.front();
+void show_ranking(const planning::Plans& plans, Report& report) {
+  const std::vector<planning::Result>& best = plans.ranking.best;
+  const planning::Result& winner = best.front();
   report.headline("Step time", to_text(winner.step_time()), describe_layout(winner));
   report.headline("Throughput", throughput_text(winner.prediction),
                   winner.prediction.mfu > 0 ? "MFU " + percent(winner.prediction.mfu) : "");
@@ -236,24 +238,25 @@ void show_ranking(const Plans& plans, Report& report) {
   tabulate_configurations(best, report);
 
   NamedPredictions named;
-  for (const Result& each : best) named.emplace_back(std::to_string(named.size() + 1), &each.prediction);
+  for (const planning::Result& each : best) named.emplace_back(std::to_string(named.size() + 1), &each.prediction);
   report.open("Where the time goes", false);
   report.plot(time_chart(named));
   report.open("Where the memory goes", false);
   report.plot(peak_memory_chart(named));
-  if (const LaunchSettings settings = launch_settings(winner.settings, winner.scenario, winner.reading);
+  if (const frameworks::LaunchSettings settings =
+          frameworks::launch_settings(winner.settings, winner.scenario, winner.reading);
       !settings.text.empty()) {
     report.open("Settings");
     report.show(fmt::format("For {}:\n{}", settings.program, settings.text));
   }
 }
 
-Json plan_json(const Plans& plans) {
-  const Ranking& ranking = plans.ranking;
+Json plan_json(const planning::Plans& plans) {
+  const planning::Ranking& ranking = plans.ranking;
   Json json{{"answer", answer_of(plans)}, {"not_modelled", plans.not_modelled}, {"candidates", Json::array()}};
-  for (const Result& each : ranking.best) {
+  for (const planning::Result& each : ranking.best) {
     Json& candidate = json["candidates"].emplace_back(result_json(each));
-    const LaunchSettings settings = launch_settings(each.settings, each.scenario, each.reading);
+    const frameworks::LaunchSettings settings = frameworks::launch_settings(each.settings, each.scenario, each.reading);
     candidate["settings"] = settings.text;
     candidate["settings_leave_out"] = settings.left_out;
     if (plans.question == Question::frontier) candidate["on_frontier"] = plans.is_on_frontier(each);
@@ -275,8 +278,8 @@ Json plan_json(const Plans& plans) {
 
 }  // namespace
 
-Report plan_report(const Plans& plans) {
-  const std::vector<Result>& best = plans.ranking.best;
+Report plan_report(const planning::Plans& plans) {
+  const std::vector<planning::Result>& best = plans.ranking.best;
   const bool is_frontier = plans.question == Question::frontier;
   Report report(best.empty()
                     ? "Plan"
@@ -292,4 +295,4 @@ Report plan_report(const Plans& plans) {
   return report;
 }
 
-}  // namespace steptime
+}  // namespace steptime::report

@@ -4,17 +4,18 @@
 #include "report/planning_report.hpp"
 #include "report/sweep.hpp"
 
-namespace steptime {
+namespace steptime::report {
 namespace {
 
-Plans planned(const Settings& settings, PlanQuestion question, const Caller& caller, DiagnosticLog& log) {
+planning::Plans planned(const Settings& settings, planning::PlanQuestion question, const Caller& caller,
+                        DiagnosticLog& log) {
   question.options.workers = caller.workers;
-  Plans plans = plan(settings, question);
+  planning::Plans plans = planning::plan(settings, question);
   log.note(plans.ranking.notes);
   return plans;
 }
 
-void log_warnings(const Result& result, DiagnosticLog& log) {
+void log_warnings(const planning::Result& result, DiagnosticLog& log) {
   log.add(result.reading.warnings);
   log.warn(run_warnings(result.prediction));
 }
@@ -30,7 +31,7 @@ Report answer(const SweepRequest& request, const Caller& caller) {
 
 Report answer(const PlanRequest& request, const Caller& caller) {
   DiagnosticLog log(caller);
-  const Plans plans = planned(request.settings, request.question, caller, log);
+  const planning::Plans plans = planned(request.settings, request.question, caller, log);
   Report report = plan_report(plans);
   if (!plans.ranking.best.empty()) {
     log_warnings(plans.ranking.best.front(), log);
@@ -43,15 +44,15 @@ Report answer(const CompareRequest& request, const Caller& caller) {
   DiagnosticLog log(caller);
   const auto side = [&](std::size_t index) {
     if (request.question) {
-      Plans plans = planned(request.sides.at(index), *request.question, caller, log);
+      planning::Plans plans = planned(request.sides.at(index), *request.question, caller, log);
       if (!plans.ranking.best.empty()) return std::move(plans.ranking.best.front());
       log.note({request.names.at(index) + ": no configuration fits, so it is compared as it is written"});
     }
-    return brief_result(request.sides.at(index));
+    return planning::brief_result(request.sides.at(index));
   };
-  const Contrast contrast{request.names, {side(0), side(1)}};
-  for (const Result& each : contrast.sides) log_warnings(each, log);
+  const planning::Contrast contrast{request.names, {side(0), side(1)}};
+  for (const planning::Result& each : contrast.sides) log_warnings(each, log);
   return log.added_to(contrast_report(contrast));
 }
 
-}  // namespace steptime
+}  // namespace steptime::report

@@ -7,21 +7,21 @@
 #include "planning/questions.hpp"
 #include "planning/slowness.hpp"
 
-namespace steptime {
+namespace steptime::report {
 
 /// Its `scenario`, and the main keys of `run`'s result.
-Json result_json(const Result& result);
+Json result_json(const planning::Result& result);
 /// Such as "pytorch fsdp, tensor 2".
-std::string describe_layout(const Result& result);
+std::string describe_layout(const planning::Result& result);
 /// The parts of the step that differ most, as in "120 ms less recompute and 30 ms more exposed communication".
-std::string describe_gap(const Result& one, const Result& other);
+std::string describe_gap(const planning::Result& one, const planning::Result& other);
 
-Report plan_report(const Plans& plans);
+Report plan_report(const planning::Plans& plans);
 
-Report contrast_report(const Contrast& contrast);
+Report contrast_report(const planning::Contrast& contrast);
 
-void add_slowness(const Slowness& slowness, Report& report);
+void add_slowness(const planning::Slowness& slowness, Report& report);
 
-void add_advice(const std::vector<Advice>& advice, Report& report);
+void add_advice(const std::vector<planning::Advice>& advice, Report& report);
 
-}  // namespace steptime
+}  // namespace steptime::report

@@ -9,7 +9,7 @@
 #include "sim/catalogs.hpp"
 #include "topologies/catalogs.hpp"
 
-namespace steptime {
+namespace steptime::report {
 namespace {
 
 std::string stated_description(const Catalog& catalog, std::string_view name) {
@@ -17,8 +17,8 @@ std::string stated_description(const Catalog& catalog, std::string_view name) {
 }
 
 std::string describe_model(const Catalog& /*catalog*/, std::string_view name) {
-  Section scenario(scenario_settings(Value(Json{{"model", name}}, {"list"})));
-  const Model model = read_model(scenario);
+  Section scenario(sim::scenario_settings(Value(Json{{"model", name}}, {"list"})));
+  const models::Model model = models::read_model(scenario);
   return fmt::format("{}; {}", short_count(real(model.graph({}).parameters())), model.shape());
 }
 
@@ -44,15 +44,15 @@ struct Kind {
 };
 
 std::vector<Kind> kinds_named(std::string_view wanted) {
-  std::vector<Kind> kinds{{"models", model_catalog(), describe_model},
-                          {"gpus", gpu_catalog(), describe_gpu},
-                          {"systems", system_catalog(), describe_system},
-                          {"fabrics", fabric_catalog()},
-                          {"transports", transport_catalog()},
-                          {"libraries", library_catalog()},
-                          {"software", software_catalog()},
-                          {"frameworks", framework_catalog()},
-                          {"optimizers", optimizer_catalog()}};
+  std::vector<Kind> kinds{{"models", models::model_catalog(), describe_model},
+                          {"gpus", topologies::gpu_catalog(), describe_gpu},
+                          {"systems", topologies::system_catalog(), describe_system},
+                          {"fabrics", topologies::fabric_catalog()},
+                          {"transports", topologies::transport_catalog()},
+                          {"libraries", sim::library_catalog()},
+                          {"software", sim::software_catalog()},
+                          {"frameworks", sim::framework_catalog()},
+                          {"optimizers", sim::optimizer_catalog()}};
   if (wanted.empty()) return kinds;
   Names names;
   for (const Kind& kind : kinds) names.push_back(kind.name);
@@ -92,4 +92,4 @@ Report presets_report(std::string_view kind) {
   return report;
 }
 
-}  // namespace steptime
+}  // namespace steptime::report

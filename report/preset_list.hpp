@@ -6,10 +6,10 @@
 #include "core/report.hpp"
 #include "core/spelling.hpp"
 
-namespace steptime {
+namespace steptime::report {
 
 /// An empty `kind` gives the names of every kind; one kind comes with descriptions. Throws InputError on an unknown
 /// kind.
 Report presets_report(std::string_view kind);
 
-}  // namespace steptime
+}  // namespace steptime::report

@@ -6,7 +6,7 @@
 #include "core/catalog.hpp"
 #include "report/layout.hpp"
 
-namespace steptime {
+namespace steptime::report {
 
 std::span<const PresetFile> report_files();
 
@@ -123,4 +123,4 @@ std::string render_html(const Json& page) {
                      files.text("draw"));
 }
 
-}  // namespace steptime
+}  // namespace steptime::report

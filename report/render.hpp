@@ -3,7 +3,7 @@
 
 #include "core/report.hpp"
 
-namespace steptime {
+namespace steptime::report {
 
 /// The label of a paragraph that goes on from the one before, at the same indent.
 inline constexpr const char* continued = " ";
@@ -19,4 +19,4 @@ Json page_data(const Report& report);
 /// One file that needs no network.
 std::string render_html(const Json& page);
 
-}  // namespace steptime
+}  // namespace steptime::report

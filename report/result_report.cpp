@@ -10,7 +10,7 @@
 #include "report/sections.hpp"
 #include "sim/scenario/scenario.hpp"
 
-namespace steptime {
+namespace steptime::report {
 namespace {
 
 std::string for_shell(const std::string& word) {
@@ -25,21 +25,21 @@ std::string for_shell(const std::string& word) {
 
 }  // namespace
 
-Json result_json(const Result& outcome) {
+Json result_json(const planning::Result& outcome) {
   Json json{{"scenario", outcome.settings.json()}, {"gpus", outcome.gpus()}};
   json.update(run_report(outcome).data);
   return json;
 }
 
-std::string describe_layout(const Result& outcome) {
-  const Parallelism& parallel = outcome.scenario.parallel;
-  const int tensor = outcome.scenario.parallel.mesh.size(Axis::tensor);
-  return fmt::format("{} {}{}{}", parallel.framework.name, strategies.name(parallel.strategy),
+std::string describe_layout(const planning::Result& outcome) {
+  const sim::Parallelism& parallel = outcome.scenario.parallel;
+  const int tensor = outcome.scenario.parallel.mesh.size(models::Axis::tensor);
+  return fmt::format("{} {}{}{}", parallel.framework.name, sim::strategies.name(parallel.strategy),
                      tensor > 1 ? fmt::format(", tensor {}", tensor) : "",
                      parallel.stages() > 1 ? fmt::format(", pipeline {}", parallel.stages()) : "");
 }
 
-std::string describe_gap(const Result& one, const Result& other) {
+std::string describe_gap(const planning::Result& one, const planning::Result& other) {
   std::vector<std::pair<std::string, Duration>> gaps = one.prediction.breakdown.parts();
   const std::vector<std::pair<std::string, Duration>> others = other.prediction.breakdown.parts();
   for (std::size_t index = 0; index < gaps.size(); ++index) gaps[index].second -= others[index].second;
@@ -54,7 +54,7 @@ std::string describe_gap(const Result& one, const Result& other) {
   return phrases.empty() ? "the same times throughout" : fmt::format("{}", fmt::join(phrases, ", "));
 }
 
-void add_advice(const std::vector<Advice>& advice, Report& report) {
+void add_advice(const std::vector<planning::Advice>& advice, Report& report) {
   report.open("What would help");
   report.record("advice", Json::array());
   if (advice.empty())
@@ -76,4 +76,4 @@ void add_advice(const std::vector<Advice>& advice, Report& report) {
   report.tabulate(std::move(rows), ">>><");
 }
 
-}  // namespace steptime
+}  // namespace steptime::report

@@ -14,7 +14,7 @@
 #include "report/render.hpp"
 #include "report/sections.hpp"
 
-namespace steptime {
+namespace steptime::report {
 namespace {
 
 constexpr std::size_t label_indent = 12;
@@ -22,7 +22,8 @@ constexpr int drawn_stages = 8;
 constexpr int drawn_columns = 1000;
 
 /// Draws `ranks`, and the first of each of some stages.
-void draw_timeline(const Scenario& scenario, const Prediction& prediction, std::set<Rank> ranks, Report& report) {
+void draw_timeline(const sim::Scenario& scenario, const sim::Prediction& prediction, std::set<Rank> ranks,
+                   Report& report) {
   const int stages = scenario.parallel.stages();
   for (int index = 0; index < drawn_stages; ++index)
     ranks.insert(scenario.parallel.mesh.stage_ranks(index * (stages - 1) / (drawn_stages - 1)).front());
@@ -37,7 +38,7 @@ void draw_timeline(const Scenario& scenario, const Prediction& prediction, std::
   report.draw_lanes(std::move(lanes), seconds(end));
 }
 
-void add_time_rows(const Prediction& prediction, std::vector<Row>& rows) {
+void add_time_rows(const sim::Prediction& prediction, std::vector<Row>& rows) {
   const auto add = [&](std::string name, Duration time) {
     const double share = time / prediction.step_time;
     if (time > Duration() && share >= 0.0005) {
@@ -47,21 +48,21 @@ void add_time_rows(const Prediction& prediction, std::vector<Row>& rows) {
   for (const auto& [name, time] : prediction.breakdown.parts()) add(name, time);
 }
 
-void add_memory_rows(const MemoryReport& memory, std::vector<Row>& rows) {
+void add_memory_rows(const sim::MemoryReport& memory, std::vector<Row>& rows) {
   const std::size_t first = rows.size();
   const auto add = [&](std::string_view name, Bytes size) {
     const double share = size / memory.capacity;
     rows.push_back(
         {rows.size() == first ? "Memory    " : "", std::string(name), to_text(size), percent(share), bar(share)});
   };
-  for (std::size_t index = 0; index < categories.words.size(); ++index) {
+  for (std::size_t index = 0; index < sim::categories.words.size(); ++index) {
     const Bytes size = memory.at_peak.sizes[index];
-    if (size * 1000 > memory.peak_allocated()) add(categories.words[index], size);
+    if (size * 1000 > memory.peak_allocated()) add(sim::categories.words[index], size);
   }
   add("peak allocated", memory.peak_allocated());
 }
 
-std::string gpu_verdict(const MemoryReport& memory) {
+std::string gpu_verdict(const sim::MemoryReport& memory) {
   if (!memory.fits_gpu()) {
     return fmt::format("does not fit in {}, of which the runtime takes {}", to_text(memory.capacity),
                        to_text(memory.context));
@@ -74,20 +75,20 @@ std::string gpu_verdict(const MemoryReport& memory) {
                      to_text(memory.headroom()), to_text(memory.peak_reserved), to_text(memory.peak_device()));
 }
 
-std::string memory_verdict(const MemoryReport& memory) {
+std::string memory_verdict(const sim::MemoryReport& memory) {
   if (memory.on_host == Bytes()) return gpu_verdict(memory);
   return fmt::format("{}; offload takes {} of a node's {}", gpu_verdict(memory), to_text(memory.on_host),
                      memory.host_capacity ? to_text(*memory.host_capacity) : "memory");
 }
 
-Json seconds_by_activity(const std::map<Activity, Duration>& times) {
+Json seconds_by_activity(const std::map<sim::Activity, Duration>& times) {
   Json json = Json::object();
-  for (const auto& [activity, time] : times) json[std::string(activities.name(activity))] = seconds(time);
+  for (const auto& [activity, time] : times) json[std::string(sim::activities.name(activity))] = seconds(time);
   return json;
 }
 
-void add_assumptions(const Result& result, Report& report) {
-  const Prediction& prediction = result.prediction;
+void add_assumptions(const planning::Result& result, Report& report) {
+  const sim::Prediction& prediction = result.prediction;
   report.open_appendix("Assumptions");
   for (const Row& line : list_assumptions(result.scenario, prediction)) report.say(line[0], line[1]);
   report.record("not_modelled", result.scenario.not_modelled);
@@ -101,8 +102,8 @@ void add_assumptions(const Result& result, Report& report) {
   report.record("calibration", coverage_json(prediction.calibration));
 }
 
-std::string describe_rates(const Result& result) {
-  const Prediction& prediction = result.prediction;
+std::string describe_rates(const planning::Result& result) {
+  const sim::Prediction& prediction = result.prediction;
   std::vector<std::string> rates;
   if (prediction.tokens_per_second > 0) {
     rates.push_back(fmt::format("{} tokens/s ({} per GPU)", short_count(prediction.tokens_per_second),
@@ -114,9 +115,9 @@ std::string describe_rates(const Result& result) {
 }
 
 /// The figures at the top of the answer. A new one is one more call of `report.figure`.
-void add_figures(const Result& result, Report& report) {
-  const Prediction& prediction = result.prediction;
-  const StepRange& range = result.range;
+void add_figures(const planning::Result& result, Report& report) {
+  const sim::Prediction& prediction = result.prediction;
+  const sim::StepRange& range = result.range;
   const std::string step = to_text(prediction.step_time);
   report.open("The step");
   report.figure("step_time_s", "Step time",
@@ -127,13 +128,13 @@ void add_figures(const Result& result, Report& report) {
                           {"validated", range.is_validated()},
                           {"doubts", range.doubts},
                           {"traits", range.traits}});
-  if (const StepSeries& steps = prediction.simulation.steps; prediction.steps_differ())
+  if (const sim::StepSeries& steps = prediction.simulation.steps; prediction.steps_differ())
     report.figure("steps", continued, {spread_json(steps), spread_text(steps)});
   report.figure("samples_per_s", "Throughput", {prediction.samples_per_second, describe_rates(result)});
   report.record("tokens_per_s", prediction.tokens_per_second);
   report.record("mfu", prediction.mfu);
 
-  const MemoryReport& memory = prediction.memory;
+  const sim::MemoryReport& memory = prediction.memory;
   report.headline("Step time", step, range.is_validated() ? describe_range(range) : "not validated");
   report.headline("Throughput", throughput_text(prediction),
                   prediction.mfu > 0 ? "MFU " + percent(prediction.mfu) : "");
@@ -141,8 +142,8 @@ void add_figures(const Result& result, Report& report) {
   report.headline("Peak memory", to_text(memory.peak_allocated()), verdict + to_text(memory.capacity));
 }
 
-void record_breakdown(const Prediction& prediction, Report& report) {
-  const Breakdown& breakdown = prediction.breakdown;
+void record_breakdown(const sim::Prediction& prediction, Report& report) {
+  const sim::Breakdown& breakdown = prediction.breakdown;
   report.record("breakdown", {{"compute_s", seconds(breakdown.compute)},
                               {"exposed_communication_s", seconds(breakdown.exposed_communication)},
                               {"idle_s", seconds(breakdown.idle)}});
@@ -152,10 +153,10 @@ void record_breakdown(const Prediction& prediction, Report& report) {
   report.record("traffic.sent_bytes_per_rank", prediction.simulation.traffic.sent_per_rank.count());
 }
 
-Json memory_json(const MemoryReport& memory) {
+Json memory_json(const sim::MemoryReport& memory) {
   Json at_peak = Json::object();
-  for (std::size_t index = 0; index < categories.words.size(); ++index) {
-    at_peak[std::string(categories.words[index])] = memory.at_peak.sizes[index].count();
+  for (std::size_t index = 0; index < sim::categories.words.size(); ++index) {
+    at_peak[std::string(sim::categories.words[index])] = memory.at_peak.sizes[index].count();
   }
   return {{"model_state_bytes", memory.model_state.count()},
           {"peak_allocated_bytes", memory.peak_allocated().count()},
@@ -170,9 +171,9 @@ Json memory_json(const MemoryReport& memory) {
           {"at_peak_bytes", at_peak}};
 }
 
-void add_time_and_memory(const Result& result, Report& report) {
-  const Prediction& prediction = result.prediction;
-  const Mesh& mesh = result.scenario.parallel.mesh;
+void add_time_and_memory(const planning::Result& result, Report& report) {
+  const sim::Prediction& prediction = result.prediction;
+  const models::Mesh& mesh = result.scenario.parallel.mesh;
   record_breakdown(prediction, report);
   report.record("memory", memory_json(prediction.memory));
 
@@ -181,26 +182,26 @@ void add_time_and_memory(const Result& result, Report& report) {
   if (!rows.empty()) rows.emplace_back();
   add_memory_rows(prediction.memory, rows);
   const std::string stage =
-      mesh.size(Axis::pipeline) > 1
-          ? fmt::format("stage {}, the fullest, ", mesh.coordinate(prediction.fullest_rank, Axis::pipeline))
+      mesh.size(models::Axis::pipeline) > 1
+          ? fmt::format("stage {}, the fullest, ", mesh.coordinate(prediction.fullest_rank, models::Axis::pipeline))
           : "";
   report.show(table(rows, "<<>><") + paragraph("", stage + memory_verdict(prediction.memory), label_indent),
               Report::Medium::text);
 }
 
-void add_bottleneck(const Result& result, Report& report) {
+void add_bottleneck(const planning::Result& result, Report& report) {
   const std::string explanation = explain_bottleneck(result);
   report.open("Where the time goes");
-  report.record("bottleneck.limit", limits.name(result.bottleneck.limit));
+  report.record("bottleneck.limit", sim::limits.name(result.bottleneck.limit));
   report.figure("bottleneck.explanation", "Bottleneck", {explanation, explanation});
   if (result.bottleneck.link) report.record("bottleneck.link", *result.bottleneck.link);
-  if (const std::optional<Stragglers>& stragglers = result.stragglers)
+  if (const std::optional<sim::Stragglers>& stragglers = result.stragglers)
     report.figure("stragglers", "Stragglers",
                   {stragglers_json(*stragglers), stragglers_text(result.scenario, result.prediction, *stragglers)});
 }
 
-void add_charts(const Result& result, Report& report) {
-  const Prediction& prediction = result.prediction;
+void add_charts(const planning::Result& result, Report& report) {
+  const sim::Prediction& prediction = result.prediction;
   const bool has_straggler = result.stragglers && !result.stragglers->ranks.empty();
   report.plot(time_chart({{"", &prediction}}));
   draw_timeline(result.scenario, prediction, {has_straggler ? result.stragglers->ranks.front() : 0}, report);
@@ -212,7 +213,7 @@ void add_charts(const Result& result, Report& report) {
   report.plot(link_chart(prediction));
 }
 
-void add_whole_run(const Result& result, const TimeToTrain& run, Report& report) {
+void add_whole_run(const planning::Result& result, const planning::TimeToTrain& run, Report& report) {
   report.open("The whole run");
   for (const Row& line : job_lines(result.scenario, result.prediction, run)) report.say(line[0], line[1]);
   report.record("job", job_json(run));
@@ -220,13 +221,13 @@ void add_whole_run(const Result& result, const TimeToTrain& run, Report& report)
     report.headline("Whole run", period_text(*run.seconds), run.cost ? "costs " + short_count(*run.cost) : "");
 }
 
-void add_collectives(const Prediction& prediction, Report& report) {
+void add_collectives(const sim::Prediction& prediction, Report& report) {
   Json list = Json::array();
   std::vector<Row> rows{{"start", "time", "operation", "size", "ranks", "algorithm", "protocol", "of"}};
-  for (const auto& [subject, operation, size, ranks, plan, span] : collectives_of_rank(prediction, 0)) {
+  for (const auto& [subject, operation, size, ranks, plan, span] : sim::collectives_of_rank(prediction, 0)) {
     const std::string op(operation_name(operation));
     const std::string algorithm(plan.method.algorithm->name);
-    const std::string protocol(protocols.name(plan.encoding.protocol));
+    const std::string protocol(topologies::protocols.name(plan.encoding.protocol));
     rows.push_back({to_text(span.start), to_text(span.end - span.start), op, to_text(size), grouped_count(ranks),
                     algorithm, protocol, subject});
     list.push_back({{"op", op},
@@ -242,7 +243,7 @@ void add_collectives(const Prediction& prediction, Report& report) {
   report.record("collectives", std::move(list));
 }
 
-void add_hang(const Result& result, const Deadlock& deadlock, bool draws, Report& report) {
+void add_hang(const planning::Result& result, const sim::Deadlock& deadlock, bool draws, Report& report) {
   const Duration end = result.prediction.simulation.timeline.end;
   report.status = Report::Status::hung;
   report.open("The job hangs");
@@ -255,23 +256,23 @@ void add_hang(const Result& result, const Deadlock& deadlock, bool draws, Report
 
 }  // namespace
 
-std::vector<std::string> run_warnings(const Prediction& prediction) {
+std::vector<std::string> run_warnings(const sim::Prediction& prediction) {
   std::vector<std::string> warnings = coverage_warnings(prediction.calibration);
-  for (const BufferMismatch& mismatch : prediction.mismatches) warnings.push_back(describe(mismatch));
-  if (const MemoryReport& memory = prediction.memory; memory.is_tight()) {
+  for (const sim::BufferMismatch& mismatch : prediction.mismatches) warnings.push_back(describe(mismatch));
+  if (const sim::MemoryReport& memory = prediction.memory; memory.is_tight()) {
     warnings.push_back(
         fmt::format("only {} of {} is spare; fragmentation may slow the allocator or run the job out of memory",
                     to_text(memory.headroom()), to_text(memory.capacity)));
   }
-  if (const MemoryReport& memory = prediction.memory; memory.on_host > Bytes() && !memory.host_capacity) {
+  if (const sim::MemoryReport& memory = prediction.memory; memory.on_host > Bytes() && !memory.host_capacity) {
     warnings.push_back(fmt::format("offload takes {} on a node; give cluster.host_memory to have that checked",
                                    to_text(memory.on_host)));
   }
   return warnings;
 }
 
-Report run_report(const Result& result, const RunReportOptions& options) {
-  const Prediction& prediction = result.prediction;
+Report run_report(const planning::Result& result, const RunReportOptions& options) {
+  const sim::Prediction& prediction = result.prediction;
   Report report(title_of(result.scenario), result.scenario.description);
   add_assumptions(result, report);
   if (prediction.deadlock) {
@@ -289,4 +290,4 @@ Report run_report(const Result& result, const RunReportOptions& options) {
   return report;
 }
 
-}  // namespace steptime
+}  // namespace steptime::report

@@ -3,7 +3,7 @@
 #include "core/report.hpp"
 #include "planning/result.hpp"
 
-namespace steptime {
+namespace steptime::report {
 
 struct RunReportOptions {
   /// Lists rank 0's collectives.
@@ -15,8 +15,8 @@ struct RunReportOptions {
 };
 
 /// As text it is one screen, unless options add lists.
-Report run_report(const Result& result, const RunReportOptions& options = {});
+Report run_report(const planning::Result& result, const RunReportOptions& options = {});
 /// What the prediction warns of, besides what reading its scenario did.
-std::vector<std::string> run_warnings(const Prediction& prediction);
+std::vector<std::string> run_warnings(const sim::Prediction& prediction);
 
-}  // namespace steptime
+}  // namespace steptime::report

@@ -5,7 +5,7 @@
 
 #include "sim/scenario/keys.hpp"
 
-namespace steptime {
+namespace steptime::report {
 namespace {
 
 using RuleKind = KeyRule::Kind;
@@ -190,9 +190,9 @@ void add_reference(const KeyGroup& group, const std::string& heading,
 
 Json scenario_schema() {
   Json schema{{"$schema", "http://json-schema.org/draft-07/schema#"}, {"title", "steptime scenario"}};
-  schema.update(object_schema(scenario_keys()));
+  schema.update(object_schema(sim::scenario_keys()));
   // `steptime collective` needs no model.
-  schema["required"] = {cluster_keys().name()};
+  schema["required"] = {topologies::cluster_keys().name()};
   schema["definitions"] = Json::parse(quantity_definitions);
   return schema;
 }
@@ -203,8 +203,8 @@ std::string scenario_reference() {
       "page from the keys' "
       "declarations.\n";
   std::map<std::string, std::string> first_headings;
-  add_reference(scenario_keys(), "The top", first_headings, page);
+  add_reference(sim::scenario_keys(), "The top", first_headings, page);
   return page;
 }
 
-}  // namespace steptime
+}  // namespace steptime::report

@@ -5,10 +5,10 @@
 
 #include "core/json.hpp"
 
-namespace steptime {
+namespace steptime::report {
 
 Json scenario_schema();
 /// The text of docs/reference.md.
 std::string scenario_reference();
 
-}  // namespace steptime
+}  // namespace steptime::report

@@ -9,12 +9,13 @@
 #include "report/lockstep_report.hpp"
 #include "report/sections.hpp"
 
-namespace steptime {
+namespace steptime::report {
 namespace {
 
 constexpr double century = 100 * 365.25 * 86400;
 
-std::string describe_time(const TrainingRun& training_run, const Prediction& prediction, const TimeToTrain& job) {
+std::string describe_time(const sim::TrainingRun& training_run, const sim::Prediction& prediction,
+                          const planning::TimeToTrain& job) {
   std::string text = fmt::format("{} for {} steps{}", period_text(job.seconds.value()), short_count(job.steps.value()),
                                  prediction.memory.fits() ? "" : ", if it fitted");
   if (job.cost && *job.seconds < century) text += ", at a cost of " + short_count(*job.cost);
@@ -24,7 +25,7 @@ std::string describe_time(const TrainingRun& training_run, const Prediction& pre
   return text;
 }
 
-std::string describe_goodput(const TrainingRun& training_run, const Goodput& goodput) {
+std::string describe_goodput(const sim::TrainingRun& training_run, const planning::Goodput& goodput) {
   std::string text = fmt::format(
       "{:.1f}%, with {}", 100 * goodput.share,
       goodput.between_failures ? fmt::format("a failure every {} and restarts of {}",
@@ -37,7 +38,7 @@ std::string describe_goodput(const TrainingRun& training_run, const Goodput& goo
                             training_run.checkpoint_interval ? "" : " is best");
 }
 
-std::string describe_scaling(const Prediction& prediction, const TimeToTrain& job) {
+std::string describe_scaling(const sim::Prediction& prediction, const planning::TimeToTrain& job) {
   std::string text =
       fmt::format("beyond about {} GPUs, doubling them and the batch saves less than a quarter of the time",
                   short_count(job.most_useful_gpus.value()));
@@ -60,8 +61,9 @@ std::string period_text(double seconds) {
   return seconds < century ? to_text(Period(round_to_count(seconds * 1e6))) : "over a century";
 }
 
-std::vector<Row> job_lines(const Scenario& scenario, const Prediction& prediction, const TimeToTrain& job) {
-  const TrainingRun& training_run = scenario.training_run.value();
+std::vector<Row> job_lines(const sim::Scenario& scenario, const sim::Prediction& prediction,
+                           const planning::TimeToTrain& job) {
+  const sim::TrainingRun& training_run = scenario.training_run.value();
   std::vector<Row> lines;
   if (job.seconds) lines.push_back({"Whole run", describe_time(training_run, prediction, job)});
   lines.push_back({"Goodput", describe_goodput(training_run, job.goodput)});
@@ -69,7 +71,7 @@ std::vector<Row> job_lines(const Scenario& scenario, const Prediction& predictio
   return lines;
 }
 
-Json job_json(const TimeToTrain& job) {
+Json job_json(const planning::TimeToTrain& job) {
   return {{"time_s", or_null(job.seconds)},
           {"goodput", job.goodput.share},
           {"cost", or_null(job.cost)},
@@ -84,15 +86,15 @@ Json job_json(const TimeToTrain& job) {
 
 namespace {
 
-Names names_of(const std::vector<Part>& some) {
+Names names_of(const std::vector<sim::Part>& some) {
   Names names;
-  for (const Part part : some) names.push_back(hardware_parts.name(part));
+  for (const sim::Part part : some) names.push_back(sim::hardware_parts.name(part));
   return names;
 }
 
 }  // namespace
 
-std::string coverage_text(const CalibrationCoverage& coverage) {
+std::string coverage_text(const sim::CalibrationCoverage& coverage) {
   if (coverage.file.empty()) return "none; the constants are the presets'";
   std::string text = coverage.calibrated.empty()
                          ? coverage.file + " holds nothing that this job uses"
@@ -104,14 +106,14 @@ std::string coverage_text(const CalibrationCoverage& coverage) {
   return coverage.differences.empty() ? text : text + "; the hardware differs";
 }
 
-Json coverage_json(const CalibrationCoverage& coverage) {
+Json coverage_json(const sim::CalibrationCoverage& coverage) {
   return {
       {"calibrated", !coverage.calibrated.empty()},   {"file", coverage.file.empty() ? Json() : Json(coverage.file)},
       {"parts", names_of(coverage.calibrated)},       {"extrapolations", coverage.extrapolations},
       {"hardware_differences", coverage.differences}, {"warnings", coverage.warnings}};
 }
 
-std::vector<std::string> coverage_warnings(const CalibrationCoverage& coverage) {
+std::vector<std::string> coverage_warnings(const sim::CalibrationCoverage& coverage) {
   std::vector<std::string> warnings;
   warnings.reserve(coverage.warnings.size() + coverage.differences.size());
   for (const std::string& warning : coverage.warnings)
@@ -121,13 +123,13 @@ std::vector<std::string> coverage_warnings(const CalibrationCoverage& coverage) 
   return warnings;
 }
 
-double utilisation(const LinkTraffic& link, Duration period) {
+double utilisation(const sim::LinkTraffic& link, Duration period) {
   return period > Duration() ? std::min(1.0, link.busy / period) : 0;
 }
 
-std::string links_text(const Traffic& traffic, Duration period) {
+std::string links_text(const sim::Traffic& traffic, Duration period) {
   std::vector<Row> rows{{"link", "nameplate", "delivers", "payload", "utilisation"}};
-  for (const LinkTraffic& link : traffic.links) {
+  for (const sim::LinkTraffic& link : traffic.links) {
     rows.push_back({link.name, to_text(link.nameplate), to_text(link.rate), to_text(link.payload),
                     fmt::format("{:.1f}%", 100 * utilisation(link, period)), bar(utilisation(link, period))});
   }
@@ -136,9 +138,9 @@ std::string links_text(const Traffic& traffic, Duration period) {
          table(rows, "<>>>><", "  ");
 }
 
-Json links_json(const Traffic& traffic, Duration period) {
+Json links_json(const sim::Traffic& traffic, Duration period) {
   Json links = Json::array();
-  for (const LinkTraffic& link : traffic.links) {
+  for (const sim::LinkTraffic& link : traffic.links) {
     links.push_back({{"name", link.name},
                      {"nameplate_bytes_per_s", link.nameplate.count()},
                      {"rate_bytes_per_s", link.rate.count()},
@@ -148,13 +150,13 @@ Json links_json(const Traffic& traffic, Duration period) {
   return links;
 }
 
-std::string spread_text(const StepSeries& steps) {
+std::string spread_text(const sim::StepSeries& steps) {
   return fmt::format("that is the median of {}; the mean is {}, nine in ten end by {}, and the slowest took {}",
                      counted(length(steps.times), "step"), to_text(from_seconds(steps.tally.mean())),
                      to_text(steps.time_at(0.9)), to_text(steps.time_at(1)));
 }
 
-Json spread_json(const StepSeries& steps) {
+Json spread_json(const sim::StepSeries& steps) {
   return {{"count", steps.times.size()},
           {"mean_s", steps.tally.mean()},
           {"median_s", seconds(steps.time_at(0.5))},
@@ -162,10 +164,11 @@ Json spread_json(const StepSeries& steps) {
           {"slowest_s", seconds(steps.time_at(1))}};
 }
 
-std::string stragglers_text(const Scenario& scenario, const Prediction& prediction, const Stragglers& stragglers) {
+std::string stragglers_text(const sim::Scenario& scenario, const sim::Prediction& prediction,
+                            const sim::Stragglers& stragglers) {
   std::string text;
   if (!stragglers.ranks.empty()) {
-    const Breakdown& breakdown = prediction.breakdown;
+    const sim::Breakdown& breakdown = prediction.breakdown;
     const double waiting = (breakdown.idle - breakdown.waiting_for_host) / prediction.step_time;
     const bool is_one = stragglers.ranks.size() == 1;
     text = fmt::format("The work of {} takes {}{:.2f} times as long as the others'. ", describe_ranks(stragglers.ranks),
@@ -188,11 +191,11 @@ std::string stragglers_text(const Scenario& scenario, const Prediction& predicti
   return std::string(trimmed(text));
 }
 
-Json stragglers_json(const Stragglers& stragglers) {
+Json stragglers_json(const sim::Stragglers& stragglers) {
   return {{"ranks", stragglers.ranks},
           {"node", stragglers.node ? Json(*stragglers.node) : Json()},
           {"link", stragglers.node ? Json(stragglers.link) : Json()},
           {"mended_step_time_s", stragglers.repaired_step ? Json(seconds(*stragglers.repaired_step)) : Json()}};
 }
 
-}  // namespace steptime
+}  // namespace steptime::report

@@ -10,27 +10,29 @@
 #include "sim/analysis/stragglers.hpp"
 #include "sim/network/traffic.hpp"
 
-namespace steptime {
+namespace steptime::report {
 
 std::string period_text(double seconds);
 /// A label and a line each.
-std::vector<Row> job_lines(const Scenario& scenario, const Prediction& prediction, const TimeToTrain& job);
-Json job_json(const TimeToTrain& job);
+std::vector<Row> job_lines(const sim::Scenario& scenario, const sim::Prediction& prediction,
+                           const planning::TimeToTrain& job);
+Json job_json(const planning::TimeToTrain& job);
 
 /// One sentence, to follow the word "Calibration".
-std::string coverage_text(const CalibrationCoverage& coverage);
-Json coverage_json(const CalibrationCoverage& coverage);
-std::vector<std::string> coverage_warnings(const CalibrationCoverage& coverage);
+std::string coverage_text(const sim::CalibrationCoverage& coverage);
+Json coverage_json(const sim::CalibrationCoverage& coverage);
+std::vector<std::string> coverage_warnings(const sim::CalibrationCoverage& coverage);
 
 /// The share of the period for which it is full.
-double utilisation(const LinkTraffic& link, Duration period);
-std::string links_text(const Traffic& traffic, Duration period);
-Json links_json(const Traffic& traffic, Duration period);
+double utilisation(const sim::LinkTraffic& link, Duration period);
+std::string links_text(const sim::Traffic& traffic, Duration period);
+Json links_json(const sim::Traffic& traffic, Duration period);
 
-std::string spread_text(const StepSeries& steps);
-Json spread_json(const StepSeries& steps);
+std::string spread_text(const sim::StepSeries& steps);
+Json spread_json(const sim::StepSeries& steps);
 
-std::string stragglers_text(const Scenario& scenario, const Prediction& prediction, const Stragglers& stragglers);
-Json stragglers_json(const Stragglers& stragglers);
+std::string stragglers_text(const sim::Scenario& scenario, const sim::Prediction& prediction,
+                            const sim::Stragglers& stragglers);
+Json stragglers_json(const sim::Stragglers& stragglers);
 
-}  // namespace steptime
+}  // namespace steptime::report

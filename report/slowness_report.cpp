@@ -4,7 +4,7 @@
 
 #include "report/planning_report.hpp"
 
-namespace steptime {
+namespace steptime::report {
 namespace {
 
 struct CauseWords {
@@ -15,7 +15,7 @@ struct CauseWords {
 };
 
 /// In the order of Suspect::Cause.
-constexpr std::array<CauseWords, causes.words.size()> cause_words{{
+constexpr std::array<CauseWords, planning::causes.words.size()> cause_words{{
     {"a fallback to TCP", "at {} per node",
      "run with NCCL_DEBUG=INFO, and look for NET/Socket in place of NET/IB or a plugin"},
     {"no P2P between the GPUs", "",
@@ -31,25 +31,25 @@ constexpr std::array<CauseWords, causes.words.size()> cause_words{{
     {"waiting for data", "{} per step", "train on one batch that stays on the GPU, and see if the step shortens"},
 }};
 
-const CauseWords& words_of_cause(const Suspect& suspect) {
+const CauseWords& words_of_cause(const planning::Suspect& suspect) {
   return cause_words.at(static_cast<std::size_t>(suspect.cause));
 }
 
-std::string describe_suspect(const Suspect& suspect) {
+std::string describe_suspect(const planning::Suspect& suspect) {
   const CauseWords& words = words_of_cause(suspect);
   if (!suspect.size) return std::string(words.name);
   if (const auto& sizes = suspect.sizes; sizes && sizes->second > sizes->first * 1.05)
     return fmt::format("{}, {:.3g} to {:.3g} times as slow, by which node it is", words.name, sizes->first,
                        sizes->second);
   const std::string size =
-      suspect.cause == Suspect::Cause::tcp_fallback
+      suspect.cause == planning::Suspect::Cause::tcp_fallback
           ? fmt::format("{:.3g} Gbit/s", gigabits_per_second(Bandwidth(round_to_count(*suspect.size))))
-      : suspect.cause == Suspect::Cause::data_loading ? to_text(from_seconds(*suspect.size))
-                                                      : fmt::format("{:.3g}", *suspect.size);
+      : suspect.cause == planning::Suspect::Cause::data_loading ? to_text(from_seconds(*suspect.size))
+                                                                : fmt::format("{:.3g}", *suspect.size);
   return fmt::format("{}, {}", words.name, fmt::format(fmt::runtime(words.size), size));
 }
 
-std::string describe_measured(const Slowness& slowness) {
+std::string describe_measured(const planning::Slowness& slowness) {
   const auto& [measured, predicted, range, suspects] = slowness;
   const std::string gap =
       fmt::format("{} is {:.3g} times the predicted {}", to_text(measured), measured / predicted, to_text(predicted));
@@ -62,14 +62,14 @@ std::string describe_measured(const Slowness& slowness) {
          " Any one of these would explain the gap.";
 }
 
-Json slowness_json(const Slowness& slowness) {
+Json slowness_json(const planning::Slowness& slowness) {
   const auto& [measured, predicted, range, suspects] = slowness;
   Json json{{"step_time_s", seconds(measured)}, {"gap_s", seconds(measured - predicted)},
             {"ratio", measured / predicted},    {"within_range", range.min <= measured && measured <= range.max},
             {"causes", Json::array()},          {"ruled_out", Json::array()}};
-  for (const Suspect& suspect : suspects) {
-    json[suspect.fit == Suspect::Fit::explains ? "causes" : "ruled_out"].push_back(
-        {{"cause", causes.name(suspect.cause)},
+  for (const planning::Suspect& suspect : suspects) {
+    json[suspect.fit == planning::Suspect::Fit::explains ? "causes" : "ruled_out"].push_back(
+        {{"cause", planning::causes.name(suspect.cause)},
          {"size", suspect.size ? Json(*suspect.size) : Json()},
          {"sizes", suspect.sizes ? Json(*suspect.sizes) : Json()},
          {"step_time_s", seconds(suspect.step_time)},
@@ -82,13 +82,13 @@ Json slowness_json(const Slowness& slowness) {
 
 }  // namespace
 
-void add_slowness(const Slowness& slowness, Report& report) {
+void add_slowness(const planning::Slowness& slowness, Report& report) {
   report.open("Why is it slow?");
   report.figure("measured", "Measured", {slowness_json(slowness), describe_measured(slowness)});
   std::vector<std::string> others;
   int number = 0;
-  for (const Suspect& suspect : slowness.suspects) {
-    if (suspect.fit == Suspect::Fit::explains) {
+  for (const planning::Suspect& suspect : slowness.suspects) {
+    if (suspect.fit == planning::Suspect::Fit::explains) {
       report.say(fmt::format("  Cause {}", ++number),
                  fmt::format("{}, gives {}. To test: {}.", describe_suspect(suspect), to_text(suspect.step_time),
                              words_of_cause(suspect).test));
@@ -99,4 +99,4 @@ void add_slowness(const Slowness& slowness, Report& report) {
   if (!others.empty()) report.say("Not alone", fmt::format("{}.", fmt::join(others, "; ")));
 }
 
-}  // namespace steptime
+}  // namespace steptime::report

@@ -12,7 +12,7 @@
 #include "report/run_report.hpp"
 #include "sim/scenario/scenario.hpp"
 
-namespace steptime {
+namespace steptime::report {
 namespace {
 
 constexpr int max_sweep_warnings = 10;
@@ -65,8 +65,8 @@ Json sweep_row(const Settings& settings, const std::vector<std::string>& changes
     for (const std::string& change : changes) row["varied"][key_of(change)] = change.substr(change.find('=') + 1);
     for (const std::string& change : changes) row["varied"][key_of(change)] = value_of(change);
     const Settings changed = settings.with(changes);
-    const Result run = full_result(build_scenario(changed));
-    Reading reading = run.reading;
+    const planning::Result run = planning::full_result(planning::build_scenario(changed));
+    sim::Reading reading = run.reading;
     const Json written = leaves_of(changed.json());
     const Json resolved = leaves_of(*reading.resolved);
     // As "precision": "fp8" names precision.compute.
@@ -107,7 +107,7 @@ Json finish_sweep(Json rows) {
 }
 
 Json run_sweep(const Settings& settings, const std::vector<std::string>& axes, const Workers& workers) {
-  const std::vector<std::vector<std::string>> grid = expand_grid(axes);
+  const std::vector<std::vector<std::string>> grid = planning::expand_grid(axes);
   Json::array_t rows(grid.size());
   workers.for_each(length(grid), [&](int index) { rows[index] = sweep_row(settings, grid[index]); });
   return finish_sweep(std::move(rows));
@@ -132,4 +132,4 @@ std::vector<std::string> sweep_warnings(const Json& rows) {
   return messages;
 }
 
-}  // namespace steptime
+}  // namespace steptime::report

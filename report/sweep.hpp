@@ -5,7 +5,7 @@
 #include "core/report.hpp"
 #include "frameworks/load.hpp"
 
-namespace steptime {
+namespace steptime::report {
 
 /// What `run` gives, or else an `error`, with the `varied` keys and the `warnings`.
 Json sweep_row(const Settings& settings, const std::vector<std::string>& changes);
@@ -22,4 +22,4 @@ Json sweep_records(const Json& rows);
 std::string sweep_csv(const Json& rows);
 Report sweep_report(const Json& rows);
 
-}  // namespace steptime
+}  // namespace steptime::report

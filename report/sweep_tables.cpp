@@ -11,7 +11,7 @@
 #include "report/sections.hpp"
 #include "report/sweep.hpp"
 
-namespace steptime {
+namespace steptime::report {
 namespace {
 
 constexpr std::size_t max_curves = 8;
@@ -201,4 +201,4 @@ Report sweep_report(const Json& rows) {
   return report;
 }
 
-}  // namespace steptime
+}  // namespace steptime::report

@@ -5,7 +5,7 @@
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
-namespace steptime {
+namespace steptime::report {
 namespace {
 
 constexpr int max_processes = 64;
@@ -15,7 +15,7 @@ Count in_nanoseconds(Duration time) { return time.count() / nanoseconds(1).count
 
 class TraceWriter {
  public:
-  explicit TraceWriter(const Prediction& prediction) : job_(prediction.job), simulation_(prediction.simulation) {}
+  explicit TraceWriter(const sim::Prediction& prediction) : job_(prediction.job), simulation_(prediction.simulation) {}
 
   std::string write() && {
     for (int index = 0; index < std::min(max_processes, simulation_.timeline.ranks.count()); ++index) add_class(index);
@@ -33,76 +33,76 @@ class TraceWriter {
     add({{"ph", "M"}, {"name", what}, {"args", {{"name", name}}}}, stream);
   }
 
-  void add_slice(const Task& task, std::string_view name, Duration start, Duration end, const Json& arguments) {
+  void add_slice(const sim::Task& task, std::string_view name, Duration start, Duration end, const Json& arguments) {
     end = std::min(end, simulation_.timeline.end);
     if (start >= end) return;
     add({{"ph", "X"},
          {"name", name},
-         {"cat", activities.name(task.activity)},
+         {"cat", sim::activities.name(task.activity)},
          {"ts", real(in_nanoseconds(start)) / 1e3},
          {"dur", real(in_nanoseconds(end) - in_nanoseconds(start)) / 1e3},
          {"args", arguments}},
         task.stream());
   }
 
-  void add_collective(const Task& task, const Span& span) {
-    const Collective collective = *task.call();
-    const CollectivePlan& plan = simulation_.plans.at(collective);
+  void add_collective(const sim::Task& task, const sim::Span& span) {
+    const sim::Collective collective = *task.call();
+    const sim::CollectivePlan& plan = simulation_.plans.at(collective);
     add_slice(task, "waiting for other ranks", span.start, span.underway, Json::object());
     add_slice(task, fmt::format("{} {}", operation_name(task.call()->operation), task.subject), span.underway, span.end,
               {{"bytes", collective.size.count()},
                {"ranks", job_.communicators[collective.communicator].size()},
                {"algorithm", plan.method.algorithm->name},
-               {"protocol", protocols.name(plan.encoding.protocol)}});
+               {"protocol", topologies::protocols.name(plan.encoding.protocol)}});
   }
 
   void add_class(int index) {
-    const Partition& ranks = simulation_.timeline.ranks;
+    const sim::Partition& ranks = simulation_.timeline.ranks;
     const Rank rank = ranks.representatives[index];
-    const Program& program = job_.programs[job_.program_of_rank[rank]];
+    const sim::Program& program = job_.programs[job_.program_of_rank[rank]];
     process_ = index + 1;
-    streams_ = {compute_stream};
+    streams_ = {sim::compute_stream};
     const int others = ranks.sizes[index] - 1;
     add_name("process_name",
              fmt::format("rank {}{}", rank, others > 0 ? fmt::format(" and {} alike", grouped_count(others)) : ""),
-             compute_stream);
-    add_name("thread_name", "compute", compute_stream);
+             sim::compute_stream);
+    add_name("thread_name", "compute", sim::compute_stream);
     for (const int communicator : program.communicators()) {
-      streams_.push_back(stream_of(communicator));
-      add_name("thread_name", job_.communicators[communicator].name(), stream_of(communicator));
+      streams_.push_back(sim::stream_of(communicator));
+      add_name("thread_name", job_.communicators[communicator].name(), sim::stream_of(communicator));
     }
 
-    for (const CopyDirection way : {CopyDirection::to_host, CopyDirection::to_gpu}) {
-      if (std::ranges::count(program.tasks, stream_of(way), &Task::stream) == 0) continue;
-      streams_.push_back(stream_of(way));
-      add_name("thread_name", way == CopyDirection::to_host ? "copies to the host" : "copies to the GPU",
-               stream_of(way));
+    for (const sim::CopyDirection way : {sim::CopyDirection::to_host, sim::CopyDirection::to_gpu}) {
+      if (std::ranges::count(program.tasks, sim::stream_of(way), &sim::Task::stream) == 0) continue;
+      streams_.push_back(sim::stream_of(way));
+      add_name("thread_name", way == sim::CopyDirection::to_host ? "copies to the host" : "copies to the GPU",
+               sim::stream_of(way));
     }
 
-    MemoryUse memory = program.resident_use();
-    for (TaskId id = 0; id < length(program.tasks); ++id) {
-      const Task& task = program.tasks[id];
-      const Span& span = simulation_.timeline.spans[index][id];
-      if (span.start == never) continue;
+    sim::MemoryUse memory = program.resident_use();
+    for (sim::TaskId id = 0; id < length(program.tasks); ++id) {
+      const sim::Task& task = program.tasks[id];
+      const sim::Span& span = simulation_.timeline.spans[index][id];
+      if (span.start == sim::never) continue;
       if (task.call()) {
         add_collective(task, span);
         continue;
       }
       add_slice(task, "waiting for the host", span.start, span.underway, Json::object());
-      add_slice(task, fmt::format("{} {}", activities.name(task.activity), task.subject), span.underway, span.end,
+      add_slice(task, fmt::format("{} {}", sim::activities.name(task.activity), task.subject), span.underway, span.end,
                 Json::object());
       if (!task.computes()) continue;
       add({{"ph", "C"},
            {"name", "memory"},
            {"ts", real(in_nanoseconds(span.start)) / 1e3},
            {"args", {{"allocated bytes", (memory + task.memory.peak).total().count()}}}},
-          compute_stream);
+          sim::compute_stream);
       memory = memory + task.memory.change;
     }
   }
 
-  const Job& job_;
-  const Simulation& simulation_;
+  const sim::Job& job_;
+  const sim::Simulation& simulation_;
   int process_ = 0;
   /// Those that it uses.
   std::vector<int> streams_;
@@ -111,6 +111,6 @@ class TraceWriter {
 
 }  // namespace
 
-std::string trace_text(const Prediction& prediction) { return TraceWriter(prediction).write(); }
+std::string trace_text(const sim::Prediction& prediction) { return TraceWriter(prediction).write(); }
 
-}  // namespace steptime
+}  // namespace steptime::report

@@ -2,7 +2,7 @@
 
 #include "core/catalog.hpp"
 
-namespace steptime {
+namespace steptime::sim {
 
 std::span<const PresetFile> sim_presets();
 
@@ -12,4 +12,4 @@ inline Catalog optimizer_catalog() { return {sim_presets(), "optimizers", "optim
 inline Catalog validation_catalog() { return {sim_presets(), "validation", "record"}; }
 inline Catalog library_catalog() { return {sim_presets(), "libraries", "collective library"}; }
 
-}  // namespace steptime
+}  // namespace steptime::sim

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "sim/collectives/algorithms.hpp"
+#include "tests/namespaces.hpp"
 
 namespace steptime::testing {
 

@@ -8,6 +8,7 @@
 #include "core/hashing.hpp"
 #include "core/json.hpp"
 #include "core/units.hpp"
+#include "tests/namespaces.hpp"
 
 namespace steptime::testing {
 

@@ -13,6 +13,7 @@
 #include <nlohmann/json.hpp>
 
 #include "sim/analysis/prediction.hpp"
+#include "tests/namespaces.hpp"
 #include "tests/random_cases.hpp"
 
 namespace steptime::testing {

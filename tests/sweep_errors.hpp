@@ -5,6 +5,7 @@
 #include <map>
 #include <string>
 
+#include "tests/namespaces.hpp"
 #include "validate/measurements/measurement.hpp"
 
 namespace steptime::testing {

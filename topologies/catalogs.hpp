@@ -2,7 +2,7 @@
 
 #include "core/catalog.hpp"
 
-namespace steptime {
+namespace steptime::topologies {
 
 std::span<const PresetFile> topology_presets();
 
@@ -16,4 +16,4 @@ inline Catalog transport_catalog() { return {topology_presets(), "transports", "
 /// must match, since one more word can mean a slice of a GPU, or another part.
 std::optional<std::string> gpu_preset_of(std::string_view device_name);
 
-}  // namespace steptime
+}  // namespace steptime::topologies

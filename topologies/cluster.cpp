@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace steptime {
+namespace steptime::topologies {
 
 bool Cluster::spans_fabrics() const {
   return std::ranges::any_of(nodes, [&](const Node& node) { return domain_of(node) != domain_of(nodes.front()); });
@@ -18,4 +18,4 @@ std::string Cluster::node_name(int node) const {
   return hosts.empty() ? "node " + std::to_string(node) : hosts[nodes[node].slot];
 }
 
-}  // namespace steptime
+}  // namespace steptime::topologies

@@ -9,7 +9,7 @@
 #include "topologies/gpu.hpp"
 #include "topologies/protocol.hpp"
 
-namespace steptime {
+namespace steptime::topologies {
 
 /// What a kind of cable delivers.
 struct Medium {
@@ -128,4 +128,4 @@ struct Cluster {
   std::string node_name(int node) const;
 };
 
-}  // namespace steptime
+}  // namespace steptime::topologies

@@ -8,7 +8,7 @@
 #include "topologies/part_readers.hpp"
 #include "topologies/wiring.hpp"
 
-namespace steptime {
+namespace steptime::topologies {
 namespace {
 
 /// Inherits the cluster's file or the system's preset, and returns the GPUs that one of its nodes has.
@@ -134,4 +134,4 @@ Cluster read_cluster(Section& scenario, Seed seed) {
   return cluster;
 }
 
-}  // namespace steptime
+}  // namespace steptime::topologies

@@ -5,7 +5,7 @@
 #include "topologies/cluster.hpp"
 #include "topologies/keys.hpp"
 
-namespace steptime {
+namespace steptime::topologies {
 
 Seed read_seed(Section& scenario);
 
@@ -14,4 +14,4 @@ Cluster read_cluster(Section& scenario, Seed seed);
 
 /// Nodes of the job, by number or by host name.
 std::vector<int> read_node_choice(const Value& value, const Cluster& cluster);
-}  // namespace steptime
+}  // namespace steptime::topologies

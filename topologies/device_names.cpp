@@ -3,7 +3,7 @@
 #include "core/plain_text.hpp"
 #include "topologies/catalogs.hpp"
 
-namespace steptime {
+namespace steptime::topologies {
 
 std::optional<std::string> gpu_preset_of(std::string_view device_name) {
   const Names brands{"NVIDIA", "Tesla", "GeForce", "AMD", "Instinct"};
@@ -20,4 +20,4 @@ std::optional<std::string> gpu_preset_of(std::string_view device_name) {
   return std::nullopt;
 }
 
-}  // namespace steptime
+}  // namespace steptime::topologies

@@ -5,7 +5,7 @@
 #include "topologies/part_readers.hpp"
 #include "topologies/wiring.hpp"
 
-namespace steptime {
+namespace steptime::topologies {
 namespace {
 
 PerProtocol<Duration> read_handover(Section section, const HandoverKeys& keys) {
@@ -82,4 +82,4 @@ Fabric read_fabric(Section section, const Gpu& gpu, int gpus_per_node, bool is_i
   return fabric;
 }
 
-}  // namespace steptime
+}  // namespace steptime::topologies

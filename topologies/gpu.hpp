@@ -5,7 +5,7 @@
 
 #include "core/number_format.hpp"
 
-namespace steptime {
+namespace steptime::topologies {
 
 /// What well-tuned kernels reach, as shares of the peak rate.
 struct KernelEfficiency {
@@ -96,4 +96,4 @@ struct Gpu {
   }
 };
 
-}  // namespace steptime
+}  // namespace steptime::topologies

@@ -5,7 +5,7 @@
 #include "topologies/catalogs.hpp"
 #include "topologies/part_readers.hpp"
 
-namespace steptime {
+namespace steptime::topologies {
 namespace {
 
 KernelEfficiency read_kernels(Section section, const KernelKeys& keys) {
@@ -96,4 +96,4 @@ Gpu read_gpu(Section& owner, const GpuKeys& keys) {
   return gpu;
 }
 
-}  // namespace steptime
+}  // namespace steptime::topologies

@@ -6,7 +6,7 @@
 #include "core/spelling.hpp"
 #include "core/unit_text.hpp"
 
-namespace steptime {
+namespace steptime::topologies {
 namespace {
 
 using Hosts = std::vector<std::string>;
@@ -86,4 +86,4 @@ std::vector<std::string> expand_host_list(std::string_view list) {
   return hosts;
 }
 
-}  // namespace steptime
+}  // namespace steptime::topologies

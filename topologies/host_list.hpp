@@ -7,7 +7,7 @@
 #include "core/limits.hpp"
 #include "core/units.hpp"
 
-namespace steptime {
+namespace steptime::topologies {
 
 /// Throws InputError above most_hosts.
 void check_host_count(Count count);
@@ -15,4 +15,4 @@ void check_host_count(Count count);
 /// The names in a Slurm host list, such as "gpu[01-03,07],login". Throws InputError.
 std::vector<std::string> expand_host_list(std::string_view list);
 
-}  // namespace steptime
+}  // namespace steptime::topologies

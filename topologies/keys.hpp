@@ -6,7 +6,7 @@
 #include "topologies/catalogs.hpp"
 #include "topologies/cluster.hpp"
 
-namespace steptime {
+namespace steptime::topologies {
 
 inline constexpr int max_devices_per_node = 128;
 inline constexpr auto host_lists =
@@ -233,4 +233,4 @@ const ClusterKeys& cluster_keys();
 /// The scenario's `seed`, which the cluster is the first to need.
 const Key<Count>& seed_key();
 
-}  // namespace steptime
+}  // namespace steptime::topologies

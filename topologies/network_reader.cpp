@@ -4,7 +4,7 @@
 #include "topologies/host_list.hpp"
 #include "topologies/part_readers.hpp"
 
-namespace steptime {
+namespace steptime::topologies {
 namespace {
 
 /// Switches are taken to have 64 ports, as NVIDIA's Quantum-2 has: half down and half up, or all down at the top.
@@ -72,4 +72,4 @@ void read_layout(Section& section, int slots, Network& network) {
   section.warn_of_unread("in this layout");
 }
 
-}  // namespace steptime
+}  // namespace steptime::topologies

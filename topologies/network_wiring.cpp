@@ -8,7 +8,7 @@
 
 #include "topologies/wiring.hpp"
 
-namespace steptime {
+namespace steptime::topologies {
 namespace {
 
 /// The switches of any layout. A fat tree's are made as they are asked for, so it has only those that the job touches.
@@ -124,4 +124,4 @@ void wire_network(const Cluster& cluster, Wiring& wiring) {
   }
 }
 
-}  // namespace steptime
+}  // namespace steptime::topologies

@@ -4,7 +4,7 @@
 
 #include "topologies/wiring.hpp"
 
-namespace steptime {
+namespace steptime::topologies {
 namespace {
 
 Cable cable_of(Plane plane, Bandwidth nameplate, const Medium& medium) {
@@ -103,4 +103,4 @@ Wiring wire_nodes(const Cluster& cluster) {
   return wiring;
 }
 
-}  // namespace steptime
+}  // namespace steptime::topologies

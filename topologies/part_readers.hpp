@@ -5,7 +5,7 @@
 #include "topologies/cluster.hpp"
 #include "topologies/keys.hpp"
 
-namespace steptime {
+namespace steptime::topologies {
 
 /// Reads the `gpu` of `owner`: a preset, and any overrides.
 Gpu read_gpu(Section& owner, const GpuKeys& keys);
@@ -26,4 +26,4 @@ std::vector<std::string> read_hosts(const Value& value);
 /// One index into `names`, or the names in a host list; or a list of either. Without names, an index is below `count`.
 std::vector<int> read_indices(const Value& value, const std::vector<std::string>& names, int count);
 
-}  // namespace steptime
+}  // namespace steptime::topologies

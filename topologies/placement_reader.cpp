@@ -8,7 +8,7 @@
 #include "topologies/host_list.hpp"
 #include "topologies/part_readers.hpp"
 
-namespace steptime {
+namespace steptime::topologies {
 namespace {
 
 std::vector<Value> one_or_many(const Value& value) { return value.is_list() ? value.elements() : std::vector{value}; }
@@ -85,4 +85,4 @@ std::vector<int> read_placement(Section& cluster, const std::vector<std::string>
   return slots;
 }
 
-}  // namespace steptime
+}  // namespace steptime::topologies

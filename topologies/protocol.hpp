@@ -5,7 +5,7 @@
 #include "core/spelling.hpp"
 #include "core/units.hpp"
 
-namespace steptime {
+namespace steptime::topologies {
 
 /// NCCL's wire formats, from the quickest to start to the most compact.
 enum class Protocol { ll, ll128, simple };
@@ -21,4 +21,4 @@ struct PerProtocol {
   auto operator<=>(const PerProtocol&) const = default;
 };
 
-}  // namespace steptime
+}  // namespace steptime::topologies

@@ -7,7 +7,7 @@
 #include "topologies/host_list.hpp"
 #include "topologies/part_readers.hpp"
 
-namespace steptime {
+namespace steptime::topologies {
 namespace {
 
 constexpr int max_levels = 8;
@@ -102,4 +102,4 @@ void read_switches(const Section& section, const Value& list, std::vector<std::s
   SwitchListReader(section, list, network).place(hosts);
 }
 
-}  // namespace steptime
+}  // namespace steptime::topologies

@@ -7,7 +7,7 @@
 #include <boost/graph/compressed_sparse_row_graph.hpp>
 #include <fmt/format.h>
 
-namespace steptime {
+namespace steptime::topologies {
 namespace {
 
 constexpr LinkId upward(unsigned cable) { return static_cast<LinkId>(2 * cable); }
@@ -181,4 +181,4 @@ std::string Topology::link_name(LinkId link) const {
   return fmt::format("{} cable {}", name, link / 2 - first->idx);
 }
 
-}  // namespace steptime
+}  // namespace steptime::topologies

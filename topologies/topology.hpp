@@ -13,7 +13,7 @@
 
 #include "topologies/wiring.hpp"
 
-namespace steptime {
+namespace steptime::topologies {
 
 /// One direction of a cable.
 using LinkId = int;
@@ -74,4 +74,4 @@ class Topology {
   std::vector<std::string> switch_names_;
 };
 
-}  // namespace steptime
+}  // namespace steptime::topologies

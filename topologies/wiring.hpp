@@ -10,7 +10,7 @@
 
 #include "topologies/cluster.hpp"
 
-namespace steptime {
+namespace steptime::topologies {
 
 /// A GPU's number is its rank.
 using DeviceId = int;
@@ -75,4 +75,4 @@ int cube_mesh_links(int first, int second);
 Wiring wire_nodes(const Cluster& cluster);
 void wire_network(const Cluster& cluster, Wiring& wiring);
 
-}  // namespace steptime
+}  // namespace steptime::topologies

@@ -13,15 +13,15 @@ namespace steptime {
 
 Estimate estimate(std::string_view scenario, const std::vector<std::string>& settings) try {
   const Settings written =
-      scenario_settings(Value::from_text(decoded(std::string(scenario)), {"the scenario"}), settings);
-  const Report report = answer(RunRequest{written});
-  if (report.status == Report::Status::hung) throw std::runtime_error(render_text(report));
+      sim::scenario_settings(Value::from_text(decoded(std::string(scenario)), {"the scenario"}), settings);
+  const Report report = report::answer(report::RunRequest{written});
+  if (report.status == Report::Status::hung) throw std::runtime_error(report::render_text(report));
   const Json& memory = report.data.at("memory");
   return {.step_time = std::chrono::duration<double>(report.data.at("step_time_s").get<double>()),
           .peak_allocated_bytes = memory.at("peak_allocated_bytes").get<std::int64_t>(),
           .fits = memory.at("fits").get<bool>(),
-          .json = render_json(report),
-          .report = render_text(report),
+          .json = report::render_json(report),
+          .report = report::render_text(report),
           .warnings = texts_of(report.diagnostics)};
 } catch (const InputError& error) {
   throw std::invalid_argument(error.what());
@@ -30,7 +30,7 @@ Estimate estimate(std::string_view scenario, const std::vector<std::string>& set
 Execution execute(const std::vector<std::string>& arguments, std::string_view input) {
   std::ostringstream output;
   std::ostringstream messages;
-  const int status = run_command_line(arguments, {input, output, messages});
+  const int status = cli::run_command_line(arguments, {input, output, messages});
   return {status, output.str(), messages.str()};
 }
 

@@ -7,7 +7,7 @@
 #include "planning/questions.hpp"
 #include "report/file_kind.hpp"
 
-namespace steptime {
+namespace steptime::cli {
 
 /// Each command reads those that it offers.
 struct Arguments {
@@ -30,18 +30,18 @@ struct Arguments {
   bool plans_first = false;
   int threads = 0;
   std::vector<std::string> axes;
-  PlanQuestion plan;
+  planning::PlanQuestion plan;
   std::optional<std::string> efficiency;
   std::optional<std::string> measured;
   std::string html;
   std::string trace;
   std::string output;
   /// What the command writes to `output`.
-  FileKind output_kind = FileKind::scenario;
+  report::FileKind output_kind = report::FileKind::scenario;
   bool force = false;
   std::string export_folder;
   std::string operation = "all_reduce";
   std::vector<std::string> sizes;
 };
 
-}  // namespace steptime
+}  // namespace steptime::cli

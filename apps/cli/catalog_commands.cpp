@@ -10,14 +10,14 @@
 #include "sim/scenario/readers.hpp"
 #include "sim/scenario/scenario.hpp"
 
-namespace steptime {
+namespace steptime::cli {
 namespace {
 
 /// A scenario whose `model` is what the user named: a preset, a count, a config or a scenario's own.
 Value scenario_around(const std::string& subject, const Console& console) {
   const Origin origin{"command line"};
   std::error_code error;
-  if (subject != "-" && (model_catalog().find(subject) || !std::filesystem::is_regular_file(subject, error))) {
+  if (subject != "-" && (models::model_catalog().find(subject) || !std::filesystem::is_regular_file(subject, error))) {
     return {Json{{"model", subject}}, origin};
   }
   Value document = console.load(subject);
@@ -28,22 +28,22 @@ Value scenario_around(const std::string& subject, const Console& console) {
 }
 
 ExitStatus model_command(const Arguments& arguments, const Console& console) {
-  Section scenario(scenario_settings(scenario_around(arguments.subject, console), arguments.assignments));
-  const Model model = read_model(scenario);
-  Section training = scenario.section(training_keys());
-  const FineTuning fine_tuning = read_trainable_weights(training, model);
+  Section scenario(sim::scenario_settings(scenario_around(arguments.subject, console), arguments.assignments));
+  const models::Model model = models::read_model(scenario);
+  Section training = scenario.section(sim::training_keys());
+  const models::FineTuning fine_tuning = sim::read_trainable_weights(training, model);
   console.report(texts_of(scenario.warnings()), "warning");
-  return deliver(arguments, console, model_report(model, fine_tuning));
+  return deliver(arguments, console, report::model_report(model, fine_tuning));
 }
 
 ExitStatus list_command(const Arguments& arguments, const Console& console) {
-  return deliver(arguments, console, presets_report(arguments.subject));
+  return deliver(arguments, console, report::presets_report(arguments.subject));
 }
 
 ExitStatus schema_command(const Arguments& arguments, const Console& console) {
   prepare_outputs(arguments);
   console.write(arguments.output.empty() ? "-" : arguments.output,
-                arguments.markdown ? scenario_reference() : to_text(scenario_schema()));
+                arguments.markdown ? report::scenario_reference() : to_text(report::scenario_schema()));
   return ExitStatus::answered;
 }
 
@@ -76,7 +76,7 @@ void add_schema(CommandLine& line) {
   steptime schema -o scenario.schema.json)");
   command.add_flag("--markdown", arguments.markdown, "Print the reference page of the keys instead")
       ->excludes("--json");
-  add_output(command, arguments, FileKind::schema, "Write to this file");
+  add_output(command, arguments, report::FileKind::schema, "Write to this file");
 }
 
 }  // namespace
@@ -87,4 +87,4 @@ void add_catalog_commands(CommandLine& line) {
   add_schema(line);
 }
 
-}  // namespace steptime
+}  // namespace steptime::cli

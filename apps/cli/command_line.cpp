@@ -7,7 +7,7 @@
 #include "apps/cli/commands.hpp"
 #include "apps/cli/common/signals.hpp"
 
-namespace steptime {
+namespace steptime::cli {
 
 int run_command_line(const std::vector<std::string>& words, const Console& console) {
   return exit_status_of(console, [&] { return CommandLine().run(words, console); });
@@ -18,4 +18,4 @@ int run_program(const std::vector<std::string>& words) {
   return run_command_line(words, {std::nullopt, std::cout, std::cerr, "steptime", isatty(STDERR_FILENO) == 1});
 }
 
-}  // namespace steptime
+}  // namespace steptime::cli

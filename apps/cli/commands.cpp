@@ -1,6 +1,6 @@
 #include "apps/cli/commands.hpp"
 
-namespace steptime {
+namespace steptime::cli {
 namespace {
 
 void add_force(CLI::App& command, Arguments& arguments) {
@@ -52,7 +52,7 @@ void add_html(CLI::App& command, Arguments& arguments) {
   add_force(command, arguments);
 }
 
-void add_output(CLI::App& command, Arguments& arguments, FileKind kind, const std::string& description) {
+void add_output(CLI::App& command, Arguments& arguments, report::FileKind kind, const std::string& description) {
   command.add_option("-o,--output", arguments.output, description)->type_name("FILE");
   command.preparse_callback([&arguments, kind](std::size_t /*words*/) { arguments.output_kind = kind; });
   add_force(command, arguments);
@@ -71,4 +71,4 @@ void add_scenario_file(CLI::App& command, Arguments& arguments) {
   add_assignments(command, arguments);
 }
 
-}  // namespace steptime
+}  // namespace steptime::cli

@@ -4,7 +4,7 @@
 #include "apps/cli/arguments.hpp"
 #include "apps/cli/common/parsing.hpp"
 
-namespace steptime {
+namespace steptime::cli {
 
 class CommandLine {
  public:
@@ -30,7 +30,7 @@ class CommandLine {
 // Options that several families have.
 void add_assignments(CLI::App& command, Arguments& arguments);
 void add_html(CLI::App& command, Arguments& arguments);
-void add_output(CLI::App& command, Arguments& arguments, FileKind kind, const std::string& description);
+void add_output(CLI::App& command, Arguments& arguments, report::FileKind kind, const std::string& description);
 void add_threads(CLI::App& command, Arguments& arguments);
 void add_scenario_file(CLI::App& command, Arguments& arguments);
 
@@ -42,4 +42,4 @@ void add_measurement_commands(CommandLine& line);
 void add_lesson_command(CommandLine& line);
 void add_catalog_commands(CommandLine& line);
 
-}  // namespace steptime
+}  // namespace steptime::cli

@@ -8,34 +8,34 @@
 #include "sim/scenario/scenario.hpp"
 #include "topologies/importers/survey.hpp"
 
-namespace steptime {
+namespace steptime::cli {
 namespace {
 
 ExitStatus topology_command(const Arguments& arguments, const Console& console) {
   const std::vector<NamedText> files = console.read_all(arguments.files);
-  const Survey survey = survey_files(files);
-  const Settings settings = scenario_settings(survey.scenario, arguments.assignments);
+  const topologies::Survey survey = topologies::survey_files(files);
+  const Settings settings = sim::scenario_settings(survey.scenario, arguments.assignments);
   std::vector<std::string> inputs = settings.named_files();
   for (const NamedText& file : files) {
     if (file.looks_like_json())
-      std::ranges::move(scenario_settings(Value::from_text(file)).named_files(), std::back_inserter(inputs));
+      std::ranges::move(sim::scenario_settings(Value::from_text(file)).named_files(), std::back_inserter(inputs));
   }
   Arguments outputs = arguments;
-  if (arguments.graphviz) outputs.output_kind = FileKind::graph;
+  if (arguments.graphviz) outputs.output_kind = report::FileKind::graph;
   prepare_outputs(outputs, inputs);
-  const SurveyedCluster result = complete_survey(survey, settings);
+  const topologies::SurveyedCluster result = topologies::complete_survey(survey, settings);
   console.report(survey.notes, "note");
   console.report(result.warnings, "warning");
   console.report(result.open_questions, "left open");
 
   const std::string text =
-      arguments.graphviz ? graphviz_text(result.cluster, !result.has_stand_ins) : to_text(*result.description);
+      arguments.graphviz ? report::graphviz_text(result.cluster, !result.has_stand_ins) : to_text(*result.description);
   console.write(arguments.output.empty() ? "-" : arguments.output, text);
   return ExitStatus::answered;
 }
 
 ExitStatus import_command(const Arguments& arguments, const Console& console) {
-  const auto [scenario, not_modelled, notes, needs, inputs] = import_configs(
+  const auto [scenario, not_modelled, notes, needs, inputs] = frameworks::import_configs(
       console.read_all(arguments.files), arguments.assignments, std::filesystem::path(arguments.output).parent_path());
   prepare_outputs(arguments, inputs);
   console.report(notes, "note");
@@ -62,7 +62,7 @@ void add_topology(CommandLine& line) {
       ->required();
   add_assignments(command, arguments);
   command.add_flag("--graphviz,--dot", arguments.graphviz, "Write the graph for Graphviz instead")->excludes("--json");
-  add_output(command, arguments, FileKind::cluster, "Write to this file");
+  add_output(command, arguments, report::FileKind::cluster, "Write to this file");
 }
 
 void add_import(CommandLine& line) {
@@ -75,7 +75,7 @@ void add_import(CommandLine& line) {
       ->type_name("FILE")
       ->required();
   add_set_option(command, arguments.assignments);
-  add_output(command, arguments, FileKind::scenario, "Write the scenario to this file");
+  add_output(command, arguments, report::FileKind::scenario, "Write the scenario to this file");
 }
 
 }  // namespace
@@ -85,4 +85,4 @@ void add_import_commands(CommandLine& line) {
   add_import(line);
 }
 
-}  // namespace steptime
+}  // namespace steptime::cli

@@ -10,11 +10,12 @@
 #include "report/render.hpp"
 #include "sim/scenario/scenario.hpp"
 
-namespace steptime {
+namespace steptime::cli {
 namespace {
 
 /// A file that differs may hold a student's work, so it stays.
-void export_scenarios(const LessonResult& lesson, const std::filesystem::path& folder, const Console& console) {
+void export_scenarios(const lessons::LessonResult& lesson, const std::filesystem::path& folder,
+                      const Console& console) {
   std::error_code error;
   std::filesystem::create_directories(folder, error);
   if (error) throw InputError(fmt::format("--export {}: {}", folder.string(), error.message()));
@@ -34,21 +35,23 @@ void export_scenarios(const LessonResult& lesson, const std::filesystem::path& f
 ExitStatus lesson_command(const Arguments& arguments, const Console& console) {
   if (arguments.subject.empty()) {
     Json list = Json::array();
-    for (const Row& row : list_lessons()) {
+    for (const Row& row : lessons::list_lessons()) {
       list.push_back({{"name", row[1]}, {"title", row[2]}});
-      if (!arguments.export_folder.empty()) export_scenarios(run_lesson(row[1], {}), arguments.export_folder, console);
+      if (!arguments.export_folder.empty())
+        export_scenarios(lessons::run_lesson(row[1], {}), arguments.export_folder, console);
     }
-    console.output << (arguments.json ? to_text(list)
-                                      : table(list_lessons(), "><<") + "\nBegin with: steptime lesson 1\n");
+    console.output << (arguments.json
+                           ? to_text(list)
+                           : report::table(lessons::list_lessons(), "><<") + "\nBegin with: steptime lesson 1\n");
     return ExitStatus::answered;
   }
-  const LessonResult lesson = run_lesson(arguments.subject, arguments.assignments);
+  const lessons::LessonResult lesson = lessons::run_lesson(arguments.subject, arguments.assignments);
   console.report(lesson.warnings, "warning");
   if (!arguments.export_folder.empty()) export_scenarios(lesson, arguments.export_folder, console);
   console.output << (arguments.json ? to_text(Json{{"name", lesson.name},
                                                    {"title", lesson.title},
-                                                   {"parts", page_data(lesson.report)["parts"]}})
-                                    : render_text(lesson.report));
+                                                   {"parts", report::page_data(lesson.report)["parts"]}})
+                                    : report::render_text(lesson.report));
   return ExitStatus::answered;
 }
 
@@ -69,4 +72,4 @@ void add_lesson_command(CommandLine& line) {
       ->type_name("FOLDER");
 }
 
-}  // namespace steptime
+}  // namespace steptime::cli

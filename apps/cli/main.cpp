@@ -1,3 +1,3 @@
 #include "apps/cli/command_line.hpp"
 
-int main(int count, char** words) { return steptime::run_program({words + 1, words + count}); }
+int main(int count, char** words) { return steptime::cli::run_program({words + 1, words + count}); }

@@ -10,10 +10,10 @@
 #include "report/measurement_report.hpp"
 #include "sim/scenario/scenario.hpp"
 
-namespace steptime {
+namespace steptime::cli {
 namespace {
 
-MeasurementFiles read_measurements(const Arguments& arguments, const Console& console) {
+report::MeasurementFiles read_measurements(const Arguments& arguments, const Console& console) {
   std::optional<Value> site;
   if (!arguments.subject.empty()) site = console.load(arguments.subject);
   std::vector<NamedText> files;
@@ -34,8 +34,8 @@ MeasurementFiles read_measurements(const Arguments& arguments, const Console& co
 
 ExitStatus calibrate_command(const Arguments& arguments, const Console& console) {
   prepare_outputs(arguments);
-  const Report report = answer(CalibrateRequest{read_measurements(arguments, console), arguments.files},
-                               TerminalCaller(arguments, console));
+  const Report report = report::answer(report::CalibrateRequest{read_measurements(arguments, console), arguments.files},
+                                       TerminalCaller(arguments, console));
   if (!arguments.output.empty()) console.write(arguments.output, report.attachment);
   std::ostream& stream = arguments.output == "-" ? console.errors : console.output;
   stream << rendered(arguments, report);
@@ -47,9 +47,9 @@ ExitStatus check_command(const Arguments& arguments, const Console& console) {
   prepare_outputs(arguments);
   std::optional<double> tolerance;
   if (arguments.tolerance) tolerance = read_percentage("--tolerance", *arguments.tolerance);
-  return deliver(
-      arguments, console,
-      answer(CheckRequest{read_measurements(arguments, console), tolerance}, TerminalCaller(arguments, console)));
+  return deliver(arguments, console,
+                 report::answer(report::CheckRequest{read_measurements(arguments, console), tolerance},
+                                TerminalCaller(arguments, console)));
 }
 
 void add_measurements(CLI::App& command, Arguments& arguments) {
@@ -68,7 +68,7 @@ void add_calibrate(CommandLine& line) {
   steptime calibrate docs/examples/measured.jsonl -o calibration.json
   steptime calibrate docs/examples/measured.jsonl --json)");
   add_measurements(command, arguments);
-  add_output(command, arguments, FileKind::calibration, "Write the calibration to this file");
+  add_output(command, arguments, report::FileKind::calibration, "Write the calibration to this file");
 }
 
 void add_check(CommandLine& line) {
@@ -93,4 +93,4 @@ void add_measurement_commands(CommandLine& line) {
   add_check(line);
 }
 
-}  // namespace steptime
+}  // namespace steptime::cli

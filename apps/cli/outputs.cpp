@@ -11,7 +11,7 @@
 #include "report/render.hpp"
 #include "sim/scenario/scenario.hpp"
 
-namespace steptime {
+namespace steptime::cli {
 
 void prepare_outputs(const Arguments& arguments, std::vector<std::string> further_inputs) {
   std::vector<std::string> inputs = std::move(further_inputs);
@@ -19,8 +19,8 @@ void prepare_outputs(const Arguments& arguments, std::vector<std::string> furthe
   inputs.insert(inputs.end(), {arguments.subject, arguments.calibration});
   std::ranges::replace(inputs, std::string("-"), std::string("/dev/stdin"));
   std::set<std::filesystem::path> taken;
-  for (const auto& [output, kind] : {std::pair{arguments.html, FileKind::page},
-                                     {arguments.trace, FileKind::timeline},
+  for (const auto& [output, kind] : {std::pair{arguments.html, report::FileKind::page},
+                                     {arguments.trace, report::FileKind::timeline},
                                      {arguments.output, arguments.output_kind}}) {
     if (output.empty()) continue;
     refuse_to_overwrite(output, inputs);
@@ -29,23 +29,24 @@ void prepare_outputs(const Arguments& arguments, std::vector<std::string> furthe
     std::error_code error;
     if (!std::filesystem::is_directory(path.parent_path(), error))
       throw InputError(fmt::format("{}: cannot write: no such folder", output));
-    if (!arguments.force && output != "-" && output != "/dev/stdout") refuse_other_kind(output, kind, "--force");
+    if (!arguments.force && output != "-" && output != "/dev/stdout")
+      report::refuse_other_kind(output, kind, "--force");
   }
-  if (!arguments.html.empty()) require_html();
+  if (!arguments.html.empty()) report::require_html();
 }
 
 Settings prepare_scenario(const std::string& file, const Arguments& arguments, const Console& console) {
-  Settings settings = scenario_settings(console.load(file), arguments.assignments);
+  Settings settings = sim::scenario_settings(console.load(file), arguments.assignments);
   prepare_outputs(arguments, settings.named_files());
   return settings;
 }
 
 std::string rendered(const Arguments& arguments, const Report& report) {
-  return arguments.json ? render_json(report) : render_text(report);
+  return arguments.json ? report::render_json(report) : report::render_text(report);
 }
 
 void write_page(const Arguments& arguments, const Console& console, const Report& report) {
-  if (!arguments.html.empty()) console.write(arguments.html, render_html(page_data(report)));
+  if (!arguments.html.empty()) console.write(arguments.html, report::render_html(report::page_data(report)));
 }
 
 ExitStatus deliver(const Arguments& arguments, const Console& console, const Report& report) {
@@ -76,4 +77,4 @@ void TerminalCaller::clear_progress() {
   if (std::exchange(shown_, -1) >= 0) console_.errors << "\r\033[K" << std::flush;
 }
 
-}  // namespace steptime
+}  // namespace steptime::cli

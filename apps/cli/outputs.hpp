@@ -7,7 +7,7 @@
 #include "frameworks/load.hpp"
 #include "report/answer.hpp"
 
-namespace steptime {
+namespace steptime::cli {
 
 /// Refuses, before any work is done, outputs that would replace an input, each other or a file of another kind, or
 /// that cannot be made. The inputs are the files on the command line, and `further_inputs`.
@@ -29,16 +29,16 @@ class TerminalCaller {
   TerminalCaller& operator=(const TerminalCaller&) = delete;
   ~TerminalCaller() { clear_progress(); }
 
-  operator const Caller&() const { return caller_; }
+  operator const report::Caller&() const { return caller_; }
 
  private:
   void show_progress(int done, int all);
   void clear_progress();
 
   const Console& console_;
-  Caller caller_;
+  report::Caller caller_;
   /// The percentage that the progress bar shows, or -1 while there is no bar.
   int shown_ = -1;
 };
 
-}  // namespace steptime
+}  // namespace steptime::cli

@@ -15,11 +15,11 @@
 #include "report/sweep.hpp"
 #include "sim/scenario/scenario.hpp"
 
-namespace steptime {
+namespace steptime::cli {
 namespace {
 
-PlanQuestion question_of(const Arguments& arguments) {
-  PlanQuestion question = arguments.plan;
+planning::PlanQuestion question_of(const Arguments& arguments) {
+  planning::PlanQuestion question = arguments.plan;
   if (arguments.efficiency) question.least_bandwidth = read_percentage("--least-bandwidth", *arguments.efficiency);
   return question;
 }
@@ -27,8 +27,9 @@ PlanQuestion question_of(const Arguments& arguments) {
 std::vector<std::string> files_named_by(const std::vector<std::string>& axes) {
   std::vector<std::string> files;
   for (const std::string& axis : axes) {
-    for (const std::vector<std::string>& change : expand_grid({axis}))
-      std::ranges::move(scenario_settings(Value(Json::object(), {}), change).named_files(), std::back_inserter(files));
+    for (const std::vector<std::string>& change : planning::expand_grid({axis}))
+      std::ranges::move(sim::scenario_settings(Value(Json::object(), {}), change).named_files(),
+                        std::back_inserter(files));
   }
   return files;
 }
@@ -36,22 +37,22 @@ std::vector<std::string> files_named_by(const std::vector<std::string>& axes) {
 ExitStatus sweep_command(const Arguments& arguments, const Console& console) {
   if (arguments.output.ends_with(".html")) throw InputError("-o writes a table; for a page, use --html");
   prepare_outputs(arguments, files_named_by(arguments.axes));
-  const SweepRequest request{prepare_scenario(arguments.subject, arguments, console), arguments.axes};
-  const Report report = answer(request, TerminalCaller(arguments, console));
+  const report::SweepRequest request{prepare_scenario(arguments.subject, arguments, console), arguments.axes};
+  const Report report = report::answer(request, TerminalCaller(arguments, console));
   const bool as_json = arguments.json || (!arguments.csv && arguments.output.ends_with(".json"));
   const bool as_csv = arguments.csv || arguments.output.ends_with(".csv");
   write_page(arguments, console, report);
   if (!arguments.output.empty() || arguments.html != "-")
-    console.write(arguments.output.empty() ? "-" : arguments.output, as_json  ? render_json(report)
-                                                                     : as_csv ? sweep_csv(report.data)
-                                                                              : render_text(report));
+    console.write(arguments.output.empty() ? "-" : arguments.output, as_json  ? report::render_json(report)
+                                                                     : as_csv ? report::sweep_csv(report.data)
+                                                                              : report::render_text(report));
   return ExitStatus::answered;
 }
 
 ExitStatus plan_command(const Arguments& arguments, const Console& console) {
-  const PlanRequest request{prepare_scenario(arguments.subject, arguments, console), question_of(arguments),
-                            std::filesystem::path(arguments.output).parent_path()};
-  const Report report = answer(request, TerminalCaller(arguments, console));
+  const report::PlanRequest request{prepare_scenario(arguments.subject, arguments, console), question_of(arguments),
+                                    std::filesystem::path(arguments.output).parent_path()};
+  const Report report = report::answer(request, TerminalCaller(arguments, console));
   if (!arguments.output.empty() && !report.attachment.empty()) {
     console.write(arguments.output, report.attachment);
   } else if (!arguments.output.empty()) {
@@ -62,16 +63,16 @@ ExitStatus plan_command(const Arguments& arguments, const Console& console) {
 
 ExitStatus compare_command(const Arguments& arguments, const Console& console) {
   const std::vector<std::string>& files = arguments.files;
-  CompareRequest request{
+  report::CompareRequest request{
       {files[0], files[1]},
       {prepare_scenario(files[0], arguments, console), prepare_scenario(files[1], arguments, console)}};
   if (arguments.plans_first) request.question = question_of(arguments);
-  const Report report = answer(request, TerminalCaller(arguments, console));
+  const Report report = report::answer(request, TerminalCaller(arguments, console));
   return deliver(arguments, console, report);
 }
 
 void add_search_options(CLI::App& command, Arguments& arguments) {
-  SearchOptions& options = arguments.plan.options;
+  planning::SearchOptions& options = arguments.plan.options;
   add_list_option(command, "--free", options.free, "Search these keys though the scenario states them, or all")
       ->type_name("KEY,...");
   command.add_option("--effort", options.effort, "How long to search a large space; by default 1")->type_name("FACTOR");
@@ -90,7 +91,7 @@ void add_sweep(CommandLine& line) {
       ->allow_extra_args(false)
       ->required();
   command.add_flag("--csv", arguments.csv, "Print CSV")->excludes("--json");
-  add_output(command, arguments, FileKind::sweep, "Write to this file; .csv and .json pick the format");
+  add_output(command, arguments, report::FileKind::sweep, "Write to this file; .csv and .json pick the format");
   add_html(command, arguments);
   add_threads(command, arguments);
 }
@@ -102,7 +103,7 @@ void add_plan(CommandLine& line) {
   steptime plan scenarios/llama-3-8b-fsdp.json --largest-batch --set training.recompute=full)");
   add_scenario_file(command, arguments);
   add_search_options(command, arguments);
-  PlanQuestion& request = arguments.plan;
+  planning::PlanQuestion& request = arguments.plan;
   command.add_option("--top", request.options.max_results, "List this many; by default 10")->type_name("COUNT");
   command.add_flag("--fewest-gpus", request.fewest_gpus, "Find the smallest cluster that meets job.deadline");
   command
@@ -119,7 +120,7 @@ void add_plan(CommandLine& line) {
       ->delimiter(',')
       ->allow_extra_args(false)
       ->check(CLI::Range(1, max_ranks).description(""));
-  add_output(command, arguments, FileKind::scenario, "Write the winner as a scenario");
+  add_output(command, arguments, report::FileKind::scenario, "Write the winner as a scenario");
   add_html(command, arguments);
 }
 
@@ -147,4 +148,4 @@ void add_planning_commands(CommandLine& line) {
   add_compare(line);
 }
 
-}  // namespace steptime
+}  // namespace steptime::cli

@@ -14,31 +14,31 @@
 #include "report/trace.hpp"
 #include "sim/scenario/scenario.hpp"
 
-namespace steptime {
+namespace steptime::cli {
 namespace {
 
 /// Prints the warnings, and the resolved scenario if that is all that was asked for. Returns whether to go on.
-bool report_reading(const Reading& reading, const Arguments& arguments, const Console& console) {
+bool report_reading(const sim::Reading& reading, const Arguments& arguments, const Console& console) {
   console.report(texts_of(reading.warnings), "warning");
   if (arguments.resolved) console.output << to_text(*reading.resolved);
   return !arguments.resolved;
 }
 
 ExitStatus run_command(const Arguments& arguments, const Console& console) {
-  RunRequest request{
+  report::RunRequest request{
       .settings = prepare_scenario(arguments.subject, arguments, console),
       .options = {.collectives = arguments.collectives, .links = arguments.links, .draws = !arguments.html.empty()},
       .max_links = arguments.max_links,
       .advises = arguments.advise,
       .traces = !arguments.trace.empty()};
   if (arguments.resolved) {
-    Reading reading;
-    load_scenario(request.settings, reading);
+    sim::Reading reading;
+    frameworks::load_scenario(request.settings, reading);
     report_reading(reading, arguments, console);
     return ExitStatus::answered;
   }
   if (arguments.measured) request.measured = Value(Json(*arguments.measured), {"--measured"}).positive<Duration>();
-  const Report report = answer(request, TerminalCaller(arguments, console));
+  const Report report = report::answer(request, TerminalCaller(arguments, console));
   if (request.traces) console.write(arguments.trace, report.attachment);
   return deliver(arguments, console, report);
 }
@@ -48,17 +48,18 @@ ExitStatus collective_command(const Arguments& arguments, const Console& console
   std::vector<Bytes> sizes = read_sizes(arguments.sizes);
   for (Bytes size = kibibytes(1); arguments.sizes.empty() && size <= gibibytes(4); size = size * 4)
     sizes.push_back(size);
-  Reading reading;
-  Platform platform = read_platform(scenario_settings(console.load(arguments.subject), arguments.assignments), reading);
+  sim::Reading reading;
+  sim::Platform platform =
+      sim::read_platform(sim::scenario_settings(console.load(arguments.subject), arguments.assignments), reading);
   if (!report_reading(reading, arguments, console)) return ExitStatus::answered;
   if (!platform.slow_ranks.empty() || !platform.call_faults.empty() || !platform.noise.sources.empty())
     console.say("warning: faults: only slow_link has an effect on a lone collective");
-  std::optional<CollectiveWalk> walk;
-  if (arguments.steps) walk = walk_collective(platform, operation);
+  std::optional<sim::CollectiveWalk> walk;
+  if (arguments.steps) walk = sim::walk_collective(platform, operation);
   if (walk) platform.collectives.algorithm = walk->algorithm;
-  const CollectiveSweep sweep = sweep_collective(platform, operation, sizes, arguments.max_links);
-  console.report(coverage_warnings(sweep.calibration), "warning");
-  return deliver(arguments, console, collective_report(platform.cluster, sweep, walk, arguments.links));
+  const sim::CollectiveSweep sweep = sim::sweep_collective(platform, operation, sizes, arguments.max_links);
+  console.report(report::coverage_warnings(sweep.calibration), "warning");
+  return deliver(arguments, console, report::collective_report(platform.cluster, sweep, walk, arguments.links));
 }
 
 void add_scenario(CLI::App& command, Arguments& arguments) {
@@ -129,4 +130,4 @@ void add_scenario_commands(CommandLine& line) {
   add_collective(line);
 }
 
-}  // namespace steptime
+}  // namespace steptime::cli

@@ -8,7 +8,7 @@
 #include "apps/lessons/workbench.hpp"
 #include "core/catalog.hpp"
 
-namespace steptime {
+namespace steptime::lessons {
 
 std::span<const PresetFile> lesson_presets();
 
@@ -49,7 +49,7 @@ std::size_t find_lesson(const std::string& name) {
 
 }  // namespace
 
-Scenario small_network_scenario(const std::vector<std::string>& changes) {
+sim::Scenario small_network_scenario(const std::vector<std::string>& changes) {
   return Workbench(scenario_of(lessons.front().name), changes).base();
 }
 
@@ -77,4 +77,4 @@ LessonResult run_lesson(const std::string& name, const std::vector<std::string>&
   return result;
 }
 
-}  // namespace steptime
+}  // namespace steptime::lessons

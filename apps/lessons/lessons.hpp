@@ -9,7 +9,7 @@
 #include "core/settings.hpp"
 #include "core/value.hpp"
 
-namespace steptime {
+namespace steptime::lessons {
 
 struct LessonResult {
   std::string name;
@@ -25,4 +25,4 @@ std::vector<Row> list_lessons();
 /// `name` may be a number. Throws InputError.
 LessonResult run_lesson(const std::string& name, const std::vector<std::string>& assignments);
 
-}  // namespace steptime
+}  // namespace steptime::lessons

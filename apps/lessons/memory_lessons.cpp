@@ -4,7 +4,7 @@
 #include "apps/lessons/trainer.hpp"
 #include "apps/lessons/workbench.hpp"
 
-namespace steptime {
+namespace steptime::lessons {
 namespace {
 
 std::string gigabytes(double bytes) { return fmt::format("{:.1f} GB", bytes / 1e9); }
@@ -13,22 +13,22 @@ std::string gigabytes(Bytes size) { return gigabytes(real(size.count())); }
 }  // namespace
 
 void teach_memory(Workbench& bench, Report& report) {
-  const Prediction ideal = bench.simulate("ideal", {"parallel.framework=ideal"}).prediction;
-  const Prediction pytorch = bench.simulate("pytorch", {"parallel.framework=pytorch"}).prediction;
+  const sim::Prediction ideal = bench.simulate("ideal", {"parallel.framework=ideal"}).prediction;
+  const sim::Prediction pytorch = bench.simulate("pytorch", {"parallel.framework=pytorch"}).prediction;
   const double parameters = real(ideal.parameters);
-  const std::map<Category, int> textbook{
-      {Category::parameters, 2}, {Category::gradients, 2}, {Category::optimizer, 12}};
+  const std::map<sim::Category, int> textbook{
+      {sim::Category::parameters, 2}, {sim::Category::gradients, 2}, {sim::Category::optimizer, 12}};
   std::vector<Row> rows{{"at the peak", "formula", "the ZeRO paper's way", "PyTorch's"}};
-  for (std::size_t index = 0; index < categories.words.size(); ++index) {
-    const auto category = static_cast<Category>(index);
+  for (std::size_t index = 0; index < sim::categories.words.size(); ++index) {
+    const auto category = static_cast<sim::Category>(index);
     if (!textbook.contains(category) &&
         (ideal.memory.at_peak[category] + pytorch.memory.at_peak[category]) * 1000 < ideal.memory.peak_allocated())
       continue;
-    rows.push_back({std::string(categories.name(category)),
+    rows.push_back({std::string(sim::categories.name(category)),
                     textbook.contains(category) ? gigabytes(textbook.at(category) * parameters) : "",
                     gigabytes(ideal.memory.at_peak[category]), gigabytes(pytorch.memory.at_peak[category])});
   }
-  const auto each = [&](const Prediction& prediction) {
+  const auto each = [&](const sim::Prediction& prediction) {
     return fmt::format("{:.1f}", real(prediction.memory.peak_allocated().count()) / parameters);
   };
   rows.push_back({"in all", gigabytes(16 * parameters), gigabytes(ideal.memory.peak_allocated()),
@@ -78,7 +78,7 @@ void teach_zero(Workbench& bench, Report& report) {
     trained.push_back({strategy, fmt::format("{:.1e}", relative_difference(reference, record.weights)),
                        record.replicas_agree ? "bit-identical" : "differ"});
   }
-  const Scenario base = bench.base();
+  const sim::Scenario base = bench.base();
   report.say(
       fmt::format("Under DDP, N ranks hold N copies of the same state. ZeRO gives each an Nth: of the optimizer's "
                   "state at stage 1, of the gradients too "
@@ -94,4 +94,4 @@ void teach_zero(Workbench& bench, Report& report) {
   report.tabulate(trained);
 }
 
-}  // namespace steptime
+}  // namespace steptime::lessons

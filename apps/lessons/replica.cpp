@@ -8,7 +8,7 @@
 
 #include "sim/training/update.hpp"
 
-namespace steptime {
+namespace steptime::lessons {
 namespace {
 
 constexpr double first_decay = 0.9;
@@ -17,7 +17,7 @@ constexpr double adam_epsilon = 1e-8;
 
 }  // namespace
 
-Replica::Replica(const Course& course, Transport& transport, CollectiveRunner* runner)
+Replica::Replica(const Course& course, validate::Transport& transport, validate::CollectiveRunner* runner)
     : course_(course),
       transport_(transport),
       runner_(runner),
@@ -27,7 +27,7 @@ Replica::Replica(const Course& course, Transport& transport, CollectiveRunner* r
       values_(course.shape.layers + 1) {
   const FloatVector all = initial_weights(course.shape, course.recipe.seed);
   const Count size = course.shape.layer_size();
-  for (const Bucket& bucket : course.buckets) {
+  for (const sim::Bucket& bucket : course.buckets) {
     const FloatVector whole(bucket.elements);
     const FloatVector shard(bucket.elements / shards_);
     Holding& holding = holdings_.emplace_back(Holding{&bucket, whole, whole, shard, shard, shard, shard});
@@ -64,7 +64,7 @@ void Replica::write_weights(FloatVector& all) const { write_share(&Holding::mast
 void Replica::write_gradient(FloatVector& all) const { write_share(&Holding::gradient, all); }
 
 /// The bucket that the task names, or else all of them.
-std::vector<Replica::Holding*> Replica::holdings_of(const Task& task) {
+std::vector<Replica::Holding*> Replica::holdings_of(const sim::Task& task) {
   std::vector<Holding*> all;
   for (Holding& holding : holdings_) {
     if (holding.bucket->name == task.subject) return {&holding};
@@ -73,9 +73,9 @@ std::vector<Replica::Holding*> Replica::holdings_of(const Task& task) {
   return all;
 }
 
-Floats Replica::communicate(const Collective& collective, const FloatVector& input) {
+validate::Floats Replica::communicate(const sim::Collective& collective, const FloatVector& input) {
   // The gather of all buckets at once is a little larger than the Program says, if each has padding.
-  const Collective padded{collective.communicator, collective.operation, float_size * std::ssize(input)};
+  const sim::Collective padded{collective.communicator, collective.operation, validate::float_size * std::ssize(input)};
   runner_->prepare(padded);
   transport_.finish();
   std::ranges::copy(input, runner_->input(padded).begin());
@@ -117,7 +117,7 @@ void Replica::backward(int layer) {
                           tensor(layer, &Holding::unsummed));
 }
 
-void Replica::gather(const Task& task) {
+void Replica::gather(const sim::Task& task) {
   const std::vector<Holding*> wanted = holdings_of(task);
   FloatVector own;
   for (const Holding* holding : wanted) own.insert(own.end(), holding->master.begin(), holding->master.end());
@@ -132,11 +132,11 @@ void Replica::gather(const Task& task) {
   }
 }
 
-void Replica::reduce(const Task& task) {
+void Replica::reduce(const sim::Task& task) {
   if (!std::exchange(has_reduced_, true) && course_.recipe.clips_before_sum)
     clip(&Holding::unsummed, squares_of(&Holding::unsummed));
   Holding& holding = *holdings_of(task).front();
-  const Floats sum = communicate(task.call().value(), holding.unsummed).subspan(own_start(holding));
+  const validate::Floats sum = communicate(task.call().value(), holding.unsummed).subspan(own_start(holding));
   for (std::size_t index = 0; index < holding.gradient.size(); ++index)
     holding.gradient[index] += sum[index] / static_cast<float>(ranks_);
   std::ranges::fill(holding.unsummed, 0);
@@ -186,25 +186,25 @@ void Replica::update() {
   }
 }
 
-bool Replica::run_step(const Program& program) {
+bool Replica::run_step(const sim::Program& program) {
   has_reduced_ = false;
   for (Holding& holding : holdings_) std::ranges::fill(holding.gradient, 0);
   double squares = 0;
-  for (const Task& task : program.tasks) {
-    if (task.activity == Activity::forward) forward(course_.layers.at(task.subject));
-    if (task.activity == Activity::backward) backward(course_.layers.at(task.subject));
-    if (task.activity == Activity::gather) gather(task);
-    if (task.activity == Activity::reduce) reduce(task);
+  for (const sim::Task& task : program.tasks) {
+    if (task.activity == sim::Activity::forward) forward(course_.layers.at(task.subject));
+    if (task.activity == sim::Activity::backward) backward(course_.layers.at(task.subject));
+    if (task.activity == sim::Activity::gather) gather(task);
+    if (task.activity == sim::Activity::reduce) reduce(task);
     // A lone rank's gradient needs no summing.
-    if (task.activity == Activity::optimizer && ranks_ == 1 && !std::exchange(has_reduced_, true)) {
+    if (task.activity == sim::Activity::optimizer && ranks_ == 1 && !std::exchange(has_reduced_, true)) {
       for (Holding& holding : holdings_) holding.gradient.swap(holding.unsummed);
     }
-    if (task.subject == norm_subject) {
+    if (task.subject == sim::norm_subject) {
       squares = task.call() ? communicate(*task.call(), {static_cast<float>(squares)}).front()
                             : squares_of(&Holding::gradient);
-    } else if (task.subject == clipping_subject) {
+    } else if (task.subject == sim::clipping_subject) {
       clip(&Holding::gradient, squares);
-    } else if (task.activity == Activity::optimizer) {
+    } else if (task.activity == sim::Activity::optimizer) {
       if (is_at_target()) return false;
       update();
     }
@@ -212,4 +212,4 @@ bool Replica::run_step(const Program& program) {
   return true;
 }
 
-}  // namespace steptime
+}  // namespace steptime::lessons

@@ -11,14 +11,14 @@
 #include "sim/training/buckets.hpp"
 #include "validate/runner/collective_runner.hpp"
 
-namespace steptime {
+namespace steptime::lessons {
 
 /// What all ranks read, and none changes.
 struct Course {
-  const Scenario& scenario;
+  const sim::Scenario& scenario;
   const Recipe& recipe;
   NetworkShape shape;
-  std::vector<Bucket> buckets;
+  std::vector<sim::Bucket> buckets;
   /// By the name of its block.
   std::map<std::string, int> layers;
   Examples examples;
@@ -28,10 +28,10 @@ struct Course {
 class Replica {
  public:
   /// `runner` is null for a lone rank.
-  Replica(const Course& course, Transport& transport, CollectiveRunner* runner);
+  Replica(const Course& course, validate::Transport& transport, validate::CollectiveRunner* runner);
 
   /// Returns false, and makes no update, once the loss is at the target.
-  bool run_step(const Program& program);
+  bool run_step(const sim::Program& program);
 
   // Each fills in this rank's share of all the layers.
   void write_weights(FloatVector& all) const;
@@ -42,7 +42,7 @@ class Replica {
  private:
   /// One bucket's numbers. The first two are whole, and the others cover only what this rank updates.
   struct Holding {
-    const Bucket* bucket;
+    const sim::Bucket* bucket;
     FloatVector weights;
     FloatVector unsummed;
     FloatVector master;
@@ -54,21 +54,21 @@ class Replica {
   std::span<float> tensor(int layer, FloatVector Holding::*member);
   std::size_t own_start(const Holding& holding) const;
   void write_share(FloatVector Holding::*member, FloatVector& all) const;
-  std::vector<Holding*> holdings_of(const Task& task);
-  Floats communicate(const Collective& collective, const FloatVector& input);
+  std::vector<Holding*> holdings_of(const sim::Task& task);
+  validate::Floats communicate(const sim::Collective& collective, const FloatVector& input);
   void read_micro_batch();
   void forward(int layer);
   void backward(int layer);
-  void gather(const Task& task);
-  void reduce(const Task& task);
+  void gather(const sim::Task& task);
+  void reduce(const sim::Task& task);
   double squares_of(FloatVector Holding::*member) const;
   void clip(FloatVector Holding::*member, double squares);
   bool is_at_target();
   void update();
 
   const Course& course_;
-  Transport& transport_;
-  CollectiveRunner* runner_;
+  validate::Transport& transport_;
+  validate::CollectiveRunner* runner_;
   int ranks_;
   int shards_;
   std::vector<Holding> holdings_;
@@ -87,4 +87,4 @@ class Replica {
   Seed fingerprint_ = 0;
 };
 
-}  // namespace steptime
+}  // namespace steptime::lessons

@@ -4,7 +4,7 @@
 
 #include "core/hashing.hpp"
 
-namespace steptime {
+namespace steptime::lessons {
 namespace {
 
 /// Any seed but a student's would do.
@@ -80,4 +80,4 @@ double mean_squared_error(const NetworkShape& shape, std::span<const float> weig
   return sum / static_cast<double>(outputs.size());
 }
 
-}  // namespace steptime
+}  // namespace steptime::lessons

@@ -9,7 +9,7 @@
 
 #include "core/hashing.hpp"
 
-namespace steptime {
+namespace steptime::lessons {
 
 using FloatVector = std::vector<float>;
 
@@ -40,4 +40,4 @@ struct Examples {
 Examples make_examples(const NetworkShape& shape, int first, int count);
 double mean_squared_error(const NetworkShape& shape, std::span<const float> weights, const Examples& examples);
 
-}  // namespace steptime
+}  // namespace steptime::lessons

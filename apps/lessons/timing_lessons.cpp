@@ -8,19 +8,20 @@
 #include "sim/analysis/collective_sweep.hpp"
 #include "sim/analysis/stragglers.hpp"
 
-namespace steptime {
+namespace steptime::lessons {
 namespace {
 
 /// What the textbook formulas are made of, in bytes and seconds.
 struct Textbook {
-  Textbook(const Scenario& scenario, const Prediction& prediction)
+  Textbook(const sim::Scenario& scenario, const sim::Prediction& prediction)
       : ranks(scenario.platform.cluster.ranks()),
         gradients(real(prediction.parameters) * real(size_of(scenario.training.reduce).count())) {
-    const Cluster& cluster = scenario.platform.cluster;
+    const topologies::Cluster& cluster = scenario.platform.cluster;
     if (!cluster.spans_fabrics()) throw InputError("this lesson is about the network, and needs two nodes or more");
-    const Network& network = cluster.network.value();
+    const topologies::Network& network = cluster.network.value();
     bandwidth = real(network.bandwidth.count()) * network.nics_per_node;
-    for (const Task& task : prediction.job.programs.front().tasks) calls += task.activity == Activity::reduce ? 1 : 0;
+    for (const sim::Task& task : prediction.job.programs.front().tasks)
+      calls += task.activity == sim::Activity::reduce ? 1 : 0;
   }
 
   double ring() const { return 2 * (ranks - 1) / ranks * gradients / bandwidth; }
@@ -38,7 +39,7 @@ Row beside(Row row, double formula, Duration simulated) {
   return row;
 }
 
-double seconds_in(const Prediction& prediction, Activity activity) {
+double seconds_in(const sim::Prediction& prediction, sim::Activity activity) {
   const auto found = prediction.breakdown.compute_by_activity.find(activity);
   return found == prediction.breakdown.compute_by_activity.end() ? 0 : seconds(found->second);
 }
@@ -79,7 +80,7 @@ void teach_ring(Workbench& bench, Report& report) {
 }
 
 void teach_small_tensors(Workbench& bench, Report& report) {
-  const Duration fixed = times_alone(bench.base().platform, Operation::all_reduce, {Bytes(4)}).front();
+  const Duration fixed = sim::times_alone(bench.base().platform, Operation::all_reduce, {Bytes(4)}).front();
   std::vector<Row> rows{{"bucket", "calls", "bytes alone", "formula", "simulated", "difference"}};
   for (const Bytes size : {kibibytes(64), mebibytes(1), mebibytes(8), mebibytes(128)}) {
     const auto [scenario, prediction] =
@@ -105,11 +106,11 @@ void teach_small_tensors(Workbench& bench, Report& report) {
 
 void teach_overlap(Workbench& bench, Report& report) {
   std::vector<Row> rows{{"", "buckets", "formula", "simulated", "difference"}};
-  std::vector<std::pair<std::string, Prediction>> steps;
+  std::vector<std::pair<std::string, sim::Prediction>> steps;
   const Workbench::Trial serial =
       bench.simulate("no-overlap", {"parallel.overlap=false", "parallel.bucket_size=1 TiB"});
   const Textbook whole(serial.scenario, serial.prediction);
-  const double backward = seconds_in(serial.prediction, Activity::backward);
+  const double backward = seconds_in(serial.prediction, sim::Activity::backward);
   const double rest = seconds(serial.prediction.breakdown.compute) - backward;
   rows.push_back(beside({"no overlap", "1"}, rest + backward + whole.ring(), serial.prediction.step_time));
   steps.emplace_back("No overlap", serial.prediction);
@@ -137,7 +138,7 @@ void teach_overlap(Workbench& bench, Report& report) {
 
 void teach_stage_3(Workbench& bench, Report& report) {
   std::vector<Row> rows{{"network per node", "tokens needed", "formula", "simulated", "difference", "MFU"}};
-  std::vector<std::pair<std::string, Prediction>> steps;
+  std::vector<std::pair<std::string, sim::Prediction>> steps;
   Count tokens = 0;
   for (const int rate : {6, 25, 50, 100, 400}) {
     const auto [scenario, prediction] =
@@ -169,14 +170,14 @@ void teach_stage_3(Workbench& bench, Report& report) {
 }
 
 void teach_straggler(Workbench& bench, Report& report) {
-  const Prediction healthy = bench.simulate("healthy", {"faults=null"}).prediction;
+  const sim::Prediction healthy = bench.simulate("healthy", {"faults=null"}).prediction;
   const auto [scenario, slow] = bench.simulate("slow-rank", {});
   if (scenario.platform.slow_ranks.empty()) throw InputError("this lesson needs a slow_rank among the faults");
   const auto [rank, slowdown] =
       *std::ranges::max_element(scenario.platform.slow_ranks, {}, [](const auto& entry) { return entry.second; });
   const int ranks = scenario.platform.cluster.ranks();
   constexpr double sigma = 0.1;
-  const Prediction uneven =
+  const sim::Prediction uneven =
       bench.simulate("uneven", {fmt::format(R"(faults=[{{"kind": "uneven_sequences", "sigma": {}}}])", sigma)})
           .prediction;
   const double usual = seconds(healthy.step_time);
@@ -192,8 +193,8 @@ void teach_straggler(Workbench& bench, Report& report) {
                           uneven.mean_step_time())});
   const Rank other = (rank + 1) % ranks;
   report.show(fmt::format("  Rank {}, the slow one\n{}  Rank {}, a healthy one\n{}  {}", rank,
-                          lanes_text(slow, rank, slow.step_time), other, lanes_text(slow, other, slow.step_time),
-                          lanes_legend));
+                          report::lanes_text(slow, rank, slow.step_time), other,
+                          report::lanes_text(slow, other, slow.step_time), report::lanes_legend));
   report.say(
       fmt::format("The first formula also stretches the last bucket's all-reduce, which is no slower. The second is a "
                   "bound that N ranks only approach. "
@@ -202,4 +203,4 @@ void teach_straggler(Workbench& bench, Report& report) {
                   100 * (slow.breakdown.idle / slow.step_time)));
 }
 
-}  // namespace steptime
+}  // namespace steptime::lessons

@@ -12,7 +12,7 @@
 #include "sim/training/step_builder.hpp"
 #include "validate/runner/threads.hpp"
 
-namespace steptime {
+namespace steptime::lessons {
 namespace {
 
 constexpr int unseen_examples = 128;
@@ -24,12 +24,13 @@ void demand(bool holds, std::string_view need) {
   if (!holds) throw InputError(fmt::format("real training needs {}", need));
 }
 
-void check_trainable(const Scenario& scenario) {
-  const Parallelism& parallel = scenario.parallel;
-  const Training& training = scenario.training;
+void check_trainable(const sim::Scenario& scenario) {
+  const sim::Parallelism& parallel = scenario.parallel;
+  const sim::Training& training = scenario.training;
   const int ranks = scenario.platform.cluster.ranks();
   demand(parallel.framework.name == "ideal", R"(parallel.framework to be "ideal")");
-  demand(parallel.mesh.size(Axis::data) == ranks && (parallel.shard_ranks() == 1 || parallel.shard_ranks() == ranks),
+  demand(parallel.mesh.size(models::Axis::data) == ranks &&
+             (parallel.shard_ranks() == 1 || parallel.shard_ranks() == ranks),
          "one data-parallel group, sharded over all its ranks or none");
   demand(ranks <= max_trained_ranks, fmt::format("at most {} ranks", max_trained_ranks));
   demand(training.workload.samples * ranks * training.accumulation <= max_trained_batch,
@@ -39,26 +40,26 @@ void check_trainable(const Scenario& scenario) {
          R"(training.precision to be "fp32")");
   demand(training.optimizer.name == "adam" || training.optimizer.name == "sgd",
          R"(training.optimizer to be "adam" or "sgd")");
-  demand(training.recomputation.kind == Recompute::none && parallel.options.offload == Offload::none,
+  demand(training.recomputation.kind == sim::Recompute::none && parallel.options.offload == sim::Offload::none,
          "no recomputation or offload");
   demand(scenario.platform.call_faults.empty(), "ranks that issue the same collectives");
 }
 
-Course plan_course(const Scenario& scenario, const Recipe& recipe) {
+Course plan_course(const sim::Scenario& scenario, const Recipe& recipe) {
   const NetworkShape shape = shape_of(scenario);
   check_trainable(scenario);
   demand(!recipe.clips_before_sum || !scenario.parallel.options.overlap,
          "parallel.overlap to be false, to clip before the sum");
-  const Chunk chunk = PipelinedModel(scenario.model.graph(scenario.training.workload, scenario.parallel.mesh),
-                                     scenario.parallel, scenario.training)
-                          .chunks.front();
-  const Graph& graph = chunk.slice.graph;
-  const Passes passes =
-      time_passes(chunk.tape, shape.layers, DeviceTimes(scenario.platform.cluster.gpu()), Fusion::unfused);
+  const sim::Chunk chunk = sim::PipelinedModel(scenario.model.graph(scenario.training.workload, scenario.parallel.mesh),
+                                               scenario.parallel, scenario.training)
+                               .chunks.front();
+  const models::Graph& graph = chunk.slice.graph;
+  const sim::Passes passes = sim::time_passes(
+      chunk.tape, shape.layers, sim::DeviceTimes(scenario.platform.cluster.gpu()), models::Fusion::unfused);
   Course course{scenario,
                 recipe,
                 shape,
-                make_buckets(graph, passes, scenario.parallel, NumberFormat::fp32),
+                sim::make_buckets(graph, passes, scenario.parallel, NumberFormat::fp32),
                 {},
                 make_examples(shape, unseen_examples, recipe.examples),
                 make_examples(shape, 0, unseen_examples)};
@@ -68,14 +69,14 @@ Course plan_course(const Scenario& scenario, const Recipe& recipe) {
 
 }  // namespace
 
-NetworkShape shape_of(const Scenario& scenario) {
-  const auto* layers = std::get_if<ExplicitLayers>(&scenario.model.architecture);
+NetworkShape shape_of(const sim::Scenario& scenario) {
+  const auto* layers = std::get_if<models::ExplicitLayers>(&scenario.model.architecture);
   demand(layers != nullptr && layers->size() > 1, "a model of two or more explicit layers");
   const Count size = layers->front().parameters;
   demand(size * std::ssize(*layers) <= max_trained_parameters,
          fmt::format("at most {} parameters", max_trained_parameters));
   const NetworkShape shape{length(*layers), static_cast<int>(std::sqrt(size))};
-  for (const ExplicitLayer& layer : *layers) {
+  for (const models::ExplicitLayer& layer : *layers) {
     demand(layer.parameters == shape.layer_size(), "equal layers of w x (w + 1) parameters, such as 72 or 272");
     demand(layer.forward > Duration() && layer.backward > Duration(), "layers that take some time");
   }
@@ -91,18 +92,19 @@ std::vector<int> order_of_epoch(const Recipe& recipe, Count epoch) {
   return order;
 }
 
-TrainingRecord train(const Scenario& scenario, const Recipe& recipe) {
+TrainingRecord train(const sim::Scenario& scenario, const Recipe& recipe) {
   const Course course = plan_course(scenario, recipe);
-  const Job job = predict_to_end(scenario).job;
+  const sim::Job job = sim::predict_to_end(scenario).job;
   const FloatVector blank(static_cast<std::size_t>(course.shape.layers) * course.shape.layer_size());
   TrainingRecord record{.first_gradient = blank, .weights = blank};
   std::vector<Seed> fingerprints(job.program_of_rank.size());
 
-  run_on_threads(length(fingerprints), milliseconds(60'000), [&](Transport& transport) {
-    const Topology topology(scenario.platform.cluster);
-    CollectiveTuner tuner(topology, job.communicators, scenario.platform.collectives);
-    std::optional<CollectiveRunner> runner;
-    if (transport.ranks() > 1) runner.emplace(transport, tuner, 0, all_ranks, compute_stream, Executor::schedule);
+  validate::run_on_threads(length(fingerprints), milliseconds(60'000), [&](validate::Transport& transport) {
+    const topologies::Topology topology(scenario.platform.cluster);
+    sim::CollectiveTuner tuner(topology, job.communicators, scenario.platform.collectives);
+    std::optional<validate::CollectiveRunner> runner;
+    if (transport.ranks() > 1)
+      runner.emplace(transport, tuner, 0, validate::all_ranks, sim::compute_stream, validate::Executor::schedule);
     Replica replica(course, transport, runner ? &*runner : nullptr);
     int steps = 0;
     for (; steps < recipe.steps && replica.run_step(job.programs[job.program_of_rank[transport.rank()]]); ++steps) {
@@ -137,4 +139,4 @@ double degrees_between(const FloatVector& left, const FloatVector& right) {
          std::numbers::pi;
 }
 
-}  // namespace steptime
+}  // namespace steptime::lessons

@@ -7,7 +7,7 @@
 #include "apps/lessons/small_network.hpp"
 #include "sim/scenario/scenario.hpp"
 
-namespace steptime {
+namespace steptime::lessons {
 
 /// What a scenario does not say of a training run.
 struct Recipe {
@@ -39,14 +39,14 @@ struct TrainingRecord {
 };
 
 /// The network that the scenario's explicit layers stand for. Throws InputError if they stand for none.
-NetworkShape shape_of(const Scenario& scenario);
+NetworkShape shape_of(const sim::Scenario& scenario);
 /// The order in which an epoch reads the examples. Ranks and micro-batches take turns from it.
 std::vector<int> order_of_epoch(const Recipe& recipe, Count epoch);
 /// Throws InputError unless the scenario is plain data parallelism under the framework `ideal`, in fp32.
-TrainingRecord train(const Scenario& scenario, const Recipe& recipe);
+TrainingRecord train(const sim::Scenario& scenario, const Recipe& recipe);
 
 /// The largest difference between two elements, over the largest element.
 double relative_difference(const FloatVector& left, const FloatVector& right);
 double degrees_between(const FloatVector& left, const FloatVector& right);
 
-}  // namespace steptime
+}  // namespace steptime::lessons

@@ -10,17 +10,17 @@
 #include "report/layout.hpp"
 #include "report/lockstep_report.hpp"
 
-namespace steptime {
+namespace steptime::lessons {
 namespace {
 
-std::string describe_network(const Scenario& scenario) {
+std::string describe_network(const sim::Scenario& scenario) {
   const NetworkShape shape = shape_of(scenario);
   return fmt::format("a real network of {} and {} parameters", counted(shape.layers, "layer"),
                      grouped_count(Count{shape.layers} * shape.layer_size()));
 }
 
 void teach_early_clipping(Workbench& bench, Report& report) {
-  const Scenario scenario = bench.vary("clipping", {"training.clip_gradients=true", "parallel.overlap=false"});
+  const sim::Scenario scenario = bench.vary("clipping", {"training.clip_gradients=true", "parallel.overlap=false"});
   std::vector<Row> rows{{"largest norm", "angle from the true gradient, clipped after", "clipped before"}};
   const FloatVector truth = train(scenario, {.max_norm = HUGE_VAL}).first_gradient;
   for (const double norm : {10.0, 1.0, 0.1}) {
@@ -57,7 +57,7 @@ void teach_sampler(Workbench& bench, Report& report) {
     };
     rows.push_back({reshuffles ? "with set_epoch" : "without", start(0), start(1), fmt::format("{:.4f}", mean(own))});
   }
-  Tally change;
+  sim::Tally change;
   for (int seed = 0; seed < seeds; ++seed) change.add(losses[1][seed] / losses[0][seed] - 1);
   report.say(fmt::format(
       "2. A sampler without set_epoch. It seeds its shuffle with the epoch's number, so if nobody tells it that, "
@@ -73,20 +73,22 @@ void teach_sampler(Workbench& bench, Report& report) {
 }
 
 void teach_conditional_collective(Workbench& bench, Report& report) {
-  const Prediction prediction = predict(bench.vary(
+  const sim::Prediction prediction = sim::predict(bench.vary(
       "skipped", {"parallel.bucket_size=1 B", R"(faults=[{"kind": "skip_collective", "rank": 1, "index": 0}])"}));
   report.say(
       "3. A collective inside an `if`. Collectives match by their order and by nothing else. Here each layer has its "
       "own "
       "bucket, and rank 1 skips its first all-reduce. The simulator finds:");
   std::string findings;
-  for (const BufferMismatch& mismatch : prediction.mismatches) findings += paragraph("First", describe(mismatch), 14);
-  if (prediction.deadlock) findings += deadlock_text(*prediction.deadlock, prediction.simulation.timeline.end, 14);
+  for (const sim::BufferMismatch& mismatch : prediction.mismatches)
+    findings += report::paragraph("First", report::describe(mismatch), 14);
+  if (prediction.deadlock)
+    findings += report::deadlock_text(*prediction.deadlock, prediction.simulation.timeline.end, 14);
   report.show(findings);
 }
 
 /// The fewest at any of the learning rates.
-std::optional<int> steps_to_target(const Scenario& scenario, Recipe recipe) {
+std::optional<int> steps_to_target(const sim::Scenario& scenario, Recipe recipe) {
   std::optional<int> best;
   for (const double rate : {0.02, 0.04, 0.01, 0.005, 0.08}) {
     recipe.learning_rate = rate;
@@ -108,7 +110,7 @@ BatchCurve fit_curve(const std::map<Count, double>& steps) {
   double min = HUGE_VAL;
   for (int notch = 0; notch < 1000; ++notch) {
     const BatchCurve unit{1, std::pow(1.01, notch)};
-    Tally logs;
+    sim::Tally logs;
     for (const auto& [batch, count] : steps) logs.add(std::log(count / unit.steps(real(batch))));
     if (logs.standard_error() >= min) continue;
     min = logs.standard_error();
@@ -134,9 +136,9 @@ void teach_gradients(Workbench& bench, Report& report) {
   const TrainingRecord reference = train(on_one_rank("one-batch", batch), recipe);
   std::vector<Row> rows{{"ranks x passes x samples", "formula", "gradient differs by",
                          fmt::format("weights after {} steps", recipe.steps), "replicas"}};
-  for (const Scenario& scenario : {on_one_rank("accumulation", samples), spread}) {
+  for (const sim::Scenario& scenario : {on_one_rank("accumulation", samples), spread}) {
     const TrainingRecord record = train(scenario, recipe);
-    const int ranks = scenario.parallel.mesh.size(Axis::data);
+    const int ranks = scenario.parallel.mesh.size(models::Axis::data);
     rows.push_back({fmt::format("{} x {} x {}", ranks, scenario.training.accumulation, samples), "0",
                     fmt::format("{:.1e}", relative_difference(reference.first_gradient, record.first_gradient)),
                     fmt::format("{:.1e}", relative_difference(reference.weights, record.weights)),
@@ -161,10 +163,10 @@ void teach_gradients(Workbench& bench, Report& report) {
 }
 
 void teach_silent_failures(Workbench& bench, Report& report) {
-  const Scenario base = bench.base();
-  if (base.parallel.mesh.size(Axis::data) < 2) throw InputError("this lesson needs two ranks or more");
+  const sim::Scenario base = bench.base();
+  if (base.parallel.mesh.size(models::Axis::data) < 2) throw InputError("this lesson needs two ranks or more");
   report.say(fmt::format("Three bugs that raise no error. The first two run on {}, with {}.", describe_network(base),
-                         counted(base.parallel.mesh.size(Axis::data), "rank")));
+                         counted(base.parallel.mesh.size(models::Axis::data), "rank")));
   teach_early_clipping(bench, report);
   teach_sampler(bench, report);
   teach_conditional_collective(bench, report);
@@ -212,4 +214,4 @@ void teach_critical_batch(Workbench& bench, Report& report) {
                   curve.min_steps, curve.critical_batch));
 }
 
-}  // namespace steptime
+}  // namespace steptime::lessons

@@ -8,23 +8,23 @@
 #include "report/lanes.hpp"
 #include "sim/scenario/scenario.hpp"
 
-namespace steptime {
+namespace steptime::lessons {
 
-Scenario Workbench::vary(const std::string& name, const std::vector<std::string>& changes) {
+sim::Scenario Workbench::vary(const std::string& name, const std::vector<std::string>& changes) {
   for (const std::string& change : changes) ++changed_[key_of(change)];
   const Settings varied = base_.with(changes);
   scenarios_.insert_or_assign(name, varied);
-  return load_scenario(varied);
+  return frameworks::load_scenario(varied);
 }
 
 Workbench::Trial Workbench::simulate(const std::string& name, const std::vector<std::string>& changes) {
-  const Scenario scenario = vary(name, changes);
-  return {scenario, predict_to_end(scenario)};
+  const sim::Scenario scenario = vary(name, changes);
+  return {scenario, sim::predict_to_end(scenario)};
 }
 
 std::vector<std::string> Workbench::warnings() const {
-  Reading reading;
-  load_scenario(base_, reading);
+  sim::Reading reading;
+  frameworks::load_scenario(base_, reading);
   for (const std::string& assignment : assignments_) {
     if (const auto found = changed_.find(key_of(assignment));
         found != changed_.end() && found->second >= scenarios_.size())
@@ -35,13 +35,14 @@ std::vector<std::string> Workbench::warnings() const {
   return texts_of(reading.warnings);
 }
 
-void draw_steps(const std::vector<std::pair<std::string, Prediction>>& steps, Report& report) {
+void draw_steps(const std::vector<std::pair<std::string, sim::Prediction>>& steps, Report& report) {
   Duration longest;
   for (const auto& [caption, prediction] : steps) longest = std::max(longest, prediction.step_time);
   std::string figure;
   for (const auto& [caption, prediction] : steps)
-    figure += fmt::format("  {}: {}\n{}", caption, to_text(prediction.step_time), lanes_text(prediction, 0, longest));
-  report.show(fmt::format("{}  {}", figure, lanes_legend));
+    figure +=
+        fmt::format("  {}: {}\n{}", caption, to_text(prediction.step_time), report::lanes_text(prediction, 0, longest));
+  report.show(fmt::format("{}  {}", figure, report::lanes_legend));
 }
 
 std::string excess_text(double value, double expected) {
@@ -49,4 +50,4 @@ std::string excess_text(double value, double expected) {
   return std::abs(excess) < 0.05 ? "0.0%" : fmt::format("{:+.1f}%", excess);
 }
 
-}  // namespace steptime
+}  // namespace steptime::lessons

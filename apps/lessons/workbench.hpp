@@ -9,23 +9,23 @@
 #include "frameworks/load.hpp"
 #include "sim/analysis/prediction.hpp"
 
-namespace steptime {
+namespace steptime::lessons {
 
 class Workbench {
  public:
   struct Trial {
-    Scenario scenario;
-    Prediction prediction;
+    sim::Scenario scenario;
+    sim::Prediction prediction;
   };
 
   /// `assignments` are the student's.
   Workbench(Value scenario, std::vector<std::string> assignments)
-      : base_(scenario_settings(std::move(scenario), assignments)), assignments_(std::move(assignments)) {}
+      : base_(sim::scenario_settings(std::move(scenario), assignments)), assignments_(std::move(assignments)) {}
 
   /// The lesson's scenario as the student has set it, for a lesson to take sizes from.
-  Scenario base() const { return load_scenario(base_); }
+  sim::Scenario base() const { return frameworks::load_scenario(base_); }
   /// The same with the lesson's own changes on top, which is exported under `name`.
-  Scenario vary(const std::string& name, const std::vector<std::string>& changes);
+  sim::Scenario vary(const std::string& name, const std::vector<std::string>& changes);
   /// Throws InputError if it hangs.
   Trial simulate(const std::string& name, const std::vector<std::string>& changes);
 
@@ -42,7 +42,7 @@ class Workbench {
 };
 
 /// Draws rank 0 of each under its caption, all to one scale.
-void draw_steps(const std::vector<std::pair<std::string, Prediction>>& steps, Report& report);
+void draw_steps(const std::vector<std::pair<std::string, sim::Prediction>>& steps, Report& report);
 /// Such as "+3.1%".
 std::string excess_text(double value, double expected);
 
@@ -59,6 +59,6 @@ void teach_straggler(Workbench& bench, Report& report);
 void teach_critical_batch(Workbench& bench, Report& report);
 
 /// The first lesson's scenario, for other lessons that train.
-Scenario small_network_scenario(const std::vector<std::string>& changes);
+sim::Scenario small_network_scenario(const std::vector<std::string>& changes);
 
-}  // namespace steptime
+}  // namespace steptime::lessons

@@ -29,7 +29,7 @@ using Source = std::pair<std::string, std::optional<std::string>>;
 
 Settings settings_of(const Source& source, const Words& assignments) {
   const auto& [name, text] = source;
-  return scenario_settings(text ? Value::from_text(*text, {name}) : Value::from_file(name), assignments);
+  return sim::scenario_settings(text ? Value::from_text(*text, {name}) : Value::from_file(name), assignments);
 }
 
 /// So that Ctrl-C stops long work.
@@ -43,35 +43,36 @@ Workers interruptible(int threads) {
 /// All three forms, since Python keeps no C++ object.
 Json answer_of(const Report& report) {
   return {{"data", report.data},
-          {"text", render_text(report)},
-          {"page", page_data(report)},
+          {"text", report::render_text(report)},
+          {"page", report::page_data(report)},
           {"warnings", texts_of(report.diagnostics)},
           {"file", report.attachment}};
 }
 
 std::string run(const Source& source, const Words& assignments, bool collectives, bool advises,
                 const std::string& measured) {
-  RunRequest request{.settings = settings_of(source, assignments),
-                     .options = {.collectives = collectives, .draws = true},
-                     .advises = advises};
+  report::RunRequest request{.settings = settings_of(source, assignments),
+                             .options = {.collectives = collectives, .draws = true},
+                             .advises = advises};
   if (!measured.empty()) request.measured = Value(Json(measured), {"measured"}).positive<Duration>();
-  return compact_text(answer_of(answer(request, {interruptible(0)})));
+  return compact_text(answer_of(report::answer(request, {interruptible(0)})));
 }
 
 std::string with_records(const Report& report) {
   Json all = answer_of(report);
-  all["records"] = sweep_records(report.data);
+  all["records"] = report::sweep_records(report.data);
   return compact_text(all);
 }
 
 std::string sweep(const Source& source, const Words& assignments, const Words& axes, int threads) {
-  return with_records(answer(SweepRequest{settings_of(source, assignments), axes}, {interruptible(threads)}));
+  return with_records(
+      report::answer(report::SweepRequest{settings_of(source, assignments), axes}, {interruptible(threads)}));
 }
 
 std::string sweep_rows(const Source& source, const Words& assignments, const std::vector<Words>& grid) {
   const Settings settings = settings_of(source, assignments);
   Json rows = Json::array();
-  for (const Words& changes : grid) rows.push_back(sweep_row(settings, changes));
+  for (const Words& changes : grid) rows.push_back(report::sweep_row(settings, changes));
   return compact_text(rows);
 }
 
@@ -80,11 +81,11 @@ std::string join_sweep(const Words& parts) {
   for (const std::string& part : parts) {
     for (Json& row : Json::parse(part)) rows.push_back(std::move(row));
   }
-  rows = finish_sweep(std::move(rows));
-  const Caller silent;
-  DiagnosticLog log(silent);
-  log.warn(sweep_warnings(rows));
-  return with_records(log.added_to(sweep_report(rows)));
+  rows = report::finish_sweep(std::move(rows));
+  const report::Caller silent;
+  report::DiagnosticLog log(silent);
+  log.warn(report::sweep_warnings(rows));
+  return with_records(log.added_to(report::sweep_report(rows)));
 }
 
 /// The scenario as one object, in which paths are absolute, so that other machines can read it.
@@ -95,7 +96,7 @@ std::string portable(const Source& source, const Words& assignments) {
 std::string make_plans(const Source& source, const Words& assignments, const std::string& options) {
   const Json given = Json::parse(options);
   const Json& efficiency = given.at("least_bandwidth");
-  const PlanQuestion question{
+  const planning::PlanQuestion question{
       .options = {.free = given.at("free").get<Words>(),
                   .max_results = given.at("top").get<int>(),
                   .is_exhaustive = given.at("exhaustive").get<bool>(),
@@ -105,23 +106,23 @@ std::string make_plans(const Source& source, const Words& assignments, const std
       .least_bandwidth = efficiency.is_null() ? std::nullopt : std::optional(efficiency.get<double>()),
       .frontier = given.at("frontier").get<Words>(),
       .gpus = given.at("gpus").get<std::vector<int>>()};
-  return compact_text(answer_of(answer(PlanRequest{settings_of(source, assignments), question},
-                                       {interruptible(given.at("threads").get<int>())})));
+  return compact_text(answer_of(report::answer(report::PlanRequest{settings_of(source, assignments), question},
+                                               {interruptible(given.at("threads").get<int>())})));
 }
 
 std::string fit_constants(const std::vector<Source>& sources, const std::optional<Source>& site,
                           const Words& assignments) {
-  CalibrateRequest request{{.assignments = assignments}};
+  report::CalibrateRequest request{{.assignments = assignments}};
   for (const auto& [name, text] : sources) {
     request.measurements.files.push_back({name, text ? *text : read_text_file(name, max_measurement_file_size)});
     request.sources.push_back(name);
   }
   if (site) request.measurements.site = settings_of(*site, {}).root();
-  return compact_text(answer_of(answer(std::move(request))));
+  return compact_text(answer_of(report::answer(std::move(request))));
 }
 
 void save_output(const std::string& path, const std::string& text, const std::string& kind, bool force) {
-  if (!force) refuse_other_kind(path, file_kinds.parse(kind), "force=True");
+  if (!force) report::refuse_other_kind(path, report::file_kinds.parse(kind), "force=True");
   write_text_file(path, text);
 }
 
@@ -147,15 +148,15 @@ NB_MODULE(_core, module) {  // NOLINT: the macro's own names.
   });
   module.def("run", run, released);
   module.def("sweep", sweep, released);
-  module.def("expand_grid", expand_grid, released);
+  module.def("expand_grid", planning::expand_grid, released);
   module.def("sweep_rows", sweep_rows, released);
   module.def("join_sweep", join_sweep, released);
   module.def("portable", portable, released);
   module.def("plan", make_plans, released);
   module.def("calibrate", fit_constants, nb::arg(), nb::arg().none(), nb::arg(), released);
   module.def(
-      "html", [](const std::string& page) { return render_html(Json::parse(page)); }, released);
-  module.def("can_write_html", can_write_html);
+      "html", [](const std::string& page) { return report::render_html(Json::parse(page)); }, released);
+  module.def("can_write_html", report::can_write_html);
   module.def("write", save_output, released);
-  module.def("main", run_program, released);
+  module.def("main", cli::run_program, released);
 }

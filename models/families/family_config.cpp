@@ -8,7 +8,7 @@
 
 #include "models/families/hugging_face.hpp"
 
-namespace steptime {
+namespace steptime::models {
 namespace {
 
 /// A missing key counts as null.
@@ -114,4 +114,4 @@ std::optional<Value> FamilyConfig::look_up(const Value& rule) {
   return rule.member("default");
 }
 
-}  // namespace steptime
+}  // namespace steptime::models

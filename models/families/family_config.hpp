@@ -9,7 +9,7 @@
 #include "models/keys.hpp"
 #include "models/transformer.hpp"
 
-namespace steptime {
+namespace steptime::models {
 
 inline constexpr Count max_dimension = 10'000'000;
 
@@ -45,4 +45,4 @@ class FamilyConfig {
   Section settings_;
 };
 
-}  // namespace steptime
+}  // namespace steptime::models

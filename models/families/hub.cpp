@@ -9,7 +9,7 @@
 #include "core/text_file.hpp"
 #include "models/families/family_config.hpp"
 
-namespace steptime {
+namespace steptime::models {
 namespace {
 
 std::filesystem::path cache_folder(const Files& files) {
@@ -56,4 +56,4 @@ std::optional<std::filesystem::path> cached_config(std::string_view id, const Fi
   return std::nullopt;
 }
 
-}  // namespace steptime
+}  // namespace steptime::models

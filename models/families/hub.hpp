@@ -7,7 +7,7 @@
 
 #include "core/files.hpp"
 
-namespace steptime {
+namespace steptime::models {
 
 bool is_hub_id(std::string_view name);
 /// The preset with the same tensors.
@@ -15,4 +15,4 @@ std::optional<std::string> preset_of_hub_id(std::string_view id);
 /// Its config.json, in the cache that Hugging Face's own libraries would use.
 std::optional<std::filesystem::path> cached_config(std::string_view id, const Files& files);
 
-}  // namespace steptime
+}  // namespace steptime::models

@@ -9,7 +9,7 @@
 
 #include "models/families/family_config.hpp"
 
-namespace steptime {
+namespace steptime::models {
 namespace {
 
 std::string text_or_empty(const Value& object, std::string_view key) {
@@ -211,4 +211,4 @@ Architecture read_config(Section& config, const std::optional<Value>& treat_as,
   return treat_as ? read_as_another(source, *treat_as, not_modelled) : read_transformer(source);
 }
 
-}  // namespace steptime
+}  // namespace steptime::models

@@ -5,10 +5,10 @@
 #include "core/section.hpp"
 #include "models/model.hpp"
 
-namespace steptime {
+namespace steptime::models {
 
 /// A multimodal config is read as its `text_config`.
 /// Adds to `not_modelled` what the config has and the result lacks.
 Architecture read_config(Section& config, const std::optional<Value>& treat_as, std::vector<std::string>& not_modelled);
 
-}  // namespace steptime
+}  // namespace steptime::models

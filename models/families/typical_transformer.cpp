@@ -4,7 +4,7 @@
 #include <bit>
 #include <cmath>
 
-namespace steptime {
+namespace steptime::models {
 
 Transformer typical_transformer(Transformer family, Count parameters) {
   constexpr double width_per_layer = 128;
@@ -35,4 +35,4 @@ Transformer typical_transformer(Transformer family, Count parameters) {
   return family;
 }
 
-}  // namespace steptime
+}  // namespace steptime::models

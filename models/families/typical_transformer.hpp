@@ -7,9 +7,9 @@
 
 #include "models/transformer.hpp"
 
-namespace steptime {
+namespace steptime::models {
 
 /// `family`, which is gated and untied, resized to exactly `parameters` parameters.
 Transformer typical_transformer(Transformer family, Count parameters);
 
-}  // namespace steptime
+}  // namespace steptime::models

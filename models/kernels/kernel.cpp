@@ -4,7 +4,7 @@
 
 #include <fmt/format.h>
 
-namespace steptime {
+namespace steptime::models {
 namespace {
 
 KernelWork work_of_kind(const Elementwise& kernel) { return {.traffic = kernel.traffic, .launches = kernel.launches}; }
@@ -74,4 +74,4 @@ BackwardHalves split_backward(const std::vector<Kernel>& kernels) {
   return halves;
 }
 
-}  // namespace steptime
+}  // namespace steptime::models

@@ -17,7 +17,7 @@
 #include "core/operation.hpp"
 #include "models/mesh.hpp"
 
-namespace steptime {
+namespace steptime::models {
 
 /// Tensor cores load rows of 16 bytes.
 inline constexpr Count aligned_elements = 8;
@@ -137,4 +137,4 @@ struct BackwardHalves {
 /// Only the matmuls for weight gradients are put off. A stated time is halved.
 BackwardHalves split_backward(const std::vector<Kernel>& kernels);
 
-}  // namespace steptime
+}  // namespace steptime::models

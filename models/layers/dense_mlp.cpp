@@ -3,7 +3,7 @@
 #include "models/families/family_config.hpp"
 #include "models/layers/transformer_parts.hpp"
 
-namespace steptime {
+namespace steptime::models {
 
 DenseMlp read_dense_mlp(FamilyConfig& source, Count width) { return {width, source.flag("feed_forward_bias")}; }
 
@@ -23,4 +23,4 @@ Activation add_branch(TransformerParts& parts, const DenseMlp& mlp, const Activa
   return parts.linear(wide, parts.module("down"), width, parts.model.hidden_size, bias, ParallelMode::row);
 }
 
-}  // namespace steptime
+}  // namespace steptime::models

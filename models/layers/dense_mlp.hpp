@@ -3,7 +3,7 @@
 
 #include "models/graph.hpp"
 
-namespace steptime {
+namespace steptime::models {
 
 class FamilyConfig;
 class TransformerParts;
@@ -16,4 +16,4 @@ struct DenseMlp {
 DenseMlp read_dense_mlp(FamilyConfig& source, Count width);
 Activation add_branch(TransformerParts& parts, const DenseMlp& mlp, const Activation& input);
 
-}  // namespace steptime
+}  // namespace steptime::models

@@ -3,7 +3,7 @@
 #include "models/families/family_config.hpp"
 #include "models/layers/transformer_parts.hpp"
 
-namespace steptime {
+namespace steptime::models {
 namespace {
 
 class ExpertsBuilder {
@@ -95,4 +95,4 @@ Activation add_branch(TransformerParts& parts, const Experts& experts, const Act
   return ExpertsBuilder(parts, experts).build(input);
 }
 
-}  // namespace steptime
+}  // namespace steptime::models

@@ -6,7 +6,7 @@
 
 #include "models/graph.hpp"
 
-namespace steptime {
+namespace steptime::models {
 
 class FamilyConfig;
 class TransformerParts;
@@ -26,4 +26,4 @@ struct Experts {
 std::optional<Experts> read_experts(FamilyConfig& source, Count width);
 Activation add_branch(TransformerParts& parts, const Experts& experts, const Activation& input);
 
-}  // namespace steptime
+}  // namespace steptime::models

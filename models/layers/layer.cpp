@@ -4,7 +4,7 @@
 #include "models/families/family_config.hpp"
 #include "models/layers/transformer_parts.hpp"
 
-namespace steptime {
+namespace steptime::models {
 
 std::vector<Layer> read_layers(FamilyConfig& source, Count hidden_size) {
   const Count count = source.size("layers", max_layers);
@@ -42,4 +42,4 @@ Activation add_layer(TransformerParts& parts, const Layer& layer, const Activati
   return add(middle, parts.norm_if_present(branch(layer.feed_forward, source), "feed_forward_output_norm"));
 }
 
-}  // namespace steptime
+}  // namespace steptime::models

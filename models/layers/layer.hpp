@@ -11,7 +11,7 @@
 #include "models/layers/experts.hpp"
 #include "models/layers/self_attention.hpp"
 
-namespace steptime {
+namespace steptime::models {
 
 /// The part of a layer that mixes tokens.
 using Mixer = std::variant<SelfAttention>;
@@ -26,4 +26,4 @@ std::vector<Layer> read_layers(FamilyConfig& source, Count hidden_size);
 /// Adds the layer's operators to the open block.
 Activation add_layer(TransformerParts& parts, const Layer& layer, const Activation& input);
 
-}  // namespace steptime
+}  // namespace steptime::models

@@ -7,7 +7,7 @@
 #include "models/layers/transformer_parts.hpp"
 #include "models/operators/attention.hpp"
 
-namespace steptime {
+namespace steptime::models {
 namespace {
 
 AttentionShape read_attention_shape(FamilyConfig& source, Count hidden_size) {
@@ -98,4 +98,4 @@ Activation add_branch(TransformerParts& parts, const SelfAttention& layer, const
                       ParallelMode::row);
 }
 
-}  // namespace steptime
+}  // namespace steptime::models

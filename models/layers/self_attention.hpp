@@ -4,7 +4,7 @@
 
 #include "models/graph.hpp"
 
-namespace steptime {
+namespace steptime::models {
 
 class FamilyConfig;
 class TransformerParts;
@@ -23,4 +23,4 @@ struct SelfAttention {
 std::vector<SelfAttention> read_self_attention(FamilyConfig& source, Count hidden_size, Count layers);
 Activation add_branch(TransformerParts& parts, const SelfAttention& layer, const Activation& input);
 
-}  // namespace steptime
+}  // namespace steptime::models

@@ -4,7 +4,7 @@
 
 #include <fmt/format.h>
 
-namespace steptime {
+namespace steptime::models {
 
 Module TransformerParts::module(std::string_view role) const {
   const auto in_layer = [](const auto& entry) { return entry.second.find("{layer}") != std::string::npos; };
@@ -96,4 +96,4 @@ Activation TransformerParts::gated_halves(const Activation& both) {
   return gated(builder, gate, up, model.nonlinearity);
 }
 
-}  // namespace steptime
+}  // namespace steptime::models

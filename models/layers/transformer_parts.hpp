@@ -4,7 +4,7 @@
 #include "models/operators/linear.hpp"
 #include "models/transformer.hpp"
 
-namespace steptime {
+namespace steptime::models {
 
 /// A column-parallel linear layer that reads the hidden state.
 struct UpProjection {
@@ -55,4 +55,4 @@ class TransformerParts {
                                              bool bias);
 };
 
-}  // namespace steptime
+}  // namespace steptime::models

@@ -5,7 +5,7 @@
 #include "models/operators/linear.hpp"
 #include "models/operators/pointwise.hpp"
 
-namespace steptime {
+namespace steptime::models {
 namespace {
 
 Count query_elements(const GraphBuilder& builder, const AttentionShape& shape) {
@@ -126,4 +126,4 @@ Activation attention(GraphBuilder& builder, const std::vector<Activation>& proje
                                                           : flash_attention(builder, projections, shape);
 }
 
-}  // namespace steptime
+}  // namespace steptime::models

@@ -8,9 +8,9 @@
 
 #include "models/graph_builder.hpp"
 
-namespace steptime {
+namespace steptime::models {
 
 /// `projections` are the queries, keys and values, or one activation that holds all three.
 Activation attention(GraphBuilder& builder, const std::vector<Activation>& projections, const AttentionShape& shape);
 
-}  // namespace steptime
+}  // namespace steptime::models

@@ -4,7 +4,7 @@
 
 #include "models/operators/pointwise.hpp"
 
-namespace steptime {
+namespace steptime::models {
 namespace {
 
 Activation cast_weight(GraphBuilder& builder, TensorId weight) {
@@ -130,4 +130,4 @@ Activation embedding(GraphBuilder& builder, TensorId table, Count rows) {
   return output;
 }
 
-}  // namespace steptime
+}  // namespace steptime::models

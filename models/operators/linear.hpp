@@ -8,7 +8,7 @@
 
 #include "models/operators/tensor_parallel.hpp"
 
-namespace steptime {
+namespace steptime::models {
 
 enum class LinearKind { matmul, convolution };
 
@@ -37,4 +37,4 @@ std::vector<Activation> joint_matmul(GraphBuilder& builder, const Activation& in
 /// Looks up `rows` rows of a table. Backward fills a dense gradient as large as the table.
 Activation embedding(GraphBuilder& builder, TensorId table, Count rows);
 
-}  // namespace steptime
+}  // namespace steptime::models

@@ -4,7 +4,7 @@
 
 #include "models/operators/pointwise.hpp"
 
-namespace steptime {
+namespace steptime::models {
 namespace {
 
 /// One fp32 copy is shifted, exponentiated and normalised in place, and backward narrows it into the gradient.
@@ -58,4 +58,4 @@ void cross_entropy(GraphBuilder& builder, Activation logits, const MatmulShape& 
   builder.add(std::move(op));
 }
 
-}  // namespace steptime
+}  // namespace steptime::models

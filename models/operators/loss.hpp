@@ -8,10 +8,10 @@
 
 #include "models/operators/linear.hpp"
 
-namespace steptime {
+namespace steptime::models {
 
 /// `shape` and `cut` are those of the product that made the logits.
 void cross_entropy(GraphBuilder& builder, Activation logits, const MatmulShape& shape,
                    ParallelMode mode = ParallelMode::none);
 
-}  // namespace steptime
+}  // namespace steptime::models

@@ -1,6 +1,6 @@
 #include "models/operators/pointwise.hpp"
 
-namespace steptime {
+namespace steptime::models {
 namespace {
 
 constexpr NumberFormat fp32 = NumberFormat::fp32;
@@ -156,4 +156,4 @@ Activation soft_cap(GraphBuilder& builder, Activation input) {
   return output;
 }
 
-}  // namespace steptime
+}  // namespace steptime::models

@@ -6,7 +6,7 @@
 
 #include "models/graph_builder.hpp"
 
-namespace steptime {
+namespace steptime::models {
 
 enum class Norm { rms, layer, layer_without_bias, layer_without_weights };
 inline constexpr auto norms = vocabulary<Norm>("norm", "rms", "layer", "layer-without-bias", "layer-without-weights");
@@ -35,4 +35,4 @@ std::pair<Activation, Activation> halves(GraphBuilder& builder, const Activation
 /// cap * tanh(logits / cap).
 Activation soft_cap(GraphBuilder& builder, Activation input);
 
-}  // namespace steptime
+}  // namespace steptime::models

@@ -1,6 +1,6 @@
 #include "models/operators/tensor_parallel.hpp"
 
-namespace steptime {
+namespace steptime::models {
 namespace {
 
 using Kernels = std::vector<Kernel>;
@@ -94,4 +94,4 @@ Activation close_region(GraphBuilder& builder, const Activation& input) {
   return output;
 }
 
-}  // namespace steptime
+}  // namespace steptime::models

@@ -11,7 +11,7 @@
 
 #include "models/graph_builder.hpp"
 
-namespace steptime {
+namespace steptime::models {
 
 enum class ParallelMode { none, column, row };
 
@@ -30,4 +30,4 @@ void schedule_matmul(const LinearKernels& kernels, ParallelMode mode, Bytes hidd
 Activation open_region(GraphBuilder& builder, const Activation& input);
 Activation close_region(GraphBuilder& builder, const Activation& input);
 
-}  // namespace steptime
+}  // namespace steptime::models

@@ -7,7 +7,7 @@
 
 #include "sim/analysis/stragglers.hpp"
 
-namespace steptime {
+namespace steptime::sim {
 namespace {
 
 /// A loss below this share of the step is not worth calling the bottleneck.
@@ -96,4 +96,4 @@ Bottleneck find_bottleneck(const Scenario& scenario, const Prediction& predictio
   return compute_limit(prediction);
 }
 
-}  // namespace steptime
+}  // namespace steptime::sim

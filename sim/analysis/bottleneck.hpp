@@ -4,7 +4,7 @@
 
 #include "sim/analysis/prediction.hpp"
 
-namespace steptime {
+namespace steptime::sim {
 
 enum class Limit { memory, compute, bandwidth, latency, slow_ranks, host, pipeline, offload };
 inline constexpr auto limits = vocabulary<Limit>("limit", "memory", "compute", "bandwidth", "latency", "slow_ranks",
@@ -25,4 +25,4 @@ struct Bottleneck {
 
 Bottleneck find_bottleneck(const Scenario& scenario, const Prediction& prediction);
 
-}  // namespace steptime
+}  // namespace steptime::sim

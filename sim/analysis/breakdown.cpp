@@ -4,7 +4,7 @@
 #include <array>
 #include <utility>
 
-namespace steptime {
+namespace steptime::sim {
 namespace {
 
 /// Picoseconds, summed over ranks.
@@ -119,4 +119,4 @@ std::vector<std::pair<std::string, Duration>> Breakdown::parts() const {
   return named;
 }
 
-}  // namespace steptime
+}  // namespace steptime::sim

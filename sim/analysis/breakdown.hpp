@@ -8,7 +8,7 @@
 #include "sim/engine/program.hpp"
 #include "sim/engine/timeline.hpp"
 
-namespace steptime {
+namespace steptime::sim {
 
 /// Means over ranks. The three totals add up to the step time.
 struct Breakdown {
@@ -35,4 +35,4 @@ struct Breakdown {
 
 Breakdown break_down(const Job& job, const Timeline& timeline);
 
-}  // namespace steptime
+}  // namespace steptime::sim

@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-namespace steptime {
+namespace steptime::sim {
 namespace {
 
 /// Rates change little over this factor in size.
@@ -58,4 +58,4 @@ CalibrationCoverage assess_calibration(const Platform& platform, Bytes largest_c
   return coverage;
 }
 
-}  // namespace steptime
+}  // namespace steptime::sim

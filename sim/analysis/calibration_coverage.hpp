@@ -6,7 +6,7 @@
 
 #include "sim/scenario/scenario.hpp"
 
-namespace steptime {
+namespace steptime::sim {
 
 struct CalibrationCoverage {
   /// Empty without a calibration.
@@ -24,4 +24,4 @@ struct CalibrationCoverage {
 
 CalibrationCoverage assess_calibration(const Platform& platform, Bytes largest_collective, bool computes);
 
-}  // namespace steptime
+}  // namespace steptime::sim

@@ -1,6 +1,6 @@
 #include "sim/analysis/call_log.hpp"
 
-namespace steptime {
+namespace steptime::sim {
 
 CallLog::CallLog(const Job& job, const Timeline& timeline)
     : job_(job), timeline_(timeline), histories_(job.communicators.size()) {
@@ -21,4 +21,4 @@ const CallLog::History& CallLog::history(int communicator, Rank rank) const {
   return found == histories_[communicator].end() ? empty_ : found->second;
 }
 
-}  // namespace steptime
+}  // namespace steptime::sim

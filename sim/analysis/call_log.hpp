@@ -5,7 +5,7 @@
 #include "sim/engine/program.hpp"
 #include "sim/engine/timeline.hpp"
 
-namespace steptime {
+namespace steptime::sim {
 
 /// What a rank asked for. NCCL sees the operation and the size, but not what the buffer holds.
 struct Call {
@@ -45,4 +45,4 @@ class CallLog {
   History empty_;
 };
 
-}  // namespace steptime
+}  // namespace steptime::sim

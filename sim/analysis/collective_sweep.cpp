@@ -1,12 +1,12 @@
 #include "sim/analysis/collective_sweep.hpp"
 
-namespace steptime {
+namespace steptime::sim {
 
 CollectiveSweep sweep_collective(const Platform& platform, Operation operation, const std::vector<Bytes>& sizes,
                                  int max_links) {
   const int ranks = platform.cluster.ranks();
   Job job{{{"all ranks", ranks}}, {{}}, std::vector<int>(ranks)};
-  const Topology topology(platform.cluster);
+  const topologies::Topology topology(platform.cluster);
   CollectiveTuner tuner(topology, job.communicators, platform.collectives);
 
   CollectiveSweep sweep{operation, ranks};
@@ -27,7 +27,7 @@ CollectiveSweep sweep_collective(const Platform& platform, Operation operation, 
 
 std::vector<Duration> times_alone(const Platform& platform, Operation operation, const std::vector<Bytes>& sizes) {
   const std::vector<Communicator> communicators{{"all ranks", platform.cluster.ranks()}};
-  const Topology topology(platform.cluster);
+  const topologies::Topology topology(platform.cluster);
   CollectiveTuner tuner(topology, communicators, platform.collectives);
   std::vector<Duration> times;
   times.reserve(sizes.size());
@@ -35,4 +35,4 @@ std::vector<Duration> times_alone(const Platform& platform, Operation operation,
   return times;
 }
 
-}  // namespace steptime
+}  // namespace steptime::sim

@@ -6,13 +6,13 @@
 #include "sim/analysis/calibration_coverage.hpp"
 #include "sim/engine/simulation.hpp"
 
-namespace steptime {
+namespace steptime::sim {
 
 struct SweepPoint {
   Bytes size;
   Duration time;
   Algorithm algorithm;
-  Protocol protocol;
+  topologies::Protocol protocol;
 
   /// In bytes a second.
   double algorithm_bandwidth() const { return time > Duration() ? real(size.count()) / seconds(time) : 0; }
@@ -38,4 +38,4 @@ CollectiveSweep sweep_collective(const Platform& platform, Operation operation, 
 /// Only the times, from the Plans. Nothing is simulated, which is quicker and nearly the same.
 std::vector<Duration> times_alone(const Platform& platform, Operation operation, const std::vector<Bytes>& sizes);
 
-}  // namespace steptime
+}  // namespace steptime::sim

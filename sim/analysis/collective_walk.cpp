@@ -5,7 +5,7 @@
 #include "sim/collectives/channels.hpp"
 #include "sim/collectives/reference_executor.hpp"
 
-namespace steptime {
+namespace steptime::sim {
 namespace {
 
 /// Each rank's data is one bit, so a sum shows who is in it.
@@ -48,7 +48,7 @@ CollectiveWalk walk_collective(const Platform& platform, Operation operation) {
                     "cluster.gpus_per_node=4",
                     max_walked_ranks, grouped_count(ranks)));
   }
-  const Topology topology(platform.cluster);
+  const topologies::Topology topology(platform.cluster);
   const std::vector<Rank> members = Communicator{"", ranks}.members(0);
   const Algorithm algorithm = nearest_able(platform.collectives.algorithm.value_or(ring_algorithm()), operation,
                                            count_nvlink_domains(topology, members));
@@ -63,4 +63,4 @@ CollectiveWalk walk_collective(const Platform& platform, Operation operation) {
   return walk;
 }
 
-}  // namespace steptime
+}  // namespace steptime::sim

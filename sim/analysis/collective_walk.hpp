@@ -6,7 +6,7 @@
 
 #include "sim/scenario/scenario.hpp"
 
-namespace steptime {
+namespace steptime::sim {
 
 inline constexpr int max_walked_ranks = 16;
 
@@ -39,4 +39,4 @@ struct CollectiveWalk {
 /// Walks the ring, unless the platform names another algorithm. Throws InputError if there are too many ranks.
 CollectiveWalk walk_collective(const Platform& platform, Operation operation);
 
-}  // namespace steptime
+}  // namespace steptime::sim

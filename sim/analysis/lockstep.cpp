@@ -8,7 +8,7 @@
 #include "core/unit_text.hpp"
 #include "sim/analysis/wait_graph.hpp"
 
-namespace steptime {
+namespace steptime::sim {
 namespace {
 
 /// A call number at which a communicator's ranks asked for different things.
@@ -116,4 +116,4 @@ std::vector<BufferMismatch> find_buffer_mismatches(const CallLog& log) {
   return mismatches;
 }
 
-}  // namespace steptime
+}  // namespace steptime::sim

@@ -10,7 +10,7 @@
 
 #include "sim/analysis/call_log.hpp"
 
-namespace steptime {
+namespace steptime::sim {
 
 /// Ranks that are stuck in the same call, in any of a communicator's groups.
 struct Waiters {
@@ -47,4 +47,4 @@ std::vector<BufferMismatch> find_buffer_mismatches(const CallLog& log);
 /// Such as "all_reduce of 25 MiB (bucket 3)".
 std::string describe(const Call& call);
 
-}  // namespace steptime
+}  // namespace steptime::sim

@@ -2,13 +2,14 @@
 
 #include <algorithm>
 
-namespace steptime {
+namespace steptime::sim {
 
 Category MemoryReport::largest() const {
   return static_cast<Category>(std::ranges::max_element(at_peak.sizes) - at_peak.sizes.begin());
 }
 
-MemoryReport measure_memory(const Program& program, Bytes model_state, const AllocatorSlack& slack, const Gpu& gpu) {
+MemoryReport measure_memory(const Program& program, Bytes model_state, const AllocatorSlack& slack,
+                            const topologies::Gpu& gpu) {
   Footprint step;
   for (const Task& task : program.tasks) step.append(task.memory);
   ensure(step.change == MemoryUse(), "a step frees all that it allocates");
@@ -22,4 +23,4 @@ MemoryReport measure_memory(const Program& program, Bytes model_state, const All
   return report;
 }
 
-}  // namespace steptime
+}  // namespace steptime::sim

@@ -14,7 +14,7 @@
 #include "sim/training/parallelism.hpp"
 #include "topologies/gpu.hpp"
 
-namespace steptime {
+namespace steptime::sim {
 
 struct MemoryReport {
   Bytes model_state;
@@ -41,6 +41,7 @@ struct MemoryReport {
   Category largest() const;
 };
 
-MemoryReport measure_memory(const Program& program, Bytes model_state, const AllocatorSlack& slack, const Gpu& gpu);
+MemoryReport measure_memory(const Program& program, Bytes model_state, const AllocatorSlack& slack,
+                            const topologies::Gpu& gpu);
 
-}  // namespace steptime
+}  // namespace steptime::sim

@@ -2,7 +2,7 @@
 
 #include "sim/training/step_builder.hpp"
 
-namespace steptime {
+namespace steptime::sim {
 namespace {
 
 /// What makes one rank's Program differ from another's.
@@ -16,14 +16,14 @@ struct RankRole {
   auto operator<=>(const RankRole&) const = default;
 };
 
-std::vector<RankRole> assign_roles(const Platform& platform, const Mesh& mesh, std::vector<int>& role_of_rank) {
+std::vector<RankRole> assign_roles(const Platform& platform, const models::Mesh& mesh, std::vector<int>& role_of_rank) {
   std::vector<RankRole> roles;
   std::map<RankRole, int> known;
-  for (const Node& node : platform.cluster.nodes) {
+  for (const topologies::Node& node : platform.cluster.nodes) {
     for (int gpu = 0; gpu < node.gpus; ++gpu) {
       const Rank rank = length(role_of_rank);
       const auto slow = platform.slow_ranks.find(rank);
-      const RankRole role{mesh.coordinate(rank, Axis::pipeline), node.gpu_kind,
+      const RankRole role{mesh.coordinate(rank, models::Axis::pipeline), node.gpu_kind,
                           slow == platform.slow_ranks.end() ? 1 : slow->second,
                           platform.call_faults.contains(rank) ? std::optional(rank) : std::nullopt};
       const auto [entry, is_new] = known.try_emplace(role, length(roles));
@@ -34,10 +34,10 @@ std::vector<RankRole> assign_roles(const Platform& platform, const Mesh& mesh, s
   return roles;
 }
 
-Bytes max_on_one_node(const Cluster& cluster, const Job& job, const std::vector<Bytes>& by_program) {
+Bytes max_on_one_node(const topologies::Cluster& cluster, const Job& job, const std::vector<Bytes>& by_program) {
   Bytes max;
   Rank rank = 0;
-  for (const Node& node : cluster.nodes) {
+  for (const topologies::Node& node : cluster.nodes) {
     Bytes total;
     for (int gpu = 0; gpu < node.gpus; ++gpu) total += by_program[job.program_of_rank[rank++]];
     max = std::max(max, total);
@@ -50,7 +50,8 @@ double share_of_padding(const std::vector<Chunk>& chunks, const Parallelism& par
   double unpadded = 0;
   for (const Chunk& chunk : chunks) {
     padded += real(chunk.state.owned) * parallel.shard_ranks();
-    for (const Tensor& tensor : chunk.slice.graph.tensors) unpadded += tensor.is_frozen ? 0 : real(tensor.slots());
+    for (const models::Tensor& tensor : chunk.slice.graph.tensors)
+      unpadded += tensor.is_frozen ? 0 : real(tensor.slots());
   }
   return padded / unpadded - 1;
 }
@@ -58,17 +59,18 @@ double share_of_padding(const std::vector<Chunk>& chunks, const Parallelism& par
 }  // namespace
 
 BuiltJob build_job(const Scenario& scenario) {
-  const Model& model = scenario.model;
+  const models::Model& model = scenario.model;
   const Platform& platform = scenario.platform;
   const Parallelism& parallel = scenario.parallel;
   const Training& training = scenario.training;
-  Graph graph = model.graph(training.workload, scenario.parallel.mesh);
-  const TensorParallel& tensor_parallel = training.workload.tensor_parallel;
+  models::Graph graph = model.graph(training.workload, scenario.parallel.mesh);
+  const models::TensorParallel& tensor_parallel = training.workload.tensor_parallel;
   const bool is_modelled = !graph.has_stated_times;
   const bool is_tuned = training.workload.fine_tuning.freezes_any();
-  BuiltJob built{.parameters = tensor_parallel.pads_vocabulary || parallel.mesh.size(Axis::tensor) > 1 || is_tuned
-                                   ? model.graph({}).parameters()
-                                   : graph.parameters()};
+  BuiltJob built{.parameters =
+                     tensor_parallel.pads_vocabulary || parallel.mesh.size(models::Axis::tensor) > 1 || is_tuned
+                         ? model.graph({}).parameters()
+                         : graph.parameters()};
   built.trainable_parameters = is_tuned ? graph.trainable_parameters() : built.parameters;
   const PipelinedModel pipelined(std::move(graph), parallel, training);
   built.ideal_bubble = pipelined.ideal.bubble;
@@ -81,7 +83,7 @@ BuiltJob build_job(const Scenario& scenario) {
   std::vector<Duration> time_at_peak;
   std::vector<Bytes> host_state;
   for (const RankRole& role : assign_roles(platform, parallel.mesh, job.program_of_rank)) {
-    const Gpu& gpu = platform.cluster.gpu_kinds[role.gpu_kind];
+    const topologies::Gpu& gpu = platform.cluster.gpu_kinds[role.gpu_kind];
     StageStep step = build_step(pipelined, role.stage, parallel, training, DeviceTimes(gpu, role.slowdown, ranks));
     time_at_peak.push_back(step.time_at_peak);
     host_state.push_back(step.host_state);
@@ -162,4 +164,4 @@ std::vector<IssuedCollective> collectives_of_rank(const Prediction& prediction, 
   return issued;
 }
 
-}  // namespace steptime
+}  // namespace steptime::sim

@@ -7,7 +7,7 @@
 #include "sim/engine/simulation.hpp"
 #include "sim/scenario/scenario.hpp"
 
-namespace steptime {
+namespace steptime::sim {
 
 /// More padding than this is worth a mention.
 inline constexpr double notable_padding = 0.05;
@@ -71,4 +71,4 @@ struct IssuedCollective {
 /// In the order that the rank issues them.
 std::vector<IssuedCollective> collectives_of_rank(const Prediction& prediction, Rank rank);
 
-}  // namespace steptime
+}  // namespace steptime::sim

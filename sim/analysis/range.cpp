@@ -7,7 +7,7 @@
 
 #include "sim/catalogs.hpp"
 
-namespace steptime {
+namespace steptime::sim {
 namespace {
 
 /// A series whose mean error is above this vouches for nothing.
@@ -26,18 +26,18 @@ class Traits {
 };
 
 void add_model(const Scenario& scenario, Traits& traits) {
-  const Architecture& architecture = scenario.model.architecture;
-  const Workload& workload = scenario.training.workload;
-  if (const auto* transformer = std::get_if<Transformer>(&architecture)) {
+  const models::Architecture& architecture = scenario.model.architecture;
+  const models::Workload& workload = scenario.training.workload;
+  if (const auto* transformer = std::get_if<models::Transformer>(&architecture)) {
     traits.add(transformer->experts() != nullptr ? "a mixture of experts"
                : transformer->reads_images()     ? "a vision transformer"
                                                  : "a dense transformer");
-    traits.add(fmt::format("{} attention", attentions.name(workload.attention)));
+    traits.add(fmt::format("{} attention", models::attentions.name(workload.attention)));
   } else {
-    traits.add(std::holds_alternative<ResNet>(architecture) ? "a convolutional network" : "explicit layers");
+    traits.add(std::holds_alternative<models::ResNet>(architecture) ? "a convolutional network" : "explicit layers");
   }
   traits.add(fmt::format("{} arithmetic", number_formats.name(workload.block_matmul_format)));
-  traits.add_if(workload.loss == Loss::chunked, "a chunked loss");
+  traits.add_if(workload.loss == models::Loss::chunked, "a chunked loss");
   traits.add_if(workload.fine_tuning.freezes_any(), workload.fine_tuning.lora ? "LoRA" : "frozen weights");
   traits.add_if(scenario.parallel.options.offload != Offload::none, "offload");
   traits.add_if(!scenario.model.treated_as.empty(), "a model that is treated as another");
@@ -53,30 +53,32 @@ void add_parallelism(const Scenario& scenario, Traits& traits) {
                                      ? "optimizer state"
                                      : shardings.name(parallel.framework.sharding)));
   }
-  traits.add_if(parallel.mesh.size(Axis::tensor) > 1, "tensor parallelism");
-  traits.add_if(parallel.mesh.size(Axis::context) > 1, "context parallelism");
+  traits.add_if(parallel.mesh.size(models::Axis::tensor) > 1, "tensor parallelism");
+  traits.add_if(parallel.mesh.size(models::Axis::context) > 1, "context parallelism");
   traits.add_if(parallel.stages() > 1, "a pipeline");
   traits.add_if(parallel.stages() > 1 && parallel.pipeline.schedule.name != Pipeline().schedule.name,
                 fmt::format("the {} schedule", parallel.pipeline.schedule.name));
 }
 
 void add_platform(const Platform& platform, Traits& traits) {
-  const Cluster& cluster = platform.cluster;
-  for (const Gpu& gpu : cluster.gpu_kinds) {
+  const topologies::Cluster& cluster = platform.cluster;
+  for (const topologies::Gpu& gpu : cluster.gpu_kinds) {
     traits.add(gpu.is_host() ? "host cores in place of GPUs" : gpu.generation + " GPUs");
     traits.add_if(gpu.flat_efficiency.has_value(), "a flat efficiency");
   }
   traits.add_if(cluster.gpu_kinds.size() > 1, "GPUs of several kinds");
-  traits.add_if(cluster.nodes.front().gpus > 1, fmt::format("the fabric {}", fabric_kinds.name(cluster.fabric.kind)));
+  traits.add_if(cluster.nodes.front().gpus > 1,
+                fmt::format("the fabric {}", topologies::fabric_kinds.name(cluster.fabric.kind)));
   traits.add_if(cluster.fabric.nodes_per_domain > 1 && cluster.nodes.size() > 1, "NVLink between nodes");
   bool has_faults = !platform.slow_ranks.empty() || !platform.call_faults.empty() || !platform.noise.sources.empty();
   if (cluster.spans_fabrics()) {
-    const Network& network = cluster.network.value();
+    const topologies::Network& network = cluster.network.value();
     traits.add("the transport " + network.transport);
     traits.add_if(network.oversubscription > 1 || network.core_oversubscription > 1, "oversubscription");
-    traits.add_if(network.routing == Routing::ecmp, "ECMP routing");
-    for (const Node& node : cluster.nodes)
-      has_faults = has_faults || std::ranges::any_of(node.nics, [](const Nic& nic) { return nic.slowdown > 1; });
+    traits.add_if(network.routing == topologies::Routing::ecmp, "ECMP routing");
+    for (const topologies::Node& node : cluster.nodes)
+      has_faults =
+          has_faults || std::ranges::any_of(node.nics, [](const topologies::Nic& nic) { return nic.slowdown > 1; });
   }
   traits.add_if(has_faults, "faults");
   traits.add_if(cluster.ranks() > 1 && platform.collectives.library != "nccl",
@@ -112,4 +114,4 @@ StepRange estimate_range(const Scenario& scenario, Duration step_time) {
   return range;
 }
 
-}  // namespace steptime
+}  // namespace steptime::sim

@@ -11,7 +11,7 @@
 
 #include "sim/scenario/scenario.hpp"
 
-namespace steptime {
+namespace steptime::sim {
 
 /// Predictions for one model on the same GPUs that differ by less than this share cannot be told apart.
 inline constexpr double indistinct_share = 0.03;
@@ -31,4 +31,4 @@ struct StepRange {
 
 StepRange estimate_range(const Scenario& scenario, Duration step_time);
 
-}  // namespace steptime
+}  // namespace steptime::sim

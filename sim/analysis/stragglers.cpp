@@ -4,7 +4,7 @@
 
 #include "core/statistics.hpp"
 
-namespace steptime {
+namespace steptime::sim {
 namespace {
 
 constexpr double notable_excess = 0.05;
@@ -39,7 +39,7 @@ bool repair(const Stragglers& found, Platform& platform) {
                         std::erase_if(platform.noise.sources,
                                       [&](const NoiseSource& source) { return source.rank && is_named(*source.rank); });
   if (!found.node) return changes > 0;
-  for (Nic& nic : platform.cluster.nodes[*found.node].nics) {
+  for (topologies::Nic& nic : platform.cluster.nodes[*found.node].nics) {
     changes += nic.slowdown > 1 ? 1 : 0;
     nic.slowdown = 1;
   }
@@ -75,4 +75,4 @@ std::optional<Stragglers> find_stragglers(const Scenario& scenario, const Predic
   return found;
 }
 
-}  // namespace steptime
+}  // namespace steptime::sim

@@ -8,7 +8,7 @@
 
 #include "sim/analysis/prediction.hpp"
 
-namespace steptime {
+namespace steptime::sim {
 
 struct Stragglers {
   std::vector<Rank> ranks;
@@ -25,4 +25,4 @@ Stragglers find_slow_ranks(const Scenario& scenario, const Prediction& predictio
 /// Nothing if no rank or link stands out.
 std::optional<Stragglers> find_stragglers(const Scenario& scenario, const Prediction& prediction);
 
-}  // namespace steptime
+}  // namespace steptime::sim

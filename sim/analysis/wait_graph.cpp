@@ -6,7 +6,7 @@
 #include <boost/graph/adjacency_list.hpp>
 #include <boost/graph/strong_components.hpp>
 
-namespace steptime {
+namespace steptime::sim {
 namespace {
 
 /// The ranks of one group that are stuck in one call, and its other members.
@@ -103,4 +103,4 @@ WaitGraph build_wait_graph(const CallLog& log) {
   return result;
 }
 
-}  // namespace steptime
+}  // namespace steptime::sim

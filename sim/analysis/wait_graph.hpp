@@ -3,7 +3,7 @@
 
 #include "sim/analysis/lockstep.hpp"
 
-namespace steptime {
+namespace steptime::sim {
 
 struct WaitGraph {
   std::vector<Waiters> waiting;
@@ -16,4 +16,4 @@ struct WaitGraph {
 
 WaitGraph build_wait_graph(const CallLog& log);
 
-}  // namespace steptime
+}  // namespace steptime::sim

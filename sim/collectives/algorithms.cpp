@@ -1,6 +1,6 @@
 #include "sim/collectives/algorithms.hpp"
 
-namespace steptime {
+namespace steptime::sim {
 
 Algorithm::Algorithm() : Algorithm(ring_algorithm()) {}
 
@@ -14,4 +14,4 @@ Algorithm nearest_able(Algorithm wanted, Operation operation, int nvlink_domains
   return direct_algorithm();
 }
 
-}  // namespace steptime
+}  // namespace steptime::sim

@@ -5,7 +5,7 @@
 #include "core/plugin.hpp"
 #include "sim/collectives/schedule.hpp"
 
-namespace steptime {
+namespace steptime::sim {
 
 /// What an algorithm's channels spread their load over.
 enum class Spread {
@@ -67,4 +67,4 @@ Algorithm nearest_able(Algorithm wanted, Operation operation, int nvlink_domains
 /// One member's connection in a ring of `members`, before it is given its ends.
 Connection ring_connection(Operation operation, int member, int members);
 
-}  // namespace steptime
+}  // namespace steptime::sim

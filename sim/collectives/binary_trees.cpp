@@ -1,6 +1,6 @@
 #include "sim/collectives/binary_trees.hpp"
 
-namespace steptime {
+namespace steptime::sim {
 namespace {
 
 /// Of the two nodes one step away at twice its height or more, the lower in the tree; unless that one does not exist.
@@ -29,4 +29,4 @@ TreeNeighbours tree_neighbours(int node, int nodes, bool second_tree) {
   return neighbours;
 }
 
-}  // namespace steptime
+}  // namespace steptime::sim

@@ -5,7 +5,7 @@
 #include <optional>
 #include <vector>
 
-namespace steptime {
+namespace steptime::sim {
 
 struct TreeNeighbours {
   std::optional<int> parent;
@@ -14,4 +14,4 @@ struct TreeNeighbours {
 
 TreeNeighbours tree_neighbours(int node, int nodes, bool second_tree);
 
-}  // namespace steptime
+}  // namespace steptime::sim

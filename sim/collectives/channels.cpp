@@ -6,7 +6,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
-namespace steptime {
+namespace steptime::sim {
 namespace {
 
 /// NCCL's own limit on channels.
@@ -14,7 +14,7 @@ constexpr int max_layouts = 64;
 
 }  // namespace
 
-int count_nvlink_domains(const Topology& topology, const std::vector<Rank>& members) {
+int count_nvlink_domains(const topologies::Topology& topology, const std::vector<Rank>& members) {
   std::unordered_set<int> nvlink_domains;
   for (const Rank rank : members) nvlink_domains.insert(topology.node_of(rank).nvlink_domain);
   return length(nvlink_domains);
@@ -26,7 +26,8 @@ Range Channel::range_of(int chunk, Count elements) const {
   return whole.part(index, count).part(chunk, schedule.chunks);
 }
 
-Channels::Channels(const Topology& topology, std::vector<Rank> members, Algorithm algorithm, Operation operation)
+Channels::Channels(const topologies::Topology& topology, std::vector<Rank> members, Algorithm algorithm,
+                   Operation operation)
     : topology_(topology), members_(std::move(members)), algorithm_(algorithm), operation_(operation) {
   find_domains();
   const auto spread_over = [&](int ways) { layouts_ = std::min(max_layouts, std::lcm(layouts_, std::max(1, ways))); };
@@ -69,7 +70,7 @@ void Channels::find_ports(NvlinkDomain& nvlink_domain) const {
       if (member == 0 || algorithm_->spread == Spread::heads) nvlink_domain.ports.push_back({.member = member});
       continue;
     }
-    for (const DeviceId nic : topology_.nics_near(nvlink_domain.members[member])) {
+    for (const topologies::DeviceId nic : topology_.nics_near(nvlink_domain.members[member])) {
       if (nvlink_domain.ports.empty() || nvlink_domain.ports.back().nic != nic)
         nvlink_domain.ports.push_back({nic, member});
     }
@@ -98,7 +99,7 @@ void Channels::order_by_domain(Channel& channel) const {
 
 void Channels::order_by_rank(Channel& channel) const {
   for (const Rank rank : members_) {
-    const std::vector<DeviceId> nics = topology_.nics_near(rank);
+    const std::vector<topologies::DeviceId> nics = topology_.nics_near(rank);
     channel.members.push_back(length(channel.members));
     channel.endpoints.push_back({rank, nics.empty() ? 0 : nics[channel.index % nics.size()]});
   }
@@ -120,4 +121,4 @@ Channel Channels::channel(int index) const {
   return channel;
 }
 
-}  // namespace steptime
+}  // namespace steptime::sim

@@ -12,7 +12,7 @@
 #include "sim/collectives/fabric_rings.hpp"
 #include "topologies/topology.hpp"
 
-namespace steptime {
+namespace steptime::sim {
 
 /// Neighbouring elements of a buffer.
 struct Range {
@@ -33,7 +33,7 @@ struct Channel {
   /// By peer, its place among the group's members. A switch has none.
   std::vector<int> members;
   /// By peer. Switches have one only if the algorithm uses them.
-  std::vector<Endpoint> endpoints;
+  std::vector<topologies::Endpoint> endpoints;
   Shape shape;
   Schedule schedule;
 
@@ -44,14 +44,14 @@ struct Channel {
 class Channels {
  public:
   /// The first of `members` is the root. Keeps a reference to `topology`.
-  Channels(const Topology& topology, std::vector<Rank> members, Algorithm algorithm, Operation operation);
+  Channels(const topologies::Topology& topology, std::vector<Rank> members, Algorithm algorithm, Operation operation);
 
   int count() const { return count_; }
   Channel channel(int index) const;
 
  private:
   struct Port {
-    DeviceId nic = 0;
+    topologies::DeviceId nic = 0;
     /// The position of the member that is nearest to it.
     int member = 0;
   };
@@ -69,7 +69,7 @@ class Channels {
   void order_by_domain(Channel& channel) const;
   void order_by_rank(Channel& channel) const;
 
-  const Topology& topology_;
+  const topologies::Topology& topology_;
   std::vector<Rank> members_;
   Algorithm algorithm_;
   Operation operation_;
@@ -80,6 +80,6 @@ class Channels {
 };
 
 /// How many fabrics a group spans.
-int count_nvlink_domains(const Topology& topology, const std::vector<Rank>& members);
+int count_nvlink_domains(const topologies::Topology& topology, const std::vector<Rank>& members);
 
-}  // namespace steptime
+}  // namespace steptime::sim

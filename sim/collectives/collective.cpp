@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
-namespace steptime {
+namespace steptime::sim {
 namespace {
 
 std::vector<Rank> ranks_below(int count) {
@@ -24,4 +24,4 @@ Communicator::Communicator(std::string name, int size, std::vector<Rank> members
 
 Communicator::Communicator(std::string name, int size) : Communicator(std::move(name), size, ranks_below(size)) {}
 
-}  // namespace steptime
+}  // namespace steptime::sim

@@ -7,7 +7,7 @@
 #include "core/operation.hpp"
 #include "topologies/cluster.hpp"
 
-namespace steptime {
+namespace steptime::sim {
 
 /// Whether the buffer is a block for each rank.
 constexpr bool has_blocks(Operation operation) {
@@ -62,4 +62,4 @@ struct Collective {
   auto operator<=>(const Collective&) const = default;
 };
 
-}  // namespace steptime
+}  // namespace steptime::sim

@@ -6,7 +6,7 @@
 
 #include "topologies/wiring.hpp"
 
-namespace steptime {
+namespace steptime::sim {
 namespace {
 
 FabricRing in_order(int size) {
@@ -36,7 +36,7 @@ class CubeMeshSearch {
  public:
   explicit CubeMeshSearch(const std::vector<int>& gpus) {
     for (int from = 0; from < length(gpus); ++from) {
-      for (int to = 0; to < length(gpus); ++to) spare_[from][to] = cube_mesh_links(gpus[from], gpus[to]);
+      for (int to = 0; to < length(gpus); ++to) spare_[from][to] = topologies::cube_mesh_links(gpus[from], gpus[to]);
       max_ = std::min(max_, std::accumulate(spare_[from].begin(), spare_[from].end(), 0));
     }
     FabricRing ring = in_order(length(gpus));
@@ -71,8 +71,8 @@ class CubeMeshSearch {
     }
   }
 
-  std::array<std::array<int, cube_mesh_gpus>, cube_mesh_gpus> spare_{};
-  int max_ = cube_mesh_ports;
+  std::array<std::array<int, topologies::cube_mesh_gpus>, topologies::cube_mesh_gpus> spare_{};
+  int max_ = topologies::cube_mesh_ports;
   std::vector<FabricRing> candidates_;
   std::vector<FabricRing> chosen_;
   std::vector<FabricRing> best_;
@@ -80,12 +80,12 @@ class CubeMeshSearch {
 
 }  // namespace
 
-std::vector<FabricRing> fabric_rings(FabricKind kind, const std::vector<int>& gpus) {
-  if (gpus.size() > 2 && kind == FabricKind::mesh) return mesh_rings(length(gpus));
-  if (gpus.size() > 2 && kind == FabricKind::cube_mesh) {
+std::vector<FabricRing> fabric_rings(topologies::FabricKind kind, const std::vector<int>& gpus) {
+  if (gpus.size() > 2 && kind == topologies::FabricKind::mesh) return mesh_rings(length(gpus));
+  if (gpus.size() > 2 && kind == topologies::FabricKind::cube_mesh) {
     if (const CubeMeshSearch search(gpus); !search.best().empty()) return search.best();
   }
   return {in_order(length(gpus))};
 }
 
-}  // namespace steptime
+}  // namespace steptime::sim

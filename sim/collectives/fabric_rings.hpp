@@ -5,12 +5,12 @@
 
 #include "topologies/cluster.hpp"
 
-namespace steptime {
+namespace steptime::sim {
 
 /// An order of positions in a list of GPUs.
 using FabricRing = std::vector<int>;
 
 /// `gpus` are numbered inside their node. A switched fabric needs only one ring; a mesh needs one for each way round.
-std::vector<FabricRing> fabric_rings(FabricKind kind, const std::vector<int>& gpus);
+std::vector<FabricRing> fabric_rings(topologies::FabricKind kind, const std::vector<int>& gpus);
 
-}  // namespace steptime
+}  // namespace steptime::sim

@@ -6,7 +6,7 @@
 
 #include "sim/collectives/algorithms.hpp"
 
-namespace steptime {
+namespace steptime::sim {
 
 struct ProtocolCosts {
   /// From the call until the first byte leaves.
@@ -18,7 +18,7 @@ struct ProtocolCosts {
 };
 
 struct LibraryCosts {
-  PerProtocol<ProtocolCosts> protocols;
+  topologies::PerProtocol<ProtocolCosts> protocols;
   /// Otherwise a ring sends each step whole, as in the textbook.
   bool slices_rings = true;
   /// What each send adds, where the host launches every step of a Schedule.
@@ -46,10 +46,10 @@ struct CollectiveSettings {
   bool on_hosts = false;
   /// Where these are not given, the quickest is chosen.
   std::optional<Algorithm> algorithm;
-  std::optional<Protocol> protocol;
+  std::optional<topologies::Protocol> protocol;
   Fidelity fidelity = Fidelity::flow;
   bool folding = true;
   LibraryCosts costs;
 };
 
-}  // namespace steptime
+}  // namespace steptime::sim

@@ -1,6 +1,6 @@
 #include "sim/collectives/reference_executor.hpp"
 
-namespace steptime {
+namespace steptime::sim {
 
 ReferenceExecutor::ReferenceExecutor(const Schedule& schedule, const Shape& shape, std::vector<Buffer> inputs)
     : chunks_(schedule.chunks),
@@ -81,4 +81,4 @@ void ReferenceExecutor::deliver(Line& line) {
   ++line.delivered;
 }
 
-}  // namespace steptime
+}  // namespace steptime::sim

@@ -8,7 +8,7 @@
 
 #include "sim/collectives/schedule.hpp"
 
-namespace steptime {
+namespace steptime::sim {
 
 class ReferenceExecutor {
  public:
@@ -52,4 +52,4 @@ class ReferenceExecutor {
   std::vector<std::vector<int>> touching_;
 };
 
-}  // namespace steptime
+}  // namespace steptime::sim

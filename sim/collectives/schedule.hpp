@@ -14,7 +14,7 @@
 
 #include "sim/collectives/collective.hpp"
 
-namespace steptime {
+namespace steptime::sim {
 
 /// The ranks come first, NVLink domain by NVLink domain. After them comes one switch for each NVLink domain.
 using Peer = int;
@@ -80,4 +80,4 @@ struct Schedule {
   std::function<void(Peer, std::vector<Connection>&)> connections_from;
 };
 
-}  // namespace steptime
+}  // namespace steptime::sim

@@ -14,7 +14,7 @@
 #include "models/kernels/kernel.hpp"
 #include "topologies/gpu.hpp"
 
-namespace steptime {
+namespace steptime::sim {
 
 /// A time that has not yet been rounded to the clock's picoseconds.
 using Seconds = std::chrono::duration<double>;
@@ -24,20 +24,20 @@ class KernelModel {
   virtual ~KernelModel() = default;
 
   /// The time of a kernel that has the GPU to itself. It is never asked about a stated kernel or a collective.
-  virtual Seconds time_alone(const Kernel& kernel) const = 0;
+  virtual Seconds time_alone(const models::Kernel& kernel) const = 0;
 };
 
 class DeviceTimes {
  public:
   /// For one of `ranks` GPUs in lockstep, on which everything takes `slowdown` times as long.
-  explicit DeviceTimes(Gpu gpu, double slowdown = 1, int ranks = 1);
+  explicit DeviceTimes(topologies::Gpu gpu, double slowdown = 1, int ranks = 1);
 
   /// The time of one of a model's own kernels.
-  Duration time(const Kernel& kernel) const;
+  Duration time(const models::Kernel& kernel) const;
   /// The time of a framework's copy or update.
   Duration streaming_time(Bytes traffic, int launches = 1) const;
   /// The time of the useful FLOPs at the peak rate, of which MFU is the share of a step.
-  Duration time_at_peak(const Kernel& kernel) const;
+  Duration time_at_peak(const models::Kernel& kernel) const;
   /// The time of a copy between the GPU and its host, over PCIe.
   Duration transfer_time(Bytes size) const { return (size / gpu_.pcie_bandwidth).scaled(1 / gpu_.transfer_efficiency); }
 
@@ -50,12 +50,12 @@ class DeviceTimes {
 
  private:
   Duration on_host(Duration nominal) const;
-  Duration modelled_time(const Kernel& kernel) const;
+  Duration modelled_time(const models::Kernel& kernel) const;
 
-  Gpu gpu_;
+  topologies::Gpu gpu_;
   std::unique_ptr<const KernelModel> kernels_;
   double slowdown_;
   double step_factor_;
 };
 
-}  // namespace steptime
+}  // namespace steptime::sim

@@ -18,18 +18,18 @@
 #include "sim/compute/device_times.hpp"
 #include "topologies/gpu.hpp"
 
-namespace steptime {
+namespace steptime::sim {
 
 class Roofline final : public KernelModel {
  public:
-  explicit Roofline(Gpu gpu) : gpu_(std::move(gpu)) {}
+  explicit Roofline(topologies::Gpu gpu) : gpu_(std::move(gpu)) {}
 
-  Seconds time_alone(const Kernel& kernel) const override;
+  Seconds time_alone(const models::Kernel& kernel) const override;
 
  private:
-  double flop_rate(const Kernel& kernel, NumberFormat format) const;
+  double flop_rate(const models::Kernel& kernel, NumberFormat format) const;
 
-  Gpu gpu_;
+  topologies::Gpu gpu_;
 };
 
-}  // namespace steptime
+}  // namespace steptime::sim

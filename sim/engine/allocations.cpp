@@ -1,6 +1,6 @@
 #include "sim/engine/allocations.hpp"
 
-namespace steptime {
+namespace steptime::sim {
 
 void AllocationLog::add(MemoryEvent event, int tasks) {
   own_.push_back(std::move(event));
@@ -28,4 +28,4 @@ void AllocationLog::for_each(const std::function<void(const MemoryEvent& event, 
   }
 }
 
-}  // namespace steptime
+}  // namespace steptime::sim

@@ -10,7 +10,7 @@
 #include "core/spelling.hpp"
 #include "core/units.hpp"
 
-namespace steptime {
+namespace steptime::sim {
 
 using TaskId = int;
 using StreamId = int;
@@ -106,4 +106,4 @@ class AllocationLog {
   std::vector<Run> runs_;
 };
 
-}  // namespace steptime
+}  // namespace steptime::sim

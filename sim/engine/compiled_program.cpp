@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace steptime {
+namespace steptime::sim {
 
 CompiledProgram::CompiledProgram(const Program& program, const std::map<Collective, CollectivePlan>& plans,
                                  bool feels_interference)
@@ -43,4 +43,4 @@ int CompiledProgram::lane_of(int communicator) const {
   return 1 + static_cast<int>(std::ranges::lower_bound(communicators_, communicator) - communicators_.begin());
 }
 
-}  // namespace steptime
+}  // namespace steptime::sim

@@ -6,7 +6,7 @@
 #include "sim/engine/program.hpp"
 #include "sim/network/tuner.hpp"
 
-namespace steptime {
+namespace steptime::sim {
 
 /// Slowdowns are whole parts of this, so that their sums are exact.
 inline constexpr int whole_share = 1'000'000;
@@ -47,4 +47,4 @@ class CompiledProgram {
   std::vector<TaskId> awaited_;
 };
 
-}  // namespace steptime
+}  // namespace steptime::sim

@@ -9,7 +9,7 @@
 #include "sim/engine/compiled_program.hpp"
 #include "sim/network/event_queue.hpp"
 
-namespace steptime {
+namespace steptime::sim {
 namespace {
 
 /// Adds up the time that compute would lose to the collectives that are running.
@@ -184,4 +184,4 @@ Timeline run_job(const Job& job, const std::map<Collective, CollectivePlan>& pla
   return Engine(job, plans, network, noise, step).run();
 }
 
-}  // namespace steptime
+}  // namespace steptime::sim

@@ -14,9 +14,9 @@
 #include "sim/network/network_model.hpp"
 #include "sim/network/tuner.hpp"
 
-namespace steptime {
+namespace steptime::sim {
 
 Timeline run_job(const Job& job, const std::map<Collective, CollectivePlan>& plans, NetworkModel& network,
                  const Noise& noise = {}, int step = 0);
 
-}  // namespace steptime
+}  // namespace steptime::sim

@@ -5,7 +5,7 @@
 
 #include "core/hashing.hpp"
 
-namespace steptime {
+namespace steptime::sim {
 namespace {
 
 double log_normal(double sigma, Seed draw) { return std::exp(sigma * standard_normal(draw) - sigma * sigma / 2); }
@@ -46,4 +46,4 @@ Duration RankNoise::pause_before(int task) const {
   return total;
 }
 
-}  // namespace steptime
+}  // namespace steptime::sim

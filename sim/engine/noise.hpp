@@ -10,7 +10,7 @@
 #include "core/hashing.hpp"
 #include "topologies/cluster.hpp"
 
-namespace steptime {
+namespace steptime::sim {
 
 struct NoiseSource {
   enum class Kind { jitter, uneven_sequences, pause_at_start, pause_anywhere };
@@ -52,4 +52,4 @@ class RankNoise {
   std::vector<std::pair<int, Duration>> pauses_;
 };
 
-}  // namespace steptime
+}  // namespace steptime::sim

@@ -2,7 +2,7 @@
 
 #include <set>
 
-namespace steptime {
+namespace steptime::sim {
 
 std::optional<Collective> Task::call() const {
   if (const auto* send = std::get_if<Send>(&work)) return Collective{send->communicator, Operation::send, send->size};
@@ -49,4 +49,4 @@ std::map<Collective, Count> Job::calls() const {
   return counts;
 }
 
-}  // namespace steptime
+}  // namespace steptime::sim

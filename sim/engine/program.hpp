@@ -10,7 +10,7 @@
 #include "sim/collectives/collective.hpp"
 #include "sim/engine/allocations.hpp"
 
-namespace steptime {
+namespace steptime::sim {
 
 /// What a task is for.
 enum class Activity {
@@ -110,4 +110,4 @@ struct Job {
   std::map<Collective, Count> calls() const;
 };
 
-}  // namespace steptime
+}  // namespace steptime::sim

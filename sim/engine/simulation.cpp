@@ -10,7 +10,7 @@
 #include "sim/network/flow_network.hpp"
 #include "sim/network/message_network.hpp"
 
-namespace steptime {
+namespace steptime::sim {
 namespace {
 
 constexpr int min_steps = 3;
@@ -86,9 +86,9 @@ Timeline run_on_network(const Job& job, CollectiveTuner& tuner) {
   return Stepper(job, tuner, count_sends(tuner, job.calls()), none).run(0);
 }
 
-Simulation simulate(const Job& job, const Cluster& cluster, const CollectiveSettings& settings, int max_links,
-                    const Noise& noise) {
-  const Topology topology(cluster);
+Simulation simulate(const Job& job, const topologies::Cluster& cluster, const CollectiveSettings& settings,
+                    int max_links, const Noise& noise) {
+  const topologies::Topology topology(cluster);
   CollectiveTuner tuner(topology, job.communicators, settings);
   const std::map<Collective, Count> calls = job.calls();
   const double sends = count_sends(tuner, calls);
@@ -104,4 +104,4 @@ Simulation simulate(const Job& job, const Cluster& cluster, const CollectiveSett
   return simulation;
 }
 
-}  // namespace steptime
+}  // namespace steptime::sim

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <numeric>
 
-namespace steptime {
+namespace steptime::sim {
 
 void Tally::add(double value) {
   ++count_;
@@ -37,4 +37,4 @@ int StepSeries::step_at(double share) const {
   return order[std::max(0, static_cast<int>(std::ceil(share * length(times))) - 1)];
 }
 
-}  // namespace steptime
+}  // namespace steptime::sim

@@ -4,7 +4,7 @@
 #include "sim/engine/program.hpp"
 #include "sim/engine/timeline.hpp"
 
-namespace steptime {
+namespace steptime::sim {
 
 /// Of seconds.
 class Tally {
@@ -33,4 +33,4 @@ struct StepSeries {
   Duration time_at(double share) const { return times[step_at(share)]; }
 };
 
-}  // namespace steptime
+}  // namespace steptime::sim

@@ -5,7 +5,7 @@
 #include "sim/network/event_queue.hpp"
 #include "sim/network/partition.hpp"
 
-namespace steptime {
+namespace steptime::sim {
 
 struct Span {
   Duration start;
@@ -28,4 +28,4 @@ struct Timeline {
   const std::vector<Span>& of_rank(int rank) const { return spans[ranks.class_of[rank]]; }
 };
 
-}  // namespace steptime
+}  // namespace steptime::sim

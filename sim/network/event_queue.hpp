@@ -6,7 +6,7 @@
 
 #include "core/units.hpp"
 
-namespace steptime {
+namespace steptime::sim {
 
 inline constexpr Duration never(std::numeric_limits<Count>::max());
 
@@ -34,4 +34,4 @@ class EventQueue {
   std::priority_queue<Entry> heap_;
 };
 
-}  // namespace steptime
+}  // namespace steptime::sim

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <map>
 
-namespace steptime {
+namespace steptime::sim {
 namespace {
 
 constexpr int unused = -1;
@@ -15,7 +15,7 @@ struct FlowSource {
 };
 
 /// Adds the links that groups share, given each flow's pattern.
-void add_shared_links(const Topology& topology, const std::vector<FlowSource>& sources, FlowGraph& graph) {
+void add_shared_links(const topologies::Topology& topology, const std::vector<FlowSource>& sources, FlowGraph& graph) {
   std::vector<int> group_on_link(topology.link_count(), unused);
   for (int flow = 0; flow < length(sources); ++flow) {
     for (const LinkLoad& load : sources[flow].flow->loads) {
@@ -28,7 +28,7 @@ void add_shared_links(const Topology& topology, const std::vector<FlowSource>& s
   std::vector<Users> users_of_link(topology.link_count());
   for (int flow = 0; flow < length(sources); ++flow) {
     for (const LinkLoad& load : sources[flow].flow->loads) {
-      const Cable& cable = topology.cable(load.link);
+      const topologies::Cable& cable = topology.cable(load.link);
       if (group_on_link[load.link] != several || !cable.can_limit) continue;
       const double connections = real(load.volume) / real(sources[flow].flow->heaviest);
       const auto weight = static_cast<Count>(unit_weight * connections / (*sources[flow].shares)[cable.plane]);
@@ -37,7 +37,7 @@ void add_shared_links(const Topology& topology, const std::vector<FlowSource>& s
   }
 
   std::map<Users, int> kept;
-  for (LinkId link = 0; link < topology.link_count(); ++link) {
+  for (topologies::LinkId link = 0; link < topology.link_count(); ++link) {
     if (users_of_link[link].empty()) continue;
     const Bandwidth rate = topology.cable(link).rate;
     const auto [entry, is_new] = kept.try_emplace(std::move(users_of_link[link]), length(graph.links));
@@ -75,4 +75,4 @@ FlowGraph build_flow_graph(CollectiveTuner& tuner) {
   return graph;
 }
 
-}  // namespace steptime
+}  // namespace steptime::sim

@@ -12,7 +12,7 @@
 #include "sim/network/shared_links.hpp"
 #include "sim/network/tuner.hpp"
 
-namespace steptime {
+namespace steptime::sim {
 
 struct FlowGraph {
   struct Group {
@@ -43,4 +43,4 @@ FlowGraph build_flow_graph(CollectiveTuner& tuner);
 /// Ranks of different `roles` stay apart.
 FlowGraph fold(const FlowGraph& graph, const std::vector<int>& roles);
 
-}  // namespace steptime
+}  // namespace steptime::sim

@@ -4,7 +4,7 @@
 
 #include "sim/network/event_queue.hpp"
 
-namespace steptime {
+namespace steptime::sim {
 namespace {
 
 class FlowNetwork final : public NetworkModel {
@@ -118,4 +118,4 @@ std::unique_ptr<NetworkModel> make_flow_network(FlowGraph graph, const Collectiv
   return std::make_unique<FlowNetwork>(std::move(graph), tuner);
 }
 
-}  // namespace steptime
+}  // namespace steptime::sim

@@ -9,9 +9,9 @@
 
 #include "sim/network/flow_graph.hpp"
 
-namespace steptime {
+namespace steptime::sim {
 
 /// Keeps a reference to `planner`.
 std::unique_ptr<NetworkModel> make_flow_network(FlowGraph graph, const CollectiveTuner& tuner);
 
-}  // namespace steptime
+}  // namespace steptime::sim

@@ -5,7 +5,7 @@
 #include "sim/network/flow_graph.hpp"
 #include "sim/network/partition.hpp"
 
-namespace steptime {
+namespace steptime::sim {
 namespace {
 
 /// Gives each item a vertex, coloured by its `key`, in colours that no earlier vertex has.
@@ -78,4 +78,4 @@ FlowGraph fold(const FlowGraph& graph, const std::vector<int>& roles) {
   return folded;
 }
 
-}  // namespace steptime
+}  // namespace steptime::sim

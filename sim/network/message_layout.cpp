@@ -3,7 +3,7 @@
 #include <array>
 #include <limits>
 
-namespace steptime {
+namespace steptime::sim {
 namespace {
 
 class LayoutMaker {
@@ -74,10 +74,10 @@ class LayoutMaker {
       layout.stations[line.sender].outgoing.push_back(index);
       layout.stations[line.receiver].incoming.push_back(index);
 
-      const std::vector<Endpoint>& endpoints = routed.channel().endpoints;
+      const std::vector<topologies::Endpoint>& endpoints = routed.channel().endpoints;
       const std::array ends{communicator, endpoints[connection.from].device, endpoints[connection.to].device};
       routes_.emplace_back(routed.links(hop).begin(), routed.links(hop).end());
-      for (const LinkId link : routes_.back()) {
+      for (const topologies::LinkId link : routes_.back()) {
         LinkUser& user = users_[link];
         user = {ends, &layout,
                 user.is_shared || (user.layout != nullptr && (user.layout == &layout || user.ends != ends))};
@@ -85,12 +85,12 @@ class LayoutMaker {
     }
   }
 
-  void attach(MessageLayout::Line& line, const std::vector<LinkId>& route, const PlaneShares& shares,
+  void attach(MessageLayout::Line& line, const std::vector<topologies::LinkId>& route, const PlaneShares& shares,
               SharedLinks& links) {
     line.cap = Bandwidth(std::numeric_limits<Count>::max());
     std::vector<LinkUse> uses;
-    for (const LinkId link : route) {
-      const Cable& cable = topology_.cable(link);
+    for (const topologies::LinkId link : route) {
+      const topologies::Cable& cable = topology_.cable(link);
       if (!cable.can_limit) continue;
       line.cap = std::min(line.cap, std::max(Bandwidth(1), cable.rate.scaled(shares[cable.plane])));
       LinkUser& user = users_[link];
@@ -102,12 +102,12 @@ class LayoutMaker {
   }
 
   const CollectiveTuner& tuner_;
-  const Topology& topology_;
+  const topologies::Topology& topology_;
   MessageLayouts layouts_;
   /// By link.
   std::vector<LinkUser> users_;
   /// By line, through all the layouts in order.
-  std::vector<std::vector<LinkId>> routes_;
+  std::vector<std::vector<topologies::LinkId>> routes_;
 };
 
 }  // namespace
@@ -116,4 +116,4 @@ MessageLayouts lay_out_messages(const CollectiveTuner& tuner, SharedLinks& links
   return LayoutMaker(tuner).make(links);
 }
 
-}  // namespace steptime
+}  // namespace steptime::sim

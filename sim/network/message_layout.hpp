@@ -11,7 +11,7 @@
 #include "sim/network/shared_links.hpp"
 #include "sim/network/tuner.hpp"
 
-namespace steptime {
+namespace steptime::sim {
 
 /// One Method on one group. A station is a peer on one channel.
 struct MessageLayout {
@@ -58,4 +58,4 @@ using MessageLayouts = std::map<std::pair<Method, int>, MessageLayout>;
 /// For every collective that has been planned. Adds the shared links and their flows to `links`.
 MessageLayouts lay_out_messages(const CollectiveTuner& tuner, SharedLinks& links);
 
-}  // namespace steptime
+}  // namespace steptime::sim

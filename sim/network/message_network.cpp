@@ -6,7 +6,7 @@
 #include "sim/network/event_queue.hpp"
 #include "sim/network/message_layout.hpp"
 
-namespace steptime {
+namespace steptime::sim {
 namespace {
 
 constexpr int none = MessageLayout::none;
@@ -246,4 +246,4 @@ std::unique_ptr<NetworkModel> make_message_network(const CollectiveTuner& tuner)
   return std::make_unique<MessageNetwork>(tuner);
 }
 
-}  // namespace steptime
+}  // namespace steptime::sim

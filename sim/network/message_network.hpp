@@ -10,9 +10,9 @@
 #include "sim/network/network_model.hpp"
 #include "sim/network/tuner.hpp"
 
-namespace steptime {
+namespace steptime::sim {
 
 /// Keeps a reference to `planner`.
 std::unique_ptr<NetworkModel> make_message_network(const CollectiveTuner& tuner);
 
-}  // namespace steptime
+}  // namespace steptime::sim

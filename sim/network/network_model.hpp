@@ -5,7 +5,7 @@
 #include "sim/collectives/collective.hpp"
 #include "sim/network/partition.hpp"
 
-namespace steptime {
+namespace steptime::sim {
 
 /// What the engine sees of the network.
 class NetworkModel {
@@ -30,4 +30,4 @@ class NetworkModel {
   virtual Duration advance(Duration limit, std::vector<Exit>& exits) = 0;
 };
 
-}  // namespace steptime
+}  // namespace steptime::sim

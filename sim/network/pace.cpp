@@ -2,14 +2,14 @@
 
 #include <algorithm>
 
-namespace steptime {
+namespace steptime::sim {
 namespace {
 
 template <class Combine>
 Latency combined(Latency left, const Latency& right, Combine combine) {
   left.fixed = combine(left.fixed, right.fixed);
   left.growth = combine(left.growth, right.growth);
-  for (const Protocol protocol : all_protocols) {
+  for (const topologies::Protocol protocol : topologies::all_protocols) {
     left.handovers[protocol] = combine(left.handovers[protocol], right.handovers[protocol]);
   }
   return left;
@@ -80,4 +80,4 @@ Pace pace_of(std::span<const TimedHop> hops, int peers) {
   return pace;
 }
 
-}  // namespace steptime
+}  // namespace steptime::sim

@@ -16,7 +16,7 @@
 
 #include "sim/network/routed_channel.hpp"
 
-namespace steptime {
+namespace steptime::sim {
 
 /// Times that grow with the size are kept for a collective of this size, as integers, so that equal paces compare
 /// equal.
@@ -24,7 +24,7 @@ inline constexpr Bytes reference_size = gibibytes(1);
 
 /// How one collective's data is put on the wire.
 struct Encoding {
-  Protocol protocol = Protocol::simple;
+  topologies::Protocol protocol = topologies::Protocol::simple;
   /// With the protocol's flags.
   Bytes wire_size;
   int slices = 1;
@@ -35,11 +35,11 @@ struct Encoding {
 struct Latency {
   /// The same under every protocol and at every size: the cables, and any launch of the step.
   Duration fixed;
-  PerProtocol<Duration> handovers;
+  topologies::PerProtocol<Duration> handovers;
   Duration growth;
 
-  static Latency of(const RoutedChannel::Hop& hop, const Topology& topology, Duration step_launch) {
-    const Medium& medium = topology.medium(hop.plane);
+  static Latency of(const RoutedChannel::Hop& hop, const topologies::Topology& topology, Duration step_launch) {
+    const topologies::Medium& medium = topology.medium(hop.plane);
     return {hop.cable_latency + step_launch, medium.handover, medium.handover_growth};
   }
 
@@ -72,4 +72,4 @@ struct TimedHop {
 /// `hops` are those of one phase: one ring, or a pipeline.
 Pace pace_of(std::span<const TimedHop> hops, int peers);
 
-}  // namespace steptime
+}  // namespace steptime::sim

@@ -8,7 +8,7 @@
 #include "core/hashing.hpp"
 #include "sim/network/partition.hpp"
 
-namespace steptime {
+namespace steptime::sim {
 
 Partition partition_by(std::span<const int> colours) {
   Partition classes;
@@ -91,4 +91,4 @@ std::vector<int> refine_colours(std::vector<int> colours, const std::vector<Labe
   }
 }
 
-}  // namespace steptime
+}  // namespace steptime::sim

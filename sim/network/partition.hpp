@@ -8,7 +8,7 @@
 
 #include "core/units.hpp"
 
-namespace steptime {
+namespace steptime::sim {
 
 /// Things sorted into classes that provably behave alike, so that each class is simulated once.
 struct Partition {
@@ -33,4 +33,4 @@ struct LabelledEdge {
 /// The coarsest such classes inside those of `colours`, numbered in order of their lowest vertex.
 std::vector<int> refine_colours(std::vector<int> colours, const std::vector<LabelledEdge>& edges);
 
-}  // namespace steptime
+}  // namespace steptime::sim

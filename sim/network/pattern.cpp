@@ -4,7 +4,7 @@
 #include <bit>
 #include <utility>
 
-namespace steptime {
+namespace steptime::sim {
 namespace {
 
 using Hop = RoutedChannel::Hop;
@@ -50,7 +50,7 @@ FlowPattern PatternMaker::measure_loads(Hops hops, const RoutedChannel& channel)
   FlowPattern flow{.phase = hops.front().connection.phase};
   for (const Hop& hop : hops) {
     flow.heaviest = std::max(flow.heaviest, hop.connection.volume());
-    for (const LinkId link : channel.links(hop)) {
+    for (const topologies::LinkId link : channel.links(hop)) {
       if (totals_[link].volume == 0) flow.loads.push_back({link});
       add(totals_[link], {link, 1U << (hop.depth % 32), hop.connection.volume()});
     }
@@ -69,15 +69,15 @@ Pace PatternMaker::measure_pace(Hops hops, const RoutedChannel& channel, const P
   for (const Hop& hop : hops) {
     double crowded = 0;
     double at_its_depth = 0;
-    for (const LinkId link : channel.links(hop)) {
-      const Cable& cable = topology_.cable(link);
+    for (const topologies::LinkId link : channel.links(hop)) {
+      const topologies::Cable& cable = topology_.cable(link);
       if (!cable.can_limit) continue;
       const double chunk_time = chunk_picoseconds / (real(cable.rate.count()) * pattern.shares[cable.plane]);
       const double link_time = chunk_time * real(totals_[link].volume);
       crowded = std::max(crowded, link_time);
       at_its_depth = std::max(
           {at_its_depth, chunk_time * real(hop.connection.volume()), link_time / std::popcount(totals_[link].depths)});
-      if (cable.plane == Plane::fabric) on_fabric = std::max(on_fabric, link_time);
+      if (cable.plane == topologies::Plane::fabric) on_fabric = std::max(on_fabric, link_time);
     }
     timed.push_back({&hop.connection, Duration(round_to_count(crowded)), Duration(round_to_count(at_its_depth)),
                      Latency::of(hop, topology_, step_launch_)});
@@ -122,4 +122,4 @@ Pattern PatternMaker::make(const Channels& channels, const PlaneShares& shares) 
   return pattern;
 }
 
-}  // namespace steptime
+}  // namespace steptime::sim

@@ -5,10 +5,10 @@
 
 #include "sim/network/pace.hpp"
 
-namespace steptime {
+namespace steptime::sim {
 
 struct LinkLoad {
-  LinkId link = 0;
+  topologies::LinkId link = 0;
   /// A bit for each depth, mod 32, of the connections on it.
   std::uint32_t depths = 0;
   Count volume = 0;
@@ -46,7 +46,7 @@ struct Pattern {
 
 class PatternMaker {
  public:
-  PatternMaker(const Topology& topology, Duration step_launch)
+  PatternMaker(const topologies::Topology& topology, Duration step_launch)
       : topology_(topology), step_launch_(step_launch), totals_(topology.link_count()) {}
 
   Pattern make(const Channels& channels, const PlaneShares& shares);
@@ -58,10 +58,10 @@ class PatternMaker {
 
   Pace measure_pace(Hops hops, const RoutedChannel& channel, const Pattern& pattern, Duration& fabric_time) const;
 
-  const Topology& topology_;
+  const topologies::Topology& topology_;
   Duration step_launch_;
   /// By link; all zero between uses, so that a small group costs little in a large cluster.
   std::vector<LinkLoad> totals_;
 };
 
-}  // namespace steptime
+}  // namespace steptime::sim

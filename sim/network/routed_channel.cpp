@@ -7,7 +7,7 @@
 #include "core/limits.hpp"
 #include "core/unit_text.hpp"
 
-namespace steptime {
+namespace steptime::sim {
 namespace {
 
 int phase_of(const RoutedChannel::Hop& hop) { return hop.connection.phase; }
@@ -30,10 +30,10 @@ int count_connections(const Channel& channel) {
 
 }  // namespace
 
-RoutedChannel::RoutedChannel(const Topology& topology, Channel channel) : channel_(std::move(channel)) {
+RoutedChannel::RoutedChannel(const topologies::Topology& topology, Channel channel) : channel_(std::move(channel)) {
   hops_.reserve(count_connections(channel_));
   std::vector<Connection> connections;
-  Route route;
+  topologies::Route route;
   for (Peer peer = 0; peer < channel_.shape.peers(); ++peer) {
     connections.clear();
     channel_.schedule.connections_from(peer, connections);
@@ -41,7 +41,7 @@ RoutedChannel::RoutedChannel(const Topology& topology, Channel channel) : channe
       topology.find_route(channel_.endpoints[connection.from], channel_.endpoints[connection.to], route,
                           channel_.index);
       hops_.push_back({connection, route.latency, route.plane, length(links_), length(route.links)});
-      for (const LinkId link : route.links) links_.push_back(link);
+      for (const topologies::LinkId link : route.links) links_.push_back(link);
     }
   }
   if (channel_.schedule.phases > 1) std::ranges::stable_sort(hops_, {}, phase_of);
@@ -88,4 +88,4 @@ std::span<const RoutedChannel::Hop> RoutedChannel::hops_in(int phase) const {
   return {std::ranges::lower_bound(hops_, phase, {}, phase_of), std::ranges::upper_bound(hops_, phase, {}, phase_of)};
 }
 
-}  // namespace steptime
+}  // namespace steptime::sim

@@ -6,14 +6,14 @@
 
 #include "sim/collectives/channels.hpp"
 
-namespace steptime {
+namespace steptime::sim {
 
 /// By plane, the share of a ring's rate that an algorithm reaches.
 struct PlaneShares {
-  std::array<double, plane_count> shares{1, 1, 1};
+  std::array<double, topologies::plane_count> shares{1, 1, 1};
 
-  double& operator[](Plane plane) { return shares[static_cast<std::size_t>(plane)]; }
-  double operator[](Plane plane) const { return shares[static_cast<std::size_t>(plane)]; }
+  double& operator[](topologies::Plane plane) { return shares[static_cast<std::size_t>(plane)]; }
+  double operator[](topologies::Plane plane) const { return shares[static_cast<std::size_t>(plane)]; }
 };
 
 /// Where the connections of one stage arrive at one peer. There is one more, at which nothing does, for no_stage.
@@ -25,7 +25,7 @@ class RoutedChannel {
   struct Hop {
     Connection connection;
     Duration cable_latency;
-    Plane plane;
+    topologies::Plane plane;
     int first_link;
     int link_count;
     /// In a pipeline, the longest chain of connections that it waits for.
@@ -33,13 +33,13 @@ class RoutedChannel {
   };
 
   /// Throws InputError if there are too many connections.
-  RoutedChannel(const Topology& topology, Channel channel);
+  RoutedChannel(const topologies::Topology& topology, Channel channel);
 
   const Channel& channel() const { return channel_; }
   /// In the order of their phases; in a pipeline, each after those that it waits for.
   std::span<const Hop> hops() const { return hops_; }
   std::span<const Hop> hops_in(int phase) const;
-  std::span<const LinkId> links(const Hop& hop) const {
+  std::span<const topologies::LinkId> links(const Hop& hop) const {
     return std::span(links_).subspan(hop.first_link, hop.link_count);
   }
 
@@ -48,7 +48,7 @@ class RoutedChannel {
 
   Channel channel_;
   std::vector<Hop> hops_;
-  std::vector<LinkId> links_;
+  std::vector<topologies::LinkId> links_;
 };
 
-}  // namespace steptime
+}  // namespace steptime::sim

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <limits>
 
-namespace steptime {
+namespace steptime::sim {
 namespace {
 
 constexpr Count unlimited = std::numeric_limits<Count>::max();
@@ -140,4 +140,4 @@ void SharedLinks::share_component(int seed_flow, Duration now) {
   }
 }
 
-}  // namespace steptime
+}  // namespace steptime::sim

@@ -13,7 +13,7 @@
 
 #include "core/units.hpp"
 
-namespace steptime {
+namespace steptime::sim {
 
 /// The weight of one connection at the flow's full rate.
 inline constexpr Count unit_weight = 1 << 16;
@@ -94,4 +94,4 @@ class SharedLinks {
   std::vector<Finish> finishes_;
 };
 
-}  // namespace steptime
+}  // namespace steptime::sim

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace steptime {
+namespace steptime::sim {
 namespace {
 
 struct Sizes {
@@ -10,10 +10,10 @@ struct Sizes {
   double wire = 0;
 };
 
-std::optional<int> node_of_nic(const Topology& topology, LinkId link) {
-  if (topology.cable(link).plane != Plane::network) return std::nullopt;
-  for (const DeviceId end : {topology.ends(link).first, topology.ends(link).second}) {
-    if (topology.device(end).kind == DeviceKind::nic) return topology.device(end).node;
+std::optional<int> node_of_nic(const topologies::Topology& topology, topologies::LinkId link) {
+  if (topology.cable(link).plane != topologies::Plane::network) return std::nullopt;
+  for (const topologies::DeviceId end : {topology.ends(link).first, topology.ends(link).second}) {
+    if (topology.device(end).kind == topologies::DeviceKind::nic) return topology.device(end).node;
   }
   return std::nullopt;
 }
@@ -28,7 +28,7 @@ Traffic measure_traffic(CollectiveTuner& tuner, const std::map<Collective, Count
     totals[plan.method].wire += real(count) * real(plan.encoding.wire_size.count());
   }
 
-  const Topology& topology = tuner.topology();
+  const topologies::Topology& topology = tuner.topology();
   double sent = 0;
   std::vector<Sizes> on_link(topology.link_count());
   for (const auto& [method, total] : totals) {
@@ -46,9 +46,9 @@ Traffic measure_traffic(CollectiveTuner& tuner, const std::map<Collective, Count
   }
 
   // Negated, so that the busiest sort first and ties go to the lowest link.
-  std::vector<std::pair<Duration, LinkId>> order;
-  for (LinkId link = 0; link < topology.link_count(); ++link) {
-    const Cable& cable = topology.cable(link);
+  std::vector<std::pair<Duration, topologies::LinkId>> order;
+  for (topologies::LinkId link = 0; link < topology.link_count(); ++link) {
+    const topologies::Cable& cable = topology.cable(link);
     if (on_link[link].payload > 0) {
       order.emplace_back(-from_seconds(on_link[link].wire / real(cable.rate.count())), link);
     }
@@ -79,4 +79,4 @@ double count_sends(CollectiveTuner& tuner, const std::map<Collective, Count>& ca
   return sends;
 }
 
-}  // namespace steptime
+}  // namespace steptime::sim

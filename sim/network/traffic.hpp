@@ -7,7 +7,7 @@
 
 #include "sim/network/tuner.hpp"
 
-namespace steptime {
+namespace steptime::sim {
 
 struct LinkTraffic {
   std::string name;
@@ -37,4 +37,4 @@ Traffic measure_traffic(CollectiveTuner& tuner, const std::map<Collective, Count
 /// Plans the calls, and returns how many sends the `message` fidelity would simulate.
 double count_sends(CollectiveTuner& tuner, const std::map<Collective, Count>& calls);
 
-}  // namespace steptime
+}  // namespace steptime::sim

@@ -3,7 +3,7 @@
 #include <cmath>
 #include <set>
 
-namespace steptime {
+namespace steptime::sim {
 namespace {
 
 constexpr int max_slices = 4096;
@@ -11,7 +11,7 @@ constexpr Bytes very_large = gibibytes(64);
 
 }  // namespace
 
-CollectiveTuner::CollectiveTuner(const Topology& topology, const std::vector<Communicator>& communicators,
+CollectiveTuner::CollectiveTuner(const topologies::Topology& topology, const std::vector<Communicator>& communicators,
                                  const CollectiveSettings& settings)
     : topology_(topology),
       communicators_(communicators),
@@ -42,20 +42,21 @@ std::vector<Algorithm> CollectiveTuner::candidate_algorithms(const Collective& c
   return able;
 }
 
-std::vector<Protocol> CollectiveTuner::candidate_protocols(const Method& method) const {
-  if (method.algorithm->multicasts) return {Protocol::simple};
+std::vector<topologies::Protocol> CollectiveTuner::candidate_protocols(const Method& method) const {
+  if (method.algorithm->multicasts) return {topologies::Protocol::simple};
   if (settings_.protocol) return {*settings_.protocol};
-  const Cluster& cluster = topology_.cluster();
+  const topologies::Cluster& cluster = topology_.cluster();
   const int nvlink_domains = nvlink_domains_[method.communicator];
   const bool allows_ll128 =
       method.algorithm != direct_algorithm() &&
       (communicators_[method.communicator].size() == nvlink_domains || cluster.fabric.medium.allows_ll128) &&
       (nvlink_domains == 1 || cluster.network->medium.allows_ll128);
-  if (allows_ll128) return {Protocol::simple, Protocol::ll128, Protocol::ll};
-  return {Protocol::simple, Protocol::ll};
+  if (allows_ll128) return {topologies::Protocol::simple, topologies::Protocol::ll128, topologies::Protocol::ll};
+  return {topologies::Protocol::simple, topologies::Protocol::ll};
 }
 
-CollectivePlan CollectiveTuner::weigh(const Collective& collective, const Method& method, Protocol protocol) {
+CollectivePlan CollectiveTuner::weigh(const Collective& collective, const Method& method,
+                                      topologies::Protocol protocol) {
   const LibraryCosts& costs = settings_.costs;
   const ProtocolCosts& own = costs.protocols[protocol];
   const Pattern& first_group = pattern(method, 0);
@@ -77,7 +78,7 @@ CollectivePlan CollectiveTuner::weigh(const Collective& collective, const Method
 
 void CollectiveTuner::add_rates(const Collective& collective, CollectivePlan& plan) {
   const Method& method = plan.method;
-  const Duration time = pattern(method, 0).time_alone({Protocol::simple, very_large, max_slices});
+  const Duration time = pattern(method, 0).time_alone({topologies::Protocol::simple, very_large, max_slices});
   if (time == Duration()) return;
   plan.transfer_time = time.scaled(collective.size / very_large);
   const Bytes on_bus = very_large.scaled(bus_factor(method.operation, communicators_[method.communicator].size()));
@@ -90,7 +91,7 @@ const CollectivePlan& CollectiveTuner::plan(const Collective& collective) {
   std::optional<CollectivePlan> best;
   for (const Algorithm algorithm : candidate_algorithms(collective)) {
     const Method method{collective.communicator, collective.operation, algorithm};
-    for (const Protocol protocol : candidate_protocols(method)) {
+    for (const topologies::Protocol protocol : candidate_protocols(method)) {
       // Asking for a protocol rules out the algorithms that lack it, unless one of those is asked for too.
       if (!settings_.algorithm && protocol != settings_.protocol.value_or(protocol)) continue;
       const CollectivePlan plan = weigh(collective, method, protocol);
@@ -113,14 +114,16 @@ Channels CollectiveTuner::channels(const Method& method, int group) const {
 
 PlaneShares CollectiveTuner::shares(const Method& method) const {
   const Algorithm algorithm = method.algorithm;
-  const Cluster& cluster = topology_.cluster();
+  const topologies::Cluster& cluster = topology_.cluster();
   PlaneShares shares;
   if (algorithm->multicasts)
-    shares[Plane::fabric] = std::min(1.0, cluster.fabric.multicast_efficiency / cluster.fabric.medium.efficiency);
+    shares[topologies::Plane::fabric] =
+        std::min(1.0, cluster.fabric.multicast_efficiency / cluster.fabric.medium.efficiency);
   if (algorithm->climbs_trees) {
-    shares[Plane::fabric] *= settings_.costs.tree_efficiency;
-    if (cluster.network && !settings_.on_hosts) shares[Plane::network] = cluster.network->tree_efficiency;
-    if (nvlink_domains_[method.communicator] > 2) shares[Plane::network] *= cluster.network->incast_efficiency;
+    shares[topologies::Plane::fabric] *= settings_.costs.tree_efficiency;
+    if (cluster.network && !settings_.on_hosts) shares[topologies::Plane::network] = cluster.network->tree_efficiency;
+    if (nvlink_domains_[method.communicator] > 2)
+      shares[topologies::Plane::network] *= cluster.network->incast_efficiency;
   }
   return shares;
 }
@@ -134,4 +137,4 @@ const Pattern& CollectiveTuner::pattern(const Method& method, int group) {
   return patterns_.emplace(std::pair(alike, group), maker_.make(channels(alike, group), shares(alike))).first->second;
 }
 
-}  // namespace steptime
+}  // namespace steptime::sim

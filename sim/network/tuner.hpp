@@ -21,7 +21,7 @@
 #include "sim/collectives/library.hpp"
 #include "sim/network/pattern.hpp"
 
-namespace steptime {
+namespace steptime::sim {
 
 /// What collectives of any size have in common when they use the same links in the same way.
 struct Method {
@@ -48,10 +48,10 @@ struct CollectivePlan {
 class CollectiveTuner {
  public:
   /// Keeps references to its arguments.
-  CollectiveTuner(const Topology& topology, const std::vector<Communicator>& communicators,
+  CollectiveTuner(const topologies::Topology& topology, const std::vector<Communicator>& communicators,
                   const CollectiveSettings& settings);
 
-  const Topology& topology() const { return topology_; }
+  const topologies::Topology& topology() const { return topology_; }
   const std::vector<Communicator>& communicators() const { return communicators_; }
   const CollectiveSettings& settings() const { return settings_; }
   int group_count(int communicator) const { return communicators_[communicator].group_count(); }
@@ -68,11 +68,11 @@ class CollectiveTuner {
 
  private:
   std::vector<Algorithm> candidate_algorithms(const Collective& collective) const;
-  std::vector<Protocol> candidate_protocols(const Method& method) const;
+  std::vector<topologies::Protocol> candidate_protocols(const Method& method) const;
   void add_rates(const Collective& collective, CollectivePlan& plan);
-  CollectivePlan weigh(const Collective& collective, const Method& method, Protocol protocol);
+  CollectivePlan weigh(const Collective& collective, const Method& method, topologies::Protocol protocol);
 
-  const Topology& topology_;
+  const topologies::Topology& topology_;
   const std::vector<Communicator>& communicators_;
   const CollectiveSettings& settings_;
   /// By communicator: the most NVLink domains that one of its groups spans.
@@ -82,4 +82,4 @@ class CollectiveTuner {
   std::map<std::pair<Method, int>, Pattern> patterns_;
 };
 
-}  // namespace steptime
+}  // namespace steptime::sim

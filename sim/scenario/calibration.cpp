@@ -9,7 +9,7 @@
 #include "sim/catalogs.hpp"
 #include "sim/scenario/scenario.hpp"
 
-namespace steptime {
+namespace steptime::sim {
 namespace {
 
 constexpr Count format_version = 1;
@@ -53,21 +53,22 @@ std::string describe(const Hardware& hardware) {
 }
 
 std::optional<Hardware> hardware_of(const Platform& platform, Part part) {
-  const Cluster& cluster = platform.cluster;
+  const topologies::Cluster& cluster = platform.cluster;
   const std::string& library = platform.collectives.library;
   if (part == Part::gpu) return Hardware{part, cluster.gpu().name};
   if (part == Part::node)
-    return Hardware{part, fmt::format("{} {}", cluster.gpu().name, fabric_kinds.name(cluster.fabric.kind)), library};
+    return Hardware{part, fmt::format("{} {}", cluster.gpu().name, topologies::fabric_kinds.name(cluster.fabric.kind)),
+                    library};
   if (!cluster.spans_fabrics()) return std::nullopt;
   return Hardware{part, cluster.network->transport, library};
 }
 
 Extent extent_of(const Platform& platform, Part part, Bytes largest_collective) {
   if (part == Part::gpu) return {};
-  const Cluster& cluster = platform.cluster;
+  const topologies::Cluster& cluster = platform.cluster;
   std::map<int, int> gpus_by_domain;
   int max_gpus = 0;
-  for (const Node& node : cluster.nodes)
+  for (const topologies::Node& node : cluster.nodes)
     max_gpus = std::max(max_gpus, gpus_by_domain[cluster.domain_of(node)] += node.gpus);
   if (part == Part::node) return {max_gpus, cluster.fabric.bandwidth, largest_collective};
   return {length(gpus_by_domain),
@@ -131,4 +132,4 @@ void apply(const Calibration& calibration, Platform& platform) {
   }
 }
 
-}  // namespace steptime
+}  // namespace steptime::sim

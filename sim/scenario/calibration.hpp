@@ -7,7 +7,7 @@
 
 #include "sim/scenario/constants.hpp"
 
-namespace steptime {
+namespace steptime::sim {
 
 inline constexpr std::string_view calibration_format = "steptime-calibration";
 
@@ -66,4 +66,4 @@ Json calibration_json(const Calibration& calibration);
 /// Replaces the constants of the parts whose hardware matches, but for those that the scenario states.
 void apply(const Calibration& calibration, Platform& platform);
 
-}  // namespace steptime
+}  // namespace steptime::sim

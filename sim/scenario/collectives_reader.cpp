@@ -2,7 +2,7 @@
 #include "sim/scenario/readers.hpp"
 #include "topologies/part_readers.hpp"
 
-namespace steptime {
+namespace steptime::sim {
 namespace {
 
 template <class Words>
@@ -24,9 +24,9 @@ LibraryCosts read_costs(Section section) {
   const CostKeys& keys = collective_keys().costs;
   section.record_only_overrides();
   LibraryCosts costs;
-  costs.protocols[Protocol::ll] = read_protocol_costs(section, keys.ll);
-  costs.protocols[Protocol::ll128] = read_protocol_costs(section, keys.ll128);
-  costs.protocols[Protocol::simple] = read_protocol_costs(section, keys.simple);
+  costs.protocols[topologies::Protocol::ll] = read_protocol_costs(section, keys.ll);
+  costs.protocols[topologies::Protocol::ll128] = read_protocol_costs(section, keys.ll128);
+  costs.protocols[topologies::Protocol::simple] = read_protocol_costs(section, keys.simple);
   costs.slices_rings = section.read(keys.slices_rings);
   costs.step_launch = section.read(keys.step_launch);
   costs.last_step = section.read(keys.last_step);
@@ -38,7 +38,7 @@ LibraryCosts read_costs(Section section) {
   return costs;
 }
 
-std::optional<Algorithm> read_algorithm(const Value& value, const Cluster& cluster) {
+std::optional<Algorithm> read_algorithm(const Value& value, const topologies::Cluster& cluster) {
   const std::optional<Algorithm> algorithm = read_unless_auto(value, algorithms);
   if (algorithm && (*algorithm)->multicasts && cluster.fabric.multicast_efficiency == 0) {
     value.fail("NVLS needs an nvswitch fabric, and Hopper GPUs or newer");
@@ -49,7 +49,7 @@ std::optional<Algorithm> read_algorithm(const Value& value, const Cluster& clust
 
 }  // namespace
 
-CollectiveSettings read_collective_settings(Section& scenario, const Cluster& cluster,
+CollectiveSettings read_collective_settings(Section& scenario, const topologies::Cluster& cluster,
                                             const std::optional<Value>& usual, std::string default_library) {
   const CollectiveKeys& keys = collective_keys();
   Section section = scenario.section(keys);
@@ -63,9 +63,9 @@ CollectiveSettings read_collective_settings(Section& scenario, const Cluster& cl
   for (const Value& preset : libraries.load_lineage(settings.library)) section.inherit(preset);
   if (const std::optional<Value> on_hosts = section.peek("on_hosts")) settings.on_hosts = on_hosts->boolean();
   settings.algorithm = read_algorithm(section.get(keys.algorithm), cluster);
-  settings.protocol = read_unless_auto(section.get(keys.protocol), protocols);
+  settings.protocol = read_unless_auto(section.get(keys.protocol), topologies::protocols);
   if (settings.algorithm && (*settings.algorithm)->multicasts &&
-      settings.protocol.value_or(Protocol::simple) != Protocol::simple) {
+      settings.protocol.value_or(topologies::Protocol::simple) != topologies::Protocol::simple) {
     section.warn(section.require(keys.protocol).warning("has no effect on NVLS, which has only simple"));
   }
   settings.fidelity = section.read(keys.fidelity);
@@ -74,4 +74,4 @@ CollectiveSettings read_collective_settings(Section& scenario, const Cluster& cl
   return settings;
 }
 
-}  // namespace steptime
+}  // namespace steptime::sim

@@ -8,7 +8,7 @@
 #include "sim/scenario/scenario.hpp"
 #include "topologies/part_readers.hpp"
 
-namespace steptime {
+namespace steptime::sim {
 namespace {
 
 using Place = Constant::Place;
@@ -37,17 +37,17 @@ Place of_kernels(Platform& platform, int gpu_kind) {
   return &(platform.cluster.gpu_kinds[gpu_kind].kernels.*Member);
 }
 
-template <Protocol Which>
+template <topologies::Protocol Which>
 Place launch_of(Platform& platform, int /*gpu_kind*/) {
   return &platform.collectives.costs.protocols[Which].launch;
 }
 
-template <Protocol Which>
+template <topologies::Protocol Which>
 Place fabric_handover(Platform& platform, int /*gpu_kind*/) {
   return &platform.cluster.fabric.medium.handover[Which];
 }
 
-template <Protocol Which>
+template <topologies::Protocol Which>
 Place network_handover(Platform& platform, int /*gpu_kind*/) {
   return platform.cluster.network ? Place(&platform.cluster.network->medium.handover[Which]) : nullptr;
 }
@@ -64,43 +64,49 @@ Place of_network(Platform& platform, int /*gpu_kind*/) {
 
 /// A slot that is as wide as a NIC never holds it back, and fitting both would only split one rate between two.
 Place of_narrow_slot(Platform& platform, int /*gpu_kind*/) {
-  Cluster& cluster = platform.cluster;
+  topologies::Cluster& cluster = platform.cluster;
   const bool is_narrow =
       cluster.network && !cluster.fabric.is_pcie() && cluster.gpu().pcie_bandwidth < cluster.network->bandwidth;
   return is_narrow ? Place(&cluster.pcie.efficiency) : nullptr;
 }
 
 constexpr std::array constants{
-    Constant("cluster.gpu.kernels.best_matrix", matmuls, share, of_kernels<&KernelEfficiency::best_matrix>),
-    Constant("cluster.gpu.kernels.memory", memory, share, of_kernels<&KernelEfficiency::memory>),
-    Constant("cluster.gpu.kernels.gap", gap, time, of_kernels<&KernelEfficiency::gap>),
-    Constant("cluster.gpu.kernels.step_factor", step_kernels, factor, of_kernels<&KernelEfficiency::step_factor>),
-    Constant("collectives.costs.ll.launch", launch, time, launch_of<Protocol::ll>),
-    Constant("collectives.costs.ll128.launch", launch, time, launch_of<Protocol::ll128>),
-    Constant("collectives.costs.simple.launch", launch, time, launch_of<Protocol::simple>),
+    Constant("cluster.gpu.kernels.best_matrix", matmuls, share, of_kernels<&topologies::KernelEfficiency::best_matrix>),
+    Constant("cluster.gpu.kernels.memory", memory, share, of_kernels<&topologies::KernelEfficiency::memory>),
+    Constant("cluster.gpu.kernels.gap", gap, time, of_kernels<&topologies::KernelEfficiency::gap>),
+    Constant("cluster.gpu.kernels.step_factor", step_kernels, factor,
+             of_kernels<&topologies::KernelEfficiency::step_factor>),
+    Constant("collectives.costs.ll.launch", launch, time, launch_of<topologies::Protocol::ll>),
+    Constant("collectives.costs.ll128.launch", launch, time, launch_of<topologies::Protocol::ll128>),
+    Constant("collectives.costs.simple.launch", launch, time, launch_of<topologies::Protocol::simple>),
     Constant("cluster.fabric.efficiency", fabric_rate, share,
              [](Platform& platform, int) -> Place { return &platform.cluster.fabric.medium.efficiency; }),
-    Constant("cluster.fabric.handover.ll", fabric_hop, time, fabric_handover<Protocol::ll>),
-    Constant("cluster.fabric.handover.ll128", fabric_hop, time, fabric_handover<Protocol::ll128>),
-    Constant("cluster.fabric.handover.simple", fabric_hop, time, fabric_handover<Protocol::simple>),
+    Constant("cluster.fabric.handover.ll", fabric_hop, time, fabric_handover<topologies::Protocol::ll>),
+    Constant("cluster.fabric.handover.ll128", fabric_hop, time, fabric_handover<topologies::Protocol::ll128>),
+    Constant("cluster.fabric.handover.simple", fabric_hop, time, fabric_handover<topologies::Protocol::simple>),
     Constant("cluster.gpu.multicast_efficiency", multicast_rate, share,
              [](Platform& platform, int) -> Place { return &platform.cluster.fabric.multicast_efficiency; }),
     Constant("collectives.costs.multicast_launch", multicast_launch, time,
              [](Platform& platform, int) -> Place { return &platform.collectives.costs.multicast_launch; }),
-    Constant("cluster.network.transport.efficiency", network_rate, share, of_network_medium<&Medium::efficiency>),
+    Constant("cluster.network.transport.efficiency", network_rate, share,
+             of_network_medium<&topologies::Medium::efficiency>),
     Constant("cluster.pcie_efficiency", slot_rate, share, of_narrow_slot),
-    Constant("cluster.network.transport.tree_efficiency", tree_rate, share, of_network<&Network::tree_efficiency>),
-    Constant("cluster.network.transport.incast_efficiency", incast, share, of_network<&Network::incast_efficiency>),
+    Constant("cluster.network.transport.tree_efficiency", tree_rate, share,
+             of_network<&topologies::Network::tree_efficiency>),
+    Constant("cluster.network.transport.incast_efficiency", incast, share,
+             of_network<&topologies::Network::incast_efficiency>),
     Constant("cluster.network.transport.software_limit", software_limit, rate,
              [](Platform& platform, int) {
-               std::optional<Network>& network = platform.cluster.network;
+               std::optional<topologies::Network>& network = platform.cluster.network;
                return network && network->software_limit ? Place(&*network->software_limit) : nullptr;
              }),
-    Constant("cluster.network.transport.handover.ll", network_hop, time, network_handover<Protocol::ll>),
-    Constant("cluster.network.transport.handover.ll128", network_hop, time, network_handover<Protocol::ll128>),
-    Constant("cluster.network.transport.handover.simple", network_hop, time, network_handover<Protocol::simple>),
+    Constant("cluster.network.transport.handover.ll", network_hop, time, network_handover<topologies::Protocol::ll>),
+    Constant("cluster.network.transport.handover.ll128", network_hop, time,
+             network_handover<topologies::Protocol::ll128>),
+    Constant("cluster.network.transport.handover.simple", network_hop, time,
+             network_handover<topologies::Protocol::simple>),
     Constant("cluster.network.transport.handover_growth", hop_growth, time,
-             of_network_medium<&Medium::handover_growth>)};
+             of_network_medium<&topologies::Medium::handover_growth>)};
 
 }  // namespace
 
@@ -127,7 +133,7 @@ double Constant::bounded(double value) const {
 }
 
 void Constant::set(Platform& platform, double value) const {
-  const std::vector<Gpu>& gpus = platform.cluster.gpu_kinds;
+  const std::vector<topologies::Gpu>& gpus = platform.cluster.gpu_kinds;
   for (int gpu_kind = 0; gpu_kind < length(gpus); ++gpu_kind) {
     if (gpus[gpu_kind].name != gpus.front().name) continue;
     const Place place = find_(platform, gpu_kind);
@@ -154,4 +160,4 @@ std::string Constant::to_text(double value) const {
   return kind_ == rate ? steptime::to_text(Bandwidth(round_to_count(value))) : fmt::format("{:.3f}", value);
 }
 
-}  // namespace steptime
+}  // namespace steptime::sim

@@ -9,7 +9,7 @@
 #include "core/spelling.hpp"
 #include "core/value.hpp"
 
-namespace steptime {
+namespace steptime::sim {
 
 struct Platform;
 
@@ -65,4 +65,4 @@ class Constant {
 
 std::span<const Constant> calibrated_constants();
 
-}  // namespace steptime
+}  // namespace steptime::sim

@@ -1,7 +1,7 @@
 #include "sim/scenario/readers.hpp"
 #include "topologies/cluster_reader.hpp"
 
-namespace steptime {
+namespace steptime::sim {
 namespace {
 
 Rank checked_rank(const Value& rank, const Platform& platform) {
@@ -13,15 +13,15 @@ void read_slow_rank(Section& fault, const SlowRankKeys& keys, Platform& platform
   platform.slow_ranks.try_emplace(rank, 1).first->second *= fault.read(keys.slowdown);
 }
 
-void read_slow_link(Section& fault, const SlowLinkKeys& keys, Cluster& cluster) {
+void read_slow_link(Section& fault, const SlowLinkKeys& keys, topologies::Cluster& cluster) {
   if (!cluster.spans_fabrics()) fault.fail("slow_link slows a node's NICs, and this cluster uses no network");
   const double slowdown = fault.read(keys.slowdown);
-  for (const int node : read_node_choice(fault.get(keys.node), cluster)) {
-    std::vector<Nic>& nics = cluster.nodes[node].nics;
+  for (const int node : topologies::read_node_choice(fault.get(keys.node), cluster)) {
+    std::vector<topologies::Nic>& nics = cluster.nodes[node].nics;
     if (const std::optional<Value> one = fault.find(keys.nic)) {
       nics[one->integer(0, length(nics) - 1)].slowdown *= slowdown;
     } else {
-      for (Nic& nic : nics) nic.slowdown *= slowdown;
+      for (topologies::Nic& nic : nics) nic.slowdown *= slowdown;
     }
   }
 }
@@ -80,11 +80,11 @@ void read_fault(const Section& scenario, const Value& entry, Platform& platform)
 void read_faults(Section& scenario, Platform& platform) {
   const std::optional<Value> list = scenario.find(fault_keys());
   for (const Value& entry : list ? list->elements() : std::vector<Value>()) read_fault(scenario, entry, platform);
-  platform.noise.seed = read_seed(scenario);
+  platform.noise.seed = topologies::read_seed(scenario);
   const Key<int>& steps = scenario_keys().steps;
   platform.noise.steps = scenario.read_optional(steps);
   if (platform.noise.steps && platform.noise.sources.empty())
     scenario.warn(scenario.get(steps).warning("has no effect, since no fault makes steps differ"));
 }
 
-}  // namespace steptime
+}  // namespace steptime::sim

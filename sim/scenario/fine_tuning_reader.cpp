@@ -8,7 +8,7 @@
 #include "core/plain_text.hpp"
 #include "sim/scenario/readers.hpp"
 
-namespace steptime {
+namespace steptime::sim {
 namespace {
 
 /// The last words of the names, as in "q_proj".
@@ -43,7 +43,8 @@ std::vector<std::string> as_ranges(const std::vector<std::string>& names) {
 }
 
 /// The patterns for the names in which `entry`, a regular expression between slashes, finds a match.
-std::vector<std::string> expand_expression(const Value& entry, std::vector<std::string> names, const Model& model) try {
+std::vector<std::string> expand_expression(const Value& entry, std::vector<std::string> names,
+                                           const models::Model& model) try {
   const std::string text = entry.text();
   entry.located([&] { check_count(std::ssize(text), max_expression_length, "letters in an expression"); });
   const std::regex expression(text.substr(1, text.size() - 2));
@@ -58,7 +59,7 @@ std::vector<std::string> expand_expression(const Value& entry, std::vector<std::
 
 /// Each must match one of `names`.
 std::vector<std::string> read_patterns(const std::optional<Value>& list, const std::vector<std::string>& names,
-                                       const std::vector<std::string>& modules, const Model& model) {
+                                       const std::vector<std::string>& modules, const models::Model& model) {
   std::vector<std::string> patterns;
   if (!list) return patterns;
   for (const Value& entry : list->is_text() ? std::vector{*list} : list->elements()) {
@@ -67,7 +68,7 @@ std::vector<std::string> read_patterns(const std::optional<Value>& list, const s
       std::ranges::move(expand_expression(entry, names, model), std::back_inserter(patterns));
       continue;
     }
-    if (std::ranges::none_of(names, [&](const std::string& name) { return matches_pattern(name, pattern); }))
+    if (std::ranges::none_of(names, [&](const std::string& name) { return models::matches_pattern(name, pattern); }))
       entry.fail(suggest_module(modules, pattern));
     patterns.push_back(pattern);
   }
@@ -76,19 +77,20 @@ std::vector<std::string> read_patterns(const std::optional<Value>& list, const s
 }
 
 /// The modules that have a tensor with `mark` in its name, under LoRA that is applied everywhere.
-std::vector<std::string> modules_with(const Model& model, const Lora& everywhere, std::string_view mark) {
+std::vector<std::string> modules_with(const models::Model& model, const models::Lora& everywhere,
+                                      std::string_view mark) {
   std::vector<std::string> modules;
-  for (const Tensor& tensor : model.graph({.fine_tuning = {everywhere}}).tensors) {
+  for (const models::Tensor& tensor : model.graph({.fine_tuning = {everywhere}}).tensors) {
     if (const std::size_t end = tensor.name.rfind(mark); end != std::string::npos)
       modules.push_back(tensor.name.substr(0, end));
   }
   return modules;
 }
 
-Lora read_lora(Section section, const Model& model) {
+models::Lora read_lora(Section section, const models::Model& model) {
   const LoraKeys& keys = training_keys().lora;
-  Lora lora{section.read(keys.rank)};
-  lora.base = static_cast<BaseFormat>(std::max(0, section.read(keys.base) - 1));
+  models::Lora lora{section.read(keys.rank)};
+  lora.base = static_cast<models::BaseFormat>(std::max(0, section.read(keys.base) - 1));
   lora.quantizes_experts = section.read(keys.quantize_experts);
   lora.wrapped_apart = section.read(keys.wrapped_apart);
   lora.upcast = section.read(keys.upcast);
@@ -99,7 +101,7 @@ Lora read_lora(Section section, const Model& model) {
   if (const std::optional<Value> targets = section.find(keys.targets);
       targets && !same_name(targets->spelling(), "all-linear")) {
     std::vector<std::string> modules = modules_with(model, {.targets = {"*"}}, ".lora_A");
-    modules.emplace_back(every_linear);
+    modules.emplace_back(models::every_linear);
     lora.targets = read_patterns(targets, modules, modules, model);
   }
   return lora;
@@ -107,9 +109,9 @@ Lora read_lora(Section section, const Model& model) {
 
 }  // namespace
 
-FineTuning read_trainable_weights(Section& section, const Model& model) {
+models::FineTuning read_trainable_weights(Section& section, const models::Model& model) {
   const TrainingKeys& keys = training_keys();
-  FineTuning fine_tuning;
+  models::FineTuning fine_tuning;
   if (const std::optional<Value> lora = section.peek(keys.lora)) {
     if (model.transformer() == nullptr) lora->fail("only a transformer takes adapters");
     fine_tuning.lora = read_lora(section.section(keys.lora), model);
@@ -119,7 +121,7 @@ FineTuning read_trainable_weights(Section& section, const Model& model) {
 
   std::vector<std::string> names;
   std::vector<std::string> modules;
-  for (const Tensor& tensor : model.graph({.fine_tuning = fine_tuning}).tensors) {
+  for (const models::Tensor& tensor : model.graph({.fine_tuning = fine_tuning}).tensors) {
     names.push_back(tensor.name);
     modules.push_back(tensor.name.substr(0, tensor.name.rfind('.')));
   }
@@ -130,4 +132,4 @@ FineTuning read_trainable_weights(Section& section, const Model& model) {
   return fine_tuning;
 }
 
-}  // namespace steptime
+}  // namespace steptime::sim

@@ -1,11 +1,11 @@
 #include "sim/scenario/keys.hpp"
 
-namespace steptime {
+namespace steptime::sim {
 
 ScenarioKeys::ScenarioKeys() : KeyGroup(nullptr, "", "A model, a cluster, and how one trains on the other.") {
-  for (const KeyBase* key :
-       std::initializer_list<const KeyBase*>{&seed_key(), &model_keys(), &cluster_keys(), &parallel_keys(),
-                                             &training_keys(), &collective_keys(), &fault_keys(), &job_keys()})
+  for (const KeyBase* key : std::initializer_list<const KeyBase*>{
+           &topologies::seed_key(), &models::model_keys(), &topologies::cluster_keys(), &parallel_keys(),
+           &training_keys(), &collective_keys(), &fault_keys(), &job_keys()})
     add(*key);
 }
 
@@ -39,4 +39,4 @@ const ScenarioKeys& scenario_keys() {
   return keys;
 }
 
-}  // namespace steptime
+}  // namespace steptime::sim

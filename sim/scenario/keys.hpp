@@ -8,7 +8,7 @@
 #include "sim/training/training.hpp"
 #include "topologies/keys.hpp"
 
-namespace steptime {
+namespace steptime::sim {
 
 inline constexpr int max_degree = 1 << 30;
 inline constexpr Count max_elements = 1'000'000'000'000'000;
@@ -182,12 +182,12 @@ struct TrainingKeys : KeyGroup {
       "none",
       "Activation checkpointing. `attention` recomputes eager attention's scores, and `per-op` keeps attention and "
       "every other matmul."};
-  Key<Value> attention{this, "attention", named("", [] { return with_first("flash", attentions.names()); }), "flash",
-                       "The attention kernel. `flash` is [what the software picks](scenarios.md#training)."};
-  Key<Fusion> kernels{this, "kernels", one_of(fusions), Depends{"`unfused`, or the software's"},
-                      "`unfused` is plain PyTorch modules, and `fused` has fused norms and activations."};
-  Key<Loss> loss{
-      this, "loss", one_of(losses), Depends{"`unfused`; `fused` under `megatron` and `ideal`"},
+  Key<Value> attention{this, "attention", named("", [] { return with_first("flash", models::attentions.names()); }),
+                       "flash", "The attention kernel. `flash` is [what the software picks](scenarios.md#training)."};
+  Key<models::Fusion> kernels{this, "kernels", one_of(models::fusions), Depends{"`unfused`, or the software's"},
+                              "`unfused` is plain PyTorch modules, and `fused` has fused norms and activations."};
+  Key<models::Loss> loss{
+      this, "loss", one_of(models::losses), Depends{"`unfused`; `fused` under `megatron` and `ideal`"},
       "`unfused` makes fp32 copies of the logits, `fused` makes one, and `chunked` is Liger or Cut Cross Entropy."};
   Key<bool> clip_gradients{this, "clip_gradients", flags(), Depends{"False; true under `deepspeed`"},
                            "Whether gradients are clipped by their norm."};
@@ -240,8 +240,8 @@ struct CollectiveKeys : KeyGroup {
                      "All but `nccl` and `ideal` are rough until calibrated, and default to `ring` and `simple`."};
   Key<Value> algorithm{this, "algorithm", named("", [] { return with_first("auto", algorithms.names()); }), "auto",
                        "The [algorithm](network.md#algorithms). `auto` takes the quickest of NCCL's."};
-  Key<Value> protocol{this, "protocol", named("", [] { return with_first("auto", protocols.names()); }), "auto",
-                      "NCCL's protocol."};
+  Key<Value> protocol{this, "protocol", named("", [] { return with_first("auto", topologies::protocols.names()); }),
+                      "auto", "NCCL's protocol."};
   Key<Fidelity> fidelity{this, "fidelity", one_of(fidelities), "flow", "`message` simulates every send."};
   Key<bool> folding{this, "folding", flags(), true,
                     "Whether ranks that behave alike are simulated once. It changes no result."};
@@ -264,8 +264,9 @@ struct SlowRankKeys : FaultCase {
 struct SlowLinkKeys : FaultCase {
   using FaultCase::FaultCase;
 
-  Key<Value> node{this, "node", node_choices, Required{"0"}, "The node whose NICs are slow."};
-  Key<int> nic{this, "nic", integers(0, max_devices_per_node), Depends{"All of them"}, "The one NIC that is slow."};
+  Key<Value> node{this, "node", topologies::node_choices, Required{"0"}, "The node whose NICs are slow."};
+  Key<int> nic{this, "nic", integers(0, topologies::max_devices_per_node), Depends{"All of them"},
+               "The one NIC that is slow."};
   Key<double> slowdown{this, "slowdown", numbers(1, 1e6), Required{"2"}, "The NIC's rate is divided by this."};
 };
 
@@ -371,4 +372,4 @@ const FaultKeys& fault_keys();
 const JobKeys& job_keys();
 const ScenarioKeys& scenario_keys();
 
-}  // namespace steptime
+}  // namespace steptime::sim

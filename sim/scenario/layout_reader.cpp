@@ -5,11 +5,11 @@
 
 #include "sim/scenario/readers.hpp"
 
-namespace steptime {
+namespace steptime::sim {
 namespace {
 
 /// Ranks count through the tensor axis first, then context, then data, and last the pipeline, as in Megatron.
-Mesh read_mesh(Section& section, int ranks) {
+models::Mesh read_mesh(Section& section, int ranks) {
   const ParallelKeys& keys = parallel_keys();
   Count product = 1;
   std::vector<std::string> factors;
@@ -27,26 +27,26 @@ Mesh read_mesh(Section& section, int ranks) {
   const int tensor = read_degree(keys.tensor);
   const int pipeline = read_degree(keys.pipeline);
   const int context = read_degree(keys.context);
-  return {{Axis::tensor, tensor},
-          {Axis::context, context},
-          {Axis::data, static_cast<int>(ranks / product)},
-          {Axis::pipeline, pipeline}};
+  return {{models::Axis::tensor, tensor},
+          {models::Axis::context, context},
+          {models::Axis::data, static_cast<int>(ranks / product)},
+          {models::Axis::pipeline, pipeline}};
 }
 
-void check_split(Section& section, const Model& model, const Parallelism& parallel,
-                 const TensorParallel& tensor_parallel) {
+void check_split(Section& section, const models::Model& model, const Parallelism& parallel,
+                 const models::TensorParallel& tensor_parallel) {
   const ParallelKeys& keys = parallel_keys();
   const auto* transformer = model.transformer();
-  if (parallel.mesh.size(Axis::context) > 1 && !model.reads_sequences())
+  if (parallel.mesh.size(models::Axis::context) > 1 && !model.reads_sequences())
     section.require(keys.context).fail("only a language model has a sequence to split");
-  if (parallel.mesh.size(Axis::tensor) == 1) return;
+  if (parallel.mesh.size(models::Axis::tensor) == 1) return;
   const Value tensor = section.require(keys.tensor);
   if (transformer == nullptr) tensor.fail("only a transformer's layers can be split");
   read_divisor(tensor, static_cast<int>(transformer->attention().shape.heads), "attention heads");
   if (const Count heads = transformer->attention().shape.key_value_heads;
-      heads % parallel.mesh.size(Axis::tensor) != 0 && parallel.mesh.size(Axis::tensor) % heads != 0)
+      heads % parallel.mesh.size(models::Axis::tensor) != 0 && parallel.mesh.size(models::Axis::tensor) % heads != 0)
     tensor.fail(fmt::format("{} is neither a divisor nor a multiple of the {} key-value heads",
-                            parallel.mesh.size(Axis::tensor), heads));
+                            parallel.mesh.size(models::Axis::tensor), heads));
   if (tensor_parallel.sequence_parallel && transformer->reads_images())
     section.require(keys.sequence_parallel).fail("only a language model has a sequence to split");
 }
@@ -78,7 +78,7 @@ std::vector<int> read_layer_shares(Section& section, int layers, const Paralleli
   return shares;
 }
 
-void read_pipeline(Section& section, const Model& model, Parallelism& parallel) {
+void read_pipeline(Section& section, const models::Model& model, Parallelism& parallel) {
   const ParallelKeys& keys = parallel_keys();
   Pipeline& pipeline = parallel.pipeline;
   const int layers = model.layer_count();
@@ -100,8 +100,8 @@ int read_divisor(const Value& value, int whole, std::string_view what) {
                          grouped_count(whole), what, below));
 }
 
-void read_layout(Section& section, const Model& model, int ranks, Parallelism& parallel,
-                 TensorParallel& tensor_parallel) {
+void read_layout(Section& section, const models::Model& model, int ranks, Parallelism& parallel,
+                 models::TensorParallel& tensor_parallel) {
   const ParallelKeys& keys = parallel_keys();
   parallel.mesh = read_mesh(section, ranks);
 
@@ -110,13 +110,13 @@ void read_layout(Section& section, const Model& model, int ranks, Parallelism& p
     if (is_set && !applies) section.warn(section.require(key).warning(fmt::format("has no effect without {}", needed)));
     return is_set && applies;
   };
-  tensor_parallel.sequence_parallel = read_flag(keys.sequence_parallel, parallel.mesh.size(Axis::tensor) > 1,
+  tensor_parallel.sequence_parallel = read_flag(keys.sequence_parallel, parallel.mesh.size(models::Axis::tensor) > 1,
                                                 "tensor parallelism", preset_flag(section, "splits_sequences"));
   // Megatron hides backward's all-reduces anyway.
   const bool has_more_to_hide = tensor_parallel.sequence_parallel || !tensor_parallel.asynchronous_backward;
   tensor_parallel.overlap =
-      read_flag(keys.tensor_overlap, parallel.mesh.size(Axis::tensor) > 1 && has_more_to_hide,
-                parallel.mesh.size(Axis::tensor) > 1 ? "sequence_parallel" : "tensor parallelism");
+      read_flag(keys.tensor_overlap, parallel.mesh.size(models::Axis::tensor) > 1 && has_more_to_hide,
+                parallel.mesh.size(models::Axis::tensor) > 1 ? "sequence_parallel" : "tensor parallelism");
   check_split(section, model, parallel, tensor_parallel);
 
   if (parallel.stages() > 1 || section.stated(keys.schedule)) {
@@ -136,4 +136,4 @@ void read_layout(Section& section, const Model& model, int ranks, Parallelism& p
   }
 }
 
-}  // namespace steptime
+}  // namespace steptime::sim

@@ -7,7 +7,7 @@
 #include "sim/catalogs.hpp"
 #include "sim/scenario/readers.hpp"
 
-namespace steptime {
+namespace steptime::sim {
 namespace {
 
 std::string default_framework(const Software& software, Strategy strategy) {
@@ -55,7 +55,7 @@ Value inherit_framework(Section& section, const Software& software, Parallelism&
 }
 
 /// These belong to the framework, and are no part of a scenario.
-void read_mechanisms(const Section& section, Parallelism& parallel, TensorParallel& tensor_parallel) {
+void read_mechanisms(const Section& section, Parallelism& parallel, models::TensorParallel& tensor_parallel) {
   const auto get = [&](std::string_view key) { return section.peek(key).value(); };
   const auto has = [&](std::string_view key) { return preset_flag(section, key); };
   parallel.framework.parameter_supply = get("parameter_supply").text();
@@ -90,7 +90,7 @@ void read_buckets(Section& section, Parallelism& parallel) {
     const std::optional<Value> for_each_rank = is_stated ? std::nullopt : section.peek("bucket_elements_per_rank");
     buckets.elements =
         std::max(section.read(keys.bucket_elements),
-                 for_each_rank ? for_each_rank->count(1, max_elements) * parallel.mesh.size(data_parallel) : 0);
+                 for_each_rank ? for_each_rank->count(1, max_elements) * parallel.mesh.size(models::data_parallel) : 0);
     section.resolve(keys.bucket_elements, *buckets.elements);
   } else {
     buckets.size = section.read(keys.bucket_size);
@@ -114,7 +114,7 @@ void read_reshard_group(Section& section, Parallelism& parallel, int in_node, st
     if (ranks == 1) ranks = ranks_for_one;
   }
   parallel.options.reshard_after_forward = ranks.has_value();
-  parallel.mesh.unflatten(Axis::shard, {{Axis::reshard, ranks.value_or(1)}});
+  parallel.mesh.unflatten(models::Axis::shard, {{models::Axis::reshard, ranks.value_or(1)}});
 }
 
 void read_units(Section& section, Parallelism& parallel, int in_node) {
@@ -178,37 +178,38 @@ bool preset_flag(const Section& section, std::string_view key) {
   return value && value->boolean();
 }
 
-ParallelReading read_parallelism(Section& scenario, const Software& software, const Model& model,
-                                 const Cluster& cluster) {
+ParallelReading read_parallelism(Section& scenario, const Software& software, const models::Model& model,
+                                 const topologies::Cluster& cluster) {
   const ParallelKeys& keys = parallel_keys();
   const int ranks = cluster.ranks();
   Section section = scenario.section(keys);
   section.take(keys.deepspeed_config);
 
   Parallelism parallel;
-  TensorParallel tensor_parallel;
+  models::TensorParallel tensor_parallel;
   parallel.strategy = read_strategy(section, software);
   const Value preset = inherit_framework(section, software, parallel);
   read_mechanisms(section, parallel, tensor_parallel);
   read_layout(section, model, ranks, parallel, tensor_parallel);
-  tensor_parallel.pads_vocabulary =
-      tensor_parallel.pads_vocabulary || (parallel.mesh.size(Axis::tensor) > 1 && parallel.framework.makes_copies());
+  tensor_parallel.pads_vocabulary = tensor_parallel.pads_vocabulary ||
+                                    (parallel.mesh.size(models::Axis::tensor) > 1 && parallel.framework.makes_copies());
 
-  const int in_node = data_parallel_ranks_in_node(cluster.nodes.front().gpus, parallel.mesh.size(Axis::tensor),
-                                                  parallel.mesh.size(data_parallel));
+  const int in_node = data_parallel_ranks_in_node(cluster.nodes.front().gpus, parallel.mesh.size(models::Axis::tensor),
+                                                  parallel.mesh.size(models::data_parallel));
   int shard_ranks = 1;
   if (parallel.framework.sharding != Sharding::none) {
-    Value group = section.get(keys.shard_group, Count{parallel.mesh.size(data_parallel)});
+    Value group = section.get(keys.shard_group, Count{parallel.mesh.size(models::data_parallel)});
     if (group.is_text())
-      group =
-          section.resolve(keys.shard_group, ranks_in_shard_group(group, in_node, parallel.mesh.size(data_parallel)));
+      group = section.resolve(keys.shard_group,
+                              ranks_in_shard_group(group, in_node, parallel.mesh.size(models::data_parallel)));
     shard_ranks = read_divisor(
-        group, parallel.mesh.size(data_parallel),
-        parallel.mesh.size(data_parallel) == ranks ? "ranks" : "ranks that hold the same part of the model");
+        group, parallel.mesh.size(models::data_parallel),
+        parallel.mesh.size(models::data_parallel) == ranks ? "ranks" : "ranks that hold the same part of the model");
     parallel.options.padding = section.read(keys.padding);
   }
-  parallel.mesh.unflatten(
-      data_parallel, {{Axis::shard, shard_ranks}, {Axis::replica, parallel.mesh.size(data_parallel) / shard_ranks}});
+  parallel.mesh.unflatten(models::data_parallel,
+                          {{models::Axis::shard, shard_ranks},
+                           {models::Axis::replica, parallel.mesh.size(models::data_parallel) / shard_ranks}});
   read_offload(section, parallel);
   parallel.options.overlap = section.read(keys.overlap, true);
   if (parallel.framework.sharding != Sharding::none && parallel.options.overlap &&
@@ -231,4 +232,4 @@ ParallelReading read_parallelism(Section& scenario, const Software& software, co
   return {parallel, tensor_parallel, preset};
 }
 
-}  // namespace steptime
+}  // namespace steptime::sim

@@ -4,26 +4,26 @@
 #include "core/section.hpp"
 #include "sim/scenario/scenario.hpp"
 
-namespace steptime {
+namespace steptime::sim {
 
 /// What reading `parallel` gives. The framework's preset supplies defaults to other parts too.
 struct ParallelReading {
   Parallelism parallel;
-  TensorParallel tensor_parallel;
+  models::TensorParallel tensor_parallel;
   Value framework_preset;
 };
 
-ParallelReading read_parallelism(Section& scenario, const Software& software, const Model& model,
-                                 const Cluster& cluster);
+ParallelReading read_parallelism(Section& scenario, const Software& software, const models::Model& model,
+                                 const topologies::Cluster& cluster);
 /// Reads how the ranks divide among the four parallelisms. `section` is `parallel`.
-void read_layout(Section& section, const Model& model, int ranks, Parallelism& parallel,
-                 TensorParallel& tensor_parallel);
-Training read_training(Section& scenario, const Software& software, const Model& model, const Cluster& cluster,
-                       const ParallelReading& parallelism);
+void read_layout(Section& section, const models::Model& model, int ranks, Parallelism& parallel,
+                 models::TensorParallel& tensor_parallel);
+Training read_training(Section& scenario, const Software& software, const models::Model& model,
+                       const topologies::Cluster& cluster, const ParallelReading& parallelism);
 /// `section` is `training`, of which this reads `lora`, `trainable` and `frozen`.
-FineTuning read_trainable_weights(Section& section, const Model& model);
+models::FineTuning read_trainable_weights(Section& section, const models::Model& model);
 /// `usual` is an object of defaults, if there are any. An empty `default_library` leaves the choice to the cluster.
-CollectiveSettings read_collective_settings(Section& scenario, const Cluster& cluster,
+CollectiveSettings read_collective_settings(Section& scenario, const topologies::Cluster& cluster,
                                             const std::optional<Value>& usual, std::string default_library);
 std::optional<TrainingRun> read_training_run(Section& scenario, const Training& training);
 void read_faults(Section& scenario, Platform& platform);
@@ -35,4 +35,4 @@ bool preset_flag(const Section& section, std::string_view key);
 /// Throws InputError unless it divides the `whole` count of `what`.
 int read_divisor(const Value& value, int whole, std::string_view what);
 
-}  // namespace steptime
+}  // namespace steptime::sim

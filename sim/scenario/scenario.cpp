@@ -10,7 +10,7 @@
 #include "sim/scenario/scenario.hpp"
 #include "topologies/cluster_reader.hpp"
 
-namespace steptime {
+namespace steptime::sim {
 namespace {
 
 constexpr Count scenario_version = 1;
@@ -96,16 +96,17 @@ Scenario read_scenario(const Settings& settings, Reading& reading, const Foreign
   Section root = open_scenario(settings);
   Scenario scenario;
   if (const auto description = root.find(scenario_keys().description)) scenario.description = description->text();
-  scenario.model = read_model(root);
+  scenario.model = models::read_model(root);
   Platform& platform = scenario.platform;
-  platform.cluster = read_cluster(root, read_seed(root));
+  platform.cluster = topologies::read_cluster(root, topologies::read_seed(root));
   scenario.software = Software(root);
   std::vector<std::string> omissions = scenario.model.not_modelled;
   read_foreign(root, scenario, omissions);
   const ParallelReading parallelism = read_parallelism(root, scenario.software, scenario.model, platform.cluster);
   scenario.parallel = parallelism.parallel;
   scenario.training = read_training(root, scenario.software, scenario.model, platform.cluster, parallelism);
-  if (const std::optional<Lora>& lora = scenario.training.workload.fine_tuning.lora; lora && lora->wrapped_apart)
+  if (const std::optional<models::Lora>& lora = scenario.training.workload.fine_tuning.lora;
+      lora && lora->wrapped_apart)
     scenario.parallel.framework.flattens_units = false;
   complete_platform(root, parallelism.framework_preset.member("collectives"), platform);
   scenario.training_run = read_training_run(root, scenario.training);
@@ -119,10 +120,10 @@ Scenario read_scenario(const Settings& settings, Reading& reading, const Foreign
 
 Platform read_platform(const Settings& settings, Reading& reading) {
   Section root = open_scenario(settings);
-  Platform platform{read_cluster(root, read_seed(root))};
+  Platform platform{topologies::read_cluster(root, topologies::read_seed(root))};
   complete_platform(root, std::nullopt, platform);
   close_scenario(root, {}, reading);
   return platform;
 }
 
-}  // namespace steptime
+}  // namespace steptime::sim

@@ -20,7 +20,7 @@
 #include "sim/training/parallelism.hpp"
 #include "sim/training/training.hpp"
 
-namespace steptime {
+namespace steptime::sim {
 
 /// A whole training run, as a scenario's `job` describes it.
 struct TrainingRun {
@@ -40,7 +40,7 @@ struct TrainingRun {
 
 /// What collectives need: the part of a scenario that does not depend on a model.
 struct Platform {
-  Cluster cluster;
+  topologies::Cluster cluster;
   CollectiveSettings collectives;
   /// How many times as long these ranks' kernels take.
   std::map<Rank, double> slow_ranks;
@@ -61,7 +61,7 @@ struct Reading {
 
 struct Scenario {
   std::string description;
-  Model model;
+  models::Model model;
   Platform platform;
   Parallelism parallel;
   Training training;
@@ -72,7 +72,7 @@ struct Scenario {
   std::vector<std::string> not_modelled;
 
   Count global_batch() const {
-    return checked_product(training.workload.samples * parallel.mesh.size(Axis::data), training.accumulation);
+    return checked_product(training.workload.samples * parallel.mesh.size(models::Axis::data), training.accumulation);
   }
 };
 
@@ -93,4 +93,4 @@ using ForeignReader =
 Scenario read_scenario(const Settings& settings, Reading& reading, const ForeignReader& read_foreign);
 Platform read_platform(const Settings& settings, Reading& reading);
 
-}  // namespace steptime
+}  // namespace steptime::sim

@@ -7,7 +7,7 @@
 #include "sim/catalogs.hpp"
 #include "sim/scenario/scenario.hpp"
 
-namespace steptime {
+namespace steptime::sim {
 namespace {
 
 struct Feature {
@@ -21,15 +21,16 @@ struct Feature {
 std::vector<Feature> features_of(const Scenario& scenario) {
   const Parallelism& parallel = scenario.parallel;
   const Training& training = scenario.training;
-  const Workload& workload = training.workload;
-  const std::optional<Lora>& lora = workload.fine_tuning.lora;
+  const models::Workload& workload = training.workload;
+  const std::optional<models::Lora>& lora = workload.fine_tuning.lora;
   const bool has_pipeline = parallel.stages() > 1;
   return {
       {"fsdp1", "parallel.framework", "FSDP1", parallel.framework.name == "fsdp1"},
       {"ddp", "parallel.strategy", "DDP", parallel.framework.sharding == Sharding::none},
       {"zero1", "parallel.strategy", "ZeroRedundancyOptimizer", parallel.framework.sharding == Sharding::optimizer},
       {"replicas", "parallel.shard_group", "shard groups of fewer than all ranks",
-       parallel.framework.sharding != Sharding::none && parallel.shard_ranks() < parallel.mesh.size(data_parallel)},
+       parallel.framework.sharding != Sharding::none &&
+           parallel.shard_ranks() < parallel.mesh.size(models::data_parallel)},
       {"pipeline", "parallel.pipeline", "pipelines", has_pipeline},
       {"pipeline-sync", "parallel.gradient_sync", "pipelines that reduce before the last micro-batch",
        has_pipeline && parallel.options.gradient_sync != GradientSync::last},
@@ -51,10 +52,10 @@ std::vector<Feature> features_of(const Scenario& scenario) {
        training.recomputation.kind == Recompute::per_op},
       {"partial-recompute", "training.recompute", "recomputation of only some layers",
        training.recomputation.fraction < 1},
-      {"compiled", "training.kernels", "compiled kernels", workload.fusion == Fusion::compiled},
-      {"chunked-loss", "training.loss", "chunked loss", workload.loss == Loss::chunked},
+      {"compiled", "training.kernels", "compiled kernels", workload.fusion == models::Fusion::compiled},
+      {"chunked-loss", "training.loss", "chunked loss", workload.loss == models::Loss::chunked},
       {"lora", "training.lora", "LoRA", lora.has_value()},
-      {"quantized-base", "training.lora.base", "quantized base", lora && lora->base != BaseFormat::plain}};
+      {"quantized-base", "training.lora.base", "quantized base", lora && lora->base != models::BaseFormat::plain}};
 }
 
 }  // namespace
@@ -105,4 +106,4 @@ std::vector<Refusal> find_refusals(const Scenario& scenario, const Value& framew
   return refusals;
 }
 
-}  // namespace steptime
+}  // namespace steptime::sim

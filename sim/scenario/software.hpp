@@ -10,7 +10,7 @@
 
 #include "core/section.hpp"
 
-namespace steptime {
+namespace steptime::sim {
 
 struct Scenario;
 
@@ -44,4 +44,4 @@ struct Refusal {
 
 std::vector<Refusal> find_refusals(const Scenario& scenario, const Value& framework_preset);
 
-}  // namespace steptime
+}  // namespace steptime::sim

@@ -5,12 +5,12 @@
 #include "sim/catalogs.hpp"
 #include "sim/scenario/readers.hpp"
 
-namespace steptime {
+namespace steptime::sim {
 namespace {
 
-NumberFormat read_format(const Value& value, const Cluster& cluster) {
+NumberFormat read_format(const Value& value, const topologies::Cluster& cluster) {
   const NumberFormat format = value.choice(number_formats);
-  for (const Gpu& gpu : cluster.gpu_kinds) {
+  for (const topologies::Gpu& gpu : cluster.gpu_kinds) {
     if (gpu.peak(format) == FlopRate()) {
       value.fail(fmt::format(R"({} has no {} arithmetic; use "{}")", gpu.name, number_formats.name(format),
                              gpu.bf16 > FlopRate() ? "bf16" : "fp16"));
@@ -25,11 +25,13 @@ std::string preset_word(const Section& section, std::string_view preset_key, boo
   return word ? word->text() : std::string(otherwise);
 }
 
-void read_precision(Section& owner, const Cluster& cluster, const Parallelism& parallel, Training& training) {
+void read_precision(Section& owner, const topologies::Cluster& cluster, const Parallelism& parallel,
+                    Training& training) {
   const PrecisionKeys& keys = training_keys().precision;
   Section section = owner.section(keys);
-  Workload& workload = training.workload;
-  const bool has_bf16 = std::ranges::all_of(cluster.gpu_kinds, [](const Gpu& gpu) { return gpu.bf16 > FlopRate(); });
+  models::Workload& workload = training.workload;
+  const bool has_bf16 =
+      std::ranges::all_of(cluster.gpu_kinds, [](const topologies::Gpu& gpu) { return gpu.bf16 > FlopRate(); });
   workload.block_matmul_format = read_format(section.get(keys.compute, has_bf16 ? "bf16" : "fp16"), cluster);
   workload.compute =
       workload.block_matmul_format == NumberFormat::fp8 ? NumberFormat::bf16 : stored_as(workload.block_matmul_format);
@@ -73,10 +75,11 @@ Count implied_micro_batch(const Section& section, int data_ranks) {
   return std::max<Count>(1, keys.global_batch.parse(*global) / data_ranks / keys.accumulation.parse(*accumulation));
 }
 
-void read_fine_tuning(Section& section, const Model& model, const Parallelism& parallel, Workload& workload) {
+void read_fine_tuning(Section& section, const models::Model& model, const Parallelism& parallel,
+                      models::Workload& workload) {
   workload.fine_tuning = read_trainable_weights(section, model);
-  std::optional<Lora>& lora = workload.fine_tuning.lora;
-  if (workload.fine_tuning.freezes_any() && parallel.mesh.size(Axis::tensor) > 1)
+  std::optional<models::Lora>& lora = workload.fine_tuning.lora;
+  if (workload.fine_tuning.freezes_any() && parallel.mesh.size(models::Axis::tensor) > 1)
     section.fail("LoRA and frozen weights are not modelled under tensor parallelism");
   if (!lora) return;
   if (lora->upcast) {
@@ -113,25 +116,27 @@ Recomputation read_recomputation(const Value& value) {
   return {value.choice(recomputes)};
 }
 
-Attention read_attention(Section& section, const Cluster& cluster, const Workload& workload) {
+models::Attention read_attention(Section& section, const topologies::Cluster& cluster,
+                                 const models::Workload& workload) {
   const TrainingKeys& keys = training_keys();
   const bool has_flash_3 =
-      std::ranges::all_of(cluster.gpu_kinds, [](const Gpu& gpu) { return gpu.kernels.flash_3 > 0; });
+      std::ranges::all_of(cluster.gpu_kinds, [](const topologies::Gpu& gpu) { return gpu.kernels.flash_3 > 0; });
   const bool is_16_bit = workload.compute != NumberFormat::fp32;
   Value value = section.get(keys.attention);
   const Names choices = keys.attention.rule().names();
   if (value.located([&] { return index_of_name("attention", value.spelling(), choices); }) == 0)
     value = section.resolve(
         "attention", has_flash_3 && is_16_bit ? preset_word(section, "fast_attention", true, "cudnn") : "flash-2");
-  const Attention attention = value.choice(attentions);
-  if (attention == Attention::flash_3 && !has_flash_3)
+  const models::Attention attention = value.choice(models::attentions);
+  if (attention == models::Attention::flash_3 && !has_flash_3)
     value.fail(R"(flash-3 needs Hopper GPUs or newer; use "flash-2")");
-  if ((attention == Attention::flash_3 || attention == Attention::cudnn) && !is_16_bit)
-    value.fail(fmt::format(R"({} has no fp32; use "flash")", attentions.name(attention)));
+  if ((attention == models::Attention::flash_3 || attention == models::Attention::cudnn) && !is_16_bit)
+    value.fail(fmt::format(R"({} has no fp32; use "flash")", models::attentions.name(attention)));
   return attention;
 }
 
-void read_sequence(Section& section, const Transformer& model, const Parallelism& parallel, Workload& workload) {
+void read_sequence(Section& section, const models::Transformer& model, const Parallelism& parallel,
+                   models::Workload& workload) {
   const TrainingKeys& keys = training_keys();
   const Value length = section.require(keys.sequence_length, "4096");
   workload.sequence_length = keys.sequence_length.parse(length);
@@ -139,7 +144,7 @@ void read_sequence(Section& section, const Transformer& model, const Parallelism
     section.warn(length.warning(fmt::format("the model has embeddings for only {} positions", model.positions)));
   }
   const Count parts =
-      Count{parallel.mesh.size(Axis::context)} * workload.tensor_parallel.sequence_shards(parallel.mesh);
+      Count{parallel.mesh.size(models::Axis::context)} * workload.tensor_parallel.sequence_shards(parallel.mesh);
   if (workload.sequence_length % parts != 0) {
     length.fail(
         fmt::format("{} does not divide among the {} ranks that share a sequence; the nearest above that does is {}",
@@ -148,7 +153,7 @@ void read_sequence(Section& section, const Transformer& model, const Parallelism
 }
 
 /// Axolotl casts them up, and back down only for a FlashAttention library or a loss that needs 16 bits.
-void read_embedding_format(Section& section, const Parallelism& parallel, Workload& workload) {
+void read_embedding_format(Section& section, const Parallelism& parallel, models::Workload& workload) {
   const TrainingKeys& keys = training_keys();
   if (parallel.framework.casting != Casting::autocast || workload.weights == NumberFormat::fp32 ||
       workload.fine_tuning.lora) {
@@ -158,15 +163,15 @@ void read_embedding_format(Section& section, const Parallelism& parallel, Worklo
   const bool has_flash_library =
       section.stated(keys.attention) && section.peek(keys.attention).value().spelling().starts_with("flash-");
   const bool is_usual =
-      preset_flag(section, "widens_embeddings") && !has_flash_library && workload.loss != Loss::chunked;
+      preset_flag(section, "widens_embeddings") && !has_flash_library && workload.loss != models::Loss::chunked;
   if (is_usual || section.peek(keys.fp32_embeddings))
     workload.fp32_embeddings = section.read(keys.fp32_embeddings, is_usual);
 }
 
-void read_transformer_keys(Section& section, const Transformer& model, const Cluster& cluster,
+void read_transformer_keys(Section& section, const models::Transformer& model, const topologies::Cluster& cluster,
                            const Parallelism& parallel, Training& training) {
   const TrainingKeys& keys = training_keys();
-  Workload& workload = training.workload;
+  models::Workload& workload = training.workload;
   if (model.reads_images()) {
     workload.image_size = section.get(keys.image_size, model.image_size).integer(model.patch_size, 100'000);
     workload.sequence_length = model.tokens_of_image(workload.image_size);
@@ -175,9 +180,9 @@ void read_transformer_keys(Section& section, const Transformer& model, const Clu
     read_sequence(section, model, parallel, workload);
   }
   workload.attention = read_attention(section, cluster, workload);
-  if (workload.attention == Attention::eager && parallel.mesh.size(Axis::context) > 1)
+  if (workload.attention == models::Attention::eager && parallel.mesh.size(models::Axis::context) > 1)
     section.require(keys.attention).fail(R"(context parallelism needs "flash")");
-  if (training.recomputation.kind == Recompute::attention && workload.attention != Attention::eager) {
+  if (training.recomputation.kind == Recompute::attention && workload.attention != models::Attention::eager) {
     section.warn(
         section.require(keys.recompute).warning("has no effect: flash attention keeps no scores to recompute"));
   }
@@ -185,8 +190,8 @@ void read_transformer_keys(Section& section, const Transformer& model, const Clu
 
 }  // namespace
 
-Training read_training(Section& scenario, const Software& software, const Model& model, const Cluster& cluster,
-                       const ParallelReading& parallelism) {
+Training read_training(Section& scenario, const Software& software, const models::Model& model,
+                       const topologies::Cluster& cluster, const ParallelReading& parallelism) {
   const TrainingKeys& keys = training_keys();
   Section section = scenario.section(keys);
   for (const Value& defaults : software.entries("training", parallelism.parallel.framework.name))
@@ -194,11 +199,12 @@ Training read_training(Section& scenario, const Software& software, const Model&
   section.inherit(parallelism.framework_preset.member("training").value());
 
   Training training;
-  Workload& workload = training.workload;
+  models::Workload& workload = training.workload;
   workload.tensor_parallel = parallelism.tensor_parallel;
   workload.samples =
-      section.read(keys.micro_batch, implied_micro_batch(section, parallelism.parallel.mesh.size(Axis::data)));
-  training.accumulation = read_accumulation(section, workload.samples * parallelism.parallel.mesh.size(Axis::data));
+      section.read(keys.micro_batch, implied_micro_batch(section, parallelism.parallel.mesh.size(models::Axis::data)));
+  training.accumulation =
+      read_accumulation(section, workload.samples * parallelism.parallel.mesh.size(models::Axis::data));
   read_precision(section, cluster, parallelism.parallel, training);
   read_fine_tuning(section, model, parallelism.parallel, workload);
   training.optimizer = read_optimizer(section, parallelism.parallel);
@@ -212,15 +218,15 @@ Training read_training(Section& scenario, const Software& software, const Model&
   }
 
   if (!model.has_stated_times()) {
-    const std::optional<Lora>& lora = workload.fine_tuning.lora;
-    const bool has_lora_kernels = lora && lora->base != BaseFormat::int8;
+    const std::optional<models::Lora>& lora = workload.fine_tuning.lora;
+    const bool has_lora_kernels = lora && lora->base != models::BaseFormat::int8;
     workload.fusion = section.read(keys.kernels, preset_word(section, "lora_kernels", has_lora_kernels, "unfused"));
     workload.loss = section.read(keys.loss);
   }
   if (const auto* transformer = model.transformer()) {
     read_embedding_format(section, parallelism.parallel, workload);
     read_transformer_keys(section, *transformer, cluster, parallelism.parallel, training);
-  } else if (const auto* resnet = std::get_if<ResNet>(&model.architecture)) {
+  } else if (const auto* resnet = std::get_if<models::ResNet>(&model.architecture)) {
     workload.image_size = section.read(keys.image_size, resnet->image_size);
     training.counts_tokens = false;
   } else {
@@ -232,4 +238,4 @@ Training read_training(Section& scenario, const Software& software, const Model&
   return training;
 }
 
-}  // namespace steptime
+}  // namespace steptime::sim

@@ -1,6 +1,6 @@
 #include "sim/scenario/readers.hpp"
 
-namespace steptime {
+namespace steptime::sim {
 namespace {
 
 std::optional<double> read_samples(Section& section, const Training& training) {
@@ -42,4 +42,4 @@ std::optional<TrainingRun> read_training_run(Section& scenario, const Training& 
   return training_run;
 }
 
-}  // namespace steptime
+}  // namespace steptime::sim

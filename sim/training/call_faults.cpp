@@ -5,7 +5,7 @@
 
 #include <fmt/format.h>
 
-namespace steptime {
+namespace steptime::sim {
 namespace {
 
 void swap_with_next(const CallFault& call_fault, std::span<Task* const> calls) {
@@ -53,4 +53,4 @@ void apply_call_faults(const std::vector<CallFault>& call_faults, Program& progr
   }
 }
 
-}  // namespace steptime
+}  // namespace steptime::sim

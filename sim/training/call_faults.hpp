@@ -3,7 +3,7 @@
 
 #include "sim/engine/program.hpp"
 
-namespace steptime {
+namespace steptime::sim {
 
 struct CallFault {
   enum class Kind {
@@ -24,4 +24,4 @@ struct CallFault {
 /// Throws InputError if one names a collective that the Program lacks.
 void apply_call_faults(const std::vector<CallFault>& call_faults, Program& program);
 
-}  // namespace steptime
+}  // namespace steptime::sim

@@ -1,6 +1,6 @@
 #include "sim/training/chunk_context.hpp"
 
-namespace steptime {
+namespace steptime::sim {
 
 StageContext::Marker StageContext::issue(Activity activity, std::string_view subject, Group group, Operation operation,
                                          Bytes size, Marker after) const {
@@ -38,4 +38,4 @@ void StageContext::copy(Activity activity, std::string_view subject, Bytes traff
     writer.compute(activity, subject, times.streaming_time(traffic, launches), times.launch_time(launches));
 }
 
-}  // namespace steptime
+}  // namespace steptime::sim

@@ -6,7 +6,7 @@
 #include "sim/training/model_state.hpp"
 #include "sim/training/program_writer.hpp"
 
-namespace steptime {
+namespace steptime::sim {
 
 enum class Direction { forward, backward };
 
@@ -30,7 +30,7 @@ struct StageContext {
   /// The user gave the model's times, which hold whatever the framework adds to them.
   bool has_stated_times;
 
-  Group group(Axes axes) const { return groups.along(axes, stage); }
+  Group group(models::Axes axes) const { return groups.along(axes, stage); }
 
   /// The stream of a group's collectives, or the compute stream where there is no group.
   static StreamId stream_for(Group group) { return group ? stream_of(*group) : compute_stream; }
@@ -54,8 +54,8 @@ struct StageContext {
 };
 
 struct ChunkContext : StageContext {
-  const Graph& graph;
+  const models::Graph& graph;
   const ModelState& state;
 };
 
-}  // namespace steptime
+}  // namespace steptime::sim

@@ -12,7 +12,7 @@
 #include "sim/training/buckets.hpp"
 #include "sim/training/chunk_context.hpp"
 
-namespace steptime {
+namespace steptime::sim {
 
 class GradientReduction {
  public:
@@ -26,7 +26,7 @@ class GradientReduction {
 
   void begin_backward(const Pass& pass);
   /// Backward has just finished this tensor's gradient, while working on `block`.
-  virtual void produce(TensorId tensor, std::string_view block) = 0;
+  virtual void produce(models::TensorId tensor, std::string_view block) = 0;
   /// All of the bucket's gradients are finished.
   virtual void complete(const Bucket& bucket) = 0;
   /// Waits for the reductions.
@@ -55,10 +55,10 @@ class GradientReduction {
   /// Makes room for gradients until the end of the step, unless the framework keeps that room.
   void make_room(Bytes size);
   /// Adds a new gradient to one of `held` bytes that an earlier micro-batch left.
-  void accumulate(TensorId tensor, Bytes held, std::string_view block);
+  void accumulate(models::TensorId tensor, Bytes held, std::string_view block);
   /// Frees the allocations, and empties the list.
   void free_all(std::vector<Allocation>& allocations, const ChunkContext::Marker& last_uses = {});
-  Bytes size_in(NumberFormat format, TensorId tensor) const {
+  Bytes size_in(NumberFormat format, models::TensorId tensor) const {
     return size_of(format) * step_.graph.tensors[tensor].slots();
   }
 
@@ -74,4 +74,4 @@ class GradientReduction {
 using ReductionMaker = std::unique_ptr<GradientReduction>(const ChunkContext&);
 Plugins<ReductionMaker> gradient_reductions();
 
-}  // namespace steptime
+}  // namespace steptime::sim

@@ -7,18 +7,18 @@
 #include "models/mesh.hpp"
 #include "sim/collectives/collective.hpp"
 
-namespace steptime {
+namespace steptime::sim {
 
 /// The number of a communicator. A group of one rank has none.
 using Group = std::optional<int>;
 
 class Groups {
  public:
-  Groups(const Mesh& mesh, const std::vector<int>& stage_of_chunk);
+  Groups(const models::Mesh& mesh, const std::vector<int>& stage_of_chunk);
 
   const std::vector<Communicator>& communicators() const { return communicators_; }
   /// The groups of one stage's ranks along `axes`.
-  Group along(Axes axes, int stage) const;
+  Group along(models::Axes axes, int stage) const;
   /// Pairs of a sender in one stage and its receiver in another. Activations and gradients have pairs of their own.
   int pair(int from, int to, bool carries_gradients) const { return pairs_.at({from, to, carries_gradients}); }
   /// Pairs from the embedding's stage and the head's, for those two stages. They sum the gradients of tied weights.
@@ -27,16 +27,16 @@ class Groups {
   }
 
  private:
-  void add_stage(const Mesh& mesh, int stage);
-  int add_pairs(std::string name, const Mesh& mesh, int from, int to);
+  void add_stage(const models::Mesh& mesh, int stage);
+  int add_pairs(std::string name, const models::Mesh& mesh, int from, int to);
 
   std::vector<Communicator> communicators_;
   /// The communicator of each set of axes, by stage.
-  std::vector<std::map<Axes, Group>> along_;
+  std::vector<std::map<models::Axes, Group>> along_;
   std::map<std::tuple<int, int, bool>, int> pairs_;
   int first_stage_;
   int last_stage_;
   Group embedding_;
 };
 
-}  // namespace steptime
+}  // namespace steptime::sim

@@ -5,14 +5,14 @@
 
 #include "sim/training/buckets.hpp"
 
-namespace steptime {
+namespace steptime::sim {
 
-ModelState::ModelState(const Graph& graph, const Parallelism& parallel, const Training& training)
+ModelState::ModelState(const models::Graph& graph, const Parallelism& parallel, const Training& training)
     : format(parallel.framework.casting == Casting::master_copy ? training.workload.compute : training.master),
       gradient_format(parallel.framework.staging == Staging::in_place ? training.reduce : format) {
-  std::vector<TensorId> all(graph.tensors.size());
+  std::vector<models::TensorId> all(graph.tensors.size());
   std::iota(all.begin(), all.end(), 0);
-  const std::vector<TensorId> trainable = trainable_among(graph, all);
+  const std::vector<models::TensorId> trainable = trainable_among(graph, all);
   owned = padded_elements(graph, trainable, parallel) / parallel.shard_ranks();
   const auto shard_in = [&](NumberFormat kept) {
     return padded_size(graph, all, parallel, kept) / parallel.shard_ranks();
@@ -26,7 +26,8 @@ ModelState::ModelState(const Graph& graph, const Parallelism& parallel, const Tr
   const Bytes master_copy = rule.updates() && format != training.master ? size_of(training.master) : Bytes();
   const Bytes state = rule.state_size.value_or(size_of(training.master));
   Count embedded = 0;
-  for (const TensorId id : trainable) embedded += graph.tensors[id].is_embedding ? graph.tensors[id].elements() : 0;
+  for (const models::TensorId id : trainable)
+    embedded += graph.tensors[id].is_embedding ? graph.tensors[id].elements() : 0;
   // Moments of a stated size do not widen with their tensor.
   const Count moments =
       owned - (rule.state_size ? (trained - graph.trainable_parameters()) / parallel.shard_ranks() : 0);
@@ -40,4 +41,4 @@ ModelState::ModelState(const Graph& graph, const Parallelism& parallel, const Tr
   if (parallel.options.offload == Offload::all) on_host += std::exchange(parameters, {});
 }
 
-}  // namespace steptime
+}  // namespace steptime::sim

@@ -11,10 +11,10 @@
 #include "sim/training/parallelism.hpp"
 #include "sim/training/training.hpp"
 
-namespace steptime {
+namespace steptime::sim {
 
 struct ModelState {
-  ModelState(const Graph& graph, const Parallelism& parallel, const Training& training);
+  ModelState(const models::Graph& graph, const Parallelism& parallel, const Training& training);
 
   /// Of the stored parameters.
   NumberFormat format;
@@ -31,4 +31,4 @@ struct ModelState {
   Bytes total() const { return parameters + gradients + optimizer; }
 };
 
-}  // namespace steptime
+}  // namespace steptime::sim

@@ -11,7 +11,7 @@
 #include "models/mesh.hpp"
 #include "sim/training/pipeline_schedule.hpp"
 
-namespace steptime {
+namespace steptime::sim {
 
 enum class Strategy { ddp, zero1, zero2, zero3, fsdp };
 inline constexpr auto strategies = vocabulary<Strategy>("strategy", "ddp", "zero1", "zero2", "zero3", "fsdp");
@@ -170,18 +170,18 @@ struct DataParallelOptions {
 
 struct Parallelism {
   Strategy strategy = Strategy::ddp;
-  Mesh mesh;
+  models::Mesh mesh;
   Pipeline pipeline;
   Framework framework;
   DataParallelOptions options;
 
-  int stages() const { return mesh.size(Axis::pipeline); }
+  int stages() const { return mesh.size(models::Axis::pipeline); }
   int chunks() const { return stages() * pipeline.virtual_stages; }
   /// The size of a shard group, which is one without sharding.
-  int shard_ranks() const { return mesh.size(Axis::shard); }
+  int shard_ranks() const { return mesh.size(models::Axis::shard); }
   /// The ranks over which a layer is split between forward and backward, unless it is kept whole.
   std::optional<int> reshard_ranks() const {
-    return options.reshard_after_forward ? std::optional(mesh.size(Axis::reshard)) : std::nullopt;
+    return options.reshard_after_forward ? std::optional(mesh.size(models::Axis::reshard)) : std::nullopt;
   }
   /// Whether parameters are gathered and reduced in FSDP units. Otherwise gradients are reduced in buckets.
   bool has_units() const {
@@ -192,4 +192,4 @@ struct Parallelism {
   }
 };
 
-}  // namespace steptime
+}  // namespace steptime::sim

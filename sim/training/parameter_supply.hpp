@@ -8,7 +8,7 @@
 #include "sim/training/buckets.hpp"
 #include "sim/training/chunk_context.hpp"
 
-namespace steptime {
+namespace steptime::sim {
 
 class ParameterSupply {
  public:
@@ -24,7 +24,7 @@ class ParameterSupply {
   virtual void begin_pass(const Pass& /*pass*/) {}
   virtual void enter_block(int /*block*/) {}
   /// The next operator reads these.
-  virtual void use(const std::vector<TensorId>& /*tensors*/) {}
+  virtual void use(const std::vector<models::TensorId>& /*tensors*/) {}
   virtual void leave_block(int /*block*/) {}
   virtual void end_pass() {}
   virtual void after_update() {}
@@ -33,4 +33,4 @@ class ParameterSupply {
 using SupplyMaker = std::unique_ptr<ParameterSupply>(const ChunkContext&, const Passes&, const std::vector<Bucket>&);
 Plugins<SupplyMaker> parameter_supplies();
 
-}  // namespace steptime
+}  // namespace steptime::sim

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-namespace steptime {
+namespace steptime::sim {
 namespace {
 
 /// By entry, the buffers that it is the last to touch.
@@ -36,13 +36,16 @@ class SegmentList {
   Activity activity_;
 };
 
-void add_kernels(const std::vector<Kernel>& kernels, const DeviceTimes& times, Fusion fusion, SegmentList& segments) {
-  const auto is_modelled = [](const Kernel& kernel) { return !std::holds_alternative<StatedKernel>(kernel); };
-  if (fusion != Fusion::compiled && std::ranges::any_of(kernels, is_modelled))
+void add_kernels(const std::vector<models::Kernel>& kernels, const DeviceTimes& times, models::Fusion fusion,
+                 SegmentList& segments) {
+  const auto is_modelled = [](const models::Kernel& kernel) {
+    return !std::holds_alternative<models::StatedKernel>(kernel);
+  };
+  if (fusion != models::Fusion::compiled && std::ranges::any_of(kernels, is_modelled))
     segments.open().host_time += times.dispatch_time();
   Segment* beside = nullptr;
-  for (const Kernel& kernel : kernels) {
-    if (const auto* collective = std::get_if<GroupCall>(&kernel)) {
+  for (const models::Kernel& kernel : kernels) {
+    if (const auto* collective = std::get_if<models::GroupCall>(&kernel)) {
       Segment& call = segments.begin();
       call.collective = collective;
       beside = collective->beside_next ? &call : nullptr;
@@ -50,13 +53,13 @@ void add_kernels(const std::vector<Kernel>& kernels, const DeviceTimes& times, F
     }
     Segment& segment = beside != nullptr ? *std::exchange(beside, nullptr) : segments.open();
     segment.time += times.time(kernel);
-    segment.host_time += times.launch_time(work_of(kernel).launches);
+    segment.host_time += times.launch_time(models::work_of(kernel).launches);
   }
 }
 
 }  // namespace
 
-Passes time_passes(const Tape& tape, int blocks, const DeviceTimes& times, Fusion fusion) {
+Passes time_passes(const Tape& tape, int blocks, const DeviceTimes& times, models::Fusion fusion) {
   Passes passes;
   passes.forward.resize(blocks);
   passes.backward.resize(blocks);
@@ -88,15 +91,15 @@ Passes time_passes(const Tape& tape, int blocks, const DeviceTimes& times, Fusio
     if (!entry.gradients.empty()) segments.open().gradients = entry.gradients;
     for (const int buffer : freed[index]) record(MemoryEvent::Kind::free, buffer, segments.open().memory);
     if (entry.activity == Activity::recompute) continue;
-    for (const Kernel& kernel : entry.kernels) passes.time_at_peak += times.time_at_peak(kernel);
+    for (const models::Kernel& kernel : entry.kernels) passes.time_at_peak += times.time_at_peak(kernel);
   }
   passes.memory_events = std::make_shared<std::vector<MemoryEvent>>(std::move(events));
   passes.buffers = length(tape.buffers);
   return passes;
 }
 
-std::vector<TensorId> order_of_gradients(const Passes& passes) {
-  std::vector<TensorId> order;
+std::vector<models::TensorId> order_of_gradients(const Passes& passes) {
+  std::vector<models::TensorId> order;
   for (const auto* half : {&passes.backward, &passes.backward_weight}) {
     for (auto block = half->rbegin(); block != half->rend(); ++block) {
       for (const Segment& segment : *block)
@@ -106,4 +109,4 @@ std::vector<TensorId> order_of_gradients(const Passes& passes) {
   return order;
 }
 
-}  // namespace steptime
+}  // namespace steptime::sim

@@ -7,21 +7,21 @@
 #include "sim/training/program_writer.hpp"
 #include "sim/training/tape.hpp"
 
-namespace steptime {
+namespace steptime::sim {
 
 /// Kernels between two points at which a framework may act.
 struct Segment {
   Activity activity;
   /// Read by its first operator, and by no other.
-  std::vector<TensorId> parameters;
+  std::vector<models::TensorId> parameters;
   /// It runs beside the stretch's kernels, if there are any, and what follows waits for it.
-  const GroupCall* collective = nullptr;
+  const models::GroupCall* collective = nullptr;
   Duration time;
   /// What the host takes to issue it.
   Duration host_time;
   SegmentMemory memory;
   /// Complete at its end. Their memory is the framework's affair.
-  std::vector<TensorId> gradients;
+  std::vector<models::TensorId> gradients;
 };
 
 struct Passes {
@@ -38,9 +38,9 @@ struct Passes {
 };
 
 /// Keeps pointers into `tape`.
-Passes time_passes(const Tape& tape, int blocks, const DeviceTimes& times, Fusion fusion);
+Passes time_passes(const Tape& tape, int blocks, const DeviceTimes& times, models::Fusion fusion);
 
 /// The trainable tensors, in the order that backward finishes their gradients.
-std::vector<TensorId> order_of_gradients(const Passes& passes);
+std::vector<models::TensorId> order_of_gradients(const Passes& passes);
 
-}  // namespace steptime
+}  // namespace steptime::sim

@@ -5,7 +5,7 @@
 
 #include <fmt/format.h>
 
-namespace steptime {
+namespace steptime::sim {
 namespace {
 
 using Kind = Action::Kind;
@@ -156,4 +156,4 @@ IdealPipeline check_schedule(const PipelineSchedule& schedule, const PipelineSha
   return SchedulePlayer(schedule, shape).play();
 }
 
-}  // namespace steptime
+}  // namespace steptime::sim

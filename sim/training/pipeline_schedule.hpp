@@ -9,7 +9,7 @@
 #include "core/plugin.hpp"
 #include "core/units.hpp"
 
-namespace steptime {
+namespace steptime::sim {
 
 struct PipelineShape {
   int stages = 1;
@@ -57,4 +57,4 @@ struct IdealPipeline {
 /// its chunk's stage and after its inputs, and two stages agree on the order of the messages between them.
 IdealPipeline check_schedule(const PipelineSchedule& schedule, const PipelineShape& shape);
 
-}  // namespace steptime
+}  // namespace steptime::sim

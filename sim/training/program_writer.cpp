@@ -8,7 +8,7 @@
 #include "core/limits.hpp"
 #include "core/unit_text.hpp"
 
-namespace steptime {
+namespace steptime::sim {
 
 ProgramWriter::ProgramWriter(int stages) : max_tasks_(std::min(max_tasks_of_rank, max_tasks_of_pipeline / stages)) {}
 
@@ -87,4 +87,4 @@ Program ProgramWriter::finish() && {
   return std::move(program_);
 }
 
-}  // namespace steptime
+}  // namespace steptime::sim

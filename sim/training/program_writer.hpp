@@ -5,7 +5,7 @@
 
 #include "sim/engine/program.hpp"
 
-namespace steptime {
+namespace steptime::sim {
 
 /// The allocations and frees of a segment of kernels: a range of its pass's events, and their sum.
 struct SegmentMemory {
@@ -61,4 +61,4 @@ class ProgramWriter {
   Duration host_time_;
 };
 
-}  // namespace steptime
+}  // namespace steptime::sim

@@ -6,7 +6,7 @@
 #include "sim/training/parameter_supply.hpp"
 #include "sim/training/update.hpp"
 
-namespace steptime {
+namespace steptime::sim {
 namespace {
 
 /// Writes one chunk's passes, with the framework's two mechanisms.
@@ -115,13 +115,13 @@ class ChunkWriter {
     if (!segment.parameters.empty()) parameters_->use(segment.parameters);
     writer.repeat(segment.memory, passes_.memory_events, first_id_ + Count{micro_batch_} * passes_.buffers);
     ChunkContext::Marker call_end;
-    if (const GroupCall* call = segment.collective) {
-      call_end = step_.issue(call->axes == Axis::tensor ? Activity::tensor : Activity::context, block,
+    if (const models::GroupCall* call = segment.collective) {
+      call_end = step_.issue(call->axes == models::Axis::tensor ? Activity::tensor : Activity::context, block,
                              step_.group(call->axes), call->operation, call->size, writer.here());
     }
     writer.compute(segment.activity, block, segment.time, segment.host_time);
     writer.wait(call_end);
-    for (const TensorId tensor : segment.gradients) {
+    for (const models::TensorId tensor : segment.gradients) {
       gradients_->produce(tensor, block);
       if (closed_by_tensor_[tensor] != nullptr) gradients_->complete(*closed_by_tensor_[tensor]);
     }
@@ -181,7 +181,7 @@ class StageWriter {
   int stage_of(int chunk) const { return model_.schedule.stage_of_chunk[chunk]; }
   const Chunk& first_chunk() const { return model_.chunks[own_.begin()->first]; }
   /// The later of two neighbouring chunks knows what passes between them.
-  const GraphSlice& boundary(int from, int to) const { return model_.chunks[std::max(from, to)].slice; }
+  const models::GraphSlice& boundary(int from, int to) const { return model_.chunks[std::max(from, to)].slice; }
 
   bool needs_message(int from, int to) const {
     return std::min(from, to) >= 0 && std::max(from, to) < length(model_.chunks) && stage_of(from) != stage_of(to) &&
@@ -204,7 +204,9 @@ class StageWriter {
 
   /// The ranks that hold the same tensor at a boundary.
   int copies() const {
-    return context_.training.workload.tensor_parallel.sequence_parallel ? 1 : context_.parallel.mesh.size(Axis::tensor);
+    return context_.training.workload.tensor_parallel.sequence_parallel
+               ? 1
+               : context_.parallel.mesh.size(models::Axis::tensor);
   }
 
   static std::string_view message_subject(int from, int to) { return from < to ? "activations" : "gradients"; }
@@ -221,7 +223,7 @@ class StageWriter {
     writer_.wait({issue_message<Receive>(from, to, is_early ? last_pass_began_ : writer_.here())});
     if (!is_early) writer_.hold_host();
     if (copies() > 1) {
-      context_.block_on(Activity::tensor, message_subject(from, to), context_.group(Axis::tensor),
+      context_.block_on(Activity::tensor, message_subject(from, to), context_.group(models::Axis::tensor),
                         Operation::all_gather, boundary(from, to).received);
     }
   }
@@ -251,7 +253,7 @@ PipelineShape pipeline_shape(const Parallelism& parallel, const Training& traini
           .micro_batches = static_cast<int>(training.accumulation)};
 }
 
-std::vector<int> blocks_per_chunk(const Graph& graph, const Parallelism& parallel) {
+std::vector<int> blocks_per_chunk(const models::Graph& graph, const Parallelism& parallel) {
   if (parallel.chunks() == 1) return {length(graph.blocks)};
   std::vector<int> counts = parallel.pipeline.layers;
   counts.front() += graph.blocks.front().is_layer ? 0 : 1;
@@ -261,7 +263,7 @@ std::vector<int> blocks_per_chunk(const Graph& graph, const Parallelism& paralle
 
 }  // namespace
 
-PipelinedModel::PipelinedModel(Graph graph, const Parallelism& parallel, const Training& training)
+PipelinedModel::PipelinedModel(models::Graph graph, const Parallelism& parallel, const Training& training)
     : schedule(parallel.pipeline.make_schedule(pipeline_shape(parallel, training))),
       ideal(check_schedule(schedule, pipeline_shape(parallel, training))),
       splits_backward(schedule.splits_backward()),
@@ -269,7 +271,7 @@ PipelinedModel::PipelinedModel(Graph graph, const Parallelism& parallel, const T
   const std::vector<Recompute> kinds = recompute_by_block(graph, training.recomputation);
   const std::vector<int> counts = blocks_per_chunk(graph, parallel);
   std::span<const Recompute> rest = kinds;
-  for (GraphSlice& slice : slice_graph(std::move(graph), counts)) {
+  for (models::GraphSlice& slice : models::slice_graph(std::move(graph), counts)) {
     Tape tape = record_tape(slice.graph, training, rest, splits_backward);
     rest = rest.subspan(slice.graph.blocks.size());
     const ModelState state(slice.graph, parallel, training);
@@ -290,4 +292,4 @@ StageStep build_step(const PipelinedModel& model, int stage, const Parallelism& 
   return StageWriter(model, context).write();
 }
 
-}  // namespace steptime
+}  // namespace steptime::sim

@@ -13,11 +13,11 @@
 #include "sim/training/model_state.hpp"
 #include "sim/training/tape.hpp"
 
-namespace steptime {
+namespace steptime::sim {
 
 /// Consecutive blocks, which a framework wraps as if they were a whole model.
 struct Chunk {
-  GraphSlice slice;
+  models::GraphSlice slice;
   Tape tape;
   ModelState state;
 };
@@ -26,7 +26,7 @@ struct Chunk {
 /// the head. Without a pipeline there is one chunk.
 struct PipelinedModel {
   /// Throws InputError if the step would have too many tasks.
-  PipelinedModel(Graph graph, const Parallelism& parallel, const Training& training);
+  PipelinedModel(models::Graph graph, const Parallelism& parallel, const Training& training);
 
   PipelineSchedule schedule;
   IdealPipeline ideal;
@@ -46,4 +46,4 @@ struct StageStep {
 StageStep build_step(const PipelinedModel& model, int stage, const Parallelism& parallel, const Training& training,
                      const DeviceTimes& times);
 
-}  // namespace steptime
+}  // namespace steptime::sim

@@ -6,26 +6,27 @@
 
 #include "models/graph_builder.hpp"
 
-namespace steptime {
+namespace steptime::sim {
 namespace {
 
 constexpr int nothing = -1;
 
 /// By operator, whether its outputs are dropped after forward.
-std::vector<bool> recomputed_operators(const Block& block, Recompute kind) {
+std::vector<bool> recomputed_operators(const models::Block& block, Recompute kind) {
   std::vector<bool> recomputed;
   int matmuls = 0;
-  for (const Operator& op : block.operators) {
-    const bool kept_per_op = op.role == Role::flash_attention || (op.role == Role::linear && ++matmuls % 2 == 1);
+  for (const models::Operator& op : block.operators) {
+    const bool kept_per_op =
+        op.role == models::Role::flash_attention || (op.role == models::Role::linear && ++matmuls % 2 == 1);
     recomputed.push_back(kind == Recompute::full || (kind == Recompute::per_op && !kept_per_op) ||
-                         (kind == Recompute::attention && op.role == Role::attention_scores));
+                         (kind == Recompute::attention && op.role == models::Role::attention_scores));
   }
   return recomputed;
 }
 
 class Recorder {
  public:
-  Recorder(const Graph& graph, const Training& training, bool splits_backward)
+  Recorder(const models::Graph& graph, const Training& training, bool splits_backward)
       : graph_(graph),
         training_(training),
         splits_backward_(splits_backward),
@@ -37,13 +38,13 @@ class Recorder {
   Tape record(std::span<const Recompute> kinds) {
     tape_.entries.reserve(3 * graph_.activations.size());
     for (block_ = 0; block_ < length(graph_.blocks); ++block_) {
-      for (const Operator& op : graph_.blocks[block_].operators) {
+      for (const models::Operator& op : graph_.blocks[block_].operators) {
         run(op, Activity::forward);
-        for (const TensorId tensor : op.parameters) ++uses_left_[tensor];
+        for (const models::TensorId tensor : op.parameters) ++uses_left_[tensor];
       }
     }
     Tape::Entry forward_returns{Activity::forward, --block_};
-    for (const Activation& activation : graph_.activations) {
+    for (const models::Activation& activation : graph_.activations) {
       if (activation.outlives_forward_use) forward_returns.reads.push_back(value_[activation.id]);
     }
     tape_.entries.push_back(std::move(forward_returns));
@@ -62,40 +63,40 @@ class Recorder {
     return entry.writes.emplace_back(length(tape_.buffers) - 1);
   }
 
-  int write_like(Tape::Entry& entry, ActivationId id) {
-    const Activation& activation = graph_.activations[id];
+  int write_like(Tape::Entry& entry, models::ActivationId id) {
+    const models::Activation& activation = graph_.activations[id];
     return write(entry, activation.is_logits ? Category::logits : Category::activations, activation.size);
   }
 
-  void read(Tape::Entry& entry, const std::vector<ActivationId>& activations) {
-    for (const ActivationId id : activations) {
+  void read(Tape::Entry& entry, const std::vector<models::ActivationId>& activations) {
+    for (const models::ActivationId id : activations) {
       // What no operator wrote is the model's input.
       if (value_[id] == nothing) value_[id] = write_like(entry, id);
       entry.reads.push_back(value_[id]);
     }
   }
 
-  void run(const Operator& op, Activity activity) {
+  void run(const models::Operator& op, Activity activity) {
     Tape::Entry entry{.activity = activity, .block = block_, .kernels = op.forward, .parameters = op.parameters};
     read(entry, op.inputs);
-    for (const ActivationId id : op.outputs) value_[id] = write_like(entry, id);
+    for (const models::ActivationId id : op.outputs) value_[id] = write_like(entry, id);
     tape_.entries.push_back(std::move(entry));
   }
 
-  void differentiate(const Block& block, Recompute kind) {
-    const std::vector<Operator>& operators = block.operators;
-    if (std::ranges::none_of(operators, &Operator::has_backward)) return;
+  void differentiate(const models::Block& block, Recompute kind) {
+    const std::vector<models::Operator>& operators = block.operators;
+    if (std::ranges::none_of(operators, &models::Operator::has_backward)) return;
     const std::vector<bool> recomputed = recomputed_operators(block, kind);
-    std::set<ActivationId> needed;
-    for (const Operator& op : operators) needed.insert(op.saved.begin(), op.saved.end());
+    std::set<models::ActivationId> needed;
+    for (const models::Operator& op : operators) needed.insert(op.saved.begin(), op.saved.end());
 
     const bool replays_all = kind == Recompute::full && training_.recomputation.replays_whole_layers;
     if (replays_all) needed.insert(operators.back().outputs.begin(), operators.back().outputs.end());
 
-    std::vector<const Operator*> replay;
-    std::set<ActivationId> dropped;
+    std::vector<const models::Operator*> replay;
+    std::set<models::ActivationId> dropped;
     for (int index = length(operators) - 1; index >= 0; --index) {
-      const Operator& op = operators[index];
+      const models::Operator& op = operators[index];
       if (!recomputed[index] || std::ranges::none_of(op.outputs, [&](int id) { return needed.contains(id); })) continue;
       replay.push_back(&op);
       needed.insert(op.inputs.begin(), op.inputs.end());
@@ -130,12 +131,12 @@ class Recorder {
     const Tape::Buffer buffer = tape_.buffers[part];
     entries.sums.push_back({.activity = Activity::backward,
                             .block = block_,
-                            .kernels = {Elementwise{buffer.size * 3}},
+                            .kernels = {models::Elementwise{buffer.size * 3}},
                             .reads = {total, part}});
     total = write(entries.sums.back(), buffer.category, buffer.size);
   }
 
-  void add_weight_gradient(TensorId tensor, Entries& entries) {
+  void add_weight_gradient(models::TensorId tensor, Entries& entries) {
     const Bytes size = size_of(training_.workload.weights) * graph_.tensors[tensor].elements();
     int& partial = partial_gradient_[tensor];
     if (--uses_left_[tensor] > 0) {
@@ -145,28 +146,29 @@ class Recorder {
     } else {
       entries.sums.push_back({.activity = Activity::backward,
                               .block = block_,
-                              .kernels = {Elementwise{size * 3}},
+                              .kernels = {models::Elementwise{size * 3}},
                               .reads = {partial, write(entries.own, Category::gradients, size)},
                               .gradients = {tensor}});
     }
   }
 
   /// Moves to `weight` the kernels of `input` that no earlier layer waits for.
-  void put_off_weight_kernels(const Operator& op, Tape::Entry& input, Tape::Entry& weight) const {
+  void put_off_weight_kernels(const models::Operator& op, Tape::Entry& input, Tape::Entry& weight) const {
     // An embedding, or the cast of a weight, has no gradient to pass on.
     const bool serves_only_weights = op.inputs.empty() && !graph_.has_stated_times;
-    BackwardHalves halves = serves_only_weights ? BackwardHalves{.weight = op.backward} : split_backward(op.backward);
+    models::BackwardHalves halves =
+        serves_only_weights ? models::BackwardHalves{.weight = op.backward} : models::split_backward(op.backward);
     input.kernels = std::move(halves.input);
     weight.kernels = std::move(halves.weight);
     if (!weight.kernels.empty()) weight.reads = input.reads;
     if (serves_only_weights) input.reads.clear();
   }
 
-  void differentiate(const Operator& op) {
+  void differentiate(const models::Operator& op) {
     Entries main{
         {.activity = Activity::backward, .block = block_, .kernels = op.backward, .parameters = op.parameters}};
     int incoming = nothing;
-    for (const ActivationId id : op.outputs) {
+    for (const models::ActivationId id : op.outputs) {
       if (!graph_.activations[id].needs_gradient) continue;
       incoming = main.own.reads.emplace_back(gradient_[id] != nothing ? gradient_[id] : write_like(main.own, id));
     }
@@ -175,22 +177,22 @@ class Recorder {
     Entries put_off{{.activity = Activity::backward, .block = block_}};
     if (splits_backward_) put_off_weight_kernels(op, main.own, put_off.own);
     Entries& for_weights = splits_backward_ ? put_off : main;
-    for (const ActivationId id : op.inputs) {
-      const Activation& input = graph_.activations[id];
+    for (const models::ActivationId id : op.inputs) {
+      const models::Activation& input = graph_.activations[id];
       if (!input.needs_gradient) continue;
       const bool passes_through =
           op.backward.empty() && incoming != nothing && tape_.buffers[incoming].size == input.size;
       Entries& entries = input.is_weight_copy ? for_weights : main;
       accumulate(gradient_[id], passes_through ? incoming : write_like(entries.own, id), entries);
     }
-    for (const TensorId tensor : op.parameters) {
+    for (const models::TensorId tensor : op.parameters) {
       if (!graph_.tensors[tensor].is_frozen) add_weight_gradient(tensor, for_weights);
     }
     main.move_to(tape_.entries);
     if (splits_backward_) put_off.move_to(weight_half_);
   }
 
-  const Graph& graph_;
+  const models::Graph& graph_;
   const Training& training_;
   bool splits_backward_;
   Tape tape_;
@@ -207,12 +209,12 @@ class Recorder {
 
 }  // namespace
 
-std::vector<Recompute> recompute_by_block(const Graph& graph, const Recomputation& recomputation) {
-  const Count layers = std::ranges::count_if(graph.blocks, &Block::is_layer);
+std::vector<Recompute> recompute_by_block(const models::Graph& graph, const Recomputation& recomputation) {
+  const Count layers = std::ranges::count_if(graph.blocks, &models::Block::is_layer);
   const Count chosen = std::llround(recomputation.fraction * real(layers));
   std::vector<Recompute> kinds;
   Count layer = 0;
-  for (const Block& block : graph.blocks) {
+  for (const models::Block& block : graph.blocks) {
     const bool is_chosen =
         block.is_layer && divide_up((layer + 1) * chosen, layers) > divide_up(layer * chosen, layers);
     kinds.push_back(is_chosen ? recomputation.kind : Recompute::none);
@@ -221,8 +223,9 @@ std::vector<Recompute> recompute_by_block(const Graph& graph, const Recomputatio
   return kinds;
 }
 
-Tape record_tape(const Graph& graph, const Training& training, std::span<const Recompute> kinds, bool splits_backward) {
+Tape record_tape(const models::Graph& graph, const Training& training, std::span<const Recompute> kinds,
+                 bool splits_backward) {
   return Recorder(graph, training, splits_backward).record(kinds);
 }
 
-}  // namespace steptime
+}  // namespace steptime::sim

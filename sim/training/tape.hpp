@@ -14,7 +14,7 @@
 #include "sim/engine/program.hpp"
 #include "sim/training/training.hpp"
 
-namespace steptime {
+namespace steptime::sim {
 
 struct Tape {
   struct Buffer {
@@ -25,13 +25,13 @@ struct Tape {
   struct Entry {
     Activity activity;
     int block;
-    std::vector<Kernel> kernels;
+    std::vector<models::Kernel> kernels;
     std::vector<int> reads;
     std::vector<int> writes;
     /// The parameters whose gradients are complete after it.
-    std::vector<TensorId> gradients;
+    std::vector<models::TensorId> gradients;
     /// The parameters that its kernels read.
-    std::vector<TensorId> parameters;
+    std::vector<models::TensorId> parameters;
     bool is_weight_half = false;
   };
 
@@ -40,10 +40,10 @@ struct Tape {
 };
 
 /// The chosen layers are spread evenly.
-std::vector<Recompute> recompute_by_block(const Graph& graph, const Recomputation& recomputation);
+std::vector<Recompute> recompute_by_block(const models::Graph& graph, const Recomputation& recomputation);
 
 /// `kinds` begins with those of the graph's blocks.
-Tape record_tape(const Graph& graph, const Training& training, std::span<const Recompute> kinds,
+Tape record_tape(const models::Graph& graph, const Training& training, std::span<const Recompute> kinds,
                  bool splits_backward = false);
 
-}  // namespace steptime
+}  // namespace steptime::sim

@@ -5,7 +5,7 @@
 
 #include "models/workload.hpp"
 
-namespace steptime {
+namespace steptime::sim {
 
 struct Optimizer {
   std::string name;
@@ -35,7 +35,7 @@ struct Recomputation {
 };
 
 struct Training {
-  Workload workload;
+  models::Workload workload;
   Count accumulation = 1;
   /// False for models that do not read sequences.
   bool counts_tokens = true;
@@ -46,4 +46,4 @@ struct Training {
   bool clip_gradients = false;
 };
 
-}  // namespace steptime
+}  // namespace steptime::sim

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace steptime {
+namespace steptime::sim {
 namespace {
 
 void stream(const StageContext& stage, std::string_view subject, Bytes traffic) {
@@ -14,7 +14,7 @@ void clip(const StageContext& stage, Bytes gradients, int tensors) {
   const NormSharing sharing = stage.parallel.framework.norm_sharing;
   const Bytes size = size_of(NumberFormat::fp32) * (sharing == NormSharing::per_tensor ? tensors : 1);
   for (const Group group :
-       {sharing == NormSharing::none ? Group() : stage.group(Axis::shard), stage.group(Axis::tensor)})
+       {sharing == NormSharing::none ? Group() : stage.group(models::Axis::shard), stage.group(models::Axis::tensor)})
     stage.block_on(Activity::other, norm_subject, group, Operation::all_reduce, size);
   stream(stage, clipping_subject, gradients * 2);
 }
@@ -57,4 +57,4 @@ void write_update(const StageContext& stage, const ModelState& formats, Count ow
   stage.writer.free(scratch);
 }
 
-}  // namespace steptime
+}  // namespace steptime::sim

@@ -9,7 +9,7 @@
 
 #include "sim/training/chunk_context.hpp"
 
-namespace steptime {
+namespace steptime::sim {
 
 // The subjects of clipping's tasks.
 inline constexpr std::string_view norm_subject = "gradient norm";
@@ -18,4 +18,4 @@ inline constexpr std::string_view clipping_subject = "clipping";
 /// `owned` is the count of parameters that this rank updates, in `tensors` tensors.
 void write_update(const StageContext& stage, const ModelState& formats, Count owned, int tensors);
 
-}  // namespace steptime
+}  // namespace steptime::sim

@@ -4,6 +4,8 @@
 #include <map>
 #include <string>
 
+#include "tests/namespaces.hpp"
+
 namespace steptime::testing {
 
 /// By name. Each takes any bytes, and may throw InputError; anything else that it throws is a fault.

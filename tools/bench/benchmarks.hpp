@@ -3,7 +3,11 @@
 
 #include <string>
 
+#include "tests/namespaces.hpp"
+
 namespace steptime::bench {
+
+using namespace testing;
 
 /// Llama 3 8B on more and more GPUs.
 std::string scale();

@@ -1,4 +1,4 @@
-# Writes OUTPUT, a source file whose function NAME returns the FILES. Each is named by its folder and its stem.
+# Writes OUTPUT, a source file whose function NAME, in the namespace SPACE, returns the FILES. Each is named by its folder and its stem.
 set(entries "")
 foreach(file IN LISTS FILES)
   file(READ "${file}" text)
@@ -7,11 +7,11 @@ foreach(file IN LISTS FILES)
 endforeach()
 file(WRITE "${OUTPUT}" "#include \"core/preset_file.hpp\"
 
-namespace steptime {
+namespace steptime::${SPACE} {
 std::span<const PresetFile> ${NAME}() {
   static constexpr PresetFile files[] = {
 ${entries}  };
   return files;
 }
-}  // namespace steptime
+}
 ")

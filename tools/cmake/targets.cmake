@@ -28,11 +28,12 @@ function(steptime_presets result name)
   file(GLOB_RECURSE presets CONFIGURE_DEPENDS presets/*.json)
   list(SORT presets COMPARE NATURAL)
   list(APPEND presets ${ARGN})
+  cmake_path(GET CMAKE_CURRENT_SOURCE_DIR FILENAME space)
   set(script "${PROJECT_SOURCE_DIR}/tools/cmake/embed_presets.cmake")
   set(embedded "${CMAKE_CURRENT_BINARY_DIR}/embedded_presets.cpp")
   add_custom_command(
     OUTPUT "${embedded}"
-    COMMAND "${CMAKE_COMMAND}" "-DFILES=${presets}" "-DNAME=${name}" "-DOUTPUT=${embedded}" -P "${script}"
+    COMMAND "${CMAKE_COMMAND}" "-DFILES=${presets}" "-DNAME=${name}" "-DSPACE=${space}" "-DOUTPUT=${embedded}" -P "${script}"
     DEPENDS ${presets} "${script}"
     VERBATIM)
   set(${result} "${embedded}" PARENT_SCOPE)
@@ -42,6 +43,7 @@ endfunction()
 # defines a function of the TYPE that HEADER declares, which is named as SYMBOL is with the file's stem for its *.
 function(steptime_plugins result name)
   cmake_parse_arguments(PARSE_ARGV 2 ARG "" "FOLDER;HEADER;TYPE;SYMBOL" "")
+  cmake_path(GET CMAKE_CURRENT_SOURCE_DIR FILENAME space)
   file(GLOB files CONFIGURE_DEPENDS "${ARG_FOLDER}/*.cpp")
   foreach(file IN LISTS files)
     cmake_path(GET file STEM stem)
@@ -51,7 +53,7 @@ function(steptime_plugins result name)
     string(APPEND entries "{\"${spelling}\", ${symbol}}, ")
   endforeach()
   file(CONFIGURE OUTPUT ${name}.cpp CONTENT "#include \"${ARG_HEADER}\"
-namespace steptime {
+namespace steptime::${space} {
 ${declarations}Plugins<${ARG_TYPE}> ${name}() { return {${entries}}; }
 }
 ")
@@ -73,13 +75,13 @@ function(steptime_library name)
   endforeach()
   list(APPEND sources ${ARG_SOURCES})
 
-    set(target steptime_${name})
+  set(target steptime_${name})
   add_library(${target} STATIC ${sources})
-target_include_directories(${target} PUBLIC "${PROJECT_SOURCE_DIR}")
+  target_include_directories(${target} PUBLIC "${PROJECT_SOURCE_DIR}")
   target_link_libraries(${target} PUBLIC ${ARG_USES} PRIVATE ${ARG_PRIVATE})
-    target_precompile_headers(${target} REUSE_FROM steptime_precompiled)
+  target_precompile_headers(${target} REUSE_FROM steptime_precompiled)
   steptime_compile_by_folder(${target})
-if(ARG_PRESETS)
+  if(ARG_PRESETS)
     steptime_presets(embedded ${ARG_PRESETS} ${ARG_EMBEDS})
     add_library(steptime_${name}_presets OBJECT "${embedded}")
     target_include_directories(steptime_${name}_presets PRIVATE "${PROJECT_SOURCE_DIR}")

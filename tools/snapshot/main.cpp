@@ -12,7 +12,7 @@
 #include "sim/analysis/prediction.hpp"
 #include "tests/random_cases.hpp"
 
-namespace steptime {
+namespace steptime::testing {
 namespace {
 
 constexpr int random_scenarios = 200;
@@ -57,10 +57,11 @@ void print_scenario(const std::string& name, const Value& document) {
 }
 
 }  // namespace
-}  // namespace steptime
+}  // namespace steptime::testing
 
 int main() try {
   using namespace steptime;
+  using namespace steptime::testing;
   std::filesystem::current_path(STEPTIME_ROOT);
   std::set<std::filesystem::path> examples;
   for (const auto& entry : std::filesystem::directory_iterator("scenarios")) {

@@ -5,7 +5,7 @@
 #include "topologies/importers/importers.hpp"
 #include "topologies/wiring.hpp"
 
-namespace steptime {
+namespace steptime::topologies {
 namespace {
 
 /// No GPU has more, so pairs that add up to more must be counting the same links, through a switch.
@@ -62,4 +62,4 @@ void find_fabric(const GpuLinks& links, Findings& findings) {
   }
 }
 
-}  // namespace steptime
+}  // namespace steptime::topologies

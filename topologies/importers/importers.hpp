@@ -10,7 +10,7 @@
 
 #include "core/json.hpp"
 
-namespace steptime {
+namespace steptime::topologies {
 
 struct Findings {
   Json cluster = Json::object();
@@ -36,4 +36,4 @@ struct GpuLinks {
 
 void find_fabric(const GpuLinks& links, Findings& findings);
 
-}  // namespace steptime
+}  // namespace steptime::topologies

@@ -9,7 +9,7 @@
 #include "topologies/catalogs.hpp"
 #include "topologies/importers/importers.hpp"
 
-namespace steptime {
+namespace steptime::topologies {
 namespace {
 
 using Element = pugi::xml_node;
@@ -164,4 +164,4 @@ Findings import_nccl_xml(std::string_view text) {
   return findings;
 }
 
-}  // namespace steptime
+}  // namespace steptime::topologies

@@ -9,7 +9,7 @@
 #include "core/unit_text.hpp"
 #include "topologies/importers/importers.hpp"
 
-namespace steptime {
+namespace steptime::topologies {
 namespace {
 
 using Words = std::vector<std::string>;
@@ -158,4 +158,4 @@ Findings import_nvidia_smi(std::string_view text) {
   return findings;
 }
 
-}  // namespace steptime
+}  // namespace steptime::topologies

@@ -12,7 +12,7 @@
 #include "topologies/host_list.hpp"
 #include "topologies/importers/importers.hpp"
 
-namespace steptime {
+namespace steptime::topologies {
 namespace {
 
 using Members = std::vector<std::string>;
@@ -208,4 +208,4 @@ class SlurmImporter {
 
 Findings import_slurm(std::string_view text) { return SlurmImporter(text).findings(); }
 
-}  // namespace steptime
+}  // namespace steptime::topologies

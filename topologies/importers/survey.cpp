@@ -7,7 +7,7 @@
 #include "topologies/cluster_reader.hpp"
 #include "topologies/importers/importers.hpp"
 
-namespace steptime {
+namespace steptime::topologies {
 namespace {
 
 Findings import_file(const NamedText& file) {
@@ -162,4 +162,4 @@ SurveyedCluster complete_survey(const Survey& survey, const Settings& settings) 
   return result;
 }
 
-}  // namespace steptime
+}  // namespace steptime::topologies

@@ -10,7 +10,7 @@
 #include "core/value.hpp"
 #include "topologies/cluster.hpp"
 
-namespace steptime {
+namespace steptime::topologies {
 
 struct Survey {
   /// An object with the key `cluster`, and perhaps `seed`.
@@ -40,4 +40,4 @@ struct SurveyedCluster {
 /// `settings` are the survey's scenario, with any assignments. Throws InputError if they make no cluster.
 SurveyedCluster complete_survey(const Survey& survey, const Settings& settings);
 
-}  // namespace steptime
+}  // namespace steptime::topologies

@@ -3,19 +3,19 @@
 #include "sim/analysis/prediction.hpp"
 #include "validate/fit/findings.hpp"
 
-namespace steptime {
+namespace steptime::validate {
 namespace {
 
 Bytes largest_collective(const Measurement& measurement) {
-  if (measurement.subject == Subject::step) return predict(*measurement.scenario).largest_collective;
+  if (measurement.subject == Subject::step) return sim::predict(*measurement.scenario).largest_collective;
   return measurement.subject == Subject::collective ? std::ranges::max(measurement.points, {}, &Point::size).size
                                                     : Bytes();
 }
 
 }  // namespace
 
-Calibration assemble_calibration(const Fit& fit) {
-  Calibration calibration;
+sim::Calibration assemble_calibration(const Fit& fit) {
+  sim::Calibration calibration;
   for (const FittedMeasurement& fitted : fit.measurements) {
     if (const auto& earlier = fitted.measurement->platform().calibration) calibration = *earlier;
   }
@@ -26,28 +26,28 @@ Calibration assemble_calibration(const Fit& fit) {
 
   std::set<std::string> hosts(calibration.hosts.begin(), calibration.hosts.end());
   std::map<std::string, std::set<std::string>> libraries_by_gpu;
-  std::map<Hardware, Extent> extents;
+  std::map<sim::Hardware, sim::Extent> extents;
   std::map<Measurement::Question, Bytes> largest_collectives;
   for (const FittedMeasurement& fitted : fit.measurements) {
     const Measurement& measurement = *fitted.measurement;
-    const Platform& platform = measurement.platform();
+    const sim::Platform& platform = measurement.platform();
     hosts.insert(measurement.hosts.begin(), measurement.hosts.end());
     const auto [known, is_new] = largest_collectives.try_emplace(measurement.question());
     if (is_new) known->second = largest_collective(measurement);
     const Bytes largest = known->second;
     if (largest == Bytes()) continue;
     // A job on GPUs may use gloo on the side, and is no less NCCL's for that.
-    const Gpu& gpu = platform.cluster.gpu();
+    const topologies::Gpu& gpu = platform.cluster.gpu();
     const bool replaces_nccl = platform.collectives.on_hosts && (gpu.is_host() || !measurement.in_job);
     libraries_by_gpu[gpu.name].insert(replaces_nccl ? platform.collectives.library : "");
-    for (const Part part : {Part::node, Part::network}) {
-      const std::optional<Hardware> hardware = hardware_of(platform, part);
+    for (const sim::Part part : {sim::Part::node, sim::Part::network}) {
+      const std::optional<sim::Hardware> hardware = sim::hardware_of(platform, part);
       if (!hardware) continue;
-      Extent& measured = extents[*hardware];
-      const Extent used = extent_of(platform, part, largest);
+      sim::Extent& measured = extents[*hardware];
+      const sim::Extent used = sim::extent_of(platform, part, largest);
       measured = {std::max(measured.members, used.members), std::max(measured.rate, used.rate),
                   std::max(measured.largest_collective, largest),
-                  measured.rate_is_assumed || (part == Part::network && measurement.network_is_assumed)};
+                  measured.rate_is_assumed || (part == sim::Part::network && measurement.network_is_assumed)};
     }
   }
   for (const ConstantChange& change : fit.constants) {
@@ -61,4 +61,4 @@ Calibration assemble_calibration(const Fit& fit) {
   return calibration;
 }
 
-}  // namespace steptime
+}  // namespace steptime::validate

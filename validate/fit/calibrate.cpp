@@ -7,7 +7,7 @@
 #include "validate/fit/rival_causes.hpp"
 #include "validate/fit/robust_fit.hpp"
 
-namespace steptime {
+namespace steptime::validate {
 namespace {
 
 constexpr int folds = 5;
@@ -33,11 +33,11 @@ double expected_miss(const Measurement& measurement, const Point& point) {
 
 /// One unknown.
 struct Knob {
-  Hardware hardware;
-  ConstantFamily family;
-  std::map<const Constant*, double> before;
+  sim::Hardware hardware;
+  sim::ConstantFamily family;
+  std::map<const sim::Constant*, double> before;
 
-  double value(const Constant& constant, double unknown) const {
+  double value(const sim::Constant& constant, double unknown) const {
     return constant.bounded(before.at(&constant) * std::exp(unknown * family.prior_sigma));
   }
 
@@ -89,19 +89,19 @@ class Fitter {
     /// By the unknowns. Cases that ask one Question share them.
     std::map<Numbers, Numbers>* predictions;
     /// The constants that it may depend on, each with its knob.
-    std::vector<std::pair<const Constant*, int>> constants;
+    std::vector<std::pair<const sim::Constant*, int>> constants;
   };
 
   void add(const Measurement& measurement) {
     Case& added = cases_.emplace_back(Case{&measurement, points_, &predictions_[measurement.question()]});
     points_ += length(measurement.points);
-    const Platform& platform = measurement.platform();
-    for (const Constant& constant : calibrated_constants()) {
-      const ConstantFamily& family = constant.family();
-      const std::optional<Hardware> hardware = hardware_of(platform, family.part);
+    const sim::Platform& platform = measurement.platform();
+    for (const sim::Constant& constant : sim::calibrated_constants()) {
+      const sim::ConstantFamily& family = constant.family();
+      const std::optional<sim::Hardware> hardware = sim::hardware_of(platform, family.part);
       const std::optional<double> value = constant.open_value(platform);
       const bool is_relevant = measurement.subject == Subject::step ||
-                               (family.part == Part::gpu) != (measurement.subject == Subject::collective);
+                               (family.part == sim::Part::gpu) != (measurement.subject == Subject::collective);
       if (!hardware || !value || !is_relevant) continue;
       const auto [entry, is_new] = knob_numbers_.try_emplace({*hardware, family.name}, length(knobs_));
       if (is_new) knobs_.push_back({*hardware, family});
@@ -112,7 +112,7 @@ class Fitter {
 
   Numbers predict_with(const Case& each, const Numbers& x) const {
     if (const auto known = each.predictions->find(x); known != each.predictions->end()) return known->second;
-    Platform platform = each.measurement->platform();
+    sim::Platform platform = each.measurement->platform();
     for (const auto& [constant, knob] : each.constants) constant->set(platform, knobs_[knob].value(*constant, x[knob]));
     return (*each.predictions)[x] =
                at_place(each.measurement->source, [&] { return estimate(*each.measurement, platform); });
@@ -124,7 +124,7 @@ class Fitter {
       const Numbers usual = predict_with(each, Numbers(knobs_.size()));
       const bool is_step = each.measurement->subject == Subject::step;
       for (const auto& [constant, knob] : each.constants) {
-        if (!is_step && constant->kind() != Constant::Kind::time) open.insert(knob);
+        if (!is_step && constant->kind() != sim::Constant::Kind::time) open.insert(knob);
         if (open.contains(knob) || (is_step && !constant->family().shows_in_a_step)) continue;
         Numbers x(knobs_.size());
         x[knob] = std::log(0.5) / knobs_[knob].family.prior_sigma;
@@ -172,7 +172,7 @@ class Fitter {
   std::vector<Case> cases_;
   std::map<Measurement::Question, std::map<Numbers, Numbers>> predictions_;
   std::vector<Knob> knobs_;
-  std::map<std::pair<Hardware, std::string_view>, int> knob_numbers_;
+  std::map<std::pair<sim::Hardware, std::string_view>, int> knob_numbers_;
   int points_ = 0;
 };
 
@@ -201,4 +201,4 @@ Fit calibrate(const std::vector<Measurement>& measurements) {
   return fit;
 }
 
-}  // namespace steptime
+}  // namespace steptime::validate

@@ -9,11 +9,11 @@
 
 #include "validate/fit/comparison.hpp"
 
-namespace steptime {
+namespace steptime::validate {
 
 struct ConstantChange {
-  Hardware hardware;
-  const Constant* constant;
+  sim::Hardware hardware;
+  const sim::Constant* constant;
   double before;
   /// Nothing if the data does not determine it.
   std::optional<double> after;
@@ -30,7 +30,7 @@ struct FittedMeasurement {
 
 struct Fit {
   /// It keeps what an earlier calibration of the measurements' scenarios had for other hardware.
-  Calibration calibration;
+  sim::Calibration calibration;
   /// The constants that the measurements depend on.
   std::vector<ConstantChange> constants;
   std::vector<FittedMeasurement> measurements;
@@ -41,4 +41,4 @@ struct Fit {
 /// Keeps pointers to the measurements. Throws InputError if none is of a time.
 Fit calibrate(const std::vector<Measurement>& measurements);
 
-}  // namespace steptime
+}  // namespace steptime::validate

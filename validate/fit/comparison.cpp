@@ -9,7 +9,7 @@
 #include "sim/analysis/prediction.hpp"
 #include "sim/compute/device_times.hpp"
 
-namespace steptime {
+namespace steptime::validate {
 namespace {
 
 std::vector<Bytes> sizes_of(const Measurement& measurement) {
@@ -18,35 +18,35 @@ std::vector<Bytes> sizes_of(const Measurement& measurement) {
   return sizes;
 }
 
-Duration kernel_time(const Measurement& measurement, const Point& point, Gpu gpu) {
+Duration kernel_time(const Measurement& measurement, const Point& point, topologies::Gpu gpu) {
   // It ran alone, and not in a step.
   gpu.kernels.step_factor = 1;
   gpu.flat_efficiency.reset();
-  const DeviceTimes times(std::move(gpu));
+  const sim::DeviceTimes times(std::move(gpu));
   if (measurement.subject == Subject::traffic) return times.streaming_time(point.size);
   const auto [rows, inner, columns] = point.shape;
-  const Matmul kernel{point.shape, measurement.format,
-                      size_of(measurement.format) * (rows * inner + inner * columns + rows * columns)};
+  const models::Matmul kernel{point.shape, measurement.format,
+                              size_of(measurement.format) * (rows * inner + inner * columns + rows * columns)};
   return times.time(kernel);
 }
 
-double value_in(const Prediction& prediction, const Measurement& measurement) {
+double value_in(const sim::Prediction& prediction, const Measurement& measurement) {
   if (measurement.subject == Subject::step) return seconds(prediction.step_time);
-  const MemoryReport& memory = prediction.memory;
+  const sim::MemoryReport& memory = prediction.memory;
   const std::array peaks{memory.peak_allocated(), memory.peak_reserved, memory.peak_device()};
   return real(peaks.at(static_cast<std::size_t>(measurement.memory_kind)).count());
 }
 
 }  // namespace
 
-std::vector<double> estimate(const Measurement& measurement, const Platform& platform) {
+std::vector<double> estimate(const Measurement& measurement, const sim::Platform& platform) {
   std::vector<double> values;
   if (measurement.is_of_step()) {
-    Scenario scenario = *measurement.scenario;
+    sim::Scenario scenario = *measurement.scenario;
     scenario.platform = platform;
-    values.push_back(value_in(predict_to_end(scenario), measurement));
+    values.push_back(value_in(sim::predict_to_end(scenario), measurement));
   } else if (measurement.subject == Subject::collective) {
-    for (const Duration time : times_alone(platform, measurement.operation, sizes_of(measurement)))
+    for (const Duration time : sim::times_alone(platform, measurement.operation, sizes_of(measurement)))
       values.push_back(seconds(time));
   } else {
     for (const Point& point : measurement.points)
@@ -56,16 +56,16 @@ std::vector<double> estimate(const Measurement& measurement, const Platform& pla
 }
 
 Comparison compare(const Measurement& measurement) try {
-  const Platform& platform = measurement.platform();
+  const sim::Platform& platform = measurement.platform();
   if (measurement.is_of_step()) {
-    const Prediction prediction = predict_to_end(*measurement.scenario);
+    const sim::Prediction prediction = sim::predict_to_end(*measurement.scenario);
     return {&measurement, {value_in(prediction, measurement)}, prediction.calibration};
   }
   if (measurement.subject != Subject::collective)
-    return {&measurement, estimate(measurement, platform), assess_calibration(platform, Bytes(), true)};
-  const CollectiveSweep sweep = sweep_collective(platform, measurement.operation, sizes_of(measurement));
+    return {&measurement, estimate(measurement, platform), sim::assess_calibration(platform, Bytes(), true)};
+  const sim::CollectiveSweep sweep = sim::sweep_collective(platform, measurement.operation, sizes_of(measurement));
   Comparison comparison{&measurement, {}, sweep.calibration};
-  for (const SweepPoint& point : sweep.points) comparison.predicted.push_back(seconds(point.time));
+  for (const sim::SweepPoint& point : sweep.points) comparison.predicted.push_back(seconds(point.time));
   return comparison;
 } catch (const InputError& error) {
   throw InputError(measurement.source + ": " + error.what());
@@ -120,4 +120,4 @@ double median_error(const SeriesErrors& errors) {
   return median(means);
 }
 
-}  // namespace steptime
+}  // namespace steptime::validate

@@ -6,11 +6,11 @@
 #include "sim/analysis/calibration_coverage.hpp"
 #include "validate/measurements/measurement.hpp"
 
-namespace steptime {
+namespace steptime::validate {
 
 /// A value for each point, had the measurement been taken on `platform`. A fit calls this often, so a collective's time
 /// is its Plan's, and is not simulated.
-std::vector<double> estimate(const Measurement& measurement, const Platform& platform);
+std::vector<double> estimate(const Measurement& measurement, const sim::Platform& platform);
 
 /// Predicted over measured, less one. Nothing where the measurement is only a bound, which the prediction keeps.
 std::optional<double> relative_error(const Point& point, double predicted);
@@ -19,7 +19,7 @@ struct Comparison {
   const Measurement* measurement;
   /// As `run` and `collective` give them.
   std::vector<double> predicted;
-  CalibrationCoverage calibration;
+  sim::CalibrationCoverage calibration;
 };
 
 Comparison compare(const Measurement& measurement);
@@ -47,4 +47,4 @@ std::map<Subject, SeriesErrors> summarise_by_series(const std::vector<Comparison
 /// Of the series' mean errors, so that no large series dominates.
 double median_error(const SeriesErrors& errors);
 
-}  // namespace steptime
+}  // namespace steptime::validate

@@ -3,12 +3,12 @@
 
 #include "validate/fit/calibrate.hpp"
 
-namespace steptime {
+namespace steptime::validate {
 
 /// Signs that the measurements, or their descriptions, are wrong.
 std::vector<std::string> find_warnings(const Fit& fit);
 
 /// The fitted constants and what they were measured on, over any earlier calibration of the measurements' scenarios.
-Calibration assemble_calibration(const Fit& fit);
+sim::Calibration assemble_calibration(const Fit& fit);
 
-}  // namespace steptime
+}  // namespace steptime::validate

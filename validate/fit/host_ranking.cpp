@@ -6,7 +6,7 @@
 #include <span>
 #include <tuple>
 
-namespace steptime {
+namespace steptime::validate {
 namespace {
 
 struct HostResult {
@@ -26,7 +26,7 @@ std::optional<std::size_t> point_with(const Measurement& measurement, double wor
 
 std::vector<Peers> group_peers(const std::vector<Comparison>& comparisons) {
   std::map<std::tuple<Subject, Operation, NumberFormat, std::size_t, int, std::string, std::string,
-                      std::optional<Algorithm>>,
+                      std::optional<sim::Algorithm>>,
            Peers>
       kinds;
   for (const Comparison& comparison : comparisons) {
@@ -61,12 +61,12 @@ void add_results(const Peers& peers, std::vector<HostResult>& results) {
   std::vector<double> rates;
   for (const Comparison* peer : peers) {
     const Measurement& each = *peer->measurement;
-    const Cluster& cluster = each.platform().cluster;
+    const topologies::Cluster& cluster = each.platform().cluster;
     const std::size_t index =
         point_with(each, work).value_or(std::ranges::max_element(each.points, {}, work_of) - each.points.begin());
     const Point& point = each.points[index];
     const bool multiplies = each.subject == Subject::matmuls;
-    rates.push_back(work_of(point) / point.value * (multiplies ? 1 : bus_factor(each.operation, cluster.ranks())));
+    rates.push_back(work_of(point) / point.value * (multiplies ? 1 : sim::bus_factor(each.operation, cluster.ranks())));
     results.push_back({&each,
                        multiplies              ? HostTest::matrix
                        : each.hosts.size() > 1 ? HostTest::network
@@ -156,4 +156,4 @@ std::optional<HostRanking> rank_hosts(const std::vector<Comparison>& comparisons
   return ranking;
 }
 
-}  // namespace steptime
+}  // namespace steptime::validate

@@ -7,7 +7,7 @@
 
 #include "validate/fit/comparison.hpp"
 
-namespace steptime {
+namespace steptime::validate {
 
 enum class HostTest { matrix, inside, network };
 inline constexpr auto host_tests = vocabulary<HostTest>("test", "matrix", "inside", "network");
@@ -48,4 +48,4 @@ struct HostRanking {
 /// Nothing unless all the measurements name their hosts, and they come from `health` or repeat a test on other hosts.
 std::optional<HostRanking> rank_hosts(const std::vector<Comparison>& comparisons, double tolerance);
 
-}  // namespace steptime
+}  // namespace steptime::validate

@@ -7,7 +7,7 @@
 
 #include "core/statistics.hpp"
 
-namespace steptime {
+namespace steptime::validate {
 namespace {
 
 constexpr double notable_wait = 0.05;
@@ -135,4 +135,4 @@ RankComparison compare_ranks(const std::vector<ProfilerTrace>& traces) {
   return comparison;
 }
 
-}  // namespace steptime
+}  // namespace steptime::validate

@@ -11,7 +11,7 @@
 
 #include "validate/measurements/profiler_trace.hpp"
 
-namespace steptime {
+namespace steptime::validate {
 
 /// Means over the traced steps. The four parts add up to the step.
 struct RankTimes {
@@ -40,4 +40,4 @@ struct RankComparison {
 /// Of two traces or more.
 RankComparison compare_ranks(const std::vector<ProfilerTrace>& traces);
 
-}  // namespace steptime
+}  // namespace steptime::validate

@@ -7,7 +7,7 @@
 
 #include "core/statistics.hpp"
 
-namespace steptime {
+namespace steptime::validate {
 namespace {
 
 /// A smaller gap needs no explaining.
@@ -26,13 +26,13 @@ constexpr RivalCause gpus{false, 2};
 constexpr RivalCause links{true, 8};
 
 double time_with(const Measurement& step, const RivalCause& cause, double speed) {
-  Platform platform = step.platform();
-  for (const Constant& constant : calibrated_constants()) {
+  sim::Platform platform = step.platform();
+  for (const sim::Constant& constant : sim::calibrated_constants()) {
     const std::optional<double> value = constant.open_value(platform);
-    if (!value || !constant.family().shows_in_a_step || (constant.family().part != Part::gpu) != cause.is_links)
+    if (!value || !constant.family().shows_in_a_step || (constant.family().part != sim::Part::gpu) != cause.is_links)
       continue;
     constant.set(platform,
-                 constant.bounded(constant.kind() == Constant::Kind::factor ? *value / speed : *value * speed));
+                 constant.bounded(constant.kind() == sim::Constant::Kind::factor ? *value / speed : *value * speed));
   }
   return estimate(step, platform).front();
 }
@@ -77,4 +77,4 @@ std::optional<std::string> find_rival_causes(const Fit& fit) {
       100 * std::abs(gap), gap > 0 ? "longer" : "less", 100 * *of_links, 100 * *of_gpus);
 }
 
-}  // namespace steptime
+}  // namespace steptime::validate

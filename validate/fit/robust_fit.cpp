@@ -7,7 +7,7 @@
 
 #include "core/units.hpp"
 
-namespace steptime {
+namespace steptime::validate {
 namespace {
 
 constexpr int max_iterations = 40;
@@ -126,4 +126,4 @@ std::vector<int> determined_unknowns(const FitProblem& problem, const Numbers& x
   return determined;
 }
 
-}  // namespace steptime
+}  // namespace steptime::validate

@@ -10,7 +10,7 @@
 #include <functional>
 #include <vector>
 
-namespace steptime {
+namespace steptime::validate {
 
 using Numbers = std::vector<double>;
 
@@ -42,4 +42,4 @@ Numbers minimise(const FitProblem& problem, Numbers start, const std::vector<int
 /// correction only if they matter about equally.
 std::vector<int> determined_unknowns(const FitProblem& problem, const Numbers& x, const std::vector<int>& free);
 
-}  // namespace steptime
+}  // namespace steptime::validate

@@ -5,7 +5,7 @@
 #include "core/statistics.hpp"
 #include "validate/fit/findings.hpp"
 
-namespace steptime {
+namespace steptime::validate {
 namespace {
 
 /// In doubts.
@@ -16,13 +16,13 @@ constexpr double poor_fit = 0.3;
 constexpr double poor_step_fit = 0.05;
 
 /// The defaults for hosts are only round guesses, so no change to them is a surprise.
-std::set<Hardware> hardware_of_hosts(const Fit& fit) {
-  std::set<Hardware> rough;
+std::set<sim::Hardware> hardware_of_hosts(const Fit& fit) {
+  std::set<sim::Hardware> rough;
   for (const FittedMeasurement& fitted : fit.measurements) {
-    const Platform& platform = fitted.measurement->platform();
-    for (const Part part : all_parts) {
-      const bool is_host = part == Part::gpu ? platform.cluster.gpu().is_host() : platform.collectives.on_hosts;
-      if (const std::optional<Hardware> hardware = hardware_of(platform, part); hardware && is_host)
+    const sim::Platform& platform = fitted.measurement->platform();
+    for (const sim::Part part : sim::all_parts) {
+      const bool is_host = part == sim::Part::gpu ? platform.cluster.gpu().is_host() : platform.collectives.on_hosts;
+      if (const std::optional<sim::Hardware> hardware = sim::hardware_of(platform, part); hardware && is_host)
         rough.insert(*hardware);
     }
   }
@@ -49,10 +49,10 @@ std::optional<std::string> warning_of_missed_steps(const Fit& fit) {
 
 std::vector<std::string> find_warnings(const Fit& fit) {
   std::vector<std::string> warnings;
-  const std::set<Hardware> rough = hardware_of_hosts(fit);
-  std::set<std::pair<Hardware, std::string_view>> families;
+  const std::set<sim::Hardware> rough = hardware_of_hosts(fit);
+  std::set<std::pair<sim::Hardware, std::string_view>> families;
   for (const auto& [hardware, constant, before, after] : fit.constants) {
-    const ConstantFamily& family = constant->family();
+    const sim::ConstantFamily& family = constant->family();
     if (!after || !families.emplace(hardware, family.name).second || rough.contains(hardware)) continue;
     if (std::abs(std::log(*after / before)) <= surprising_move * family.prior_sigma) continue;
     warnings.push_back(
@@ -80,4 +80,4 @@ std::vector<std::string> find_warnings(const Fit& fit) {
   return warnings;
 }
 
-}  // namespace steptime
+}  // namespace steptime::validate

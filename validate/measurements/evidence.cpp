@@ -8,7 +8,7 @@
 #include "validate/measurements/line_reader.hpp"
 #include "validate/measurements/line_scenarios.hpp"
 
-namespace steptime {
+namespace steptime::validate {
 namespace {
 
 /// Two jobs whose collectives differ in volume by more than this factor are not the same job.
@@ -103,13 +103,13 @@ class EvidenceReader {
     if (traces.size() < 2 || clash != traces.end()) traces.clear();
   }
 
-  std::shared_ptr<const Scenario> scenario_of(const DescribedLine& entry, bool is_of_step) {
-    std::shared_ptr<const Scenario>& known = known_scenarios_[{entry.spelling(), is_of_step}];
+  std::shared_ptr<const sim::Scenario> scenario_of(const DescribedLine& entry, bool is_of_step) {
+    std::shared_ptr<const sim::Scenario>& known = known_scenarios_[{entry.spelling(), is_of_step}];
     if (!known) {
-      Reading reading;
-      known =
-          std::make_shared<const Scenario>(is_of_step ? load_scenario(entry.settings, reading)
-                                                      : Scenario{.platform = read_platform(entry.settings, reading)});
+      sim::Reading reading;
+      known = std::make_shared<const sim::Scenario>(
+          is_of_step ? frameworks::load_scenario(entry.settings, reading)
+                     : sim::Scenario{.platform = sim::read_platform(entry.settings, reading)});
     }
     return known;
   }
@@ -122,7 +122,8 @@ class EvidenceReader {
     const auto [known, is_new] = volumes_.try_emplace(scenario_of(entry, true));
     auto& [scenario, expected] = *known;
     if (is_new) {
-      for (const IssuedCollective& issued : collectives_of_rank(predict(*scenario), 0)) expected += issued.size;
+      for (const sim::IssuedCollective& issued : sim::collectives_of_rank(sim::predict(*scenario), 0))
+        expected += issued.size;
     }
     const Bytes traced(stated.integer(0, Count{1} << 53));
     if (std::max(traced, expected) <= std::min(traced, expected).scaled(same_volume)) return {};
@@ -136,7 +137,7 @@ class EvidenceReader {
             fmt::format("{}: its step time is left out, as not of the scenario's job: {}", measurement.source, cause));
     }
     measurement.scenario = scenario_of(entry, measurement.is_of_step());
-    const Cluster& cluster = measurement.platform().cluster;
+    const topologies::Cluster& cluster = measurement.platform().cluster;
     if (measurement.subject == Subject::matmuls && cluster.gpu().peak(measurement.format) == FlopRate())
       entry.line.fail(fmt::format("{} has no {}", cluster.gpu().name, number_formats.name(measurement.format)));
     if (measurement.subject == Subject::collective) {
@@ -151,9 +152,9 @@ class EvidenceReader {
   LineScenarios scenarios_;
   std::vector<DescribedLine> entries_;
   std::set<std::string> noted_;
-  std::map<std::pair<std::string, bool>, std::shared_ptr<const Scenario>> known_scenarios_;
+  std::map<std::pair<std::string, bool>, std::shared_ptr<const sim::Scenario>> known_scenarios_;
   /// Of one rank's collectives in a step.
-  std::map<std::shared_ptr<const Scenario>, Bytes> volumes_;
+  std::map<std::shared_ptr<const sim::Scenario>, Bytes> volumes_;
   std::map<std::string, int> unrepresentative_;
   /// Of traces that were named, and of those that were only found.
   std::vector<std::string> flaws_;
@@ -172,4 +173,4 @@ Evidence read_evidence(std::vector<NamedText> files, const std::optional<Value>&
   return std::move(reader).finish();
 }
 
-}  // namespace steptime
+}  // namespace steptime::validate

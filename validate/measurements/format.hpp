@@ -3,7 +3,7 @@
 
 #include "core/spelling.hpp"
 
-namespace steptime {
+namespace steptime::validate {
 
 /// Version 2 has the keys of version 1, whose "fp32" meant TF32 and whose "flash" was mostly FlashAttention-2.
 inline constexpr int measurement_version = 2;
@@ -12,4 +12,4 @@ inline constexpr int measurement_version = 2;
 enum class Executor { library, schedule };
 inline constexpr auto executors = vocabulary<Executor>("executor", "library", "schedule");
 
-}  // namespace steptime
+}  // namespace steptime::validate

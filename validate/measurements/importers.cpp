@@ -6,7 +6,7 @@
 #include "core/plain_text.hpp"
 #include "validate/measurements/measurement.hpp"
 
-namespace steptime {
+namespace steptime::validate {
 
 Imported import_lines(const NamedText& file) {
   const auto origin = [&](std::string name) {
@@ -47,7 +47,7 @@ Imported import_measurements(const NamedText& file, const TraceContext& context)
   const std::string_view text = trimmed(file.text);
   if (text.empty()) throw InputError(file.name + ": is empty");
   if (text.starts_with("<!")) throw UnknownFile(file.name + ": is a web page, not a measurement");
-  if (has(fmt::format(R"("{}")", calibration_format)) && has(R"("parts")"))
+  if (has(fmt::format(R"("{}")", sim::calibration_format)) && has(R"("parts")"))
     throw UnknownFile(file.name + ": is a calibration, not a measurement; give it with --calibration");
   if (has(R"("traceEvents")")) return import_trace(file, context);
   if (!has(R"("scenario")") && !has(R"("points")")) {
@@ -60,4 +60,4 @@ Imported import_measurements(const NamedText& file, const TraceContext& context)
   throw UnknownFile(file.name + ": expected measurement lines, the output of nccl-tests, or a PyTorch profiler trace");
 }
 
-}  // namespace steptime
+}  // namespace steptime::validate

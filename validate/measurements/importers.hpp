@@ -6,7 +6,7 @@
 #include "validate/measurements/nccl_tests_log.hpp"
 #include "validate/measurements/profiler_trace.hpp"
 
-namespace steptime {
+namespace steptime::validate {
 
 struct Imported {
   /// Each has its place in the file for an origin. Their scenarios may lack the GPU and the network.
@@ -38,4 +38,4 @@ class UnknownFile : public InputError {
 /// Picks the importer by what the file holds.
 Imported import_measurements(const NamedText& file, const TraceContext& context);
 
-}  // namespace steptime
+}  // namespace steptime::validate

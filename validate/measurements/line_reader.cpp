@@ -7,7 +7,7 @@
 #include "core/statistics.hpp"
 #include "validate/measurements/format.hpp"
 
-namespace steptime {
+namespace steptime::validate {
 namespace {
 
 double read_seconds(const Value& value) {
@@ -119,7 +119,7 @@ void mark_launch_bound(Measurement& sweep, const Value& line) {
   constexpr double level_within = 1.1;
   constexpr Bytes level_up_to = kibibytes(64);
 
-  const Platform& platform = sweep.platform();
+  const sim::Platform& platform = sweep.platform();
   std::vector<double> small;
   for (const Point& point : sweep.points) {
     if (point.size <= level_up_to) small.push_back(point.value);
@@ -141,4 +141,4 @@ void mark_launch_bound(Measurement& sweep, const Value& line) {
   for (Point& point : sweep.points) point.launch_bound = point.launch_bound || point.value <= level * level_within;
 }
 
-}  // namespace steptime
+}  // namespace steptime::validate

@@ -9,10 +9,10 @@
 #include "validate/measurements/format.hpp"
 #include "validate/measurements/network_guess.hpp"
 
-namespace steptime {
+namespace steptime::validate {
 namespace {
 
-std::string generation_of(const std::string& gpu) { return text_of(gpu_catalog().load(gpu), "generation"); }
+std::string generation_of(const std::string& gpu) { return text_of(topologies::gpu_catalog().load(gpu), "generation"); }
 
 bool lacks_network(const Settings& settings) {
   const Section cluster = Section(settings).section("cluster", "preset");
@@ -33,9 +33,9 @@ std::string DescribedLine::spelling() const { return compact_text(settings.json(
 LineScenarios::LineScenarios(const std::optional<Value>& site, std::vector<std::string> assignments, Note note)
     : assignments_(std::move(assignments)), note_(std::move(note)) {
   if (!site) return;
-  Reading reading;
-  const Settings settings = scenario_settings(*site, assignments_);
-  const Cluster cluster = read_platform(settings, reading).cluster;
+  sim::Reading reading;
+  const Settings settings = sim::scenario_settings(*site, assignments_);
+  const topologies::Cluster cluster = sim::read_platform(settings, reading).cluster;
   site_ = settings.root();
   site_gpu_ = cluster.gpu();
   context_ = {cluster.nodes.front().gpus, settings.stated("model").has_value()};
@@ -49,19 +49,19 @@ LineScenarios::LineScenarios(const std::optional<Value>& site, std::vector<std::
 void LineScenarios::describe(DescribedLine& entry) const {
   const Value& line = entry.line;
   const Value own = line.member("scenario").value_or(Value(Json::object(), line.origin()));
-  entry.settings = scenario_settings(own, assignments_);
+  entry.settings = sim::scenario_settings(own, assignments_);
   const std::optional<Value> executor = line.member("executor");
   if (executor && executor->choice(executors) == Executor::schedule && !entry.settings.stated("collectives.library"))
     entry.settings = entry.settings.over(Value(Json{{"collectives", {{"library", "schedule"}}}}, line.origin()));
-  if (!names_gpu(scenario_settings(own))) supply_gpu(entry);
+  if (!sim::names_gpu(sim::scenario_settings(own))) supply_gpu(entry);
   if (site_calibration_) entry.settings = entry.settings.over(*site_calibration_);
 }
 
 void LineScenarios::supply_gpu(DescribedLine& entry) const {
   const std::string device = text_of(entry.line, "device");
-  const std::optional<std::string> gpu = gpu_preset_of(device);
+  const std::optional<std::string> gpu = topologies::gpu_preset_of(device);
   // A device's name is often too vague to tell the variants of a GPU apart, and any node has a host.
-  const bool only_hosts = gpu == host_gpu && !site_gpu_.is_host();
+  const bool only_hosts = gpu == topologies::host_gpu && !site_gpu_.is_host();
   if (site_ && (!gpu || only_hosts || generation_of(*gpu) == generation_of(site_gpu_.name))) {
     if (gpu && gpu != site_gpu_.name && !only_hosts)
       note_(fmt::format(R"(the measurements name "{}", and are taken for the scenario's {})", device, site_gpu_.name));
@@ -69,14 +69,14 @@ void LineScenarios::supply_gpu(DescribedLine& entry) const {
     entry.may_be_site_job = !only_hosts;
     return;
   }
-  if (names_gpu(entry.settings)) return;
+  if (sim::names_gpu(entry.settings)) return;
   if (device.empty()) entry.line.fail("does not say what it was measured on; describe the cluster with --scenario");
   if (!gpu) {
     entry.line.fail(fmt::format(R"(no preset matches the GPU "{}"; name the nearest of `steptime list gpus` )"
                                 "with --set cluster.gpu=NAME, or give --scenario",
                                 device));
   }
-  if (gpu != host_gpu) {
+  if (gpu != topologies::host_gpu) {
     note_(
         fmt::format(R"(taking "{}" for {}, with its usual fabric; {})", device, *gpu,
                     site_ ? "the scenario has " + site_gpu_.name + ", and so is not used" : "if not, give --scenario"));
@@ -92,7 +92,8 @@ void LineScenarios::supply_networks(std::vector<DescribedLine>& entries) const {
     const Section cluster = Section(entry.settings).section("cluster", "preset");
     const std::optional<Value> gpu = cluster.peek("gpu");
     const std::optional<Value> gpus = cluster.peek("gpus_per_node");
-    const bool is_elsewhere = gpu && gpu->is_text() && gpu->text() != site_gpu_.name && gpu->text() != host_gpu;
+    const bool is_elsewhere =
+        gpu && gpu->is_text() && gpu->text() != site_gpu_.name && gpu->text() != topologies::host_gpu;
     if (site_network_ && !is_elsewhere) {
       entry.settings = entry.settings.over(*site_network_);
     } else {
@@ -139,4 +140,4 @@ void LineScenarios::assume_network(const std::vector<DescribedLine*>& entries, i
   }
 }
 
-}  // namespace steptime
+}  // namespace steptime::validate

@@ -7,12 +7,12 @@
 #include "validate/measurements/importers.hpp"
 #include "validate/measurements/measurement.hpp"
 
-namespace steptime {
+namespace steptime::validate {
 
 struct DescribedLine {
   Value line;
   std::vector<Measurement> measurements;
-  Settings settings = scenario_settings(Value(Json::object(), {}));
+  Settings settings = sim::scenario_settings(Value(Json::object(), {}));
   /// It borrows the site's scenario, and ran on that kind of GPU, so it may have run that job.
   bool may_be_site_job = false;
 
@@ -40,11 +40,11 @@ class LineScenarios {
   std::vector<std::string> assignments_;
   Note note_;
   std::optional<Value> site_, site_network_, site_calibration_;
-  Gpu site_gpu_;
+  topologies::Gpu site_gpu_;
   TraceContext context_;
 };
 
 /// Empty if the line lacks the key.
 std::string text_of(const Value& line, std::string_view key);
 
-}  // namespace steptime
+}  // namespace steptime::validate

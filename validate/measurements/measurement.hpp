@@ -11,7 +11,7 @@
 #include "sim/scenario/scenario.hpp"
 #include "validate/measurements/profiler_trace.hpp"
 
-namespace steptime {
+namespace steptime::validate {
 
 enum class Subject { collective, matmuls, traffic, step, memory };
 inline constexpr auto subjects = vocabulary<Subject>("subject", "collective", "products", "traffic", "step", "memory");
@@ -22,7 +22,7 @@ inline constexpr auto memory_kinds = vocabulary<MemoryKind>("kind of memory", "a
 struct Point {
   /// Of a collective, or of memory traffic.
   Bytes size;
-  MatmulShape shape;
+  models::MatmulShape shape;
   /// Seconds, or for memory bytes.
   double value = 0;
   /// One thread was launching on several GPUs and could go no faster, so the true time is at most this.
@@ -35,7 +35,7 @@ struct Measurement {
   Subject subject = Subject::collective;
   /// Shared with those that are described alike, as every rank's trace of one job is. Unless it is of a step or its
   /// memory, only the platform is filled in.
-  std::shared_ptr<const Scenario> scenario;
+  std::shared_ptr<const sim::Scenario> scenario;
   std::vector<Point> points;
   std::vector<std::string> hosts;
   /// Which of its host's GPUs it ran on, if it ran on one.
@@ -51,11 +51,11 @@ struct Measurement {
   /// Nothing described its network.
   bool network_is_assumed = false;
 
-  const Platform& platform() const { return scenario->platform; }
+  const sim::Platform& platform() const { return scenario->platform; }
   bool is_of_step() const { return subject == Subject::step || subject == Subject::memory; }
 
   /// All that its prediction depends on. To answer for each of N ranks a question about N ranks would take N^2.
-  using Question = std::tuple<const Scenario*, Subject, Operation, NumberFormat, MemoryKind, std::vector<Count>>;
+  using Question = std::tuple<const sim::Scenario*, Subject, Operation, NumberFormat, MemoryKind, std::vector<Count>>;
   Question question() const {
     std::vector<Count> sizes;
     for (const Point& point : points)
@@ -80,4 +80,4 @@ struct Evidence {
 Evidence read_evidence(std::vector<NamedText> files, const std::optional<Value>& site,
                        const std::vector<std::string>& assignments, const std::set<std::string>& found = {});
 
-}  // namespace steptime
+}  // namespace steptime::validate

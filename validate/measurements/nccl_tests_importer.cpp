@@ -9,7 +9,7 @@
 #include "validate/measurements/importers.hpp"
 #include "validate/measurements/nccl_tests_log.hpp"
 
-namespace steptime {
+namespace steptime::validate {
 namespace {
 
 std::optional<Operation> operation_named(std::string_view program) {
@@ -37,8 +37,8 @@ std::vector<Operation> possible_operations(const LoggedTest& test) {
   if (has_blocks && row.reduces) return {reduce_scatter};
   if (row.checks_only_out_of_place) return {has_blocks ? all_to_all : ring_shift};
   if (has_blocks) return {all_gather, all_to_all};
-  if (!row.reduces ||
-      (test.hosts.size() > 2 && !shows_factor(row, bus_factor(all_reduce, length(test.hosts))) && shows_factor(row, 1)))
+  if (!row.reduces || (test.hosts.size() > 2 && !shows_factor(row, sim::bus_factor(all_reduce, length(test.hosts))) &&
+                       shows_factor(row, 1)))
     return {ring_shift};
   return {all_reduce, ring_shift};
 }
@@ -78,7 +78,7 @@ std::string flaw_of(const LoggedTest& test) {
   if (!operation) return "reduce, gather and scatter are not simulated";
   if (test.hosts.empty()) return {};
   if (test.hosts.rbegin()->first + 1 != length(test.hosts) ||
-      !shows_factor(quickest_row(test), bus_factor(*operation, length(test.hosts))))
+      !shows_factor(quickest_row(test), sim::bus_factor(*operation, length(test.hosts))))
     return "its list of ranks is incomplete";
   const std::map<std::string, int> counts = ranks_by_host(test);
   if (std::ranges::any_of(counts, [&](const auto& host) { return host.second != counts.begin()->second; }))
@@ -138,4 +138,4 @@ Imported import_nccl_tests(const NamedText& file, const NcclTestsLog& log) {
   return imported;
 }
 
-}  // namespace steptime
+}  // namespace steptime::validate

@@ -12,7 +12,7 @@
 #include "core/plain_text.hpp"
 #include "core/spelling.hpp"
 
-namespace steptime {
+namespace steptime::validate {
 namespace {
 
 using Words = std::vector<std::string>;
@@ -283,4 +283,4 @@ NcclTestsLog parse_nccl_tests(std::string_view text) {
   return {std::move(parser).tests(), transport_in(text)};
 }
 
-}  // namespace steptime
+}  // namespace steptime::validate

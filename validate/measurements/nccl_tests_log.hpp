@@ -8,7 +8,7 @@
 
 #include "core/value.hpp"
 
-namespace steptime {
+namespace steptime::validate {
 
 /// The out-of-place half of a row.
 struct LogRow {
@@ -61,4 +61,4 @@ NcclTestsLog parse_nccl_tests(std::string_view text);
 /// The file that -J writes. Throws InputError.
 NcclTestsLog parse_nccl_tests_json(const Value& document);
 
-}  // namespace steptime
+}  // namespace steptime::validate

@@ -6,7 +6,7 @@
 #include "sim/analysis/collective_sweep.hpp"
 #include "topologies/catalogs.hpp"
 
-namespace steptime {
+namespace steptime::validate {
 namespace {
 
 /// Of all of a node's NICs together, in Gbit/s.
@@ -30,18 +30,19 @@ Value network_of(double rate, int gpus_per_node, std::string transport) {
 
 double predicted_seconds(const UnexplainedSweep& sweep, const Value& network) {
   // A calibration may hold shares of another guess.
-  const Settings settings = sweep.settings.with({scenario_keys().calibration.unset()}).over(network);
-  Reading reading;
-  return seconds(times_alone(read_platform(settings, reading), sweep.operation, {sweep.largest.size}).front());
+  const Settings settings = sweep.settings.with({sim::scenario_keys().calibration.unset()}).over(network);
+  sim::Reading reading;
+  return seconds(
+      sim::times_alone(sim::read_platform(settings, reading), sweep.operation, {sweep.largest.size}).front());
 }
 
 }  // namespace
 
 std::optional<Value> guess_rack(const std::vector<UnexplainedSweep>& sweeps, std::string_view gpu) {
-  const Catalog gpus = gpu_catalog();
+  const Catalog gpus = topologies::gpu_catalog();
   const std::optional<Value> rack = gpus.find(gpu) ? gpus.load(gpu).member("rack") : std::nullopt;
   if (!rack) return std::nullopt;
-  const Json system = system_catalog().load(rack->text()).json();
+  const Json system = topologies::system_catalog().load(rack->text()).json();
   const Value nics_alone(Json{{"cluster", {{"network", system["network"]}}}}, {"the assumed network"});
   const auto outruns_nics = [&](const UnexplainedSweep& sweep) {
     return predicted_seconds(sweep, nics_alone) > rack_leeway * sweep.largest.value;
@@ -64,4 +65,4 @@ Value guess_network(const std::vector<UnexplainedSweep>& sweeps, int gpus_per_no
   return quickest;
 }
 
-}  // namespace steptime
+}  // namespace steptime::validate

@@ -4,7 +4,7 @@
 #include "core/settings.hpp"
 #include "validate/measurements/measurement.hpp"
 
-namespace steptime {
+namespace steptime::validate {
 
 struct UnexplainedSweep {
   /// Its scenario, but for the network.
@@ -19,4 +19,4 @@ std::optional<Value> guess_rack(const std::vector<UnexplainedSweep>& sweeps, std
 /// Returns a scenario that has only `cluster.network`. The sweeps had the same kind of node. `transport` may be empty.
 Value guess_network(const std::vector<UnexplainedSweep>& sweeps, int gpus_per_node, const std::string& transport);
 
-}  // namespace steptime
+}  // namespace steptime::validate

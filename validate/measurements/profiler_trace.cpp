@@ -8,7 +8,7 @@
 
 #include "core/limits.hpp"
 
-namespace steptime {
+namespace steptime::validate {
 namespace {
 
 /// Unlike Json it keeps no order, which makes it quicker.
@@ -144,7 +144,7 @@ class TraceParser {
 
   /// A call does not give its group, so only where the size does not depend on that is it taken for all ranks.
   static TracedCollective from_call(const TracedCall& call, double start, double duration) {
-    const bool size_is_whole = call.operation && !has_blocks(*call.operation);
+    const bool size_is_whole = call.operation && !sim::has_blocks(*call.operation);
     return {start, duration, call.operation, size_is_whole ? call.input : Bytes()};
   }
 
@@ -207,4 +207,4 @@ ProfilerTrace parse_profiler_trace(const NamedText& file) {
   }
 }
 
-}  // namespace steptime
+}  // namespace steptime::validate

@@ -8,7 +8,7 @@
 #include "core/text_file.hpp"
 #include "sim/collectives/collective.hpp"
 
-namespace steptime {
+namespace steptime::validate {
 
 struct TracedCollective {
   /// In microseconds: of its kernel under NCCL, and of its work on the host under gloo.
@@ -47,4 +47,4 @@ struct ProfilerTrace {
 /// Throws InputError.
 ProfilerTrace parse_profiler_trace(const NamedText& file);
 
-}  // namespace steptime
+}  // namespace steptime::validate

@@ -11,7 +11,7 @@
 #include "validate/measurements/importers.hpp"
 #include "validate/measurements/profiler_trace.hpp"
 
-namespace steptime {
+namespace steptime::validate {
 namespace {
 
 /// For each, its time with every instant divided among the collectives then under way.
@@ -158,4 +158,4 @@ Imported import_trace(const NamedText& file, const TraceContext& context) {
   return imported;
 }
 
-}  // namespace steptime
+}  // namespace steptime::validate

@@ -1,8 +1,8 @@
 #include "validate/runner/collective_runner.hpp"
 
-namespace steptime {
+namespace steptime::validate {
 
-CollectiveRunner::CollectiveRunner(Transport& transport, CollectiveTuner& tuner, int communicator, GroupId group,
+CollectiveRunner::CollectiveRunner(Transport& transport, sim::CollectiveTuner& tuner, int communicator, GroupId group,
                                    Stream stream, Executor executor, std::optional<Rank> planned_rank)
     : transport_(transport),
       processor_(transport.processor()),
@@ -16,9 +16,9 @@ CollectiveRunner::CollectiveRunner(Transport& transport, CollectiveTuner& tuner,
   member_ = static_cast<int>(std::ranges::find(members, planned_rank.value_or(transport.rank())) - members.begin());
 }
 
-Count CollectiveRunner::elements_of(const Collective& collective) const {
+Count CollectiveRunner::elements_of(const sim::Collective& collective) const {
   const Count elements = std::max<Count>(1, divide_up(collective.size.count(), float_size.count()));
-  return has_blocks(collective.operation) ? round_up(elements, members_) : elements;
+  return sim::has_blocks(collective.operation) ? round_up(elements, members_) : elements;
 }
 
 Floats CollectiveRunner::floats_of(const Piece& piece) const {
@@ -35,7 +35,7 @@ void CollectiveRunner::make_room(Area area, Count elements) {
   if (area == Area::input) processor_.fill(stream_, buffer.floats(), TestData::of_rank(member_));
 }
 
-void CollectiveRunner::prepare(const Collective& collective) {
+void CollectiveRunner::prepare(const sim::Collective& collective) {
   const auto [entry, is_new] = calls_.try_emplace(collective);
   if (!is_new) return;
   const Count elements = elements_of(collective);
@@ -43,7 +43,7 @@ void CollectiveRunner::prepare(const Collective& collective) {
   make_room(Area::output, elements);
   if (executor_ == Executor::library) return;
 
-  const CollectivePlan& plan = tuner_.plan(collective);
+  const sim::CollectivePlan& plan = tuner_.plan(collective);
   const RankRounds& rank_rounds =
       rank_rounds_.try_emplace(plan.method, tuner_.channels(plan.method, group_number_), member_).first->second;
   entry->second = {rank_rounds.rounds(elements, plan.encoding.slices), rank_rounds.plays_switch()};
@@ -51,12 +51,12 @@ void CollectiveRunner::prepare(const Collective& collective) {
   for (const Round& round : entry->second.rounds) make_room(Area::landing, round.landed);
 }
 
-void CollectiveRunner::enqueue_rounds(const Call& call, Operation operation, const Range& whole) {
+void CollectiveRunner::enqueue_rounds(const Call& call, Operation operation, const sim::Range& whole) {
   // The output starts as a copy of the input, wherever no message would replace it.
   const bool keeps_own_block = operation == Operation::all_gather || operation == Operation::all_to_all;
   const bool keeps_nothing = ((operation == Operation::broadcast || operation == Operation::send) && member_ > 0) ||
                              (operation == Operation::ring_shift && members_ > 1);
-  const Range kept = keeps_own_block ? whole.part(member_, members_) : whole;
+  const sim::Range kept = keeps_own_block ? whole.part(member_, members_) : whole;
   if (!keeps_nothing) processor_.copy(stream_, floats_of({Area::input, kept}), floats_of({Area::output, kept}));
   if (call.plays_switch) processor_.fill(stream_, floats_of({Area::hub, whole}), {});
 
@@ -70,22 +70,22 @@ void CollectiveRunner::enqueue_rounds(const Call& call, Operation operation, con
   }
 }
 
-void CollectiveRunner::enqueue(const Collective& collective) {
-  const Range whole{0, elements_of(collective)};
+void CollectiveRunner::enqueue(const sim::Collective& collective) {
+  const sim::Range whole{0, elements_of(collective)};
   if (executor_ == Executor::schedule) return enqueue_rounds(calls_.at(collective), collective.operation, whole);
   transport_.run_collective(stream_, group_, collective.operation, floats_of({Area::input, whole}),
                             floats_of({Area::output, whole}));
 }
 
-void CollectiveRunner::verify(const Collective& collective, const std::function<void()>& run) {
-  const Range whole{0, elements_of(collective)};
+void CollectiveRunner::verify(const sim::Collective& collective, const std::function<void()>& run) {
+  const sim::Range whole{0, elements_of(collective)};
   processor_.fill(stream_, floats_of({Area::output, whole}), {});
   run();
 
-  const auto expect = [&](const Range& range, const TestData& data) {
+  const auto expect = [&](const sim::Range& range, const TestData& data) {
     processor_.compare(stream_, floats_of({Area::output, range}), data);
   };
-  const Range own = whole.part(member_, members_);
+  const sim::Range own = whole.part(member_, members_);
   TestData sum;
   for (int member = 0; member < members_; ++member) sum = sum + TestData::of_rank(member);
   switch (collective.operation) {
@@ -103,11 +103,11 @@ void CollectiveRunner::verify(const Collective& collective, const std::function<
     case Operation::all_gather:
     case Operation::all_to_all:
       for (int member = 0; member < members_; ++member) {
-        const Range block = whole.part(member, members_);
+        const sim::Range block = whole.part(member, members_);
         expect(block,
                TestData::of_rank(member).from((collective.operation == Operation::all_gather ? block : own).first));
       }
   }
 }
 
-}  // namespace steptime
+}  // namespace steptime::validate

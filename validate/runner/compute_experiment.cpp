@@ -7,7 +7,7 @@
 #include "validate/runner/matrices.hpp"
 #include "validate/runner/team.hpp"
 
-namespace steptime {
+namespace steptime::validate {
 namespace {
 
 constexpr std::size_t max_shapes = 12;
@@ -15,48 +15,49 @@ constexpr std::size_t max_shapes = 12;
 constexpr double max_host_flops = 1e8;
 
 /// Those of the model that take the most FLOPs in a step, or without any, some squares.
-std::vector<MatmulShape> heaviest_shapes(const Graph& graph) {
-  std::map<MatmulShape, double> flops;
-  for (const Block& block : graph.blocks) {
-    for (const Operator& op : block.operators) {
-      for (const std::vector<Kernel>* kernels : {&op.forward, &op.backward}) {
-        for (const Kernel& kernel : *kernels) {
-          const auto* matmul = std::get_if<Matmul>(&kernel);
-          if (matmul != nullptr && op.role == Role::linear) flops[matmul->shape] += work_of(kernel).flops;
+std::vector<models::MatmulShape> heaviest_shapes(const models::Graph& graph) {
+  std::map<models::MatmulShape, double> flops;
+  for (const models::Block& block : graph.blocks) {
+    for (const models::Operator& op : block.operators) {
+      for (const std::vector<models::Kernel>* kernels : {&op.forward, &op.backward}) {
+        for (const models::Kernel& kernel : *kernels) {
+          const auto* matmul = std::get_if<models::Matmul>(&kernel);
+          if (matmul != nullptr && op.role == models::Role::linear)
+            flops[matmul->shape] += models::work_of(kernel).flops;
         }
       }
     }
   }
   if (flops.empty()) return {{2048, 2048, 2048}, {4096, 4096, 4096}, {8192, 8192, 8192}};
-  std::vector<MatmulShape> shapes;
+  std::vector<models::MatmulShape> shapes;
   shapes.reserve(flops.size());
   for (const auto& [shape, total] : flops) shapes.push_back(shape);
-  std::ranges::stable_sort(shapes, std::greater(), [&](const MatmulShape& shape) { return flops[shape]; });
+  std::ranges::stable_sort(shapes, std::greater(), [&](const models::MatmulShape& shape) { return flops[shape]; });
   shapes.resize(std::min(shapes.size(), max_shapes));
   return shapes;
 }
 
-std::vector<MatmulShape> shrunk_for_host(std::vector<MatmulShape> shapes) {
-  while (std::ranges::max(shapes, {}, &MatmulShape::flops).flops() > max_host_flops) {
-    for (MatmulShape& shape : shapes)
+std::vector<models::MatmulShape> shrunk_for_host(std::vector<models::MatmulShape> shapes) {
+  while (std::ranges::max(shapes, {}, &models::MatmulShape::flops).flops() > max_host_flops) {
+    for (models::MatmulShape& shape : shapes)
       shape = {divide_up(shape.rows, 2), divide_up(shape.inner, 2), divide_up(shape.columns, 2)};
   }
   return shapes;
 }
 
-void measure_matmuls(const Experiment& experiment, const std::vector<MatmulShape>& shapes, NumberFormat format,
+void measure_matmuls(const Experiment& experiment, const std::vector<models::MatmulShape>& shapes, NumberFormat format,
                      Json line) {
   line["format"] = number_formats.name(format);
   GrowingLine growing(experiment.observer, std::move(line), "products");
   // Long enough for the GPU to reach its power limit.
   const Effort effort{experiment.effort.samples, experiment.effort.sample_time * 2, 2000};
-  for (const MatmulShape& shape : shapes) {
+  for (const models::MatmulShape& shape : shapes) {
     const Matrices matrices(experiment.transport, shape, format);
     matrices.multiply();
     const Timing timing = time_work(experiment.transport, effort, [&] { matrices.multiply(); });
     matrices.verify();
     growing.add({shape.rows, shape.inner, shape.columns},
-                {fmt::format("matmul {}", number_formats.name(format)), to_text(shape), timing,
+                {fmt::format("matmul {}", number_formats.name(format)), models::to_text(shape), timing,
                  fmt::format("{:.3g} TFLOP/s", shape.flops() / seconds(timing.time) / 1e12)});
   }
   growing.flush();
@@ -70,13 +71,13 @@ void measure_traffic(const Experiment& experiment, const std::vector<Bytes>& siz
     const Buffer from = processor.allocate(size.count() / float_size.count());
     const Buffer to = processor.allocate(from.size());
     const TestData addend = TestData::of_rank(0);
-    processor.fill(compute_stream, from.floats(), addend);
-    processor.fill(compute_stream, to.floats(), {});
-    const auto once = [&] { processor.add(compute_stream, from.floats(), to.floats()); };
+    processor.fill(sim::compute_stream, from.floats(), addend);
+    processor.fill(sim::compute_stream, to.floats(), {});
+    const auto once = [&] { processor.add(sim::compute_stream, from.floats(), to.floats()); };
     once();
     const Timing timing = time_work(transport, {experiment.effort.samples, experiment.effort.sample_time, 100}, once);
     const auto terms = static_cast<float>(1 + timing.runs);
-    processor.compare(compute_stream, to.floats(), {0, terms, terms * addend.weight});
+    processor.compare(sim::compute_stream, to.floats(), {0, terms, terms * addend.weight});
     demand_right_data(transport, "adding " + to_text(size));
 
     const Bytes traffic = size * 3;
@@ -98,24 +99,25 @@ void measure_traffic(const Experiment& experiment, const std::vector<Bytes>& siz
 void measure_compute(const Experiment& experiment) {
   const Site& site = experiment.site;
   const bool is_gpu = experiment.transport.processor().is_gpu();
-  Reading reading;
-  Graph graph;
+  sim::Reading reading;
+  models::Graph graph;
   NumberFormat format = NumberFormat::bf16;
   if (site.has_model()) {
-    const Scenario scenario = load_scenario(site.written_settings(), reading);
+    const sim::Scenario scenario = frameworks::load_scenario(site.written_settings(), reading);
     graph = scenario.model.graph(scenario.training.workload, scenario.parallel.mesh);
     format = scenario.training.workload.other_matmul_format();
   }
   // The scenario's own settings of the GPU, such as a power cap, hold only if that is the GPU here.
-  const bool is_as_written = read_platform(site.written_settings(), reading).cluster.gpu().name == site.gpu();
+  const bool is_as_written = sim::read_platform(site.written_settings(), reading).cluster.gpu().name == site.gpu();
   const Json scenario{
       {"cluster", {{"gpu", is_as_written ? reading.resolved->at("cluster").at("gpu") : Json(site.gpu())}}}};
   if (!is_gpu) format = NumberFormat::fp32;
-  if (read_platform(scenario_settings(Value(scenario, {"this GPU"})), reading).cluster.gpu().peak(format) == FlopRate())
+  if (sim::read_platform(sim::scenario_settings(Value(scenario, {"this GPU"})), reading).cluster.gpu().peak(format) ==
+      FlopRate())
     format = NumberFormat::fp16;
 
   const Json line = site.line(scenario);
-  const std::vector<MatmulShape> shapes = heaviest_shapes(graph);
+  const std::vector<models::MatmulShape> shapes = heaviest_shapes(graph);
   if (!is_gpu) experiment.observer.note("the host multiplies in fp32 with plain loops, so the shapes are scaled down");
   measure_matmuls(experiment, is_gpu ? shapes : shrunk_for_host(shapes), format, line);
   // Well past the size of any cache.
@@ -123,4 +125,4 @@ void measure_compute(const Experiment& experiment) {
   measure_traffic(experiment, {float_size, kibibytes(1), large, large * 2}, line);
 }
 
-}  // namespace steptime
+}  // namespace steptime::validate

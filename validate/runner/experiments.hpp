@@ -4,7 +4,7 @@
 #include "validate/runner/site.hpp"
 #include "validate/runner/timing.hpp"
 
-namespace steptime {
+namespace steptime::validate {
 
 /// One result whose data was right.
 struct Observation {
@@ -36,7 +36,7 @@ struct SweepPlan {
   std::vector<Operation> operations;
   Executor executor = Executor::schedule;
   /// Of the Schedules; without any, the scenario's. An operation that one does not serve is skipped.
-  std::vector<Algorithm> algorithms;
+  std::vector<sim::Algorithm> algorithms;
   /// Without any, they double from 1 KiB until a collective is slow or memory is short.
   std::vector<Bytes> sizes;
 };
@@ -55,4 +55,4 @@ void measure_health(const Experiment& experiment, Executor executor, std::option
 /// Its faults are real too. If they hang it, as predicted, this throws HangError.
 void measure_step(const Experiment& experiment, Executor executor);
 
-}  // namespace steptime
+}  // namespace steptime::validate

@@ -6,7 +6,7 @@
 #include "validate/runner/experiments.hpp"
 #include "validate/runner/waiting.hpp"
 
-namespace steptime {
+namespace steptime::validate {
 
 class GrowingLine {
  public:
@@ -55,4 +55,4 @@ class GrowingLine {
   Deadline instalment_{milliseconds(1000)};
 };
 
-}  // namespace steptime
+}  // namespace steptime::validate

@@ -7,12 +7,12 @@
 #include "validate/runner/matrices.hpp"
 #include "validate/runner/team.hpp"
 
-namespace steptime {
+namespace steptime::validate {
 namespace {
 
 constexpr Duration long_enough = milliseconds(100);
-constexpr MatmulShape gpu_test_shape{8192, 8192, 8192};
-constexpr MatmulShape host_test_shape{128, 128, 128};
+constexpr models::MatmulShape gpu_test_shape{8192, 8192, 8192};
+constexpr models::MatmulShape host_test_shape{128, 128, 128};
 
 /// Nodes that run one all-reduce together.
 using NodeTeam = std::vector<int>;
@@ -31,10 +31,10 @@ class HealthCheck {
  public:
   HealthCheck(const Experiment& experiment, Executor executor, std::optional<Bytes> size)
       : experiment_(experiment), transport_(experiment.transport), executor_(executor), size_(size) {
-    Reading reading;
-    const Cluster cluster = read_platform(experiment.site.settings(executor), reading).cluster;
+    sim::Reading reading;
+    const topologies::Cluster cluster = sim::read_platform(experiment.site.settings(executor), reading).cluster;
     gpus_ = cluster.nodes.front().gpus;
-    if (std::ranges::count(cluster.nodes, gpus_, &Node::gpus) < std::ssize(cluster.nodes))
+    if (std::ranges::count(cluster.nodes, gpus_, &topologies::Node::gpus) < std::ssize(cluster.nodes))
       throw InputError("health compares equal nodes; launch equally many ranks on each");
     format_ = !transport_.processor().is_gpu()  ? NumberFormat::fp32
               : cluster.gpu().bf16 > FlopRate() ? NumberFormat::bf16
@@ -64,7 +64,7 @@ class HealthCheck {
   }
 
   void test_matrices() {
-    const MatmulShape shape = transport_.processor().is_gpu() ? gpu_test_shape : host_test_shape;
+    const models::MatmulShape shape = transport_.processor().is_gpu() ? gpu_test_shape : host_test_shape;
     const Matrices matrices(transport_, shape, format_);
     matrices.multiply();
     const Effort effort{experiment_.effort.samples, experiment_.effort.sample_time * 2, 2000};
@@ -78,8 +78,9 @@ class HealthCheck {
                    {"gpu_index", rank % gpus_},
                    {"format", number_formats.name(format_)},
                    {"products", Json::array({{shape.rows, shape.inner, shape.columns, time}})}});
-      experiment_.observer.observe({fmt::format("{} gpu {}", names_[rank / gpus_], rank % gpus_), to_text(shape),
-                                    timings[rank], fmt::format("{:.3g} TFLOP/s", shape.flops() / time / 1e12)});
+      experiment_.observer.observe({fmt::format("{} gpu {}", names_[rank / gpus_], rank % gpus_),
+                                    models::to_text(shape), timings[rank],
+                                    fmt::format("{:.3g} TFLOP/s", shape.flops() / time / 1e12)});
       experiment_.observer.record(line);
     }
   }
@@ -96,18 +97,18 @@ class HealthCheck {
   }
 
   /// The teams of a round run at once. Without a size, it finds one, and leaves it for the next rounds.
-  std::vector<Timing> time_round(const std::vector<NodeTeam>& teams, CollectiveTuner& tuner,
+  std::vector<Timing> time_round(const std::vector<NodeTeam>& teams, sim::CollectiveTuner& tuner,
                                  std::optional<Bytes>& size) {
     const std::vector<Rank> members = own_team(teams);
     const GroupId group = transport_.open_group(members);
     std::optional<CollectiveRunner> runner;
     if (members.size() > 1)
-      runner.emplace(transport_, tuner, 0, group, compute_stream, executor_,
+      runner.emplace(transport_, tuner, 0, group, sim::compute_stream, executor_,
                      static_cast<Rank>(std::ranges::find(members, transport_.rank()) - members.begin()));
     const Bytes largest = transport_.processor().is_gpu() ? gibibytes(1) : mebibytes(16);
     for (Bytes tried = size.value_or(transport_.processor().is_gpu() ? mebibytes(64) : kibibytes(256));;
          tried = tried * 4) {
-      const Collective collective{0, Operation::all_reduce, tried};
+      const sim::Collective collective{0, Operation::all_reduce, tried};
       const auto once = [&] {
         if (runner) runner->enqueue(collective);
       };
@@ -126,14 +127,14 @@ class HealthCheck {
 
   void test_all_reduce(const std::vector<std::vector<NodeTeam>>& rounds) {
     const int nodes = length(rounds.front().front());
-    Reading reading;
-    const Platform platform = read_platform(
+    sim::Reading reading;
+    const sim::Platform platform = sim::read_platform(
         experiment_.site.settings(executor_, {fmt::format("cluster.nodes={}", nodes), "cluster.placement=null",
                                               "cluster.overrides=null", "faults=null"}),
         reading);
-    const Topology topology(platform.cluster);
-    const std::vector<Communicator> communicators{{"team", nodes * gpus_}};
-    CollectiveTuner tuner(topology, communicators, platform.collectives);
+    const topologies::Topology topology(platform.cluster);
+    const std::vector<sim::Communicator> communicators{{"team", nodes * gpus_}};
+    sim::CollectiveTuner tuner(topology, communicators, platform.collectives);
     Json line = experiment_.site.line(reading, executor_);
     std::optional<Bytes> size = size_;
     for (const std::vector<NodeTeam>& teams : rounds) {
@@ -146,7 +147,7 @@ class HealthCheck {
                      {"collective", operation_name(Operation::all_reduce)},
                      {"points", Json::array({{size->count(), seconds(timing.time)}})}});
         const double rate =
-            real(size->count()) / seconds(timing.time) * bus_factor(Operation::all_reduce, nodes * gpus_);
+            real(size->count()) / seconds(timing.time) * sim::bus_factor(Operation::all_reduce, nodes * gpus_);
         experiment_.observer.observe({fmt::format("{}", fmt::join(hosts, " and ")), to_text(*size), timing,
                                       to_text(Bandwidth(round_to_count(rate))) + " bus"});
         experiment_.observer.record(line);
@@ -170,4 +171,4 @@ void measure_health(const Experiment& experiment, Executor executor, std::option
   HealthCheck(experiment, executor, size).run();
 }
 
-}  // namespace steptime
+}  // namespace steptime::validate

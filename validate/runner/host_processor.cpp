@@ -6,7 +6,7 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
-namespace steptime {
+namespace steptime::validate {
 namespace {
 
 /// The rest is left to the system, which would kill a process rather than refuse it.
@@ -173,4 +173,4 @@ Duration HostProcessor::between(Mark earlier, Mark later) {
   return from_clock(marks_.at(later).value() - marks_.at(earlier).value());
 }
 
-}  // namespace steptime
+}  // namespace steptime::validate

@@ -9,7 +9,7 @@
 #include "validate/runner/processor.hpp"
 #include "validate/runner/waiting.hpp"
 
-namespace steptime {
+namespace steptime::validate {
 
 class HostProcessor : public Processor {
  public:
@@ -69,4 +69,4 @@ class HostProcessor : public Processor {
   bool closing_ = false;
 };
 
-}  // namespace steptime
+}  // namespace steptime::validate

@@ -6,7 +6,7 @@
 #include "validate/runner/host_processor.hpp"
 #include "validate/runner/transport.hpp"
 
-namespace steptime {
+namespace steptime::validate {
 
 class Wire {
  public:
@@ -52,4 +52,4 @@ class HostTransport : public Transport {
   HostProcessor processor_;
 };
 
-}  // namespace steptime
+}  // namespace steptime::validate

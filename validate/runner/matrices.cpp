@@ -7,7 +7,7 @@
 
 #include "sim/engine/program.hpp"
 
-namespace steptime {
+namespace steptime::validate {
 namespace {
 
 constexpr int checked_elements = 16;
@@ -20,7 +20,8 @@ double from_fp16(std::uint32_t bits) {
 
 }  // namespace
 
-Matrices::Matrices(Transport& transport, const MatmulShape& shape, NumberFormat format) : transport_(transport) {
+Matrices::Matrices(Transport& transport, const models::MatmulShape& shape, NumberFormat format)
+    : transport_(transport) {
   Processor& processor = transport.processor();
   const auto allocate = [&](Count rows, Count columns) {
     return processor.allocate(divide_up((size_of(format) * rows * columns).count(), float_size.count()));
@@ -29,17 +30,17 @@ Matrices::Matrices(Transport& transport, const MatmulShape& shape, NumberFormat 
   right_ = allocate(shape.columns, shape.inner);
   result_ = allocate(shape.rows, shape.columns);
   matmul_ = {shape, format, left_.floats(), right_.floats(), result_.floats()};
-  processor.fill_matrix(compute_stream, matmul_.left, format, 0);
-  processor.fill_matrix(compute_stream, matmul_.right, format, shape.rows * shape.inner);
-  processor.fill(compute_stream, matmul_.result, {});
+  processor.fill_matrix(sim::compute_stream, matmul_.left, format, 0);
+  processor.fill_matrix(sim::compute_stream, matmul_.right, format, shape.rows * shape.inner);
+  processor.fill(sim::compute_stream, matmul_.result, {});
 }
 
-void Matrices::multiply() const { transport_.processor().multiply(compute_stream, matmul_); }
+void Matrices::multiply() const { transport_.processor().multiply(sim::compute_stream, matmul_); }
 
 double Matrices::result_at(Count index) const {
   const bool is_wide = stored_as(matmul_.format) == NumberFormat::fp32;
   float word = 0;
-  transport_.processor().copy(compute_stream, matmul_.result.subspan(is_wide ? index : index / 2, 1), {&word, 1});
+  transport_.processor().copy(sim::compute_stream, matmul_.result.subspan(is_wide ? index : index / 2, 1), {&word, 1});
   transport_.finish();
   if (is_wide) return word;
   const std::uint32_t half = std::bit_cast<std::uint32_t>(word) >> (index % 2 * 16) & 0xFFFFU;
@@ -57,9 +58,9 @@ void Matrices::verify() const {
     // A typical sum is a third of the root of its terms, and partial sums may be rounded to 16 bits.
     if (const double found = result_at(index); !(std::abs(found - sum) <= 0.02 * std::sqrt(real(inner)))) {
       throw RunError(
-          fmt::format("the matmul {} gave wrong data: {} in place of {}", to_text(matmul_.shape), found, sum));
+          fmt::format("the matmul {} gave wrong data: {} in place of {}", models::to_text(matmul_.shape), found, sum));
     }
   }
 }
 
-}  // namespace steptime
+}  // namespace steptime::validate

@@ -3,12 +3,12 @@
 
 #include "validate/runner/transport.hpp"
 
-namespace steptime {
+namespace steptime::validate {
 
 class Matrices {
  public:
   /// Queues the filling of the operands on the compute stream.
-  Matrices(Transport& transport, const MatmulShape& shape, NumberFormat format);
+  Matrices(Transport& transport, const models::MatmulShape& shape, NumberFormat format);
 
   void multiply() const;
   /// Finishes all work, and compares a sample of the result with sums worked out on the host. Throws RunError.
@@ -22,4 +22,4 @@ class Matrices {
   MatmulCall matmul_;
 };
 
-}  // namespace steptime
+}  // namespace steptime::validate

@@ -13,7 +13,7 @@
 #include "models/graph.hpp"
 #include "validate/runner/test_data.hpp"
 
-namespace steptime {
+namespace steptime::validate {
 
 /// Numbered as a Program's are.
 using Stream = int;
@@ -41,7 +41,7 @@ class Buffer {
 
 /// result = left * transpose(right), each stored by rows and packed in `format`, as in a linear layer.
 struct MatmulCall {
-  MatmulShape shape;
+  models::MatmulShape shape;
   NumberFormat format = NumberFormat::fp32;
   Floats left, right, result;
 };
@@ -88,4 +88,4 @@ class Processor {
   bool is_gpu() const { return !serial().empty(); }
 };
 
-}  // namespace steptime
+}  // namespace steptime::validate

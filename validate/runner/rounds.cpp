@@ -4,22 +4,23 @@
 
 #include "sim/collectives/reference_executor.hpp"
 
-namespace steptime {
+namespace steptime::validate {
 namespace {
 
-bool is_switch(const Channel& channel, Peer peer) { return peer >= channel.shape.ranks(); }
+bool is_switch(const sim::Channel& channel, sim::Peer peer) { return peer >= channel.shape.ranks(); }
 
-int player_of(const Channel& channel, Peer peer) {
+int player_of(const sim::Channel& channel, sim::Peer peer) {
   return channel.members[is_switch(channel, peer) ? channel.shape.head(channel.shape.domain_of(peer)) : peer];
 }
 
 }  // namespace
 
-RankRounds::RankRounds(const Channels& channels, int member) : member_(member) {
+RankRounds::RankRounds(const sim::Channels& channels, int member) : member_(member) {
   for (int index = 0; index < channels.count(); ++index) {
-    const Channel& channel = channels_.emplace_back(channels.channel(index));
-    ReferenceExecutor executor(channel.schedule, channel.shape,
-                               std::vector(channel.shape.ranks(), ReferenceExecutor::Buffer(channel.schedule.chunks)));
+    const sim::Channel& channel = channels_.emplace_back(channels.channel(index));
+    sim::ReferenceExecutor executor(
+        channel.schedule, channel.shape,
+        std::vector(channel.shape.ranks(), sim::ReferenceExecutor::Buffer(channel.schedule.chunks)));
     for (int round = 0; !executor.finished(); ++round) {
       for (const auto& [connection, step] : executor.advance()) {
         const bool sends = player_of(channel, connection.from) == member;
@@ -31,9 +32,9 @@ RankRounds::RankRounds(const Channels& channels, int member) : member_(member) {
 }
 
 void RankRounds::add_slice(const Step& step, Count elements, int slice, int slices, Round& round) const {
-  const Channel& channel = channels_[step.channel];
-  const Connection& connection = step.connection;
-  const auto piece_at = [&](Peer peer, Area area, int chunk) {
+  const sim::Channel& channel = channels_[step.channel];
+  const sim::Connection& connection = step.connection;
+  const auto piece_at = [&](sim::Peer peer, Area area, int chunk) {
     return Piece{is_switch(channel, peer) ? Area::hub : area, channel.range_of(chunk, elements).part(slice, slices)};
   };
   const int sender = player_of(channel, connection.from);
@@ -74,4 +75,4 @@ std::vector<Round> RankRounds::rounds(Count elements, int slices) const {
   return rounds;
 }
 
-}  // namespace steptime
+}  // namespace steptime::validate

@@ -8,14 +8,14 @@
 
 #include "sim/collectives/channels.hpp"
 
-namespace steptime {
+namespace steptime::validate {
 
 /// A rank's buffers. Steps that are added arrive in `landing` first.
 enum class Area { input, output, hub, landing };
 
 struct Piece {
   Area area = Area::output;
-  Range range;
+  sim::Range range;
 };
 
 struct Round {
@@ -36,7 +36,7 @@ struct Round {
 /// The steps of a collective that one member takes part in, at any size.
 class RankRounds {
  public:
-  RankRounds(const Channels& channels, int member);
+  RankRounds(const sim::Channels& channels, int member);
 
   bool plays_switch() const { return plays_switch_; }
   std::vector<Round> rounds(Count elements, int slices) const;
@@ -44,7 +44,7 @@ class RankRounds {
  private:
   struct Step {
     int channel;
-    Connection connection;
+    sim::Connection connection;
     int index;
     int round;
   };
@@ -53,9 +53,9 @@ class RankRounds {
 
   int member_;
   bool plays_switch_ = false;
-  std::vector<Channel> channels_;
+  std::vector<sim::Channel> channels_;
   /// In an order that all members share.
   std::vector<Step> steps_;
 };
 
-}  // namespace steptime
+}  // namespace steptime::validate

@@ -12,7 +12,7 @@
 #include "topologies/catalogs.hpp"
 #include "validate/runner/team.hpp"
 
-namespace steptime {
+namespace steptime::validate {
 namespace {
 
 std::string host_name() {
@@ -31,7 +31,7 @@ std::string forced_by(const char* variable, const Names& choices) {
 }
 
 std::string forced_algorithm() { return forced_by("NCCL_ALGO", {"ring", "tree"}); }
-std::string forced_protocol() { return forced_by("NCCL_PROTO", protocols.names()); }
+std::string forced_protocol() { return forced_by("NCCL_PROTO", topologies::protocols.names()); }
 
 }  // namespace
 
@@ -65,8 +65,8 @@ Site::Site(Transport& transport, Value scenario, std::vector<std::string> assign
 
   name_gpu();
   written_assignments_ = assignments_;
-  Reading reading;
-  const Cluster cluster = read_platform(written_settings(), reading).cluster;
+  sim::Reading reading;
+  const topologies::Cluster cluster = sim::read_platform(written_settings(), reading).cluster;
   if (gpu_.empty()) gpu_ = cluster.gpu().name;
   if (transport.processor().is_gpu() && gpu_ != cluster.gpu().name) {
     notes_.push_back(fmt::format("the GPU here is {}, so the scenario's {} is replaced", gpu_, cluster.gpu().name));
@@ -80,8 +80,8 @@ Site::Site(Transport& transport, Value scenario, std::vector<std::string> assign
 void Site::name_gpu() {
   // All ranks must come to the same scenario, even where their GPUs differ.
   const std::string device = gather_texts(transport_, transport_.processor().name()).front();
-  gpu_ = gpu_preset_of(device).value_or("");
-  if (names_gpu(scenario_settings(scenario_, assignments_))) return;
+  gpu_ = topologies::gpu_preset_of(device).value_or("");
+  if (sim::names_gpu(sim::scenario_settings(scenario_, assignments_))) return;
   if (gpu_.empty()) {
     throw InputError(fmt::format(
         R"(no preset matches the GPU "{}"; name the nearest of `steptime list gpus` with --set cluster.gpu=NAME)",
@@ -90,9 +90,9 @@ void Site::name_gpu() {
   assignments_.push_back("cluster.gpu=" + gpu_);
 }
 
-void Site::resize(const Cluster& cluster) {
+void Site::resize(const topologies::Cluster& cluster) {
   std::vector<int> ranks_of_node;
-  for (const Node& node : cluster.nodes) ranks_of_node.push_back(node.gpus);
+  for (const topologies::Node& node : cluster.nodes) ranks_of_node.push_back(node.gpus);
   if (ranks_of_node == ranks_of_host_) return;
   if (hosts_.size() == 1 && cluster.ranks() == transport_.ranks()) {
     const std::string pretence = fmt::format("one host played {} nodes", cluster.nodes.size());
@@ -119,7 +119,7 @@ void Site::resize(const Cluster& cluster) {
 
 bool Site::has_model() const { return written_settings().stated("model").has_value(); }
 
-Settings Site::written_settings() const { return scenario_settings(scenario_, written_assignments_); }
+Settings Site::written_settings() const { return sim::scenario_settings(scenario_, written_assignments_); }
 
 Settings Site::settings(Executor executor, const std::vector<std::string>& more_assignments) const {
   std::vector<std::string> assignments = assignments_;
@@ -135,7 +135,7 @@ Settings Site::settings(Executor executor, const std::vector<std::string>& more_
     assign("protocol", "simple");
   }
   assignments.insert(assignments.end(), more_assignments.begin(), more_assignments.end());
-  return scenario_settings(scenario_, assignments);
+  return sim::scenario_settings(scenario_, assignments);
 }
 
 Json Site::line(Json scenario) const {
@@ -148,7 +148,7 @@ Json Site::line(Json scenario) const {
   return line;
 }
 
-Json Site::line(const Reading& reading, Executor executor) const {
+Json Site::line(const sim::Reading& reading, Executor executor) const {
   Json scenario = *reading.resolved;
   scenario.erase("calibration");
   if (invents_network_) scenario["cluster"].erase("network");
@@ -159,4 +159,4 @@ Json Site::line(const Reading& reading, Executor executor) const {
   return json;
 }
 
-}  // namespace steptime
+}  // namespace steptime::validate

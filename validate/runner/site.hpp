@@ -5,7 +5,7 @@
 #include "validate/measurements/format.hpp"
 #include "validate/runner/transport.hpp"
 
-namespace steptime {
+namespace steptime::validate {
 
 class Site {
  public:
@@ -26,11 +26,11 @@ class Site {
   /// The start of a measurement line.
   Json line(Json scenario) const;
   /// The same for a run of collectives, which `reading` came from.
-  Json line(const Reading& reading, Executor executor) const;
+  Json line(const sim::Reading& reading, Executor executor) const;
 
  private:
   void name_gpu();
-  void resize(const Cluster& cluster);
+  void resize(const topologies::Cluster& cluster);
 
   Transport& transport_;
   Value scenario_;
@@ -46,4 +46,4 @@ class Site {
   std::vector<std::string> notes_;
 };
 
-}  // namespace steptime
+}  // namespace steptime::validate

@@ -8,18 +8,19 @@
 #include "validate/runner/step_runner.hpp"
 #include "validate/runner/team.hpp"
 
-namespace steptime {
+namespace steptime::validate {
 namespace {
 
 /// Really allocates what a Program holds, task by task, and ends up holding its peak. As under a caching allocator, the
 /// timed steps then allocate nothing.
 class HeldMemory {
  public:
-  HeldMemory(Processor& processor, const Program& program) : processor_(processor), before_(processor.memory().used) {
+  HeldMemory(Processor& processor, const sim::Program& program)
+      : processor_(processor), before_(processor.memory().used) {
     Bytes level = program.resident_use().total();
     Bytes highest = level;
     hold(level);
-    for (const Task& task : program.tasks) {
+    for (const sim::Task& task : program.tasks) {
       highest = std::max(highest, level + task.memory.peak.total());
       hold(level + task.memory.peak.total());
       hold(level += task.memory.change.total());
@@ -48,30 +49,30 @@ class HeldMemory {
 
 /// Names the first of a rank's collectives for which `is_unfinished` holds.
 template <class Test>
-std::string describe_stop(const Program& program, Test is_unfinished) {
-  for (TaskId id = 0; id < length(program.tasks); ++id) {
-    const Task& task = program.tasks[id];
+std::string describe_stop(const sim::Program& program, Test is_unfinished) {
+  for (sim::TaskId id = 0; id < length(program.tasks); ++id) {
+    const sim::Task& task = program.tasks[id];
     if (task.call() && is_unfinished(id))
-      return "stops in " + describe(Call{task.call()->operation, task.call()->size, task.subject});
+      return "stops in " + sim::describe(sim::Call{task.call()->operation, task.call()->size, task.subject});
   }
   return "ends its step, and waits for the others";
 }
 
 /// Runs a step that the simulator says will hang, and throws what came of it.
-[[noreturn]] void run_into_hang(Transport& transport, StepRunner& runner, const Prediction& prediction) {
+[[noreturn]] void run_into_hang(Transport& transport, StepRunner& runner, const sim::Prediction& prediction) {
   const Rank rank = transport.rank();
-  const Program& program = prediction.job.programs[prediction.job.program_of_rank[rank]];
+  const sim::Program& program = prediction.job.programs[prediction.job.program_of_rank[rank]];
   const std::vector<Mark> ends = runner.enqueue(program, {}, false);
   try {
     gather_numbers(transport, {0});
   } catch (const RunError& error) {
     Processor& processor = transport.processor();
-    const std::vector<Span>& spans = prediction.simulation.timeline.of_rank(rank);
+    const std::vector<sim::Span>& spans = prediction.simulation.timeline.of_rank(rank);
     const bool can_tell = ends.empty() || processor.has_reached(ends.front()).has_value();
     throw HangError(fmt::format(
         "the step never ended, as predicted.\n  predicted: rank {} {}\n  observed:  rank {} {}\n  {}: {}", rank,
-        describe_stop(program, [&](TaskId id) { return spans[id].end == never; }), rank,
-        can_tell ? describe_stop(program, [&](TaskId id) { return processor.has_reached(ends[id]) == false; })
+        describe_stop(program, [&](sim::TaskId id) { return spans[id].end == sim::never; }), rank,
+        can_tell ? describe_stop(program, [&](sim::TaskId id) { return processor.has_reached(ends[id]) == false; })
                  : "stops; this transport cannot tell where",
         transport.name(), error.what()));
   }
@@ -88,11 +89,11 @@ void demand_room(Transport& transport, Bytes needed) {
 }
 
 /// The stand-in's times came from these constants, so the line states them, and no later fit or calibration moves them.
-void pin_gpu_constants(const Platform& platform, Json& scenario) {
+void pin_gpu_constants(const sim::Platform& platform, Json& scenario) {
   Json& gpu = scenario["cluster"]["gpu"];
   if (gpu.is_string()) gpu = {{"preset", gpu}};
-  for (const Constant& constant : calibrated_constants()) {
-    if (constant.family().part == Part::gpu)
+  for (const sim::Constant& constant : sim::calibrated_constants()) {
+    if (constant.family().part == sim::Part::gpu)
       scenario[Json::json_pointer(pointer_to(constant.key()))] = constant.to_json(constant.value(platform));
   }
   // No framework's host had to keep up with it.
@@ -103,17 +104,17 @@ void pin_gpu_constants(const Platform& platform, Json& scenario) {
 
 void measure_step(const Experiment& experiment, Executor executor) {
   Transport& transport = experiment.transport;
-  Reading reading;
-  const Scenario scenario = load_scenario(experiment.site.settings(executor), reading);
+  sim::Reading reading;
+  const sim::Scenario scenario = frameworks::load_scenario(experiment.site.settings(executor), reading);
   for (const Diagnostic& warning : reading.warnings) experiment.observer.note(warning.text());
-  const Prediction prediction = predict(scenario);
-  Scenario healthy = scenario;
+  const sim::Prediction prediction = sim::predict(scenario);
+  sim::Scenario healthy = scenario;
   healthy.platform.call_faults.clear();
-  const Job job = scenario.platform.call_faults.empty() ? prediction.job : predict(healthy).job;
+  const sim::Job job = scenario.platform.call_faults.empty() ? prediction.job : sim::predict(healthy).job;
   demand_room(transport, prediction.memory.peak_allocated());
 
-  const Topology topology(scenario.platform.cluster);
-  CollectiveTuner tuner(topology, prediction.job.communicators, scenario.platform.collectives);
+  const topologies::Topology topology(scenario.platform.cluster);
+  sim::CollectiveTuner tuner(topology, prediction.job.communicators, scenario.platform.collectives);
   for (const auto& [collective, plan] : prediction.simulation.plans) tuner.plan(collective);
   for (const auto& [collective, count] : job.calls()) tuner.plan(collective);
 
@@ -123,7 +124,7 @@ void measure_step(const Experiment& experiment, Executor executor) {
   demand_right_data(transport, "a collective of the step");
   if (prediction.deadlock) run_into_hang(transport, runner, prediction);
 
-  const Program& program = prediction.job.programs[prediction.job.program_of_rank[transport.rank()]];
+  const sim::Program& program = prediction.job.programs[prediction.job.program_of_rank[transport.rank()]];
   // NCCL's buffers and the runner's own have taken their share by now.
   demand_room(transport, prediction.memory.peak_allocated());
   const HeldMemory memory(transport.processor(), program);
@@ -141,9 +142,9 @@ void measure_step(const Experiment& experiment, Executor executor) {
                {"spread", timing.spread},
                {"peak_memory_bytes", peak.count()},
                {"memory_kind", "allocated"}});
-  experiment.observer.observe({fmt::format("step {}", strategies.name(scenario.parallel.strategy)),
+  experiment.observer.observe({fmt::format("step {}", sim::strategies.name(scenario.parallel.strategy)),
                                counted(transport.ranks(), "rank"), timing, to_text(peak) + " at the peak"});
   experiment.observer.record(line);
 }
 
-}  // namespace steptime
+}  // namespace steptime::validate

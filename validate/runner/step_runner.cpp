@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <set>
 
-namespace steptime {
+namespace steptime::validate {
 namespace {
 
 /// It fills every multiprocessor, so that it competes with NCCL as a model's kernels would.
-constexpr MatmulShape stand_in_shape{4096, 2048, 4096};
+constexpr models::MatmulShape stand_in_shape{4096, 2048, 4096};
 
 }  // namespace
 
@@ -21,10 +21,11 @@ StandIn::StandIn(Transport& transport, const Effort& effort) : processor_(transp
 
 void StandIn::enqueue(Duration duration) {
   for (; matrices_ && duration >= matmul_time_; duration -= matmul_time_) matrices_->multiply();
-  if (duration > Duration()) processor_.pause(compute_stream, duration);
+  if (duration > Duration()) processor_.pause(sim::compute_stream, duration);
 }
 
-StepRunner::StepRunner(const Experiment& experiment, const Job& job, CollectiveTuner& tuner, Executor executor)
+StepRunner::StepRunner(const Experiment& experiment, const sim::Job& job, sim::CollectiveTuner& tuner,
+                       Executor executor)
     : processor_(experiment.transport.processor()),
       rank_(experiment.transport.rank()),
       stand_in_(experiment.transport, experiment.effort) {
@@ -33,12 +34,12 @@ StepRunner::StepRunner(const Experiment& experiment, const Job& job, CollectiveT
   std::set<int> used_by_any;
   for (const auto& [collective, plan] : tuner.plans()) used_by_any.insert(collective.communicator);
   for (const int index : used_by_any) {
-    const Communicator& communicator = job.communicators[index];
+    const sim::Communicator& communicator = job.communicators[index];
     // Every rank takes part in opening a group, so one that has no use for it opens a group of its own.
     const bool is_used = std::ranges::binary_search(used, index);
     const GroupId group =
         transport.open_group(is_used ? communicator.members(communicator.group_of(rank_)) : std::vector{rank_});
-    if (is_used) runners_.try_emplace(index, transport, tuner, index, group, stream_of(index), executor);
+    if (is_used) runners_.try_emplace(index, transport, tuner, index, group, sim::stream_of(index), executor);
   }
   for (const auto& [collective, plan] : tuner.plans()) {
     if (runners_.contains(collective.communicator)) runners_.at(collective.communicator).prepare(collective);
@@ -50,17 +51,17 @@ StepRunner::StepRunner(const Experiment& experiment, const Job& job, CollectiveT
   }
 }
 
-std::vector<Mark> StepRunner::enqueue(const Program& program, const Noise& noise, bool verifies) {
-  const auto computes = std::ranges::count_if(program.tasks, &Task::computes);
-  const RankNoise draws(noise, step_++, rank_, static_cast<int>(computes));
-  if (draws.late_start() > Duration()) processor_.pause(compute_stream, draws.late_start());
-  const Mark start = processor_.mark(compute_stream);
-  for (const auto& [index, runner] : runners_) processor_.wait(stream_of(index), start);
+std::vector<Mark> StepRunner::enqueue(const sim::Program& program, const sim::Noise& noise, bool verifies) {
+  const auto computes = std::ranges::count_if(program.tasks, &sim::Task::computes);
+  const sim::RankNoise draws(noise, step_++, rank_, static_cast<int>(computes));
+  if (draws.late_start() > Duration()) processor_.pause(sim::compute_stream, draws.late_start());
+  const Mark start = processor_.mark(sim::compute_stream);
+  for (const auto& [index, runner] : runners_) processor_.wait(sim::stream_of(index), start);
   std::vector<Mark> ends;
   int position = 0;
-  for (const Task& task : program.tasks) {
-    for (const TaskId earlier : task.after) processor_.wait(task.stream(), ends[earlier]);
-    if (const std::optional<Collective> call = task.call()) {
+  for (const sim::Task& task : program.tasks) {
+    for (const sim::TaskId earlier : task.after) processor_.wait(task.stream(), ends[earlier]);
+    if (const std::optional<sim::Collective> call = task.call()) {
       CollectiveRunner& runner = runners_.at(call->communicator);
       if (verifies) {
         runner.verify(*call, [&] { runner.enqueue(*call); });
@@ -72,13 +73,14 @@ std::vector<Mark> StepRunner::enqueue(const Program& program, const Noise& noise
       processor_.pause(task.stream(), task.duration());
     } else {
       if (const Duration pause = draws.pause_before(position); pause > Duration())
-        processor_.pause(compute_stream, pause);
+        processor_.pause(sim::compute_stream, pause);
       stand_in_.enqueue(draws.duration_of(position++, task.duration()));
     }
     ends.push_back(processor_.mark(task.stream()));
   }
-  for (const auto& [index, runner] : runners_) processor_.wait(compute_stream, processor_.mark(stream_of(index)));
+  for (const auto& [index, runner] : runners_)
+    processor_.wait(sim::compute_stream, processor_.mark(sim::stream_of(index)));
   return ends;
 }
 
-}  // namespace steptime
+}  // namespace steptime::validate

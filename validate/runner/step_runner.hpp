@@ -10,7 +10,7 @@
 #include "validate/runner/experiments.hpp"
 #include "validate/runner/matrices.hpp"
 
-namespace steptime {
+namespace steptime::validate {
 
 /// Takes a compute task's place.
 class StandIn {
@@ -27,10 +27,10 @@ class StandIn {
 class StepRunner {
  public:
   /// Every rank calls this at once, with a job in which none errs. It can then run any collective that has a plan.
-  StepRunner(const Experiment& experiment, const Job& job, CollectiveTuner& tuner, Executor executor);
+  StepRunner(const Experiment& experiment, const sim::Job& job, sim::CollectiveTuner& tuner, Executor executor);
 
   /// Queues the next step, with its own draws of the noise. Returns the end of each task.
-  std::vector<Mark> enqueue(const Program& program, const Noise& noise, bool verifies);
+  std::vector<Mark> enqueue(const sim::Program& program, const sim::Noise& noise, bool verifies);
 
  private:
   Processor& processor_;
@@ -41,4 +41,4 @@ class StepRunner {
   int step_ = 0;
 };
 
-}  // namespace steptime
+}  // namespace steptime::validate

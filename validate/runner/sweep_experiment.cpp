@@ -7,7 +7,7 @@
 #include "validate/runner/growing_line.hpp"
 #include "validate/runner/team.hpp"
 
-namespace steptime {
+namespace steptime::validate {
 namespace {
 
 /// Past this time a collective is bound by bandwidth, and larger sizes would teach nothing more.
@@ -17,7 +17,7 @@ constexpr double buffers_needed = 8;
 
 std::vector<Bytes> default_sizes(Transport& transport, Operation operation) {
   // As in nccl-tests, blocks are multiples of 16 bytes, without which NCCL is slower.
-  const Count multiple = has_blocks(operation) ? Count{16} * transport.ranks() : 1;
+  const Count multiple = sim::has_blocks(operation) ? Count{16} * transport.ranks() : 1;
   const double room = min_over_ranks(transport, real(transport.processor().memory().free.count()));
   const Bytes largest = transport.processor().is_gpu() ? gibibytes(4) : mebibytes(256);
   std::vector<Bytes> sizes;
@@ -27,22 +27,22 @@ std::vector<Bytes> default_sizes(Transport& transport, Operation operation) {
   return sizes;
 }
 
-void sweep(const Experiment& experiment, const SweepPlan& request, Operation operation, const Platform& platform,
+void sweep(const Experiment& experiment, const SweepPlan& request, Operation operation, const sim::Platform& platform,
            Json line) {
   Transport& transport = experiment.transport;
-  const Topology topology(platform.cluster);
-  const std::vector<Communicator> communicators{{"all ranks", transport.ranks()}};
-  CollectiveTuner tuner(topology, communicators, platform.collectives);
-  CollectiveRunner runner(transport, tuner, 0, all_ranks, compute_stream, request.executor);
+  const topologies::Topology topology(platform.cluster);
+  const std::vector<sim::Communicator> communicators{{"all ranks", transport.ranks()}};
+  sim::CollectiveTuner tuner(topology, communicators, platform.collectives);
+  CollectiveRunner runner(transport, tuner, 0, all_ranks, sim::compute_stream, request.executor);
 
   line["collective"] = operation_name(operation);
-  const std::optional<Algorithm> wanted = platform.collectives.algorithm;
+  const std::optional<sim::Algorithm> wanted = platform.collectives.algorithm;
   if (request.executor == Executor::schedule && wanted && (*wanted)->multicasts)
     line.emplace("unrepresentative", "a rank played the switch");
   GrowingLine growing(experiment.observer, std::move(line), "points");
 
   for (const Bytes size : request.sizes.empty() ? default_sizes(transport, operation) : request.sizes) {
-    const Collective collective{0, operation, runner.real_size({0, operation, size})};
+    const sim::Collective collective{0, operation, runner.real_size({0, operation, size})};
     const std::string subject = fmt::format(
         "{} {}", operation_name(operation),
         request.executor == Executor::library ? transport.name() : tuner.plan(collective).method.algorithm->name);
@@ -56,7 +56,7 @@ void sweep(const Experiment& experiment, const SweepPlan& request, Operation ope
     demand_right_data(transport, full_subject);
 
     const double bus_rate =
-        real(collective.size.count()) / seconds(timing.time) * bus_factor(operation, transport.ranks());
+        real(collective.size.count()) / seconds(timing.time) * sim::bus_factor(operation, transport.ranks());
     const bool is_host_bound =
         transport.processor().is_gpu() && max_over_ranks(transport, timing.is_host_bound() ? 1 : 0) > 0;
     if (is_host_bound) growing.mark_launch_bound(collective.size);
@@ -75,20 +75,20 @@ void measure_collectives(const Experiment& experiment, const SweepPlan& request)
     throw InputError(
         "collectives need at least two ranks; start more with mpirun or srun, or for threads and nccl with --ranks");
   const auto sweep_all = [&](const std::vector<Operation>& some, const std::vector<std::string>& assignments) {
-    Reading reading;
-    const Platform platform = read_platform(experiment.site.settings(request.executor, assignments), reading);
+    sim::Reading reading;
+    const sim::Platform platform = sim::read_platform(experiment.site.settings(request.executor, assignments), reading);
     for (const Operation operation : some)
       sweep(experiment, request, operation, platform, experiment.site.line(reading, request.executor));
   };
   if (request.executor == Executor::library || request.algorithms.empty()) return sweep_all(request.operations, {});
 
-  Reading reading;
-  const Cluster cluster = read_platform(experiment.site.settings(request.executor), reading).cluster;
+  sim::Reading reading;
+  const topologies::Cluster cluster = sim::read_platform(experiment.site.settings(request.executor), reading).cluster;
   bool ran_any = false;
-  for (const Algorithm algorithm : request.algorithms) {
+  for (const sim::Algorithm algorithm : request.algorithms) {
     std::vector<Operation> served = request.operations;
     std::erase_if(served, [&](Operation operation) {
-      return nearest_able(algorithm, operation, cluster.spans_fabrics() ? 2 : 1) != algorithm;
+      return sim::nearest_able(algorithm, operation, cluster.spans_fabrics() ? 2 : 1) != algorithm;
     });
     if (served.empty() || (algorithm->multicasts && cluster.fabric.multicast_efficiency == 0)) {
       experiment.observer.note(fmt::format("{} does not suit this cluster and these operations", algorithm->name));
@@ -100,4 +100,4 @@ void measure_collectives(const Experiment& experiment, const SweepPlan& request)
   if (!ran_any) throw InputError("--algorithm: nothing is left to run");
 }
 
-}  // namespace steptime
+}  // namespace steptime::validate

@@ -7,7 +7,7 @@
 
 #include "sim/engine/program.hpp"
 
-namespace steptime {
+namespace steptime::validate {
 namespace {
 
 /// Bruck's all-gather, in log2 N exchanges. It is no Schedule, since it must work before there is a scenario.
@@ -22,16 +22,16 @@ std::vector<std::string> gather_bytes(Transport& transport, const std::string& o
   transport.finish();
   const Buffer buffer = processor.allocate(std::ssize(on_host));
   const Floats blocks = buffer.floats();
-  processor.copy(compute_stream, on_host, blocks);
+  processor.copy(sim::compute_stream, on_host, blocks);
   for (int held = 1; held < ranks; held *= 2) {
     const std::size_t size = block * std::min(held, ranks - held);
-    transport.exchange(compute_stream, all_ranks,
+    transport.exchange(sim::compute_stream, all_ranks,
                        {{{(rank - held + ranks) % ranks, blocks.first(size)}},
                         {{(rank + held) % ranks, blocks.subspan(block * held, size)}}});
   }
   // A copy to the host blocks, with no deadline.
   transport.finish();
-  processor.copy(compute_stream, blocks, on_host);
+  processor.copy(sim::compute_stream, blocks, on_host);
   transport.finish();
 
   std::vector<std::string> all(ranks, own);
@@ -73,4 +73,4 @@ void demand_right_data(Transport& transport, const std::string& subject) {
                              worst->front(), worst - counts.begin()));
 }
 
-}  // namespace steptime
+}  // namespace steptime::validate

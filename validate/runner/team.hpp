@@ -3,7 +3,7 @@
 
 #include "validate/runner/transport.hpp"
 
-namespace steptime {
+namespace steptime::validate {
 
 /// Every rank's `own`, in the order of the ranks. All must give equally many. It finishes all queued work.
 std::vector<std::vector<double>> gather_numbers(Transport& transport, const std::vector<double>& own);
@@ -16,4 +16,4 @@ inline double min_over_ranks(Transport& transport, double own) { return -max_ove
 /// Throws RunError, on every rank, if Processor::compare has found anything wrong on any.
 void demand_right_data(Transport& transport, const std::string& subject);
 
-}  // namespace steptime
+}  // namespace steptime::validate

@@ -12,7 +12,7 @@
 #define STEPTIME_ANYWHERE
 #endif
 
-namespace steptime {
+namespace steptime::validate {
 
 /// The finaliser of MurmurHash3, which is cheap enough to run at the speed of a GPU's memory.
 STEPTIME_ANYWHERE inline std::uint32_t scrambled(std::int64_t index) {
@@ -45,4 +45,4 @@ STEPTIME_ANYWHERE inline float matrix_element(std::int64_t index) {
   return (static_cast<float>(scrambled(index) % 255) - 127) / 128;
 }
 
-}  // namespace steptime
+}  // namespace steptime::validate

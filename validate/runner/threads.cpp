@@ -4,7 +4,7 @@
 
 #include "core/parallel.hpp"
 
-namespace steptime {
+namespace steptime::validate {
 namespace {
 
 class ThreadWire : public Wire {
@@ -97,4 +97,4 @@ void run_on_threads(int ranks, Duration deadline, const std::function<void(Trans
   if (failure) std::rethrow_exception(failure);
 }
 
-}  // namespace steptime
+}  // namespace steptime::validate

@@ -5,7 +5,7 @@
 
 #include "validate/runner/host_transport.hpp"
 
-namespace steptime {
+namespace steptime::validate {
 
 inline constexpr int max_threads = 256;
 
@@ -41,4 +41,4 @@ class PostOffice {
 /// Runs `work` once for each rank. If one throws, the others stop at their next exchange, and this throws the same.
 void run_on_threads(int ranks, Duration deadline, const std::function<void(Transport&)>& work);
 
-}  // namespace steptime
+}  // namespace steptime::validate

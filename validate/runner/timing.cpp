@@ -5,7 +5,7 @@
 #include "validate/runner/team.hpp"
 #include "validate/runner/waiting.hpp"
 
-namespace steptime {
+namespace steptime::validate {
 namespace {
 
 constexpr Duration longest_head_start = milliseconds(100);
@@ -20,10 +20,10 @@ Samples take_samples(Transport& transport, int count, int runs, const std::funct
                      const std::vector<Rank>& team) {
   Processor& processor = transport.processor();
   const Clock::time_point start = Clock::now();
-  std::vector<Mark> marks{processor.mark(compute_stream)};
+  std::vector<Mark> marks{processor.mark(sim::compute_stream)};
   for (int sample = 0; sample < count; ++sample) {
     for (int run = 0; run < runs; ++run) enqueue();
-    marks.push_back(processor.mark(compute_stream));
+    marks.push_back(processor.mark(sim::compute_stream));
   }
   Samples samples{{}, from_clock(Clock::now() - start) / (Count{count} * runs)};
   transport.finish();
@@ -49,7 +49,7 @@ Timing time_work(Transport& transport, const Effort& effort, const std::function
       std::clamp(std::min(seconds(effort.sample_time) / trial.times.front(), runs_ahead), 1.0, real(effort.max_runs)));
   const int all_runs = (effort.samples + 1) * runs;
   const Duration head_start = std::min(trial.host_time * all_runs, longest_head_start);
-  transport.processor().pause(compute_stream, head_start);
+  transport.processor().pause(sim::compute_stream, head_start);
   Samples samples = take_samples(transport, effort.samples + 1, runs, enqueue, team);
   samples.times.erase(samples.times.begin());
   const double time = std::max(median(samples.times), 1e-9);
@@ -57,4 +57,4 @@ Timing time_work(Transport& transport, const Effort& effort, const std::function
   return {from_seconds(time), (slowest - quickest) / time, samples.host_time, 1 + all_runs, head_start / all_runs};
 }
 
-}  // namespace steptime
+}  // namespace steptime::validate

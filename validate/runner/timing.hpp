@@ -7,7 +7,7 @@
 
 #include "validate/runner/transport.hpp"
 
-namespace steptime {
+namespace steptime::validate {
 
 struct Effort {
   int samples = 5;
@@ -37,4 +37,4 @@ struct Timing {
 Timing time_work(Transport& transport, const Effort& effort, const std::function<void()>& enqueue,
                  const std::vector<Rank>& team = {});
 
-}  // namespace steptime
+}  // namespace steptime::validate

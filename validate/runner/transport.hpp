@@ -7,7 +7,7 @@
 #include "sim/collectives/collective.hpp"
 #include "validate/runner/processor.hpp"
 
-namespace steptime {
+namespace steptime::validate {
 
 /// A peer is missing, data came out wrong, or a library failed. The job cannot go on.
 class RunError : public std::runtime_error {
@@ -56,4 +56,4 @@ class Transport {
   virtual void finish() = 0;
 };
 
-}  // namespace steptime
+}  // namespace steptime::validate

@@ -10,7 +10,7 @@
 
 #include "core/unit_text.hpp"
 
-namespace steptime {
+namespace steptime::validate {
 
 using Clock = std::chrono::steady_clock;
 
@@ -59,4 +59,4 @@ class Deadline {
   std::string failure_;
 };
 
-}  // namespace steptime
+}  // namespace steptime::validate

@@ -8,7 +8,7 @@
 #include "validate/transports/kernels.hpp"
 #include "validate/transports/nccl.hpp"
 
-namespace steptime {
+namespace steptime::validate {
 namespace {
 
 cudaDataType type_of(NumberFormat format) {
@@ -36,11 +36,11 @@ CudaProcessor::CudaProcessor(int local_rank, Deadline& deadline) : deadline_(dea
 
   // A kernel is loaded on first use, which can wait for the kernels of NCCL, and so deadlock.
   wrong_ = CudaProcessor::allocate(2);
-  CudaProcessor::fill(compute_stream, wrong_.floats(), {});
-  CudaProcessor::add(compute_stream, {}, {});
-  CudaProcessor::compare(compute_stream, {}, {});
-  CudaProcessor::pause(compute_stream, {});
-  check(cudaStreamSynchronize(native(compute_stream)), "cudaStreamSynchronize");
+  CudaProcessor::fill(sim::compute_stream, wrong_.floats(), {});
+  CudaProcessor::add(sim::compute_stream, {}, {});
+  CudaProcessor::compare(sim::compute_stream, {}, {});
+  CudaProcessor::pause(sim::compute_stream, {});
+  check(cudaStreamSynchronize(native(sim::compute_stream)), "cudaStreamSynchronize");
 }
 
 CudaProcessor::~CudaProcessor() {
@@ -172,9 +172,9 @@ Duration CudaProcessor::between(Mark earlier, Mark later) {
 
 Count CudaProcessor::wrong_elements() {
   std::array<float, 2> halves{};
-  copy(compute_stream, wrong_.floats(), halves);
-  check(cudaStreamSynchronize(native(compute_stream)), "cudaStreamSynchronize");
+  copy(sim::compute_stream, wrong_.floats(), halves);
+  check(cudaStreamSynchronize(native(sim::compute_stream)), "cudaStreamSynchronize");
   return std::bit_cast<Count>(halves);
 }
 
-}  // namespace steptime
+}  // namespace steptime::validate

@@ -9,7 +9,7 @@
 #include "validate/runner/processor.hpp"
 #include "validate/runner/waiting.hpp"
 
-namespace steptime {
+namespace steptime::validate {
 
 class CudaProcessor : public Processor {
  public:
@@ -60,4 +60,4 @@ class CudaProcessor : public Processor {
   Buffer wrong_;
 };
 
-}  // namespace steptime
+}  // namespace steptime::validate

@@ -5,7 +5,7 @@
 
 #include "validate/transports/kernels.hpp"
 
-namespace steptime {
+namespace steptime::validate {
 namespace {
 
 constexpr int threads_per_block = 256;
@@ -92,4 +92,4 @@ cudaError_t launch_pause(cudaStream_t stream, std::int64_t nanoseconds) {
   return cudaGetLastError();
 }
 
-}  // namespace steptime
+}  // namespace steptime::validate

@@ -8,7 +8,7 @@
 
 #include "validate/runner/test_data.hpp"
 
-namespace steptime {
+namespace steptime::validate {
 
 cudaError_t launch_add(cudaStream_t stream, const float* from, float* to, std::int64_t count);
 cudaError_t launch_fill(cudaStream_t stream, float* floats, std::int64_t count, TestData data);
@@ -20,4 +20,4 @@ cudaError_t launch_fill_matrix(cudaStream_t stream, void* storage, std::int64_t 
 /// Keeps one thread busy.
 cudaError_t launch_pause(cudaStream_t stream, std::int64_t nanoseconds);
 
-}  // namespace steptime
+}  // namespace steptime::validate

@@ -8,7 +8,7 @@
 
 #include "validate/runner/host_transport.hpp"
 
-namespace steptime {
+namespace steptime::validate {
 namespace {
 
 /// MPI counts in ints.
@@ -105,4 +105,4 @@ std::unique_ptr<Transport> make_mpi_transport(int ranks, Duration deadline) {
   return std::make_unique<HostTransport>(std::move(wire), count_ranks_on_host());
 }
 
-}  // namespace steptime
+}  // namespace steptime::validate

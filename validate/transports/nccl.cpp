@@ -12,7 +12,7 @@
 
 static_assert(NCCL_VERSION_CODE >= 21403, "communicators that do not block need NCCL 2.14.3");
 
-namespace steptime {
+namespace steptime::validate {
 namespace {
 
 constexpr int first_with_grouped_aborts = 22200;
@@ -206,4 +206,4 @@ std::unique_ptr<Transport> make_nccl_transport(const NcclPlace& place, const Bro
   return transport;
 }
 
-}  // namespace steptime
+}  // namespace steptime::validate

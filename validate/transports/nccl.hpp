@@ -7,7 +7,7 @@
 #include "validate/runner/transport.hpp"
 #include "validate/runner/waiting.hpp"
 
-namespace steptime {
+namespace steptime::validate {
 
 inline constexpr std::string_view advice_without_gpu =
     "Without one, use --transport threads in one process, or --transport mpi under mpirun";
@@ -27,4 +27,4 @@ using Broadcast = std::function<void(Floats)>;
 /// Keeps a reference to `deadline`.
 std::unique_ptr<Transport> make_nccl_transport(const NcclPlace& place, const Broadcast& broadcast, Deadline& deadline);
 
-}  // namespace steptime
+}  // namespace steptime::validate

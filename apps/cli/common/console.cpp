@@ -7,7 +7,7 @@
 #include "core/file_writing.hpp"
 #include "core/plain_text.hpp"
 
-namespace steptime {
+namespace steptime::cli {
 
 // One write keeps a line whole among those of other ranks.
 void Console::say(std::string_view message) const {
@@ -62,4 +62,4 @@ int exit_status_of(const Console& console, const std::function<ExitStatus()>& wo
   }
 }
 
-}  // namespace steptime
+}  // namespace steptime::cli

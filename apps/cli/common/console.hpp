@@ -9,7 +9,7 @@
 #include "core/text_file.hpp"
 #include "core/value.hpp"
 
-namespace steptime {
+namespace steptime::cli {
 
 enum class ExitStatus { answered = 0, failed = 1, bad_input = 2, hung = 3, over_tolerance = 4 };
 
@@ -38,4 +38,4 @@ struct Console {
 /// Turns what `work` throws into a message and an exit status.
 int exit_status_of(const Console& console, const std::function<ExitStatus()>& work);
 
-}  // namespace steptime
+}  // namespace steptime::cli

@@ -7,7 +7,7 @@
 #include "core/spelling.hpp"
 #include "core/unit_text.hpp"
 
-namespace steptime {
+namespace steptime::cli {
 
 double read_percentage(std::string_view option, const std::string& text) {
   const std::string_view written = trimmed(text);
@@ -32,4 +32,4 @@ std::vector<Bytes> read_sizes(const std::vector<std::string>& words) {
   return sizes;
 }
 
-}  // namespace steptime
+}  // namespace steptime::cli

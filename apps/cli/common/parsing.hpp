@@ -6,7 +6,7 @@
 
 #include "apps/cli/common/console.hpp"
 
-namespace steptime {
+namespace steptime::cli {
 
 /// Newer versions of CLI11 would fold the examples' lines.
 template <class Formatter>
@@ -76,4 +76,4 @@ inline std::optional<ExitStatus> parse_words(CLI::App& program, const std::vecto
   return std::nullopt;
 }
 
-}  // namespace steptime
+}  // namespace steptime::cli

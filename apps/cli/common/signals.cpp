@@ -5,7 +5,7 @@
 
 #include <unistd.h>
 
-namespace steptime {
+namespace steptime::cli {
 namespace {
 
 void end_on_interrupt(int number) {
@@ -24,4 +24,4 @@ void handle_signals() {
   if (std::signal(SIGINT, end_on_interrupt) == SIG_IGN) std::signal(SIGINT, SIG_IGN);
 }
 
-}  // namespace steptime
+}  // namespace steptime::cli

@@ -4,7 +4,7 @@
 
 #include <fmt/format.h>
 
-namespace steptime {
+namespace steptime::cli {
 namespace {
 
 std::string row(std::string_view subject, std::string_view extent, std::string_view time, std::string_view spread,
@@ -40,7 +40,7 @@ Journal::~Journal() {
   if (made_file_ && std::filesystem::is_empty(path_, error)) std::filesystem::remove(path_, error);
 }
 
-void Journal::observe(const Observation& observation) {
+void Journal::observe(const validate::Observation& observation) {
   ++observations_;
   if (prints_lines_) return;
   if (observations_ == 1) console_.output << row("", "", "time", "spread", "");
@@ -53,7 +53,7 @@ void Journal::record(const Json& line) {
   const std::string text = compact_text(line) + '\n';
   if (prints_lines_) console_.output << text << std::flush;
   if (!path_.empty() && !(file_ << text << std::flush))
-    throw RunError(path_ + ": cannot write: " + last_system_error());
+    throw validate::RunError(path_ + ": cannot write: " + last_system_error());
   ++lines_;
 }
 
@@ -64,4 +64,4 @@ void Journal::conclude() const {
   console_.say(fmt::format("{}, all with the right data{}", counted(observations_, "result"), fate));
 }
 
-}  // namespace steptime
+}  // namespace steptime::cli

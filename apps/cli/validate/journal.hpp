@@ -6,16 +6,16 @@
 #include "apps/cli/common/console.hpp"
 #include "validate/runner/experiments.hpp"
 
-namespace steptime {
+namespace steptime::cli {
 
-class Journal : public Observer {
+class Journal : public validate::Observer {
  public:
   /// `file` may be empty. With `prints_lines`, the lines take the table's place. Throws InputError.
   Journal(const Console& console, std::string file, bool prints_lines);
   /// Takes back a file that it made and never wrote to.
   ~Journal() override;
 
-  void observe(const Observation& observation) override;
+  void observe(const validate::Observation& observation) override;
   void note(const std::string& message) override { console_.report({message}, "note"); }
   void record(const Json& line) override;
 
@@ -32,4 +32,4 @@ class Journal : public Observer {
   int lines_ = 0;
 };
 
-}  // namespace steptime
+}  // namespace steptime::cli

@@ -17,7 +17,7 @@
 #include "core/file_writing.hpp"
 #include "core/text_file.hpp"
 
-namespace steptime {
+namespace steptime::cli {
 namespace {
 
 struct LauncherVariables {
@@ -53,7 +53,7 @@ pid_t spawn(std::vector<std::string> words, std::vector<std::string> settings) {
   const std::vector<char*> arguments = pointers_to(words);
   const std::vector<char*> environment = pointers_to(settings);
   const pid_t child = fork();
-  if (child < 0) throw RunError("cannot start another process");
+  if (child < 0) throw validate::RunError("cannot start another process");
   if (child > 0) return child;
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   execve("/proc/self/exe", arguments.data(), environment.data());
@@ -99,7 +99,7 @@ int spawn_ranks(const std::vector<std::string>& words, int ranks, int gpus) {
     first_failure = WIFEXITED(status) ? WEXITSTATUS(status) : -WTERMSIG(status);
     for (const pid_t other : children) kill(other, SIGKILL);
   }
-  if (first_failure < 0) throw RunError(fmt::format("a rank was ended by signal {}", -first_failure));
+  if (first_failure < 0) throw validate::RunError(fmt::format("a rank was ended by signal {}", -first_failure));
   return first_failure;
 }
 
@@ -113,16 +113,16 @@ FileBroadcast::~FileBroadcast() {
   if (writes_) std::filesystem::remove(path_, ignored);
 }
 
-void FileBroadcast::operator()(Floats floats) const {
+void FileBroadcast::operator()(validate::Floats floats) const {
   if (writes_) {
     std::string text;
     for (const float word : floats) text += fmt::format("{}\n", std::bit_cast<std::uint32_t>(word));
     return write_text_file(path_, text);
   }
   std::error_code error;
-  for (const Deadline deadline(deadline_); !std::filesystem::exists(path_, error);) {
+  for (const validate::Deadline deadline(deadline_); !std::filesystem::exists(path_, error);) {
     if (deadline.passed())
-      throw RunError(
+      throw validate::RunError(
           deadline.complaint(fmt::format("rank 0 to write {}, in a folder that all hosts must share", path_.string())));
     std::this_thread::sleep_for(std::chrono::milliseconds(50));
     // NFS remembers that a file is missing until its folder is opened again.
@@ -136,4 +136,4 @@ void FileBroadcast::operator()(Floats floats) const {
   }
 }
 
-}  // namespace steptime
+}  // namespace steptime::cli

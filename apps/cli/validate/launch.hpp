@@ -7,10 +7,10 @@
 
 #include "validate/transports/nccl.hpp"
 
-namespace steptime {
+namespace steptime::cli {
 
 struct Launch {
-  NcclPlace place;
+  validate::NcclPlace place;
   bool by_mpirun = false;
   /// The same on all of a job's ranks, and different for the next job.
   std::string job;
@@ -34,7 +34,7 @@ class FileBroadcast {
   /// Removes the file, so it must last until all ranks have joined.
   ~FileBroadcast();
 
-  void operator()(Floats floats) const;
+  void operator()(validate::Floats floats) const;
 
  private:
   bool writes_;
@@ -42,4 +42,4 @@ class FileBroadcast {
   Duration deadline_;
 };
 
-}  // namespace steptime
+}  // namespace steptime::cli

@@ -10,7 +10,7 @@
 #include "validate/runner/team.hpp"
 #include "validate/runner/threads.hpp"
 
-namespace steptime {
+namespace steptime::cli {
 namespace {
 
 constexpr int default_threads = 4;
@@ -22,35 +22,37 @@ Value parse_scenario(const std::string& text, const std::string& file) {
 
 int count_threads(const Request& request, const std::string& scenario_text) {
   if (request.ranks || request.verb == Verb::compute) return request.ranks.value_or(1);
-  Settings settings = scenario_settings(parse_scenario(scenario_text, request.scenario), request.assignments);
+  Settings settings = sim::scenario_settings(parse_scenario(scenario_text, request.scenario), request.assignments);
   if (!settings.stated("cluster")) return default_threads;
-  if (!names_gpu(settings)) settings = settings.over(Value(Json{{"cluster", {{"gpu", "cpu"}}}}, {"this host"}));
-  Reading reading;
-  const int ranks = read_platform(settings, reading).cluster.ranks();
-  if (ranks > max_threads)
+  if (!sim::names_gpu(settings)) settings = settings.over(Value(Json{{"cluster", {{"gpu", "cpu"}}}}, {"this host"}));
+  sim::Reading reading;
+  const int ranks = sim::read_platform(settings, reading).cluster.ranks();
+  if (ranks > validate::max_threads)
     throw InputError(fmt::format("the scenario has {}, and the limit for threads is {}; use --ranks",
-                                 counted(ranks, "rank"), max_threads));
+                                 counted(ranks, "rank"), validate::max_threads));
   return ranks;
 }
 
 /// Only rank 0 has read the scenario, since the other hosts may not have the file.
-void measure(const Request& request, const std::string& scenario_text, Transport& transport, Observer& observer) {
-  const Site site(transport, parse_scenario(gather_texts(transport, scenario_text).front(), request.scenario),
-                  request.assignments);
-  const Experiment experiment{transport, site, observer, request.effort};
-  if (request.verb == Verb::compute) return measure_compute(experiment);
+void measure(const Request& request, const std::string& scenario_text, validate::Transport& transport,
+             validate::Observer& observer) {
+  const validate::Site site(transport,
+                            parse_scenario(validate::gather_texts(transport, scenario_text).front(), request.scenario),
+                            request.assignments);
+  const validate::Experiment experiment{transport, site, observer, request.effort};
+  if (request.verb == Verb::compute) return validate::measure_compute(experiment);
   for (const std::string& note : site.notes()) observer.note(note);
   const std::vector<Bytes>& sizes = request.sweep.sizes;
   if (request.verb == Verb::health)
-    return measure_health(experiment, request.executors.front(),
-                          sizes.empty() ? std::nullopt : std::optional(sizes.front()));
-  for (const Executor executor : request.executors) {
-    SweepPlan sweep = request.sweep;
+    return validate::measure_health(experiment, request.executors.front(),
+                                    sizes.empty() ? std::nullopt : std::optional(sizes.front()));
+  for (const validate::Executor executor : request.executors) {
+    validate::SweepPlan sweep = request.sweep;
     sweep.executor = executor;
     if (request.verb == Verb::step) {
-      measure_step(experiment, executor);
+      validate::measure_step(experiment, executor);
     } else {
-      measure_collectives(experiment, sweep);
+      validate::measure_collectives(experiment, sweep);
     }
   }
 }
@@ -77,8 +79,8 @@ ExitStatus run(const std::vector<std::string>& words, const Launch& launch, cons
   const int threads = request.transport == TransportKind::threads ? count_threads(request, scenario_text) : 1;
   run_session(
       {request.transport, launch, threads, request.deadline, std::filesystem::path(request.output).parent_path()},
-      console, [&](Transport& transport) {
-        Observer silent;
+      console, [&](validate::Transport& transport) {
+        validate::Observer silent;
         measure(request, scenario_text, transport, transport.rank() == 0 ? journal : silent);
       });
   if (leads) journal.conclude();
@@ -86,7 +88,7 @@ ExitStatus run(const std::vector<std::string>& words, const Launch& launch, cons
 }
 
 }  // namespace
-}  // namespace steptime
+}  // namespace steptime::cli
 
 int main(int count, char** words) {
   using namespace steptime;

@@ -7,7 +7,7 @@
 #include "apps/cli/common/parsing.hpp"
 #include "validate/runner/threads.hpp"
 
-namespace steptime {
+namespace steptime::cli {
 namespace {
 
 /// The options that need more than CLI11 to read.
@@ -41,7 +41,7 @@ CLI::App& add_command(CLI::App& program, const std::string& name, const std::str
       .add_option("--ranks", words.ranks,
                   "Without a launcher: by default every GPU, or the scenario's ranks as threads")
       ->type_name("COUNT")
-      ->check(CLI::Range(1, max_threads).description(""));
+      ->check(CLI::Range(1, validate::max_threads).description(""));
   command.add_option("--repeats", request.effort.samples, "Timed samples of each result; 5 by default")
       ->type_name("COUNT")
       ->check(CLI::Range(1, 1000).description(""));
@@ -85,17 +85,17 @@ Exit status: 0 if all data was right, 2 for bad input, 3 for a predicted hang, 1
         ->type_name("NAME,...");
 }
 
-std::vector<Executor> choose_executors(const Request& request, const GivenWords& words) {
-  std::vector<Executor> chosen = read_choices("--executor", words.executors, executors);
+std::vector<validate::Executor> choose_executors(const Request& request, const GivenWords& words) {
+  std::vector<validate::Executor> chosen = read_choices("--executor", words.executors, validate::executors);
   const bool has_library = request.transport == TransportKind::nccl;
-  if (!has_library && chosen == std::vector{Executor::library})
+  if (!has_library && chosen == std::vector{validate::Executor::library})
     throw InputError(fmt::format("--executor: {} has no collectives of its own; use schedule", words.transport));
-  if (!words.algorithms.empty() && chosen == std::vector{Executor::library})
+  if (!words.algorithms.empty() && chosen == std::vector{validate::Executor::library})
     throw InputError("--algorithm: this picks a Schedule; NCCL's own choice is set by NCCL_ALGO");
-  if (!has_library || (chosen.empty() && !words.algorithms.empty())) return {Executor::schedule};
+  if (!has_library || (chosen.empty() && !words.algorithms.empty())) return {validate::Executor::schedule};
   if (!chosen.empty()) return chosen;
-  return request.verb != Verb::collectives ? std::vector{Executor::library}
-                                           : std::vector{Executor::library, Executor::schedule};
+  return request.verb != Verb::collectives ? std::vector{validate::Executor::library}
+                                           : std::vector{validate::Executor::library, validate::Executor::schedule};
 }
 
 }  // namespace
@@ -122,13 +122,13 @@ std::variant<Request, ExitStatus> read_request(const std::vector<std::string>& w
   }
   request.executors = choose_executors(request, given);
   request.sweep = {.operations = read_choices("--op", given.operations, operations),
-                   .algorithms = read_choices("--algorithm", given.algorithms, algorithms),
+                   .algorithms = read_choices("--algorithm", given.algorithms, sim::algorithms),
                    .sizes = read_sizes(given.sizes)};
   if (!given.operations.empty()) return request;
   request.sweep.operations = {Operation::all_reduce, Operation::all_gather, Operation::reduce_scatter};
-  if (std::ranges::count(request.sweep.algorithms, direct_algorithm()) > 0)
+  if (std::ranges::count(request.sweep.algorithms, sim::direct_algorithm()) > 0)
     request.sweep.operations.push_back(Operation::all_to_all);
   return request;
 }
 
-}  // namespace steptime
+}  // namespace steptime::cli

@@ -4,7 +4,7 @@
 #include "apps/cli/validate/session.hpp"
 #include "validate/runner/experiments.hpp"
 
-namespace steptime {
+namespace steptime::cli {
 
 enum class Verb { collectives, compute, step, health };
 
@@ -17,12 +17,12 @@ struct Request {
   TransportKind transport = TransportKind::nccl;
   std::optional<int> ranks;
   Duration deadline;
-  Effort effort;
-  std::vector<Executor> executors;
-  SweepPlan sweep;
+  validate::Effort effort;
+  std::vector<validate::Executor> executors;
+  validate::SweepPlan sweep;
 };
 
 /// Gives a status instead if there is nothing more to do, as after --help. Throws InputError.
 std::variant<Request, ExitStatus> read_request(const std::vector<std::string>& words, const Console& console);
 
-}  // namespace steptime
+}  // namespace steptime::cli

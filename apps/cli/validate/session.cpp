@@ -10,7 +10,7 @@
 #include "validate/runner/threads.hpp"
 #include "validate/transports/mpi.hpp"
 
-namespace steptime {
+namespace steptime::cli {
 namespace {
 
 #ifdef STEPTIME_HAS_MPI
@@ -27,7 +27,7 @@ constexpr bool has_nccl = false;
 /// Ends the process if a call that cannot be polled, such as MPI_Init or a launch into a full queue, overstays.
 class Watchdog {
  public:
-  Watchdog(const Deadline& deadline, std::string awaited, const Console& console) {
+  Watchdog(const validate::Deadline& deadline, std::string awaited, const Console& console) {
     watcher_.start([this, &deadline, &console, what = std::move(awaited)] {
       // Whoever polls gets the first chance, since it can say more and clean up.
       for (; !is_dismissed_; std::this_thread::sleep_for(std::chrono::milliseconds(20))) {
@@ -44,31 +44,33 @@ class Watchdog {
   ThreadGroup watcher_;
 };
 
-std::unique_ptr<Transport> start_mpi(const Session& session, const Console& console) {
+std::unique_ptr<validate::Transport> start_mpi(const Session& session, const Console& console) {
   if constexpr (has_mpi) {
-    const Deadline deadline(session.deadline);
+    const validate::Deadline deadline(session.deadline);
     const Watchdog watchdog(deadline, "all ranks to start MPI", console);
-    return make_mpi_transport(session.launch.place.ranks, session.deadline);
+    return validate::make_mpi_transport(session.launch.place.ranks, session.deadline);
   }
-  throw RunError("this build has no MPI; use --transport threads, or build where mpicxx is on the PATH");
+  throw validate::RunError("this build has no MPI; use --transport threads, or build where mpicxx is on the PATH");
 }
 
-void run_on_nccl(const Session& session, const Console& console, const std::function<void(Transport&)>& work) {
-  const std::unique_ptr<Transport> mpi =
+void run_on_nccl(const Session& session, const Console& console,
+                 const std::function<void(validate::Transport&)>& work) {
+  const std::unique_ptr<validate::Transport> mpi =
       has_mpi && session.launch.by_mpirun && !session.launch.is_alone() ? start_mpi(session, console) : nullptr;
   std::optional<FileBroadcast> file;
-  const auto broadcast = [&](Floats floats) {
+  const auto broadcast = [&](validate::Floats floats) {
     if (mpi) {
       const std::string own(reinterpret_cast<const char*>(floats.data()), floats.size_bytes());
-      std::memcpy(floats.data(), gather_texts(*mpi, own).front().data(), own.size());
+      std::memcpy(floats.data(), validate::gather_texts(*mpi, own).front().data(), own.size());
     } else if (!session.launch.is_alone()) {
       file.emplace(session.launch, session.folder, session.deadline)(floats);
     }
   };
-  Deadline deadline(session.deadline);
+  validate::Deadline deadline(session.deadline);
   const Watchdog watchdog(deadline, "a call to CUDA or NCCL", console);
   if constexpr (has_nccl) {
-    const std::unique_ptr<Transport> transport = make_nccl_transport(session.launch.place, broadcast, deadline);
+    const std::unique_ptr<validate::Transport> transport =
+        validate::make_nccl_transport(session.launch.place, broadcast, deadline);
     file.reset();
     work(*transport);
   }
@@ -85,19 +87,21 @@ Names built_transports() {
 }
 
 int require_gpus() {
-  if constexpr (has_nccl) return count_gpus();
-  throw RunError(fmt::format("this build cannot use a GPU, because it found no CUDA and NCCL. {}", advice_without_gpu));
+  if constexpr (has_nccl) return validate::count_gpus();
+  throw validate::RunError(
+      fmt::format("this build cannot use a GPU, because it found no CUDA and NCCL. {}", validate::advice_without_gpu));
 }
 
-void run_session(const Session& session, const Console& console, const std::function<void(Transport&)>& work) {
+void run_session(const Session& session, const Console& console,
+                 const std::function<void(validate::Transport&)>& work) {
   switch (session.transport) {
     case TransportKind::nccl:
       return run_on_nccl(session, console, work);
     case TransportKind::mpi:
       return work(*start_mpi(session, console));
     case TransportKind::threads:
-      return run_on_threads(session.ranks, session.deadline, work);
+      return validate::run_on_threads(session.ranks, session.deadline, work);
   }
 }
 
-}  // namespace steptime
+}  // namespace steptime::cli

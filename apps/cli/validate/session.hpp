@@ -4,7 +4,7 @@
 #include "apps/cli/common/console.hpp"
 #include "apps/cli/validate/launch.hpp"
 
-namespace steptime {
+namespace steptime::cli {
 
 enum class TransportKind { nccl, mpi, threads };
 inline constexpr auto transport_kinds = vocabulary<TransportKind>("transport", "nccl", "mpi", "threads");
@@ -25,6 +25,6 @@ struct Session {
   std::filesystem::path folder;
 };
 
-void run_session(const Session& session, const Console& console, const std::function<void(Transport&)>& work);
+void run_session(const Session& session, const Console& console, const std::function<void(validate::Transport&)>& work);
 
-}  // namespace steptime
+}  // namespace steptime::cli

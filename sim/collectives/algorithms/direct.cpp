@@ -2,7 +2,7 @@
 // A rank sends (N - 1) S / N, or S, in one step. NCCL too expands these into sends and receives (src/enqueue.cc).
 #include "sim/collectives/algorithms.hpp"
 
-namespace steptime {
+namespace steptime::sim {
 namespace {
 
 Schedule direct_schedule(const Shape& shape) {
@@ -26,4 +26,4 @@ Algorithm direct_algorithm() {
   return Algorithm(traits);
 }
 
-}  // namespace steptime
+}  // namespace steptime::sim

@@ -4,7 +4,7 @@
 
 #include "sim/collectives/algorithms.hpp"
 
-namespace steptime {
+namespace steptime::sim {
 namespace {
 
 /// In round r, the ranks that agree in their lowest r bits split by the next bit. Each side is to sum the chunks that
@@ -62,4 +62,4 @@ Algorithm halving_doubling_algorithm() {
   return Algorithm(traits);
 }
 
-}  // namespace steptime
+}  // namespace steptime::sim

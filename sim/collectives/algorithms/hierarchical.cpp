@@ -3,7 +3,7 @@
 // 2009).
 #include "sim/collectives/algorithms.hpp"
 
-namespace steptime {
+namespace steptime::sim {
 namespace {
 
 enum Phase { sum_inside, between_domains, share_inside, phase_count };
@@ -44,4 +44,4 @@ Algorithm hierarchical_algorithm() {
   return Algorithm(traits);
 }
 
-}  // namespace steptime
+}  // namespace steptime::sim

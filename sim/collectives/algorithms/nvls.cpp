@@ -3,7 +3,7 @@
 #include "sim/collectives/algorithms.hpp"
 #include "sim/collectives/binary_trees.hpp"
 
-namespace steptime {
+namespace steptime::sim {
 namespace {
 
 enum Stage { to_switch, up, down, to_all };
@@ -75,4 +75,4 @@ Algorithm nvls_algorithm() {
   return Algorithm(traits);
 }
 
-}  // namespace steptime
+}  // namespace steptime::sim

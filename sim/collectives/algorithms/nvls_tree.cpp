@@ -2,7 +2,7 @@
 // costs that NCCL gives it there.
 #include "sim/collectives/algorithms.hpp"
 
-namespace steptime {
+namespace steptime::sim {
 
 Algorithm nvls_tree_algorithm() {
   static const AlgorithmTraits traits{.name = "nvls-tree",
@@ -14,4 +14,4 @@ Algorithm nvls_tree_algorithm() {
   return Algorithm(traits);
 }
 
-}  // namespace steptime
+}  // namespace steptime::sim

@@ -2,7 +2,7 @@
 // It is the textbook's foil to the ring: one server, and no sharding of it.
 #include "sim/collectives/algorithms.hpp"
 
-namespace steptime {
+namespace steptime::sim {
 namespace {
 
 Schedule parameter_server_schedule(const Shape& shape) {
@@ -41,4 +41,4 @@ Algorithm parameter_server_algorithm() {
   return Algorithm(traits);
 }
 
-}  // namespace steptime
+}  // namespace steptime::sim

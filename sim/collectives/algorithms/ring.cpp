@@ -2,7 +2,7 @@
 // A broadcast is a pipeline along the ring, and a send is that pipeline with one connection.
 #include "sim/collectives/algorithms.hpp"
 
-namespace steptime {
+namespace steptime::sim {
 namespace {
 
 Schedule ring_schedule(const Shape& shape) {
@@ -37,4 +37,4 @@ Algorithm ring_algorithm() {
   return Algorithm(traits);
 }
 
-}  // namespace steptime
+}  // namespace steptime::sim

@@ -4,7 +4,7 @@
 #include "sim/collectives/algorithms.hpp"
 #include "sim/collectives/binary_trees.hpp"
 
-namespace steptime {
+namespace steptime::sim {
 namespace {
 
 enum TreeStage { to_root, to_leaves };
@@ -41,4 +41,4 @@ Algorithm tree_algorithm() {
   return Algorithm(traits);
 }
 
-}  // namespace steptime
+}  // namespace steptime::sim

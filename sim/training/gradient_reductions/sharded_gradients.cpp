@@ -5,19 +5,19 @@
 
 #include "sim/training/gradient_reduction.hpp"
 
-namespace steptime {
+namespace steptime::sim {
 namespace {
 
 class ShardedGradients final : public GradientReduction {
  public:
   explicit ShardedGradients(const ChunkContext& step) : GradientReduction(step), held_(step.graph.tensors.size()) {}
 
-  void produce(TensorId tensor, std::string_view block) override {
+  void produce(models::TensorId tensor, std::string_view block) override {
     if (held_[tensor].exists()) return accumulate(tensor, held_[tensor].size, block);
     if (step().parallel.framework.staging == Staging::reused && is_staged() && scatters())
       return move_to_bucket(tensor, block);
     // Unstaged, a lone rank writes straight into its shard.
-    if (is_staged() || step().group(Axis::shard)) hold(tensor, step().training.workload.weights);
+    if (is_staged() || step().group(models::Axis::shard)) hold(tensor, step().training.workload.weights);
   }
 
   void complete(const Bucket& bucket) override {
@@ -25,7 +25,7 @@ class ShardedGradients final : public GradientReduction {
     ProgramWriter& writer = step().writer;
     retire_last_scatter();
     std::vector<Allocation> whole;
-    for (const TensorId tensor : bucket.tensors) whole.push_back(std::exchange(held_[tensor], {}));
+    for (const models::TensorId tensor : bucket.tensors) whole.push_back(std::exchange(held_[tensor], {}));
     if (is_staged()) {
       const Bytes size = size_of(step().training.reduce) * bucket.elements;
       scatter_inputs_ = {writer.allocate(Category::buffers, size)};
@@ -59,15 +59,16 @@ class ShardedGradients final : public GradientReduction {
  private:
   /// Units are packed even on a lone rank, but it has no buckets.
   bool is_staged() const {
-    return step().parallel.framework.makes_copies() && (step().parallel.has_units() || step().group(data_parallel));
+    return step().parallel.framework.makes_copies() &&
+           (step().parallel.has_units() || step().group(models::data_parallel));
   }
 
-  void hold(TensorId tensor, NumberFormat format) {
+  void hold(models::TensorId tensor, NumberFormat format) {
     step().writer.free(
         std::exchange(held_[tensor], step().writer.allocate(Category::gradients, size_in(format, tensor))));
   }
 
-  void move_to_bucket(TensorId tensor, std::string_view block) {
+  void move_to_bucket(models::TensorId tensor, std::string_view block) {
     const Allocation gradient =
         step().writer.allocate(Category::gradients, size_in(step().training.workload.weights, tensor));
     step().copy(Activity::copy, block, gradient.size * 2);
@@ -78,7 +79,7 @@ class ShardedGradients final : public GradientReduction {
   void widen(const Bucket& bucket) {
     const NumberFormat format = step().training.reduce;
     if (!is_first_micro_batch() || !is_staged() || format == step().training.workload.weights) return;
-    for (const TensorId tensor : bucket.tensors) {
+    for (const models::TensorId tensor : bucket.tensors) {
       step().copy(Activity::copy, bucket.name, held_[tensor].size + size_in(format, tensor));
       hold(tensor, format);
     }
@@ -103,4 +104,4 @@ std::unique_ptr<GradientReduction> make_sharded_gradients(const ChunkContext& st
   return std::make_unique<ShardedGradients>(step);
 }
 
-}  // namespace steptime
+}  // namespace steptime::sim

@@ -5,18 +5,18 @@
 
 #include "sim/training/gradient_reduction.hpp"
 
-namespace steptime {
+namespace steptime::sim {
 namespace {
 
 class WholeGradients final : public GradientReduction {
  public:
   using GradientReduction::GradientReduction;
 
-  void produce(TensorId tensor, std::string_view block) override {
+  void produce(models::TensorId tensor, std::string_view block) override {
     const Bytes size = size_in(step().state.gradient_format, tensor);
     if (step().parallel.framework.staging == Staging::in_place) {
       // Fused products add to the buffer themselves.
-      if (step().training.workload.fusion != Fusion::fused) accumulate(tensor, size, block);
+      if (step().training.workload.fusion != models::Fusion::fused) accumulate(tensor, size, block);
     } else if (!is_first_micro_batch()) {
       accumulate(tensor, size, block);
     } else {
@@ -25,7 +25,9 @@ class WholeGradients final : public GradientReduction {
   }
 
   void complete(const Bucket& bucket) override {
-    if (!(scatters() && step().group(Axis::shard)) && !(joins_replicas() && step().group(Axis::replica))) return;
+    if (!(scatters() && step().group(models::Axis::shard)) &&
+        !(joins_replicas() && step().group(models::Axis::replica)))
+      return;
     if (step().parallel.options.overlap) return launch(bucket);
     waiting_.push_back(&bucket);
   }
@@ -60,4 +62,4 @@ std::unique_ptr<GradientReduction> make_whole_gradients(const ChunkContext& step
   return std::make_unique<WholeGradients>(step);
 }
 
-}  // namespace steptime
+}  // namespace steptime::sim

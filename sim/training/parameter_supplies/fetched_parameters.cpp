@@ -9,7 +9,7 @@
 
 #include "sim/training/parameter_supply.hpp"
 
-namespace steptime {
+namespace steptime::sim {
 namespace {
 
 class FetchedParameters final : public ParameterSupply {
@@ -20,7 +20,7 @@ class FetchedParameters final : public ParameterSupply {
     first_backward_ = length(uses_);
     for (auto block = passes.backward.rbegin(); block != passes.backward.rend(); ++block) record(*block);
     mark_reuse();
-    for (TensorId tensor = 0; tensor < length(states_); ++tensor) {
+    for (models::TensorId tensor = 0; tensor < length(states_); ++tensor) {
       states_[tensor].is_whole = is_persistent(tensor);
       if (is_persistent(tensor) && is_ever_absent()) persistent_ += size(tensor);
     }
@@ -33,10 +33,10 @@ class FetchedParameters final : public ParameterSupply {
     next_ = prefetched_ = pass.direction == Direction::forward ? 0 : first_backward_;
   }
 
-  void use(const std::vector<TensorId>& tensors) override {
+  void use(const std::vector<models::TensorId>& tensors) override {
     release();
     fetch(tensors, "parameters");
-    for (const TensorId tensor : tensors) step_.writer.wait(std::exchange(states_[tensor].arrival, {}));
+    for (const models::TensorId tensor : tensors) step_.writer.wait(std::exchange(states_[tensor].arrival, {}));
     open_ = &uses_[next_++];
     prefetch();
   }
@@ -44,12 +44,12 @@ class FetchedParameters final : public ParameterSupply {
   void end_pass() override { release(); }
 
   void after_update() override {
-    for (TensorId tensor = 0; tensor < length(states_); ++tensor) {
+    for (models::TensorId tensor = 0; tensor < length(states_); ++tensor) {
       if (states_[tensor].is_whole && !is_persistent(tensor)) drop(tensor);
       step_.writer.free(std::exchange(states_[tensor].second_shard, {}));
     }
     if (persistent_ > Bytes())
-      step_.block_on(Activity::gather, "persistent parameters", step_.group(Axis::shard), Operation::all_gather,
+      step_.block_on(Activity::gather, "persistent parameters", step_.group(models::Axis::shard), Operation::all_gather,
                      persistent_);
   }
 
@@ -63,18 +63,20 @@ class FetchedParameters final : public ParameterSupply {
   };
 
   struct Use {
-    const std::vector<TensorId>* tensors;
-    std::vector<TensorId> dropped_after;
+    const std::vector<models::TensorId>* tensors;
+    std::vector<models::TensorId> dropped_after;
   };
 
-  Count elements(TensorId tensor) const {
+  Count elements(models::TensorId tensor) const {
     return round_up(step_.graph.tensors[tensor].elements(), step_.parallel.shard_ranks());
   }
-  Bytes size(TensorId tensor) const {
+  Bytes size(models::TensorId tensor) const {
     return step_.graph.tensors[tensor].size_in(step_.training.workload.weights, elements(tensor));
   }
-  bool is_ever_absent() const { return step_.group(Axis::shard) || step_.parallel.options.offload == Offload::all; }
-  bool is_persistent(TensorId tensor) const {
+  bool is_ever_absent() const {
+    return step_.group(models::Axis::shard) || step_.parallel.options.offload == Offload::all;
+  }
+  bool is_persistent(models::TensorId tensor) const {
     return !is_ever_absent() || step_.graph.tensors[tensor].elements() <= limits_.persistent;
   }
 
@@ -89,21 +91,21 @@ class FetchedParameters final : public ParameterSupply {
     std::vector<std::optional<Count>> from_next_use(states_.size());
     Count later = 0;
     for (auto use = uses_.rbegin(); use != uses_.rend(); ++use) {
-      for (const TensorId tensor : *use->tensors) {
+      for (const models::TensorId tensor : *use->tensors) {
         const bool is_reused = from_next_use[tensor] && later - *from_next_use[tensor] < limits_.reuse_distance;
         if (!is_reused && !is_persistent(tensor)) use->dropped_after.push_back(tensor);
       }
-      for (const TensorId tensor : *use->tensors) later += elements(tensor);
-      for (const TensorId tensor : *use->tensors) from_next_use[tensor] = later;
+      for (const models::TensorId tensor : *use->tensors) later += elements(tensor);
+      for (const models::TensorId tensor : *use->tensors) from_next_use[tensor] = later;
     }
   }
 
-  void fetch(const std::vector<TensorId>& tensors, std::string_view subject) {
+  void fetch(const std::vector<models::TensorId>& tensors, std::string_view subject) {
     for (const bool is_near : {false, true}) {
-      const Group group = step_.group(is_near ? Axis::reshard : Axis::shard);
-      std::vector<TensorId> missing;
+      const Group group = step_.group(is_near ? models::Axis::reshard : models::Axis::shard);
+      std::vector<models::TensorId> missing;
       Bytes total;
-      for (const TensorId tensor : tensors) {
+      for (const models::TensorId tensor : tensors) {
         State& state = states_[tensor];
         if (state.is_whole || state.second_shard.exists() != is_near) continue;
         state.is_whole = true;
@@ -116,16 +118,16 @@ class FetchedParameters final : public ParameterSupply {
       const ChunkContext::Marker arrival =
           step_.communicate(Activity::gather, subject, group, Operation::all_gather, total,
                             is_near ? step_.writer.here() : step_.bring_shard(subject, total, step_.writer.here()));
-      for (const TensorId tensor : missing) states_[tensor].arrival = arrival;
+      for (const models::TensorId tensor : missing) states_[tensor].arrival = arrival;
     }
   }
 
   void prefetch() {
     const int end = direction_ == Direction::forward ? first_backward_ : length(uses_);
     Count room = std::min(limits_.prefetch, limits_.max_live - live_);
-    std::vector<TensorId> wanted;
+    std::vector<models::TensorId> wanted;
     for (prefetched_ = std::max(prefetched_, next_); prefetched_ < end && room > 0; ++prefetched_) {
-      for (const TensorId tensor : *uses_[prefetched_].tensors) {
+      for (const models::TensorId tensor : *uses_[prefetched_].tensors) {
         if (states_[tensor].is_whole) continue;
         wanted.push_back(tensor);
         room -= elements(tensor);
@@ -136,7 +138,7 @@ class FetchedParameters final : public ParameterSupply {
 
   void release() {
     if (open_ == nullptr) return;
-    for (const TensorId tensor : std::exchange(open_, nullptr)->dropped_after) {
+    for (const models::TensorId tensor : std::exchange(open_, nullptr)->dropped_after) {
       State& state = states_[tensor];
       const int ranks = step_.parallel.reshard_ranks().value_or(step_.parallel.shard_ranks());
       if (ranks < step_.parallel.shard_ranks() && !state.second_shard.exists())
@@ -145,7 +147,7 @@ class FetchedParameters final : public ParameterSupply {
     }
   }
 
-  void drop(TensorId tensor) {
+  void drop(models::TensorId tensor) {
     states_[tensor].is_whole = false;
     live_ -= elements(tensor);
     step_.writer.free(std::exchange(states_[tensor].whole, {}));
@@ -173,4 +175,4 @@ std::unique_ptr<ParameterSupply> make_fetched_parameters(const ChunkContext& ste
   return std::make_unique<FetchedParameters>(step, passes);
 }
 
-}  // namespace steptime
+}  // namespace steptime::sim

@@ -8,7 +8,7 @@
 
 #include "sim/training/parameter_supply.hpp"
 
-namespace steptime {
+namespace steptime::sim {
 namespace {
 
 class GatheredParameters final : public ParameterSupply {
@@ -79,14 +79,15 @@ class GatheredParameters final : public ParameterSupply {
 
   /// Without copies, the shard is the whole where there is only one.
   bool takes_room() const {
-    return step_.parallel.framework.makes_copies() || step_.group(Axis::shard) ||
+    return step_.parallel.framework.makes_copies() || step_.group(models::Axis::shard) ||
            step_.parallel.options.offload == Offload::all;
   }
 
   void gather(Unit& unit, const ChunkContext::Marker& after) {
     if (unit.presence != Presence::sharded) return;
     unit.presence = Presence::arriving;
-    const Group group = unit.second_shard.exists() ? step_.group(Axis::reshard) : step_.group(Axis::shard);
+    const Group group =
+        unit.second_shard.exists() ? step_.group(models::Axis::reshard) : step_.group(models::Axis::shard);
     if (takes_room()) unit.whole = writer_.allocate(Category::gathered, unit.size, ChunkContext::stream_for(group));
     unit.arrival =
         step_.communicate(Activity::gather, unit.bucket->name, group, Operation::all_gather, unit.size,
@@ -132,4 +133,4 @@ std::unique_ptr<ParameterSupply> make_gathered_parameters(const ChunkContext& st
   return std::make_unique<GatheredParameters>(step, units);
 }
 
-}  // namespace steptime
+}  // namespace steptime::sim

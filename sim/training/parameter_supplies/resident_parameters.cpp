@@ -5,7 +5,7 @@
 
 #include "sim/training/parameter_supply.hpp"
 
-namespace steptime {
+namespace steptime::sim {
 namespace {
 
 class ResidentParameters final : public ParameterSupply {
@@ -13,15 +13,15 @@ class ResidentParameters final : public ParameterSupply {
   ResidentParameters(const ChunkContext& step, const std::vector<Bucket>& buckets)
       : step_(step), buckets_(buckets), bucket_of_(step.graph.tensors.size()), arrivals_(buckets.size()) {
     for (int index = 0; index < length(buckets); ++index) {
-      for (const TensorId tensor : buckets[index].tensors) bucket_of_[tensor] = index;
+      for (const models::TensorId tensor : buckets[index].tensors) bucket_of_[tensor] = index;
     }
   }
 
   void begin_step() override {
-    if (!step_.parallel.options.overlap_gather || !step_.group(Axis::shard)) return;
+    if (!step_.parallel.options.overlap_gather || !step_.group(models::Axis::shard)) return;
     // Buckets are in backward's order.
     for (int index = length(buckets_) - 1; index >= 0; --index) {
-      arrivals_[index] = step_.issue(Activity::gather, buckets_[index].name, step_.group(Axis::shard),
+      arrivals_[index] = step_.issue(Activity::gather, buckets_[index].name, step_.group(models::Axis::shard),
                                      Operation::all_gather, size_of(step_.state.format) * buckets_[index].elements, {});
     }
   }
@@ -35,19 +35,19 @@ class ResidentParameters final : public ParameterSupply {
         step_.graph.float_buffers / size_of(NumberFormat::fp32).count() * size_of(step_.state.format).count();
     for (const Bytes size : {floats, step_.graph.integer_buffers}) {
       if (size > Bytes())
-        step_.block_on(Activity::other, "buffers", step_.group(data_parallel), Operation::broadcast, size);
+        step_.block_on(Activity::other, "buffers", step_.group(models::data_parallel), Operation::broadcast, size);
     }
   }
 
-  void use(const std::vector<TensorId>& tensors) override {
-    for (const TensorId tensor : tensors) {
+  void use(const std::vector<models::TensorId>& tensors) override {
+    for (const models::TensorId tensor : tensors) {
       if (!step_.graph.tensors[tensor].is_frozen) step_.writer.wait(std::exchange(arrivals_[bucket_of_[tensor]], {}));
     }
   }
 
   void after_update() override {
     if (step_.parallel.options.overlap_gather || step_.state.owned == 0) return;
-    step_.block_on(Activity::gather, "updated parameters", step_.group(Axis::shard), Operation::all_gather,
+    step_.block_on(Activity::gather, "updated parameters", step_.group(models::Axis::shard), Operation::all_gather,
                    size_of(step_.state.format) * step_.state.owned * step_.parallel.shard_ranks());
   }
 
@@ -65,4 +65,4 @@ std::unique_ptr<ParameterSupply> make_resident_parameters(const ChunkContext& st
   return std::make_unique<ResidentParameters>(step, buckets);
 }
 
-}  // namespace steptime
+}  // namespace steptime::sim

@@ -9,7 +9,7 @@
 
 #include "sim/training/pipeline_schedule.hpp"
 
-namespace steptime {
+namespace steptime::sim {
 
 PipelineSchedule make_1f1b(const PipelineShape& shape) {
   const auto [stages, own_chunks, micro_batches] = shape;
@@ -41,4 +41,4 @@ PipelineSchedule make_1f1b(const PipelineShape& shape) {
   return schedule;
 }
 
-}  // namespace steptime
+}  // namespace steptime::sim

@@ -10,6 +10,7 @@
 
 #include <cuda_runtime_api.h>
 
+#include "tests/namespaces.hpp"
 #include "validate/runner/threads.hpp"
 
 namespace steptime::testing {
