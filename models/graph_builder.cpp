@@ -31,7 +31,8 @@ TensorId GraphBuilder::tensor(const Module& module, std::string_view name, const
 
 Activation GraphBuilder::activation(Count elements, NumberFormat format) {
   const auto id = static_cast<ActivationId>(graph_.activations.size());
-  return graph_.activations.emplace_back(Activation{id, elements, format, size_of(format) * elements});
+  return graph_.activations.emplace_back(
+      Activation{.id = id, .elements = elements, .format = format, .size = size_of(format) * elements});
 }
 
 Activation GraphBuilder::like(const Activation& other, NumberFormat format) {

@@ -23,8 +23,10 @@ ExplicitLayers read_explicit_layers(const Section& model, const Value& list) {
     const Count repeat = section.read(keys.repeat);
     list.located([&] { check_count(std::ssize(layers) + repeat, max_layers, "layers"); });
     layers.insert(layers.end(), repeat,
-                  {section.read(keys.parameters), section.read(keys.forward), section.read(keys.backward),
-                   section.read(keys.activations)});
+                  {.parameters = section.read(keys.parameters),
+                   .forward = section.read(keys.forward),
+                   .backward = section.read(keys.backward),
+                   .activations = section.read(keys.activations)});
     total += layers.back().parameters;
   }
   if (total == 0) list.fail("expected at least one layer with parameters");

@@ -139,7 +139,7 @@ std::vector<Advice> advise(const Settings& settings, const Workers& workers) {
         caveat = fmt::format("takes {} of a node's memory", to_text(on_host));
       const double gain = present.step_time() / outcome.step_time() - 1;
       if (outcome.fits() && (gain >= min_gain || !present.fits()))
-        results[index] = {changes, caveat, std::move(outcome), gain};
+        results[index] = {.changes = changes, .caveat = caveat, .outcome = std::move(outcome), .gain = gain};
     } catch (const InputError&) {
       results[index].reset();
     }

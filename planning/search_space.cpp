@@ -50,7 +50,8 @@ std::vector<Family> list_families(const SearchTerms& terms) {
            terms.choices(sim::parallel_keys().sequence_parallel,
                          tensor > 1 && has_sequence ? std::vector<Count>{0, 1} : std::vector<Count>{0})) {
         for (const std::string& recompute : framework.recomputations)
-          families.push_back({&framework, tensor, splits == 1, recompute});
+          families.push_back(
+              {.framework = &framework, .tensor = tensor, .sequence_parallel = splits == 1, .recompute = recompute});
       }
     }
   }
@@ -166,9 +167,11 @@ class FamilyMapper {
         continue;
       const Count data_parallel_ranks = cluster_.ranks() / (stages * family_.tensor);
       for (const Count shards : shard_groups(approach, scenario.parallel, data_parallel_ranks)) {
-        const Arrangement arrangement{static_cast<int>(stages), static_cast<int>(data_parallel_ranks),
-                                      static_cast<int>(shards),
-                                      real(terms_.global_batch) / real(samples_at_once(stages, samples))};
+        const Arrangement arrangement{
+            .stages = static_cast<int>(stages),
+            .data_parallel_ranks = static_cast<int>(data_parallel_ranks),
+            .shard_group = static_cast<int>(shards),
+            .micro_batches = real(terms_.global_batch) / real(samples_at_once(stages, samples))};
         const Bytes memory = bounds.min_memory(scenario, arrangement);
         has_room_ = has_room_ || memory <= room_;
         if (!makes_batch(stages, samples)) continue;
@@ -177,9 +180,12 @@ class FamilyMapper {
           keep_min(space_.min_memory, memory);
           continue;
         }
-        Configuration& added = space_.open.emplace_back(
-            Configuration{changes, kind + (stages > 1 ? " pipeline" : ""), bounds.min_time(arrangement),
-                          bounds.likely_time(scenario, arrangement), memory});
+        Configuration& added =
+            space_.open.emplace_back(Configuration{.changes = changes,
+                                                   .kind = kind + (stages > 1 ? " pipeline" : ""),
+                                                   .min_time = bounds.min_time(arrangement),
+                                                   .likely_time = bounds.likely_time(scenario, arrangement),
+                                                   .min_memory = memory});
         added.changes.insert(added.changes.end(), {sim::parallel_keys().pipeline.set(stages),
                                                    sim::training_keys().global_batch.set(terms_.global_batch)});
         if (scenario.parallel.framework.sharding != sim::Sharding::none)

@@ -36,12 +36,12 @@ std::vector<std::string> unpin(const std::vector<std::string>& free) {
 
 Approach read_approach(const Value& entry, const Settings& settings) {
   const auto flag = [&](std::string_view key) { return entry.member(key) && entry.member(key)->boolean(); };
-  Approach approach{entry.member("strategy").value().text(),
-                    {},
-                    flag("shard_groups"),
-                    flag("model_parallelism"),
-                    flag("needs_pipeline"),
-                    flag("no_pipeline")};
+  Approach approach{.strategy = entry.member("strategy").value().text(),
+                    .settings = {},
+                    .has_shard_groups = flag("shard_groups"),
+                    .has_model_parallelism = flag("model_parallelism"),
+                    .needs_pipeline = flag("needs_pipeline"),
+                    .has_no_pipeline = flag("no_pipeline")};
   for (const auto& [key, value] :
        entry.member("set") ? entry.member("set")->members() : std::vector<std::pair<std::string, Value>>()) {
     if (!settings.stated("parallel." + key))

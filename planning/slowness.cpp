@@ -56,8 +56,10 @@ void add_network_hypotheses(const Settings& settings, const topologies::Network&
             fmt::format("{:.4g} Gbit/s", gigabits_per_second(Bandwidth(round_to_count(rate / factor))))));
       return own;
     };
-    all.push_back({Cause::tcp_fallback, changes, std::max(1.0, rate * nics / slowest_tcp),
-                   [rate, nics](double factor) { return rate * nics / factor; }});
+    all.push_back({.cause = Cause::tcp_fallback,
+                   .changes = changes,
+                   .max = std::max(1.0, rate * nics / slowest_tcp),
+                   .size = [rate, nics](double factor) { return rate * nics / factor; }});
   }
   if (nics > 1)
     all.push_back({Cause::one_nic,
@@ -68,7 +70,7 @@ void add_network_hypotheses(const Settings& settings, const topologies::Network&
       return Changes{
           with_fault(settings, {{"kind", "slow_link"}, {"node", node}, {"slowdown", to_four_digits(factor)}})};
     };
-    all.push_back({Cause::slow_link, changes, 1000, std::identity()});
+    all.push_back({.cause = Cause::slow_link, .changes = changes, .max = 1000, .size = std::identity()});
   }
 }
 
@@ -89,21 +91,25 @@ std::vector<Hypothesis> list_hypotheses(const Result& expected) {
                    [](double /*factor*/) { return Changes{sim::parallel_keys().gradient_sync.set("every")}; }});
   if (cluster.ranks() > 1) {
     const Rank rank = expected.prediction.breakdown.busiest_rank;
-    all.push_back({Cause::straggler,
-                   [&settings, rank](double factor) {
-                     return Changes{with_fault(
-                         settings, {{"kind", "slow_rank"}, {"rank", rank}, {"slowdown", to_four_digits(factor)}})};
-                   },
-                   100, std::identity()});
+    all.push_back({.cause = Cause::straggler,
+                   .changes =
+                       [&settings, rank](double factor) {
+                         return Changes{with_fault(
+                             settings, {{"kind", "slow_rank"}, {"rank", rank}, {"slowdown", to_four_digits(factor)}})};
+                       },
+                   .max = 100,
+                   .size = std::identity()});
   }
   if (!expected.scenario.model.has_stated_times() && !cluster.gpu().flat_efficiency) {
     const double present = cluster.gpu().kernels.step_factor;
-    all.push_back({Cause::slow_gpus,
-                   [present](double factor) {
-                     return Changes{topologies::cluster_keys().gpu.kernels.step_factor.set(
-                         fmt::format("{:.4g}", present * factor))};
-                   },
-                   10, std::identity()});
+    all.push_back({.cause = Cause::slow_gpus,
+                   .changes =
+                       [present](double factor) {
+                         return Changes{topologies::cluster_keys().gpu.kernels.step_factor.set(
+                             fmt::format("{:.4g}", present * factor))};
+                       },
+                   .max = 10,
+                   .size = std::identity()});
   }
   std::ranges::stable_sort(all, {}, &Hypothesis::cause);
   return all;
@@ -112,12 +118,13 @@ std::vector<Hypothesis> list_hypotheses(const Result& expected) {
 Suspect weigh_hypothesis(const Hypothesis& hypothesis, const Result& expected, Duration measured) {
   const auto at = [&](double factor) {
     const Changes changes = hypothesis.changes(factor);
-    return Suspect{hypothesis.cause,
-                   Suspect::Fit::explains,
-                   hypothesis.size ? std::optional(hypothesis.size(factor)) : std::nullopt,
-                   {},
-                   sim::predict_to_end(frameworks::load_scenario(expected.settings.with(changes))).step_time,
-                   changes};
+    return Suspect{
+        .cause = hypothesis.cause,
+        .fit = Suspect::Fit::explains,
+        .size = hypothesis.size ? std::optional(hypothesis.size(factor)) : std::nullopt,
+        .sizes = {},
+        .step_time = sim::predict_to_end(frameworks::load_scenario(expected.settings.with(changes))).step_time,
+        .changes = changes};
   };
   const auto miss_of = [&](const Suspect& suspect) { return std::abs(suspect.step_time / measured - 1); };
   Suspect nearest = at(1);
@@ -159,12 +166,13 @@ Slowness explain_slowness(const Settings& settings, Duration measured, const Wor
   // A wait before the step adds to it whole, so this one needs no simulation.
   const double gap = seconds(measured - slowness.predicted);
   slowness.suspects.push_back(
-      {Cause::data_loading,
-       Suspect::Fit::explains,
-       gap,
-       {},
-       measured,
-       {with_fault(settings, {{"kind", "pause"}, {"when", "start"}, {"duration", fmt::format("{:.4g} s", gap)}})}});
+      {.cause = Cause::data_loading,
+       .fit = Suspect::Fit::explains,
+       .size = gap,
+       .sizes = {},
+       .step_time = measured,
+       .changes = {
+           with_fault(settings, {{"kind", "pause"}, {"when", "start"}, {"duration", fmt::format("{:.4g} s", gap)}})}});
   return slowness;
 }
 

@@ -67,7 +67,8 @@ void read_nodes(Section& section, int gpus_per_node, Seed seed, Cluster& cluster
   const std::optional<Network>& network = cluster.network;
   const std::vector<Nic> nics =
       network ? std::vector<Nic>(network->nics_per_node, {network->bandwidth}) : std::vector<Nic>(1);
-  for (const int slot : slots) cluster.nodes.push_back({slot, gpus_per_node, 0, nics});
+  for (const int slot : slots)
+    cluster.nodes.push_back({.slot = slot, .gpus = gpus_per_node, .gpu_kind = 0, .nics = nics});
   if (const std::optional<Value> overrides = section.find(keys.overrides)) {
     for (const Value& entry : overrides->elements()) read_override(section.entry(keys.overrides, entry), cluster);
   }

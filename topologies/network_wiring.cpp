@@ -60,7 +60,11 @@ class SwitchTree {
 Cable nic_cable(const Network& network, const Nic& nic) {
   const Bandwidth rate = nic.nameplate.scaled(network.medium.efficiency);
   const Bandwidth usable = std::min(rate, network.software_limit.value_or(rate)).scaled(1 / nic.slowdown);
-  return {Plane::network, true, nic.nameplate, std::max(Bandwidth(1), usable), network.medium.latency};
+  return {.plane = Plane::network,
+          .can_limit = true,
+          .nameplate = nic.nameplate,
+          .rate = std::max(Bandwidth(1), usable),
+          .latency = network.medium.latency};
 }
 
 /// Adaptive routing makes a switch's uplinks one wide cable. ECMP keeps them apart, so that routes can collide.
@@ -70,7 +74,12 @@ void wire_uplinks(const Network& network, double uplinks, Bandwidth offered, Dev
   const Bandwidth nameplate = network.bandwidth.scaled(uplinks / real(cables));
   const Bandwidth rate = std::max(Bandwidth(1), nameplate.scaled(network.medium.efficiency));
   for (Count cable = 0; cable < cables; ++cable) {
-    wiring.join(lower, higher, {Plane::network, rate < offered, nameplate, rate, network.medium.latency});
+    wiring.join(lower, higher,
+                {.plane = Plane::network,
+                 .can_limit = rate < offered,
+                 .nameplate = nameplate,
+                 .rate = rate,
+                 .latency = network.medium.latency});
   }
 }
 
@@ -107,8 +116,10 @@ void wire_network(const Cluster& cluster, Wiring& wiring) {
   std::vector<DeviceId> devices(switches.size());
   for (int index = 0; index < length(switches); ++index) {
     if (levels[index] == 0 || levels[index] > top_level) continue;
-    devices[index] = wiring.add(
-        {DeviceKind::network_switch, static_cast<std::uint8_t>(levels[index]), 0, length(wiring.switch_names)});
+    devices[index] = wiring.add({.kind = DeviceKind::network_switch,
+                                 .level = static_cast<std::uint8_t>(levels[index]),
+                                 .node = 0,
+                                 .index = length(wiring.switch_names)});
     wiring.switch_names.push_back(switches[index].name);
   }
 

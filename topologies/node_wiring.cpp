@@ -8,7 +8,11 @@ namespace steptime::topologies {
 namespace {
 
 Cable cable_of(Plane plane, Bandwidth nameplate, const Medium& medium) {
-  return {plane, true, nameplate, std::max(Bandwidth(1), nameplate.scaled(medium.efficiency)), medium.latency};
+  return {.plane = plane,
+          .can_limit = true,
+          .nameplate = nameplate,
+          .rate = std::max(Bandwidth(1), nameplate.scaled(medium.efficiency)),
+          .latency = medium.latency};
 }
 
 /// A node with another GPU has a fabric of the same kind, faster or slower as that GPU's ports are.
@@ -35,14 +39,14 @@ void wire_pcie(const Cluster& cluster, int node, Wiring& wiring) {
   for (int gpu = 0; gpu < devices.gpus; ++gpu) {
     const int index = gpu / fabric.gpus_per_switch;
     if (gpu % fabric.gpus_per_switch == 0)
-      wiring.join(wiring.add({DeviceKind::pcie_switch, 1, node, index}), host, inner);
+      wiring.join(wiring.add({.kind = DeviceKind::pcie_switch, .level = 1, .node = node, .index = index}), host, inner);
     wiring.join(devices.first_gpu + gpu, first_switch + index, to_gpu);
   }
   devices.first_nic = length(wiring.devices);
   for (int nic = 0; nic < devices.nics; ++nic) {
     const int nearest_gpu = nic * devices.gpus / devices.nics;
-    wiring.join(wiring.add({DeviceKind::nic, 0, node, nic}), first_switch + nearest_gpu / fabric.gpus_per_switch,
-                inner);
+    wiring.join(wiring.add({.kind = DeviceKind::nic, .level = 0, .node = node, .index = nic}),
+                first_switch + nearest_gpu / fabric.gpus_per_switch, inner);
   }
 }
 
@@ -83,7 +87,8 @@ Wiring wire_nodes(const Cluster& cluster) {
                             .gpus = description.gpus,
                             .nics = uses_nics ? length(description.nics) : 0,
                             .nvlink_domain = cluster.domain_of(description)});
-    for (int gpu = 0; gpu < description.gpus; ++gpu) wiring.add({DeviceKind::gpu, 0, node, gpu});
+    for (int gpu = 0; gpu < description.gpus; ++gpu)
+      wiring.add({.kind = DeviceKind::gpu, .level = 0, .node = node, .index = gpu});
   }
 
   std::map<int, DeviceId> switch_of_domain;
@@ -94,7 +99,9 @@ Wiring wire_nodes(const Cluster& cluster) {
     if (cluster.fabric.kind == FabricKind::nvswitch) {
       const Cable to_switch = cable_of(Plane::fabric, fabric_bandwidth(cluster, node), cluster.fabric.medium);
       const auto [entry, is_new] = switch_of_domain.try_emplace(devices.nvlink_domain);
-      if (is_new) entry->second = wiring.add({DeviceKind::fabric_switch, 1, node, devices.nvlink_domain});
+      if (is_new)
+        entry->second =
+            wiring.add({.kind = DeviceKind::fabric_switch, .level = 1, .node = node, .index = devices.nvlink_domain});
       for (int gpu = 0; gpu < devices.gpus; ++gpu) wiring.join(devices.first_gpu + gpu, entry->second, to_switch);
     } else if (!cluster.fabric.is_pcie()) {
       wire_mesh(cluster, node, wiring);

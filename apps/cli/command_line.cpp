@@ -15,7 +15,11 @@ int run_command_line(const std::vector<std::string>& words, const Console& conso
 
 int run_program(const std::vector<std::string>& words) {
   handle_signals();
-  return run_command_line(words, {std::nullopt, std::cout, std::cerr, "steptime", isatty(STDERR_FILENO) == 1});
+  return run_command_line(words, {.input = std::nullopt,
+                                  .output = std::cout,
+                                  .errors = std::cerr,
+                                  .speaker = "steptime",
+                                  .is_terminal = isatty(STDERR_FILENO) == 1});
 }
 
 }  // namespace steptime::cli

@@ -63,8 +63,10 @@ void teach_zero(Workbench& bench, Report& report) {
   std::vector<Row> trained{{"", "weights differ from DDP's by", "replicas"}};
   FloatVector reference;
   for (const auto& [strategy, formula, whole, sent] :
-       {Stage{"ddp", "16 P", 16, 4}, Stage{"zero1", "4 P + 12 P / N", 4, 4}, Stage{"zero2", "2 P + 14 P / N", 2, 4},
-        Stage{"zero3", "16 P / N", 0, 6}}) {
+       {Stage{.strategy = "ddp", .formula = "16 P", .whole = 16, .sent = 4},
+        Stage{.strategy = "zero1", .formula = "4 P + 12 P / N", .whole = 4, .sent = 4},
+        Stage{.strategy = "zero2", .formula = "2 P + 14 P / N", .whole = 2, .sent = 4},
+        Stage{.strategy = "zero3", .formula = "16 P / N", .whole = 0, .sent = 6}}) {
     const std::string change = fmt::format("parallel.strategy={}", strategy);
     const auto [scenario, prediction] = bench.simulate(strategy, {change});
     const double ranks = scenario.platform.cluster.ranks();

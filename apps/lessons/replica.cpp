@@ -30,7 +30,13 @@ Replica::Replica(const Course& course, validate::Transport& transport, validate:
   for (const sim::Bucket& bucket : course.buckets) {
     const FloatVector whole(bucket.elements);
     const FloatVector shard(bucket.elements / shards_);
-    Holding& holding = holdings_.emplace_back(Holding{&bucket, whole, whole, shard, shard, shard, shard});
+    Holding& holding = holdings_.emplace_back(Holding{.bucket = &bucket,
+                                                      .weights = whole,
+                                                      .unsummed = whole,
+                                                      .master = shard,
+                                                      .gradient = shard,
+                                                      .first_moment = shard,
+                                                      .second_moment = shard});
     for (int index = 0; index < length(bucket.tensors); ++index) {
       places_[bucket.tensors[index]] = {length(holdings_) - 1, index * size};
       std::copy_n(all.begin() + bucket.tensors[index] * size, size, holding.weights.begin() + index * size);

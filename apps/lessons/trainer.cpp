@@ -56,13 +56,13 @@ Course plan_course(const sim::Scenario& scenario, const Recipe& recipe) {
   const models::Graph& graph = chunk.slice.graph;
   const sim::Passes passes = sim::time_passes(
       chunk.tape, shape.layers, sim::DeviceTimes(scenario.platform.cluster.gpu()), models::Fusion::unfused);
-  Course course{scenario,
-                recipe,
-                shape,
-                sim::make_buckets(graph, passes, scenario.parallel, NumberFormat::fp32),
-                {},
-                make_examples(shape, unseen_examples, recipe.examples),
-                make_examples(shape, 0, unseen_examples)};
+  Course course{.scenario = scenario,
+                .recipe = recipe,
+                .shape = shape,
+                .buckets = sim::make_buckets(graph, passes, scenario.parallel, NumberFormat::fp32),
+                .layers = {},
+                .examples = make_examples(shape, unseen_examples, recipe.examples),
+                .unseen = make_examples(shape, 0, unseen_examples)};
   for (int layer = 0; layer < shape.layers; ++layer) course.layers[graph.blocks[layer].name] = layer;
   return course;
 }

@@ -24,8 +24,11 @@ bool flag_of(const Value& object, std::string_view key) {
 
 Head read_head(FamilyConfig& source) {
   const Value entry = source.head();
-  Head head{entry.member("base").value_or(source.family("base")).text(), flag_of(entry, "vocabulary"),
-            flag_of(entry, "pooler"), text_or_empty(entry, "classifier"), flag_of(entry, "bias")};
+  Head head{.base = entry.member("base").value_or(source.family("base")).text(),
+            .vocabulary = flag_of(entry, "vocabulary"),
+            .pooler = flag_of(entry, "pooler"),
+            .classifier = text_or_empty(entry, "classifier"),
+            .classifier_bias = flag_of(entry, "bias")};
   if (!head.classifier.empty()) {
     const std::optional<Value> fixed = entry.member("labels");
     head.labels = fixed ? fixed->integer(1, max_dimension) : source.labels();
@@ -102,12 +105,12 @@ ResNet read_resnet(FamilyConfig& source) {
     return ResNetNames::Pair{text_or_empty(names, "convolution"), text_or_empty(names, "norm"),
                              flag_of(names, "registered_first")};
   };
-  model.names = {head.member("base").value_or(source.family("base")).text(),
-                 pair("stem"),
-                 pair("main_path"),
-                 pair("shortcut"),
-                 text_or_empty(head, "classifier"),
-                 source.get("first_number").integer(0, 1)};
+  model.names = {.base = head.member("base").value_or(source.family("base")).text(),
+                 .stem = pair("stem"),
+                 .main_path = pair("main_path"),
+                 .shortcut = pair("shortcut"),
+                 .classifier = text_or_empty(head, "classifier"),
+                 .first_number = source.get("first_number").integer(0, 1)};
   if (!model.names.classifier.empty()) model.labels = source.labels();
   return model;
 }

@@ -12,9 +12,11 @@ Module TransformerParts::module(std::string_view role) const {
   ensure(found != model.modules.end(), "a family names every module that it uses");
   const Count position = found - model.modules.begin();
   const Count layers_position = std::ranges::find_if(model.modules, in_layer) - model.modules.begin();
-  return {fmt::format(fmt::runtime(found->second), fmt::arg("base", model.head.base), fmt::arg("layer", layer)),
-          in_layer(*found) ? std::array{layers_position, layer, position} : std::array<Count, 3>{position}, false,
-          role != "router" && role != "head_output" && !role.starts_with("experts")};
+  return {
+      .name = fmt::format(fmt::runtime(found->second), fmt::arg("base", model.head.base), fmt::arg("layer", layer)),
+      .registration = in_layer(*found) ? std::array{layers_position, layer, position} : std::array<Count, 3>{position},
+      .is_new = false,
+      .is_linear = role != "router" && role != "head_output" && !role.starts_with("experts")};
 }
 
 Weights TransformerParts::weights(const Module& owner, Count inputs, Count outputs, bool bias) {

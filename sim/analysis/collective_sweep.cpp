@@ -16,7 +16,8 @@ CollectiveSweep sweep_collective(const Platform& platform, Operation operation, 
     job.programs.front().tasks = {{.work = collective}};
     const Duration time = run_on_network(job, tuner).end;
     const CollectivePlan& plan = tuner.plan(collective);
-    sweep.points.push_back({size, time, plan.method.algorithm, plan.encoding.protocol});
+    sweep.points.push_back(
+        {.size = size, .time = time, .algorithm = plan.method.algorithm, .protocol = plan.encoding.protocol});
     sweep.total_time += time;
     ++calls[collective];
   }

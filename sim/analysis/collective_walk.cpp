@@ -26,7 +26,8 @@ CollectiveWalk::Step describe_step(const std::vector<ReferenceExecutor::Message>
                                    const ReferenceExecutor& executor, const Channel& channel) {
   CollectiveWalk::Step step;
   for (const auto& [connection, number] : messages) {
-    CollectiveWalk::Send send{connection.from, connection.to, {}, number < connection.adding};
+    CollectiveWalk::Send send{
+        .from = connection.from, .to = connection.to, .chunks = {}, .adds = number < connection.adding};
     for (int position = 0; position < connection.width; ++position)
       send.chunks.push_back(connection.chunk(number, position, channel.schedule.chunks));
     step.sends.push_back(std::move(send));

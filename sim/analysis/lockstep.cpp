@@ -33,7 +33,7 @@ std::optional<Disagreement> compare_calls(const CallLog& log, int communicator, 
   }
   if (votes.size() < 2) return std::nullopt;
   const auto& [usual, count] = *std::ranges::max_element(votes, {}, [](const auto& entry) { return entry.second; });
-  Disagreement found{communicator, number, usual, 2 * count > voters};
+  Disagreement found{.communicator = communicator, .number = number, .usual = usual, .is_majority = 2 * count > voters};
   for (const auto& [rank_class, history] : histories) {
     if (number < length(history.tasks) && history.call(number) != usual)
       found.odd.emplace(rank_class, history.call(number));
@@ -107,8 +107,11 @@ std::vector<BufferMismatch> find_buffer_mismatches(const CallLog& log) {
       entry = has_ended && entry->second.fits(usual) ? std::next(entry) : odd.erase(entry);
     }
     if (odd.empty() || by_communicator.contains(communicator)) continue;
-    by_communicator[communicator] = {log.communicators()[communicator].name(), number, usual, odd.begin()->second,
-                                     ranks_of(log, odd)};
+    by_communicator[communicator] = {.group = log.communicators()[communicator].name(),
+                                     .number = number,
+                                     .usual = usual,
+                                     .odd = odd.begin()->second,
+                                     .odd_ranks = ranks_of(log, odd)};
   }
   std::vector<BufferMismatch> mismatches;
   mismatches.reserve(by_communicator.size());

@@ -14,7 +14,11 @@ MemoryReport measure_memory(const Program& program, Bytes model_state, const All
   for (const Task& task : program.tasks) step.append(task.memory);
   ensure(step.change == MemoryUse(), "a step frees all that it allocates");
 
-  MemoryReport report{model_state, program.resident_use() + step.peak, {}, gpu.context, gpu.memory};
+  MemoryReport report{.model_state = model_state,
+                      .at_peak = program.resident_use() + step.peak,
+                      .peak_reserved = {},
+                      .context = gpu.context,
+                      .capacity = gpu.memory};
   const Bytes allocated = report.peak_allocated();
   const Bytes state = std::min(model_state, allocated);
   const Bytes cached = state.scaled(slack.of_state) + (allocated - state).scaled(slack.of_transient);

@@ -23,9 +23,10 @@ std::vector<RankRole> assign_roles(const Platform& platform, const models::Mesh&
     for (int gpu = 0; gpu < node.gpus; ++gpu) {
       const Rank rank = length(role_of_rank);
       const auto slow = platform.slow_ranks.find(rank);
-      const RankRole role{mesh.coordinate(rank, models::Axis::pipeline), node.gpu_kind,
-                          slow == platform.slow_ranks.end() ? 1 : slow->second,
-                          platform.call_faults.contains(rank) ? std::optional(rank) : std::nullopt};
+      const RankRole role{.stage = mesh.coordinate(rank, models::Axis::pipeline),
+                          .gpu_kind = node.gpu_kind,
+                          .slowdown = slow == platform.slow_ranks.end() ? 1 : slow->second,
+                          .erring = platform.call_faults.contains(rank) ? std::optional(rank) : std::nullopt};
       const auto [entry, is_new] = known.try_emplace(role, length(roles));
       if (is_new) roles.push_back(role);
       role_of_rank.push_back(entry->second);
@@ -156,9 +157,12 @@ std::vector<IssuedCollective> collectives_of_rank(const Prediction& prediction, 
   std::vector<IssuedCollective> issued;
   for (TaskId id = 0; id < length(tasks); ++id) {
     if (const std::optional<Collective>& collective = tasks[id].call()) {
-      issued.push_back({tasks[id].subject, tasks[id].call()->operation, collective->size,
-                        job.communicators[collective->communicator].size(), prediction.simulation.plans.at(*collective),
-                        prediction.simulation.timeline.of_rank(rank)[id]});
+      issued.push_back({.subject = tasks[id].subject,
+                        .operation = tasks[id].call()->operation,
+                        .size = collective->size,
+                        .ranks = job.communicators[collective->communicator].size(),
+                        .plan = prediction.simulation.plans.at(*collective),
+                        .span = prediction.simulation.timeline.of_rank(rank)[id]});
     }
   }
   return issued;

@@ -93,7 +93,11 @@ Simulation simulate(const Job& job, const topologies::Cluster& cluster, const Co
   const std::map<Collective, Count> calls = job.calls();
   const double sends = count_sends(tuner, calls);
   const Stepper stepper(job, tuner, sends, noise);
-  Simulation simulation{stepper.run(0), {}, tuner.plans(), measure_traffic(tuner, calls, max_links), sends};
+  Simulation simulation{.timeline = stepper.run(0),
+                        .steps = {},
+                        .plans = tuner.plans(),
+                        .traffic = measure_traffic(tuner, calls, max_links),
+                        .sends = sends};
   if (simulation.timeline.has_hung) return simulation;
 
   StepSeries& steps = simulation.steps;

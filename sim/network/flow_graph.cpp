@@ -63,8 +63,11 @@ FlowGraph build_flow_graph(CollectiveTuner& tuner) {
       for (const Method& method : std::span(own_methods.first, own_methods.second)) {
         const Pattern& pattern = tuner.pattern(method, group);
         for (const FlowPattern& flow : pattern.flows) {
-          graph.flows.push_back(
-              {length(graph.groups), method, flow.phase, flow.pace, real(flow.heaviest) / real(pattern.chunks)});
+          graph.flows.push_back({.group = length(graph.groups),
+                                 .method = method,
+                                 .phase = flow.phase,
+                                 .pace = flow.pace,
+                                 .heaviest_share = real(flow.heaviest) / real(pattern.chunks)});
           sources.push_back({&flow, &pattern.shares});
         }
       }

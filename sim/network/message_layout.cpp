@@ -65,10 +65,12 @@ class LayoutMaker {
       const int index = length(layout.lines);
       const auto awaited = junctions.find({connection.from, connection.phase, connection.awaited_stage});
       const MessageLayout::Line& line = layout.lines.emplace_back(
-          MessageLayout::Line{connection, first_station + connection.from, first_station + connection.to,
-                              awaited == junctions.end() ? MessageLayout::none : awaited->second,
-                              junctions.at({connection.to, connection.phase, connection.stage}),
-                              Latency::of(hop, topology_, tuner_.settings().costs.step_launch)});
+          MessageLayout::Line{.connection = connection,
+                              .sender = first_station + connection.from,
+                              .receiver = first_station + connection.to,
+                              .awaited = awaited == junctions.end() ? MessageLayout::none : awaited->second,
+                              .fed = junctions.at({connection.to, connection.phase, connection.stage}),
+                              .latency = Latency::of(hop, topology_, tuner_.settings().costs.step_launch)});
       if (line.awaited != MessageLayout::none) layout.junctions[line.awaited].waiting.push_back(index);
       layout.junctions[line.fed].feeding.push_back(index);
       layout.stations[line.sender].outgoing.push_back(index);

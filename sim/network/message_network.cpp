@@ -125,10 +125,16 @@ class MessageNetwork final : public NetworkModel {
     for (const MessageLayout::Line& line : layout.lines) {
       const Connection& connection = line.connection;
       const Work work = chunk * connection.width;
-      call.lines.push_back({&call, &line, line.awaited == none ? nullptr : &call.junctions[line.awaited],
-                            &call.junctions[line.fed], Count{connection.steps} * encoding.slices,
-                            Count{connection.lag} * encoding.slices, work, time_for(work, line.cap),
-                            line.latency.total(encoding), connection.phase > 0 ? 1 : 0});
+      call.lines.push_back({.call = &call,
+                            .layout = &line,
+                            .awaited = line.awaited == none ? nullptr : &call.junctions[line.awaited],
+                            .fed = &call.junctions[line.fed],
+                            .sends = Count{connection.steps} * encoding.slices,
+                            .lag = Count{connection.lag} * encoding.slices,
+                            .work = work,
+                            .time_at_cap = time_for(work, line.cap),
+                            .latency = line.latency.total(encoding),
+                            .locks = connection.phase > 0 ? 1 : 0});
       for (const int station : {line.sender, line.receiver}) {
         ++call.stations[station].unfinished[connection.phase];
         if (const int member = layout.stations[station].member; member != none) {

@@ -79,8 +79,10 @@ Pace PatternMaker::measure_pace(Hops hops, const RoutedChannel& channel, const P
           {at_its_depth, chunk_time * real(hop.connection.volume()), link_time / std::popcount(totals_[link].depths)});
       if (cable.plane == topologies::Plane::fabric) on_fabric = std::max(on_fabric, link_time);
     }
-    timed.push_back({&hop.connection, Duration(round_to_count(crowded)), Duration(round_to_count(at_its_depth)),
-                     Latency::of(hop, topology_, step_launch_)});
+    timed.push_back({.connection = &hop.connection,
+                     .crowded = Duration(round_to_count(crowded)),
+                     .at_its_depth = Duration(round_to_count(at_its_depth)),
+                     .latency = Latency::of(hop, topology_, step_launch_)});
   }
   fabric_time = std::max(fabric_time, Duration(round_to_count(on_fabric)));
   return pace_of(timed, channel.channel().shape.peers());

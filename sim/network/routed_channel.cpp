@@ -40,7 +40,11 @@ RoutedChannel::RoutedChannel(const topologies::Topology& topology, Channel chann
     for (const Connection& connection : connections) {
       topology.find_route(channel_.endpoints[connection.from], channel_.endpoints[connection.to], route,
                           channel_.index);
-      hops_.push_back({connection, route.latency, route.plane, length(links_), length(route.links)});
+      hops_.push_back({.connection = connection,
+                       .cable_latency = route.latency,
+                       .plane = route.plane,
+                       .first_link = length(links_),
+                       .link_count = length(route.links)});
       for (const topologies::LinkId link : route.links) links_.push_back(link);
     }
   }

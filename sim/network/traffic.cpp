@@ -63,8 +63,12 @@ Traffic measure_traffic(CollectiveTuner& tuner, const std::map<Collective, Count
   order.erase(last, order.end());
 
   for (const auto& [negated, link] : order) {
-    traffic.links.push_back({topology.link_name(link), topology.cable(link).nameplate, topology.cable(link).rate,
-                             Bytes(round_to_count(on_link[link].payload)), -negated, node_of_nic(topology, link)});
+    traffic.links.push_back({.name = topology.link_name(link),
+                             .nameplate = topology.cable(link).nameplate,
+                             .rate = topology.cable(link).rate,
+                             .payload = Bytes(round_to_count(on_link[link].payload)),
+                             .busy = -negated,
+                             .node_of_nic = node_of_nic(topology, link)});
   }
   return traffic;
 }

@@ -61,7 +61,11 @@ CollectivePlan CollectiveTuner::weigh(const Collective& collective, const Method
   const ProtocolCosts& own = costs.protocols[protocol];
   const Pattern& first_group = pattern(method, 0);
   const Bytes size = collective.size;
-  CollectivePlan plan{method, {protocol, size.scaled(1 / own.payload), 1, size / (size + costs.growth_size)}};
+  CollectivePlan plan{method,
+                      {.protocol = protocol,
+                       .wire_size = size.scaled(1 / own.payload),
+                       .slices = 1,
+                       .growth_share = size / (size + costs.growth_size)}};
   if (costs.slices_rings || method.algorithm != ring_algorithm() || !first_group.has_ring) {
     const Bytes widest_step = size.scaled(first_group.widest_forwarded / real(first_group.chunks));
     plan.encoding.slices =

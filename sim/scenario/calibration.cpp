@@ -22,9 +22,10 @@ std::vector<std::string> read_names(const std::optional<Value>& list) {
 
 Extent read_extent(Section section) {
   section.allow_only({"members", "rate", "largest_collective", "rate_is_assumed"});
-  return {static_cast<int>(section.get("members", Count{0}).integer(0, 1 << 30)),
-          section.get("rate", "0 B/s").quantity<Bandwidth>(),
-          section.get("largest_collective", "0 B").quantity<Bytes>(), section.get("rate_is_assumed", false).boolean()};
+  return {.members = static_cast<int>(section.get("members", Count{0}).integer(0, 1 << 30)),
+          .rate = section.get("rate", "0 B/s").quantity<Bandwidth>(),
+          .largest_collective = section.get("largest_collective", "0 B").quantity<Bytes>(),
+          .rate_is_assumed = section.get("rate_is_assumed", false).boolean()};
 }
 
 void read_part(const Value& entry, Calibration& calibration) {

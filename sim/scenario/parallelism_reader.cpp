@@ -137,8 +137,10 @@ void read_fetching(Section& section, Parallelism& parallel, int in_node) {
   read_reshard_group(section, parallel, in_node, parallel.shard_ranks());
   parallel.options.update_slice = section.read(keys.update_elements);
   const auto limit = [&](const Key<Count>& key) { return parallel.reshard_ranks() ? elements(key) : max_elements; };
-  parallel.options.fetching = {elements(keys.prefetch_elements), limit(keys.live_elements), limit(keys.reuse_elements),
-                               elements(keys.persistent_elements)};
+  parallel.options.fetching = {.prefetch = elements(keys.prefetch_elements),
+                               .max_live = limit(keys.live_elements),
+                               .reuse_distance = limit(keys.reuse_elements),
+                               .persistent = elements(keys.persistent_elements)};
 }
 
 void read_offload(Section& section, Parallelism& parallel) {

@@ -126,7 +126,10 @@ Survey survey_files(const std::vector<NamedText>& files) {
   }
   const bool is_open = !has_fabric_kind(cluster) && has_fabric_kind(imported) && imported["fabric"]["kind"] == "pcie";
   merge(cluster, imported, "the imported files");
-  return {Value(scenario, {names}), notes, std::ranges::any_of(files, &NamedText::looks_like_json), is_open};
+  return {.scenario = Value(scenario, {names}),
+          .notes = notes,
+          .has_scenario = std::ranges::any_of(files, &NamedText::looks_like_json),
+          .peer_access_is_open = is_open};
 }
 
 SurveyedCluster complete_survey(const Survey& survey, const Settings& settings) {

@@ -45,9 +45,11 @@ sim::Calibration assemble_calibration(const Fit& fit) {
       if (!hardware) continue;
       sim::Extent& measured = extents[*hardware];
       const sim::Extent used = sim::extent_of(platform, part, largest);
-      measured = {std::max(measured.members, used.members), std::max(measured.rate, used.rate),
-                  std::max(measured.largest_collective, largest),
-                  measured.rate_is_assumed || (part == sim::Part::network && measurement.network_is_assumed)};
+      measured = {.members = std::max(measured.members, used.members),
+                  .rate = std::max(measured.rate, used.rate),
+                  .largest_collective = std::max(measured.largest_collective, largest),
+                  .rate_is_assumed =
+                      measured.rate_is_assumed || (part == sim::Part::network && measurement.network_is_assumed)};
     }
   }
   for (const ConstantChange& change : fit.constants) {

@@ -71,8 +71,11 @@ void add_results(const Peers& peers, std::vector<HostResult>& results) {
                        multiplies              ? HostTest::matrix
                        : each.hosts.size() > 1 ? HostTest::network
                                                : HostTest::inside,
-                       {1, peer->predicted[index] / point.value, rates.back(), each.gpu_index,
-                        !multiplies || !cluster.gpu().is_host()}});
+                       {.of_peers = 1,
+                        .of_prediction = peer->predicted[index] / point.value,
+                        .rate = rates.back(),
+                        .gpu_index = each.gpu_index,
+                        .is_judged = !multiplies || !cluster.gpu().is_host()}});
   }
   std::ranges::sort(rates);
   for (HostResult& result : std::span(results).subspan(first))

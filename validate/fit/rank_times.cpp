@@ -59,14 +59,14 @@ RankTimes split_step(const ProfilerTrace& trace, const std::vector<Interval>& tr
   const Duration compute = in_a_step(covered({&trace.compute}, window));
   const Duration or_transfer = in_a_step(covered({&trace.compute, &transfers}, window));
   const Duration or_waiting = in_a_step(covered({&trace.compute, &transfers, &waits}, window));
-  return {trace.rank,
-          trace.host,
-          step,
-          compute,
-          or_transfer - compute,
-          or_waiting - or_transfer,
-          step - or_waiting,
-          in_a_step(covered({&waits}, window))};
+  return {.rank = trace.rank,
+          .host = trace.host,
+          .step = step,
+          .compute = compute,
+          .transfer = or_transfer - compute,
+          .waiting = or_waiting - or_transfer,
+          .other = step - or_waiting,
+          .early = in_a_step(covered({&waits}, window))};
 }
 
 /// `early` is by trace, and then by step, as a share of the step.

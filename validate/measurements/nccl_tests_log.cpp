@@ -154,8 +154,11 @@ class LogParser {
   }
 
   void begin_test(const Words& words) {
-    tests_.push_back({line_number_, std::exchange(announced_, {}), std::exchange(mentioned_, {}),
-                      number_in<int>(after(words, "nThread")), number_in<int>(after(words, "nGpus"))});
+    tests_.push_back({.first_line = line_number_,
+                      .announced = std::exchange(announced_, {}),
+                      .mentioned = std::exchange(mentioned_, {}),
+                      .threads = number_in<int>(after(words, "nThread")),
+                      .gpus_per_thread = number_in<int>(after(words, "nGpus"))});
     uses_of_gpus_.clear();
     unfinished_row_.clear();
   }

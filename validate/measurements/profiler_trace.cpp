@@ -114,7 +114,10 @@ class TraceParser {
 
   static TracedCall call_of(const TraceEvent& event) {
     const TraceEvent arguments = event.value("args", TraceEvent::object());
-    TracedCall call{event.at("tid").dump(), event.at("ts"), event.at("dur"), operation_in(event.at("name"))};
+    TracedCall call{.thread = event.at("tid").dump(),
+                    .start = event.at("ts"),
+                    .duration = event.at("dur"),
+                    .operation = operation_in(event.at("name"))};
     const TraceEvent shapes = arguments.value("Input Dims", TraceEvent::array());
     const TraceEvent types = arguments.value("Input type", TraceEvent::array());
     if (shapes.size() != 1 || types.size() != 1) return call;
@@ -145,7 +148,10 @@ class TraceParser {
   /// A call does not give its group, so only where the size does not depend on that is it taken for all ranks.
   static TracedCollective from_call(const TracedCall& call, double start, double duration) {
     const bool size_is_whole = call.operation && !sim::has_blocks(*call.operation);
-    return {start, duration, call.operation, size_is_whole ? call.input : Bytes()};
+    return {.start = start,
+            .duration = duration,
+            .operation = call.operation,
+            .size = size_is_whole ? call.input : Bytes()};
   }
 
   TracedCollective from_kernel(const TraceEvent& kernel) const {

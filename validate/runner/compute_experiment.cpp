@@ -57,8 +57,10 @@ void measure_matmuls(const Experiment& experiment, const std::vector<models::Mat
     const Timing timing = time_work(experiment.transport, effort, [&] { matrices.multiply(); });
     matrices.verify();
     growing.add({shape.rows, shape.inner, shape.columns},
-                {fmt::format("matmul {}", number_formats.name(format)), models::to_text(shape), timing,
-                 fmt::format("{:.3g} TFLOP/s", shape.flops() / seconds(timing.time) / 1e12)});
+                {.subject = fmt::format("matmul {}", number_formats.name(format)),
+                 .extent = models::to_text(shape),
+                 .timing = timing,
+                 .remark = fmt::format("{:.3g} TFLOP/s", shape.flops() / seconds(timing.time) / 1e12)});
   }
   growing.flush();
 }
@@ -87,9 +89,11 @@ void measure_traffic(const Experiment& experiment, const std::vector<Bytes>& siz
     finished["spreads"].push_back(timing.spread);
     if (is_launch) finished["host_launch_s"] = seconds(timing.host_time);
     experiment.observer.observe(
-        {is_launch ? "launch" : "memory traffic", to_text(traffic), timing,
-         is_launch ? to_text(timing.host_time) + " on the host"
-                   : to_text(Bandwidth(round_to_count(real(traffic.count()) / seconds(timing.time))))});
+        {.subject = is_launch ? "launch" : "memory traffic",
+         .extent = to_text(traffic),
+         .timing = timing,
+         .remark = is_launch ? to_text(timing.host_time) + " on the host"
+                             : to_text(Bandwidth(round_to_count(real(traffic.count()) / seconds(timing.time))))});
     experiment.observer.record(finished);
   }
 }

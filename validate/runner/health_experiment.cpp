@@ -78,9 +78,10 @@ class HealthCheck {
                    {"gpu_index", rank % gpus_},
                    {"format", number_formats.name(format_)},
                    {"products", Json::array({{shape.rows, shape.inner, shape.columns, time}})}});
-      experiment_.observer.observe({fmt::format("{} gpu {}", names_[rank / gpus_], rank % gpus_),
-                                    models::to_text(shape), timings[rank],
-                                    fmt::format("{:.3g} TFLOP/s", shape.flops() / time / 1e12)});
+      experiment_.observer.observe({.subject = fmt::format("{} gpu {}", names_[rank / gpus_], rank % gpus_),
+                                    .extent = models::to_text(shape),
+                                    .timing = timings[rank],
+                                    .remark = fmt::format("{:.3g} TFLOP/s", shape.flops() / time / 1e12)});
       experiment_.observer.record(line);
     }
   }
@@ -148,8 +149,10 @@ class HealthCheck {
                      {"points", Json::array({{size->count(), seconds(timing.time)}})}});
         const double rate =
             real(size->count()) / seconds(timing.time) * sim::bus_factor(Operation::all_reduce, nodes * gpus_);
-        experiment_.observer.observe({fmt::format("{}", fmt::join(hosts, " and ")), to_text(*size), timing,
-                                      to_text(Bandwidth(round_to_count(rate))) + " bus"});
+        experiment_.observer.observe({.subject = fmt::format("{}", fmt::join(hosts, " and ")),
+                                      .extent = to_text(*size),
+                                      .timing = timing,
+                                      .remark = to_text(Bandwidth(round_to_count(rate))) + " bus"});
         experiment_.observer.record(line);
       }
     }

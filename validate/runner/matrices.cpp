@@ -29,7 +29,8 @@ Matrices::Matrices(Transport& transport, const models::MatmulShape& shape, Numbe
   left_ = allocate(shape.rows, shape.inner);
   right_ = allocate(shape.columns, shape.inner);
   result_ = allocate(shape.rows, shape.columns);
-  matmul_ = {shape, format, left_.floats(), right_.floats(), result_.floats()};
+  matmul_ = {
+      .shape = shape, .format = format, .left = left_.floats(), .right = right_.floats(), .result = result_.floats()};
   processor.fill_matrix(sim::compute_stream, matmul_.left, format, 0);
   processor.fill_matrix(sim::compute_stream, matmul_.right, format, shape.rows * shape.inner);
   processor.fill(sim::compute_stream, matmul_.result, {});

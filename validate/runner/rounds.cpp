@@ -24,7 +24,8 @@ RankRounds::RankRounds(const sim::Channels& channels, int member) : member_(memb
     for (int round = 0; !executor.finished(); ++round) {
       for (const auto& [connection, step] : executor.advance()) {
         const bool sends = player_of(channel, connection.from) == member;
-        if (sends || player_of(channel, connection.to) == member) steps_.push_back({index, connection, step, round});
+        if (sends || player_of(channel, connection.to) == member)
+          steps_.push_back({.channel = index, .connection = connection, .index = step, .round = round});
         plays_switch_ = plays_switch_ || (sends && is_switch(channel, connection.from));
       }
     }

@@ -142,8 +142,10 @@ void measure_step(const Experiment& experiment, Executor executor) {
                {"spread", timing.spread},
                {"peak_memory_bytes", peak.count()},
                {"memory_kind", "allocated"}});
-  experiment.observer.observe({fmt::format("step {}", sim::strategies.name(scenario.parallel.strategy)),
-                               counted(transport.ranks(), "rank"), timing, to_text(peak) + " at the peak"});
+  experiment.observer.observe({.subject = fmt::format("step {}", sim::strategies.name(scenario.parallel.strategy)),
+                               .extent = counted(transport.ranks(), "rank"),
+                               .timing = timing,
+                               .remark = to_text(peak) + " at the peak"});
   experiment.observer.record(line);
 }
 

@@ -60,9 +60,11 @@ void sweep(const Experiment& experiment, const SweepPlan& request, Operation ope
     const bool is_host_bound =
         transport.processor().is_gpu() && max_over_ranks(transport, timing.is_host_bound() ? 1 : 0) > 0;
     if (is_host_bound) growing.mark_launch_bound(collective.size);
-    growing.add({collective.size.count()},
-                {subject, to_text(collective.size), timing,
-                 to_text(Bandwidth(round_to_count(bus_rate))) + (is_host_bound ? " bus; bound by the host" : " bus")});
+    growing.add({collective.size.count()}, {.subject = subject,
+                                            .extent = to_text(collective.size),
+                                            .timing = timing,
+                                            .remark = to_text(Bandwidth(round_to_count(bus_rate))) +
+                                                      (is_host_bound ? " bus; bound by the host" : " bus")});
     if (request.sizes.empty() && timing.time > slow_collective) break;
   }
   growing.flush();

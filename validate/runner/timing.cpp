@@ -54,7 +54,11 @@ Timing time_work(Transport& transport, const Effort& effort, const std::function
   samples.times.erase(samples.times.begin());
   const double time = std::max(median(samples.times), 1e-9);
   const auto [quickest, slowest] = std::ranges::minmax(samples.times);
-  return {from_seconds(time), (slowest - quickest) / time, samples.host_time, 1 + all_runs, head_start / all_runs};
+  return {.time = from_seconds(time),
+          .spread = (slowest - quickest) / time,
+          .host_time = samples.host_time,
+          .runs = 1 + all_runs,
+          .head_start = head_start / all_runs};
 }
 
 }  // namespace steptime::validate
