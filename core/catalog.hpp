@@ -11,19 +11,20 @@
 
 namespace steptime::inline core {
 
-/// The presets of one kind.
+/// The presets of one kind, such as GPUs or models.
 class Catalog {
  public:
   /// `what` is the singular noun that messages use.
   Catalog(std::span<const PresetFile> files, std::string_view folder, std::string_view what);
 
   const Names& names() const { return names_; }
-  /// The catalog's own spelling of a name, if it has the name.
+  /// Returns the catalog's own spelling of `name`, or nothing if it has no such preset.
   std::optional<std::string_view> find(std::string_view name) const;
-  /// The same for a name from a scenario. Throws InputError with the nearest spelling.
+  /// Returns the catalog's spelling of a name from a scenario. Throws InputError, with the nearest spelling, if the
+  /// name is unknown.
   std::string name_of(const Value& name) const;
   Value load(std::string_view name) const;
-  /// Returns the preset, and then those that it is `like`.
+  /// Returns the preset, followed by the presets that it inherits from through `like`.
   std::vector<Value> load_lineage(std::string_view name) const;
   std::string_view text(std::string_view name) const { return texts_[index_of_name(what_, name, names_)]; }
 
@@ -33,7 +34,7 @@ class Catalog {
   std::vector<std::string_view> texts_;
 };
 
-/// Returns `first`, and then the entry that it is `like`, and so on. `find` looks an entry up by its name.
+/// Returns `first`, then the entry that its `like` key names, and so on. `find` looks an entry up by its name.
 std::vector<Value> lineage(const Value& first, const std::function<Value(const std::string&)>& find);
 
 }  // namespace steptime::inline core

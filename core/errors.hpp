@@ -8,7 +8,7 @@
 
 namespace steptime::inline core {
 
-/// The user can mend this: a bad file, flag or value, or a job past a stated limit.
+/// An error that the user can fix: a bad file, flag or value, or a job past a stated limit.
 class InputError : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;
@@ -20,13 +20,13 @@ class HangError : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-/// A broken invariant, and so a fault in steptime.
+/// A broken invariant, and so a bug in steptime.
 class InternalError : public std::logic_error {
  public:
   using std::logic_error::logic_error;
 };
 
-/// What the last failed system call said.
+/// Returns the error message of the last failed system call.
 inline std::string last_system_error() { return std::generic_category().message(errno); }
 
 inline void ensure(bool holds, const char* invariant) {

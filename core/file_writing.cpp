@@ -14,7 +14,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// Holds back the signals that would end the process, for as long as it lasts.
+/// Blocks the signals that would end the process, for the lifetime of this object.
 class SignalHold {
  public:
   SignalHold() {
@@ -37,7 +37,7 @@ std::FILE* create(const fs::path& path, const char* mode) {
   return file;
 }
 
-/// Returns the cause if it fails. Some file systems tell of a full disk only when asked to sync.
+/// Returns the cause of a failure, or an empty string. Some file systems report a full disk only when asked to sync.
 std::string fill_and_close(std::FILE* file, std::string_view text, bool syncs) {
   const bool is_written = (text.empty() || std::fwrite(text.data(), text.size(), 1, file) == 1) &&
                           std::fflush(file) == 0 && (!syncs || fsync(fileno(file)) == 0 || errno == EINVAL);

@@ -16,11 +16,11 @@ class Files {
   virtual ~Files() = default;
 
   virtual Kind kind_of(const std::filesystem::path& path) const = 0;
-  /// Returns UTF-8. Throws InputError if the file cannot be read.
+  /// Returns the file's text as UTF-8. Throws InputError if the file cannot be read.
   virtual std::string read(const std::filesystem::path& path) const = 0;
   /// Returns a folder's entries in ascending order, or nothing if there is no such folder.
   virtual std::vector<std::filesystem::path> list(const std::filesystem::path& folder) const = 0;
-  /// Returns an environment variable, such as one that says where a cache is. It is empty if it is not set.
+  /// Returns an environment variable, such as HF_HOME, or an empty string if it is not set.
   virtual std::string variable(const char* name) const = 0;
 
   bool exists(const std::filesystem::path& path) const { return kind_of(path) != Kind::missing; }

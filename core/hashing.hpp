@@ -23,10 +23,10 @@ constexpr std::uint64_t hash_of(Values... values) {
   return state;
 }
 
-/// Strictly between zero and one.
+/// Returns a uniform sample strictly between zero and one.
 inline double uniform(Seed draw) { return (static_cast<double>(draw >> 12U) + 0.5) / 0x1p52; }
 
-/// By Box and Muller's method.
+/// Returns a standard normal sample, by the Box-Muller method.
 inline double standard_normal(Seed draw) {
   return std::sqrt(-2 * std::log(uniform(draw))) * std::cos(2 * std::numbers::pi * uniform(hash_of(draw)));
 }

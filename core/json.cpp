@@ -16,7 +16,7 @@
 namespace steptime::inline core {
 namespace {
 
-/// How many letters at the start of `text` make a comment or a string, which may be unfinished; otherwise one.
+/// Returns the length of the comment or string, perhaps unfinished, that starts `text`. Any other token has length 1.
 std::size_t token_length(std::string_view text) {
   if (text.starts_with("//")) return std::min(text.size(), text.find_first_of("\r\n"));
   if (text.starts_with("/*")) return std::min(text.size() - 2, text.find("*/", 2)) + 2;
@@ -51,7 +51,7 @@ std::string as_standard_json(std::string_view text) {
   return standard;
 }
 
-/// Names the habit that broke the parser at `position`, if it is a usual one.
+/// Returns advice if the syntax error at `position` is a common mistake, and otherwise an empty string.
 std::string_view advice_on_syntax(std::string_view text, std::size_t position, std::string_view complaint) {
   const auto says = [&](std::string_view part) { return complaint.find(part) != std::string_view::npos; };
   if (says("UTF-8")) return "save the file as UTF-8";
@@ -159,7 +159,7 @@ class DocumentBuilder final : public Json::json_sax_t {
 Json parse_json(std::string text, std::string_view name) {
   return at_place(name, [&] {
     if (trimmed(text).empty()) throw InputError("is empty; expected a JSON object");
-    // The parser would take one for the end of the file.
+    // The parser would take a zero byte for the end of the file.
     if (text.find('\0') < text.find_last_not_of('\0')) throw InputError("has a zero byte in it; save it as UTF-8");
     text = as_standard_json(text);
     Json root;

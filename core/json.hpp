@@ -13,9 +13,9 @@ using Json = nlohmann::ordered_json;
 /// a repeated key, or a document past the limits.
 Json parse_json(std::string text, std::string_view name);
 
-/// Indented, with a final newline.
+/// Returns indented JSON with a final newline.
 std::string to_text(const Json& json);
-/// On one line. Use these two and not `dump`, which throws if a user's words are not UTF-8.
+/// Returns JSON on one line. Use this or to_text, and not `dump`, which throws if a user's text is not UTF-8.
 std::string compact_text(const Json& json);
 
 }  // namespace steptime::inline core

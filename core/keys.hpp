@@ -23,17 +23,17 @@ struct KeyRule {
   /// The bounds of a number. A size or a time with a `min` above zero must be positive.
   double min = 0;
   double max = 0;
-  /// The noun for a choice or a name in messages, or a custom rule's values in words.
+  /// For a choice or a name, the noun that messages use. For a custom rule, a description of its values.
   std::string_view what;
   std::span<const std::string_view> words;
   Names (*names)() = nullptr;
   /// A custom rule's JSON Schema.
   std::string_view schema;
-  /// The value may be the path of a file, which starts from the scenario's folder.
+  /// The value may be the path of a file, relative to the scenario's folder.
   bool may_name_file = false;
 };
 
-/// A rule whose values are read as `Type`. The reader checks those of type Value itself.
+/// A rule whose values are read as `Type`. Where `Type` is Value, the key's reader does the checking.
 template <class Type>
 struct RuleFor : KeyRule {};
 
@@ -61,7 +61,8 @@ template <class Enum, std::size_t Size>
 constexpr RuleFor<Enum> one_of(const Vocabulary<Enum, Size>& words) {
   return {{.kind = KeyRule::Kind::choice, .what = words.what, .words = words.words}};
 }
-/// The names of presets or plugins. `what` is their kind, as `steptime list` spells it, or is empty for none.
+/// A rule for the name of a preset or a plugin. `what` is the kind as `steptime list` spells it, or is empty if that
+/// command does not list the kind.
 constexpr RuleFor<Value> named(std::string_view what, Names (*names)()) {
   return {{.kind = KeyRule::Kind::name, .what = what, .names = names}};
 }
@@ -104,12 +105,12 @@ class KeyBase {
 
   std::string_view name() const { return name_; }
   operator std::string_view() const { return name_; }
-  /// Such as "parallel.tensor".
+  /// Returns the key's dotted path, such as "parallel.tensor".
   std::string path() const;
   const KeyRule& rule() const { return rule_; }
   const KeyDefault& otherwise() const { return otherwise_; }
   std::string_view meaning() const { return meaning_; }
-  /// Null unless the key holds an object.
+  /// Returns the group of nested keys, or null unless the key holds an object.
   virtual const KeyGroup* group() const { return nullptr; }
 
   // These two return an assignment, as --set and Settings::with take it.
@@ -160,12 +161,12 @@ class KeyGroup : public KeyBase {
  public:
   enum class Form {
     object,
-    open_object,  ///< It also takes keys that are not declared.
+    open_object,  ///< The object also takes keys that are not declared.
     list,         ///< The key holds a list of such objects.
     cases         ///< The key holds a list, of which each entry's `kind` names one of the member groups.
   };
 
-  /// Text in place of the object stands for {`shorthand`: text}, if that names a member.
+  /// If `shorthand` names a member, a string in place of the object stands for {`shorthand`: string}.
   KeyGroup(KeyGroup* owner, std::string_view name, std::string_view meaning, Form form = Form::object,
            std::string_view shorthand = {}, KeyDefault otherwise = no_default);
 

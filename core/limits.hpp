@@ -10,12 +10,12 @@ namespace steptime::inline core {
 
 // Files.
 inline constexpr Bytes default_file_limit = mebibytes(64);
-/// Of a file of measurements, packed or unpacked.
+/// The max size of a file of measurements, compressed or not.
 inline constexpr Bytes max_measurement_file_size = gibibytes(2);
-/// yaml-cpp takes some hundred bytes of memory for each byte.
+/// YAML has a lower limit, since yaml-cpp takes some hundred bytes of memory for each byte of the file.
 inline constexpr Bytes max_yaml_file_size = mebibytes(1);
 inline constexpr int max_nesting = 64;
-/// In one JSON or YAML document. Aliases can make a few lines of YAML stand for very many.
+/// The max values in one JSON or YAML document. Aliases can make a few lines of YAML stand for very many values.
 inline constexpr int max_values = 2'000'000;
 inline constexpr int max_keys_of_object = 100'000;
 inline constexpr int max_lines_of_file = 10'000'000;
@@ -31,16 +31,16 @@ inline constexpr int max_sweep_rows = 100'000;
 // Events.
 inline constexpr int max_tasks_of_rank = 2'000'000;
 inline constexpr int max_tasks_of_pipeline = 8'000'000;
-/// Over all the ranks that differ.
+/// The max tasks in one simulation, summed over all the ranks that differ.
 inline constexpr Count max_simulated_tasks = 50'000'000;
-/// In one channel of one collective.
+/// The max connections in one channel of one collective.
 inline constexpr int max_connections = 5'000'000;
-/// At `message` fidelity.
+/// The max sends in a simulation at `message` fidelity.
 inline constexpr double max_sends = 2e9;
 
-/// Throws InputError, "more THINGS than the limit of MOST", if `count` is over it.
+/// Throws InputError, "more THINGS than the limit of MAX", if `count` is over `max`.
 void check_count(Count count, Count max, std::string_view things);
-/// The same for the size of a file, and for how deep a document is nested.
+/// These two throw InputError if a file is too large, or if a document is nested too deeply.
 void check_size(Bytes size, Bytes max);
 void check_nesting(Count depth);
 

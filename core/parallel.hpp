@@ -1,4 +1,4 @@
-// Independent pieces of work, on all cores.
+// Runs independent pieces of work on all cores.
 #pragma once
 
 #include <functional>
@@ -7,7 +7,7 @@
 
 namespace steptime::inline core {
 
-/// Threads that are joined when this goes, as those of std::jthread would be if Apple's library had it.
+/// Threads that the destructor joins. It stands in for std::jthread, which Apple's standard library lacks.
 class ThreadGroup {
  public:
   ThreadGroup() = default;
@@ -24,12 +24,12 @@ class ThreadGroup {
 };
 
 struct Workers {
-  /// Zero for one on each core.
+  /// The number of threads. Zero means one per core.
   int threads = 0;
-  /// Hears how many of how many are done, on one thread at a time. It may throw, to stop the work.
+  /// Is called with the count of finished items and the total, on one thread at a time. It may throw to stop the work.
   std::function<void(int, int)> progress;
 
-  /// Calls `work` with each number below `count`. If any calls throw, so does this, as the lowest of them did.
+  /// Calls `work` with each index below `count`. If any calls throw, rethrows the exception of the lowest index.
   void for_each(int count, const std::function<void(int)>& work) const;
   Workers silent() const { return {threads, {}}; }
 };

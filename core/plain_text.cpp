@@ -35,7 +35,7 @@ std::vector<std::string> words_of(std::string_view line) {
   return words;
 }
 
-// Apple's library has no from_chars for these.
+// Apple's standard library has no from_chars for floating-point numbers.
 template <>
 std::optional<double> number_in<double>(std::string_view word) {
   if (word.find_first_not_of("0123456789.eE+-") != std::string_view::npos) return std::nullopt;
@@ -54,7 +54,7 @@ std::string on_one_line(std::string_view text) {
 
 std::string excerpt(std::string_view text, std::size_t longest) {
   if (text.size() <= longest) return on_one_line(text);
-  // The later bytes of a letter begin with the bits 10.
+  // Do not split a UTF-8 character, whose continuation bytes begin with the bits 10.
   std::size_t end = longest;
   while (end > 0 && (text[end] & 0xC0) == 0x80) --end;
   return on_one_line(text.substr(0, end)) + "...";

@@ -8,12 +8,12 @@
 
 namespace steptime::inline core {
 
-/// With any kind of line ending, and with no-break spaces made plain. Throws InputError past the limit on lines.
+/// Splits text at any kind of line ending, and makes no-break spaces plain. Throws InputError past the limit on lines.
 std::vector<std::string> lines_of(std::string_view text);
-/// Throws InputError past the limit on words.
+/// Splits a line at white space. Throws InputError past the limit on words.
 std::vector<std::string> words_of(std::string_view line);
 
-/// Nothing unless the whole word is a number that the type can hold. No locale changes it.
+/// Parses a number, whatever the locale. Returns nothing unless the whole word is a number that the type can hold.
 template <class Number>
 std::optional<Number> number_in(std::string_view word) {
   Number number{};
@@ -23,9 +23,9 @@ std::optional<Number> number_in(std::string_view word) {
 template <>
 std::optional<double> number_in<double>(std::string_view word);
 
-/// With a space for each control character, so that a user's words cannot break a line or steer a terminal.
+/// Replaces each control character with a space, so that a user's text cannot break a line or steer a terminal.
 std::string on_one_line(std::string_view text);
-/// The same, and cut short if it is long, for quoting in a message.
+/// Returns the text on one line, truncated if it is long, for quoting in a message.
 std::string excerpt(std::string_view text, std::size_t longest = 100);
 
 }  // namespace steptime::inline core

@@ -1,6 +1,6 @@
-// One of several ways to do a thing, each in a source file of its own, and named after it. The build lists a folder's
-// files (steptime_plugins in tools/cmake/targets.cmake), so adding one edits nothing else, and nothing registers itself
-// at start-up.
+// A plugin is one of several ways to do a thing. Each has a source file of its own, and is named after that file. The
+// build lists a folder's files (steptime_plugins in tools/cmake/targets.cmake), so adding a plugin edits nothing else,
+// and nothing registers itself at start-up.
 #pragma once
 
 #include <algorithm>
@@ -27,7 +27,7 @@ Names names_of(const Plugins<Function>& plugins) {
   return names;
 }
 
-/// Throws InputError with the nearest spelling. `what` is the noun that it uses.
+/// Throws InputError, with the nearest spelling, if no plugin has this name. `what` is the noun that the message uses.
 template <class Function>
 Function* find_plugin(const Plugins<Function>& plugins, std::string_view what, std::string_view name) {
   return plugins[index_of_name(what, name, names_of(plugins))].function;

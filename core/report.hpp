@@ -1,4 +1,4 @@
-// What an answer says, written once. report/render.hpp shows it as text, as HTML and as JSON.
+// The content of a command's answer, written once. report/render.hpp shows it as text, as HTML and as JSON.
 #pragma once
 
 #include <map>
@@ -14,21 +14,21 @@ using Row = std::vector<std::string>;
 
 struct Chart {
   enum class Kind {
-    bars,   ///< One for each label, lying down, in which the series are stacked.
-    lines,  ///< Over the labels.
-    areas,  ///< Stacked, over x.
+    bars,   ///< One horizontal bar per label, in which the series are stacked.
+    lines,  ///< One line per series, with the labels along the x axis.
+    areas,  ///< One area per series, stacked over a numeric x axis.
     points
   };
   struct Point {
     double x = 0;
-    /// NaN leaves a gap.
+    /// A y of NaN leaves a gap in the series.
     double y = 0;
     std::string note;
   };
   struct Series {
     std::string name;
     std::vector<Point> points;
-    /// A dashed line, for a limit or an ideal.
+    /// The series is drawn as a dashed line, to mark a limit or an ideal.
     bool is_guide = false;
   };
 
@@ -39,14 +39,14 @@ struct Chart {
   std::vector<Series> series;
   bool is_logarithmic = false;
 
-  /// The one of that name, which is added if need be.
+  /// Returns the series with this name, and adds it first if there is none.
   Series& series_named(const std::string& name);
 };
 
 /// A value as JSON has it, and as people read it.
 struct FigureValue {
   FigureValue(Json value, std::string words) : json(std::move(value)), text(std::move(words)) {}
-  /// JSON has seconds.
+  /// A duration goes into JSON as seconds.
   FigureValue(Duration time) : FigureValue(seconds(time), to_text(time)) {}
   FigureValue(Bytes size) : FigureValue(size.count(), to_text(size)) {}
   FigureValue(Count count) : FigureValue(count, grouped_count(count)) {}
@@ -58,7 +58,7 @@ struct FigureValue {
 class Report {
  public:
   enum class Status { answered, hung, over_tolerance };
-  /// A terminal cannot show a chart, and a page with charts can do without some tables.
+  /// The outputs that show a part. A terminal cannot show a chart, and a page with charts can do without some tables.
   enum class Medium { all, text, html };
 
   struct Paragraph {
@@ -71,7 +71,7 @@ class Report {
   };
   struct Table {
     std::vector<Row> rows;
-    /// It has a '<' or a '>' for each column.
+    /// One character per column: '<' aligns it left, and '>' right.
     std::string alignment;
   };
   /// Begins a panel of the page, and a block of the text.
@@ -81,7 +81,7 @@ class Report {
     /// The page puts this panel last.
     bool is_appendix = false;
   };
-  /// Each row is a name, and a letter from report/lanes.hpp for each equal interval of the time.
+  /// A timeline. Each row has a name, and one letter from report/lanes.hpp for each equal interval of time.
   struct Lanes {
     std::vector<Row> rows;
     double seconds = 0;
@@ -121,7 +121,7 @@ class Report {
   Json data = Json::object();
   std::vector<Diagnostic> diagnostics;
   Status status = Status::answered;
-  /// A file that the answer brings, such as a timeline or a calibration. It is empty for none.
+  /// The text of a file that comes with the answer, such as a timeline or a calibration. It is empty if there is none.
   std::string attachment;
 };
 

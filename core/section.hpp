@@ -21,29 +21,31 @@ class Section {
  public:
   using Default = std::variant<bool, Count, double, std::string>;
 
-  /// The top of the settings. Its keys are not checked until check_keys.
+  /// Views the root object of the settings. Its keys are not checked until check_keys is called.
   explicit Section(const Settings& settings);
-  /// For presets, and for formats that name no files. `layers` are objects, topmost first.
+  /// Views presets, or a format that names no files. `layers` are objects, topmost first.
   explicit Section(const std::vector<Value>& layers);
 
-  /// The object under a declared key, which may be absent. Throws InputError if the user wrote an unknown key in it.
+  /// Returns the object under a declared key, which may be absent. Throws InputError if the user wrote an unknown key
+  /// in the object.
   Section section(const KeyGroup& keys);
-  /// The same for one entry of a list.
+  /// Returns one entry of a list as a section. Throws InputError if the user wrote an unknown key in the entry.
   Section entry(const KeyGroup& keys, const Value& object) const;
-  /// The object under any key, unchecked. Text in its place is the value of `shorthand`, if that is given.
+  /// Returns the object under any key, without checking its keys. If `shorthand` is given, a string in place of the
+  /// object is the value of that member.
   Section section(std::string_view key, std::string_view shorthand = {});
   const Files& files() const { return *files_; }
   /// Adds a layer below the others.
   void inherit(const Value& object);
   /// Inherits the named preset, records its name under `key`, and returns the name as the catalog spells it.
   std::string inherit_preset(const Catalog& catalog, const Value& name, std::string_view key = "preset");
-  /// From here on the resolved form leaves out what presets supply, and so follows later corrections to them.
+  /// From here on the resolved scenario leaves out what presets supply, and so follows later corrections to them.
   void record_only_overrides() { records_presets_ = false; }
   /// From here on null is a value, as it is in a Hugging Face config, and not the same as a missing key.
   void keep_nulls() { keeps_nulls_ = true; }
-  /// Throws InputError, with the nearest spelling, if the user wrote any other key.
+  /// Throws InputError, with the nearest spelling, if the user wrote a key that is not among `keys`.
   void allow_only(const Names& keys) const;
-  /// The same for the keys that are declared for this object.
+  /// Throws InputError if the user wrote a key that is not declared for this object.
   void check_keys() const;
 
   /// Reads a declared key, or else its default. Throws InputError if it has neither a value nor a default.
@@ -63,30 +65,30 @@ class Section {
     return value ? std::optional(key.parse(*value)) : std::nullopt;
   }
 
-  /// Looks without recording.
+  /// Returns a key's value without marking the key as read or recording it.
   std::optional<Value> peek(std::string_view key) const;
   /// Whether the user wrote the key, rather than a preset.
   bool stated(std::string_view key) const;
 
   std::optional<Value> find(std::string_view key);
-  /// Reads a key that the resolved form leaves out, since it has been taken in.
+  /// Reads a key but leaves it out of the resolved scenario, where other values already reflect it.
   std::optional<Value> take(std::string_view key);
   Value get(std::string_view key, const Default& otherwise);
   /// Throws InputError, which shows `example`, if the key is missing.
   Value require(std::string_view key, std::string_view example = {});
-  /// Sets what the resolved form says, whatever the layers say.
+  /// Records `value` under `key` in the resolved scenario, whatever the layers say.
   Value resolve(std::string_view key, const Default& value);
 
   /// The members that the user wrote and that nothing has read.
   std::vector<std::pair<std::string, Value>> unread() const;
   /// The keys that readers asked for.
   Names asked() const { return {asked_.begin(), asked_.end()}; }
-  /// Warns of each unread key that it "has no effect REASON".
+  /// Adds the warning "has no effect REASON" for each unread key.
   void warn_of_unread(std::string_view reason);
   void warn(Diagnostic warning);
   [[noreturn]] void fail(std::string_view message) const;
 
-  // Shared by a section and all sections made from it.
+  // The resolved scenario and the warnings are shared by a section and all sections made from it.
   Json resolved() const;
   const std::vector<Diagnostic>& warnings() const;
 
@@ -100,7 +102,7 @@ class Section {
   const KeyGroup* keys_ = nullptr;
   const Files* files_ = nullptr;
   std::string shorthand_;
-  Value place_;  ///< Where a missing key would go.
+  Value place_;  ///< The place that a message about a missing key points to.
   std::vector<std::string> path_;
   std::set<std::string, std::less<>> asked_;
   bool records_presets_ = true;

@@ -28,7 +28,7 @@ struct TreePlace {
     return {json[key], origins_of(key), own != nullptr ? own->group() : nullptr};
   }
 
-  /// Makes this an object. What is neither that nor a bare name gives way to an empty one from `origin`.
+  /// Makes this place an object. A bare name is expanded. Any other non-object becomes {} from `origin`.
   void open(const Origin& origin) const {
     if (keys != nullptr && json.is_string()) json = keys->in_full(json);
     if (json.is_object()) return;
@@ -91,7 +91,7 @@ void collect_file_keys(const KeyGroup& group, std::vector<std::string>& paths) {
   }
 }
 
-/// The values that name a file or a folder which exists, under their paths.
+/// Returns the values that name an existing file or folder, each with its key's dotted path.
 std::vector<std::pair<std::string, Value>> file_references(const Settings& settings) {
   std::vector<std::string> paths;
   collect_file_keys(settings.keys(), paths);
@@ -135,7 +135,7 @@ Settings Settings::with(const std::vector<std::string>& assignments) const {
     const std::vector<std::string> steps = steps_of(path);
     if (assignment.find('=') == std::string::npos || steps.size() > max_path_steps || std::ranges::count(steps, "") > 0)
       refuse_assignment(assignment, "expected path=value, such as cluster.nodes=4");
-    // Taking away what is not there must not leave its empty owners behind.
+    // Unsetting a key that is absent must not create empty parent objects.
     if (keys_->find(path) != nullptr && value_of(assignment).is_null() &&
         !tree.contains(Json::json_pointer(pointer_to(path))))
       continue;

@@ -17,17 +17,17 @@ class Settings {
   /// Each assignment is `path=value`, such as `cluster.nodes=4` or `faults[0].slowdown=3`. The value is JSON, or else
   /// text. It replaces whatever was at the path, so `null` brings back the default. Throws InputError.
   Settings with(const std::vector<std::string>& assignments) const;
-  /// Returns these settings, with what `lower` has where they are silent.
+  /// Returns these settings, with the keys that they lack filled in from `lower`.
   Settings over(const Value& lower) const;
 
   const Value& root() const { return root_; }
   const KeyGroup& keys() const { return *keys_; }
   const Files& files() const { return *files_; }
-  /// What was written at a dotted path, if anything.
+  /// Returns the value that was written at a dotted path, if there is one.
   std::optional<Value> stated(std::string_view path) const;
   std::optional<Value> stated(const KeyBase& key) const { return stated(key.path()); }
 
-  /// The tree as one document, in which the paths of files start from `folder`, or else are absolute.
+  /// Returns the tree as one document. File paths are made relative to `folder`, or absolute if there is no folder.
   Json json(const std::optional<std::filesystem::path>& folder = ".") const;
   /// The files that the settings name and that exist, such as a model's config.
   std::vector<std::string> named_files() const;
@@ -45,9 +45,10 @@ inline constexpr std::string_view assignment_origin = "--set";
 std::string key_of(std::string_view assignment);
 Json value_of(std::string_view assignment);
 
-/// Every value that is no object, under its dotted path. A preset's name goes under its object's.
+/// Flattens a document into its non-object values, keyed by dotted path. A preset's name goes under the path of the
+/// object that holds it.
 Json leaves_of(const Json& document);
-/// "cluster.nodes" as the JSON pointer "/cluster/nodes".
+/// Turns a dotted path such as "cluster.nodes" into the JSON pointer "/cluster/nodes".
 std::string pointer_to(std::string_view path);
 
 }  // namespace steptime::inline core

@@ -15,19 +15,20 @@ using Names = std::vector<std::string_view>;
 
 std::string_view trimmed(std::string_view text);
 
-/// Equal but for case and separators, as "H100 SXM" and "h100-sxm" are.
+/// Returns whether two names are equal but for case and separators, as "H100 SXM" and "h100-sxm" are.
 bool same_name(std::string_view left, std::string_view right);
 
-/// Insertions, deletions, substitutions and swaps of neighbours, ignoring case and separators.
+/// Counts insertions, deletions, substitutions and swaps of neighbours, ignoring case and separators.
 std::size_t edit_distance(std::string_view left, std::string_view right);
 
 /// The candidate that `word` is probably a misspelling or a part of.
 std::optional<std::string_view> nearest(std::string_view word, const Names& candidates);
 
-/// `unknown WHAT "word"; did you mean "x"? Expected one of: ...`
+/// Returns the message `unknown WHAT "word"; did you mean "x"? Expected one of: ...`
 std::string unknown_name(std::string_view what, std::string_view written, const Names& candidates);
 
-/// The position of `word` among `candidates`, by same_name. Throws InputError with unknown_name.
+/// Returns the position of `word` among `candidates`, compared by same_name. Throws InputError, with the message of
+/// unknown_name, if it is absent.
 std::size_t index_of_name(std::string_view what, std::string_view word, const Names& candidates);
 
 /// The spellings of an enumeration, in the order of its values.

@@ -30,7 +30,7 @@ std::string from_utf16(std::string bytes) {
   return text;
 }
 
-/// Takes over a file that zlib has opened, or has failed to.
+/// Reads and closes a file that zlib has opened. `opened` is null if opening failed.
 std::string read_opened(gzFile opened, Bytes limit) {
   if (opened == nullptr) throw InputError("cannot read: " + last_system_error());
   const std::unique_ptr<gzFile_s, int (*)(gzFile)> file(opened, gzclose);
@@ -39,7 +39,7 @@ std::string read_opened(gzFile opened, Bytes limit) {
     if (is_packed && size > limit.count()) throw InputError("unpacks to more than the limit of " + to_text(limit));
     check_size(Bytes(size), limit);
   };
-  // Looking past the limit takes no memory. A pipe cannot rewind, and is checked as it is read.
+  // Seeking past the limit checks the size without using memory. A pipe cannot rewind, and is checked as it is read.
   if (gzoffset(opened) >= 0) {
     if (gzseek(opened, limit.count(), SEEK_SET) >= 0 && gzgetc(opened) >= 0) check(limit.count() + 1);
     gzrewind(opened);

@@ -120,7 +120,7 @@ std::optional<double> scaled_number(const std::optional<NumberAndUnit>& reading,
   return std::nullopt;
 }
 
-/// Slurm's limits, as in "48:00:00" and "2-12:00:00", in seconds.
+/// Parses a Slurm time limit, such as "48:00:00" or "2-12:00:00", into seconds.
 std::optional<double> clock_seconds(std::string_view text) {
   const std::regex clock(R"((?:(\d{1,9})-)?(\d{1,9}):([0-5]\d):([0-5]\d))");
   std::match_results<std::string_view::const_iterator> parts;
@@ -129,7 +129,7 @@ std::optional<double> clock_seconds(std::string_view text) {
   return ((part(1) * 24 + part(2)) * 60 + part(3)) * 60 + part(4);
 }
 
-/// Why a unit that is nearly right cannot be guessed at, if it is one.
+/// Returns a clause that says why the written unit is ambiguous, or an empty string if it is simply wrong.
 std::string ambiguity_of(std::string_view written, const Dimension& dimension) {
   const std::string_view stem = dimension.units.front().name;
   if (written.empty()) return ", which has no unit";
@@ -141,7 +141,7 @@ std::string ambiguity_of(std::string_view written, const Dimension& dimension) {
   return is_nearly && stem.starts_with('B') ? ", which could be bits (b) or bytes (B)" : "";
 }
 
-/// It keeps what it can of what was written: "80G" is nearer to "80 GiB" than to "80 MiB", and "2s/it" to "2 s".
+/// Returns a valid example that stays close to what was written: "80 GiB" for "80G", and "2 s" for "2s/it".
 std::string example_near(const std::optional<NumberAndUnit>& reading, const Dimension& dimension) {
   std::string unit = dimension.usual_unit;
   if (!reading || reading->unit.find_first_of("0123456789") != std::string_view::npos) return "10 " + unit;
@@ -159,7 +159,7 @@ std::string example_near(const std::optional<NumberAndUnit>& reading, const Dime
   return fmt::format("{} {}", excerpt(reading->digits), unit);
 }
 
-/// `units` ascend.
+/// `units` must be in ascending order of scale.
 std::string in_best_unit(double value, const std::vector<Unit>& units) {
   const Unit* best = &units.front();
   for (const Unit& unit : units) {

@@ -15,20 +15,20 @@ Kind parse_quantity(std::string_view text);
 /// Reads "7.5B", "500M", "1e9" or "1000".
 Count parse_count(std::string_view text);
 
-/// Three significant digits in a convenient unit.
+/// These format a quantity with three significant digits, in a convenient unit.
 std::string to_text(Duration duration);
 std::string to_text(Period period);
 std::string to_text(Bytes size);
 std::string to_text(Bandwidth rate);
 std::string short_count(double count);
 
-/// Every digit, in a form that parse_quantity reads back.
+/// Formats a rate with every digit, in a form that parse_quantity reads back.
 std::string exact_text(Bandwidth rate);
 
-/// 1,024.
+/// Formats a count with thousands separators, as in "1,024".
 std::string grouped_count(Count count);
 
-/// "1 node", "1,024 nodes".
+/// Formats a count with its noun, as in "1 node" or "1,024 nodes".
 std::string counted(Count count, std::string_view noun);
 
 }  // namespace steptime::inline core

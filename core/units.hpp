@@ -13,7 +13,7 @@ __extension__ using WideCount = __int128;
 
 [[noreturn]] void throw_overflow();
 
-/// The nearest integer, or InputError if there is none in range.
+/// Returns the nearest integer. Throws InputError if that is out of range.
 Count round_to_count(double value);
 
 constexpr Count checked_product(Count left, Count right) {
@@ -32,7 +32,8 @@ constexpr Count divide_up(Count value, Count divisor) { return value / divisor +
 constexpr Count round_up(Count value, Count multiple) { return checked_product(divide_up(value, multiple), multiple); }
 constexpr double real(Count value) { return static_cast<double>(value); }
 
-/// Ranks, links and tasks are numbered with ints, which halves the memory of large clusters.
+/// Returns a container's size as an int. Ranks, links and tasks are numbered with ints, which halves the memory of
+/// large clusters.
 template <class Container>
 constexpr int length(const Container& container) {
   return static_cast<int>(container.size());
@@ -63,9 +64,9 @@ class Quantity {
 };
 
 using Duration = Quantity<struct Picoseconds>;
-using Period = Quantity<struct Microseconds>;  ///< For whole runs, since a Duration ends at 106 days.
+using Period = Quantity<struct Microseconds>;  ///< The time of a whole run, since a Duration overflows at 106 days.
 using Bytes = Quantity<struct Octets>;
-using Bandwidth = Quantity<struct OctetsPerSecond>;  ///< Per direction.
+using Bandwidth = Quantity<struct OctetsPerSecond>;  ///< A link's bandwidth is counted per direction.
 using Power = Quantity<struct Watts>;
 using FlopRate = Quantity<struct FlopsPerSecond>;
 

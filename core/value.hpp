@@ -18,9 +18,9 @@
 namespace steptime::inline core {
 
 struct Origin {
-  std::string name;              ///< As messages show it.
-  std::filesystem::path folder;  ///< What relative paths start from.
-  bool built_in = false;         ///< A preset or a default, rather than something that the user wrote.
+  std::string name;              ///< The source's name, as messages show it.
+  std::filesystem::path folder;  ///< The folder that relative paths start from.
+  bool built_in = false;         ///< The value is from a preset or a default, and not from the user.
 };
 
 /// The origin of a tree, and of those of its members that came from elsewhere.
@@ -40,7 +40,7 @@ struct Diagnostic {
   std::string file;
   std::string path;
 
-  /// Such as "job.json: parallel.prefetch: has no effect".
+  /// Returns the whole message, such as "job.json: parallel.prefetch: has no effect".
   std::string text() const;
 };
 
@@ -50,7 +50,7 @@ class Value {
  public:
   Value(Json root, Origin origin);
   static Value from_text(std::string text, const Origin& origin);
-  /// Its paths start from the folder in its name.
+  /// Relative paths in the document start from the folder part of the file's name.
   static Value from_text(NamedText file);
   static Value from_file(const std::filesystem::path& path, const Files& files = disk_files());
 
@@ -70,11 +70,11 @@ class Value {
   std::string text() const;
   double number(double min, double max) const;
   Count integer(Count min, Count max) const;
-  /// An integer, or text such as "7.5B".
+  /// Reads an integer, or text such as "7.5B".
   Count count(Count min, Count max) const;
-  /// For a format's version, which must be from 1 to `newest`.
+  /// Checks a file format's version number, which must be from 1 to `newest`.
   void expect_version(Count newest) const;
-  /// Relative to the file that holds it.
+  /// Reads a path, which is taken as relative to the file that holds this value.
   std::filesystem::path file_path() const;
   std::vector<Value> elements() const;
   std::vector<std::pair<std::string, Value>> members() const;
@@ -92,7 +92,7 @@ class Value {
     return result;
   }
 
-  /// From 1 kB/s to 100 TB/s, which keeps the arithmetic of link sharing in range.
+  /// Reads a bandwidth from 1 kB/s to 100 TB/s. Those bounds keep the arithmetic of link sharing in range.
   Bandwidth bandwidth() const;
 
   template <class Enum, std::size_t Size>
@@ -110,9 +110,9 @@ class Value {
     }
   }
 
-  /// Text as it is, and anything else as JSON.
+  /// Returns a string's own text, and any other value as JSON.
   std::string spelling() const;
-  /// "file: path: message".
+  /// Returns "file: path: text".
   std::string message(std::string_view text) const;
   Diagnostic warning(std::string_view text) const;
   [[noreturn]] void fail(std::string_view text) const;
@@ -134,7 +134,7 @@ class Value {
 
   std::shared_ptr<const Document> document_;
   const Json* json_;
-  /// This value's own entry, or else that of its nearest owner.
+  /// This value's own entry in the tree of origins, or else its nearest ancestor's.
   const Origins* origins_;
   bool has_own_origins_ = true;
   std::string path_;

@@ -30,7 +30,7 @@ class YamlReader {
   }
 
  private:
-  /// An alias repeats its text too.
+  /// Counts a scalar's text against the size limit at every use, since an alias repeats the text.
   const std::string& text_of(const YAML::Node& node) {
     check_count(letters_ += std::ssize(node.Scalar()), default_file_limit.count(),
                 "letters, with its aliases spelt out,");
@@ -77,7 +77,7 @@ class YamlReader {
   Count letters_ = 0;
 };
 
-/// Names the habit that broke the parser on this line, if it is a usual one.
+/// Returns advice if this line has a common mistake, and otherwise an empty string.
 std::string_view advice_on_line(std::string_view line) {
   if (line.starts_with("```")) return "; remove the Markdown fence";
   return line.find('\t') < line.find_first_not_of(" \t") ? "; indent with spaces, not tabs" : "";
@@ -86,7 +86,7 @@ std::string_view advice_on_line(std::string_view line) {
 Json read_document(const std::vector<std::string>& lines) try {
   return YamlReader().read(YAML::Load(fmt::format("{}\n", fmt::join(lines, "\n"))), 0);
 } catch (const YAML::Exception& error) {
-  // Those are the library's words for its own, deeper limit on nesting.
+  // yaml-cpp reports BAD_FILE when it reaches its own, deeper limit on nesting.
   if (error.msg == YAML::ErrorMsg::BAD_FILE) check_nesting(max_nesting + 1);
   const int line = std::clamp(error.mark.line, 0, length(lines) - 1);
   throw InputError(fmt::format("not valid YAML: line {}: {}{}", line + 1, error.msg, advice_on_line(lines[line])));

@@ -6,8 +6,8 @@
 
 namespace steptime::inline core {
 
-/// Reads plain words as PyYAML does, so `no` is false. Throws InputError, which begins with `name`, on bad syntax, a
-/// repeated key, or more than a config could need.
+/// Reads unquoted scalars as PyYAML does, so `no` is false. Throws InputError, which begins with `name`, on bad syntax,
+/// a repeated key, or a document past the limits.
 Json parse_yaml(const std::string& text, std::string_view name);
 
 }  // namespace steptime::inline core
