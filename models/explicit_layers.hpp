@@ -9,7 +9,7 @@
 
 namespace steptime::models {
 
-/// One tensor and one gather unit. Times and activations are per micro-batch.
+/// A layer that is one tensor and one FSDP unit. Times and activations are per micro-batch.
 struct ExplicitLayer {
   Count parameters = 0;
   Duration forward;

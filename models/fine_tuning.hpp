@@ -2,7 +2,7 @@
 //
 // An adapted linear layer computes W x + B A x, where W is frozen and A and B have an inner dimension of the rank.
 // Backward skips the gradients of frozen weights, and everything below the lowest weight that trains. A quantized W is
-// expanded to the compute format for each product. In nf4 it takes 4.127 bits, scales included (Dettmers and others,
+// expanded to the compute format for each matmul. In nf4 it takes 4.127 bits, scales included (Dettmers and others,
 // arXiv 2305.14314).
 #pragma once
 
@@ -14,7 +14,7 @@
 
 namespace steptime::models {
 
-/// How a LoRA run stores the weights that it does not train. The last two cover the layers' matrices.
+/// How a LoRA run stores the weights that it does not train. int8 and nf4 apply only to the layers' matrices.
 enum class BaseFormat { plain, int8, nf4 };
 
 /// Among LoRA's targets, this stands for every nn.Linear but the head, which leaves out routers and experts.
@@ -22,16 +22,18 @@ inline constexpr std::string_view every_linear = "linear";
 
 struct Lora {
   Count rank = 1;
-  /// Patterns. Without any, what PEFT calls all-linear: every linear layer but the head, routers and experts included.
+  /// Patterns for the modules to adapt. An empty list means what PEFT calls all-linear: every linear layer but the
+  /// head, routers and experts included.
   std::vector<std::string> targets;
   BaseFormat base = BaseFormat::plain;
-  /// Adapters are kept wider than they compute, so each casts its input and saves that copy.
+  /// Adapters are stored in a wider format than they compute in, so each casts its input and saves that copy.
   bool casts_inputs = false;
-  /// Patterns. A copy of each of these modules trains, beside its frozen original.
+  /// Patterns for modules of which a full copy trains, beside the frozen original.
   std::vector<std::string> modules_to_save;
-  /// bitsandbytes replaces only nn.Linear, and Transformers 5 keeps experts in plain parameters.
+  /// Whether experts are quantized too. bitsandbytes replaces only nn.Linear, and Transformers 5 keeps experts in plain
+  /// parameters.
   bool quantizes_experts = false;
-  /// Under FSDP1, adapters are units of their own, so the frozen weights get no room for gradients.
+  /// Under FSDP1, adapters are FSDP units of their own, so no gradient memory is allocated for the frozen weights.
   bool wrapped_apart = true;
   /// The weights that are not quantized are cast to fp32, as prepare_model_for_kbit_training does.
   bool upcast = false;
@@ -42,16 +44,16 @@ bool matches_pattern(std::string_view name, std::string_view pattern);
 
 struct FineTuning {
   std::optional<Lora> lora;
-  /// Patterns. With LoRA or any `trainable`, nothing else trains; `frozen` overrules both.
+  /// Patterns for tensor names. With LoRA or any `trainable` pattern, no other tensor trains. `frozen` overrules both.
   std::vector<std::string> trainable;
   std::vector<std::string> frozen;
 
   bool freezes_any() const { return lora || !trainable.empty() || !frozen.empty(); }
-  /// `is_new` is for what no checkpoint has, such as an adapter or a classifier.
+  /// `is_new` marks a tensor that no checkpoint has, such as an adapter's or a classifier's.
   bool trains(std::string_view tensor, bool is_new) const;
   bool adapts(std::string_view module, bool is_linear) const;
   bool trains_copy_of(std::string_view module) const;
-  /// For each element of one of a layer's frozen matrices; nothing unless they are quantized.
+  /// Returns the bytes per element of a layer's frozen matrices, or nothing if they are not quantized.
   std::optional<double> quantized_bytes_per_element() const;
 };
 

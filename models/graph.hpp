@@ -15,7 +15,7 @@ namespace steptime::models {
 using TensorId = int;
 using ActivationId = int;
 
-/// A parameter.
+/// A parameter tensor of the model.
 struct Tensor {
   std::string name;
   std::vector<Count> shape;
@@ -24,14 +24,14 @@ struct Tensor {
 
   bool is_frozen = false;
   bool is_embedding = false;
-  /// For each element, where it keeps a format of its own whatever the framework does.
+  /// The bytes per element, if the tensor keeps a format of its own whatever the framework does.
   std::optional<double> fixed_bytes;
-  /// An fp32 tensor among 16-bit ones has two: it is stored, reduced and updated as twice as many of their elements.
+  /// An fp32 tensor among 16-bit ones has 2 slots: it is stored, reduced and updated as twice as many 16-bit elements.
   int slots_per_element = 1;
 
   Count elements() const;
   Count slots() const { return elements() * slots_per_element; }
-  /// Of `count` elements, which may include padding.
+  /// Returns the size of `count` elements of this tensor. The count may include padding.
   Bytes size_in(NumberFormat format, Count count) const {
     return fixed_bytes ? Bytes(count).scaled(*fixed_bytes) : size_of(format) * count;
   }
@@ -44,9 +44,9 @@ struct Activation {
   Bytes size;
   bool needs_gradient = true;
   bool is_logits = false;
-  /// It is autocast's copy of a weight, so its gradient is a weight gradient.
+  /// The activation is autocast's copy of a weight, so its gradient is a weight gradient.
   bool is_weight_copy = false;
-  /// Something besides autograd holds it until forward returns: autocast's cache, or the model's output.
+  /// Something besides autograd holds the activation until forward returns: autocast's cache, or the model's output.
   bool outlives_forward_use = false;
 };
 
@@ -57,18 +57,18 @@ struct Operator {
   std::vector<ActivationId> inputs;
   std::vector<ActivationId> outputs;
   std::vector<ActivationId> saved;
-  /// In the order that backward finishes their gradients.
+  /// The operator's parameters, in the order that backward finishes their gradients.
   std::vector<TensorId> parameters;
   std::vector<Kernel> forward;
   std::vector<Kernel> backward;
   Role role = Role::other;
-  /// False if nothing that trains lies at or below it.
+  /// This is false if neither the operator nor anything that feeds it has a parameter that trains.
   bool has_backward = true;
 };
 
 struct Block {
   std::string name;
-  /// One of the repeated layers, which frameworks wrap and recompute; the embedding and the head are not.
+  /// The block is one of the repeated layers, which frameworks wrap and recompute. The embedding and the head are not.
   bool is_layer = false;
   std::vector<Operator> operators;
 };

@@ -13,9 +13,9 @@ namespace steptime::models {
 struct Module {
   std::string name;
   std::array<Count, 3> registration{};
-  /// No checkpoint has its weights.
+  /// No checkpoint has this module's weights.
   bool is_new = false;
-  /// False for a router, experts and the head, which tools pass over when they adapt or quantize linear layers.
+  /// This is false for a router, experts and the head, which tools skip when they adapt or quantize linear layers.
   bool is_linear = true;
 };
 
@@ -33,21 +33,21 @@ class GraphBuilder {
   Graph& graph() { return graph_; }
 
   void begin_block(std::string name, bool is_layer);
-  /// The module's tensor of that name, or with an empty name the module itself.
+  /// Declares the module's tensor with this name. If `name` is empty, the tensor takes the module's own name.
   TensorId tensor(const Module& module, std::string_view name, const std::vector<Count>& shape);
 
   Activation activation(Count elements, NumberFormat format);
   Activation like(const Activation& other) { return like(other, other.format); }
   Activation like(const Activation& other, NumberFormat format);
-  /// Something that takes room but has no gradient: a mask, statistics, the input.
+  /// Declares an activation that takes memory but has no gradient, such as a mask, statistics or the input.
   Activation constant(Bytes size);
-  /// Stores a changed copy of an activation, and returns it. One that needs no gradient never comes to need one.
+  /// Stores a changed copy of an activation, and returns it. An update can clear `needs_gradient`, but never set it.
   Activation update(const Activation& activation);
 
   void add(Operator op);
 
   bool is_frozen(TensorId id) const { return graph_.tensors[id].is_frozen; }
-  /// The caller's copy may be from before its operator was added.
+  /// Reads the flag from the graph, since the caller's copy may date from before the activation's operator was added.
   bool needs_gradient(const Activation& activation) const { return graph_.activations[activation.id].needs_gradient; }
 
  private:

@@ -28,7 +28,7 @@ class Renumbering {
     }
   }
 
-  /// Those of this slice that an earlier one has too.
+  /// Returns the items of the current slice that an earlier slice has too.
   const std::vector<const Item*>& shared() const { return shared_; }
 
  private:

@@ -6,17 +6,17 @@
 namespace steptime::models {
 
 struct GraphSlice {
-  /// With only the tensors and activations that its blocks use.
+  /// The slice's blocks, with only the tensors and activations that they use.
   Graph graph;
-  /// What it reads of earlier blocks' results.
+  /// The size of the activations that the slice reads from earlier slices.
   Bytes received;
   /// The trainable elements of the tensors that an earlier slice has too.
   Count tied_elements = 0;
-  /// False if nothing in an earlier slice trains.
+  /// Whether backward sends gradients to the previous slice. It is false if nothing in an earlier slice trains.
   bool returns_gradients = true;
 };
 
-/// Cuts a graph into slices of these many blocks. The first keeps the graph's buffers.
+/// Splits a graph into slices with `block_counts` blocks each. The first slice keeps the graph's buffers.
 std::vector<GraphSlice> slice_graph(Graph graph, const std::vector<int>& block_counts);
 
 }  // namespace steptime::models

@@ -53,7 +53,7 @@ class Mesh {
   Mesh() = default;
   /// Neighbouring ranks differ on the first of `dimensions`. An axis that is left out has size one.
   Mesh(std::initializer_list<Dimension> dimensions);
-  /// Factors the neighbouring axes `whole` again. The product of `parts` must divide their size.
+  /// Factors the neighbouring axes `whole` into the new axes `parts`, whose product must divide the size of `whole`.
   void unflatten(Axes whole, std::initializer_list<Dimension> parts);
 
   int ranks() const { return ranks_; }
@@ -64,7 +64,7 @@ class Mesh {
 
   /// The ranks of one pipeline stage, in ascending order.
   std::vector<Rank> stage_ranks(int stage) const;
-  /// The same ranks, listed group after group along `axes`.
+  /// The ranks of one pipeline stage, listed group after group along `axes`.
   std::vector<Rank> stage_groups(Axes axes, int stage) const;
 
  private:
@@ -76,7 +76,7 @@ class Mesh {
   const Extent& extent(Axis axis) const { return extents_[static_cast<int>(axis)]; }
   /// Returns the stride that a further dimension would have.
   int lay_out(std::initializer_list<Dimension> dimensions, int stride);
-  /// Those of `axes` that have more than one rank.
+  /// Returns the extents of those `axes` that have more than one rank.
   std::vector<Extent> extents_of(Axes axes) const;
 
   std::array<Extent, axis_count> extents_;

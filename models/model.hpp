@@ -17,29 +17,29 @@ struct Model {
   Architecture architecture;
   /// Only the parameter count was given.
   bool shape_is_assumed = false;
-  /// The family that stands in for its own, which makes it approximate. Empty if none does.
+  /// The family that stands in for the model's own, which makes the answer approximate. It is empty if none does.
   std::string treated_as;
-  /// What its config has that the architecture leaves out.
+  /// What the model's config has that `architecture` leaves out.
   std::vector<std::string> not_modelled;
-  /// It is the language model inside a multimodal one.
+  /// The model is the language model inside a multimodal one.
   bool is_nested = false;
 
-  /// One rank's share of the model.
+  /// Builds the graph of one rank's share of the model.
   Graph graph(const Workload& workload, const Mesh& mesh = {}) const;
   /// The model's shape, in words.
   std::string shape() const;
   /// Transformers 5 puts a nested language model's tensors under model.language_model.
   std::string name_in_checkpoint(const std::string& tensor) const;
 
-  /// Null for any other architecture.
+  /// Returns null if the model is not a transformer.
   const Transformer* transformer() const { return std::get_if<Transformer>(&architecture); }
   /// The user gave the layers' times, which then hold whatever copies and launches the framework adds.
   bool has_stated_times() const { return std::holds_alternative<ExplicitLayers>(architecture); }
   /// Whether samples are sequences of tokens, which context and sequence parallelism can split.
   bool reads_sequences() const { return transformer() != nullptr && !transformer()->reads_images(); }
-  /// The repeated layers, which frameworks wrap and pipelines share out.
+  /// Counts the repeated layers, which frameworks wrap and pipelines divide among their stages.
   int layer_count() const;
-  /// Only a transformer has one.
+  /// Returns nothing if the model is not a transformer.
   std::optional<Count> hidden_size() const;
 };
 

@@ -40,7 +40,7 @@ Transformer read_typical(const Value& parameters) {
                              model_keys().parameters.parse(parameters));
 }
 
-/// Puts the preset or the file that the section names beneath it, and returns a name for the model.
+/// Makes the section inherit the preset or the file that it names, and returns a name for the model.
 std::string inherit_config(Section& section) {
   const std::optional<Value> file = section.peek("config");
   const std::optional<Value> reference = file ? file : section.peek("preset");
@@ -80,7 +80,7 @@ std::string inherit_config(Section& section) {
   return (whole.filename() == "config.json" ? whole.parent_path().filename() : whole.stem()).string();
 }
 
-/// Keys that most configs have, and that change no tensor.
+/// Returns whether this is one of the keys that most configs have, and that change no tensor.
 bool is_harmless(std::string_view key) {
   const Names harmless{"max_position_embeddings", "torch_dtype",         "dtype", "initializer_range", "use_cache",
                        "pretraining_tp",          "transformers_version"};
@@ -111,7 +111,7 @@ void check_unread_keys(Section& section, const Section& own_keys, bool overrides
   }
 }
 
-/// Such as "7.5B".
+/// Returns whether the name is a parameter count, such as "7.5B".
 bool is_count(const Value& name) {
   const std::string text = name.spelling();
   return text.find_first_of("0123456789") == 0 && text.find_first_not_of("0123456789.ekKmMbBtT ") == std::string::npos;

@@ -23,7 +23,7 @@ struct ResNetNames {
   Pair stem;
   Pair main_path;
   Pair shortcut;
-  /// Empty for a model without a head.
+  /// The classifier's name. It is empty for a model without a head.
   std::string classifier;
   /// What {stage} and {index} count from.
   Count first_number = 0;

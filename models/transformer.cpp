@@ -43,7 +43,7 @@ class TransformerBuilder {
     return model_.has(role) && builder_.workload().fine_tuning.trains_copy_of(parts_.module(role).name);
   }
 
-  /// The embedding or the head. Where the two are tied, they have one frozen original between them.
+  /// Declares the embedding's or the head's matrix. Where the two are tied, they share one frozen original.
   TensorId token_matrix(std::string_view role, bool other_has_original) {
     Module module = parts_.module(role);
     module.is_new = model_.tied_embeddings && other_has_original && trains_copy_of(role);
@@ -62,7 +62,7 @@ class TransformerBuilder {
       const Count length = rows / builder_.workload().samples;
       hidden = sum(builder_, hidden, embedding(builder_, table("position_embedding", model_.positions), length));
     }
-    // The rotary frequencies, and a copy of their first values.
+    // The buffers are the rotary frequencies, and a copy of their initial values.
     if (model_.attention().rotary)
       builder_.graph().float_buffers =
           size_of(NumberFormat::fp32) * divide_up(model_.attention().shape.head_size, 2) * 2;
@@ -138,7 +138,7 @@ class TransformerBuilder {
     if (const std::optional<Lora>& lora = builder_.workload().fine_tuning.lora;
         lora && !lora->targets.empty() && model_.has("head_output"))
       logits = parts_.adapt(hidden, logits, parts_.module("head_output"), width, vocabulary_);
-    // A fused loss caps them itself.
+    // A fused or chunked loss caps the logits itself.
     if (model_.capped_logits && builder_.workload().loss == Loss::unfused) logits = soft_cap(builder_, logits);
     cross_entropy(builder_, logits, shape, ParallelMode::column);
   }
@@ -147,7 +147,7 @@ class TransformerBuilder {
   GraphBuilder builder_;
   TransformerParts parts_;
   Count tokens_;
-  /// This rank's share.
+  /// This rank's share of the vocabulary.
   Count vocabulary_ = 0;
   TensorId token_table_ = 0;
 };

@@ -20,11 +20,11 @@ using ModuleNames = std::vector<std::pair<std::string, std::string>>;
 
 struct Head {
   std::string base;
-  /// Predicts a token at every position.
+  /// The head predicts a token at every position.
   bool vocabulary = false;
-  /// A dense layer on the first token.
+  /// The head has a dense layer on the first token, as BERT's pooler is.
   bool pooler = false;
-  /// The name of a linear layer with `labels` outputs; empty for none.
+  /// The name of a linear layer with `labels` outputs. It is empty if the head has no classifier.
   std::string classifier;
   bool classifier_bias = false;
   Count labels = 2;
@@ -33,7 +33,7 @@ struct Head {
 struct Transformer {
   std::vector<Layer> layers;
   Count hidden_size = 1;
-  /// The width of the token embedding and the head, where projections join them to layers of another.
+  /// The width of the token embedding and the head, if it is not `hidden_size`. Projections then join the two widths.
   std::optional<Count> embedding_size;
   Count vocabulary = 1;
   Count positions = 0;
@@ -56,7 +56,7 @@ struct Transformer {
   bool residual_dropout = false;
   /// Layers store their weights as (inputs, outputs), as GPT-2's Conv1D does.
   bool transposed_weights = false;
-  /// Keeps position and token-type ids as buffers.
+  /// The model keeps position and token-type ids as buffers.
   bool index_buffers = false;
 
   ModuleNames modules;
@@ -68,7 +68,7 @@ struct Transformer {
   /// The last layer's experts, or null for a dense model.
   const Experts* experts() const { return std::get_if<Experts>(&layers.back().feed_forward); }
   bool reads_images() const { return patch_size > 0; }
-  /// The patches, and the class token.
+  /// An image has one token per patch, plus the class token.
   Count tokens_of_image(Count side) const { return (side / patch_size) * (side / patch_size) + 1; }
 };
 

@@ -35,9 +35,9 @@ struct Workload {
   Count sequence_length = 1;
   Count image_size = 224;
   NumberFormat compute = NumberFormat::bf16;
-  /// The weights as operators see them. Where this differs from `compute`, operators cast as torch.autocast does.
+  /// The weights' format as operators see it. Where it differs from `compute`, operators cast as torch.autocast does.
   NumberFormat weights = NumberFormat::bf16;
-  /// What the linear layers inside blocks multiply in: `compute`, fp8 or TF32.
+  /// The format of the linear layers' matmuls inside the repeated layers: `compute`, fp8 or TF32.
   NumberFormat block_matmul_format = NumberFormat::bf16;
   Attention attention = Attention::flash_2;
   Fusion fusion = Fusion::unfused;
@@ -47,7 +47,7 @@ struct Workload {
   TensorParallel tensor_parallel;
   FineTuning fine_tuning;
 
-  /// What all the other matmuls multiply in.
+  /// Returns the format of all other matmuls, such as attention's and the head's.
   NumberFormat other_matmul_format() const {
     return block_matmul_format == NumberFormat::fp8 ? compute : block_matmul_format;
   }

@@ -11,7 +11,7 @@
 namespace steptime::models {
 namespace {
 
-/// A missing key counts as null.
+/// Returns whether the config has all the `wanted` values. A missing key counts as null.
 bool has_values(Section& config, const Value& wanted) {
   bool has_all = true;
   for (const auto& [key, value] : wanted.members()) {

@@ -21,20 +21,20 @@ class FamilyConfig {
   Section& config() { return config_; }
   Value family(std::string_view key) { return family_.require(key); }
 
-  /// Nothing if the family lacks the setting, or its value is null.
+  /// Returns nothing if the family lacks the setting, or if its value is null.
   std::optional<Value> find(std::string_view setting);
   Value get(std::string_view setting);
   Count size(std::string_view setting, Count max = max_dimension) { return get(setting).integer(1, max); }
   Count size_or(std::string_view setting, Count otherwise);
-  /// As size_or, for a count that may be zero.
+  /// Works like size_or, but allows zero.
   Count count_or(std::string_view setting, Count otherwise);
   bool flag(std::string_view setting);
   bool has_dropout(std::string_view setting);
 
-  /// The family's entry for the class that `architectures` names; by default its first.
+  /// Returns the family's head for the class that `architectures` names, or else the family's first head.
   Value head();
   Count labels();
-  /// The family's, but for the roles that it is `without`.
+  /// Returns the family's module names, except for the roles in its `without` list.
   ModuleNames modules();
 
  private:

@@ -10,9 +10,9 @@
 namespace steptime::models {
 
 bool is_hub_id(std::string_view name);
-/// The preset with the same tensors.
+/// Returns the preset that has the same tensors as the model with this id, if there is one.
 std::optional<std::string> preset_of_hub_id(std::string_view id);
-/// Its config.json, in the cache that Hugging Face's own libraries would use.
+/// Returns the path of the model's config.json, if it is in the cache that Hugging Face's own libraries would use.
 std::optional<std::filesystem::path> cached_config(std::string_view id, const Files& files);
 
 }  // namespace steptime::models

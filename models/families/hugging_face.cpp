@@ -41,7 +41,7 @@ Nonlinearity read_nonlinearity(const Value& name) {
   return name.text() == "gelu_new" ? Nonlinearity::gelu_by_parts : Nonlinearity::one_kernel;
 }
 
-/// Options that would change the tensors, and that no builder follows.
+/// Throws InputError for an option that would change the tensors and that no builder models.
 void refuse_unmodelled(FamilyConfig& source) {
   for (const auto& [key, usual] : source.family("only").members()) {
     const std::optional<Value> value = source.config().find(key);
@@ -115,8 +115,8 @@ ResNet read_resnet(FamilyConfig& source) {
   return model;
 }
 
-/// The family that reads most of the config's keys. Among equals, it is the one whose name begins most like the
-/// config's.
+/// Returns the family that reads the most of the config's keys. A tie goes to the family whose name is the longest
+/// prefix of `model_type`.
 std::string nearest_family(const Section& config, const std::string& model_type) {
   std::string best;
   std::tuple<int, std::ptrdiff_t, bool> best_score{std::numeric_limits<int>::min(), 0, false};
@@ -137,7 +137,7 @@ std::string nearest_family(const Section& config, const std::string& model_type)
   return best.empty() ? "llama" : best;
 }
 
-/// The family that the config is, or is to be treated as.
+/// Returns the family that `treat_as` names, or else the config's own.
 std::string find_family(Section& config, const std::optional<Value>& treat_as) {
   const Catalog families = family_catalog();
   const Value name = treat_as ? *treat_as : config.require("model_type", R"("llama")");
@@ -147,7 +147,7 @@ std::string find_family(Section& config, const std::optional<Value>& treat_as) {
       unknown_name("model family", name.spelling(), families.names()), nearest_family(config, name.spelling())));
 }
 
-/// Families have three names for the count of experts. Whichever the config uses, this gives it under all three.
+/// Families have three keys for the count of experts. Copies the count from whichever the config uses to all three.
 std::optional<Count> share_count_of_experts(Section& config) {
   const Names keys{"num_experts", "num_local_experts", "n_routed_experts"};
   for (const std::string_view key : keys) {
@@ -181,7 +181,7 @@ Transformer read_as_another(FamilyConfig& source, const Value& treat_as, std::ve
   return model;
 }
 
-/// Notes the other parts that a config describes, each under a key such as vision_config.
+/// Reports a config's other parts as not modelled. Each is under a key such as vision_config.
 void list_other_parts(Section& config, std::vector<std::string>& not_modelled) {
   for (const auto& [key, value] : config.unread()) {
     if (!key.ends_with("_config") || key == "text_config" || !value.is_object()) continue;

@@ -8,7 +8,7 @@ namespace steptime::models {
 
 Transformer typical_transformer(Transformer family, Count parameters) {
   constexpr double width_per_layer = 128;
-  // A very small model is one layer, narrower than that ratio would have it.
+  // A very small model has one layer, and is narrower than width_per_layer would make it.
   const double width = std::min(std::cbrt(real(parameters) * width_per_layer / 12), std::sqrt(real(parameters) / 16));
   const auto head_size =
       static_cast<Count>(std::bit_floor(static_cast<std::uint64_t>(std::clamp(width / 4, 2.0, 128.0))));

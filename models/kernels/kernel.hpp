@@ -1,9 +1,8 @@
 // The kernels that operators launch, by kind and shape. They say nothing of any GPU.
 //
 //   (m x k) by (k x n)   2mkn FLOPs
-//   attention            4bhdp FLOPs forward, with b samples, h heads of width d, and p visible query-key pairs per
-//   sample.
-//                        For s tokens, p is s^2, or s^2/2 if causal, or sw - w^2/2 with a window of w
+//   attention            4bhdp FLOPs forward, with b samples, h heads of width d, and p visible query-key pairs
+//                        per sample. For s tokens, p is s^2, or s^2/2 if causal, or sw - w^2/2 with a window of w
 //
 // Flash attention skips masked pairs, and computes the scores again in backward, which is 2.5 times forward (Dao 2023,
 // arXiv 2307.08691).
@@ -40,14 +39,14 @@ struct Matmul {
 
   MatmulShape shape;
   NumberFormat format = NumberFormat::fp32;
-  /// The bytes that it reads and writes.
+  /// The bytes that the matmul reads and writes.
   Bytes traffic;
   Output output = Output::forward;
-  /// The independent matmuls of that shape, as in torch.bmm.
+  /// The number of independent matmuls of this shape, as in torch.bmm.
   Count batches = 1;
   /// The FLOPs that go on attention scores which a mask then discards.
   double masked_flops = 0;
-  /// The matmul is cut into `total_pieces` equal kernels, of which this stands for `pieces`.
+  /// The matmul is split into `total_pieces` equal kernels, of which this object stands for `pieces`.
   int pieces = 1;
   int total_pieces = 1;
 };
@@ -84,17 +83,17 @@ struct FlashAttention {
   Count samples = 1;
   Count sequence_length = 1;
   int context_ranks = 1;
-  /// The bytes that it reads and writes.
+  /// The bytes that the kernel reads and writes.
   Bytes traffic;
   bool is_backward = false;
 
-  /// The keys that a query meets at most.
+  /// Returns the max number of keys that one query attends to in this kernel.
   Count keys() const;
 };
 
 /// One kernel that is bound by memory bandwidth, or several in a row.
 struct Elementwise {
-  /// The bytes that they read and write.
+  /// The bytes that all the launches together read and write.
   Bytes traffic;
   int launches = 1;
 };
@@ -108,7 +107,7 @@ struct StatedKernel {
 struct GroupCall {
   Axes axes = Axis::tensor;
   Operation operation = Operation::all_reduce;
-  /// The whole buffer, as nccl-tests counts it.
+  /// The size of the whole buffer, as nccl-tests counts it.
   Bytes size;
   /// The next kernel runs beside the collective, and only the one after that waits.
   bool beside_next = false;
@@ -134,7 +133,7 @@ struct BackwardHalves {
   std::vector<Kernel> weight;
 };
 
-/// Only the matmuls for weight gradients are put off. A stated time is halved.
+/// Only the matmuls for weight gradients go in the weight half. A stated time is split evenly.
 BackwardHalves split_backward(const std::vector<Kernel>& kernels);
 
 }  // namespace steptime::models

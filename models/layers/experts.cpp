@@ -25,11 +25,11 @@ class ExpertsBuilder {
   Activation expert_matmul(const Activation& input, const Weights& weights, std::string_view role,
                            const MatmulShape& shape, Count experts) {
     const Activation output = matmul(builder_, input, weights, shape);
-    // PEFT counts these among the linear layers only where they are stored as those are.
+    // PEFT's all-linear covers routers and experts only where their weights are stored as a linear layer's are.
     if (const std::optional<Lora>& lora = builder_.workload().fine_tuning.lora;
         !lora || (experts_.bias && lora->targets.empty()))
       return output;
-    // It gives the two joined projections a rank each.
+    // PEFT gives the joined gate and up projections twice the LoRA rank, one share for each.
     return parts_.adapt(input, output, parts_.module(role), shape.inner, shape.columns, experts,
                         role == "experts_gate_up" ? 2 : 1);
   }

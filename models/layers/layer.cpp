@@ -11,7 +11,7 @@ std::vector<Layer> read_layers(FamilyConfig& source, Count hidden_size) {
   const Count width = source.size_or("intermediate_size", 4 * hidden_size);
   const std::vector<SelfAttention> mixers = read_self_attention(source, hidden_size, count);
   const std::optional<Experts> experts = read_experts(source, width);
-  // The first layers of a mixture may be dense, with a width of their own.
+  // The first layers of a mixture-of-experts model may be dense, with a width of their own.
   const Count dense_layers = experts ? source.count_or("dense_layers", 0) : count;
   const DenseMlp mlp = read_dense_mlp(source, experts ? source.size_or("dense_size", 0) : width);
 

@@ -70,7 +70,7 @@ Activation add_branch(TransformerParts& parts, const SelfAttention& layer, const
   GraphBuilder& builder = parts.builder;
   AttentionShape shape = layer.shape;
   shape.heads = parts.share_of(shape.heads);
-  // With more ranks than key-value heads, each rank has a copy of one.
+  // With more tensor-parallel ranks than key-value heads, each rank has a copy of one head.
   shape.key_value_heads = parts.share_of(shape.key_value_heads);
   const Count queries = shape.heads * shape.head_size;
   const Count keys = shape.key_value_heads * shape.head_size;

@@ -41,7 +41,7 @@ Activation TransformerParts::adapt(const Activation& input, const Activation& ou
     const Weights own =
         declare_weights(builder, {owner.name + name, owner.registration, true}, {experts * columns, inner}, 0);
     const Activation result = matmul(builder, source, own, {input.elements / inputs, inner, columns});
-    // So that recomputation by operator does not count it among the products.
+    // Per-operator recomputation must not count an adapter among the matmuls.
     builder.graph().blocks.back().operators.back().role = Role::other;
     return result;
   };
@@ -53,8 +53,8 @@ Activation TransformerParts::norm_if_present(const Activation& input, std::strin
   return model.has(role) ? normalize(builder, input, module(role), model.norm, width) : input;
 }
 
-/// Megatron and fused stacks join the projections of one input. So in effect does an all-gather that is overlapped with
-/// them, or before which their input is scaled to fp8 once for all.
+/// Megatron and fused kernels join the projections of one input into one matmul. The projections are in effect joined
+/// too when an all-gather overlaps them, or when their input is scaled to fp8 once, before the all-gather.
 bool TransformerParts::joins_projections() const {
   const Workload& workload = builder.workload();
   const TensorParallel& split = workload.tensor_parallel;

@@ -1,4 +1,4 @@
-// What the builders of a transformer's layers and of its two ends share.
+// What the builders of a transformer's layers, embedding and head share.
 #pragma once
 
 #include "models/operators/linear.hpp"
@@ -9,33 +9,34 @@ namespace steptime::models {
 /// A column-parallel linear layer that reads the hidden state.
 struct UpProjection {
   std::string_view role;
-  /// The outputs on this rank.
+  /// The number of output features on this rank.
   Count width = 0;
-  /// The role of a norm that follows if the family has it, and the elements that it normalises together.
+  /// The role of the norm that follows, if the family has one. It normalises `norm_width` elements together.
   std::string_view norm;
   Count norm_width = 0;
 };
 
 class TransformerParts {
  public:
-  /// Keeps references to both.
+  /// Keeps references to both arguments.
   TransformerParts(const Transformer& described, GraphBuilder& recorder) : model(described), builder(recorder) {}
 
   Module module(std::string_view role) const;
-  /// A module that the family does not list, registered after all of those.
+  /// Returns a module that the family does not list, which is registered after all the listed ones.
   Module last_module(std::string name) const { return {std::move(name), {std::ssize(model.modules)}, true}; }
 
-  /// One rank's part of a width that tensor parallelism cuts.
+  /// Returns one rank's part of a width that tensor parallelism splits.
   Count share_of(Count width) const { return divide_up(width, builder.tensor_ranks()); }
   Weights weights(const Module& owner, Count inputs, Count outputs, bool bias);
-  /// Widths are this rank's.
+  /// Adds a linear layer. `inputs` and `outputs` are the widths on this rank.
   Activation linear(const Activation& input, const Module& owner, Count inputs, Count outputs, bool bias,
                     ParallelMode mode = ParallelMode::none);
-  /// Adds the owner's adapter to its output, if it has one. Each of `experts` gets one of its own, of `ranks` times the
-  /// rank.
+  /// Adds the result of the owner's LoRA adapter, if it has one, to `output`. Each of `experts` experts gets its own
+  /// adapter, whose rank is `ranks` times the LoRA rank.
   Activation adapt(const Activation& input, const Activation& output, const Module& owner, Count inputs, Count outputs,
                    Count experts = 1, Count ranks = 1);
-  /// Adds linear layers on one input. Unless they are joined or it is gathered for all, each pays its own all-reduce.
+  /// Adds column-parallel layers that read one input. Each pays for its own all-reduce, unless the layers are joined
+  /// into one matmul or the input is gathered once for all of them.
   std::vector<Activation> project_up(const Activation& input, const std::vector<UpProjection>& layers, bool bias);
   /// Gates the second half of an activation by its first.
   Activation gated_halves(const Activation& both);

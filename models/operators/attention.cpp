@@ -12,7 +12,8 @@ Count query_elements(const GraphBuilder& builder, const AttentionShape& shape) {
   return checked_product(builder.tokens(), shape.heads * shape.head_size);
 }
 
-/// Runs `kernel` on the keys of each rank of the context group, passing `block` on beside the first `passes` of them.
+/// Runs `kernel` once on each context-parallel rank's keys. The first `passes` runs overlap with sending `block` bytes
+/// to the next rank.
 std::vector<Kernel> ring_attention(const FlashAttention& kernel, int passes, Bytes block, Bytes result) {
   if (kernel.context_ranks == 1) return {kernel};
   std::vector<Kernel> kernels;
@@ -52,13 +53,13 @@ Activation flash_attention(GraphBuilder& builder, const std::vector<Activation>&
   backward.is_backward = true;
   const Bytes block = traffic - output.size * 2;
   op.forward = ring_attention(forward, ranks - 1, block, output.size);
-  // The gradients of the keys and values go round with them, and all the way home.
+  // The gradients of the keys and values travel round the ring with them, and take one more hop back to their owner.
   op.backward = ring_attention(backward, ranks, block * 2, output.size + block);
   builder.add(std::move(op));
   return output;
 }
 
-/// One of the two batched products of eager attention, each of which is half of its FLOPs.
+/// Adds one of the two batched matmuls of eager attention, each of which is half of attention's FLOPs.
 Activation batched_matmul(GraphBuilder& builder, const Activation& left, const Activation& right, Count elements,
                           const AttentionShape& shape) {
   const Workload& workload = builder.workload();
@@ -102,7 +103,7 @@ Activation eager_attention(GraphBuilder& builder, const std::vector<Activation>&
                            const AttentionShape& shape) {
   const Workload& workload = builder.workload();
   const Count elements = query_elements(builder, shape);
-  // Each is copied into head-major order, with grouped keys and values repeated for every head.
+  // Each operand is copied into head-major order, with grouped keys and values repeated for every head.
   const auto operand = [&](std::size_t index) {
     return rearrange(builder, cast(builder, projections[index % projections.size()], workload.compute), elements);
   };

@@ -25,7 +25,7 @@ NumberFormat multiplied_in(GraphBuilder& builder, LinearKind kind) {
   return builder.graph().blocks.back().is_layer ? workload.block_matmul_format : workload.other_matmul_format();
 }
 
-/// The bytes of each element, if the matrix is stored in fewer than it is multiplied in.
+/// Returns the bytes per element, if the matrix is stored in a narrower format than it is multiplied in.
 std::optional<double> quantized_bytes(GraphBuilder& builder, TensorId matrix) {
   const std::optional<double> stored = builder.graph().tensors[matrix].fixed_bytes;
   return stored && *stored < real(size_of(builder.workload().compute).count()) ? stored : std::nullopt;

@@ -1,7 +1,7 @@
 // Operators that multiply by a weight.
 //
-// An (m x k) by (k x n) product is 2mkn FLOPs and moves its three matrices once. Backward is two such products, one
-// for the input's gradient and one for the weight's. It saves its input. Under autocast each product casts its own
+// An (m x k) by (k x n) matmul is 2mkn FLOPs and moves its three matrices once. Backward is two such matmuls, one for
+// the input's gradient and one for the weight's. Forward saves its input. Under autocast each matmul casts its own
 // input, and saves that copy and a cast of the weight.
 // Source: PyTorch 2.13, against whose FlopCounterMode and memory tracker the tests check it.
 #pragma once
@@ -25,11 +25,11 @@ struct Projection {
 /// Declares a weight of `shape`, and a bias of `biases` elements unless that is zero.
 Weights declare_weights(GraphBuilder& builder, const Module& module, const std::vector<Count>& shape, Count biases);
 
-/// A linear layer, or with `kind` a convolution seen as one. `shape` is this rank's share.
+/// Adds a linear layer, or a convolution seen as one if `kind` says so. `shape` is this rank's share.
 Activation matmul(GraphBuilder& builder, const Activation& input, const Weights& weights, const MatmulShape& shape,
                   ParallelMode mode = ParallelMode::none, LinearKind kind = LinearKind::matmul);
 
-/// Linear layers that read the same input, as one product.
+/// Adds linear layers that read the same input, as one matmul.
 std::vector<Activation> joint_matmul(GraphBuilder& builder, const Activation& input,
                                      const std::vector<Projection>& projections, Count rows, Count inner,
                                      ParallelMode mode, LinearKind kind = LinearKind::matmul);

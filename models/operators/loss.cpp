@@ -51,7 +51,7 @@ void cross_entropy(GraphBuilder& builder, Activation logits, const MatmulShape& 
                 : kind == Loss::chunked ? chunked_loss(builder, logits, shape)
                                         : unfused_loss(builder, logits);
   if (mode == ParallelMode::column && builder.tensor_ranks() > 1) {
-    // For each token: the largest logit, the target's, and the sum of exponentials.
+    // Three values per token are all-reduced: the largest logit, the target's logit, and the sum of exponentials.
     op.forward.insert(op.forward.end(), 3,
                       GroupCall{Axis::tensor, Operation::all_reduce, size_of(NumberFormat::fp32) * shape.rows});
   }

@@ -5,7 +5,7 @@ namespace {
 
 constexpr NumberFormat fp32 = NumberFormat::fp32;
 
-/// A compiler folds such a kernel into its neighbour.
+/// Returns no kernel under torch.compile, which fuses `kernel` into its neighbour.
 std::vector<Kernel> unless_compiled(const GraphBuilder& builder, const Kernel& kernel) {
   if (builder.workload().fusion == Fusion::compiled) return {};
   return {kernel};
@@ -25,7 +25,7 @@ Activation gelu_by_parts(GraphBuilder& builder, const Activation& input) {
   return output;
 }
 
-/// x.float(), pow, mean, add, rsqrt, multiply, cast back, multiply by the weight.
+/// Unfused RMSNorm runs x.float(), pow, mean, add, rsqrt, a multiply, a cast back, and a multiply by the weight.
 Activation rms_norm_by_parts(GraphBuilder& builder, const Activation& input, TensorId weight, Count rows) {
   const Activation wide = cast(builder, input, fp32);
   const Activation scales = builder.constant(size_of(fp32) * rows);
@@ -136,7 +136,7 @@ Activation rearrange(GraphBuilder& builder, const Activation& input, Count eleme
 std::pair<Activation, Activation> halves(GraphBuilder& builder, const Activation& input) {
   const Activation first = builder.activation(input.elements / 2, input.format);
   const Activation second = builder.like(first);
-  // Both are views, but plain PyTorch joins their gradients with a copy.
+  // Both halves are views, but eager PyTorch joins their gradients with a copy.
   Operator op{.inputs = {input.id}, .outputs = {first.id, second.id}};
   if (!builder.workload().fused()) op.backward = {Elementwise{input.size * 2}};
   builder.add(std::move(op));

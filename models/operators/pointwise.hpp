@@ -1,7 +1,7 @@
 // Operators that are bound by memory bandwidth.
 //
 // Traffic counts each read and write of the kernels that Transformers 5.17 launches on PyTorch 2.13, or of one kernel
-// a pass where they are fused. What each saves for backward was checked against autograd's own record.
+// per pass where they are fused. What each saves for backward was checked against autograd's own record.
 #pragma once
 
 #include "models/graph_builder.hpp"
@@ -23,7 +23,7 @@ Activation sum(GraphBuilder& builder, const Activation& left, const Activation& 
 /// Does nothing unless `active`.
 Activation dropout(GraphBuilder& builder, const Activation& input, bool active);
 Activation nonlinearity(GraphBuilder& builder, const Activation& input, Nonlinearity kind);
-/// nonlinearity(gate) * up.
+/// Computes nonlinearity(gate) * up.
 Activation gated(GraphBuilder& builder, const Activation& gate, const Activation& up, Nonlinearity kind);
 /// Normalises each run of `width` elements.
 Activation normalize(GraphBuilder& builder, const Activation& input, const Module& module, Norm kind, Count width);
@@ -32,7 +32,7 @@ Activation rotary_embedding(GraphBuilder& builder, const Activation& input, Coun
 /// Copies, selects, repeats or averages into `elements` elements, saving nothing.
 Activation rearrange(GraphBuilder& builder, const Activation& input, Count elements);
 std::pair<Activation, Activation> halves(GraphBuilder& builder, const Activation& input);
-/// cap * tanh(logits / cap).
+/// Computes cap * tanh(logits / cap).
 Activation soft_cap(GraphBuilder& builder, Activation input);
 
 }  // namespace steptime::models
