@@ -12,8 +12,8 @@ inline Catalog system_catalog() { return {topology_presets(), "systems", "system
 inline Catalog fabric_catalog() { return {topology_presets(), "fabrics", "fabric"}; }
 inline Catalog transport_catalog() { return {topology_presets(), "transports", "transport"}; }
 
-/// The GPU preset for a name such as CUDA gives: "NVIDIA H100 80GB HBM3" is h100-sxm. All of the name but the brand
-/// must match, since one more word can mean a slice of a GPU, or another part.
+/// Returns the GPU preset for a CUDA device name: "NVIDIA H100 80GB HBM3" is h100-sxm. All of the name but the brand
+/// must match, since one more word can mean a slice of a GPU, or a different model.
 std::optional<std::string> gpu_preset_of(std::string_view device_name);
 
 }  // namespace steptime::topologies

@@ -15,11 +15,11 @@ namespace steptime::topologies {
 struct Medium {
   /// The share of the nameplate rate that carries data.
   double efficiency = 1;
-  /// Per cable.
+  /// The latency of one cable.
   Duration latency;
   /// The software's time to hand over one message, however many cables it crosses.
   PerProtocol<Duration> handover;
-  /// What a large collective adds to that, as it outgrows the paths for short messages.
+  /// What a large collective adds to `handover`, as it outgrows the paths for short messages.
   Duration handover_growth;
   /// LL128 needs 128-byte stores to arrive whole and in order.
   bool allows_ll128 = true;
@@ -32,17 +32,17 @@ inline constexpr auto fabric_kinds =
 /// What joins the GPUs of a node, or of a multi-node NVLink domain.
 struct Fabric {
   FabricKind kind = FabricKind::nvswitch;
-  /// All of one GPU's ports together.
+  /// The bandwidth of all of one GPU's ports together.
   Bandwidth bandwidth;
   Medium medium;
-  /// Channels finish out of step, the last by the square root of this times the transfer's time.
+  /// NCCL's channels finish out of step. The last is late by sqrt(drift * the transfer's time on the fabric).
   Duration drift;
-  /// The share of `bandwidth` that a switch reaches when it adds and multicasts; zero if it cannot.
+  /// The share of `bandwidth` that NVLS reaches, where the switch reduces and multicasts. It is zero without NVLS.
   double multicast_efficiency = 0;
   /// The GPUs among which a mesh divides the ports.
   int mesh_size = 2;
   int nodes_per_domain = 1;
-  /// GPUs behind one PCIe switch, which share its cable to the host.
+  /// The number of GPUs behind one PCIe switch, which share its cable to the host.
   int gpus_per_switch = 1;
 
   bool is_pcie() const { return kind == FabricKind::pcie || kind == FabricKind::pcie_no_p2p; }
@@ -54,26 +54,26 @@ inline constexpr auto layouts = vocabulary<Layout>("layout", "rail", "fat-tree",
 enum class Routing { adaptive, ecmp };
 inline constexpr auto routings = vocabulary<Routing>("routing", "adaptive", "ecmp");
 
-/// One switch, or a tier of switches that all have the same ones below them.
+/// One switch, or a tier of switches that all have the same children.
 struct NetworkSwitch {
   std::string name;
   std::optional<int> parent;
-  /// Counted in cables of the usual NIC's rate.
+  /// The capacity towards the parent, counted in cables of the default NIC's rate.
   double uplinks = 0;
 };
 
 struct Network {
   std::string transport;
-  /// No overhead of any kind, inside the nodes too.
+  /// An ideal network has no overhead of any kind, and removes the overheads inside the nodes too.
   bool is_ideal = false;
   Medium medium;
-  /// The most that the host's software can push through one NIC.
+  /// The max rate that the host's software can push through one NIC.
   std::optional<Bandwidth> software_limit;
   /// The share of the NICs' rate that NCCL's trees reach.
   double tree_efficiency = 1;
-  /// The share of that which is left when two children send to a parent at once, as they do beyond two nodes.
+  /// The share of a tree's rate that is left when two children send to a parent at once, as they do beyond two nodes.
   double incast_efficiency = 1;
-  /// Of a node that does not differ.
+  /// The NICs of a node that has no override, each of which has the nameplate rate `bandwidth`.
   int nics_per_node = 1;
   Bandwidth bandwidth;
 
@@ -83,9 +83,9 @@ struct Network {
   double oversubscription = 1;
   double core_oversubscription = 1;
   int nodes_per_leaf = 1;
-  /// Given only for three levels.
+  /// The nodes of one pod. It is set only for a tree of three levels.
   std::optional<int> nodes_per_pod;
-  // Given only for a listed layout.
+  // These two are filled only for a listed layout.
   std::vector<NetworkSwitch> switches;
   std::vector<int> leaf_of_slot;
 };
@@ -96,7 +96,7 @@ struct Nic {
 };
 
 struct Node {
-  /// Where it stands in the cluster, which decides its leaf and its NVLink domain.
+  /// The node's position in the cluster, which decides its leaf switch and its NVLink domain.
   int slot = 0;
   int gpus = 1;
   /// An index into Cluster::gpu_kinds.
@@ -106,25 +106,25 @@ struct Node {
 
 struct Cluster {
   std::vector<Gpu> gpu_kinds;
-  /// The job's, in the order of their ranks.
+  /// The nodes that the job uses, in the order of their ranks.
   std::vector<Node> nodes;
-  /// By slot, if the hosts have names.
+  /// The host names, indexed by slot. The list is empty if the hosts have no names.
   std::vector<std::string> hosts;
   Fabric fabric;
-  /// PCIe where it is not the fabric: between GPUs and NICs.
+  /// PCIe between GPUs and NICs, for nodes whose fabric is not itself PCIe.
   Medium pcie;
   std::optional<Network> network;
-  /// Of each node, if it is known.
+  /// The host memory of each node, if it is known.
   std::optional<Bytes> host_memory;
 
-  /// The GPU of every node that does not differ.
+  /// Returns the GPU of the nodes that have no override.
   const Gpu& gpu() const { return gpu_kinds.front(); }
   bool is_ideal() const { return network && network->is_ideal; }
   /// Nodes on one NVLink domain share a fabric.
   int domain_of(const Node& node) const { return node.slot / fabric.nodes_per_domain; }
   bool spans_fabrics() const;
   int ranks() const;
-  /// Its host's name, or else "node 3".
+  /// Returns the node's host name, or else a name such as "node 3".
   std::string node_name(int node) const;
 };
 

@@ -11,7 +11,7 @@
 namespace steptime::topologies {
 namespace {
 
-/// Inherits the cluster's file or the system's preset, and returns the GPUs that one of its nodes has.
+/// Inherits the cluster's file or the system's preset. Returns the preset's GPUs per node, if there is a preset.
 std::optional<int> inherit_system(Section& section) {
   const ClusterKeys& keys = cluster_keys();
   std::optional<Value> name = section.peek(keys.preset);

@@ -12,6 +12,6 @@ Seed read_seed(Section& scenario);
 /// Reads a scenario's `cluster`. `seed` decides a scattered placement and ECMP's choices.
 Cluster read_cluster(Section& scenario, Seed seed);
 
-/// Nodes of the job, by number or by host name.
+/// Reads a choice of the job's nodes, given by number or by host name, and returns their indices.
 std::vector<int> read_node_choice(const Value& value, const Cluster& cluster);
 }  // namespace steptime::topologies

@@ -39,7 +39,8 @@ void read_peaks(Section section, const PeakKeys& keys, Gpu& gpu) {
   gpu.fp8 = rate(keys.fp8);
 }
 
-/// A device's name stands for its preset. The start of a preset's name, such as "h100", could mean several.
+/// Turns a CUDA device name into its preset's name. A prefix of a preset's name, such as "h100", is left alone, since
+/// it could mean several presets.
 Value preset_named(const Value& name) {
   const std::string text = name.spelling();
   const Catalog catalog = gpu_catalog();

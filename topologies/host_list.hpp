@@ -9,7 +9,7 @@
 
 namespace steptime::topologies {
 
-/// Throws InputError above most_hosts.
+/// Throws InputError if `count` is above max_hosts.
 void check_host_count(Count count);
 
 /// The names in a Slurm host list, such as "gpu[01-03,07],login". Throws InputError.

@@ -11,7 +11,7 @@
 namespace steptime::topologies {
 namespace {
 
-/// The switches of any layout. A fat tree's are made as they are asked for, so it has only those that the job touches.
+/// The switches of any layout. A fat tree's switches are made on demand, so only those that the job touches exist.
 class SwitchTree {
  public:
   explicit SwitchTree(const Network& network) : network_(network), switches_(network.switches) {}
@@ -31,7 +31,7 @@ class SwitchTree {
   }
 
  private:
-  /// A level, and a place in it.
+  /// A switch's level, its number in that level, and its rail.
   using Key = std::array<int, 3>;
 
   template <class Make>
@@ -95,7 +95,7 @@ void wire_network(const Cluster& cluster, Wiring& wiring) {
       nics.emplace_back(tree.leaf_of(node.slot, nic), nic_cable(network, node.nics[nic]));
   }
 
-  // What the job's NICs below each switch can offer it, and how far above the highest of them it is.
+  // For each switch, find the total rate of the job's NICs below it, and its level: the most hops up from any of them.
   const std::vector<NetworkSwitch>& switches = tree.switches();
   std::vector<Bandwidth> offered(switches.size());
   std::vector<int> levels(switches.size());

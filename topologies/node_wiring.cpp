@@ -15,7 +15,7 @@ Cable cable_of(Plane plane, Bandwidth nameplate, const Medium& medium) {
           .latency = medium.latency};
 }
 
-/// A node with another GPU has a fabric of the same kind, faster or slower as that GPU's ports are.
+/// A node with a different GPU has the same kind of fabric, scaled by the bandwidth of that GPU's ports.
 Bandwidth fabric_bandwidth(const Cluster& cluster, int node) {
   const auto ports = cluster.fabric.is_pcie() ? &Gpu::pcie_bandwidth : &Gpu::link_bandwidth;
   const Bandwidth usual = cluster.gpu().*ports;
@@ -23,7 +23,7 @@ Bandwidth fabric_bandwidth(const Cluster& cluster, int node) {
   return usual == Bandwidth() ? cluster.fabric.bandwidth : cluster.fabric.bandwidth.scaled(own / usual);
 }
 
-/// One PCIe switch for every few GPUs, under the host. NICs spread evenly over the GPUs' switches.
+/// Puts one PCIe switch under the host for every `gpus_per_switch` GPUs. NICs spread evenly over those switches.
 void wire_pcie(const Cluster& cluster, int node, Wiring& wiring) {
   NodeDevices& devices = wiring.nodes[node];
   const Fabric& fabric = cluster.fabric;

@@ -12,18 +12,19 @@ Gpu read_gpu(Section& owner, const GpuKeys& keys);
 Fabric read_fabric(Section section, const Gpu& gpu, int gpus_per_node, bool is_ideal);
 Medium read_medium(Section section, const MediumKeys& keys, double default_efficiency = 1);
 
-/// The transport and the NICs. A system's NICs shrink with `share_of_system`, the part of its GPUs that is used.
+/// Reads the transport and the NICs. A system's NIC count is scaled by `share_of_system`, the share of its GPUs in use.
 Network read_network(Section& section, double share_of_system);
-/// For a cluster of `slots` nodes.
+/// Reads the shape of the switch tree, for a cluster of `slots` nodes.
 void read_layout(Section& section, int slots, Network& network);
-/// Reads the listed switches. Fills `hosts` from them if it is empty, and otherwise finds each host among them.
+/// Reads the listed switches, and finds each host's leaf. If `hosts` is empty, it is first filled from the switches.
 void read_switches(const Section& section, const Value& list, std::vector<std::string>& hosts, Network& network);
 
 /// Reads `nodes` and `placement`, and returns each node's slot. `hosts` may be empty.
 std::vector<int> read_placement(Section& cluster, const std::vector<std::string>& hosts, Seed seed);
-/// A Slurm host list, or a list of them.
+/// Reads a Slurm host list, or a list of them, and returns the host names.
 std::vector<std::string> read_hosts(const Value& value);
-/// One index into `names`, or the names in a host list; or a list of either. Without names, an index is below `count`.
+/// Reads a number, a host list or a list of either, and returns indices into `names`. A number must be below `count`,
+/// and `names` may be empty.
 std::vector<int> read_indices(const Value& value, const std::vector<std::string>& names, int count);
 
 }  // namespace steptime::topologies

@@ -7,7 +7,7 @@
 
 namespace steptime::topologies {
 
-/// NCCL's wire formats, from the quickest to start to the most compact.
+/// NCCL's protocols, from the lowest latency to the highest bandwidth.
 enum class Protocol { ll, ll128, simple };
 inline constexpr auto protocols = vocabulary<Protocol>("protocol", "ll", "ll128", "simple");
 inline constexpr std::array all_protocols{Protocol::ll, Protocol::ll128, Protocol::simple};

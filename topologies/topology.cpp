@@ -13,7 +13,7 @@ namespace {
 constexpr LinkId upward(unsigned cable) { return static_cast<LinkId>(2 * cable); }
 constexpr LinkId reverse(LinkId link) { return link ^ 1; }
 
-/// Turns the links from `first` on into the way back.
+/// Reverses the part of a route from index `first` on, both in order and in each link's direction.
 void turn_round(std::vector<LinkId>& links, std::size_t first) {
   std::reverse(links.begin() + static_cast<std::ptrdiff_t>(first), links.end());
   for (std::size_t index = first; index < links.size(); ++index) links[index] = reverse(links[index]);
@@ -43,7 +43,7 @@ struct Topology::Graph {
     return upward(edge->idx);
   }
 
-  /// Up from both ends until they meet, at `min_level` or above.
+  /// Appends the path that climbs from both ends until they meet, at `min_level` or above.
   void append_path(DeviceId from, DeviceId to, Plane plane, Route& route, int min_level = 0,
                    std::uint64_t choice = 0) const {
     if (from == to && sparse[from].level >= min_level) return;

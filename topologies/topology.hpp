@@ -20,9 +20,9 @@ using LinkId = int;
 
 struct Route {
   std::vector<LinkId> links;
-  /// The cables' own.
+  /// The sum of the cables' latencies, without any software overhead.
   Duration latency;
-  /// The slowest plane that it enters.
+  /// The slowest plane that the route enters.
   Plane plane = Plane::fabric;
 };
 
@@ -42,24 +42,24 @@ class Topology {
   const Cluster& cluster() const { return cluster_; }
   const Device& device(DeviceId id) const;
   const NodeDevices& node_of(DeviceId id) const { return nodes_[device(id).node]; }
-  /// The NICs that a GPU would choose; with fewer NICs than GPUs, the one that it shares. All GPUs get equally many,
-  /// since a spare NIC would only crowd one GPU's PCIe slot.
+  /// Returns the NICs that a GPU would choose, or the one that it shares if there are fewer NICs than GPUs. All GPUs
+  /// get equally many, since a spare NIC would only crowd one GPU's PCIe slot.
   std::vector<DeviceId> nics_near(Rank gpu) const;
 
-  /// The NVSwitch of a GPU that has one.
+  /// Returns the NVSwitch above a GPU, which must have one.
   DeviceId switch_above(Rank gpu) const;
 
   /// Overwrites `route`, whose storage is reused. ECMP hashes `connection` too, as it would a queue pair's number.
   void find_route(const Endpoint& from, const Endpoint& to, Route& route, int connection = 0) const;
-  /// Whose software handles a route that enters this plane.
+  /// Returns the medium whose software overheads apply to a route that enters this plane.
   const Medium& medium(Plane plane) const;
 
   int link_count() const;
-  /// The device that it leaves, and the one that it enters.
+  /// Returns the device that the link leaves, and the device that it enters.
   std::pair<DeviceId, DeviceId> ends(LinkId link) const;
   const Cable& cable(LinkId link) const;
   std::string device_name(DeviceId id) const;
-  /// Such as "node 3 nic 0 -> rail 0 leaf 0".
+  /// Returns a name such as "node 3 nic 0 -> rail 0 leaf 0".
   std::string link_name(LinkId link) const;
 
  private:

@@ -12,7 +12,7 @@
 
 namespace steptime::topologies {
 
-/// A GPU's number is its rank.
+/// An index into the list of devices. A GPU's index is its rank.
 using DeviceId = int;
 
 enum class DeviceKind : std::uint8_t { gpu, nic, pcie_switch, host, fabric_switch, network_switch };
@@ -21,18 +21,18 @@ inline constexpr std::size_t plane_count = 3;
 
 struct Device {
   DeviceKind kind = DeviceKind::gpu;
-  /// Rises along every cable but those of a mesh.
+  /// The device's height in its plane. It rises along every cable but those of a mesh.
   std::uint8_t level = 0;
-  /// The node that holds it; for a switch outside the nodes, unused.
+  /// The node that holds the device. It is unused for a switch outside the nodes.
   int node = 0;
-  /// Among its kind, in its node if it has one.
+  /// The device's number among those of its kind, counted within its node if it has one.
   int index = 0;
 };
 
-/// Full duplex: the rates hold in each direction.
+/// A cable is full duplex, so its rates hold in each direction.
 struct Cable {
   Plane plane = Plane::fabric;
-  /// False where the cables on either side always fill first.
+  /// Whether the cable can be a bottleneck. It is false where the cables on either side always fill first.
   bool can_limit = true;
   Bandwidth nameplate;
   Bandwidth rate;
@@ -52,7 +52,7 @@ struct Wiring {
   std::vector<std::pair<DeviceId, DeviceId>> ends;
   std::vector<Cable> cables;
   std::vector<NodeDevices> nodes;
-  /// By the index of a network switch.
+  /// The names of the network switches, indexed by Device::index.
   std::vector<std::string> switch_names;
 
   DeviceId add(const Device& device) {

@@ -8,10 +8,10 @@
 namespace steptime::topologies {
 namespace {
 
-/// No GPU has more, so pairs that add up to more must be counting the same links, through a switch.
+/// No GPU has more NVLinks than this. If a GPU's pairs add up to more, they count the same links, through a switch.
 constexpr int max_ports = 18;
 
-/// In any numbering, and perhaps with GPUs missing.
+/// Returns whether the links form a DGX-1's cube-mesh, in any numbering, and perhaps with GPUs missing.
 bool is_cube_mesh(const std::vector<std::vector<int>>& between) {
   const int gpus = length(between);
   if (gpus > cube_mesh_gpus) return false;

@@ -18,17 +18,18 @@ struct Findings {
   std::vector<std::string> notes;
 };
 
-// These throw InputError, without the file's name.
-/// The output of `nvidia-smi topo -m`.
+// These three importers throw InputError, whose message lacks the file's name.
+/// Reads the output of `nvidia-smi topo -m`.
 Findings import_nvidia_smi(std::string_view text);
-/// An NCCL or RCCL topology file: a dump, or a cloud's hints.
+/// Reads an NCCL or RCCL topology file: a dump, or a cloud's hints.
 Findings import_nccl_xml(std::string_view text);
-/// Slurm's topology.conf, of switches or of blocks.
+/// Reads Slurm's topology.conf, which lists switches or blocks.
 Findings import_slurm(std::string_view text);
 
 /// How one node's GPUs are joined.
 struct GpuLinks {
-  /// By pair, the NVLinks or Infinity Fabric links between them. Through a switch, every pair shows all of them.
+  /// The number of NVLinks or Infinity Fabric links between each pair of GPUs. Through a switch, every pair shows all
+  /// of a GPU's links.
   std::vector<std::vector<int>> between;
   bool through_switch = false;
   int gpus_per_pcie_switch = 1;

@@ -26,9 +26,9 @@ bool has_class(Element element, std::string_view prefix) { return attribute(elem
 
 struct Devices {
   std::vector<Element> gpus;
-  /// PCI devices, or `nic` elements straight under a CPU.
+  /// Each NIC is a PCI device, or a `nic` element directly under a CPU.
   std::vector<Element> nics;
-  /// By the topmost PCIe switch.
+  /// The number of GPUs below each topmost PCIe switch.
   std::map<Element, int> gpus_below;
 
   void collect(Element parent, Element top_switch, int depth) {
@@ -58,7 +58,7 @@ void find_gpu(Element gpu, Findings& findings) {
     if (known && known->text() == pci_id) findings.cluster["gpu"] = name;
   }
 
-  // From generation 3 on, 128 of every 130 bits are data. NCCL reads a width of 0 as 16.
+  // From PCIe generation 3 on, 128 of every 130 bits are data. NCCL reads a width of 0 as 16.
   const double transfers = gpu.attribute("link_speed").as_double();
   const int width = gpu.attribute("link_width").as_int();
   if (transfers < 8 || transfers > 1000 || width > 32) return;
@@ -98,7 +98,7 @@ struct NicReading {
   std::string transport;
   double megabits = 0;
 
-  /// RDMA before sockets, and then the fastest.
+  /// RDMA is preferred to sockets, and then a faster NIC to a slower one.
   auto preference() const { return std::pair(transport != "tcp", megabits); }
 };
 

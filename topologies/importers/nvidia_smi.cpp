@@ -56,7 +56,7 @@ class Matrix {
   int gpus() const { return gpus_; }
   int devices() const { return length(columns_); }
 
-  /// Empty between two NICs whose rows were left out.
+  /// Returns the kind of link between two devices, or an empty string for a NIC whose row was left out.
   std::string cell(int row, int column) const {
     const auto found = rows_.find(columns_[row]);
     return found == rows_.end() ? "" : found->second[column];
@@ -106,7 +106,7 @@ GpuLinks links_of(const Matrix& matrix) {
   return links;
 }
 
-/// GPUs on one PCIe switch use its NICs, at most one each.
+/// The GPUs on a PCIe switch use that switch's NICs, at most one NIC per GPU.
 int count_nics_beside_gpus(const Matrix& matrix) {
   std::map<std::vector<int>, int> gpus_beside;
   for (int gpu = 0; gpu < matrix.gpus(); ++gpu) {

@@ -116,7 +116,8 @@ class SlurmImporter {
       throw InputError("expected Nodes= or Switches=");
   }
 
-  /// Switches with the same ones below them are a tier, which the cluster lists as one. That can reveal a tier above.
+  /// Switches with the same children are a tier, which the cluster lists as one switch. Merging a tier can reveal
+  /// another tier above it.
   void merge_tiers() {
     for (const Switch& each : switches_) {
       for (const std::string& child : each.switches) {

@@ -24,13 +24,13 @@ Findings import_file(const NamedText& file) {
   });
 }
 
-/// Writes out a bare name at a path inside the cluster.
+/// Expands a bare name, at a path inside the cluster, into the object that it stands for.
 Json written_out(std::string_view path, const Json& value) {
   const KeyBase* key = cluster_keys().find(path);
   return key != nullptr && key->group() != nullptr ? key->group()->in_full(value) : value;
 }
 
-/// Adds what `kept` lacks. Reports each value on which they differ.
+/// Adds to `kept` the keys of `other` that it lacks. Calls `disagree` for each value on which the two differ.
 template <class Disagree>
 void merge_below(Json& kept, const Json& other, const std::string& path, const Disagree& disagree) {
   for (const auto& entry : other.items()) {

@@ -1,4 +1,4 @@
-// Several files about one cluster, merged.
+// Merges several files that describe one cluster.
 #pragma once
 
 #include <memory>
@@ -23,16 +23,16 @@ struct Survey {
   bool peer_access_is_open = false;
 };
 
-/// Tells each file's kind from its text. JSON goes above the imported files, and otherwise the earlier file wins.
+/// Tells each file's kind from its text. JSON files overrule imported files, and otherwise the earlier file wins.
 Survey survey_files(const std::vector<NamedText>& files);
 
 struct SurveyedCluster {
-  /// What is known, and nothing that is merely a default; but for a scenario, its resolved form.
+  /// The cluster's known keys, without mere defaults. For a complete scenario, it is the resolved form instead.
   std::shared_ptr<const Json> description;
-  /// What no file said, and how to say it.
+  /// What no file said, each with the --set option that would supply it.
   std::vector<std::string> open_questions;
   std::vector<std::string> warnings;
-  /// With stand-ins for anything that it cannot do without.
+  /// The cluster, with stand-ins for any required values that no file gave.
   Cluster cluster;
   bool has_stand_ins = false;
 };
