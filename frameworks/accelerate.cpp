@@ -97,7 +97,7 @@ void translate_replicas(ForeignKeys& keys, Translation& translation) {
     if (shards > 1) keys.leave_out(keys.find("dp_shard_size").value(), "needs an fsdp_config in the same file");
     return;
   }
-  // The one that is not given takes the remaining GPUs.
+  // Whichever of the two degrees is not given takes the remaining GPUs.
   if (shards > 1) {
     translation.set("parallel.shard_group", checked_product(shards, context.is_null() ? 1 : context.get<Count>()));
   } else if (replicas > 1) {
@@ -153,7 +153,7 @@ void translate_accelerate(const Value& config, const Translation* axolotl, Trans
   const std::optional<Value> type = keys.find("distributed_type");
   const auto is = [&](std::string_view name) { return type && same_name(type->spelling(), name); };
   if (keys.is_off("distributed_type")) {
-    // `accelerate launch` starts one process, whatever these say.
+    // `accelerate launch` starts one process, whatever these two keys say.
     keys.pass_over({"num_processes", "num_machines"});
     translation.set("cluster", {{"nodes", 1}, {"gpus_per_node", 1}});
   } else {
@@ -171,7 +171,8 @@ void translate_accelerate(const Value& config, const Translation* axolotl, Trans
   if (is("DEEPSPEED")) {
     translate_deepspeed_plugin(keys.inside("deepspeed_config"), translation);
   } else if (is("FSDP") && axolotl != nullptr && !axolotl->get("parallel.strategy").is_null()) {
-    // Both reach Accelerate through the environment, where Axolotl never turns the launcher's savings off.
+    // Both files' FSDP settings reach Accelerate through the environment, where Axolotl never turns off the launcher's
+    // offload or checkpointing.
     ForeignKeys launchers(keys.find("fsdp_config"), translation, "fsdp_");
     translate_fsdp_savings(launchers, translation);
     translation.notes.push_back(config.message(

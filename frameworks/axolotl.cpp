@@ -20,8 +20,8 @@ bool mentions(const std::optional<Value>& value, std::string_view part) {
   return value && value->spelling().find(part) != std::string::npos;
 }
 
-/// Axolotl matches each from the start of a parameter's name, and a dot stands for itself unless a + follows it. A
-/// range of rows at the end only masks a gradient, which is still whole.
+/// Axolotl matches each pattern from the start of a parameter's name, and a dot stands for itself unless a + follows
+/// it. A range of rows at a pattern's end only masks the gradient, which keeps its full size.
 void translate_unfrozen(ForeignKeys& keys, Translation& translation) {
   const std::regex rows(R"(\[[0-9]*(:[0-9]*)?\]$)");
   const std::regex dot(R"(\.(?!\+))");
@@ -48,7 +48,7 @@ void translate_targets(ForeignKeys& keys, const Value& adapter, Translation& tra
   Json targets = Json::array();
   if (has_every_linear) targets.push_back(models::every_linear);
   for (const Value& entry : listed(modules)) {
-    // Beside every linear layer, only the head and the embedding would add anything.
+    // Once every linear layer is a target, only the head and the embedding would add anything.
     if (!has_every_linear || mentions(entry, "lm_head") || mentions(entry, "embed")) targets.push_back(entry.text());
   }
   if (targets.empty()) {
@@ -90,9 +90,9 @@ void translate_trainer_optimizer(ForeignKeys& keys, Translation& translation) {
       {"adamw_bnb_8bit", "adamw-8bit"},
       {"paged_adamw_8bit", "adamw-8bit"},
       {"paged_adamw_32bit", {{"preset", "adamw"}, {"state_size", "4 B"}}},
-      // This one is torchao's, for which Trainer makes no exception of the embeddings.
+      // adamw_torch_8bit is torchao's optimizer, for which Trainer does not keep the embeddings' state in 32 bits.
       {"adamw_torch_8bit", {{"preset", "adamw-8bit"}, {"embedding_state_size", "1 B"}}},
-      // Trainer gives it no momentum.
+      // Trainer gives SGD no momentum.
       {"sgd", {{"preset", "sgd"}, {"states", 0}, {"passes", 3}}}};
   const auto found = known.find(optimizer->spelling());
   if (found == known.end()) return keys.leave_out(*optimizer, "is not modelled, and is taken as adamw");
@@ -147,11 +147,11 @@ void translate_kernels(ForeignKeys& keys, Translation& translation) {
   keys.inside("gradient_checkpointing_kwargs");
 }
 
-/// Returns whether it is PyTorch's own.
+/// Returns whether the attention implementation is PyTorch's own: SDPA or eager.
 bool translate_attention(ForeignKeys& keys, Translation& translation) {
   std::optional<Value> choice = keys.find("attn_implementation");
   std::string name = choice ? choice->spelling() : "sdpa";
-  // The older flags, in Axolotl's own order.
+  // The older boolean flags are tried in Axolotl's own order.
   for (const auto& [flag, meaning] : {std::pair{"xformers_attention", "xformers"},
                                       {"sage_attention", "sage"},
                                       {"flex_attention", "flex_attention"},
@@ -175,7 +175,8 @@ bool translate_attention(ForeignKeys& keys, Translation& translation) {
   return name == "sdpa" || name == "eager";
 }
 
-/// A scenario's `attention` and `loss` do not name their libraries, on which Axolotl's casts depend.
+/// Whether Axolotl keeps the embeddings in fp32 depends on the attention and loss libraries, which a scenario's
+/// `attention` and `loss` do not name. So it is decided here.
 void translate_embeddings(ForeignKeys& keys, bool has_own_attention, Translation& translation) {
   const bool stays_wide = !cuts_cross_entropy(keys);
   const bool skips = keys.is_on("embeddings_skip_upcast");
@@ -188,7 +189,7 @@ void translate_embeddings(ForeignKeys& keys, bool has_own_attention, Translation
   }
 }
 
-/// Left alone, `bf16` is "auto", which picks a 16-bit format as a scenario does. `tf32` is on wherever the GPU has it.
+/// By default `bf16` is "auto", which picks a 16-bit format as a scenario does. `tf32` is on wherever the GPU has it.
 void translate_number_formats(ForeignKeys& keys, Translation& translation) {
   const bool is_fp8 = keys.is_on("fp8");
   const bool is_bf16 = keys.is_any_on({"bf16", "bfloat16"});
@@ -205,7 +206,7 @@ void translate_sharding(ForeignKeys& keys, Translation& translation) {
   ForeignKeys& fsdp = keys.inside("fsdp_config", "fsdp_");
   const std::optional<Value> options = keys.find("fsdp");
   if (fsdp.is_empty() && !keys.is_on("fsdp")) return;
-  // Only the versions of Axolotl that had FSDP1 took the list.
+  // Only the versions of Axolotl that had FSDP1 accepted the `fsdp` list.
   const Count default_version = keys.is_on("fsdp") ? 1 : 2;
   translate_fsdp(fsdp, {.version = version ? version->count(1, 2) : default_version, .wraps_layers = true},
                  translation);

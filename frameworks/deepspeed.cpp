@@ -27,7 +27,7 @@ void translate_offload(ForeignKeys& zero, Count stage, Translation& translation)
   set_deepspeed_offload(zero, optimizer && stage > 0, parameters ? place : std::nullopt, translation);
 }
 
-/// Returns whether a size needed the hidden size.
+/// Returns whether an "auto" size needed the hidden size, and that was not given.
 bool translate_zero(ForeignKeys& zero, std::optional<Count> hidden_size, Translation& translation) {
   const std::optional<Value> stated_stage = zero.find("stage");
   const Count stage = stated_stage ? stated_stage->integer(0, 3) : zero.is_auto("stage") ? 3 : 0;
@@ -51,7 +51,7 @@ bool translate_zero(ForeignKeys& zero, std::optional<Count> hidden_size, Transla
     zero.copy_count("max_reuse_distance", "parallel.reuse_elements", 0);
     zero.copy_count("zero_hpz_partition_size", "parallel.reshard_after_forward", 2);
     zero.copy_count("mics_shard_size", "parallel.shard_group");
-    // Zero updates one tensor at a time, which needs next to no room.
+    // A sub_group_size of 0 updates one tensor at a time, which needs almost no memory.
     zero.copy_count("sub_group_size", "parallel.update_elements", 0);
     if (translation.get("parallel.update_elements") == 0) translation.set("parallel.update_elements", 1);
   } else {
@@ -130,7 +130,7 @@ bool translate_deepspeed(const Value& config, std::optional<Count> hidden_size, 
   keys.copy_count("train_micro_batch_size_per_gpu", "training.micro_batch");
   keys.copy_count("gradient_accumulation_steps", "training.accumulation");
   keys.copy_count("train_batch_size", "training.global_batch");
-  // The third follows from the other two and the GPUs, and would only hold the count of those fixed.
+  // Accumulation follows from the two batch sizes and the GPU count. Keeping all three would pin the GPU count.
   if (!translation.get("training.micro_batch").is_null() && !translation.get("training.accumulation").is_null() &&
       !translation.get("training.global_batch").is_null()) {
     translation.scenario["training"].erase("accumulation");

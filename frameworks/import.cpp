@@ -13,7 +13,7 @@
 namespace steptime::frameworks {
 namespace {
 
-/// Where they disagree, the earlier wins.
+/// Where two tools' configs disagree, the tool that is listed first here wins.
 enum class Tool { steptime, deepspeed, axolotl, accelerate };
 
 struct Config {
@@ -21,7 +21,7 @@ struct Config {
   Value document;
 };
 
-/// The tool whose config this is, if it is one that is not read yet.
+/// Returns the tool that a config belongs to, if steptime recognises that tool but cannot import from it.
 std::optional<std::string_view> unread_tool(const Value& document) {
   const auto has = [&](std::string_view key) { return document.member(key).has_value(); };
   if (has("model") && document.member("model")->json().contains("_component_")) return "torchtune";
@@ -78,7 +78,8 @@ class ConfigMerger {
   }
 
   ImportedScenario merge(const std::filesystem::path& folder) && {
-    // Accelerate launches Axolotl, and either may add the DeepSpeed file that it names, which waits for the model.
+    // Accelerate launches Axolotl, and either config may name a DeepSpeed file. DeepSpeed comes last because its "auto"
+    // sizes need the model.
     for (const Tool tool : {Tool::steptime, Tool::axolotl, Tool::accelerate, Tool::deepspeed}) {
       for (const Config& config : std::vector(configs_)) {
         if (config.tool == tool) translate(config);
@@ -101,14 +102,14 @@ class ConfigMerger {
   }
 
  private:
-  /// All that has been translated so far, with the assignments on top.
+  /// Returns everything that has been translated so far, with the assignments on top.
   Settings merged() const {
     Settings all = sim::scenario_settings(Value(Json::object(), {}));
     for (const auto& [tool, layer] : translated_) all = all.over(layer);
     return sim::scenario_settings(Value(all.json(), {"the scenario"}), assignments_);
   }
 
-  /// Adds what holds only once all the files are known.
+  /// Adds the settings that can be decided only once all the files are known.
   Json completed(Json scenario) {
     const Value document(scenario, {"the scenario"});
     Section root({document});
@@ -159,7 +160,8 @@ class ConfigMerger {
 
   bool has_deepspeed() const { return std::ranges::count(configs_, Tool::deepspeed, &Config::tool) > 0; }
 
-  /// A path starts from where the job is launched, which may be here or beside the file.
+  /// Loads the DeepSpeed config that another config names. Its path is relative to where the job is launched, which may
+  /// be the working directory or the naming file's folder.
   void follow(const Value& reference) {
     if (has_deepspeed()) return;
     if (reference.is_object()) return configs_.push_back({Tool::deepspeed, reference});

@@ -15,11 +15,11 @@ namespace steptime::frameworks {
 struct Translation;
 class ForeignKeys;
 
-/// Transformers works some of the "auto" sizes out from `hidden_size`. Returns whether it lacked that for any.
+/// Transformers derives some "auto" sizes from `hidden_size`. Returns true if one of them needed it and it was absent.
 bool translate_deepspeed(const Value& config, std::optional<Count> hidden_size, Translation& translation);
-/// `axolotl` is the translation of the Axolotl file that it launches, or null.
+/// `axolotl` is the translation of the Axolotl file that this Accelerate config launches, or null.
 void translate_accelerate(const Value& config, const Translation* axolotl, Translation& translation);
-/// With `has_deepspeed`, a DeepSpeed file is given beside it.
+/// `has_deepspeed` says that a DeepSpeed file is imported along with this config.
 void translate_axolotl(const Value& config, bool has_deepspeed, Translation& translation);
 bool is_deepspeed_config(const Value& config);
 /// Whether the scenario or its software overrules a Translation's `fp32_by_default`.
@@ -31,31 +31,31 @@ struct FsdpDefaults {
   bool wraps_layers;
 };
 
-/// The FSDP keys that Accelerate and Axolotl share.
+/// Translates the FSDP keys that Accelerate and Axolotl share.
 void translate_fsdp(ForeignKeys& keys, FsdpDefaults defaults, Translation& translation);
-/// `parameters` is the setting that offloads them, if one does.
+/// `optimizer` says whether the optimizer is offloaded. `parameters` is the setting that offloads parameters, if any.
 void set_deepspeed_offload(ForeignKeys& keys, bool optimizer, const std::optional<Value>& parameters,
                            Translation& translation);
-/// A degree of DeepSpeed's sequence parallelism, which divides the ranks as context parallelism does.
+/// Translates a degree of DeepSpeed's sequence parallelism, which divides the ranks as context parallelism does.
 void translate_ulysses(ForeignKeys& keys, std::string_view key);
-/// Their `dp_replicate_size` and `dp_shard_size`. Parameters are sharded over the context too, so that and the
-/// strategy must be set first.
+/// Translates Accelerate's and Axolotl's `dp_replicate_size` and `dp_shard_size`. Parameters are sharded over the
+/// context-parallel ranks too, so `parallel.context` and `parallel.strategy` must be set first.
 void translate_replicas(ForeignKeys& keys, Translation& translation);
 
 /// Puts what `parallel.deepspeed_config` states beneath the scenario, and adds to `not_modelled`. Returns the
 /// Translation's `implied_accumulation`.
 std::optional<Value> inherit_deepspeed_config(Section& scenario, const sim::Software& software,
                                               const models::Model& model, std::vector<std::string>& not_modelled);
-/// Nothing unless the scenario, once it is read, has another count than the file implied.
+/// Returns a warning if the loaded scenario's accumulation differs from the count in the DeepSpeed file.
 std::optional<Diagnostic> accumulation_warning(const std::optional<Value>& implied, Count accumulation);
 
 struct ImportedScenario {
   std::shared_ptr<const Json> scenario;
   std::vector<std::string> not_modelled;
   std::vector<std::string> notes;
-  /// What must still be given before it runs.
+  /// What the user must still supply before the scenario can run.
   std::vector<std::string> needs;
-  /// The files that it came from or refers to.
+  /// The files that the scenario came from or refers to.
   std::vector<std::string> inputs;
 };
 

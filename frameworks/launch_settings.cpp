@@ -17,7 +17,7 @@ Json job_leaves(const Json& resolved) {
   return leaves_of({{"parallel", resolved.at("parallel")}, {"training", resolved.at("training")}});
 }
 
-/// The job that the expressed keys alone describe. It is empty if they describe none.
+/// Returns the job that the expressed keys alone describe, or an empty object if they make no valid scenario.
 Json leaves_as_launched(const Settings& written, const Json& resolved, const Json& leaves,
                         const SettingsSheet& sheet) try {
   Json scenario;

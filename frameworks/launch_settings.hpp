@@ -1,8 +1,8 @@
-// What to tell a scenario's software, so that it runs the job that was timed.
+// The settings to give a scenario's training software, so that it runs the job that was simulated.
 //
 // A writer for each program marks the scenario's keys that its lines express. The scenario is then read again with
-// those keys alone, and whatever comes out otherwise is listed as left out. So a writer that overlooks a key cannot
-// make the settings untrue.
+// those keys alone, and each value that comes out different is listed as left out. So a writer that overlooks a key
+// cannot make the settings untrue.
 #pragma once
 
 #include "sim/scenario/scenario.hpp"
@@ -10,11 +10,11 @@
 namespace steptime::frameworks {
 
 struct LaunchSettings {
-  /// The program that they are for.
+  /// The program that the settings are for, such as "megatron".
   std::string program;
-  /// It ends with comments that list what is left out.
+  /// The settings in the program's own syntax. They end with comments that list what is left out.
   std::string text;
-  /// Each is `path=value`.
+  /// The scenario's values that `text` does not express, each as `path=value`.
   std::vector<std::string> left_out;
 };
 

@@ -5,7 +5,7 @@
 
 namespace steptime::frameworks {
 
-// These throw InputError.
+// Both overloads throw InputError if the scenario is invalid.
 sim::Scenario load_scenario(const Settings& settings, sim::Reading& reading);
 sim::Scenario load_scenario(const Settings& settings);
 

@@ -1,4 +1,4 @@
-// The calls that a training loop of one's own makes. Source: PyTorch 2.13, torch/nn/parallel and torch/distributed.
+// The calls that a custom training loop makes. Source: PyTorch 2.13, torch/nn/parallel and torch/distributed.
 #include <fmt/ranges.h>
 
 #include "frameworks/writers.hpp"
@@ -25,7 +25,7 @@ void write_model_parallel_calls(SettingsSheet& sheet) {
                  "parallel.virtual_stages", "parallel.first_stage_layers", "parallel.last_stage_layers"});
 }
 
-/// A pipeline's schedule does this by itself.
+/// A pipeline needs no no_sync(), since its schedule defers the gradient reduction by itself.
 void write_no_sync(SettingsSheet& sheet) {
   const sim::Parallelism& parallel = sheet.parallel;
   if (sheet.parallel.stages() > 1 || parallel.options.gradient_sync != sim::GradientSync::last) return;

@@ -24,7 +24,7 @@ void write_torchtitan_pipeline(SettingsSheet& sheet) {
 void write_torchtitan_layout(SettingsSheet& sheet) {
   const sim::Parallelism& parallel = sheet.parallel;
   const models::TensorParallel& tensor_parallel = sheet.workload.tensor_parallel;
-  // torchtitan always shards over the context too.
+  // torchtitan always shards over the context-parallel ranks too.
   if (parallel.shard_ranks() % sheet.parallel.mesh.size(models::Axis::context) == 0) {
     sheet.add("config.parallelism.data_parallel_shard_degree = {}",
               parallel.shard_ranks() / sheet.parallel.mesh.size(models::Axis::context));

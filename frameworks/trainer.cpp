@@ -1,4 +1,4 @@
-// YAML for Trainer's arguments, and for the two tools that spell some of them otherwise.
+// YAML for Transformers' Trainer, and for Axolotl and LLaMA-Factory, which rename some of its arguments.
 // Sources: Transformers 5.27.1, training_args.py; Axolotl 0.21.0, utils/schemas; LLaMA-Factory 0.9.5, hparams.
 #include <nlohmann/json.hpp>
 

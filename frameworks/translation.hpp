@@ -21,22 +21,22 @@ struct Translation {
   std::vector<std::string> not_modelled;
   /// What was assumed, and which harmless keys were passed over.
   std::vector<std::string> notes;
-  /// DeepSpeed files that this one names.
+  /// The DeepSpeed files that the translated config names.
   std::vector<Value> references;
-  /// A count of micro-batches that is left out, since the two sizes of batch imply it.
+  /// The config's accumulation steps, if the scenario omits them as implied by the micro and global batch sizes.
   std::optional<Value> implied_accumulation;
-  /// Says that the file turns no 16-bit format on. The job then runs in fp32, unless something else turns one on.
+  /// A message that the file turns no 16-bit format on. The job then runs in fp32, unless something else turns one on.
   std::optional<std::string> fp32_by_default;
 
   void set(std::string_view path, const Json& value);
-  /// Null if it is not set.
+  /// Returns the scenario's value at a dotted path, or null if none is set.
   Json get(std::string_view path) const;
 };
 
 /// One object of another tool's config. A value that is null or "auto" counts as absent.
 class ForeignKeys {
  public:
-  /// Its keys may be written with or without `prefix`.
+  /// The object's keys may be written with or without `prefix`.
   ForeignKeys(std::optional<Value> object, Translation& translation, std::string prefix = {});
 
   std::optional<Value> find(std::string_view key);
@@ -44,23 +44,23 @@ class ForeignKeys {
   ForeignKeys& inside(std::string_view key, std::string prefix = {});
   bool is_auto(std::string_view key) const;
   bool is_empty() const { return !object_ || object_->json().empty(); }
-  /// Whether it is there, and is not false, zero, empty, "no", "none" or an object that is not enabled.
+  /// Whether the key is present, and is not false, zero, empty, "no", "none" or an object that is not enabled.
   bool is_on(std::string_view key);
   bool is_off(std::string_view key) { return find(key) && !is_on(key); }
-  /// It reads them all, even after one that is on.
+  /// Marks all of `keys` as read, even those after the first that is on.
   bool is_any_on(const Names& keys);
 
-  // These copy it to a path of the scenario, if it is there. A count below `least` is passed over.
+  // These two copy a key's value, if it is present, to a path of the scenario. A count below `min` is ignored.
   void copy_count(std::string_view key, std::string_view path, Count min = 1);
   void copy_flag(std::string_view key, std::string_view path);
 
-  /// For keys that the rest of this config makes idle, as those of LoRA are without an adapter.
+  /// Marks keys as read that have no effect given the rest of this config, such as LoRA's without an adapter.
   void pass_over(const Names& keys);
   void leave_out(const Value& value, std::string_view what = "is not modelled");
-  /// Leaves out those that are turned off.
+  /// Reports each of `keys` that is turned off as not modelled.
   void expect_on(const Names& keys);
-  /// Sorts the keys that nothing has read, here and in the objects inside. Those that the tool's preset lists as
-  /// `harmless`, or as `harmless_when_off` while they are off, get a note. All others are left out.
+  /// Classifies the keys that nothing has read, here and in nested objects. Keys that the tool's preset lists as
+  /// `harmless`, or as `harmless_when_off` while they are off, get a note. All others are reported as not modelled.
   void sort_the_rest(std::string_view tool);
 
  private:

@@ -18,7 +18,7 @@ class SettingsSheet {
   void add(fmt::format_string<Values...> line, Values&&... values) {
     lines.push_back(fmt::format(line, std::forward<Values>(values)...));
   }
-  /// Marks keys whose values the lines express, be it by leaving a default alone.
+  /// Marks keys whose values the lines express, even if only by leaving the program's default alone.
   void express(const Names& keys) { expressed.insert(keys.begin(), keys.end()); }
 
   int replicas() const { return parallel.mesh.size(models::data_parallel) / parallel.shard_ranks(); }
@@ -31,19 +31,20 @@ class SettingsSheet {
   const models::Workload& workload;
   std::vector<std::string> lines;
   std::set<std::string_view> expressed;
-  /// What is left out though no key of the scenario holds it.
+  /// Assumptions that the lines leave out, and that comparing the scenario's keys would not reveal.
   std::vector<std::string> left_out;
 };
 
-/// As PyTorch spells it: "bfloat16".
+/// Returns the format's name in PyTorch, such as "bfloat16".
 std::string_view torch_dtype(NumberFormat format);
 
 void write_pytorch(SettingsSheet& sheet);
 void write_torchtitan(SettingsSheet& sheet);
 void write_megatron(SettingsSheet& sheet);
-/// For Trainer, and the tools that are built on it.
+/// Writes the settings of Transformers' Trainer, or of a tool that is built on it.
 void write_trainer(SettingsSheet& sheet);
-/// Adds no lines. Without `has_optimizer`, the caller's own settings choose that.
+/// Returns a DeepSpeed config, and adds no lines to the sheet. Without `has_optimizer`, the config names no optimizer,
+/// and the caller's own settings choose one.
 Json deepspeed_config(SettingsSheet& sheet, bool has_optimizer);
 
 }  // namespace steptime::frameworks
