@@ -17,7 +17,7 @@ Activity largest(const std::map<Activity, Duration>& times) {
   return std::ranges::max_element(times, {}, [](const auto& entry) { return entry.second; })->first;
 }
 
-/// Whether the collectives of an activity would take over twice as long alone as their bytes do.
+/// Whether an activity's collectives, run alone, would take more than twice the transfer time of their bytes.
 bool is_mostly_latency(const Prediction& prediction, Activity activity) {
   double latency = 0;
   for (const Program& program : prediction.job.programs) {
@@ -74,7 +74,7 @@ Bottleneck find_bottleneck(const Scenario& scenario, const Prediction& predictio
   const double exposed = breakdown.exposed_communication / prediction.step_time;
   const double uneven_work = (breakdown.longest_work - breakdown.compute) / prediction.step_time - host;
   const bool has_pipeline = scenario.parallel.stages() > 1;
-  // Ranks also wait for those whose own collectives are slow, and then it is the network that is at fault.
+  // Ranks also wait for ranks whose own collectives are slow, and then the network is at fault.
   const bool is_noisy = prediction.steps_differ();
   const double waiting = std::max(uneven_work, is_noisy ? idle : std::min(idle, uneven_work + prediction.ideal_bubble));
   const auto share_of = [&](const std::map<Activity, Duration>& times, Activity activity) {

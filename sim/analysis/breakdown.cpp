@@ -7,7 +7,7 @@
 namespace steptime::sim {
 namespace {
 
-/// Picoseconds, summed over ranks.
+/// Times in picoseconds, summed over the ranks.
 struct Sums {
   std::map<Activity, WideCount> compute;
   std::map<Activity, WideCount> exposed;
@@ -19,12 +19,12 @@ struct Sums {
 
 struct Boundary {
   Duration time;
-  /// Nothing for compute.
+  /// The activity of the communication that starts or ends here. It is absent for compute.
   std::optional<Activity> communicating;
   int change;
 };
 
-/// Returns the time for which each of them computes.
+/// Adds `ranks` ranks that behave alike to `sums`, and returns the time for which each of them computes.
 Duration add_ranks(const std::vector<Task>& tasks, const std::vector<Span>& spans, int ranks, Sums& sums) {
   std::vector<Boundary> boundaries;
   Duration compute;
@@ -49,7 +49,7 @@ Duration add_ranks(const std::vector<Task>& tasks, const std::vector<Span>& span
     boundaries.push_back({span.end, kind, -1});
   }
   sums.longest_work = std::max(sums.longest_work, work);
-  // They are nearly in order, which suits a merge sort.
+  // The boundaries are nearly in order, which suits a merge sort.
   std::ranges::stable_sort(boundaries, {}, &Boundary::time);
 
   int computing = 0;

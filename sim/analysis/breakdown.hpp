@@ -10,18 +10,18 @@
 
 namespace steptime::sim {
 
-/// Means over ranks. The three totals add up to the step time.
+/// Times are means over the ranks. `compute`, `exposed_communication` and `idle` add up to the step time.
 struct Breakdown {
   Duration compute;
   Duration exposed_communication;
   Duration idle;
-  /// A part of `idle`.
+  /// The part of `idle` for which compute waits only for the host.
   Duration waiting_for_host;
-  /// The part of that which is longer than the host needed to issue the work.
+  /// The part of `waiting_for_host` beyond what the host needed to issue the work.
   Duration host_paused;
   std::map<Activity, Duration> compute_by_activity;
   std::map<Activity, Duration> exposed_by_activity;
-  /// While any collective is under way, hidden or not.
+  /// The time for which any collective is under way, overlapped or not.
   Duration communication;
   /// The rank that computes longest, and for how long.
   Rank busiest_rank = 0;

@@ -9,16 +9,16 @@
 namespace steptime::sim {
 
 struct CalibrationCoverage {
-  /// Empty without a calibration.
+  /// The name of the calibration's file. It is empty without a calibration.
   std::string file;
-  /// Of the parts that the job uses, those that have fitted constants and those that keep the defaults.
+  /// The hardware parts that the job uses, split into those with fitted constants and those that keep the defaults.
   std::vector<Part> calibrated;
   std::vector<Part> uncalibrated;
   /// Where the job goes beyond what was measured.
   std::vector<std::string> extrapolations;
-  /// Where its hardware is not what was measured.
+  /// Where the job's hardware differs from the hardware that was measured.
   std::vector<std::string> differences;
-  /// The fit's own.
+  /// The warnings that were given when the calibration was fitted.
   std::vector<std::string> warnings;
 };
 

@@ -21,7 +21,7 @@ class CallLog {
  public:
   struct History {
     std::vector<const Task*> tasks;
-    /// In the last of them.
+    /// Whether the rank is still waiting in the last of `tasks`.
     bool is_waiting = false;
 
     Call call(int number) const {
@@ -29,12 +29,12 @@ class CallLog {
     }
   };
 
-  /// Keeps references to both.
+  /// Keeps references to `job` and `timeline`.
   CallLog(const Job& job, const Timeline& timeline);
 
   const std::vector<Communicator>& communicators() const { return job_.communicators; }
   const Partition& ranks() const { return timeline_.ranks; }
-  /// By class of rank, of those that entered any.
+  /// Returns the history of each class of ranks that entered any of the communicator's collectives.
   const std::map<int, History>& histories(int communicator) const { return histories_[communicator]; }
   const History& history(int communicator, Rank rank) const;
 

@@ -14,7 +14,7 @@ struct SweepPoint {
   Algorithm algorithm;
   topologies::Protocol protocol;
 
-  /// In bytes a second.
+  /// Returns nccl-tests' algbw, in bytes per second.
   double algorithm_bandwidth() const { return time > Duration() ? real(size.count()) / seconds(time) : 0; }
 };
 
@@ -22,7 +22,7 @@ struct CollectiveSweep {
   Operation operation;
   int ranks;
   std::vector<SweepPoint> points;
-  /// Of all the sizes together, run one after another.
+  /// The traffic and the time of all the sizes together, run one after another.
   Traffic traffic;
   Duration total_time;
   CalibrationCoverage calibration;
@@ -35,7 +35,7 @@ struct CollectiveSweep {
 CollectiveSweep sweep_collective(const Platform& platform, Operation operation, const std::vector<Bytes>& sizes,
                                  int max_links = 1);
 
-/// Only the times, from the Plans. Nothing is simulated, which is quicker and nearly the same.
+/// Returns only the times, as each CollectivePlan estimates them. That is quicker than simulating, and nearly the same.
 std::vector<Duration> times_alone(const Platform& platform, Operation operation, const std::vector<Bytes>& sizes);
 
 }  // namespace steptime::sim

@@ -11,7 +11,7 @@ namespace steptime::sim {
 inline constexpr int max_walked_ranks = 16;
 
 struct CollectiveWalk {
-  /// The ranks whose data a chunk holds the sum of.
+  /// The ranks whose data has been summed into a chunk.
   using Sources = std::bitset<max_walked_ranks>;
 
   struct Send {
@@ -23,16 +23,16 @@ struct CollectiveWalk {
 
   struct Step {
     std::vector<Send> sends;
-    /// Afterwards: by rank's peer, then by chunk.
+    /// What each rank holds after the step, indexed by peer and then by chunk.
     std::vector<std::vector<Sources>> holdings;
   };
 
   Operation operation;
   Algorithm algorithm;
   int channels;
-  /// By peer. The peers after these are switches.
+  /// The rank of each peer. Any further peers are switches.
   std::vector<Rank> ranks;
-  /// The first has no sends, and shows the start.
+  /// The first step has no sends, and shows the starting state.
   std::vector<Step> steps;
 };
 

@@ -15,10 +15,10 @@ namespace {
 struct Disagreement {
   int communicator;
   int number;
-  /// The commonest.
+  /// The call that the most ranks made.
   Call usual;
   bool is_majority;
-  /// By class of rank.
+  /// The calls that differ from `usual`, by class of ranks.
   std::map<int, Call> odd;
 };
 

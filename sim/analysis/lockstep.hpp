@@ -15,19 +15,19 @@ namespace steptime::sim {
 /// Ranks that are stuck in the same call, in any of a communicator's groups.
 struct Waiters {
   std::string group;
-  /// Among that group's calls, from zero.
+  /// The call's sequence number in that group, from zero.
   int number = 0;
   Call call;
   std::vector<Rank> ranks;
-  /// The members of their groups that have not entered it, or have entered something else.
+  /// The members of those ranks' groups that have not entered the call, or have entered a different one.
   std::vector<Rank> missing;
 };
 
 struct Deadlock {
   std::vector<Rank> culprits;
-  /// Otherwise the culprits are only candidates.
+  /// If false, the culprits are only candidates.
   bool is_certain = false;
-  /// What they did, such as "issued nothing more".
+  /// What the culprits did, such as "left the step without entering a collective that others wait in".
   std::string evidence;
   std::vector<Waiters> waiting;
 };
@@ -44,7 +44,7 @@ struct BufferMismatch {
 Deadlock diagnose_deadlock(const CallLog& log);
 std::vector<BufferMismatch> find_buffer_mismatches(const CallLog& log);
 
-/// Such as "all_reduce of 25 MiB (bucket 3)".
+/// Returns text such as "all_reduce of 25 MiB (bucket 3)".
 std::string describe(const Call& call);
 
 }  // namespace steptime::sim

@@ -22,7 +22,7 @@ struct MemoryReport {
   Bytes peak_reserved;
   Bytes context;
   Bytes capacity;
-  /// What offload keeps on the fullest node, and what that has, if it is known.
+  /// The host memory that offload takes on the fullest node, and a node's host memory if that is known.
   Bytes on_host;
   std::optional<Bytes> host_capacity;
   /// What the allocator would reserve on a GPU with room for it.
@@ -30,13 +30,13 @@ struct MemoryReport {
 
   Bytes peak_allocated() const { return at_peak.total(); }
   Bytes peak_device() const { return peak_reserved + context; }
-  /// Negative if the job does not fit.
+  /// Returns the GPU memory to spare, which is negative if the job does not fit.
   Bytes headroom() const { return capacity - context - peak_allocated(); }
   bool fits_gpu() const { return headroom() >= Bytes(); }
   bool fits() const { return fits_gpu() && on_host <= host_capacity.value_or(on_host); }
-  /// The allocator must give its cache back to make room.
+  /// Whether the allocator must give its cache back to make room.
   bool is_squeezed() const { return peak_reserved < reserved_with_room; }
-  /// It fits, but squeezed or with under 5% to spare, and fragmentation can take that.
+  /// Whether the job fits, but is squeezed or has under 5% to spare, so that fragmentation could make it fail.
   bool is_tight() const { return fits() && (is_squeezed() || headroom() * 20 < capacity); }
   Category largest() const;
 };

@@ -10,7 +10,7 @@ struct RankRole {
   int stage;
   int gpu_kind;
   double slowdown;
-  /// The rank itself, if its code departs from the others'.
+  /// The rank's number if it has a CallFault, which gives it a Program of its own.
   std::optional<Rank> erring;
 
   auto operator<=>(const RankRole&) const = default;

@@ -55,7 +55,7 @@ BuiltJob build_job(const Scenario& scenario);
 Prediction simulate_job(const Scenario& scenario, BuiltJob built, int max_links = 1);
 Prediction predict(const Scenario& scenario, int max_links = 1);
 
-/// For uses that have no way to show a hang. They throw InputError on one.
+/// These two are for callers that have no way to show a hang. They throw InputError if the job hangs.
 void refuse_hang(const Prediction& prediction);
 Prediction predict_to_end(const Scenario& scenario);
 
@@ -68,7 +68,7 @@ struct IssuedCollective {
   Span span;
 };
 
-/// In the order that the rank issues them.
+/// Returns the rank's collectives in the order that it issues them.
 std::vector<IssuedCollective> collectives_of_rank(const Prediction& prediction, Rank rank);
 
 }  // namespace steptime::sim

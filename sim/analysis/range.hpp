@@ -23,7 +23,7 @@ struct StepRange {
   std::vector<std::string> traits;
   /// Why the range may not hold.
   std::vector<std::string> doubts;
-  /// The scenario's own list, which is one such doubt.
+  /// What the prediction leaves out of the scenario. If there is anything, `doubts` says so too.
   std::vector<std::string> not_modelled;
 
   bool is_validated() const { return doubts.empty(); }

@@ -8,7 +8,8 @@ namespace steptime::sim {
 namespace {
 
 constexpr double notable_excess = 0.05;
-/// In standard errors. Among a million ranks, chance alone goes nearly this far.
+/// How many standard errors slower than usual a straggler must be. Among a million ranks, chance alone goes nearly this
+/// far.
 constexpr double beyond_chance = 6;
 constexpr double notable_gain = 0.005;
 
@@ -32,7 +33,7 @@ void add_slow_ranks(const Simulation& simulation, const std::vector<Rank>& ranks
   }
 }
 
-/// Whether there was anything to mend.
+/// Removes the stragglers' faults from `platform`. Returns whether there was anything to fix.
 bool repair(const Stragglers& found, Platform& platform) {
   const auto is_named = [&](Rank rank) { return std::ranges::binary_search(found.ranks, rank); };
   std::size_t changes = std::erase_if(platform.slow_ranks, [&](const auto& entry) { return is_named(entry.first); }) +

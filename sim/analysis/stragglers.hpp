@@ -1,4 +1,4 @@
-// Who the others wait for, and what mending that would gain.
+// Who the others wait for, and what fixing them would gain.
 //
 // A rank straggles if its own work takes 5% longer than is usual in its pipeline stage, and longer than chance explains
 // over the simulated steps. A node straggles if its NIC is the busiest link, and that is for want of rate. Both are
@@ -12,17 +12,17 @@ namespace steptime::sim {
 
 struct Stragglers {
   std::vector<Rank> ranks;
-  /// How many times as long as is usual the slowest of them works.
+  /// The slowest straggler's own work time, over the usual time in its stage.
   double slowness = 1;
   std::optional<int> node;
   std::string link;
-  /// The mean step with all of these mended, where that is shorter.
+  /// The mean step time with all of these stragglers fixed. It is absent unless the step gets shorter.
   std::optional<Duration> repaired_step;
 };
 
-/// Only the ranks, and their slowness.
+/// Fills in only `ranks` and `slowness`.
 Stragglers find_slow_ranks(const Scenario& scenario, const Prediction& prediction);
-/// Nothing if no rank or link stands out.
+/// Returns nothing if no rank or link stands out.
 std::optional<Stragglers> find_stragglers(const Scenario& scenario, const Prediction& prediction);
 
 }  // namespace steptime::sim

@@ -77,7 +77,7 @@ WaitGraph build_wait_graph(const CallLog& log) {
       add_blocked_calls(log, index, communicator.members(group), blocked_calls);
   }
 
-  // Its vertices are the ranks and then the standoffs, which keeps it as small as the groups are.
+  // The vertices are the ranks and then the blocked calls, which keeps the edge count linear in the groups' sizes.
   boost::adjacency_list<> graph(ranks + blocked_calls.size());
   for (int index = 0; index < length(blocked_calls); ++index) {
     for (const Rank rank : blocked_calls[index].waiting) add_edge(rank, ranks + index, graph);

@@ -7,7 +7,7 @@ namespace steptime::sim {
 
 struct WaitGraph {
   std::vector<Waiters> waiting;
-  // Following the waits from any rank leads to one of these.
+  // Following the waits from any rank leads to a rank in one of the next two lists.
   /// Ranks that are waited for, and wait for nobody.
   std::vector<Rank> absent;
   /// Ranks that are waited for, and wait only for each other.

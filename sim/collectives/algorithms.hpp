@@ -10,8 +10,8 @@ namespace steptime::sim {
 /// What an algorithm's channels spread their load over.
 enum class Spread {
   rings,  ///< Each NVLink domain's NICs, and the rings of its fabric.
-  trees,  ///< The same, and both trees.
-  heads,  ///< The same, or on one NVLink domain all of its GPUs.
+  trees,  ///< The same NICs and rings, and both trees.
+  heads,  ///< As `trees`, but a group within one NVLink domain spreads over all of its GPUs.
   pairs   ///< Each GPU's own NICs. Peers are in the order of their ranks.
 };
 
@@ -20,17 +20,17 @@ struct AlgorithmTraits {
   Schedule (*schedule)(const Shape&);
   Spread spread;
   std::vector<Operation> serves;
-  /// On fewer, a ring runs in its place.
+  /// The min number of NVLink domains that the algorithm needs. On fewer, a ring runs in its place.
   int min_domains = 1;
-  /// The fabric's switch adds and copies.
+  /// Whether the fabric's switch reduces and multicasts, as in NVLS.
   bool multicasts = false;
-  /// It has the efficiencies that are measured for trees.
+  /// Whether the efficiencies that are measured for trees apply to the algorithm.
   bool climbs_trees = false;
 };
 
 class Algorithm {
  public:
-  /// The ring.
+  /// The default algorithm is the ring.
   Algorithm();
   /// Keeps a reference to `traits`.
   explicit Algorithm(const AlgorithmTraits& traits) : traits_(&traits) {}
@@ -43,7 +43,7 @@ class Algorithm {
   const AlgorithmTraits* traits_;
 };
 
-// Those that NCCL chooses among.
+// The algorithms that NCCL chooses among.
 Algorithm ring_algorithm();
 Algorithm tree_algorithm();
 Algorithm nvls_algorithm();
@@ -53,7 +53,7 @@ Algorithm direct_algorithm();
 using AlgorithmSource = Algorithm();
 Plugins<AlgorithmSource> algorithm_plugins();
 
-/// Reads names as a Vocabulary does.
+/// Lists and parses the algorithms' names, with the interface of a Vocabulary.
 inline constexpr struct AlgorithmNames {
   std::string_view what = "algorithm";
 
@@ -61,10 +61,10 @@ inline constexpr struct AlgorithmNames {
   Algorithm parse(std::string_view word) const { return find_plugin(algorithm_plugins(), what, word)(); }
 } algorithms;
 
-/// What runs when `wanted` is asked for: itself, or the nearest thing that suits the operation and the group.
+/// Returns `wanted` if it suits the operation and the group, and otherwise the nearest algorithm that does.
 Algorithm nearest_able(Algorithm wanted, Operation operation, int nvlink_domains);
 
-/// One member's connection in a ring of `members`, before it is given its ends.
+/// Returns one member's connection in a ring of `members`. The caller fills in `from` and `to`.
 Connection ring_connection(Operation operation, int member, int members);
 
 }  // namespace steptime::sim

@@ -3,7 +3,8 @@
 namespace steptime::sim {
 namespace {
 
-/// Of the two nodes one step away at twice its height or more, the lower in the tree; unless that one does not exist.
+/// A node of height h has two taller nodes at distance h. Its parent is the lower of them in the tree, or the other if
+/// the lower does not exist.
 int parent_in_first_tree(int node, int nodes) {
   const int height = node & -node;
   const int above = (node - height) | (2 * height);

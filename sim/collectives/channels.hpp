@@ -14,12 +14,12 @@
 
 namespace steptime::sim {
 
-/// Neighbouring elements of a buffer.
+/// A contiguous range of a buffer's elements.
 struct Range {
   Count first = 0;
   Count size = 0;
 
-  /// One of `parts` that differ in size by one at most.
+  /// Splits the range into `parts` parts that differ in size by at most one, and returns part `index`.
   Range part(Count index, Count parts) const {
     const Count start = size * index / parts;
     return {first + start, size * (index + 1) / parts - start};
@@ -30,14 +30,14 @@ struct Channel {
   int index = 0;
   /// How many channels the collective has.
   int count = 1;
-  /// By peer, its place among the group's members. A switch has none.
+  /// Each peer's position among the group's members. Switches have no entry.
   std::vector<int> members;
-  /// By peer. Switches have one only if the algorithm uses them.
+  /// Each peer's endpoint. Switches have an entry only if the algorithm uses them.
   std::vector<topologies::Endpoint> endpoints;
   Shape shape;
   Schedule schedule;
 
-  /// Where one of its chunks lies in a whole buffer of `elements`.
+  /// Returns where this channel's `chunk` lies in a whole buffer of `elements`.
   Range range_of(int chunk, Count elements) const;
 };
 
@@ -52,13 +52,13 @@ class Channels {
  private:
   struct Port {
     topologies::DeviceId nic = 0;
-    /// The position of the member that is nearest to it.
+    /// The position, in the NVLink domain, of the member that is nearest to the NIC.
     int member = 0;
   };
 
   struct NvlinkDomain {
     std::vector<Rank> members;
-    /// Their places among the group's.
+    /// The position of each of `members` in the whole group.
     std::vector<int> places;
     std::vector<Port> ports;
     std::shared_ptr<const std::vector<FabricRing>> rings;
@@ -74,12 +74,12 @@ class Channels {
   Algorithm algorithm_;
   Operation operation_;
   std::vector<NvlinkDomain> nvlink_domains_;
-  /// Before doubling for the second tree.
+  /// The number of channels before it is doubled for the second tree.
   int layouts_ = 1;
   int count_ = 1;
 };
 
-/// How many fabrics a group spans.
+/// Returns how many NVLink domains a group spans.
 int count_nvlink_domains(const topologies::Topology& topology, const std::vector<Rank>& members);
 
 }  // namespace steptime::sim

@@ -9,7 +9,7 @@
 
 namespace steptime::sim {
 
-/// Whether the buffer is a block for each rank.
+/// Whether the operation's buffer consists of one block per rank.
 constexpr bool has_blocks(Operation operation) {
   return operation == Operation::all_gather || operation == Operation::reduce_scatter ||
          operation == Operation::all_to_all;
@@ -27,11 +27,11 @@ class Communicator {
  public:
   /// `members` lists group after group. The first member of a group is its root.
   Communicator(std::string name, int size, std::vector<Rank> members);
-  /// One group, of the ranks from 0 to `size` - 1.
+  /// Makes a single group of the ranks from 0 to `size` - 1.
   Communicator(std::string name, int size);
 
   const std::string& name() const { return name_; }
-  /// The ranks in each group.
+  /// The number of ranks in each group.
   int size() const { return size_; }
   int group_count() const { return length(members_) / size_; }
   Rank first_member() const { return members_.front(); }

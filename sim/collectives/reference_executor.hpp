@@ -24,11 +24,12 @@ class ReferenceExecutor {
   /// `inputs` has a buffer for each rank.
   ReferenceExecutor(const Schedule& schedule, const Shape& shape, std::vector<Buffer> inputs);
 
-  /// Each connection sends one step if it may, and then each delivers one. `holds_back` delays any that it says yes to.
-  /// Returns what was delivered. Throws InternalError if nothing can ever move again.
+  /// Each connection sends one step if it may, and then each delivers one. `holds_back` is asked before each send and
+  /// each delivery, and delays it by returning true. Returns what was delivered. Throws InternalError if nothing can
+  /// ever move again.
   std::vector<Message> advance(const std::function<bool()>& holds_back = [] { return false; });
   bool finished() const;
-  /// By peer.
+  /// Returns each peer's buffer.
   const std::vector<Buffer>& buffers() const { return buffers_; }
 
  private:
@@ -48,7 +49,7 @@ class ReferenceExecutor {
   std::vector<Buffer> inputs_;
   std::vector<Buffer> buffers_;
   std::vector<Line> lines_;
-  /// By peer, the lines at either end of which it is.
+  /// For each peer, the indices of the lines that start or end at it.
   std::vector<std::vector<int>> touching_;
 };
 

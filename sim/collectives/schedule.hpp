@@ -4,7 +4,7 @@
 // chunk c belongs to peer c. A connection takes its steps in order. A step waits until the sender has finished its
 // earlier phases, and until each connection into the sender with the awaited stage has delivered the step `lag` before.
 //
-// An executor may cut every chunk into slices, and send each slice of a step as soon as its own inputs have arrived.
+// An executor may split every chunk into slices, and send each slice of a step as soon as its own inputs have arrived.
 // That is what makes a pipeline, and a Schedule need not know of it.
 #pragma once
 
@@ -16,7 +16,8 @@
 
 namespace steptime::sim {
 
-/// The ranks come first, NVLink domain by NVLink domain. After them comes one switch for each NVLink domain.
+/// The number of a rank or a switch on one channel. The ranks come first, ordered by NVLink domain. After them comes
+/// one switch for each NVLink domain.
 using Peer = int;
 
 inline constexpr int no_stage = -1;
@@ -32,7 +33,7 @@ struct Connection {
   int first_chunk = 0;
   int width = 1;
   int spacing = 1;
-  /// The receiver adds this many steps to what it has, and copies the rest over it.
+  /// The receiver adds the first `adding` steps to its buffer, and the later steps overwrite it.
   int adding = 0;
   /// A chunk lands this many places on from where it left.
   int shift = 0;
@@ -41,7 +42,8 @@ struct Connection {
 
   int stage = 0;
   int awaited_stage = no_stage;
-  /// One in a ring, whose first step needs nothing; zero in a pipeline.
+  /// Step i waits for step i - lag of the awaited stage. The lag is 1 in a ring, whose first step needs nothing, and 0
+  /// in a pipeline.
   int lag = 0;
 
   Count volume() const { return Count{steps} * width; }
@@ -53,7 +55,7 @@ struct Connection {
 /// All that an algorithm needs to know of a call.
 struct Shape {
   Operation operation = Operation::all_reduce;
-  /// The first peer of each NVLink domain (ranks that share a fabric), which is its head; and then the count of ranks.
+  /// The first peer, or head, of each NVLink domain (ranks that share a fabric). A last entry holds the count of ranks.
   std::vector<Peer> domain_starts;
   Peer root = 0;
   /// Which of the two trees this channel uses.
@@ -74,9 +76,9 @@ struct Shape {
 struct Schedule {
   int chunks = 1;
   int phases = 1;
-  /// Otherwise steps read the input, and write to a separate output that starts as a copy of it.
+  /// If false, steps read the input, and write to a separate output that starts as a copy of it.
   bool in_place = true;
-  /// Appends a peer's outgoing connections. Nothing is stored for all peers.
+  /// Appends a peer's outgoing connections. They are made on demand, and never stored for all peers.
   std::function<void(Peer, std::vector<Connection>&)> connections_from;
 };
 

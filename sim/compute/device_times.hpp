@@ -29,14 +29,14 @@ class KernelModel {
 
 class DeviceTimes {
  public:
-  /// For one of `ranks` GPUs in lockstep, on which everything takes `slowdown` times as long.
+  /// Models one of `ranks` GPUs in lockstep, on which everything takes `slowdown` times as long.
   explicit DeviceTimes(topologies::Gpu gpu, double slowdown = 1, int ranks = 1);
 
   /// The time of one of a model's own kernels.
   Duration time(const models::Kernel& kernel) const;
   /// The time of a framework's copy or update.
   Duration streaming_time(Bytes traffic, int launches = 1) const;
-  /// The time of the useful FLOPs at the peak rate, of which MFU is the share of a step.
+  /// The time of the useful FLOPs at the peak rate. MFU is this time's share of a step.
   Duration time_at_peak(const models::Kernel& kernel) const;
   /// The time of a copy between the GPU and its host, over PCIe.
   Duration transfer_time(Bytes size) const { return (size / gpu_.pcie_bandwidth).scaled(1 / gpu_.transfer_efficiency); }

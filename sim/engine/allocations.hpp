@@ -65,7 +65,7 @@ struct Allocation {
   AllocationId id = 0;
   Category category = Category::temporaries;
   Bytes size;
-  /// The stream that is current when it is made, from whose pool a caching allocator takes it.
+  /// The stream that is current at the allocation. A caching allocator takes the memory from that stream's pool.
   StreamId stream = compute_stream;
 
   bool exists() const { return size > Bytes(); }
@@ -86,7 +86,7 @@ class AllocationLog {
   /// Events that every micro-batch repeats. Their ids count from zero.
   using SharedEvents = std::shared_ptr<const std::vector<MemoryEvent>>;
 
-  /// The host has begun to issue `tasks` tasks by then.
+  /// Adds an event that happens when the host has begun to issue `tasks` tasks.
   void add(MemoryEvent event, int tasks);
   /// Adds the events from `first` up to `end`, with `first_id` added to their ids.
   void add(const SharedEvents& events, int first, int end, AllocationId first_id, int tasks);

@@ -22,7 +22,7 @@ CompiledProgram::CompiledProgram(const Program& program, const std::map<Collecti
       if (feels_interference && std::holds_alternative<Collective>(task.work))
         instruction.slowdown = static_cast<int>(plan.slowdown * whole_share);
     } else if (task.computes()) {
-      // It may begin early enough to end just as its last kernel is issued.
+      // Compute may begin early enough to end just as its last kernel is issued.
       instruction.host_delay += task.host_time - task.duration();
     }
     awaited_.insert(awaited_.end(), task.after.begin(), task.after.end());

@@ -8,7 +8,7 @@
 
 namespace steptime::sim {
 
-/// Slowdowns are whole parts of this, so that their sums are exact.
+/// Slowdowns are integers in units of 1 / whole_share, so that their sums are exact.
 inline constexpr int whole_share = 1'000'000;
 
 class CompiledProgram {
@@ -17,11 +17,11 @@ class CompiledProgram {
 
   struct Instruction {
     TaskId task;
-    /// The last task that the host waited for, and how long after that it lets this one begin.
+    /// The last task that the host waited for, and how long after that task's end the host lets this task begin.
     TaskId host_since;
     Duration host_delay;
     Duration duration;
-    /// Null for compute and transfers.
+    /// The task's collective, which is null for compute and for host copies.
     const Collective* collective;
     int slowdown;
     int first_awaited;
@@ -32,10 +32,10 @@ class CompiledProgram {
   CompiledProgram(const Program& program, const std::map<Collective, CollectivePlan>& plans, bool feels_interference);
 
   int task_count() const { return task_count_; }
-  /// The streams that it uses, with compute first and transfers last.
+  /// Returns the instructions of each stream that the program uses, with compute first and host copies last.
   const std::vector<std::vector<Instruction>>& lanes() const { return lanes_; }
   int lane_of(int communicator) const;
-  /// The tasks that must end first.
+  /// Returns the tasks that must end before `instruction` starts.
   std::span<const TaskId> awaited(const Instruction& instruction) const {
     return std::span(awaited_).subspan(instruction.first_awaited, instruction.awaited_count);
   }

@@ -15,7 +15,7 @@ namespace {
 /// Adds up the time that compute would lose to the collectives that are running.
 class LossMeter {
  public:
-  /// In picoseconds times `whole_share`.
+  /// Returns the time lost up to `now`, in picoseconds times `whole_share`.
   WideCount read(Duration now) const { return total_ + WideCount{slowdown_} * (now - since_).count(); }
 
   void change(int slowdown, Duration now) {
@@ -77,16 +77,16 @@ class Engine {
     bool busy = false;
   };
 
-  /// Stands for one class of ranks.
+  /// The state of one class of ranks that behave alike.
   struct RankClass {
     const CompiledProgram* program;
     RankNoise noise;
     std::vector<Lane> lanes;
     LossMeter meter;
-    /// Its reading when the present compute task got under way.
+    /// The meter's reading when the current compute task got under way.
     WideCount lost_before = 0;
 
-    /// Among its compute tasks.
+    /// Returns the index of the current task among the compute tasks.
     int position() const { return length(program->lanes().front()) - length(lanes.front().unfinished); }
   };
 

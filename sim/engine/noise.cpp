@@ -17,10 +17,10 @@ RankNoise::RankNoise(const Noise& noise, int step, Rank rank, int tasks) : seed_
   std::vector<Seed> draws;
   for (const NoiseSource& source : noise.sources) {
     if (!source.touches(rank)) continue;
-    // It does not depend on the source's place in the list, so that taking one away leaves the others' draws.
+    // The draw does not depend on the source's place in the list, so removing one source leaves the others' draws.
     Seed draw = hash_of(seed_, source.kind, source.duration.count(), source.rank.has_value(),
                         round_to_count(source.sigma * 1e9));
-    // Sources that are alike must still strike apart.
+    // Identical sources must still get independent draws.
     while (std::ranges::count(draws, draw) > 0) draw = hash_of(draw, source.kind);
     draws.push_back(draw);
     if (source.kind == jitter) {

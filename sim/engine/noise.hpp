@@ -16,10 +16,10 @@ struct NoiseSource {
   enum class Kind { jitter, uneven_sequences, pause_at_start, pause_anywhere };
 
   Kind kind = Kind::jitter;
-  /// By default, every rank.
+  /// The one rank that has the noise. If it is absent, every rank does.
   std::optional<Rank> rank;
   double sigma = 0;
-  /// Of a pause, for each rank in each step.
+  /// The probability of a pause, per rank and step.
   double probability = 0;
   Duration duration;
 
@@ -29,19 +29,19 @@ struct NoiseSource {
 struct Noise {
   std::vector<NoiseSource> sources;
   Seed seed = 0;
-  /// To simulate; by default as many as the spread needs.
+  /// The number of steps to simulate. By default it is as many as the spread of step times needs.
   std::optional<int> steps;
 };
 
 /// One rank's draws for one step.
 class RankNoise {
  public:
-  /// It has `tasks` compute tasks, which the other functions number from zero.
+  /// The rank has `tasks` compute tasks, which the other functions number from zero.
   RankNoise(const Noise& noise, int step, Rank rank, int tasks);
 
   Duration duration_of(int task, Duration usual) const;
   Duration pause_before(int task) const;
-  /// The host issues nothing before this.
+  /// Returns the time before which the host issues nothing.
   Duration late_start() const { return late_start_; }
 
  private:

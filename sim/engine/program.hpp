@@ -81,7 +81,8 @@ struct Task {
   bool computes() const { return std::holds_alternative<Compute>(work); }
   /// What the task asks of its communicator, if it has one. A send and its receive ask for the same thing.
   std::optional<Collective> call() const;
-  /// The time of compute or of a copy. The network decides that of a call, for which this is zero.
+  /// The duration of compute or of a copy. It is zero for a collective, send or receive, whose time the network
+  /// decides.
   Duration duration() const;
   StreamId stream() const;
 };
@@ -90,11 +91,11 @@ struct Program {
   /// What is allocated between steps.
   std::vector<Allocation> resident;
   AllocationLog allocations;
-  /// In the order that the host issues them, which is also the order in which it allocates and frees.
+  /// The tasks in the order that the host issues them, which is also the order in which it allocates and frees.
   std::vector<Task> tasks;
 
   MemoryUse resident_use() const;
-  /// The communicators that it uses, in ascending order.
+  /// Returns the communicators that the tasks use, in ascending order.
   std::vector<int> communicators() const;
 };
 
@@ -103,7 +104,7 @@ struct Job {
   std::vector<Communicator> communicators;
   std::vector<Program> programs;
   std::vector<int> program_of_rank;
-  /// Otherwise compute takes exactly its duration, whatever runs beside it.
+  /// Whether collectives slow the compute that overlaps them. If false, compute takes exactly its duration.
   bool feels_interference = false;
 
   /// How often each group runs each collective.

@@ -16,12 +16,12 @@ namespace {
 constexpr int min_steps = 3;
 constexpr int default_steps = 31;
 constexpr int max_steps = 1001;
-/// Over all steps, beyond the fewest.
+/// The budget of tasks over all steps. The first `min_steps` steps run even if they exceed it.
 constexpr double max_tasks = 1e7;
 constexpr double wanted_precision = 0.005;
 constexpr double wanted_pauses = 10;
 
-/// Ranks with noise behave like no other.
+/// Returns each rank's role for folding. A rank with noise behaves like no other, so it gets a role of its own.
 std::vector<int> roles_under(const Noise& noise, const Job& job) {
   std::vector<int> roles = job.program_of_rank;
   for (Rank rank = 0; rank < length(roles); ++rank) {
@@ -65,7 +65,7 @@ class Stepper {
   }
 
  private:
-  /// As if nothing were folded, so that folding does not change the count of steps.
+  /// Counts a step's tasks as if nothing were folded, so that folding does not change the count of steps.
   double work_of_step() const {
     double tasks = graph_ ? 0 : sends_;
     for (const int program : job_.program_of_rank) tasks += length(job_.programs[program].tasks);
@@ -103,7 +103,7 @@ Simulation simulate(const Job& job, const topologies::Cluster& cluster, const Co
   StepSeries& steps = simulation.steps;
   steps.add(job, simulation.timeline);
   while (!stepper.has_enough(steps)) steps.add(job, stepper.run(length(steps.times)));
-  // Timelines are too large to keep.
+  // Timelines are too large to keep for every step, so the median step is run again.
   if (steps.step_at(0.5) > 0) simulation.timeline = stepper.run(steps.step_at(0.5));
   return simulation;
 }

@@ -1,4 +1,4 @@
-// What is kept of many steps of one job. Each begins with all ranks together.
+// What is kept of many steps of one job. Each step begins with all ranks together.
 #pragma once
 
 #include "sim/engine/program.hpp"
@@ -6,12 +6,12 @@
 
 namespace steptime::sim {
 
-/// Of seconds.
+/// The running mean and standard error of a series of times, in seconds.
 class Tally {
  public:
   void add(double value);
   double mean() const { return sum_ / count_; }
-  /// Of the mean; zero for one value.
+  /// Returns the standard error of the mean, which is zero for a single value.
   double standard_error() const;
 
  private:
@@ -21,14 +21,14 @@ class Tally {
 };
 
 struct StepSeries {
-  /// By step.
+  /// The time of each step.
   std::vector<Duration> times;
   Tally tally;
-  /// By class of rank: the time of a step for which it computed or waited for its own host.
+  /// For each class of ranks, the time per step for which it computed or waited for its own host.
   std::vector<Tally> own_times;
 
   void add(const Job& job, const Timeline& timeline);
-  /// The step whose time that share of the steps do not exceed.
+  /// Returns the step at the quantile `share` of the step times, so 0.5 gives the median step.
   int step_at(double share) const;
   Duration time_at(double share) const { return times[step_at(share)]; }
 };

@@ -19,10 +19,10 @@ struct Span {
 /// When every task of every rank ran.
 struct Timeline {
   Partition ranks;
-  /// By class of rank, then by task.
+  /// The spans, indexed by class of ranks and then by task.
   std::vector<std::vector<Span>> spans;
   Duration end;
-  /// Nothing could move after `end`. What had not happened by then has the time `never`.
+  /// Whether the job deadlocked at `end`. Whatever had not happened by then has the time `never`.
   bool has_hung = false;
 
   const std::vector<Span>& of_rank(int rank) const { return spans[ranks.class_of[rank]]; }

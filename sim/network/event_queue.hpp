@@ -10,7 +10,7 @@ namespace steptime::sim {
 
 inline constexpr Duration never(std::numeric_limits<Count>::max());
 
-/// Events in order of time. Those of one instant come in no stated order, so nothing may depend on it.
+/// Events in order of time. Simultaneous events come in an unspecified order, so nothing may depend on that order.
 template <class Event>
 class EventQueue {
  public:

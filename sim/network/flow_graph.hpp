@@ -17,7 +17,7 @@ namespace steptime::sim {
 struct FlowGraph {
   struct Group {
     int communicator;
-    /// Classes of ranks.
+    /// The classes of ranks that are in the group.
     std::vector<int> members;
   };
 
@@ -37,10 +37,10 @@ struct FlowGraph {
   std::vector<Bandwidth> links;
 };
 
-/// For every collective that has been planned, with each rank in a class of its own.
+/// Builds the graph of every collective that the tuner has planned, with each rank in a class of its own.
 FlowGraph build_flow_graph(CollectiveTuner& tuner);
 
-/// Ranks of different `roles` stay apart.
+/// Merges the ranks, groups, flows and links that behave alike. Ranks of different `roles` stay apart.
 FlowGraph fold(const FlowGraph& graph, const std::vector<int>& roles);
 
 }  // namespace steptime::sim

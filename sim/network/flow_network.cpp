@@ -105,7 +105,7 @@ class FlowNetwork final : public NetworkModel {
   FlowGraph graph_;
   const CollectiveTuner& tuner_;
   std::vector<Group> groups_;
-  /// By communicator, then by class of rank.
+  /// Each rank class's group, indexed by communicator and then by class.
   std::vector<std::vector<int>> group_of_;
   SharedLinks links_;
   EventQueue<Event> events_;

@@ -11,7 +11,7 @@
 
 namespace steptime::sim {
 
-/// Keeps a reference to `planner`.
+/// Keeps a reference to `tuner`.
 std::unique_ptr<NetworkModel> make_flow_network(FlowGraph graph, const CollectiveTuner& tuner);
 
 }  // namespace steptime::sim

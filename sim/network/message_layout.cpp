@@ -106,9 +106,9 @@ class LayoutMaker {
   const CollectiveTuner& tuner_;
   const topologies::Topology& topology_;
   MessageLayouts layouts_;
-  /// By link.
+  /// Who uses each link, indexed by LinkId.
   std::vector<LinkUser> users_;
-  /// By line, through all the layouts in order.
+  /// The route of each line, through all the layouts in order.
   std::vector<std::vector<topologies::LinkId>> routes_;
 };
 

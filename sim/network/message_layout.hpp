@@ -21,12 +21,12 @@ struct MessageLayout {
     Connection connection;
     int sender;
     int receiver;
-    /// The junction that it waits for, if any, and the one that it feeds.
+    /// The junction that the line waits for, if any, and the junction that it feeds.
     int awaited;
     int fed;
     Latency latency;
     Bandwidth cap;
-    /// In SharedLinks, if it has a shared link.
+    /// The line's flow in SharedLinks, or `none` if the line has no shared link.
     int flow = none;
   };
 
@@ -37,13 +37,13 @@ struct MessageLayout {
   };
 
   struct Station {
-    /// Its rank's position in the group; none for a switch.
+    /// The position of the station's rank in the group, or `none` for a switch.
     int member;
     std::vector<int> outgoing;
     std::vector<int> incoming;
   };
 
-  /// In all channels together.
+  /// The number of chunks in all channels together.
   Count chunks = 1;
   int phases = 1;
   std::vector<Line> lines;
@@ -52,10 +52,10 @@ struct MessageLayout {
   std::vector<std::vector<int>> stations_of_member;
 };
 
-/// By Method and group.
+/// The layout of each Method on each group.
 using MessageLayouts = std::map<std::pair<Method, int>, MessageLayout>;
 
-/// For every collective that has been planned. Adds the shared links and their flows to `links`.
+/// Lays out every collective that the tuner has planned. Adds the shared links and their flows to `links`.
 MessageLayouts lay_out_messages(const CollectiveTuner& tuner, SharedLinks& links);
 
 }  // namespace steptime::sim

@@ -32,7 +32,7 @@ struct Line {
   Duration time_at_cap;
   Duration latency;
 
-  /// What holds it shut: an end that has not entered, or the sender's earlier phases.
+  /// The number of things that block the line: each end that has not entered, and the sender's earlier phases.
   int locks = 0;
   bool is_sending = false;
   Count started = 0;
@@ -42,7 +42,7 @@ struct Line {
 
 struct Station {
   int phase = 0;
-  /// By phase, its lines that have not finished.
+  /// The number of the station's lines that have not finished, by phase.
   std::vector<int> unfinished;
 };
 
@@ -54,7 +54,7 @@ struct CallInFlight {
   std::vector<Line> lines;
   std::vector<Junction> junctions;
   std::vector<Station> stations;
-  /// By member: its lines that have not finished, and one more until it has launched.
+  /// For each member, the number of its lines that have not finished, plus one until it has launched.
   std::vector<int> unfinished;
   int left = 0;
   Duration all_entered;
@@ -62,7 +62,7 @@ struct CallInFlight {
 
 struct Event {
   enum Kind : int { arrived, sent_last, flow_may_finish, launched } kind;
-  /// A flow, or a member of `call`.
+  /// The flow for `flow_may_finish`, or the member of `call` for `launched`.
   int number;
   union {
     Line* line;
@@ -174,7 +174,7 @@ class MessageNetwork final : public NetworkModel {
     if (--line.locks == 0) send(line);
   }
 
-  /// Starts whatever the line may. With no shared link, it can tell at once when each of its sends will end.
+  /// Starts every send that the line is allowed. If the line has no shared link, each send's end is known at once.
   void send(Line& line) {
     if (line.locks > 0 || line.is_sending) return;
     const Count allowed = line.awaited == nullptr ? line.sends : std::min(line.sends, line.awaited->level + line.lag);
@@ -236,9 +236,9 @@ class MessageNetwork final : public NetworkModel {
   MessageLayouts layouts_;
   Partition ranks_;
   std::vector<Line*> line_of_flow_;
-  /// By communicator and rank. Collectives match by their order, as in NCCL.
+  /// The number of calls so far, by communicator and rank. Collectives match by their order, as in NCCL.
   std::map<std::pair<int, Rank>, int> calls_made_;
-  /// By communicator, group and that order.
+  /// The calls in flight, by communicator, group and sequence number.
   std::map<std::array<int, 3>, CallInFlight> calls_;
   bool has_finished_call_ = false;
   EventQueue<Event> events_;

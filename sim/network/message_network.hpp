@@ -12,7 +12,7 @@
 
 namespace steptime::sim {
 
-/// Keeps a reference to `planner`.
+/// Keeps a reference to `tuner`.
 std::unique_ptr<NetworkModel> make_message_network(const CollectiveTuner& tuner);
 
 }  // namespace steptime::sim

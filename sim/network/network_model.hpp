@@ -23,8 +23,8 @@ class NetworkModel {
   virtual ~NetworkModel() = default;
 
   virtual const Partition& classes() const = 0;
-  /// At the time that the last advance returned. A rank is in one collective of a communicator at a time. Members
-  /// that ask for different things never leave it.
+  /// Enters a collective at the time that the last advance() returned. A rank is in one collective of a communicator at
+  /// a time. Members that ask for different collectives never leave.
   virtual void enter(int rank_class, const Collective& collective) = 0;
   /// Runs until the first instant at which ranks leave collectives, or until `limit`, and returns that time.
   virtual Duration advance(Duration limit, std::vector<Exit>& exits) = 0;

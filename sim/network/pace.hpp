@@ -25,15 +25,15 @@ inline constexpr Bytes reference_size = gibibytes(1);
 /// How one collective's data is put on the wire.
 struct Encoding {
   topologies::Protocol protocol = topologies::Protocol::simple;
-  /// With the protocol's flags.
+  /// The collective's size on the wire, including the protocol's flags.
   Bytes wire_size;
   int slices = 1;
-  /// From zero for the smallest collectives towards one, how much of the growth of handovers it pays.
+  /// The share of Latency::growth that the collective pays. It rises from zero towards one with the size.
   double growth_share = 0;
 };
 
 struct Latency {
-  /// The same under every protocol and at every size: the cables, and any launch of the step.
+  /// The part that is the same under every protocol and at every size: the cables, and any launch of the step.
   Duration fixed;
   topologies::PerProtocol<Duration> handovers;
   Duration growth;
@@ -62,9 +62,9 @@ struct Pace {
 
 struct TimedHop {
   const Connection* connection;
-  /// For all of its steps, at the reference size.
+  /// The connection's crowded time for all of its steps, at the reference size.
   Duration crowded;
-  /// The same, if it met only the connections that are as deep in the pipeline, as its first slice does.
+  /// The crowded time if only connections at the same pipeline depth shared its links, as is so for the first slice.
   Duration at_its_depth;
   Latency latency;
 };

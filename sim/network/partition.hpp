@@ -13,7 +13,7 @@ namespace steptime::sim {
 /// Things sorted into classes that provably behave alike, so that each class is simulated once.
 struct Partition {
   std::vector<int> class_of;
-  /// By class: its lowest member, and how many it has. Classes are in the order of their lowest members.
+  /// Each class's lowest member, and each class's size. Classes are in the order of their lowest members.
   std::vector<int> representatives;
   std::vector<int> sizes;
 
@@ -21,7 +21,7 @@ struct Partition {
 };
 
 Partition partition_by(std::span<const int> colours);
-/// Each thing in a class of its own.
+/// Puts each of `count` things in a class of its own.
 Partition singletons(int count);
 
 struct LabelledEdge {
@@ -30,7 +30,7 @@ struct LabelledEdge {
   Count label = 0;
 };
 
-/// The coarsest such classes inside those of `colours`, numbered in order of their lowest vertex.
+/// Returns the coarsest stable refinement of `colours`, with the classes numbered in order of their lowest vertex.
 std::vector<int> refine_colours(std::vector<int> colours, const std::vector<LabelledEdge>& edges);
 
 }  // namespace steptime::sim

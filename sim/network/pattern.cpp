@@ -9,7 +9,7 @@ namespace {
 
 using Hop = RoutedChannel::Hop;
 
-/// Routes are needed twice. Up to this many they are kept, and beyond it found again, which bounds the memory.
+/// Routes are needed twice. Up to this many are kept, and the rest are found again, which bounds the memory.
 constexpr int max_kept_hops = 1'500'000;
 
 void add(LinkLoad& total, const LinkLoad& part) {

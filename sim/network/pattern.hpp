@@ -9,7 +9,7 @@ namespace steptime::sim {
 
 struct LinkLoad {
   topologies::LinkId link = 0;
-  /// A bit for each depth, mod 32, of the connections on it.
+  /// A bit for each depth, mod 32, of the connections on the link.
   std::uint32_t depths = 0;
   Count volume = 0;
 };
@@ -18,21 +18,21 @@ struct LinkLoad {
 struct FlowPattern {
   int phase = 0;
   Pace pace;
-  /// The volume of its heaviest connection.
+  /// The volume of the flow's heaviest connection.
   Count heaviest = 0;
   std::vector<LinkLoad> loads;
 };
 
 struct Pattern {
   PlaneShares shares;
-  /// In all channels together, so a chunk is the collective's size over this.
+  /// The number of chunks in all channels together, so a chunk's size is the collective's size over this.
   Count chunks = 1;
   int phases = 1;
-  /// By all the ranks together.
+  /// The number of chunks that all the ranks together send.
   Count sent = 0;
   /// The steps of all connections together.
   Count sends = 0;
-  /// The most steps of any connection; above one only in a ring.
+  /// The max steps of any connection. It is above 1 only in a ring.
   int steps = 1;
   /// The chunks in the widest step whose slices can be sent on as they arrive; zero if no step waits for another.
   int widest_forwarded = 0;
@@ -60,7 +60,7 @@ class PatternMaker {
 
   const topologies::Topology& topology_;
   Duration step_launch_;
-  /// By link; all zero between uses, so that a small group costs little in a large cluster.
+  /// Scratch loads, indexed by link. They are all zero between uses, so a small group costs little in a large cluster.
   std::vector<LinkLoad> totals_;
 };
 

@@ -8,7 +8,7 @@
 
 namespace steptime::sim {
 
-/// By plane, the share of a ring's rate that an algorithm reaches.
+/// The share of a ring's rate that an algorithm reaches on each plane.
 struct PlaneShares {
   std::array<double, topologies::plane_count> shares{1, 1, 1};
 
@@ -16,7 +16,8 @@ struct PlaneShares {
   double operator[](topologies::Plane plane) const { return shares[static_cast<std::size_t>(plane)]; }
 };
 
-/// Where the connections of one stage arrive at one peer. There is one more, at which nothing does, for no_stage.
+/// Numbers the junction at which the connections of one stage arrive at one peer. Junction 0 stands for no_stage, and
+/// nothing arrives there.
 constexpr int junction_of(Peer peer, int stage) { return stage == no_stage ? 0 : 1 + peer * max_stages + stage; }
 
 /// A Schedule's connections on one channel, each with its route.
@@ -28,7 +29,7 @@ class RoutedChannel {
     topologies::Plane plane;
     int first_link;
     int link_count;
-    /// In a pipeline, the longest chain of connections that it waits for.
+    /// In a pipeline, the length of the longest chain of connections that this hop waits for.
     int depth = 0;
   };
 
@@ -36,7 +37,7 @@ class RoutedChannel {
   RoutedChannel(const topologies::Topology& topology, Channel channel);
 
   const Channel& channel() const { return channel_; }
-  /// In the order of their phases; in a pipeline, each after those that it waits for.
+  /// Returns the hops in the order of their phases. In a pipeline, each hop comes after the hops that it waits for.
   std::span<const Hop> hops() const { return hops_; }
   std::span<const Hop> hops_in(int phase) const;
   std::span<const topologies::LinkId> links(const Hop& hop) const {

@@ -21,7 +21,7 @@ inline constexpr Count unit_weight = 1 << 16;
 /// A rate times a time, which is exact where a count of bytes would not be.
 using Work = WideCount;
 
-/// Rounded up.
+/// Returns the time that `work` takes at `rate`, rounded up.
 Duration time_for(Work work, Bandwidth rate);
 
 struct LinkUse {
@@ -70,7 +70,7 @@ class SharedLinks {
   };
 
   struct Link {
-    /// In units of unit_weight, as `spare` is.
+    /// The link's rate times unit_weight. `spare` is on the same scale.
     Count capacity = 0;
     std::vector<User> users;
     Count visit = 0;
@@ -88,7 +88,7 @@ class SharedLinks {
   std::vector<int> started_flows_;
   std::vector<int> relieved_links_;
   Count visit_ = 0;
-  // Kept only to reuse their storage.
+  // These are members only so that their storage is reused.
   std::vector<int> component_flows_;
   std::vector<int> component_links_;
   std::vector<Finish> finishes_;

@@ -45,7 +45,7 @@ Traffic measure_traffic(CollectiveTuner& tuner, const std::map<Collective, Count
     }
   }
 
-  // Negated, so that the busiest sort first and ties go to the lowest link.
+  // The times are negated, so that the busiest links sort first and ties go to the lowest link.
   std::vector<std::pair<Duration, topologies::LinkId>> order;
   for (topologies::LinkId link = 0; link < topology.link_count(); ++link) {
     const topologies::Cable& cable = topology.cable(link);

@@ -12,22 +12,22 @@ namespace steptime::sim {
 struct LinkTraffic {
   std::string name;
   Bandwidth nameplate;
-  /// What it really delivers.
+  /// The rate that the link really delivers.
   Bandwidth rate;
   Bytes payload;
-  /// How long its traffic takes at that rate, with the protocols' flags.
+  /// How long the link's traffic takes at `rate`, including the protocols' flags.
   Duration busy;
-  /// Only of a NIC's cable to the network.
+  /// The NIC's node, if the link is a NIC's cable to the network.
   std::optional<int> node_of_nic;
 };
 
 struct Traffic {
-  /// Payload, mean over ranks.
+  /// The payload that a rank sends, as the mean over the ranks.
   Bytes sent_per_rank;
   int links_in_use = 0;
-  /// The busiest first.
+  /// The busiest links, in descending order of `busy`.
   std::vector<LinkTraffic> links;
-  /// The highest rate of any such cable.
+  /// The max rate of any NIC's cable to the network that is in use.
   Bandwidth fastest_nic;
 };
 

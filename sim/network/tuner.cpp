@@ -33,7 +33,7 @@ std::vector<Algorithm> CollectiveTuner::candidate_algorithms(const Collective& c
     const bool has_use_for_switch = communicators_[collective.communicator].size() > 2 * nvlink_domains;
     if (topology_.cluster().fabric.multicast_efficiency > 0 && has_use_for_switch) wanted.push_back(nvls_algorithm());
   }
-  // They stay in order, since the first wins a tie.
+  // The algorithms stay in order, since the first wins a tie.
   std::vector<Algorithm> able;
   for (const Algorithm algorithm : wanted) {
     const Algorithm nearest = nearest_able(algorithm, collective.operation, nvlink_domains);

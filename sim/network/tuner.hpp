@@ -35,13 +35,13 @@ struct Method {
 struct CollectivePlan {
   Method method;
   Encoding encoding;
-  /// It passes before the first byte leaves.
+  /// The time that passes before the first byte leaves.
   Duration overhead;
-  /// On rank 0's group, with no other traffic.
+  /// The collective's time on the communicator's first group, with no other traffic.
   Duration time_alone;
-  /// The same at the rate of a very large collective, and so without latency.
+  /// The collective's time at the rate of a very large collective, and so without latency.
   Duration transfer_time;
-  /// How much longer compute takes beside it, as a share.
+  /// How much longer compute takes while it overlaps the collective, as a share.
   double slowdown = 0;
 };
 
@@ -56,10 +56,11 @@ class CollectiveTuner {
   const CollectiveSettings& settings() const { return settings_; }
   int group_count(int communicator) const { return communicators_[communicator].group_count(); }
 
-  /// All groups follow the choice that is quickest for the first.
+  /// Plans the collective, or returns its cached plan. All groups follow the choice that is quickest for the first
+  /// group.
   const CollectivePlan& plan(const Collective& collective);
   const std::map<Collective, CollectivePlan>& plans() const { return plans_; }
-  /// Those of the plans so far, in order.
+  /// Returns the distinct Methods of the plans so far, sorted.
   std::vector<Method> methods() const;
 
   Channels channels(const Method& method, int group) const;
@@ -75,7 +76,7 @@ class CollectiveTuner {
   const topologies::Topology& topology_;
   const std::vector<Communicator>& communicators_;
   const CollectiveSettings& settings_;
-  /// By communicator: the most NVLink domains that one of its groups spans.
+  /// For each communicator, the max number of NVLink domains that one of its groups spans.
   std::vector<int> nvlink_domains_;
   PatternMaker maker_;
   std::map<Collective, CollectivePlan> plans_;

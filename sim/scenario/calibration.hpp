@@ -14,9 +14,9 @@ inline constexpr std::string_view calibration_format = "steptime-calibration";
 /// Platforms whose parts have the same Hardware share those parts' constants.
 struct Hardware {
   Part part = Part::gpu;
-  /// A GPU, a GPU and its fabric, or a network's transport.
+  /// The name of a GPU, of a GPU and its fabric, or of a network's transport.
   std::string name;
-  /// What runs the collectives; empty for a GPU.
+  /// The library that runs the collectives. It is empty for Part::gpu.
   std::string library;
 
   auto operator<=>(const Hardware&) const = default;
@@ -24,17 +24,17 @@ struct Hardware {
 
 std::string describe(const Hardware& hardware);
 
-/// Nothing for a network that is absent.
+/// Returns nothing for Part::network if the cluster uses no network.
 std::optional<Hardware> hardware_of(const Platform& platform, Part part);
 
 /// How much of a part was used.
 struct Extent {
-  /// The GPUs on one fabric, or the fabrics that a network joins.
+  /// The number of GPUs in one NVLink domain, or of NVLink domains that a network joins.
   int members = 0;
   /// The nameplate rate of a GPU's ports, or of its share of the NICs.
   Bandwidth rate;
   Bytes largest_collective;
-  /// Nothing gave the rate, so shares of it hold for no other.
+  /// Whether `rate` was only assumed. Efficiencies that were fitted as shares of it then hold for no other rate.
   bool rate_is_assumed = false;
 };
 
@@ -42,19 +42,20 @@ Extent extent_of(const Platform& platform, Part part, Bytes largest_collective);
 
 struct CalibratedPart {
   Extent measured;
-  /// By Constant::key.
+  /// The fitted values, by Constant::key.
   std::map<std::string, double, std::less<>> constants;
 };
 
 struct Calibration {
-  /// As messages name it.
+  /// The file's name, as messages show it.
   std::string file;
-  /// By GPU, where the machines ran a library for hosts and no other. It is then the default of `collectives.library`.
+  /// The collective library by GPU name, where the machines ran a library for host buffers and no other. That library
+  /// is then the default of `collectives.library`.
   std::map<std::string, std::string> libraries;
   std::vector<std::string> hosts;
   /// The files of measurements.
   std::vector<std::string> sources;
-  /// What the fit warned of, which is repeated wherever it is used.
+  /// The fit's warnings, which are repeated wherever the calibration is used.
   std::vector<std::string> warnings;
   std::map<Hardware, CalibratedPart> parts;
 };
@@ -63,7 +64,7 @@ struct Calibration {
 Calibration read_calibration(const Value& document);
 Json calibration_json(const Calibration& calibration);
 
-/// Replaces the constants of the parts whose hardware matches, but for those that the scenario states.
+/// Replaces the constants of the parts whose hardware matches, except the constants that the scenario states.
 void apply(const Calibration& calibration, Platform& platform);
 
 }  // namespace steptime::sim

@@ -24,34 +24,35 @@ struct ConstantFamily {
   Part part;
   /// How far clusters are expected to differ from the default: the standard deviation of the factor's logarithm.
   double prior_sigma;
-  /// A whole step's time may move it. The others need measurements of their own.
+  /// Whether a measured step time may move this family. The other families need measurements of their own.
   bool shows_in_a_step = false;
 };
 
 class Constant {
  public:
   enum class Kind { share, factor, time, rate };
-  /// Null where the platform has no such thing. `gpu_kind` matters only to a GPU's own constants.
+  /// Points to a constant in a Platform, or is null if the platform lacks it. A Finder's `gpu_kind` matters only to a
+  /// GPU's own constants.
   using Place = std::variant<std::nullptr_t, double*, Duration*, Bandwidth*>;
   using Finder = Place (*)(Platform&, int gpu_kind);
 
   constexpr Constant(std::string_view key, const ConstantFamily& family, Kind kind, Finder find)
       : key_(key), family_(family), kind_(kind), find_(find) {}
 
-  /// Its path in a scenario.
+  /// Returns the constant's path in a scenario.
   std::string_view key() const { return key_; }
   const ConstantFamily& family() const { return family_; }
   Kind kind() const { return kind_; }
 
-  // Values are plain numbers, seconds or bytes a second.
-  /// Nothing if the platform lacks it, or its scenario states it, so that no calibration may change it.
+  // Values are plain numbers, seconds or bytes per second.
+  /// Returns the value if a calibration may change it, and nothing if the platform lacks it or the scenario states it.
   std::optional<double> open_value(const Platform& platform) const;
   double value(const Platform& platform) const;
-  /// The nearest that is physically possible: no share passes one.
+  /// Clamps `value` to what is physically possible. For example, no share exceeds 1.
   double bounded(double value) const;
   void set(Platform& platform, double value) const;
 
-  /// As a scenario spells it.
+  /// Returns `value` as a scenario spells it.
   Json to_json(double value) const;
   double read(const Value& value) const;
   std::string to_text(double value) const;

@@ -11,18 +11,18 @@
 namespace steptime::sim {
 namespace {
 
-/// The last words of the names, as in "q_proj".
+/// Returns the error for an unknown module, with suggestions from the last words of `names`, such as "q_proj".
 std::string suggest_module(const std::vector<std::string>& names, const std::string& pattern) {
   std::set<std::string_view> endings;
   for (const std::string& name : names) endings.insert(std::string_view(name).substr(name.rfind('.') + 1));
   return unknown_name("module", pattern, {endings.begin(), endings.end()});
 }
 
-/// As patterns, with each run of layers as one range.
+/// Turns `names` into patterns, with each run of consecutive layers as one range.
 std::vector<std::string> as_ranges(const std::vector<std::string>& names) {
   const std::regex numbered(R"((.*?\.)(\d+)(\..*))");
   std::vector<std::string> patterns;
-  // By what stands before and after the number, the first and the last of each run.
+  // The first and last layer of each run, keyed by the text before and after the layer's number.
   std::map<std::pair<std::string, std::string>, std::vector<std::pair<Count, Count>>> runs;
   for (const std::string& name : names) {
     std::smatch parts;
@@ -57,7 +57,7 @@ std::vector<std::string> expand_expression(const Value& entry, std::vector<std::
   entry.fail(fmt::format("{} is not a regular expression in ECMAScript's syntax", excerpt(entry.text())));
 }
 
-/// Each must match one of `names`.
+/// Reads a list of patterns, each of which must match one of `names`.
 std::vector<std::string> read_patterns(const std::optional<Value>& list, const std::vector<std::string>& names,
                                        const std::vector<std::string>& modules, const models::Model& model) {
   std::vector<std::string> patterns;

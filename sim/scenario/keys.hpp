@@ -1,4 +1,4 @@
-// The keys of a scenario, but for those of `model` and `cluster`. core/keys.hpp says what follows from a declaration.
+// The keys of a scenario, except those of `model` and `cluster`. core/keys.hpp says what follows from a declaration.
 #pragma once
 
 #include "models/keys.hpp"

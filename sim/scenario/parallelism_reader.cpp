@@ -54,7 +54,7 @@ Value inherit_framework(Section& section, const Software& software, Parallelism&
   return preset;
 }
 
-/// These belong to the framework, and are no part of a scenario.
+/// Reads the mechanisms from the framework's preset. A scenario cannot set them.
 void read_mechanisms(const Section& section, Parallelism& parallel, models::TensorParallel& tensor_parallel) {
   const auto get = [&](std::string_view key) { return section.peek(key).value(); };
   const auto has = [&](std::string_view key) { return preset_flag(section, key); };
@@ -151,7 +151,7 @@ void read_offload(Section& section, Parallelism& parallel) {
     offload.fail(R"(only sharded parameters can be offloaded; use "optimizer", or the strategy zero3 or fsdp)");
 }
 
-/// Such a job is still predicted, to show what it would gain.
+/// Warns of options that the framework itself refuses. The job is still predicted, to show what they would gain.
 void warn_of_refusals(Section& section, const Parallelism& parallel) {
   const ParallelKeys& keys = parallel_keys();
   if (!preset_flag(section, "reduces_each_backward")) return;

@@ -28,11 +28,12 @@ CollectiveSettings read_collective_settings(Section& scenario, const topologies:
 std::optional<TrainingRun> read_training_run(Section& scenario, const Training& training);
 void read_faults(Section& scenario, Platform& platform);
 
-/// What a `shard_group` comes to, of `holders` ranks of which a node has `in_node`. Throws InputError.
+/// Returns the number of ranks that a `shard_group` stands for, out of `data_parallel_ranks` (data x context), of which
+/// a node has `in_node`. Throws InputError.
 Count ranks_in_shard_group(const Value& group, int in_node, int data_parallel_ranks);
 /// Whether a preset sets this flag, which is no part of a scenario.
 bool preset_flag(const Section& section, std::string_view key);
-/// Throws InputError unless it divides the `whole` count of `what`.
+/// Reads an integer, and throws InputError unless it divides `whole`. `what` names the things that `whole` counts.
 int read_divisor(const Value& value, int whole, std::string_view what);
 
 }  // namespace steptime::sim

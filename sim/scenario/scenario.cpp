@@ -44,7 +44,7 @@ void complete_platform(Section& scenario, const std::optional<Value>& usual, Pla
   platform.collectives = read_collective_settings(scenario, platform.cluster, usual, library);
   read_faults(scenario, platform);
 
-  // Of the constants, the resolved scenario holds just those that the user wrote.
+  // The resolved scenario holds only the constants that the user wrote.
   const Settings written = scenario_settings(Value(scenario.resolved(), {}));
   for (const Constant& constant : calibrated_constants()) {
     if (written.stated(constant.key())) platform.stated_constants.insert(constant.key());
@@ -54,7 +54,7 @@ void complete_platform(Section& scenario, const std::optional<Value>& usual, Pla
   if (platform.calibration) apply(*platform.calibration, platform);
 }
 
-/// The scenario's own list, and then what reading it `found` besides.
+/// Returns the scenario's own `not_modelled` list, followed by the omissions that were `found` while reading it.
 std::vector<std::string> read_not_modelled(Section& scenario, const std::vector<std::string>& found) {
   std::vector<std::string> all;
   if (const std::optional<Value> list = scenario.take(scenario_keys().not_modelled)) {

@@ -25,16 +25,16 @@ namespace steptime::sim {
 /// A whole training run, as a scenario's `job` describes it.
 struct TrainingRun {
   std::optional<double> samples;
-  /// In samples. With one, `samples` is what a very small batch would need.
+  /// The critical batch size, in samples. If it is given, `samples` is what a very small batch would need.
   std::optional<double> critical_batch;
   std::optional<Period> deadline;
   std::optional<double> price_per_gpu_hour;
 
-  /// Without one, nothing fails.
+  /// One node's mean time between failures. If it is absent, nothing fails.
   std::optional<Period> node_mtbf;
   Period checkpoint_time;
   Period restart_time;
-  /// Of the work between two checkpoints; by default the best.
+  /// The working time between two checkpoints. By default it is the interval with the best goodput.
   std::optional<Period> checkpoint_interval;
 };
 
@@ -46,7 +46,7 @@ struct Platform {
   std::map<Rank, double> slow_ranks;
   std::map<Rank, std::vector<CallFault>> call_faults;
   Noise noise;
-  /// Already applied, if there is one.
+  /// The scenario's calibration, or null. Its constants are already applied to `cluster` and `collectives`.
   std::shared_ptr<const Calibration> calibration;
   /// The keys of the constants that the scenario gives, and that a calibration therefore leaves alone.
   std::set<std::string_view> stated_constants;
@@ -55,7 +55,7 @@ struct Platform {
 /// What reading a scenario found besides its meaning.
 struct Reading {
   std::vector<Diagnostic> warnings;
-  /// With every default filled in.
+  /// The scenario's document, with every default filled in.
   std::shared_ptr<const Json> resolved;
 };
 
@@ -81,11 +81,11 @@ Settings scenario_settings(Value document, const std::vector<std::string>& assig
                            const Files& files = disk_files());
 /// Whether the settings name a GPU, or a system that has one.
 bool names_gpu(const Settings& settings);
-/// For a scenario that may well name the calibration which is about to be made.
+/// Removes the `calibration` key, since a scenario may name the calibration that is about to be made.
 Value without_calibration(const Value& scenario);
 
-/// Puts what another tool's file says beneath a scenario whose model and software have been read, and adds what that
-/// leaves out to `not_modelled`. The simulator itself knows no such format.
+/// Reads another tool's file as defaults beneath a scenario whose model and software have been read. Adds to
+/// `not_modelled` what the file asks for and the prediction leaves out. The simulator itself knows no such format.
 using ForeignReader =
     std::function<void(Section& root, const Scenario& so_far, std::vector<std::string>& not_modelled)>;
 

@@ -11,7 +11,7 @@ namespace steptime::sim {
 namespace {
 
 struct Feature {
-  /// As presets list it under `cannot`.
+  /// The feature's name, as presets list it under `cannot`.
   std::string_view name;
   std::string_view key;
   std::string_view in_words;

@@ -1,8 +1,8 @@
 // The program that trains, such as Transformers' Trainer or Megatron-LM.
 //
 // Its preset supplies that program's defaults for `parallel` and `training`, and lists under `cannot` the features that
-// it lacks. `frameworks` has those that it runs, each with any further defaults and limits that hold under it. A preset
-// may be `like` another. A framework's own preset has the same keys, and lies beneath.
+// it lacks. `frameworks` lists the frameworks that it runs on, each with any further defaults and limits that hold
+// under that framework. A preset may be `like` another. A framework's own preset has the same keys, and lies beneath.
 #pragma once
 
 #include <string>
@@ -21,21 +21,22 @@ class Software {
   explicit Software(Section& scenario);
 
   const std::string& name() const { return name_; }
-  /// The frameworks that it runs, its usual one first.
+  /// Returns the frameworks that the software runs on, its default first.
   std::vector<std::string> frameworks() const;
-  /// All that the presets have under `key`, the most particular first. `framework` is empty before one is chosen.
+  /// Returns every value that the presets have under `key`, the most specific first. `framework` is empty until a
+  /// framework has been chosen.
   std::vector<Value> entries(std::string_view key, std::string_view framework = {}) const;
 
  private:
   std::string name_;
-  /// Its own preset, and then those that it is like.
+  /// The software's own preset, and then the presets that it inherits through `like`.
   std::vector<Value> presets_;
 };
 
 /// Something in a scenario that its software or its framework cannot run. It is still predicted, to show what it would
 /// gain.
 struct Refusal {
-  /// The scenario's key that asks for it.
+  /// The scenario's key that asks for the missing feature.
   std::string key;
   std::string reason;
 

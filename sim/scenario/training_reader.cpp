@@ -19,7 +19,8 @@ NumberFormat read_format(const Value& value, const topologies::Cluster& cluster)
   return format;
 }
 
-/// A default that a preset gives under `habit`, which is no key of a scenario, for where it `applies`.
+/// Returns the framework's default under `preset_key`, which is no key of a scenario. Returns `otherwise` if the
+/// presets have none, or if `applies` is false.
 std::string preset_word(const Section& section, std::string_view preset_key, bool applies, std::string_view otherwise) {
   const std::optional<Value> word = applies ? section.peek(preset_key) : std::nullopt;
   return word ? word->text() : std::string(otherwise);
@@ -152,7 +153,8 @@ void read_sequence(Section& section, const models::Transformer& model, const Par
   }
 }
 
-/// Axolotl casts them up, and back down only for a FlashAttention library or a loss that needs 16 bits.
+/// Axolotl casts the embeddings up to fp32, and back down only for a FlashAttention library or a loss that needs 16
+/// bits.
 void read_embedding_format(Section& section, const Parallelism& parallel, models::Workload& workload) {
   const TrainingKeys& keys = training_keys();
   if (parallel.framework.casting != Casting::autocast || workload.weights == NumberFormat::fp32 ||
@@ -210,7 +212,7 @@ Training read_training(Section& scenario, const Software& software, const models
   training.optimizer = read_optimizer(section, parallelism.parallel);
   training.recomputation = read_recomputation(section.get(keys.recompute));
   training.recomputation.replays_whole_layers = preset_flag(section, "replays_whole_layers");
-  // A preset's clipping is part of the update, and goes with it.
+  // A preset's clipping is part of the update, so an optimizer that makes no update does not clip by default.
   if (!training.optimizer.updates() && !section.stated(keys.clip_gradients)) {
     section.resolve(keys.clip_gradients, false);
   } else {

@@ -27,7 +27,7 @@ struct StageContext {
   int stage;
   const DeviceTimes& times;
   ProgramWriter& writer;
-  /// The user gave the model's times, which hold whatever the framework adds to them.
+  /// Whether the user gave the model's times. They include the framework's overheads, so none are added.
   bool has_stated_times;
 
   Group group(models::Axes axes) const { return groups.along(axes, stage); }
@@ -40,16 +40,16 @@ struct StageContext {
   /// Issues a collective if the group exists, and returns what marks its end.
   Marker issue(Activity activity, std::string_view subject, Group group, Operation operation, Bytes size,
                Marker after) const;
-  /// The same for a data-parallel one. Without overlap, compute waits for it.
+  /// Issues a data-parallel collective as issue() does. Without overlap, compute waits for it.
   Marker communicate(Activity activity, std::string_view subject, Group group, Operation operation, Bytes size,
                      Marker after) const;
-  /// Issues one now, and compute waits for it.
+  /// Issues a collective now, and makes compute wait for it.
   void block_on(Activity activity, std::string_view subject, Group group, Operation operation, Bytes size) const;
-  /// A copy over PCIe, which runs beside compute unless overlap is off.
+  /// Issues a copy over PCIe, which runs beside compute unless overlap is off.
   Marker transfer(CopyDirection way, std::string_view subject, Bytes size, Marker after) const;
   /// Where parameters are offloaded, brings this rank's shard of `whole` to the GPU.
   Marker bring_shard(std::string_view subject, Bytes whole, Marker after) const;
-  /// A framework's copy on the compute stream, if it makes any.
+  /// Adds a copy kernel to the compute stream, if the framework makes copies.
   void copy(Activity activity, std::string_view subject, Bytes traffic, int launches = 1) const;
 };
 

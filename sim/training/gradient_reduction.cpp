@@ -18,7 +18,7 @@ Bytes GradientReduction::resident() const {
 void GradientReduction::begin_backward(const Pass& pass) {
   pass_ = pass;
   if (step_.parallel.framework.keeps_gradients) return;
-  // With overlap, one fills while the other is in flight.
+  // With overlap, one buffer fills while the other is in flight.
   for (int left = step_.parallel.options.overlap ? 2 : 1; left > 0; --left)
     backward_buffers_.push_back(step_.writer.allocate(Category::buffers, reused_buffer()));
 }

@@ -1,7 +1,7 @@
 // The mechanisms that sum gradients over the ranks. Each is a file gradient_reductions/NAME.cpp that defines make_NAME,
 // and a framework's preset names one as its `gradient_reduction`.
 //
-// A bucket is summed as the Parallelism's `summation` says; a group of one rank is skipped. Under accumulation,
+// A bucket is summed as the Framework's `summation` says; a group of one rank is skipped. Under accumulation,
 // `gradient_sync` says which micro-batches sum in the shard group, and which across the replicas too.
 #pragma once
 
@@ -21,7 +21,7 @@ class GradientReduction {
   GradientReduction& operator=(const GradientReduction&) = delete;
   virtual ~GradientReduction() = default;
 
-  /// The buffers that it holds between steps.
+  /// Returns the size of the buffers that the reduction holds between steps.
   Bytes resident() const;
 
   void begin_backward(const Pass& pass);
@@ -54,7 +54,7 @@ class GradientReduction {
   Reduction reduce(const Bucket& bucket);
   /// Makes room for gradients until the end of the step, unless the framework keeps that room.
   void make_room(Bytes size);
-  /// Adds a new gradient to one of `held` bytes that an earlier micro-batch left.
+  /// Adds a new gradient to the gradient of `held` bytes that an earlier micro-batch left.
   void accumulate(models::TensorId tensor, Bytes held, std::string_view block);
   /// Frees the allocations, and empties the list.
   void free_all(std::vector<Allocation>& allocations, const ChunkContext::Marker& last_uses = {});

@@ -32,7 +32,8 @@ void Groups::add_stage(const models::Mesh& mesh, int stage) {
     own[axes] = length(communicators_);
     communicators_.emplace_back(std::move(name), mesh.size(axes), mesh.stage_groups(axes, stage));
   };
-  // Where `axes` have the same ranks as one of their parts or wholes, frameworks use the same communicator.
+  // If `axes` span the same ranks as a related axis that contains them or lies in them, frameworks reuse its
+  // communicator.
   const auto add_or_reuse = [&](std::string name, models::Axes axes, std::initializer_list<models::Axis> related) {
     for (const models::Axis other : related) {
       if (mesh.size(other) == mesh.size(axes)) own.try_emplace(axes, own.at(other));

@@ -19,9 +19,11 @@ class Groups {
   const std::vector<Communicator>& communicators() const { return communicators_; }
   /// The groups of one stage's ranks along `axes`.
   Group along(models::Axes axes, int stage) const;
-  /// Pairs of a sender in one stage and its receiver in another. Activations and gradients have pairs of their own.
+  /// Returns the communicator that pairs each sender in stage `from` with its receiver in stage `to`. Activations and
+  /// gradients have separate communicators.
   int pair(int from, int to, bool carries_gradients) const { return pairs_.at({from, to, carries_gradients}); }
-  /// Pairs from the embedding's stage and the head's, for those two stages. They sum the gradients of tied weights.
+  /// Returns the communicator that pairs the embedding's stage with the head's, to sum the gradients of tied weights.
+  /// Other stages get none.
   Group embedding_group(int stage) const {
     return stage == first_stage_ || stage == last_stage_ ? embedding_ : Group();
   }

@@ -1,6 +1,6 @@
 // What one rank keeps of the parameters, their gradients and the optimizer's state.
 //
-// In mixed precision with Adam and a master copy, these are the 2 + 2 + 12 bytes a parameter of the ZeRO paper
+// In mixed precision with Adam and a master copy, these are the 2 + 2 + 12 bytes per parameter of the ZeRO paper
 // (arXiv 1910.02054), each divided by the shard group from its stage on. Without a master copy they are 4 + 4 + 8.
 // A frozen parameter has neither gradient nor state. Under offload, the host keeps weights and gradients in the master
 // format.
@@ -16,13 +16,13 @@ namespace steptime::sim {
 struct ModelState {
   ModelState(const models::Graph& graph, const Parallelism& parallel, const Training& training);
 
-  /// Of the stored parameters.
+  /// The format in which the parameters are stored.
   NumberFormat format;
   NumberFormat gradient_format;
-  /// The parameters that this rank updates.
+  /// The number of parameters that this rank updates.
   Count owned;
 
-  // On the GPU.
+  // The next three sizes are on the GPU.
   Bytes parameters;
   Bytes gradients;
   Bytes optimizer;

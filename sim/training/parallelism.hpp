@@ -16,28 +16,29 @@ namespace steptime::sim {
 enum class Strategy { ddp, zero1, zero2, zero3, fsdp };
 inline constexpr auto strategies = vocabulary<Strategy>("strategy", "ddp", "zero1", "zero2", "zero3", "fsdp");
 
-/// What is split over the shard group. Each includes those before it (Rajbhandari and others, arXiv 1910.02054).
+/// What is split over the shard group. Each level includes the levels before it (Rajbhandari and others, arXiv
+/// 1910.02054).
 enum class Sharding { none, optimizer, gradients, parameters };
 inline constexpr auto shardings = vocabulary<Sharding>("sharding", "none", "optimizer", "gradients", "parameters");
 
 /// How weights in the master format reach operators that compute in another.
 enum class Casting {
-  autocast,    ///< Each operator casts them as it runs.
-  on_gather,   ///< They are cast as they are gathered.
+  autocast,    ///< Each operator casts the weights as it runs.
+  on_gather,   ///< The weights are cast as they are gathered.
   master_copy  ///< Weights and gradients are kept in the compute format, and the optimizer has a copy of its own.
 };
 inline constexpr auto castings = vocabulary<Casting>("casting", "autocast", "on-gather", "master-copy");
 
 /// Which sharded parameters are gathered together.
 enum class Wrapping {
-  layers,   ///< Each repeated layer, and a root of all that remains. They are reduced together too.
-  blocks,   ///< The same, for each layer, the embedding and the head.
-  modules,  ///< Those of each operator, and whatever is prefetched. Gradients go in buckets.
-  model     ///< All of them, as one unit.
+  layers,   ///< Each repeated layer is an FSDP unit, and the rest is the root. A unit is reduced together too.
+  blocks,   ///< Each layer, the embedding and the head are FSDP units of their own.
+  modules,  ///< Each operator's parameters are gathered, plus any prefetch. Gradients go in buckets.
+  model     ///< The whole model is one FSDP unit.
 };
 inline constexpr auto wrappings = vocabulary<Wrapping>("wrapping", "layers", "blocks", "modules", "model");
 
-/// How a size comes to divide by the shard group.
+/// How a size is padded so that it divides by the size of the shard group.
 enum class Padding {
   rows,  ///< Each tensor's first dimension is rounded up.
   flat   ///< The tensors are joined, and rounded up once.
@@ -46,11 +47,11 @@ inline constexpr auto paddings = vocabulary<Padding>("padding", "rows", "flat");
 
 /// What gradients pass through on their way to a collective.
 enum class Staging {
-  none,      ///< Nothing, and the framework makes no other copies either.
-  in_place,  ///< They are summed straight into a permanent buffer in the reduce format.
-  mirror,    ///< A permanent second copy of them all.
-  packed,    ///< A new buffer for each unit.
-  reused     ///< A buffer of one bucket's size, held during backward, or always if gradients are kept.
+  none,      ///< There is no buffer, and the framework makes no other copies either.
+  in_place,  ///< Gradients are summed straight into a permanent buffer in the reduce format.
+  mirror,    ///< Gradients are copied to a permanent second buffer that holds them all.
+  packed,    ///< Each FSDP unit's gradients are packed into a new buffer.
+  reused     ///< Gradients use a buffer of one bucket's size, held during backward, or always if they are kept.
 };
 inline constexpr auto stagings = vocabulary<Staging>("staging", "none", "in-place", "mirror", "packed", "reused");
 
@@ -67,7 +68,7 @@ inline constexpr auto norm_sharings = vocabulary<NormSharing>("sharing of the no
 enum class GradientSync { every, last, shard };
 inline constexpr auto gradient_syncs = vocabulary<GradientSync>("gradient sync", "every", "last", "shard");
 
-/// What lives in the host's memory. The optimizer takes the update and the sharded gradients with it.
+/// What lives in the host's memory. Offloading the optimizer also moves the update and any sharded gradients.
 enum class Offload { none, optimizer, all };
 inline constexpr auto offloads = vocabulary<Offload>("offload", "none", "optimizer", "all");
 
@@ -76,7 +77,7 @@ struct BucketRule {
   std::optional<Bytes> size;
   std::optional<Bytes> first_size;
   std::optional<Count> elements;
-  /// A bucket closes once it has reached its cap, and otherwise before a tensor would overflow it.
+  /// If true, a bucket closes once it has reached its cap. If false, it closes before a tensor would overflow it.
   bool overshoot = true;
 
   std::optional<Bytes> cap(NumberFormat format) const { return elements ? size_of(format) * *elements : size; }
@@ -86,9 +87,9 @@ struct BucketRule {
 struct Fetching {
   Count prefetch = 0;
   Count max_live = 0;
-  /// A tensor that is needed again within this many stays whole.
+  /// A tensor that is needed again within this many elements stays gathered.
   Count reuse_distance = 0;
-  /// Tensors up to this size are always whole.
+  /// Tensors up to this size always stay gathered.
   Count persistent = 0;
 };
 
@@ -107,7 +108,7 @@ struct Pipeline {
   }
 };
 
-/// What a caching allocator holds beyond the allocated peak, as shares of its two parts.
+/// What a caching allocator holds beyond the allocated peak, as shares of the model state and of the rest of that peak.
 struct AllocatorSlack {
   double of_state = 0;
   double of_transient = 0;
@@ -156,11 +157,11 @@ struct DataParallelOptions {
   bool overlap_gather = false;
   GradientSync gradient_sync = GradientSync::every;
   BucketRule buckets;
-  /// Between forward and backward a layer is split over the mesh's reshard axis. Otherwise it is kept whole.
+  /// Whether a layer is split over the mesh's reshard axis between forward and backward. If false, it stays gathered.
   bool reshard_after_forward = false;
   bool reshard_root = false;
   bool reshard_after_backward = true;
-  /// The FSDP units that are gathered ahead.
+  /// The number of FSDP units that are gathered ahead.
   int prefetch = 1;
   bool backward_prefetch = true;
   Fetching fetching;
@@ -177,7 +178,7 @@ struct Parallelism {
 
   int stages() const { return mesh.size(models::Axis::pipeline); }
   int chunks() const { return stages() * pipeline.virtual_stages; }
-  /// The size of a shard group, which is one without sharding.
+  /// The number of ranks that share one copy of the sharded state. It is 1 without sharding.
   int shard_ranks() const { return mesh.size(models::Axis::shard); }
   /// The ranks over which a layer is split between forward and backward, unless it is kept whole.
   std::optional<int> reshard_ranks() const {

@@ -17,13 +17,13 @@ class ParameterSupply {
   ParameterSupply& operator=(const ParameterSupply&) = delete;
   virtual ~ParameterSupply() = default;
 
-  /// What it holds between steps, besides the model state.
+  /// Returns the memory that the supply holds between steps, besides the model state.
   virtual Bytes resident() const { return {}; }
 
   virtual void begin_step() {}
   virtual void begin_pass(const Pass& /*pass*/) {}
   virtual void enter_block(int /*block*/) {}
-  /// The next operator reads these.
+  /// Called just before an operator reads these tensors.
   virtual void use(const std::vector<models::TensorId>& /*tensors*/) {}
   virtual void leave_block(int /*block*/) {}
   virtual void end_pass() {}

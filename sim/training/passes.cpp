@@ -6,7 +6,7 @@
 namespace steptime::sim {
 namespace {
 
-/// By entry, the buffers that it is the last to touch.
+/// Returns, for each entry of the tape, the buffers that the entry is the last to touch.
 std::vector<std::vector<int>> buffers_freed(const Tape& tape) {
   std::vector<int> last_use(tape.buffers.size());
   for (int index = 0; index < length(tape.entries); ++index) {
@@ -18,7 +18,7 @@ std::vector<std::vector<int>> buffers_freed(const Tape& tape) {
   return freed;
 }
 
-/// Adds to a block's stretches, and begins a new one wherever the last can take no more.
+/// Appends to a block's segments, and begins a new segment whenever the last one can take no more.
 class SegmentList {
  public:
   SegmentList(std::vector<Segment>& segments, Activity activity) : segments_(segments), activity_(activity) {}

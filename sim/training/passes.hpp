@@ -12,15 +12,15 @@ namespace steptime::sim {
 /// Kernels between two points at which a framework may act.
 struct Segment {
   Activity activity;
-  /// Read by its first operator, and by no other.
+  /// The parameters that the segment's first operator reads. Its other operators read none.
   std::vector<models::TensorId> parameters;
-  /// It runs beside the stretch's kernels, if there are any, and what follows waits for it.
+  /// The segment's collective, or null. It overlaps the segment's kernels, if any, and what follows waits for it.
   const models::GroupCall* collective = nullptr;
   Duration time;
-  /// What the host takes to issue it.
+  /// The time that the host takes to issue the segment.
   Duration host_time;
   SegmentMemory memory;
-  /// Complete at its end. Their memory is the framework's affair.
+  /// The tensors whose gradients are complete at the segment's end. The GradientReduction allocates their memory.
   std::vector<models::TensorId> gradients;
 };
 
@@ -28,12 +28,12 @@ struct Passes {
   // Each pass has a list of segments for each block.
   std::vector<std::vector<Segment>> forward;
   std::vector<std::vector<Segment>> backward;
-  /// Where backward is split, `backward` is the half for the inputs' gradients, and this is the other.
+  /// If backward is split, `backward` computes the inputs' gradients, and this half computes the weights'.
   std::vector<std::vector<Segment>> backward_weight;
   /// Every allocation and free of one micro-batch. An id is the number of a buffer on the Tape.
   AllocationLog::SharedEvents memory_events;
   int buffers = 0;
-  /// The useful FLOPs at the GPU's peak rate.
+  /// The time of the useful FLOPs at the GPU's peak rate.
   Duration time_at_peak;
 };
 

@@ -45,11 +45,11 @@ struct PipelineSchedule {
 using ScheduleMaker = PipelineSchedule(const PipelineShape&);
 Plugins<ScheduleMaker> pipeline_schedules();
 
-/// What a schedule comes to with free transfers and equal chunks, where each half of backward is as long as forward.
+/// How a schedule performs with free transfers and equal chunks, if each half of backward is as long as forward.
 struct IdealPipeline {
   /// The share of the step for which the mean stage stands idle.
   double bubble = 0;
-  /// The most micro-batches whose activations each chunk holds at once.
+  /// For each chunk, the max number of micro-batches whose activations it holds at once.
   std::vector<int> in_flight;
 };
 

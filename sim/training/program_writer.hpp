@@ -17,28 +17,28 @@ struct SegmentMemory {
 /// Writes a Program in the order that a host would issue it. Compute is fused until something depends on it.
 class ProgramWriter {
  public:
-  /// What must have ended for the compute stream to be past some point.
+  /// The tasks that must have ended for the compute stream to be past some point.
   using Marker = std::vector<TaskId>;
 
-  /// For one of the `stages` of a pipeline, which share a limit on tasks.
+  /// Writes for one stage of a pipeline. All `stages` stages share one limit on tasks.
   explicit ProgramWriter(int stages);
 
-  /// Throws InputError if there is no room for one more than these.
+  /// Throws InputError if a Program with `tasks` tasks would have no room for another.
   void expect_tasks(Count tasks) const;
   void compute(Activity activity, std::string_view subject, Duration time, Duration host_time = {});
   /// Adds any work but compute, on that work's own stream.
   TaskId issue(Activity activity, std::string_view subject, Task::Work work, Marker after, Duration host_time = {});
   /// The host waits for the task that was written last.
   void hold_host() { program_.tasks.back().holds_host = true; }
-  /// The point that the compute stream has been given work up to.
+  /// Returns a marker for the end of all the work that the compute stream has been given so far.
   Marker here();
-  /// Later compute waits for these.
+  /// Makes later compute wait for `tasks`.
   void wait(const Marker& tasks) { awaited_.insert(awaited_.end(), tasks.begin(), tasks.end()); }
 
   /// Declares memory that is allocated between steps.
   void keep(Category category, Bytes size);
   [[nodiscard]] Allocation allocate(Category category, Bytes size, StreamId stream = compute_stream);
-  /// Does nothing for one that does not exist. Compute need not wait for `last_uses`.
+  /// Does nothing for an empty allocation. Compute need not wait for `last_uses`.
   void free(const Allocation& allocation, Marker last_uses = {});
   /// Sets aside `count` ids in a row for the buffers of micro-batches, and returns the first.
   AllocationId reserve_ids(Count count) { return std::exchange(next_id_, next_id_ + count); }
@@ -56,7 +56,7 @@ class ProgramWriter {
   bool can_fuse_ = false;
   Marker awaited_;
   AllocationId next_id_ = 0;
-  // These two have built up since the last compute task.
+  // The memory changes and the host time that have built up since the last compute task.
   Footprint memory_;
   Duration host_time_;
 };

@@ -9,7 +9,7 @@
 namespace steptime::sim {
 namespace {
 
-/// Writes one chunk's passes, with the framework's two mechanisms.
+/// Writes one chunk's passes, with the framework's ParameterSupply and GradientReduction.
 class ChunkWriter {
  public:
   /// Keeps a reference to `chunk`.
@@ -202,7 +202,7 @@ class StageWriter {
     if (action.finishes_micro_batch() && !chunk.has_finished_all()) chunk.end_backward();
   }
 
-  /// The ranks that hold the same tensor at a boundary.
+  /// Returns how many tensor-parallel ranks hold the same tensor at a boundary between chunks.
   int copies() const {
     return context_.training.workload.tensor_parallel.sequence_parallel
                ? 1

@@ -22,7 +22,7 @@ struct Chunk {
   ModelState state;
 };
 
-/// A model, cut and scheduled for a pipeline. The first chunk has the embedding besides its layers, and the last has
+/// A model, split and scheduled for a pipeline. The first chunk has the embedding besides its layers, and the last has
 /// the head. Without a pipeline there is one chunk.
 struct PipelinedModel {
   /// Throws InputError if the step would have too many tasks.

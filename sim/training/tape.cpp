@@ -11,7 +11,7 @@ namespace {
 
 constexpr int nothing = -1;
 
-/// By operator, whether its outputs are dropped after forward.
+/// Returns, for each operator, whether its outputs are dropped after forward.
 std::vector<bool> recomputed_operators(const models::Block& block, Recompute kind) {
   std::vector<bool> recomputed;
   int matmuls = 0;
@@ -199,10 +199,10 @@ class Recorder {
   /// The entries that are put off until the input half has ended.
   std::vector<Tape::Entry> weight_half_;
   int block_ = 0;
-  // By activation: the buffers that hold it and its gradient.
+  // The buffers that hold each activation and its gradient.
   std::vector<int> value_;
   std::vector<int> gradient_;
-  // By tensor: a tied weight's gradient is complete only after its last use.
+  // These two are indexed by tensor. A tied weight's gradient is complete only after its last use.
   std::vector<int> uses_left_;
   std::vector<int> partial_gradient_;
 };

@@ -28,9 +28,9 @@ struct Tape {
     std::vector<models::Kernel> kernels;
     std::vector<int> reads;
     std::vector<int> writes;
-    /// The parameters whose gradients are complete after it.
+    /// The parameters whose gradients are complete after this entry.
     std::vector<models::TensorId> gradients;
-    /// The parameters that its kernels read.
+    /// The parameters that the entry's kernels read.
     std::vector<models::TensorId> parameters;
     bool is_weight_half = false;
   };
@@ -39,10 +39,10 @@ struct Tape {
   std::vector<Entry> entries;
 };
 
-/// The chosen layers are spread evenly.
+/// Returns each block's kind of recomputation. If only some layers are recomputed, they are spread evenly.
 std::vector<Recompute> recompute_by_block(const models::Graph& graph, const Recomputation& recomputation);
 
-/// `kinds` begins with those of the graph's blocks.
+/// `kinds[i]` is the recomputation of the graph's block i. Any further entries are ignored.
 Tape record_tape(const models::Graph& graph, const Training& training, std::span<const Recompute> kinds,
                  bool splits_backward = false);
 

@@ -9,15 +9,15 @@ namespace steptime::sim {
 
 struct Optimizer {
   std::string name;
-  /// Values kept for each parameter, such as Adam's two moments.
+  /// The number of values that are kept per parameter, such as Adam's two moments.
   int states = 0;
-  /// Their size, where it is not that of the master format.
+  /// The size of each such value, if it is not that of the master format.
   std::optional<Bytes> state_size;
-  /// Their size for an embedding table, where that differs.
+  /// The size of each such value for an embedding table, if that differs.
   std::optional<Bytes> embedding_state_size;
   /// How often an update reads or writes something the size of the parameters.
   double passes = 0;
-  /// Parameter-sized buffers that live during the update.
+  /// The number of parameter-sized buffers that live during the update.
   int temporaries = 0;
 
   bool updates() const { return passes > 0; }
@@ -28,16 +28,17 @@ inline constexpr auto recomputes = vocabulary<Recompute>("recompute", "none", "a
 
 struct Recomputation {
   Recompute kind = Recompute::none;
-  /// Of the layers.
+  /// The fraction of the layers that are recomputed.
   double fraction = 1;
-  /// As a reentrant checkpoint does. Otherwise the replay stops at the last activation that backward reads.
+  /// Whether the whole layer is replayed, as by a reentrant checkpoint. If false, the replay stops at the last
+  /// activation that backward reads.
   bool replays_whole_layers = false;
 };
 
 struct Training {
   models::Workload workload;
   Count accumulation = 1;
-  /// False for models that do not read sequences.
+  /// Whether throughput counts tokens. It is false for models that do not read sequences.
   bool counts_tokens = true;
   NumberFormat master = NumberFormat::fp32;
   NumberFormat reduce = NumberFormat::fp32;

@@ -8,8 +8,8 @@ namespace {
 
 enum Stage { to_switch, up, down, to_all };
 
-/// A channel's sum goes from the switch to the NVLink domain's head and back, so between them the channels use every
-/// head.
+/// A channel's sum goes from the switch to the NVLink domain's head and back. Each channel has its own head, so
+/// together the channels spread that load.
 void connect_all_reduce(const Shape& shape, Peer peer, std::vector<Connection>& out) {
   const int nvlink_domain = shape.domain_of(peer);
   const Peer head = shape.head(nvlink_domain);

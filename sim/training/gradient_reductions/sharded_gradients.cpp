@@ -16,7 +16,7 @@ class ShardedGradients final : public GradientReduction {
     if (held_[tensor].exists()) return accumulate(tensor, held_[tensor].size, block);
     if (step().parallel.framework.staging == Staging::reused && is_staged() && scatters())
       return move_to_bucket(tensor, block);
-    // Unstaged, a lone rank writes straight into its shard.
+    // Without staging, a shard group of one rank writes straight into its shard.
     if (is_staged() || step().group(models::Axis::shard)) hold(tensor, step().training.workload.weights);
   }
 
@@ -57,7 +57,7 @@ class ShardedGradients final : public GradientReduction {
   }
 
  private:
-  /// Units are packed even on a lone rank, but it has no buckets.
+  /// Whether gradients are copied to a buffer. FSDP units are packed even on a lone rank, but gradient buckets are not.
   bool is_staged() const {
     return step().parallel.framework.makes_copies() &&
            (step().parallel.has_units() || step().group(models::data_parallel));
@@ -90,7 +90,7 @@ class ShardedGradients final : public GradientReduction {
     free_all(scatter_inputs_, scattering_);
   }
 
-  /// By tensor, the whole gradient that this rank holds.
+  /// The unsharded gradient that this rank holds for each tensor.
   std::vector<Allocation> held_;
   ChunkContext::Marker scattering_;
   std::vector<Allocation> scatter_inputs_;

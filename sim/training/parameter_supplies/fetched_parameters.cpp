@@ -87,7 +87,7 @@ class FetchedParameters final : public ParameterSupply {
   }
 
   void mark_reuse() {
-    // Counted back from the end of backward: the elements used from a tensor's next use onwards.
+    // For each tensor, the elements that are used from its next use to the end of backward.
     std::vector<std::optional<Count>> from_next_use(states_.size());
     Count later = 0;
     for (auto use = uses_.rbegin(); use != uses_.rend(); ++use) {
@@ -156,7 +156,7 @@ class FetchedParameters final : public ParameterSupply {
   const ChunkContext& step_;
   const Fetching& limits_;
   std::vector<State> states_;
-  /// Of one micro-batch, in order.
+  /// The uses of parameters in one micro-batch, in order.
   std::vector<Use> uses_;
   int first_backward_ = 0;
   Bytes persistent_;

@@ -1,4 +1,4 @@
-// Each unit is gathered just before use and dropped after it, as in FSDP and ZeRO 3.
+// Each FSDP unit is gathered just before use and dropped after it, as in FSDP and ZeRO 3.
 //
 // On entering a unit, compute waits for its gather, unpacks it if it must, and starts the gathers of the next
 // `prefetch` units. In forward, unpacking lets the host run further ahead: such a gather may start as soon as the unit
@@ -71,13 +71,13 @@ class GatheredParameters final : public ParameterSupply {
     const Bucket* bucket;
     Bytes size;
     Presence presence = Presence::sharded;
-    /// What it keeps while split over a group smaller than the shard group.
+    /// The shard that the unit keeps while it is split over a group smaller than the shard group.
     Allocation second_shard;
     Allocation whole;
     ChunkContext::Marker arrival;
   };
 
-  /// Without copies, the shard is the whole where there is only one.
+  /// Whether a gathered unit needs memory of its own. A lone rank without copies or offload uses its shard in place.
   bool takes_room() const {
     return step_.parallel.framework.makes_copies() || step_.group(models::Axis::shard) ||
            step_.parallel.options.offload == Offload::all;
