@@ -100,7 +100,7 @@ void add_cluster_ideas(const sim::Scenario& scenario, Ideas& ideas) {
     ideas.set(topologies::cluster_keys().network.transport, "roce", "needs RDMA");
 }
 
-/// Adds what `changes` need for accumulation to make up the same global batch.
+/// Appends to `changes` the assignments that keep the global batch at `batch`, by letting accumulation vary.
 void keep_global_batch(const Settings& settings, Count batch, std::vector<std::string>& changes) {
   if (!settings.stated(sim::training_keys().global_batch)) {
     if (frameworks::load_scenario(settings.with(changes)).global_batch() == batch) return;

@@ -7,16 +7,17 @@
 namespace steptime::planning {
 
 struct Advice {
-  /// As for --set.
+  /// The assignments to make, in the syntax of --set.
   std::vector<std::string> changes;
-  /// What else it costs or changes; may be empty.
+  /// What else the change costs or affects. It may be empty.
   std::string caveat;
   Result outcome;
-  /// In throughput, as a share.
+  /// The relative gain in throughput: 0.1 is 10% more.
   double gain = 0;
 };
 
-/// Those that fit and gain 1% or more, the best first; for a job that does not fit, all that make it fit.
+/// Returns the changes that fit in memory and gain 1% or more, the best first. For a job that does not fit, a change
+/// need only make it fit.
 std::vector<Advice> advise(const Settings& settings, const Workers& workers);
 
 }  // namespace steptime::planning

@@ -17,8 +17,8 @@ bool share_errors(const Result& one, const Result& other) {
   return stack(one) == stack(other);
 }
 
-/// By how much `other` exceeds `side` at the least, if each difference between their parts errs as far as the range
-/// allows, and in `other`'s favour. The parts are scaled to add up to the two values.
+/// Returns the min amount by which `other` exceeds `side`, if each difference between the parts of their steps errs as
+/// far as the range allows, and in `other`'s favour. The parts are scaled to add up to the two values.
 double min_lead(const Result& side, double value, const Result& other, double other_value) {
   const auto parts = side.prediction.breakdown.parts();
   const auto others = other.prediction.breakdown.parts();
@@ -33,7 +33,7 @@ double min_lead(const Result& side, double value, const Result& other, double ot
 }
 
 std::optional<int> clearly_less(const Contrast& contrast, const std::array<double, 2>& values) {
-  // The same step has the same error.
+  // Scenarios that differ only in `job` run the same step, so their errors cancel.
   const auto is_of_job = [](const Contrast::Difference& difference) { return difference.key.starts_with("job."); };
   if (contrast.sides[0].fits() && std::ranges::all_of(contrast.differences(), is_of_job))
     return values[0] == values[1] ? std::nullopt : std::optional(values[0] < values[1] ? 0 : 1);

@@ -14,22 +14,23 @@ namespace steptime::planning {
 struct Contrast {
   struct Difference {
     std::string key;
-    /// Empty where a side has no such key.
+    /// The key's value on each side. It is empty where a side has no such key.
     std::array<std::string, 2> values;
   };
 
   std::array<std::string, 2> names;
   std::array<Result, 2> sides;
 
-  /// Seconds for the whole run, or else for a token or a sample.
+  /// Returns each side's seconds for the whole run, or else per token or per sample.
   std::array<double, 2> times() const;
-  /// With the defaults filled in.
+  /// Returns the keys whose values differ once the defaults are filled in.
   std::vector<Difference> differences() const;
-  // The side that wins, or nothing if it is too close to call. One that does not fit cannot win.
+  // These two return the index of the side that wins, or nothing if it is too close to call. A side that does not fit
+  // in memory cannot win.
   std::optional<int> quicker() const;
-  /// Nothing also without both costs.
+  /// Also returns nothing unless both sides have a cost.
   std::optional<int> cheaper() const;
-  /// The price of one of the second side's GPU-hours at which both cost the same, over the first side's price.
+  /// Returns the second side's price per GPU-hour over the first side's, at which both sides cost the same.
   double break_even_ratio() const;
 };
 

@@ -20,7 +20,7 @@ namespace {
 
 std::string too_many_rows() { return "more rows than the limit of " + grouped_count(max_sweep_rows); }
 
-/// At the commas outside brackets and quotes.
+/// Splits `text` at the commas outside brackets and quotes.
 std::vector<std::string> split_values(std::string_view text) {
   std::vector<std::string> values(1);
   int depth = 0;
@@ -48,7 +48,7 @@ double take_number(std::string_view& text, std::set<std::string>& units) {
   return number_in<double>(digits).value_or(NAN);
 }
 
-/// Writes a range from one binary unit to another, such as 1MiB..1GiB, in the first.
+/// For a range from one binary unit to another, such as 1MiB..1GiB, converts `last` to the first unit.
 double in_first_unit(double last, std::set<std::string>& units, std::string_view first_unit) {
   if (units.size() != 2 ||
       !std::ranges::all_of(units, [](const std::string& unit) { return unit.size() == 3 && unit.ends_with("iB"); }))

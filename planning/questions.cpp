@@ -21,7 +21,7 @@ namespace {
 constexpr int max_planned_gpus = 131'072;
 constexpr int max_sizes = 48;
 constexpr Count max_micro_batch = Count{1} << 20;
-/// Of a search that is one among many.
+/// The share of the effort that each search gets when a question needs many searches.
 constexpr double share_of_effort = 0.25;
 
 Settings on_nodes(const Settings& settings, Count nodes) {
@@ -33,7 +33,7 @@ Settings with_fixed_batch(const SearchTerms& terms) {
   return terms.settings.with({sim::training_keys().global_batch.set(terms.global_batch)});
 }
 
-/// They may be in the scenario, or in a cluster's file.
+/// Returns the cluster's per-node overrides, which may be in the scenario or in a cluster's file.
 std::optional<Value> node_overrides(const Settings& settings) {
   sim::Reading reading;
   frameworks::load_scenario(settings.with(plainest_layout()), reading);
@@ -49,7 +49,7 @@ void add_counts(const Ranking& part, Ranking& total) {
   keep_min(total.min_memory, part.min_memory);
 }
 
-/// Nothing, and a note, if the scenario does not allow a cluster of that size.
+/// Returns nothing, and adds a note, if the scenario does not allow a cluster of that size.
 std::optional<Ranking> search_if_possible(const Settings& settings, const SearchOptions& options,
                                           const std::string& name, std::vector<std::string>& notes) try {
   return search(settings, options);
@@ -64,7 +64,7 @@ SearchOptions one_of_many(SearchOptions options) {
   return options;
 }
 
-/// The longest step that would meet the deadline on that many nodes.
+/// Returns the longest step, in seconds, that would meet the deadline on `nodes` nodes.
 double longest_step(sim::Scenario scenario, Count global_batch, Count nodes) {
   scenario.platform.cluster.nodes.resize(nodes, topologies::Node(scenario.platform.cluster.nodes.front()));
   sim::Prediction one_second;

@@ -1,4 +1,5 @@
-// What planners ask. Each throws InputError if the scenario lacks something that it needs.
+// The questions that a capacity planner asks. Each function throws InputError if the scenario lacks something that the
+// question needs.
 #pragma once
 
 #include "planning/search.hpp"
@@ -9,16 +10,17 @@ struct Plans {
   enum class Question { quickest, fewest_gpus, least_bandwidth, largest_batch, frontier };
 
   Question question = Question::quickest;
-  /// Its first answers the question. For a frontier, it holds the best of each cluster, the quickest first.
+  /// The first result answers the question. For a frontier, the ranking holds each cluster's best, the quickest first.
   Ranking ranking;
-  /// For the quickest, if the scenario runs as it is written; for the largest batch, if not one sample fits.
+  /// The result of the scenario as written. `quickest` sets it if that scenario runs, and `largest_batch` sets it, at a
+  /// micro-batch of 1, if not even one sample fits.
   std::optional<Result> as_written;
-  /// Only for the least bandwidth: the share of an unlimited network's throughput that it gives.
+  /// The share of an unlimited network's throughput that the answer reaches. Only `least_bandwidth` sets it.
   double efficiency = 0;
-  /// The scenario's, which holds for every candidate.
+  /// What the prediction leaves out of the scenario, and so of every candidate.
   std::vector<std::string> not_modelled;
 
-  /// Whether none of the others is both quicker and cheaper.
+  /// Whether no other result in the ranking is both quicker and cheaper than `result`.
   bool is_on_frontier(const Result& result) const;
 };
 
@@ -27,9 +29,9 @@ struct PlanQuestion {
   SearchOptions options;
   bool fewest_gpus = false;
   bool largest_batch = false;
-  /// The efficiency to keep.
+  /// Asks for the min bandwidth that keeps this share of an unlimited network's throughput.
   std::optional<double> least_bandwidth;
-  /// The prices.
+  /// Asks for the frontier of time and cost over these offers, each written as `name=price`.
   std::vector<std::string> frontier;
   std::vector<int> gpus;
 };
@@ -37,14 +39,14 @@ struct PlanQuestion {
 Plans plan(const Settings& settings, const PlanQuestion& request);
 
 Plans plan_quickest(const Settings& settings, const SearchOptions& options);
-/// The fewest whole nodes on which some configuration meets the job's deadline, at the same global batch.
+/// Finds the fewest whole nodes on which some configuration meets the job's deadline, at the same global batch.
 Plans plan_fewest_gpus(const Settings& settings, const SearchOptions& options);
-/// The least rate of each NIC at which the quickest configuration keeps `efficiency`, to within 1%.
+/// Finds the min rate per NIC at which the quickest configuration keeps `efficiency`, to within 1%.
 Plans plan_least_bandwidth(const Settings& settings, const SearchOptions& options, double efficiency);
-/// The largest micro-batch that fits, with all else as it is written.
+/// Finds the largest micro-batch that fits, with all else as it is written.
 Plans plan_largest_batch(const Settings& settings);
-/// Each of `prices` is `name=price`, of a GPU-hour of a system or a GPU. Without `gpus`, the counts go from a quarter
-/// of the scenario's to four times it.
+/// Each of `prices` is `name=price`: a system or a GPU, and its price per GPU-hour. If `gpus` is empty, the GPU counts
+/// go from a quarter of the scenario's to four times it.
 Plans plan_frontier(const Settings& settings, const SearchOptions& options, const std::vector<std::string>& prices,
                     std::vector<int> gpus);
 

@@ -16,7 +16,7 @@ struct Result {
   sim::Reading reading;
   sim::Scenario scenario;
   sim::Prediction prediction;
-  // These say nothing if the job hangs.
+  // The next four members keep their defaults if the job hangs.
   sim::Bottleneck bottleneck;
   sim::StepRange range;
   std::optional<TimeToTrain> time_to_train;

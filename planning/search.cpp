@@ -10,18 +10,18 @@
 namespace steptime::planning {
 namespace {
 
-/// Fixed, so that the count of threads changes no result.
+/// The number of configurations that are simulated together. It is fixed, so that the thread count changes no result.
 constexpr int wave_size = 8;
 constexpr double tasks_in_unit_effort = 5e6;
-// What else a simulation costs, in tasks.
+// A simulation's overheads, as the number of tasks that would take as long to simulate.
 constexpr double tasks_for_each_job = 5000;
 constexpr double tasks_for_each_rank = 30;
 
 struct Attempt {
-  /// Nothing if it does not fit, or cannot run.
+  /// The result, which is absent if the configuration does not fit or cannot run.
   std::optional<Result> outcome;
   std::optional<Bytes> memory;
-  /// Why it cannot run, if it cannot.
+  /// Why the configuration cannot run. It is empty if the configuration can.
   std::string refusal;
   double tasks = tasks_for_each_job;
 };
@@ -47,7 +47,8 @@ Attempt attempt(const SearchTerms& terms, const Configuration& configuration) {
   return result;
 }
 
-/// What the attempts so far say of each kind's guesses. It errs on the hopeful side.
+/// Corrects the guessed time and memory of each kind of configuration from the attempts so far. It errs on the hopeful
+/// side.
 class Experience {
  public:
   explicit Experience(Bytes room) : room_(room) {}
@@ -76,7 +77,8 @@ class Experience {
   std::map<std::string, Bytes> more_memory_;
 };
 
-/// Takes the most promising out of `open`. No kind gets more than half of a wave, so that others are learnt about.
+/// Takes the most promising configurations out of `open`. No kind gets more than half of a wave, so that the search
+/// learns about the other kinds too.
 std::vector<Configuration> take_wave(std::vector<Configuration>& open, const Experience& experience) {
   std::vector<std::pair<double, int>> order;
   order.reserve(open.size());
@@ -100,7 +102,8 @@ bool is_laid_out_alike(const Result& one, const Result& other) {
   return layout(one.scenario) == layout(other.scenario);
 }
 
-/// A tight configuration must win by more than the model can tell apart, unless only it is quick enough.
+/// Returns the step time to rank by. A configuration whose memory is tight must win by more than the simulator can tell
+/// apart, unless the handicap would push it past `longest_step`.
 Duration ranked_time(const Result& outcome, const SearchOptions& options) {
   const Duration time = outcome.step_time();
   if (!outcome.prediction.memory.is_tight()) return time;
@@ -109,7 +112,7 @@ Duration ranked_time(const Result& outcome, const SearchOptions& options) {
                                                                : handicapped;
 }
 
-/// Keeps the first `max_results`, and after them the first that is laid out unlike the very first.
+/// Keeps the best `max_results` results, and after them the best remaining one whose layout differs from the winner's.
 void sort_and_trim(std::vector<Result>& found, const SearchOptions& options) {
   const int max = options.max_results;
   std::ranges::stable_sort(found, {}, [&](const Result& each) {

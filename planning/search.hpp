@@ -11,22 +11,23 @@
 namespace steptime::planning {
 
 struct SearchOptions {
-  /// As for settle_terms.
+  /// The keys that the search may change even though the scenario states them. See settle_terms.
   std::vector<std::string> free;
   int max_results = 10;
-  /// Simulate everything, whatever its bounds and the effort.
+  /// Whether to simulate every configuration, whatever its bounds and the effort.
   bool is_exhaustive = false;
-  /// In units of about six seconds of one core.
+  /// The search's budget, in units of about six seconds of one core.
   double effort = 1;
-  /// Slower configurations are of no interest.
+  /// Configurations that are sure to have a longer step than this are dropped.
   std::optional<Duration> longest_step;
   Workers workers;
 };
 
 struct Ranking {
-  /// Those that fit, the quickest first. One whose memory is tight ranks as if it took 3% longer.
+  /// The configurations that fit, the quickest first. A configuration whose memory is tight ranks as if it took 3%
+  /// longer.
   std::vector<Result> best;
-  /// The quickest with another strategy, framework, tensor degree or pipeline than the first.
+  /// The quickest configuration that differs from the winner in strategy, framework, tensor degree or pipeline stages.
   std::optional<Result> rival;
   Count global_batch = 0;
   std::vector<std::string> pinned;
@@ -34,14 +35,14 @@ struct Ranking {
 
   Count simulated = 0;
   Count too_large = 0;
-  /// By their bounds.
+  /// The configurations whose lower bounds on step time ruled them out.
   Count too_slow = 0;
-  /// Those that the effort did not reach, though their bounds would let them win.
+  /// The configurations that the effort did not reach, though their bounds would let them win.
   Count untried = 0;
-  /// Those that cannot be run or simulated, and why the first of them cannot.
+  /// The configurations that cannot be run or simulated, and why the first of them cannot.
   Count refused = 0;
   std::string first_refusal;
-  /// Of those that were too large.
+  /// The min memory that any of the too large configurations needs.
   std::optional<Bytes> min_memory;
 };
 

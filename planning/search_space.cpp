@@ -25,7 +25,7 @@ std::vector<Count> divisors_of(Count whole) {
   return divisors;
 }
 
-/// The choices that shape a micro-batch's passes, but for its size.
+/// The choices that shape a micro-batch's passes, apart from the micro-batch size.
 struct Family {
   const FrameworkOptions* framework;
   Count tensor;
@@ -83,7 +83,7 @@ class FamilyMapper {
       bounds_.clear();
       has_room_ = keeps_all_;
       for (const Approach& approach : family_.framework->approaches) add(approach, samples);
-      // A larger micro-batch needs no less.
+      // Nothing fits at this size, and a larger micro-batch needs at least as much memory.
       if (!has_room_ && !bounds_.empty()) break;
     }
     return std::move(space_);
@@ -116,7 +116,7 @@ class FamilyMapper {
       if (shard_group_)
         groups = {sim::ranks_in_shard_group(*shard_group_, in_node, static_cast<int>(data_parallel_ranks))};
     } catch (const InputError&) {
-      // A share of the ranks need not suit every layout.
+      // A `shard_group` such as "1/4" need not divide the ranks of every layout.
       return {};
     }
     std::erase_if(groups, [&](Count ranks) {
@@ -127,7 +127,7 @@ class FamilyMapper {
     return groups;
   }
 
-  /// For one micro-batch on every data-parallel rank.
+  /// Returns the samples in one micro-batch, summed over the data-parallel ranks.
   Count samples_at_once(Count stages, Count samples) const {
     return checked_product(cluster_.ranks() / (stages * family_.tensor * context_), samples);
   }
@@ -202,12 +202,13 @@ class FamilyMapper {
   bool has_even_stages_;
   /// The user has settled both the framework and the strategy, and knows best whether they run at the degrees stated.
   bool is_pinned_;
-  // Each is empty unless it is pinned.
+  // Each of the next three is empty unless the scenario states its key.
   std::vector<Count> accumulation_;
   std::optional<Value> shard_group_;
   std::vector<Count> stages_;
   Bytes room_;
-  /// For the present micro-batch. A framework's strategies differ in their passes only by the weights' format.
+  /// The bounds at the current micro-batch size, by the weights' format. A framework's strategies differ in their
+  /// passes only by that format.
   std::map<NumberFormat, StepBounds> bounds_;
   bool has_room_ = false;
   SearchSpace space_;

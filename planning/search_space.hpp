@@ -10,9 +10,9 @@
 namespace steptime::planning {
 
 struct Configuration {
-  /// To the terms' draft.
+  /// The assignments that turn SearchTerms::settings into this configuration.
   std::vector<std::string> changes;
-  /// Configurations of one kind are likely to miss their guesses alike.
+  /// The guesses for configurations of one kind are likely to be off in the same way.
   std::string kind;
   Duration min_time;
   Duration likely_time;
@@ -21,16 +21,16 @@ struct Configuration {
 
 struct SearchSpace {
   std::vector<Configuration> open;
-  /// Left out, since they cannot fit.
+  /// The number of configurations that are left out because they cannot fit in memory.
   Count too_large = 0;
-  /// The least that any of those needs.
+  /// The min memory that any of the too large configurations needs.
   std::optional<Bytes> min_memory;
-  /// Left out, since they cannot be run; and why the first of them cannot.
+  /// The number of configurations that are left out because they cannot be run, and why the first of them cannot.
   Count refused = 0;
   std::string first_refusal;
 };
 
-/// With `keeps_all`, none is left out for its memory.
+/// With `keeps_all`, no configuration is left out for its memory.
 SearchSpace map_space(const SearchTerms& terms, bool keeps_all, const Workers& workers);
 
 inline void keep_min(std::optional<Bytes>& min, std::optional<Bytes> other) {

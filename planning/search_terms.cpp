@@ -50,7 +50,7 @@ Approach read_approach(const Value& entry, const Settings& settings) {
   return approach;
 }
 
-/// Nothing if the framework is not to be proposed.
+/// Returns nothing if the search should not propose this framework.
 std::optional<FrameworkOptions> options_of(std::string_view name, const Settings& settings,
                                            const sim::Scenario& plain) {
   const std::vector<Value> of_software = plain.software.entries("search", name);
@@ -74,7 +74,7 @@ std::optional<FrameworkOptions> options_of(std::string_view name, const Settings
     if ((strategy.empty() || approach.strategy == strategy) && std::ranges::none_of(options.approaches, is_same))
       options.approaches.push_back(approach);
   }
-  // Such as FSDP under the name of zero3.
+  // The pinned framework may run a strategy that its `search` does not list, such as FSDP under the name of zero3.
   if (options.approaches.empty() && is_pinned)
     options.approaches.push_back({.strategy = strategy, .has_shard_groups = true});
 
@@ -88,7 +88,7 @@ std::optional<FrameworkOptions> options_of(std::string_view name, const Settings
   return options;
 }
 
-/// The scenario's own, which may have been worked out from keys that are now free.
+/// Returns the global batch of the scenario as written, which may follow from keys that are now free.
 Count global_batch_of(const Settings& written, std::vector<std::string>& notes) {
   if (const std::optional<Value> batch = written.stated(sim::training_keys().global_batch))
     return batch->count(1, Count{1} << 40);

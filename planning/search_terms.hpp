@@ -14,7 +14,7 @@ inline constexpr Count max_uneven_stages = 16;
 /// One way that a framework can run, from the `search` of its preset.
 struct Approach {
   std::string strategy;
-  /// What is worth setting under it, as assignments.
+  /// The assignments that are worth making under this strategy.
   std::vector<std::string> settings;
   bool has_shard_groups = false;
   bool has_model_parallelism = false;
@@ -25,14 +25,14 @@ struct Approach {
 struct FrameworkOptions {
   std::string name;
   std::vector<Approach> approaches;
-  /// As JSON or text.
+  /// The values of `training.recompute` to try, as JSON or text.
   std::vector<std::string> recomputations;
 };
 
 struct SearchTerms {
-  /// Without the keys that were freed.
+  /// The scenario's settings, without the keys that were freed.
   Settings settings;
-  /// The same on the plainest layout, for its model and cluster.
+  /// Those settings read on the plainest layout, which gives the model and the cluster.
   sim::Scenario plain;
   Count global_batch = 1;
   std::vector<FrameworkOptions> frameworks;
@@ -40,15 +40,16 @@ struct SearchTerms {
   std::vector<std::string> pinned;
   std::vector<std::string> notes;
 
-  /// Throws InputError if its software cannot run it, unless the user chose both the program and what that lacks.
+  /// Throws InputError if the scenario uses a feature that its software lacks, unless the user stated both that feature
+  /// and the software or framework.
   void check_runs(const sim::Scenario& scenario) const;
-  /// The value of a pinned count, or else `options`.
+  /// Returns the value of `key` alone if the scenario states it, and otherwise `options`.
   std::vector<Count> choices(const KeyBase& key, std::vector<Count> options) const;
 };
 
-/// What undoes any layout and batch, so that a scenario reads whatever its count of GPUs.
+/// Returns the assignments that undo any layout and batch, so that a scenario can be read at any count of GPUs.
 std::vector<std::string> plainest_layout();
-/// The scenario on that layout.
+/// Reads the scenario with plainest_layout() applied.
 sim::Scenario read_plainly(const Settings& settings);
 /// `free` names keys, by their paths or last words, or is "all". Throws InputError.
 SearchTerms settle_terms(const Settings& settings, const std::vector<std::string>& free);

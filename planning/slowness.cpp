@@ -20,15 +20,15 @@ constexpr double min_gap = 0.02;
 constexpr double close_enough = 0.1;
 constexpr double wanted_match = 0.002;
 constexpr double finest_ratio = 1.0002;
-/// A gigabit a second, for a whole node.
+/// The slowest plausible TCP, in bytes per second: 1 Gbit/s for a whole node.
 constexpr double slowest_tcp = 1.25e8;
 
 struct Hypothesis {
   Cause cause;
-  /// At a factor from one, where it is mildest, to `most`.
+  /// Returns the assignments that inject the cause at a factor from 1, where it is mildest, to `max`.
   std::function<Changes(double)> changes;
   double max = 1;
-  /// What a factor means to people; empty if the cause has no size.
+  /// Converts a factor to the Suspect::size that is reported. It is empty if the cause has no size.
   std::function<double(double)> size;
 };
 
@@ -64,7 +64,7 @@ void add_network_hypotheses(const Settings& settings, const topologies::Network&
   if (nics > 1)
     all.push_back({Cause::one_nic,
                    [](double /*factor*/) { return Changes{topologies::cluster_keys().network.nics_per_node.set(1)}; }});
-  // A tree loads its nodes unevenly.
+  // Several nodes are tried, because a tree loads its nodes unevenly.
   for (const int node : std::set{0, 1, nodes / 2, nodes - 1}) {
     const auto changes = [&settings, node](double factor) {
       return Changes{
@@ -163,7 +163,7 @@ Slowness explain_slowness(const Settings& settings, Duration measured, const Wor
   workers.for_each(length(hypotheses),
                    [&](int index) { weighed[index] = weigh_hypothesis(hypotheses[index], expected, measured); });
   for (const Suspect& suspect : weighed) add_suspect(suspect, slowness.suspects);
-  // A wait before the step adds to it whole, so this one needs no simulation.
+  // A wait before the step adds its whole length to the step, so data loading needs no simulation.
   const double gap = seconds(measured - slowness.predicted);
   slowness.suspects.push_back(
       {.cause = Cause::data_loading,

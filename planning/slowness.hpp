@@ -1,7 +1,7 @@
 // Which single cause would make a job as slow as it was measured to be.
 //
-// Each cause is simulated. One that has a size is grown until the step matches. One that has none explains the gap if
-// it brings the step within a tenth of the measured one, and closes more than half of the gap.
+// Each cause is simulated. A cause that has a size is grown until the step matches. A cause without a size explains the
+// gap if it brings the step within a tenth of the measured step, and closes more than half of the gap.
 #pragma once
 
 #include "core/parallel.hpp"
@@ -24,13 +24,14 @@ struct Suspect {
 
   Cause cause;
   Fit fit = Fit::too_small;
-  /// How large it would have to be, where it has a size: a slowdown, bytes a second for each node, or seconds a step.
+  /// How large the cause would have to be, if it has a size: a slowdown, bytes per second per node, or seconds per
+  /// step.
   std::optional<double> size;
-  /// The least and the most, where the size depends on which node has the fault.
+  /// The min and max of the size, where it depends on which node has the fault.
   std::optional<std::pair<double, double>> sizes;
-  /// With it, at that size or else at the nearest that is plausible.
+  /// The step time with the cause at that size, or else at the nearest size that is plausible.
   Duration step_time;
-  /// As for --set.
+  /// The assignments that reproduce the cause, in the syntax of --set.
   std::vector<std::string> changes;
 };
 
@@ -42,7 +43,7 @@ struct Slowness {
   Duration measured;
   Duration predicted;
   sim::StepRange range;
-  /// Those that could apply to the job; none unless it is 2% slower than predicted.
+  /// The causes that could apply to the job. The list is empty unless the job is at least 2% slower than predicted.
   std::vector<Suspect> suspects;
 };
 

@@ -10,7 +10,7 @@
 namespace steptime::planning {
 namespace {
 
-/// What one GPU can send, in bytes a second.
+/// What one GPU can send, in bytes per second.
 struct Reach {
   explicit Reach(const topologies::Cluster& cluster)
       : fabric(real(cluster.fabric.bandwidth.count())),
@@ -20,7 +20,8 @@ struct Reach {
       network = real(cluster.network->bandwidth.count()) * cluster.network->nics_per_node / cluster.nodes.front().gpus;
   }
 
-  /// In a ring of `ranks` that are `stride` apart, which has the NICs of all its members in a domain.
+  /// Returns the rate of a ring of `ranks` ranks that are `stride` apart. The ring uses the NICs of all its members in
+  /// an NVLink domain.
   double in_ring(int ranks, int stride) const {
     return ranks * stride <= domain ? fabric : std::min(fabric, network * std::max(1, domain / stride));
   }
@@ -158,7 +159,7 @@ Duration StepBounds::likely_time(const sim::Scenario& scenario, const Arrangemen
   const double longest = std::max(ends(stages).second.likely_time, layer * real(divide_up(layers(), stages)));
   const double compute = total_.likely_time + (arrangement.micro_batches - 1) * longest;
   const double network = seconds_of_data_parallelism(scenario, arrangement, total_.parameters / stages);
-  // Even what is hidden slows the compute beside it.
+  // Even overlapped communication slows the compute beside it.
   return from_seconds(scenario.parallel.options.overlap ? std::max(compute, network) + std::min(compute, network) / 4
                                                         : compute + network);
 }

@@ -13,10 +13,10 @@
 
 namespace steptime::planning {
 
-/// How the ranks of a tensor-parallel degree are used.
+/// How the ranks and the batch are divided, once the tensor-parallel degree is fixed.
 struct Arrangement {
   int stages = 1;
-  /// The ranks that hold the same part of the model, and how many of them share one copy.
+  /// The data x context ranks, and how many of them share one copy of the sharded state.
   int data_parallel_ranks = 1;
   int shard_group = 1;
   double micro_batches = 1;
@@ -24,17 +24,18 @@ struct Arrangement {
 
 class StepBounds {
  public:
-  /// For any scenario with the same model, cluster, Workload and recomputation as this one.
+  /// The bounds hold for any scenario with the same model, cluster, Workload and recomputation as `scenario`.
   StepBounds(const sim::Scenario& scenario, bool has_even_stages);
 
   int layers() const { return length(layers_); }
   Bytes min_memory(const sim::Scenario& scenario, const Arrangement& arrangement) const;
   Duration min_time(const Arrangement& arrangement) const;
-  /// A guess, which only decides what is simulated first.
+  /// Returns a guess at the step time, which only decides what is simulated first.
   Duration likely_time(const sim::Scenario& scenario, const Arrangement& arrangement) const;
 
  private:
-  /// Of one micro-batch, in seconds and bytes.
+  /// What some blocks cost for one micro-batch. Times are in seconds, `saved` and `frozen` in bytes, and `parameters`
+  /// in elements.
   struct Cost {
     double time = 0;
     double forward_time = 0;
@@ -59,17 +60,17 @@ class StepBounds {
   };
 
   const ScheduleFacts& schedule_facts(const Arrangement& arrangement) const;
-  /// The least that each end of the pipeline holds.
+  /// Returns lower bounds on the costs of the first stage and of the last.
   std::pair<Cost, Cost> ends(int stages) const;
 
   sim::Pipeline pipeline_;
-  /// What playing the schedule gave, by stages and micro-batches.
+  /// A cache of schedule_facts(), by stages and micro-batches.
   mutable std::map<std::pair<int, int>, ScheduleFacts> played_;
   std::vector<Cost> layers_;
   Cost embedding_;
   Cost head_;
   Cost total_;
-  /// Otherwise the scenario says how layers are shared, and only means over the stages are known.
+  /// If false, the scenario says how the layers are split, and only means over the stages are known.
   bool has_even_stages_;
   bool is_noisy_;
 };

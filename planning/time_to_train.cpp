@@ -8,7 +8,7 @@
 namespace steptime::planning {
 namespace {
 
-/// Both are shares of the time between failures.
+/// Returns the best checkpoint interval. Both it and `checkpoint` are shares of the mean time between failures.
 double best_interval(double checkpoint) {
   if (checkpoint == 0) return 0;
   const auto side_of = [&](double work) {

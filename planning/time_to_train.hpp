@@ -26,9 +26,9 @@ namespace steptime::planning {
 
 struct Goodput {
   double share = 1;
-  /// Seconds. Absent where nothing fails.
+  /// The mean seconds between the job's failures. It is absent if nothing fails.
   std::optional<double> between_failures;
-  /// Seconds of work. Absent where no checkpoint is taken.
+  /// The seconds of work between two checkpoints. It is absent if no checkpoint is taken.
   std::optional<double> checkpoint_interval;
 };
 
@@ -36,21 +36,21 @@ Goodput estimate_goodput(const sim::TrainingRun& training_run, double nodes);
 
 struct TimeToTrain {
   Goodput goodput;
-  /// In samples.
+  /// The critical batch size, in samples.
   std::optional<double> critical_batch;
   bool critical_batch_is_estimated = false;
-  /// Absent if more always help.
+  /// The GPU count at which more GPUs stop buying time. It is absent if more always help.
   std::optional<double> most_useful_gpus;
 
-  // These need an amount of data.
+  // The remaining members are set only if the job gives its tokens or samples.
   std::optional<double> steps;
-  /// Infinite if the job fails too often to get anywhere.
+  /// The wall time of the whole run. It is infinite if the job fails too often to make progress.
   std::optional<double> seconds;
   std::optional<double> cost;
   std::optional<bool> meets_deadline;
 };
 
-/// Nothing if the scenario has no `job`.
+/// Returns nothing if the scenario has no `job`.
 std::optional<TimeToTrain> estimate_time_to_train(const sim::Scenario& scenario, const sim::Prediction& prediction);
 
 }  // namespace steptime::planning
