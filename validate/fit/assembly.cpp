@@ -36,7 +36,7 @@ sim::Calibration assemble_calibration(const Fit& fit) {
     if (is_new) known->second = largest_collective(measurement);
     const Bytes largest = known->second;
     if (largest == Bytes()) continue;
-    // A job on GPUs may use gloo on the side, and is no less NCCL's for that.
+    // A GPU job may use gloo on the side, which does not mean that gloo replaces NCCL there.
     const topologies::Gpu& gpu = platform.cluster.gpu();
     const bool replaces_nccl = platform.collectives.on_hosts && (gpu.is_host() || !measurement.in_job);
     libraries_by_gpu[gpu.name].insert(replaces_nccl ? platform.collectives.library : "");

@@ -13,8 +13,8 @@ namespace {
 constexpr int folds = 5;
 /// Derivatives are taken over this change in a constant, which is wide enough to span small jumps.
 constexpr double relative_nudge = 0.01;
-/// A latency, or anything in a step, is fitted only if it makes up this much of some point. Otherwise it would soak up
-/// errors of another kind.
+/// A latency, or any constant in a step, is fitted only if it accounts for this share of some point's time. Otherwise
+/// it would soak up errors of another kind.
 constexpr double min_leverage = 0.1;
 
 /// NCCL gives sends and receives fewer channels than its collectives, which the model does not know.
@@ -23,7 +23,7 @@ bool is_nccl_pairwise(const Measurement& measurement) {
          (measurement.operation == Operation::ring_shift || measurement.operation == Operation::all_to_all);
 }
 
-/// The standard deviation of a point's log error, after a good fit.
+/// Returns the standard deviation that a point's log error should have after a good fit.
 double expected_miss(const Measurement& measurement, const Point& point) {
   if (measurement.subject == Subject::step) return 0.02;
   // Published sweeps follow the model closely only where bandwidth, and not latency, sets their time.
@@ -31,7 +31,7 @@ double expected_miss(const Measurement& measurement, const Point& point) {
   return measurement.in_job ? 2 * alone : alone;
 }
 
-/// One unknown.
+/// One unknown of the fit: a factor on one family of constants, for one kind of hardware.
 struct Knob {
   sim::Hardware hardware;
   sim::ConstantFamily family;
@@ -84,11 +84,11 @@ class Fitter {
  private:
   struct Case {
     const Measurement* measurement;
-    /// Its first point's number among all points.
+    /// The index of the measurement's first point among the points of all cases.
     int first_point;
-    /// By the unknowns. Cases that ask one Question share them.
+    /// Cached predictions, keyed by the values of the unknowns. Cases with the same Question share one cache.
     std::map<Numbers, Numbers>* predictions;
-    /// The constants that it may depend on, each with its knob.
+    /// The constants that the measurement may depend on, each with the index of its knob.
     std::vector<std::pair<const sim::Constant*, int>> constants;
   };
 

@@ -1,10 +1,10 @@
 // Fits constants to measurements.
 //
 // Each family of constants has one unknown for each kind of hardware: the logarithm of a factor on its present values,
-// in units of the family's doubt. A residual is the logarithm of predicted over measured, in units of what such a point
-// is expected to miss by. All unknowns are fitted; those that the data does not determine are put back, and the rest
-// are fitted again. A whole step alone moves only one factor on GPU and host time, and the rates of links.
-// The last fit is repeated with each fifth of the points left out, to see how well it predicts them.
+// in units of the family's prior sigma. A residual is the logarithm of predicted over measured, in units of what such a
+// point is expected to miss by. All unknowns are fitted; those that the data does not determine are put back, and the
+// rest are fitted again. A whole step alone moves only one factor on GPU and host time, and the rates of links. The
+// last fit is repeated with each fifth of the points left out, to see how well it predicts them.
 #pragma once
 
 #include "validate/fit/comparison.hpp"
@@ -15,21 +15,21 @@ struct ConstantChange {
   sim::Hardware hardware;
   const sim::Constant* constant;
   double before;
-  /// Nothing if the data does not determine it.
+  /// The fitted value, or nullopt if the data does not determine the constant.
   std::optional<double> after;
 };
 
-/// Values for each point of one measurement.
+/// The predictions for each point of one measurement, before and after the fit.
 struct FittedMeasurement {
   const Measurement* measurement;
   std::vector<double> before;
   std::vector<double> after;
-  /// Empty if there was only one point in all.
+  /// Each point's prediction from a fit that left that point out. Empty if the whole fit had only one point.
   std::vector<double> left_out;
 };
 
 struct Fit {
-  /// It keeps what an earlier calibration of the measurements' scenarios had for other hardware.
+  /// The new calibration. For other hardware, it keeps what an earlier calibration in the measurements' scenarios had.
   sim::Calibration calibration;
   /// The constants that the measurements depend on.
   std::vector<ConstantChange> constants;
@@ -38,7 +38,7 @@ struct Fit {
   std::vector<std::string> warnings;
 };
 
-/// Keeps pointers to the measurements. Throws InputError if none is of a time.
+/// The result keeps pointers into `measurements`. Throws InputError if no measurement is a time.
 Fit calibrate(const std::vector<Measurement>& measurements);
 
 }  // namespace steptime::validate

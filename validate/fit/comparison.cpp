@@ -19,7 +19,7 @@ std::vector<Bytes> sizes_of(const Measurement& measurement) {
 }
 
 Duration kernel_time(const Measurement& measurement, const Point& point, topologies::Gpu gpu) {
-  // It ran alone, and not in a step.
+  // The kernel was timed alone, so the adjustments for running inside a step do not apply.
   gpu.kernels.step_factor = 1;
   gpu.flat_efficiency.reset();
   const sim::DeviceTimes times(std::move(gpu));

@@ -1,4 +1,4 @@
-// Predictions beside measurements.
+// Compares predictions with measurements, and summarises the errors.
 #pragma once
 
 #include <cmath>
@@ -8,16 +8,16 @@
 
 namespace steptime::validate {
 
-/// A value for each point, had the measurement been taken on `platform`. A fit calls this often, so a collective's time
-/// is its Plan's, and is not simulated.
+/// Predicts each point as if the measurement had been taken on `platform`. A fit calls this often, so a collective's
+/// time comes from its CollectivePlan and is not simulated.
 std::vector<double> estimate(const Measurement& measurement, const sim::Platform& platform);
 
-/// Predicted over measured, less one. Nothing where the measurement is only a bound, which the prediction keeps.
+/// Returns predicted / measured - 1, or nullopt if the point is only an upper bound and the prediction is within it.
 std::optional<double> relative_error(const Point& point, double predicted);
 
 struct Comparison {
   const Measurement* measurement;
-  /// As `run` and `collective` give them.
+  /// The prediction for each point, as `steptime run` or `steptime collective` would give it.
   std::vector<double> predicted;
   sim::CalibrationCoverage calibration;
 };
@@ -28,12 +28,12 @@ std::vector<Comparison> compare(const std::vector<Measurement>& measurements);
 struct ErrorSummary {
   int points = 0;
   double total = 0;
-  /// With its sign.
+  /// The relative error of the largest magnitude, with its sign.
   double worst = 0;
   double signed_total = 0;
 
   void add(const std::vector<Point>& measured, const std::vector<double>& predicted);
-  /// Of the errors' sizes.
+  /// Returns the mean absolute relative error.
   double mean() const { return points > 0 ? total / points : 0; }
   double bias() const { return points > 0 ? signed_total / points : 0; }
   bool is_within(double tolerance) const { return std::abs(worst) <= tolerance; }
@@ -41,10 +41,10 @@ struct ErrorSummary {
 
 ErrorSummary summarise(const std::vector<Comparison>& comparisons);
 
-/// Of one subject, by the series that measurements name.
+/// The errors for one subject, keyed by Measurement::series.
 using SeriesErrors = std::map<std::string, ErrorSummary>;
 std::map<Subject, SeriesErrors> summarise_by_series(const std::vector<Comparison>& comparisons);
-/// Of the series' mean errors, so that no large series dominates.
+/// Returns the median of the series' mean errors, so that no large series dominates.
 double median_error(const SeriesErrors& errors);
 
 }  // namespace steptime::validate

@@ -43,7 +43,8 @@ std::vector<Peers> group_peers(const std::vector<Comparison>& comparisons) {
   return groups;
 }
 
-/// The largest that the most peers have.
+/// Returns the largest amount of work (FLOPs or bytes) that over half of the peers measured, or else the largest of
+/// all.
 double shared_work(const Peers& peers) {
   std::map<double, int> data_parallel_ranks;
   for (const Comparison* peer : peers) {
@@ -96,7 +97,8 @@ bool compares_hosts(const std::vector<Comparison>& comparisons, const std::vecto
           }));
 }
 
-/// The best of each GPU, or of each kind of test, and then the worst of those.
+/// Within each group of peers, takes the best result of each host, or of each GPU for matmuls. A host's score in a test
+/// is the worst of those results.
 std::map<std::string, HostHealth> score_hosts(const std::vector<std::vector<HostResult>>& groups) {
   std::map<std::string, HostHealth> hosts;
   for (const std::vector<HostResult>& results : groups) {

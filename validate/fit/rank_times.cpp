@@ -15,7 +15,7 @@ constexpr double times_as_early = 3;
 
 using CallKind = std::tuple<std::vector<Rank>, std::optional<Operation>, Bytes>;
 
-/// By kind, in the order in which they began.
+/// Groups a trace's collectives by kind, with each group sorted by start time.
 std::map<CallKind, std::vector<Interval>> calls_of(const ProfilerTrace& trace) {
   std::map<CallKind, std::vector<Interval>> calls;
   for (const TracedCollective& each : trace.collectives)
@@ -24,7 +24,7 @@ std::map<CallKind, std::vector<Interval>> calls_of(const ProfilerTrace& trace) {
   return calls;
 }
 
-/// The time within `window` that any of the intervals covers.
+/// Returns how much of `window` is covered by at least one of the intervals.
 double covered(std::initializer_list<const std::vector<Interval>*> lists, const Interval& window) {
   std::vector<Interval> all;
   for (const std::vector<Interval>* list : lists) all.insert(all.end(), list->begin(), list->end());
@@ -38,7 +38,7 @@ double covered(std::initializer_list<const std::vector<Interval>*> lists, const 
   return total;
 }
 
-/// A GPU's work may outlast the host's last step.
+/// Returns the span of the traced steps, extended to any GPU work that outlasts the host's last step.
 Interval window_of(const ProfilerTrace& trace, const std::vector<Interval>& transfers) {
   Interval window{HUGE_VAL, -HUGE_VAL};
   for (const std::vector<Interval>* list : {&trace.steps, &trace.compute, &transfers}) {
@@ -69,7 +69,7 @@ RankTimes split_step(const ProfilerTrace& trace, const std::vector<Interval>& tr
           .early = in_a_step(covered({&waits}, window))};
 }
 
-/// `early` is by trace, and then by step, as a share of the step.
+/// `early[trace][step]` is the share of that step which the trace's rank spent waiting for other ranks.
 std::vector<Rank> find_late_ranks(const std::vector<ProfilerTrace>& traces,
                                   const std::vector<std::vector<double>>& early) {
   const std::size_t steps = std::ranges::min(early, {}, std::ranges::size).size();
@@ -78,7 +78,7 @@ std::vector<Rank> find_late_ranks(const std::vector<ProfilerTrace>& traces,
     std::vector<double> shares;
     shares.reserve(early.size());
     for (const std::vector<double>& own : early) shares.push_back(-own[step]);
-    // A late rank waits least, so the upper of two middle values is the usual one.
+    // A late rank waits least, so the upper of the two middle values is taken as the typical wait.
     const double usual = -lower_median(shares);
     for (std::size_t own = 0; own < early.size(); ++own)
       late_steps[own] += early[own][step] * times_as_early < usual && usual - early[own][step] > notable_wait ? 1 : 0;
@@ -94,7 +94,7 @@ std::vector<Rank> find_late_ranks(const std::vector<ProfilerTrace>& traces,
 
 RankComparison compare_ranks(const std::vector<ProfilerTrace>& traces) {
   std::vector<std::map<CallKind, std::vector<Interval>>> calls;
-  // Traces with different counts of a kind do not cover the same calls.
+  // The call count is part of the key, since traces with different counts of one kind do not cover the same calls.
   std::map<std::pair<CallKind, std::size_t>, std::pair<int, std::vector<double>>> shortest;
   for (const ProfilerTrace& trace : traces) {
     for (const auto& [kind, intervals] : calls.emplace_back(calls_of(trace))) {

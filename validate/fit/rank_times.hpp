@@ -4,16 +4,16 @@
 // the transfer, and the rest of another rank's duration as waiting. So the hosts' clocks need not agree. Collectives
 // are matched by their order among those of the same group, operation and size.
 //
-// Ranks straggle if they are at most half of those traced, and the usual rank is early by three times as long as they
-// are, and by 5% of the step more. That must hold in four steps of five,
-// since chance makes some rank the last in each.
+// Ranks are stragglers if they are at most half of those traced, and the median rank waits over three times as long as
+// they do, and longer by 5% of the step. That must hold in four steps of five, since chance makes some rank the last in
+// each step.
 #pragma once
 
 #include "validate/measurements/profiler_trace.hpp"
 
 namespace steptime::validate {
 
-/// Means over the traced steps. The four parts add up to the step.
+/// One rank's times, averaged over the traced steps. `compute`, `transfer`, `waiting` and `other` add up to `step`.
 struct RankTimes {
   Rank rank = 0;
   std::string host;
@@ -21,23 +21,23 @@ struct RankTimes {
   Duration compute;
   Duration transfer;
   Duration waiting;
-  /// Nothing ran: the host was loading data, say.
+  /// The time in which nothing ran, for example while the host was loading data.
   Duration other;
-  /// By how long it came before the last rank, while in any collective. Compute may have hidden some of it.
+  /// The time that this rank spent in collectives before the last rank arrived. Compute may have hidden some of it.
   Duration early;
 };
 
 struct RankComparison {
   std::vector<RankTimes> ranks;
-  /// In the whole job.
+  /// The world size of the job, including ranks that were not traced.
   int job_ranks = 0;
-  /// Those that the others wait for.
+  /// The ranks that the others wait for.
   std::vector<Rank> stragglers;
-  /// Of the collectives, the share that were found in another rank's trace too.
+  /// The share of the collectives that were also found in another rank's trace.
   double matched = 0;
 };
 
-/// Of two traces or more.
+/// Needs at least two traces.
 RankComparison compare_ranks(const std::vector<ProfilerTrace>& traces);
 
 }  // namespace steptime::validate

@@ -10,18 +10,18 @@
 namespace steptime::validate {
 namespace {
 
-/// A smaller gap needs no explaining.
+/// A relative gap between measured and predicted step time that is smaller than this needs no explanation.
 constexpr double notable_gap = 0.03;
-/// The search ends at this share of its first span, on a logarithmic scale.
+/// The bisection stops once its interval is this share of the initial one, on a logarithmic scale.
 constexpr double precision = 0.04;
 
 struct RivalCause {
   bool is_links;
-  /// The most that it could plausibly be slower or faster by.
+  /// The max factor by which this hardware could plausibly be slower or faster.
   double furthest;
 };
 
-// Links go as far as one NIC of eight being in use.
+// The factor for links allows for only one NIC of eight being in use.
 constexpr RivalCause gpus{false, 2};
 constexpr RivalCause links{true, 8};
 
@@ -37,7 +37,8 @@ double time_with(const Measurement& step, const RivalCause& cause, double speed)
   return estimate(step, platform).front();
 }
 
-/// As a share of the usual.
+/// Returns the speed, relative to the default, at which `cause` alone explains the measured step time, or nullopt if no
+/// plausible speed does.
 std::optional<double> speed_that_explains(const Measurement& step, double usual_time, const RivalCause& cause) {
   const double measured = step.points.front().value;
   const auto goes_far_enough = [&](double speed) {

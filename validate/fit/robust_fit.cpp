@@ -12,12 +12,13 @@ namespace {
 
 constexpr int max_iterations = 40;
 constexpr int max_step_halvings = 6;
-/// A step that gains less than this is lost in the noise.
+/// The fit stops once a step lowers the loss by less than this, since such a gain is lost in the noise.
 constexpr double min_improvement = 0.005;
-/// A step may be this many nudges long, which keeps it where the derivatives hold.
+/// A step may be at most this many nudges long, which keeps it where the derivatives hold.
 constexpr double longest_stride = 70;
 
-/// As a share of the prior's. Three unknowns of which only the sum is known each come to two thirds.
+/// An unknown counts as determined if its variance falls below this share of the prior's. If only the sum of three
+/// unknowns is known, each one's variance comes to two thirds.
 constexpr double narrowed_variance = 0.75;
 
 double loss(double deviations) { return std::hypot(1, deviations) - 1; }
@@ -32,7 +33,7 @@ double total_loss(const FitProblem& problem, const Numbers& x) {
   return total;
 }
 
-/// Of the residuals alone.
+/// The Gauss-Newton curvature and the gradient of the residuals' loss, without the prior's terms.
 struct Slopes {
   Eigen::MatrixXd curvature;
   Eigen::VectorXd gradient;
@@ -45,7 +46,7 @@ Slopes slopes_at(const FitProblem& problem, const Numbers& x, const std::vector<
     std::vector<std::pair<int, Numbers>> derivatives;
     for (const int index : block.unknowns) {
       if (std::ranges::count(free, index) == 0) continue;
-      // Downwards, since a share may be at its limit of one.
+      // The nudge goes downwards, since a share may already be at its limit of one.
       Numbers nudged = x;
       const double nudge = problem.unknowns[index].nudge;
       nudged[index] -= nudge;
@@ -119,7 +120,7 @@ std::vector<int> determined_unknowns(const FitProblem& problem, const Numbers& x
     information.col(best).setZero();
   }
   for (int index = 0; index < length(x); ++index) {
-    // A latency that the data has pushed to nothing no longer has a slope, but its default is ruled out all the same.
+    // A latency that the data has pushed to zero no longer has a slope, but its default is ruled out all the same.
     const bool is_told = variances(index) < narrowed_variance || std::abs(x[index]) > 1;
     if (is_told && std::ranges::count(determined, index) == 0) determined.push_back(index);
   }

@@ -23,7 +23,7 @@ struct Unknown {
 
 /// Residuals that are worked out together.
 struct ResidualBlock {
-  /// The unknowns that it may depend on.
+  /// The indices of the unknowns that these residuals may depend on.
   std::vector<int> unknowns;
   std::function<Numbers(const Numbers& x)> residuals;
 };
@@ -36,10 +36,10 @@ struct FitProblem {
 /// Moves only the unknowns that are `free`.
 Numbers minimise(const FitProblem& problem, Numbers start, const std::vector<int>& free);
 
-/// The unknowns that the residuals tell something about, at the minimum `x`. They are picked one at a time, the best
-/// known first, and each must add more than the prior knows to those before it. To these come any whose variance the
-/// whole fit narrows, or that it moves by over a deviation. So unknowns that the data cannot tell apart share the
-/// correction only if they matter about equally.
+/// Returns the unknowns that the residuals constrain at the minimum `x`. They are picked one at a time, best
+/// constrained first, and each must add more information than the prior has, given those already picked. Any unknown
+/// whose variance the whole fit narrows, or that the fit moves by over one standard deviation, is then added. So
+/// unknowns that the data cannot tell apart share the correction only if they matter about equally.
 std::vector<int> determined_unknowns(const FitProblem& problem, const Numbers& x, const std::vector<int>& free);
 
 }  // namespace steptime::validate

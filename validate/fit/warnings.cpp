@@ -8,14 +8,15 @@
 namespace steptime::validate {
 namespace {
 
-/// In doubts.
+/// A constant that moves by more than this many prior sigmas gets a warning.
 constexpr double surprising_move = 5;
-/// Published sweeps are fitted well within this.
+/// A median relative error above this gets a warning. Published sweeps are fitted well within it.
 constexpr double poor_fit = 0.3;
-/// A fit to steps should leave none of them further off than this.
+/// The max relative error that a fit should leave on any step time.
 constexpr double poor_step_fit = 0.05;
 
-/// The defaults for hosts are only round guesses, so no change to them is a surprise.
+/// Returns the fitted hardware that runs on CPU hosts. Its defaults are only rough guesses, so no change to them is a
+/// surprise.
 std::set<sim::Hardware> hardware_of_hosts(const Fit& fit) {
   std::set<sim::Hardware> rough;
   for (const FittedMeasurement& fitted : fit.measurements) {

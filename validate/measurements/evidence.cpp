@@ -20,7 +20,8 @@ Json without_results(Json line) {
   return line;
 }
 
-/// One run may be recorded in instalments, and one log may run a test for each size.
+/// Appends the points of `later` to `earlier` if both are parts of one sweep, and returns whether it did. One run may
+/// be recorded in instalments, and one log may run a separate test for each size.
 bool absorb(DescribedLine& earlier, const DescribedLine& later) {
   if (earlier.measurements.size() != 1 || later.measurements.size() != 1) return false;
   std::vector<Point>& points = earlier.measurements.front().points;
@@ -114,7 +115,7 @@ class EvidenceReader {
     return known;
   }
 
-  /// Why a trace's step cannot be one of the site's job, if it cannot.
+  /// Returns why a traced step cannot belong to the job that --scenario describes, or an empty string if it can.
   std::string mismatch_with_job(const DescribedLine& entry) {
     if (!entry.may_be_site_job) return "it ran on other hardware";
     const Value stated = entry.line.member("collective_bytes").value();
@@ -153,10 +154,11 @@ class EvidenceReader {
   std::vector<DescribedLine> entries_;
   std::set<std::string> noted_;
   std::map<std::pair<std::string, bool>, std::shared_ptr<const sim::Scenario>> known_scenarios_;
-  /// Of one rank's collectives in a step.
+  /// For each scenario, the total bytes of one rank's collectives in a step.
   std::map<std::shared_ptr<const sim::Scenario>, Bytes> volumes_;
   std::map<std::string, int> unrepresentative_;
-  /// Of traces that were named, and of those that were only found.
+  /// Why traces gave no measurements: `flaws_` for files that the user named, `found_flaws_` for those found in a
+  /// folder.
   std::vector<std::string> flaws_;
   std::vector<std::string> found_flaws_;
 };

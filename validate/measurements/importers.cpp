@@ -22,7 +22,7 @@ Imported import_lines(const NamedText& file) {
 
   if (lines.empty()) throw InputError(file.name + ": has only comments");
 
-  // One indented object, or a list of them.
+  // The file may instead hold one indented JSON object, or a list of objects.
   if (lines.front().second.starts_with('[') || lines.front().second.find('}') == std::string::npos) {
     const Value whole = Value::from_text(file.text, origin(file.name));
     return {whole.is_list() ? whole.elements() : std::vector{whole}};

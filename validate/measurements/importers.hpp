@@ -9,16 +9,17 @@
 namespace steptime::validate {
 
 struct Imported {
-  /// Each has its place in the file for an origin. Their scenarios may lack the GPU and the network.
+  /// The measurement lines. Each one's origin is its place in the file, and its scenario may lack the GPU and the
+  /// network.
   std::vector<Value> lines;
   /// What was assumed, and what was left out and why.
   std::vector<std::string> notes;
   std::optional<ProfilerTrace> trace;
-  /// Why a trace gives no lines. It may still be compared with those of other ranks.
+  /// Why a trace gave no lines, if it gave none. The trace may still be compared with those of other ranks.
   std::string flaw;
 };
 
-/// What a scenario tells of a trace that the trace does not.
+/// The facts that the trace importer takes from the scenario, because a trace does not state them.
 struct TraceContext {
   std::optional<int> gpus_per_node;
   bool has_model = false;
@@ -29,7 +30,7 @@ Imported import_lines(const NamedText& file);
 Imported import_nccl_tests(const NamedText& file, const NcclTestsLog& log);
 Imported import_trace(const NamedText& file, const TraceContext& context);
 
-/// It is none of those kinds.
+/// Thrown for a file that no importer recognises.
 class UnknownFile : public InputError {
  public:
   using InputError::InputError;

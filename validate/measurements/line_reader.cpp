@@ -99,7 +99,7 @@ std::vector<Measurement> read_line(const Value& line) {
   }
   const Names results{"points", "products", "traffic", "step_time_s", "peak_memory_bytes"};
   for (const auto& [key, value] : section.unread()) {
-    // Any other key is a note, but one that is so near a result would be lost in silence.
+    // Unknown keys are allowed as notes, but a misspelt result key is an error, or its result would be silently lost.
     const auto is_meant = [&section, &key = key](std::string_view result) {
       const bool has_other_unit =
           result.find('_') != std::string_view::npos && key.starts_with(result.substr(0, result.rfind('_')));
@@ -113,7 +113,8 @@ std::vector<Measurement> read_line(const Value& line) {
 }
 
 void mark_launch_bound(Measurement& sweep, const Value& line) {
-  // In published logs of `-g 4` and `-g 8`, the times stay level at this much a GPU until the data takes longer.
+  // In published logs of `-g 4` and `-g 8`, the times stay level in this range of seconds per GPU until moving the data
+  // takes longer.
   constexpr double min_per_gpu = 3.5e-6;
   constexpr double max_per_gpu = 6.5e-6;
   constexpr double level_within = 1.1;
@@ -131,7 +132,7 @@ void mark_launch_bound(Measurement& sweep, const Value& line) {
     const double gpus = real(stated->integer(1, 1024));
     if (gpus == 1 || level > 2 * max_per_gpu * gpus) return;
   } else {
-    // Two GPUs at that rate cannot be told from an ordinary launch.
+    // With only two GPUs, that level cannot be told from the cost of an ordinary launch.
     const int gpus = platform.cluster.ranks();
     const auto [lowest, highest] = std::ranges::minmax(small);
     if (platform.cluster.nodes.size() > 1 || gpus < 4 || small.size() < 4 || highest > lowest * level_within ||

@@ -85,7 +85,7 @@ void LineScenarios::supply_gpu(DescribedLine& entry) const {
 }
 
 void LineScenarios::supply_networks(std::vector<DescribedLine>& entries) const {
-  // By GPUs a node, GPU and transport.
+  // The lines that lack a network, grouped by GPUs per node, GPU and transport.
   std::map<std::tuple<int, std::string, std::string>, std::vector<DescribedLine*>> alike;
   for (DescribedLine& entry : entries) {
     if (!lacks_network(entry.settings)) continue;
@@ -115,7 +115,7 @@ void LineScenarios::assume_network(const std::vector<DescribedLine*>& entries, i
     const Point largest = std::ranges::max(first.points, {}, &Point::size);
     const auto [place, is_new] = places.try_emplace({entry->spelling(), first.operation, largest.size}, sweeps.size());
     if (is_new) sweeps.push_back({entry->settings, first.operation, largest});
-    // Of repeats, only the quickest asks anything more of the network.
+    // Among repeats of a sweep, only the quickest constrains the network.
     double& time = sweeps[place->second].largest.value;
     time = std::min(time, largest.value);
   }

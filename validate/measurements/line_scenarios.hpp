@@ -1,5 +1,5 @@
-// Gives each measurement line a whole scenario. From the top, its settings come from --set, its own, the site's
-// (--scenario), and what is assumed.
+// Gives each measurement line a complete scenario. In order of precedence, the settings come from --set, the line
+// itself, the site's scenario (--scenario), and assumptions.
 #pragma once
 
 #include <nlohmann/json.hpp>
@@ -13,10 +13,10 @@ struct DescribedLine {
   Value line;
   std::vector<Measurement> measurements;
   Settings settings = sim::scenario_settings(Value(Json::object(), {}));
-  /// It borrows the site's scenario, and ran on that kind of GPU, so it may have run that job.
+  /// True if the line borrows the site's scenario and ran on that kind of GPU, so it may have run that job.
   bool may_be_site_job = false;
 
-  /// The same for lines whose settings say the same.
+  /// Returns the settings as text, which is equal for lines whose settings are equal.
   std::string spelling() const;
 };
 
@@ -27,9 +27,9 @@ class LineScenarios {
   LineScenarios(const std::optional<Value>& site, std::vector<std::string> assignments, Note note);
 
   const TraceContext& trace_context() const { return context_; }
-  /// Gathers all the settings but a missing network's.
+  /// Fills in the entry's settings, except for a missing network.
   void describe(DescribedLine& entry) const;
-  /// Lines from the same kind of node get the same one.
+  /// Fills in the missing networks. Lines from the same kind of node get the same network.
   void supply_networks(std::vector<DescribedLine>& entries) const;
 
  private:
@@ -44,7 +44,7 @@ class LineScenarios {
   TraceContext context_;
 };
 
-/// Empty if the line lacks the key.
+/// Returns the key's value as text, or an empty string if the line lacks the key.
 std::string text_of(const Value& line, std::string_view key);
 
 }  // namespace steptime::validate

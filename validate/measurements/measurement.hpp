@@ -20,41 +20,42 @@ enum class MemoryKind { allocated, reserved, device };
 inline constexpr auto memory_kinds = vocabulary<MemoryKind>("kind of memory", "allocated", "reserved", "device");
 
 struct Point {
-  /// Of a collective, or of memory traffic.
+  /// The size of a collective, or the bytes of memory traffic.
   Bytes size;
   models::MatmulShape shape;
-  /// Seconds, or for memory bytes.
+  /// The measured value: bytes for Subject::memory, and otherwise seconds.
   double value = 0;
-  /// One thread was launching on several GPUs and could go no faster, so the true time is at most this.
+  /// True if one thread was launching on several GPUs and could go no faster, so `value` is only an upper bound.
   bool launch_bound = false;
 };
 
 struct Measurement {
-  /// A file and a line.
+  /// The file and line that the measurement came from.
   std::string source;
   Subject subject = Subject::collective;
-  /// Shared with those that are described alike, as every rank's trace of one job is. Unless it is of a step or its
-  /// memory, only the platform is filled in.
+  /// Measurements with equal settings share one scenario, as the traces of all ranks of a job do. Unless the subject is
+  /// a step or its memory, only the platform is filled in.
   std::shared_ptr<const sim::Scenario> scenario;
   std::vector<Point> points;
   std::vector<std::string> hosts;
-  /// Which of its host's GPUs it ran on, if it ran on one.
+  /// The GPU's index within its host, if the measurement ran on a single GPU.
   std::optional<int> gpu_index;
-  /// Names the cluster and software stack, if its line does.
+  /// A name for the cluster and software stack, if the line gives one.
   std::string series;
 
   Operation operation = Operation::all_reduce;
   NumberFormat format = NumberFormat::bf16;
   MemoryKind memory_kind = MemoryKind::allocated;
-  /// Timed inside a training job, where it met other work and waited for late ranks.
+  /// True if timed inside a training job, where the work competed with other work and waited for late ranks.
   bool in_job = false;
-  /// Nothing described its network.
+  /// True if no input described the network, so one was guessed.
   bool network_is_assumed = false;
 
   const sim::Platform& platform() const { return scenario->platform; }
   bool is_of_step() const { return subject == Subject::step || subject == Subject::memory; }
 
-  /// All that its prediction depends on. To answer for each of N ranks a question about N ranks would take N^2.
+  /// Everything that the prediction depends on, for use as a cache key. Without a cache, predicting an N-rank job for
+  /// each of its N traces would take N^2 time.
   using Question = std::tuple<const sim::Scenario*, Subject, Operation, NumberFormat, MemoryKind, std::vector<Count>>;
   Question question() const {
     std::vector<Count> sizes;
@@ -68,15 +69,15 @@ struct Evidence {
   std::vector<Measurement> measurements;
   /// What was assumed or left out.
   std::vector<std::string> notes;
-  /// Those of different ranks of one job, in order; empty unless there are several.
+  /// The traces of different ranks of one job, in rank order. Empty unless there are at least two.
   std::vector<ProfilerTrace> traces;
   /// Why files that were only found in a folder could not be used.
   std::vector<std::string> failures;
 };
 
 /// Reads any mix of measurement lines, nccl-tests logs and PyTorch profiler traces, gzipped or not. `site` is a
-/// scenario that supplies what they do not say, and `assignments` are as for --set. The files that `found`
-/// names were only found in a folder, so they may be unusable. Throws InputError.
+/// scenario that supplies what the files do not say, and `assignments` are as for --set. The files named in `found`
+/// were only found in a folder, so they are allowed to be unusable. Throws InputError.
 Evidence read_evidence(std::vector<NamedText> files, const std::optional<Value>& site,
                        const std::vector<std::string>& assignments, const std::set<std::string>& found = {});
 

@@ -23,12 +23,12 @@ const LogRow& quickest_row(const LoggedTest& test) {
   return *std::ranges::max_element(test.rows, {}, &LogRow::algorithm_bandwidth);
 }
 
-/// Whether a row's two bandwidths differ by this factor, as far as their two decimals can tell.
+/// Returns whether a row's busbw is its algbw times `factor`, as far as their two decimals can tell.
 bool shows_factor(const LogRow& row, double factor) {
   return std::abs(row.bus_bandwidth - row.algorithm_bandwidth * factor) <= 0.016 + 0.002 * row.bus_bandwidth;
 }
 
-/// Older logs do not name their operation, but its columns give it away. The likeliest comes first.
+/// Older logs do not name their operation, so this infers candidates from the columns. The likeliest comes first.
 std::vector<Operation> possible_operations(const LoggedTest& test) {
   using enum Operation;
   const LogRow& row = quickest_row(test);
@@ -57,7 +57,7 @@ std::map<std::string, int> ranks_by_host(const LoggedTest& test) {
   return counts;
 }
 
-/// Empty if the test can be used.
+/// Returns why the test cannot be used, or an empty string if it can.
 std::string flaw_of(const LoggedTest& test) {
   if (!test.announced.empty() && !operation_named(test.announced)) return test.announced + " is not simulated";
   if (test.hosts.size() == 1) {
@@ -97,7 +97,8 @@ Json line_of(const LoggedTest& test, const std::string& transport) {
     line["device"] = test.device;
   }
   if (!transport.empty()) line["network_transport"] = transport;
-  // Threads of one process may hold one another up as one thread would, so of them nothing is known.
+  // Several threads of one process may hold one another up as one thread's launches would, so only a run with one
+  // thread states this.
   if (test.threads == 1 && test.gpus_per_thread) line["gpus_per_thread"] = *test.gpus_per_thread;
   return line;
 }

@@ -17,7 +17,7 @@ namespace {
 
 using Words = std::vector<std::string>;
 
-/// The time, two bandwidths and the count of wrong values.
+/// Each half of a row (out-of-place, in-place) usually has the time, two bandwidths and the count of wrong values.
 constexpr std::size_t usual_columns_in_half = 4;
 
 bool has(std::string_view text, std::string_view part) { return text.find(part) != std::string_view::npos; }
@@ -41,7 +41,8 @@ std::optional<int> size_of_type(std::string_view type) {
   return std::nullopt;
 }
 
-/// From the most telling to the least, since NCCL names its sockets whatever else it uses.
+/// Returns the transport that NCCL's messages reveal, or an empty string. The most telling signs are tried first, since
+/// NCCL names its sockets whatever else it uses.
 std::string transport_in(std::string_view text) {
   constexpr std::array<std::pair<std::string_view, std::string_view>, 11> signs{
       {{"Provider is efa", "efa"},
@@ -61,7 +62,7 @@ std::string transport_in(std::string_view text) {
   return {};
 }
 
-/// Takes out mpirun's tags, which may fall inside a row, and NCCL's own messages, which may cut one in two.
+/// Removes mpirun's tags, which may fall inside a row, and NCCL's own messages, which may split a row in two.
 std::string without_noise(std::string line) {
   for (std::size_t tag = 0; (tag = line.find("<stdout>:")) != std::string::npos;) {
     const std::size_t start = std::min(tag, line.rfind('[', tag));
@@ -69,13 +70,13 @@ std::string without_noise(std::string line) {
   }
   const std::size_t message = std::min(line.find("] NCCL INFO"), line.find("] NCCL WARN"));
   if (message == std::string::npos) return line;
-  // It begins "host:pid:thread [gpu]", with no space after the row's root.
+  // The message begins "host:pid:thread [gpu]", and may follow the row's root column with no space.
   const std::size_t space = line.rfind(' ', std::max<std::size_t>(line.rfind('[', message), 2) - 2);
   const std::size_t word = space == std::string::npos ? 0 : space + 1;
   return line.substr(0, line.find_first_not_of("-0123456789", word));
 }
 
-/// "all_reduce" for a path such as ./build/all_reduce_perf, and nothing for any other word.
+/// Returns "all_reduce" for a path such as ./build/all_reduce_perf, and an empty string for any other word.
 std::string operation_of_program(const std::string& word) {
   const std::string program = word.substr(word.rfind('/') + 1);
   const std::size_t end = program.find("_perf");
@@ -171,13 +172,13 @@ class LogParser {
     }
   }
 
-  /// "#  Rank  0 Group  0 Pid  20227 on node01 device  0 [0x27] NVIDIA A100-SXM4-80GB"
+  /// Reads a line such as "#  Rank  0 Group  0 Pid  20227 on node01 device  0 [0x27] NVIDIA A100-SXM4-80GB".
   void read_rank(const Words& words) {
     const std::optional<int> rank = number_in<int>(after(words, "Rank"));
     const auto device = std::ranges::find(words, "device");
     if (!rank || words.end() - device < 4) return;
-    // No two ranks share a GPU, so one that comes again is in another host of the same name, such as a container.
-    // Older logs give only the bus of its address, which the GPUs of one host may share.
+    // No two ranks share a GPU, so a GPU that is listed again is in another host of the same name, such as a container.
+    // Older logs give only the bus of the PCI address, which the GPUs of one host may share.
     std::string host = after(words, "on");
     if (const int uses = ++uses_of_gpus_[{host, device[1], device[2]}]; uses > 1 && has(device[2], ":")) {
       host += fmt::format(" ({})", uses);
@@ -204,7 +205,7 @@ class LogParser {
     if (finish_row(unfinished_row_)) unfinished_row_.clear();
   }
 
-  /// Returns false if the rest of it is still to come.
+  /// Returns false if the rest of the row is still to come.
   bool finish_row(const Words& words) {
     const std::optional<Count> size = number_in<Count>(words[0]);
     const std::optional<Count> count = number_in<Count>(words[1]);
@@ -228,7 +229,7 @@ class LogParser {
     row.seconds = cell(0).value_or(0) / 1e6;
     row.algorithm_bandwidth = cell(1).value_or(-1);
     row.bus_bandwidth = cell(2).value_or(0);
-    // Old logs give the largest rounding error here, and new ones a count.
+    // In the fourth column, old logs give the largest rounding error, and new logs a count of wrong values.
     const std::size_t in_place_wrong = columns_in_half_ + 3;
     row.has_wrong_values = cell(3).value_or(0) >= 1 || cell(in_place_wrong).value_or(0) >= 1;
     row.checks_only_out_of_place = cell(3) && cells.size() > in_place_wrong && cells[in_place_wrong] == "N/A";
@@ -238,19 +239,19 @@ class LogParser {
 
   std::vector<LoggedTest> tests_;
   int line_number_ = 0;
-  /// For the next test.
+  /// The operation names seen since the last test began. They belong to the next test.
   std::string announced_, mentioned_;
   std::optional<bool> has_root_column_;
   std::size_t columns_in_half_ = usual_columns_in_half;
   Words unfinished_row_;
-  /// By host, number and address.
+  /// How often each GPU is listed in this test, keyed by host, device number and PCI address.
   std::map<Words, int> uses_of_gpus_;
 };
 
 }  // namespace
 
 void LoggedTest::add(const LogRow& row) {
-  // The bandwidth has two decimals, and a very long time only two digits.
+  // The tolerance allows for rounding: the bandwidth has two decimals, and a very long time only two digits.
   const double expected = real(row.size.count()) / row.seconds / 1e9;
   if (row.seconds > 0 && std::abs(row.algorithm_bandwidth - expected) <= 0.006 + 0.06 * expected) {
     rows.push_back(row);

@@ -1,4 +1,4 @@
-// What nccl-tests reports, as tests and rows. A log is found among whatever launchers and NCCL print around it.
+// Parses the output of nccl-tests into tests and rows, skipping whatever launchers and NCCL print around it.
 #pragma once
 
 #include <map>
@@ -13,25 +13,27 @@ namespace steptime::validate {
 /// The out-of-place half of a row.
 struct LogRow {
   Bytes size;
-  /// The size over that of `count` elements: the count of ranks, where the operation has blocks.
+  /// The row's size divided by the size of `count` elements. It equals the number of ranks if the operation has one
+  /// block per rank.
   double blocks = 1;
   bool reduces = false;
   bool has_root = false;
   double seconds = 0;
-  /// In GB/s, as printed.
+  /// The algbw and busbw columns, in GB/s as printed.
   double algorithm_bandwidth = 0;
   double bus_bandwidth = 0;
   bool has_wrong_values = false;
-  /// The in-place half alone says N/A, as it does for the operations that cannot be done in place.
+  /// True if only the in-place check says N/A, as it does for operations that cannot run in place.
   bool checks_only_out_of_place = false;
 };
 
 struct LoggedTest {
   int first_line = 1;
-  /// Such as "all_reduce": from its banner, and from any command line before it.
+  /// The operation's name, such as "all_reduce": `announced` by the test's banner, `mentioned` by an earlier command
+  /// line.
   std::string announced, mentioned;
   std::optional<int> threads, gpus_per_thread;
-  /// By rank.
+  /// The host name of each rank.
   std::map<int, std::string> hosts;
   std::string device;
   std::vector<LogRow> rows;
@@ -44,7 +46,7 @@ struct LoggedTest {
   bool waits_for_each_call = false;
   bool has_footer = false;
   bool failed_its_check = false;
-  /// The line that shows that it died before its footer.
+  /// The log line that shows that the test died before its footer, if it did.
   std::string death;
 
   /// A row whose time and bandwidth disagree counts as garbled.
@@ -53,12 +55,12 @@ struct LoggedTest {
 
 struct NcclTestsLog {
   std::vector<LoggedTest> tests;
-  /// A transport preset, if any message gives it away.
+  /// The name of a transport preset, if any message reveals the transport.
   std::string transport;
 };
 
 NcclTestsLog parse_nccl_tests(std::string_view text);
-/// The file that -J writes. Throws InputError.
+/// Parses the JSON file that nccl-tests writes with -J. Throws InputError.
 NcclTestsLog parse_nccl_tests_json(const Value& document);
 
 }  // namespace steptime::validate

@@ -9,14 +9,14 @@
 namespace steptime::validate {
 namespace {
 
-/// Of all of a node's NICs together, in Gbit/s.
+/// Common values for the total bandwidth of a node's NICs, in Gbit/s.
 constexpr std::array usual_rates{0.01, 0.025, 0.05,  0.1,   0.25,  0.5,   1.0,    2.5,    5.0,   10.0,
                                  25.0, 50.0,  100.0, 200.0, 400.0, 800.0, 1600.0, 3200.0, 6400.0};
 constexpr double quickest_plain_ethernet = 25;
 constexpr double slowest_of_several_nics = 100;
 /// A real network may beat the prediction for it by this factor.
 constexpr double leeway = 1.1;
-/// Beating a rack's NICs by this factor takes NVLink.
+/// A sweep that beats a rack's NICs by this factor must have used NVLink.
 constexpr double rack_leeway = 1.3;
 
 Value network_of(double rate, int gpus_per_node, std::string transport) {
@@ -29,7 +29,7 @@ Value network_of(double rate, int gpus_per_node, std::string transport) {
 }
 
 double predicted_seconds(const UnexplainedSweep& sweep, const Value& network) {
-  // A calibration may hold shares of another guess.
+  // The calibration is dropped, since its efficiencies may be relative to another guessed network.
   const Settings settings = sweep.settings.with({sim::scenario_keys().calibration.unset()}).over(network);
   sim::Reading reading;
   return seconds(
@@ -55,7 +55,7 @@ Value guess_network(const std::vector<UnexplainedSweep>& sweeps, int gpus_per_no
   Value quickest = network_of(usual_rates.back(), gpus_per_node, transport);
   for (const double rate : usual_rates) {
     Value network = network_of(rate, gpus_per_node, transport);
-    // Where no network would be quick enough, something else is the limit.
+    // If even the quickest network is too slow for a sweep, something else limits the prediction.
     const auto could_carry = [&](const UnexplainedSweep& sweep) {
       return predicted_seconds(sweep, network) <=
              leeway * std::max(sweep.largest.value, predicted_seconds(sweep, quickest));

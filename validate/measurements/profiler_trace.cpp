@@ -11,13 +11,13 @@
 namespace steptime::validate {
 namespace {
 
-/// Unlike Json it keeps no order, which makes it quicker.
+/// Unlike Json, this type does not keep the order of keys, which makes it quicker.
 using TraceEvent = nlohmann::json;
 
-/// Up to here a double holds every whole number.
+/// A double holds every whole number up to this one exactly.
 constexpr Count max_traced_count = (Count{1} << 53) - 1;
 
-/// The library's own conversion is an unchecked cast.
+/// Reads a whole number and checks its range, since nlohmann/json's own conversion is an unchecked cast.
 Count traced_count(const TraceEvent& value, std::string_view name, Count min = 0, Count max = max_traced_count) {
   const double number = value.is_number() ? value.get<double>() : real(min) - 1;
   if (number < real(min) || number > real(max) || number != std::floor(number))
@@ -25,13 +25,13 @@ Count traced_count(const TraceEvent& value, std::string_view name, Count min = 0
   return static_cast<Count>(number);
 }
 
-/// `otherwise` if the object lacks the key.
+/// Returns `otherwise` if the object lacks the key.
 Count traced_member(const TraceEvent& object, const char* key, Count otherwise, Count min = 0,
                     Count max = max_traced_count) {
   return object.contains(key) ? traced_count(object[key], key, min, max) : otherwise;
 }
 
-/// Without case or underscores, since PyTorch's versions spell names in several ways.
+/// Lowercases a name and drops its underscores, since PyTorch's versions spell names in several ways.
 std::string plain(std::string_view name) {
   std::string text;
   for (const unsigned char letter : name) {
@@ -40,7 +40,7 @@ std::string plain(std::string_view name) {
   return text;
 }
 
-/// As ATen's ScalarType names them, and as C++ does.
+/// Returns the bytes per element of a type named as in ATen's ScalarType or in C++, or 0 for an unknown type.
 Count element_size(const std::string& type) {
   const std::map<std::string, Count> sizes{
       {"double", 8}, {"long", 8},      {"longint", 8},     {"long int", 8},      {"float", 4}, {"int", 4},
@@ -64,7 +64,7 @@ struct TracedCall {
   std::string thread;
   double start, duration;
   std::optional<Operation> operation;
-  /// Of its first input.
+  /// The size of the call's input tensor, or zero if the trace does not give exactly one.
   Bytes input;
 };
 
@@ -98,7 +98,7 @@ class TraceParser {
       trace_.device = device.value("name", "");
       ++trace_.devices;
     }
-    // A job may have both, with gloo for its small exchanges on the host.
+    // A job may use both NCCL and gloo, with gloo for its small exchanges on the host.
     trace_.backend = !kernels_.empty() ? "nccl" : !host_calls_.empty() ? "gloo" : trace_.backend;
     for (const TraceEvent& kernel : kernels_) trace_.collectives.push_back(from_kernel(kernel));
     for (const TracedCall& call : kernels_.empty() ? host_calls_ : std::vector<TracedCall>())
@@ -145,7 +145,8 @@ class TraceParser {
     }
   }
 
-  /// A call does not give its group, so only where the size does not depend on that is it taken for all ranks.
+  /// A call does not record its process group, so it is taken to span all ranks. Its size is kept only for operations
+  /// whose size does not depend on the group.
   static TracedCollective from_call(const TracedCall& call, double start, double duration) {
     const bool size_is_whole = call.operation && !sim::has_blocks(*call.operation);
     return {.start = start,
@@ -164,7 +165,7 @@ class TraceParser {
           std::max(traced_member(arguments, "In msg nelems", 0), traced_member(arguments, "Out msg nelems", 0));
       const Count size = traced_member(arguments, "Group size", trace_.ranks, -1, max_ranks);
       if (size == trace_.ranks) return collective;
-      // A long list is cut short with dots, and then is no JSON.
+      // PyTorch truncates a long list of ranks with dots, which is then not valid JSON.
       const TraceEvent members =
           TraceEvent::parse(arguments.value("Process Group Ranks", ""), nullptr, /*allow_exceptions=*/false);
       if (!members.is_array() || length(members) != size || size < 2) return {collective.start, collective.duration};
@@ -174,7 +175,7 @@ class TraceParser {
       }
       return collective;
     }
-    // In older traces only the call has a size. It is the one inside which the kernel was launched.
+    // In older traces only the host's call has a size, so find the call inside which the kernel was launched.
     const auto launch = launches_.find(traced_member(arguments, "correlation", -2));
     if (launch == launches_.end()) return collective;
     auto entry = nccl_calls_.upper_bound(launch->second);
@@ -193,9 +194,9 @@ class TraceParser {
   std::vector<TraceEvent> kernels_;
   std::vector<Interval> operators_;
   std::vector<TracedCall> host_calls_;
-  /// By thread and start.
+  /// The host's "nccl:" calls, keyed by thread and start time.
   std::map<std::pair<std::string, double>, TracedCall> nccl_calls_;
-  /// By correlation, the thread and the time.
+  /// The thread and time of each kernel launch, keyed by correlation id.
   std::map<Count, std::pair<std::string, double>> launches_;
 };
 

@@ -11,18 +11,18 @@
 namespace steptime::validate {
 
 struct TracedCollective {
-  /// In microseconds: of its kernel under NCCL, and of its work on the host under gloo.
+  /// The start and duration are in microseconds. They are the kernel's under NCCL, and the host call's under gloo.
   double start = 0;
   double duration = 0;
-  /// Nothing if it is not simulated, or if ranks may have sent different amounts.
+  /// The operation, or nullopt if it is not simulated or if ranks may have sent different amounts.
   std::optional<Operation> operation;
-  /// The whole buffer; zero if the trace does not say.
+  /// The size of the whole buffer, or zero if the trace does not say.
   Bytes size;
-  /// Empty for all ranks.
+  /// The ranks of the process group. Empty means all ranks.
   std::vector<Rank> members;
 };
 
-/// In microseconds.
+/// A span of time, in microseconds.
 struct Interval {
   double start = 0;
   double end = 0;
@@ -32,15 +32,15 @@ struct ProfilerTrace {
   std::string file;
   Rank rank = 0;
   std::string backend;
-  /// Zero if the job was not distributed.
+  /// The world size, or zero if the job was not distributed.
   int ranks = 0;
   std::string device;
   int devices = 0;
   std::string host;
   std::vector<TracedCollective> collectives;
-  /// Each ProfilerStep.
+  /// The span of each ProfilerStep.
   std::vector<Interval> steps;
-  /// The other kernels, or without any, PyTorch's operators on the host.
+  /// The spans of all kernels but NCCL's. If there are none, these are the spans of PyTorch's operators on the host.
   std::vector<Interval> compute;
 };
 

@@ -14,11 +14,11 @@
 namespace steptime::validate {
 namespace {
 
-/// For each, its time with every instant divided among the collectives then under way.
+/// Returns each collective's duration, with every instant divided evenly among the collectives then under way.
 std::vector<double> shared_durations(const std::vector<TracedCollective>& collectives) {
   struct Instant {
     int change = 0;
-    /// A clock that runs as many times slower as there are collectives.
+    /// The reading of a clock that runs N times slower while N collectives are under way.
     double shared_time = 0;
   };
   std::map<double, Instant> instants;

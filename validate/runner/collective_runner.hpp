@@ -1,4 +1,4 @@
-// Runs one communicator's collectives on real buffers, and checks what they leave.
+// Runs one communicator's collectives on real buffers, and checks their results.
 #pragma once
 
 #include "sim/network/tuner.hpp"
@@ -10,25 +10,27 @@ namespace steptime::validate {
 
 class CollectiveRunner {
  public:
-  /// `group` holds the members of this rank's group in `communicator`. Keeps references to its arguments.
-  /// If the planner knows only a part of the cluster, `planned_rank` is this rank's number there.
+  /// `group` holds the members of this rank's group in `communicator`. Keeps references to its arguments. If the tuner
+  /// knows only a part of the cluster, `planned_rank` is this rank's number in that part.
   CollectiveRunner(Transport& transport, sim::CollectiveTuner& tuner, int communicator, GroupId group, Stream stream,
                    Executor executor, std::optional<Rank> planned_rank = {});
 
-  /// What really runs for that size: whole floats, and equally many for each rank where there are blocks.
+  /// Returns the size that really runs: rounded up to whole floats, and to equal blocks if there is a block per rank.
   Bytes real_size(const sim::Collective& collective) const { return float_size * elements_of(collective); }
-  /// Works out its rounds and makes room for it. Nothing may be queued, and it comes before the next two.
+  /// Works out the collective's rounds and allocates its buffers. Call this before `enqueue` or `verify`, while no work
+  /// is queued.
   void prepare(const sim::Collective& collective);
-  // Its whole buffers. An all-gather reads only this rank's block, and a reduce-scatter writes only that.
+  // These return a collective's whole buffers. An all-gather reads only this rank's block, and a reduce-scatter writes
+  // only that block.
   Floats input(const sim::Collective& collective) const {
     return floats_of({Area::input, {0, elements_of(collective)}});
   }
   Floats output(const sim::Collective& collective) const {
     return floats_of({Area::output, {0, elements_of(collective)}});
   }
-  /// It leaves the input alone, so every run must leave the same output.
+  /// Queues the collective. The input is not changed, so every run must produce the same output.
   void enqueue(const sim::Collective& collective);
-  /// Wipes the output, calls `run`, and queues the comparison with what the collective's definition gives.
+  /// Zeroes the output, calls `run`, and queues a comparison of the output with the result that the operation defines.
   void verify(const sim::Collective& collective, const std::function<void()>& run);
 
  private:
@@ -45,14 +47,14 @@ class CollectiveRunner {
   Transport& transport_;
   Processor& processor_;
   sim::CollectiveTuner& tuner_;
-  /// Among the communicator's groups.
+  /// The index of this rank's group among the communicator's groups.
   int group_number_;
   GroupId group_;
   Stream stream_;
   Executor executor_;
   int members_;
   int member_;
-  /// By Area.
+  /// One buffer for each Area.
   std::array<Buffer, 4> buffers_;
   std::map<sim::Method, RankRounds> rank_rounds_;
   std::map<sim::Collective, Call> calls_;

@@ -11,10 +11,11 @@ namespace steptime::validate {
 namespace {
 
 constexpr std::size_t max_shapes = 12;
-/// The host's plain loops get through this in a few hundredths of a second.
+/// The max FLOPs of a matmul on the host, whose plain loops get through this many in a few hundredths of a second.
 constexpr double max_host_flops = 1e8;
 
-/// Those of the model that take the most FLOPs in a step, or without any, some squares.
+/// Returns the shapes of the linear layers' matmuls that take the most FLOPs in a step, or some square shapes if the
+/// graph has none.
 std::vector<models::MatmulShape> heaviest_shapes(const models::Graph& graph) {
   std::map<models::MatmulShape, double> flops;
   for (const models::Block& block : graph.blocks) {
@@ -49,7 +50,7 @@ void measure_matmuls(const Experiment& experiment, const std::vector<models::Mat
                      Json line) {
   line["format"] = number_formats.name(format);
   GrowingLine growing(experiment.observer, std::move(line), "products");
-  // Long enough for the GPU to reach its power limit.
+  // Samples are made long enough for the GPU to reach its power limit.
   const Effort effort{experiment.effort.samples, experiment.effort.sample_time * 2, 2000};
   for (const models::MatmulShape& shape : shapes) {
     const Matrices matrices(experiment.transport, shape, format);
@@ -65,7 +66,7 @@ void measure_matmuls(const Experiment& experiment, const std::vector<models::Mat
   growing.flush();
 }
 
-/// Adds one buffer to another, which reads both and writes one. A single element shows the cost of a launch.
+/// Times adding one buffer to another, which reads both and writes one. A single element shows the cost of a launch.
 void measure_traffic(const Experiment& experiment, const std::vector<Bytes>& sizes, const Json& line) {
   Transport& transport = experiment.transport;
   Processor& processor = transport.processor();
@@ -111,7 +112,7 @@ void measure_compute(const Experiment& experiment) {
     graph = scenario.model.graph(scenario.training.workload, scenario.parallel.mesh);
     format = scenario.training.workload.other_matmul_format();
   }
-  // The scenario's own settings of the GPU, such as a power cap, hold only if that is the GPU here.
+  // The scenario's GPU settings, such as a power cap, apply only if the scenario names the GPU that is really here.
   const bool is_as_written = sim::read_platform(site.written_settings(), reading).cluster.gpu().name == site.gpu();
   const Json scenario{
       {"cluster", {{"gpu", is_as_written ? reading.resolved->at("cluster").at("gpu") : Json(site.gpu())}}}};
@@ -124,7 +125,7 @@ void measure_compute(const Experiment& experiment) {
   const std::vector<models::MatmulShape> shapes = heaviest_shapes(graph);
   if (!is_gpu) experiment.observer.note("the host multiplies in fp32 with plain loops, so the shapes are scaled down");
   measure_matmuls(experiment, is_gpu ? shapes : shrunk_for_host(shapes), format, line);
-  // Well past the size of any cache.
+  // This size is well past that of any cache.
   const Bytes large = is_gpu ? mebibytes(512) : mebibytes(64);
   measure_traffic(experiment, {float_size, kibibytes(1), large, large * 2}, line);
 }

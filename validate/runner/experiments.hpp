@@ -6,10 +6,10 @@
 
 namespace steptime::validate {
 
-/// One result whose data was right.
+/// One timed result whose data passed its check.
 struct Observation {
   std::string subject;
-  /// A size or a shape.
+  /// The size or shape that was measured, as text.
   std::string extent;
   Timing timing;
   std::string remark;
@@ -21,7 +21,7 @@ class Observer {
 
   virtual void observe(const Observation& /*observation*/) {}
   virtual void note(const std::string& /*message*/) {}
-  /// A finished measurement line.
+  /// Receives a finished measurement line.
   virtual void record(const Json& /*line*/) {}
 };
 
@@ -35,24 +35,25 @@ struct Experiment {
 struct SweepPlan {
   std::vector<Operation> operations;
   Executor executor = Executor::schedule;
-  /// Of the Schedules; without any, the scenario's. An operation that one does not serve is skipped.
+  /// The algorithms to run under Executor::schedule. Empty means the scenario's algorithm. Each algorithm skips the
+  /// operations that it does not support.
   std::vector<sim::Algorithm> algorithms;
-  /// Without any, they double from 1 KiB until a collective is slow or memory is short.
+  /// If this is empty, sizes double from 1 KiB until a collective is slow or memory is short.
   std::vector<Bytes> sizes;
 };
 
 void measure_collectives(const Experiment& experiment, const SweepPlan& request);
 
-/// The scenario's heaviest matmuls, the memory's rate, and the cost of a launch.
+/// Measures the scenario's heaviest matmuls, the memory bandwidth, and the cost of a kernel launch.
 void measure_compute(const Experiment& experiment);
 
-/// Each GPU's matrix rate, each node's all-reduce, and each node's network against its two neighbours, in a line each.
-/// Without a `size`, one is found that takes long enough to time well.
+/// Measures each GPU's matmul rate, each node's all-reduce, and each node's network against its two neighbours, and
+/// records a line for each. Without a `size`, it searches for a size that takes long enough to time well.
 void measure_health(const Experiment& experiment, Executor executor, std::optional<Bytes> size);
 
-/// Runs the scenario's Program: its collectives, streams, dependencies and allocations are real. Its compute is a
-/// stand-in that would take the predicted time if it ran alone: matmuls on a GPU, and sleep on the host.
-/// Its faults are real too. If they hang it, as predicted, this throws HangError.
+/// Runs the scenario's Program with real collectives, streams, dependencies and allocations. Compute is a stand-in that
+/// would take the predicted time if it ran alone: matmuls on a GPU, and sleep on the host. The scenario's faults are
+/// real too. If they hang the step, as predicted, this throws HangError.
 void measure_step(const Experiment& experiment, Executor executor);
 
 }  // namespace steptime::validate

@@ -16,7 +16,7 @@ class GrowingLine {
   GrowingLine(const GrowingLine&) = delete;
   GrowingLine& operator=(const GrowingLine&) = delete;
 
-  /// What was measured before a failure is still good.
+  /// Records the remaining points, since what was measured before a failure is still good.
   ~GrowingLine() {
     try {
       flush();
@@ -25,7 +25,7 @@ class GrowingLine {
     }
   }
 
-  /// `place` is a point but for its time.
+  /// `place` holds the point's size or shape. The observed time is appended to it.
   void add(const std::vector<Count>& place, const Observation& observation) {
     observer_.observe(observation);
     Json point = place;
@@ -35,7 +35,7 @@ class GrowingLine {
     if (instalment_.passed()) flush();
   }
 
-  /// The host's launches set the time of the point of this size, which is added next.
+  /// Notes that the host's launches set the time of the point of this size. Call this just before adding that point.
   void mark_launch_bound(Bytes size) { line_["launch_bound"].push_back(size.count()); }
 
   void flush() {

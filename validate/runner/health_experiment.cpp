@@ -17,7 +17,7 @@ constexpr models::MatmulShape host_test_shape{128, 128, 128};
 /// Nodes that run one all-reduce together.
 using NodeTeam = std::vector<int>;
 
-/// Rounds in which no node is in two pairs, and which together join all nodes in a ring.
+/// Pairs each node with its neighbours in a ring, in rounds in which no node is in two pairs.
 std::vector<std::vector<NodeTeam>> pair_rounds(int nodes) {
   std::vector<std::vector<NodeTeam>> rounds(nodes <= 2 ? nodes - 1 : 2 + nodes % 2);
   for (int node = 0; node < (nodes <= 2 ? nodes - 1 : nodes); ++node) {
@@ -97,7 +97,8 @@ class HealthCheck {
     return members;
   }
 
-  /// The teams of a round run at once. Without a size, it finds one, and leaves it for the next rounds.
+  /// Times one round, whose teams all run at once. If `size` is unset, this finds a size and stores it for later
+  /// rounds.
   std::vector<Timing> time_round(const std::vector<NodeTeam>& teams, sim::CollectiveTuner& tuner,
                                  std::optional<Bytes>& size) {
     const std::vector<Rank> members = own_team(teams);
@@ -164,7 +165,7 @@ class HealthCheck {
   std::optional<Bytes> size_;
   int gpus_ = 1;
   NumberFormat format_ = NumberFormat::fp32;
-  /// By node.
+  /// The name of each node.
   std::vector<std::string> names_;
 };
 

@@ -9,7 +9,8 @@
 namespace steptime::validate {
 namespace {
 
-/// The rest is left to the system, which would kill a process rather than refuse it.
+/// The share of the host's memory that ranks may use. The rest is left to the OS, which would kill a process rather
+/// than refuse an allocation.
 constexpr double usable_memory = 0.6;
 
 }  // namespace
@@ -89,7 +90,7 @@ Buffer HostProcessor::allocate(Count floats) {
     throw InputError(fmt::format("no room for another {}: this rank may use {} of the host's memory, and holds {}",
                                  to_text(size), to_text(capacity_), to_text(used_)));
   }
-  // Pages that were never written take no memory.
+  // Touch every page, since pages that were never written take no memory.
   std::fill_n(data, floats, 1.0F);
   used_ += size;
   return {Floats(data, floats), [this, size](float* old) {

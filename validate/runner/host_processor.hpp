@@ -19,9 +19,9 @@ class HostProcessor : public Processor {
 
   /// If `work` throws, all later work on every stream is dropped.
   void enqueue(Stream stream, std::function<void()> work);
-  /// Waits for all work, and throws what it threw.
+  /// Waits for all work, and rethrows the first exception that any of it threw.
   void finish();
-  /// Whether all work is done or dropped.
+  /// Returns whether all work is done or dropped.
   bool idle();
 
   std::string name() const override { return "cpu"; }
@@ -46,7 +46,7 @@ class HostProcessor : public Processor {
   struct Worker {
     std::deque<std::function<void()>> queue;
     std::condition_variable has_work;
-    /// What earlier pauses overslept, which later ones make up for.
+    /// The time by which earlier pauses overslept. Later pauses make up for it.
     Clock::duration overslept{};
     std::thread thread;
   };

@@ -15,8 +15,8 @@ class Wire {
   virtual std::string name() const = 0;
   virtual Rank rank() const = 0;
   virtual int ranks() const = 0;
-  /// Returns when all is done, and throws RunError at the deadline. Peers are ranks, and only messages with the same
-  /// tag meet. Several threads may call it at once, with different tags.
+  /// Returns when all transfers are done, and throws RunError at the deadline. Peers are global ranks, and only
+  /// messages with the same tag match. Several threads may call this at once, with different tags.
   virtual void carry(int tag, const Exchange& exchange) = 0;
 };
 
@@ -48,7 +48,7 @@ class HostTransport : public Transport {
  private:
   std::unique_ptr<Wire> wire_;
   std::vector<std::vector<Rank>> groups_;
-  /// Last, so that its threads end before the wire does.
+  /// The processor is declared last, so that its threads end before the wire is destroyed.
   HostProcessor processor_;
 };
 

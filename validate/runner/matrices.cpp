@@ -56,7 +56,7 @@ void Matrices::verify() const {
     double sum = 0;
     for (Count term = 0; term < inner; ++term)
       sum += matrix_element(index / columns * inner + term) * matrix_element((rows + index % columns) * inner + term);
-    // A typical sum is a third of the root of its terms, and partial sums may be rounded to 16 bits.
+    // A typical sum is about sqrt(inner) / 3, and partial sums may be rounded to 16 bits.
     if (const double found = result_at(index); !(std::abs(found - sum) <= 0.02 * std::sqrt(real(inner)))) {
       throw RunError(
           fmt::format("the matmul {} gave wrong data: {} in place of {}", models::to_text(matmul_.shape), found, sum));

@@ -1,4 +1,4 @@
-// The operands and result of one product, on a processor.
+// The operands and result of one matmul, on a processor.
 #pragma once
 
 #include "validate/runner/transport.hpp"

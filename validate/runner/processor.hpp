@@ -15,16 +15,16 @@
 
 namespace steptime::validate {
 
-/// Numbered as a Program's are.
+/// A stream's index. Streams are numbered as in a Program.
 using Stream = int;
-/// A point in a stream.
+/// A point in a stream, like a CUDA event.
 using Mark = int;
-/// It may be on a GPU, so only the Processor reads or writes through it.
+/// This memory may be on a GPU, so only the Processor reads or writes it.
 using Floats = std::span<float>;
 
 inline constexpr Bytes float_size = Bytes(sizeof(float));
 
-/// Freeing one waits for all queued work, as cudaFree does.
+/// Owns memory on a Processor. Freeing a buffer waits for all queued work, as cudaFree does.
 class Buffer {
  public:
   Buffer() = default;
@@ -55,34 +55,34 @@ class Processor {
  public:
   virtual ~Processor() = default;
 
-  /// "cpu" for the host, which multiplies only in fp32.
+  /// Returns the GPU's name, or "cpu" for the host, which multiplies only in fp32.
   virtual std::string name() const = 0;
-  /// Tells one GPU from another on the same host; empty for the host.
+  /// Returns an id that tells one GPU from another on the same host. It is empty for the host.
   virtual std::string serial() const = 0;
-  /// How many GPUs this process can see.
+  /// Returns how many GPUs this process can see.
   virtual int visible_gpus() const { return 0; }
   virtual ProcessorMemory memory() const = 0;
   /// Throws InputError if there is no room.
   virtual Buffer allocate(Count floats) = 0;
 
-  /// Either end may be the host's own memory.
+  /// Either `from` or `to` may be in host memory.
   virtual void copy(Stream stream, Floats from, Floats to) = 0;
   virtual void add(Stream stream, Floats from, Floats to) = 0;
   virtual void fill(Stream stream, Floats floats, const TestData& data) = 0;
   virtual void compare(Stream stream, Floats floats, const TestData& expected) = 0;
-  /// With matrix_element(first), and so on.
+  /// Fills `storage` with matrix_element(first), matrix_element(first + 1), and so on.
   virtual void fill_matrix(Stream stream, Floats storage, NumberFormat format, Count first) = 0;
   virtual void multiply(Stream stream, const MatmulCall& matmul) = 0;
   virtual void pause(Stream stream, Duration duration) = 0;
   virtual Mark mark(Stream stream) = 0;
   virtual void wait(Stream stream, Mark mark) = 0;
 
-  // These need all work to have finished.
+  // The functions below need all queued work to have finished.
   virtual Duration between(Mark earlier, Mark later) = 0;
-  /// After a failure, whether the stream got that far; nothing where that cannot be told.
+  /// After a failure, returns whether the stream reached the mark, or nullopt if the processor cannot tell.
   virtual std::optional<bool> has_reached(Mark /*mark*/) { return std::nullopt; }
   virtual void forget_marks() = 0;
-  /// How many elements `compare` has found wrong so far.
+  /// Returns how many elements `compare` has found wrong so far.
   virtual Count wrong_elements() = 0;
 
   bool is_gpu() const { return !serial().empty(); }

@@ -1,16 +1,16 @@
 // Turns a Schedule into one rank's rounds of sends and receives.
 //
 // NCCL's sends and receives block a stream until they meet, so all ranks must agree on which go together. A
-// ReferenceExecutor gives that: a step belongs to the first round in which all that it waits for has arrived. Slice s
-// of a step goes s rounds later, which makes a pipeline; rings send whole steps. The head of an NVLink domain plays its
-// switch.
+// ReferenceExecutor decides that: a step belongs to the first round in which all that it waits for has arrived. Slice s
+// of a step goes s rounds later, which makes a pipeline; rings send whole steps. The head rank of an NVLink domain
+// stands in for the domain's switch.
 #pragma once
 
 #include "sim/collectives/channels.hpp"
 
 namespace steptime::validate {
 
-/// A rank's buffers. Steps that are added arrive in `landing` first.
+/// A rank's buffers. Data that is to be added arrives in `landing` first. `hub` is the buffer of an emulated switch.
 enum class Area { input, output, hub, landing };
 
 struct Piece {
@@ -20,14 +20,14 @@ struct Piece {
 
 struct Round {
   struct Message {
-    /// A place among the group's members.
+    /// The peer's index among the group's members.
     int peer;
     Piece piece;
   };
 
   std::vector<Message> sends;
   std::vector<Message> receives;
-  // After those have all ended.
+  // Once all sends and receives have ended, the pieces in `given_away` are zeroed and the `additions` are done.
   std::vector<Piece> given_away;
   std::vector<std::pair<Piece, Piece>> additions;
   Count landed = 0;
@@ -54,7 +54,7 @@ class RankRounds {
   int member_;
   bool plays_switch_ = false;
   std::vector<sim::Channel> channels_;
-  /// In an order that all members share.
+  /// This member's steps, in an order that all members agree on.
   std::vector<Step> steps_;
 };
 

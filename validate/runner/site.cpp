@@ -21,7 +21,7 @@ std::string host_name() {
   return name.data();
 }
 
-/// What NCCL has been told to use. Any list or exclusion leaves it a choice.
+/// Returns the choice that an NCCL environment variable forces, or "auto". A list or an exclusion forces nothing.
 std::string forced_by(const char* variable, const Names& choices) {
   const char* value = std::getenv(variable);
   for (const std::string_view choice : choices) {
@@ -113,7 +113,7 @@ void Site::resize(const topologies::Cluster& cluster) {
   assignments_.push_back(fmt::format("cluster.gpus_per_node={}", per_host));
   invents_network_ = hosts_.size() > 1 && !cluster.network;
   if (!invents_network_) return;
-  // Only the shapes of the Schedules depend on this. It is not recorded, so `calibrate` works a network out.
+  // Only the shapes of the Schedules depend on this placeholder. It is not recorded, so `calibrate` infers a network.
   assignments_.emplace_back(R"(cluster.network={"bandwidth": "1 Gbit/s"})");
 }
 

@@ -12,20 +12,20 @@ class Site {
   /// Every rank calls this at once. `assignments` are as for --set. A scenario may leave out its cluster.
   Site(Transport& transport, Value scenario, std::vector<std::string> assignments);
 
-  /// How the scenario was changed, or differs from the machines.
+  /// Returns notes on how the scenario was changed, or how it differs from the machines.
   const std::vector<std::string>& notes() const { return notes_; }
   bool has_model() const;
   const std::vector<std::string>& hosts() const { return hosts_; }
-  /// The GPU preset that is really there.
+  /// Returns the preset of the GPU that is really there.
   const std::string& gpu() const { return gpu_; }
 
-  /// The settings for load_scenario or read_platform: as the user wrote them, and as they run here.
+  /// These return the settings for load_scenario or read_platform: as the user wrote them, and as they run here.
   Settings written_settings() const;
   Settings settings(Executor executor, const std::vector<std::string>& more_assignments = {}) const;
 
-  /// The start of a measurement line.
+  /// Returns a measurement line that has no results yet.
   Json line(Json scenario) const;
-  /// The same for a run of collectives, which `reading` came from.
+  /// Returns such a line for a run of collectives, with the scenario that `reading` resolved.
   Json line(const sim::Reading& reading, Executor executor) const;
 
  private:
@@ -37,11 +37,11 @@ class Site {
   std::vector<std::string> written_assignments_;
   std::vector<std::string> assignments_;
   std::vector<std::string> hosts_;
-  /// By host.
+  /// The number of ranks on each host.
   std::vector<int> ranks_of_host_;
   std::string gpu_;
   bool invents_network_ = false;
-  /// Why the times say nothing of real hardware, if they do not.
+  /// Why the times do not represent real hardware. Empty if they do.
   std::string unrepresentative_;
   std::vector<std::string> notes_;
 };

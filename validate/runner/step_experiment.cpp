@@ -28,7 +28,7 @@ class HeldMemory {
     hold(highest);
   }
 
-  /// The most that the device's use rose by, as the device itself tells it.
+  /// Returns the max rise in the device's memory use, as the device itself reports it.
   Bytes peak() const { return peak_; }
 
  private:
@@ -58,7 +58,7 @@ std::string describe_stop(const sim::Program& program, Test is_unfinished) {
   return "ends its step, and waits for the others";
 }
 
-/// Runs a step that the simulator says will hang, and throws what came of it.
+/// Runs a step that the simulator says will hang. Throws HangError if the step hangs, and RunError if it ends.
 [[noreturn]] void run_into_hang(Transport& transport, StepRunner& runner, const sim::Prediction& prediction) {
   const Rank rank = transport.rank();
   const sim::Program& program = prediction.job.programs[prediction.job.program_of_rank[rank]];
@@ -88,7 +88,8 @@ void demand_room(Transport& transport, Bytes needed) {
                   to_text(needed), to_text(room)));
 }
 
-/// The stand-in's times came from these constants, so the line states them, and no later fit or calibration moves them.
+/// Writes the GPU's constants into the scenario. The stand-in's times came from them, so no later fit or calibration
+/// may move them.
 void pin_gpu_constants(const sim::Platform& platform, Json& scenario) {
   Json& gpu = scenario["cluster"]["gpu"];
   if (gpu.is_string()) gpu = {{"preset", gpu}};
@@ -96,7 +97,7 @@ void pin_gpu_constants(const sim::Platform& platform, Json& scenario) {
     if (constant.family().part == sim::Part::gpu)
       scenario[Json::json_pointer(pointer_to(constant.key()))] = constant.to_json(constant.value(platform));
   }
-  // No framework's host had to keep up with it.
+  // No framework launched the stand-in's kernels, so there is no launch or dispatch time.
   gpu["kernels"].update({{"launch", "0 us"}, {"dispatch", "0 us"}});
 }
 
@@ -118,14 +119,14 @@ void measure_step(const Experiment& experiment, Executor executor) {
   for (const auto& [collective, plan] : prediction.simulation.plans) tuner.plan(collective);
   for (const auto& [collective, count] : job.calls()) tuner.plan(collective);
 
-  // The first step has no missteps, so that a hang in the next one is due to them alone.
+  // The first step has no collective mismatches, so that a hang in the next step is due to the mismatches alone.
   StepRunner runner(experiment, job, tuner, executor);
   runner.enqueue(job.programs[job.program_of_rank[transport.rank()]], {}, true);
   demand_right_data(transport, "a collective of the step");
   if (prediction.deadlock) run_into_hang(transport, runner, prediction);
 
   const sim::Program& program = prediction.job.programs[prediction.job.program_of_rank[transport.rank()]];
-  // NCCL's buffers and the runner's own have taken their share by now.
+  // Check again, since NCCL's buffers and the runner's own have now been allocated.
   demand_room(transport, prediction.memory.peak_allocated());
   const HeldMemory memory(transport.processor(), program);
   const Bytes peak(round_to_count(max_over_ranks(transport, real(memory.peak().count()))));

@@ -6,7 +6,7 @@
 namespace steptime::validate {
 namespace {
 
-/// It fills every multiprocessor, so that it competes with NCCL as a model's kernels would.
+/// This matmul fills every SM, so that it competes with NCCL as a model's kernels would.
 constexpr models::MatmulShape stand_in_shape{4096, 2048, 4096};
 
 }  // namespace

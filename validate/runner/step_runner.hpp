@@ -12,7 +12,7 @@
 
 namespace steptime::validate {
 
-/// Takes a compute task's place.
+/// Replaces a compute task with matmuls and a pause that take as long.
 class StandIn {
  public:
   StandIn(Transport& transport, const Effort& effort);
@@ -26,17 +26,18 @@ class StandIn {
 
 class StepRunner {
  public:
-  /// Every rank calls this at once, with a job in which none errs. It can then run any collective that has a plan.
+  /// Every rank calls this at once, with a job that has no collective mismatches. The runner can then run any
+  /// collective that `tuner` has planned.
   StepRunner(const Experiment& experiment, const sim::Job& job, sim::CollectiveTuner& tuner, Executor executor);
 
-  /// Queues the next step, with its own draws of the noise. Returns the end of each task.
+  /// Queues the next step, with its own draws of the noise. Returns a mark for the end of each task.
   std::vector<Mark> enqueue(const sim::Program& program, const sim::Noise& noise, bool verifies);
 
  private:
   Processor& processor_;
   Rank rank_;
   StandIn stand_in_;
-  /// By communicator.
+  /// The runner for each communicator that this rank uses.
   std::map<int, CollectiveRunner> runners_;
   int step_ = 0;
 };

@@ -12,7 +12,8 @@ namespace {
 
 /// Past this time a collective is bound by bandwidth, and larger sizes would teach nothing more.
 constexpr Duration slow_collective = milliseconds(200);
-/// An input, an output, a switch's buffer and room for what arrives, with a margin.
+/// Free memory must be this many times a collective's size: for the input, the output, a switch's buffer and arriving
+/// data, with a margin.
 constexpr double buffers_needed = 8;
 
 std::vector<Bytes> default_sizes(Transport& transport, Operation operation) {

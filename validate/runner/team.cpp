@@ -10,7 +10,7 @@
 namespace steptime::validate {
 namespace {
 
-/// Bruck's all-gather, in log2 N exchanges. It is no Schedule, since it must work before there is a scenario.
+/// Runs Bruck's all-gather, in log2 N exchanges. It is not a Schedule, since it must work before there is a scenario.
 std::vector<std::string> gather_bytes(Transport& transport, const std::string& own) {
   const int ranks = transport.ranks();
   const Rank rank = transport.rank();
@@ -29,7 +29,7 @@ std::vector<std::string> gather_bytes(Transport& transport, const std::string& o
                        {{{(rank - held + ranks) % ranks, blocks.first(size)}},
                         {{(rank + held) % ranks, blocks.subspan(block * held, size)}}});
   }
-  // A copy to the host blocks, with no deadline.
+  // Finish first, since a copy to the host blocks with no deadline.
   transport.finish();
   processor.copy(sim::compute_stream, blocks, on_host);
   transport.finish();

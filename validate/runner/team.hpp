@@ -5,15 +5,14 @@
 
 namespace steptime::validate {
 
-/// Every rank's `own`, in the order of the ranks. All must give equally many. It finishes all queued work.
+/// Returns every rank's `own`, in rank order. All ranks must give equally many numbers. Finishes all queued work.
 std::vector<std::vector<double>> gather_numbers(Transport& transport, const std::vector<double>& own);
 std::vector<std::string> gather_texts(Transport& transport, const std::string& own);
 
-/// The largest of the ranks' values, and the smallest.
 double max_over_ranks(Transport& transport, double own);
 inline double min_over_ranks(Transport& transport, double own) { return -max_over_ranks(transport, -own); }
 
-/// Throws RunError, on every rank, if Processor::compare has found anything wrong on any.
+/// Throws RunError on every rank if Processor::compare has found a wrong element on any rank.
 void demand_right_data(Transport& transport, const std::string& subject);
 
 }  // namespace steptime::validate

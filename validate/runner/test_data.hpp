@@ -1,4 +1,4 @@
-// Numbers to check results with. Kernels include this too.
+// Numbers to check results with. The CUDA kernels include this header too.
 //
 // A rank's element i is a(i) + weight(rank) * b(i), with a and b small whole numbers that look random. Sums of these
 // are exact in a float up to 16,000 ranks, and have the same form, so a result is checked without any rank's input.
@@ -22,11 +22,11 @@ STEPTIME_ANYWHERE inline std::uint32_t scrambled(std::int64_t index) {
   return bits ^ (bits >> 16U);
 }
 
-/// The default is all zeros.
+/// Describes one rank's test numbers, or a sum over ranks. The default describes all zeros.
 struct TestData {
   /// The index of the first element.
   std::int64_t first = 0;
-  /// How many ranks' numbers are summed, and their weights together.
+  /// The number of ranks whose data is summed, and the sum of their weights.
   float terms = 0;
   float weight = 0;
 
@@ -40,7 +40,8 @@ struct TestData {
   }
 };
 
-/// Between -1 and 1, and exact in every format. Zeros would let a GPU draw less power, and so run faster.
+/// Returns a value between -1 and 1 that is exact in every format. Zeros would let a GPU draw less power, and so run
+/// faster.
 STEPTIME_ANYWHERE inline float matrix_element(std::int64_t index) {
   return (static_cast<float>(scrambled(index) % 255) - 127) / 128;
 }

@@ -32,7 +32,7 @@ void PostOffice::close(const std::string& reason) {
 void PostOffice::fail(std::unique_lock<std::mutex>& lock, const std::string& reason) {
   if (closed_because_.empty()) closed_because_ = reason;
   for (std::condition_variable& news : news_) news.notify_all();
-  // The caller's buffers and letters are about to go.
+  // Wait for copies in progress, since the throw destroys the caller's buffers and letters.
   while (being_copied_ > 0) {
     lock.unlock();
     std::this_thread::yield();

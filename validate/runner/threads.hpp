@@ -15,7 +15,7 @@ class PostOffice {
   PostOffice(int ranks, Duration deadline) : deadline_(deadline), news_(ranks) {}
 
   int ranks() const { return length(news_); }
-  /// As Wire::carry, for one rank.
+  /// Does the work of Wire::carry for one rank.
   void carry(Rank rank, int tag, const Exchange& exchange);
   /// Makes every call, now or later, throw RunError with the first reason given.
   void close(const std::string& reason);
@@ -30,15 +30,16 @@ class PostOffice {
 
   Duration deadline_;
   std::mutex mutex_;
-  /// By rank: a letter has come for it, or one of its own was taken.
+  /// One condition per rank, signalled when a letter arrives for that rank or one that it sent is taken.
   std::vector<std::condition_variable> news_;
-  /// By sender, receiver and tag.
+  /// The letters not yet received, keyed by sender, receiver and tag.
   std::map<std::array<int, 3>, std::deque<Letter*>> boxes_;
   int being_copied_ = 0;
   std::string closed_because_;
 };
 
-/// Runs `work` once for each rank. If one throws, the others stop at their next exchange, and this throws the same.
+/// Runs `work` once for each rank. If one rank throws, the others stop at their next exchange, and this rethrows that
+/// exception.
 void run_on_threads(int ranks, Duration deadline, const std::function<void(Transport&)>& work);
 
 }  // namespace steptime::validate

@@ -11,7 +11,7 @@ namespace {
 constexpr Duration longest_head_start = milliseconds(100);
 
 struct Samples {
-  /// Of one run, in seconds.
+  /// Each sample's time per run, in seconds.
   std::vector<double> times;
   Duration host_time;
 };

@@ -11,29 +11,30 @@ namespace steptime::validate {
 
 struct Effort {
   int samples = 5;
-  /// A sample is as many runs as fit in this, within the limit and what the host can queue ahead.
+  /// A sample has as many runs as fit in this time, limited by `max_runs` and by what the host can queue ahead.
   Duration sample_time = milliseconds(50);
   int max_runs = 50;
 };
 
 struct Timing {
-  /// Of one run: the median over the samples.
+  /// The time of one run, as the median over the samples.
   Duration time;
-  /// The slowest sample less the quickest, as a share of that.
+  /// The slowest sample minus the quickest, as a share of `time`.
   double spread = 0;
-  /// What the host took to queue one run.
+  /// The time that the host took to queue one run.
   Duration host_time;
   /// How many runs there were in all.
   int runs = 0;
   /// Each run's share of the pause that let the host get ahead.
   Duration head_start;
 
-  /// The host used its lead up and was still queueing near the end, so `time` may be the host's and not the GPU's.
+  /// Returns whether the host used up its lead and was still queueing near the end. If so, `time` may be the host's and
+  /// not the GPU's.
   bool is_host_bound() const { return host_time - head_start > time.scaled(0.9); }
 };
 
-/// `enqueue` queues one run, which begins and ends on the compute stream. Every rank calls this at once.
-/// Ranks that give `team` are timed only with those ranks.
+/// `enqueue` queues one run, which begins and ends on the compute stream. Every rank calls this at once. If `team` is
+/// given, a sample takes as long as on the slowest rank of `team`, and other ranks are ignored.
 Timing time_work(Transport& transport, const Effort& effort, const std::function<void()>& enqueue,
                  const std::vector<Rank>& team = {});
 

@@ -19,7 +19,7 @@ using GroupId = int;
 inline constexpr GroupId all_ranks = 0;
 
 struct Transfer {
-  /// A place among the group's members, which may be the caller's own.
+  /// The peer's index among the group's members. The peer may be the caller itself.
   int peer = 0;
   Floats floats;
 };
@@ -34,7 +34,7 @@ class Transport {
  public:
   virtual ~Transport() = default;
 
-  /// "nccl", "mpi" or "threads".
+  /// Returns "nccl", "mpi" or "threads".
   virtual std::string name() const = 0;
   virtual Rank rank() const = 0;
   virtual int ranks() const = 0;
@@ -44,15 +44,16 @@ class Transport {
   virtual GroupId open_group(const std::vector<Rank>& members) = 0;
   virtual void exchange(Stream stream, GroupId group, Exchange exchange) = 0;
 
-  /// Empty unless it has collectives of its own.
+  /// Returns the library's version, or an empty string if the transport has no collectives of its own.
   virtual std::string library_version() const { return {}; }
-  /// One of those. Both buffers are whole: an all-gather reads only the caller's block, and a reduce-scatter writes it.
+  /// Runs one of the library's own collectives. Both buffers are whole: an all-gather reads only the caller's block,
+  /// and a reduce-scatter writes only that block.
   virtual void run_collective(Stream /*stream*/, GroupId /*group*/, Operation /*operation*/, Floats /*input*/,
                               Floats /*output*/) {
     throw RunError(name() + " has no collectives of its own");
   }
 
-  /// Waits for all that is queued. Throws RunError if it fails, or stands still until the deadline.
+  /// Waits for all queued work. Throws RunError if the work fails, or makes no progress until the deadline.
   virtual void finish() = 0;
 };
 

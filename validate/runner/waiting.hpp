@@ -19,7 +19,7 @@ inline Duration from_clock(Clock::duration duration) {
   return nanoseconds(std::chrono::duration_cast<std::chrono::nanoseconds>(duration).count());
 }
 
-/// It passes once nothing has moved for `limit`. Any thread may use it.
+/// A deadline that passes once nothing has made progress for `limit`. Any thread may use it.
 class Deadline {
  public:
   explicit Deadline(Duration limit) : limit_(limit) {}
@@ -29,7 +29,7 @@ class Deadline {
   bool passed(Duration grace = {}) const { return waited() > limit_ + grace; }
   Clock::time_point end() const { return renewed_.load() + to_clock(limit_); }
 
-  /// For a polling loop. It sleeps a hundredth of the wait so far, which frees the core and costs at most that much.
+  /// Sleeps between polls for a hundredth of the wait so far, which frees the core and delays the caller by at most 1%.
   void rest() const {
     const Duration nap = std::min(waited() / 100, microseconds(500));
     if (nap < microseconds(10)) return std::this_thread::yield();
@@ -41,7 +41,7 @@ class Deadline {
            ". A peer is missing or stuck; if it is only slow, raise --deadline";
   }
 
-  /// Keeps the cause of a failure for whoever watches, in case cleaning up after it never ends.
+  /// Keeps the cause of a failure for the watchdog, in case cleaning up after the failure never ends.
   void note_failure(const std::string& cause) {
     const std::lock_guard lock(mutex_);
     if (failure_.empty()) failure_ = cause;

@@ -34,7 +34,7 @@ CudaProcessor::CudaProcessor(int local_rank, Deadline& deadline) : deadline_(dea
   name_ = properties.name;
   for (const char byte : properties.uuid.bytes) serial_ += fmt::format("{:02x}", static_cast<unsigned char>(byte));
 
-  // A kernel is loaded on first use, which can wait for the kernels of NCCL, and so deadlock.
+  // Launch the kernels now. CUDA loads a kernel on first use, which can wait for NCCL's kernels, and so deadlock.
   wrong_ = CudaProcessor::allocate(2);
   CudaProcessor::fill(sim::compute_stream, wrong_.floats(), {});
   CudaProcessor::add(sim::compute_stream, {}, {});

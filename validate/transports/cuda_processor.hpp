@@ -13,14 +13,14 @@ namespace steptime::validate {
 
 class CudaProcessor : public Processor {
  public:
-  /// Selects a GPU for the calling thread, which alone may use it. Each call that returns renews `deadline`.
+  /// Selects a GPU for the calling thread, which alone may use it. Each CUDA call that returns renews `deadline`.
   CudaProcessor(int local_rank, Deadline& deadline);
   CudaProcessor(const CudaProcessor&) = delete;
   CudaProcessor& operator=(const CudaProcessor&) = delete;
   ~CudaProcessor() override;
 
   cudaStream_t native(Stream stream);
-  /// Never blocks. Renews the deadline if another mark has been reached.
+  /// Returns whether all streams are idle, without blocking. Renews the deadline if another mark has been reached.
   bool idle();
 
   std::string name() const override { return name_; }
@@ -42,7 +42,7 @@ class CudaProcessor : public Processor {
   Count wrong_elements() override;
 
  private:
-  /// Tells the deadline that a call has come back, and throws RunError if there is an `error`.
+  /// Renews the deadline after a call has returned, and throws RunError if there is an `error`.
   void note_return(const char* call, const char* error) const;
   void check(cudaError_t result, const char* call) const;
   void check(cublasStatus_t status, const char* call) const;
@@ -52,7 +52,7 @@ class CudaProcessor : public Processor {
   std::string name_;
   std::string serial_;
   std::vector<cudaStream_t> streams_;
-  /// The first `marks_` are in use.
+  /// A pool of events, of which the first `marks_` are in use.
   std::vector<cudaEvent_t> events_;
   int marks_ = 0;
   int reached_ = 0;

@@ -19,7 +19,7 @@ unsigned blocks_for(std::int64_t count) {
 __device__ std::int64_t first_index() { return std::int64_t{blockIdx.x} * blockDim.x + threadIdx.x; }
 __device__ std::int64_t stride() { return std::int64_t{gridDim.x} * blockDim.x; }
 
-/// The first `quads` groups of four move as one, which the memory's full rate needs.
+/// The first `quads` groups of four floats move as float4, which is needed to reach the full memory bandwidth.
 __global__ void add(const float* __restrict__ from, float* __restrict__ to, std::int64_t quads, std::int64_t count) {
   for (std::int64_t index = first_index(); index < quads; index += stride()) {
     const float4 left = reinterpret_cast<const float4*>(from)[index];

@@ -17,7 +17,7 @@ cudaError_t launch_compare(cudaStream_t stream, const float* floats, std::int64_
                            unsigned long long* wrong);
 cudaError_t launch_fill_matrix(cudaStream_t stream, void* storage, std::int64_t count, cudaDataType type,
                                std::int64_t first);
-/// Keeps one thread busy.
+/// Keeps one GPU thread spinning for that long.
 cudaError_t launch_pause(cudaStream_t stream, std::int64_t nanoseconds);
 
 }  // namespace steptime::validate

@@ -11,7 +11,7 @@
 namespace steptime::validate {
 namespace {
 
-/// MPI counts in ints.
+/// Longer transfers are split, since MPI's counts are ints.
 constexpr std::size_t max_floats = std::size_t{1} << 28;
 
 void check(int result, std::string_view call) {
@@ -33,7 +33,8 @@ class MpiWire : public Wire {
     MPI_Comm_size(MPI_COMM_WORLD, &ranks_);
   }
 
-  /// After a failure it would wait for peers that may be gone. Leaving without it makes the launcher end the job.
+  /// After a failure, MPI_Finalize would wait for peers that may be gone. Exiting without it makes the launcher end the
+  /// job.
   ~MpiWire() override {
     if (std::uncaught_exceptions() == 0) MPI_Finalize();
   }
@@ -80,7 +81,7 @@ class MpiWire : public Wire {
   Duration deadline_;
   Rank rank_ = 0;
   int ranks_ = 1;
-  /// Streams take turns in MPI, where no call blocks.
+  /// Serialises the MPI calls of the streams' threads. None of those calls blocks.
   std::mutex mutex_;
 };
 

@@ -5,7 +5,8 @@
 
 namespace steptime::validate {
 
-/// Starts MPI, which blocks until every rank has; destroying it ends MPI. `ranks` is how many the launcher started.
+/// Starts MPI, and blocks until every rank has done so. Destroying the transport finalises MPI. `ranks` is how many
+/// ranks the launcher started.
 std::unique_ptr<Transport> make_mpi_transport(int ranks, Duration deadline);
 
 }  // namespace steptime::validate

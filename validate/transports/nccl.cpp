@@ -37,13 +37,13 @@ class NcclTransport : public Transport {
         ncclCommDestroy(communicator);
       }
     } catch (const RunError&) {
-      // All that was measured has been recorded.
+      // A failure here is harmless, since all that was measured has been recorded.
     }
     abort_all();
   }
 
   void join(const Broadcast& broadcast) {
-    // One rank never communicates, and so can measure its GPU even where NCCL cannot start.
+    // A lone rank never communicates, and so can measure its GPU even where NCCL cannot start.
     if (ranks() == 1) return;
     auto shared = std::bit_cast<std::array<float, sizeof(ncclUniqueId) / sizeof(float)>>(new_id_if(rank() == 0));
     broadcast(shared);
@@ -71,7 +71,7 @@ class NcclTransport : public Transport {
   void exchange(Stream stream, GroupId group, Exchange exchange) override {
     ncclComm_t communicator = groups_.at(group).communicator;
     cudaStream_t queue = processor_.native(stream);
-    // A group must be ended whatever happens inside it.
+    // ncclGroupEnd must be called whatever fails inside the group.
     ncclResult_t first_failure = ncclSuccess;
     const auto note = [&](ncclResult_t result) {
       if (first_failure == ncclSuccess && result != ncclInProgress) first_failure = result;
@@ -103,7 +103,7 @@ class NcclTransport : public Transport {
       case Operation::broadcast:
         return call(ncclBroadcast(input.data(), output.data(), input.size(), ncclFloat, 0, own.communicator, queue));
       case Operation::all_to_all: {
-        // NCCL's own all-to-all and nccl-tests' send and receive are such groups too.
+        // NCCL's own all-to-all and nccl-tests' sendrecv are also groups of ncclSend and ncclRecv.
         Exchange pairs;
         for (int peer = 0; peer < own.size; ++peer) {
           pairs.sends.push_back({peer, input.subspan(block * peer, block)});
@@ -161,7 +161,7 @@ class NcclTransport : public Transport {
     settle(result, communicator, "the joining of all ranks");
   }
 
-  /// Until a call has settled, neither its communicator nor its stream may be touched.
+  /// Polls until a non-blocking call has completed. Until then, neither its communicator nor its stream may be touched.
   void settle(ncclResult_t result, ncclComm_t communicator, std::string_view call) {
     for (deadline_.renew(); result == ncclInProgress; result = state_of(communicator)) {
       if (deadline_.passed()) fail(deadline_.complaint(std::string(call)));
@@ -170,8 +170,8 @@ class NcclTransport : public Transport {
     if (result != ncclSuccess) fail(describe(result, call));
   }
 
-  /// An abort waits for the GPU, where another communicator's kernel may spin until it is aborted too. So all must
-  /// begin together (github.com/pytorch/pytorch/issues/119797).
+  /// An abort waits for the GPU, where another communicator's kernel may spin until it is aborted too. So all aborts
+  /// must begin together (github.com/pytorch/pytorch/issues/119797).
   void abort_all() {
     std::vector<Group> open = std::exchange(groups_, {});
     std::erase_if(open, [](const Group& group) { return group.communicator == nullptr; });

@@ -12,7 +12,7 @@ namespace steptime::validate {
 inline constexpr std::string_view advice_without_gpu =
     "Without one, use --transport threads in one process, or --transport mpi under mpirun";
 
-/// Throws RunError, with that advice, if there are none.
+/// Throws RunError, with `advice_without_gpu`, if there are no GPUs.
 int count_gpus();
 
 struct NcclPlace {
@@ -21,7 +21,7 @@ struct NcclPlace {
   int local_rank = 0;
 };
 
-/// Overwrites the floats, which are the host's, with those of rank 0.
+/// Overwrites floats in host memory with those of rank 0.
 using Broadcast = std::function<void(Floats)>;
 
 /// Keeps a reference to `deadline`.
