@@ -28,7 +28,7 @@ Report answer(const RunRequest& request, const Caller& caller) {
   planning::BuiltScenario built{request.settings};
   built.scenario = frameworks::load_scenario(request.settings, built.reading);
   log.add(built.reading.warnings);
-  // The readers' errors name their own places, and later ones get the file's name here.
+  // Errors from reading the scenario already name their location. Later errors get the file's name here.
   return request.settings.root().located([&] {
     built.job = sim::build_job(built.scenario);
     const planning::Result result = planning::full_result(std::move(built), request.max_links);

@@ -11,10 +11,10 @@
 
 namespace steptime::report {
 
-/// What a caller lends to a request.
+/// The threads and callbacks that a caller provides for a request.
 struct Caller {
   Workers workers;
-  /// Hears of each note and warning as it arises, which may be long before the Report, or before an error.
+  /// Called with each note and warning as it arises, which may be long before the Report, or before an error.
   std::function<void(const Diagnostic&)> notify;
 };
 
@@ -25,7 +25,7 @@ struct RunRequest {
   bool advises = false;
   /// The real step time, whose gap to the prediction is to be explained.
   std::optional<Duration> measured;
-  /// Attaches the timeline, for Perfetto.
+  /// If true, the Report's attachment is the timeline, for Perfetto.
   bool traces = false;
 };
 
@@ -35,7 +35,7 @@ struct SweepRequest {
   std::vector<std::string> axes;
 };
 
-/// Its Report has the winner attached as a scenario, whose paths start from `folder`.
+/// The Report's attachment is the best configuration as a scenario, with paths relative to `folder`.
 struct PlanRequest {
   Settings settings;
   planning::PlanQuestion question;
@@ -45,30 +45,30 @@ struct PlanRequest {
 struct CompareRequest {
   std::array<std::string, 2> names;
   std::array<Settings, 2> sides;
-  /// With this, each side is planned first.
+  /// If this is set, each side is planned first, and the best configurations are compared.
   std::optional<planning::PlanQuestion> question;
 };
 
 struct MeasurementFiles {
   std::vector<NamedText> files;
-  /// Supplies what a log or a trace does not say.
+  /// A scenario that supplies what a log or a trace does not say (--scenario).
   std::optional<Value> site;
   std::vector<std::string> assignments;
   /// The names of the files that were found in folders, and not named by the user.
   std::set<std::string> found;
 };
 
-/// Its Report has the calibration file attached.
+/// The Report's attachment is the calibration file.
 struct CalibrateRequest {
   MeasurementFiles measurements;
   /// What the calibration lists as its sources.
   std::vector<std::string> sources;
 };
 
-/// It ranks the hosts or the ranks where the evidence allows, and otherwise lists every error.
+/// The Report ranks the hosts or the ranks where the evidence allows, and otherwise lists every prediction error.
 struct CheckRequest {
   MeasurementFiles measurements;
-  /// The error that is allowed, as a share. With one, a file that could not be used fails the check too.
+  /// The max relative error allowed. If it is set, a file that could not be used fails the check too.
   std::optional<double> tolerance;
 };
 

@@ -1,4 +1,4 @@
-// A scenario, in words.
+// Describes a scenario in words.
 #pragma once
 
 #include "core/report.hpp"
@@ -7,12 +7,12 @@
 
 namespace steptime::report {
 
-/// A label and a line each, for the model, the cluster and so on.
+/// Returns a row of a label and a line of text for the model, the cluster and so on.
 std::vector<Row> list_assumptions(const sim::Scenario& scenario, const sim::Prediction& prediction);
 std::string describe_range(const sim::StepRange& range);
-/// Such as "llama-3-8b on 64 x h100-sxm".
+/// Returns a title such as "llama-3-8b on 64 x h100-sxm".
 std::string title_of(const sim::Scenario& scenario);
-/// What a scenario has under `not_modelled`, as labelled lines.
+/// Returns a labelled row for each entry of a scenario's `not_modelled`.
 std::vector<Row> omission_rows(const std::vector<std::string>& not_modelled);
 void add_omissions(const std::vector<std::string>& not_modelled, Report& report);
 

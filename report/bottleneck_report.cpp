@@ -17,7 +17,7 @@ std::string_view in_words(sim::Category category) {
   return words.at(static_cast<std::size_t>(category));
 }
 
-/// What would shrink a category, of the things that the scenario does not do already.
+/// Lists the changes that would shrink a category of memory, leaving out those that the scenario already makes.
 std::vector<std::string_view> remedies(const sim::Scenario& scenario, const sim::Prediction& prediction,
                                        sim::Category category) {
   const sim::Parallelism& parallel = scenario.parallel;

@@ -49,7 +49,7 @@ Chart memory_over_step(const sim::Prediction& prediction) {
   const sim::Program& program = prediction.job.programs[prediction.job.program_of_rank[rank]];
   const std::vector<sim::Span>& spans = prediction.simulation.timeline.of_rank(rank);
   const Duration step = std::max(prediction.step_time, Duration(1));
-  // The highest in each equal stretch of the step at which a task begins.
+  // The step is split into equal segments. This keeps the peak memory of each segment in which a compute task begins.
   std::map<int, sim::MemoryUse> highest;
   sim::MemoryUse level = program.resident_use();
   for (sim::TaskId id = 0; id < length(program.tasks); ++id) {

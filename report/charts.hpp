@@ -1,4 +1,4 @@
-// Pictures of predictions.
+// Charts of predictions.
 #pragma once
 
 #include "core/report.hpp"
@@ -8,11 +8,11 @@ namespace steptime::report {
 
 using NamedPredictions = std::vector<std::pair<std::string, const sim::Prediction*>>;
 
-// A bar for each prediction.
+// These two charts have a bar for each prediction.
 Chart time_chart(const NamedPredictions& predictions);
 Chart peak_memory_chart(const NamedPredictions& predictions);
 
-/// Of the fullest rank, by category.
+/// Charts the memory of the fullest rank over the step, by category.
 Chart memory_over_step(const sim::Prediction& prediction);
 Chart link_chart(const sim::Prediction& prediction);
 

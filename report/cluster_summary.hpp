@@ -6,7 +6,7 @@
 
 namespace steptime::report {
 
-/// Such as "8 x h100-sxm in 1 node; nvswitch at 450 GB/s a GPU".
+/// Returns a summary such as "8 x h100-sxm in 1 node; nvswitch at 450 GB/s per GPU".
 std::string describe(const topologies::Cluster& cluster);
 
 }  // namespace steptime::report

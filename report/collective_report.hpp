@@ -8,7 +8,8 @@
 
 namespace steptime::report {
 
-/// The text has the columns of nccl-tests and then what was chosen, or else the walk, chunk by chunk.
+/// The text has the columns of nccl-tests, followed by the chosen algorithm and protocol. If there is a `walk`, the
+/// text shows it chunk by chunk instead.
 Report collective_report(const topologies::Cluster& cluster, const sim::CollectiveSweep& sweep,
                          const std::optional<sim::CollectiveWalk>& walk, bool lists_links);
 

@@ -47,7 +47,7 @@ class SideBySide {
   SideBySide(const planning::Contrast& contrast, std::string heading)
       : contrast_(contrast), rows_{{std::move(heading), "A", "B", "change"}} {}
 
-  /// `value` takes a Result. A row of zeros is left out.
+  /// Adds a row, unless both sides are zero. `value` reads the quantity from a Result, and `spell` formats it.
   template <class Read, class Spell>
   void add(std::string_view name, Read value, Spell spell) {
     const auto first = value(contrast_.sides[0]);

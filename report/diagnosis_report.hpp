@@ -1,4 +1,4 @@
-// What `check` says of which host is bad, and of which rank the others wait for.
+// The reports of `check` that say which host is slow, and which rank the others wait for.
 #pragma once
 
 #include "core/report.hpp"

@@ -13,7 +13,8 @@ inline constexpr auto file_kinds =
     vocabulary<FileKind>("kind of file", "scenario", "cluster", "Graphviz graph", "JSON Schema", "calibration",
                          "timeline from steptime", "sweep's table", "web page");
 
-/// Throws InputError if `path` is a file that holds anything else. `override` is how the caller lets a user insist.
+/// Throws InputError if `path` is a file that holds anything but `kind`. `override` names the option that lets the user
+/// replace the file anyway, such as "--force".
 void refuse_other_kind(const std::filesystem::path& path, FileKind kind, std::string_view override);
 
 }  // namespace steptime::report

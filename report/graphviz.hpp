@@ -6,7 +6,7 @@
 
 namespace steptime::report {
 
-/// The cluster's graph in the DOT language, with a box round each node. Parallel cables are one edge.
+/// Returns the cluster's graph in the DOT language, with a box round each node. Parallel cables are one edge.
 std::string graphviz_text(const topologies::Cluster& cluster, bool with_rates);
 
 }  // namespace steptime::report

@@ -21,7 +21,8 @@ char letter_of(const sim::Task& task) {
                                                                                                     : 'c';
 }
 
-/// A column shows what fills most of it. Where work is sparse, the same share of the columns is drawn.
+/// One line of the timeline. Each column shows the activity that fills most of it. Where work is sparse, the share of
+/// columns drawn equals the share of time that is busy.
 class TextLane {
  public:
   TextLane(Duration full_width, int columns) : full_width_(std::max(full_width, Duration(1))), columns_(columns) {}

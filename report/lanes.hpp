@@ -11,9 +11,10 @@ namespace steptime::report {
 inline constexpr std::string_view lanes_legend =
     "F forward, B backward, r recompute, O optimizer, c copy, R reduce, G gather, = other, . waiting";
 
-/// The rank's compute, and its communication, as `columns` letters each that span `full_width` of time.
+/// Returns two strings, for the rank's compute and its communication. Each has `columns` letters that together span
+/// `full_width` of time.
 std::array<std::string, 2> lane_letters(const sim::Prediction& prediction, Rank rank, Duration full_width, int columns);
-/// The same as two lines that fill the screen.
+/// Returns the lanes of `lane_letters` as two labelled lines that fill the screen.
 std::string lanes_text(const sim::Prediction& prediction, Rank rank, Duration full_width);
 
 }  // namespace steptime::report

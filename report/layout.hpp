@@ -11,16 +11,16 @@ namespace steptime::report {
 
 inline constexpr std::size_t screen_width = 100;
 
-/// `label`, padded to `indent`, and then `text` folded into the rest of the screen. Ends with a newline.
+/// Returns `label` padded to `indent`, followed by `text` wrapped to the rest of the screen and a newline.
 std::string paragraph(std::string_view label, std::string_view text, std::size_t indent);
 
 /// `alignment` has a '<' or a '>' for each column.
 std::string table(const std::vector<Row>& rows, std::string_view alignment, std::string_view margin = {});
 
-/// To one decimal place.
+/// Formats a share as a percentage with one decimal place.
 std::string percent(double share);
 
-/// A bar of `share` of 20 characters.
+/// Returns a bar of '#' characters, which is 20 long for a share of 1.
 std::string bar(double share);
 
 }  // namespace steptime::report

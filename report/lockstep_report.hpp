@@ -1,4 +1,4 @@
-// What `run` says of a job that hangs, or that mixes its buffers.
+// The parts of `run`'s report for a job that hangs, or whose mismatched collectives silently mix buffers.
 #pragma once
 
 #include "core/json.hpp"
@@ -6,7 +6,7 @@
 
 namespace steptime::report {
 
-/// Such as "ranks 0-4, 6 and 8". The ranks ascend.
+/// Returns text such as "ranks 0-4, 6, 8". `ranks` must be in ascending order.
 std::string describe_ranks(const std::vector<Rank>& ranks);
 std::string describe(const sim::BufferMismatch& mismatch);
 

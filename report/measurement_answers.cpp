@@ -1,4 +1,4 @@
-// The answers that read measurements.
+// Answers the requests that read measurements: `calibrate` and `check`.
 
 #include "report/answer.hpp"
 #include "report/diagnosis_report.hpp"
@@ -60,7 +60,7 @@ Report answer(CheckRequest request, const Caller& caller) {
   const std::optional<validate::HostRanking> hosts =
       validate::rank_hosts(comparisons, request.tolerance.value_or(default_shortfall));
   if (hosts || !evidence.traces.empty()) {
-    // People then want the ranking alone, while the JSON keeps every error too.
+    // The text then shows only the ranking, while the JSON keeps every prediction error too.
     Json data = std::move(report.data);
     report = hosts ? hosts_report(*hosts) : ranks_report(validate::compare_ranks(evidence.traces));
     data.update(report.data);

@@ -7,10 +7,10 @@
 
 namespace steptime::report {
 
-/// Such as "all_reduce on 2 x 8 h100-sxm under nccl".
+/// Returns text such as "all_reduce on 2 x 8 h100-sxm, nccl".
 std::string describe(const validate::Measurement& measurement);
 
-/// Marks the points that are further off than `tolerance`, which is a share.
+/// Marks the points whose relative error exceeds `tolerance`.
 Report check_report(const std::vector<validate::Comparison>& comparisons, std::optional<double> tolerance);
 Report fit_report(const validate::Fit& fit);
 

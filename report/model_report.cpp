@@ -14,7 +14,7 @@
 namespace steptime::report {
 namespace {
 
-/// Puts * for each part of a dotted name that is a number.
+/// Replaces each numeric part of a dotted name with *.
 std::string without_numbers(const std::string& name) {
   std::string pattern;
   for (std::size_t start = 0; start <= name.size();) {

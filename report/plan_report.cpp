@@ -17,7 +17,7 @@ namespace {
 
 using Question = planning::Plans::Question;
 
-/// Such as "h100-sxm (dgx-h100) at 2.5".
+/// Returns the GPU, the system and the price per GPU-hour, as in "h100-sxm (dgx-h100) at 2.5".
 std::string offer_of(const planning::Result& result) {
   const std::optional<Value> system = result.settings.stated("cluster.preset");
   return fmt::format("{}{} at {:g}", result.scenario.platform.cluster.gpu().name,
@@ -39,7 +39,7 @@ struct OptionWord {
   std::string_view meaning;
 };
 
-/// What else tells two rows apart.
+/// Returns the words for the table's "options" column, which show differences that no other column does.
 std::vector<OptionWord> option_words(const planning::Result& result) {
   const sim::Parallelism& parallel = result.scenario.parallel;
   std::vector<OptionWord> words;

@@ -1,4 +1,4 @@
-// The answers that simulate many scenarios.
+// Answers the requests that simulate many scenarios: `sweep`, `plan` and `compare`.
 
 #include "report/answer.hpp"
 #include "report/planning_report.hpp"

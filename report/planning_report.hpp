@@ -9,11 +9,11 @@
 
 namespace steptime::report {
 
-/// Its `scenario`, and the main keys of `run`'s result.
+/// Returns the JSON of `run` for this result, plus its `scenario` and `gpus`.
 Json result_json(const planning::Result& result);
-/// Such as "pytorch fsdp, tensor 2".
+/// Returns text such as "pytorch fsdp, tensor 2".
 std::string describe_layout(const planning::Result& result);
-/// The parts of the step that differ most, as in "120 ms less recompute and 30 ms more exposed communication".
+/// Names the parts of the step that differ most, as in "120 ms less recompute, 30 ms more exposed communication".
 std::string describe_gap(const planning::Result& one, const planning::Result& other);
 
 Report plan_report(const planning::Plans& plans);

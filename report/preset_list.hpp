@@ -8,8 +8,8 @@
 
 namespace steptime::report {
 
-/// An empty `kind` gives the names of every kind; one kind comes with descriptions. Throws InputError on an unknown
-/// kind.
+/// Lists the presets of one kind with their descriptions. If `kind` is empty, the text lists only the names, for every
+/// kind. Throws InputError on an unknown kind.
 Report presets_report(std::string_view kind);
 
 }  // namespace steptime::report

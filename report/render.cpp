@@ -48,7 +48,7 @@ Json part_data(const Report::Lanes& lanes) { return {{"lanes", lanes.rows}, {"se
 
 std::string render_text(const Report& report) {
   std::string text;
-  // Labelled lines in a row make one block, and a blank line parts all others.
+  // Consecutive labelled lines make one block, and a blank line separates all other parts.
   bool follows_label = false;
   for (const auto& [content, medium] : report.parts) {
     if (medium == Report::Medium::html) continue;
@@ -94,7 +94,8 @@ void require_html() {
 
 std::string render_html(const Json& page) {
   require_html();
-  // All of the user's words are in this data, which can close no tag, and which the script only ever sets as text.
+  // All text from the user is in this data. Escaping '<' keeps it from closing a tag, and the page's JavaScript only
+  // ever sets it as text.
   std::string data;
   for (const char letter : compact_text(page)) data += letter == '<' ? "\\u003c" : std::string(1, letter);
   const Catalog files = html_files();

@@ -21,7 +21,7 @@ constexpr std::size_t label_indent = 12;
 constexpr int drawn_stages = 8;
 constexpr int drawn_columns = 1000;
 
-/// Draws `ranks`, and the first of each of some stages.
+/// Draws the timelines of `ranks`, and of the first rank of up to `drawn_stages` evenly spaced pipeline stages.
 void draw_timeline(const sim::Scenario& scenario, const sim::Prediction& prediction, std::set<Rank> ranks,
                    Report& report) {
   const int stages = scenario.parallel.stages();
@@ -114,7 +114,7 @@ std::string describe_rates(const planning::Result& result) {
   return fmt::format("{}", fmt::join(rates, ", "));
 }
 
-/// The figures at the top of the answer. A new one is one more call of `report.figure`.
+/// Adds the figures at the top of the report. To add a figure, add a call to `report.figure`.
 void add_figures(const planning::Result& result, Report& report) {
   const sim::Prediction& prediction = result.prediction;
   const sim::StepRange& range = result.range;

@@ -8,15 +8,15 @@ namespace steptime::report {
 struct RunReportOptions {
   /// Lists rank 0's collectives.
   bool collectives = false;
-  /// Lists the busiest links, which the JSON always does.
+  /// Lists the busiest links in the text. The JSON always has them.
   bool links = false;
   /// Adds the charts, which need the result's Programs and Timeline.
   bool draws = false;
 };
 
-/// As text it is one screen, unless options add lists.
+/// The report's text fits one screen, unless `options` add lists.
 Report run_report(const planning::Result& result, const RunReportOptions& options = {});
-/// What the prediction warns of, besides what reading its scenario did.
+/// Returns the prediction's warnings, which do not include those from reading its scenario.
 std::vector<std::string> run_warnings(const sim::Prediction& prediction);
 
 }  // namespace steptime::report

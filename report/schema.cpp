@@ -54,7 +54,7 @@ Json rule_schema(const KeyRule& rule) {
     case RuleKind::text:
       return {{"type", types_or_null("string")}};
     case RuleKind::name:
-      // Names are matched loosely, and some may be paths, so an editor only offers them.
+      // Names are matched loosely, and some may be paths, so the schema only suggests them.
       return {{"type", types_or_null("string")}, {"examples", names_in(rule)}};
     case RuleKind::choice: {
       Json words = names_in(rule);
@@ -78,7 +78,7 @@ Json object_schema(const KeyGroup& group) {
   return schema;
 }
 
-/// No preset lies beneath an entry of a list, so it must state its required keys itself.
+/// An entry of a list inherits from no preset, so it must state its required keys itself.
 Json entry_schema(const KeyGroup& group) {
   Json schema = object_schema(group);
   for (const KeyBase* member : group.members()) {
@@ -161,7 +161,8 @@ std::string form_in_words(const KeyGroup& group) {
   return group.shorthand().empty() ? "An object" : fmt::format("An object, or just its `{}`", group.shorthand());
 }
 
-/// Adds a group's table, and then those of its members. `first_headings` has where each table has appeared already.
+/// Adds a group's table, and then its members' tables. `first_headings` maps each table to the heading under which it
+/// first appeared, so that a repeat can refer there.
 void add_reference(const KeyGroup& group, const std::string& heading,
                    std::map<std::string, std::string>& first_headings, std::string& page) {
   const bool has_cases = group.form() == Form::cases;

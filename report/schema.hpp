@@ -1,4 +1,4 @@
-// The scenario's declared keys, for editors and for people.
+// Describes the scenario's declared keys, as a JSON Schema for editors and a reference page for people.
 #pragma once
 
 #include <string>
@@ -8,7 +8,7 @@
 namespace steptime::report {
 
 Json scenario_schema();
-/// The text of docs/reference.md.
+/// Returns the text of docs/reference.md.
 std::string scenario_reference();
 
 }  // namespace steptime::report

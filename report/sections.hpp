@@ -13,17 +13,17 @@
 namespace steptime::report {
 
 std::string period_text(double seconds);
-/// A label and a line each.
+/// Returns the rows about the whole training run, each a label and a line of text.
 std::vector<Row> job_lines(const sim::Scenario& scenario, const sim::Prediction& prediction,
                            const planning::TimeToTrain& job);
 Json job_json(const planning::TimeToTrain& job);
 
-/// One sentence, to follow the word "Calibration".
+/// Returns one sentence, to follow the label "Calibration".
 std::string coverage_text(const sim::CalibrationCoverage& coverage);
 Json coverage_json(const sim::CalibrationCoverage& coverage);
 std::vector<std::string> coverage_warnings(const sim::CalibrationCoverage& coverage);
 
-/// The share of the period for which it is full.
+/// Returns the share of `period` for which the link is saturated.
 double utilisation(const sim::LinkTraffic& link, Duration period);
 std::string links_text(const sim::Traffic& traffic, Duration period);
 Json links_json(const sim::Traffic& traffic, Duration period);

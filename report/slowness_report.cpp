@@ -9,12 +9,12 @@ namespace {
 
 struct CauseWords {
   std::string_view name;
-  /// With a place for its size, if it has one.
+  /// A format string for the cause's size, or empty if the cause has no size.
   std::string_view size;
   std::string_view test;
 };
 
-/// In the order of Suspect::Cause.
+/// The entries are in the order of Suspect::Cause.
 constexpr std::array<CauseWords, planning::causes.words.size()> cause_words{{
     {"a fallback to TCP", "at {} per node",
      "run with NCCL_DEBUG=INFO, and look for NET/Socket in place of NET/IB or a plugin"},

@@ -17,7 +17,7 @@ namespace {
 
 constexpr int max_sweep_warnings = 10;
 
-/// Rows whose throughput can be compared differ only in the size of their clusters.
+/// Returns a key that is equal for rows that differ only in cluster size, whose throughput can be compared.
 std::string scaling_group(const Json& row) {
   Json others = row["varied"];
   for (const char* key : {"cluster.nodes", "cluster.gpus_per_node"}) others.erase(key);
@@ -42,7 +42,7 @@ void add_scaling_efficiency(Json& rows) {
     row["scaling_efficiency"] = counts(row) ? Json(rate_of_gpu(row) / smallest.at(scaling_group(row)).second) : Json();
 }
 
-/// Until now, each row's `defaults` has held them all.
+/// Reduces each row's `defaults`, which starts with all of them, to those that differ between rows.
 void keep_changing_defaults(Json& rows) {
   std::map<std::string, std::set<std::string>> values;
   for (const Json& row : rows) {
@@ -69,7 +69,7 @@ Json sweep_row(const Settings& settings, const std::vector<std::string>& changes
     sim::Reading reading = run.reading;
     const Json written = leaves_of(changed.json());
     const Json resolved = leaves_of(*reading.resolved);
-    // As "precision": "fp8" names precision.compute.
+    // A shorthand counts as stating the key that it stands for, as "precision": "fp8" states precision.compute.
     const auto names_it = [&](const std::string& key) {
       return written.value(key.substr(0, key.rfind('.')), Json()) == resolved[key];
     };

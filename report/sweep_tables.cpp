@@ -24,7 +24,7 @@ bool any_has(const Json& records, const char* key) {
   return std::ranges::any_of(records, [&](const Json& record) { return record[key].is_number() && record[key] != 0; });
 }
 
-/// A spreadsheet would run text that begins like a formula.
+/// Escapes a cell. Text that begins like a formula gets a leading quote, or a spreadsheet would run it.
 std::string csv_cell(const Json& value) {
   std::string text = cell_text(value);
   if (value.is_string() && text.find_first_of("=+-@\t\r") == 0) text.insert(0, 1, '\'');
@@ -67,7 +67,7 @@ std::vector<Column> columns_of(const Json& records, bool scales) {
   return columns;
 }
 
-/// The varied key with the most values, or the count of nodes.
+/// Chooses the x axis: `cluster.nodes` if it has over two values, and otherwise the varied key with the most values.
 std::string choose_axis(const Json& rows) {
   std::string best;
   std::size_t max = 0;
@@ -80,7 +80,8 @@ std::string choose_axis(const Json& rows) {
   return best;
 }
 
-/// A curve for each combination of the other keys. Rows that do not fit leave gaps, unless it is of their memory.
+/// Draws a curve for each combination of the varied keys other than the x axis. Rows that do not fit in memory leave
+/// gaps, except in the chart of memory.
 Chart curves_of(const Json& rows, const Json& records, const std::string& key, const std::string& title, double scale) {
   const std::string axis = choose_axis(rows);
   Chart chart{Chart::Kind::lines, axis, title};

@@ -10,7 +10,7 @@ namespace {
 
 constexpr int max_processes = 64;
 
-/// Whole nanoseconds, as Perfetto keeps them, so that rounding cannot make neighbours overlap.
+/// Truncates to whole nanoseconds, as Perfetto stores them, so that rounding cannot make neighbouring slices overlap.
 Count in_nanoseconds(Duration time) { return time.count() / nanoseconds(1).count(); }
 
 class TraceWriter {
@@ -104,7 +104,7 @@ class TraceWriter {
   const sim::Job& job_;
   const sim::Simulation& simulation_;
   int process_ = 0;
-  /// Those that it uses.
+  /// The streams that the current process's rank uses.
   std::vector<int> streams_;
   std::string events_;
 };

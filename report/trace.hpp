@@ -6,11 +6,11 @@
 
 namespace steptime::report {
 
-/// How every timeline begins, which tells it from a profiler's trace.
+/// Every timeline from steptime begins with this text, which tells it from a profiler's trace.
 inline constexpr std::string_view trace_opening = "{\"displayTimeUnit\": \"ms\", \"traceEvents\": [\n";
 
-/// The step in Chrome's trace format, which Perfetto opens: a process for each class of ranks (the first 64), a thread
-/// for each stream, and a counter of memory.
+/// Returns the step in Chrome's trace format, which Perfetto opens. It has a process for each class of ranks that
+/// behave alike (the first 64), a thread for each stream, and a counter of memory.
 std::string trace_text(const sim::Prediction& prediction);
 
 }  // namespace steptime::report
