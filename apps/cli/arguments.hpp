@@ -9,9 +9,9 @@
 
 namespace steptime::cli {
 
-/// Each command reads those that it offers.
+/// The options of all commands. Each command reads only the options that it offers.
 struct Arguments {
-  /// A scenario, a model or a kind of preset.
+  /// What the command acts on: a scenario, a model, a lesson or a kind of preset.
   std::string subject;
   std::vector<std::string> files;
   std::vector<std::string> assignments;
@@ -36,7 +36,7 @@ struct Arguments {
   std::string html;
   std::string trace;
   std::string output;
-  /// What the command writes to `output`.
+  /// The kind of file that the command writes to `output`.
   report::FileKind output_kind = report::FileKind::scenario;
   bool force = false;
   std::string export_folder;

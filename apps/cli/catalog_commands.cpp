@@ -13,7 +13,8 @@
 namespace steptime::cli {
 namespace {
 
-/// A scenario whose `model` is what the user named: a preset, a count, a config or a scenario's own.
+/// Returns a scenario whose `model` is what the user named: a preset, a parameter count, a Hugging Face config or the
+/// model of a scenario file.
 Value scenario_around(const std::string& subject, const Console& console) {
   const Origin origin{"command line"};
   std::error_code error;

@@ -4,9 +4,9 @@
 
 namespace steptime::cli {
 
-/// The whole `steptime` program. `words` leave out its name. Returns the exit status.
+/// Runs the whole `steptime` program, and returns its exit status. `words` are the arguments after the program's name.
 int run_command_line(const std::vector<std::string>& words, const Console& console);
-/// The same on the process's own streams and signals.
+/// Calls `run_command_line` on the process's own streams, and installs the signal handlers.
 int run_program(const std::vector<std::string>& words);
 
 }  // namespace steptime::cli

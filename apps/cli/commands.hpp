@@ -14,9 +14,9 @@ class CommandLine {
   CommandLine(const CommandLine&) = delete;
   CommandLine& operator=(const CommandLine&) = delete;
 
-  /// What the options fill in.
+  /// Returns the struct that the options fill in.
   Arguments& arguments() { return arguments_; }
-  /// `examples` end its help.
+  /// Adds a subcommand, whose help ends with `examples`.
   CLI::App& add_command(const std::string& name, const std::string& description, Action action,
                         const std::string& examples);
   ExitStatus run(const std::vector<std::string>& words, const Console& console);
@@ -27,14 +27,14 @@ class CommandLine {
   Action action_ = nullptr;
 };
 
-// Options that several families have.
+// Options that several families of commands share.
 void add_assignments(CLI::App& command, Arguments& arguments);
 void add_html(CLI::App& command, Arguments& arguments);
 void add_output(CLI::App& command, Arguments& arguments, report::FileKind kind, const std::string& description);
 void add_threads(CLI::App& command, Arguments& arguments);
 void add_scenario_file(CLI::App& command, Arguments& arguments);
 
-// The families, each in its file.
+// Each of these adds one family of commands, and is defined in a file of its own.
 void add_scenario_commands(CommandLine& line);
 void add_planning_commands(CommandLine& line);
 void add_import_commands(CommandLine& line);

@@ -13,7 +13,7 @@
 namespace steptime::cli {
 namespace {
 
-/// A file that differs may hold a student's work, so it stays.
+/// Writes a lesson's scenarios to `folder`. An existing file that differs may hold a student's work, so it is kept.
 void export_scenarios(const lessons::LessonResult& lesson, const std::filesystem::path& folder,
                       const Console& console) {
   std::error_code error;

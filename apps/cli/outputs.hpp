@@ -1,4 +1,4 @@
-// Where results go.
+// Checks output paths, and writes results to files and the terminal.
 #pragma once
 
 #include "apps/cli/arguments.hpp"
@@ -12,16 +12,16 @@ namespace steptime::cli {
 /// Refuses, before any work is done, outputs that would replace an input, each other or a file of another kind, or
 /// that cannot be made. The inputs are the files on the command line, and `further_inputs`.
 void prepare_outputs(const Arguments& arguments, std::vector<std::string> further_inputs = {});
-/// Loads a scenario with --set on top, and prepares the outputs, which may not replace a file that it names either.
+/// Loads a scenario with --set on top, and prepares the outputs. No output may replace a file that the scenario names.
 Settings prepare_scenario(const std::string& file, const Arguments& arguments, const Console& console);
 
 /// Writes the page if --html asks for it, and prints the report unless something else went to standard output.
 ExitStatus deliver(const Arguments& arguments, const Console& console, const Report& report);
-/// The report as JSON if --json asks for that, and otherwise as text.
+/// Returns the report as JSON if --json asks for that, and otherwise as text.
 std::string rendered(const Arguments& arguments, const Report& report);
 void write_page(const Arguments& arguments, const Console& console, const Report& report);
 
-/// Lends a request the threads that -j allows, prints its notes and warnings, and shows its progress on a terminal.
+/// Gives a request the threads that -j allows, prints its notes and warnings, and shows its progress on a terminal.
 class TerminalCaller {
  public:
   TerminalCaller(const Arguments& arguments, const Console& console);

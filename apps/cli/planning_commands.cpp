@@ -1,4 +1,4 @@
-// `sweep`, `plan` and `compare`, which simulate many.
+// `sweep`, `plan` and `compare`, which simulate many scenarios.
 #include <filesystem>
 
 #include <fmt/format.h>

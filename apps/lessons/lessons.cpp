@@ -32,7 +32,7 @@ constexpr std::array<Lesson, 10> lessons{{{"gradients", teach_gradients},
 
 Value file_of(std::string_view lesson) { return Catalog(lesson_presets(), "lessons", "lesson").load(lesson); }
 
-/// A lesson may name another in place of a scenario.
+/// Returns a lesson's scenario. A lesson's file may instead name another lesson, whose scenario it then uses.
 Value scenario_of(std::string_view lesson) {
   const Value scenario = file_of(lesson).member("scenario").value();
   return scenario.is_text() ? scenario_of(scenario.text()) : Value(scenario.json(), {fmt::format("lesson {}", lesson)});

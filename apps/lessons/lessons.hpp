@@ -15,12 +15,12 @@ struct LessonResult {
   std::string name;
   std::string title;
   Report report;
-  /// Those that it ran, as layers, by name.
+  /// The settings of each scenario that the lesson ran, keyed by name.
   std::map<std::string, Settings> scenarios;
   std::vector<std::string> warnings;
 };
 
-/// Each lesson's number, name and title, in order.
+/// Returns each lesson's number, name and title, in order.
 std::vector<Row> list_lessons();
 /// `name` may be a number. Throws InputError.
 LessonResult run_lesson(const std::string& name, const std::vector<std::string>& assignments);

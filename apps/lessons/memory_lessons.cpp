@@ -54,7 +54,7 @@ void teach_zero(Workbench& bench, Report& report) {
   struct Stage {
     const char* strategy;
     const char* formula;
-    /// Bytes for each parameter.
+    /// In bytes per parameter: `whole` is the state that stays unsharded, and `sent` is what a rank sends in a step.
     double whole;
     double sent;
   };

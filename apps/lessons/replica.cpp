@@ -69,7 +69,7 @@ void Replica::write_share(FloatVector Holding::*member, FloatVector& all) const 
 void Replica::write_weights(FloatVector& all) const { write_share(&Holding::master, all); }
 void Replica::write_gradient(FloatVector& all) const { write_share(&Holding::gradient, all); }
 
-/// The bucket that the task names, or else all of them.
+/// Returns the holding of the bucket that the task names, or else all holdings.
 std::vector<Replica::Holding*> Replica::holdings_of(const sim::Task& task) {
   std::vector<Holding*> all;
   for (Holding& holding : holdings_) {
@@ -171,7 +171,7 @@ bool Replica::is_at_target() {
   return mean_squared_error(course_.shape, all, course_.unseen) <= *course_.recipe.target_loss;
 }
 
-/// Adam (Kingma and Ba, arXiv 1412.6980), or SGD with momentum.
+/// Applies Adam (Kingma and Ba, arXiv 1412.6980), or SGD with momentum.
 void Replica::update() {
   ++updates_;
   const bool is_adam = course_.scenario.training.optimizer.states > 1;

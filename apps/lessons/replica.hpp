@@ -1,7 +1,7 @@
 // One rank of a real training run: what each task of its Program means for the small network.
 //
-// A rank that updates only a shard wipes its whole weights at the update, so only the Program's gathers bring them
-// back.
+// A rank that updates only a shard overwrites its unsharded weights with NaN at the update, so only the Program's
+// gathers bring them back.
 #pragma once
 
 #include <map>
@@ -13,13 +13,13 @@
 
 namespace steptime::lessons {
 
-/// What all ranks read, and none changes.
+/// The read-only inputs of a training run, which all ranks share.
 struct Course {
   const sim::Scenario& scenario;
   const Recipe& recipe;
   NetworkShape shape;
   std::vector<sim::Bucket> buckets;
-  /// By the name of its block.
+  /// Each layer's index, keyed by the name of its block.
   std::map<std::string, int> layers;
   Examples examples;
   Examples unseen;
@@ -33,14 +33,15 @@ class Replica {
   /// Returns false, and makes no update, once the loss is at the target.
   bool run_step(const sim::Program& program);
 
-  // Each fills in this rank's share of all the layers.
+  // These write this rank's shard into `all`, which covers all the layers.
   void write_weights(FloatVector& all) const;
   void write_gradient(FloatVector& all) const;
-  /// Of all the weights that its layers have run with.
+  /// Returns a hash of all the weights that this rank's forward passes have used.
   Seed fingerprint() const { return fingerprint_; }
 
  private:
-  /// One bucket's numbers. The first two are whole, and the others cover only what this rank updates.
+  /// One bucket's state. `weights` and `unsummed` cover the whole bucket, and the other vectors cover only the shard
+  /// that this rank updates.
   struct Holding {
     const sim::Bucket* bucket;
     FloatVector weights;
@@ -72,14 +73,14 @@ class Replica {
   int ranks_;
   int shards_;
   std::vector<Holding> holdings_;
-  /// By layer: its holding, and where it starts there.
+  /// For each layer, the index of its holding and its offset in that holding.
   std::vector<std::pair<int, std::size_t>> places_;
 
   Count micro_batches_ = 0;
   int updates_ = 0;
   Count epoch_ = -1;
   std::vector<int> order_;
-  /// Each layer's input, and last the output.
+  /// Each layer's input, followed by the network's output.
   std::vector<FloatVector> values_;
   FloatVector targets_;
   FloatVector slope_;

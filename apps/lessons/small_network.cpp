@@ -7,7 +7,7 @@
 namespace steptime::lessons {
 namespace {
 
-/// Any seed but a student's would do.
+/// The seed of the fixed network that makes the targets. Any seed that no trained network starts from would do.
 constexpr Seed teacher_seed = ~Seed{0};
 constexpr double label_noise = 0.2;
 

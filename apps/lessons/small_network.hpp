@@ -24,11 +24,12 @@ struct NetworkShape {
 /// `values` and the result have a row of `width` for each example.
 FloatVector forward_layer(const NetworkShape& shape, int layer, std::span<const float> weights,
                           const FloatVector& values);
-/// From the loss's slope at the layer's output, adds to `gradient` and returns the slope at the layer before's output.
+/// `slope` is the loss's gradient at this layer's output. Adds the weights' gradient to `gradient`, and returns the
+/// loss's gradient at the previous layer's output, before its tanh.
 FloatVector backward_layer(const NetworkShape& shape, std::span<const float> weights, const FloatVector& input,
                            const FloatVector& slope, std::span<float> gradient);
 
-/// All layers, one after another.
+/// Returns the weights of all layers, one layer after another.
 FloatVector initial_weights(const NetworkShape& shape, Seed seed);
 
 struct Examples {
@@ -36,7 +37,7 @@ struct Examples {
   FloatVector targets;
 };
 
-/// The examples numbered from `first`. The same number gives the same example.
+/// Returns `count` examples, numbered from `first`. The same number always gives the same example.
 Examples make_examples(const NetworkShape& shape, int first, int count);
 double mean_squared_error(const NetworkShape& shape, std::span<const float> weights, const Examples& examples);
 

@@ -11,7 +11,7 @@
 namespace steptime::lessons {
 namespace {
 
-/// What the textbook formulas are made of, in bytes and seconds.
+/// The inputs of the textbook formulas, in bytes and seconds.
 struct Textbook {
   Textbook(const sim::Scenario& scenario, const sim::Prediction& prediction)
       : ranks(scenario.platform.cluster.ranks()),

@@ -87,7 +87,7 @@ void teach_conditional_collective(Workbench& bench, Report& report) {
   report.show(findings);
 }
 
-/// The fewest at any of the learning rates.
+/// Returns the fewest steps that reach the target loss at any of several learning rates, or nullopt if no rate does.
 std::optional<int> steps_to_target(const sim::Scenario& scenario, Recipe recipe) {
   std::optional<int> best;
   for (const double rate : {0.02, 0.04, 0.01, 0.005, 0.08}) {
@@ -104,7 +104,7 @@ struct BatchCurve {
   double steps(double batch) const { return min_steps * (1 + critical_batch / batch); }
 };
 
-/// By least squares on the logarithms.
+/// Fits the curve by least squares on the logarithms of the step counts.
 BatchCurve fit_curve(const std::map<Count, double>& steps) {
   BatchCurve best;
   double min = HUGE_VAL;

@@ -18,15 +18,15 @@ class Workbench {
     sim::Prediction prediction;
   };
 
-  /// `assignments` are the student's.
+  /// `assignments` are the student's --set options.
   Workbench(Value scenario, std::vector<std::string> assignments)
       : base_(sim::scenario_settings(std::move(scenario), assignments)), assignments_(std::move(assignments)) {}
 
-  /// The lesson's scenario as the student has set it, for a lesson to take sizes from.
+  /// Returns the lesson's scenario with the student's changes, for a lesson to take sizes from.
   sim::Scenario base() const { return frameworks::load_scenario(base_); }
-  /// The same with the lesson's own changes on top, which is exported under `name`.
+  /// Returns the base scenario with the lesson's own changes on top, and records it for export under `name`.
   sim::Scenario vary(const std::string& name, const std::vector<std::string>& changes);
-  /// Throws InputError if it hangs.
+  /// Calls `vary` and simulates the result. Throws InputError if the job hangs.
   Trial simulate(const std::string& name, const std::vector<std::string>& changes);
 
   /// The settings of each scenario, by its name.
@@ -41,9 +41,9 @@ class Workbench {
   std::map<std::string, std::size_t> changed_;
 };
 
-/// Draws rank 0 of each under its caption, all to one scale.
+/// Draws rank 0's timeline of each prediction under its caption, all to one scale.
 void draw_steps(const std::vector<std::pair<std::string, sim::Prediction>>& steps, Report& report);
-/// Such as "+3.1%".
+/// Returns by how much `value` exceeds `expected`, as in "+3.1%".
 std::string excess_text(double value, double expected);
 
 // The lessons. Each has a file of the same name in presets/lessons.
@@ -58,7 +58,7 @@ void teach_silent_failures(Workbench& bench, Report& report);
 void teach_straggler(Workbench& bench, Report& report);
 void teach_critical_batch(Workbench& bench, Report& report);
 
-/// The first lesson's scenario, for other lessons that train.
+/// Returns the first lesson's scenario, for other lessons that train.
 sim::Scenario small_network_scenario(const std::vector<std::string>& changes);
 
 }  // namespace steptime::lessons

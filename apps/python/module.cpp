@@ -24,7 +24,7 @@ namespace {
 namespace nb = nanobind;
 
 using Words = std::vector<std::string>;
-/// A path, or a name and the text that it stands for.
+/// An input, given as either a path with no text, or a name and the text itself.
 using Source = std::pair<std::string, std::optional<std::string>>;
 
 Settings settings_of(const Source& source, const Words& assignments) {
@@ -32,7 +32,7 @@ Settings settings_of(const Source& source, const Words& assignments) {
   return sim::scenario_settings(text ? Value::from_text(*text, {name}) : Value::from_file(name), assignments);
 }
 
-/// So that Ctrl-C stops long work.
+/// Returns workers that check for Python signals as they progress, so that Ctrl-C stops long work.
 Workers interruptible(int threads) {
   return {threads, [](int /*done*/, int /*all*/) {
             const nb::gil_scoped_acquire hold;
@@ -40,7 +40,7 @@ Workers interruptible(int threads) {
           }};
 }
 
-/// All three forms, since Python keeps no C++ object.
+/// Returns the report as data, text and page data all at once, since Python keeps no C++ object.
 Json answer_of(const Report& report) {
   return {{"data", report.data},
           {"text", report::render_text(report)},
@@ -88,7 +88,7 @@ std::string join_sweep(const Words& parts) {
   return with_records(log.added_to(report::sweep_report(rows)));
 }
 
-/// The scenario as one object, in which paths are absolute, so that other machines can read it.
+/// Returns the scenario as one JSON object with absolute paths, so that other machines can read it.
 std::string portable(const Source& source, const Words& assignments) {
   return compact_text(settings_of(source, assignments).json(std::nullopt));
 }

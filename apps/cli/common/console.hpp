@@ -1,4 +1,4 @@
-// What both programs do with their streams and files.
+// The streams, files and exit statuses of both `steptime` and `steptime-validate`.
 #pragma once
 
 #include <functional>
@@ -14,11 +14,11 @@ namespace steptime::cli {
 enum class ExitStatus { answered = 0, failed = 1, bad_input = 2, hung = 3, over_tolerance = 4 };
 
 struct Console {
-  /// What a caller in this process gives as standard input. Without it, the real one is read.
+  /// The text that a caller in this process gives as standard input. If it is unset, the real standard input is read.
   std::optional<std::string_view> input;
   std::ostream& output;
   std::ostream& errors;
-  /// What its messages begin with.
+  /// The prefix of every message.
   std::string speaker = "steptime";
   /// Whether `errors` can show a progress bar.
   bool is_terminal = false;

@@ -1,4 +1,4 @@
-// Options' values that are written otherwise than in a scenario.
+// Reads the option values whose syntax differs from a scenario's.
 #pragma once
 
 #include <string>

@@ -1,4 +1,4 @@
-// How both programs use CLI11.
+// CLI11 helpers for both `steptime` and `steptime-validate`.
 #pragma once
 
 #include <CLI/CLI.hpp>
@@ -8,13 +8,13 @@
 
 namespace steptime::cli {
 
-/// Newer versions of CLI11 would fold the examples' lines.
+/// Stops newer versions of CLI11 from rewrapping the examples in the footer.
 template <class Formatter>
 void keep_footer_as_written(Formatter& formatter) {
   if constexpr (requires { formatter.enable_footer_formatting(false); }) formatter.enable_footer_formatting(false);
 }
 
-/// Each becomes an assignment for scenario_settings.
+/// Adds --set, each use of which becomes an assignment for scenario_settings.
 inline void add_set_option(CLI::App& command, std::vector<std::string>& assignments) {
   command.add_option("--set", assignments, "Override one key of the scenario; null removes it")
       ->type_name("PATH=VALUE")
@@ -26,10 +26,11 @@ inline CLI::Option* add_list_option(CLI::App& command, const std::string& name, 
   return command.add_option(name, words, help)->delimiter(',')->allow_extra_args(false);
 }
 
-/// What --calibration FILE means.
+/// Returns the --set assignment that --calibration FILE stands for.
 inline std::string calibration_assignment(const std::string& file) { return "calibration=" + compact_text(Json(file)); }
 
-/// CLI11 would not give the nearest spelling, and would take an option for the value of the one before it.
+/// Throws InputError on an unknown command or option, or a missing value. CLI11 would not suggest the nearest spelling,
+/// and would take an option as the value of the option before it.
 inline void refuse_unknown_words(CLI::App& program, const std::vector<std::string>& words) {
   const CLI::App* command = &program;
   if (!words.front().starts_with('-')) {

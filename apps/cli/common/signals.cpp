@@ -20,7 +20,7 @@ void end_on_interrupt(int number) {
 void handle_signals() {
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
-  // A shell starts background jobs deaf to it.
+  // A shell starts background jobs with SIGINT ignored, and it should stay so.
   if (std::signal(SIGINT, end_on_interrupt) == SIG_IGN) std::signal(SIGINT, SIG_IGN);
 }
 

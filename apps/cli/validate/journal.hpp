@@ -10,16 +10,17 @@ namespace steptime::cli {
 
 class Journal : public validate::Observer {
  public:
-  /// `file` may be empty. With `prints_lines`, the lines take the table's place. Throws InputError.
+  /// `file` may be empty. With `prints_lines`, the measurement lines are printed instead of the table. Throws
+  /// InputError.
   Journal(const Console& console, std::string file, bool prints_lines);
-  /// Takes back a file that it made and never wrote to.
+  /// Removes the file if this journal created it and never wrote to it.
   ~Journal() override;
 
   void observe(const validate::Observation& observation) override;
   void note(const std::string& message) override { console_.report({message}, "note"); }
   void record(const Json& line) override;
 
-  /// Says what became of the results.
+  /// Prints how many results there were, and where they were saved.
   void conclude() const;
 
  private:

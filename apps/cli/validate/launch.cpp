@@ -48,7 +48,7 @@ std::vector<char*> pointers_to(std::vector<std::string>& texts) {
 
 pid_t spawn(std::vector<std::string> words, std::vector<std::string> settings) {
   words.insert(words.begin(), "steptime-validate");
-  // The first of a repeated name is the one that is found.
+  // The new settings come first, since getenv finds the first of a repeated name.
   for (char** setting = environ; *setting != nullptr; ++setting) settings.emplace_back(*setting);
   const std::vector<char*> arguments = pointers_to(words);
   const std::vector<char*> environment = pointers_to(settings);

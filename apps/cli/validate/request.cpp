@@ -10,7 +10,7 @@
 namespace steptime::cli {
 namespace {
 
-/// The options that need more than CLI11 to read.
+/// The raw values of the options that need more parsing than CLI11 does.
 struct GivenWords {
   std::string transport = "nccl";
   std::string deadline = "60 s";

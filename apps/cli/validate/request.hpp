@@ -10,7 +10,7 @@ enum class Verb { collectives, compute, step, health };
 
 struct Request {
   Verb verb = Verb::collectives;
-  /// Either may be empty.
+  /// The paths of the scenario and of the output file. Either may be empty.
   std::string scenario, output;
   std::vector<std::string> assignments;
   bool json = false;
@@ -22,7 +22,7 @@ struct Request {
   validate::SweepPlan sweep;
 };
 
-/// Gives a status instead if there is nothing more to do, as after --help. Throws InputError.
+/// Returns an exit status instead if there is nothing more to do, as after --help. Throws InputError.
 std::variant<Request, ExitStatus> read_request(const std::vector<std::string>& words, const Console& console);
 
 }  // namespace steptime::cli

@@ -24,12 +24,13 @@ constexpr bool has_nccl = true;
 constexpr bool has_nccl = false;
 #endif
 
-/// Ends the process if a call that cannot be polled, such as MPI_Init or a launch into a full queue, overstays.
+/// Ends the process if a call that cannot be polled, such as MPI_Init or a launch into a full queue, blocks past the
+/// deadline.
 class Watchdog {
  public:
   Watchdog(const validate::Deadline& deadline, std::string awaited, const Console& console) {
     watcher_.start([this, &deadline, &console, what = std::move(awaited)] {
-      // Whoever polls gets the first chance, since it can say more and clean up.
+      // The grace period lets code that polls the deadline fail first, since it can say more and clean up.
       for (; !is_dismissed_; std::this_thread::sleep_for(std::chrono::milliseconds(20))) {
         if (!deadline.passed(milliseconds(3000))) continue;
         console.say((deadline.failure().empty() ? deadline.complaint(what) : deadline.failure()) + " (ended by force)");

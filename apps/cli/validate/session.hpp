@@ -9,19 +9,19 @@ namespace steptime::cli {
 enum class TransportKind { nccl, mpi, threads };
 inline constexpr auto transport_kinds = vocabulary<TransportKind>("transport", "nccl", "mpi", "threads");
 
-/// Those that this program was built with.
+/// Returns the transports that this program was built with.
 Names built_transports();
 
-/// How many GPUs this host has. Throws RunError if it has none, or if this program was built without NCCL.
+/// Returns how many GPUs this host has. Throws RunError if it has none, or if this program was built without NCCL.
 int require_gpus();
 
 struct Session {
   TransportKind transport;
   Launch launch;
-  /// For `threads`.
+  /// The number of ranks to start under the `threads` transport.
   int ranks;
   Duration deadline;
-  /// One that all hosts share.
+  /// A folder that all hosts share. Without MPI, NCCL's unique id is passed through a file there.
   std::filesystem::path folder;
 };
 

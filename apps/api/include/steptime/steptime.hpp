@@ -10,7 +10,7 @@
 #pragma GCC visibility push(default)
 namespace steptime {
 
-/// One steady-state step. Memory is that of the fullest rank.
+/// The prediction for one steady-state step. Memory is that of the fullest rank.
 struct Estimate {
   std::chrono::duration<double> step_time{};
   std::int64_t peak_allocated_bytes = 0;
@@ -22,20 +22,20 @@ struct Estimate {
   std::vector<std::string> warnings;
 };
 
-/// `scenario` is JSON text, whose paths start from the working directory. Each of `settings` is as for --set.
+/// `scenario` is JSON text, whose paths are relative to the working directory. Each of `settings` is as for --set.
 /// Throws std::invalid_argument on bad input, and std::runtime_error, which says who waits for whom, if the job hangs.
 Estimate estimate(std::string_view scenario, const std::vector<std::string>& settings = {});
 
 struct Execution {
-  /// As the program's exit status.
+  /// The exit status that the `steptime` program would return.
   int status = 0;
   std::string output;
   /// Warnings and errors.
   std::string messages;
 };
 
-/// Runs any command of the `steptime` program in this process, such as {"plan", "-", "--json"}. `input` is what it
-/// finds on standard input.
+/// Runs any command of the `steptime` program in this process, such as {"plan", "-", "--json"}. The command reads
+/// `input` as its standard input.
 Execution execute(const std::vector<std::string>& arguments, std::string_view input = {});
 
 }  // namespace steptime
