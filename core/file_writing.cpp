@@ -47,13 +47,13 @@ std::string fill_and_close(std::FILE* file, std::string_view text, bool syncs) {
 
 std::string replace_whole(const fs::path& path, std::string_view text) {
   const SignalHold hold;
-  const fs::path settings = path.parent_path() / fmt::format(".steptime-{:08x}.partial", std::random_device()());
-  std::FILE* file = create(settings, "wbx");
+  const fs::path temporary = path.parent_path() / fmt::format(".steptime-{:08x}.partial", std::random_device()());
+  std::FILE* file = create(temporary, "wbx");
   std::error_code error;
-  if (const fs::file_status old = fs::status(path, error); !error) fs::permissions(settings, old.permissions(), error);
+  if (const fs::file_status old = fs::status(path, error); !error) fs::permissions(temporary, old.permissions(), error);
   std::string cause = fill_and_close(file, text, true);
-  if (cause.empty() && std::rename(settings.c_str(), path.c_str()) != 0) cause = last_system_error();
-  if (!cause.empty()) fs::remove(settings, error);
+  if (cause.empty() && std::rename(temporary.c_str(), path.c_str()) != 0) cause = last_system_error();
+  if (!cause.empty()) fs::remove(temporary, error);
   return cause;
 }
 

@@ -58,7 +58,7 @@ std::string_view advice_on_syntax(std::string_view text, std::size_t position, s
   if (says("after backslash") || says("'\\u' must")) return R"(write a path with / or \\)";
   if (says("invalid string")) return {};
   const std::string_view rest = text.substr(std::clamp<std::size_t>(position, 1, text.size()) - 1);
-  constexpr std::array<std::pair<std::string_view, std::string_view>, 8> habits{{
+  constexpr std::array<std::pair<std::string_view, std::string_view>, 8> common_mistakes{{
       {"'", "use double quotes"},
       {"\u201c", "use straight quotes"},
       {"\u00a0", "this is a no-break space; use a plain one"},
@@ -68,7 +68,7 @@ std::string_view advice_on_syntax(std::string_view text, std::size_t position, s
       {"False", "write false"},
       {"None", "write null"},
   }};
-  for (const auto& [sign, advice] : habits) {
+  for (const auto& [sign, advice] : common_mistakes) {
     if (rest.starts_with(sign)) return advice;
   }
   return {};

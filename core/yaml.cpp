@@ -32,8 +32,8 @@ class YamlReader {
  private:
   /// Counts a scalar's text against the size limit at every use, since an alias repeats the text.
   const std::string& text_of(const YAML::Node& node) {
-    check_count(letters_ += std::ssize(node.Scalar()), default_file_limit.count(),
-                "letters, with its aliases spelt out,");
+    check_count(characters_ += std::ssize(node.Scalar()), default_file_limit.count(),
+                "characters, with its aliases spelt out,");
     return node.Scalar();
   }
 
@@ -74,7 +74,7 @@ class YamlReader {
   }
 
   int values_ = 0;
-  Count letters_ = 0;
+  Count characters_ = 0;
 };
 
 /// Returns advice if this line has a common mistake, and otherwise an empty string.

@@ -39,7 +39,7 @@ void translate_deepspeed_plugin(ForeignKeys& keys, Translation& translation) {
   set_deepspeed_offload(keys, optimizer, parameters ? keys.find("offload_param_device") : std::nullopt, translation);
   for (const char* key : {"offload_optimizer_device", "offload_param_device"}) {
     if (const std::optional<Value> device = keys.find(key); device && device->spelling() == "nvme")
-      keys.leave_out(*device, "NVMe is not modelled, and is taken as the host's memory");
+      keys.mark_not_modelled(*device, "NVMe is not modelled, and is taken as the host's memory");
   }
 }
 
@@ -85,7 +85,7 @@ void translate_ulysses(ForeignKeys& keys, std::string_view key) {
   const std::optional<Value> degree = keys.find(key);
   if (!degree || degree->count(0, max_ranks) < 2) return;
   keys.copy_count(key, "parallel.context");
-  keys.leave_out(*degree, "Ulysses is not modelled, and is taken as ring attention");
+  keys.mark_not_modelled(*degree, "Ulysses is not modelled, and is taken as ring attention");
 }
 
 void translate_replicas(ForeignKeys& keys, Translation& translation) {
@@ -94,7 +94,7 @@ void translate_replicas(ForeignKeys& keys, Translation& translation) {
   const Count replicas = degree("dp_replicate_size");
   const Json context = translation.get("parallel.context");
   if (translation.get("parallel.framework") == "deepspeed" || translation.get("parallel.strategy").is_null()) {
-    if (shards > 1) keys.leave_out(keys.find("dp_shard_size").value(), "needs an fsdp_config in the same file");
+    if (shards > 1) keys.mark_not_modelled(keys.find("dp_shard_size").value(), "needs an fsdp_config in the same file");
     return;
   }
   // Whichever of the two degrees is not given takes the remaining GPUs.
@@ -114,7 +114,7 @@ void translate_fsdp(ForeignKeys& keys, FsdpDefaults defaults, Translation& trans
   std::optional<Value> older = keys.find("sharding_strategy");
   if (older && !is_first) {
     if (!same_name(older->spelling(), "FULL_SHARD"))
-      keys.leave_out(*older, "is FSDP1's; under FSDP2, Accelerate ignores it and Axolotl refuses it");
+      keys.mark_not_modelled(*older, "is FSDP1's; under FSDP2, Accelerate ignores it and Axolotl refuses it");
     older.reset();
   }
   if (const std::optional<Value> value = older ? older : reshard; value && value->is_boolean()) {
@@ -136,9 +136,9 @@ void translate_fsdp(ForeignKeys& keys, FsdpDefaults defaults, Translation& trans
     translation.set("parallel.wrap_layers", false);
     translation.notes.emplace_back("FSDP has no fsdp_auto_wrap_policy, so it gathers the whole model as one unit");
   } else if (wrapping && !same_name(wrapping->spelling(), "TRANSFORMER_BASED_WRAP")) {
-    keys.leave_out(*wrapping, "is not modelled; each layer is taken as one unit");
+    keys.mark_not_modelled(*wrapping, "is not modelled; each layer is taken as one unit");
   }
-  keys.pass_over({"min_num_params"});
+  keys.mark_harmless({"min_num_params"});
 
   // FSDP2 always prefetches. FSDP1's BACKWARD_POST gathers only after the gradients are done, which hides nothing.
   const auto gathers_early = [&](std::string_view key) {
@@ -154,7 +154,7 @@ void translate_accelerate(const Value& config, const Translation* axolotl, Trans
   const auto is = [&](std::string_view name) { return type && same_name(type->spelling(), name); };
   if (keys.is_off("distributed_type")) {
     // `accelerate launch` starts one process, whatever these two keys say.
-    keys.pass_over({"num_processes", "num_machines"});
+    keys.mark_harmless({"num_processes", "num_machines"});
     translation.set("cluster", {{"nodes", 1}, {"gpus_per_node", 1}});
   } else {
     translate_machines(keys, translation);
@@ -163,7 +163,7 @@ void translate_accelerate(const Value& config, const Translation* axolotl, Trans
   if (is_compiled) translation.set("training.kernels", "compiled");
   if (axolotl != nullptr) {
     // Axolotl sets the precision itself.
-    keys.pass_over({"mixed_precision"});
+    keys.mark_harmless({"mixed_precision"});
   } else {
     translate_arithmetic(keys, config, is_compiled, translation);
   }
@@ -184,14 +184,14 @@ void translate_accelerate(const Value& config, const Translation* axolotl, Trans
   } else if (is("MEGATRON_LM")) {
     translate_megatron(keys.inside("megatron_lm_config", "megatron_lm_"), translation);
   } else if (keys.is_on("distributed_type") && !is("MULTI_GPU")) {
-    keys.leave_out(*type, "is not modelled, and is taken as DDP on GPUs");
+    keys.mark_not_modelled(*type, "is not modelled, and is taken as DDP on GPUs");
   }
   if (axolotl == nullptr && translation.get("software").is_null()) {
     translation.set("software", "transformers");
     translation.notes.push_back(config.message("is taken to launch Transformers' Trainer, whose defaults apply"));
   }
   translate_mesh(keys.inside("parallelism_config", "parallelism_config_"), translation);
-  keys.sort_the_rest("accelerate");
+  keys.classify_unread_keys("accelerate");
 }
 
 }  // namespace steptime::frameworks

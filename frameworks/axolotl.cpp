@@ -27,13 +27,14 @@ void translate_unfrozen(ForeignKeys& keys, Translation& translation) {
   const std::regex dot(R"(\.(?!\+))");
   std::vector<std::string> expressions;
   for (const Value& entry : listed(keys.find("unfrozen_parameters"))) {
-    entry.located([&] { check_count(std::ssize(entry.text()), max_expression_length, "letters in an expression"); });
+    entry.located([&] { check_count(std::ssize(entry.text()), max_expression_length, "characters in an expression"); });
     expressions.push_back(std::regex_replace(std::regex_replace(entry.text(), rows, ""), dot, R"(\.)"));
   }
   if (expressions.empty()) return;
   translation.set("training.trainable", fmt::format("/^(?:{})/", fmt::join(expressions, "|")));
   if (keys.is_on("adapter"))
-    keys.leave_out(keys.find("unfrozen_parameters").value(), "also freezes any adapters that it does not match");
+    keys.mark_not_modelled(keys.find("unfrozen_parameters").value(),
+                           "also freezes any adapters that it does not match");
 }
 
 /// To PEFT, one string is a regular expression for a module's whole name, and a list has the endings of names.
@@ -52,7 +53,7 @@ void translate_targets(ForeignKeys& keys, const Value& adapter, Translation& tra
     if (!has_every_linear || mentions(entry, "lm_head") || mentions(entry, "embed")) targets.push_back(entry.text());
   }
   if (targets.empty()) {
-    keys.leave_out(adapter, "names no modules to adapt, and is taken to adapt every linear layer");
+    keys.mark_not_modelled(adapter, "names no modules to adapt, and is taken to adapt every linear layer");
     targets.push_back(models::every_linear);
   }
   if (targets != Json::array({"all-linear"})) translation.set("training.lora.targets", targets);
@@ -64,10 +65,11 @@ void translate_adapter(ForeignKeys& keys, Translation& translation) {
   const bool is_4_bit = keys.is_on("load_in_4bit") || is_qlora;
   const bool is_8_bit = keys.is_on("load_in_8bit");
   if (!is_qlora && !(adapter && same_name(adapter->spelling(), "lora"))) {
-    if (adapter) keys.leave_out(*adapter, "is not modelled, and is taken as training all weights");
+    if (adapter) keys.mark_not_modelled(*adapter, "is not modelled, and is taken as training all weights");
     if (is_4_bit || is_8_bit)
-      keys.leave_out(keys.find(is_4_bit ? "load_in_4bit" : "load_in_8bit").value(), "is modelled only under LoRA");
-    return keys.pass_over(
+      keys.mark_not_modelled(keys.find(is_4_bit ? "load_in_4bit" : "load_in_8bit").value(),
+                             "is modelled only under LoRA");
+    return keys.mark_harmless(
         {"lora_r", "lora_dropout", "lora_target_linear", "lora_target_modules", "lora_modules_to_save"});
   }
   translation.set("training.lora", Json::object());
@@ -95,18 +97,19 @@ void translate_trainer_optimizer(ForeignKeys& keys, Translation& translation) {
       // Trainer gives SGD no momentum.
       {"sgd", {{"preset", "sgd"}, {"states", 0}, {"passes", 3}}}};
   const auto found = known.find(optimizer->spelling());
-  if (found == known.end()) return keys.leave_out(*optimizer, "is not modelled, and is taken as adamw");
+  if (found == known.end()) return keys.mark_not_modelled(*optimizer, "is not modelled, and is taken as adamw");
   translation.set("training.optimizer", found->second);
   if (found->first.starts_with("paged"))
-    keys.leave_out(*optimizer, "paging is not modelled; all the state stays on the GPU");
+    keys.mark_not_modelled(*optimizer, "paging is not modelled; all the state stays on the GPU");
 }
 
 /// Axolotl drops a plugin's keys unless that plugin is listed, which is seldom what their author meant.
 bool is_plugin_key_on(ForeignKeys& keys, std::string_view plugin, const Names& names) {
   for (const std::string_view name : names) {
     if (keys.is_on(name) && !mentions(keys.find("plugins"), plugin))
-      keys.leave_out(keys.find(name).value(),
-                     fmt::format("is taken as on, but does nothing until {}Plugin is among the plugins", plugin));
+      keys.mark_not_modelled(
+          keys.find(name).value(),
+          fmt::format("is taken as on, but does nothing until {}Plugin is among the plugins", plugin));
   }
   return keys.is_any_on(names);
 }
@@ -138,12 +141,12 @@ void translate_kernels(ForeignKeys& keys, Translation& translation) {
   const Names known_plugins{"CutCrossEntropy", "Liger", "LMEval", "SwanLab"};
   for (const Value& plugin : listed(keys.find("plugins"))) {
     if (std::ranges::none_of(known_plugins, [&](std::string_view name) { return mentions(plugin, name); }))
-      keys.leave_out(plugin, plugin.spelling() + " is not modelled");
+      keys.mark_not_modelled(plugin, plugin.spelling() + " is not modelled");
   }
 
   if (keys.is_on("gradient_checkpointing")) translation.set("training.recompute", "full");
   if (const std::optional<Value> kind = keys.find("gradient_checkpointing"); mentions(kind, "offload"))
-    keys.leave_out(*kind, "offloading activations is not modelled");
+    keys.mark_not_modelled(*kind, "offloading activations is not modelled");
   keys.inside("gradient_checkpointing_kwargs");
 }
 
@@ -171,7 +174,8 @@ bool translate_attention(ForeignKeys& keys, Translation& translation) {
                                                    {"kernels-community/vllm-flash-attn3", "flash-3"}};
   const auto kernel = kernels.find(name);
   translation.set("training.attention", kernel == kernels.end() ? "flash-2" : kernel->second);
-  if (kernel == kernels.end()) keys.leave_out(choice.value(), "is not modelled, and is taken as FlashAttention-2");
+  if (kernel == kernels.end())
+    keys.mark_not_modelled(choice.value(), "is not modelled, and is taken as FlashAttention-2");
   return name == "sdpa" || name == "eager";
 }
 
@@ -184,8 +188,8 @@ void translate_embeddings(ForeignKeys& keys, bool has_own_attention, Translation
   if (translation.get("training.lora").is_null()) {
     if (!has_fsdp) translation.set("training.fp32_embeddings", stays_wide && has_own_attention);
   } else if (has_fsdp && stays_wide && !skips && mentions(keys.find("adapter"), "qlora")) {
-    keys.leave_out(keys.find("adapter").value(),
-                   "keeps the embedding and the head in fp32 under FSDP, and they are taken as 16 bits");
+    keys.mark_not_modelled(keys.find("adapter").value(),
+                           "keeps the embedding and the head in fp32 under FSDP, and they are taken as 16 bits");
   }
 }
 
@@ -198,7 +202,7 @@ void translate_number_formats(ForeignKeys& keys, Translation& translation) {
   if (is_fp8 || is_bf16 || is_fp16 || keys.is_off("bf16"))
     translation.set("training.precision.compute", is_fp8 ? "fp8" : is_bf16 ? "bf16" : is_fp16 ? "fp16" : wide);
   if (keys.is_on("float32") && !keys.is_off("bf16"))
-    keys.leave_out(keys.find("float32").value(), "does not turn 16 bits off in Axolotl; bf16: false does");
+    keys.mark_not_modelled(keys.find("float32").value(), "does not turn 16 bits off in Axolotl; bf16: false does");
 }
 
 void translate_sharding(ForeignKeys& keys, Translation& translation) {
@@ -222,7 +226,7 @@ void translate_distribution(ForeignKeys& keys, bool has_deepspeed, Translation& 
   const bool runs_deepspeed = has_deepspeed || !translation.references.empty();
   translate_sharding(keys, translation);
   if (const std::optional<Value> fsdp = keys.find("fsdp_config"); fsdp && runs_deepspeed)
-    keys.leave_out(*fsdp, "cannot run beside DeepSpeed, and Axolotl refuses the pair");
+    keys.mark_not_modelled(*fsdp, "cannot run beside DeepSpeed, and Axolotl refuses the pair");
   if (const std::optional<Value> cap = keys.find("ddp_bucket_cap_mb");
       cap && !runs_deepspeed && translation.get("parallel.strategy").is_null())
     translation.set("parallel.bucket_size", fmt::format("{} MiB", cap->count(1, 1 << 20)));
@@ -236,7 +240,7 @@ void translate_distribution(ForeignKeys& keys, bool has_deepspeed, Translation& 
     if (runs_deepspeed) translate_ulysses(keys, key);
   }
   if (const std::optional<Value> degree = keys.find("expert_parallel_size"); degree && degree->count(0, max_ranks) > 1)
-    keys.leave_out(*degree, "is not modelled; every rank is taken to have its share of every expert");
+    keys.mark_not_modelled(*degree, "is not modelled; every rank is taken to have its share of every expert");
   translate_replicas(keys, translation);
 }
 
@@ -251,7 +255,8 @@ void translate_batch(ForeignKeys& keys, const Value& config, Translation& transl
         std::max<Count>(1, batch->count(1, Count{1} << 40) / translation.get("training.micro_batch").get<Count>()));
   keys.copy_count("gradient_accumulation_steps", "training.accumulation");
   if (!keys.is_any_on({"sample_packing", "pad_to_sequence_len"}))
-    keys.leave_out(config, "samples are neither packed nor padded, and each is taken to be as long as sequence_len");
+    keys.mark_not_modelled(config,
+                           "samples are neither packed nor padded, and each is taken to be as long as sequence_len");
 }
 
 }  // namespace
@@ -264,7 +269,7 @@ void translate_axolotl(const Value& config, bool has_deepspeed, Translation& tra
   }
   for (const char* key : {"model_type", "type_of_model"}) {
     if (const std::optional<Value> head = keys.find(key); head && !mentions(head, "CausalLM"))
-      keys.leave_out(*head, "is not read; the head is the one that the model's config names");
+      keys.mark_not_modelled(*head, "is not read; the head is the one that the model's config names");
   }
   translate_batch(keys, config, translation);
   if (keys.is_off("max_grad_norm")) translation.set("training.clip_gradients", false);
@@ -275,7 +280,7 @@ void translate_axolotl(const Value& config, bool has_deepspeed, Translation& tra
   translate_kernels(keys, translation);
   translate_distribution(keys, has_deepspeed, translation);
   translate_embeddings(keys, translate_attention(keys, translation), translation);
-  keys.sort_the_rest("axolotl");
+  keys.classify_unread_keys("axolotl");
 }
 
 }  // namespace steptime::frameworks

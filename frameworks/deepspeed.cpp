@@ -13,12 +13,12 @@ void translate_offload(ForeignKeys& zero, Count stage, Translation& translation)
     ForeignKeys& keys = zero.inside(key);
     const std::optional<Value> device = keys.find("device");
     if (device && device->spelling() == "nvme")
-      keys.leave_out(*device, "NVMe is not modelled, and is taken as the host's memory");
+      keys.mark_not_modelled(*device, "NVMe is not modelled, and is taken as the host's memory");
     if (const std::optional<Value> ratio = keys.find("ratio"); ratio && ratio->number(0, 1) < 1)
-      keys.leave_out(*ratio, "is not modelled; all of it is offloaded");
+      keys.mark_not_modelled(*ratio, "is not modelled; all of it is offloaded");
     const bool is_on = zero.is_on(older_key) || keys.is_on("device");
     if (is_on) keys.expect_on({"pin_memory"});
-    keys.pass_over({"pin_memory"});
+    keys.mark_harmless({"pin_memory"});
     return is_on;
   };
   const bool optimizer = is_offloaded("offload_optimizer", "cpu_offload");
@@ -33,7 +33,7 @@ bool translate_zero(ForeignKeys& zero, std::optional<Count> hidden_size, Transla
   const Count stage = stated_stage ? stated_stage->integer(0, 3) : zero.is_auto("stage") ? 3 : 0;
   if (!zero.is_auto("stage")) translation.set("parallel.strategy", stage == 0 ? "ddp" : fmt::format("zero{}", stage));
   if (stage > 0) zero.copy_flag("overlap_comm", "parallel.overlap");
-  zero.pass_over({"overlap_comm"});
+  zero.mark_harmless({"overlap_comm"});
   translate_offload(zero, stage, translation);
 
   bool needs_model = false;
@@ -55,8 +55,8 @@ bool translate_zero(ForeignKeys& zero, std::optional<Count> hidden_size, Transla
     zero.copy_count("sub_group_size", "parallel.update_elements", 0);
     if (translation.get("parallel.update_elements") == 0) translation.set("parallel.update_elements", 1);
   } else {
-    zero.pass_over({"prefetch_bucket_size", "param_persistence_threshold", "max_live_parameters", "max_reuse_distance",
-                    "sub_group_size"});
+    zero.mark_harmless({"prefetch_bucket_size", "param_persistence_threshold", "max_live_parameters",
+                        "max_reuse_distance", "sub_group_size"});
   }
   zero.expect_on({"contiguous_gradients", "reduce_scatter", "use_multi_rank_bucket_allreduce", "allgather_partitions"});
   return needs_model;
@@ -97,7 +97,7 @@ void translate_optimizer(ForeignKeys& keys, Translation& translation) {
       return translation.set("training.optimizer.preset",
                              is_torch_adam && name.starts_with("adam") ? "adamw-foreach" : name);
   }
-  keys.leave_out(*type, "is not modelled, and is taken as adamw");
+  keys.mark_not_modelled(*type, "is not modelled, and is taken as adamw");
 }
 
 }  // namespace
@@ -107,7 +107,8 @@ void set_deepspeed_offload(ForeignKeys& keys, bool optimizer, const std::optiona
   if (optimizer) {
     translation.set("parallel.offload", parameters ? "all" : "optimizer");
   } else if (parameters) {
-    keys.leave_out(*parameters, "is modelled only with the optimizer's offload; the parameters stay on the GPU");
+    keys.mark_not_modelled(*parameters,
+                           "is modelled only with the optimizer's offload; the parameters stay on the GPU");
   }
 }
 
@@ -143,7 +144,7 @@ bool translate_deepspeed(const Value& config, std::optional<Count> hidden_size, 
   keys.inside("tensor_parallel").copy_count("autotp_size", "parallel.tensor", 2);
   translate_ulysses(keys, "sequence_parallel_size");
   keys.inside("activation_checkpointing");
-  keys.sort_the_rest("deepspeed");
+  keys.classify_unread_keys("deepspeed");
   return needs_model;
 }
 

@@ -115,8 +115,9 @@ class ConfigMerger {
     Section root({document});
     if (fp32_by_default_ && !chooses_precision(root, sim::Software(root))) {
       scenario["training"]["precision"]["compute"] = "fp32";
-      result_.notes.push_back(*fp32_by_default_ +
-                              ", so the job runs in fp32; if its script does, set training.precision");
+      result_.notes.push_back(
+          *fp32_by_default_ +
+          ", so the job runs in fp32; if its script turns mixed precision on, set training.precision");
     }
     if (result_.not_modelled.empty()) return scenario;
     Json& list = scenario["not_modelled"];

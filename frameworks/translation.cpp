@@ -84,29 +84,30 @@ void ForeignKeys::copy_flag(std::string_view key, std::string_view path) {
   if (const std::optional<Value> value = find(key)) translation_.set(path, value->boolean());
 }
 
-void ForeignKeys::pass_over(const Names& keys) {
+void ForeignKeys::mark_harmless(const Names& keys) {
   for (const std::string_view key : keys) find(key);
 }
 
-void ForeignKeys::leave_out(const Value& value, std::string_view what) {
+void ForeignKeys::mark_not_modelled(const Value& value, std::string_view what) {
   translation_.not_modelled.push_back(value.message(what));
 }
 
 void ForeignKeys::expect_on(const Names& keys) {
   for (const std::string_view key : keys) {
-    if (is_off(key)) leave_out(find(key).value(), "only true is modelled");
+    if (is_off(key)) mark_not_modelled(find(key).value(), "only true is modelled");
   }
 }
 
-void ForeignKeys::sort_the_rest(std::string_view tool) {
+void ForeignKeys::classify_unread_keys(std::string_view tool) {
   std::vector<std::string> harmless;
-  sort_the_rest(Catalog(framework_presets(), "foreign-keys", "tool").load(tool), "", harmless);
+  classify_unread_keys(Catalog(framework_presets(), "foreign-keys", "tool").load(tool), "", harmless);
   if (!harmless.empty())
     translation_.notes.push_back(object_.value().message(
         fmt::format("these change neither a step's time nor its memory: {}", fmt::join(harmless, ", "))));
 }
 
-void ForeignKeys::sort_the_rest(const Value& lists, const std::string& path, std::vector<std::string>& harmless) {
+void ForeignKeys::classify_unread_keys(const Value& lists, const std::string& path,
+                                       std::vector<std::string>& harmless) {
   if (!object_) return;
   for (const auto& [key, value] : object_->members()) {
     if (asked_.contains(key) || value.is_null()) continue;
@@ -114,16 +115,16 @@ void ForeignKeys::sort_the_rest(const Value& lists, const std::string& path, std
     const bool is_feature = is_listed(name, lists.member("harmless_when_off").value());
     const std::optional<std::string_view> guess = nearest(key, {asked_.begin(), asked_.end()});
     if (is_feature && is_turned_on(value)) {
-      leave_out(value);
+      mark_not_modelled(value);
     } else if (is_feature || is_listed(name, lists.member("harmless").value())) {
       harmless.push_back(name);
     } else if (guess && edit_distance(key, *guess) == 1 && key.size() > 6 && !written(*guess)) {
-      leave_out(value, fmt::format(R"(is not read; did you mean "{}"?)", *guess));
+      mark_not_modelled(value, fmt::format(R"(is not read; did you mean "{}"?)", *guess));
     } else {
-      leave_out(value, "is not read, and may change time or memory");
+      mark_not_modelled(value, "is not read, and may change time or memory");
     }
   }
-  for (ForeignKeys& inner : inner_) inner.sort_the_rest(lists, path + inner.key_ + '.', harmless);
+  for (ForeignKeys& inner : inner_) inner.classify_unread_keys(lists, path + inner.key_ + '.', harmless);
 }
 
 }  // namespace steptime::frameworks

@@ -55,17 +55,17 @@ class ForeignKeys {
   void copy_flag(std::string_view key, std::string_view path);
 
   /// Marks keys as read that have no effect given the rest of this config, such as LoRA's without an adapter.
-  void pass_over(const Names& keys);
-  void leave_out(const Value& value, std::string_view what = "is not modelled");
+  void mark_harmless(const Names& keys);
+  void mark_not_modelled(const Value& value, std::string_view what = "is not modelled");
   /// Reports each of `keys` that is turned off as not modelled.
   void expect_on(const Names& keys);
   /// Classifies the keys that nothing has read, here and in nested objects. Keys that the tool's preset lists as
   /// `harmless`, or as `harmless_when_off` while they are off, get a note. All others are reported as not modelled.
-  void sort_the_rest(std::string_view tool);
+  void classify_unread_keys(std::string_view tool);
 
  private:
   std::optional<Value> written(std::string_view key) const;
-  void sort_the_rest(const Value& lists, const std::string& path, std::vector<std::string>& harmless);
+  void classify_unread_keys(const Value& lists, const std::string& path, std::vector<std::string>& harmless);
 
   std::optional<Value> object_;
   Translation& translation_;

@@ -163,13 +163,13 @@ Plans plan_fewest_gpus(const Settings& settings, const SearchOptions& options) {
   return plans;
 }
 
-Plans plan_least_bandwidth(const Settings& settings, const SearchOptions& options, double efficiency) {
+Plans plan_min_bandwidth(const Settings& settings, const SearchOptions& options, double efficiency) {
   if (!frameworks::load_scenario(settings.with(plainest_layout())).platform.cluster.spans_fabrics())
     throw InputError("--least-bandwidth needs a cluster that uses its network; give it more nodes");
   if (const std::optional<Value> own = node_overrides(settings);
       own && own->spelling().find("bandwidth") != std::string::npos)
     own->fail("--least-bandwidth varies one rate for all nodes; leave out those of their own");
-  Plans plans{Plans::Question::least_bandwidth, search(settings, options)};
+  Plans plans{Plans::Question::min_bandwidth, search(settings, options)};
   if (plans.ranking.best.empty()) return plans;
   const auto at_rate = [winner = plans.ranking.best.front().settings](double gigabits) {
     return brief_result(
@@ -258,21 +258,21 @@ Plans plan_frontier(const Settings& settings, const SearchOptions& options, cons
 }
 
 Plans plan(const Settings& settings, const PlanQuestion& request) {
-  const auto& [options, fewest_gpus, largest_batch, least_bandwidth, frontier, gpus] = request;
-  if (std::ranges::count(std::array{fewest_gpus, largest_batch, least_bandwidth.has_value(), !frontier.empty()}, true) >
+  const auto& [options, fewest_gpus, largest_batch, min_bandwidth, frontier, gpus] = request;
+  if (std::ranges::count(std::array{fewest_gpus, largest_batch, min_bandwidth.has_value(), !frontier.empty()}, true) >
       1)
     throw InputError("ask for only one of the fewest GPUs, the least bandwidth, the largest batch and the frontier");
   if (options.max_results < 1 || !(options.effort > 0))
     throw InputError("the count of results and the effort must be above zero");
   if (!gpus.empty() && frontier.empty()) throw InputError("--gpus: only a frontier takes counts of GPUs");
-  if (least_bandwidth && !(*least_bandwidth > 0 && *least_bandwidth < 1))
+  if (min_bandwidth && !(*min_bandwidth > 0 && *min_bandwidth < 1))
     throw InputError(
         "--least-bandwidth: expected an efficiency above 0% and below 100%, which in Python is a share such as 0.9");
   if (largest_batch && !options.free.empty())
     throw InputError("--free: the largest batch is for the scenario as it is written");
   Plans plans = fewest_gpus        ? plan_fewest_gpus(settings, options)
                 : largest_batch    ? plan_largest_batch(settings)
-                : least_bandwidth  ? plan_least_bandwidth(settings, options, *least_bandwidth)
+                : min_bandwidth    ? plan_min_bandwidth(settings, options, *min_bandwidth)
                 : frontier.empty() ? plan_quickest(settings, options)
                                    : plan_frontier(settings, options, frontier, gpus);
   plans.not_modelled = read_plainly(settings).not_modelled;

@@ -7,7 +7,7 @@
 namespace steptime::planning {
 
 struct Plans {
-  enum class Question { quickest, fewest_gpus, least_bandwidth, largest_batch, frontier };
+  enum class Question { quickest, fewest_gpus, min_bandwidth, largest_batch, frontier };
 
   Question question = Question::quickest;
   /// The first result answers the question. For a frontier, the ranking holds each cluster's best, the quickest first.
@@ -15,7 +15,7 @@ struct Plans {
   /// The result of the scenario as written. `quickest` sets it if that scenario runs, and `largest_batch` sets it, at a
   /// micro-batch of 1, if not even one sample fits.
   std::optional<Result> as_written;
-  /// The share of an unlimited network's throughput that the answer reaches. Only `least_bandwidth` sets it.
+  /// The share of an unlimited network's throughput that the answer reaches. Only `min_bandwidth` sets it.
   double efficiency = 0;
   /// What the prediction leaves out of the scenario, and so of every candidate.
   std::vector<std::string> not_modelled;
@@ -30,7 +30,7 @@ struct PlanQuestion {
   bool fewest_gpus = false;
   bool largest_batch = false;
   /// Asks for the min bandwidth that keeps this share of an unlimited network's throughput.
-  std::optional<double> least_bandwidth;
+  std::optional<double> min_bandwidth;
   /// Asks for the frontier of time and cost over these offers, each written as `name=price`.
   std::vector<std::string> frontier;
   std::vector<int> gpus;
@@ -42,7 +42,7 @@ Plans plan_quickest(const Settings& settings, const SearchOptions& options);
 /// Finds the fewest whole nodes on which some configuration meets the job's deadline, at the same global batch.
 Plans plan_fewest_gpus(const Settings& settings, const SearchOptions& options);
 /// Finds the min rate per NIC at which the quickest configuration keeps `efficiency`, to within 1%.
-Plans plan_least_bandwidth(const Settings& settings, const SearchOptions& options, double efficiency);
+Plans plan_min_bandwidth(const Settings& settings, const SearchOptions& options, double efficiency);
 /// Finds the largest micro-batch that fits, with all else as it is written.
 Plans plan_largest_batch(const Settings& settings);
 /// Each of `prices` is `name=price`: a system or a GPU, and its price per GPU-hour. If `gpus` is empty, the GPU counts

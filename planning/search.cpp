@@ -14,7 +14,7 @@ namespace {
 constexpr int wave_size = 8;
 constexpr double tasks_in_unit_effort = 5e6;
 // A simulation's overheads, as the number of tasks that would take as long to simulate.
-constexpr double tasks_for_each_job = 5000;
+constexpr double tasks_per_job = 5000;
 constexpr double tasks_for_each_rank = 30;
 
 struct Attempt {
@@ -23,7 +23,7 @@ struct Attempt {
   std::optional<Bytes> memory;
   /// Why the configuration cannot run. It is empty if the configuration can.
   std::string refusal;
-  double tasks = tasks_for_each_job;
+  double tasks = tasks_per_job;
 };
 
 Attempt attempt(const SearchTerms& terms, const Configuration& configuration) {
@@ -114,16 +114,16 @@ Duration ranked_time(const Result& outcome, const SearchOptions& options) {
 
 /// Keeps the best `max_results` results, and after them the best remaining one whose layout differs from the winner's.
 void sort_and_trim(std::vector<Result>& found, const SearchOptions& options) {
-  const int max = options.max_results;
+  const int max_results = options.max_results;
   std::ranges::stable_sort(found, {}, [&](const Result& each) {
     return std::pair(ranked_time(each, options), each.prediction.memory.peak_allocated());
   });
-  if (length(found) <= max) return;
-  const auto rival = std::find_if(found.begin() + max, found.end(),
+  if (length(found) <= max_results) return;
+  const auto rival = std::find_if(found.begin() + max_results, found.end(),
                                   [&](const Result& each) { return !is_laid_out_alike(each, found.front()); });
   const bool has_rival = rival != found.end();
-  if (has_rival) std::iter_swap(found.begin() + max, rival);
-  found.erase(found.begin() + max + (has_rival ? 1 : 0), found.end());
+  if (has_rival) std::iter_swap(found.begin() + max_results, rival);
+  found.erase(found.begin() + max_results + (has_rival ? 1 : 0), found.end());
 }
 
 }  // namespace

@@ -77,7 +77,7 @@ StepBounds::StepBounds(const sim::Scenario& scenario, bool has_even_stages)
     Cost cost;
     for (const auto* direction : {&quickest->forward, &quickest->backward}) {
       for (const sim::Segment& segment : (*direction)[block]) {
-        const models::GroupCall* call =
+        const models::CollectiveCall* call =
             segment.collective != nullptr && segment.collective->axes == models::Axis::tensor ? segment.collective
                                                                                               : nullptr;
         const double size = call != nullptr ? real(call->size.count()) : 0;

@@ -72,7 +72,7 @@ std::optional<TimeToTrain> estimate_time_to_train(const sim::Scenario& scenario,
   result.critical_batch =
       training_run.critical_batch ? training_run.critical_batch : estimate_critical_batch(scenario, training_run);
   result.critical_batch_is_estimated = result.critical_batch && !training_run.critical_batch;
-  result.most_useful_gpus = find_most_useful_gpus(training_run, cluster, batch, result.critical_batch);
+  result.max_useful_gpus = find_most_useful_gpus(training_run, cluster, batch, result.critical_batch);
   if (!training_run.samples) return result;
 
   result.steps =

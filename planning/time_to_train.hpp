@@ -40,7 +40,7 @@ struct TimeToTrain {
   std::optional<double> critical_batch;
   bool critical_batch_is_estimated = false;
   /// The GPU count at which more GPUs stop buying time. It is absent if more always help.
-  std::optional<double> most_useful_gpus;
+  std::optional<double> max_useful_gpus;
 
   // The remaining members are set only if the job gives its tokens or samples.
   std::optional<double> steps;

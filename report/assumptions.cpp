@@ -46,7 +46,7 @@ std::string describe_buckets(const sim::BucketRule& buckets) {
   return buckets.size ? fmt::format("; {} buckets", to_text(*buckets.size)) : "; one bucket";
 }
 
-std::string describe_policy(const sim::Scenario& scenario, const sim::Prediction& prediction) {
+std::string describe_parallelism(const sim::Scenario& scenario, const sim::Prediction& prediction) {
   const sim::Parallelism& parallel = scenario.parallel;
   const models::TensorParallel& tensor_parallel = scenario.training.workload.tensor_parallel;
   std::string text = fmt::format("{}, framework {}", sim::strategies.name(parallel.strategy), parallel.framework.name);
@@ -119,7 +119,7 @@ std::vector<Row> list_assumptions(const sim::Scenario& scenario, const sim::Pred
   std::vector<Row> rows{
       {"Model", fmt::format("{}, {} parameters{}", model.name, short_count(real(prediction.parameters)), shape)},
       {"Cluster", describe(scenario.platform.cluster) + slow_ranks},
-      {"Parallel", describe_policy(scenario, prediction) + offloaded + library},
+      {"Parallel", describe_parallelism(scenario, prediction) + offloaded + library},
       {"Training", describe_training(scenario, prediction)},
       {"Calibration", coverage_text(prediction.calibration)}};
   std::ranges::move(omission_rows(scenario.not_modelled), std::back_inserter(rows));
@@ -138,7 +138,7 @@ void add_omissions(const std::vector<std::string>& not_modelled, Report& report)
 }
 
 std::string describe_range(const sim::StepRange& range) {
-  if (!range.is_validated()) return fmt::format("not validated: {}", fmt::join(range.doubts, "; "));
+  if (!range.is_validated()) return fmt::format("not validated: {}", fmt::join(range.caveats, "; "));
   return fmt::format("likely {} to {}", to_text(range.min), to_text(range.max));
 }
 

@@ -55,8 +55,8 @@ std::string graphviz_text(const topologies::Cluster& cluster, bool with_rates) {
     text += fmt::format("  subgraph cluster_{} {{\n    label={};\n{}  }}\n", node, in_quotes(cluster.node_name(node)),
                         boxes[node]);
   }
-  for (const auto& [ends, bucket] : cables) {
-    const auto [link, count] = bucket;
+  for (const auto& [ends, cable_set] : cables) {
+    const auto [link, count] = cable_set;
     const topologies::Cable& cable = topology.cable(link);
     const std::string label =
         (count > 1 ? fmt::format("{} x ", count) : "") + (with_rates ? to_text(cable.nameplate) : "");

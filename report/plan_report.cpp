@@ -174,7 +174,7 @@ std::string answer_of(const planning::Plans& plans) {
       return fmt::format("The smallest cluster that meets the deadline is {} in {}, under {}.",
                          counted(winner.gpus(), "GPU"), counted(length(cluster.nodes), "node"),
                          describe_layout(winner));
-    case Question::least_bandwidth:
+    case Question::min_bandwidth:
       return fmt::format(
           "{} x {:.3g} Gbit/s per node keeps {} of the throughput that an unlimited network would give, under {}.",
           cluster.network->nics_per_node, gigabits_per_second(cluster.network->bandwidth), percent(plans.efficiency),
@@ -233,7 +233,7 @@ void show_ranking(const planning::Plans& plans, Report& report) {
                     winner.time_to_train->cost ? "costs " + short_count(*winner.time_to_train->cost) : "");
     report.say("Whole run", whole);
   }
-  report.say("Why", plans.question == Question::least_bandwidth ? explain_bottleneck(winner) : explain_winner(plans));
+  report.say("Why", plans.question == Question::min_bandwidth ? explain_bottleneck(winner) : explain_winner(plans));
   report.open("The quickest that fit");
   tabulate_configurations(best, report);
 
@@ -262,7 +262,7 @@ Json plan_json(const planning::Plans& plans) {
     if (plans.question == Question::frontier) candidate["on_frontier"] = plans.is_on_frontier(each);
   }
   if (!ranking.best.empty() && plans.question == Question::quickest) json["explanation"] = explain_winner(plans);
-  if (!ranking.best.empty() && plans.question == Question::least_bandwidth) {
+  if (!ranking.best.empty() && plans.question == Question::min_bandwidth) {
     json["bandwidth_bytes_per_s"] = ranking.best.front().scenario.platform.cluster.network->bandwidth.count();
     json["efficiency"] = plans.efficiency;
   }

@@ -25,15 +25,15 @@ std::string for_shell(const std::string& word) {
 
 }  // namespace
 
-Json result_json(const planning::Result& outcome) {
-  Json json{{"scenario", outcome.settings.json()}, {"gpus", outcome.gpus()}};
-  json.update(run_report(outcome).data);
+Json result_json(const planning::Result& result) {
+  Json json{{"scenario", result.settings.json()}, {"gpus", result.gpus()}};
+  json.update(run_report(result).data);
   return json;
 }
 
-std::string describe_layout(const planning::Result& outcome) {
-  const sim::Parallelism& parallel = outcome.scenario.parallel;
-  const int tensor = outcome.scenario.parallel.mesh.size(models::Axis::tensor);
+std::string describe_layout(const planning::Result& result) {
+  const sim::Parallelism& parallel = result.scenario.parallel;
+  const int tensor = result.scenario.parallel.mesh.size(models::Axis::tensor);
   return fmt::format("{} {}{}{}", parallel.framework.name, sim::strategies.name(parallel.strategy),
                      tensor > 1 ? fmt::format(", tensor {}", tensor) : "",
                      parallel.stages() > 1 ? fmt::format(", pipeline {}", parallel.stages()) : "");
@@ -60,16 +60,16 @@ void add_advice(const std::vector<planning::Advice>& advice, Report& report) {
   if (advice.empty())
     return report.say("Advice", "No single obvious change both fits and gains. `steptime plan` tries them together.");
   std::vector<Row> rows{{"throughput", "step", "memory", "--set"}};
-  for (const auto& [changes, caveat, outcome, gain] : advice) {
+  for (const auto& [changes, caveat, result, gain] : advice) {
     report.data["advice"].push_back({{"set", changes},
                                      {"gain", gain},
-                                     {"step_time_s", seconds(outcome.step_time())},
-                                     {"peak_allocated_bytes", outcome.prediction.memory.peak_allocated().count()},
+                                     {"step_time_s", seconds(result.step_time())},
+                                     {"peak_allocated_bytes", result.prediction.memory.peak_allocated().count()},
                                      {"caveat", caveat}});
     Row words;
     for (const std::string& change : changes) words.push_back(for_shell(change));
-    rows.push_back({fmt::format("{:+.1f}%", 100 * gain), to_text(outcome.step_time()),
-                    to_text(outcome.prediction.memory.peak_allocated()),
+    rows.push_back({fmt::format("{:+.1f}%", 100 * gain), to_text(result.step_time()),
+                    to_text(result.prediction.memory.peak_allocated()),
                     fmt::format("{}{}", fmt::join(words, " --set "), caveat.empty() ? "" : "  (" + caveat + ")")});
   }
   report.say("Advice", "Each of these fits, and was simulated alone at the same global batch.");

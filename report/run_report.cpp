@@ -126,7 +126,7 @@ void add_figures(const planning::Result& result, Report& report) {
   report.record("range", {{"least_s", seconds(range.min)},
                           {"most_s", seconds(range.max)},
                           {"validated", range.is_validated()},
-                          {"doubts", range.doubts},
+                          {"doubts", range.caveats},
                           {"traits", range.traits}});
   if (const sim::StepSeries& steps = prediction.simulation.steps; prediction.steps_differ())
     report.figure("steps", continued, {spread_json(steps), spread_text(steps)});

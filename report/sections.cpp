@@ -41,7 +41,7 @@ std::string describe_goodput(const sim::TrainingRun& training_run, const plannin
 std::string describe_scaling(const sim::Prediction& prediction, const planning::TimeToTrain& job) {
   std::string text =
       fmt::format("beyond about {} GPUs, doubling them and the batch saves less than a quarter of the time",
-                  short_count(job.most_useful_gpus.value()));
+                  short_count(job.max_useful_gpus.value()));
   if (!job.critical_batch) return text + ", because of failures";
   return text +
          fmt::format(". The critical batch is {} samples{}, so this batch needs {:.0f}% more data than a small one{}",
@@ -67,7 +67,7 @@ std::vector<Row> job_lines(const sim::Scenario& scenario, const sim::Prediction&
   std::vector<Row> lines;
   if (job.seconds) lines.push_back({"Whole run", describe_time(training_run, prediction, job)});
   lines.push_back({"Goodput", describe_goodput(training_run, job.goodput)});
-  if (job.most_useful_gpus) lines.push_back({"Scaling", describe_scaling(prediction, job)});
+  if (job.max_useful_gpus) lines.push_back({"Scaling", describe_scaling(prediction, job)});
   return lines;
 }
 
@@ -81,7 +81,7 @@ Json job_json(const planning::TimeToTrain& job) {
           {"checkpoint_interval_s", or_null(job.goodput.checkpoint_interval)},
           {"critical_batch", or_null(job.critical_batch)},
           {"critical_batch_is_estimated", job.critical_batch_is_estimated},
-          {"most_useful_gpus", or_null(job.most_useful_gpus)}};
+          {"most_useful_gpus", or_null(job.max_useful_gpus)}};
 }
 
 namespace {

@@ -72,11 +72,11 @@ class TraceWriter {
       add_name("thread_name", job_.communicators[communicator].name(), sim::stream_of(communicator));
     }
 
-    for (const sim::CopyDirection way : {sim::CopyDirection::to_host, sim::CopyDirection::to_gpu}) {
-      if (std::ranges::count(program.tasks, sim::stream_of(way), &sim::Task::stream) == 0) continue;
-      streams_.push_back(sim::stream_of(way));
-      add_name("thread_name", way == sim::CopyDirection::to_host ? "copies to the host" : "copies to the GPU",
-               sim::stream_of(way));
+    for (const sim::CopyDirection direction : {sim::CopyDirection::to_host, sim::CopyDirection::to_gpu}) {
+      if (std::ranges::count(program.tasks, sim::stream_of(direction), &sim::Task::stream) == 0) continue;
+      streams_.push_back(sim::stream_of(direction));
+      add_name("thread_name", direction == sim::CopyDirection::to_host ? "copies to the host" : "copies to the GPU",
+               sim::stream_of(direction));
     }
 
     sim::MemoryUse memory = program.resident_use();

@@ -20,7 +20,7 @@ namespace {
 
 planning::PlanQuestion question_of(const Arguments& arguments) {
   planning::PlanQuestion question = arguments.plan;
-  if (arguments.efficiency) question.least_bandwidth = read_percentage("--least-bandwidth", *arguments.efficiency);
+  if (arguments.efficiency) question.min_bandwidth = read_percentage("--least-bandwidth", *arguments.efficiency);
   return question;
 }
 

@@ -115,12 +115,12 @@ void Replica::forward(int layer) {
 void Replica::backward(int layer) {
   if (layer + 1 == course_.shape.layers) {
     const auto terms = static_cast<float>(std::ssize(targets_) * course_.scenario.training.accumulation);
-    slope_.resize(targets_.size());
-    std::ranges::transform(values_.back(), targets_, slope_.begin(),
+    gradient_.resize(targets_.size());
+    std::ranges::transform(values_.back(), targets_, gradient_.begin(),
                            [&](float output, float target) { return 2 * (output - target) / terms; });
   }
-  slope_ = backward_layer(course_.shape, tensor(layer, &Holding::weights), values_[layer], slope_,
-                          tensor(layer, &Holding::unsummed));
+  gradient_ = backward_layer(course_.shape, tensor(layer, &Holding::weights), values_[layer], gradient_,
+                             tensor(layer, &Holding::unsummed));
 }
 
 void Replica::gather(const sim::Task& task) {

@@ -83,7 +83,7 @@ class Replica {
   /// Each layer's input, followed by the network's output.
   std::vector<FloatVector> values_;
   FloatVector targets_;
-  FloatVector slope_;
+  FloatVector gradient_;
   bool has_reduced_ = false;
   Seed fingerprint_ = 0;
 };

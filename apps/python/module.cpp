@@ -103,7 +103,7 @@ std::string make_plans(const Source& source, const Words& assignments, const std
                   .effort = given.at("effort").get<double>()},
       .fewest_gpus = given.at("fewest_gpus").get<bool>(),
       .largest_batch = given.at("largest_batch").get<bool>(),
-      .least_bandwidth = efficiency.is_null() ? std::nullopt : std::optional(efficiency.get<double>()),
+      .min_bandwidth = efficiency.is_null() ? std::nullopt : std::optional(efficiency.get<double>()),
       .frontier = given.at("frontier").get<Words>(),
       .gpus = given.at("gpus").get<std::vector<int>>()};
   return compact_text(answer_of(report::answer(report::PlanRequest{settings_of(source, assignments), question},

@@ -34,7 +34,7 @@ KernelWork work_of_kind(const FlashAttention& attention) {
 }
 
 KernelWork work_of_kind(const StatedKernel& /*kernel*/) { return {}; }
-KernelWork work_of_kind(const GroupCall& /*call*/) { return {}; }
+KernelWork work_of_kind(const CollectiveCall& /*call*/) { return {}; }
 
 }  // namespace
 

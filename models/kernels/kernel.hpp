@@ -104,7 +104,7 @@ struct StatedKernel {
 };
 
 /// A collective of tensor or context parallelism, which an operator issues among its kernels.
-struct GroupCall {
+struct CollectiveCall {
   Axes axes = Axis::tensor;
   Operation operation = Operation::all_reduce;
   /// The size of the whole buffer, as nccl-tests counts it.
@@ -113,7 +113,7 @@ struct GroupCall {
   bool beside_next = false;
 };
 
-using Kernel = std::variant<Elementwise, Matmul, Convolution, FlashAttention, StatedKernel, GroupCall>;
+using Kernel = std::variant<Elementwise, Matmul, Convolution, FlashAttention, StatedKernel, CollectiveCall>;
 
 /// What a kernel asks of the GPU. It is all zero for a stated kernel and for a collective.
 struct KernelWork {

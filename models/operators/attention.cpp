@@ -19,8 +19,8 @@ std::vector<Kernel> ring_attention(const FlashAttention& kernel, int passes, Byt
   std::vector<Kernel> kernels;
   for (int step = 0; step < kernel.context_ranks; ++step) {
     if (step < passes)
-      kernels.emplace_back(
-          GroupCall{.axes = Axis::context, .operation = Operation::ring_shift, .size = block, .beside_next = true});
+      kernels.emplace_back(CollectiveCall{
+          .axes = Axis::context, .operation = Operation::ring_shift, .size = block, .beside_next = true});
     kernels.emplace_back(kernel);
     if (step > 0) kernels.emplace_back(Elementwise{result * 3});
   }

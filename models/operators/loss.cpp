@@ -53,7 +53,7 @@ void cross_entropy(GraphBuilder& builder, Activation logits, const MatmulShape& 
   if (mode == ParallelMode::column && builder.tensor_ranks() > 1) {
     // Three values per token are all-reduced: the largest logit, the target's logit, and the sum of exponentials.
     op.forward.insert(op.forward.end(), 3,
-                      GroupCall{Axis::tensor, Operation::all_reduce, size_of(NumberFormat::fp32) * shape.rows});
+                      CollectiveCall{Axis::tensor, Operation::all_reduce, size_of(NumberFormat::fp32) * shape.rows});
   }
   builder.add(std::move(op));
 }

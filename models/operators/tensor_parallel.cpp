@@ -6,9 +6,9 @@ namespace {
 using Kernels = std::vector<Kernel>;
 using enum Operation;
 
-Kernel blocking(Operation operation, Bytes size) { return GroupCall{Axis::tensor, operation, size}; }
+Kernel blocking(Operation operation, Bytes size) { return CollectiveCall{Axis::tensor, operation, size}; }
 Kernel beside_next(Operation operation, Bytes size) {
-  return GroupCall{.axes = Axis::tensor, .operation = operation, .size = size, .beside_next = true};
+  return CollectiveCall{.axes = Axis::tensor, .operation = operation, .size = size, .beside_next = true};
 }
 
 Matmul pieces_of(Kernel kernel, int pieces, int total) {

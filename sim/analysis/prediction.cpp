@@ -11,7 +11,7 @@ struct RankRole {
   int gpu_kind;
   double slowdown;
   /// The rank's number if it has a CallFault, which gives it a Program of its own.
-  std::optional<Rank> erring;
+  std::optional<Rank> faulty_rank;
 
   auto operator<=>(const RankRole&) const = default;
 };
@@ -26,7 +26,7 @@ std::vector<RankRole> assign_roles(const Platform& platform, const models::Mesh&
       const RankRole role{.stage = mesh.coordinate(rank, models::Axis::pipeline),
                           .gpu_kind = node.gpu_kind,
                           .slowdown = slow == platform.slow_ranks.end() ? 1 : slow->second,
-                          .erring = platform.call_faults.contains(rank) ? std::optional(rank) : std::nullopt};
+                          .faulty_rank = platform.call_faults.contains(rank) ? std::optional(rank) : std::nullopt};
       const auto [entry, is_new] = known.try_emplace(role, length(roles));
       if (is_new) roles.push_back(role);
       role_of_rank.push_back(entry->second);
@@ -36,14 +36,14 @@ std::vector<RankRole> assign_roles(const Platform& platform, const models::Mesh&
 }
 
 Bytes max_on_one_node(const topologies::Cluster& cluster, const Job& job, const std::vector<Bytes>& by_program) {
-  Bytes max;
+  Bytes largest;
   Rank rank = 0;
   for (const topologies::Node& node : cluster.nodes) {
     Bytes total;
     for (int gpu = 0; gpu < node.gpus; ++gpu) total += by_program[job.program_of_rank[rank++]];
-    max = std::max(max, total);
+    largest = std::max(largest, total);
   }
-  return max;
+  return largest;
 }
 
 double share_of_padding(const std::vector<Chunk>& chunks, const Parallelism& parallel) {
@@ -67,12 +67,12 @@ BuiltJob build_job(const Scenario& scenario) {
   models::Graph graph = model.graph(training.workload, scenario.parallel.mesh);
   const models::TensorParallel& tensor_parallel = training.workload.tensor_parallel;
   const bool is_modelled = !graph.has_stated_times;
-  const bool is_tuned = training.workload.fine_tuning.freezes_any();
+  const bool is_fine_tuned = training.workload.fine_tuning.freezes_any();
   BuiltJob built{.parameters =
-                     tensor_parallel.pads_vocabulary || parallel.mesh.size(models::Axis::tensor) > 1 || is_tuned
+                     tensor_parallel.pads_vocabulary || parallel.mesh.size(models::Axis::tensor) > 1 || is_fine_tuned
                          ? model.graph({}).parameters()
                          : graph.parameters()};
-  built.trainable_parameters = is_tuned ? graph.trainable_parameters() : built.parameters;
+  built.trainable_parameters = is_fine_tuned ? graph.trainable_parameters() : built.parameters;
   const PipelinedModel pipelined(std::move(graph), parallel, training);
   built.ideal_bubble = pipelined.ideal.bubble;
   built.padding = share_of_padding(pipelined.chunks, parallel);
@@ -94,7 +94,7 @@ BuiltJob build_job(const Scenario& scenario) {
       built.fullest_rank =
           static_cast<Rank>(std::ranges::find(job.program_of_rank, length(job.programs)) - job.program_of_rank.begin());
     }
-    if (role.erring) apply_call_faults(platform.call_faults.at(*role.erring), step.program);
+    if (role.faulty_rank) apply_call_faults(platform.call_faults.at(*role.faulty_rank), step.program);
     job.programs.push_back(std::move(step.program));
   }
 

@@ -97,20 +97,20 @@ StepRange estimate_range(const Scenario& scenario, Duration step_time) {
 
   StepRange range{step_time.scaled(number("least")), step_time.scaled(number("most")), traits.words};
   range.not_modelled = scenario.not_modelled;
-  if (!range.not_modelled.empty()) range.doubts.emplace_back("part of the job is not modelled");
+  if (!range.not_modelled.empty()) range.caveats.emplace_back("part of the job is not modelled");
   std::vector<std::string> unseen;
   for (const std::string& trait : range.traits) {
     const std::optional<Value> error = record.member("traits").value().member(trait);
     if (!error) {
       unseen.push_back(trait);
     } else if (error->number(0, 1e9) > poor_error) {
-      range.doubts.push_back(
+      range.caveats.push_back(
           fmt::format("measured runs with {} were missed by {:.0f}%", trait, 100 * error->number(0, 1e9)));
     }
   }
   if (scenario.platform.cluster.ranks() > number("ranks"))
     unseen.push_back(fmt::format("more than {} GPUs", grouped_count(round_to_count(number("ranks")))));
-  if (!unseen.empty()) range.doubts.push_back(fmt::format("no measured run has {}", fmt::join(unseen, ", or ")));
+  if (!unseen.empty()) range.caveats.push_back(fmt::format("no measured run has {}", fmt::join(unseen, ", or ")));
   return range;
 }
 

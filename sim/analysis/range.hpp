@@ -22,11 +22,11 @@ struct StepRange {
   /// What the scenario has that could make its errors unlike another's, such as "hopper GPUs".
   std::vector<std::string> traits;
   /// Why the range may not hold.
-  std::vector<std::string> doubts;
-  /// What the prediction leaves out of the scenario. If there is anything, `doubts` says so too.
+  std::vector<std::string> caveats;
+  /// What the prediction leaves out of the scenario. If there is anything, `caveats` says so too.
   std::vector<std::string> not_modelled;
 
-  bool is_validated() const { return doubts.empty(); }
+  bool is_validated() const { return caveats.empty(); }
 };
 
 StepRange estimate_range(const Scenario& scenario, Duration step_time);

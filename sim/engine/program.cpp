@@ -18,7 +18,7 @@ Duration Task::duration() const {
 }
 
 StreamId Task::stream() const {
-  if (const auto* copy = std::get_if<HostCopy>(&work)) return stream_of(copy->way);
+  if (const auto* copy = std::get_if<HostCopy>(&work)) return stream_of(copy->direction);
   return computes() ? compute_stream : stream_of(call().value().communicator);
 }
 

@@ -36,7 +36,7 @@ inline constexpr auto activities =
 enum class CopyDirection { to_host, to_gpu };
 
 /// Compute has stream 0. Each direction over PCIe has a stream of its own, and so has each communicator, as in NCCL.
-constexpr StreamId stream_of(CopyDirection way) { return static_cast<int>(way) + 1; }
+constexpr StreamId stream_of(CopyDirection direction) { return static_cast<int>(direction) + 1; }
 constexpr StreamId stream_of(int communicator) { return communicator + 3; }
 
 /// Kernels on the compute stream.
@@ -58,7 +58,7 @@ struct Receive {
 
 /// A copy between the GPU and its host.
 struct HostCopy {
-  CopyDirection way = CopyDirection::to_host;
+  CopyDirection direction = CopyDirection::to_host;
   Duration duration;
 };
 

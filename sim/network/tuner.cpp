@@ -18,9 +18,9 @@ CollectiveTuner::CollectiveTuner(const topologies::Topology& topology, const std
       settings_(settings),
       maker_(topology, settings.costs.step_launch) {
   for (int communicator = 0; communicator < length(communicators); ++communicator) {
-    int& max = nvlink_domains_.emplace_back();
+    int& max_domains = nvlink_domains_.emplace_back();
     for (int group = 0; group < group_count(communicator); ++group) {
-      max = std::max(max, count_nvlink_domains(topology, communicators[communicator].members(group)));
+      max_domains = std::max(max_domains, count_nvlink_domains(topology, communicators[communicator].members(group)));
     }
   }
 }

@@ -20,9 +20,10 @@ void StageContext::block_on(Activity activity, std::string_view subject, Group g
   if (group) writer.wait(issue(activity, subject, group, operation, size, writer.here()));
 }
 
-StageContext::Marker StageContext::transfer(CopyDirection way, std::string_view subject, Bytes size,
+StageContext::Marker StageContext::transfer(CopyDirection direction, std::string_view subject, Bytes size,
                                             Marker after) const {
-  Marker end{writer.issue(Activity::offload, subject, HostCopy{way, times.transfer_time(size)}, std::move(after))};
+  Marker end{
+      writer.issue(Activity::offload, subject, HostCopy{direction, times.transfer_time(size)}, std::move(after))};
   if (!parallel.options.overlap) writer.wait(end);
   return end;
 }

@@ -46,7 +46,7 @@ struct StageContext {
   /// Issues a collective now, and makes compute wait for it.
   void block_on(Activity activity, std::string_view subject, Group group, Operation operation, Bytes size) const;
   /// Issues a copy over PCIe, which runs beside compute unless overlap is off.
-  Marker transfer(CopyDirection way, std::string_view subject, Bytes size, Marker after) const;
+  Marker transfer(CopyDirection direction, std::string_view subject, Bytes size, Marker after) const;
   /// Where parameters are offloaded, brings this rank's shard of `whole` to the GPU.
   Marker bring_shard(std::string_view subject, Bytes whole, Marker after) const;
   /// Adds a copy kernel to the compute stream, if the framework makes copies.

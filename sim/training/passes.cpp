@@ -45,7 +45,7 @@ void add_kernels(const std::vector<models::Kernel>& kernels, const DeviceTimes& 
     segments.open().host_time += times.dispatch_time();
   Segment* beside = nullptr;
   for (const models::Kernel& kernel : kernels) {
-    if (const auto* collective = std::get_if<models::GroupCall>(&kernel)) {
+    if (const auto* collective = std::get_if<models::CollectiveCall>(&kernel)) {
       Segment& call = segments.begin();
       call.collective = collective;
       beside = collective->beside_next ? &call : nullptr;

@@ -15,7 +15,7 @@ struct Segment {
   /// The parameters that the segment's first operator reads. Its other operators read none.
   std::vector<models::TensorId> parameters;
   /// The segment's collective, or null. It overlaps the segment's kernels, if any, and what follows waits for it.
-  const models::GroupCall* collective = nullptr;
+  const models::CollectiveCall* collective = nullptr;
   Duration time;
   /// The time that the host takes to issue the segment.
   Duration host_time;

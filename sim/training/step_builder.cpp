@@ -115,7 +115,7 @@ class ChunkWriter {
     if (!segment.parameters.empty()) parameters_->use(segment.parameters);
     writer.repeat(segment.memory, passes_.memory_events, first_id_ + Count{micro_batch_} * passes_.buffers);
     ChunkContext::Marker call_end;
-    if (const models::GroupCall* call = segment.collective) {
+    if (const models::CollectiveCall* call = segment.collective) {
       call_end = step_.issue(call->axes == models::Axis::tensor ? Activity::tensor : Activity::context, block,
                              step_.group(call->axes), call->operation, call->size, writer.here());
     }

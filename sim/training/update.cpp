@@ -21,8 +21,8 @@ void clip(const StageContext& stage, Bytes gradients, int tensors) {
 
 void update_on_host(const StageContext& stage, const ModelState& formats, Count owned) {
   const Optimizer& optimizer = stage.training.optimizer;
-  const auto carry = [&](CopyDirection way, std::string_view subject, NumberFormat format) {
-    stage.writer.wait(stage.transfer(way, subject, size_of(format) * owned, stage.writer.here()));
+  const auto carry = [&](CopyDirection direction, std::string_view subject, NumberFormat format) {
+    stage.writer.wait(stage.transfer(direction, subject, size_of(format) * owned, stage.writer.here()));
   };
   if (!stage.parallel.offloads_gradients()) carry(CopyDirection::to_host, "gradients", formats.gradient_format);
   stage.writer.compute(

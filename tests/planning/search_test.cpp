@@ -130,7 +130,7 @@ TEST_CASE("The inverse questions have the answers that arithmetic gives", "[sear
   CHECK(faulty.ranking.notes.back().starts_with("1 GPU left out: "));
 
   // Two ranks all-reduce 4 MB after 0.3 s. At 75%, that may take 0.1 s.
-  const Plans slowest = plan_least_bandwidth(
+  const Plans slowest = plan_min_bandwidth(
       steady_job({"training.global_batch=2", "parallel.framework=pytorch", "parallel.strategy=ddp"}), {}, 0.75);
   CHECK_THAT(real(slowest.ranking.best.at(0).scenario.platform.cluster.network->bandwidth.count()),
              WithinRel(4e7, 0.011));
@@ -171,7 +171,7 @@ TEST_CASE("A question sees what the files that a scenario names have in them", "
       folder.write("site.json", R"({"gpu": "h100-sxm", "nodes": 2, "network": {"bandwidth": "1 GB/s"},
       "overrides": [{"nodes": 0, "bandwidth": "1 MB/s"}]})");
   const Settings uneven = steady_job({"cluster=" + site});
-  CHECK_THROWS_WITH(plan_least_bandwidth(uneven, {}, 0.75), contains("one rate for all nodes"));
+  CHECK_THROWS_WITH(plan_min_bandwidth(uneven, {}, 0.75), contains("one rate for all nodes"));
   CHECK_THROWS_WITH(plan_fewest_gpus(uneven, {}), contains("equal nodes"));
 
   const auto largest_batch = [](const std::string& config) {

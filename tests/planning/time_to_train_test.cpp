@@ -42,7 +42,7 @@ TEST_CASE("Without failures a run is its steps, and costs its GPU-hours", "[plan
   CHECK_THAT(job.seconds.value(), WithinRel(3600, 1e-6));
   CHECK_THAT(job.cost.value(), WithinRel(800 * 2.5, 1e-6));
   CHECK(job.meets_deadline == false);
-  CHECK_FALSE(job.most_useful_gpus);
+  CHECK_FALSE(job.max_useful_gpus);
 }
 
 TEST_CASE("Goodput is Young's and Daly's where failures are rare", "[planning]") {
@@ -67,7 +67,7 @@ TEST_CASE("Goodput is what random failures leave, however common they are", "[pl
 TEST_CASE("At the critical batch a run needs twice the data, and more GPUs stop paying", "[planning]") {
   const TimeToTrain job = estimated(cluster_with(R"({"samples": 800000, "critical_batch": 800})"));
   CHECK(job.steps == 2000);
-  CHECK(job.most_useful_gpus == 800);
+  CHECK(job.max_useful_gpus == 800);
 }
 
 TEST_CASE("An estimated critical batch is labelled, and does not lengthen a budget of tokens", "[planning]") {

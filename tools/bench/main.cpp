@@ -6,6 +6,7 @@
 
 int main(int count, char** words) try {
   using namespace steptime;
+  using namespace steptime::testing;
   const Names names{"scale", "growth", "simgrid", "agreement", "sweeps", "calibration"};
   const std::array benchmarks{bench::scale,     bench::growth, bench::simgrid,
                               bench::agreement, bench::sweeps, bench::calibration};

@@ -46,14 +46,14 @@ std::vector<Peers> group_peers(const std::vector<Comparison>& comparisons) {
 /// Returns the largest amount of work (FLOPs or bytes) that over half of the peers measured, or else the largest of
 /// all.
 double shared_work(const Peers& peers) {
-  std::map<double, int> data_parallel_ranks;
+  std::map<double, int> peers_at_size;
   for (const Comparison* peer : peers) {
-    for (const Point& point : peer->measurement->points) ++data_parallel_ranks[work_of(point)];
+    for (const Point& point : peer->measurement->points) ++peers_at_size[work_of(point)];
   }
   // A log that was cut short must not drag the others down to its last size.
-  const auto max = std::find_if(data_parallel_ranks.rbegin(), data_parallel_ranks.rend(),
-                                [&](const auto& entry) { return 2 * entry.second > length(peers); });
-  return max == data_parallel_ranks.rend() ? data_parallel_ranks.rbegin()->first : max->first;
+  const auto largest = std::find_if(peers_at_size.rbegin(), peers_at_size.rend(),
+                                    [&](const auto& entry) { return 2 * entry.second > length(peers); });
+  return largest == peers_at_size.rend() ? peers_at_size.rbegin()->first : largest->first;
 }
 
 void add_results(const Peers& peers, std::vector<HostResult>& results) {

@@ -98,8 +98,8 @@ RankComparison compare_ranks(const std::vector<ProfilerTrace>& traces) {
   std::map<std::pair<CallKind, std::size_t>, std::pair<int, std::vector<double>>> shortest;
   for (const ProfilerTrace& trace : traces) {
     for (const auto& [kind, intervals] : calls.emplace_back(calls_of(trace))) {
-      auto& [data_parallel_ranks, durations] = shortest[{kind, intervals.size()}];
-      ++data_parallel_ranks;
+      auto& [traces_with_call, durations] = shortest[{kind, intervals.size()}];
+      ++traces_with_call;
       durations.resize(intervals.size(), HUGE_VAL);
       for (std::size_t index = 0; index < intervals.size(); ++index)
         durations[index] = std::min(durations[index], intervals[index].end - intervals[index].start);
@@ -113,9 +113,9 @@ RankComparison compare_ranks(const std::vector<ProfilerTrace>& traces) {
     std::vector<Interval> transfers;
     std::vector<Interval> waits;
     for (const auto& [kind, intervals] : calls[own]) {
-      const auto& [data_parallel_ranks, durations] = shortest.at({kind, intervals.size()});
+      const auto& [traces_with_call, durations] = shortest.at({kind, intervals.size()});
       // Sends and receives do not say who their peers are.
-      const bool is_matched = data_parallel_ranks > 1 && std::get<1>(kind).has_value();
+      const bool is_matched = traces_with_call > 1 && std::get<1>(kind).has_value();
       all += length(intervals);
       comparison.matched += is_matched ? length(intervals) : 0;
       for (std::size_t index = 0; index < intervals.size(); ++index) {

@@ -9,7 +9,7 @@ namespace {
 
 class ThreadWire : public Wire {
  public:
-  ThreadWire(PostOffice& office, Rank rank) : office_(office), rank_(rank) {}
+  ThreadWire(Mailboxes& office, Rank rank) : office_(office), rank_(rank) {}
 
   std::string name() const override { return "threads"; }
   Rank rank() const override { return rank_; }
@@ -17,22 +17,22 @@ class ThreadWire : public Wire {
   void carry(int tag, const Exchange& exchange) override { office_.carry(rank_, tag, exchange); }
 
  private:
-  PostOffice& office_;
+  Mailboxes& office_;
   Rank rank_;
 };
 
 }  // namespace
 
-void PostOffice::close(const std::string& reason) {
+void Mailboxes::close(const std::string& reason) {
   const std::lock_guard lock(mutex_);
   if (closed_because_.empty()) closed_because_ = reason;
   for (std::condition_variable& news : news_) news.notify_all();
 }
 
-void PostOffice::fail(std::unique_lock<std::mutex>& lock, const std::string& reason) {
+void Mailboxes::fail(std::unique_lock<std::mutex>& lock, const std::string& reason) {
   if (closed_because_.empty()) closed_because_ = reason;
   for (std::condition_variable& news : news_) news.notify_all();
-  // Wait for copies in progress, since the throw destroys the caller's buffers and letters.
+  // Wait for copies in progress, since the throw destroys the caller's buffers and messages.
   while (being_copied_ > 0) {
     lock.unlock();
     std::this_thread::yield();
@@ -41,8 +41,8 @@ void PostOffice::fail(std::unique_lock<std::mutex>& lock, const std::string& rea
   throw RunError(closed_because_);
 }
 
-void PostOffice::carry(Rank rank, int tag, const Exchange& exchange) {
-  std::deque<Letter> letters;
+void Mailboxes::carry(Rank rank, int tag, const Exchange& exchange) {
+  std::deque<Message> messages;
   std::unique_lock lock(mutex_);
   const auto await = [&](Rank peer, auto has_happened) {
     const Deadline deadline(deadline_);
@@ -52,32 +52,32 @@ void PostOffice::carry(Rank rank, int tag, const Exchange& exchange) {
   };
 
   for (const auto& [peer, floats] : exchange.sends) {
-    boxes_[{rank, peer, tag}].push_back(&letters.emplace_back(Letter{floats}));
+    boxes_[{rank, peer, tag}].push_back(&messages.emplace_back(Message{floats}));
     news_[peer].notify_all();
   }
   for (const auto& [peer, floats] : exchange.receives) {
-    std::deque<Letter*>& box = boxes_[{peer, rank, tag}];
+    std::deque<Message*>& box = boxes_[{peer, rank, tag}];
     await(peer, [&] { return !box.empty(); });
-    Letter& letter = *box.front();
+    Message& message = *box.front();
     box.pop_front();
-    if (letter.floats.size() != floats.size()) {
-      fail(lock, fmt::format("rank {} sent {} numbers, and rank {} expected {}", peer, letter.floats.size(), rank,
+    if (message.floats.size() != floats.size()) {
+      fail(lock, fmt::format("rank {} sent {} numbers, and rank {} expected {}", peer, message.floats.size(), rank,
                              floats.size()));
     }
     ++being_copied_;
     lock.unlock();
-    std::ranges::copy(letter.floats, floats.begin());
+    std::ranges::copy(message.floats, floats.begin());
     lock.lock();
     --being_copied_;
-    letter.taken = true;
+    message.taken = true;
     news_[peer].notify_all();
   }
-  for (std::size_t index = 0; index < letters.size(); ++index)
-    await(exchange.sends[index].peer, [&] { return letters[index].taken; });
+  for (std::size_t index = 0; index < messages.size(); ++index)
+    await(exchange.sends[index].peer, [&] { return messages[index].taken; });
 }
 
 void run_on_threads(int ranks, Duration deadline, const std::function<void(Transport&)>& work) {
-  PostOffice office(ranks, deadline);
+  Mailboxes office(ranks, deadline);
   std::once_flag failed;
   std::exception_ptr failure;
   {

@@ -10,9 +10,9 @@ namespace steptime::validate {
 inline constexpr int max_threads = 256;
 
 /// Carries messages between threads. The receiver copies straight out of the sender's buffer.
-class PostOffice {
+class Mailboxes {
  public:
-  PostOffice(int ranks, Duration deadline) : deadline_(deadline), news_(ranks) {}
+  Mailboxes(int ranks, Duration deadline) : deadline_(deadline), news_(ranks) {}
 
   int ranks() const { return length(news_); }
   /// Does the work of Wire::carry for one rank.
@@ -21,7 +21,7 @@ class PostOffice {
   void close(const std::string& reason);
 
  private:
-  struct Letter {
+  struct Message {
     Floats floats;
     bool taken = false;
   };
@@ -33,7 +33,7 @@ class PostOffice {
   /// One condition per rank, signalled when a letter arrives for that rank or one that it sent is taken.
   std::vector<std::condition_variable> news_;
   /// The letters not yet received, keyed by sender, receiver and tag.
-  std::map<std::array<int, 3>, std::deque<Letter*>> boxes_;
+  std::map<std::array<int, 3>, std::deque<Message*>> boxes_;
   int being_copied_ = 0;
   std::string closed_because_;
 };

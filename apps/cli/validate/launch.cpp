@@ -61,7 +61,7 @@ pid_t spawn(std::vector<std::string> words, std::vector<std::string> settings) {
 }
 #else
 pid_t spawn(const std::vector<std::string>& /*words*/, const std::vector<std::string>& /*settings*/) {
-  throw RunError("a rank for each GPU can be started only on Linux");
+  throw validate::RunError("a rank for each GPU can be started only on Linux");
 }
 #endif
 

@@ -92,6 +92,7 @@ ExitStatus run(const std::vector<std::string>& words, const Launch& launch, cons
 
 int main(int count, char** words) {
   using namespace steptime;
+  using namespace steptime::cli;
   handle_signals();
   const Launch launch = find_launch();
   const Rank rank = launch.place.rank;

@@ -24,12 +24,11 @@ void connect_all_reduce(const Shape& shape, Peer peer, std::vector<Connection>& 
   out.push_back({.from = peer, .to = hub, .adding = 1, .gives_away = peer == head, .stage = to_switch});
   if (peer != head) return;
 
-  const TreeNeighbours nvlink_domains = tree_neighbours(nvlink_domain, shape.nvlink_domains(), shape.second_tree);
-  if (nvlink_domains.parent)
-    out.push_back(
-        {.from = head, .to = shape.head(*nvlink_domains.parent), .adding = 1, .stage = up, .awaited_stage = up});
-  const int whole_after = nvlink_domains.parent ? down : up;
-  for (const int child : nvlink_domains.children) {
+  const TreeNeighbours neighbours = tree_neighbours(nvlink_domain, shape.nvlink_domains(), shape.second_tree);
+  if (neighbours.parent)
+    out.push_back({.from = head, .to = shape.head(*neighbours.parent), .adding = 1, .stage = up, .awaited_stage = up});
+  const int whole_after = neighbours.parent ? down : up;
+  for (const int child : neighbours.children) {
     out.push_back({.from = head, .to = shape.head(child), .stage = down, .awaited_stage = whole_after});
   }
   out.push_back({.from = head, .to = hub, .stage = down, .awaited_stage = whole_after});

@@ -14,9 +14,9 @@ void connect_in_tree(const Shape& shape, Peer peer, std::vector<Connection>& out
   std::optional<Peer> parent = peer - 1;
   std::vector<Peer> children;
   if (peer == shape.head(nvlink_domain)) {
-    const TreeNeighbours nvlink_domains = tree_neighbours(nvlink_domain, shape.nvlink_domains(), shape.second_tree);
-    parent = nvlink_domains.parent ? std::optional(shape.head(*nvlink_domains.parent)) : std::nullopt;
-    for (const int child : nvlink_domains.children) children.push_back(shape.head(child));
+    const TreeNeighbours neighbours = tree_neighbours(nvlink_domain, shape.nvlink_domains(), shape.second_tree);
+    parent = neighbours.parent ? std::optional(shape.head(*neighbours.parent)) : std::nullopt;
+    for (const int child : neighbours.children) children.push_back(shape.head(child));
   }
   const auto send_down = [&](Peer child) {
     out.push_back({.from = peer, .to = child, .stage = to_leaves, .awaited_stage = parent ? to_leaves : to_root});

@@ -44,7 +44,7 @@ class GpuDouble {
   struct Clique {
     explicit Clique(int ranks) : office(ranks, milliseconds(60'000)) {}
 
-    PostOffice office;
+    Mailboxes office;
     std::atomic<int> joined = 0;
   };
 
