@@ -1,9 +1,43 @@
 #include "apps/lessons/lessons.hpp"
 #include "core/plain_text.hpp"
 #include "core/text_file.hpp"
+#include "report/layout.hpp"
 #include "tests/support.hpp"
 
 namespace steptime::testing {
+namespace {
+
+/// The numbers that begin the cells of one column of a lesson's first table, without its heading.
+std::vector<double> column_of(const std::string& lesson, int column) {
+  const Json parts = json(command({"lesson", lesson, "--json"}).output).at("parts");
+  const Json& rows = std::ranges::find_if(parts, [](const Json& part) { return part.contains("table"); })->at("table");
+  std::vector<double> numbers;
+  for (std::size_t row = 1; row < rows.size(); ++row) {
+    const std::string cell = rows[row][column];
+    numbers.push_back(std::stod(cell) * (cell.ends_with(" ms") ? 1e-3 : 1));
+  }
+  return numbers;
+}
+
+}  // namespace
+
+TEST_CASE("The lessons' simulated figures are those of the papers", "[teaching]") {
+  // Figure 1 of the ZeRO paper (arXiv 1910.02054), in GB.
+  CHECK(column_of("zero", 3) == std::vector{120.0, 31.4, 16.6, 1.9});
+
+  // 500M gradients of two bytes take 0.08 s over one link of 100 Gbit/s.
+  const std::vector<double> ranks = column_of("ring", 0);
+  const std::vector<double> server = column_of("ring", 2);
+  const std::vector<double> ring = column_of("ring", 5);
+  REQUIRE(ranks.size() > 2);
+  for (std::size_t row = 0; row < ranks.size(); ++row) {
+    CHECK_THAT(server[row], WithinRel(2 * (ranks[row] - 1) * 0.08, 0.02));
+    CHECK_THAT(ring[row], WithinRel(2 * (ranks[row] - 1) / ranks[row] * 0.08, 0.02));
+  }
+
+  // Splitting a batch changes its gradient only by a few roundings of a float.
+  for (const double difference : column_of("gradients", 2)) CHECK(difference < 1e-6);
+}
 
 TEST_CASE("Every lesson runs, as do its suggestion and the scenarios that it exports", "[teaching]") {
   for (const Row& lesson : list_lessons()) {

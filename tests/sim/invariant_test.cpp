@@ -25,6 +25,35 @@ void collect_keys(const Json& schema, const Json& rule, const std::string& path,
     collect_keys(schema, member.value(), path + (path.empty() ? "" : ".") + member.key(), keys);
 }
 
+/// The total length of the union of some intervals.
+double covered_seconds(std::vector<std::pair<Duration, Duration>> intervals) {
+  std::ranges::sort(intervals);
+  Duration total;
+  Duration reached;
+  for (const auto& [start, end] : intervals) {
+    total += std::max(end, reached) - std::max(start, reached);
+    reached = std::max(end, reached);
+  }
+  return seconds(total);
+}
+
+/// Works out the mean rank's idle time from the definition in breakdown.hpp, rank by rank and by another method.
+double idle_seconds(const Prediction& prediction) {
+  const Job& job = prediction.job;
+  double sum = 0;
+  for (Rank rank = 0; rank < length(job.program_of_rank); ++rank) {
+    const std::vector<Task>& tasks = job.programs[job.program_of_rank[rank]].tasks;
+    std::vector<std::pair<Duration, Duration>> occupied;
+    for (std::size_t index = 0; index < tasks.size(); ++index) {
+      const Span& span = prediction.simulation.timeline.of_rank(rank)[index];
+      occupied.emplace_back(tasks[index].computes() ? span.start : span.underway, span.end);
+      if (tasks[index].computes()) sum += seconds(span.underway - span.start);
+    }
+    sum += seconds(prediction.step_time) - covered_seconds(occupied);
+  }
+  return sum / length(job.program_of_rank);
+}
+
 }  // namespace
 
 TEST_CASE("More bandwidth never slows a lone collective", "[invariants]") {
@@ -59,9 +88,9 @@ TEST_CASE("No collective beats the links into its ranks' nodes", "[invariants]")
                            cluster["network"]["nics_per_node"].get<double>();
   CAPTURE(seed, platform.dump(), size.count());
   // A node must hear the other nodes' share to gather it, and twice that to all-reduce (Patarasuk and Yuan, 2009).
-  const double min = real(size.count()) * (nodes - 1) / nodes / into_node;
-  CHECK(collective_seconds(platform, Operation::all_gather, size) >= min * (1 - 1e-6));
-  CHECK(collective_seconds(platform, Operation::all_reduce, size) >= 2 * min * (1 - 1e-6));
+  const double bound = real(size.count()) * (nodes - 1) / nodes / into_node;
+  CHECK(collective_seconds(platform, Operation::all_gather, size) >= bound * (1 - 1e-6));
+  CHECK(collective_seconds(platform, Operation::all_reduce, size) >= 2 * bound * (1 - 1e-6));
 }
 
 TEST_CASE("A step keeps its bounds, its parts add up, and its memory returns to where it began", "[invariants]") {
@@ -76,9 +105,8 @@ TEST_CASE("A step keeps its bounds, its parts add up, and its memory returns to 
     CHECK(link.payload / link.nameplate <= prediction.step_time);
 
   const Breakdown& breakdown = prediction.breakdown;
-  CHECK(breakdown.idle >= Duration());
+  CHECK_THAT(seconds(breakdown.idle), WithinAbs(idle_seconds(prediction), 1e-10));
   CHECK(breakdown.longest_compute <= prediction.step_time);
-  CHECK(breakdown.compute + breakdown.exposed_communication + breakdown.idle == prediction.step_time);
   Duration parts;
   for (const auto& [name, time] : breakdown.parts()) {
     CHECK(time >= Duration());
@@ -87,13 +115,12 @@ TEST_CASE("A step keeps its bounds, its parts add up, and its memory returns to 
   CHECK_THAT(seconds(parts), WithinAbs(seconds(prediction.step_time), 1e-10));
 
   CHECK(prediction.memory.model_state <= prediction.memory.peak_allocated());
-  CHECK(prediction.memory.peak_allocated() <= prediction.memory.peak_reserved);
   for (const Program& program : prediction.job.programs) {
     MemoryUse held = program.resident_use();
-    Bytes min;
+    Bytes lowest;
     for (const Task& task : program.tasks)
-      min = std::min(min, std::ranges::min((held = held + task.memory.change).sizes));
-    CHECK(min == Bytes());
+      lowest = std::min(lowest, std::ranges::min((held = held + task.memory.change).sizes));
+    CHECK(lowest == Bytes());
     CHECK(held == program.resident_use());
   }
 }

@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include "core/plain_text.hpp"
 #include "core/statistics.hpp"
 #include "core/text_file.hpp"
 #include "sim/analysis/range.hpp"
@@ -50,9 +51,26 @@ TEST_CASE("Published runs are missed by what the accuracy page says", "[accuracy
   }
   CHECK(median(errors["step"]) < 0.065);
   CHECK(median(errors["memory"]) < 0.10);
+
+  // The range claims four runs in five, with each series weighing the same. It was set from predictions that left the
+  // run's own series out of the fit, so the shipped constants must do about as well.
+  const Scenario any = scenario_of(llama_on_h100s());
+  const StepRange range = estimate_range(any, from_seconds(1));
+  const std::vector<std::string> lines = lines_of(read_text_file(published_runs));
+  std::map<std::string, std::vector<bool>> is_inside;
+  for (const Json& run : json(outcome.output)["measurements"].get<std::vector<Json>>()) {
+    if (run["subject"] != "step") continue;
+    const std::string source = run["source"];
+    const Json line = json(lines.at(std::stoi(source.substr(source.rfind(':') + 1)) - 1));
+    const double ratio = run["points"][0]["measured_s"].get<double>() / run["points"][0]["predicted_s"].get<double>();
+    is_inside[line["series"]].push_back(ratio >= seconds(range.min) && ratio <= seconds(range.max));
+  }
+  double covered = 0;
+  for (const auto& [series, runs] : is_inside) covered += real(std::ranges::count(runs, true)) / length(runs);
+  CHECK(covered / length(is_inside) > 0.75);
 }
 
-TEST_CASE("The range vouches for just what the published runs have", "[accuracy]") {
+TEST_CASE("The record of validated traits is up to date, and other traits get no range", "[accuracy]") {
   std::set<std::string> traits;
   for (const Measurement& run :
        read_evidence({{published_runs, read_text_file(published_runs)}}, std::nullopt, {}).measurements) {
