@@ -1,1 +1,1 @@
-steptime_library(frameworks USES steptime_sim PRESETS framework_presets)
+steptime_library(frameworks COLD USES steptime_sim PRESETS framework_presets)

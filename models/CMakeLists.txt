@@ -1,1 +1,1 @@
-steptime_library(models USES steptime_core PRESETS model_presets)
+steptime_library(models ONE_UNIT USES steptime_core PRESETS model_presets)

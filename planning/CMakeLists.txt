@@ -1,1 +1,2 @@
 steptime_library(planning USES steptime_frameworks)
+add_subdirectory(search)

@@ -6,7 +6,7 @@
 
 #include "core/parallel.hpp"
 #include "core/report.hpp"
-#include "planning/questions.hpp"
+#include "planning/search/questions.hpp"
 #include "report/run_report.hpp"
 
 namespace steptime::report {

@@ -3,8 +3,8 @@
 
 #include "core/report.hpp"
 #include "planning/advice.hpp"
-#include "planning/contrast.hpp"
-#include "planning/questions.hpp"
+#include "planning/search/contrast.hpp"
+#include "planning/search/questions.hpp"
 #include "planning/slowness.hpp"
 
 namespace steptime::report {

@@ -82,7 +82,7 @@ TEST_CASE("Library code never prints or exits, and only the transports know of M
 TEST_CASE("The default build compiles nothing of steptime-validate's command line", "[architecture]") {
   const Outcome outcome =
       shell(ScratchFolder(), "cmake -S '" STEPTIME_ROOT "' -B . -DSTEPTIME_UNITY=OFF >&2 && cat compile_commands.json");
-  CHECK_THAT(outcome.output, contains("apps/cli/outputs.cpp") && !contains("apps/cli/validate/"));
+  CHECK_THAT(outcome.output, contains("apps/cli/base/outputs.cpp") && !contains("apps/cli/validate/"));
 }
 
 }  // namespace steptime::testing

@@ -1,1 +1,2 @@
-steptime_library(topologies USES steptime_core PRIVATE Boost::headers pugixml::pugixml PRESETS topology_presets)
+steptime_library(topologies USES steptime_core PRIVATE Boost::headers PRESETS topology_presets)
+add_subdirectory(importers)

@@ -1,11 +1,11 @@
 // `model`, `list` and `schema`, which say what is built in.
 #include <nlohmann/json.hpp>
 
-#include "apps/cli/commands.hpp"
-#include "apps/cli/outputs.hpp"
+#include "apps/cli/base/commands.hpp"
+#include "apps/cli/base/outputs.hpp"
 #include "models/model_reader.hpp"
-#include "report/model_report.hpp"
-#include "report/preset_list.hpp"
+#include "report/catalogs/model_report.hpp"
+#include "report/catalogs/preset_list.hpp"
 #include "report/schema.hpp"
 #include "sim/scenario/readers.hpp"
 #include "sim/scenario/scenario.hpp"

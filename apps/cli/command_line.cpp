@@ -1,25 +1,21 @@
 #include "apps/cli/command_line.hpp"
 
-#include <iostream>
-
-#include <unistd.h>
-
-#include "apps/cli/commands.hpp"
-#include "apps/cli/common/signals.hpp"
+#include "apps/cli/base/program.hpp"
 
 namespace steptime::cli {
+namespace {
+
+std::vector<CommandFamily*> all_families() {
+  return {add_scenario_commands,    add_planning_commands, add_import_commands,
+          add_measurement_commands, add_lesson_command,    add_catalog_commands};
+}
+
+}  // namespace
 
 int run_command_line(const std::vector<std::string>& words, const Console& console) {
-  return exit_status_of(console, [&] { return CommandLine().run(words, console); });
+  return run_commands(all_families(), words, console);
 }
 
-int run_program(const std::vector<std::string>& words) {
-  handle_signals();
-  return run_command_line(words, {.input = std::nullopt,
-                                  .output = std::cout,
-                                  .errors = std::cerr,
-                                  .speaker = "steptime",
-                                  .is_terminal = isatty(STDERR_FILENO) == 1});
-}
+int run_program(const std::vector<std::string>& words) { return run_process(all_families(), words); }
 
 }  // namespace steptime::cli

@@ -1,10 +1,10 @@
 // `topology` and `import`, which turn other tools' files into scenarios.
 #include <nlohmann/json.hpp>
 
-#include "apps/cli/commands.hpp"
-#include "apps/cli/outputs.hpp"
+#include "apps/cli/base/commands.hpp"
+#include "apps/cli/base/outputs.hpp"
 #include "frameworks/importers.hpp"
-#include "report/graphviz.hpp"
+#include "report/catalogs/graphviz.hpp"
 #include "sim/scenario/scenario.hpp"
 #include "topologies/importers/survey.hpp"
 

@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
-#include "apps/cli/commands.hpp"
+#include "apps/cli/base/commands.hpp"
 #include "apps/lessons/lessons.hpp"
 #include "core/file_writing.hpp"
 #include "report/layout.hpp"

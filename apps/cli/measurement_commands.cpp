@@ -3,11 +3,11 @@
 
 #include <nlohmann/json.hpp>
 
-#include "apps/cli/commands.hpp"
+#include "apps/cli/base/commands.hpp"
+#include "apps/cli/base/outputs.hpp"
 #include "apps/cli/common/option_values.hpp"
-#include "apps/cli/outputs.hpp"
 #include "core/file_writing.hpp"
-#include "report/measurement_report.hpp"
+#include "report/measurements/measurement_report.hpp"
 #include "sim/scenario/scenario.hpp"
 
 namespace steptime::cli {

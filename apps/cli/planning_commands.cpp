@@ -4,15 +4,15 @@
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
-#include "apps/cli/commands.hpp"
+#include "apps/cli/base/commands.hpp"
+#include "apps/cli/base/outputs.hpp"
 #include "apps/cli/common/option_values.hpp"
-#include "apps/cli/outputs.hpp"
 #include "core/limits.hpp"
-#include "planning/grid.hpp"
+#include "planning/search/grid.hpp"
 #include "report/planning_report.hpp"
+#include "report/plans/sweep.hpp"
 #include "report/render.hpp"
 #include "report/run_report.hpp"
-#include "report/sweep.hpp"
 #include "sim/scenario/scenario.hpp"
 
 namespace steptime::cli {

@@ -1,1 +1,1 @@
-steptime_library(lessons USES steptime_report steptime_runner PRESETS lesson_presets)
+steptime_library(lessons COLD USES steptime_report steptime_runner PRESETS lesson_presets)

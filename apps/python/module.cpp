@@ -9,13 +9,13 @@
 #include "apps/cli/command_line.hpp"
 #include "core/file_writing.hpp"
 #include "frameworks/load.hpp"
-#include "planning/grid.hpp"
+#include "planning/search/grid.hpp"
 #include "report/answer.hpp"
 #include "report/file_kind.hpp"
-#include "report/measurement_report.hpp"
+#include "report/measurements/measurement_report.hpp"
 #include "report/planning_report.hpp"
+#include "report/plans/sweep.hpp"
 #include "report/render.hpp"
-#include "report/sweep.hpp"
 #include "sim/scenario/scenario.hpp"
 
 namespace steptime {

@@ -2,9 +2,9 @@
 
 #include "core/hashing.hpp"
 #include "planning/advice.hpp"
-#include "planning/contrast.hpp"
-#include "planning/questions.hpp"
-#include "planning/search_space.hpp"
+#include "planning/search/contrast.hpp"
+#include "planning/search/questions.hpp"
+#include "planning/search/search_space.hpp"
 #include "tests/support.hpp"
 
 namespace steptime::testing {

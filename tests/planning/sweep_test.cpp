@@ -1,5 +1,5 @@
 #include "core/plain_text.hpp"
-#include "planning/grid.hpp"
+#include "planning/search/grid.hpp"
 #include "tests/support.hpp"
 
 namespace steptime::testing {

@@ -2,7 +2,7 @@
 #include <fmt/format.h>
 
 #include "planning/advice.hpp"
-#include "planning/contrast.hpp"
+#include "planning/search/contrast.hpp"
 #include "report/bottleneck_report.hpp"
 #include "sim/analysis/bottleneck.hpp"
 #include "tests/support.hpp"

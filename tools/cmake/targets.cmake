@@ -60,11 +60,12 @@ ${declarations}Plugins<${ARG_TYPE}> ${name}() { return {${entries}}; }
   set(${result} ${${result}} "${CMAKE_CURRENT_BINARY_DIR}/${name}.cpp" PARENT_SCOPE)
 endfunction()
 
-# steptime_library(NAME [USES targets...] [PRIVATE targets...] [SOURCES files...] [PRESETS function] [EMBEDS files...])
+# steptime_library(NAME [COLD] [ONE_UNIT] [USES targets...] [PRIVATE targets...] [SOURCES files...] [PRESETS function] [EMBEDS files...])
 # Makes steptime_NAME from SOURCES and those under the current folder, but for subfolders that have a CMakeLists.txt of
-# their own. PRESETS compiles presets/ in, and the EMBEDS, behind that function.
+# their own. PRESETS compiles presets/ in, and the EMBEDS, behind that function. ONE_UNIT compiles the subfolders together.
+# COLD is for code that runs once for an answer: it gets -O1, which compiles in two thirds of the time.
 function(steptime_library name)
-  cmake_parse_arguments(PARSE_ARGV 1 ARG "" "PRESETS" "USES;PRIVATE;SOURCES;EMBEDS")
+  cmake_parse_arguments(PARSE_ARGV 1 ARG "COLD;ONE_UNIT" "PRESETS" "USES;PRIVATE;SOURCES;EMBEDS")
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
   list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
   file(GLOB separate_lists */CMakeLists.txt)
@@ -80,7 +81,14 @@ function(steptime_library name)
   target_include_directories(${target} PUBLIC "${PROJECT_SOURCE_DIR}")
   target_link_libraries(${target} PUBLIC ${ARG_USES} PRIVATE ${ARG_PRIVATE})
   target_precompile_headers(${target} REUSE_FROM steptime_precompiled)
-  steptime_compile_by_folder(${target})
+  if(ARG_COLD)
+    target_compile_options(${target} PRIVATE $<$<AND:$<CONFIG:Release>,$<CXX_COMPILER_ID:GNU>>:-O1>)
+  endif()
+  if(ARG_ONE_UNIT)
+    set_target_properties(${target} PROPERTIES UNITY_BUILD ${STEPTIME_UNITY} UNITY_BUILD_BATCH_SIZE 0)
+  else()
+    steptime_compile_by_folder(${target})
+  endif()
   if(ARG_PRESETS)
     steptime_presets(embedded ${ARG_PRESETS} ${ARG_EMBEDS})
     add_library(steptime_${name}_presets OBJECT "${embedded}")

@@ -228,7 +228,7 @@ cublasStatus_t cublasGemmEx(cublasHandle_t /*handle*/, cublasOperation_t op_a, c
 }
 // NOLINTEND(readability-identifier-naming, readability-inconsistent-declaration-parameter-name)
 
-namespace steptime {
+namespace steptime::validate {
 
 cudaError_t launch_add(cudaStream_t stream, const float* from, float* to, std::int64_t count) {
   return enqueue(stream, [=] { std::transform(from, from + count, to, to, std::plus()); });
@@ -260,4 +260,4 @@ cudaError_t launch_pause(cudaStream_t stream, std::int64_t nanoseconds) {
   return enqueue(stream, [=] { std::this_thread::sleep_for(std::chrono::nanoseconds(nanoseconds)); });
 }
 
-}  // namespace steptime
+}  // namespace steptime::validate

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "planning/questions.hpp"
+#include "planning/search/questions.hpp"
 #include "report/file_kind.hpp"
 
 namespace steptime::cli {

@@ -1,4 +1,4 @@
-#include "report/sweep.hpp"
+#include "report/plans/sweep.hpp"
 
 #include <map>
 #include <set>
@@ -7,7 +7,7 @@
 #include <nlohmann/json.hpp>
 
 #include "frameworks/load.hpp"
-#include "planning/grid.hpp"
+#include "planning/search/grid.hpp"
 #include "report/assumptions.hpp"
 #include "report/run_report.hpp"
 #include "sim/scenario/scenario.hpp"

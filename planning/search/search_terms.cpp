@@ -1,4 +1,4 @@
-#include "planning/search_terms.hpp"
+#include "planning/search/search_terms.hpp"
 
 #include <algorithm>
 

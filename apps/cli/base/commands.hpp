@@ -1,7 +1,8 @@
 // The commands of `steptime`. Each is a function that describes its options, beside the one that does its work.
 #pragma once
 
-#include "apps/cli/arguments.hpp"
+#include "apps/cli/base/arguments.hpp"
+#include "apps/cli/base/program.hpp"
 #include "apps/cli/common/parsing.hpp"
 
 namespace steptime::cli {
@@ -10,7 +11,7 @@ class CommandLine {
  public:
   using Action = ExitStatus (*)(const Arguments&, const Console&);
 
-  CommandLine();
+  explicit CommandLine(const std::vector<CommandFamily*>& families);
   CommandLine(const CommandLine&) = delete;
   CommandLine& operator=(const CommandLine&) = delete;
 
@@ -33,13 +34,5 @@ void add_html(CLI::App& command, Arguments& arguments);
 void add_output(CLI::App& command, Arguments& arguments, report::FileKind kind, const std::string& description);
 void add_threads(CLI::App& command, Arguments& arguments);
 void add_scenario_file(CLI::App& command, Arguments& arguments);
-
-// Each of these adds one family of commands, and is defined in a file of its own.
-void add_scenario_commands(CommandLine& line);
-void add_planning_commands(CommandLine& line);
-void add_import_commands(CommandLine& line);
-void add_measurement_commands(CommandLine& line);
-void add_lesson_command(CommandLine& line);
-void add_catalog_commands(CommandLine& line);
 
 }  // namespace steptime::cli

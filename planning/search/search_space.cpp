@@ -1,4 +1,4 @@
-#include "planning/search_space.hpp"
+#include "planning/search/search_space.hpp"
 
 #include <algorithm>
 #include <map>
@@ -8,7 +8,7 @@
 #include <fmt/ranges.h>
 
 #include "frameworks/load.hpp"
-#include "planning/step_bounds.hpp"
+#include "planning/search/step_bounds.hpp"
 #include "sim/scenario/readers.hpp"
 
 namespace steptime::planning {

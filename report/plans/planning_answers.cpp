@@ -2,7 +2,7 @@
 
 #include "report/answer.hpp"
 #include "report/planning_report.hpp"
-#include "report/sweep.hpp"
+#include "report/plans/sweep.hpp"
 
 namespace steptime::report {
 namespace {

@@ -2,7 +2,7 @@
 // question needs.
 #pragma once
 
-#include "planning/search.hpp"
+#include "planning/search/search.hpp"
 
 namespace steptime::planning {
 

@@ -1,9 +1,9 @@
 // Answers the requests that read measurements: `calibrate` and `check`.
 
 #include "report/answer.hpp"
-#include "report/diagnosis_report.hpp"
 #include "report/layout.hpp"
-#include "report/measurement_report.hpp"
+#include "report/measurements/diagnosis_report.hpp"
+#include "report/measurements/measurement_report.hpp"
 #include "report/sections.hpp"
 
 namespace steptime::report {

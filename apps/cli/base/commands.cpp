@@ -1,4 +1,4 @@
-#include "apps/cli/commands.hpp"
+#include "apps/cli/base/commands.hpp"
 
 namespace steptime::cli {
 namespace {
@@ -10,7 +10,7 @@ void add_force(CLI::App& command, Arguments& arguments) {
 
 }  // namespace
 
-CommandLine::CommandLine() {
+CommandLine::CommandLine(const std::vector<CommandFamily*>& families) {
   program_.set_version_flag("--version", "steptime " STEPTIME_VERSION);
   program_.require_subcommand(0, 1);
   keep_footer_as_written(*program_.get_formatter());
@@ -20,9 +20,7 @@ CommandLine::CommandLine() {
 
 Exit status: 0 for an answer (also "does not fit"), 2 for bad input, 3 if the job hangs, 4 if `check`
 is over its tolerance, 1 for anything else.)");
-  for (const auto add_family : {add_scenario_commands, add_planning_commands, add_import_commands,
-                                add_measurement_commands, add_lesson_command, add_catalog_commands})
-    add_family(*this);
+  for (const auto add_family : families) add_family(*this);
 }
 
 CLI::App& CommandLine::add_command(const std::string& name, const std::string& description, Action action,

@@ -1,4 +1,4 @@
-#include "report/measurement_report.hpp"
+#include "report/measurements/measurement_report.hpp"
 
 #include <cmath>
 #include <set>

@@ -1,11 +1,11 @@
-#include "planning/search.hpp"
+#include "planning/search/search.hpp"
 
 #include <algorithm>
 #include <map>
 #include <utility>
 
 #include "frameworks/load.hpp"
-#include "planning/search_space.hpp"
+#include "planning/search/search_space.hpp"
 
 namespace steptime::planning {
 namespace {

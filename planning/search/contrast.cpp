@@ -1,4 +1,4 @@
-#include "planning/contrast.hpp"
+#include "planning/search/contrast.hpp"
 
 #include <nlohmann/json.hpp>
 

@@ -8,8 +8,8 @@
 
 #include "report/assumptions.hpp"
 #include "report/charts.hpp"
+#include "report/plans/sweep.hpp"
 #include "report/sections.hpp"
-#include "report/sweep.hpp"
 
 namespace steptime::report {
 namespace {

@@ -1,4 +1,4 @@
-#include "report/diagnosis_report.hpp"
+#include "report/measurements/diagnosis_report.hpp"
 
 #include <span>
 

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "core/parallel.hpp"
-#include "planning/search_terms.hpp"
+#include "planning/search/search_terms.hpp"
 
 namespace steptime::planning {
 

@@ -1,4 +1,4 @@
-#include "report/preset_list.hpp"
+#include "report/catalogs/preset_list.hpp"
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
@@ -7,6 +7,7 @@
 #include "models/model_reader.hpp"
 #include "report/layout.hpp"
 #include "sim/catalogs.hpp"
+#include "sim/scenario/scenario.hpp"
 #include "topologies/catalogs.hpp"
 
 namespace steptime::report {

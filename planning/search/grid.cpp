@@ -1,4 +1,4 @@
-#include "planning/grid.hpp"
+#include "planning/search/grid.hpp"
 
 #include <cmath>
 #include <set>

@@ -1,4 +1,4 @@
-#include "report/graphviz.hpp"
+#include "report/catalogs/graphviz.hpp"
 
 #include <map>
 #include <set>

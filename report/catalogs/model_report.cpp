@@ -1,4 +1,4 @@
-#include "report/model_report.hpp"
+#include "report/catalogs/model_report.hpp"
 
 #include <algorithm>
 #include <map>

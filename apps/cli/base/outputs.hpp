@@ -1,7 +1,7 @@
 // Checks output paths, and writes results to files and the terminal.
 #pragma once
 
-#include "apps/cli/arguments.hpp"
+#include "apps/cli/base/arguments.hpp"
 #include "apps/cli/common/console.hpp"
 #include "core/report.hpp"
 #include "frameworks/load.hpp"

@@ -4,9 +4,9 @@
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
-#include "apps/cli/commands.hpp"
+#include "apps/cli/base/commands.hpp"
+#include "apps/cli/base/outputs.hpp"
 #include "apps/cli/common/option_values.hpp"
-#include "apps/cli/outputs.hpp"
 #include "frameworks/load.hpp"
 #include "report/answer.hpp"
 #include "report/collective_report.hpp"

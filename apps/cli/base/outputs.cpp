@@ -1,4 +1,4 @@
-#include "apps/cli/outputs.hpp"
+#include "apps/cli/base/outputs.hpp"
 
 #include <algorithm>
 #include <filesystem>

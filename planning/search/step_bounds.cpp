@@ -1,4 +1,4 @@
-#include "planning/step_bounds.hpp"
+#include "planning/search/step_bounds.hpp"
 
 #include <algorithm>
 #include <numeric>

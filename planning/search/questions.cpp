@@ -1,4 +1,4 @@
-#include "planning/questions.hpp"
+#include "planning/search/questions.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -10,8 +10,8 @@
 
 #include "core/statistics.hpp"
 #include "frameworks/load.hpp"
-#include "planning/search_space.hpp"
-#include "planning/search_terms.hpp"
+#include "planning/search/search_space.hpp"
+#include "planning/search/search_terms.hpp"
 #include "sim/scenario/scenario.hpp"
 #include "topologies/catalogs.hpp"
 

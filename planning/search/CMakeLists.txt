@@ -1,0 +1,1 @@
+steptime_library(search USES steptime_planning)

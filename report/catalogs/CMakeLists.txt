@@ -1,0 +1,1 @@
+steptime_library(catalog_reports COLD USES steptime_report)

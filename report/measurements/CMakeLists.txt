@@ -1,0 +1,1 @@
+steptime_library(measurement_reports COLD USES steptime_report steptime_fit)

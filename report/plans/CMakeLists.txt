@@ -1,0 +1,1 @@
+steptime_library(plan_reports COLD USES steptime_report steptime_search)
