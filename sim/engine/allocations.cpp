@@ -1,9 +1,20 @@
 #include "sim/engine/allocations.hpp"
 
+#include <utility>
+
+#include "core/errors.hpp"
+
 namespace steptime::sim {
 
-void AllocationLog::add(MemoryEvent event, int tasks) {
-  own_.push_back(std::move(event));
+void AllocationLog::add(const MemoryEvent& event, int tasks) {
+  ensure(std::in_range<std::uint16_t>(event.last_uses.size()), "a buffer is last used by few tasks");
+  own_.push_back({.id = event.allocation.id,
+                  .size = event.allocation.size,
+                  .stream = event.allocation.stream,
+                  .last_uses = static_cast<std::uint16_t>(event.last_uses.size()),
+                  .category = event.allocation.category,
+                  .kind = event.kind});
+  last_uses_.insert(last_uses_.end(), event.last_uses.begin(), event.last_uses.end());
   add(nullptr, length(own_) - 1, length(own_), 0, tasks);
 }
 
@@ -19,9 +30,16 @@ void AllocationLog::add(const SharedEvents& events, int first, int end, Allocati
 }
 
 void AllocationLog::for_each(const std::function<void(const MemoryEvent& event, int tasks)>& visit) const {
+  auto next_use = last_uses_.begin();
+  const auto unpack = [&](const PackedEvent& event) {
+    const auto first_use = std::exchange(next_use, next_use + event.last_uses);
+    return MemoryEvent{event.kind,
+                       {.id = event.id, .category = event.category, .size = event.size, .stream = event.stream},
+                       {first_use, next_use}};
+  };
   for (const Run& run : runs_) {
     for (int index = run.first; index < run.end; ++index) {
-      MemoryEvent event = (run.shared ? *run.shared : own_)[index];
+      MemoryEvent event = run.shared ? (*run.shared)[index] : unpack(own_[index]);
       event.allocation.id += run.first_id;
       visit(event, run.tasks);
     }

@@ -3,6 +3,8 @@
 #pragma once
 
 #include <array>
+#include <cstdint>
+#include <deque>
 #include <functional>
 #include <memory>
 #include <vector>
@@ -16,7 +18,16 @@ using TaskId = int;
 using StreamId = int;
 inline constexpr StreamId compute_stream = 0;
 
-enum class Category { parameters, gradients, optimizer, activations, logits, gathered, buffers, temporaries };
+enum class Category : std::uint8_t {
+  parameters,
+  gradients,
+  optimizer,
+  activations,
+  logits,
+  gathered,
+  buffers,
+  temporaries
+};
 inline constexpr auto categories = vocabulary<Category>("category", "parameters", "gradients", "optimizer",
                                                         "activations", "logits", "gathered", "buffers", "temporaries");
 
@@ -72,7 +83,7 @@ struct Allocation {
 };
 
 struct MemoryEvent {
-  enum class Kind { allocate, free };
+  enum class Kind : std::uint8_t { allocate, free };
 
   Kind kind = Kind::allocate;
   Allocation allocation;
@@ -87,7 +98,7 @@ class AllocationLog {
   using SharedEvents = std::shared_ptr<const std::vector<MemoryEvent>>;
 
   /// Adds an event that happens when the host has begun to issue `tasks` tasks.
-  void add(MemoryEvent event, int tasks);
+  void add(const MemoryEvent& event, int tasks);
   /// Adds the events from `first` up to `end`, with `first_id` added to their ids.
   void add(const SharedEvents& events, int first, int end, AllocationId first_id, int tasks);
   void for_each(const std::function<void(const MemoryEvent& event, int tasks)>& visit) const;
@@ -102,8 +113,19 @@ class AllocationLog {
     int tasks;
   };
 
-  std::vector<MemoryEvent> own_;
-  std::vector<Run> runs_;
+  /// A MemoryEvent in 24 bytes, since a step may have millions. Its last uses are the next ones in `last_uses_`.
+  struct PackedEvent {
+    AllocationId id;
+    Bytes size;
+    StreamId stream;
+    std::uint16_t last_uses;
+    Category category;
+    MemoryEvent::Kind kind;
+  };
+
+  std::deque<PackedEvent> own_;
+  std::vector<TaskId> last_uses_;
+  std::deque<Run> runs_;
 };
 
 }  // namespace steptime::sim
