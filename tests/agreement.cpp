@@ -68,6 +68,7 @@ double lone_collective_gap(int seed, int max_ranks, Algorithm algorithm, Sizes s
   const Platform platform = draw_platform(dice, 2, max_ranks, algorithm);
   std::vector<Operation> choices = algorithm->serves;
   std::erase(choices, Operation::broadcast);
+  std::erase(choices, Operation::send);
   if (algorithm == nvls_algorithm()) choices = {Operation::all_reduce};
   return gap_on(platform, {{"", platform.cluster.ranks()}}, choices, sizes, dice);
 }

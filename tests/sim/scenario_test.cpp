@@ -82,7 +82,7 @@ TEST_CASE("A config's keys that change nothing get a warning only where the user
   CHECK_THAT(warning(R"({"model_type": "llama", "quantization_config": {}})"), contains("not modelled"));
 }
 
-TEST_CASE("--set replaces, extends and removes", "[scenario]") {
+TEST_CASE("An assignment replaces, extends and removes", "[scenario]") {
   const Json faulty = with(plain(), R"({"faults": [{"kind": "slow_rank", "rank": 1, "slowdown": 2}]})");
   const Json resolved =
       *reading_of(faulty, {"cluster.nodes=null", "model.n_layer=2", "cluster.gpu=h100-sxm", "cluster.gpu.memory=40 GiB",

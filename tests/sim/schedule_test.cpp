@@ -51,7 +51,7 @@ void run_collective(const Channels& channels, int block, std::vector<Numbers>& b
 std::optional<std::uint64_t> right_number(Operation operation, const std::vector<Numbers>& inputs, Rank rank, int place,
                                           int block) {
   const Rank owner = place / block;
-  if (operation == Operation::broadcast) return inputs[0][place];
+  if (operation == Operation::broadcast || operation == Operation::send) return inputs[0][place];
   if (operation == Operation::all_gather) return inputs[owner][place];
   if (operation == Operation::all_to_all) return inputs[owner][rank * block + place % block];
   if (operation == Operation::ring_shift) return inputs[(rank + inputs.size() - 1) % inputs.size()][place];
@@ -104,6 +104,7 @@ TEST_CASE("Every Schedule gives the right data, on one node and on uneven ones",
     const Algorithm algorithm = algorithms.parse(name);
     for (const Operation operation : algorithm->serves) {
       if (nearest_able(algorithm, operation, length(cluster.nodes)) != algorithm) continue;
+      if (operation == Operation::send && ranks != 2) continue;
       CAPTURE(ranks, on_one_node, name, operation_name(operation));
       CHECK(count_wrong_numbers(topology, algorithm, operation, dice) == 0);
     }

@@ -173,11 +173,11 @@ TEST_CASE("Compute is measured at the model's own shapes", "[runner]") {
   std::set<std::array<int, 3>> shapes;
   for (const Json& line : recorder.lines) {
     CHECK(line["scenario"] == json(R"({"cluster": {"gpu": "cpu"}})"));
-    for (const Json& product : line.value("products", Json::array())) shapes.insert(product.get<std::array<int, 3>>());
+    for (const Json& matmul : line.value("products", Json::array())) shapes.insert(matmul.get<std::array<int, 3>>());
   }
   // The head: forward, the input's gradient and the weight's.
   for (const std::array shape : {std::array{16, 24, 100}, {16, 100, 24}, {100, 16, 24}}) CHECK(shapes.contains(shape));
-  CHECK(recorder.subjects == std::set<std::string>{"product fp32", "launch", "memory traffic"});
+  CHECK(recorder.subjects == std::set<std::string>{"matmul fp32", "launch", "memory traffic"});
 }
 
 }  // namespace steptime::testing
