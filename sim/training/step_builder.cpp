@@ -212,7 +212,7 @@ class StageWriter {
   static std::string_view message_subject(int from, int to) { return from < to ? "activations" : "gradients"; }
 
   template <class Side>
-  TaskId issue_message(int from, int to, StageContext::Marker after) {
+  TaskId issue_message(int from, int to, const StageContext::Marker& after) {
     const Side side{context_.groups.pair(stage_of(from), stage_of(to), to < from),
                     std::max(Bytes(1), boundary(from, to).received / copies())};
     return writer_.issue(Activity::pipeline, message_subject(from, to), side, std::move(after), context_.call_time());
@@ -245,9 +245,10 @@ class StageWriter {
   StageContext::Marker last_pass_began_;
 };
 
-PipelineShape pipeline_shape(const Parallelism& parallel, const Training& training) {
-  ProgramWriter(parallel.stages())
-      .expect_tasks(checked_product(training.accumulation, parallel.pipeline.virtual_stages));
+/// Refuses a step that is too long before any of it is written: each block of each micro-batch takes at least a task.
+PipelineShape checked_shape(const models::Graph& graph, const Parallelism& parallel, const Training& training) {
+  const int blocks_per_stage = std::max(parallel.pipeline.virtual_stages, length(graph.blocks) / parallel.stages());
+  ProgramWriter(parallel.stages()).expect_tasks(checked_product(training.accumulation, blocks_per_stage));
   return {.stages = parallel.stages(),
           .virtual_stages = parallel.pipeline.virtual_stages,
           .micro_batches = static_cast<int>(training.accumulation)};
@@ -264,8 +265,8 @@ std::vector<int> blocks_per_chunk(const models::Graph& graph, const Parallelism&
 }  // namespace
 
 PipelinedModel::PipelinedModel(models::Graph graph, const Parallelism& parallel, const Training& training)
-    : schedule(parallel.pipeline.make_schedule(pipeline_shape(parallel, training))),
-      ideal(check_schedule(schedule, pipeline_shape(parallel, training))),
+    : schedule(parallel.pipeline.make_schedule(checked_shape(graph, parallel, training))),
+      ideal(check_schedule(schedule, checked_shape(graph, parallel, training))),
       splits_backward(schedule.splits_backward()),
       groups(parallel.mesh, schedule.stage_of_chunk) {
   const std::vector<Recompute> kinds = recompute_by_block(graph, training.recomputation);
