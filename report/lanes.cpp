@@ -30,8 +30,8 @@ class TextLane {
   void paint(char letter, Duration start, Duration end) {
     const double from = start / full_width_ * length(columns_);
     const double to = std::min(end / full_width_, 1.0) * length(columns_);
-    for (double column = std::floor(from); column < to; column = std::floor(column + 1))
-      columns_[static_cast<std::size_t>(column)][letter] += std::min(to, column + 1) - std::max(from, column);
+    for (auto column = static_cast<Count>(from); real(column) < to; ++column)
+      columns_[column][letter] += std::min(to, real(column + 1)) - std::max(from, real(column));
   }
 
   std::string text() const {

@@ -7,7 +7,7 @@
 
 #include <filesystem>
 
-int main(int count, char** words) {
+int main(int count, char** words) {  // NOLINT(bugprone-exception-escape)
   std::filesystem::current_path(STEPTIME_ROOT);
   return Catch::Session().run(count, words);
 }

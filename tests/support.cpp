@@ -83,7 +83,7 @@ Outcome shell(const ScratchFolder& folder, const std::string& line) {
       "OMPI_MCA_pml=ob1 OMPI_MCA_rmaps_base_oversubscribe=1 PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe; "
       "cd '{}' && ({}) >.output 2>.errors </dev/null",
       STEPTIME_PROGRAMS, folder.path(""), line);
-  const int status = std::system(script.c_str());
+  const int status = std::system(script.c_str());  // NOLINT(bugprone-command-processor)
   return {WEXITSTATUS(status), read_text_file(folder.path(".output")), read_text_file(folder.path(".errors"))};
 }
 

@@ -16,6 +16,7 @@ std::vector<Layer> read_layers(FamilyConfig& source, Count hidden_size) {
   const DenseMlp mlp = read_dense_mlp(source, experts ? source.size_or("dense_size", 0) : width);
 
   std::vector<Layer> layers;
+  layers.reserve(mixers.size());
   for (const SelfAttention& mixer : mixers)
     layers.push_back({mixer, std::ssize(layers) < dense_layers ? FeedForward(mlp) : FeedForward(experts.value())});
   return layers;

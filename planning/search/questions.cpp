@@ -206,7 +206,8 @@ Plans plan_largest_batch(const Settings& settings) {
   }
   Count fitting = 1;
   while (memory_of(2 * fitting).fits()) {
-    if ((fitting *= 2) >= max_micro_batch)
+    fitting *= 2;
+    if (fitting >= max_micro_batch)
       throw InputError("--largest-batch: this model's memory hardly grows with the batch, so any fits");
   }
   for (Count step = fitting / 2; step > 0; step /= 2) fitting += memory_of(fitting + step).fits() ? step : 0;
@@ -265,7 +266,8 @@ Plans plan(const Settings& settings, const PlanQuestion& request) {
   if (options.max_results < 1 || !(options.effort > 0))
     throw InputError("the count of results and the effort must be above zero");
   if (!gpus.empty() && frontier.empty()) throw InputError("--gpus: only a frontier takes counts of GPUs");
-  if (min_bandwidth && !(*min_bandwidth > 0 && *min_bandwidth < 1))
+  const bool is_share = min_bandwidth > 0.0 && min_bandwidth < 1.0;
+  if (min_bandwidth && !is_share)
     throw InputError(
         "--least-bandwidth: expected an efficiency above 0% and below 100%, which in Python is a share such as 0.9");
   if (largest_batch && !options.free.empty())

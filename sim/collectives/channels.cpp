@@ -39,6 +39,7 @@ Channels::Channels(const topologies::Topology& topology, std::vector<Rank> membe
       continue;
     }
     std::vector<int> gpus;
+    gpus.reserve(nvlink_domain.members.size());
     for (const Rank rank : nvlink_domain.members) gpus.push_back(topology.device(rank).index);
     auto& rings = known_rings[gpus];
     if (!rings) rings = std::make_shared<std::vector<FabricRing>>(fabric_rings(topology.cluster().fabric.kind, gpus));

@@ -13,7 +13,7 @@ using Hosts = std::vector<std::string>;
 
 /// What `nvidia-smi topo -m` prints for these GPUs and NICs.
 template <class Link>
-std::string matrix(int gpus, int nics, Link link) {
+std::string matrix(int gpus, int nics, const Link& link) {
   const auto name = [&](int device) {
     return device < gpus ? fmt::format("GPU{}", device) : fmt::format("mlx5_{}", device - gpus);
   };

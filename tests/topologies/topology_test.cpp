@@ -104,6 +104,7 @@ TEST_CASE("A scattered placement is a seeded shuffle", "[topologies]") {
     std::vector<int> order;
     const Platform platform =
         platform_of({{"seed", seed}, {"cluster", {{"preset", "dgx-h100"}, {"nodes", 20}, {"placement", "scattered"}}}});
+    order.reserve(platform.cluster.nodes.size());
     for (const Node& node : platform.cluster.nodes) order.push_back(node.slot);
     return order;
   };

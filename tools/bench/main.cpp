@@ -12,7 +12,7 @@ int main(int count, char** words) try {
                               bench::agreement, bench::sweeps, bench::calibration};
   std::filesystem::current_path(STEPTIME_ROOT);
   for (const std::string_view name : count > 1 ? Names(words + 1, words + count) : names) {
-    std::cout << benchmarks.at(index_of_name("benchmark", name, names))() << std::endl;
+    std::cout << benchmarks.at(index_of_name("benchmark", name, names))() << '\n' << std::flush;
   }
 } catch (const std::exception& error) {
   std::cerr << "steptime-bench: " << error.what() << '\n';

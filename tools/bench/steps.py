@@ -159,7 +159,7 @@ def describe_range(series: dict[str, list[Json]]) -> Json:
             error = mean_error([run for run in runs if trait in run["traits"]], "left out")
             traits[trait] = min(traits.get(trait, math.inf), round(error or 0, 3))
     return {
-        "description": "Written by tools/bench/steps.py. Each trait has the error of the series that has it and fared best",
+        "description": "Written by tools/bench/steps.py. Each trait has the error of its best series",
         "least": percentile(0.1),
         "most": percentile(0.9),
         "ranks": max(ranks(run) for runs in series.values() for run in runs),

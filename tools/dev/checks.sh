@@ -31,19 +31,16 @@ lint() {
   local files=("$@") python_files options=(STEPTIME_TESTS STEPTIME_BENCH STEPTIME_PYTHON STEPTIME_WERROR)
   install_packages "${build_packages[@]}" "${test_packages[@]}" "${lint_packages[@]}" "${bench_packages[@]}"
   use_python
-  configure "${options[@]}"
-  compile all
+  use_clang_tidy
+  # clang-tidy cannot read GCC's precompiled headers, so it gets compile commands of its own. Nothing is built there.
+  use_build lint $(printf -- '-D%s=ON ' "${options[@]}") -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON
   cd "$root"
-  if (($# == 0)); then
-    mapfile -t files < <(sources && find apps tests tools -name '*.py' -o -name '*.pyi')
-    # Most of clang-tidy's time goes on the libraries' headers, which few units read few times.
-    use_build lint $(printf -- '-D%s=ON ' "${options[@]}")
-  fi
+  (($#)) || mapfile -t files < <(sources && find apps tests tools -name '*.py' -o -name '*.pyi')
   mapfile -t python_files < <(printf '%s\n' "${files[@]}" | grep -E '\.pyi?$')
   ((${#python_files[@]} == 0)) || lint_python "${python_files[@]}"
   printf '%s\n' "${files[@]}" | sed -E '/\.pyi?$/d' | xargs -r clang-format --dry-run --Werror
   printf '%s\n' "${files[@]}" | sed -n '/\.cpp$/p' | units |
-    xargs -r -n 1 -P "$(nproc)" clang-tidy -p "$build" --quiet 2>&1 | sed '/ warnings\? generated\.$/d'
+    xargs -r -n 1 -P "$(nproc)" "$clang_tidy" -p "$build" --quiet 2>&1 | sed '/ warnings\? generated\.$/d'
   echo "lint: ${#files[@]} files are clean"
 }
 

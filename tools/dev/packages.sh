@@ -5,7 +5,7 @@ build_packages=(g++ cmake ninja-build libboost-dev nlohmann-json3-dev libfmt-dev
 test_packages=(catch2 libopenmpi-dev openmpi-bin graphviz)
 sanitizer_packages=(clang libclang-rt-dev llvm)
 wheel_packages=(git patchelf python3-venv python3-dev)
-lint_packages=(clang-format clang-tidy)
+lint_packages=(clang-format)
 # Later versions of auditwheel need a newer patchelf than Debian 12 has.
 python_packages=(ruff==0.14.0 mypy==1.18.2 'nanobind>=2.7' pytest pandas jsonschema 'dask[distributed]' auditwheel==6.4.2)
 python_home=$build/venv
@@ -69,4 +69,17 @@ use_python() {
   fi
   # CMake takes its Python from here.
   export VIRTUAL_ENV=$python_home
+}
+
+# Sets `clang_tidy`. Version 22 skips the libraries' headers, and so is several times as quick as Debian's.
+use_clang_tidy() {
+  local conda home=$root/build/clang-tidy
+  clang_tidy=$home/bin/clang-tidy
+  [[ ! -x $clang_tidy ]] || return 0
+  if conda=$(type -P micromamba || type -P mamba || type -P conda); then
+    "$conda" create -y -q -p "$home" --override-channels -c conda-forge clang-tools=22.1 clang-22 </dev/null >&2
+  else
+    install_packages clang-tidy
+    clang_tidy=clang-tidy
+  fi
 }

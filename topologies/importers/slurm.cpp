@@ -107,7 +107,8 @@ class SlurmImporter {
 
     const auto members = [&](Key key) {
       Members names = settings[key].empty() ? Members() : expand_host_list(settings[key]);
-      if ((listed_ += names.size()) > std::size_t{4} * max_hosts)
+      listed_ += names.size();
+      if (listed_ > std::size_t{4} * max_hosts)
         throw InputError("more hosts than the limit of " + grouped_count(max_hosts));
       return names;
     };

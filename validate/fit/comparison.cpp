@@ -14,6 +14,7 @@ namespace {
 
 std::vector<Bytes> sizes_of(const Measurement& measurement) {
   std::vector<Bytes> sizes;
+  sizes.reserve(measurement.points.size());
   for (const Point& point : measurement.points) sizes.push_back(point.size);
   return sizes;
 }

@@ -21,7 +21,7 @@ HostProcessor::HostProcessor(int sharers)
 HostProcessor::~HostProcessor() {
   drain();
   {
-    const std::lock_guard lock(mutex_);
+    const std::scoped_lock lock(mutex_);
     closing_ = true;
   }
   for (Worker& worker : workers_) {
@@ -62,7 +62,7 @@ void HostProcessor::serve(Worker& worker) {
 
 void HostProcessor::enqueue(Stream stream, std::function<void()> work) {
   Worker& worker = worker_of(stream);
-  const std::lock_guard lock(mutex_);
+  const std::scoped_lock lock(mutex_);
   worker.queue.push_back(std::move(work));
   ++unfinished_;
   worker.has_work.notify_one();
@@ -79,7 +79,7 @@ void HostProcessor::finish() {
 }
 
 bool HostProcessor::idle() {
-  const std::lock_guard lock(mutex_);
+  const std::scoped_lock lock(mutex_);
   return unfinished_ == 0;
 }
 
@@ -156,7 +156,7 @@ Mark HostProcessor::mark(Stream stream) {
   marks_.emplace_back();
   lock.unlock();
   enqueue(stream, [this, mark] {
-    const std::lock_guard inner_lock(mutex_);
+    const std::scoped_lock inner_lock(mutex_);
     marks_[mark] = Clock::now();
     marked_.notify_all();
   });

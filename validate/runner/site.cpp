@@ -92,6 +92,7 @@ void Site::name_gpu() {
 
 void Site::resize(const topologies::Cluster& cluster) {
   std::vector<int> ranks_of_node;
+  ranks_of_node.reserve(cluster.nodes.size());
   for (const topologies::Node& node : cluster.nodes) ranks_of_node.push_back(node.gpus);
   if (ranks_of_node == ranks_of_host_) return;
   if (hosts_.size() == 1 && cluster.ranks() == transport_.ranks()) {

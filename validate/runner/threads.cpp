@@ -24,7 +24,7 @@ class ThreadWire : public Wire {
 }  // namespace
 
 void Mailboxes::close(const std::string& reason) {
-  const std::lock_guard lock(mutex_);
+  const std::scoped_lock lock(mutex_);
   if (closed_because_.empty()) closed_because_ = reason;
   for (std::condition_variable& news : news_) news.notify_all();
 }

@@ -43,12 +43,12 @@ class Deadline {
 
   /// Keeps the cause of a failure for the watchdog, in case cleaning up after the failure never ends.
   void note_failure(const std::string& cause) {
-    const std::lock_guard lock(mutex_);
+    const std::scoped_lock lock(mutex_);
     if (failure_.empty()) failure_ = cause;
   }
 
   std::string failure() const {
-    const std::lock_guard lock(mutex_);
+    const std::scoped_lock lock(mutex_);
     return failure_;
   }
 

@@ -47,7 +47,7 @@ class MpiWire : public Wire {
     std::vector<MPI_Request> requests;
     std::vector<Rank> peers;
     const auto post = [&](const std::vector<Transfer>& transfers, auto call) {
-      const std::lock_guard lock(mutex_);
+      const std::scoped_lock lock(mutex_);
       for (const auto& [peer, floats] : transfers) {
         for (std::size_t first = 0; first < floats.size(); first += max_floats) {
           const auto count = static_cast<int>(std::min(max_floats, floats.size() - first));
@@ -72,7 +72,7 @@ class MpiWire : public Wire {
 
  private:
   bool all_done(std::span<MPI_Request> requests) {
-    const std::lock_guard lock(mutex_);
+    const std::scoped_lock lock(mutex_);
     int done = 0;
     check(MPI_Testall(length(requests), requests.data(), &done, MPI_STATUSES_IGNORE), "MPI_Testall");
     return done != 0;

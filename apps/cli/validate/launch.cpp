@@ -69,7 +69,9 @@ pid_t spawn(const std::vector<std::string>& /*words*/, const std::vector<std::st
 
 Launch find_launch() {
   for (const LauncherVariables& names : launchers) {
-    const auto number = [](const char* name) { return std::atoi(variable(name).c_str()); };
+    const auto number = [](const char* name) {
+      return static_cast<int>(std::strtol(variable(name).c_str(), nullptr, 10));
+    };
     if (variable(names.rank).empty() || variable(names.local_rank).empty() || number(names.ranks) < 1) continue;
     return {{number(names.rank), number(names.ranks), number(names.local_rank)},
             names.is_mpirun,

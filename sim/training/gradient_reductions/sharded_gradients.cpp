@@ -25,6 +25,7 @@ class ShardedGradients final : public GradientReduction {
     ProgramWriter& writer = step().writer;
     retire_last_scatter();
     std::vector<Allocation> whole;
+    whole.reserve(bucket.tensors.size());
     for (const models::TensorId tensor : bucket.tensors) whole.push_back(std::exchange(held_[tensor], {}));
     if (is_staged()) {
       const Bytes size = size_of(step().training.reduce) * bucket.elements;
@@ -48,6 +49,7 @@ class ShardedGradients final : public GradientReduction {
     in_flight_.insert(in_flight_.end(), reduction.done.begin(), reduction.done.end());
   }
 
+ protected:
   void finish_reductions() override {
     retire_last_scatter();
     step().writer.wait(std::exchange(in_flight_, {}));

@@ -32,6 +32,7 @@ class WholeGradients final : public GradientReduction {
     waiting_.push_back(&bucket);
   }
 
+ protected:
   void finish_reductions() override {
     for (const Bucket* bucket : std::exchange(waiting_, {})) launch(*bucket);
     for (const auto& [bucket, done] : std::exchange(in_flight_, {})) {

@@ -67,12 +67,12 @@ GpuDouble::~GpuDouble() { installed() = nullptr; }
 GpuDouble& GpuDouble::current() { return *installed(); }
 
 void GpuDouble::demand(bool holds, const std::string& rule) {
-  const std::lock_guard lock(mutex_);
+  const std::scoped_lock lock(mutex_);
   if (!holds) offences.push_back(rule);
 }
 
 std::shared_ptr<GpuDouble::Clique> GpuDouble::clique(int id, int ranks) {
-  const std::lock_guard lock(mutex_);
+  const std::scoped_lock lock(mutex_);
   return cliques_.try_emplace(id, std::make_shared<Clique>(ranks)).first->second;
 }
 
