@@ -47,7 +47,7 @@ struct Topology::Graph {
   /// Appends the path that climbs from both ends until they meet, at `min_level` or above.
   void append_path(DeviceId from, DeviceId to, Plane plane, Route& route, int min_level = 0,
                    std::uint64_t choice = 0) const {
-    if (std::cmp_equal(from, to) && sparse[from].level >= min_level) return;
+    if (from == to && std::cmp_greater_equal(sparse[from].level, min_level)) return;
     if (sparse[from].level <= sparse[to].level) {
       route.links.push_back(climb(from, plane, choice));
       append_path(from, to, plane, route, min_level, choice);
