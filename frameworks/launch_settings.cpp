@@ -48,6 +48,15 @@ std::string_view torch_dtype(NumberFormat format) {
   return format == NumberFormat::bf16 ? "bfloat16" : format == NumberFormat::fp16 ? "float16" : "float32";
 }
 
+std::optional<std::string_view> torch_schedule(const sim::Pipeline& pipeline) {
+  const std::string_view name = pipeline.schedule.name;
+  if (name == "1f1b") return pipeline.virtual_stages > 1 ? "Interleaved1F1B" : "1F1B";
+  if (name == "gpipe") return "GPipe";
+  if (name == "zero-bubble") return "InterleavedZeroBubble";
+  if (name == "dualpipe") return "DualPipeV";
+  return std::nullopt;
+}
+
 LaunchSettings launch_settings(const Settings& written, const sim::Scenario& scenario, const sim::Reading& reading) {
   const std::string& software = scenario.software.name();
   const std::string& framework = scenario.parallel.framework.name;

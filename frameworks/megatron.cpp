@@ -26,9 +26,9 @@ void write_megatron_layout(SettingsSheet& sheet) {
     sheet.add("--context-parallel-size {}", sheet.parallel.mesh.size(models::Axis::context));
   if (tensor_parallel.sequence_parallel) sheet.add("--sequence-parallel");
   if (tensor_parallel.overlap) sheet.add("--tp-comm-overlap");
-  sheet.express({"parallel.tensor", "parallel.pipeline", "parallel.virtual_stages", "parallel.first_stage_layers",
-                 "parallel.last_stage_layers", "parallel.context", "parallel.sequence_parallel",
-                 "parallel.tensor_overlap"});
+  sheet.express({"parallel.tensor", "parallel.pipeline", "parallel.virtual_stages", "parallel.stage_layers",
+                 "parallel.first_stage_layers", "parallel.last_stage_layers", "parallel.context",
+                 "parallel.sequence_parallel", "parallel.tensor_overlap"});
 }
 
 void write_megatron_update(SettingsSheet& sheet) {

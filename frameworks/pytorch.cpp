@@ -17,12 +17,15 @@ void write_model_parallel_calls(SettingsSheet& sheet) {
   if (sheet.parallel.stages() > 1) {
     sheet.add("# A pipeline over {} ranks, whose chunks have these layers: {}", sheet.parallel.stages(),
               fmt::join(pipeline.layers, ", "));
-    sheet.add("schedule = Schedule{}1F1B({}, n_microbatches={}, loss_fn=loss_fn)",
-              pipeline.virtual_stages > 1 ? "Interleaved" : "", pipeline.virtual_stages > 1 ? "stages" : "stage",
-              sheet.training.accumulation);
+    if (const std::optional<std::string_view> name = torch_schedule(pipeline)) {
+      sheet.add("schedule = Schedule{}({}, n_microbatches={}, loss_fn=loss_fn)", *name,
+                *name == "1F1B" || *name == "GPipe" ? "stage" : "stages", sheet.training.accumulation);
+      sheet.express({"parallel.schedule"});
+    }
   }
   sheet.express({"parallel.tensor", "parallel.sequence_parallel", "parallel.context", "parallel.pipeline",
-                 "parallel.virtual_stages", "parallel.first_stage_layers", "parallel.last_stage_layers"});
+                 "parallel.virtual_stages", "parallel.stage_layers", "parallel.first_stage_layers",
+                 "parallel.last_stage_layers"});
 }
 
 /// A pipeline needs no no_sync(), since its schedule defers the gradient reduction by itself.

@@ -9,8 +9,10 @@ namespace {
 void write_torchtitan_pipeline(SettingsSheet& sheet) {
   const sim::Pipeline& pipeline = sheet.parallel.pipeline;
   sheet.add("config.parallelism.pipeline_parallel_degree = {}", sheet.parallel.stages());
-  sheet.add(R"(config.parallelism.pipeline_parallel_schedule = "{}1F1B")",
-            pipeline.virtual_stages > 1 ? "Interleaved" : "");
+  if (const std::optional<std::string_view> name = torch_schedule(pipeline)) {
+    sheet.add(R"(config.parallelism.pipeline_parallel_schedule = "{}")", *name);
+    sheet.express({"parallel.schedule"});
+  }
   sheet.add("config.parallelism.num_pp_microbatches = {}", sheet.training.accumulation);
   sheet.express({"parallel.pipeline"});
   if (!sheet.has_even_chunks())
@@ -18,7 +20,8 @@ void write_torchtitan_pipeline(SettingsSheet& sheet) {
   sheet.add("config.parallelism.pipeline_parallel_layers_per_stage = {}", pipeline.layers.front());
   sheet.add("config.parallelism.pipeline_parallel_first_stage_less_layers = 0");
   sheet.add("config.parallelism.pipeline_parallel_last_stage_less_layers = 0");
-  sheet.express({"parallel.virtual_stages", "parallel.first_stage_layers", "parallel.last_stage_layers"});
+  sheet.express({"parallel.virtual_stages", "parallel.stage_layers", "parallel.first_stage_layers",
+                 "parallel.last_stage_layers"});
 }
 
 void write_torchtitan_layout(SettingsSheet& sheet) {

@@ -38,6 +38,9 @@ class SettingsSheet {
 /// Returns the format's name in PyTorch, such as "bfloat16".
 std::string_view torch_dtype(NumberFormat format);
 
+/// Returns the schedule's name in torch.distributed.pipelining, such as "Interleaved1F1B", or nothing if it has none.
+std::optional<std::string_view> torch_schedule(const sim::Pipeline& pipeline);
+
 void write_pytorch(SettingsSheet& sheet);
 void write_torchtitan(SettingsSheet& sheet);
 void write_megatron(SettingsSheet& sheet);

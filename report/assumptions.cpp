@@ -33,12 +33,11 @@ std::string describe_degrees(const sim::Parallelism& parallel, const models::Ten
   text += fmt::format("data {}", grouped_count(parallel.mesh.size(models::Axis::data)));
   if (parallel.stages() == 1) return text;
   const auto [min, max] = std::ranges::minmax(pipeline.layers);
-  return text + fmt::format(" x pipeline {} ({}, {}{} each)", parallel.stages(),
-                            fmt::format("{}{}", pipeline.schedule.name,
-                                        pipeline.virtual_stages == 1
-                                            ? ""
-                                            : fmt::format(", interleaved in {} chunks", parallel.chunks())),
-                            min == max ? "" : fmt::format("{} to ", min), counted(max, "layer"));
+  return text +
+         fmt::format(" x pipeline {} ({}, {}{} each)", parallel.stages(),
+                     fmt::format("{}{}", pipeline.schedule.name,
+                                 pipeline.virtual_stages == 1 ? "" : fmt::format(" in {} chunks", parallel.chunks())),
+                     min == max ? "" : fmt::format("{} to ", min), counted(max, "layer"));
 }
 
 std::string describe_buckets(const sim::BucketRule& buckets) {

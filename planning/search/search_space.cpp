@@ -67,6 +67,7 @@ class FamilyMapper {
         cluster_(terms.plain.platform.cluster),
         context_(terms.plain.parallel.mesh.size(models::Axis::context)),
         has_even_stages_(!terms.settings.stated(sim::parallel_keys().virtual_stages) &&
+                         !terms.settings.stated(sim::parallel_keys().stage_layers) &&
                          !terms.settings.stated(sim::parallel_keys().first_stage_layers) &&
                          !terms.settings.stated(sim::parallel_keys().last_stage_layers)),
         is_pinned_(terms.settings.stated(sim::parallel_keys().strategy) &&

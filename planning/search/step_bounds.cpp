@@ -54,7 +54,8 @@ double seconds_of_data_parallelism(const sim::Scenario& scenario, const Arrangem
 
 StepBounds::StepBounds(const sim::Scenario& scenario, bool has_even_stages)
     : pipeline_(scenario.parallel.pipeline),
-      has_even_stages_(has_even_stages),
+      min_virtual_stages_(sim::min_virtual_stages(pipeline_.schedule.function)),
+      has_even_stages_(has_even_stages && min_virtual_stages_ == 1),
       is_noisy_(!scenario.platform.noise.sources.empty()) {
   const topologies::Cluster& cluster = scenario.platform.cluster;
   const sim::Training& training = scenario.training;
@@ -113,11 +114,13 @@ std::pair<StepBounds::Cost, StepBounds::Cost> StepBounds::ends(int stages) const
 }
 
 const StepBounds::ScheduleFacts& StepBounds::schedule_facts(const Arrangement& arrangement) const {
-  // More micro-batches than stages can only add to those in flight, and would take long to play.
+  // More micro-batches than chunks can only add to those in flight, and would take long to play. With fewer, the
+  // callers count no more in flight than there are.
+  const int virtual_stages = arrangement.stages > 1 ? min_virtual_stages_ : 1;
   const sim::PipelineShape shape{.stages = arrangement.stages,
-                                 .micro_batches = static_cast<int>(
-                                     std::clamp<double>(std::ceil(arrangement.micro_batches), 1, arrangement.stages))};
-  const auto [entry, is_new] = played_.try_emplace({shape.stages, shape.micro_batches});
+                                 .virtual_stages = virtual_stages,
+                                 .micro_batches = arrangement.stages * virtual_stages};
+  const auto [entry, is_new] = played_.try_emplace(shape.stages);
   if (is_new) {
     const sim::PipelineSchedule schedule = pipeline_.make_schedule(shape);
     entry->second = {sim::check_schedule(schedule, shape).in_flight.front(), schedule.splits_backward()};

@@ -64,8 +64,9 @@ class StepBounds {
   std::pair<Cost, Cost> ends(int stages) const;
 
   sim::Pipeline pipeline_;
-  /// A cache of schedule_facts(), by stages and micro-batches.
-  mutable std::map<std::pair<int, int>, ScheduleFacts> played_;
+  int min_virtual_stages_;
+  /// A cache of schedule_facts(), by the count of stages.
+  mutable std::map<int, ScheduleFacts> played_;
   std::vector<Cost> layers_;
   Cost embedding_;
   Cost head_;

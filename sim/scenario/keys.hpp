@@ -45,9 +45,13 @@ struct ParallelKeys : KeyGroup {
   Key<bool> tensor_overlap{this, "tensor_overlap", flags(), false,
                            "Whether a tensor-parallel group's collectives overlap its matmuls."};
   Key<Value> schedule{this, "schedule", named("", [] { return names_of(pipeline_schedules()); }), "1f1b",
-                      "The order of a pipeline's passes."};
-  Key<int> virtual_stages{this, "virtual_stages", integers(1, max_layers), 1,
-                          "The chunks of the model on each stage. With several, 1F1B is interleaved."};
+                      "The [order](parallelism.md#pipeline) of a pipeline's passes."};
+  Key<int> virtual_stages{this, "virtual_stages", integers(1, max_layers), Depends{"1; 2 under `dualpipe`"},
+                          "The chunks of the model on each stage. With several, the schedule is interleaved."};
+  Key<Value> stage_layers{
+      this, "stage_layers",
+      custom("A list of counts", R"({"type": "array", "items": {"type": "integer", "minimum": 0}})"),
+      Depends{"An even share"}, "The layers of each chunk, in the model's order."};
   Key<int> first_stage_layers{this, "first_stage_layers", integers(0, max_layers), Depends{"An even share"},
                               "The layers of the first chunk."};
   Key<int> last_stage_layers{this, "last_stage_layers", integers(0, max_layers), Depends{"An even share"},

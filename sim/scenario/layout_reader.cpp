@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <numeric>
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
@@ -78,13 +79,32 @@ std::vector<int> read_layer_shares(Section& section, int layers, const Paralleli
   return shares;
 }
 
+std::vector<int> read_stage_layers(Section& section, const Value& list, int layers, const Parallelism& parallel) {
+  const ParallelKeys& keys = parallel_keys();
+  if (section.stated(keys.first_stage_layers) || section.stated(keys.last_stage_layers))
+    list.fail("give either stage_layers, or first_stage_layers and last_stage_layers");
+  std::vector<int> shares;
+  for (const Value& share : list.elements()) shares.push_back(static_cast<int>(share.integer(0, layers)));
+  if (length(shares) != parallel.chunks()) {
+    list.fail(fmt::format("has {} entries, and pipeline {} x virtual_stages {} makes {} chunks", shares.size(),
+                          parallel.stages(), parallel.pipeline.virtual_stages, parallel.chunks()));
+  }
+  if (const Count total = std::reduce(shares.begin(), shares.end(), Count{0}); total != layers)
+    list.fail(fmt::format("adds up to {}, and the model has {}", total, counted(layers, "layer")));
+  if (std::find(shares.begin() + 1, shares.end() - 1, 0) != shares.end() - 1)
+    list.fail("only the first and the last chunk, which have the embedding and the head, may have no layers");
+  return shares;
+}
+
 void read_pipeline(Section& section, const models::Model& model, Parallelism& parallel) {
   const ParallelKeys& keys = parallel_keys();
   Pipeline& pipeline = parallel.pipeline;
   const int layers = model.layer_count();
   if (Count{parallel.stages()} * pipeline.virtual_stages > max_layers)
     section.require(keys.pipeline).fail(fmt::format("more stages than the limit of {}", max_layers));
-  pipeline.layers = read_layer_shares(section, layers, parallel);
+  const std::optional<Value> list = section.find(keys.stage_layers);
+  pipeline.layers =
+      list ? read_stage_layers(section, *list, layers, parallel) : read_layer_shares(section, layers, parallel);
   if (model.has_stated_times() && std::ranges::count(pipeline.layers, 0) > 0)
     section.require(keys.pipeline).fail("leaves a stage with none of the explicit layers");
 }
@@ -126,7 +146,8 @@ void read_layout(Section& section, const models::Model& model, int ranks, Parall
         schedules[name.located([&] { return index_of_name("schedule", name.spelling(), names_of(schedules)); })];
     if (parallel.stages() == 1) section.warn(name.warning("has no effect without a pipeline"));
   }
-  const Value virtual_stages = section.get(keys.virtual_stages);
+  const Value virtual_stages = section.get(
+      keys.virtual_stages, Count{parallel.stages() > 1 ? min_virtual_stages(parallel.pipeline.schedule.function) : 1});
   const int chunks_in_stage = keys.virtual_stages.parse(virtual_stages);
   if (parallel.stages() > 1) {
     parallel.pipeline.virtual_stages = chunks_in_stage;

@@ -228,7 +228,8 @@ ParallelReading read_parallelism(Section& scenario, const Software& software, co
   section.warn_of_unread(fmt::format(
       "under {} {}{}{}", parallel.framework.name, strategies.name(parallel.strategy),
       parallel.options.overlap ? "" : " without overlap",
-      parallel.stages() == 1 && (section.stated(keys.first_stage_layers) || section.stated(keys.last_stage_layers))
+      parallel.stages() == 1 && (section.stated(keys.stage_layers) || section.stated(keys.first_stage_layers) ||
+                                 section.stated(keys.last_stage_layers))
           ? ", with no pipeline"
           : ""));
   return {parallel, tensor_parallel, preset};

@@ -32,6 +32,8 @@ std::vector<Feature> features_of(const Scenario& scenario) {
        parallel.framework.sharding != Sharding::none &&
            parallel.shard_ranks() < parallel.mesh.size(models::data_parallel)},
       {"pipeline", "parallel.pipeline", "pipelines", has_pipeline},
+      {"other-schedules", "parallel.schedule", "schedule but 1F1B",
+       has_pipeline && parallel.pipeline.schedule.name != Pipeline().schedule.name},
       {"pipeline-sync", "parallel.gradient_sync", "pipelines that reduce before the last micro-batch",
        has_pipeline && parallel.options.gradient_sync != GradientSync::last},
       {"sharded-sync", "parallel.gradient_sync", "way to hold back only the replicas' all-reduce",

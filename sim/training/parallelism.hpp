@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "core/errors.hpp"
 #include "core/number_format.hpp"
 #include "models/mesh.hpp"
 #include "sim/training/pipeline_schedule.hpp"
@@ -102,9 +103,12 @@ struct Pipeline {
   /// The layers of each chunk, in the model's order. It is empty without a pipeline.
   std::vector<int> layers;
 
-  /// A lone stage alternates forward and backward, whatever schedule is named.
-  PipelineSchedule make_schedule(const PipelineShape& shape) const {
+  /// A lone stage alternates forward and backward, whatever schedule is named. Throws InputError for a shape that the
+  /// schedule cannot take.
+  PipelineSchedule make_schedule(const PipelineShape& shape) const try {
     return shape.stages > 1 ? schedule.function(shape) : make_1f1b(shape);
+  } catch (const InputError& error) {
+    throw InputError(std::string("parallel.schedule: ") + error.what());
   }
 };
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <optional>
 
 #include <fmt/format.h>
 
@@ -69,48 +70,69 @@ class SchedulePlayer {
   bool play_next(int stage) {
     Stage& state = stages_[stage];
     if (state.next == length(schedule_.actions[stage])) return false;
-    const Action& action = schedule_.actions[stage][state.next];
+    const std::span<const Action> together = actions_at(schedule_.actions[stage], state.next);
+    for (const Action& action : together) check_turn(action, stage);
+    if (!std::ranges::all_of(together, [&](const Action& action) { return arrival_of(action).has_value(); }))
+      return false;
+    for (const Action& action : together) receive(action, state);
+    for (const Action& action : together) state.clock += action.kind == Kind::backward ? 2 : 1;
+    for (const Action& action : together) finish(action, state.clock);
+    state.next += static_cast<int>(together.size());
+    return true;
+  }
+
+  Count& end_of(const Action& action) {
+    Ends& own = ends_of(action.chunk, action.micro_batch);
+    if (action.kind == Kind::forward) return own.forward;
+    return action.kind == Kind::backward_weight ? own.weight_gradient : own.input_gradient;
+  }
+
+  void check_turn(const Action& action, int stage) {
     if (!is_chunk(action.chunk) || schedule_.stage_of_chunk[action.chunk] != stage || action.micro_batch < 0 ||
         action.micro_batch >= shape_.micro_batches)
       reject_schedule(fmt::format("stage {} has the {}, which is not its own", stage, describe(action)));
-
-    Ends& own = ends_of(action.chunk, action.micro_batch);
-    const bool is_forward = action.kind == Kind::forward;
-    const bool is_weight_half = action.kind == Kind::backward_weight;
-    Count& end = is_forward ? own.forward : is_weight_half ? own.weight_gradient : own.input_gradient;
-    if (end > 0) reject_schedule(fmt::format("the {} comes twice", describe(action)));
-    if (!is_forward && (is_weight_half ? own.input_gradient : own.forward) == 0)
+    if (end_of(action) > 0) reject_schedule(fmt::format("the {} comes twice", describe(action)));
+    const Ends& own = ends_of(action.chunk, action.micro_batch);
+    if (action.kind != Kind::forward && (action.kind == Kind::backward_weight ? own.input_gradient : own.forward) == 0)
       reject_schedule(fmt::format("the {} comes before the pass that it follows", describe(action)));
-    if (!is_weight_half && !receive(action, state)) return false;
+  }
 
-    end = state.clock += action.kind == Kind::backward ? 2 : 1;
+  /// Returns the neighbouring chunk that feeds an action (`side` is -1) or that it feeds (1), if there is one.
+  std::optional<int> neighbour(const Action& action, int side) const {
+    const int chunk = action.chunk + (action.kind == Kind::forward ? side : -side);
+    return action.kind != Kind::backward_weight && is_chunk(chunk) ? std::optional(chunk) : std::nullopt;
+  }
+
+  /// Returns when an action's input was ready, or nothing if it has not been sent yet.
+  std::optional<Count> arrival_of(const Action& action) {
+    const std::optional<int> source = neighbour(action, -1);
+    if (!source) return 0;
+    const Count end = end_of({action.kind, *source, action.micro_batch});
+    return end > 0 ? std::optional(end) : std::nullopt;
+  }
+
+  void finish(const Action& action, Count end) {
+    Ends& own = ends_of(action.chunk, action.micro_batch);
+    end_of(action) = end;
     if (action.finishes_micro_batch()) own.weight_gradient = end;
-    held_[action.chunk] += is_forward ? 1 : action.finishes_micro_batch() ? -1 : 0;
+    held_[action.chunk] += action.kind == Kind::forward ? 1 : action.finishes_micro_batch() ? -1 : 0;
     result_.in_flight[action.chunk] = std::max(result_.in_flight[action.chunk], held_[action.chunk]);
-    if (const int next = action.chunk + (is_forward ? 1 : -1); !is_weight_half && is_chunk(next))
-      messages_between(action.chunk, next).sent.push_back(&own);
-    ++state.next;
-    return true;
+    if (const std::optional<int> next = neighbour(action, 1))
+      messages_between(action.chunk, *next).sent.push_back(&own);
   }
 
   Messages& messages_between(int from_chunk, int to_chunk) {
     return messages_[{schedule_.stage_of_chunk[from_chunk], schedule_.stage_of_chunk[to_chunk], to_chunk < from_chunk}];
   }
 
-  /// Waits for the neighbouring chunk's result. Returns false if that has not been sent yet.
-  bool receive(const Action& action, Stage& state) {
-    const bool is_forward = action.kind == Kind::forward;
-    const int source = action.chunk + (is_forward ? -1 : 1);
-    if (!is_chunk(source)) return true;
-    const Ends& input = ends_of(source, action.micro_batch);
-    const Count arrival = is_forward ? input.forward : input.input_gradient;
-    if (arrival == 0) return false;
-    Messages& messages = messages_between(source, action.chunk);
-    if (schedule_.stage_of_chunk[source] != schedule_.stage_of_chunk[action.chunk] &&
-        messages.sent[messages.received++] != &input)
+  void receive(const Action& action, Stage& state) {
+    const std::optional<int> source = neighbour(action, -1);
+    if (!source) return;
+    Messages& messages = messages_between(*source, action.chunk);
+    if (schedule_.stage_of_chunk[*source] != schedule_.stage_of_chunk[action.chunk] &&
+        messages.sent[messages.received++] != &ends_of(*source, action.micro_batch))
       reject_schedule(fmt::format("the {} would receive a message that was sent for another pass", describe(action)));
-    state.clock = std::max(state.clock, arrival);
-    return true;
+    state.clock = std::max(state.clock, arrival_of(action).value());
   }
 
   void check_complete() {
@@ -145,6 +167,49 @@ bool PipelineSchedule::splits_backward() const {
   return std::ranges::any_of(actions, [](const std::vector<Action>& own) {
     return std::ranges::count(own, Kind::backward_input, &Action::kind) > 0;
   });
+}
+
+int min_virtual_stages(ScheduleMaker* schedule) {
+  constexpr int max_tried = 8;
+  for (int chunks = 1; chunks <= max_tried; ++chunks) {
+    try {
+      schedule({.stages = 2, .virtual_stages = chunks, .micro_batches = 4 * chunks});
+      return chunks;
+    } catch (const InputError&) {
+      continue;
+    }
+  }
+  return 1;
+}
+
+PipelineSchedule alternate_passes(const PipelineShape& shape, int lead) {
+  const int stages = shape.stages;
+  const int own_chunks = shape.virtual_stages;
+  const Count micro_batches = shape.micro_batches;
+  const Count rounds = std::max<Count>(1, micro_batches / stages);
+  // Every stage takes its own chunks in this order in forward, and in the mirrored order in backward.
+  std::vector<std::pair<int, int>> passes;
+  for (Count round = 0; round < rounds; ++round) {
+    for (int own = 0; own < own_chunks; ++own) {
+      for (Count index = micro_batches * round / rounds; index < micro_batches * (round + 1) / rounds; ++index)
+        passes.emplace_back(own, static_cast<int>(index));
+    }
+  }
+
+  PipelineSchedule schedule;
+  for (int chunk = 0; chunk < stages * own_chunks; ++chunk) schedule.stage_of_chunk.push_back(chunk % stages);
+  for (int stage = 0; stage < stages; ++stage) {
+    const Count warmup = Count{lead} * (stages - stage - 1) + (own_chunks - 1) * divide_up(micro_batches, rounds);
+    std::vector<Action>& actions = schedule.actions.emplace_back();
+    actions.reserve(2 * passes.size());
+    for (Count started = 0, finished = 0; finished < std::ssize(passes); ++finished) {
+      for (; started < std::min<Count>(std::ssize(passes), finished + warmup + 1); ++started)
+        actions.push_back({Kind::forward, passes[started].first * stages + stage, passes[started].second});
+      const auto [own, micro_batch] = passes[finished];
+      actions.push_back({Kind::backward, (own_chunks - 1 - own) * stages + stage, micro_batch});
+    }
+  }
+  return schedule;
 }
 
 IdealPipeline check_schedule(const PipelineSchedule& schedule, const PipelineShape& shape) {

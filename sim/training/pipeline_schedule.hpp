@@ -4,6 +4,7 @@
 // schedule says nothing of sends, receives, reductions or memory, which all follow from its actions.
 #pragma once
 
+#include <span>
 #include <vector>
 
 #include "core/plugin.hpp"
@@ -27,10 +28,17 @@ struct Action {
   /// Chunks are numbered through the whole model, from the embedding to the head.
   int chunk = 0;
   int micro_batch = 0;
+  /// The stage runs this action and its next one as a pair: both inputs arrive before either pass begins.
+  bool pairs_with_next = false;
 
   bool finishes_micro_batch() const { return kind == Kind::backward || kind == Kind::backward_weight; }
   bool operator==(const Action&) const = default;
 };
+
+/// Returns the action at `index`, with the next one if the two are a pair.
+inline std::span<const Action> actions_at(std::span<const Action> actions, std::size_t index) {
+  return actions.subspan(index, actions[index].pairs_with_next && index + 1 < actions.size() ? 2 : 1);
+}
 
 struct PipelineSchedule {
   std::vector<int> stage_of_chunk;
@@ -44,6 +52,14 @@ struct PipelineSchedule {
 /// A maker throws InputError for a shape that its schedule cannot take.
 using ScheduleMaker = PipelineSchedule(const PipelineShape&);
 Plugins<ScheduleMaker> pipeline_schedules();
+/// Returns the fewest chunks per stage that a schedule takes.
+int min_virtual_stages(ScheduleMaker* schedule);
+
+/// Returns the schedule in which each stage alternates forward and backward, once it is far enough ahead. The chunks
+/// are dealt to the stages in turn, and the micro-batches go through a stage's v chunks in rounds of g, which is the
+/// count of stages where that divides them. A stage runs (v - 1) g forward passes ahead, and `lead` more for each later
+/// stage.
+PipelineSchedule alternate_passes(const PipelineShape& shape, int lead);
 
 /// How a schedule performs with free transfers and equal chunks, if each half of backward is as long as forward.
 struct IdealPipeline {

@@ -158,7 +158,9 @@ class StageWriter {
 
   StageStep write() {
     for (auto& [number, chunk] : own_) chunk.begin_step();
-    for (const Action& action : model_.schedule.actions[context_.stage]) write_action(action);
+    const std::vector<Action>& actions = model_.schedule.actions[context_.stage];
+    for (std::size_t next = 0; next < actions.size(); next += actions_at(actions, next).size())
+      write_together(actions_at(actions, next));
     for (auto& [number, chunk] : own_) chunk.end_backward();
     sum_tied_gradients();
 
@@ -188,16 +190,23 @@ class StageWriter {
            (from < to || boundary(from, to).returns_gradients);
   }
 
-  void write_action(const Action& action) {
-    const int onward = action.kind == Action::Kind::forward ? 1 : -1;
-    const bool has_messages = action.kind != Action::Kind::backward_weight;
-    ChunkWriter& chunk = own_.at(action.chunk);
-    if (has_messages && needs_message(action.chunk - onward, action.chunk))
-      receive(action.chunk - onward, action.chunk);
+  static int onward(const Action& action) { return action.kind == Action::Kind::forward ? 1 : -1; }
+
+  /// Writes one action, or a pair.
+  void write_together(std::span<const Action> actions) {
+    for (const Action& action : actions) {
+      if (action.kind != Action::Kind::backward_weight && needs_message(action.chunk - onward(action), action.chunk))
+        receive(action.chunk - onward(action), action.chunk);
+    }
     if (own_.size() > 1) last_pass_began_ = writer_.here();
-    chunk.write(action);
-    if (has_messages && needs_message(action.chunk, action.chunk + onward))
-      issue_message<Send>(action.chunk, action.chunk + onward, writer_.here());
+    for (const Action& action : actions) own_.at(action.chunk).write(action);
+    for (const Action& action : actions) conclude(action);
+  }
+
+  void conclude(const Action& action) {
+    ChunkWriter& chunk = own_.at(action.chunk);
+    if (action.kind != Action::Kind::backward_weight && needs_message(action.chunk, action.chunk + onward(action)))
+      issue_message<Send>(action.chunk, action.chunk + onward(action), writer_.here());
     // A chunk's very last reductions are awaited only after all passes, so that they run beside the other chunks'.
     if (action.finishes_micro_batch() && !chunk.has_finished_all()) chunk.end_backward();
   }

@@ -59,6 +59,28 @@ TEST_CASE("No configuration beats its bounds, so a search finds what an exhausti
   CHECK(ranking.untried == 0);
 }
 
+TEST_CASE("The bounds hold under every pipeline schedule", "[search]") {
+  for (const auto& [schedule, make] : pipeline_schedules()) {
+    const SearchTerms terms = settle_terms(
+        small_llama({fmt::format("parallel.schedule={}", schedule), "software=torchtitan", "parallel.pipeline=2"}), {});
+    int ran = 0;
+    for (const Configuration& each : map_space(terms, true, {}).open) {
+      CAPTURE(schedule, each.changes);
+      std::optional<Result> result;
+      try {
+        result = brief_result(terms.settings.with(each.changes));
+      } catch (const InputError& error) {
+        CHECK_THAT(error.what(), contains("micro-batches"));
+        continue;
+      }
+      ++ran;
+      REQUIRE(each.min_time <= result->step_time());
+      REQUIRE(each.min_memory <= result->prediction.memory.peak_allocated());
+    }
+    CHECK(ran > 0);
+  }
+}
+
 TEST_CASE("A search keeps what the scenario states, unless it is freed", "[search]") {
   const Settings settings =
       small_llama({"parallel.framework=deepspeed", "training.recompute=full", "training.micro_batch=1"});

@@ -23,27 +23,26 @@ PipelineSchedule schedule_of(const std::vector<std::string>& stages) {
   return schedule;
 }
 
-/// ZB-H1 (Qi and others, arXiv 2401.10241): 1F1B, in which stage s puts each weight gradient off by s micro-batches.
-PipelineSchedule zero_bubble(const PipelineShape& shape) {
-  PipelineSchedule schedule = make_1f1b(shape);
-  for (int stage = 0; stage < shape.stages; ++stage) {
-    std::vector<Action>& actions = schedule.actions[stage];
-    int finished = 0;
-    for (const Action& action : std::exchange(actions, {})) {
-      const bool is_forward = action.kind == Action::Kind::forward;
-      actions.push_back({is_forward ? action.kind : Action::Kind::backward_input, stage, action.micro_batch});
-      if (!is_forward && action.micro_batch >= stage)
-        actions.push_back({Action::Kind::backward_weight, stage, finished++});
-    }
-    while (finished < shape.micro_batches) actions.push_back({Action::Kind::backward_weight, stage, finished++});
+/// Writes a stage's actions as PyTorch prints them: the chunk, the kind and the micro-batch, with "+" inside a pair.
+std::string spelled(const std::vector<Action>& actions) {
+  std::string text;
+  for (const Action& action : actions) {
+    text += fmt::format("{}{}{}{}", action.chunk, "FBIW"[static_cast<int>(action.kind)], action.micro_batch,
+                        action.pairs_with_next ? "+" : " ");
   }
-  return schedule;
+  text.pop_back();
+  return text;
 }
 
-Prediction predict_with(ScheduleMaker* schedule, const Json& job) {
-  Scenario scenario = scenario_of(job);
-  scenario.parallel.pipeline.schedule = {"test", schedule};
-  return predict(scenario);
+/// Four stages, whose eight layers each take 1 ms in forward and 2 ms in backward, and save 1 GB.
+Json eight_layers(const std::string& schedule, int micro_batches) {
+  Json job = json(R"({
+      "model": {"layers": [{"repeat": 8, "parameters": 1000, "forward": "1 ms", "backward": "2 ms", "activations": "1 GB"}]},
+      "cluster": {"gpu": "h100-sxm", "nodes": 4, "network": {"transport": "ideal", "bandwidth": "100 GB/s"}},
+      "parallel": {"framework": "ideal", "pipeline": 4}, "training": {"optimizer": "none"}})");
+  job["parallel"]["schedule"] = schedule;
+  job["training"]["accumulation"] = micro_batches;
+  return job;
 }
 
 }  // namespace
@@ -56,7 +55,8 @@ TEST_CASE("Every pipeline schedule passes the checker at every shape that it tak
       INFO(fmt::format("{}: {} stages, {} virtual stages, {} micro-batches", name, shape.stages, shape.virtual_stages,
                        shape.micro_batches));
       try {
-        CHECK(check_schedule(make(shape), shape).bubble >= 0);
+        const PipelineSchedule schedule = make(shape);
+        CHECK(check_schedule(schedule, shape).bubble >= 0);
         ++taken;
       } catch (const InputError&) {
         continue;
@@ -95,15 +95,51 @@ TEST_CASE("The checker names the action at fault", "[pipeline]") {
   CHECK_THROWS_WITH(check("F2", ""), contains("not its own"));
 }
 
-TEST_CASE("Split backward passes give zero-bubble's published time and memory", "[pipeline]") {
-  // Table 2 of that paper: the bubble is (p - 1) (F + B - W), where 1F1B's is (p - 1) (F + B + W), in the same memory.
-  const Prediction prediction = predict_with(zero_bubble, json(R"({
-      "model": {"layers": [{"repeat": 4, "parameters": 1000, "forward": "1 ms", "backward": "2 ms", "activations": "1 GB"}]},
-      "cluster": {"gpu": "h100-sxm", "nodes": 4, "network": {"transport": "ideal", "bandwidth": "100 GB/s"}},
-      "parallel": {"framework": "megatron", "pipeline": 4}, "training": {"optimizer": "none", "accumulation": 8}})"));
-  CHECK_THAT(seconds(prediction.step_time), WithinRel(8 * 3e-3 + 3 * 1e-3, 1e-5));
-  CHECK_THAT(prediction.ideal_bubble, WithinRel(3.0 / 27, 1e-12));
-  CHECK(prediction.memory.at_peak[Category::activations] == Bytes(4'000'000'000));
+TEST_CASE("Each schedule has the order of torch.distributed.pipelining", "[pipeline]") {
+  const Json oracle = data("pipeline_orders.json");
+  for (const Json& each : oracle["cases"]) {
+    const PipelineShape shape{each["stages"], each["virtual_stages"], each["micro_batches"]};
+    CAPTURE(each["schedule"], shape.stages, shape.virtual_stages, shape.micro_batches);
+    const PipelineSchedule schedule =
+        find_plugin(pipeline_schedules(), "schedule", each["schedule"].get<std::string>())(shape);
+    for (int stage = 0; stage < shape.stages; ++stage)
+      CHECK(spelled(schedule.actions[stage]) == each["actions"][stage]);
+  }
+}
+
+TEST_CASE("Each schedule has its published bubble and memory", "[pipeline]") {
+  // With F and B for a chunk, and W = B / 2 = F: GPipe and 1F1B idle for (p - 1) (F + B), and zero-bubble for
+  // (p - 1) (F + B - 2W), on chunks of two layers. DualPipeV idles for (p - 1) (FB + B - 3W), on chunks of one, and
+  // holds 2p + 1 chunks' activations. Sources: arXiv 2401.10241, table 2; deepseek-ai/DualPipe, README.
+  const auto [schedule, idle_ms, gigabytes] = GENERATE(table<std::string, double, Count>(
+      {{"gpipe", 3 * 6, 2 * 12}, {"1f1b", 3 * 6, 2 * 4}, {"zero-bubble", 3 * 2, 2 * 4}, {"dualpipe", 3 * 2, 9}}));
+  CAPTURE(schedule);
+  const Prediction prediction = predicted(eight_layers(schedule, 12));
+  CHECK_THAT(seconds(prediction.step_time) * 1e3, WithinRel(12 * 6 + idle_ms, 1e-5));
+  CHECK_THAT(prediction.ideal_bubble, WithinRel(idle_ms / (12 * 6 + idle_ms), 1e-12));
+  CHECK(prediction.memory.at_peak[Category::activations] == Bytes(gigabytes * 1'000'000'000));
+}
+
+TEST_CASE("A schedule that cannot take a shape names the nearest that it can", "[pipeline]") {
+  CHECK_THROWS_WITH(predicted(eight_layers("dualpipe", 7)),
+                    contains("parallel.schedule: dualpipe over 4 stages needs at least 8 micro-batches"));
+  const auto interleaved = [](const std::string& schedule, int micro_batches) {
+    return predicted(with(eight_layers(schedule, micro_batches), R"({"parallel": {"virtual_stages": 2}})"));
+  };
+  CHECK_THROWS_WITH(interleaved("zero-bubble", 9), contains("the nearest to 9 are 8 and 10"));
+  CHECK_THROWS_WITH(interleaved("gpipe", 8), contains("virtual_stages must be 1"));
+}
+
+TEST_CASE("stage_layers gives each chunk its layers", "[pipeline]") {
+  const auto with_layers = [](const std::string& list) {
+    return with(eight_layers("gpipe", 12), R"({"parallel": {"stage_layers": )" + list + "}}");
+  };
+  // In each direction, one micro-batch goes through all eight layers, and the others follow at the slowest stage's
+  // pace.
+  CHECK_THAT(seconds(predicted(with_layers("[1, 4, 2, 1]")).step_time), WithinRel(3e-3 * (8 + 11 * 4), 1e-5));
+  CHECK_THROWS_WITH(scenario_of(with_layers("[4, 4]")), contains("has 2 entries"));
+  CHECK_THROWS_WITH(scenario_of(with_layers("[2, 2, 2, 1]")), contains("adds up to 7, and the model has 8 layers"));
+  CHECK_THROWS_WITH(scenario_of(with_layers("[2, 0, 4, 2]")), contains("only the first and the last"));
 }
 
 TEST_CASE("Splitting backward changes neither a job's arithmetic nor what it reduces", "[pipeline]") {
@@ -115,7 +151,7 @@ TEST_CASE("Splitting backward changes neither a job's arithmetic nor what it red
     ++pipelines;
     CAPTURE(seed, job.dump());
     const Prediction whole = predicted(job);
-    const Prediction split = predict_with(zero_bubble, job);
+    const Prediction split = predicted(with(job, R"({"parallel": {"schedule": "zero-bubble"}})"));
     CHECK_FALSE(split.deadlock);
     CHECK(split.time_at_peak == whole.time_at_peak);
     CHECK(split.job.calls() == whole.job.calls());
