@@ -67,7 +67,11 @@ void write_megatron(SettingsSheet& sheet) {
             sheet.workload.samples, sheet.scenario.global_batch());
   write_megatron_numbers(sheet);
   write_megatron_update(sheet);
+  if (sheet.workload.multi_token_layers > 0) sheet.add("--mtp-num-layers {}", sheet.workload.multi_token_layers);
+  sheet.express({"training.multi_token_layers"});
   if (recomputation.kind == sim::Recompute::attention) sheet.add("--recompute-granularity selective");
+  if (recomputation.kind == sim::Recompute::submodules)
+    sheet.add("--recompute-granularity selective --recompute-modules {}", recomputation.text(" "));
   if (recomputation.kind == sim::Recompute::full) {
     sheet.add("--recompute-granularity full --recompute-method block --recompute-num-layers {}",
               divide_up(sheet.recomputed_layers(), sheet.parallel.chunks()));

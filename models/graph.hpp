@@ -53,6 +53,11 @@ struct Activation {
 /// What recomputation needs to know of an operator.
 enum class Role { other, linear, flash_attention, attention_scores };
 
+/// The parts of a layer that Megatron can recompute alone, under its names for them.
+enum class Submodule { core_attn, mla_up_proj, layernorm, mlp, moe, moe_act };
+inline constexpr auto submodules =
+    vocabulary<Submodule>("module", "core_attn", "mla_up_proj", "layernorm", "mlp", "moe", "moe_act");
+
 struct Operator {
   std::vector<ActivationId> inputs;
   std::vector<ActivationId> outputs;
@@ -62,6 +67,8 @@ struct Operator {
   std::vector<Kernel> forward;
   std::vector<Kernel> backward;
   Role role = Role::other;
+  /// The submodules that the operator is in, from the outermost.
+  std::vector<Submodule> scopes;
   /// This is false if neither the operator nor anything that feeds it has a parameter that trains.
   bool has_backward = true;
 };
@@ -71,6 +78,8 @@ struct Block {
   /// The block is one of the repeated layers, which frameworks wrap and recompute. The embedding and the head are not.
   bool is_layer = false;
   std::vector<Operator> operators;
+  /// The block is a layer that predicts a further token. A pipeline keeps it with the head.
+  bool follows_head = false;
 };
 
 struct Graph {

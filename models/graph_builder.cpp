@@ -65,6 +65,7 @@ void GraphBuilder::add(Operator op) {
     op.saved.clear();
     for (const ActivationId id : op.outputs) graph_.activations[id].needs_gradient = false;
   }
+  op.scopes = scopes_;
   graph_.blocks.back().operators.push_back(std::move(op));
 }
 

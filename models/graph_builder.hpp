@@ -22,6 +22,18 @@ struct Module {
 /// Records a Graph while a model's description is walked in forward order.
 class GraphBuilder {
  public:
+  /// While a Scope lives, the operators that are added belong to its submodule.
+  class Scope {
+   public:
+    Scope(GraphBuilder& builder, Submodule submodule) : builder_(builder) { builder.scopes_.push_back(submodule); }
+    Scope(const Scope&) = delete;
+    Scope& operator=(const Scope&) = delete;
+    ~Scope() { builder_.scopes_.pop_back(); }
+
+   private:
+    GraphBuilder& builder_;
+  };
+
   GraphBuilder(Workload workload, const Mesh& mesh) : workload_(std::move(workload)), mesh_(mesh) {}
 
   const Workload& workload() const { return workload_; }
@@ -54,6 +66,7 @@ class GraphBuilder {
   Workload workload_;
   Mesh mesh_;
   Graph graph_;
+  std::vector<Submodule> scopes_;
 };
 
 }  // namespace steptime::models

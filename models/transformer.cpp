@@ -27,13 +27,23 @@ class TransformerBuilder {
       builder_.begin_block(fmt::format("layer {}", parts_.layer), true);
       hidden = add_layer(parts_, model_.layers[parts_.layer], hidden);
     }
+    std::vector<Activation> further;
+    for (Count depth = 0; depth < builder_.workload().multi_token_layers; ++depth, ++parts_.layer)
+      further.push_back(multi_token_layer(further.empty() ? hidden : further.back()));
     builder_.begin_block("head", false);
     head(hidden);
+    for (const Activation& state : further) score_tokens(state);
     return std::move(builder_.graph());
   }
 
  private:
   Count outer_width() const { return model_.embedding_size.value_or(model_.hidden_size); }
+
+  Count rotary_size() const {
+    const Mixer& mixer = model_.layers.front().mixer;
+    if (const auto* latent = std::get_if<LatentAttention>(&mixer)) return latent->rotary_size;
+    return std::get<SelfAttention>(mixer).rotary ? model_.attention().head_size : 0;
+  }
 
   TensorId table(std::string_view role, Count rows) {
     return builder_.tensor(parts_.module(role), "weight", {rows, model_.hidden_size});
@@ -63,9 +73,7 @@ class TransformerBuilder {
       hidden = sum(builder_, hidden, embedding(builder_, table("position_embedding", model_.positions), length));
     }
     // The buffers are the rotary frequencies, and a copy of their initial values.
-    if (model_.attention().rotary)
-      builder_.graph().float_buffers =
-          size_of(NumberFormat::fp32) * divide_up(model_.attention().shape.head_size, 2) * 2;
+    builder_.graph().float_buffers = size_of(NumberFormat::fp32) * divide_up(rotary_size(), 2) * 2;
     if (model_.index_buffers) builder_.graph().integer_buffers = Bytes(8) * model_.positions * 2;
     return hidden;
   }
@@ -91,6 +99,24 @@ class TransformerBuilder {
                   .forward = {Elementwise{hidden.size * 4, 2}},
                   .backward = {Elementwise{hidden.size * 3, 3}}});
     return hidden;
+  }
+
+  /// Joins the hidden state with the next token's embedding, and runs one more layer like the last. The result goes
+  /// through the shared head. Source: Megatron-Core 0.21.0, transformer/multi_token_prediction.py.
+  Activation multi_token_layer(const Activation& hidden) {
+    builder_.begin_block(fmt::format("layer {}", parts_.layer), true);
+    builder_.graph().blocks.back().follows_head = true;
+    const Count width = model_.hidden_size;
+    const auto own = [&](std::string_view name) {
+      return parts_.last_module(fmt::format("{}layers.{}.{}", model_.head.base, parts_.layer, name));
+    };
+    const auto norm = [&](const Activation& input, std::string_view name) {
+      return normalize(builder_, input, own(name), model_.norm, width);
+    };
+    const Activation next = norm(close_region(builder_, embedding(builder_, token_table_, tokens_)), "enorm");
+    const Activation both = join(builder_, {next, norm(hidden, "hnorm")}, 2 * hidden.elements);
+    const Activation input = parts_.linear(both, own("eh_proj"), 2 * width, width, false);
+    return norm(add_layer(parts_, model_.layers.back(), input), "shared_head.norm");
   }
 
   void head(const Activation& input) {
@@ -124,7 +150,7 @@ class TransformerBuilder {
       hidden = parts_.norm_if_present(nonlinearity(builder_, hidden, model_.nonlinearity), "head_norm");
     }
     const bool is_tied = model_.tied_embeddings && !trains_copy_of("token_embedding") && !trains_copy_of("head_output");
-    Weights weights{is_tied ? token_table_ : token_matrix("head_output", true)};
+    Weights& weights = head_weights_ = {is_tied ? token_table_ : token_matrix("head_output", true)};
     if (model_.has("head_bias")) {
       weights.bias = builder_.tensor(parts_.module("head_bias"), "", {vocabulary_});
       // Untying gives the output layer a bias of its own, and leaves the shared one in the model, unused.
@@ -133,8 +159,13 @@ class TransformerBuilder {
         weights.bias = builder_.tensor(parts_.module("head_output"), "bias", {vocabulary_});
       }
     }
+    score_tokens(hidden);
+  }
+
+  void score_tokens(const Activation& hidden) {
+    const Count width = outer_width();
     const MatmulShape shape{tokens_, width, vocabulary_};
-    Activation logits = matmul(builder_, hidden, weights, shape, ParallelMode::column);
+    Activation logits = matmul(builder_, hidden, head_weights_, shape, ParallelMode::column);
     if (const std::optional<Lora>& lora = builder_.workload().fine_tuning.lora;
         lora && !lora->targets.empty() && model_.has("head_output"))
       logits = parts_.adapt(hidden, logits, parts_.module("head_output"), width, vocabulary_);
@@ -150,6 +181,7 @@ class TransformerBuilder {
   /// This rank's share of the vocabulary.
   Count vocabulary_ = 0;
   TensorId token_table_ = 0;
+  Weights head_weights_;
 };
 
 }  // namespace
@@ -163,7 +195,7 @@ Graph build_graph(const Transformer& transformer, const Workload& workload, cons
 }
 
 std::string describe(const Transformer& transformer) {
-  const AttentionShape& attention = transformer.attention().shape;
+  const AttentionShape& attention = transformer.attention();
   const Experts* experts = transformer.experts();
   return fmt::format(
       "{}, hidden {}, {}{}, feed-forward {}{}, {}", counted(length(transformer.layers), "layer"),

@@ -18,6 +18,8 @@ namespace steptime::models {
 /// exists if its role is here. In a pattern, {base} is the prefix that a head adds and {layer} is the layer's number.
 using ModuleNames = std::vector<std::pair<std::string, std::string>>;
 
+inline constexpr Count max_multi_token_layers = 16;
+
 struct Head {
   std::string base;
   /// The head predicts a token at every position.
@@ -42,6 +44,8 @@ struct Transformer {
   Count patch_size = 0;
   Count image_size = 0;
   Count image_channels = 0;
+  /// The layers that the config has for predicting further tokens. The Workload says how many of them train.
+  Count multi_token_layers = 0;
   /// Parameters outside any layer, which let a typical shape meet a stated count exactly.
   Count spare_parameters = 0;
 
@@ -63,8 +67,10 @@ struct Transformer {
   Head head;
 
   bool has(std::string_view role) const;
-  /// The first layer's attention. Every layer has the same heads.
-  const SelfAttention& attention() const { return std::get<SelfAttention>(layers.front().mixer); }
+  /// The shape of the first layer's attention. Every layer has the same heads.
+  const AttentionShape& attention() const {
+    return std::visit([](const auto& kind) -> const AttentionShape& { return kind.shape; }, layers.front().mixer);
+  }
   /// The last layer's experts, or null for a dense model.
   const Experts* experts() const { return std::get_if<Experts>(&layers.back().feed_forward); }
   bool reads_images() const { return patch_size > 0; }

@@ -44,6 +44,8 @@ struct Workload {
   Loss loss = Loss::unfused;
   /// The embedding and the head are in fp32, among weights of 16 bits.
   bool fp32_embeddings = false;
+  /// The layers that train to predict further tokens.
+  Count multi_token_layers = 0;
   TensorParallel tensor_parallel;
   FineTuning fine_tuning;
 

@@ -94,8 +94,10 @@ std::string describe_training(const sim::Scenario& scenario, const sim::Predicti
     parts.push_back(fmt::format("{} attention, {} kernels", models::attentions.name(workload.attention),
                                 models::fusions.name(workload.fusion)));
   }
-  if (const auto& [kind, fraction, replays_whole_layers] = training.recomputation; kind != sim::Recompute::none) {
-    parts.push_back(fraction == 1 ? fmt::format("recompute {}", sim::recomputes.name(kind))
+  if (workload.multi_token_layers > 0) parts.push_back(counted(workload.multi_token_layers, "multi-token layer"));
+  if (training.recomputation.kind != sim::Recompute::none) {
+    const double fraction = training.recomputation.fraction;
+    parts.push_back(fraction == 1 ? fmt::format("recompute {}", training.recomputation.text(" + "))
                                   : fmt::format("recompute {:.0f}% of layers", 100 * fraction));
   }
   return fmt::format("{}", fmt::join(parts, "; "));

@@ -36,7 +36,8 @@ std::vector<std::string_view> remedies(const sim::Scenario& scenario, const sim:
     if (category == sim::Category::gradients) return found;
   }
   if (category == sim::Category::activations || category == sim::Category::logits) {
-    const auto& [kind, fraction, replays_whole_layers] = training.recomputation;
+    const sim::Recompute kind = training.recomputation.kind;
+    const double fraction = training.recomputation.fraction;
     offer(training.workload.samples > 1, "a smaller micro_batch");
     offer(category == sim::Category::activations && (kind != sim::Recompute::full || fraction < 1), "full recompute");
     offer(category == sim::Category::logits && training.workload.loss == models::Loss::unfused, "a fused loss");

@@ -66,6 +66,8 @@ Transformer read_transformer(FamilyConfig& source) {
   }
   model.token_types = source.size_or("token_types", 0);
   model.layers = read_layers(source, model.hidden_size);
+  if (const std::optional<Value> depth = source.find("multi_token_layers"))
+    model.multi_token_layers = depth->integer(0, max_multi_token_layers);
   model.norm = source.get("norm").choice(norms);
   model.nonlinearity = read_nonlinearity(source.get("nonlinearity"));
   model.norm_after_residual = source.flag("norm_after_residual");

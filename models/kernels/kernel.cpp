@@ -23,7 +23,7 @@ KernelWork work_of_kind(const Convolution& convolution) { return work_of_kind(co
 
 KernelWork work_of_kind(const FlashAttention& attention) {
   const AttentionShape& shape = attention.shape;
-  const double of_rank = 4 * real(attention.samples) * real(shape.heads) * real(shape.head_size) /
+  const double of_rank = 2 * real(attention.samples) * real(shape.heads) * real(shape.head_size + shape.value_size()) /
                          attention.context_ranks * shape.visible_pairs(attention.sequence_length);
   const double share = 1.0 / attention.context_ranks;
   return {.flops = (attention.is_backward ? 2.5 : 1) * of_rank * share,

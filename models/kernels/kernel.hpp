@@ -1,13 +1,15 @@
 // The kernels that operators launch, by kind and shape. They say nothing of any GPU.
 //
 //   (m x k) by (k x n)   2mkn FLOPs
-//   attention            4bhdp FLOPs forward, with b samples, h heads of width d, and p visible query-key pairs
-//                        per sample. For s tokens, p is s^2, or s^2/2 if causal, or sw - w^2/2 with a window of w
+//   attention            4bhdp FLOPs forward, with b samples, h heads, p visible query-key pairs per sample, and d the
+//                        mean width of a key and a value. For s tokens, p is s^2, or s^2/2 if causal, or sw - w^2/2
+//                        with a window of w
 //
 // Flash attention skips masked pairs, and computes the scores again in backward, which is 2.5 times forward (Dao 2023,
 // arXiv 2307.08691).
 #pragma once
 
+#include <optional>
 #include <string>
 #include <variant>
 #include <vector>
@@ -63,7 +65,9 @@ inline constexpr auto attentions =
 struct AttentionShape {
   Count heads = 1;
   Count key_value_heads = 1;
+  /// The width of a head's queries and keys, and of its values unless `own_value_size` gives another.
   Count head_size = 1;
+  std::optional<Count> own_value_size;
   bool causal = true;
   /// The sliding window in tokens, or zero for none.
   Count window = 0;
@@ -71,6 +75,7 @@ struct AttentionShape {
   /// Eager softmax runs in fp32, even without autocast.
   bool fp32_softmax = false;
 
+  Count value_size() const { return own_value_size.value_or(head_size); }
   /// The query-key pairs of one head and one sample that the mask lets through.
   double visible_pairs(Count sequence_length) const;
 };

@@ -8,6 +8,7 @@ namespace steptime::models {
 DenseMlp read_dense_mlp(FamilyConfig& source, Count width) { return {width, source.flag("feed_forward_bias")}; }
 
 Activation add_branch(TransformerParts& parts, const DenseMlp& mlp, const Activation& input) {
+  const GraphBuilder::Scope scope(parts.builder, Submodule::mlp);
   const Count width = parts.share_of(mlp.width);
   const bool bias = mlp.bias;
   Activation wide;

@@ -48,6 +48,11 @@ class ExpertsBuilder {
     return sum(builder_, routed, shared);
   }
 
+  Activation activate(const Activation& both) {
+    const GraphBuilder::Scope scope(builder_, Submodule::moe_act);
+    return parts_.gated_halves(both);
+  }
+
   Activation routed_experts(const Activation& own_tokens) {
     const Activation input = open_region(builder_, own_tokens);
     const Count hidden = model_.hidden_size;
@@ -60,7 +65,7 @@ class ExpertsBuilder {
       return expert_matmul(source, expert_weights(role, inputs, outputs), role, {rows, inputs, outputs},
                            experts_.count);
     };
-    const Activation wide = parts_.gated_halves(of_experts(dispatched, "experts_gate_up", hidden, 2 * width));
+    const Activation wide = activate(of_experts(dispatched, "experts_gate_up", hidden, 2 * width));
     const Activation results = of_experts(wide, "experts_down", width, hidden);
 
     const Activation output = builder_.like(input);
@@ -92,6 +97,7 @@ std::optional<Experts> read_experts(FamilyConfig& source, Count width) {
 }
 
 Activation add_branch(TransformerParts& parts, const Experts& experts, const Activation& input) {
+  const GraphBuilder::Scope scope(parts.builder, Submodule::moe);
   return ExpertsBuilder(parts, experts).build(input);
 }
 

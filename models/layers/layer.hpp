@@ -9,12 +9,13 @@
 
 #include "models/layers/dense_mlp.hpp"
 #include "models/layers/experts.hpp"
+#include "models/layers/latent_attention.hpp"
 #include "models/layers/self_attention.hpp"
 
 namespace steptime::models {
 
 /// The part of a layer that mixes tokens.
-using Mixer = std::variant<SelfAttention>;
+using Mixer = std::variant<SelfAttention, LatentAttention>;
 using FeedForward = std::variant<DenseMlp, Experts>;
 
 struct Layer {

@@ -63,6 +63,14 @@ std::vector<SelfAttention> read_self_attention(FamilyConfig& source, Count hidde
   std::vector<SelfAttention> all;
   for (const bool is_windowed : read_windowed_layers(source, layers))
     all.emplace_back(common).shape.window = is_windowed ? common.shape.window : 0;
+  // Some families leave out the rotary embedding in every few layers, or in those that a list marks with zero.
+  const std::optional<Value> list = source.find("rotary_layers");
+  const std::vector<Value> marks = list ? list->elements() : std::vector<Value>();
+  const Count period = source.size_or("unrotated_period", 0);
+  for (Count layer = 0; layer < layers; ++layer) {
+    const bool ends_period = period > 0 && (layer + 1) % period == 0;
+    if (layer < std::ssize(marks) ? marks[layer].integer(0, 1) == 0 : ends_period) all[layer].rotary = false;
+  }
   return all;
 }
 

@@ -94,7 +94,7 @@ std::vector<Activation> TransformerParts::project_up_jointly(const Activation& i
 }
 
 Activation TransformerParts::gated_halves(const Activation& both) {
-  const auto [gate, up] = halves(builder, both);
+  const auto [gate, up] = split(builder, both, both.elements / 2);
   return gated(builder, gate, up, model.nonlinearity);
 }
 

@@ -8,8 +8,9 @@
 namespace steptime::models {
 namespace {
 
-Count query_elements(const GraphBuilder& builder, const AttentionShape& shape) {
-  return checked_product(builder.tokens(), shape.heads * shape.head_size);
+/// The elements of an activation that has `width` of them for each token and each query head.
+Count elements_of_heads(const GraphBuilder& builder, const AttentionShape& shape, Count width) {
+  return checked_product(builder.tokens(), shape.heads * width);
 }
 
 /// Runs `kernel` once on each context-parallel rank's keys. The first `passes` runs overlap with sending `block` bytes
@@ -30,7 +31,7 @@ std::vector<Kernel> ring_attention(const FlashAttention& kernel, int passes, Byt
 Activation flash_attention(GraphBuilder& builder, const std::vector<Activation>& projections,
                            const AttentionShape& shape) {
   const Workload& workload = builder.workload();
-  const Activation output = builder.activation(query_elements(builder, shape), workload.compute);
+  const Activation output = builder.activation(elements_of_heads(builder, shape, shape.value_size()), workload.compute);
   const Activation log_sums = builder.constant(size_of(NumberFormat::fp32) * builder.tokens() * shape.heads);
   Operator op{.outputs = {output.id, log_sums.id}, .saved = {output.id, log_sums.id}, .role = Role::flash_attention};
   Bytes traffic = output.size;
@@ -51,7 +52,8 @@ Activation flash_attention(GraphBuilder& builder, const std::vector<Activation>&
   FlashAttention backward = forward;
   backward.traffic = (traffic * 2).scaled(1.0 / ranks);
   backward.is_backward = true;
-  const Bytes block = traffic - output.size * 2;
+  const Bytes block =
+      traffic - output.size - size_of(workload.compute) * elements_of_heads(builder, shape, shape.head_size);
   op.forward = ring_attention(forward, ranks - 1, block, output.size);
   // The gradients of the keys and values travel round the ring with them, and take one more hop back to their owner.
   op.backward = ring_attention(backward, ranks, block * 2, output.size + block);
@@ -59,18 +61,18 @@ Activation flash_attention(GraphBuilder& builder, const std::vector<Activation>&
   return output;
 }
 
-/// Adds one of the two batched matmuls of eager attention, each of which is half of attention's FLOPs.
+/// Adds one of the two batched matmuls of eager attention, whose heads have this `width`.
 Activation batched_matmul(GraphBuilder& builder, const Activation& left, const Activation& right, Count elements,
-                          const AttentionShape& shape) {
+                          const AttentionShape& shape, Count width) {
   const Workload& workload = builder.workload();
   const Activation output = builder.activation(elements, workload.compute);
   const Count length = workload.sequence_length;
-  Matmul forward{.shape = {length, shape.head_size, length},
+  Matmul forward{.shape = {length, width, length},
                  .format = workload.other_matmul_format(),
                  .traffic = left.size + right.size + output.size,
                  .batches = workload.samples * shape.heads};
   forward.masked_flops =
-      2 * real(forward.batches) * real(shape.head_size) * (real(length) * real(length) - shape.visible_pairs(length));
+      2 * real(forward.batches) * real(width) * (real(length) * real(length) - shape.visible_pairs(length));
   Matmul backward = forward;
   backward.output = Matmul::Output::input_gradient;
   builder.add({.inputs = {left.id, right.id},
@@ -102,27 +104,29 @@ Activation softmax(GraphBuilder& builder, const Activation& scores, const Attent
 Activation eager_attention(GraphBuilder& builder, const std::vector<Activation>& projections,
                            const AttentionShape& shape) {
   const Workload& workload = builder.workload();
-  const Count elements = query_elements(builder, shape);
+  const Count elements = elements_of_heads(builder, shape, shape.value_size());
   // Each operand is copied into head-major order, with grouped keys and values repeated for every head.
-  const auto operand = [&](std::size_t index) {
-    return rearrange(builder, cast(builder, projections[index % projections.size()], workload.compute), elements);
+  const auto operand = [&](std::size_t index, Count width) {
+    return rearrange(builder, cast(builder, projections[index % projections.size()], workload.compute),
+                     elements_of_heads(builder, shape, width));
   };
-  const Activation queries = operand(0);
-  const Activation keys = operand(1);
-  const Activation values = operand(2);
+  const Activation queries = operand(0, shape.head_size);
+  const Activation keys = operand(1, shape.head_size);
+  const Activation values = operand(2, shape.value_size());
 
   std::vector<Operator>& operators = builder.graph().blocks.back().operators;
   const std::size_t first = operators.size();
   const Count score_count = checked_product(builder.tokens(), workload.sequence_length * shape.heads);
-  const Activation scores = batched_matmul(builder, queries, keys, score_count, shape);
+  const Activation scores = batched_matmul(builder, queries, keys, score_count, shape, shape.head_size);
   const Activation weights = dropout(builder, softmax(builder, scores, shape), shape.dropout);
   for (std::size_t index = first; index < operators.size(); ++index) operators[index].role = Role::attention_scores;
-  return rearrange(builder, batched_matmul(builder, weights, values, elements, shape), elements);
+  return rearrange(builder, batched_matmul(builder, weights, values, elements, shape, shape.value_size()), elements);
 }
 
 }  // namespace
 
 Activation attention(GraphBuilder& builder, const std::vector<Activation>& projections, const AttentionShape& shape) {
+  const GraphBuilder::Scope scope(builder, Submodule::core_attn);
   return builder.workload().attention == Attention::eager ? eager_attention(builder, projections, shape)
                                                           : flash_attention(builder, projections, shape);
 }

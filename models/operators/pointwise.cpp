@@ -133,10 +133,19 @@ Activation rearrange(GraphBuilder& builder, const Activation& input, Count eleme
   return output;
 }
 
-std::pair<Activation, Activation> halves(GraphBuilder& builder, const Activation& input) {
-  const Activation first = builder.activation(input.elements / 2, input.format);
-  const Activation second = builder.like(first);
-  // Both halves are views, but eager PyTorch joins their gradients with a copy.
+Activation join(GraphBuilder& builder, const std::vector<Activation>& inputs, Count elements) {
+  const Activation output = builder.activation(elements, inputs.front().format);
+  const Kernel kernel = Elementwise{output.size * 2};
+  Operator op{.outputs = {output.id}, .forward = {kernel}, .backward = {kernel}};
+  for (const Activation& input : inputs) op.inputs.push_back(input.id);
+  builder.add(std::move(op));
+  return output;
+}
+
+std::pair<Activation, Activation> split(GraphBuilder& builder, const Activation& input, Count elements) {
+  const Activation first = builder.activation(elements, input.format);
+  const Activation second = builder.activation(input.elements - elements, input.format);
+  // Both parts are views, but eager PyTorch joins their gradients with a copy.
   Operator op{.inputs = {input.id}, .outputs = {first.id, second.id}};
   if (!builder.workload().fused()) op.backward = {Elementwise{input.size * 2}};
   builder.add(std::move(op));

@@ -31,7 +31,10 @@ Activation normalize(GraphBuilder& builder, const Activation& input, const Modul
 Activation rotary_embedding(GraphBuilder& builder, const Activation& input, Count elements);
 /// Copies, selects, repeats or averages into `elements` elements, saving nothing.
 Activation rearrange(GraphBuilder& builder, const Activation& input, Count elements);
-std::pair<Activation, Activation> halves(GraphBuilder& builder, const Activation& input);
+/// Copies from several inputs into `elements` elements, saving nothing.
+Activation join(GraphBuilder& builder, const std::vector<Activation>& inputs, Count elements);
+/// Returns views of the first `elements` of the input, and of the rest.
+std::pair<Activation, Activation> split(GraphBuilder& builder, const Activation& input, Count elements);
 /// Computes cap * tanh(logits / cap).
 Activation soft_cap(GraphBuilder& builder, Activation input);
 

@@ -38,11 +38,10 @@ std::vector<Family> list_families(const SearchTerms& terms) {
   const auto* transformer = terms.plain.model.transformer();
   const Count domain = Count{cluster.nodes.front().gpus} * cluster.fabric.nodes_per_domain;
   const bool has_sequence = terms.plain.model.reads_sequences();
-  const std::vector<Count> degrees =
-      divisors_of(transformer == nullptr || terms.plain.training.workload.fine_tuning.freezes_any()
-                      ? 1
-                      : std::gcd(std::gcd(domain, transformer->attention().shape.heads),
-                                 transformer->attention().shape.key_value_heads));
+  const std::vector<Count> degrees = divisors_of(
+      transformer == nullptr || terms.plain.training.workload.fine_tuning.freezes_any()
+          ? 1
+          : std::gcd(std::gcd(domain, transformer->attention().heads), transformer->attention().key_value_heads));
   std::vector<Family> families;
   for (const FrameworkOptions& framework : terms.frameworks) {
     for (const Count tensor : terms.choices(sim::parallel_keys().tensor, degrees)) {

@@ -30,8 +30,7 @@ std::string hardware_of(const planning::Result& result) {
 }
 
 std::string recompute_text(const sim::Recomputation& recomputation) {
-  return recomputation.fraction < 1 ? fmt::format("{:g}", recomputation.fraction)
-                                    : std::string(sim::recomputes.name(recomputation.kind));
+  return recomputation.fraction < 1 ? fmt::format("{:g}", recomputation.fraction) : recomputation.text("+");
 }
 
 struct OptionWord {

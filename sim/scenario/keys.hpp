@@ -176,16 +176,19 @@ struct TrainingKeys : KeyGroup {
                              Depends{"Language models need it"}, "The tokens per sample."};
   Key<Count> image_size{this, "image_size", large_integers(1, 100'000), Depends{"The config's, or 224"},
                         "The pixels of an image's side."};
+  Key<Count> multi_token_layers{this, "multi_token_layers", large_integers(0, models::max_multi_token_layers),
+                                Depends{"0; under `megatron`, the config's `num_nextn_predict_layers`"},
+                                "The extra layers that each predict one further token."};
   PrecisionKeys precision{this};
   OptimizerKeys optimizer{this};
   Key<Value> recompute{
       this, "recompute",
       custom(
-          "`none`, `attention`, `per-op`, `full`, or a fraction of the layers",
-          R"({"anyOf": [{"enum": ["none", "attention", "per-op", "full", null], "description": "A kind."}, {"type": "number", "minimum": 0, "maximum": 1, "description": "A fraction of the layers."}]})"),
+          "`none`, `attention`, `per-op`, `full`, a fraction of the layers, or a list of Megatron's modules",
+          R"({"anyOf": [{"enum": ["none", "attention", "per-op", "full", null], "description": "A kind."}, {"type": "number", "minimum": 0, "maximum": 1, "description": "A fraction of the layers."}, {"type": "array", "items": {"enum": ["core_attn", "mla_up_proj", "layernorm", "mlp", "moe", "moe_act"]}, "description": "Megatron's modules."}]})"),
       "none",
       "Activation checkpointing. `attention` recomputes eager attention's scores, and `per-op` keeps attention and "
-      "every other matmul."};
+      "every other matmul. The modules are `core_attn`, `mla_up_proj`, `layernorm`, `mlp`, `moe` and `moe_act`."};
   Key<Value> attention{this, "attention", named("", [] { return with_first("flash", models::attentions.names()); }),
                        "flash", "The attention kernel. `flash` is [what the software picks](scenarios.md#training)."};
   Key<models::Fusion> kernels{this, "kernels", one_of(models::fusions), Depends{"`unfused`, or the software's"},

@@ -43,8 +43,8 @@ void check_split(Section& section, const models::Model& model, const Parallelism
   if (parallel.mesh.size(models::Axis::tensor) == 1) return;
   const Value tensor = section.require(keys.tensor);
   if (transformer == nullptr) tensor.fail("only a transformer's layers can be split");
-  read_divisor(tensor, static_cast<int>(transformer->attention().shape.heads), "attention heads");
-  if (const Count heads = transformer->attention().shape.key_value_heads;
+  read_divisor(tensor, static_cast<int>(transformer->attention().heads), "attention heads");
+  if (const Count heads = transformer->attention().key_value_heads;
       heads % parallel.mesh.size(models::Axis::tensor) != 0 && parallel.mesh.size(models::Axis::tensor) % heads != 0)
     tensor.fail(fmt::format("{} is neither a divisor nor a multiple of the {} key-value heads",
                             parallel.mesh.size(models::Axis::tensor), heads));

@@ -113,7 +113,14 @@ Count read_accumulation(Section& section, Count samples_at_once) {
 
 Recomputation read_recomputation(const Value& value) {
   if (value.is_number()) return {Recompute::full, value.number(0, 1)};
-  if (!value.is_text()) value.fail_expecting(R"("none", "attention", "per-op", "full" or a fraction of the layers)");
+  if (value.json().is_array()) {
+    Recomputation recomputation;
+    for (const Value& name : value.elements()) recomputation.submodules.push_back(name.choice(models::submodules));
+    if (!recomputation.submodules.empty()) recomputation.kind = Recompute::submodules;
+    return recomputation;
+  }
+  if (!value.is_text())
+    value.fail_expecting(R"("none", "attention", "per-op", "full", a fraction of the layers or a list of modules)");
   return {value.choice(recomputes)};
 }
 
@@ -181,6 +188,12 @@ void read_transformer_keys(Section& section, const models::Transformer& model, c
   } else {
     read_sequence(section, model, parallel, workload);
   }
+  if (model.head.vocabulary && (model.multi_token_layers > 0 || section.stated(keys.multi_token_layers))) {
+    workload.multi_token_layers = section.read(
+        keys.multi_token_layers, preset_flag(section, "trains_multi_token_layers") ? model.multi_token_layers : 0);
+  }
+  if (workload.multi_token_layers > 0 && (model.embedding_size || workload.fine_tuning.freezes_any()))
+    section.fail("multi_token_layers are not modelled with frozen weights, or with an embedding of another width");
   workload.attention = read_attention(section, cluster, workload);
   if (workload.attention == models::Attention::eager && parallel.mesh.size(models::Axis::context) > 1)
     section.require(keys.attention).fail(R"(context parallelism needs "flash")");

@@ -1,6 +1,7 @@
 #include "sim/training/step_builder.hpp"
 
 #include <map>
+#include <numeric>
 
 #include "sim/training/gradient_reduction.hpp"
 #include "sim/training/parameter_supply.hpp"
@@ -267,7 +268,7 @@ std::vector<int> blocks_per_chunk(const models::Graph& graph, const Parallelism&
   if (parallel.chunks() == 1) return {length(graph.blocks)};
   std::vector<int> counts = parallel.pipeline.layers;
   counts.front() += graph.blocks.front().is_layer ? 0 : 1;
-  counts.back() += graph.blocks.back().is_layer ? 0 : 1;
+  counts.back() += length(graph.blocks) - std::reduce(counts.begin(), counts.end());
   return counts;
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 #include <set>
 
 #include "models/graph_builder.hpp"
@@ -22,6 +23,47 @@ std::vector<bool> recomputed_operators(const models::Block& block, Recompute kin
                          (kind == Recompute::attention && op.role == models::Role::attention_scores));
   }
   return recomputed;
+}
+
+/// Consecutive operators of a block, which run again just before backward reaches the operator `due`.
+struct Replay {
+  int first;
+  int last;
+  int due;
+};
+
+/// Megatron checkpoints some submodules, and runs each again when backward reaches it. Of the others it drops the
+/// outputs, and makes them again for their first reader. Source: Megatron-Core 0.21.0, tensor_parallel/random.py.
+std::vector<Replay> submodule_replays(const models::Block& block, const std::vector<models::Submodule>& chosen) {
+  using enum models::Submodule;
+  const std::vector<models::Operator>& operators = block.operators;
+  const auto submodule_of = [&](int index) {
+    const auto found = std::ranges::find_first_of(operators[index].scopes, chosen);
+    return found != operators[index].scopes.end() ? std::optional(*found) : std::nullopt;
+  };
+  std::vector<Replay> replays;
+  // For each activation, the operator before whose backward it is first read.
+  std::map<models::ActivationId, int> read_at;
+  for (int index = length(operators) - 1; index >= 0; --index) {
+    const std::optional<models::Submodule> submodule = submodule_of(index);
+    if (!submodule) {
+      for (const models::ActivationId id : operators[index].saved) read_at.try_emplace(id, index);
+      continue;
+    }
+    Replay& replay = replays.emplace_back(Replay{index, index, index});
+    while (index > 0 && submodule_of(index - 1) == submodule) replay.first = --index;
+    const auto own = std::span(operators).subspan(replay.first, replay.last - replay.first + 1);
+    if (submodule == layernorm || submodule == moe_act || submodule == mla_up_proj) {
+      for (const models::Operator& op : own) {
+        for (const models::ActivationId id : op.outputs) replay.due = std::max(replay.due, read_at[id]);
+      }
+    }
+    for (const models::Operator& op : own) {
+      for (const models::ActivationId id : op.inputs) read_at[id] = std::max(read_at[id], replay.due);
+    }
+  }
+  std::ranges::reverse(replays);
+  return replays;
 }
 
 class Recorder {
@@ -86,6 +128,7 @@ class Recorder {
   void differentiate(const models::Block& block, Recompute kind) {
     const std::vector<models::Operator>& operators = block.operators;
     if (std::ranges::none_of(operators, &models::Operator::has_backward)) return;
+    if (kind == Recompute::submodules) return differentiate_by_submodule(block);
     const std::vector<bool> recomputed = recomputed_operators(block, kind);
     std::set<models::ActivationId> needed;
     for (const models::Operator& op : operators) needed.insert(op.saved.begin(), op.saved.end());
@@ -108,6 +151,17 @@ class Recorder {
         for (; !replay.empty(); replay.pop_back()) run(*replay.back(), Activity::recompute);
       }
       if (op->has_backward) differentiate(*op);
+    }
+  }
+
+  void differentiate_by_submodule(const models::Block& block) {
+    const std::vector<Replay> replays = submodule_replays(block, training_.recomputation.submodules);
+    for (int index = length(block.operators) - 1; index >= 0; --index) {
+      for (const auto [first, last, due] : replays) {
+        for (int again = first; due == index && again <= last; ++again)
+          run(block.operators[again], Activity::recompute);
+      }
+      if (block.operators[index].has_backward) differentiate(block.operators[index]);
     }
   }
 

@@ -3,6 +3,7 @@
 #include <optional>
 #include <string>
 
+#include "models/graph.hpp"
 #include "models/workload.hpp"
 
 namespace steptime::sim {
@@ -23,7 +24,8 @@ struct Optimizer {
   bool updates() const { return passes > 0; }
 };
 
-enum class Recompute { none, attention, per_op, full };
+enum class Recompute { none, attention, per_op, full, submodules };
+/// The kinds that have a name. A scenario gives the last kind as a list.
 inline constexpr auto recomputes = vocabulary<Recompute>("recompute", "none", "attention", "per-op", "full");
 
 struct Recomputation {
@@ -33,6 +35,16 @@ struct Recomputation {
   /// Whether the whole layer is replayed, as by a reentrant checkpoint. If false, the replay stops at the last
   /// activation that backward reads.
   bool replays_whole_layers = false;
+  std::vector<models::Submodule> submodules;
+
+  /// Returns the kind's name, or the submodules' names with `separator` between them.
+  std::string text(std::string_view separator) const {
+    if (kind != Recompute::submodules) return std::string(recomputes.name(kind));
+    std::string names;
+    for (const models::Submodule each : submodules)
+      names.append(names.empty() ? "" : separator).append(models::submodules.name(each));
+    return names;
+  }
 };
 
 struct Training {
