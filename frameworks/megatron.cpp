@@ -31,6 +31,27 @@ void write_megatron_layout(SettingsSheet& sheet) {
                  "parallel.sequence_parallel", "parallel.tensor_overlap"});
 }
 
+void write_megatron_experts(SettingsSheet& sheet) {
+  const models::Transformer* transformer = sheet.scenario.model.transformer();
+  if (transformer == nullptr || transformer->experts() == nullptr) return;
+  const models::ExpertWork& work = sheet.workload.experts;
+  sheet.add("--expert-model-parallel-size {} --expert-tensor-parallel-size {}",
+            sheet.parallel.mesh.size(models::Axis::expert), sheet.parallel.mesh.size(models::Axis::expert_tensor));
+  if (work.forwards()) {
+    sheet.add("--moe-token-dispatcher-type flex --moe-flex-dispatcher-backend {}",
+              models::dispatches.name(work.dispatch));
+  } else {
+    sheet.add("--moe-token-dispatcher-type {}",
+              work.dispatch == models::Dispatch::all_to_all ? "alltoall" : "allgather");
+  }
+  if (!work.is_sequential) sheet.add("--moe-grouped-gemm");
+  if (work.capacity_factor)
+    sheet.add("--moe-expert-capacity-factor {} --moe-pad-expert-input-to-capacity", *work.capacity_factor);
+  if (sheet.parallel.expert_overlap) sheet.add("--overlap-moe-expert-parallel-comm");
+  sheet.express({"parallel.expert", "parallel.expert_tensor", "parallel.expert_dispatch", "parallel.expert_overlap",
+                 "training.experts", "training.capacity_factor"});
+}
+
 void write_megatron_update(SettingsSheet& sheet) {
   const sim::Parallelism& parallel = sheet.parallel;
   if (parallel.framework.sharding == sim::Sharding::optimizer) {
@@ -66,6 +87,7 @@ void write_megatron(SettingsSheet& sheet) {
   sheet.add("--seq-length {} --micro-batch-size {} --global-batch-size {}", sheet.workload.sequence_length,
             sheet.workload.samples, sheet.scenario.global_batch());
   write_megatron_numbers(sheet);
+  write_megatron_experts(sheet);
   write_megatron_update(sheet);
   if (sheet.workload.multi_token_layers > 0) sheet.add("--mtp-num-layers {}", sheet.workload.multi_token_layers);
   sheet.express({"training.multi_token_layers"});

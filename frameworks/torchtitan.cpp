@@ -41,6 +41,9 @@ void write_torchtitan_layout(SettingsSheet& sheet) {
   if (sheet.parallel.mesh.size(models::Axis::context) > 1)
     sheet.add("config.parallelism.context_parallel_degree = {}", sheet.parallel.mesh.size(models::Axis::context));
   sheet.express({"parallel.tensor", "parallel.sequence_parallel", "parallel.context"});
+  if (const int degree = parallel.mesh.size(models::Axis::expert); degree > 1)
+    sheet.add("config.parallelism.expert_parallel_degree = {}", degree);
+  sheet.express({"parallel.expert"});
   if (sheet.parallel.stages() > 1) write_torchtitan_pipeline(sheet);
 
   sheet.add(R"(config.parallelism.fsdp_reshard_after_forward = "{}")", parallel.reshard_ranks() ? "always" : "never");

@@ -24,6 +24,8 @@ struct Tensor {
 
   bool is_frozen = false;
   bool is_embedding = false;
+  /// The tensor holds experts that the Mesh separates, so that it has data-parallel groups of its own.
+  bool is_separate_expert = false;
   /// The bytes per element, if the tensor keeps a format of its own whatever the framework does.
   std::optional<double> fixed_bytes;
   /// An fp32 tensor among 16-bit ones has 2 slots: it is stored, reduced and updated as twice as many 16-bit elements.
@@ -51,7 +53,7 @@ struct Activation {
 };
 
 /// What recomputation needs to know of an operator.
-enum class Role { other, linear, flash_attention, attention_scores };
+enum class Role { other, linear, flash_attention, attention_scores, exchange };
 
 /// The parts of a layer that Megatron can recompute alone, under its names for them.
 enum class Submodule { core_attn, mla_up_proj, layernorm, mlp, moe, moe_act };

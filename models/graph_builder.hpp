@@ -37,6 +37,7 @@ class GraphBuilder {
   GraphBuilder(Workload workload, const Mesh& mesh) : workload_(std::move(workload)), mesh_(mesh) {}
 
   const Workload& workload() const { return workload_; }
+  const Mesh& mesh() const { return mesh_; }
   int tensor_ranks() const { return mesh_.size(Axis::tensor); }
   int context_ranks() const { return mesh_.size(Axis::context); }
   int sequence_shards() const { return workload_.tensor_parallel.sequence_shards(mesh_); }

@@ -6,7 +6,9 @@
 
 namespace steptime::models {
 
-Mesh::Mesh(std::initializer_list<Dimension> dimensions) : ranks_(lay_out(dimensions, 1)) {}
+Mesh::Mesh(std::initializer_list<Dimension> dimensions) : ranks_(lay_out(dimensions, 1)) {
+  extents_[static_cast<int>(Axis::expert_tensor)] = extent(Axis::tensor);
+}
 
 int Mesh::lay_out(std::initializer_list<Dimension> dimensions, int stride) {
   for (const auto& [axis, size] : dimensions) {

@@ -202,7 +202,8 @@ std::string describe(const Transformer& transformer) {
       transformer.hidden_size, counted(attention.heads, "head"),
       attention.key_value_heads == attention.heads ? "" : fmt::format(" ({} key-value)", attention.key_value_heads),
       std::visit([](const auto& kind) { return kind.width; }, transformer.layers.back().feed_forward),
-      experts == nullptr ? "" : fmt::format(" x {} of {} experts", experts->per_token, experts->count),
+      experts == nullptr ? ""
+                         : fmt::format(" x {} of {} experts", experts->routing.per_token, experts->routing.experts),
       transformer.reads_images() ? fmt::format("patches of {} pixels", transformer.patch_size)
                                  : fmt::format("vocabulary {}", transformer.vocabulary));
 }

@@ -29,6 +29,27 @@ struct TensorParallel {
   bool regathers_input() const { return sequence_parallel && asynchronous_backward; }
 };
 
+enum class Dispatch { all_to_all, all_gather, deepep, hybridep };
+inline constexpr auto dispatches = vocabulary<Dispatch>("dispatch", "all-to-all", "all-gather", "deepep", "hybridep");
+
+/// How tokens reach the experts, and how the experts run. models/operators/dispatch.hpp has the equations.
+struct ExpertWork {
+  Dispatch dispatch = Dispatch::all_to_all;
+  /// The fullest rank's load over the mean. If it is not given, it follows from `spread`.
+  std::optional<double> imbalance;
+  /// The standard deviation of the experts' loads, as a share of the largest that a router could give them.
+  double spread = 0;
+  std::optional<double> capacity_factor;
+  /// A loop runs the experts one by one, in place of a grouped matmul.
+  bool is_sequential = false;
+  /// As in Megatron, the scores travel with the tokens and are multiplied into the experts' activations, and the
+  /// counts are all-gathered. Otherwise the scores weigh the results after the combine.
+  bool sends_scores = false;
+
+  /// Whether a token goes once to each NVLink domain that needs it, and is forwarded there.
+  bool forwards() const { return dispatch == Dispatch::deepep || dispatch == Dispatch::hybridep; }
+};
+
 /// One micro-batch, and how its operators run.
 struct Workload {
   Count samples = 1;
@@ -47,6 +68,7 @@ struct Workload {
   /// The layers that train to predict further tokens.
   Count multi_token_layers = 0;
   TensorParallel tensor_parallel;
+  ExpertWork experts;
   FineTuning fine_tuning;
 
   /// Returns the format of all other matmuls, such as attention's and the head's.

@@ -40,6 +40,23 @@ std::string describe_degrees(const sim::Parallelism& parallel, const models::Ten
                      min == max ? "" : fmt::format("{} to ", min), counted(max, "layer"));
 }
 
+std::string describe_experts(const sim::Scenario& scenario) {
+  const models::Mesh& mesh = scenario.parallel.mesh;
+  if (!mesh.separates_experts()) return "";
+  const models::ExpertWork& work = scenario.training.workload.experts;
+  const int ranks = mesh.size(models::Axis::expert);
+  const int splits = mesh.size(models::Axis::expert_tensor);
+  const std::string layout = fmt::format("; experts over {}{}", counted(ranks, "rank"),
+                                         splits > 1 ? fmt::format(", each split over {}", splits) : "");
+  if (ranks == 1) return layout;
+  const double load = scenario.model.transformer()->experts()->routing.imbalance(work, ranks);
+  return fmt::format("{} by {}{}, {}", layout, models::dispatches.name(work.dispatch),
+                     scenario.parallel.expert_overlap ? " in paired micro-batches" : "",
+                     work.capacity_factor ? fmt::format("capacity factor {:g}", *work.capacity_factor)
+                     : load == 1          ? "balanced"
+                                          : fmt::format("the fullest at {:.2f} times the mean load", load));
+}
+
 std::string describe_buckets(const sim::BucketRule& buckets) {
   if (buckets.elements) return fmt::format("; buckets of {} elements", short_count(real(*buckets.elements)));
   return buckets.size ? fmt::format("; {} buckets", to_text(*buckets.size)) : "; one bucket";
@@ -52,7 +69,7 @@ std::string describe_parallelism(const sim::Scenario& scenario, const sim::Predi
   if (scenario.software.name() != parallel.framework.name && scenario.software.name() != "pytorch")
     text += ", software " + scenario.software.name();
   if (scenario.platform.cluster.ranks() == 1) return text + "; one rank";
-  text += describe_degrees(parallel, tensor_parallel);
+  text += describe_degrees(parallel, tensor_parallel) + describe_experts(scenario);
   const int ranks = parallel.mesh.size(models::data_parallel);
   if (ranks == 1) return text + describe_algorithms(prediction);
   if (parallel.framework.sharding != sim::Sharding::none)

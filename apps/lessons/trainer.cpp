@@ -55,7 +55,7 @@ Course plan_course(const sim::Scenario& scenario, const Recipe& recipe) {
                                .chunks.front();
   const models::Graph& graph = chunk.slice.graph;
   const sim::Passes passes = sim::time_passes(
-      chunk.tape, shape.layers, sim::DeviceTimes(scenario.platform.cluster.gpu()), models::Fusion::unfused);
+      chunk.tape, shape.layers, sim::DeviceTimes(scenario.platform.cluster.gpu()), scenario.training.workload);
   Course course{.scenario = scenario,
                 .recipe = recipe,
                 .shape = shape,

@@ -16,7 +16,7 @@ KernelWork work_of_kind(const Matmul& matmul) {
           .useful_flops = (flops - matmul.masked_flops) * share,
           .format = matmul.format,
           .traffic = matmul.traffic.scaled(share),
-          .launches = matmul.pieces};
+          .launches = matmul.pieces * (matmul.is_sequential ? static_cast<int>(matmul.batches) : 1)};
 }
 
 KernelWork work_of_kind(const Convolution& convolution) { return work_of_kind(convolution.unfolded); }
@@ -34,6 +34,7 @@ KernelWork work_of_kind(const FlashAttention& attention) {
 }
 
 KernelWork work_of_kind(const StatedKernel& /*kernel*/) { return {}; }
+KernelWork work_of_kind(const HostWait& /*wait*/) { return {}; }
 KernelWork work_of_kind(const CollectiveCall& /*call*/) { return {}; }
 
 }  // namespace

@@ -46,11 +46,15 @@ struct Matmul {
   Output output = Output::forward;
   /// The number of independent matmuls of this shape, as in torch.bmm.
   Count batches = 1;
-  /// The FLOPs that go on attention scores which a mask then discards.
+  /// The FLOPs that MFU leaves out: attention scores that a mask discards, and experts' rows beyond an even share.
   double masked_flops = 0;
   /// The matmul is split into `total_pieces` equal kernels, of which this object stands for `pieces`.
   int pieces = 1;
   int total_pieces = 1;
+  /// If each of the `batches` is an expert, this is the size of all their weights.
+  Bytes expert_weights;
+  /// Each of the `batches` is an operator of its own, with its own kernel.
+  bool is_sequential = false;
 };
 
 /// A convolution, with the work of the matmul that its unfolded input would make.
@@ -108,19 +112,24 @@ struct StatedKernel {
   Duration time;
 };
 
-/// A collective of tensor or context parallelism, which an operator issues among its kernels.
+/// The host waits for the kernel before, since it needs the result to size what follows.
+struct HostWait {};
+
+/// A collective of tensor, context or expert parallelism, which an operator issues among its kernels.
 struct CollectiveCall {
   Axes axes = Axis::tensor;
   Operation operation = Operation::all_reduce;
   /// The size of the whole buffer, as nccl-tests counts it.
   Bytes size;
-  /// The next kernel runs beside the collective, and only the one after that waits.
+  /// The next kernel or collective runs beside this collective, and only the one after that waits.
   bool beside_next = false;
+  /// The collective dispatches or combines experts' tokens, so a paired micro-batch may compute beside it.
+  bool is_exchange = false;
 };
 
-using Kernel = std::variant<Elementwise, Matmul, Convolution, FlashAttention, StatedKernel, CollectiveCall>;
+using Kernel = std::variant<Elementwise, Matmul, Convolution, FlashAttention, StatedKernel, CollectiveCall, HostWait>;
 
-/// What a kernel asks of the GPU. It is all zero for a stated kernel and for a collective.
+/// What a kernel asks of the GPU. It is all zero for a stated kernel, a collective and a wait.
 struct KernelWork {
   double flops = 0;
   /// The FLOPs that MFU counts, which leave out masked scores and those that flash attention computes again.

@@ -6,6 +6,8 @@
 namespace steptime::models {
 namespace {
 
+constexpr Count max_groups = 1024;
+
 class ExpertsBuilder {
  public:
   ExpertsBuilder(TransformerParts& parts, const Experts& experts)
@@ -14,17 +16,23 @@ class ExpertsBuilder {
   Activation build(const Activation& input) { return with_shared_expert(input, routed_experts(input)); }
 
  private:
+  Count own_experts() const { return experts_.routing.experts / builder_.mesh().size(Axis::expert); }
+
   Weights expert_weights(std::string_view role, Count inputs, Count outputs) {
     Module module = parts_.module(role);
-    if (!experts_.bias) return {builder_.tensor(module, "", {experts_.count, outputs, inputs})};
-    const TensorId matrix = builder_.tensor(module, "", {experts_.count, inputs, outputs});
+    const auto declare = [&](const std::vector<Count>& shape) {
+      const TensorId id = builder_.tensor(module, "", shape);
+      builder_.graph().tensors[id].is_separate_expert = builder_.mesh().separates_experts();
+      return id;
+    };
+    if (!experts_.bias) return {declare({own_experts(), outputs, inputs})};
+    const TensorId matrix = declare({own_experts(), inputs, outputs});
     module.name += "_bias";
-    return {matrix, builder_.tensor(module, "", {experts_.count, outputs})};
+    return {matrix, declare({own_experts(), outputs})};
   }
 
-  Activation expert_matmul(const Activation& input, const Weights& weights, std::string_view role,
-                           const MatmulShape& shape, Count experts) {
-    const Activation output = matmul(builder_, input, weights, shape);
+  Activation adapt(const Activation& input, const Activation& output, std::string_view role, const MatmulShape& shape,
+                   Count experts) {
     // PEFT's all-linear covers routers and experts only where their weights are stored as a linear layer's are.
     if (const std::optional<Lora>& lora = builder_.workload().fine_tuning.lora;
         !lora || (experts_.bias && lora->targets.empty()))
@@ -32,6 +40,23 @@ class ExpertsBuilder {
     // PEFT gives the joined gate and up projections twice the LoRA rank, one share for each.
     return parts_.adapt(input, output, parts_.module(role), shape.inner, shape.columns, experts,
                         role == "experts_gate_up" ? 2 : 1);
+  }
+
+  /// Returns each token's scores, of which the largest choose its experts.
+  Activation route(const Activation& input) {
+    const MatmulShape shape{input.elements / model_.hidden_size, model_.hidden_size, experts_.routing.experts};
+    const Weights router = parts_.weights(parts_.module("router"), shape.inner, shape.columns, experts_.bias);
+    const Activation logits = adapt(input, matmul(builder_, input, router, shape), "router", shape, 1);
+    const Activation scores = builder_.like(logits);
+    // These are a softmax or a sigmoid, the top k, and the scaling of the chosen scores.
+    const Kernel kernel =
+        Elementwise{size_of(NumberFormat::fp32) * logits.elements * 4, builder_.workload().fused() ? 2 : 6};
+    builder_.add({.inputs = {logits.id},
+                  .outputs = {scores.id},
+                  .saved = {scores.id},
+                  .forward = {kernel},
+                  .backward = {kernel}});
+    return scores;
   }
 
   Activation with_shared_expert(const Activation& input, const Activation& routed) {
@@ -54,28 +79,22 @@ class ExpertsBuilder {
   }
 
   Activation routed_experts(const Activation& own_tokens) {
-    const Activation input = open_region(builder_, own_tokens);
+    // Experts that are split as the dense weights are lie in a tensor-parallel region, like a dense MLP.
+    const bool is_in_region = !builder_.mesh().separates_experts();
+    const Activation input = is_in_region ? open_region(builder_, own_tokens) : own_tokens;
     const Count hidden = model_.hidden_size;
-    const Count width = parts_.share_of(experts_.width);
-    const Count rows = checked_product(builder_.tokens(), experts_.per_token);
-    const Weights router = parts_.weights(parts_.module("router"), hidden, experts_.count, experts_.bias);
-    const Activation routing = expert_matmul(input, router, "router", {builder_.tokens(), hidden, experts_.count}, 1);
-    const Activation dispatched = rearrange(builder_, input, checked_product(rows, hidden));
+    const Count width = divide_up(experts_.width, builder_.mesh().size(Axis::expert_tensor));
+    const Activation scores = route(input);
+    Dispatcher dispatcher(builder_, experts_.routing, input, hidden);
     const auto of_experts = [&](const Activation& source, std::string_view role, Count inputs, Count outputs) {
-      return expert_matmul(source, expert_weights(role, inputs, outputs), role, {rows, inputs, outputs},
-                           experts_.count);
+      const MatmulShape shape{dispatcher.rows(), inputs, outputs};
+      const Activation output = grouped_matmul(builder_, source, expert_weights(role, inputs, outputs), shape,
+                                               own_experts(), dispatcher.useful_rows());
+      return adapt(source, output, role, shape, own_experts());
     };
-    const Activation wide = activate(of_experts(dispatched, "experts_gate_up", hidden, 2 * width));
-    const Activation results = of_experts(wide, "experts_down", width, hidden);
-
-    const Activation output = builder_.like(input);
-    const Kernel weighted_sum = Elementwise{results.size * 3 + output.size, 2};
-    builder_.add({.inputs = {results.id, routing.id},
-                  .outputs = {output.id},
-                  .saved = {results.id, routing.id},
-                  .forward = {weighted_sum},
-                  .backward = {weighted_sum}});
-    return close_region(builder_, output);
+    const Activation wide = activate(of_experts(dispatcher.dispatch(), "experts_gate_up", hidden, 2 * width));
+    const Activation output = dispatcher.combine(of_experts(wide, "experts_down", width, hidden), scores);
+    return is_in_region ? close_region(builder_, output) : output;
   }
 
   TransformerParts& parts_;
@@ -89,8 +108,16 @@ class ExpertsBuilder {
 std::optional<Experts> read_experts(FamilyConfig& source, Count width) {
   const Count count = source.size_or("experts", 0);
   if (count == 0) return std::nullopt;
-  return Experts{.count = count,
-                 .per_token = source.size("experts_per_token", count),
+  Routing routing{count, source.size("experts_per_token", count)};
+  // A limit on groups that cannot hold a token's experts is one that the model does not use.
+  const Count groups = source.size_or("expert_groups", 1);
+  const Count chosen = source.size_or("groups_per_token", groups);
+  if (count % groups == 0 && chosen < groups && groups <= max_groups &&
+      chosen * (count / groups) >= routing.per_token) {
+    routing.groups = groups;
+    routing.groups_per_token = chosen;
+  }
+  return Experts{.routing = routing,
                  .width = width,
                  .shared_width = source.count_or("shared_expert_size", width * source.count_or("shared_experts", 0)),
                  .bias = source.flag("expert_bias")};

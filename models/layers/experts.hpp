@@ -1,10 +1,10 @@
-// A mixture of experts sends each of t tokens to k experts, which makes matmuls of tk rows. Tokens are taken to spread
-// evenly, and every rank has its share of every expert, so there is no all-to-all.
+// A mixture of experts: a router sends each token to a few of many MLPs, which run as grouped matmuls. A shared expert
+// is a dense MLP that every token visits. models/operators/dispatch.hpp moves the tokens among the ranks.
 #pragma once
 
 #include <optional>
 
-#include "models/graph.hpp"
+#include "models/operators/dispatch.hpp"
 
 namespace steptime::models {
 
@@ -12,8 +12,7 @@ class FamilyConfig;
 class TransformerParts;
 
 struct Experts {
-  Count count = 1;
-  Count per_token = 1;
+  Routing routing;
   /// The width of each routed expert.
   Count width = 1;
   /// The width of the shared expert, which every token visits, or zero for none.

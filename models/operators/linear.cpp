@@ -116,6 +116,25 @@ std::vector<Activation> joint_matmul(GraphBuilder& builder, const Activation& in
   return outputs;
 }
 
+Activation grouped_matmul(GraphBuilder& builder, const Activation& input, const Weights& weights,
+                          const MatmulShape& shape, Count experts, Count useful_rows) {
+  const Activation output = matmul(builder, input, weights, shape);
+  Operator& op = builder.graph().blocks.back().operators.back();
+  for (std::vector<Kernel>* kernels : {&op.forward, &op.backward}) {
+    for (Kernel& kernel : *kernels) {
+      auto* grouped = std::get_if<Matmul>(&kernel);
+      if (grouped == nullptr) continue;
+      Count& rows = grouped->output == Matmul::Output::weight_gradient ? grouped->shape.inner : grouped->shape.rows;
+      rows = divide_up(rows, experts);
+      grouped->batches = experts;
+      grouped->masked_flops = 2 * real(rows * experts - useful_rows) * real(shape.inner) * real(shape.columns);
+      grouped->expert_weights = size_of(grouped->format) * builder.graph().tensors[weights.matrix].elements();
+      grouped->is_sequential = builder.workload().experts.is_sequential;
+    }
+  }
+  return output;
+}
+
 Activation embedding(GraphBuilder& builder, TensorId table, Count rows) {
   const NumberFormat format = builder.workload().weights;
   Tensor& tensor = builder.graph().tensors[table];

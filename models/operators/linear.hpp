@@ -34,6 +34,10 @@ std::vector<Activation> joint_matmul(GraphBuilder& builder, const Activation& in
                                      const std::vector<Projection>& projections, Count rows, Count inner,
                                      ParallelMode mode, LinearKind kind = LinearKind::matmul);
 
+/// Adds the linear layers of `experts` experts, which share the rows of `shape` evenly. MFU counts `useful_rows`.
+Activation grouped_matmul(GraphBuilder& builder, const Activation& input, const Weights& weights,
+                          const MatmulShape& shape, Count experts, Count useful_rows);
+
 /// Looks up `rows` rows of a table. Backward fills a dense gradient as large as the table.
 Activation embedding(GraphBuilder& builder, TensorId table, Count rows);
 

@@ -65,13 +65,15 @@ StepBounds::StepBounds(const sim::Scenario& scenario, bool has_even_stages)
   std::optional<sim::Passes> quickest;
 
   for (const topologies::Gpu& gpu : cluster.gpu_kinds) {
-    sim::Passes passes = sim::time_passes(tape, length(graph.blocks), sim::DeviceTimes(gpu, 1, cluster.ranks()),
-                                          training.workload.fusion);
+    sim::Passes passes =
+        sim::time_passes(tape, length(graph.blocks), sim::DeviceTimes(gpu, 1, cluster.ranks()), training.workload);
     if (!quickest || passes.time_at_peak < quickest->time_at_peak) quickest = std::move(passes);
   }
 
   const Reach reach(cluster);
   const int tensor = scenario.parallel.mesh.size(models::Axis::tensor);
+  // Experts are sharded over more ranks than the dense weights are if fewer ranks split them.
+  const double expert_weight = std::min(1.0, real(scenario.parallel.mesh.size(models::expert_parallel)) / tensor);
   std::set<models::TensorId> seen;
   const bool is_inside = tensor <= reach.domain && cluster.gpu_kinds.size() == 1;
   for (int block = 0; block < length(graph.blocks); ++block) {
@@ -90,7 +92,9 @@ StepBounds::StepBounds(const sim::Scenario& scenario, bool has_even_stages)
           cost.forward_time += seconds(segment.time);
           cost.saved += real(segment.memory.sum.change.total().count());
         }
-        for (const models::TensorId id : segment.gradients) cost.parameters += real(graph.tensors[id].elements());
+        for (const models::TensorId id : segment.gradients)
+          cost.parameters +=
+              real(graph.tensors[id].elements()) * (graph.tensors[id].is_separate_expert ? expert_weight : 1);
       }
     }
     for (const models::Operator& op : graph.blocks[block].operators) {

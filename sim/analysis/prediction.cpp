@@ -46,11 +46,12 @@ Bytes max_on_one_node(const topologies::Cluster& cluster, const Job& job, const 
   return largest;
 }
 
-double share_of_padding(const std::vector<Chunk>& chunks, const Parallelism& parallel) {
+double share_of_padding(const std::vector<Chunk>& chunks, const std::vector<Parallelism>& layouts) {
   double padded = 0;
   double unpadded = 0;
   for (const Chunk& chunk : chunks) {
-    padded += real(chunk.state.owned) * parallel.shard_ranks();
+    for (int layout = 0; layout < length(layouts); ++layout)
+      padded += real(chunk.states[layout].owned) * layouts[layout].shard_ranks();
     for (const models::Tensor& tensor : chunk.slice.graph.tensors)
       unpadded += tensor.is_frozen ? 0 : real(tensor.slots());
   }
@@ -68,14 +69,14 @@ BuiltJob build_job(const Scenario& scenario) {
   const models::TensorParallel& tensor_parallel = training.workload.tensor_parallel;
   const bool is_modelled = !graph.has_stated_times;
   const bool is_fine_tuned = training.workload.fine_tuning.freezes_any();
-  BuiltJob built{.parameters =
-                     tensor_parallel.pads_vocabulary || parallel.mesh.size(models::Axis::tensor) > 1 || is_fine_tuned
-                         ? model.graph({}).parameters()
-                         : graph.parameters()};
+  const bool is_as_configured = !tensor_parallel.pads_vocabulary && parallel.mesh.size(models::Axis::tensor) == 1 &&
+                                !parallel.mesh.separates_experts() && training.workload.multi_token_layers == 0 &&
+                                !is_fine_tuned;
+  BuiltJob built{.parameters = is_as_configured ? graph.parameters() : model.graph({}).parameters()};
   built.trainable_parameters = is_fine_tuned ? graph.trainable_parameters() : built.parameters;
   const PipelinedModel pipelined(std::move(graph), parallel, training);
   built.ideal_bubble = pipelined.ideal.bubble;
-  built.padding = share_of_padding(pipelined.chunks, parallel);
+  built.padding = share_of_padding(pipelined.chunks, pipelined.layouts);
 
   const int ranks = platform.cluster.ranks();
   Job& job = built.job;
@@ -85,7 +86,7 @@ BuiltJob build_job(const Scenario& scenario) {
   std::vector<Bytes> host_state;
   for (const RankRole& role : assign_roles(platform, parallel.mesh, job.program_of_rank)) {
     const topologies::Gpu& gpu = platform.cluster.gpu_kinds[role.gpu_kind];
-    StageStep step = build_step(pipelined, role.stage, parallel, training, DeviceTimes(gpu, role.slowdown, ranks));
+    StageStep step = build_step(pipelined, role.stage, training, DeviceTimes(gpu, role.slowdown, ranks));
     time_at_peak.push_back(step.time_at_peak);
     host_state.push_back(step.host_state);
     const MemoryReport memory = measure_memory(step.program, step.model_state, parallel.framework.slack, gpu);

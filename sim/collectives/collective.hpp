@@ -22,6 +22,14 @@ constexpr double bus_factor(Operation operation, int ranks) {
   return operation == Operation::all_reduce ? 2 * others : has_blocks(operation) ? others : 1;
 }
 
+/// The limits of a library that communicates with kernels of its own, on a fixed count of SMs.
+struct OwnKernels {
+  /// The rate at which the kernels can move a collective's buffer.
+  Bandwidth rate;
+  /// The share of the GPU that compute loses while the kernels run.
+  double compute_share = 0;
+};
+
 /// Groups of equally many ranks, each of which runs the same collectives. No rank is in two of them.
 class Communicator {
  public:
@@ -42,6 +50,9 @@ class Communicator {
   // These two take a rank that is in one of the groups.
   int group_of(Rank rank) const { return positions_[rank - lowest_] / size_; }
   int place_of(Rank rank) const { return positions_[rank - lowest_] % size_; }
+
+  /// This is absent for NCCL's kernels.
+  std::optional<OwnKernels> own_kernels;
 
  private:
   std::string name_;

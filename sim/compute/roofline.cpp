@@ -52,8 +52,12 @@ Seconds Roofline::time_alone(const models::Kernel& kernel) const {
                                 ? work.flops / (flop_rate(kernel, work.format) * std::sqrt(gpu_.power_share)) +
                                       seconds(shares.tail) * work.launches
                                 : 0;
-  const double traffic = real(work.traffic.count()) / (real(gpu_.memory_bandwidth.count()) * shares.memory);
-  return Seconds(std::max(arithmetic, traffic) + seconds(shares.gap) * work.launches);
+  const auto streaming = [&](Bytes size) {
+    return real(size.count()) / (real(gpu_.memory_bandwidth.count()) * shares.memory);
+  };
+  const auto* matmul = std::get_if<models::Matmul>(&kernel);
+  const double loading = matmul != nullptr ? streaming(matmul->expert_weights) : 0;
+  return Seconds(std::max(arithmetic + loading, streaming(work.traffic)) + seconds(shares.gap) * work.launches);
 }
 
 }  // namespace steptime::sim

@@ -8,6 +8,8 @@
 //   (m x k) by (k x n)   m and n are rounded up to whole tiles; filling and draining a tile is as long as `depth` more
 //                        of k; the last wave of tiles adds `tail`; and a k or n that is no multiple of 8 leaves
 //                        `unaligned` of the rate
+//   experts' matmuls     each expert has its own tiles, and the arithmetic waits for its weights to be loaded, so that
+//                        the rate follows the rows per expert
 //   flash attention      each query pays for `flash_keys` more keys, and softmax costs as much as `flash_width` more
 //                        of the head's width; the efficiency is that of a head of 128 on endless keys
 // cuDNN's attention is taken to run at FlashAttention-3's rate.

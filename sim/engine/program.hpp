@@ -21,6 +21,7 @@ enum class Activity {
   optimizer,
   tensor,
   context,
+  expert,
   pipeline,
   gather,
   reduce,
@@ -30,7 +31,7 @@ enum class Activity {
 };
 inline constexpr auto activities =
     vocabulary<Activity>("activity", "forward", "backward", "recompute", "copy", "optimizer", "tensor", "context",
-                         "pipeline", "gather", "reduce", "other", "offload", "host_update");
+                         "expert", "pipeline", "gather", "reduce", "other", "offload", "host_update");
 
 /// The direction of a copy over PCIe.
 enum class CopyDirection { to_host, to_gpu };

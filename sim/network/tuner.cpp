@@ -103,6 +103,11 @@ const CollectivePlan& CollectiveTuner::plan(const Collective& collective) {
     }
   }
   add_rates(collective, best.value());
+  if (const std::optional<OwnKernels>& kernels = communicators_[collective.communicator].own_kernels) {
+    const Duration delay = std::max(Duration(), collective.size / kernels->rate - best->transfer_time);
+    for (Duration* time : {&best->overhead, &best->time_alone, &best->transfer_time}) *time += delay;
+    best->slowdown = kernels->compute_share;
+  }
   return plans_.emplace(collective, *best).first->second;
 }
 

@@ -23,6 +23,8 @@ inline constexpr auto name_patterns =
     custom("A [pattern](scenarios.md#training), or a list of them",
            R"({"type": ["array", "string"], "items": {"type": "string", "description": "One pattern."}})");
 
+inline constexpr auto expert_kernels = vocabulary<bool>("kind of experts", "grouped", "sequential");
+
 inline Names with_first(std::string_view first, Names rest) {
   rest.insert(rest.begin(), first);
   return rest;
@@ -40,6 +42,14 @@ struct ParallelKeys : KeyGroup {
   Key<int> tensor{this, "tensor", integers(1, max_degree), 1, "The [tensor-parallel](parallelism.md) degree."};
   Key<int> pipeline{this, "pipeline", integers(1, max_degree), 1, "The pipeline's stages."};
   Key<int> context{this, "context", integers(1, max_degree), 1, "The context-parallel degree."};
+  Key<int> expert{this, "expert", integers(1, max_degree), 1,
+                  "The [expert-parallel](experts.md) degree. It takes no more GPUs."};
+  Key<int> expert_tensor{this, "expert_tensor", integers(1, max_degree), Depends{"1; `tensor` if `expert` is 1"},
+                         "The ranks that split each expert."};
+  Key<models::Dispatch> expert_dispatch{this, "expert_dispatch", one_of(models::dispatches), "all-to-all",
+                                        "How tokens reach their experts."};
+  Key<bool> expert_overlap{this, "expert_overlap", flags(), false,
+                           "Whether one micro-batch's dispatch and combine run beside another's compute."};
   Key<bool> sequence_parallel{this, "sequence_parallel", flags(), Depends{"False, or the software's"},
                               "Under tensor parallelism, whether norms are split along the sequence."};
   Key<bool> tensor_overlap{this, "tensor_overlap", flags(), false,
@@ -196,6 +206,18 @@ struct TrainingKeys : KeyGroup {
   Key<models::Loss> loss{
       this, "loss", one_of(models::losses), Depends{"`unfused`; `fused` under `megatron` and `ideal`"},
       "`unfused` makes fp32 copies of the logits, `fused` makes one, and `chunked` is Liger or Cut Cross Entropy."};
+  Key<Value> routing{
+      this, "routing",
+      custom(
+          "`balanced`, `learned`, or a number from 1",
+          R"({"anyOf": [{"enum": ["balanced", "learned", null], "description": "A kind."}, {"type": "number", "minimum": 1, "description": "The fullest rank's load over the mean."}]})"),
+      "learned",
+      "How evenly tokens [spread](experts.md#routing) over the expert ranks. A number is the fullest rank's load over "
+      "the mean."};
+  Key<double> capacity_factor{this, "capacity_factor", numbers(0.01, 100), no_default,
+                              "Each expert drops or pads its tokens to this many times an even share."};
+  Key<Value> experts{this, "experts", named("", [] { return expert_kernels.names(); }), "grouped",
+                     "`sequential` is a loop over the experts, in place of grouped matmuls."};
   Key<bool> clip_gradients{this, "clip_gradients", flags(), Depends{"False; true under `deepspeed`"},
                            "Whether gradients are clipped by their norm."};
   Key<bool> fp32_embeddings{

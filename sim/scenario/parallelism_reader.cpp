@@ -187,10 +187,11 @@ ParallelReading read_parallelism(Section& scenario, const Software& software, co
   Section section = scenario.section(keys);
   section.take(keys.deepspeed_config);
 
-  Parallelism parallel;
-  models::TensorParallel tensor_parallel;
-  parallel.strategy = read_strategy(section, software);
-  const Value preset = inherit_framework(section, software, parallel);
+  Parallelism chosen{.strategy = read_strategy(section, software)};
+  const Value preset = inherit_framework(section, software, chosen);
+  ParallelReading reading{.parallel = std::move(chosen), .framework_preset = preset};
+  Parallelism& parallel = reading.parallel;
+  models::TensorParallel& tensor_parallel = reading.tensor_parallel;
   read_mechanisms(section, parallel, tensor_parallel);
   read_layout(section, model, ranks, parallel, tensor_parallel);
   tensor_parallel.pads_vocabulary = tensor_parallel.pads_vocabulary ||
@@ -212,6 +213,7 @@ ParallelReading read_parallelism(Section& scenario, const Software& software, co
   parallel.mesh.unflatten(models::data_parallel,
                           {{models::Axis::shard, shard_ranks},
                            {models::Axis::replica, parallel.mesh.size(models::data_parallel) / shard_ranks}});
+  read_expert_layout(section, model, cluster, reading);
   read_offload(section, parallel);
   parallel.options.overlap = section.read(keys.overlap, true);
   if (parallel.framework.sharding != Sharding::none && parallel.options.overlap &&
@@ -232,7 +234,7 @@ ParallelReading read_parallelism(Section& scenario, const Software& software, co
                                  section.stated(keys.last_stage_layers))
           ? ", with no pipeline"
           : ""));
-  return {parallel, tensor_parallel, preset};
+  return reading;
 }
 
 }  // namespace steptime::sim

@@ -11,7 +11,16 @@ struct ParallelReading {
   Parallelism parallel;
   models::TensorParallel tensor_parallel;
   Value framework_preset;
+  /// Only the dispatch is set.
+  models::ExpertWork experts;
 };
+
+/// Reads the keys of `parallel` that lay out experts, once the mesh has its shard axis.
+void read_expert_layout(Section& section, const models::Model& model, const topologies::Cluster& cluster,
+                        ParallelReading& reading);
+/// Reads the keys of `training` that say how experts run.
+void read_expert_work(Section& section, const models::Model& model, const Parallelism& parallel,
+                      models::Workload& workload);
 
 ParallelReading read_parallelism(Section& scenario, const Software& software, const models::Model& model,
                                  const topologies::Cluster& cluster);

@@ -32,6 +32,7 @@ std::vector<Feature> features_of(const Scenario& scenario) {
        parallel.framework.sharding != Sharding::none &&
            parallel.shard_ranks() < parallel.mesh.size(models::data_parallel)},
       {"pipeline", "parallel.pipeline", "pipelines", has_pipeline},
+      {"expert", "parallel.expert", "expert parallelism", parallel.mesh.separates_experts()},
       {"other-schedules", "parallel.schedule", "schedule but 1F1B",
        has_pipeline && parallel.pipeline.schedule.name != Pipeline().schedule.name},
       {"pipeline-sync", "parallel.gradient_sync", "pipelines that reduce before the last micro-batch",

@@ -44,6 +44,7 @@ std::vector<Bucket> gather_units(const models::Graph& graph, const Parallelism& 
     if (has_own_unit) units.push_back({.name = block.name, .first_block = index, .is_layer = block.is_layer});
     for (const models::Operator& op : block.operators) {
       for (const models::TensorId tensor : op.parameters) {
+        if (!parallel.covers(graph.tensors[tensor])) continue;
         if (!unit_of[tensor]) {
           unit_of[tensor] = has_own_unit ? length(units) - 1 : 0;
           units[*unit_of[tensor]].tensors.push_back(tensor);
@@ -67,6 +68,7 @@ std::vector<Bucket> gradient_buckets(const models::Graph& graph, const Passes& p
   const BucketRule& rule = parallel.options.buckets;
   std::optional<Bytes> room;
   for (const models::TensorId tensor : order_of_gradients(passes)) {
+    if (!parallel.covers(graph.tensors[tensor])) continue;
     const Bytes size = size_of(format) * graph.tensors[tensor].slots();
     if (buckets.empty() || (room && *room < (rule.overshoot ? Bytes(1) : size))) {
       room = buckets.empty() && rule.first_size ? rule.first_size : rule.cap(format);
@@ -81,7 +83,10 @@ std::vector<Bucket> gradient_buckets(const models::Graph& graph, const Passes& p
 
 std::vector<Bucket> make_buckets(const models::Graph& graph, const Passes& passes, const Parallelism& parallel,
                                  NumberFormat gradients) {
-  return parallel.has_units() ? gather_units(graph, parallel) : gradient_buckets(graph, passes, parallel, gradients);
+  std::vector<Bucket> buckets =
+      parallel.has_units() ? gather_units(graph, parallel) : gradient_buckets(graph, passes, parallel, gradients);
+  for (Bucket& bucket : buckets) bucket.name += parallel.is_of_experts ? " experts" : "";
+  return buckets;
 }
 
 }  // namespace steptime::sim

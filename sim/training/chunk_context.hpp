@@ -30,7 +30,7 @@ struct StageContext {
   /// Whether the user gave the model's times. They include the framework's overheads, so none are added.
   bool has_stated_times;
 
-  Group group(models::Axes axes) const { return groups.along(axes, stage); }
+  Group group(models::Axes axes) const { return groups.along(parallel, axes, stage); }
 
   /// The stream of a group's collectives, or the compute stream where there is no group.
   static StreamId stream_for(Group group) { return group ? stream_of(*group) : compute_stream; }

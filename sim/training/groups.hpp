@@ -1,11 +1,11 @@
 // The communicators of a job, and which of them each pipeline stage uses.
 #pragma once
 
+#include <array>
 #include <map>
 #include <optional>
 
-#include "models/mesh.hpp"
-#include "sim/collectives/collective.hpp"
+#include "sim/training/parallelism.hpp"
 
 namespace steptime::sim {
 
@@ -14,11 +14,13 @@ using Group = std::optional<int>;
 
 class Groups {
  public:
-  Groups(const models::Mesh& mesh, const std::vector<int>& stage_of_chunk);
+  Groups(const std::vector<Parallelism>& layouts, const std::vector<int>& stage_of_chunk);
 
   const std::vector<Communicator>& communicators() const { return communicators_; }
-  /// The groups of one stage's ranks along `axes`.
-  Group along(models::Axes axes, int stage) const;
+  /// The groups of one stage's ranks along the `axes` of a layout's mesh.
+  Group along(const Parallelism& layout, models::Axes axes, int stage) const {
+    return along_[layout.is_of_experts ? 1 : 0][stage].at(axes);
+  }
   /// Returns the communicator that pairs each sender in stage `from` with its receiver in stage `to`. Activations and
   /// gradients have separate communicators.
   int pair(int from, int to, bool carries_gradients) const { return pairs_.at({from, to, carries_gradients}); }
@@ -29,12 +31,12 @@ class Groups {
   }
 
  private:
-  void add_stage(const models::Mesh& mesh, int stage);
+  void add_stage(const Parallelism& layout, int stage);
   int add_pairs(std::string name, const models::Mesh& mesh, int from, int to);
 
   std::vector<Communicator> communicators_;
-  /// The communicator of each set of axes, by stage.
-  std::vector<std::map<models::Axes, Group>> along_;
+  /// The communicator of each set of axes, by layout and stage.
+  std::array<std::vector<std::map<models::Axes, Group>>, 2> along_;
   std::map<std::tuple<int, int, bool>, int> pairs_;
   int first_stage_;
   int last_stage_;

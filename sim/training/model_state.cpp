@@ -12,6 +12,7 @@ ModelState::ModelState(const models::Graph& graph, const Parallelism& parallel, 
       gradient_format(parallel.framework.staging == Staging::in_place ? training.reduce : format) {
   std::vector<models::TensorId> all(graph.tensors.size());
   std::iota(all.begin(), all.end(), 0);
+  std::erase_if(all, [&](models::TensorId id) { return !parallel.covers(graph.tensors[id]); });
   const std::vector<models::TensorId> trainable = trainable_among(graph, all);
   owned = padded_elements(graph, trainable, parallel) / parallel.shard_ranks();
   const auto shard_in = [&](NumberFormat kept) {
@@ -26,11 +27,13 @@ ModelState::ModelState(const models::Graph& graph, const Parallelism& parallel, 
   const Bytes master_copy = rule.updates() && format != training.master ? size_of(training.master) : Bytes();
   const Bytes state = rule.state_size.value_or(size_of(training.master));
   Count embedded = 0;
-  for (const models::TensorId id : trainable)
+  Count elements = 0;
+  for (const models::TensorId id : trainable) {
+    elements += graph.tensors[id].elements();
     embedded += graph.tensors[id].is_embedding ? graph.tensors[id].elements() : 0;
+  }
   // Moments of a stated size do not widen with their tensor.
-  const Count moments =
-      owned - (rule.state_size ? (trained - graph.trainable_parameters()) / parallel.shard_ranks() : 0);
+  const Count moments = owned - (rule.state_size ? (trained - elements) / parallel.shard_ranks() : 0);
   optimizer = master_copy * owned + state * rule.states * moments +
               (rule.embedding_state_size.value_or(state) - state) * rule.states * (embedded / parallel.shard_ranks());
   if (parallel.options.offload == Offload::none) return;

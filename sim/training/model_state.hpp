@@ -3,7 +3,7 @@
 // In mixed precision with Adam and a master copy, these are the 2 + 2 + 12 bytes per parameter of the ZeRO paper
 // (arXiv 1910.02054), each divided by the shard group from its stage on. Without a master copy they are 4 + 4 + 8.
 // A frozen parameter has neither gradient nor state. Under offload, the host keeps weights and gradients in the master
-// format.
+// format. A ModelState counts only the tensors that its Parallelism covers.
 #pragma once
 
 #include "models/graph.hpp"

@@ -9,7 +9,8 @@
 
 #include "core/errors.hpp"
 #include "core/number_format.hpp"
-#include "models/mesh.hpp"
+#include "models/graph.hpp"
+#include "sim/collectives/collective.hpp"
 #include "sim/training/pipeline_schedule.hpp"
 
 namespace steptime::sim {
@@ -179,7 +180,18 @@ struct Parallelism {
   Pipeline pipeline;
   Framework framework;
   DataParallelOptions options;
+  /// One micro-batch's dispatch and combine run beside another's compute.
+  bool expert_overlap = false;
+  /// The limits of the dispatch's own kernels, if it does not use NCCL's.
+  std::optional<OwnKernels> dispatch_kernels;
+  /// This is the view of the experts that the mesh separates, and not the job's own Parallelism.
+  bool is_of_experts = false;
 
+  /// Returns the Parallelism of each set of weights that has data-parallel groups of its own: this one, and then that
+  /// of the experts if the mesh separates them. In the experts' mesh, the tensor axis stands for all the ranks that
+  /// hold different parts of a layer's experts.
+  std::vector<Parallelism> layouts() const;
+  bool covers(const models::Tensor& tensor) const { return tensor.is_separate_expert == is_of_experts; }
   int stages() const { return mesh.size(models::Axis::pipeline); }
   int chunks() const { return stages() * pipeline.virtual_stages; }
   /// The number of ranks that share one copy of the sharded state. It is 1 without sharding.

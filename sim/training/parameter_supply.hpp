@@ -22,6 +22,8 @@ class ParameterSupply {
 
   virtual void begin_step() {}
   virtual void begin_pass(const Pass& /*pass*/) {}
+  /// Two paired passes take turns, and the one in this direction goes on.
+  virtual void resume(Direction /*direction*/) {}
   virtual void enter_block(int /*block*/) {}
   /// Called just before an operator reads these tensors.
   virtual void use(const std::vector<models::TensorId>& /*tensors*/) {}

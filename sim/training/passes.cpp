@@ -27,7 +27,8 @@ class SegmentList {
 
   Segment& open() {
     const bool is_open = !segments_.empty() && segments_.back().activity == activity_ &&
-                         segments_.back().gradients.empty() && segments_.back().collective == nullptr;
+                         segments_.back().gradients.empty() && segments_.back().collective == nullptr &&
+                         !segments_.back().holds_host;
     return is_open ? segments_.back() : begin();
   }
 
@@ -46,20 +47,27 @@ void add_kernels(const std::vector<models::Kernel>& kernels, const DeviceTimes& 
   Segment* beside = nullptr;
   for (const models::Kernel& kernel : kernels) {
     if (const auto* collective = std::get_if<models::CollectiveCall>(&kernel)) {
+      if (beside != nullptr) beside->is_awaited_later = true;
       Segment& call = segments.begin();
       call.collective = collective;
       beside = collective->beside_next ? &call : nullptr;
       continue;
     }
+    if (std::holds_alternative<models::HostWait>(kernel)) {
+      segments.open().holds_host = true;
+      continue;
+    }
     Segment& segment = beside != nullptr ? *std::exchange(beside, nullptr) : segments.open();
     segment.time += times.time(kernel);
     segment.host_time += times.launch_time(models::work_of(kernel).launches);
+    if (const auto* matmul = std::get_if<models::Matmul>(&kernel); matmul != nullptr && matmul->is_sequential)
+      segment.host_time += times.dispatch_time() * (matmul->batches - 1);
   }
 }
 
 }  // namespace
 
-Passes time_passes(const Tape& tape, int blocks, const DeviceTimes& times, models::Fusion fusion) {
+Passes time_passes(const Tape& tape, int blocks, const DeviceTimes& times, const models::Workload& workload) {
   Passes passes;
   passes.forward.resize(blocks);
   passes.backward.resize(blocks);
@@ -87,7 +95,7 @@ Passes time_passes(const Tape& tape, int blocks, const DeviceTimes& times, model
                          entry.activity);
     if (!entry.parameters.empty()) segments.begin().parameters = entry.parameters;
     for (const int buffer : entry.writes) record(MemoryEvent::Kind::allocate, buffer, segments.open().memory);
-    add_kernels(entry.kernels, times, fusion, segments);
+    add_kernels(entry.kernels, times, workload.fusion, segments);
     if (!entry.gradients.empty()) segments.open().gradients = entry.gradients;
     for (const int buffer : freed[index]) record(MemoryEvent::Kind::free, buffer, segments.open().memory);
     if (entry.activity == Activity::recompute) continue;

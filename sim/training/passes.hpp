@@ -16,6 +16,10 @@ struct Segment {
   std::vector<models::TensorId> parameters;
   /// The segment's collective, or null. It overlaps the segment's kernels, if any, and what follows waits for it.
   const models::CollectiveCall* collective = nullptr;
+  /// The collective runs beside that of the next segment, and is awaited with it.
+  bool is_awaited_later = false;
+  /// The host waits for the segment's kernels.
+  bool holds_host = false;
   Duration time;
   /// The time that the host takes to issue the segment.
   Duration host_time;
@@ -38,7 +42,7 @@ struct Passes {
 };
 
 /// Keeps pointers into `tape`.
-Passes time_passes(const Tape& tape, int blocks, const DeviceTimes& times, models::Fusion fusion);
+Passes time_passes(const Tape& tape, int blocks, const DeviceTimes& times, const models::Workload& workload);
 
 /// The trainable tensors, in the order that backward finishes their gradients.
 std::vector<models::TensorId> order_of_gradients(const Passes& passes);

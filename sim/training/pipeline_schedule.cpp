@@ -199,12 +199,14 @@ PipelineSchedule alternate_passes(const PipelineShape& shape, int lead) {
   PipelineSchedule schedule;
   for (int chunk = 0; chunk < stages * own_chunks; ++chunk) schedule.stage_of_chunk.push_back(chunk % stages);
   for (int stage = 0; stage < stages; ++stage) {
-    const Count warmup = Count{lead} * (stages - stage - 1) + (own_chunks - 1) * divide_up(micro_batches, rounds);
+    const Count warmup = Count{lead} * (stages - stage - 1) + (own_chunks - 1) * divide_up(micro_batches, rounds) +
+                         (shape.pairs_passes ? 1 : 0);
     std::vector<Action>& actions = schedule.actions.emplace_back();
     actions.reserve(2 * passes.size());
     for (Count started = 0, finished = 0; finished < std::ssize(passes); ++finished) {
       for (; started < std::min<Count>(std::ssize(passes), finished + warmup + 1); ++started)
         actions.push_back({Kind::forward, passes[started].first * stages + stage, passes[started].second});
+      actions.back().pairs_with_next = shape.pairs_passes && started == finished + warmup + 1;
       const auto [own, micro_batch] = passes[finished];
       actions.push_back({Kind::backward, (own_chunks - 1 - own) * stages + stage, micro_batch});
     }

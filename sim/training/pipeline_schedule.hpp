@@ -17,6 +17,8 @@ struct PipelineShape {
   /// The model has `stages` times this many chunks.
   int virtual_stages = 1;
   int micro_batches = 1;
+  /// The job asks for forward and backward passes in pairs, which a schedule may or may not be able to give.
+  bool pairs_passes = false;
 };
 
 /// One pass of one micro-batch through one chunk.
@@ -58,7 +60,7 @@ int min_virtual_stages(ScheduleMaker* schedule);
 /// Returns the schedule in which each stage alternates forward and backward, once it is far enough ahead. The chunks
 /// are dealt to the stages in turn, and the micro-batches go through a stage's v chunks in rounds of g, which is the
 /// count of stages where that divides them. A stage runs (v - 1) g forward passes ahead, and `lead` more for each later
-/// stage.
+/// stage. To pair its passes it runs one more ahead, so that the two of a pair do not depend on each other.
 PipelineSchedule alternate_passes(const PipelineShape& shape, int lead);
 
 /// How a schedule performs with free transfers and equal chunks, if each half of backward is as long as forward.

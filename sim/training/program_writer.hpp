@@ -29,7 +29,10 @@ class ProgramWriter {
   /// Adds any work but compute, on that work's own stream.
   TaskId issue(Activity activity, std::string_view subject, Task::Work work, Marker after, Duration host_time = {});
   /// The host waits for the task that was written last.
-  void hold_host() { program_.tasks.back().holds_host = true; }
+  void hold_host() {
+    program_.tasks.back().holds_host = true;
+    can_fuse_ = false;
+  }
   /// Returns a marker for the end of all the work that the compute stream has been given so far.
   Marker here();
   /// Makes later compute wait for `tasks`.

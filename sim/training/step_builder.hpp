@@ -4,23 +4,15 @@
 // for it, and both the GPU and the host wait; with several chunks, it asks one pass earlier, and the host goes on. The
 // ranks of a tensor-parallel group that hold the same tensor each send a share, which the receivers gather. In a
 // schedule that splits any backward pass, a whole one runs as its two halves in a row.
+//
+// Under `expert_overlap`, the two passes of a pair take turns: each computes until it has issued a dispatch or a
+// combine, which then runs beside the other's compute. Source: Megatron-Core 0.21.0,
+// pipeline_parallel/combined_1f1b.py.
 #pragma once
 
-#include "models/graph_slice.hpp"
-#include "sim/compute/device_times.hpp"
-#include "sim/engine/program.hpp"
-#include "sim/training/groups.hpp"
-#include "sim/training/model_state.hpp"
-#include "sim/training/tape.hpp"
+#include "sim/training/chunk_writer.hpp"
 
 namespace steptime::sim {
-
-/// Consecutive blocks, which a framework wraps as if they were a whole model.
-struct Chunk {
-  models::GraphSlice slice;
-  Tape tape;
-  ModelState state;
-};
 
 /// A model, split and scheduled for a pipeline. The first chunk has the embedding besides its layers, and the last has
 /// the head. Without a pipeline there is one chunk.
@@ -31,6 +23,7 @@ struct PipelinedModel {
   PipelineSchedule schedule;
   IdealPipeline ideal;
   bool splits_backward;
+  std::vector<Parallelism> layouts;
   Groups groups;
   std::vector<Chunk> chunks;
 };
@@ -43,7 +36,6 @@ struct StageStep {
   Duration time_at_peak;
 };
 
-StageStep build_step(const PipelinedModel& model, int stage, const Parallelism& parallel, const Training& training,
-                     const DeviceTimes& times);
+StageStep build_step(const PipelinedModel& model, int stage, const Training& training, const DeviceTimes& times);
 
 }  // namespace steptime::sim

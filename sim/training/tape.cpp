@@ -17,8 +17,8 @@ std::vector<bool> recomputed_operators(const models::Block& block, Recompute kin
   std::vector<bool> recomputed;
   int matmuls = 0;
   for (const models::Operator& op : block.operators) {
-    const bool kept_per_op =
-        op.role == models::Role::flash_attention || (op.role == models::Role::linear && ++matmuls % 2 == 1);
+    const bool kept_per_op = op.role == models::Role::flash_attention || op.role == models::Role::exchange ||
+                             (op.role == models::Role::linear && ++matmuls % 2 == 1);
     recomputed.push_back(kind == Recompute::full || (kind == Recompute::per_op && !kept_per_op) ||
                          (kind == Recompute::attention && op.role == models::Role::attention_scores));
   }

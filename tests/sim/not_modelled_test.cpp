@@ -45,11 +45,11 @@ TEST_CASE("treat_as keeps the experts where it can, and says what it loses", "[o
   const Json job = job_of_model(R"({"model_type": "unheard_of", "num_hidden_layers": 2, "num_experts": 512,
       "num_experts_per_tok": 2, "moe_intermediate_size": 64, "moe_layer_step": 2, "transformers_version": "5"})");
   const Json sparse = with(job, R"({"model": {"treat_as": "glm4_moe"}})");
-  CHECK(std::get<Transformer>(scenario_of(sparse).model.architecture).experts()->count == 512);
+  CHECK(std::get<Transformer>(scenario_of(sparse).model.architecture).experts()->routing.experts == 512);
   CHECK(std::get<Transformer>(
             scenario_of(json(command({"run", "-", "--resolved"}, sparse.dump()).output)).model.architecture)
             .experts()
-            ->count == 512);
+            ->routing.experts == 512);
   CHECK_THAT(omissions_of(sparse), contains("moe_layer_step"));
   CHECK_THAT(omissions_of(with(job, R"({"model": {"treat_as": "llama"}})")), contains("512 experts"));
 }

@@ -25,20 +25,23 @@ class GatheredParameters final : public ParameterSupply {
   }
 
   void begin_pass(const Pass& pass) override {
-    pass_ = pass;
-    entered_ = 0;
+    walk_ = {pass};
     if (pass.direction == Direction::forward) last_unpacked_ = writer_.here();
   }
 
+  void resume(Direction direction) override {
+    if (walk_.pass.direction != direction) std::swap(walk_, paused_);
+  }
+
   void enter_block(int block) override {
-    const bool forward = pass_.direction == Direction::forward;
+    const bool forward = walk_.pass.direction == Direction::forward;
     const std::vector<Unit*>& order = forward ? forward_order_ : backward_order_;
     const int prefetch = forward || step_.parallel.options.backward_prefetch ? step_.parallel.options.prefetch : 0;
-    for (int& next = entered_; next < length(order); ++next) {
+    for (int& next = walk_.entered; next < length(order); ++next) {
       Unit& unit = *order[next];
       if ((forward ? unit.bucket->first_block : unit.bucket->last_block) != block) break;
       make_whole(unit);
-      open_.push_back(&unit);
+      walk_.open.push_back(&unit);
       const ChunkContext::Marker earlier = std::exchange(last_unpacked_, writer_.here());
       for (int ahead = next + 1; ahead < std::min(length(order), next + 1 + prefetch); ++ahead) {
         gather(*order[ahead], forward && step_.parallel.framework.unpacks_gathers ? earlier : last_unpacked_);
@@ -47,13 +50,13 @@ class GatheredParameters final : public ParameterSupply {
   }
 
   void leave_block(int block) override {
-    const Direction direction = pass_.direction;
+    const Direction direction = walk_.pass.direction;
     const Parallelism& parallel = step_.parallel;
-    std::erase_if(open_, [&](Unit* unit) {
+    std::erase_if(walk_.open, [&](Unit* unit) {
       const Bucket& bucket = *unit->bucket;
       if ((direction == Direction::forward ? bucket.last_block : bucket.first_block) != block) return false;
       if (direction == Direction::backward) {
-        if (parallel.options.reshard_after_backward || pass_.is_last_micro_batch)
+        if (parallel.options.reshard_after_backward || walk_.pass.is_last_micro_batch)
           reshard(*unit, parallel.shard_ranks());
       } else if (bucket.is_layer) {
         if (parallel.reshard_ranks()) reshard(*unit, *parallel.reshard_ranks());
@@ -75,6 +78,13 @@ class GatheredParameters final : public ParameterSupply {
     Allocation second_shard;
     Allocation whole;
     ChunkContext::Marker arrival;
+  };
+
+  /// How far a pass has come: the count of units that it has entered, and those that it has not yet left.
+  struct Walk {
+    Pass pass;
+    int entered = 0;
+    std::vector<Unit*> open;
   };
 
   /// Whether a gathered unit needs memory of its own. A lone rank without copies or offload uses its shard in place.
@@ -108,6 +118,7 @@ class GatheredParameters final : public ParameterSupply {
   }
 
   void reshard(Unit& unit, int ranks) {
+    if (std::ranges::count(paused_.open, &unit) > 0) return;
     unit.presence = Presence::sharded;
     if (ranks < step_.parallel.shard_ranks())
       unit.second_shard = writer_.allocate(Category::gathered, unit.size / ranks);
@@ -119,10 +130,9 @@ class GatheredParameters final : public ParameterSupply {
   std::vector<Unit> units_;
   std::vector<Unit*> forward_order_;
   std::vector<Unit*> backward_order_;
-  std::vector<Unit*> open_;
-  /// How many units this pass has entered.
-  int entered_ = 0;
-  Pass pass_;
+  Walk walk_;
+  /// The pass in the other direction, which is under way too if the two are paired.
+  Walk paused_{{Direction::backward}};
   ChunkContext::Marker last_unpacked_;
 };
 

@@ -10,7 +10,7 @@
 namespace steptime::sim {
 
 PipelineSchedule make_1f1b(const PipelineShape& shape) {
-  return alternate_passes(shape, shape.virtual_stages == 1 ? 1 : 2);
+  return alternate_passes(shape, shape.virtual_stages == 1 && !shape.pairs_passes ? 1 : 2);
 }
 
 }  // namespace steptime::sim

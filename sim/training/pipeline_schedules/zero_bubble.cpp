@@ -25,7 +25,7 @@ PipelineSchedule make_zero_bubble(const PipelineShape& shape) {
         shape.micro_batches, below, above));
   }
 
-  PipelineSchedule schedule = alternate_passes(shape, 1);
+  PipelineSchedule schedule = alternate_passes({shape.stages, shape.virtual_stages, shape.micro_batches}, 1);
   for (int stage = 0; stage < shape.stages; ++stage) {
     std::vector<Action>& actions = schedule.actions[stage];
     std::vector<Action> weight_halves;

@@ -1,0 +1,160 @@
+#include "sim/training/chunk_writer.hpp"
+
+namespace steptime::sim {
+namespace {
+
+Activity activity_along(models::Axes axes) {
+  if (axes == models::Axis::tensor) return Activity::tensor;
+  return axes == models::Axis::context ? Activity::context : Activity::expert;
+}
+
+}  // namespace
+
+ChunkWriter::Mechanisms::Mechanisms(ChunkContext context, const Passes& passes)
+    : step(context),
+      buckets(make_buckets(step.graph, passes, step.parallel, step.state.gradient_format)),
+      closed_by_tensor(step.graph.tensors.size()),
+      closed_by_block(step.graph.blocks.size()) {
+  const Framework& framework = step.parallel.framework;
+  parameters = find_plugin(parameter_supplies(), "parameter supply", framework.parameter_supply)(step, passes, buckets);
+  gradients = find_plugin(gradient_reductions(), "gradient reduction", framework.gradient_reduction)(step);
+  for (auto bucket = buckets.rbegin(); bucket != buckets.rend(); ++bucket) {
+    if (bucket->elements == 0) continue;
+    if (step.parallel.has_units()) {
+      closed_by_block[bucket->first_block].push_back(&*bucket);
+    } else {
+      closed_by_tensor[bucket->tensors.back()] = &*bucket;
+    }
+  }
+}
+
+ChunkWriter::ChunkWriter(std::span<const StageContext> layouts, const Chunk& chunk, bool splits_backward)
+    : passes_(time_passes(chunk.tape, length(chunk.slice.graph.blocks), layouts.front().times,
+                          layouts.front().training.workload)) {
+  for (int layout = 0; layout < length(chunk.states); ++layout)
+    mechanisms_.emplace_back(ChunkContext{layouts[layout], chunk.slice.graph, chunk.states[layout]}, passes_);
+  for (int kind = 0; kind < (splits_backward ? 4 : 2); ++kind)
+    events_[kind] = list_events(static_cast<Action::Kind>(kind), splits_backward);
+}
+
+std::vector<ChunkWriter::Event> ChunkWriter::list_events(Action::Kind kind, bool splits_backward) const {
+  using enum Event::Kind;
+  const int blocks = length(passes_.forward);
+  std::vector<Event> events;
+  const auto add_segments = [&](const std::vector<std::vector<Segment>>& pass, int block) {
+    for (const Segment& each : pass[block]) events.push_back({segment, block, &each});
+  };
+  if (kind != Action::Kind::backward_weight) {
+    const bool is_forward = kind == Action::Kind::forward;
+    const bool makes_gradients = !is_forward && !splits_backward;
+    events.push_back({begin_pass});
+    if (makes_gradients) events.push_back({begin_gradients});
+    for (int index = 0; index < blocks; ++index) {
+      const int block = is_forward ? index : blocks - 1 - index;
+      events.push_back({enter_block, block});
+      add_segments(is_forward ? passes_.forward : passes_.backward, block);
+      events.push_back({leave_block, block});
+      if (makes_gradients) events.push_back({complete_units, block});
+    }
+    events.push_back({end_pass});
+  }
+  if (!splits_backward || !Action{kind}.finishes_micro_batch()) return events;
+  // The weights' gradients need no parameters, so nothing is gathered for them.
+  events.push_back({begin_gradients});
+  for (int block = blocks - 1; block >= 0; --block) {
+    add_segments(passes_.backward_weight, block);
+    events.push_back({complete_units, block});
+  }
+  return events;
+}
+
+void ChunkWriter::begin_step() {
+  ProgramWriter& writer = stage().writer;
+  for (const Mechanisms& own : mechanisms_) {
+    const ModelState& state = own.step.state;
+    writer.keep(Category::parameters, state.parameters);
+    writer.keep(Category::optimizer, state.optimizer);
+    writer.keep(Category::gathered, own.parameters->resident());
+    if (own.step.parallel.framework.keeps_gradients) writer.keep(Category::gradients, state.gradients);
+  }
+  for (const Bytes size : {stage().graph.float_buffers, stage().graph.integer_buffers})
+    writer.keep(Category::buffers, size);
+  for (const Mechanisms& own : mechanisms_) writer.keep(Category::buffers, own.gradients->resident());
+  first_id_ = writer.reserve_ids(passes_.buffers * stage().training.accumulation);
+  for (const Mechanisms& own : mechanisms_) own.parameters->begin_step();
+}
+
+bool ChunkWriter::advance(Cursor& cursor, bool pauses) {
+  const std::vector<Event>& events = events_[static_cast<int>(cursor.action.kind)];
+  const Direction direction = cursor.action.kind == Action::Kind::forward ? Direction::forward : Direction::backward;
+  for (const Mechanisms& own : mechanisms_) own.parameters->resume(direction);
+  stage().writer.wait(std::exchange(cursor.awaited, {}));
+  while (cursor.next < length(events)) {
+    const Event& event = events[cursor.next++];
+    if (event.segment == nullptr) {
+      notify(event, direction);
+      continue;
+    }
+    const Segment& segment = *event.segment;
+    write_segment(segment, stage().graph.blocks[event.block].name, cursor);
+    if (segment.collective == nullptr || segment.is_awaited_later) continue;
+    if (pauses && segment.collective->is_exchange) return false;
+    stage().writer.wait(std::exchange(cursor.awaited, {}));
+  }
+  return true;
+}
+
+void ChunkWriter::end_backward() {
+  for (const Mechanisms& own : mechanisms_) own.gradients->end_backward();
+}
+
+void ChunkWriter::end_step() {
+  for (const Mechanisms& own : mechanisms_) {
+    own.parameters->after_update();
+    own.gradients->end_step();
+  }
+}
+
+Pass ChunkWriter::next_pass(Count& earlier, Direction direction) {
+  ++earlier;
+  return {.direction = direction,
+          .is_first_micro_batch = earlier == 1,
+          .is_last_micro_batch = earlier == stage().training.accumulation};
+}
+
+void ChunkWriter::notify(const Event& event, Direction direction) {
+  using enum Event::Kind;
+  Pass pass;
+  if (event.kind == begin_pass) pass = next_pass(direction == Direction::forward ? forwards_ : backwards_, direction);
+  if (event.kind == begin_gradients) pass = next_pass(finished_, direction);
+  for (const Mechanisms& own : mechanisms_) {
+    if (event.kind == begin_pass) own.parameters->begin_pass(pass);
+    if (event.kind == begin_gradients) own.gradients->begin_backward(pass);
+    if (event.kind == enter_block) own.parameters->enter_block(event.block);
+    if (event.kind == leave_block) own.parameters->leave_block(event.block);
+    if (event.kind == end_pass) own.parameters->end_pass();
+    if (event.kind != complete_units) continue;
+    for (const Bucket* unit : own.closed_by_block[event.block]) own.gradients->complete(*unit);
+  }
+}
+
+void ChunkWriter::write_segment(const Segment& segment, const std::string& block, Cursor& cursor) {
+  ProgramWriter& writer = stage().writer;
+  if (!segment.parameters.empty()) owner_of(segment.parameters.front()).parameters->use(segment.parameters);
+  writer.repeat(segment.memory, passes_.memory_events, first_id_ + Count{cursor.action.micro_batch} * passes_.buffers);
+  if (const models::CollectiveCall* call = segment.collective) {
+    const ProgramWriter::Marker end = stage().issue(activity_along(call->axes), block, stage().group(call->axes),
+                                                    call->operation, call->size, writer.here());
+    cursor.awaited.insert(cursor.awaited.end(), end.begin(), end.end());
+  }
+  writer.compute(segment.activity, block, segment.time, segment.host_time);
+  if (segment.holds_host && segment.time > Duration()) writer.hold_host();
+  for (const models::TensorId tensor : segment.gradients) {
+    writer.wait(std::exchange(cursor.awaited, {}));
+    const Mechanisms& owner = owner_of(tensor);
+    owner.gradients->produce(tensor, block);
+    if (owner.closed_by_tensor[tensor] != nullptr) owner.gradients->complete(*owner.closed_by_tensor[tensor]);
+  }
+}
+
+}  // namespace steptime::sim
