@@ -72,6 +72,8 @@ void write_megatron_numbers(SettingsSheet& sheet) {
   const NumberFormat reduce = sheet.training.reduce;
   if (workload.compute != NumberFormat::fp32) sheet.add("--{}", number_formats.name(workload.compute));
   if (workload.block_matmul_format == NumberFormat::fp8) sheet.add("--fp8-format hybrid");
+  if (workload.block_matmul_format == NumberFormat::mxfp8) sheet.add("--fp8-format e4m3 --fp8-recipe mxfp8");
+  if (workload.block_matmul_format == NumberFormat::nvfp4) sheet.add("--fp4-format e2m1 --fp4-recipe nvfp4");
   if (workload.block_matmul_format != NumberFormat::tf32) sheet.express({"training.precision.compute"});
   if (workload.compute == NumberFormat::bf16 && reduce == NumberFormat::bf16) {
     sheet.add("--grad-reduce-in-bf16");

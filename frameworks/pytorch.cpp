@@ -107,7 +107,7 @@ void write_pytorch(SettingsSheet& sheet) {
   sheet.add("# Per step, each data-parallel rank takes {} micro-batches of {}.", training.accumulation,
             counted(workload.samples, "sample"));
   if (workload.block_matmul_format == NumberFormat::tf32) sheet.add(R"(torch.set_float32_matmul_precision("high"))");
-  if (workload.block_matmul_format != NumberFormat::fp8) sheet.express({"training.precision.compute"});
+  if (!is_scaled(workload.block_matmul_format)) sheet.express({"training.precision.compute"});
   if (!workload.fine_tuning.lora) {
     sheet.add("model.to(torch.{})", torch_dtype(training.master));
     sheet.express({"training.precision.master"});

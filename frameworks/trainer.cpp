@@ -59,7 +59,7 @@ class TrainerWriter {
     if (workload.compute == NumberFormat::fp16) sheet_.add("fp16: true");
     if (workload.compute == NumberFormat::fp32)
       sheet_.add("tf32: {}", workload.block_matmul_format == NumberFormat::tf32);
-    if (workload.block_matmul_format != NumberFormat::fp8) sheet_.express({"training.precision.compute"});
+    if (!is_scaled(workload.block_matmul_format)) sheet_.express({"training.precision.compute"});
     if (!is_axolotl_ && !is_llama_factory_ && !workload.fine_tuning.lora &&
         sheet_.parallel.framework.casting == sim::Casting::autocast) {
       sheet_.add("# Load the model with dtype=torch.{}.", torch_dtype(sheet_.training.master));

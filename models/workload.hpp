@@ -58,7 +58,7 @@ struct Workload {
   NumberFormat compute = NumberFormat::bf16;
   /// The weights' format as operators see it. Where it differs from `compute`, operators cast as torch.autocast does.
   NumberFormat weights = NumberFormat::bf16;
-  /// The format of the linear layers' matmuls inside the repeated layers: `compute`, fp8 or TF32.
+  /// The format of the linear layers' matmuls inside the repeated layers: `compute`, TF32 or a scaled one.
   NumberFormat block_matmul_format = NumberFormat::bf16;
   Attention attention = Attention::flash_2;
   Fusion fusion = Fusion::unfused;
@@ -72,9 +72,7 @@ struct Workload {
   FineTuning fine_tuning;
 
   /// Returns the format of all other matmuls, such as attention's and the head's.
-  NumberFormat other_matmul_format() const {
-    return block_matmul_format == NumberFormat::fp8 ? compute : block_matmul_format;
-  }
+  NumberFormat other_matmul_format() const { return is_scaled(block_matmul_format) ? compute : block_matmul_format; }
   bool autocast() const { return weights != compute; }
   bool fused() const { return fusion != Fusion::unfused; }
 };

@@ -12,8 +12,9 @@ struct KernelEfficiency {
   double best_matrix = 1;
   /// The share of `best_matrix` that the large matmuls of a real step sustain.
   double sustained = 1;
-  /// An fp8 matmul's rate over a 16-bit matmul's.
+  /// An 8-bit and a 4-bit matmul's rate over a 16-bit matmul's.
   double fp8_speedup = 1;
+  double fp4_speedup = 1;
   /// Convolutions' share of the 16-bit peak. It caps their rate in every format.
   double convolution = 1;
   /// FlashAttention-1's share of peak. It is zero where no data tells the two versions apart, and `flash_2` applies.
@@ -52,7 +53,7 @@ struct Gpu {
   Bytes context;
   Bandwidth memory_bandwidth;
   /// The dense peak rates. A format that the GPU lacks has zero, except that without TF32, `tf32` is the fp32 rate.
-  FlopRate fp32, tf32, bf16, fp16, fp8;
+  FlopRate fp32, tf32, bf16, fp16, fp8, mxfp8, nvfp4;
   /// The power cap divided by the rated power.
   double power_share = 1;
   /// If this is set, one flat share of peak replaces the roofline.
@@ -92,6 +93,10 @@ struct Gpu {
         return fp16;
       case NumberFormat::fp8:
         return fp8;
+      case NumberFormat::mxfp8:
+        return mxfp8;
+      case NumberFormat::nvfp4:
+        return nvfp4;
     }
     return {};
   }

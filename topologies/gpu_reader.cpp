@@ -12,6 +12,7 @@ KernelEfficiency read_kernels(Section section, const KernelKeys& keys) {
   return {.best_matrix = section.read(keys.best_matrix),
           .sustained = section.read(keys.sustained),
           .fp8_speedup = section.read(keys.fp8_speedup),
+          .fp4_speedup = section.read(keys.fp4_speedup),
           .convolution = section.read(keys.convolution),
           .flash_1 = section.read(keys.flash_1, 0.0),
           .flash_2 = section.read(keys.flash_2),
@@ -37,6 +38,8 @@ void read_peaks(Section section, const PeakKeys& keys, Gpu& gpu) {
   gpu.bf16 = rate(keys.bf16);
   gpu.fp16 = rate(keys.fp16);
   gpu.fp8 = rate(keys.fp8);
+  gpu.mxfp8 = rate(keys.mxfp8);
+  gpu.nvfp4 = rate(keys.nvfp4);
 }
 
 /// Turns a CUDA device name into its preset's name. A prefix of a preset's name, such as "h100", is left alone, since

@@ -22,6 +22,8 @@ struct PeakKeys : KeyGroup {
   Key<FlopRate> bf16{this, "bf16", above_zero(any_text<FlopRate>()), from_preset, "The peak rate in bf16."};
   Key<FlopRate> fp16{this, "fp16", above_zero(any_text<FlopRate>()), from_preset, "The peak rate in fp16."};
   Key<FlopRate> fp8{this, "fp8", above_zero(any_text<FlopRate>()), from_preset, "The peak rate in fp8."};
+  Key<FlopRate> mxfp8{this, "mxfp8", above_zero(any_text<FlopRate>()), from_preset, "The peak rate in MXFP8."};
+  Key<FlopRate> nvfp4{this, "nvfp4", above_zero(any_text<FlopRate>()), from_preset, "The peak rate in NVFP4."};
 };
 
 struct KernelKeys : KeyGroup {
@@ -33,6 +35,8 @@ struct KernelKeys : KeyGroup {
                         "The share of the best matmul's rate that a real step keeps up."};
   Key<double> fp8_speedup{this, "fp8_speedup", numbers(0.1, 2), from_preset,
                           "An fp8 matmul's rate over a 16-bit one's."};
+  Key<double> fp4_speedup{this, "fp4_speedup", numbers(0.1, 8), from_preset,
+                          "An NVFP4 matmul's rate over a 16-bit one's."};
   Key<double> convolution{this, "convolution", fractions(), from_preset, "Convolutions' share of the 16-bit peak."};
   Key<double> flash_1{this, "flash_1", numbers(0, 1), from_preset,
                       "FlashAttention-1's share of peak, or 0 for that of `flash_2`."};

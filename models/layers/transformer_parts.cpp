@@ -59,7 +59,7 @@ bool TransformerParts::joins_projections() const {
   const Workload& workload = builder.workload();
   const TensorParallel& split = workload.tensor_parallel;
   return workload.fusion == Fusion::fused || (builder.tensor_ranks() > 1 && split.asynchronous_backward) ||
-         split.overlap || (split.sequence_parallel && workload.block_matmul_format == NumberFormat::fp8);
+         split.overlap || (split.sequence_parallel && is_scaled(workload.block_matmul_format));
 }
 
 std::vector<Activation> TransformerParts::project_up(const Activation& input, const std::vector<UpProjection>& layers,

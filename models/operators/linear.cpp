@@ -97,11 +97,14 @@ std::vector<Activation> joint_matmul(GraphBuilder& builder, const Activation& in
     kernels.input_gradient = kernel({rows, columns, inner}, Matmul::Output::input_gradient);
   schedule_matmul(kernels, mode, mode == ParallelMode::row ? output_size : operand_size, builder, op);
 
-  if (format == NumberFormat::fp8) {
-    // Scaling to fp8 reads each operand for its maximum, then reads it again and writes half as much.
-    op.forward.emplace_back(Elementwise{(operand.size + weight_size).scaled(2.5), 4});
+  if (is_scaled(format)) {
+    // fp8 reads each operand for its maximum, then reads it again and writes half as much. MXFP8 needs no maximum, but
+    // writes a copy for each direction. NVFP4 needs the maximum, and writes two copies of a quarter.
+    const double passes = format == NumberFormat::mxfp8 ? 2 : 2.5;
+    const int launches = format == NumberFormat::mxfp8 ? 1 : 2;
+    op.forward.emplace_back(Elementwise{(operand.size + weight_size).scaled(passes), 2 * launches});
     op.backward.emplace_back(
-        Elementwise{outputs.front().size.scaled(2.5 * real(columns) / real(projections.front().columns)), 2});
+        Elementwise{outputs.front().size.scaled(passes * real(columns) / real(projections.front().columns)), launches});
   }
   const Weights& first = projections.front().weights;
   if (first.bias && !builder.is_frozen(*first.bias)) op.backward.emplace_back(Elementwise{output_size});

@@ -40,7 +40,8 @@ double Roofline::flop_rate(const models::Kernel& kernel, NumberFormat format) co
   // Without tensor cores, nothing keeps a convolution from the peak rate but power.
   if (std::holds_alternative<models::Convolution>(kernel))
     return std::min(peak * shares.sustained, peak_16_bit * shares.convolution);
-  const double reachable = format == NumberFormat::fp8 ? std::min(peak, peak_16_bit * shares.fp8_speedup) : peak;
+  const double speedup = format == NumberFormat::nvfp4 ? shares.fp4_speedup : shares.fp8_speedup;
+  const double reachable = is_scaled(format) ? std::min(peak, peak_16_bit * speedup) : peak;
   return reachable * shares.best_matrix * shares.sustained *
          matmul_share(std::get<models::Matmul>(kernel).shape, shares);
 }

@@ -48,6 +48,8 @@ std::vector<Feature> features_of(const Scenario& scenario) {
        parallel.options.offload == Offload::optimizer},
       {"fp16", "training.precision", "fp16", workload.compute == NumberFormat::fp16},
       {"fp8", "training.precision", "fp8", workload.block_matmul_format == NumberFormat::fp8},
+      {"block-scaling", "training.precision", "MXFP8 or NVFP4",
+       is_scaled(workload.block_matmul_format) && workload.block_matmul_format != NumberFormat::fp8},
       {"reduce-format", "training.precision.reduce", "choice of the format to reduce in",
        training.reduce != (parallel.framework.casting == Casting::autocast ? training.master : workload.compute)},
       {"8-bit-optimizer", "training.optimizer", "8-bit optimizer", training.optimizer.name == "adamw-8bit"},

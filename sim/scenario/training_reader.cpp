@@ -35,7 +35,7 @@ void read_precision(Section& owner, const topologies::Cluster& cluster, const Pa
       std::ranges::all_of(cluster.gpu_kinds, [](const topologies::Gpu& gpu) { return gpu.bf16 > FlopRate(); });
   workload.block_matmul_format = read_format(section.get(keys.compute, has_bf16 ? "bf16" : "fp16"), cluster);
   workload.compute =
-      workload.block_matmul_format == NumberFormat::fp8 ? NumberFormat::bf16 : stored_as(workload.block_matmul_format);
+      is_scaled(workload.block_matmul_format) ? NumberFormat::bf16 : stored_as(workload.block_matmul_format);
   const bool trains_bf16 = workload.compute == NumberFormat::bf16 && !owner.peek("lora");
   training.master = section.read(keys.master, preset_word(owner, "trains_bf16_in", trains_bf16, "fp32"));
   workload.weights = parallel.framework.casting == Casting::autocast ? training.master : workload.compute;

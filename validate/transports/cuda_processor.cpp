@@ -12,7 +12,7 @@ namespace steptime::validate {
 namespace {
 
 cudaDataType type_of(NumberFormat format) {
-  ensure(format != NumberFormat::fp8, "fp8 matmuls are measured in 16 bits");
+  ensure(!is_scaled(format), "fp8 matmuls are measured in 16 bits");
   return stored_as(format) == NumberFormat::fp32 ? CUDA_R_32F : format == NumberFormat::fp16 ? CUDA_R_16F : CUDA_R_16BF;
 }
 
