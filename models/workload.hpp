@@ -63,6 +63,8 @@ struct Workload {
   Attention attention = Attention::flash_2;
   Fusion fusion = Fusion::unfused;
   Loss loss = Loss::unfused;
+  /// The passes are captured in CUDA graphs, so the host spends no time on their kernels.
+  bool cuda_graphs = false;
   /// The embedding and the head are in fp32, among weights of 16 bits.
   bool fp32_embeddings = false;
   /// The layers that train to predict further tokens.

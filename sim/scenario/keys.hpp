@@ -218,6 +218,8 @@ struct TrainingKeys : KeyGroup {
                               "Each expert drops or pads its tokens to this many times an even share."};
   Key<Value> experts{this, "experts", named("", [] { return expert_kernels.names(); }), "grouped",
                      "`sequential` is a loop over the experts, in place of grouped matmuls."};
+  Key<bool> cuda_graphs{this, "cuda_graphs", flags(), false,
+                        "Whether the passes' kernels are captured in CUDA graphs, and so cost the host nothing."};
   Key<bool> clip_gradients{this, "clip_gradients", flags(), Depends{"False; true under `deepspeed`"},
                            "Whether gradients are clipped by their norm."};
   Key<bool> fp32_embeddings{

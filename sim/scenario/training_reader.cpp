@@ -239,6 +239,7 @@ Training read_training(Section& scenario, const Software& software, const models
     const bool has_lora_kernels = lora && lora->base != models::BaseFormat::int8;
     workload.fusion = section.read(keys.kernels, preset_word(section, "lora_kernels", has_lora_kernels, "unfused"));
     workload.loss = section.read(keys.loss);
+    workload.cuda_graphs = section.read(keys.cuda_graphs);
   }
   if (const auto* transformer = model.transformer()) {
     read_embedding_format(section, parallelism.parallel, workload);

@@ -101,6 +101,11 @@ Passes time_passes(const Tape& tape, int blocks, const DeviceTimes& times, const
     if (entry.activity == Activity::recompute) continue;
     for (const models::Kernel& kernel : entry.kernels) passes.time_at_peak += times.time_at_peak(kernel);
   }
+  for (auto* pass : {&passes.forward, &passes.backward, &passes.backward_weight}) {
+    for (int block = 0; workload.cuda_graphs && block < blocks; ++block) {
+      for (Segment& segment : (*pass)[block]) segment.host_time = {};
+    }
+  }
   passes.memory_events = std::make_shared<std::vector<MemoryEvent>>(std::move(events));
   passes.buffers = length(tape.buffers);
   return passes;
