@@ -24,6 +24,8 @@ void write_megatron_layout(SettingsSheet& sheet) {
   }
   if (sheet.parallel.mesh.size(models::Axis::context) > 1)
     sheet.add("--context-parallel-size {}", sheet.parallel.mesh.size(models::Axis::context));
+  if (sheet.workload.context_exchange == models::ContextExchange::all_to_all) sheet.add("--cp-comm-type a2a");
+  sheet.express({"parallel.context_exchange"});
   if (tensor_parallel.sequence_parallel) sheet.add("--sequence-parallel");
   if (tensor_parallel.overlap) sheet.add("--tp-comm-overlap");
   sheet.express({"parallel.tensor", "parallel.pipeline", "parallel.virtual_stages", "parallel.stage_layers",

@@ -13,6 +13,9 @@ inline constexpr auto fusions = vocabulary<Fusion>("kernels", "unfused", "fused"
 enum class Loss { unfused, fused, chunked };
 inline constexpr auto losses = vocabulary<Loss>("loss", "unfused", "fused", "chunked");
 
+enum class ContextExchange { ring, all_to_all };
+inline constexpr auto context_exchanges = vocabulary<ContextExchange>("context exchange", "ring", "all-to-all");
+
 /// How the ranks of a tensor-parallel group share each layer.
 struct TensorParallel {
   bool sequence_parallel = false;
@@ -70,6 +73,7 @@ struct Workload {
   /// The layers that train to predict further tokens.
   Count multi_token_layers = 0;
   TensorParallel tensor_parallel;
+  ContextExchange context_exchange = ContextExchange::ring;
   ExpertWork experts;
   FineTuning fine_tuning;
 

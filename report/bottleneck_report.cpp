@@ -82,7 +82,7 @@ std::string explain_memory(const sim::Scenario& scenario, const sim::Prediction&
 
 std::string_view in_words(sim::Activity activity) {
   if (activity == sim::Activity::tensor) return "inside tensor groups";
-  if (activity == sim::Activity::context) return "passing keys and values round context groups";
+  if (activity == sim::Activity::context) return "passing attention's operands within context groups";
   if (activity == sim::Activity::expert) return "sending tokens to their experts and back";
   if (activity == sim::Activity::pipeline) return "between pipeline stages";
   if (activity == sim::Activity::offload) return "copying to and from the host";

@@ -28,6 +28,16 @@ std::vector<Kernel> ring_attention(const FlashAttention& kernel, int passes, Byt
   return kernels;
 }
 
+/// Runs `kernel` on whole sequences and a share of the heads, between all-to-alls of its operands and of its results.
+std::vector<Kernel> ulysses_attention(FlashAttention kernel, Bytes operands, Bytes results) {
+  kernel.shape.heads /= kernel.context_ranks;
+  kernel.traffic = kernel.traffic * kernel.context_ranks;
+  kernel.context_ranks = 1;
+  // Each side of the kernel is copied into the order of its receivers.
+  return {Elementwise{operands * 2}, CollectiveCall{Axis::context, Operation::all_to_all, operands}, kernel,
+          CollectiveCall{Axis::context, Operation::all_to_all, results}, Elementwise{results * 2}};
+}
+
 Activation flash_attention(GraphBuilder& builder, const std::vector<Activation>& projections,
                            const AttentionShape& shape) {
   const Workload& workload = builder.workload();
@@ -52,11 +62,16 @@ Activation flash_attention(GraphBuilder& builder, const std::vector<Activation>&
   FlashAttention backward = forward;
   backward.traffic = (traffic * 2).scaled(1.0 / ranks);
   backward.is_backward = true;
-  const Bytes block =
-      traffic - output.size - size_of(workload.compute) * elements_of_heads(builder, shape, shape.head_size);
-  op.forward = ring_attention(forward, ranks - 1, block, output.size);
-  // The gradients of the keys and values travel round the ring with them, and take one more hop back to their owner.
-  op.backward = ring_attention(backward, ranks, block * 2, output.size + block);
+  if (ranks > 1 && workload.context_exchange == ContextExchange::all_to_all) {
+    op.forward = ulysses_attention(forward, traffic - output.size, output.size);
+    op.backward = ulysses_attention(backward, output.size, traffic - output.size);
+  } else {
+    const Bytes block =
+        traffic - output.size - size_of(workload.compute) * elements_of_heads(builder, shape, shape.head_size);
+    op.forward = ring_attention(forward, ranks - 1, block, output.size);
+    // The gradients of the keys and values travel round the ring with them, and take one more hop back to their owner.
+    op.backward = ring_attention(backward, ranks, block * 2, output.size + block);
+  }
   builder.add(std::move(op));
   return output;
 }

@@ -4,6 +4,7 @@
 //
 // Context parallelism is ring attention (Liu, Zaharia and Abbeel, arXiv 2310.01889): each of c ranks has 1/c of the
 // queries, and passes keys and values on while it works on those at hand. Causal work is taken to be evenly shared.
+// Under Ulysses (Jacobs and others, arXiv 2309.14509), all-to-alls give each rank whole sequences for 1/c of the heads.
 #pragma once
 
 #include "models/graph_builder.hpp"

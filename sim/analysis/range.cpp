@@ -59,6 +59,7 @@ void add_parallelism(const Scenario& scenario, Traits& traits) {
   }
   traits.add_if(parallel.mesh.size(models::Axis::tensor) > 1, "tensor parallelism");
   traits.add_if(parallel.mesh.size(models::Axis::context) > 1, "context parallelism");
+  traits.add_if(scenario.training.workload.context_exchange == models::ContextExchange::all_to_all, "Ulysses");
   traits.add_if(parallel.mesh.separates_experts(), "expert parallelism");
   traits.add_if(parallel.stages() > 1, "a pipeline");
   traits.add_if(parallel.stages() > 1 && parallel.pipeline.schedule.name != Pipeline().schedule.name,

@@ -42,6 +42,9 @@ struct ParallelKeys : KeyGroup {
   Key<int> tensor{this, "tensor", integers(1, max_degree), 1, "The [tensor-parallel](parallelism.md) degree."};
   Key<int> pipeline{this, "pipeline", integers(1, max_degree), 1, "The pipeline's stages."};
   Key<int> context{this, "context", integers(1, max_degree), 1, "The context-parallel degree."};
+  Key<models::ContextExchange> context_exchange{
+      this, "context_exchange", one_of(models::context_exchanges), "ring",
+      "Under context parallelism, `ring` is ring attention, and `all-to-all` is Ulysses."};
   Key<int> expert{this, "expert", integers(1, max_degree), 1,
                   "The [expert-parallel](experts.md) degree. It takes no more GPUs."};
   Key<int> expert_tensor{this, "expert_tensor", integers(1, max_degree), Depends{"1; `tensor` if `expert` is 1"},

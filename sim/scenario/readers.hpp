@@ -11,6 +11,7 @@ struct ParallelReading {
   Parallelism parallel;
   models::TensorParallel tensor_parallel;
   Value framework_preset;
+  models::ContextExchange context_exchange = models::ContextExchange::ring;
   /// Only the dispatch is set.
   models::ExpertWork experts;
 };

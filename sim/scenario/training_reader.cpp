@@ -222,6 +222,7 @@ Training read_training(Section& scenario, const Software& software, const models
       read_accumulation(section, workload.samples * parallelism.parallel.mesh.size(models::Axis::data));
   read_precision(section, cluster, parallelism.parallel, training);
   read_fine_tuning(section, model, parallelism.parallel, workload);
+  workload.context_exchange = parallelism.context_exchange;
   workload.experts = parallelism.experts;
   read_expert_work(section, model, parallelism.parallel, workload);
   training.optimizer = read_optimizer(section, parallelism.parallel);
