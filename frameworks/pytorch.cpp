@@ -38,7 +38,9 @@ void write_no_sync(SettingsSheet& sheet) {
 }
 
 void write_ddp_calls(SettingsSheet& sheet) {
-  sheet.add("model = DistributedDataParallel(model)");
+  sheet.add("model = DistributedDataParallel(model{})",
+            sheet.parallel.framework.staging == sim::Staging::in_place ? ", gradient_as_bucket_view=True" : "");
+  sheet.express({"parallel.gradient_as_bucket_view"});
   if (sheet.workload.compute != NumberFormat::fp32)
     sheet.add(R"(# Run forward under torch.autocast("cuda", torch.{}).)", torch_dtype(sheet.workload.compute));
   write_no_sync(sheet);

@@ -92,6 +92,9 @@ struct ParallelKeys : KeyGroup {
                                           "ZeRO 1 under `deepspeed` and `ideal`"},
                                   "Which micro-batches reduce their gradients. `shard` reduce-scatters on each, and "
                                   "all-reduces across replicas on the last."};
+  Key<bool> gradient_as_bucket_view{
+      this, "gradient_as_bucket_view", flags(), false,
+      "DDP's option of that name: gradients live in the buckets, and have no second copy."};
   Key<Bytes> bucket_size{this, "bucket_size", byte_sizes(), Depends{"The framework's"},
                          "The size of a gradient bucket."};
   Key<Count> bucket_elements{this, "bucket_elements", counts(1, max_elements), Depends{"The framework's"},

@@ -238,6 +238,11 @@ ParallelReading read_parallelism(Section& scenario, const Software& software, co
   } else {
     if (parallel.framework.sharding == Sharding::parameters) read_fetching(section, parallel, in_node);
     read_buckets(section, parallel);
+    if (parallel.framework.staging == Staging::mirror && parallel.mesh.size(models::data_parallel) > 1 &&
+        section.read(keys.gradient_as_bucket_view)) {
+      parallel.framework.staging = Staging::in_place;
+      parallel.framework.keeps_gradients = true;
+    }
   }
   warn_of_refusals(section, parallel);
   section.warn_of_unread(fmt::format(
