@@ -63,6 +63,8 @@ void write_megatron_update(SettingsSheet& sheet) {
       sheet.add("--optimizer-cpu-offload --use-precision-aware-optimizer");
     sheet.express({"parallel.shard_group", "parallel.offload"});
   }
+  if (parallel.framework.sharding == sim::Sharding::parameters)
+    sheet.add("--use-megatron-fsdp --data-parallel-sharding-strategy optim_grads_params --ckpt-format fsdp_dtensor");
   if (parallel.options.overlap) sheet.add("--overlap-grad-reduce");
   if (parallel.options.overlap_gather) sheet.add("--overlap-param-gather");
   if (!sheet.training.clip_gradients) sheet.add("--clip-grad 0");
