@@ -24,6 +24,7 @@ struct Tensor {
 
   bool is_frozen = false;
   bool is_embedding = false;
+  bool is_in_layer = false;
   /// The tensor holds experts that the Mesh separates, so that it has data-parallel groups of its own.
   bool is_separate_expert = false;
   /// The bytes per element, if the tensor keeps a format of its own whatever the framework does.

@@ -13,6 +13,7 @@ TensorId GraphBuilder::tensor(const Module& module, std::string_view name, const
   const auto declare = [&](const std::string& owner, bool is_new) {
     Tensor& added = graph_.tensors.emplace_back(
         Tensor{name.empty() ? owner : owner + '.' + std::string(name), shape, module.registration});
+    added.is_in_layer = graph_.blocks.back().is_layer;
     added.is_frozen = fine_tuning.freezes_any() && !fine_tuning.trains(added.name, is_new);
     if (workload_.fp32_embeddings && shape.size() == 2 && !graph_.blocks.back().is_layer) added.slots_per_element = 2;
     if (added.is_frozen && fine_tuning.lora) {

@@ -156,6 +156,8 @@ struct OptimizerKeys : KeyGroup {
                                   "The size of each for an embedding table."};
   Key<double> passes{this, "passes", numbers(0, 1000), from_preset,
                      "The parameter-sized reads and writes of an update."};
+  Key<int> newton_schulz_steps{this, "newton_schulz_steps", integers(0, 100), from_preset,
+                               "The iterations that orthogonalize each of the layers' matrices, as in Muon."};
   Key<int> temporaries{this, "temporaries", integers(0, 16), from_preset,
                        "The parameter-sized buffers that live during an update."};
 };

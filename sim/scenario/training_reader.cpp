@@ -65,6 +65,7 @@ Optimizer read_optimizer(Section& owner, const Parallelism& parallel) {
   }
   optimizer.passes = section.read(keys.passes);
   optimizer.temporaries = section.read(keys.temporaries, Count{0});
+  optimizer.newton_schulz_steps = section.read_optional(keys.newton_schulz_steps).value_or(0);
   return optimizer;
 }
 

@@ -40,6 +40,8 @@ class StageWriter {
       }
       if (layout == 0 || owned > 0)
         write_update(layouts_[layout], first_chunk().states[layout], owned, length(first_chunk().slice.graph.tensors));
+      for (const auto& [number, chunk] : own_)
+        write_orthogonalization(layouts_[layout], model_.chunks[number].slice.graph);
     }
     for (auto& [number, chunk] : own_) chunk.end_step();
     result.program = std::move(writer_).finish();

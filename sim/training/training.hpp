@@ -20,6 +20,8 @@ struct Optimizer {
   double passes = 0;
   /// The number of parameter-sized buffers that live during the update.
   int temporaries = 0;
+  /// The iterations that orthogonalize the update of each of the layers' matrices.
+  int newton_schulz_steps = 0;
 
   bool updates() const { return passes > 0; }
 };

@@ -34,6 +34,26 @@ void update_on_host(const StageContext& stage, const ModelState& formats, Count 
 
 }  // namespace
 
+void write_orthogonalization(const StageContext& stage, const models::Graph& graph) {
+  const Optimizer& optimizer = stage.training.optimizer;
+  if (optimizer.newton_schulz_steps == 0) return;
+  const NumberFormat format = stage.training.workload.compute;
+  Duration time;
+  for (const models::Tensor& tensor : graph.tensors) {
+    if (!tensor.is_in_layer || tensor.shape.size() < 2 || tensor.is_frozen || !stage.parallel.covers(tensor)) continue;
+    const auto [narrow, wide] = std::minmax(tensor.shape.back(), tensor.shape[tensor.shape.size() - 2]);
+    for (const models::MatmulShape shape :
+         {models::MatmulShape{narrow, wide, narrow}, {narrow, narrow, narrow}, {narrow, narrow, wide}}) {
+      time += stage.times.time(models::Matmul{.shape = shape,
+                                              .format = format,
+                                              .traffic = size_of(format) * tensor.elements() * 2,
+                                              .batches = tensor.elements() / (narrow * wide)});
+    }
+  }
+  stage.writer.compute(Activity::optimizer, optimizer.name,
+                       time.scaled(real(optimizer.newton_schulz_steps) / stage.parallel.shard_ranks()));
+}
+
 void write_update(const StageContext& stage, const ModelState& formats, Count owned, int tensors) {
   const Training& training = stage.training;
   const Optimizer& optimizer = training.optimizer;

@@ -18,4 +18,8 @@ inline constexpr std::string_view clipping_subject = "clipping";
 /// `owned` is the count of parameters that this rank updates, in `tensors` tensors.
 void write_update(const StageContext& stage, const ModelState& formats, Count owned, int tensors);
 
+/// Writes Muon's Newton-Schulz iterations for the matrices of a graph's layers. Each iteration on an m x n matrix, with
+/// m <= n, is 4 m^2 n + 2 m^3 FLOPs in 16 bits. The ranks of a shard group divide the matrices among themselves.
+void write_orthogonalization(const StageContext& stage, const models::Graph& graph);
+
 }  // namespace steptime::sim
