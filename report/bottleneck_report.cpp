@@ -10,6 +10,14 @@
 namespace steptime::report {
 namespace {
 
+/// Whether a search would try fsdp under this framework. One that is never searched may run any of its strategies.
+bool recommends_fsdp(const std::string& framework) {
+  const std::optional<Value> search = sim::framework_catalog().load(framework).member("search");
+  return !search || std::ranges::any_of(search->member("approaches").value().elements(), [](const Value& approach) {
+    return approach.member("strategy").value().text() == "fsdp";
+  });
+}
+
 std::string_view in_words(sim::Category category) {
   constexpr std::array words{
       "the parameters", "the gradients",           "the optimizer's state",     "the activations",
@@ -53,8 +61,7 @@ std::vector<std::string_view> remedies(const sim::Scenario& scenario, const sim:
     offer(!parallel.has_units(), "fewer live_elements and reuse_elements");
   } else {
     offer(category == sim::Category::temporaries, "a fused optimizer");
-    const bool runs_fsdp =
-        sim::framework_catalog().load(parallel.framework.name).member("strategies").value().member("fsdp").has_value();
+    const bool runs_fsdp = recommends_fsdp(parallel.framework.name);
     const bool shards_next = !is_sharded && runs_fsdp && parallel.stages() == 1;
     offer(shards_next, ranks > 1 ? "the strategy fsdp" : "the strategy fsdp on more GPUs");
     offer(!shards_next && parallel.framework.sharding == sim::Sharding::none && ranks > 1, "the strategy zero1");

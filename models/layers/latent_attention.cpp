@@ -9,6 +9,8 @@ namespace steptime::models {
 std::optional<LatentAttention> read_latent_attention(FamilyConfig& source) {
   if (!source.flag("latent_attention")) return std::nullopt;
   const Count heads = source.size("heads", 100'000);
+  // Every head has keys and values of its own, whatever the config says of them.
+  source.find("key_value_heads");
   const Count rotary_size = source.size("rotary_head_size");
   return LatentAttention{.shape = {.heads = heads,
                                    .key_value_heads = heads,

@@ -56,8 +56,8 @@ TEST_CASE("treat_as keeps the experts where it can, and says what it loses", "[o
 
 TEST_CASE("An unknown family's hint names the family that reads most of its config", "[omissions]") {
   for (const auto& [config, family] : std::map<std::string, std::string>{
-           {R"({"model_type": "deepseek_v3", "n_routed_experts": 256, "first_k_dense_replace": 3})", "glm4_moe"},
-           {R"({"model_type": "qwen3_vl_text", "head_dim": 128})", "qwen3"},
+           {R"({"model_type": "unheard_of", "n_routed_experts": 256, "kv_lora_rank": 64})", "deepseek_v3"},
+           {R"({"model_type": "qwen3_unheard_of", "head_dim": 128})", "qwen3"},
            {R"({"model_type": "unheard_of", "hidden_size": 4096})", "llama"}})
     CHECK_THAT(command({"model", "-"}, config).errors, contains(R"("treat_as": ")" + family + '"'));
 }
