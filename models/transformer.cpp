@@ -40,9 +40,9 @@ class TransformerBuilder {
   Count outer_width() const { return model_.embedding_size.value_or(model_.hidden_size); }
 
   Count rotary_size() const {
-    const Mixer& mixer = model_.layers.front().mixer;
-    if (const auto* latent = std::get_if<LatentAttention>(&mixer)) return latent->rotary_size;
-    return std::get<SelfAttention>(mixer).rotary ? model_.attention().head_size : 0;
+    if (const auto* latent = model_.find<LatentAttention>()) return latent->rotary_size;
+    const auto* attention = model_.find<SelfAttention>();
+    return attention != nullptr && attention->rotary ? attention->shape.head_size : 0;
   }
 
   TensorId table(std::string_view role, Count rows) {
@@ -138,17 +138,21 @@ class TransformerBuilder {
     }
     if (head.vocabulary) predict_tokens(hidden);
     if (head.classifier.empty()) return;
+    if (head.transforms) features = transform(features);
     const Module classifier = parts_.last_module(head.classifier);
     cross_entropy(builder_, parts_.linear(features, classifier, width, head.labels, head.classifier_bias),
                   {features.elements / width, width, head.labels});
   }
 
+  Activation transform(const Activation& input) {
+    if (!model_.has("head_transform")) return input;
+    const Activation hidden =
+        parts_.linear(input, parts_.module("head_transform"), outer_width(), outer_width(), model_.head.transform_bias);
+    return parts_.norm_if_present(nonlinearity(builder_, hidden, model_.nonlinearity), "head_norm");
+  }
+
   void predict_tokens(Activation hidden) {
-    const Count width = outer_width();
-    if (model_.has("head_transform")) {
-      hidden = parts_.linear(hidden, parts_.module("head_transform"), width, width, true);
-      hidden = parts_.norm_if_present(nonlinearity(builder_, hidden, model_.nonlinearity), "head_norm");
-    }
+    hidden = transform(hidden);
     const bool is_tied = model_.tied_embeddings && !trains_copy_of("token_embedding") && !trains_copy_of("head_output");
     Weights& weights = head_weights_ = {is_tied ? token_table_ : token_matrix("head_output", true)};
     if (model_.has("head_bias")) {
@@ -190,18 +194,32 @@ bool Transformer::has(std::string_view role) const {
   return std::ranges::find(modules, role, &ModuleNames::value_type::first) != modules.end();
 }
 
+AttentionShape Transformer::attention() const {
+  if (const auto* plain = find<SelfAttention>()) return plain->shape;
+  if (const auto* latent = find<LatentAttention>()) return latent->shape;
+  const auto* scan = find<LinearAttention>();
+  return scan != nullptr ? AttentionShape{.heads = scan->value_heads, .key_value_heads = scan->key_heads}
+                         : AttentionShape();
+}
+
 Graph build_graph(const Transformer& transformer, const Workload& workload, const Mesh& mesh) {
   return TransformerBuilder(transformer, workload, mesh).build();
 }
 
 std::string describe(const Transformer& transformer) {
-  const AttentionShape& attention = transformer.attention();
+  const AttentionShape attention = transformer.attention();
+  const auto* mlp = transformer.find<DenseMlp>();
+  const Count scans = std::ranges::count_if(
+      transformer.layers, [](const Layer& layer) { return layer.find<LinearAttention>() != nullptr; });
   const Experts* experts = transformer.experts();
   return fmt::format(
-      "{}, hidden {}, {}{}, feed-forward {}{}, {}", counted(length(transformer.layers), "layer"),
-      transformer.hidden_size, counted(attention.heads, "head"),
+      "{}{}, hidden {}, {}{}, feed-forward {}{}, {}", counted(length(transformer.layers), "layer"),
+      scans > 0 ? fmt::format(" ({} with linear attention)", scans) : "", transformer.hidden_size,
+      counted(attention.heads, "head"),
       attention.key_value_heads == attention.heads ? "" : fmt::format(" ({} key-value)", attention.key_value_heads),
-      std::visit([](const auto& kind) { return kind.width; }, transformer.layers.back().feed_forward),
+      experts != nullptr ? experts->width
+      : mlp != nullptr   ? mlp->width
+                         : 0,
       experts == nullptr ? ""
                          : fmt::format(" x {} of {} experts", experts->routing.per_token, experts->routing.experts),
       transformer.reads_images() ? fmt::format("patches of {} pixels", transformer.patch_size)

@@ -5,6 +5,7 @@
 // tests compare with these.
 #pragma once
 
+#include <algorithm>
 #include <string>
 #include <utility>
 #include <vector>
@@ -26,6 +27,9 @@ struct Head {
   bool vocabulary = false;
   /// The head has a dense layer on the first token, as BERT's pooler is.
   bool pooler = false;
+  /// The family's dense layer and norm come before the classifier too, and not only before the vocabulary.
+  bool transforms = false;
+  bool transform_bias = true;
   /// The name of a linear layer with `labels` outputs. It is empty if the head has no classifier.
   std::string classifier;
   bool classifier_bias = false;
@@ -67,12 +71,15 @@ struct Transformer {
   Head head;
 
   bool has(std::string_view role) const;
-  /// The shape of the first layer's attention. Every layer has the same heads.
-  const AttentionShape& attention() const {
-    return std::visit([](const auto& kind) -> const AttentionShape& { return kind.shape; }, layers.front().mixer);
+  /// Returns the first branch of this kind in any layer, or null.
+  template <class Kind>
+  const Kind* find() const {
+    const auto layer = std::ranges::find_if(layers, [](const Layer& each) { return each.find<Kind>() != nullptr; });
+    return layer != layers.end() ? layer->template find<Kind>() : nullptr;
   }
-  /// The last layer's experts, or null for a dense model.
-  const Experts* experts() const { return std::get_if<Experts>(&layers.back().feed_forward); }
+  /// The shape of the first attention in any layer. If there is none, it has the heads of the first scan.
+  AttentionShape attention() const;
+  const Experts* experts() const { return find<Experts>(); }
   bool reads_images() const { return patch_size > 0; }
   /// An image has one token per patch, plus the class token.
   Count tokens_of_image(Count side) const { return (side / patch_size) * (side / patch_size) + 1; }

@@ -27,6 +27,8 @@ Head read_head(FamilyConfig& source) {
   Head head{.base = entry.member("base").value_or(source.family("base")).text(),
             .vocabulary = flag_of(entry, "vocabulary"),
             .pooler = flag_of(entry, "pooler"),
+            .transforms = flag_of(entry, "transforms"),
+            .transform_bias = !source.find("head_transform_bias") || source.flag("head_transform_bias"),
             .classifier = text_or_empty(entry, "classifier"),
             .classifier_bias = flag_of(entry, "bias")};
   if (!head.classifier.empty()) {
@@ -53,6 +55,8 @@ void refuse_unmodelled(FamilyConfig& source) {
 
 Transformer read_transformer(FamilyConfig& source) {
   Transformer model;
+  if (const std::optional<Value> width = source.find("per_layer_input_size"); width && width->json() != 0)
+    width->fail("embeddings for each layer are not modelled");
   model.hidden_size = source.size("hidden_size");
   if (const Count width = source.size_or("embedding_size", model.hidden_size); width != model.hidden_size)
     model.embedding_size = width;

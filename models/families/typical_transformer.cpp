@@ -24,10 +24,10 @@ Transformer typical_transformer(Transformer family, Count parameters) {
   const Count intermediate = widest - widest % (head_size / 2);
 
   Layer layer = family.layers.front();
-  AttentionShape& attention = std::get<SelfAttention>(layer.mixer).shape;
+  AttentionShape& attention = std::get<SelfAttention>(layer.mixer.value()).shape;
   attention.heads = attention.key_value_heads = heads;
   attention.head_size = head_size;
-  std::get<DenseMlp>(layer.feed_forward).width = intermediate;
+  std::get<DenseMlp>(layer.feed_forward.value()).width = intermediate;
   family.layers.assign(layers, layer);
   family.hidden_size = hidden;
   family.vocabulary = vocabulary;

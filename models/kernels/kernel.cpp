@@ -1,6 +1,7 @@
 #include "models/kernels/kernel.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 #include <fmt/format.h>
 
@@ -45,8 +46,16 @@ std::string to_text(const MatmulShape& shape) {
 
 double AttentionShape::visible_pairs(Count sequence_length) const {
   const double tokens = real(sequence_length);
-  if (!causal) return tokens * tokens;
   const double seen = window > 0 ? std::min(real(window), tokens) : tokens;
+  if (is_chunked) {
+    const double rest = std::fmod(tokens, seen);
+    return ((tokens - rest) * seen + rest * rest) / (causal ? 2 : 1);
+  }
+  if (!causal) {
+    // The window has half of its tokens on each side.
+    const double reach = window > 0 ? std::min(real(window) / 2, tokens) : tokens;
+    return 2 * tokens * reach - reach * reach;
+  }
   return tokens * seen - seen * seen / 2;
 }
 

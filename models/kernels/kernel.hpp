@@ -75,6 +75,8 @@ struct AttentionShape {
   bool causal = true;
   /// The sliding window in tokens, or zero for none.
   Count window = 0;
+  /// The window does not slide: the sequence is cut into chunks of that size, and a token sees only its own.
+  bool is_chunked = false;
   bool dropout = false;
   /// Eager softmax runs in fp32, even without autocast.
   bool fp32_softmax = false;

@@ -13,9 +13,14 @@ class ExpertsBuilder {
   ExpertsBuilder(TransformerParts& parts, const Experts& experts)
       : parts_(parts), model_(parts.model), builder_(parts.builder), experts_(experts) {}
 
-  Activation build(const Activation& input) { return with_shared_expert(input, routed_experts(input)); }
+  Activation build(const Activation& input) {
+    return with_shared_expert(input,
+                              parts_.norm_if_present(routed_experts(parts_.norm_if_present(input, "routed_input_norm")),
+                                                     "routed_output_norm"));
+  }
 
  private:
+  bool is_gated() const { return model_.has("experts_gate_up"); }
   Count own_experts() const { return experts_.routing.experts / builder_.mesh().size(Axis::expert); }
 
   Weights expert_weights(std::string_view role, Count inputs, Count outputs) {
@@ -25,8 +30,9 @@ class ExpertsBuilder {
       builder_.graph().tensors[id].is_separate_expert = builder_.mesh().separates_experts();
       return id;
     };
-    if (!experts_.bias) return {declare({own_experts(), outputs, inputs})};
-    const TensorId matrix = declare({own_experts(), inputs, outputs});
+    const TensorId matrix =
+        experts_.is_transposed ? declare({own_experts(), inputs, outputs}) : declare({own_experts(), outputs, inputs});
+    if (!experts_.bias) return {matrix};
     module.name += "_bias";
     return {matrix, declare({own_experts(), outputs})};
   }
@@ -35,7 +41,7 @@ class ExpertsBuilder {
                    Count experts) {
     // PEFT's all-linear covers routers and experts only where their weights are stored as a linear layer's are.
     if (const std::optional<Lora>& lora = builder_.workload().fine_tuning.lora;
-        !lora || (experts_.bias && lora->targets.empty()))
+        !lora || (experts_.is_transposed && lora->targets.empty()))
       return output;
     // PEFT gives the joined gate and up projections twice the LoRA rank, one share for each.
     return parts_.adapt(input, output, parts_.module(role), shape.inner, shape.columns, experts,
@@ -51,31 +57,40 @@ class ExpertsBuilder {
     // These are a softmax or a sigmoid, the top k, and the scaling of the chosen scores.
     const Kernel kernel =
         Elementwise{size_of(NumberFormat::fp32) * logits.elements * 4, builder_.workload().fused() ? 2 : 6};
-    builder_.add({.inputs = {logits.id},
-                  .outputs = {scores.id},
-                  .saved = {scores.id},
-                  .forward = {kernel},
-                  .backward = {kernel}});
+    Operator op{
+        .inputs = {logits.id}, .outputs = {scores.id}, .saved = {scores.id}, .forward = {kernel}, .backward = {kernel}};
+    for (const auto& [role, size] :
+         {std::pair{"router_input_scales", shape.inner}, {"router_output_scales", shape.columns}}) {
+      if (model_.has(role)) op.parameters.push_back(builder_.tensor(parts_.module(role), "", {size}));
+    }
+    builder_.add(std::move(op));
     return scores;
   }
 
   Activation with_shared_expert(const Activation& input, const Activation& routed) {
     if (experts_.shared_width == 0) return routed;
     const Count width = parts_.share_of(experts_.shared_width);
-    const std::vector<Activation> both =
-        parts_.project_up(input, {{"shared_gate", width}, {"shared_up", width}}, false);
+    Activation wide;
+    if (model_.has("shared_gate")) {
+      const std::vector<Activation> both =
+          parts_.project_up(input, {{"shared_gate", width}, {"shared_up", width}}, false);
+      wide = gated(builder_, both.front(), both.back(), model_.nonlinearity);
+    } else {
+      wide =
+          nonlinearity(builder_, parts_.project_up(input, {{"shared_up", width}}, false).front(), model_.nonlinearity);
+    }
     Activation shared =
-        parts_.linear(gated(builder_, both.front(), both.back(), model_.nonlinearity), parts_.module("shared_down"),
-                      width, model_.hidden_size, false, ParallelMode::row);
+        parts_.linear(wide, parts_.module("shared_down"), width, model_.hidden_size, false, ParallelMode::row);
+    shared = parts_.norm_if_present(shared, "shared_output_norm");
     if (model_.has("shared_weight"))
       shared = gated(builder_, parts_.linear(input, parts_.module("shared_weight"), model_.hidden_size, 1, false),
                      shared, Nonlinearity::one_kernel);
     return sum(builder_, routed, shared);
   }
 
-  Activation activate(const Activation& both) {
+  Activation activate(const Activation& wide) {
     const GraphBuilder::Scope scope(builder_, Submodule::moe_act);
-    return parts_.gated_halves(both);
+    return is_gated() ? parts_.gated_halves(wide) : nonlinearity(builder_, wide, model_.nonlinearity);
   }
 
   Activation routed_experts(const Activation& own_tokens) {
@@ -92,7 +107,8 @@ class ExpertsBuilder {
                                                own_experts(), dispatcher.useful_rows());
       return adapt(source, output, role, shape, own_experts());
     };
-    const Activation wide = activate(of_experts(dispatcher.dispatch(), "experts_gate_up", hidden, 2 * width));
+    const Activation wide = activate(of_experts(dispatcher.dispatch(), is_gated() ? "experts_gate_up" : "experts_up",
+                                                hidden, is_gated() ? 2 * width : width));
     const Activation output = dispatcher.combine(of_experts(wide, "experts_down", width, hidden), scores);
     return is_in_region ? close_region(builder_, output) : output;
   }
@@ -120,7 +136,8 @@ std::optional<Experts> read_experts(FamilyConfig& source, Count width) {
   return Experts{.routing = routing,
                  .width = width,
                  .shared_width = source.count_or("shared_expert_size", width * source.count_or("shared_experts", 0)),
-                 .bias = source.flag("expert_bias")};
+                 .bias = source.flag("expert_bias"),
+                 .is_transposed = source.flag("expert_bias") || source.flag("transposed_experts")};
 }
 
 Activation add_branch(TransformerParts& parts, const Experts& experts, const Activation& input) {

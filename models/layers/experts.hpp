@@ -17,8 +17,10 @@ struct Experts {
   Count width = 1;
   /// The width of the shared expert, which every token visits, or zero for none.
   Count shared_width = 0;
-  /// The router and the experts have biases, and the experts' weights are then stored as (inputs, outputs).
+  /// The router and the experts have biases.
   bool bias = false;
+  /// The experts' weights are stored as (inputs, outputs).
+  bool is_transposed = false;
 };
 
 /// Returns nothing for a dense model.

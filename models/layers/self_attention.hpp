@@ -17,6 +17,10 @@ struct SelfAttention {
   bool output_bias = false;
   /// Queries and keys are normalised over all their heads together.
   bool norms_across_heads = false;
+  /// The queries' projection also makes a gate for the attention's result.
+  bool is_gated = false;
+  /// The values come from the keys' projection, and have none of their own.
+  bool reuses_keys = false;
 };
 
 /// Reads the attention of each of `layers` layers, which differ in whether they have the sliding window.

@@ -16,7 +16,7 @@ Module TransformerParts::module(std::string_view role) const {
       .name = fmt::format(fmt::runtime(found->second), fmt::arg("base", model.head.base), fmt::arg("layer", layer)),
       .registration = in_layer(*found) ? std::array{layers_position, layer, position} : std::array<Count, 3>{position},
       .is_new = false,
-      .is_linear = role != "router" && role != "head_output" && !role.starts_with("experts")};
+      .is_linear = role != "router" && role != "convolution" && role != "head_output" && !role.starts_with("experts")};
 }
 
 Weights TransformerParts::weights(const Module& owner, Count inputs, Count outputs, bool bias) {

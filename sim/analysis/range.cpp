@@ -32,8 +32,8 @@ void add_model(const Scenario& scenario, Traits& traits) {
     traits.add(transformer->experts() != nullptr ? "a mixture of experts"
                : transformer->reads_images()     ? "a vision transformer"
                                                  : "a dense transformer");
-    traits.add_if(std::holds_alternative<models::LatentAttention>(transformer->layers.front().mixer),
-                  "latent attention");
+    traits.add_if(transformer->find<models::LatentAttention>() != nullptr, "latent attention");
+    traits.add_if(transformer->find<models::LinearAttention>() != nullptr, "linear attention");
     traits.add_if(workload.multi_token_layers > 0, "multi-token prediction");
     traits.add(fmt::format("{} attention", models::attentions.name(workload.attention)));
   } else {

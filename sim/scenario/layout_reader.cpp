@@ -40,10 +40,14 @@ void check_split(Section& section, const models::Model& model, const Parallelism
   const auto* transformer = model.transformer();
   if (parallel.mesh.size(models::Axis::context) > 1 && !model.reads_sequences())
     section.require(keys.context).fail("only a language model has a sequence to split");
+  if (parallel.mesh.size(models::Axis::context) > 1 && transformer->find<models::LinearAttention>() != nullptr)
+    section.require(keys.context).fail("is not modelled for gated-delta and Mamba-2 layers");
   if (parallel.mesh.size(models::Axis::tensor) == 1) return;
   const Value tensor = section.require(keys.tensor);
   if (transformer == nullptr) tensor.fail("only a transformer's layers can be split");
   read_divisor(tensor, static_cast<int>(transformer->attention().heads), "attention heads");
+  if (const auto* scan = transformer->find<models::LinearAttention>())
+    read_divisor(tensor, static_cast<int>(scan->key_heads), "key heads of the linear attention");
   if (const Count heads = transformer->attention().key_value_heads;
       heads % parallel.mesh.size(models::Axis::tensor) != 0 && parallel.mesh.size(models::Axis::tensor) % heads != 0)
     tensor.fail(fmt::format("{} is neither a divisor nor a multiple of the {} key-value heads",

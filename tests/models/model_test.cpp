@@ -130,8 +130,9 @@ TEST_CASE("Each layer has its own window and its own kind of feed-forward networ
   const Model gemma = model_of({{"model_type", "gemma2"}, {"num_hidden_layers", 3}, {"sliding_window", 7}});
   const Model glm = model_of({{"model_type", "glm4_moe"}, {"num_hidden_layers", 3}, {"first_k_dense_replace", 2}});
   for (int layer = 0; layer < 3; ++layer) {
-    CHECK(std::get<SelfAttention>(gemma.transformer()->layers[layer].mixer).shape.window == (layer == 1 ? 0 : 7));
-    CHECK(std::holds_alternative<Experts>(glm.transformer()->layers[layer].feed_forward) == (layer == 2));
+    CHECK(std::get<SelfAttention>(gemma.transformer()->layers[layer].mixer.value()).shape.window ==
+          (layer == 1 ? 0 : 7));
+    CHECK(std::holds_alternative<Experts>(glm.transformer()->layers[layer].feed_forward.value()) == (layer == 2));
   }
 }
 
