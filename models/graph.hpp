@@ -81,8 +81,11 @@ struct Block {
   /// The block is one of the repeated layers, which frameworks wrap and recompute. The embedding and the head are not.
   bool is_layer = false;
   std::vector<Operator> operators;
-  /// The block is a layer that predicts a further token. A pipeline keeps it with the head.
-  bool follows_head = false;
+  /// The block is part of a vision tower, or predicts a further token. A pipeline keeps it with the embedding or the
+  /// head, and does not count it among the layers that it divides.
+  bool is_extra = false;
+
+  bool is_main_layer() const { return is_layer && !is_extra; }
 };
 
 struct Graph {

@@ -21,7 +21,7 @@ struct Model {
   std::string treated_as;
   /// What the model's config has that `architecture` leaves out.
   std::vector<std::string> not_modelled;
-  /// The model is the language model inside a multimodal one.
+  /// The model is the language model inside a multimodal one whose tower is not modelled.
   bool is_nested = false;
 
   /// Builds the graph of one rank's share of the model.

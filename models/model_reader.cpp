@@ -161,7 +161,8 @@ Model read_model(Section& scenario) {
   Model model{named(!name.empty() ? name : family ? family->spelling() : "model"), std::move(architecture)};
   if (treat_as) model.treated_as = family_catalog().name_of(*treat_as);
   model.not_modelled = std::move(not_modelled);
-  model.is_nested = section.peek("text_config") && !section.peek("text_config")->is_null();
+  const bool has_tower = model.transformer() != nullptr && model.transformer()->tower;
+  model.is_nested = !has_tower && section.peek("text_config") && !section.peek("text_config")->is_null();
   check_unread_keys(section, own_keys, !name.empty());
   return model;
 }

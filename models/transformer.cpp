@@ -7,6 +7,7 @@
 #include "core/unit_text.hpp"
 #include "models/layers/transformer_parts.hpp"
 #include "models/operators/loss.hpp"
+#include "models/vision_tower.hpp"
 
 namespace steptime::models {
 namespace {
@@ -20,8 +21,16 @@ class TransformerBuilder {
   }
 
   Graph build() {
+    const bool has_images = model_.tower && builder_.workload().images_per_sample > 0;
+    std::vector<Activation> image_tokens =
+        has_images ? add_vision_tower(builder_, *model_.tower) : std::vector<Activation>();
     builder_.begin_block("embedding", false);
+    if (model_.tower && !has_images) add_idle_tower(builder_, *model_.tower);
     Activation hidden = model_.reads_images() ? embed_patches() : embed_tokens();
+    if (has_images) {
+      image_tokens.insert(image_tokens.begin(), hidden);
+      hidden = join(builder_, image_tokens, hidden.elements);
+    }
     hidden = dropout(builder_, parts_.norm_if_present(hidden, "embedding_norm"), model_.embedding_dropout);
     for (parts_.layer = 0; parts_.layer < std::ssize(model_.layers); ++parts_.layer) {
       builder_.begin_block(fmt::format("layer {}", parts_.layer), true);
@@ -105,7 +114,7 @@ class TransformerBuilder {
   /// through the shared head. Source: Megatron-Core 0.21.0, transformer/multi_token_prediction.py.
   Activation multi_token_layer(const Activation& hidden) {
     builder_.begin_block(fmt::format("layer {}", parts_.layer), true);
-    builder_.graph().blocks.back().follows_head = true;
+    builder_.graph().blocks.back().is_extra = true;
     const Count width = model_.hidden_size;
     const auto own = [&](std::string_view name) {
       return parts_.last_module(fmt::format("{}layers.{}.{}", model_.head.base, parts_.layer, name));
@@ -222,8 +231,12 @@ std::string describe(const Transformer& transformer) {
                          : 0,
       experts == nullptr ? ""
                          : fmt::format(" x {} of {} experts", experts->routing.per_token, experts->routing.experts),
-      transformer.reads_images() ? fmt::format("patches of {} pixels", transformer.patch_size)
-                                 : fmt::format("vocabulary {}", transformer.vocabulary));
+      transformer.reads_images()
+          ? fmt::format("patches of {} pixels", transformer.patch_size)
+          : fmt::format("vocabulary {}{}", transformer.vocabulary,
+                        transformer.tower ? fmt::format("; a vision tower of {}",
+                                                        counted(length(transformer.tower->encoder.layers), "layer"))
+                                          : ""));
 }
 
 }  // namespace steptime::models

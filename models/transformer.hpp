@@ -6,6 +6,7 @@
 #pragma once
 
 #include <algorithm>
+#include <memory>
 #include <string>
 #include <utility>
 #include <vector>
@@ -35,6 +36,8 @@ struct Head {
   bool classifier_bias = false;
   Count labels = 2;
 };
+
+struct VisionTower;
 
 struct Transformer {
   std::vector<Layer> layers;
@@ -69,6 +72,8 @@ struct Transformer {
 
   ModuleNames modules;
   Head head;
+  /// This is null unless the model reads images besides its tokens.
+  std::shared_ptr<const VisionTower> tower;
 
   bool has(std::string_view role) const;
   /// Returns the first branch of this kind in any layer, or null.

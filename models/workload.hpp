@@ -58,6 +58,8 @@ struct Workload {
   Count samples = 1;
   Count sequence_length = 1;
   Count image_size = 224;
+  /// The images that a vision tower reads for each sample.
+  Count images_per_sample = 0;
   NumberFormat compute = NumberFormat::bf16;
   /// The weights' format as operators see it. Where it differs from `compute`, operators cast as torch.autocast does.
   NumberFormat weights = NumberFormat::bf16;

@@ -95,6 +95,9 @@ std::string describe_training(const sim::Scenario& scenario, const sim::Predicti
   if (training.accumulation > 1)
     parts.push_back(fmt::format("gradient sync {}", sim::gradient_syncs.name(scenario.parallel.options.gradient_sync)));
   if (training.counts_tokens) parts.push_back(fmt::format("sequence {}", grouped_count(workload.sequence_length)));
+  if (workload.images_per_sample > 0)
+    parts.push_back(
+        fmt::format("{} of {} pixels per sample", counted(workload.images_per_sample, "image"), workload.image_size));
   parts.push_back(fmt::format("{} with {} master weights, reduced in {}",
                               number_formats.name(workload.block_matmul_format), number_formats.name(training.master),
                               number_formats.name(training.reduce)));

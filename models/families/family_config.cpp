@@ -39,8 +39,11 @@ Section load_family(Section& config, std::string_view name) {
 
 Catalog family_catalog() { return {model_presets(), "families", "model family"}; }
 
-FamilyConfig::FamilyConfig(Section& config, std::string_view family_name)
-    : config_(config), family_(load_family(config, family_name)), settings_(family_.section("settings")) {}
+FamilyConfig::FamilyConfig(Section& config, std::string_view family_name, Section* outer)
+    : config_(config),
+      outer_(outer),
+      family_(load_family(config, family_name)),
+      settings_(family_.section("settings")) {}
 
 std::optional<Value> FamilyConfig::find(std::string_view setting) {
   std::optional<Value> value = settings_.peek(setting);
@@ -105,6 +108,10 @@ ModuleNames FamilyConfig::modules() {
 
 std::optional<Value> FamilyConfig::look_up(const Value& rule) {
   const std::string key = rule.member("key").value().text();
+  if (rule.member("outer") && outer_ != nullptr) {
+    const std::optional<Value> value = outer_->find(key);
+    return value ? value : rule.member("default");
+  }
   const std::optional<Value> alias = rule.member("alias");
   if (alias && config_.peek(alias->text()) && (config_.stated(alias->text()) || !config_.stated(key))) {
     config_.find(key);

@@ -16,7 +16,8 @@ inline constexpr Count max_dimension = 10'000'000;
 std::span<const PresetFile> model_presets();
 class FamilyConfig {
  public:
-  FamilyConfig(Section& config, std::string_view family_name);
+  /// `outer` is the config around a vision tower's, which holds the keys of settings that are marked "outer".
+  FamilyConfig(Section& config, std::string_view family_name, Section* outer = nullptr);
 
   Section& config() { return config_; }
   Value family(std::string_view key) { return family_.require(key); }
@@ -41,6 +42,7 @@ class FamilyConfig {
   std::optional<Value> look_up(const Value& rule);
 
   Section& config_;
+  Section* outer_;
   Section family_;
   Section settings_;
 };

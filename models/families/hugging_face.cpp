@@ -7,7 +7,7 @@
 #include <fmt/ranges.h>
 #include <nlohmann/json.hpp>
 
-#include "models/families/family_config.hpp"
+#include "models/families/vision_tower_reader.hpp"
 
 namespace steptime::models {
 namespace {
@@ -201,10 +201,51 @@ void list_other_parts(Section& config, std::vector<std::string>& not_modelled) {
   }
 }
 
+bool is_vision_language(std::string_view family) {
+  const Catalog families = family_catalog();
+  return families.find(family) &&
+         families.load_lineage(family).back().member("builder").value().text() == "vision-language";
+}
+
+Transformer read_vision_language(Section& config, const std::string& family, std::vector<std::string>& not_modelled) {
+  Section vision = config.section("vision_config");
+  vision.keep_nulls();
+  FamilyConfig tower(vision, family, &config);
+  refuse_unmodelled(tower);
+  // Older configs have the language model's keys beside the tower's config, and not in one of their own.
+  const std::optional<Value> nested = config.peek("text_config");
+  const bool is_flat = tower.flag("may_be_flat") && (!nested || nested->is_null());
+  Section text = config.section("text_config");
+  text.keep_nulls();
+  const std::optional<Value> own_type = is_flat ? std::nullopt : text.find("model_type");
+  const bool is_known =
+      own_type && family_catalog().find(own_type->spelling()) && !is_vision_language(own_type->spelling());
+  if (own_type && !is_known && tower.flag("takes_any_language_model")) find_family(text, std::nullopt);
+  FamilyConfig language(is_flat ? config : text,
+                        is_known ? own_type->spelling() : tower.family("language_model").text());
+  refuse_unmodelled(language);
+  list_other_parts(config, not_modelled);
+
+  Transformer model = read_transformer(language);
+  model.head = {.base = tower.family("base").text(), .vocabulary = true};
+  const std::optional<Value> classes = config.find("architectures");
+  for (const Value& name : classes && !classes->is_null() ? classes->elements() : std::vector<Value>()) {
+    if (!name.text().ends_with("ForConditionalGeneration"))
+      name.fail("only a class that ends in ForConditionalGeneration is modelled");
+  }
+  // Transformers ties the embeddings by the outer config.
+  model.tied_embeddings = tower.flag("tied_embeddings") || (tower.flag("ties_by_either") && model.tied_embeddings);
+  model.tower = std::make_shared<VisionTower>(read_vision_tower(tower, model.hidden_size));
+  return model;
+}
+
 }  // namespace
 
 Architecture read_config(Section& config, const std::optional<Value>& treat_as,
                          std::vector<std::string>& not_modelled) {
+  if (const std::optional<Value> type = config.peek("model_type");
+      type && !treat_as && is_vision_language(type->spelling()))
+    return read_vision_language(config, family_catalog().name_of(config.require("model_type")), not_modelled);
   list_other_parts(config, not_modelled);
   if (const std::optional<Value> inner = config.peek("text_config"); inner && !inner->is_null()) {
     Section language_model = config.section("text_config");
@@ -214,6 +255,8 @@ Architecture read_config(Section& config, const std::optional<Value>& treat_as,
     }
     return read_config(language_model, treat_as, not_modelled);
   }
+  if (treat_as && is_vision_language(treat_as->spelling()))
+    treat_as->fail("names a whole vision-language model; name the family of its language model");
   FamilyConfig source(config, find_family(config, treat_as));
   if (!treat_as) refuse_unmodelled(source);
   if (source.family("builder").text() == "resnet") return read_resnet(source);

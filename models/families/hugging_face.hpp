@@ -7,7 +7,7 @@
 
 namespace steptime::models {
 
-/// A multimodal config is read as its `text_config`.
+/// A multimodal config that has no family of its own is read as its `text_config`.
 /// Adds to `not_modelled` what the config has and the result lacks.
 Architecture read_config(Section& config, const std::optional<Value>& treat_as, std::vector<std::string>& not_modelled);
 

@@ -11,10 +11,14 @@ Module TransformerParts::module(std::string_view role) const {
   const auto found = std::ranges::find(model.modules, role, &ModuleNames::value_type::first);
   ensure(found != model.modules.end(), "a family names every module that it uses");
   const Count position = found - model.modules.begin();
-  const Count layers_position = std::ranges::find_if(model.modules, in_layer) - model.modules.begin();
+  // The modules of a list of layers are consecutive, and are registered layer by layer.
+  auto first = found;
+  while (first != model.modules.begin() && in_layer(*std::prev(first))) --first;
+  const Count layers_position = first - model.modules.begin() + registration_offset;
   return {
       .name = fmt::format(fmt::runtime(found->second), fmt::arg("base", model.head.base), fmt::arg("layer", layer)),
-      .registration = in_layer(*found) ? std::array{layers_position, layer, position} : std::array<Count, 3>{position},
+      .registration = in_layer(*found) ? std::array{layers_position, layer, position}
+                                       : std::array<Count, 3>{position + registration_offset},
       .is_new = false,
       .is_linear = role != "router" && role != "convolution" && role != "head_output" && !role.starts_with("experts")};
 }

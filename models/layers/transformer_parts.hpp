@@ -49,6 +49,8 @@ class TransformerParts {
   GraphBuilder& builder;
   /// The number of the layer that is being built.
   Count layer = 0;
+  /// This is added to the first number of each module's registration.
+  Count registration_offset = 0;
 
  private:
   bool joins_projections() const;

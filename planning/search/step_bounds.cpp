@@ -104,8 +104,7 @@ StepBounds::StepBounds(const sim::Scenario& scenario, bool has_even_stages)
           cost.frozen += real(weights.size_in(training.workload.compute, weights.elements()).count());
       }
     }
-    const bool is_dealt = graph.blocks[block].is_layer && !graph.blocks[block].follows_head;
-    Cost& part = is_dealt ? layers_.emplace_back() : layers_.empty() ? embedding_ : head_;
+    Cost& part = graph.blocks[block].is_main_layer() ? layers_.emplace_back() : layers_.empty() ? embedding_ : head_;
     part = part + cost;
     total_ = total_ + cost;
   }

@@ -34,6 +34,7 @@ void add_model(const Scenario& scenario, Traits& traits) {
                                                  : "a dense transformer");
     traits.add_if(transformer->find<models::LatentAttention>() != nullptr, "latent attention");
     traits.add_if(transformer->find<models::LinearAttention>() != nullptr, "linear attention");
+    traits.add_if(workload.images_per_sample > 0, "a vision tower");
     traits.add_if(workload.multi_token_layers > 0, "multi-token prediction");
     traits.add(fmt::format("{} attention", models::attentions.name(workload.attention)));
   } else {

@@ -12,6 +12,9 @@ namespace steptime::sim {
 namespace {
 
 /// Returns the error for an unknown module, with suggestions from the last words of `names`, such as "q_proj".
+/// An image of this side has at least one token in any model.
+constexpr Count any_image_size = 1024;
+
 std::string suggest_module(const std::vector<std::string>& names, const std::string& pattern) {
   std::set<std::string_view> endings;
   for (const std::string& name : names) endings.insert(std::string_view(name).substr(name.rfind('.') + 1));
@@ -127,7 +130,8 @@ models::FineTuning read_trainable_weights(Section& section, const models::Model&
   }
   fine_tuning.trainable = read_patterns(section.find(keys.trainable), names, modules, model);
   fine_tuning.frozen = read_patterns(section.find(keys.frozen), names, modules, model);
-  if (model.graph({.fine_tuning = fine_tuning}).trainable_parameters() == 0)
+  if (model.graph({.image_size = any_image_size, .images_per_sample = 1, .fine_tuning = fine_tuning})
+          .trainable_parameters() == 0)
     section.require(keys.frozen).fail("leaves nothing to train");
   return fine_tuning;
 }

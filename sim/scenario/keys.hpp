@@ -192,8 +192,12 @@ struct TrainingKeys : KeyGroup {
                           "The samples per step, in place of `accumulation`."};
   Key<Count> sequence_length{this, "sequence_length", large_integers(1, max_samples),
                              Depends{"Language models need it"}, "The tokens per sample."};
-  Key<Count> image_size{this, "image_size", large_integers(1, 100'000), Depends{"The config's, or 224"},
+  Key<Count> image_size{this, "image_size", large_integers(1, 100'000),
+                        Depends{"The config's, or 224; a vision tower that takes any size needs it"},
                         "The pixels of an image's side."};
+  Key<Count> images_per_sample{this, "images_per_sample", large_integers(0, 100'000),
+                               Depends{"None, which is listed as not modelled"},
+                               "The images that a [vision tower](models.md#vision-towers) reads for each sample."};
   Key<Count> multi_token_layers{this, "multi_token_layers", large_integers(0, models::max_multi_token_layers),
                                 Depends{"0; under `megatron`, the config's `num_nextn_predict_layers`"},
                                 "The extra layers that each predict one further token."};

@@ -105,6 +105,9 @@ Scenario read_scenario(const Settings& settings, Reading& reading, const Foreign
   const ParallelReading parallelism = read_parallelism(root, scenario.software, scenario.model, platform.cluster);
   scenario.parallel = parallelism.parallel;
   scenario.training = read_training(root, scenario.software, scenario.model, platform.cluster, parallelism);
+  if (const models::Transformer* model = scenario.model.transformer();
+      model != nullptr && model->tower && !settings.stated(training_keys().images_per_sample))
+    omissions.emplace_back("images, since training.images_per_sample is not given; 0 says that there are none");
   if (const std::optional<models::Lora>& lora = scenario.training.workload.fine_tuning.lora;
       lora && lora->wrapped_apart)
     scenario.parallel.framework.flattens_units = false;

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "models/vision_tower.hpp"
 #include "sim/catalogs.hpp"
 #include "sim/scenario/readers.hpp"
 
@@ -161,6 +162,22 @@ void read_sequence(Section& section, const models::Transformer& model, const Par
   }
 }
 
+void read_images(Section& section, const models::VisionTower& tower, models::Workload& workload) {
+  const TrainingKeys& keys = training_keys();
+  workload.images_per_sample = section.read_optional(keys.images_per_sample).value_or(0);
+  if (workload.images_per_sample == 0) return;
+  const Value side =
+      tower.image_size ? section.get(keys.image_size, *tower.image_size) : section.require(keys.image_size, "896");
+  workload.image_size = side.integer(tower.patch_size * tower.merge_size, 100'000);
+  if (workload.image_size != tower.image_size.value_or(workload.image_size))
+    side.fail(fmt::format("this model resizes every image to {} pixels", *tower.image_size));
+  const Count tokens = checked_product(workload.images_per_sample, tower.tokens_of_image(workload.image_size));
+  if (tokens > workload.sequence_length) {
+    section.require(keys.sequence_length)
+        .fail(fmt::format("includes the images' tokens, and so must be at least {}", tokens));
+  }
+}
+
 /// Axolotl casts the embeddings up to fp32, and back down only for a FlashAttention library or a loss that needs 16
 /// bits.
 void read_embedding_format(Section& section, const Parallelism& parallel, models::Workload& workload) {
@@ -189,6 +206,7 @@ void read_transformer_keys(Section& section, const models::Transformer& model, c
   } else {
     read_sequence(section, model, parallel, workload);
   }
+  if (model.tower) read_images(section, *model.tower, workload);
   if (model.head.vocabulary && (model.multi_token_layers > 0 || section.stated(keys.multi_token_layers))) {
     workload.multi_token_layers = section.read(
         keys.multi_token_layers, preset_flag(section, "trains_multi_token_layers") ? model.multi_token_layers : 0);

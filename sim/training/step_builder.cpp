@@ -146,7 +146,8 @@ PipelineShape checked_shape(const models::Graph& graph, const Parallelism& paral
 std::vector<int> blocks_per_chunk(const models::Graph& graph, const Parallelism& parallel) {
   if (parallel.chunks() == 1) return {length(graph.blocks)};
   std::vector<int> counts = parallel.pipeline.layers;
-  counts.front() += graph.blocks.front().is_layer ? 0 : 1;
+  counts.front() +=
+      static_cast<int>(std::ranges::find_if(graph.blocks, &models::Block::is_main_layer) - graph.blocks.begin());
   counts.back() += length(graph.blocks) - std::reduce(counts.begin(), counts.end());
   return counts;
 }

@@ -1,6 +1,7 @@
 """A scenario's `model`, built by Transformers or torchvision on the current default device."""
 
 import json
+from copy import deepcopy
 from importlib.metadata import version
 
 import torch
@@ -47,7 +48,7 @@ def build_model(model: str | Json, dtype: torch.dtype = torch.float32, attention
     family = settings.pop("model_type")
     if family == "torchvision_resnet":
         return build_resnet(settings).to(dtype)
-    config = transformers.AutoConfig.for_model(family, **settings)
+    config = transformers.AutoConfig.for_model(family, **deepcopy(settings))
     config.use_cache = False
     # A family's default padding token can lie beyond a small vocabulary, which nn.Embedding refuses.
     if (
@@ -58,6 +59,8 @@ def build_model(model: str | Json, dtype: torch.dtype = torch.float32, attention
         config.pad_token_id = None
     if config.architectures:
         from_config = getattr(transformers, config.architectures[0])._from_config
+    elif "vision_config" in settings:
+        from_config = transformers.AutoModelForImageTextToText.from_config
     else:
         from_config = getattr(transformers, AUTO_CLASSES.get(family, "AutoModelForCausalLM")).from_config
     return from_config(config, dtype=dtype, attn_implementation=attention).train()
