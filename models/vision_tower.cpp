@@ -67,6 +67,8 @@ class TowerBuilder {
         declare_weights(builder_, parts_.module("patch_embedding"), shape, tower_.patch_bias ? model_.hidden_size : 0);
     const Activation patches = matmul(builder_, pixels, weights, {builder_.tokens(), inputs, model_.hidden_size},
                                       ParallelMode::none, LinearKind::convolution);
+    if (model_.has("class_token"))
+      builder_.add({.parameters = {builder_.tensor(parts_.module("class_token"), "", {model_.hidden_size})}});
     if (tower_.position_shape.empty()) return patches;
     shape = tower_.position_shape;
     shape.push_back(model_.hidden_size);
@@ -86,7 +88,21 @@ class TowerBuilder {
                       joined_width());
   }
 
+  Activation adapt(Activation hidden) {
+    const std::array roles{"adapter_up", "adapter_down", "projector_output"};
+    for (std::size_t index = 0; index < roles.size(); ++index) {
+      const auto [inputs, outputs] = tower_.stated_widths[index];
+      const MatmulShape shape{builder_.tokens() / merged_patches(), inputs, outputs};
+      if (index > 0) hidden = nonlinearity(builder_, hidden, Nonlinearity::one_kernel);
+      const Module module = parts_.module(roles[index]);
+      hidden = parts_.adapt(hidden, matmul(builder_, hidden, parts_.weights(module, inputs, outputs, false), shape),
+                            module, inputs, outputs);
+    }
+    return hidden;
+  }
+
   Activation project(Activation hidden) {
+    if (!tower_.stated_widths.empty()) return adapt(hidden);
     if (tower_.pools) hidden = rearrange(builder_, hidden, hidden.elements / merged_patches());
     if (model_.has("projector_norm"))
       hidden = normalize(builder_, hidden, parts_.module("projector_norm"), model_.norm, model_.hidden_size);

@@ -28,6 +28,9 @@ struct VisionTower {
   /// The projector's hidden layer is as wide as the language model, and not as the joined patches.
   bool projects_early = false;
   Count output_size = 1;
+  /// The inputs and outputs of each linear layer of an adapter and of the projector after it, where a config states
+  /// them.
+  std::vector<std::pair<Count, Count>> stated_widths;
   /// The layers whose results go through projectors of their own, as in Qwen3-VL's DeepStack.
   std::vector<Count> tapped_layers;
   /// The projector is registered after the language model.

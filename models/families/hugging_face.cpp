@@ -233,6 +233,8 @@ Transformer read_vision_language(Section& config, const std::string& family, std
     if (!name.text().ends_with("ForConditionalGeneration"))
       name.fail("only a class that ends in ForConditionalGeneration is modelled");
   }
+  if (const std::optional<Value> name = tower.find("head_output"))
+    std::ranges::find(model.modules, "head_output", &ModuleNames::value_type::first)->second = name->text();
   // Transformers ties the embeddings by the outer config.
   model.tied_embeddings = tower.flag("tied_embeddings") || (tower.flag("ties_by_either") && model.tied_embeddings);
   model.tower = std::make_shared<VisionTower>(read_vision_tower(tower, model.hidden_size));

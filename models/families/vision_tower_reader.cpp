@@ -28,14 +28,14 @@ VisionTower read_vision_tower(FamilyConfig& source, Count language_width) {
   tower.patch_shape = read_patch_shape(source, tower.patch_size);
   tower.patch_bias = source.flag("patch_bias");
   if (const std::optional<Value> side = source.find("image_size")) {
-    // Every image has this size, and is pooled into a fixed count of tokens.
+    // Every image has this size, and may be pooled into a fixed count of tokens.
     tower.image_size = side->integer(tower.patch_size, 100'000);
     const Count across = *tower.image_size / tower.patch_size;
-    tower.position_shape = {across * across};
-    tower.merge_size = std::max<Count>(1, across / round_to_count(std::sqrt(real(source.size("image_tokens")))));
-  } else {
-    tower.merge_size = source.size("merge_size", max_patch_setting);
+    tower.position_shape = {across * across + (encoder.has("class_token") ? 1 : 0)};
+    if (source.find("image_tokens"))
+      tower.merge_size = std::max<Count>(1, across / round_to_count(std::sqrt(real(source.size("image_tokens")))));
   }
+  if (source.find("merge_size")) tower.merge_size = source.size("merge_size", max_patch_setting);
   if (const Count positions = source.size_or("positions", 0); positions > 0)
     tower.position_shape =
         source.flag("positions_per_axis") ? std::vector<Count>{2, positions} : std::vector{positions};
@@ -50,6 +50,12 @@ VisionTower read_vision_tower(FamilyConfig& source, Count language_width) {
   tower.projector_bias = source.flag("projector_bias");
   tower.projects_early = source.flag("projects_early");
   tower.output_size = source.size_or("output_size", language_width);
+  if (encoder.has("adapter_up")) {
+    const Count adapted = source.size("adapter_output_size");
+    tower.stated_widths = {{source.size("intermediate_size"), source.size("adapter_size")},
+                           {adapted, adapted},
+                           {source.size("projector_input_size"), language_width}};
+  }
   tower.registers_projector_last = source.flag("registers_projector_last");
   const std::optional<Value> tapped = source.find("tapped_layers");
   for (const Value& layer : tapped ? tapped->elements() : std::vector<Value>())
