@@ -29,6 +29,8 @@ struct LibraryCosts {
   Bytes growth_size;
   /// The share of a ring's rate that a tree reaches on the fabric.
   double tree_efficiency = 1;
+  /// The share of a ring's rate that direct sends reach on the fabric, as in an all-to-all.
+  double direct_efficiency = 1;
   /// The time that NVLS adds to the launch.
   Duration multicast_launch;
   /// For each byte that a collective could put on the bus, compute beside it loses the time of this much memory

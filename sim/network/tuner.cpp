@@ -128,6 +128,8 @@ PlaneShares CollectiveTuner::shares(const Method& method) const {
   if (algorithm->multicasts)
     shares[topologies::Plane::fabric] =
         std::min(1.0, cluster.fabric.multicast_efficiency / cluster.fabric.medium.efficiency);
+  if (algorithm == direct_algorithm() && !communicators_[method.communicator].own_kernels)
+    shares[topologies::Plane::fabric] = settings_.costs.direct_efficiency;
   if (algorithm->climbs_trees) {
     shares[topologies::Plane::fabric] *= settings_.costs.tree_efficiency;
     if (cluster.network && !settings_.on_hosts) shares[topologies::Plane::network] = cluster.network->tree_efficiency;

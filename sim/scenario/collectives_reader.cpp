@@ -33,6 +33,7 @@ LibraryCosts read_costs(Section section) {
 
   costs.growth_size = section.read(keys.growth_size);
   costs.tree_efficiency = section.read(keys.tree_efficiency);
+  costs.direct_efficiency = section.read(keys.direct_efficiency, 1.0);
   costs.multicast_launch = section.read(keys.multicast_launch);
   costs.interference = section.read(keys.interference);
   return costs;

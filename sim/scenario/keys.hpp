@@ -269,6 +269,9 @@ struct CostKeys : KeyGroup {
                          "The size of collective that pays half of the handovers' growth."};
   Key<double> tree_efficiency{this, "tree_efficiency", fractions(), from_preset,
                               "A tree's share of a ring's rate on the fabric."};
+  Key<double> direct_efficiency{
+      this, "direct_efficiency", fractions(), from_preset,
+      "The share of a ring's rate on the fabric that an all-to-all or a send/receive reaches."};
   Key<Duration> multicast_launch{this, "multicast_launch", time_spans(), from_preset, "What NVLS adds to the launch."};
   Key<double> interference{this, "interference", numbers(0, 100), from_preset,
                            "How much collectives slow the compute beside them."};
