@@ -114,6 +114,8 @@ std::string describe_training(const sim::Scenario& scenario, const sim::Predicti
     parts.push_back(fmt::format("{} attention, {} kernels", models::attentions.name(workload.attention),
                                 models::fusions.name(workload.fusion)));
   }
+  if (training.offloaded_layers > 0)
+    parts.push_back(fmt::format("activations of {:.0f}% of layers offloaded", 100 * training.offloaded_layers));
   if (workload.cuda_graphs) parts.emplace_back("CUDA graphs");
   if (workload.multi_token_layers > 0) parts.push_back(counted(workload.multi_token_layers, "multi-token layer"));
   if (training.recomputation.kind != sim::Recompute::none) {

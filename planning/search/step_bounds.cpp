@@ -90,7 +90,7 @@ StepBounds::StepBounds(const sim::Scenario& scenario, bool has_even_stages)
             std::max(seconds(std::max(segment.time, segment.host_time)), on_bus / reach.in_ring(tensor, 1));
         if (direction == &quickest->forward) {
           cost.forward_time += seconds(segment.time);
-          cost.saved += real(segment.memory.sum.change.total().count());
+          if (training.offloaded_layers == 0) cost.saved += real(segment.memory.sum.change.total().count());
         }
         for (const models::TensorId id : segment.gradients)
           cost.parameters +=

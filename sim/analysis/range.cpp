@@ -42,6 +42,7 @@ void add_model(const Scenario& scenario, Traits& traits) {
   }
   traits.add(fmt::format("{} arithmetic", number_formats.name(workload.block_matmul_format)));
   traits.add_if(scenario.training.optimizer.newton_schulz_steps > 0, "Muon");
+  traits.add_if(scenario.training.offloaded_layers > 0, "activation offload");
   traits.add_if(workload.cuda_graphs, "CUDA graphs");
   traits.add_if(workload.loss == models::Loss::chunked, "a chunked loss");
   traits.add_if(workload.fine_tuning.freezes_any(), workload.fine_tuning.lora ? "LoRA" : "frozen weights");

@@ -211,6 +211,9 @@ struct TrainingKeys : KeyGroup {
       "none",
       "Activation checkpointing. `attention` recomputes eager attention's scores, and `per-op` keeps attention and "
       "every other matmul. The modules are `core_attn`, `mla_up_proj`, `layernorm`, `mlp`, `moe` and `moe_act`."};
+  Key<double> offload_activations{
+      this, "offload_activations", numbers(0, 1), 0.0,
+      "The share of the layers whose saved activations [go to the host](models.md#memory)."};
   Key<Value> attention{this, "attention", named("", [] { return with_first("flash", models::attentions.names()); }),
                        "flash", "The attention kernel. `flash` is [what the software picks](scenarios.md#training)."};
   Key<models::Fusion> kernels{this, "kernels", one_of(models::fusions), Depends{"`unfused`, or the software's"},

@@ -247,6 +247,11 @@ Training read_training(Section& scenario, const Software& software, const models
   training.optimizer = read_optimizer(section, parallelism.parallel);
   training.recomputation = read_recomputation(section.get(keys.recompute));
   training.recomputation.replays_whole_layers = preset_flag(section, "replays_whole_layers");
+  training.offloaded_layers = section.read(keys.offload_activations);
+  if (training.offloaded_layers > 0 && training.recomputation.kind != Recompute::none &&
+      training.recomputation.kind != Recompute::full)
+    section.require(keys.offload_activations)
+        .fail(R"(is modelled only with a recompute of "none" or "full", or of a fraction of the layers)");
   // A preset's clipping is part of the update, so an optimizer that makes no update does not clip by default.
   if (!training.optimizer.updates() && !section.stated(keys.clip_gradients)) {
     section.resolve(keys.clip_gradients, false);

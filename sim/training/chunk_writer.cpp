@@ -142,6 +142,13 @@ void ChunkWriter::write_segment(const Segment& segment, const std::string& block
   ProgramWriter& writer = stage().writer;
   if (!segment.parameters.empty()) owner_of(segment.parameters.front()).parameters->use(segment.parameters);
   writer.repeat(segment.memory, passes_.memory_events, first_id_ + Count{cursor.action.micro_batch} * passes_.buffers);
+  if (const auto [kind, size] = segment.copy; kind == ActivationCopy::Kind::await) {
+    writer.wait({cursor.copies[cursor.copies_awaited++]});
+  } else if (kind != ActivationCopy::Kind::none) {
+    const HostCopy copy{kind == ActivationCopy::Kind::to_host ? CopyDirection::to_host : CopyDirection::to_gpu,
+                        stage().times.transfer_time(size)};
+    cursor.copies.push_back(writer.issue(Activity::offload, "activations", copy, writer.here()));
+  }
   if (const models::CollectiveCall* call = segment.collective) {
     const ProgramWriter::Marker end = stage().issue(activity_along(call->axes), block, stage().group(call->axes),
                                                     call->operation, call->size, writer.here());

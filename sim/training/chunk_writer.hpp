@@ -29,6 +29,9 @@ class ChunkWriter {
     int next = 0;
     /// The collectives that the action must wait for before it goes on.
     ProgramWriter::Marker awaited;
+    /// The copies of activations that the action has begun, and how many of them it has awaited.
+    std::vector<TaskId> copies;
+    int copies_awaited = 0;
   };
 
   /// Takes a context for each layout, and keeps a reference to `chunk`.

@@ -93,6 +93,7 @@ Passes time_passes(const Tape& tape, int blocks, const DeviceTimes& times, const
     auto& backward = entry.is_weight_half ? passes.backward_weight : passes.backward;
     SegmentList segments((entry.activity == Activity::forward ? passes.forward : backward)[entry.block],
                          entry.activity);
+    if (entry.copy.kind != ActivationCopy::Kind::none) segments.begin().copy = entry.copy;
     if (!entry.parameters.empty()) segments.begin().parameters = entry.parameters;
     for (const int buffer : entry.writes) record(MemoryEvent::Kind::allocate, buffer, segments.open().memory);
     add_kernels(entry.kernels, times, workload.fusion, segments);

@@ -18,6 +18,8 @@ struct Segment {
   const models::CollectiveCall* collective = nullptr;
   /// The collective runs beside that of the next segment, and is awaited with it.
   bool is_awaited_later = false;
+  /// The copy that begins, or is awaited, before the segment's kernels.
+  ActivationCopy copy;
   /// The host waits for the segment's kernels.
   bool holds_host = false;
   Duration time;

@@ -28,8 +28,10 @@ class StageWriter {
     sum_tied_gradients();
 
     StageStep result;
-    for (const auto& [number, chunk] : own_)
+    for (const auto& [number, chunk] : own_) {
       result.time_at_peak += chunk.time_at_peak() * context_.training.accumulation;
+      result.host_state += model_.chunks[number].tape.offloaded * model_.ideal.in_flight[number];
+    }
     for (std::size_t layout = 0; layout < layouts_.size(); ++layout) {
       Count owned = 0;
       for (const auto& [number, chunk] : own_) {

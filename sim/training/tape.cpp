@@ -66,6 +66,53 @@ std::vector<Replay> submodule_replays(const models::Block& block, const std::vec
   return replays;
 }
 
+/// A layer whose saved activations are on the host from the end of the block `due` until backward returns to that
+/// block.
+struct OffloadedLayer {
+  int block;
+  int due;
+  std::vector<models::ActivationId> saved;
+  Bytes size;
+};
+
+/// Returns the activations that a block keeps for backward. Under full recomputation, those are its inputs.
+std::vector<models::ActivationId> kept_activations(const models::Graph& graph, const models::Block& block,
+                                                   Recompute kind) {
+  std::set<models::ActivationId> kept;
+  for (const models::Operator& op : block.operators) {
+    const std::vector<models::ActivationId>& ids = kind == Recompute::full ? op.inputs : op.saved;
+    kept.insert(ids.begin(), ids.end());
+  }
+  for (const models::Operator& op : block.operators) {
+    for (const models::ActivationId id : op.outputs) {
+      if (kind == Recompute::full || graph.activations[id].is_weight_copy) kept.erase(id);
+    }
+  }
+  return {kept.begin(), kept.end()};
+}
+
+/// The last layer is never offloaded, since backward needs it at once.
+std::vector<OffloadedLayer> offloaded_layers(const models::Graph& graph, double share,
+                                             std::span<const Recompute> kinds) {
+  std::vector<int> layers;
+  for (int block = 0; block < length(graph.blocks); ++block) {
+    if (graph.blocks[block].is_layer &&
+        std::ranges::any_of(graph.blocks[block].operators, &models::Operator::has_backward))
+      layers.push_back(block);
+  }
+  const Count all = length(layers);
+  const Count count = std::min<Count>(std::llround(share * real(all)), all - 1);
+  std::vector<OffloadedLayer> offloaded;
+  for (Count index = 0; index < count; ++index) {
+    const int block = layers[index];
+    OffloadedLayer& layer =
+        offloaded.emplace_back(OffloadedLayer{block, layers[std::max(index + 1, (index + 1) * all / count - 1)],
+                                              kept_activations(graph, graph.blocks[block], kinds[block])});
+    for (const models::ActivationId id : layer.saved) layer.size += graph.activations[id].size;
+  }
+  return offloaded;
+}
+
 class Recorder {
  public:
   Recorder(const models::Graph& graph, const Training& training, bool splits_backward)
@@ -78,12 +125,14 @@ class Recorder {
         partial_gradient_(graph.tensors.size(), nothing) {}
 
   Tape record(std::span<const Recompute> kinds) {
+    offloaded_ = offloaded_layers(graph_, training_.offloaded_layers, kinds);
     tape_.entries.reserve(3 * graph_.activations.size());
     for (block_ = 0; block_ < length(graph_.blocks); ++block_) {
       for (const models::Operator& op : graph_.blocks[block_].operators) {
         run(op, Activity::forward);
         for (const models::TensorId tensor : op.parameters) ++uses_left_[tensor];
       }
+      offload_after_block();
     }
     Tape::Entry forward_returns{Activity::forward, --block_};
     for (const models::Activation& activation : graph_.activations) {
@@ -91,7 +140,10 @@ class Recorder {
     }
     tape_.entries.push_back(std::move(forward_returns));
 
-    for (; block_ >= 0; --block_) differentiate(graph_.blocks[block_], kinds[block_]);
+    for (; block_ >= 0; --block_) {
+      reload_before_block();
+      differentiate(graph_.blocks[block_], kinds[block_]);
+    }
     for (Tape::Entry& entry : weight_half_) {
       entry.is_weight_half = true;
       tape_.entries.push_back(std::move(entry));
@@ -123,6 +175,28 @@ class Recorder {
     read(entry, op.inputs);
     for (const models::ActivationId id : op.outputs) value_[id] = write_like(entry, id);
     tape_.entries.push_back(std::move(entry));
+  }
+
+  Tape::Entry& add_copy(Activity activity, ActivationCopy::Kind kind, const OffloadedLayer& layer) {
+    return tape_.entries.emplace_back(Tape::Entry{.activity = activity, .block = block_, .copy = {kind, layer.size}});
+  }
+
+  void offload_after_block() {
+    for (const OffloadedLayer& layer : offloaded_) {
+      if (layer.due == block_) read(add_copy(Activity::forward, ActivationCopy::Kind::await, layer), layer.saved);
+      if (layer.block != block_) continue;
+      add_copy(Activity::forward, ActivationCopy::Kind::to_host, layer);
+      tape_.offloaded += layer.size;
+    }
+  }
+
+  void reload_before_block() {
+    for (auto layer = offloaded_.rbegin(); layer != offloaded_.rend(); ++layer) {
+      if (layer->block == block_) read(add_copy(Activity::backward, ActivationCopy::Kind::await, *layer), layer->saved);
+      if (layer->due != block_) continue;
+      Tape::Entry& entry = add_copy(Activity::backward, ActivationCopy::Kind::to_gpu, *layer);
+      for (const models::ActivationId id : layer->saved) value_[id] = write_like(entry, id);
+    }
   }
 
   void differentiate(const models::Block& block, Recompute kind) {
@@ -252,6 +326,7 @@ class Recorder {
   Tape tape_;
   /// The entries that are put off until the input half has ended.
   std::vector<Tape::Entry> weight_half_;
+  std::vector<OffloadedLayer> offloaded_;
   int block_ = 0;
   // The buffers that hold each activation and its gradient.
   std::vector<int> value_;

@@ -4,7 +4,9 @@
 // anything used twice. A recomputed activation is written again just before backward first needs one in its block, so
 // its first copy dies with forward's last use. Nothing here frees memory; lifetimes follow from the reads.
 // Where backward is split, the weight half comes after all of the input half, and so keeps what it reads until then.
-// Source: PyTorch 2.13's autograd and torch.utils.checkpoint, against whose peaks the tests check it.
+// Under activation offload, the first n of L layers copy what they saved to the host. The copies are spread over the
+// whole pass: the i-th must end by layer (i + 1) L / n, where its buffers are freed, and backward begins to copy them
+// back there. Source: PyTorch 2.13's autograd and torch.utils.checkpoint, against whose peaks the tests check it.
 #pragma once
 
 #include <span>
@@ -15,6 +17,15 @@
 #include "sim/training/training.hpp"
 
 namespace steptime::sim {
+
+/// One end of a copy of a layer's saved activations over PCIe. A pass awaits its copies in the order that it began
+/// them.
+struct ActivationCopy {
+  enum class Kind { none, to_host, to_gpu, await };
+
+  Kind kind = Kind::none;
+  Bytes size;
+};
 
 struct Tape {
   struct Buffer {
@@ -33,10 +44,13 @@ struct Tape {
     /// The parameters that the entry's kernels read.
     std::vector<models::TensorId> parameters;
     bool is_weight_half = false;
+    ActivationCopy copy;
   };
 
   std::vector<Buffer> buffers;
   std::vector<Entry> entries;
+  /// What one micro-batch keeps on the host between its passes.
+  Bytes offloaded;
 };
 
 /// Returns each block's kind of recomputation. If only some layers are recomputed, they are spread evenly.

@@ -58,6 +58,8 @@ struct Training {
   NumberFormat reduce = NumberFormat::fp32;
   Optimizer optimizer;
   Recomputation recomputation;
+  /// The share of each chunk's layers whose saved activations go to the host.
+  double offloaded_layers = 0;
   bool clip_gradients = false;
 };
 
