@@ -41,7 +41,8 @@ std::vector<Bucket> gather_units(const models::Graph& graph, const Parallelism& 
     const models::Block& block = graph.blocks[index];
     const bool has_own_unit = parallel.framework.wrapping == Wrapping::blocks ||
                               (block.is_layer && parallel.framework.wrapping == Wrapping::layers);
-    if (has_own_unit) units.push_back({.name = block.name, .first_block = index, .is_layer = block.is_layer});
+    if (has_own_unit)
+      units.push_back({.name = block.name, .first_block = index, .last_block = index, .is_layer = block.is_layer});
     for (const models::Operator& op : block.operators) {
       for (const models::TensorId tensor : op.parameters) {
         if (!parallel.covers(graph.tensors[tensor])) continue;
@@ -53,7 +54,8 @@ std::vector<Bucket> gather_units(const models::Graph& graph, const Parallelism& 
       }
     }
   }
-  std::erase_if(units, [](const Bucket& unit) { return unit.tensors.empty(); });
+  // The experts keep their empty units, so that they are prefetched in step with the dense weights.
+  if (!parallel.is_of_experts) std::erase_if(units, [](const Bucket& unit) { return unit.tensors.empty(); });
   for (Bucket& unit : units) {
     const std::vector<models::TensorId> trainable = trainable_among(graph, unit.tensors);
     unit.elements = padded_elements(

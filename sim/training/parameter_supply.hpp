@@ -24,7 +24,10 @@ class ParameterSupply {
   virtual void begin_pass(const Pass& /*pass*/) {}
   /// Two paired passes take turns, and the one in this direction goes on.
   virtual void resume(Direction /*direction*/) {}
+  /// Enters the next unit, if it begins at this block.
   virtual void enter_block(int /*block*/) {}
+  /// Called once every layout has entered its unit. Returns true if one was entered, since another may begin there too.
+  virtual bool prefetch() { return false; }
   /// Called just before an operator reads these tensors.
   virtual void use(const std::vector<models::TensorId>& /*tensors*/) {}
   virtual void leave_block(int /*block*/) {}

@@ -21,7 +21,9 @@ COLLECTIVES = {
     "c10d::_reduce_scatter_base_": ("reduce_scatter", "input_tensor"),
     "c10d::allreduce_": ("all_reduce", "tensors"),
     "c10d::broadcast_": ("broadcast", "tensors"),
+    "c10d::alltoall_": ("all_to_all", "input_tensors"),
     "_c10d_functional::all_reduce": ("all_reduce", "input"),
+    "_c10d_functional::all_to_all_single": ("all_to_all", "input"),
 }
 
 

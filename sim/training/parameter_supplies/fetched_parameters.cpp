@@ -38,7 +38,7 @@ class FetchedParameters final : public ParameterSupply {
     fetch(tensors, "parameters");
     for (const models::TensorId tensor : tensors) step_.writer.wait(std::exchange(states_[tensor].arrival, {}));
     open_ = &uses_[next_++];
-    prefetch();
+    fetch_ahead();
   }
 
   void end_pass() override { release(); }
@@ -122,7 +122,7 @@ class FetchedParameters final : public ParameterSupply {
     }
   }
 
-  void prefetch() {
+  void fetch_ahead() {
     const int end = direction_ == Direction::forward ? first_backward_ : length(uses_);
     Count room = std::min(limits_.prefetch, limits_.max_live - live_);
     std::vector<models::TensorId> wanted;

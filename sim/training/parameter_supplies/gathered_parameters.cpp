@@ -34,19 +34,25 @@ class GatheredParameters final : public ParameterSupply {
   }
 
   void enter_block(int block) override {
-    const bool forward = walk_.pass.direction == Direction::forward;
-    const std::vector<Unit*>& order = forward ? forward_order_ : backward_order_;
-    const int prefetch = forward || step_.parallel.options.backward_prefetch ? step_.parallel.options.prefetch : 0;
-    for (int& next = walk_.entered; next < length(order); ++next) {
-      Unit& unit = *order[next];
-      if ((forward ? unit.bucket->first_block : unit.bucket->last_block) != block) break;
-      make_whole(unit);
-      walk_.open.push_back(&unit);
-      const ChunkContext::Marker earlier = std::exchange(last_unpacked_, writer_.here());
-      for (int ahead = next + 1; ahead < std::min(length(order), next + 1 + prefetch); ++ahead) {
-        gather(*order[ahead], forward && step_.parallel.framework.unpacks_gathers ? earlier : last_unpacked_);
-      }
-    }
+    const std::vector<Unit*>& order = is_forward() ? forward_order_ : backward_order_;
+    if (walk_.entered == length(order)) return;
+    Unit& unit = *order[walk_.entered];
+    if ((is_forward() ? unit.bucket->first_block : unit.bucket->last_block) != block) return;
+    make_whole(unit);
+    walk_.open.push_back(&unit);
+    ++walk_.entered;
+    const ChunkContext::Marker earlier = std::exchange(last_unpacked_, writer_.here());
+    prefetch_after_ = is_forward() && step_.parallel.framework.unpacks_gathers ? earlier : last_unpacked_;
+  }
+
+  bool prefetch() override {
+    if (!prefetch_after_) return false;
+    const std::vector<Unit*>& order = is_forward() ? forward_order_ : backward_order_;
+    const int count = is_forward() || step_.parallel.options.backward_prefetch ? step_.parallel.options.prefetch : 0;
+    for (int ahead = walk_.entered; ahead < std::min(length(order), walk_.entered + count); ++ahead)
+      gather(*order[ahead], *prefetch_after_);
+    prefetch_after_.reset();
+    return true;
   }
 
   void leave_block(int block) override {
@@ -87,6 +93,8 @@ class GatheredParameters final : public ParameterSupply {
     std::vector<Unit*> open;
   };
 
+  bool is_forward() const { return walk_.pass.direction == Direction::forward; }
+
   /// Whether a gathered unit needs memory of its own. A lone rank without copies or offload uses its shard in place.
   bool takes_room() const {
     return step_.parallel.framework.makes_copies() || step_.group(models::Axis::shard) ||
@@ -94,7 +102,7 @@ class GatheredParameters final : public ParameterSupply {
   }
 
   void gather(Unit& unit, const ChunkContext::Marker& after) {
-    if (unit.presence != Presence::sharded) return;
+    if (unit.presence != Presence::sharded || unit.bucket->tensors.empty()) return;
     unit.presence = Presence::arriving;
     const Group group =
         unit.second_shard.exists() ? step_.group(models::Axis::reshard) : step_.group(models::Axis::shard);
@@ -105,7 +113,7 @@ class GatheredParameters final : public ParameterSupply {
   }
 
   void make_whole(Unit& unit) {
-    if (unit.presence == Presence::whole) return;
+    if (unit.presence == Presence::whole || unit.bucket->tensors.empty()) return;
     gather(unit, writer_.here());
     writer_.wait(unit.arrival);
     unit.presence = Presence::whole;
@@ -134,6 +142,8 @@ class GatheredParameters final : public ParameterSupply {
   /// The pass in the other direction, which is under way too if the two are paired.
   Walk paused_{{Direction::backward}};
   ChunkContext::Marker last_unpacked_;
+  /// What the next gathers wait for. It is set from entering a unit until they are issued.
+  std::optional<ChunkContext::Marker> prefetch_after_;
 };
 
 }  // namespace
