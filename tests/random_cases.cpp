@@ -122,4 +122,47 @@ Json random_scenario(Dice& dice) {
   return scenario;
 }
 
+Json random_expert_scenario(Dice& dice) {
+  Json scenario = Json::parse(
+      R"({"cluster": {"gpu": "h100-sxm", "network": {"transport": "infiniband", "bandwidth": "400 Gbit/s"}}, "training": {"sequence_length": 512},
+      "model": {"num_hidden_layers": 4, "hidden_size": 256, "moe_intermediate_size": 64, "num_attention_heads": 4,
+                "num_key_value_heads": 4, "vocab_size": 1000, "num_experts_per_tok": 2}})");
+  scenario["cluster"].update({{"nodes", dice.pick({4, 8})}, {"gpus_per_node", dice.pick({2, 4})}});
+  scenario["model"].update(
+      dice.pick({{{"model_type", "deepseek_v3"}, {"n_routed_experts", 16}, {"first_k_dense_replace", 1}},
+                 {{"model_type", "qwen3_next"}, {"num_experts", 8}},
+                 {{"model_type", "nemotron_h"}, {"hybrid_override_pattern", "ME*E"}}}));
+  const Json stack = dice.pick(
+      {{"megatron", "zero1"}, {"megatron", "fsdp"}, {"pytorch", "fsdp"}, {"pytorch", "ddp"}, {"deepspeed", "zero2"}});
+  const std::string schedule = dice.pick({"1f1b", "1f1b", "gpipe", "zero-bubble", "dualpipe"});
+  const std::string dispatch = dice.pick({"all-to-all", "all-gather", "deepep", "hybridep"});
+  const int splits = dispatch.starts_with("all") ? dice.between(1, 2) : 1;
+  scenario["parallel"] = {{"framework", stack[0]},
+                          {"strategy", stack[1]},
+                          {"tensor", dice.between(1, 2)},
+                          {"sequence_parallel", true},
+                          {"pipeline", dice.between(1, 2)},
+                          {"schedule", schedule},
+                          {"virtual_stages", schedule == "dualpipe" ? 2
+                                             : schedule == "gpipe"  ? 1
+                                                                    : dice.between(1, 2)},
+                          {"expert", 4 / splits},
+                          {"expert_tensor", splits},
+                          {"expert_dispatch", dispatch},
+                          {"expert_overlap", (schedule == "1f1b" || schedule == "dualpipe") && !dice.one_in(3)},
+                          {"overlap", dice.one_in(2)}};
+  const Json recompute = dice.pick({"none", "full", "per-op", Json::array({"moe", "layernorm"}),
+                                    Json::array({"moe_act", "mla_up_proj", "core_attn"})});
+  scenario["training"].update(
+      {{"accumulation", dice.pick({4, 6})},
+       {"recompute", recompute},
+       {"experts", dice.pick({"grouped", "sequential"})},
+       {"optimizer", dice.pick({"adamw", "muon"})},
+       {"multi_token_layers", dice.between(0, 1)},
+       {"offload_activations", recompute == "none" || recompute == "full" ? dice.pick({0, 0.5, 1}) : Json(0)}});
+  if (dice.one_in(3))
+    scenario["faults"].push_back({{"kind", "slow_rank"}, {"rank", dice.between(0, 7)}, {"slowdown", 2}});
+  return scenario;
+}
+
 }  // namespace steptime::testing

@@ -32,5 +32,7 @@ Json random_platform(Dice& dice, int max_ranks);
 /// A small job of any strategy on such a platform. Half of them have a slow rank, and some have experts, LoRA,
 /// offload or a node of older GPUs.
 Json random_scenario(Dice& dice);
+/// Returns a job with expert parallelism, under any schedule, with any of the newer layers.
+Json random_expert_scenario(Dice& dice);
 
 }  // namespace steptime::testing

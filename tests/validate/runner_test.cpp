@@ -117,6 +117,19 @@ TEST_CASE("A step that splits its layers runs, and its data is right", "[runner]
   CHECK(recorder.lines.at(0)["step_time_s"].get<double>() > 0);
 }
 
+TEST_CASE("Each dispatch of experts runs for real", "[runner]") {
+  const std::string dispatch = GENERATE("all-to-all", "all-gather", "deepep");
+  Json scenario = with(small_step(), R"({"training": {"sequence_length": 16, "accumulation": 2},
+      "parallel": {"strategy": "fsdp", "expert": 2, "expert_overlap": true}})");
+  scenario["model"] = json(R"({"model_type": "mixtral", "num_hidden_layers": 2, "hidden_size": 32, "vocab_size": 64,
+      "intermediate_size": 16, "num_attention_heads": 4, "num_key_value_heads": 4})");
+  scenario["parallel"]["expert_dispatch"] = dispatch;
+  Recorder recorder;
+  run_on_threads(4, patience, [&](Transport& transport) { recorder.step(transport, scenario, Executor::schedule); });
+  CHECK_THAT(recorder.lines.at(0)["peak_memory_bytes"].get<double>(),
+             WithinAbs(real(predicted(scenario).memory.peak_allocated().count()), 4));
+}
+
 TEST_CASE("A whole step runs under every strategy, and holds the Program's memory", "[runner]") {
   const std::string parallel =
       GENERATE(R"({"strategy": "ddp", "bucket_size": "30 KiB"})", R"({"strategy": "zero2", "bucket_elements": 10000})",
