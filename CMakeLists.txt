@@ -37,6 +37,9 @@ add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Wno-sign-conversion -Wn
 # GCC 12 warns of overlaps inside std::string that cannot happen, and takes the files of a unit for headers.
 add_compile_options("$<$<CXX_COMPILER_ID:GNU>:-Wno-restrict;-Wno-subobject-linkage>")
 
+# GCC compiles a folder 7% sooner if it puts off collecting its garbage, for about 130 MB more.
+add_compile_options("$<$<COMPILE_LANG_AND_ID:CXX,GNU>:--param=ggc-min-heapsize=786432>")
+
 # ccache keeps results that use a precompiled header only if it is told to.
 find_program(STEPTIME_CCACHE ccache)
 if(STEPTIME_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)

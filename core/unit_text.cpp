@@ -4,7 +4,6 @@
 #include <cctype>
 #include <cmath>
 #include <optional>
-#include <regex>
 #include <span>
 #include <vector>
 
@@ -122,11 +121,15 @@ std::optional<double> scaled_number(const std::optional<NumberAndUnit>& reading,
 
 /// Parses a Slurm time limit, such as "48:00:00" or "2-12:00:00", into seconds.
 std::optional<double> clock_seconds(std::string_view text) {
-  const std::regex clock(R"((?:(\d{1,9})-)?(\d{1,9}):([0-5]\d):([0-5]\d))");
-  std::match_results<std::string_view::const_iterator> parts;
-  if (!std::regex_match(text.begin(), text.end(), parts, clock)) return std::nullopt;
-  const auto part = [&](int index) { return number_in<double>(parts.str(index)).value_or(0); };
-  return ((part(1) * 24 + part(2)) * 60 + part(3)) * 60 + part(4);
+  const std::size_t colon = text.find(':');
+  if (colon == std::string_view::npos || text.size() != colon + 6 || text[colon + 3] != ':') return std::nullopt;
+  const std::size_t dash = text.rfind('-', colon);
+  const std::optional<unsigned> days = dash == std::string_view::npos ? 0 : number_in<unsigned>(text.substr(0, dash));
+  const std::optional<unsigned> hours = number_in<unsigned>(text.substr(dash + 1, colon - dash - 1));
+  const unsigned minutes = number_in<unsigned>(text.substr(colon + 1, 2)).value_or(60);
+  const unsigned rest = number_in<unsigned>(text.substr(colon + 4)).value_or(60);
+  if (!days || !hours || minutes >= 60 || rest >= 60) return std::nullopt;
+  return ((*days * 24.0 + *hours) * 60 + minutes) * 60 + rest;
 }
 
 /// Returns a clause that says why the written unit is ambiguous, or an empty string if it is simply wrong.
