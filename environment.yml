@@ -24,6 +24,7 @@ dependencies:
   - pip
   - nanobind
   - scikit-build-core
+  - huggingface_hub
   - pandas
   - pytest
   - jsonschema

@@ -97,3 +97,24 @@ def test_calibrating_on_a_step_predicts_it(tmp_path):
 
 def test_the_manuals_example_runs():
     exec(Path("docs/python.md").read_text().split("```python")[1].split("```")[0])
+
+
+def test_an_unknown_hub_id_has_its_config_fetched_once(tmp_path, monkeypatch):
+    asked = []
+
+    def download(hub_id, name):
+        asked.append((hub_id, name))
+        if hub_id == "someone/gated":
+            raise OSError("401 Client Error")
+        snapshot = tmp_path / "models--someone--tiny/snapshots/0"
+        snapshot.mkdir(parents=True)
+        (snapshot / name).write_text('{"model_type": "gpt2", "n_layer": 1}')
+
+    monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path))
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", download)
+    expected = steptime.run(GPT2, {"model": {"preset": "gpt2", "n_layer": 1}})["parameters"]
+    for _ in range(2):
+        assert steptime.run(GPT2, {"model": "someone/tiny"})["parameters"] == expected
+    assert asked == [("someone/tiny", "config.json")]
+    with pytest.raises(steptime.InputError, match="someone/gated.*Fetching it failed: 401"):
+        steptime.run(GPT2, {"model": "someone/gated"})

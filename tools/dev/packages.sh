@@ -7,7 +7,7 @@ sanitizer_packages=(clang libclang-rt-dev llvm)
 wheel_packages=(git patchelf python3-venv python3-dev)
 lint_packages=(clang-format)
 # Later versions of auditwheel need a newer patchelf than Debian 12 has.
-python_packages=(ruff==0.14.0 mypy==1.18.2 'nanobind>=2.7' pytest pandas jsonschema 'dask[distributed]' auditwheel==6.4.2)
+python_packages=(ruff==0.14.0 mypy==1.18.2 'nanobind>=2.7' pytest pandas huggingface_hub jsonschema 'dask[distributed]' auditwheel==6.4.2)
 python_home=$build/venv
 bench_packages=(libsimgrid-dev libopenmpi-dev openmpi-bin iproute2 python3)
 # What is fetched without root goes here.

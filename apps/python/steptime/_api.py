@@ -2,8 +2,9 @@
 
 import json
 import os
+import re
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Executor
 from typing import Any
 
@@ -53,6 +54,30 @@ def _assignments(changes: Changes, calibration: FilePath | None) -> list[str]:
     return [f"{path}={_to_json(value)}" for path, value in merged.items()]
 
 
+def _with_hub_configs(command: Callable[..., str], *arguments: object) -> str:
+    """Runs a command of the core. Each config.json that it misses in the Hugging Face cache is fetched first."""
+    fetched: list[str] = []
+    while True:
+        try:
+            return command(*arguments)
+        except InputError as error:
+            wanted = re.search(r"`hf download (\S+) config.json`", str(error))
+            if wanted is None or wanted[1] in fetched:
+                raise
+            fetched.append(wanted[1])
+            _fetch_config(wanted[1], error)
+
+
+def _fetch_config(hub_id: str, cause: InputError) -> None:
+    import huggingface_hub
+
+    try:
+        huggingface_hub.hf_hub_download(hub_id, "config.json")
+    except Exception as error:
+        # The library raises its HTTP client's errors as well as its own.
+        raise InputError(f"{cause}. Fetching it failed: {error}") from None
+
+
 def _answer(text: str) -> dict[str, Any]:
     answer: dict[str, Any] = json.loads(text)
     for message in answer["warnings"]:
@@ -81,7 +106,11 @@ def run(
 ) -> Run:
     """Predicts one step. `set` maps paths such as "cluster.nodes" to values. Raises HangError if the job hangs."""
     time = "" if measured is None else measured if isinstance(measured, str) else f"{measured} s"
-    result = Run(_answer(_core.run(_source(scenario), _assignments(set, calibration), collectives, advise, time)))
+    result = Run(
+        _answer(
+            _with_hub_configs(_core.run, _source(scenario), _assignments(set, calibration), collectives, advise, time)
+        )
+    )
     if "deadlock" in result:
         raise HangError(result)
     return result
@@ -104,8 +133,8 @@ def sweep(
     source, assignments = _source(scenario), _assignments(set, calibration)
     axes = [_axis(path, values) for path, values in vary.items()]
     if executor is None:
-        return Sweep(_answer(_core.sweep(source, assignments, axes, threads)))
-    grid, document = _core.expand_grid(axes), _core.portable(source, assignments)
+        return Sweep(_answer(_with_hub_configs(_core.sweep, source, assignments, axes, threads)))
+    grid, document = _core.expand_grid(axes), _with_hub_configs(_core.portable, source, assignments)
     size = -(-len(grid) // _MOST_TASKS)
     futures = [executor.submit(_sweep_rows, document, grid[at : at + size]) for at in range(0, len(grid), size)]
     try:
@@ -144,7 +173,9 @@ def plan(
         "gpus": [int(count) for count in gpus] if isinstance(gpus, Iterable) else [int(gpus)],
         "threads": int(threads),
     }
-    return Plan(_answer(_core.plan(_source(scenario), _assignments(set, calibration), _to_json(options))))
+    return Plan(
+        _answer(_with_hub_configs(_core.plan, _source(scenario), _assignments(set, calibration), _to_json(options)))
+    )
 
 
 def calibrate(
@@ -158,4 +189,4 @@ def calibrate(
     several = [measurements] if isinstance(measurements, Mapping | str | os.PathLike) else list(measurements)
     sources = [_source(each, f"measurement {index}") for index, each in enumerate(several)]
     site = None if scenario is None else _source(scenario)
-    return Calibration(_answer(_core.calibrate(sources, site, _assignments(set, calibration))))
+    return Calibration(_answer(_with_hub_configs(_core.calibrate, sources, site, _assignments(set, calibration))))
