@@ -12,7 +12,11 @@ from oracle_file import ROOT, Json, UnsupportedCase
 PRESETS = ROOT / "models/presets/models"
 
 # A config that names no architecture stands for a causal language model, except in these families.
-AUTO_CLASSES = {"bert": "AutoModelForMaskedLM", "modernbert": "AutoModelForMaskedLM", "vit": "AutoModelForImageClassification"}
+AUTO_CLASSES = {
+    "bert": "AutoModelForMaskedLM",
+    "modernbert": "AutoModelForMaskedLM",
+    "vit": "AutoModelForImageClassification",
+}
 
 transformers.logging.set_verbosity_error()
 
