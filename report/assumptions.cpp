@@ -46,8 +46,8 @@ std::string describe_experts(const sim::Scenario& scenario) {
   const models::ExpertWork& work = scenario.training.workload.experts;
   const int ranks = mesh.size(models::Axis::expert);
   const int splits = mesh.size(models::Axis::expert_tensor);
-  const std::string layout = fmt::format("; experts over {}{}", counted(ranks, "rank"),
-                                         splits > 1 ? fmt::format(", each split over {}", splits) : "");
+  std::string layout = fmt::format("; experts over {}{}", counted(ranks, "rank"),
+                                   splits > 1 ? fmt::format(", each split over {}", splits) : "");
   if (ranks == 1) return layout;
   const double load = scenario.model.transformer()->experts()->routing.imbalance(work, ranks);
   return fmt::format("{} by {}{}, {}", layout, models::dispatches.name(work.dispatch),

@@ -21,6 +21,10 @@ CONTEXTS = {
     ("cluster", "overrides"): {"cluster": BASE["cluster"] | {"overrides": [{"nodes": 0, "gpu": {"preset": "gh200"}}]}},
     ("cluster", "gpu"): {"cluster": BASE["cluster"] | {"gpu": {"preset": "h100-sxm"}}},
     ("parallel", "padding"): {"parallel": {"strategy": "fsdp"}},
+    ("parallel", "context_exchange"): {"parallel": {"context": 2}},
+    ("parallel", "expert_dispatch"): {"model": "mixtral-8x7b", "parallel": {"expert": 2}},
+    ("training", "experts"): {"model": "mixtral-8x7b"},
+    ("training", "routing"): {"model": "mixtral-8x7b"},
     ("training", "lora"): {"training": BASE["training"] | {"lora": {"rank": 4}}},
 }
 FAULTS = {"pause": {"duration": "1 s"}}

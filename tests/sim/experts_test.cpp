@@ -27,7 +27,7 @@ constexpr Count token_bytes = Count{256} * 2;
 TEST_CASE("A token reaches as many parts of the experts as random routing does", "[experts]") {
   const auto routing = GENERATE(values<models::Routing>({{256, 8}, {256, 8, 8, 4}, {160, 6, 8, 3}}));
   const Count parts = GENERATE(2, 8, 32);
-  std::mt19937 random(1);
+  std::mt19937 random(parts);
   std::vector<Count> groups(routing.groups);
   std::vector<Count> experts(routing.experts / routing.groups * routing.groups_per_token);
   std::iota(groups.begin(), groups.end(), 0);

@@ -103,7 +103,7 @@ TEST_CASE("Each schedule has the order of torch.distributed.pipelining", "[pipel
     const PipelineSchedule schedule =
         find_plugin(pipeline_schedules(), "schedule", each["schedule"].get<std::string>())(shape);
     for (int stage = 0; stage < shape.stages; ++stage)
-      CHECK(spelled(schedule.actions[stage]) == each["actions"][stage]);
+      CHECK(spelled(schedule.actions[stage]) == each["actions"][stage].get<std::string>());
   }
 }
 

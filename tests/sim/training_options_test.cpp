@@ -58,7 +58,7 @@ TEST_CASE("Offloaded activations leave the GPU, cross PCIe twice, and count on t
   CHECK(saved_by(job) - saved_by(offloaded) == Bytes(2 * hidden_state));
   const Prediction prediction = predicted(offloaded);
   CHECK(prediction.memory.on_host == Bytes(hidden_state * 2 * 2));
-  CHECK(std::ranges::count(prediction.job.programs.front().tasks, Activity::offload, &Task::activity) == 2 * 2);
+  CHECK(std::ranges::count(prediction.job.programs.front().tasks, Activity::offload, &Task::activity) == 4);
 }
 
 TEST_CASE("Ulysses exchanges attention's operands and result, for the same arithmetic", "[training]") {

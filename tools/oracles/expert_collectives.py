@@ -11,7 +11,6 @@ from collections.abc import Iterator
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
-from typing import Any
 
 import torch
 import torch.distributed as dist
@@ -30,7 +29,7 @@ from real_models import build_model, release
 class ExpertBlock(torch.nn.Module):  # type: ignore[misc]
     """A layer's router and this rank's share of its experts."""
 
-    def __init__(self, block: Any, expert_ranks: int) -> None:
+    def __init__(self, block: torch.nn.Module, expert_ranks: int) -> None:
         super().__init__()
         self.total, self.per_token = block.experts.num_experts, block.top_k
         own = self.total // expert_ranks

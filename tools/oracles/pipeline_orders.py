@@ -3,7 +3,6 @@
 import sys
 from collections.abc import Iterator
 from functools import partial
-from typing import Any
 
 import torch
 import torch.distributed as dist
@@ -22,7 +21,7 @@ CLASSES = {
 }
 
 
-def spelled(action: Any) -> str:
+def spelled(action: schedules._Action) -> str:
     """An action is its chunk, its kind and its micro-batch, and "+" joins the two passes of a pair."""
     return "+".join(map(str, action.sub_actions)) if action.sub_actions else str(action)
 
