@@ -2,6 +2,7 @@
 #pragma once
 
 #include "models/keys.hpp"
+#include "models/transformer.hpp"
 #include "sim/catalogs.hpp"
 #include "sim/collectives/library.hpp"
 #include "sim/training/parallelism.hpp"
@@ -63,7 +64,8 @@ struct ParallelKeys : KeyGroup {
                           "The chunks of the model on each stage. With several, the schedule is interleaved."};
   Key<Value> stage_layers{
       this, "stage_layers",
-      custom("A list of counts", R"({"type": "array", "items": {"type": "integer", "minimum": 0}})"),
+      custom("A list of counts",
+             R"({"type": "array", "items": {"type": "integer", "minimum": 0, "description": "One chunk's layers."}})"),
       Depends{"An even share"}, "The layers of each chunk, in the model's order."};
   Key<int> first_stage_layers{this, "first_stage_layers", integers(0, max_layers), Depends{"An even share"},
                               "The layers of the first chunk."};
@@ -207,7 +209,7 @@ struct TrainingKeys : KeyGroup {
       this, "recompute",
       custom(
           "`none`, `attention`, `per-op`, `full`, a fraction of the layers, or a list of Megatron's modules",
-          R"({"anyOf": [{"enum": ["none", "attention", "per-op", "full", null], "description": "A kind."}, {"type": "number", "minimum": 0, "maximum": 1, "description": "A fraction of the layers."}, {"type": "array", "items": {"enum": ["core_attn", "mla_up_proj", "layernorm", "mlp", "moe", "moe_act"]}, "description": "Megatron's modules."}]})"),
+          R"({"anyOf": [{"enum": ["none", "attention", "per-op", "full", null], "description": "A kind."}, {"type": "number", "minimum": 0, "maximum": 1, "description": "A fraction of the layers."}, {"type": "array", "items": {"enum": ["core_attn", "mla_up_proj", "layernorm", "mlp", "moe", "moe_act"], "description": "A module."}, "description": "Megatron's modules."}]})"),
       "none",
       "Activation checkpointing. `attention` recomputes eager attention's scores, and `per-op` keeps attention and "
       "every other matmul. The modules are `core_attn`, `mla_up_proj`, `layernorm`, `mlp`, `moe` and `moe_act`."};
