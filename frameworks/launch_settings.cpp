@@ -65,7 +65,8 @@ LaunchSettings launch_settings(const Settings& written, const sim::Scenario& sce
 
   SettingsSheet sheet(scenario);
   sheet.express({"parallel.framework", "parallel.strategy", "training.micro_batch", "training.accumulation",
-                 "training.global_batch", "training.sequence_length", "training.image_size"});
+                 "training.global_batch", "training.sequence_length"});
+  if (scenario.training.workload.images_per_sample == 0) sheet.express({"training.image_size"});
   if (software == "megatron") {
     write_megatron(sheet);
   } else if (software == "torchtitan") {

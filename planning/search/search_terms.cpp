@@ -74,8 +74,10 @@ std::optional<FrameworkOptions> options_of(std::string_view name, const Settings
     if ((strategy.empty() || approach.strategy == strategy) && std::ranges::none_of(options.approaches, is_same))
       options.approaches.push_back(approach);
   }
-  // The pinned framework may run a strategy that its `search` does not list, such as FSDP under the name of zero3.
-  if (options.approaches.empty() && is_pinned)
+  // The framework that is pinned, or that the software implies, may run a strategy that its `search` does not list,
+  // such as FSDP under the name of zero3.
+  if (options.approaches.empty() &&
+      (is_pinned || (settings.stated("software") && name == plain.parallel.framework.name)))
     options.approaches.push_back({.strategy = strategy, .has_shard_groups = true});
 
   for (const Value& value : search->member("recompute").value().elements())

@@ -81,6 +81,11 @@ TEST_CASE("The bounds hold under every pipeline schedule", "[search]") {
   }
 }
 
+TEST_CASE("A strategy that the software runs is planned, even if no search lists it", "[search]") {
+  const Ranking ranking = search(small_llama({"software=megatron", "parallel.strategy=fsdp"}), {.max_results = 1});
+  CHECK(ranking.best.at(0).scenario.parallel.strategy == Strategy::fsdp);
+}
+
 TEST_CASE("A search keeps what the scenario states, unless it is freed", "[search]") {
   const Settings settings =
       small_llama({"parallel.framework=deepspeed", "training.recompute=full", "training.micro_batch=1"});
