@@ -95,7 +95,8 @@ Dispatcher::Exchange Dispatcher::all_gather(Axes axes, Count own_rows) const {
 
 Dispatcher::Exchange Dispatcher::forwarding() const {
   const Count domains = builder_.mesh().size(Axis::expert_far);
-  const double arriving = real(token_count_) * routing_.parts_reached(expert_ranks_) * imbalance_;
+  const double arriving =
+      std::min(real(token_count_) * routing_.parts_reached(expert_ranks_) * imbalance_, real(received_rows_));
   std::vector<Kernel> calls;
   if (domains > 1) {
     const double crossing =

@@ -73,7 +73,7 @@ BuiltJob build_job(const Scenario& scenario) {
                                 !parallel.mesh.separates_experts() && training.workload.multi_token_layers == 0 &&
                                 !is_fine_tuned;
   BuiltJob built{.parameters = is_as_configured ? graph.parameters() : model.graph({}).parameters()};
-  built.trainable_parameters = is_fine_tuned ? graph.trainable_parameters() : built.parameters;
+  built.trainable_parameters = is_fine_tuned ? model.graph(training.workload).trainable_parameters() : built.parameters;
   const PipelinedModel pipelined(std::move(graph), parallel, training);
   built.ideal_bubble = pipelined.ideal.bubble;
   built.padding = share_of_padding(pipelined.chunks, pipelined.layouts);

@@ -43,6 +43,14 @@ void read_forwarding(const Value& name, models::Dispatch dispatch, const topolog
                                preset.member("compute_share").value().number(0, 1)};
 }
 
+void warn_of_idle_keys(Section& section, std::string_view needed) {
+  const ParallelKeys& keys = parallel_keys();
+  for (const std::string_view key : {keys.expert_dispatch.name(), keys.expert_overlap.name()}) {
+    if (const std::optional<Value> value = section.take(key))
+      section.warn(value->warning(fmt::format("has no effect without {}", needed)));
+  }
+}
+
 bool can_pair_passes(const Parallelism& parallel) {
   const int chunks = min_virtual_stages(parallel.pipeline.schedule.function);
   const PipelineSchedule sample = parallel.pipeline.schedule.function(
@@ -62,7 +70,7 @@ void read_expert_layout(Section& section, const models::Model& model, const topo
       if (const std::optional<Value> degree = section.peek(*key); degree && key->parse(*degree) > 1)
         degree->fail("the model has no experts");
     }
-    return;
+    return warn_of_idle_keys(section, "experts");
   }
 
   // Experts have as many replicas of their sharded state as the dense weights, so one replica must hold them all.
@@ -81,6 +89,7 @@ void read_expert_layout(Section& section, const models::Model& model, const topo
                                               "GPUs that `expert` leaves to it");
   parallel.mesh.unflatten({Axis::tensor, Axis::context, Axis::data},
                           {{Axis::expert_tensor, splits}, {Axis::expert, degree}});
+  if (degree == 1) warn_of_idle_keys(section, "expert parallelism");
   if (!parallel.mesh.separates_experts()) return;
 
   const Value& cause = degree > 1 ? expert : expert_tensor;
@@ -103,15 +112,22 @@ void read_expert_work(Section& section, const models::Model& model, const Parall
                       models::Workload& workload) {
   const TrainingKeys& keys = training_keys();
   if (experts_of(model) == nullptr) return;
-  if (parallel.mesh.separates_experts() && workload.fine_tuning.freezes_any())
-    section.fail("LoRA and frozen weights are not modelled under expert parallelism");
+  if (parallel.mesh.separates_experts() && workload.fine_tuning.lora)
+    section.fail("LoRA is not modelled under expert parallelism");
   models::ExpertWork& work = workload.experts;
   work.sends_scores = preset_flag(section, "sends_expert_scores");
   work.is_sequential = section.get(keys.experts).choice(expert_kernels);
   work.capacity_factor = section.read_optional(keys.capacity_factor);
   const Value routing = section.get(keys.routing);
   if (routing.is_number()) {
+    const int ranks = parallel.mesh.size(Axis::expert);
     work.imbalance = routing.number(1, max_degree);
+    if (const double load = experts_of(model)->routing.imbalance(work, ranks); load < *work.imbalance) {
+      section.warn(routing.warning(
+          work.capacity_factor
+              ? "has no effect with a capacity_factor"
+              : fmt::format("is taken as {:g}, the most that one of {} can get", load, counted(ranks, "expert rank"))));
+    }
   } else if (routing.choice(vocabulary<bool>("routing", "balanced", "learned"))) {
     work.spread = expert_catalog().load("routing").member("spread").value().number(0, 1);
   }

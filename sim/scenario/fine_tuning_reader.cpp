@@ -17,7 +17,12 @@ constexpr Count any_image_size = 1024;
 
 std::string suggest_module(const std::vector<std::string>& names, const std::string& pattern) {
   std::set<std::string_view> endings;
-  for (const std::string& name : names) endings.insert(std::string_view(name).substr(name.rfind('.') + 1));
+  for (const std::string_view name : names) {
+    endings.insert(name.substr(name.rfind('.') + 1));
+    // The second word of a name is a whole part of the model, such as its vision tower.
+    const std::string_view rest = name.substr(name.find('.') + 1);
+    endings.insert(rest.substr(0, rest.find('.')));
+  }
   return unknown_name("module", pattern, {endings.begin(), endings.end()});
 }
 

@@ -153,11 +153,16 @@ void read_offload(Section& section, Parallelism& parallel) {
 
 models::ContextExchange read_context_exchange(Section& section, const models::Model& model, const models::Mesh& mesh) {
   const ParallelKeys& keys = parallel_keys();
+  if (mesh.size(models::Axis::context) == 1) {
+    if (const std::optional<Value> value = section.take(keys.context_exchange))
+      section.warn(value->warning("has no effect without context parallelism"));
+    return models::ContextExchange::ring;
+  }
   const models::ContextExchange exchange = section.read(keys.context_exchange);
   if (exchange == models::ContextExchange::all_to_all && model.transformer() != nullptr) {
-    const Count heads = divide_up(model.transformer()->attention().key_value_heads, mesh.size(models::Axis::tensor));
+    const Count heads = model.transformer()->attention().heads / mesh.size(models::Axis::tensor);
     read_divisor(section.require(keys.context), static_cast<int>(heads),
-                 "key-value heads that Ulysses deals out on each tensor rank");
+                 "heads that Ulysses deals out on each tensor rank");
   }
   return exchange;
 }
@@ -224,8 +229,7 @@ ParallelReading read_parallelism(Section& scenario, const Software& software, co
   parallel.mesh.unflatten(models::data_parallel,
                           {{models::Axis::shard, shard_ranks},
                            {models::Axis::replica, parallel.mesh.size(models::data_parallel) / shard_ranks}});
-  if (parallel.mesh.size(models::Axis::context) > 1)
-    reading.context_exchange = read_context_exchange(section, model, parallel.mesh);
+  reading.context_exchange = read_context_exchange(section, model, parallel.mesh);
   read_expert_layout(section, model, cluster, reading);
   read_offload(section, parallel);
   parallel.options.overlap = section.read(keys.overlap, true);

@@ -108,6 +108,11 @@ Scenario read_scenario(const Settings& settings, Reading& reading, const Foreign
   if (const models::Transformer* model = scenario.model.transformer();
       model != nullptr && model->tower && !settings.stated(training_keys().images_per_sample))
     omissions.emplace_back("images, since training.images_per_sample is not given; 0 says that there are none");
+  if (const Parallelism& parallel = scenario.parallel;
+      scenario.training.optimizer.newton_schulz_steps > 0 &&
+      (parallel.mesh.size(models::Axis::tensor) > 1 ||
+       (parallel.framework.sharding == Sharding::parameters && parallel.shard_ranks() > 1)))
+    omissions.emplace_back("the collectives that bring Muon whole matrices");
   if (const std::optional<models::Lora>& lora = scenario.training.workload.fine_tuning.lora;
       lora && lora->wrapped_apart)
     scenario.parallel.framework.flattens_units = false;

@@ -123,6 +123,8 @@ Recomputation read_recomputation(const Value& value) {
   }
   if (!value.is_text())
     value.fail_expecting(R"("none", "attention", "per-op", "full", a fraction of the layers or a list of modules)");
+  if (const Names modules = models::submodules.names(); std::ranges::count(modules, value.text()) > 0)
+    value.fail(fmt::format(R"(a module goes in a list, as in ["{}"])", value.text()));
   return {value.choice(recomputes)};
 }
 
@@ -165,7 +167,11 @@ void read_sequence(Section& section, const models::Transformer& model, const Par
 void read_images(Section& section, const models::VisionTower& tower, models::Workload& workload) {
   const TrainingKeys& keys = training_keys();
   workload.images_per_sample = section.read_optional(keys.images_per_sample).value_or(0);
-  if (workload.images_per_sample == 0) return;
+  if (workload.images_per_sample == 0) {
+    if (const std::optional<Value> side = section.take(keys.image_size))
+      section.warn(side->warning("has no effect without images_per_sample"));
+    return;
+  }
   const Value side =
       tower.image_size ? section.get(keys.image_size, *tower.image_size) : section.require(keys.image_size, "896");
   workload.image_size = side.integer(tower.patch_size * tower.merge_size, 100'000);
@@ -175,6 +181,19 @@ void read_images(Section& section, const models::VisionTower& tower, models::Wor
   if (tokens > workload.sequence_length) {
     section.require(keys.sequence_length)
         .fail(fmt::format("includes the images' tokens, and so must be at least {}", tokens));
+  }
+}
+
+void warn_of_absent_submodules(Section& section, const models::Transformer& model, const Recomputation& recomputation) {
+  using enum models::Submodule;
+  for (const models::Submodule each : recomputation.submodules) {
+    const bool is_absent = ((each == moe || each == moe_act) && model.experts() == nullptr) ||
+                           (each == mlp && model.find<models::DenseMlp>() == nullptr) ||
+                           (each == mla_up_proj && model.find<models::LatentAttention>() == nullptr);
+    if (!is_absent) continue;
+    section.warn(section.require(training_keys().recompute)
+                     .warning(fmt::format("{} has no effect, since the model has no such module",
+                                          models::submodules.name(each))));
   }
 }
 
@@ -207,7 +226,12 @@ void read_transformer_keys(Section& section, const models::Transformer& model, c
     read_sequence(section, model, parallel, workload);
   }
   if (model.tower) read_images(section, *model.tower, workload);
-  if (model.head.vocabulary && (model.multi_token_layers > 0 || section.stated(keys.multi_token_layers))) {
+  if (model.tower && workload.fine_tuning.freezes_any() &&
+      models::build_graph(model, workload, {}).trainable_parameters() == 0)
+    section.fail("only the vision tower would train, and no image reaches it; give images_per_sample");
+  warn_of_absent_submodules(section, model, training.recomputation);
+  if (model.head.vocabulary && model.attention().causal &&
+      (model.multi_token_layers > 0 || section.stated(keys.multi_token_layers))) {
     workload.multi_token_layers = section.read(
         keys.multi_token_layers, preset_flag(section, "trains_multi_token_layers") ? model.multi_token_layers : 0);
   }

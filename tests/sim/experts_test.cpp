@@ -145,6 +145,24 @@ TEST_CASE("A bad layout of experts gets the nearest valid one", "[experts]") {
     CHECK_THROWS_WITH(scenario_of(small_experts(patch)), contains(message));
 }
 
+TEST_CASE("Frozen experts have no state, and dropped tokens are not forwarded", "[experts]") {
+  const Prediction frozen = predicted(small_experts(R"({"training": {"frozen": ["experts"]}})"));
+  CHECK(frozen.trainable_parameters == frozen.parameters - expert_parameters);
+  CHECK(frozen.memory.at_peak[Category::optimizer] == Bytes(12 * frozen.trainable_parameters / 16));
+  const Json dropping =
+      small_experts(R"({"parallel": {"expert_dispatch": "hybridep"}, "training": {"capacity_factor": 0.5}})");
+  CHECK(collectives_of(predicted(dropping)).starts_with(fmt::format("all_to_all:{}/8", 512 * token_bytes)));
+}
+
+TEST_CASE("A key of experts that has no effect says why", "[experts]") {
+  for (const auto& [patch, message] : std::map<std::string, std::string>{
+           {R"({"parallel": {"expert": 1, "expert_overlap": true}})", "without expert parallelism"},
+           {R"({"training": {"routing": 100}})", "is taken as 8"},
+           {R"({"training": {"routing": 2, "capacity_factor": 1}})", "no effect with a capacity_factor"},
+           {R"({"training": {"recompute": ["mlp"]}})", "mlp has no effect"}})
+    CHECK_THAT(command({"run", "-"}, small_experts(patch).dump()).errors, contains(message));
+}
+
 TEST_CASE("One NVLink domain beats nodes of eight for gpt-oss-120b", "[experts]") {
   // NVIDIA's Megatron-Bridge runs of 64 GPUs took 5.14 s on GB200 NVL72, and 5.42 s on B300.
   const Json job =

@@ -69,7 +69,7 @@ TEST_CASE("Ulysses exchanges attention's operands and result, for the same arith
   CHECK_THAT(seconds(ulysses.time_at_peak), WithinRel(seconds(predicted(ring).time_at_peak), 1e-6));
   CHECK_THROWS_WITH(
       scenario_of(
-          with(ring, R"({"parallel": {"context_exchange": "all-to-all"}, "model": {"num_key_value_heads": 1}})")),
+          with(ring, R"({"parallel": {"context_exchange": "all-to-all"}, "model": {"num_attention_heads": 1}})")),
       contains("Ulysses"));
 }
 
@@ -142,6 +142,8 @@ TEST_CASE("A vision tower works only on images, and a frozen one has no backward
   CHECK_THAT(seconds(frozen.time_at_peak - text.time_at_peak), WithinRel(tower / 2250e12, 1e-4));
   CHECK(frozen.memory.model_state == text.memory.model_state);
 
+  CHECK_THROWS_WITH(scenario_of(with(job, R"({"training": {"trainable": ["visual"]}})")),
+                    contains("no image reaches it"));
   CHECK(scenario_of(job).not_modelled.empty());
   CHECK_THAT(scenario_of(with(job, R"({"training": {"images_per_sample": null}})")).not_modelled.at(0),
              contains("images_per_sample"));
