@@ -58,7 +58,7 @@ void translate_megatron(ForeignKeys& keys, Translation& translation) {
 void translate_mesh(ForeignKeys& keys, Translation& translation) {
   keys.copy_count("tp_size", "parallel.tensor", 2);
   keys.copy_count("cp_size", "parallel.context", 2);
-  translate_ulysses(keys, "sp_size");
+  translate_ulysses(keys, "sp_size", translation);
   translate_replicas(keys, translation);
 }
 
@@ -81,11 +81,11 @@ void translate_fsdp_savings(ForeignKeys& keys, Translation& translation) {
 
 }  // namespace
 
-void translate_ulysses(ForeignKeys& keys, std::string_view key) {
+void translate_ulysses(ForeignKeys& keys, std::string_view key, Translation& translation) {
   const std::optional<Value> degree = keys.find(key);
   if (!degree || degree->count(0, max_ranks) < 2) return;
   keys.copy_count(key, "parallel.context");
-  keys.mark_not_modelled(*degree, "Ulysses is not modelled, and is taken as ring attention");
+  translation.set("parallel.context_exchange", "all-to-all");
 }
 
 void translate_replicas(ForeignKeys& keys, Translation& translation) {

@@ -94,6 +94,7 @@ void translate_trainer_optimizer(ForeignKeys& keys, Translation& translation) {
       {"paged_adamw_32bit", {{"preset", "adamw"}, {"state_size", "4 B"}}},
       // adamw_torch_8bit is torchao's optimizer, for which Trainer does not keep the embeddings' state in 32 bits.
       {"adamw_torch_8bit", {{"preset", "adamw-8bit"}, {"embedding_state_size", "1 B"}}},
+      {"muon", "muon"},
       // Trainer gives SGD no momentum.
       {"sgd", {{"preset", "sgd"}, {"states", 0}, {"passes", 3}}}};
   const auto found = known.find(optimizer->spelling());
@@ -221,6 +222,23 @@ void translate_sharding(ForeignKeys& keys, Translation& translation) {
   if (mentions(options, "offload")) translation.set("parallel.offload", "all");
 }
 
+void translate_experts(ForeignKeys& keys, bool runs_deepspeed, Translation& translation) {
+  const std::optional<Value> degree = keys.find("expert_parallel_size");
+  if (!degree || degree->count(0, max_ranks) < 2) return;
+  if (runs_deepspeed || keys.is_on("adapter")) {
+    return keys.mark_not_modelled(
+        *degree, "is not modelled with an adapter or DeepSpeed; every rank is taken to have its share of every expert");
+  }
+  keys.copy_count("expert_parallel_size", "parallel.expert");
+  const std::optional<Value> backend = keys.find("expert_parallel_backend");
+  if (mentions(backend, "deep_ep")) {
+    translation.set("parallel.expert_dispatch", "deepep");
+  } else if (!mentions(backend, "torch")) {
+    keys.mark_not_modelled(*degree,
+                           "is taken to dispatch by all-to-all, but Axolotl uses DeepEP where it is installed");
+  }
+}
+
 void translate_distribution(ForeignKeys& keys, bool has_deepspeed, Translation& translation) {
   if (keys.is_on("deepspeed")) translation.references.push_back(keys.find("deepspeed").value());
   const bool runs_deepspeed = has_deepspeed || !translation.references.empty();
@@ -237,10 +255,9 @@ void translate_distribution(ForeignKeys& keys, bool has_deepspeed, Translation& 
   keys.copy_count("tensor_parallel_size", "parallel.tensor", 2);
   for (const char* key : {"sequence_parallel_degree", "context_parallel_size"}) {
     keys.copy_count(key, "parallel.context", 2);
-    if (runs_deepspeed) translate_ulysses(keys, key);
+    if (runs_deepspeed) translate_ulysses(keys, key, translation);
   }
-  if (const std::optional<Value> degree = keys.find("expert_parallel_size"); degree && degree->count(0, max_ranks) > 1)
-    keys.mark_not_modelled(*degree, "is not modelled; every rank is taken to have its share of every expert");
+  translate_experts(keys, runs_deepspeed, translation);
   translate_replicas(keys, translation);
 }
 

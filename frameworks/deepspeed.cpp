@@ -142,7 +142,7 @@ bool translate_deepspeed(const Value& config, std::optional<Count> hidden_size, 
   translate_precision(keys, config, translation);
   translate_optimizer(keys.inside("optimizer"), translation);
   keys.inside("tensor_parallel").copy_count("autotp_size", "parallel.tensor", 2);
-  translate_ulysses(keys, "sequence_parallel_size");
+  translate_ulysses(keys, "sequence_parallel_size", translation);
   keys.inside("activation_checkpointing");
   keys.classify_unread_keys("deepspeed");
   return needs_model;

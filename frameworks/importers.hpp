@@ -37,7 +37,7 @@ void translate_fsdp(ForeignKeys& keys, FsdpDefaults defaults, Translation& trans
 void set_deepspeed_offload(ForeignKeys& keys, bool optimizer, const std::optional<Value>& parameters,
                            Translation& translation);
 /// Translates a degree of DeepSpeed's sequence parallelism, which divides the ranks as context parallelism does.
-void translate_ulysses(ForeignKeys& keys, std::string_view key);
+void translate_ulysses(ForeignKeys& keys, std::string_view key, Translation& translation);
 /// Translates Accelerate's and Axolotl's `dp_replicate_size` and `dp_shard_size`. Parameters are sharded over the
 /// context-parallel ranks too, so `parallel.context` and `parallel.strategy` must be set first.
 void translate_replicas(ForeignKeys& keys, Translation& translation);

@@ -116,15 +116,30 @@ TEST_CASE("Axolotl's expressions and targets train what they would", "[imports]"
 TEST_CASE("A key is harmless only if it is known to be", "[imports]") {
   CHECK(axolotl_job("learning_rate: 1e-4\nwandb_project: a\nbf16: true\nbfloat16: true\nreward_model: false")
             .not_modelled.empty());
-  for (const std::string key : {"expert_parallel_size", "reward_model", "kd_trainer", "lisa_n_layers", "model_config",
+  for (const std::string key : {"reward_model", "kd_trainer", "lisa_n_layers", "model_config",
                                 "model_quantization_config", "invented_next_year"})
     CHECK_THAT(omissions_in(axolotl_job(key + ": 2")), contains(key));
   CHECK_THAT(omissions_in(axolotl_job("invented_next_year: false")), contains("invented_next_year"));
   const std::string deepspeed = R"({"torch_autocast": {"enabled": true}, "sequence_parallel_size": 2,
       "bf16": {"enabled": true, "invented_next_year": 1}})";
   for (const std::string& file : {deepspeed, R"({"parallel": {"deepspeed_config": )" + deepspeed + "}}"})
-    CHECK_THAT(omissions_in(import_job({file})),
-               contains("torch_autocast") && contains("Ulysses") && contains("bf16.invented_next_year"));
+    CHECK_THAT(omissions_in(import_job({file})), contains("torch_autocast") && contains("bf16.invented_next_year"));
+}
+
+TEST_CASE("Ulysses, expert parallelism and Muon are imported", "[imports]") {
+  CHECK(
+      import_job({R"({"bf16": {"enabled": true}, "sequence_parallel_size": 2})"}).training.workload.context_exchange ==
+      ContextExchange::all_to_all);
+  const std::string experts =
+      "base_model: Qwen/Qwen3-30B-A3B\nsequence_len: 64\nsample_packing: true\nexpert_parallel_size: 4\n";
+  const Scenario job = import_job({experts + "expert_parallel_backend: deep_ep\noptimizer: muon"});
+  CHECK(job.parallel.mesh.size(models::Axis::expert) == 4);
+  CHECK(job.training.workload.experts.dispatch == Dispatch::deepep);
+  CHECK(job.training.optimizer.name == "muon");
+  CHECK(job.not_modelled.empty());
+  CHECK_THAT(omissions_in(import_job({experts})), contains("DeepEP where it is installed"));
+  CHECK_THAT(omissions_in(import_job({experts + "adapter: lora\nlora_r: 8\nlora_target_linear: true"})),
+             contains("expert_parallel_size"));
 }
 
 TEST_CASE("A config of a tool that is not read is refused by name", "[imports]") {
