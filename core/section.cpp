@@ -164,6 +164,10 @@ void Section::warn_of_unread(std::string_view reason) {
   for (const auto& [key, value] : unread()) warn(value.warning(fmt::format("has no effect {}", reason)));
 }
 
+void Section::warn_of_idle(std::string_view key, std::string_view reason) {
+  if (const std::optional<Value> value = take(key)) warn(value->warning(fmt::format("has no effect {}", reason)));
+}
+
 void Section::warn(Diagnostic warning) { record_->warnings.push_back(std::move(warning)); }
 
 void Section::fail(std::string_view message) const { place_.fail(message); }

@@ -85,6 +85,8 @@ class Section {
   Names asked() const { return {asked_.begin(), asked_.end()}; }
   /// Adds the warning "has no effect REASON" for each unread key.
   void warn_of_unread(std::string_view reason);
+  /// Takes one key that has no effect, and warns of it with its own reason if it is given.
+  void warn_of_idle(std::string_view key, std::string_view reason);
   void warn(Diagnostic warning);
   [[noreturn]] void fail(std::string_view message) const;
 

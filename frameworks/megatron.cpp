@@ -34,8 +34,7 @@ void write_megatron_layout(SettingsSheet& sheet) {
 }
 
 void write_megatron_experts(SettingsSheet& sheet) {
-  const models::Transformer* transformer = sheet.scenario.model.transformer();
-  if (transformer == nullptr || transformer->experts() == nullptr) return;
+  if (sheet.scenario.model.experts() == nullptr) return;
   const models::ExpertWork& work = sheet.workload.experts;
   sheet.add("--expert-model-parallel-size {} --expert-tensor-parallel-size {}",
             sheet.parallel.mesh.size(models::Axis::expert), sheet.parallel.mesh.size(models::Axis::expert_tensor));

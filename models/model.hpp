@@ -33,6 +33,8 @@ struct Model {
 
   /// Returns null if the model is not a transformer.
   const Transformer* transformer() const { return std::get_if<Transformer>(&architecture); }
+  /// Returns null if the model is not a mixture of experts.
+  const Experts* experts() const { return transformer() != nullptr ? transformer()->experts() : nullptr; }
   /// The user gave the layers' times, which then hold whatever copies and launches the framework adds.
   bool has_stated_times() const { return std::holds_alternative<ExplicitLayers>(architecture); }
   /// Whether samples are sequences of tokens, which context and sequence parallelism can split.

@@ -49,7 +49,7 @@ std::string describe_experts(const sim::Scenario& scenario) {
   std::string layout = fmt::format("; experts over {}{}", counted(ranks, "rank"),
                                    splits > 1 ? fmt::format(", each split over {}", splits) : "");
   if (ranks == 1) return layout;
-  const double load = scenario.model.transformer()->experts()->routing.imbalance(work, ranks);
+  const double load = scenario.model.experts()->routing.imbalance(work, ranks);
   return fmt::format("{} by {}{}, {}", layout, models::dispatches.name(work.dispatch),
                      scenario.parallel.expert_overlap ? " in paired micro-batches" : "",
                      work.capacity_factor ? fmt::format("capacity factor {:g}", *work.capacity_factor)

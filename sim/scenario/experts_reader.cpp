@@ -10,10 +10,6 @@ namespace {
 
 using models::Axis;
 
-const models::Experts* experts_of(const models::Model& model) {
-  return model.transformer() != nullptr ? model.transformer()->experts() : nullptr;
-}
-
 /// Reads a degree that must divide two counts, and names the nearest degrees that do.
 int read_expert_degree(const Value& value, Count first, std::string_view of_first, int ranks,
                        std::string_view of_ranks) {
@@ -43,12 +39,9 @@ void read_forwarding(const Value& name, models::Dispatch dispatch, const topolog
                                preset.member("compute_share").value().number(0, 1)};
 }
 
-void warn_of_idle_keys(Section& section, std::string_view needed) {
-  const ParallelKeys& keys = parallel_keys();
-  for (const std::string_view key : {keys.expert_dispatch.name(), keys.expert_overlap.name()}) {
-    if (const std::optional<Value> value = section.take(key))
-      section.warn(value->warning(fmt::format("has no effect without {}", needed)));
-  }
+void warn_of_idle_keys(Section& section, std::string_view reason) {
+  section.warn_of_idle(parallel_keys().expert_dispatch, reason);
+  section.warn_of_idle(parallel_keys().expert_overlap, reason);
 }
 
 bool can_pair_passes(const Parallelism& parallel) {
@@ -64,13 +57,13 @@ void read_expert_layout(Section& section, const models::Model& model, const topo
                         ParallelReading& reading) {
   const ParallelKeys& keys = parallel_keys();
   Parallelism& parallel = reading.parallel;
-  const models::Experts* experts = experts_of(model);
+  const models::Experts* experts = model.experts();
   if (experts == nullptr) {
     for (const Key<int>* key : {&keys.expert, &keys.expert_tensor}) {
       if (const std::optional<Value> degree = section.peek(*key); degree && key->parse(*degree) > 1)
         degree->fail("the model has no experts");
     }
-    return warn_of_idle_keys(section, "experts");
+    return warn_of_idle_keys(section, "without experts");
   }
 
   // Experts have as many replicas of their sharded state as the dense weights, so one replica must hold them all.
@@ -89,7 +82,7 @@ void read_expert_layout(Section& section, const models::Model& model, const topo
                                               "GPUs that `expert` leaves to it");
   parallel.mesh.unflatten({Axis::tensor, Axis::context, Axis::data},
                           {{Axis::expert_tensor, splits}, {Axis::expert, degree}});
-  if (degree == 1) warn_of_idle_keys(section, "expert parallelism");
+  if (degree == 1) warn_of_idle_keys(section, "without expert parallelism");
   if (!parallel.mesh.separates_experts()) return;
 
   const Value& cause = degree > 1 ? expert : expert_tensor;
@@ -111,7 +104,7 @@ void read_expert_layout(Section& section, const models::Model& model, const topo
 void read_expert_work(Section& section, const models::Model& model, const Parallelism& parallel,
                       models::Workload& workload) {
   const TrainingKeys& keys = training_keys();
-  if (experts_of(model) == nullptr) return;
+  if (model.experts() == nullptr) return;
   if (parallel.mesh.separates_experts() && workload.fine_tuning.lora)
     section.fail("LoRA is not modelled under expert parallelism");
   models::ExpertWork& work = workload.experts;
@@ -122,7 +115,7 @@ void read_expert_work(Section& section, const models::Model& model, const Parall
   if (routing.is_number()) {
     const int ranks = parallel.mesh.size(Axis::expert);
     work.imbalance = routing.number(1, max_degree);
-    if (const double load = experts_of(model)->routing.imbalance(work, ranks); load < *work.imbalance) {
+    if (const double load = model.experts()->routing.imbalance(work, ranks); load < *work.imbalance) {
       section.warn(routing.warning(
           work.capacity_factor
               ? "has no effect with a capacity_factor"

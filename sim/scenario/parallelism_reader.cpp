@@ -154,8 +154,7 @@ void read_offload(Section& section, Parallelism& parallel) {
 models::ContextExchange read_context_exchange(Section& section, const models::Model& model, const models::Mesh& mesh) {
   const ParallelKeys& keys = parallel_keys();
   if (mesh.size(models::Axis::context) == 1) {
-    if (const std::optional<Value> value = section.take(keys.context_exchange))
-      section.warn(value->warning("has no effect without context parallelism"));
+    section.warn_of_idle(keys.context_exchange, "without context parallelism");
     return models::ContextExchange::ring;
   }
   const models::ContextExchange exchange = section.read(keys.context_exchange);

@@ -168,8 +168,7 @@ void read_images(Section& section, const models::VisionTower& tower, models::Wor
   const TrainingKeys& keys = training_keys();
   workload.images_per_sample = section.read_optional(keys.images_per_sample).value_or(0);
   if (workload.images_per_sample == 0) {
-    if (const std::optional<Value> side = section.take(keys.image_size))
-      section.warn(side->warning("has no effect without images_per_sample"));
+    section.warn_of_idle(keys.image_size, "without images_per_sample");
     return;
   }
   const Value side =
