@@ -73,7 +73,13 @@ BuiltJob build_job(const Scenario& scenario) {
                                 !parallel.mesh.separates_experts() && training.workload.multi_token_layers == 0 &&
                                 !is_fine_tuned;
   BuiltJob built{.parameters = is_as_configured ? graph.parameters() : model.graph({}).parameters()};
-  built.trainable_parameters = is_fine_tuned ? model.graph(training.workload).trainable_parameters() : built.parameters;
+  built.trainable_parameters = built.parameters;
+  if (is_fine_tuned) {
+    // One rank's graph has only its own experts, if the mesh separates them.
+    built.trainable_parameters = parallel.mesh.separates_experts()
+                                     ? model.graph(training.workload).trainable_parameters()
+                                     : graph.trainable_parameters();
+  }
   const PipelinedModel pipelined(std::move(graph), parallel, training);
   built.ideal_bubble = pipelined.ideal.bubble;
   built.padding = share_of_padding(pipelined.chunks, pipelined.layouts);

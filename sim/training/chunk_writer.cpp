@@ -128,20 +128,38 @@ void ChunkWriter::notify(const Event& event, Direction direction) {
   std::array<const Mechanisms*, 2> ends{&mechanisms_.front(), &mechanisms_.back()};
   if (direction == Direction::backward) std::swap(ends.front(), ends.back());
   const std::span order(ends.data(), mechanisms_.size());
-  for (bool has_entered = event.kind == enter_block; std::exchange(has_entered, false);) {
-    for (const Mechanisms* own : order) own->parameters->enter_block(event.block);
-    for (const Mechanisms* own : order) has_entered = own->parameters->prefetch() || has_entered;
-  }
-  Pass pass;
-  if (event.kind == begin_pass) pass = next_pass(direction == Direction::forward ? forwards_ : backwards_, direction);
-  if (event.kind == begin_gradients) pass = next_pass(finished_, direction);
-  for (const Mechanisms* own : order) {
-    if (event.kind == begin_pass) own->parameters->begin_pass(pass);
-    if (event.kind == begin_gradients) own->gradients->begin_backward(pass);
-    if (event.kind == leave_block) own->parameters->leave_block(event.block);
-    if (event.kind == end_pass) own->parameters->end_pass();
-    if (event.kind != complete_units) continue;
-    for (const Bucket* unit : own->closed_by_block[event.block]) own->gradients->complete(*unit);
+  switch (event.kind) {
+    case begin_pass: {
+      const Pass pass = next_pass(direction == Direction::forward ? forwards_ : backwards_, direction);
+      for (const Mechanisms* own : order) own->parameters->begin_pass(pass);
+      break;
+    }
+    case begin_gradients: {
+      const Pass pass = next_pass(finished_, direction);
+      for (const Mechanisms* own : order) own->gradients->begin_backward(pass);
+      break;
+    }
+    case enter_block:
+      // Several units may begin at one block, as the root and the first layer do.
+      for (bool has_entered = true; has_entered;) {
+        has_entered = false;
+        for (const Mechanisms* own : order) own->parameters->enter_block(event.block);
+        for (const Mechanisms* own : order) has_entered = own->parameters->prefetch() || has_entered;
+      }
+      break;
+    case leave_block:
+      for (const Mechanisms* own : order) own->parameters->leave_block(event.block);
+      break;
+    case complete_units:
+      for (const Mechanisms* own : order) {
+        for (const Bucket* unit : own->closed_by_block[event.block]) own->gradients->complete(*unit);
+      }
+      break;
+    case end_pass:
+      for (const Mechanisms* own : order) own->parameters->end_pass();
+      break;
+    case segment:
+      break;
   }
 }
 

@@ -70,16 +70,24 @@ class StageWriter {
         receive(action.chunk - onward(action), action.chunk);
     }
     if (own_.size() > 1) last_pass_began_ = writer_.here();
-    const bool takes_turns = actions.size() > 1 && context_.parallel.expert_overlap;
-    std::deque<ChunkWriter::Cursor> turns;
-    for (const Action& action : actions) turns.push_back({action});
-    // Backward begins with a combine, which forward's attention can hide.
-    if (takes_turns) std::swap(turns.front(), turns.back());
-    for (; !turns.empty(); turns.pop_front()) {
-      ChunkWriter::Cursor& cursor = turns.front();
-      if (!own_.at(cursor.action.chunk).advance(cursor, takes_turns)) turns.push_back(std::move(cursor));
+    if (actions.size() > 1 && context_.parallel.expert_overlap) {
+      take_turns(actions.front(), actions.back());
+    } else {
+      for (const Action& action : actions) {
+        ChunkWriter::Cursor cursor{action};
+        own_.at(action.chunk).advance(cursor, false);
+      }
     }
     for (const Action& action : actions) conclude(action);
+  }
+
+  /// Backward goes first, since it begins with a combine that forward's attention can hide.
+  void take_turns(const Action& forward, const Action& backward) {
+    std::deque<ChunkWriter::Cursor> turns{{backward}, {forward}};
+    for (; !turns.empty(); turns.pop_front()) {
+      ChunkWriter::Cursor& cursor = turns.front();
+      if (!own_.at(cursor.action.chunk).advance(cursor, true)) turns.push_back(std::move(cursor));
+    }
   }
 
   void conclude(const Action& action) {
