@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include <fmt/format.h>
+#include <nlohmann/json.hpp>
 
 #include "models/vision_tower.hpp"
 #include "sim/catalogs.hpp"
