@@ -7,66 +7,103 @@
 namespace steptime::sim {
 namespace {
 
+constexpr int activity_count = activities.words.size();
+
 /// Times in picoseconds, summed over the ranks.
 struct Sums {
-  std::map<Activity, WideCount> compute;
-  std::map<Activity, WideCount> exposed;
+  std::array<WideCount, activity_count> compute{};
+  std::array<WideCount, activity_count> exposed{};
   WideCount communication = 0;
   WideCount waiting_for_host = 0;
   WideCount host_paused = 0;
-  Duration longest_work;
 };
 
-struct Boundary {
-  Duration time;
-  /// The activity of the communication that starts or ends here. It is absent for compute.
-  std::optional<Activity> communicating;
-  int change;
+/// What the breakdown reads of a Task, which it reads once for each class of ranks.
+struct TaskOutline {
+  int activity;
+  bool computes;
+  /// For compute, the host's time since the compute task before.
+  Duration usual_wait;
+};
+
+std::vector<TaskOutline> outline(const Program& program) {
+  std::vector<TaskOutline> tasks;
+  tasks.reserve(program.tasks.size());
+  Duration issuing;
+  for (const Task& task : program.tasks) {
+    issuing += task.host_time;
+    tasks.push_back(
+        {static_cast<int>(task.activity), task.computes(), task.computes() ? std::exchange(issuing, {}) : Duration()});
+  }
+  return tasks;
+}
+
+/// A set of instants, as stretches of time in the order of their starts.
+class Stretches {
+ public:
+  using Stretch = std::pair<Duration, Duration>;
+
+  bool empty() const { return stretches_.empty(); }
+
+  void add(Duration start, Duration end) {
+    if (!empty() && start >= stretches_.back().first && start <= stretches_.back().second) {
+      stretches_.back().second = std::max(stretches_.back().second, end);
+    } else {
+      stretches_.emplace_back(start, end);
+    }
+  }
+
+  void sort() {
+    if (!std::ranges::is_sorted(stretches_)) std::ranges::stable_sort(stretches_);
+  }
+
+  /// Adds the sorted stretches of `other`, and returns the length of the whole set.
+  Duration unite(const Stretches& other) {
+    std::vector<Stretch> all(stretches_.size() + other.stretches_.size());
+    std::ranges::merge(stretches_, other.stretches_, all.begin());
+    stretches_.clear();
+    for (const auto& [start, end] : all) add(start, end);
+    Duration total;
+    for (const auto& [start, end] : stretches_) total += end - start;
+    return total;
+  }
+
+ private:
+  std::vector<Stretch> stretches_;
 };
 
 /// Adds `ranks` ranks that behave alike to `sums`, and returns the time for which each of them computes.
-Duration add_ranks(const std::vector<Task>& tasks, const std::vector<Span>& spans, int ranks, Sums& sums) {
-  std::vector<Boundary> boundaries;
+Duration add_ranks(const std::vector<TaskOutline>& tasks, const std::vector<Span>& spans, WideCount ranks, Sums& sums) {
+  Stretches busy;
+  std::array<Stretches, activity_count> communicating;
   Duration compute;
-  Duration work;
-  Duration issuing;
   for (std::size_t index = 0; index < tasks.size(); ++index) {
-    const Span& span = spans[index];
-    issuing += tasks[index].host_time;
-    const Duration usual_wait = !tasks[index].computes() ? Duration() : std::exchange(issuing, {});
-    const Duration begin = !tasks[index].computes() ? span.underway : span.start;
-    if (span.end == begin) continue;
-    if (tasks[index].computes()) {
-      compute += span.end - span.underway;
-      if (span.end > span.underway)
-        sums.compute[tasks[index].activity] += WideCount{ranks} * (span.end - span.underway).count();
-      sums.waiting_for_host += WideCount{ranks} * (span.underway - span.start).count();
-      sums.host_paused += WideCount{ranks} * std::max(Duration(), span.underway - span.start - usual_wait).count();
-      work += span.end - span.start;
+    const auto& [start, underway, end] = spans[index];
+    const TaskOutline& task = tasks[index];
+    if (!task.computes) {
+      if (end > underway) communicating[task.activity].add(underway, end);
+      continue;
     }
-    const std::optional<Activity> kind = !tasks[index].computes() ? std::optional(tasks[index].activity) : std::nullopt;
-    boundaries.push_back({begin, kind, 1});
-    boundaries.push_back({span.end, kind, -1});
+    busy.add(start, end);
+    compute += end - underway;
+    sums.compute[task.activity] += ranks * (end - underway).count();
+    if (underway == start) continue;
+    sums.waiting_for_host += ranks * (underway - start).count();
+    sums.host_paused += ranks * std::max(Duration(), underway - start - task.usual_wait).count();
   }
-  sums.longest_work = std::max(sums.longest_work, work);
-  // The boundaries are nearly in order, which suits a merge sort.
-  std::ranges::stable_sort(boundaries, {}, &Boundary::time);
 
-  int computing = 0;
-  std::array<int, activities.words.size()> communicating{};
-  Duration previous;
-  for (const Boundary& boundary : boundaries) {
-    const auto* const first = std::ranges::find_if(communicating, [](int count) { return count > 0; });
-    if (boundary.time > previous && first != communicating.end()) {
-      const WideCount elapsed = WideCount{ranks} * (boundary.time - previous).count();
-      sums.communication += elapsed;
-      if (computing == 0) sums.exposed[static_cast<Activity>(first - communicating.begin())] += elapsed;
-    }
-    previous = boundary.time;
-    int& running =
-        boundary.communicating ? communicating[static_cast<std::size_t>(*boundary.communicating)] : computing;
-    running += boundary.change;
+  // Where several kinds of communication are exposed at once, the first activity gets the time.
+  Stretches any_communication;
+  Duration communication;
+  Duration covered = busy.unite({});
+  for (int activity = 0; activity < activity_count; ++activity) {
+    if (communicating[activity].empty()) continue;
+    communicating[activity].sort();
+    communication = any_communication.unite(communicating[activity]);
+    const Duration before = std::exchange(covered, busy.unite(communicating[activity]));
+    sums.exposed[activity] += ranks * (covered - before).count();
   }
+  sums.communication += ranks * communication.count();
   return compute;
 }
 
@@ -75,28 +112,31 @@ Duration add_ranks(const std::vector<Task>& tasks, const std::vector<Span>& span
 Breakdown break_down(const Job& job, const Timeline& timeline) {
   Breakdown breakdown;
   Sums sums;
+  std::vector<std::vector<TaskOutline>> outlines;
+  outlines.reserve(job.programs.size());
+  for (const Program& program : job.programs) outlines.push_back(outline(program));
   const Partition& ranks = timeline.ranks;
   for (int index = 0; index < ranks.count(); ++index) {
-    const Program& program = job.programs[job.program_of_rank[ranks.representatives[index]]];
-    const Duration compute = add_ranks(program.tasks, timeline.spans[index], ranks.sizes[index], sums);
+    const int program = job.program_of_rank[ranks.representatives[index]];
+    const Duration compute = add_ranks(outlines[program], timeline.spans[index], ranks.sizes[index], sums);
     if (compute <= breakdown.longest_compute) continue;
     breakdown.longest_compute = compute;
     breakdown.busiest_rank = ranks.representatives[index];
   }
 
   const auto mean = [&](WideCount sum) { return Duration(static_cast<Count>(sum / length(ranks.class_of))); };
-  const auto mean_by_activity = [&](const std::map<Activity, WideCount>& parts, std::map<Activity, Duration>& means) {
+  const auto mean_by_activity = [&](std::span<const WideCount> parts, std::map<Activity, Duration>& means) {
     WideCount total = 0;
-    for (const auto& [activity, sum] : parts) {
-      means[activity] = mean(sum);
-      total += sum;
+    for (int activity = 0; activity < activity_count; ++activity) {
+      if (parts[activity] > 0) means[static_cast<Activity>(activity)] = mean(parts[activity]);
+      total += parts[activity];
     }
     return mean(total);
   };
   breakdown.communication = mean(sums.communication);
   breakdown.waiting_for_host = mean(sums.waiting_for_host);
   breakdown.host_paused = mean(sums.host_paused);
-  breakdown.longest_work = sums.longest_work;
+  breakdown.longest_work = std::ranges::max(timeline.own_times);
   breakdown.compute = mean_by_activity(sums.compute, breakdown.compute_by_activity);
   breakdown.exposed_communication = mean_by_activity(sums.exposed, breakdown.exposed_by_activity);
   breakdown.idle = timeline.end - breakdown.compute - breakdown.exposed_communication;

@@ -15,17 +15,29 @@ class CompiledProgram {
  public:
   static constexpr TaskId step_start = -1;
 
+  /// A set of lanes, with a bit for each.
+  using Lanes = std::uint64_t;
+
   struct Instruction {
     TaskId task;
     /// The last task that the host waited for, and how long after that task's end the host lets this task begin.
     TaskId host_since;
     Duration host_delay;
     Duration duration;
-    /// The task's collective, which is null for compute and for host copies.
-    const Collective* collective;
-    int slowdown;
+    /// The plan of the task's collective, which is null for compute and for host copies.
+    const CollectivePlan* plan;
     int first_awaited;
     int awaited_count;
+    /// The other lanes that have a task which waits for this one.
+    Lanes wakes = 0;
+  };
+
+  /// A collective that slows the compute beside it.
+  struct Interferer {
+    TaskId task;
+    int slowdown;
+    /// How many compute tasks must have ended before the collective can start.
+    int computed_before;
   };
 
   /// Keeps pointers into `plans`.
@@ -35,16 +47,19 @@ class CompiledProgram {
   /// Returns the instructions of each stream that the program uses, with compute first and host copies last.
   const std::vector<std::vector<Instruction>>& lanes() const { return lanes_; }
   int lane_of(int communicator) const;
-  /// Returns the tasks that must end before `instruction` starts.
+  /// Returns the tasks of other lanes that must end before `instruction` starts.
   std::span<const TaskId> awaited(const Instruction& instruction) const {
     return std::span(awaited_).subspan(instruction.first_awaited, instruction.awaited_count);
   }
+  /// Returns the interferers of each lane that has any, in order.
+  const std::vector<std::vector<Interferer>>& interferers() const { return interferers_; }
 
  private:
   int task_count_;
   std::vector<int> communicators_;
   std::vector<std::vector<Instruction>> lanes_;
   std::vector<TaskId> awaited_;
+  std::vector<std::vector<Interferer>> interferers_;
 };
 
 }  // namespace steptime::sim

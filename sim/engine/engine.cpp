@@ -1,79 +1,62 @@
 #include "sim/engine/engine.hpp"
 
 #include <algorithm>
+#include <bit>
 
-#include <fmt/format.h>
-
-#include "core/limits.hpp"
-#include "core/unit_text.hpp"
-#include "sim/engine/compiled_program.hpp"
 #include "sim/network/event_queue.hpp"
 
 namespace steptime::sim {
-namespace {
 
-/// Adds up the time that compute would lose to the collectives that are running.
-class LossMeter {
+class Engine::StepRun {
  public:
-  /// Returns the time lost up to `now`, in picoseconds times `whole_share`.
-  WideCount read(Duration now) const { return total_ + WideCount{slowdown_} * (now - since_).count(); }
-
-  void change(int slowdown, Duration now) {
-    total_ = read(now);
-    since_ = now;
-    slowdown_ += slowdown;
-  }
-
- private:
-  WideCount total_ = 0;
-  Duration since_;
-  int slowdown_ = 0;
-};
-
-class Engine {
- public:
-  Engine(const Job& job, const std::map<Collective, CollectivePlan>& plans, NetworkModel& network, const Noise& noise,
-         int step)
-      : network_(network), timeline_{network.classes()} {
-    for (const Program& program : job.programs) programs_.emplace_back(program, plans, job.feels_interference);
-    for (const Rank rank : timeline_.ranks.representatives) {
-      const CompiledProgram& program = programs_[job.program_of_rank[rank]];
-      RankClass& rank_class =
-          classes_.emplace_back(RankClass{&program, RankNoise(noise, step, rank, length(program.lanes().front()))});
-      for (const std::vector<CompiledProgram::Instruction>& instructions : program.lanes())
-        rank_class.lanes.push_back({instructions});
+  StepRun(const Engine& engine, int step, NetworkModel& network, Timeline& timeline)
+      : network_(network), timeline_(timeline) {
+    timeline.ranks = network.classes();
+    timeline.spans.resize(timeline.ranks.count());
+    timeline.own_times.assign(timeline.ranks.count(), {});
+    timeline.end = {};
+    classes_.reserve(timeline.ranks.count());
+    for (const Rank rank : timeline.ranks.representatives) {
+      const CompiledProgram& program = engine.programs_[engine.job_.program_of_rank[rank]];
+      std::vector<Span>& spans = timeline.spans[classes_.size()];
+      spans.assign(program.task_count(), {never, never, never});
+      RankClass& rank_class = classes_.emplace_back(
+          RankClass{&program, RankNoise(engine.noise_, step, rank, length(program.lanes().front())), spans});
+      for (const std::vector<Instruction>& instructions : program.lanes()) rank_class.lanes.push_back({instructions});
+      rank_class.interferers.assign(program.interferers().begin(), program.interferers().end());
       unfinished_ += program.task_count();
     }
-    if (unfinished_ > max_simulated_tasks) {
-      throw InputError(
-          fmt::format("the ranks that differ have {} tasks between them, and the limit is {}; keep "
-                      "collectives.folding on, or use fewer ranks or micro-batches",
-                      grouped_count(unfinished_), grouped_count(max_simulated_tasks)));
-    }
-    for (const RankClass& rank_class : classes_)
-      timeline_.spans.emplace_back(rank_class.program->task_count(), Span{never, never, never});
   }
 
-  Timeline run() {
-    for (int rank_class = 0; rank_class < length(classes_); ++rank_class) start_ready_tasks(rank_class);
-    std::vector<NetworkModel::Exit> exits;
+  void run() {
+    for (int index = 0; index < length(classes_); ++index) {
+      run_ahead(index, ~Lanes() >> (std::numeric_limits<Lanes>::digits - length(classes_[index].lanes)));
+      take_exits();
+    }
     while (unfinished_ > 0) {
-      exits.clear();
-      const Duration next = network_.advance(events_.next_time(), exits);
+      const Duration next = network_.advance(computing_.next_time(), exits_);
       if (next == never) break;
       now_ = next;
-      for (const auto& [rank_class, communicator, all_entered] : exits)
-        leave_collective(rank_class, classes_[rank_class].program->lane_of(communicator), all_entered);
-      while (events_.next_time() == now_) apply(events_.pop());
+      take_exits();
+      while (computing_.next_time() == now_) {
+        const int index = computing_.pop();
+        run_ahead(index, end_compute(index) | 1U);
+        take_exits();
+      }
     }
-    timeline_.end = now_;
+    timeline_.end = std::max(timeline_.end, now_);
     timeline_.has_hung = unfinished_ > 0;
-    return std::move(timeline_);
   }
 
  private:
+  using Instruction = CompiledProgram::Instruction;
+  using Interferer = CompiledProgram::Interferer;
+  using Lanes = CompiledProgram::Lanes;
+
   struct Lane {
-    std::span<const CompiledProgram::Instruction> unfinished;
+    std::span<const Instruction> unfinished;
+    Duration free_at;
+    /// Whether the first unfinished task has begun.
     bool busy = false;
   };
 
@@ -81,107 +64,136 @@ class Engine {
   struct RankClass {
     const CompiledProgram* program;
     RankNoise noise;
+    std::span<Span> spans;
     std::vector<Lane> lanes;
-    LossMeter meter;
-    /// The meter's reading when the current compute task got under way.
-    WideCount lost_before = 0;
+    /// For each lane that has any, the interferers that may not have ended before the current compute task.
+    std::vector<std::span<const Interferer>> interferers;
+    /// When the current compute task would end without interference.
+    Duration undisturbed_end;
 
     /// Returns the index of the current task among the compute tasks.
     int position() const { return length(program->lanes().front()) - length(lanes.front().unfinished); }
   };
 
-  struct Event {
-    enum Kind { issued, computed, caught_up } kind;
-    int rank_class;
-    int lane = 0;
-  };
-
-  const CompiledProgram::Instruction& instruction_on(int rank_class, int lane) const {
-    return classes_[rank_class].lanes[lane].unfinished.front();
+  /// Runs `lanes`, and those that they wake, until each has to wait.
+  void run_ahead(int index, Lanes lanes) {
+    while (lanes != 0) {
+      const int lane = std::countr_zero(lanes);
+      const Lane& state = classes_[index].lanes[lane];
+      while (!state.busy && !state.unfinished.empty()) {
+        const Duration start = start_of_next(classes_[index], state);
+        if (start == never) break;
+        lanes |= begin(index, lane, start);
+      }
+      lanes &= ~(Lanes{1} << lane);
+    }
   }
-  Span& span_on(int rank_class, int lane) { return timeline_.spans[rank_class][instruction_on(rank_class, lane).task]; }
 
-  void start_ready_tasks(int index) {
+  static Duration start_of_next(const RankClass& rank_class, const Lane& lane) {
+    Duration start = lane.free_at;
+    for (const TaskId earlier : rank_class.program->awaited(lane.unfinished.front()))
+      start = std::max(start, rank_class.spans[earlier].end);
+    return start;
+  }
+
+  /// Begins the lane's next task. If its end is known at once, returns the lanes that it wakes.
+  Lanes begin(int index, int lane, Duration start) {
     RankClass& rank_class = classes_[index];
-    std::vector<Span>& spans = timeline_.spans[index];
-    for (int lane = 0; lane < length(rank_class.lanes); ++lane) {
-      Lane& state = rank_class.lanes[lane];
-      if (state.busy || state.unfinished.empty()) continue;
-      const CompiledProgram::Instruction& instruction = state.unfinished.front();
-      if (std::ranges::any_of(rank_class.program->awaited(instruction),
-                              [&](TaskId earlier) { return spans[earlier].end == never; }))
-        continue;
-      state.busy = true;
-      spans[instruction.task].start = now_;
-      const Duration issued =
-          (instruction.host_since == CompiledProgram::step_start ? rank_class.noise.late_start()
-                                                                 : spans[instruction.host_since].end) +
-          instruction.host_delay;
-      const Duration ready = std::max({issued, now_, rank_class.noise.late_start()}) +
-                             (lane == 0 ? rank_class.noise.pause_before(rank_class.position()) : Duration());
-      if (ready > now_) {
-        events_.push(ready, {Event::issued, index, lane});
-      } else {
-        begin(index, lane);
+    const Instruction& instruction = rank_class.lanes[lane].unfinished.front();
+    Span& span = rank_class.spans[instruction.task];
+    const Duration late_start = rank_class.noise.late_start();
+    const Duration issued =
+        (instruction.host_since == CompiledProgram::step_start ? late_start
+                                                               : rank_class.spans[instruction.host_since].end) +
+        instruction.host_delay;
+    const Duration ready = std::max(issued, std::max(start, late_start));
+    rank_class.lanes[lane].busy = true;
+    if (instruction.plan != nullptr) {
+      span.start = ready;
+      timeline_.end = std::max(timeline_.end, ready);
+      network_.enter(index, *instruction.plan, ready, exits_);
+      return 0;
+    }
+    span.start = start;
+    if (lane > 0) {
+      span.underway = ready;
+      return finish(rank_class, lane, ready + instruction.duration);
+    }
+    const int position = rank_class.position();
+    span.underway = ready + rank_class.noise.pause_before(position);
+    rank_class.undisturbed_end = span.underway + rank_class.noise.duration_of(position, instruction.duration);
+    return end_compute(index);
+  }
+
+  /// Ends the current compute task and returns the lanes that it wakes, or else leaves it to the clock.
+  Lanes end_compute(int index) {
+    RankClass& rank_class = classes_[index];
+    const Span& span = rank_class.spans[rank_class.lanes.front().unfinished.front().task];
+    const Duration end = rank_class.undisturbed_end;
+    const int position = rank_class.position();
+    WideCount lost = 0;
+    for (std::span<const Interferer>& interferers : rank_class.interferers) {
+      for (const Interferer& interferer : std::span(interferers)) {
+        if (interferer.computed_before > position) break;
+        const Span& other = rank_class.spans[interferer.task];
+        if (other.end <= span.underway) {
+          interferers = interferers.subspan(1);
+          continue;
+        }
+        if (other.start >= end && (other.start != never || end <= now_)) break;
+        if (other.end == never && end > now_) {
+          computing_.push(end, index);
+          return 0;
+        }
+        lost +=
+            WideCount{interferer.slowdown} * (std::min(other.end, end) - std::max(other.start, span.underway)).count();
       }
     }
+    const Duration slowed_end = lost == 0 ? end : end + Duration(static_cast<Count>(lost / whole_share));
+    timeline_.own_times[index] += slowed_end - span.start;
+    return finish(rank_class, 0, slowed_end);
   }
 
-  void begin(int index, int lane) {
-    RankClass& rank_class = classes_[index];
-    const CompiledProgram::Instruction& instruction = instruction_on(index, lane);
-    if (instruction.collective != nullptr) {
-      span_on(index, lane).start = now_;
-      rank_class.meter.change(instruction.slowdown, now_);
-      network_.enter(index, *instruction.collective);
-    } else if (lane > 0) {
-      span_on(index, lane).underway = now_;
-      events_.push(now_ + instruction.duration, {Event::caught_up, index, lane});
-    } else {
-      span_on(index, lane).underway = now_;
-      rank_class.lost_before = rank_class.meter.read(now_);
-      events_.push(now_ + rank_class.noise.duration_of(rank_class.position(), instruction.duration),
-                   {Event::computed, index});
-    }
-  }
-
-  void apply(const Event& event) {
-    if (event.kind == Event::issued) return begin(event.rank_class, event.lane);
-    const RankClass& rank_class = classes_[event.rank_class];
-    const WideCount lost = event.kind == Event::computed ? rank_class.meter.read(now_) - rank_class.lost_before : 0;
-    if (lost < whole_share) return finish(event.rank_class, event.lane);
-    events_.push(now_ + Duration(static_cast<Count>(lost / whole_share)), {Event::caught_up, event.rank_class});
-  }
-
-  void leave_collective(int index, int lane, Duration all_entered) {
-    Span& span = span_on(index, lane);
-    span.underway = std::max(span.start, all_entered);
-    classes_[index].meter.change(-instruction_on(index, lane).slowdown, now_);
-    finish(index, lane);
-  }
-
-  void finish(int index, int lane) {
-    span_on(index, lane).end = now_;
-    Lane& state = classes_[index].lanes[lane];
-    state = {state.unfinished.subspan(1), false};
+  Lanes finish(RankClass& rank_class, int lane, Duration end) {
+    Lane& state = rank_class.lanes[lane];
+    const Instruction& instruction = state.unfinished.front();
+    rank_class.spans[instruction.task].end = end;
+    timeline_.end = std::max(timeline_.end, end);
+    state = {state.unfinished.subspan(1), end, false};
     --unfinished_;
-    start_ready_tasks(index);
+    return instruction.wakes;
+  }
+
+  /// The latest exits go first, which keeps a group's ranks in the processor's cache.
+  void take_exits() {
+    while (!exits_.empty()) {
+      const NetworkModel::Exit exit = exits_.back();
+      exits_.pop_back();
+      RankClass& rank_class = classes_[exit.rank_class];
+      const int lane = rank_class.program->lane_of(exit.communicator);
+      Span& span = rank_class.spans[rank_class.lanes[lane].unfinished.front().task];
+      span.underway = std::max(span.start, exit.all_entered);
+      run_ahead(exit.rank_class, finish(rank_class, lane, exit.time) | Lanes{1} << lane);
+    }
   }
 
   NetworkModel& network_;
-  Timeline timeline_;
-  std::vector<CompiledProgram> programs_;
+  Timeline& timeline_;
   std::vector<RankClass> classes_;
-  EventQueue<Event> events_;
+  std::vector<NetworkModel::Exit> exits_;
+  /// The classes whose compute task waits for the clock, at its undisturbed end.
+  EventQueue<int> computing_;
   Count unfinished_ = 0;
   Duration now_;
 };
 
-}  // namespace
+Engine::Engine(const Job& job, const std::map<Collective, CollectivePlan>& plans, const Noise& noise)
+    : job_(job), noise_(noise) {
+  for (const Program& program : job.programs) programs_.emplace_back(program, plans, job.feels_interference);
+}
 
-Timeline run_job(const Job& job, const std::map<Collective, CollectivePlan>& plans, NetworkModel& network,
-                 const Noise& noise, int step) {
-  return Engine(job, plans, network, noise, step).run();
+void Engine::run(int step, NetworkModel& network, Timeline& timeline) const {
+  StepRun(*this, step, network, timeline).run();
 }
 
 }  // namespace steptime::sim

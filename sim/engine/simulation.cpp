@@ -35,7 +35,7 @@ std::vector<int> roles_under(const Noise& noise, const Job& job) {
 class Stepper {
  public:
   Stepper(const Job& job, CollectiveTuner& tuner, double sends, const Noise& noise)
-      : job_(job), tuner_(tuner), noise_(noise), sends_(sends) {
+      : job_(job), tuner_(tuner), noise_(noise), sends_(sends), engine_(job, tuner.plans(), noise) {
     if (tuner.settings().fidelity == Fidelity::flow) {
       graph_ = build_flow_graph(tuner);
       if (tuner.settings().folding) graph_ = fold(*graph_, roles_under(noise, job));
@@ -44,11 +44,11 @@ class Stepper {
           fmt::format(R"(collectives.fidelity: "message" would simulate {} sends, and the limit is {}; use "flow")",
                       short_count(sends), short_count(max_sends)));
     }
+    check_task_count();
   }
 
-  Timeline run(int step) const {
-    return run_job(job_, tuner_.plans(), *(graph_ ? make_flow_network(*graph_, tuner_) : make_message_network(tuner_)),
-                   noise_, step);
+  void run(int step, Timeline& timeline) const {
+    engine_.run(step, *(graph_ ? make_flow_network(*graph_) : make_message_network(tuner_)), timeline);
   }
 
   bool has_enough(const StepSeries& series) const {
@@ -65,6 +65,28 @@ class Stepper {
   }
 
  private:
+  void check_task_count() const {
+    const Partition ranks = graph_ ? graph_->ranks : singletons(length(job_.program_of_rank));
+    Count tasks = 0;
+    for (const Rank rank : ranks.representatives) tasks += length(job_.programs[job_.program_of_rank[rank]].tasks);
+    if (tasks <= max_simulated_tasks) return;
+    throw InputError(fmt::format("{} are simulated apart, {}. They have {} tasks between them, and the limit is {}",
+                                 counted(ranks.count(), "rank"), why_ranks_differ(), grouped_count(tasks),
+                                 grouped_count(max_simulated_tasks)));
+  }
+
+  std::string_view why_ranks_differ() const {
+    const topologies::Cluster& cluster = tuner_.topology().cluster();
+    if (!graph_) return R"(since collectives.fidelity is "message" and not "flow")";
+    if (std::ranges::any_of(noise_.sources, [](const NoiseSource& source) { return !source.rank; }))
+      return "since a random fault on every rank makes each one differ; give it a rank, or use fewer ranks or "
+             "micro-batches";
+    if (!tuner_.settings().folding) return "since collectives.folding is off";
+    if (cluster.network && cluster.network->routing == topologies::Routing::ecmp)
+      return R"(since ECMP gives each its own collisions; use "adaptive" routing, or fewer ranks or micro-batches)";
+    return "since their stages, faults, hardware or places in the network differ; use fewer ranks or micro-batches";
+  }
+
   /// Counts a step's tasks as if nothing were folded, so that folding does not change the count of steps.
   double work_of_step() const {
     double tasks = graph_ ? 0 : sends_;
@@ -76,6 +98,7 @@ class Stepper {
   const CollectiveTuner& tuner_;
   const Noise& noise_;
   double sends_;
+  Engine engine_;
   std::optional<FlowGraph> graph_;
 };
 
@@ -83,7 +106,9 @@ class Stepper {
 
 Timeline run_on_network(const Job& job, CollectiveTuner& tuner) {
   const Noise none;
-  return Stepper(job, tuner, count_sends(tuner, job.calls()), none).run(0);
+  Timeline timeline;
+  Stepper(job, tuner, count_sends(tuner, job.calls()), none).run(0, timeline);
+  return timeline;
 }
 
 Simulation simulate(const Job& job, const topologies::Cluster& cluster, const CollectiveSettings& settings,
@@ -93,18 +118,15 @@ Simulation simulate(const Job& job, const topologies::Cluster& cluster, const Co
   const std::map<Collective, Count> calls = job.calls();
   const double sends = count_sends(tuner, calls);
   const Stepper stepper(job, tuner, sends, noise);
-  Simulation simulation{.timeline = stepper.run(0),
-                        .steps = {},
-                        .plans = tuner.plans(),
-                        .traffic = measure_traffic(tuner, calls, max_links),
-                        .sends = sends};
-  if (simulation.timeline.has_hung) return simulation;
-
+  Simulation simulation{.plans = tuner.plans(), .traffic = measure_traffic(tuner, calls, max_links), .sends = sends};
   StepSeries& steps = simulation.steps;
-  steps.add(job, simulation.timeline);
-  while (!stepper.has_enough(steps)) steps.add(job, stepper.run(length(steps.times)));
+  do {
+    stepper.run(length(steps.times), simulation.timeline);
+    if (simulation.timeline.has_hung) return simulation;
+    steps.add(simulation.timeline);
+  } while (!stepper.has_enough(steps));
   // Timelines are too large to keep for every step, so the median step is run again.
-  if (steps.step_at(0.5) > 0) simulation.timeline = stepper.run(steps.step_at(0.5));
+  if (steps.step_at(0.5) + 1 < length(steps.times)) stepper.run(steps.step_at(0.5), simulation.timeline);
   return simulation;
 }
 

@@ -16,18 +16,11 @@ double Tally::standard_error() const {
   return count_ < 2 ? 0 : std::sqrt(std::max(0.0, squares_ / count_ - mean() * mean()) / (count_ - 1));
 }
 
-void StepSeries::add(const Job& job, const Timeline& timeline) {
+void StepSeries::add(const Timeline& timeline) {
   times.push_back(timeline.end);
   tally.add(seconds(timeline.end));
   own_times.resize(timeline.ranks.count());
-  for (int index = 0; index < timeline.ranks.count(); ++index) {
-    const std::vector<Task>& tasks = job.programs[job.program_of_rank[timeline.ranks.representatives[index]]].tasks;
-    Duration own;
-    for (TaskId id = 0; id < length(tasks); ++id) {
-      if (tasks[id].computes()) own += timeline.spans[index][id].end - timeline.spans[index][id].start;
-    }
-    own_times[index].add(seconds(own));
-  }
+  for (int index = 0; index < length(own_times); ++index) own_times[index].add(seconds(timeline.own_times[index]));
 }
 
 int StepSeries::step_at(double share) const {

@@ -1,7 +1,6 @@
 // What is kept of many steps of one job. Each step begins with all ranks together.
 #pragma once
 
-#include "sim/engine/program.hpp"
 #include "sim/engine/timeline.hpp"
 
 namespace steptime::sim {
@@ -27,7 +26,7 @@ struct StepSeries {
   /// For each class of ranks, the time per step for which it computed or waited for its own host.
   std::vector<Tally> own_times;
 
-  void add(const Job& job, const Timeline& timeline);
+  void add(const Timeline& timeline);
   /// Returns the step at the quantile `share` of the step times, so 0.5 gives the median step.
   int step_at(double share) const;
   Duration time_at(double share) const { return times[step_at(share)]; }

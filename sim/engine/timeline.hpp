@@ -21,6 +21,8 @@ struct Timeline {
   Partition ranks;
   /// The spans, indexed by class of ranks and then by task.
   std::vector<std::vector<Span>> spans;
+  /// For each class of ranks, the time for which it computed or waited for its own host.
+  std::vector<Duration> own_times;
   Duration end;
   /// Whether the job deadlocked at `end`. Whatever had not happened by then has the time `never`.
   bool has_hung = false;

@@ -9,37 +9,36 @@ namespace {
 
 class FlowNetwork final : public NetworkModel {
  public:
-  FlowNetwork(FlowGraph graph, const CollectiveTuner& tuner)
-      : graph_(std::move(graph)),
-        tuner_(tuner),
-        groups_(graph_.groups.size()),
-        group_of_(tuner.communicators().size(), std::vector<int>(graph_.ranks.count())) {
+  explicit FlowNetwork(const FlowGraph& graph) : graph_(graph), groups_(graph.groups.size()) {
     for (int group = 0; group < length(groups_); ++group) {
-      for (const int member : graph_.groups[group].members)
-        group_of_[graph_.groups[group].communicator][member] = group;
+      const auto& [communicator, members] = graph.groups[group];
+      group_of_.resize(std::max(length(group_of_), communicator + 1));
+      group_of_[communicator].resize(graph.ranks.count());
+      for (const int member : members) group_of_[communicator][member] = group;
     }
-    for (const Bandwidth rate : graph_.links) links_.add_link(rate);
-    for (const FlowGraph::Flow& flow : graph_.flows) groups_[flow.group].flows.push_back(links_.add_flow(flow.uses));
+    for (const Bandwidth rate : graph.links) links_.add_link(rate);
+    for (const FlowGraph::Flow& flow : graph.flows) groups_[flow.group].flows.push_back(links_.add_flow(flow.uses));
   }
 
   const Partition& classes() const override { return graph_.ranks; }
 
-  void enter(int rank_class, const Collective& collective) override {
-    const int index = group_of_[collective.communicator][rank_class];
+  void enter(int rank_class, const CollectivePlan& plan, Duration time, std::vector<Exit>& exits) override {
+    const int index = group_of_[plan.method.communicator][rank_class];
     Group& group = groups_[index];
-    if (group.entered == 0) group.asked = collective;
-    group.disagrees = group.disagrees || collective != group.asked;
+    if (group.entered == 0) group.plan = &plan;
+    group.disagrees = group.disagrees || group.plan != &plan;
+    group.all_entered = std::max(group.all_entered, time);
     if (++group.entered < length(graph_.groups[index].members) || group.disagrees) return;
     group.entered = 0;
-    group.all_entered = now_;
-    group.plan = &tuner_.plans().at(collective);
-    group.phase = -1;
-    events_.push(now_ + group.plan->overhead, {Event::launched, index});
+    group.phases_left = phases_of(group, plan);
+    go_on(index, group.all_entered + plan.overhead, exits);
   }
 
   Duration advance(Duration limit, std::vector<Exit>& exits) override {
     while (exits.empty()) {
-      for (const auto& [time, flow] : links_.share(now_)) events_.push(time, {Event::flow_may_finish, flow});
+      if (links_.has_changed()) {
+        for (const auto& [time, flow] : links_.share(now_)) events_.push(time, {Event::flow_may_finish, flow});
+      }
       now_ = std::min(limit, events_.next_time());
       if (now_ != events_.next_time() || now_ == never) break;
       while (events_.next_time() == now_) apply(events_.pop(), exits);
@@ -49,61 +48,81 @@ class FlowNetwork final : public NetworkModel {
 
  private:
   struct Event {
-    enum Kind { launched, flow_may_finish } kind;
+    enum Kind { phase_begins, flow_may_finish } kind;
     int subject;
+  };
+
+  /// One phase of one collective on one group.
+  struct Phase {
+    struct SharingFlow {
+      int flow;
+      Work work;
+      Bandwidth cap;
+    };
+
+    /// The time of the slowest flow if nothing else runs.
+    Duration alone;
+    std::vector<SharingFlow> sharing;
   };
 
   struct Group {
     std::vector<int> flows;
+    /// The phases of each plan that has run, indexed by its number.
+    std::vector<std::vector<Phase>> phases;
     int entered = 0;
-    Collective asked;
+    const CollectivePlan* plan = nullptr;
     bool disagrees = false;
     Duration all_entered;
-    const CollectivePlan* plan = nullptr;
-    int phase = 0;
+    std::span<const Phase> phases_left;
+    Duration earliest_end_of_phase;
     int running = 0;
   };
 
-  void apply(const Event& event, std::vector<Exit>& exits) {
-    if (event.kind == Event::launched) {
-      begin_next_phase(event.subject, exits);
-    } else if (links_.try_finish(event.subject, now_)) {
-      const int group = graph_.flows[event.subject].group;
-      if (--groups_[group].running == 0) begin_next_phase(group, exits);
+  const std::vector<Phase>& phases_of(Group& group, const CollectivePlan& plan) const {
+    if (plan.number >= length(group.phases)) group.phases.resize(plan.number + 1);
+    std::vector<Phase>& phases = group.phases[plan.number];
+    if (!phases.empty()) return phases;
+    for (const int index : group.flows) {
+      const FlowGraph::Flow& flow = graph_.flows[index];
+      if (flow.method != plan.method) continue;
+      phases.resize(std::max(length(phases), flow.phase + 1));
+      Phase& phase = phases[flow.phase];
+      const Duration alone = flow.pace.time(plan.encoding);
+      phase.alone = std::max(phase.alone, alone);
+      if (flow.uses.empty()) continue;
+      const double bytes = real(plan.encoding.wire_size.count()) * flow.heaviest_share;
+      const Count cap = std::max<Count>(1, static_cast<Count>(bytes / seconds(std::max(alone, Duration(1)))));
+      phase.sharing.push_back({index, Work{cap} * alone.count(), Bandwidth(cap)});
     }
+    return phases;
   }
 
-  void begin_next_phase(int index, std::vector<Exit>& exits) {
+  /// Passes the phases that share no link, from `time` on. Then the group waits for the clock, or leaves.
+  void go_on(int index, Duration time, std::vector<Exit>& exits) {
     Group& group = groups_[index];
-    const CollectivePlan& plan = *group.plan;
-    const auto is_later = [&](const FlowGraph::Flow& flow) {
-      return flow.method == plan.method && flow.phase > group.phase;
-    };
-    int next_phase = std::numeric_limits<int>::max();
-    for (const int flow : group.flows) {
-      if (is_later(graph_.flows[flow])) next_phase = std::min(next_phase, graph_.flows[flow].phase);
+    for (; !group.phases_left.empty(); group.phases_left = group.phases_left.subspan(1)) {
+      if (!group.phases_left.front().sharing.empty()) return events_.push(time, {Event::phase_begins, index});
+      time += group.phases_left.front().alone;
     }
-    for (const int flow : group.flows) {
-      if (!is_later(graph_.flows[flow]) || graph_.flows[flow].phase != next_phase) continue;
-      start(flow, plan);
-      ++group.running;
-    }
-    group.phase = next_phase;
-    if (group.running > 0) return;
     for (const int member : graph_.groups[index].members)
-      exits.push_back({member, plan.method.communicator, group.all_entered});
+      exits.push_back({member, group.plan->method.communicator, group.all_entered, time});
   }
 
-  void start(int index, const CollectivePlan& plan) {
-    const FlowGraph::Flow& flow = graph_.flows[index];
-    const Duration alone = flow.pace.time(plan.encoding);
-    const double bytes = real(plan.encoding.wire_size.count()) * flow.heaviest_share;
-    const Count cap = std::max<Count>(1, static_cast<Count>(bytes / seconds(std::max(alone, Duration(1)))));
-    links_.start(index, Work{cap} * alone.count(), Bandwidth(cap), now_);
+  void apply(const Event& event, std::vector<Exit>& exits) {
+    if (event.kind == Event::phase_begins) {
+      Group& group = groups_[event.subject];
+      const Phase& phase = group.phases_left.front();
+      group.phases_left = group.phases_left.subspan(1);
+      group.earliest_end_of_phase = now_ + phase.alone;
+      group.running = length(phase.sharing);
+      for (const auto& [flow, work, cap] : phase.sharing) links_.start(flow, work, cap, now_);
+    } else if (links_.try_finish(event.subject, now_)) {
+      const int index = graph_.flows[event.subject].group;
+      if (--groups_[index].running == 0) go_on(index, std::max(now_, groups_[index].earliest_end_of_phase), exits);
+    }
   }
 
-  FlowGraph graph_;
-  const CollectiveTuner& tuner_;
+  const FlowGraph& graph_;
   std::vector<Group> groups_;
   /// Each rank class's group, indexed by communicator and then by class.
   std::vector<std::vector<int>> group_of_;
@@ -114,8 +133,6 @@ class FlowNetwork final : public NetworkModel {
 
 }  // namespace
 
-std::unique_ptr<NetworkModel> make_flow_network(FlowGraph graph, const CollectiveTuner& tuner) {
-  return std::make_unique<FlowNetwork>(std::move(graph), tuner);
-}
+std::unique_ptr<NetworkModel> make_flow_network(const FlowGraph& graph) { return std::make_unique<FlowNetwork>(graph); }
 
 }  // namespace steptime::sim

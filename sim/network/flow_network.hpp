@@ -2,7 +2,8 @@
 //
 // A flow's rate is that of its heaviest connection, so collectives share a link per connection. Its cap is the rate at
 // which it would take its Pace's time, so latency slows a flow without holding bandwidth that others could use.
-// A collective begins when the last member enters, and ends for all when its last flow does.
+// A collective begins when the last member enters, and ends for all when its last flow does. If it shares
+// no link, its end is known as it begins.
 #pragma once
 
 #include <memory>
@@ -11,7 +12,7 @@
 
 namespace steptime::sim {
 
-/// Keeps a reference to `tuner`.
-std::unique_ptr<NetworkModel> make_flow_network(FlowGraph graph, const CollectiveTuner& tuner);
+/// Keeps a reference to `graph`.
+std::unique_ptr<NetworkModel> make_flow_network(const FlowGraph& graph);
 
 }  // namespace steptime::sim

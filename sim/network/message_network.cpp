@@ -61,12 +61,13 @@ struct CallInFlight {
 };
 
 struct Event {
-  enum Kind : int { arrived, sent_last, flow_may_finish, launched } kind;
-  /// The flow for `flow_may_finish`, or the member of `call` for `launched`.
+  enum Kind : int { arrived, sent_last, flow_may_finish, entered, launched } kind;
+  /// The flow for `flow_may_finish`, the rank for `entered`, or the member of `call` for `launched`.
   int number;
   union {
     Line* line;
     CallInFlight* call;
+    const CollectivePlan* plan;
   };
 };
 
@@ -80,17 +81,8 @@ class MessageNetwork final : public NetworkModel {
 
   const Partition& classes() const override { return ranks_; }
 
-  void enter(int rank, const Collective& collective) override {
-    const Communicator& communicator = tuner_.communicators()[collective.communicator];
-    const int group = communicator.group_of(rank);
-    const int number = calls_made_[{collective.communicator, rank}]++;
-    const auto [entry, is_new] = calls_.try_emplace({collective.communicator, group, number});
-    CallInFlight& call = entry->second;
-    if (is_new) open(call, tuner_.plans().at(collective), group);
-    if (call.plan != &tuner_.plans().at(collective)) return;
-    call.all_entered = now_;
-
-    events_.push(now_ + call.plan->overhead, {Event::launched, communicator.place_of(rank), {.call = &call}});
+  void enter(int rank, const CollectivePlan& plan, Duration time, std::vector<Exit>& /*exits*/) override {
+    events_.push(time, {Event::entered, rank, {.plan = &plan}});
   }
 
   Duration advance(Duration limit, std::vector<Exit>& exits) override {
@@ -110,6 +102,18 @@ class MessageNetwork final : public NetworkModel {
   }
 
  private:
+  void join(int rank, const CollectivePlan& plan) {
+    const Communicator& communicator = tuner_.communicators()[plan.method.communicator];
+    const int group = communicator.group_of(rank);
+    const int number = calls_made_[{plan.method.communicator, rank}]++;
+    const auto [entry, is_new] = calls_.try_emplace({plan.method.communicator, group, number});
+    CallInFlight& call = entry->second;
+    if (is_new) open(call, plan, group);
+    if (call.plan != &plan) return;
+    call.all_entered = now_;
+    events_.push(now_ + plan.overhead, {Event::launched, communicator.place_of(rank), {.call = &call}});
+  }
+
   void open(CallInFlight& call, const CollectivePlan& plan, int group) {
     const MessageLayout& layout = layouts_.at({plan.method, group});
     call = {&layout, &plan, tuner_.communicators()[plan.method.communicator].members(group)};
@@ -151,6 +155,8 @@ class MessageNetwork final : public NetworkModel {
       arrive(*event.line);
     } else if (event.kind == Event::sent_last) {
       finish_end(*event.line, event.line->layout->sender);
+    } else if (event.kind == Event::entered) {
+      join(event.number, *event.plan);
     } else if (event.kind == Event::launched) {
       launch(*event.call, event.number);
     } else if (links_.try_finish(event.number, now_)) {
@@ -227,7 +233,7 @@ class MessageNetwork final : public NetworkModel {
 
   void count_down(CallInFlight& call, int member) {
     if (--call.unfinished[member] > 0) return;
-    exits_.push_back({call.members[member], call.plan->method.communicator, call.all_entered});
+    exits_.push_back({call.members[member], call.plan->method.communicator, call.all_entered, now_});
     if (++call.left == length(call.members)) has_finished_call_ = true;
   }
 

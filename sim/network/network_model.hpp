@@ -2,8 +2,8 @@
 
 #include <vector>
 
-#include "sim/collectives/collective.hpp"
 #include "sim/network/partition.hpp"
+#include "sim/network/tuner.hpp"
 
 namespace steptime::sim {
 
@@ -15,6 +15,7 @@ class NetworkModel {
     int communicator;
     /// When the last member of the group entered. Until then the rank was waiting, not communicating.
     Duration all_entered;
+    Duration time;
   };
 
   NetworkModel() = default;
@@ -23,9 +24,10 @@ class NetworkModel {
   virtual ~NetworkModel() = default;
 
   virtual const Partition& classes() const = 0;
-  /// Enters a collective at the time that the last advance() returned. A rank is in one collective of a communicator at
-  /// a time. Members that ask for different collectives never leave.
-  virtual void enter(int rank_class, const Collective& collective) = 0;
+  /// Enters a collective at `time`, which is no earlier than what advance() last returned. If that settles when ranks
+  /// leave, they are appended to `exits` at once. A rank is in one collective of a communicator at a time. Members that
+  /// ask for different collectives never leave.
+  virtual void enter(int rank_class, const CollectivePlan& plan, Duration time, std::vector<Exit>& exits) = 0;
   /// Runs until the first instant at which ranks leave collectives, or until `limit`, and returns that time.
   virtual Duration advance(Duration limit, std::vector<Exit>& exits) = 0;
 };

@@ -16,6 +16,7 @@ CollectiveTuner::CollectiveTuner(const topologies::Topology& topology, const std
     : topology_(topology),
       communicators_(communicators),
       settings_(settings),
+      plan_counts_(communicators.size()),
       maker_(topology, settings.costs.step_launch) {
   for (int communicator = 0; communicator < length(communicators); ++communicator) {
     int& max_domains = nvlink_domains_.emplace_back();
@@ -108,6 +109,7 @@ const CollectivePlan& CollectiveTuner::plan(const Collective& collective) {
     for (Duration* time : {&best->overhead, &best->time_alone, &best->transfer_time}) *time += delay;
     best->slowdown = kernels->compute_share;
   }
+  best->number = plan_counts_[collective.communicator]++;
   return plans_.emplace(collective, *best).first->second;
 }
 

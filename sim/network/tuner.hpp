@@ -43,6 +43,8 @@ struct CollectivePlan {
   Duration transfer_time;
   /// How much longer compute takes while it overlaps the collective, as a share.
   double slowdown = 0;
+  /// The plan's number among those of its communicator.
+  int number = 0;
 };
 
 class CollectiveTuner {
@@ -78,6 +80,7 @@ class CollectiveTuner {
   const CollectiveSettings& settings_;
   /// For each communicator, the max number of NVLink domains that one of its groups spans.
   std::vector<int> nvlink_domains_;
+  std::vector<int> plan_counts_;
   PatternMaker maker_;
   std::map<Collective, CollectivePlan> plans_;
   std::map<std::pair<Method, int>, Pattern> patterns_;
