@@ -1,10 +1,8 @@
 // Repeatable randomness: a draw is a hash of the seed and of what it is for, so no result depends on an order of draws.
 #pragma once
 
-#include <cmath>
 #include <cstdint>
 #include <initializer_list>
-#include <numbers>
 
 namespace steptime::inline core {
 
@@ -26,9 +24,7 @@ constexpr std::uint64_t hash_of(Values... values) {
 /// Returns a uniform sample strictly between zero and one.
 inline double uniform(Seed draw) { return (static_cast<double>(draw >> 12U) + 0.5) / 0x1p52; }
 
-/// Returns a standard normal sample, by the Box-Muller method.
-inline double standard_normal(Seed draw) {
-  return std::sqrt(-2 * std::log(uniform(draw))) * std::cos(2 * std::numbers::pi * uniform(hash_of(draw)));
-}
+/// Returns the standard normal sample whose quantile is uniform(draw), to within 2e-4.
+double standard_normal(Seed draw);
 
 }  // namespace steptime::inline core

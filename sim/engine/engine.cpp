@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <utility>
 
 #include "sim/network/event_queue.hpp"
 
@@ -29,10 +30,9 @@ class Engine::StepRun {
   }
 
   void run() {
-    for (int index = 0; index < length(classes_); ++index) {
+    for (int index = 0; index < length(classes_); ++index)
       run_ahead(index, ~Lanes() >> (std::numeric_limits<Lanes>::digits - length(classes_[index].lanes)));
-      take_exits();
-    }
+    take_exits();
     while (unfinished_ > 0) {
       const Duration next = network_.advance(computing_.next_time(), exits_);
       if (next == never) break;
@@ -40,7 +40,7 @@ class Engine::StepRun {
       take_exits();
       while (computing_.next_time() == now_) {
         const int index = computing_.pop();
-        run_ahead(index, end_compute(index) | 1U);
+        run_ahead(index, end_compute(index));
         take_exits();
       }
     }
@@ -70,6 +70,9 @@ class Engine::StepRun {
     std::vector<std::span<const Interferer>> interferers;
     /// When the current compute task would end without interference.
     Duration undisturbed_end;
+    /// The last such end for which the clock was set.
+    Duration alarm = never;
+    bool is_undecided = false;
 
     /// Returns the index of the current task among the compute tasks.
     int position() const { return length(program->lanes().front()) - length(lanes.front().unfinished); }
@@ -96,7 +99,7 @@ class Engine::StepRun {
     return start;
   }
 
-  /// Begins the lane's next task. If its end is known at once, returns the lanes that it wakes.
+  /// Begins the lane's next task. If its end is known at once, returns the lanes that may then go on.
   Lanes begin(int index, int lane, Duration start) {
     RankClass& rank_class = classes_[index];
     const Instruction& instruction = rank_class.lanes[lane].unfinished.front();
@@ -125,9 +128,10 @@ class Engine::StepRun {
     return end_compute(index);
   }
 
-  /// Ends the current compute task and returns the lanes that it wakes, or else leaves it to the clock.
+  /// Ends the compute task that is under way, if all that slows it is known. Returns the lanes that may then go on.
   Lanes end_compute(int index) {
     RankClass& rank_class = classes_[index];
+    if (!rank_class.lanes.front().busy) return 0;
     const Span& span = rank_class.spans[rank_class.lanes.front().unfinished.front().task];
     const Duration end = rank_class.undisturbed_end;
     const int position = rank_class.position();
@@ -142,7 +146,7 @@ class Engine::StepRun {
         }
         if (other.start >= end && (other.start != never || end <= now_)) break;
         if (other.end == never && end > now_) {
-          computing_.push(end, index);
+          if (!std::exchange(rank_class.is_undecided, true)) undecided_.push_back(index);
           return 0;
         }
         lost +=
@@ -159,12 +163,15 @@ class Engine::StepRun {
     const Instruction& instruction = state.unfinished.front();
     rank_class.spans[instruction.task].end = end;
     timeline_.end = std::max(timeline_.end, end);
-    state = {state.unfinished.subspan(1), end, false};
+    state.unfinished = state.unfinished.subspan(1);
+    state.free_at = end;
+    state.busy = false;
     --unfinished_;
-    return instruction.wakes;
+    return instruction.wakes | Lanes{1} << lane;
   }
 
-  /// The latest exits go first, which keeps a group's ranks in the processor's cache.
+  /// Follows the exits as far as they lead, and sets the clock for the compute that is still undecided then. The latest
+  /// exits go first, which keeps a group's ranks in the processor's cache.
   void take_exits() {
     while (!exits_.empty()) {
       const NetworkModel::Exit exit = exits_.back();
@@ -173,14 +180,25 @@ class Engine::StepRun {
       const int lane = rank_class.program->lane_of(exit.communicator);
       Span& span = rank_class.spans[rank_class.lanes[lane].unfinished.front().task];
       span.underway = std::max(span.start, exit.all_entered);
-      run_ahead(exit.rank_class, finish(rank_class, lane, exit.time) | Lanes{1} << lane);
+      const Lanes woken = finish(rank_class, lane, exit.time);
+      run_ahead(exit.rank_class, woken | end_compute(exit.rank_class));
     }
+    for (const int index : undecided_) {
+      RankClass& rank_class = classes_[index];
+      rank_class.is_undecided = false;
+      if (rank_class.lanes.front().busy &&
+          std::exchange(rank_class.alarm, rank_class.undisturbed_end) != rank_class.undisturbed_end)
+        computing_.push(rank_class.alarm, index);
+    }
+    undecided_.clear();
   }
 
   NetworkModel& network_;
   Timeline& timeline_;
   std::vector<RankClass> classes_;
   std::vector<NetworkModel::Exit> exits_;
+  /// The classes whose compute met a collective of unknown end, since the clock was last set.
+  std::vector<int> undecided_;
   /// The classes whose compute task waits for the clock, at its undisturbed end.
   EventQueue<int> computing_;
   Count unfinished_ = 0;

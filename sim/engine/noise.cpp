@@ -2,13 +2,14 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "core/hashing.hpp"
 
 namespace steptime::sim {
 namespace {
 
-double log_normal(double sigma, Seed draw) { return std::exp(sigma * standard_normal(draw) - sigma * sigma / 2); }
+double log_normal(double sigma, double normal) { return std::exp(sigma * normal - sigma * sigma / 2); }
 
 }  // namespace
 
@@ -26,7 +27,7 @@ RankNoise::RankNoise(const Noise& noise, int step, Rank rank, int tasks) : seed_
     if (source.kind == jitter) {
       jitter_ = std::hypot(jitter_, source.sigma);
     } else if (source.kind == uneven_sequences) {
-      factor_ *= log_normal(source.sigma, draw);
+      factor_ *= log_normal(source.sigma, standard_normal(draw));
     } else if (uniform(draw) < source.probability) {
       if (source.kind == pause_at_start) late_start_ += source.duration;
       if (source.kind == pause_anywhere)
@@ -35,9 +36,15 @@ RankNoise::RankNoise(const Noise& noise, int step, Rank rank, int tasks) : seed_
   }
 }
 
-Duration RankNoise::duration_of(int task, Duration usual) const {
-  if (jitter_ == 0 && factor_ == 1) return usual;
-  return usual.scaled(factor_ * (jitter_ > 0 ? log_normal(jitter_, hash_of(seed_, task)) : 1));
+Duration RankNoise::duration_of(int task, Duration usual) {
+  if (jitter_ == 0) return factor_ == 1 ? usual : usual.scaled(factor_);
+  const int place = task % length(factors_);
+  if (std::exchange(first_drawn_, task - place) != task - place) {
+    for (int index = 0; index < length(factors_); ++index)
+      factors_[index] = standard_normal(hash_of(seed_, first_drawn_ + index));
+    for (double& factor : factors_) factor = factor_ * log_normal(jitter_, factor);
+  }
+  return usual.scaled(factors_[place]);
 }
 
 Duration RankNoise::pause_before(int task) const {

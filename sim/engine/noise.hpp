@@ -4,6 +4,7 @@
 // unchanged. Uneven sequences do the same with one draw for the rank's whole step. A pause holds up the host.
 #pragma once
 
+#include <array>
 #include <optional>
 #include <vector>
 
@@ -39,7 +40,7 @@ class RankNoise {
   /// The rank has `tasks` compute tasks, which the other functions number from zero.
   RankNoise(const Noise& noise, int step, Rank rank, int tasks);
 
-  Duration duration_of(int task, Duration usual) const;
+  Duration duration_of(int task, Duration usual);
   Duration pause_before(int task) const;
   /// Returns the time before which the host issues nothing.
   Duration late_start() const { return late_start_; }
@@ -48,6 +49,10 @@ class RankNoise {
   Seed seed_;
   double factor_ = 1;
   double jitter_ = 0;
+  /// The factors of a few tasks in a row, from `first_drawn_` on. Drawn together, they keep the processor's pipeline
+  /// full.
+  std::array<double, 32> factors_{};
+  int first_drawn_ = -1;
   Duration late_start_;
   std::vector<std::pair<int, Duration>> pauses_;
 };

@@ -53,7 +53,7 @@ StepRunner::StepRunner(const Experiment& experiment, const sim::Job& job, sim::C
 
 std::vector<Mark> StepRunner::enqueue(const sim::Program& program, const sim::Noise& noise, bool verifies) {
   const auto computes = std::ranges::count_if(program.tasks, &sim::Task::computes);
-  const sim::RankNoise draws(noise, step_++, rank_, static_cast<int>(computes));
+  sim::RankNoise draws(noise, step_++, rank_, static_cast<int>(computes));
   if (draws.late_start() > Duration()) processor_.pause(sim::compute_stream, draws.late_start());
   const Mark start = processor_.mark(sim::compute_stream);
   for (const auto& [index, runner] : runners_) processor_.wait(sim::stream_of(index), start);
