@@ -33,8 +33,10 @@ inline constexpr int max_tasks_of_rank = 2'000'000;
 inline constexpr int max_tasks_of_pipeline = 8'000'000;
 /// The max tasks in one simulation, summed over all the ranks that differ.
 inline constexpr Count max_simulated_tasks = 50'000'000;
-/// The max connections in one channel of one collective.
+/// The max connections that are listed for one channel of one collective.
 inline constexpr int max_connections = 5'000'000;
+/// The max pairs of an all-to-all under ECMP, where each has a route of its own.
+inline constexpr Count max_hashed_pairs = Count{1} << 28;
 /// The max sends in a simulation at `message` fidelity.
 inline constexpr double max_sends = 2e9;
 

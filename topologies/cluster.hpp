@@ -93,6 +93,8 @@ struct Network {
 struct Nic {
   Bandwidth nameplate;
   double slowdown = 1;
+
+  auto operator<=>(const Nic&) const = default;
 };
 
 struct Node {

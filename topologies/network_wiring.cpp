@@ -2,8 +2,9 @@
 #include <array>
 #include <cmath>
 #include <limits>
-#include <map>
+#include <unordered_map>
 
+#include <boost/container_hash/hash.hpp>
 #include <fmt/format.h>
 
 #include "topologies/wiring.hpp"
@@ -54,7 +55,7 @@ class SwitchTree {
 
   const Network& network_;
   std::vector<NetworkSwitch> switches_;
-  std::map<Key, int> made_;
+  std::unordered_map<Key, int, boost::hash<Key>> made_;
 };
 
 Cable nic_cable(const Network& network, const Nic& nic) {
@@ -73,14 +74,12 @@ void wire_uplinks(const Network& network, double uplinks, Bandwidth offered, Dev
   const Count cables = network.routing == Routing::ecmp ? std::max<Count>(1, std::llround(uplinks)) : 1;
   const Bandwidth nameplate = network.bandwidth.scaled(uplinks / real(cables));
   const Bandwidth rate = std::max(Bandwidth(1), nameplate.scaled(network.medium.efficiency));
-  for (Count cable = 0; cable < cables; ++cable) {
-    wiring.join(lower, higher,
-                {.plane = Plane::network,
-                 .can_limit = rate < offered,
-                 .nameplate = nameplate,
-                 .rate = rate,
-                 .latency = network.medium.latency});
-  }
+  const int kind = wiring.kind_of({.plane = Plane::network,
+                                   .can_limit = rate < offered,
+                                   .nameplate = nameplate,
+                                   .rate = rate,
+                                   .latency = network.medium.latency});
+  for (Count cable = 0; cable < cables; ++cable) wiring.join(lower, higher, kind);
 }
 
 }  // namespace
@@ -89,20 +88,23 @@ void wire_network(const Cluster& cluster, Wiring& wiring) {
   if (!cluster.spans_fabrics()) return;
   const Network& network = cluster.network.value();
   SwitchTree tree(network);
-  std::vector<std::pair<int, Cable>> nics;
+  std::vector<std::pair<int, int>> nics;
   for (const Node& node : cluster.nodes) {
-    for (int nic = 0; nic < length(node.nics); ++nic)
-      nics.emplace_back(tree.leaf_of(node.slot, nic), nic_cable(network, node.nics[nic]));
+    int kind = 0;
+    for (int nic = 0; nic < length(node.nics); ++nic) {
+      if (nic == 0 || node.nics[nic] != node.nics[nic - 1]) kind = wiring.kind_of(nic_cable(network, node.nics[nic]));
+      nics.emplace_back(tree.leaf_of(node.slot, nic), kind);
+    }
   }
 
   // For each switch, find the total rate of the job's NICs below it, and its level: the most hops up from any of them.
   const std::vector<NetworkSwitch>& switches = tree.switches();
   std::vector<Bandwidth> offered(switches.size());
   std::vector<int> levels(switches.size());
-  for (const auto& [leaf, cable] : nics) {
+  for (const auto& [leaf, cable_kind] : nics) {
     int level = 1;
     for (std::optional<int> above = leaf; above; above = switches[*above].parent) {
-      offered[*above] += cable.rate;
+      offered[*above] += wiring.cable_kinds[cable_kind].rate;
       levels[*above] = std::max(levels[*above], level++);
     }
   }

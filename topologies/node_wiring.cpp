@@ -31,16 +31,18 @@ void wire_pcie(const Cluster& cluster, int node, Wiring& wiring) {
   const Cable to_gpu = fabric.is_pcie() ? cable_of(Plane::pcie, fabric_bandwidth(cluster, node), fabric.medium)
                                         : cable_of(Plane::pcie, slot_rate, cluster.pcie);
   // A hop's latency is all on the GPUs' own cables.
-  Cable inner = to_gpu;
-  inner.latency = {};
+  Cable without_latency = to_gpu;
+  without_latency.latency = {};
+  const int outer = wiring.kind_of(to_gpu);
+  const int inner = wiring.kind_of(without_latency);
 
-  const DeviceId host = wiring.add({DeviceKind::host, 2, node});
+  const DeviceId host = devices.host = wiring.add({DeviceKind::host, 2, node});
   const DeviceId first_switch = host + 1;
   for (int gpu = 0; gpu < devices.gpus; ++gpu) {
     const int index = gpu / fabric.gpus_per_switch;
     if (gpu % fabric.gpus_per_switch == 0)
       wiring.join(wiring.add({.kind = DeviceKind::pcie_switch, .level = 1, .node = node, .index = index}), host, inner);
-    wiring.join(devices.first_gpu + gpu, first_switch + index, to_gpu);
+    wiring.join(devices.first_gpu + gpu, first_switch + index, outer);
   }
   devices.first_nic = length(wiring.devices);
   for (int nic = 0; nic < devices.nics; ++nic) {
@@ -59,8 +61,9 @@ void wire_mesh(const Cluster& cluster, int node, Wiring& wiring) {
     for (int second = first + 1; second < devices.gpus; ++second) {
       const int links = is_cube ? cube_mesh_links(first, second) : 1;
       if (links == 0) continue;
-      wiring.join(devices.first_gpu + first, devices.first_gpu + second,
-                  cable_of(Plane::fabric, fabric_bandwidth(cluster, node) * links / ports, fabric.medium));
+      wiring.join(
+          devices.first_gpu + first, devices.first_gpu + second,
+          wiring.kind_of(cable_of(Plane::fabric, fabric_bandwidth(cluster, node) * links / ports, fabric.medium)));
     }
   }
 }
@@ -81,6 +84,11 @@ int cube_mesh_links(int first, int second) {
 Wiring wire_nodes(const Cluster& cluster) {
   Wiring wiring;
   const bool uses_nics = cluster.spans_fabrics();
+  // These counts are enough for the usual node, which has an NVSwitch and a NIC for each GPU.
+  const auto ranks = static_cast<std::size_t>(cluster.ranks());
+  wiring.devices.reserve(4 * ranks);
+  wiring.ends.reserve(6 * ranks);
+  wiring.cables.reserve(6 * ranks);
   for (int node = 0; node < length(cluster.nodes); ++node) {
     const Node& description = cluster.nodes[node];
     wiring.nodes.push_back({.first_gpu = length(wiring.devices),
@@ -97,7 +105,8 @@ Wiring wire_nodes(const Cluster& cluster) {
     wire_pcie(cluster, node, wiring);
     const NodeDevices& devices = wiring.nodes[node];
     if (cluster.fabric.kind == FabricKind::nvswitch) {
-      const Cable to_switch = cable_of(Plane::fabric, fabric_bandwidth(cluster, node), cluster.fabric.medium);
+      const int to_switch =
+          wiring.kind_of(cable_of(Plane::fabric, fabric_bandwidth(cluster, node), cluster.fabric.medium));
       const auto [entry, is_new] = switch_of_domain.try_emplace(devices.nvlink_domain);
       if (is_new)
         entry->second =

@@ -8,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+#include "core/numbering.hpp"
 #include "topologies/cluster.hpp"
 
 namespace steptime::topologies {
@@ -37,11 +38,15 @@ struct Cable {
   Bandwidth nameplate;
   Bandwidth rate;
   Duration latency;
+
+  auto operator<=>(const Cable&) const = default;
 };
 
 struct NodeDevices {
   DeviceId first_gpu = 0;
   int gpus = 0;
+  /// The host is followed by the node's PCIe switches, and those by its NICs.
+  DeviceId host = 0;
   DeviceId first_nic = 0;
   int nics = 0;
   int nvlink_domain = 0;
@@ -50,7 +55,10 @@ struct NodeDevices {
 struct Wiring {
   std::vector<Device> devices;
   std::vector<std::pair<DeviceId, DeviceId>> ends;
-  std::vector<Cable> cables;
+  /// Each cable's index in `cable_kinds`.
+  std::vector<int> cables;
+  std::vector<Cable> cable_kinds;
+  Numbering<Cable> cable_numbers;
   std::vector<NodeDevices> nodes;
   /// The names of the network switches, indexed by Device::index.
   std::vector<std::string> switch_names;
@@ -60,9 +68,15 @@ struct Wiring {
     return length(devices) - 1;
   }
 
-  void join(DeviceId lower, DeviceId higher, const Cable& cable) {
+  int kind_of(const Cable& cable) {
+    const int kind = cable_numbers(cable);
+    if (kind == length(cable_kinds)) cable_kinds.push_back(cable);
+    return kind;
+  }
+
+  void join(DeviceId lower, DeviceId higher, int cable_kind) {
     ends.emplace_back(lower, higher);
-    cables.push_back(cable);
+    cables.push_back(cable_kind);
   }
 };
 

@@ -52,7 +52,7 @@ CollectiveWalk walk_collective(const Platform& platform, Operation operation) {
   const topologies::Topology topology(platform.cluster);
   const std::vector<Rank> members = Communicator{"", ranks}.members(0);
   const Algorithm algorithm = nearest_able(platform.collectives.algorithm.value_or(ring_algorithm()), operation,
-                                           count_nvlink_domains(topology, members));
+                                           NvlinkDomains(topology, members).count());
   const Channels channels(topology, members, algorithm, operation);
   const Channel channel = channels.channel(0);
 

@@ -1,10 +1,7 @@
 #include "sim/collectives/channels.hpp"
 
 #include <algorithm>
-#include <map>
 #include <numeric>
-#include <unordered_map>
-#include <unordered_set>
 
 namespace steptime::sim {
 namespace {
@@ -14,12 +11,6 @@ constexpr int max_layouts = 64;
 
 }  // namespace
 
-int count_nvlink_domains(const topologies::Topology& topology, const std::vector<Rank>& members) {
-  std::unordered_set<int> nvlink_domains;
-  for (const Rank rank : members) nvlink_domains.insert(topology.node_of(rank).nvlink_domain);
-  return length(nvlink_domains);
-}
-
 Range Channel::range_of(int chunk, Count elements) const {
   const Range whole{0, elements};
   if (has_blocks(shape.operation)) return whole.part(members[chunk], shape.ranks()).part(index, count);
@@ -28,97 +19,114 @@ Range Channel::range_of(int chunk, Count elements) const {
 
 Channels::Channels(const topologies::Topology& topology, std::vector<Rank> members, Algorithm algorithm,
                    Operation operation)
-    : topology_(topology), members_(std::move(members)), algorithm_(algorithm), operation_(operation) {
-  find_domains();
+    : topology_(topology),
+      members_(std::move(members)),
+      algorithm_(algorithm),
+      operation_(operation),
+      domains_(topology, members_) {
   const auto spread_over = [&](int ways) { layouts_ = std::min(max_layouts, std::lcm(layouts_, std::max(1, ways))); };
-  std::map<std::vector<int>, std::shared_ptr<const std::vector<FabricRing>>> known_rings;
-  for (NvlinkDomain& nvlink_domain : nvlink_domains_) {
+  for (int domain = 0; domain < domains_.count(); ++domain) {
+    if (domains_.kind_of(domain) < length(ways_)) continue;
+    Ways& ways = ways_.emplace_back();
+    const std::span<const Rank> own = domains_.members(domain);
     if (algorithm_->spread == Spread::pairs) {
-      for (const Rank rank : nvlink_domain.members)
-        spread_over(nvlink_domains_.size() > 1 ? length(topology.nics_near(rank)) : 1);
+      for (const Rank rank : own) spread_over(domains_.count() > 1 ? topology.nics_near(rank).count : 1);
       continue;
     }
     std::vector<int> gpus;
-    gpus.reserve(nvlink_domain.members.size());
-    for (const Rank rank : nvlink_domain.members) gpus.push_back(topology.device(rank).index);
-    auto& rings = known_rings[gpus];
-    if (!rings) rings = std::make_shared<std::vector<FabricRing>>(fabric_rings(topology.cluster().fabric.kind, gpus));
-    nvlink_domain.rings = rings;
-    find_ports(nvlink_domain);
-    spread_over(length(*rings));
-    spread_over(length(nvlink_domain.ports));
+    gpus.reserve(own.size());
+    for (const Rank rank : own) gpus.push_back(topology.device(rank).index);
+    ways = {find_ports(own), fabric_rings(topology.cluster().fabric.kind, gpus)};
+    spread_over(length(ways.rings));
+    spread_over(length(ways.ports));
   }
   const bool has_two_trees =
-      nvlink_domains_.size() > 1 && (algorithm_->spread == Spread::trees || algorithm_->spread == Spread::heads);
+      domains_.count() > 1 && (algorithm_->spread == Spread::trees || algorithm_->spread == Spread::heads);
   count_ = has_two_trees ? 2 * layouts_ : layouts_;
 }
 
-void Channels::find_domains() {
-  std::unordered_map<int, int> position_of_domain;
-  int place = 0;
-  for (const Rank rank : members_) {
-    const auto [entry, is_new] =
-        position_of_domain.try_emplace(topology_.node_of(rank).nvlink_domain, length(nvlink_domains_));
-    if (is_new) nvlink_domains_.emplace_back();
-    nvlink_domains_[entry->second].members.push_back(rank);
-    nvlink_domains_[entry->second].places.push_back(place++);
-  }
-}
-
-void Channels::find_ports(NvlinkDomain& nvlink_domain) const {
-  for (int member = 0; member < length(nvlink_domain.members); ++member) {
-    if (nvlink_domains_.size() == 1) {
-      if (member == 0 || algorithm_->spread == Spread::heads) nvlink_domain.ports.push_back({.member = member});
+std::vector<Channels::Port> Channels::find_ports(std::span<const Rank> members) const {
+  std::vector<Port> ports;
+  std::optional<topologies::DeviceId> last;
+  for (int member = 0; member < length(members); ++member) {
+    if (domains_.count() == 1) {
+      if (member == 0 || algorithm_->spread == Spread::heads) ports.push_back({.member = member});
       continue;
     }
-    for (const topologies::DeviceId nic : topology_.nics_near(nvlink_domain.members[member])) {
-      if (nvlink_domain.ports.empty() || nvlink_domain.ports.back().nic != nic)
-        nvlink_domain.ports.push_back({nic, member});
+    const auto [first, count] = topology_.nics_near(members[member]);
+    for (topologies::DeviceId nic = first; nic < first + count; ++nic) {
+      if (std::exchange(last, nic) != nic) ports.push_back({member, topology_.device(nic).index});
     }
   }
+  return ports;
 }
 
-void Channels::order_by_domain(Channel& channel) const {
-  const int layout = channel.index % layouts_;
-  for (const NvlinkDomain& nvlink_domain : nvlink_domains_) {
-    const Port& port = nvlink_domain.ports[layout % nvlink_domain.ports.size()];
-    const FabricRing& ring = (*nvlink_domain.rings)[layout % nvlink_domain.rings->size()];
-    const std::size_t entry = std::ranges::find(ring, port.member) - ring.begin();
-    for (std::size_t step = 0; step < ring.size(); ++step) {
-      const int member = ring[(entry + step) % ring.size()];
-      const Rank rank = nvlink_domain.members[member];
-      channel.members.push_back(nvlink_domain.places[member]);
-      if (rank == members_.front()) channel.shape.root = length(channel.endpoints);
-      channel.endpoints.push_back({rank, port.nic});
-    }
-    channel.shape.domain_starts.push_back(length(channel.endpoints));
-  }
-  if (algorithm_->spread != Spread::heads) return;
-  for (const NvlinkDomain& nvlink_domain : nvlink_domains_)
-    channel.endpoints.push_back({topology_.switch_above(nvlink_domain.members.front())});
+const Channels::Port& Channels::port_of(int index, int domain) const {
+  const std::vector<Port>& ports = ways_[domains_.kind_of(domain)].ports;
+  return ports[index % layouts_ % length(ports)];
 }
 
-void Channels::order_by_rank(Channel& channel) const {
-  for (const Rank rank : members_) {
-    const std::vector<topologies::DeviceId> nics = topology_.nics_near(rank);
-    channel.members.push_back(length(channel.members));
-    channel.endpoints.push_back({rank, nics.empty() ? 0 : nics[channel.index % nics.size()]});
+FabricRing Channels::order_of(int index, int domain) const {
+  const std::vector<FabricRing>& rings = ways_[domains_.kind_of(domain)].rings;
+  FabricRing ring = rings[index % layouts_ % length(rings)];
+  std::ranges::rotate(ring, std::ranges::find(ring, port_of(index, domain).member));
+  return ring;
+}
+
+topologies::DeviceId Channels::nic(int index, int domain) const {
+  const Port& port = port_of(index, domain);
+  return topology_.node_of(domains_.members(domain)[port.member]).first_nic + port.nic;
+}
+
+topologies::Endpoint Channels::own_endpoint(int index, Rank rank) const {
+  const auto [first, count] = topology_.nics_near(rank);
+  return {rank, count == 0 ? 0 : first + index % count};
+}
+
+std::vector<topologies::Endpoint> Channels::endpoints(int index, int domain) const {
+  std::vector<topologies::Endpoint> endpoints;
+  if (algorithm_->spread == Spread::pairs) {
+    for (const Rank rank : members_) endpoints.push_back(own_endpoint(index, rank));
+    return endpoints;
   }
-  channel.shape.domain_starts.push_back(length(members_));
+  const std::span<const Rank> own = domains_.members(domain);
+  const topologies::DeviceId port = nic(index, domain);
+  endpoints.reserve(own.size() + 1);
+  for (const int member : order_of(index, domain)) endpoints.push_back({own[member], port});
+  if (algorithm_->spread == Spread::heads) endpoints.push_back({topology_.switch_above(own.front())});
+  return endpoints;
+}
+
+std::pair<bool, Peer> Channels::variant(int index) const {
+  if (algorithm_->spread == Spread::pairs || !has_root(operation_)) return {index >= layouts_, 0};
+  const FabricRing order = order_of(index, 0);
+  return {index >= layouts_, static_cast<Peer>(std::ranges::find(order, 0) - order.begin())};
+}
+
+Shape Channels::shape(int index) const {
+  const auto [second_tree, root] = variant(index);
+  return {operation_, algorithm_->spread == Spread::pairs ? std::vector{0, length(members_)} : domains_.starts(), root,
+          second_tree};
 }
 
 Channel Channels::channel(int index) const {
-  Channel channel{.index = index,
-                  .count = count_,
-                  .shape = {.operation = operation_, .domain_starts = {0}, .second_tree = index >= layouts_}};
-  channel.endpoints.reserve(members_.size());
-  channel.members.reserve(members_.size());
-  if (algorithm_->spread == Spread::pairs) {
-    order_by_rank(channel);
-  } else {
-    order_by_domain(channel);
-  }
+  Channel channel{.index = index, .count = count_, .shape = shape(index)};
   channel.schedule = algorithm_->schedule(channel.shape);
+  if (algorithm_->spread == Spread::pairs) {
+    channel.members.resize(members_.size());
+    std::iota(channel.members.begin(), channel.members.end(), 0);
+    channel.endpoints = endpoints(index, 0);
+    return channel;
+  }
+  std::vector<topologies::Endpoint> switches;
+  for (int domain = 0; domain < domains_.count(); ++domain) {
+    const std::vector<topologies::Endpoint> own = endpoints(index, domain);
+    const auto first_switch = own.begin() + length(domains_.members(domain));
+    channel.endpoints.insert(channel.endpoints.end(), own.begin(), first_switch);
+    switches.insert(switches.end(), first_switch, own.end());
+    for (const int member : order_of(index, domain)) channel.members.push_back(domains_.place_in_group(domain, member));
+  }
+  channel.endpoints.insert(channel.endpoints.end(), switches.begin(), switches.end());
   return channel;
 }
 

@@ -5,12 +5,11 @@
 // and leaves by the same NIC. There are enough channels to load every NIC, every ring of a mesh and both trees alike.
 #pragma once
 
-#include <memory>
 #include <vector>
 
 #include "sim/collectives/algorithms.hpp"
 #include "sim/collectives/fabric_rings.hpp"
-#include "topologies/topology.hpp"
+#include "sim/collectives/nvlink_domains.hpp"
 
 namespace steptime::sim {
 
@@ -49,37 +48,50 @@ class Channels {
   int count() const { return count_; }
   Channel channel(int index) const;
 
+  // The rest describe a channel piece by piece, at a cost that does not grow with the group.
+
+  const NvlinkDomains& domains() const { return domains_; }
+  Operation operation() const { return operation_; }
+  Algorithm algorithm() const { return algorithm_; }
+  /// Channels with the same variant have the same Shape.
+  std::pair<bool, Peer> variant(int index) const;
+  Shape shape(int index) const;
+  /// Returns the endpoints of one of the Shape's domains, from head to tail, and then its switch's if that is used.
+  std::vector<topologies::Endpoint> endpoints(int index, int domain) const;
+  /// Returns the NIC by which a channel enters and leaves a domain.
+  topologies::DeviceId nic(int index, int domain) const;
+  /// Returns a rank's endpoint on a channel that spreads over pairs.
+  topologies::Endpoint own_endpoint(int index, Rank rank) const;
+
  private:
   struct Port {
-    topologies::DeviceId nic = 0;
     /// The position, in the NVLink domain, of the member that is nearest to the NIC.
     int member = 0;
+    /// The NIC's number in that member's node.
+    int nic = 0;
   };
 
-  struct NvlinkDomain {
-    std::vector<Rank> members;
-    /// The position of each of `members` in the whole group.
-    std::vector<int> places;
+  /// The ways into one kind of NVLink domain, and round it.
+  struct Ways {
     std::vector<Port> ports;
-    std::shared_ptr<const std::vector<FabricRing>> rings;
+    std::vector<FabricRing> rings;
   };
 
-  void find_domains();
-  void find_ports(NvlinkDomain& nvlink_domain) const;
-  void order_by_domain(Channel& channel) const;
-  void order_by_rank(Channel& channel) const;
+  std::vector<Port> find_ports(std::span<const Rank> members) const;
+  const Port& port_of(int index, int domain) const;
+  /// Returns the positions of a domain's members, in the order in which a channel visits them.
+  FabricRing order_of(int index, int domain) const;
 
   const topologies::Topology& topology_;
   std::vector<Rank> members_;
   Algorithm algorithm_;
   Operation operation_;
-  std::vector<NvlinkDomain> nvlink_domains_;
+  NvlinkDomains domains_;
+  /// Indexed by the domains' kind.
+  std::vector<Ways> ways_;
   /// The number of channels before it is doubled for the second tree.
   int layouts_ = 1;
   int count_ = 1;
 };
-
-/// Returns how many NVLink domains a group spans.
-int count_nvlink_domains(const topologies::Topology& topology, const std::vector<Rank>& members);
 
 }  // namespace steptime::sim

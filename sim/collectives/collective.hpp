@@ -15,6 +15,10 @@ constexpr bool has_blocks(Operation operation) {
          operation == Operation::all_to_all;
 }
 
+constexpr bool has_root(Operation operation) {
+  return operation == Operation::broadcast || operation == Operation::send;
+}
+
 /// What a ring's links would carry for each byte of the buffer, whichever algorithm ran (nccl-tests,
 /// doc/PERFORMANCE.md).
 constexpr double bus_factor(Operation operation, int ranks) {

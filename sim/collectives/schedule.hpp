@@ -6,6 +6,10 @@
 //
 // An executor may split every chunk into slices, and send each slice of a step as soon as its own inputs have arrived.
 // That is what makes a pipeline, and a Schedule need not know of it.
+//
+// Only the head and the tail of an NVLink domain may talk to other domains. The connections inside a domain may depend
+// only on its size, on the root's place in it, and on the connections that enter and leave it, their chunks aside. So
+// one domain can be timed for all that are like it.
 #pragma once
 
 #include <algorithm>
@@ -78,6 +82,8 @@ struct Schedule {
   int phases = 1;
   /// If false, steps read the input, and write to a separate output that starts as a copy of it.
   bool in_place = true;
+  /// Whether the connections are one chunk from each rank to every other, all at once. They can then be counted.
+  bool is_complete = false;
   /// Appends a peer's outgoing connections. They are made on demand, and never stored for all peers.
   std::function<void(Peer, std::vector<Connection>&)> connections_from;
 };

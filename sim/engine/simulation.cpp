@@ -37,8 +37,7 @@ class Stepper {
   Stepper(const Job& job, CollectiveTuner& tuner, double sends, const Noise& noise)
       : job_(job), tuner_(tuner), noise_(noise), sends_(sends), engine_(job, tuner.plans(), noise) {
     if (tuner.settings().fidelity == Fidelity::flow) {
-      graph_ = build_flow_graph(tuner);
-      if (tuner.settings().folding) graph_ = fold(*graph_, roles_under(noise, job));
+      graph_ = build_flow_graph(tuner, roles_under(noise, job));
     } else if (sends > max_sends) {
       throw InputError(
           fmt::format(R"(collectives.fidelity: "message" would simulate {} sends, and the limit is {}; use "flow")",

@@ -6,75 +6,206 @@
 namespace steptime::sim {
 namespace {
 
-constexpr int unused = -1;
-constexpr int several = -2;
-
-struct FlowSource {
-  const FlowPattern* flow;
-  const PlaneShares* shares;
-};
-
-/// Adds the links that groups share, given each flow's pattern.
-void add_shared_links(const topologies::Topology& topology, const std::vector<FlowSource>& sources, FlowGraph& graph) {
-  std::vector<int> group_on_link(topology.link_count(), unused);
-  for (int flow = 0; flow < length(sources); ++flow) {
-    for (const LinkLoad& load : sources[flow].flow->loads) {
-      int& group = group_on_link[load.link];
-      group = group == unused || group == graph.flows[flow].group ? graph.flows[flow].group : several;
+class FlowGraphBuilder {
+ public:
+  explicit FlowGraphBuilder(CollectiveTuner& tuner)
+      : tuner_(tuner), topology_(tuner.topology()), visitors_(topology_.chassis_count()) {
+    std::map<int, std::vector<Method>> methods;
+    for (const Method& method : tuner.methods()) methods[method.communicator].push_back(method);
+    for (const auto& [communicator, own] : methods) {
+      std::map<int, int> use_of_twins;
+      for (int number = 0; number < tuner.group_count(communicator); ++number) {
+        const auto [entry, is_new] =
+            use_of_twins.try_emplace(tuner.footprints(communicator).twins[number], length(uses_));
+        if (is_new) uses_.push_back(use_of(own, number));
+        groups_.push_back({communicator, number, entry->second});
+        for_each_visit(groups_.back(), [&](topologies::ChassisId chassis, int /*position*/) { ++visitors_[chassis]; });
+      }
     }
   }
 
+  FlowGraph build(const std::vector<int>& roles) && {
+    const int first_group = length(roles);
+    const int first_chassis = first_group + length(groups_);
+    const std::vector<int> colours =
+        tuner_.settings().folding ? fold_groups(roles) : singletons(first_chassis + topology_.chassis_count()).class_of;
+    graph_.ranks = partition_by(std::span(colours).first(first_group));
+    const Partition groups = partition_by(std::span(colours).subspan(first_group, groups_.size()));
+    const Partition chassis = partition_by(std::span(colours).subspan(first_chassis));
+
+    std::vector<int> first_flows;
+    for (const int group : groups.representatives) {
+      first_flows.push_back(length(graph_.flows));
+      add_group(groups_[group]);
+    }
+    std::vector<std::vector<Visit>> visits(chassis.count());
+    for (int group = 0; group < length(groups_); ++group) {
+      for_each_visit(groups_[group], [&](topologies::ChassisId visited, int position) {
+        if (visitors_[visited] > 1 && chassis.representatives[chassis.class_of[visited]] == visited)
+          visits[chassis.class_of[visited]].push_back({group, position, first_flows[groups.class_of[group]]});
+      });
+    }
+    for (int index = 0; index < chassis.count(); ++index) add_links(chassis.representatives[index], visits[index]);
+    return std::move(graph_);
+  }
+
+ private:
+  static constexpr int harmless = -1;
+
+  /// Pairs of a flow and its weight.
   using Users = std::vector<std::pair<int, Count>>;
-  std::vector<Users> users_of_link(topology.link_count());
-  for (int flow = 0; flow < length(sources); ++flow) {
-    for (const LinkLoad& load : sources[flow].flow->loads) {
-      const topologies::Cable& cable = topology.cable(load.link);
-      if (group_on_link[load.link] != several || !cable.can_limit) continue;
-      const double connections = real(load.volume) / real(sources[flow].flow->heaviest);
-      const auto weight = static_cast<Count>(unit_weight * connections / (*sources[flow].shares)[cable.plane]);
-      users_of_link[load.link].emplace_back(flow, std::max<Count>(1, weight));
+
+  /// What the twins of one communicator run.
+  struct Use {
+    std::vector<std::pair<Method, const Pattern*>> patterns;
+    /// For each chassis of their footprint, a number for all their loads on it, or `harmless` if none can limit.
+    std::vector<int> labels;
+  };
+
+  struct Group {
+    int communicator;
+    int number;
+    int use;
+  };
+
+  /// A group's use of one chassis.
+  struct Visit {
+    int group;
+    int position;
+    /// The first flow of the group's class.
+    int first_flow;
+  };
+
+  Use use_of(const std::vector<Method>& methods, int group) {
+    Use use;
+    for (const Method& method : methods) use.patterns.emplace_back(method, &tuner_.pattern(method, group));
+    const std::span<const topologies::ChassisId> footprint = tuner_.footprints(methods.front().communicator).of(group);
+    std::map<std::vector<int>, int> labels;
+    std::vector<int> key;
+    for (int position = 0; position < length(footprint); ++position) {
+      key.assign(1, topology_.kind_of(footprint[position]));
+      for (const auto& [method, pattern] : use.patterns) key.push_back(pattern->load_of_chassis[position]);
+      const auto [entry, is_new] = labels.try_emplace(key, harmless);
+      for (int index = 0; is_new && index < length(use.patterns); ++index) {
+        for (const LinkLoad& load : use.patterns[index].second->loads[key[index + 1]]) {
+          if (topology_.cable(topology_.link_at(footprint[position], load.link)).can_limit) entry->second = position;
+        }
+      }
+      use.labels.push_back(entry->second);
+    }
+    return use;
+  }
+
+  template <class Visitor>
+  void for_each_visit(const Group& group, Visitor visit) const {
+    const std::span<const topologies::ChassisId> footprint = tuner_.footprints(group.communicator).of(group.number);
+    for (int position = 0; position < length(footprint); ++position) {
+      if (uses_[group.use].labels[position] != harmless) visit(footprint[position], position);
     }
   }
 
-  std::map<Users, int> kept;
-  for (topologies::LinkId link = 0; link < topology.link_count(); ++link) {
-    if (users_of_link[link].empty()) continue;
-    const Bandwidth rate = topology.cable(link).rate;
-    const auto [entry, is_new] = kept.try_emplace(std::move(users_of_link[link]), length(graph.links));
-    if (is_new) {
-      graph.links.push_back(rate);
-      for (const auto& [flow, weight] : entry->first) graph.flows[flow].uses.push_back({entry->second, weight});
+  /// Returns the colours of the ranks, then the groups, and then the chassis.
+  std::vector<int> fold_groups(const std::vector<int>& roles) const {
+    std::vector<int> colours = partition_by(roles).class_of;
+    const int first_group = length(colours);
+    for (const Group& group : groups_) colours.push_back(first_group + group.use);
+    const int first_chassis = length(colours);
+    for (topologies::ChassisId chassis = 0; chassis < topology_.chassis_count(); ++chassis)
+      colours.push_back(first_chassis + topology_.kind_of(chassis));
+
+    std::vector<LabelledEdge> edges;
+    std::size_t max_edges = 0;
+    for (const Group& group : groups_)
+      max_edges += tuner_.communicators()[group.communicator].size() + uses_[group.use].labels.size();
+    edges.reserve(max_edges);
+    for (int index = 0; index < length(groups_); ++index) {
+      const Group& group = groups_[index];
+      for (const Rank rank : tuner_.communicators()[group.communicator].members(group.number))
+        edges.push_back({rank, first_group + index});
+      for_each_visit(group, [&](topologies::ChassisId chassis, int position) {
+        if (visitors_[chassis] > 1)
+          edges.push_back({first_group + index, first_chassis + chassis, uses_[group.use].labels[position], 1});
+      });
     }
-    graph.links[entry->second] = std::min(graph.links[entry->second], rate);
+    return refine_colours(std::move(colours), edges);
   }
-}
+
+  void add_group(const Group& group) {
+    for (const auto& [method, pattern] : uses_[group.use].patterns) {
+      for (const FlowPattern& flow : pattern->flows) {
+        graph_.flows.push_back({.group = length(graph_.groups),
+                                .method = method,
+                                .phase = flow.phase,
+                                .pace = flow.pace,
+                                .heaviest_share = real(flow.heaviest) / real(pattern->chunks)});
+      }
+    }
+    graph_.groups.push_back(
+        {group.communicator,
+         graph_.ranks.classes_of(tuner_.communicators()[group.communicator].members(group.number))});
+  }
+
+  /// Adds the links of `chassis` that several groups share.
+  void add_links(topologies::ChassisId chassis, const std::vector<Visit>& visits) {
+    struct Sharing {
+      int group = 0;
+      bool is_shared = false;
+      Users users;
+    };
+    std::vector<Sharing> links;
+    for (const Visit& visit : visits) {
+      int first_flow = visit.first_flow;
+      for (const auto& [method, pattern] : uses_[groups_[visit.group].use].patterns) {
+        for (const LinkLoad& load : pattern->loads[pattern->load_of_chassis[visit.position]]) {
+          const topologies::Cable& cable = topology_.cable(topology_.link_at(chassis, load.link));
+          if (!cable.can_limit) continue;
+          if (load.link >= length(links)) links.resize(load.link + 1);
+          Sharing& link = links[load.link];
+          link.is_shared = link.is_shared || (!link.users.empty() && link.group != visit.group);
+          link.group = visit.group;
+          const double connections = real(load.volume) / real(pattern->flows[load.flow].heaviest);
+          const auto weight = static_cast<Count>(unit_weight * connections / pattern->shares[cable.plane]);
+          link.users.emplace_back(first_flow + load.flow, std::max<Count>(1, weight));
+        }
+        first_flow += length(pattern->flows);
+      }
+    }
+    for (int number = 0; number < length(links); ++number) {
+      if (links[number].is_shared)
+        add_link(topology_.cable(topology_.link_at(chassis, number)).rate, std::move(links[number].users));
+    }
+  }
+
+  void add_link(Bandwidth rate, Users listed) {
+    std::ranges::sort(listed);
+    Users users;
+    for (const auto& [flow, weight] : listed) {
+      if (users.empty() || users.back().first != flow) users.emplace_back(flow, 0);
+      users.back().second += weight;
+    }
+    const auto [entry, is_new] = kept_links_.try_emplace(std::move(users), length(graph_.links));
+    if (is_new) {
+      graph_.links.push_back(rate);
+      for (const auto& [flow, weight] : entry->first) graph_.flows[flow].uses.push_back({entry->second, weight});
+    }
+    graph_.links[entry->second] = std::min(graph_.links[entry->second], rate);
+  }
+
+  CollectiveTuner& tuner_;
+  const topologies::Topology& topology_;
+  std::vector<Use> uses_;
+  std::vector<Group> groups_;
+  /// For each chassis, how many groups load a link of it that can limit.
+  std::vector<int> visitors_;
+  std::map<Users, int> kept_links_;
+  FlowGraph graph_;
+};
 
 }  // namespace
 
-FlowGraph build_flow_graph(CollectiveTuner& tuner) {
-  FlowGraph graph{.ranks = singletons(tuner.topology().cluster().ranks())};
-  const std::vector<Method> methods = tuner.methods();
-  std::vector<FlowSource> sources;
-  for (int communicator = 0; communicator < length(tuner.communicators()); ++communicator) {
-    const auto own_methods = std::equal_range(
-        methods.begin(), methods.end(), Method{communicator},
-        [](const Method& left, const Method& right) { return left.communicator < right.communicator; });
-    for (int group = 0; group < tuner.group_count(communicator) && own_methods.first != own_methods.second; ++group) {
-      for (const Method& method : std::span(own_methods.first, own_methods.second)) {
-        const Pattern& pattern = tuner.pattern(method, group);
-        for (const FlowPattern& flow : pattern.flows) {
-          graph.flows.push_back({.group = length(graph.groups),
-                                 .method = method,
-                                 .phase = flow.phase,
-                                 .pace = flow.pace,
-                                 .heaviest_share = real(flow.heaviest) / real(pattern.chunks)});
-          sources.push_back({&flow, &pattern.shares});
-        }
-      }
-      graph.groups.push_back({communicator, tuner.communicators()[communicator].members(group)});
-    }
-  }
-  if (graph.groups.size() > 1) add_shared_links(tuner.topology(), sources, graph);
+FlowGraph build_flow_graph(CollectiveTuner& tuner, const std::vector<int>& roles) {
+  FlowGraph graph = FlowGraphBuilder(tuner).build(roles);
+  if (tuner.settings().folding) return fold(graph, roles);
   return graph;
 }
 

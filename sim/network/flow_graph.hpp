@@ -1,9 +1,15 @@
 // Ranks, groups, flows and links: all that the `flow` fidelity simulates, and its folding.
 //
 // A link that only one group uses is left out, since the flows' paces already allow for it. Of links with the same
-// loads, only the slowest is kept. Folding then finds classes whose members see the same classes around them, and keeps
-// one of each. That is exact: max-min rates are unique, and equal rates within each class meet their conditions.
-// The order of ranks in a ring is no part of the graph, so a slow rank or link splits only the classes that it touches.
+// loads, only the slowest is kept.
+//
+// Folding finds classes, and keeps one member of each. Ranks, groups and flows of one class are tied to the same
+// classes, and links of one class get the same load from each class of flows. That is exact: max-min rates are unique,
+// and equal rates within each class meet their conditions. The order of ranks in a ring is no part of the graph, so a
+// slow rank or link splits only the classes that it touches.
+//
+// It is done twice. Whole groups and chassis are folded first, so flows and links are listed only for one of each
+// class. Those are folded in turn, which merges channels and rails.
 #pragma once
 
 #include <vector>
@@ -37,10 +43,11 @@ struct FlowGraph {
   std::vector<Bandwidth> links;
 };
 
-/// Builds the graph of every collective that the tuner has planned, with each rank in a class of its own.
-FlowGraph build_flow_graph(CollectiveTuner& tuner);
+/// Builds the graph of every collective that the tuner has planned. Ranks of different `roles` stay apart, and so does
+/// everything if the settings turn folding off.
+FlowGraph build_flow_graph(CollectiveTuner& tuner, const std::vector<int>& roles);
 
-/// Merges the ranks, groups, flows and links that behave alike. Ranks of different `roles` stay apart.
+/// Merges the ranks, groups, flows and links that behave alike. `roles` has an entry for each rank.
 FlowGraph fold(const FlowGraph& graph, const std::vector<int>& roles);
 
 }  // namespace steptime::sim

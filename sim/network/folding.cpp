@@ -2,6 +2,7 @@
 #include <map>
 #include <tuple>
 
+#include "core/numbering.hpp"
 #include "sim/network/flow_graph.hpp"
 #include "sim/network/partition.hpp"
 
@@ -12,9 +13,8 @@ namespace {
 template <class Items, class Key>
 void add_vertices(const Items& items, Key key, std::vector<int>& colours) {
   const int first_colour = length(colours);
-  std::map<decltype(key(items.front())), int> known;
-  for (const auto& item : items)
-    colours.push_back(known.try_emplace(key(item), first_colour + length(known)).first->second);
+  Numbering<decltype(key(items.front()))> numbers;
+  for (const auto& item : items) colours.push_back(first_colour + numbers(key(item)));
 }
 
 }  // namespace
@@ -22,7 +22,7 @@ void add_vertices(const Items& items, Key key, std::vector<int>& colours) {
 FlowGraph fold(const FlowGraph& graph, const std::vector<int>& roles) {
   std::vector<int> colours;
   add_vertices(
-      roles, [](int role) { return role; }, colours);
+      graph.ranks.representatives, [&](Rank rank) { return roles[rank]; }, colours);
   const int first_group = length(colours);
   add_vertices(
       graph.groups, [](const auto& group) { return group.communicator; }, colours);
@@ -41,24 +41,22 @@ FlowGraph fold(const FlowGraph& graph, const std::vector<int>& roles) {
   for (int flow = 0; flow < length(graph.flows); ++flow) {
     edges.push_back({first_flow + flow, first_group + graph.flows[flow].group});
     for (const LinkUse& use : graph.flows[flow].uses)
-      edges.push_back({first_flow + flow, first_link + use.link, use.weight});
+      edges.push_back({first_flow + flow, first_link + use.link, 0, use.weight});
   }
   colours = refine_colours(std::move(colours), edges);
 
   const auto classes_among = [&](int first, int count) {
     return partition_by(std::span(colours).subspan(first, count));
   };
-  FlowGraph folded{.ranks = classes_among(0, length(roles))};
+  const Partition ranks = classes_among(0, graph.ranks.count());
+  std::vector<int> class_of_rank = graph.ranks.class_of;
+  for (int& own : class_of_rank) own = ranks.class_of[own];
+  FlowGraph folded{.ranks = partition_by(class_of_rank)};
   const Partition groups = classes_among(first_group, length(graph.groups));
   const Partition flows = classes_among(first_flow, length(graph.flows));
   const Partition links = classes_among(first_link, length(graph.links));
-  for (const int group : groups.representatives) {
-    std::vector<int> members;
-    for (const Rank rank : graph.groups[group].members) members.push_back(folded.ranks.class_of[rank]);
-    std::ranges::sort(members);
-    members.erase(std::unique(members.begin(), members.end()), members.end());
-    folded.groups.push_back({graph.groups[group].communicator, members});
-  }
+  for (const int group : groups.representatives)
+    folded.groups.push_back({graph.groups[group].communicator, ranks.classes_of(graph.groups[group].members)});
   for (const int link : links.representatives) folded.links.push_back(graph.links[link]);
 
   // A class of flows loads a class of links by the sum of its members' loads on one of those links.

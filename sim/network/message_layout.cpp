@@ -3,6 +3,8 @@
 #include <array>
 #include <limits>
 
+#include "sim/network/skeleton.hpp"
+
 namespace steptime::sim {
 namespace {
 
@@ -38,8 +40,7 @@ class LayoutMaker {
     layout.stations_of_member.resize(tuner_.communicators()[method.communicator].size());
     const Channels channels = tuner_.channels(method, group);
     for (int index = 0; index < channels.count(); ++index) {
-      const RoutedChannel routed(topology_, channels.channel(index));
-      const Channel& channel = routed.channel();
+      const Channel channel = channels.channel(index);
       layout.chunks = Count{channel.schedule.chunks} * channels.count();
       layout.phases = channel.schedule.phases;
       const int first_station = length(layout.stations);
@@ -48,20 +49,26 @@ class LayoutMaker {
         if (member != MessageLayout::none) layout.stations_of_member[member].push_back(length(layout.stations));
         layout.stations.push_back({member});
       }
-      add_lines(routed, first_station, method.communicator, layout);
+      add_lines(channel, first_station, method.communicator, layout);
     }
   }
 
-  void add_lines(const RoutedChannel& routed, int first_station, int communicator, MessageLayout& layout) {
+  void add_lines(const Channel& channel, int first_station, int communicator, MessageLayout& layout) {
+    std::vector<Connection> connections;
+    for (Peer peer = 0; peer < channel.shape.peers(); ++peer) {
+      channel.schedule.connections_from(peer, connections);
+      check_connections(length(connections), channel.shape);
+    }
     std::map<std::array<int, 3>, int> junctions;
-    for (const RoutedChannel::Hop& hop : routed.hops()) {
-      const Connection& connection = hop.connection;
+    for (const Connection& connection : connections) {
       if (junctions.try_emplace({connection.to, connection.phase, connection.stage}, length(layout.junctions)).second) {
         layout.junctions.emplace_back();
       }
     }
-    for (const RoutedChannel::Hop& hop : routed.hops()) {
-      const Connection& connection = hop.connection;
+    const std::vector<topologies::Endpoint>& endpoints = channel.endpoints;
+    topologies::Route route;
+    for (const Connection& connection : connections) {
+      topology_.find_route(endpoints[connection.from], endpoints[connection.to], route, channel.index);
       const int index = length(layout.lines);
       const auto awaited = junctions.find({connection.from, connection.phase, connection.awaited_stage});
       const MessageLayout::Line& line = layout.lines.emplace_back(
@@ -70,15 +77,14 @@ class LayoutMaker {
                               .receiver = first_station + connection.to,
                               .awaited = awaited == junctions.end() ? MessageLayout::none : awaited->second,
                               .fed = junctions.at({connection.to, connection.phase, connection.stage}),
-                              .latency = Latency::of(hop, topology_, tuner_.settings().costs.step_launch)});
+                              .latency = Latency::of(route, topology_, tuner_.settings().costs.step_launch)});
       if (line.awaited != MessageLayout::none) layout.junctions[line.awaited].waiting.push_back(index);
       layout.junctions[line.fed].feeding.push_back(index);
       layout.stations[line.sender].outgoing.push_back(index);
       layout.stations[line.receiver].incoming.push_back(index);
 
-      const std::vector<topologies::Endpoint>& endpoints = routed.channel().endpoints;
       const std::array ends{communicator, endpoints[connection.from].device, endpoints[connection.to].device};
-      routes_.emplace_back(routed.links(hop).begin(), routed.links(hop).end());
+      routes_.push_back(route.links);
       for (const topologies::LinkId link : routes_.back()) {
         LinkUser& user = users_[link];
         user = {ends, &layout,

@@ -3,63 +3,6 @@
 #include <algorithm>
 
 namespace steptime::sim {
-namespace {
-
-template <class Combine>
-Latency combined(Latency left, const Latency& right, Combine combine) {
-  left.fixed = combine(left.fixed, right.fixed);
-  left.growth = combine(left.growth, right.growth);
-  for (const topologies::Protocol protocol : topologies::all_protocols) {
-    left.handovers[protocol] = combine(left.handovers[protocol], right.handovers[protocol]);
-  }
-  return left;
-}
-
-Duration longer(Duration left, Duration right) { return std::max(left, right); }
-Duration shorter(Duration left, Duration right) { return std::min(left, right); }
-
-/// The longest chain is whole laps, less the quickest hops where it stops short.
-void time_ring(std::span<const TimedHop> hops, Pace& pace) {
-  WideCount lap_transfer = 0;
-  Duration quickest_transfer = pace.busiest;
-  Latency lap;
-  Latency quickest = hops.front().latency;
-  for (const TimedHop& hop : hops) {
-    lap_transfer += hop.crowded.count();
-    quickest_transfer = std::min(quickest_transfer, hop.crowded);
-    lap = combined(lap, hop.latency, std::plus());
-    quickest = combined(quickest, hop.latency, shorter);
-  }
-  const Count steps = hops.front().connection->steps;
-  const Count laps = divide_up(steps, length(hops));
-  const Count missed = laps * length(hops) - steps;
-  pace.chain = combined(lap, quickest, [&](Duration all, Duration one) { return all * laps - one * missed; });
-  pace.steady = pace.busiest / steps;
-  pace.fill =
-      Duration(static_cast<Count>((lap_transfer * laps - WideCount{quickest_transfer.count()} * missed) / steps)) -
-      pace.steady;
-}
-
-void time_pipeline(std::span<const TimedHop> hops, int peers, Pace& pace) {
-  struct Path {
-    Duration transfer;
-    Latency latency;
-  };
-  std::vector<Path> longest_to(junction_of(peers, 0));
-  Duration longest;
-  for (const TimedHop& hop : hops) {
-    const Path& before = longest_to[junction_of(hop.connection->from, hop.connection->awaited_stage)];
-    Path& after = longest_to[junction_of(hop.connection->to, hop.connection->stage)];
-    after.transfer = std::max(after.transfer, before.transfer + hop.at_its_depth);
-    after.latency = combined(after.latency, combined(before.latency, hop.latency, std::plus()), longer);
-    longest = std::max(longest, after.transfer);
-    pace.chain = combined(pace.chain, after.latency, longer);
-  }
-  pace.steady = pace.busiest;
-  pace.fill = std::max(Duration(), longest - pace.busiest);
-}
-
-}  // namespace
 
 Duration Pace::time(const Encoding& encoding) const {
   const double scale = encoding.wire_size / reference_size;
@@ -67,17 +10,36 @@ Duration Pace::time(const Encoding& encoding) const {
                   steady.scaled(scale) + fill.scaled(scale / encoding.slices) + chain.total(encoding));
 }
 
-Pace pace_of(std::span<const TimedHop> hops, int peers) {
-  Pace pace{.busiest = std::ranges::max_element(hops, {}, &TimedHop::crowded)->crowded};
-  for (const TimedHop& hop : hops) {
-    if (hop.crowded == pace.busiest) pace.last_hop = combined(pace.last_hop, hop.latency, longer);
+void PaceMeter::add(const TimedHop& hop, Count copies) {
+  if (hop.crowded > busiest_) {
+    busiest_ = hop.crowded;
+    last_hop_ = {};
   }
-  if (hops.front().connection->lag > 0) {
-    time_ring(hops, pace);
-  } else {
-    time_pipeline(hops, peers, pace);
+  if (hop.crowded == busiest_) last_hop_.raise_to(hop.own.latency);
+  if (ring_steps_ == 0) return;
+  if (hops_ == 0) {
+    quickest_transfer_ = hop.crowded;
+    quickest_ = hop.own.latency;
   }
-  return pace;
+  hops_ += copies;
+  lap_transfer_ += WideCount{hop.crowded.count()} * copies;
+  quickest_transfer_ = std::min(quickest_transfer_, hop.crowded);
+  lap_.merge(hop.own.latency, [&](Duration lap, Duration one) { return lap + one * copies; });
+  quickest_.merge(hop.own.latency, [](Duration left, Duration right) { return std::min(left, right); });
+}
+
+Pace PaceMeter::pace(const Chain& longest) const {
+  if (ring_steps_ == 0)
+    return {busiest_, busiest_, std::max(Duration(), longest.transfer - busiest_), last_hop_, longest.latency};
+
+  // A ring's longest chain is whole laps, less the quickest hops where it stops short.
+  const Count laps = divide_up(ring_steps_, hops_);
+  const Count missed = laps * hops_ - ring_steps_;
+  Latency chain = lap_;
+  chain.merge(quickest_, [&](Duration all, Duration one) { return all * laps - one * missed; });
+  const Duration steady = busiest_ / ring_steps_;
+  const WideCount transfer = lap_transfer_ * laps - WideCount{quickest_transfer_.count()} * missed;
+  return {busiest_, steady, Duration(static_cast<Count>(transfer / ring_steps_)) - steady, last_hop_, chain};
 }
 
 }  // namespace steptime::sim

@@ -12,9 +12,8 @@
 // pays latency more than once.
 #pragma once
 
-#include <span>
-
-#include "sim/network/routed_channel.hpp"
+#include "sim/collectives/schedule.hpp"
+#include "topologies/topology.hpp"
 
 namespace steptime::sim {
 
@@ -38,9 +37,21 @@ struct Latency {
   topologies::PerProtocol<Duration> handovers;
   Duration growth;
 
-  static Latency of(const RoutedChannel::Hop& hop, const topologies::Topology& topology, Duration step_launch) {
-    const topologies::Medium& medium = topology.medium(hop.plane);
-    return {hop.cable_latency + step_launch, medium.handover, medium.handover_growth};
+  static Latency of(const topologies::Route& route, const topologies::Topology& topology, Duration step_launch) {
+    const topologies::Medium& medium = topology.medium(route.plane);
+    return {route.latency + step_launch, medium.handover, medium.handover_growth};
+  }
+
+  /// Applies `combine` to each part and its counterpart in `other`.
+  template <class Combine>
+  void merge(const Latency& other, Combine combine) {
+    fixed = combine(fixed, other.fixed);
+    growth = combine(growth, other.growth);
+    for (const topologies::Protocol protocol : topologies::all_protocols)
+      handovers[protocol] = combine(handovers[protocol], other.handovers[protocol]);
+  }
+  void raise_to(const Latency& other) {
+    merge(other, [](Duration left, Duration right) { return std::max(left, right); });
   }
 
   Duration total(const Encoding& encoding) const {
@@ -60,16 +71,54 @@ struct Pace {
   auto operator<=>(const Pace&) const = default;
 };
 
-struct TimedHop {
-  const Connection* connection;
-  /// The connection's crowded time for all of its steps, at the reference size.
-  Duration crowded;
-  /// The crowded time if only connections at the same pipeline depth shared its links, as is so for the first slice.
-  Duration at_its_depth;
+/// What one slice pays along a chain of sends. Of several chains, each part's longest is kept.
+struct Chain {
+  /// The crowded times if only connections that send in the same turn shared a link, as is so for the first slice.
+  Duration transfer;
   Latency latency;
+
+  /// Allows for the chain that is `before` and then `after`.
+  void raise_to(const Chain& before, const Chain& after) {
+    transfer = std::max(transfer, before.transfer + after.transfer);
+    Latency sum = before.latency;
+    sum.merge(after.latency, std::plus());
+    latency.raise_to(sum);
+  }
 };
 
-/// `hops` are those of one phase: one ring, or a pipeline.
-Pace pace_of(std::span<const TimedHop> hops, int peers);
+/// One connection, or a part of its route, at the reference size.
+struct TimedHop {
+  /// The crowded time for all of its steps.
+  Duration crowded;
+  Chain own;
+
+  /// Continues the route by `part`.
+  void extend(const TimedHop& part) {
+    crowded = std::max(crowded, part.crowded);
+    own.transfer = std::max(own.transfer, part.own.transfer);
+    own.latency.fixed += part.own.latency.fixed;
+  }
+};
+
+/// Works out a Pace from the connections of one phase.
+class PaceMeter {
+ public:
+  /// `ring_steps` is zero for a pipeline.
+  explicit PaceMeter(int ring_steps) : ring_steps_(ring_steps) {}
+
+  void add(const TimedHop& hop, Count copies = 1);
+  /// A ring needs no `longest` chain, since its own follows from its connections.
+  Pace pace(const Chain& longest) const;
+
+ private:
+  int ring_steps_;
+  Count hops_ = 0;
+  Duration busiest_;
+  Latency last_hop_;
+  WideCount lap_transfer_ = 0;
+  Duration quickest_transfer_;
+  Latency lap_;
+  Latency quickest_;
+};
 
 }  // namespace steptime::sim

@@ -6,13 +6,20 @@
 #include <unordered_map>
 
 #include "core/hashing.hpp"
-#include "sim/network/partition.hpp"
 
 namespace steptime::sim {
+
+std::vector<int> Partition::classes_of(std::vector<int> members) const {
+  for (int& member : members) member = class_of[member];
+  std::ranges::sort(members);
+  members.erase(std::unique(members.begin(), members.end()), members.end());
+  return members;
+}
 
 Partition partition_by(std::span<const int> colours) {
   Partition classes;
   if (colours.empty()) return classes;
+  classes.class_of.reserve(colours.size());
   constexpr int unseen = -1;
   std::vector<int> class_of_colour(*std::ranges::max_element(colours) + 1, unseen);
   for (int member = 0; member < length(colours); ++member) {
@@ -37,28 +44,46 @@ Partition singletons(int count) {
 namespace {
 
 struct Neighbour {
-  Count label;
   int vertex_or_colour;
+  int label;
+  Count weight;
 
+  bool is_like(const Neighbour& other) const {
+    return vertex_or_colour == other.vertex_or_colour && label == other.label;
+  }
   auto operator<=>(const Neighbour&) const = default;
 };
 
-struct Signature {
-  int colour;
-  std::span<const Neighbour> neighbours;
-
-  bool operator==(const Signature& other) const {
-    return colour == other.colour && std::ranges::equal(neighbours, other.neighbours);
-  }
-};
+/// A vertex's own colour, and then the sorted colours around it.
+using Signature = std::vector<Neighbour>;
 
 struct SignatureHash {
   std::size_t operator()(const Signature& signature) const {
-    std::uint64_t hash = hash_of(signature.colour);
-    for (const Neighbour& entry : signature.neighbours) hash += hash_of(entry.label, entry.vertex_or_colour);
+    std::uint64_t hash = 0;
+    for (const auto& [colour, label, weight] : signature)
+      hash = hash_of(hash + (Count{colour} << 32U) + label) + weight;
     return hash;
   }
 };
+
+void describe(int vertex, std::span<const Neighbour> around, const std::vector<int>& colours, Signature& signature) {
+  signature.assign(1, {colours[vertex], -1, 0});
+  const auto add = [&](std::size_t& size, const Neighbour& next) {
+    if (signature[size - 1].is_like(next)) {
+      signature[size - 1].weight += next.weight;
+    } else {
+      signature[size++] = next;
+    }
+  };
+  signature.resize(1 + around.size());
+  std::size_t size = 1;
+  for (const auto& [neighbour, label, weight] : around) add(size, {colours[neighbour], label, weight});
+  const std::span unsorted = std::span(signature).first(size).subspan(1);
+  std::ranges::sort(unsorted);
+  size = 1;
+  for (const Neighbour next : unsorted) add(size, next);
+  signature.resize(size);
+}
 
 }  // namespace
 
@@ -71,23 +96,33 @@ std::vector<int> refine_colours(std::vector<int> colours, const std::vector<Labe
   std::partial_sum(starts.begin(), starts.end(), starts.begin());
   std::vector<Neighbour> neighbours(2 * edges.size());
   for (const LabelledEdge& edge : edges) {
-    neighbours[--starts[edge.first]] = {edge.label, edge.second};
-    neighbours[--starts[edge.second]] = {edge.label, edge.first};
+    neighbours[--starts[edge.first]] = {edge.second, edge.label, 0};
+    neighbours[--starts[edge.second]] = {edge.first, edge.label, edge.weight};
   }
 
-  std::vector<Neighbour> coloured(neighbours.size());
-  for (std::size_t class_count = 0;;) {
-    for (std::size_t index = 0; index < neighbours.size(); ++index) {
-      coloured[index] = {neighbours[index].label, colours[neighbours[index].vertex_or_colour]};
+  // Only a class that has a neighbour in a class which has just split can split in its turn.
+  Partition classes = partition_by(colours);
+  std::vector<bool> may_split(classes.count(), true);
+  Signature signature;
+  while (true) {
+    std::unordered_map<Signature, int, SignatureHash> known;
+    for (int vertex = 0; vertex < length(colours); ++vertex) {
+      const int own = colours[vertex] = classes.class_of[vertex];
+      if (!may_split[own] || classes.sizes[own] == 1) continue;
+      describe(vertex, std::span(neighbours).subspan(starts[vertex], starts[vertex + 1] - starts[vertex]),
+               classes.class_of, signature);
+      const int colour = vertex == classes.representatives[own] ? own : classes.count() + length(known);
+      colours[vertex] = known.try_emplace(signature, colour).first->second;
     }
-    std::unordered_map<Signature, int, SignatureHash> classes;
-    for (std::size_t vertex = 0; vertex < colours.size(); ++vertex) {
-      const std::span around = std::span(coloured).subspan(starts[vertex], starts[vertex + 1] - starts[vertex]);
-      if (!std::ranges::is_sorted(around)) std::ranges::sort(around);
-      colours[vertex] = classes.try_emplace({colours[vertex], around}, length(classes)).first->second;
+    Partition refined = partition_by(colours);
+    if (refined.count() == classes.count()) return std::move(classes.class_of);
+    may_split.assign(refined.count(), false);
+    for (int vertex = 0; vertex < length(colours); ++vertex) {
+      if (colours[vertex] == classes.class_of[vertex]) continue;
+      for (std::size_t index = starts[vertex]; index < starts[vertex + 1]; ++index)
+        may_split[refined.class_of[neighbours[index].vertex_or_colour]] = true;
     }
-    if (classes.size() == class_count) return colours;
-    class_count = classes.size();
+    classes = std::move(refined);
   }
 }
 

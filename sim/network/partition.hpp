@@ -1,6 +1,7 @@
 // Colour refinement (Weisfeiler and Leman, 1968; Grohe and others, "Dimension reduction via colour refinement", 2014).
 //
-// Splits classes of vertices until any two in a class have, for every label and class, equally many neighbours.
+// Splits classes of vertices until any two in a class have neighbours of the same classes under the same labels, and
+// get the same total weight from each.
 #pragma once
 
 #include <span>
@@ -18,6 +19,8 @@ struct Partition {
   std::vector<int> sizes;
 
   int count() const { return length(sizes); }
+  /// Returns the distinct classes of `members`, sorted.
+  std::vector<int> classes_of(std::vector<int> members) const;
 };
 
 Partition partition_by(std::span<const int> colours);
@@ -27,7 +30,9 @@ Partition singletons(int count);
 struct LabelledEdge {
   int first;
   int second;
-  Count label = 0;
+  int label = 0;
+  /// What the second vertex gets from the first. The first gets nothing.
+  Count weight = 0;
 };
 
 /// Returns the coarsest stable refinement of `colours`, with the classes numbered in order of their lowest vertex.

@@ -3,16 +3,13 @@
 
 #include <vector>
 
-#include "sim/network/pace.hpp"
+#include "sim/collectives/channels.hpp"
+#include "sim/network/link_loads.hpp"
 
 namespace steptime::sim {
 
-struct LinkLoad {
-  topologies::LinkId link = 0;
-  /// A bit for each depth, mod 32, of the connections on the link.
-  std::uint32_t depths = 0;
-  Count volume = 0;
-};
+/// What a collective puts on the links of one chassis, sorted. The links have the chassis's own numbers.
+using ChassisLoad = std::vector<LinkLoad>;
 
 /// One phase on one channel. Volumes count chunks.
 struct FlowPattern {
@@ -20,7 +17,6 @@ struct FlowPattern {
   Pace pace;
   /// The volume of the flow's heaviest connection.
   Count heaviest = 0;
-  std::vector<LinkLoad> loads;
 };
 
 struct Pattern {
@@ -40,28 +36,33 @@ struct Pattern {
   /// At the reference size, the time of the busiest link inside a fabric, summed over the phases.
   Duration fabric_time;
   std::vector<FlowPattern> flows;
+  /// The distinct loads, of which the first is empty.
+  std::vector<ChassisLoad> loads;
+  /// The index in `loads` for each chassis of the group's footprint.
+  std::vector<int> load_of_chassis;
 
   Duration time_alone(const Encoding& encoding) const;
 };
 
 class PatternMaker {
  public:
-  PatternMaker(const topologies::Topology& topology, Duration step_launch)
-      : topology_(topology), step_launch_(step_launch), totals_(topology.link_count()) {}
+  /// Unless it `folds`, it routes every connection.
+  PatternMaker(const topologies::Topology& topology, Duration step_launch, bool folds)
+      : topology_(topology),
+        step_launch_(step_launch),
+        folds_(folds),
+        loads_(topology),
+        load_of_chassis_(topology.chassis_count()) {}
 
-  Pattern make(const Channels& channels, const PlaneShares& shares);
+  Pattern make(const Channels& channels, const PlaneShares& shares, std::span<const topologies::ChassisId> footprint);
 
  private:
-  using Hops = std::span<const RoutedChannel::Hop>;
-
-  FlowPattern measure_loads(Hops hops, const RoutedChannel& channel);
-
-  Pace measure_pace(Hops hops, const RoutedChannel& channel, const Pattern& pattern, Duration& fabric_time) const;
-
   const topologies::Topology& topology_;
   Duration step_launch_;
-  /// Scratch loads, indexed by link. They are all zero between uses, so a small group costs little in a large cluster.
-  std::vector<LinkLoad> totals_;
+  bool folds_;
+  // These two are working space.
+  LinkLoads loads_;
+  std::vector<int> load_of_chassis_;
 };
 
 }  // namespace steptime::sim

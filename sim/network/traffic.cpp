@@ -1,6 +1,9 @@
 #include "sim/network/traffic.hpp"
 
 #include <algorithm>
+#include <tuple>
+
+#include "sim/network/partition.hpp"
 
 namespace steptime::sim {
 namespace {
@@ -18,6 +21,94 @@ std::optional<int> node_of_nic(const topologies::Topology& topology, topologies:
   return std::nullopt;
 }
 
+/// The chassis, in classes that are of one kind and get the same loads in the same order.
+class LoadedChassis {
+ public:
+  explicit LoadedChassis(const topologies::Topology& topology)
+      : topology_(topology), last_loads_(topology.chassis_count()) {}
+
+  /// Each chunk of the load has the sizes `chunk`. The Pattern's `number` stands for both it and those sizes.
+  void add(topologies::ChassisId chassis, int number, const Pattern& pattern, int load, Sizes chunk) {
+    int& last = last_loads_[chassis];
+    const auto [entry, is_new] = known_.try_emplace({last, topology_.kind_of(chassis), number, load}, length(added_));
+    if (is_new) added_.push_back({last, &pattern, load, chunk});
+    last = entry->second;
+  }
+
+  Partition classes() const { return partition_by(last_loads_); }
+
+  /// Returns the sizes on each link, by the chassis's own numbers.
+  std::vector<Sizes> sizes_on(topologies::ChassisId chassis) const {
+    std::vector<const Added*> loads;
+    for (int index = last_loads_[chassis]; index > 0; index = added_[index].earlier) loads.push_back(&added_[index]);
+    std::ranges::reverse(loads);
+    std::vector<Sizes> sizes;
+    for (const Added* added : loads) {
+      for (const auto& [number, flow, volume] : added->pattern->loads[added->load]) {
+        if (number >= length(sizes)) sizes.resize(number + 1);
+        const topologies::Plane plane = topology_.cable(topology_.link_at(chassis, number)).plane;
+        sizes[number].payload += added->chunk.payload * real(volume);
+        sizes[number].wire += added->chunk.wire * real(volume) / added->pattern->shares[plane];
+      }
+    }
+    return sizes;
+  }
+
+ private:
+  struct Added {
+    int earlier = 0;
+    const Pattern* pattern = nullptr;
+    int load = 0;
+    Sizes chunk;
+  };
+
+  const topologies::Topology& topology_;
+  /// Lists of loads, which share their beginnings. The first entry ends every list.
+  std::vector<Added> added_{{}};
+  std::map<std::array<int, 4>, int> known_;
+  std::vector<int> last_loads_;
+};
+
+/// Fills in all but `sent_per_rank`.
+Traffic list_busiest(const topologies::Topology& topology, const LoadedChassis& loaded, int max_links) {
+  const Partition classes = loaded.classes();
+  std::vector<std::vector<topologies::ChassisId>> first_members(classes.count());
+  for (topologies::ChassisId chassis = 0; chassis < topology.chassis_count(); ++chassis) {
+    std::vector<topologies::ChassisId>& members = first_members[classes.class_of[chassis]];
+    if (length(members) < max_links) members.push_back(chassis);
+  }
+
+  Traffic traffic;
+  // The times are negated, so that the busiest links sort first and ties go to the lowest link.
+  std::vector<std::tuple<Duration, topologies::LinkId, Bytes>> order;
+  for (int index = 0; index < classes.count(); ++index) {
+    const std::vector<Sizes> sizes = loaded.sizes_on(classes.representatives[index]);
+    for (int number = 0; number < length(sizes); ++number) {
+      if (sizes[number].payload == 0) continue;
+      const topologies::LinkId link = topology.link_at(classes.representatives[index], number);
+      const Bandwidth rate = topology.cable(link).rate;
+      if (rate > traffic.fastest_nic && node_of_nic(topology, link)) traffic.fastest_nic = rate;
+      traffic.links_in_use += classes.sizes[index];
+      const Duration busy = from_seconds(sizes[number].wire / real(rate.count()));
+      for (const topologies::ChassisId chassis : first_members[index])
+        order.emplace_back(-busy, topology.link_at(chassis, number), Bytes(round_to_count(sizes[number].payload)));
+    }
+  }
+  const auto last = order.begin() + std::min(max_links, length(order));
+  std::partial_sort(order.begin(), last, order.end());
+  order.erase(last, order.end());
+
+  for (const auto& [negated, link, payload] : order) {
+    traffic.links.push_back({.name = topology.link_name(link),
+                             .nameplate = topology.cable(link).nameplate,
+                             .rate = topology.cable(link).rate,
+                             .payload = payload,
+                             .busy = -negated,
+                             .node_of_nic = node_of_nic(topology, link)});
+  }
+  return traffic;
+}
+
 }  // namespace
 
 Traffic measure_traffic(CollectiveTuner& tuner, const std::map<Collective, Count>& calls, int max_links) {
@@ -30,46 +121,23 @@ Traffic measure_traffic(CollectiveTuner& tuner, const std::map<Collective, Count
 
   const topologies::Topology& topology = tuner.topology();
   double sent = 0;
-  std::vector<Sizes> on_link(topology.link_count());
+  LoadedChassis loaded(topology);
+  Numbering<std::pair<Method, int>> uses;
   for (const auto& [method, total] : totals) {
+    const Footprints& footprints = tuner.footprints(method.communicator);
     for (int group = 0; group < tuner.group_count(method.communicator); ++group) {
       const Pattern& pattern = tuner.pattern(method, group);
+      const int use = uses({method, footprints.twins[group]});
       const Sizes chunk{total.payload / real(pattern.chunks), total.wire / real(pattern.chunks)};
       sent += chunk.payload * real(pattern.sent);
-      for (const FlowPattern& flow : pattern.flows) {
-        for (const auto& [link, depths, volume] : flow.loads) {
-          on_link[link].payload += chunk.payload * real(volume);
-          on_link[link].wire += chunk.wire * real(volume) / pattern.shares[topology.cable(link).plane];
-        }
+      for (int position = 0; position < length(pattern.load_of_chassis); ++position) {
+        if (const int load = pattern.load_of_chassis[position]; load > 0)
+          loaded.add(footprints.of(group)[position], use, pattern, load, chunk);
       }
     }
   }
-
-  // The times are negated, so that the busiest links sort first and ties go to the lowest link.
-  std::vector<std::pair<Duration, topologies::LinkId>> order;
-  for (topologies::LinkId link = 0; link < topology.link_count(); ++link) {
-    const topologies::Cable& cable = topology.cable(link);
-    if (on_link[link].payload > 0) {
-      order.emplace_back(-from_seconds(on_link[link].wire / real(cable.rate.count())), link);
-    }
-  }
-  Traffic traffic{Bytes(round_to_count(sent / topology.cluster().ranks())), length(order)};
-  for (const auto& [negated, link] : order) {
-    const Bandwidth rate = topology.cable(link).rate;
-    if (rate > traffic.fastest_nic && node_of_nic(topology, link)) traffic.fastest_nic = rate;
-  }
-  const auto last = order.begin() + std::min(max_links, length(order));
-  std::partial_sort(order.begin(), last, order.end());
-  order.erase(last, order.end());
-
-  for (const auto& [negated, link] : order) {
-    traffic.links.push_back({.name = topology.link_name(link),
-                             .nameplate = topology.cable(link).nameplate,
-                             .rate = topology.cable(link).rate,
-                             .payload = Bytes(round_to_count(on_link[link].payload)),
-                             .busy = -negated,
-                             .node_of_nic = node_of_nic(topology, link)});
-  }
+  Traffic traffic = list_busiest(topology, loaded, max_links);
+  traffic.sent_per_rank = Bytes(round_to_count(sent / topology.cluster().ranks()));
   return traffic;
 }
 

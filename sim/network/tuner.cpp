@@ -16,18 +16,13 @@ CollectiveTuner::CollectiveTuner(const topologies::Topology& topology, const std
     : topology_(topology),
       communicators_(communicators),
       settings_(settings),
+      footprint_maker_(topology, settings.folding),
+      footprints_(communicators.size()),
       plan_counts_(communicators.size()),
-      maker_(topology, settings.costs.step_launch) {
-  for (int communicator = 0; communicator < length(communicators); ++communicator) {
-    int& max_domains = nvlink_domains_.emplace_back();
-    for (int group = 0; group < group_count(communicator); ++group) {
-      max_domains = std::max(max_domains, count_nvlink_domains(topology, communicators[communicator].members(group)));
-    }
-  }
-}
+      maker_(topology, settings.costs.step_launch, settings.folding) {}
 
 std::vector<Algorithm> CollectiveTuner::candidate_algorithms(const Collective& collective) const {
-  const int nvlink_domains = nvlink_domains_[collective.communicator];
+  const int nvlink_domains = footprints(collective.communicator).nvlink_domains;
   std::vector<Algorithm> wanted{settings_.algorithm.value_or(ring_algorithm())};
   if (!settings_.algorithm) {
     wanted.push_back(tree_algorithm());
@@ -47,7 +42,7 @@ std::vector<topologies::Protocol> CollectiveTuner::candidate_protocols(const Met
   if (method.algorithm->multicasts) return {topologies::Protocol::simple};
   if (settings_.protocol) return {*settings_.protocol};
   const topologies::Cluster& cluster = topology_.cluster();
-  const int nvlink_domains = nvlink_domains_[method.communicator];
+  const int nvlink_domains = footprints(method.communicator).nvlink_domains;
   const bool allows_ll128 =
       method.algorithm != direct_algorithm() &&
       (communicators_[method.communicator].size() == nvlink_domains || cluster.fabric.medium.allows_ll128) &&
@@ -93,6 +88,8 @@ void CollectiveTuner::add_rates(const Collective& collective, CollectivePlan& pl
 
 const CollectivePlan& CollectiveTuner::plan(const Collective& collective) {
   if (const auto known = plans_.find(collective); known != plans_.end()) return known->second;
+  std::optional<Footprints>& footprints = footprints_[collective.communicator];
+  if (!footprints) footprints = footprint_maker_.make(communicators_[collective.communicator]);
   std::optional<CollectivePlan> best;
   for (const Algorithm algorithm : candidate_algorithms(collective)) {
     const Method method{collective.communicator, collective.operation, algorithm};
@@ -135,7 +132,7 @@ PlaneShares CollectiveTuner::shares(const Method& method) const {
   if (algorithm->climbs_trees) {
     shares[topologies::Plane::fabric] *= settings_.costs.tree_efficiency;
     if (cluster.network && !settings_.on_hosts) shares[topologies::Plane::network] = cluster.network->tree_efficiency;
-    if (nvlink_domains_[method.communicator] > 2)
+    if (footprints(method.communicator).nvlink_domains > 2)
       shares[topologies::Plane::network] *= cluster.network->incast_efficiency;
   }
   return shares;
@@ -146,8 +143,10 @@ const Pattern& CollectiveTuner::pattern(const Method& method, int group) {
   Method alike = method;
   if (method.algorithm == ring_algorithm() && method.operation == Operation::reduce_scatter)
     alike.operation = Operation::all_gather;
-  if (const auto known = patterns_.find({alike, group}); known != patterns_.end()) return known->second;
-  return patterns_.emplace(std::pair(alike, group), maker_.make(channels(alike, group), shares(alike))).first->second;
+  const Footprints& own = footprints(method.communicator);
+  const std::tuple key(own.twins[group], alike.operation, alike.algorithm, shares(alike));
+  if (const auto known = patterns_.find(key); known != patterns_.end()) return known->second;
+  return patterns_.emplace(key, maker_.make(channels(alike, group), shares(alike), own.of(group))).first->second;
 }
 
 }  // namespace steptime::sim

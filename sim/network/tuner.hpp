@@ -19,6 +19,7 @@
 #include <vector>
 
 #include "sim/collectives/library.hpp"
+#include "sim/network/footprints.hpp"
 #include "sim/network/pattern.hpp"
 
 namespace steptime::sim {
@@ -65,8 +66,11 @@ class CollectiveTuner {
   /// Returns the distinct Methods of the plans so far, sorted.
   std::vector<Method> methods() const;
 
+  // The rest are for a communicator that has a plan.
+  const Footprints& footprints(int communicator) const { return footprints_[communicator].value(); }
   Channels channels(const Method& method, int group) const;
   PlaneShares shares(const Method& method) const;
+  /// Twins get the same Pattern.
   const Pattern& pattern(const Method& method, int group);
 
  private:
@@ -78,12 +82,13 @@ class CollectiveTuner {
   const topologies::Topology& topology_;
   const std::vector<Communicator>& communicators_;
   const CollectiveSettings& settings_;
-  /// For each communicator, the max number of NVLink domains that one of its groups spans.
-  std::vector<int> nvlink_domains_;
+  FootprintMaker footprint_maker_;
+  std::vector<std::optional<Footprints>> footprints_;
   std::vector<int> plan_counts_;
   PatternMaker maker_;
   std::map<Collective, CollectivePlan> plans_;
-  std::map<std::pair<Method, int>, Pattern> patterns_;
+  /// By the number of the twins, and then by what they run.
+  std::map<std::tuple<int, Operation, Algorithm, PlaneShares>, Pattern> patterns_;
 };
 
 }  // namespace steptime::sim

@@ -8,7 +8,10 @@ namespace {
 Schedule direct_schedule(const Shape& shape) {
   const int ranks = shape.ranks();
   const bool to_all = shape.operation == Operation::all_to_all;
-  return {.chunks = to_all ? ranks : 1, .in_place = false, .connections_from = [=](Peer peer, auto& out) {
+  return {.chunks = to_all ? ranks : 1,
+          .in_place = false,
+          .is_complete = to_all,
+          .connections_from = [=](Peer peer, auto& out) {
             for (int distance = 1; peer < ranks && distance < (to_all ? ranks : std::min(ranks, 2)); ++distance) {
               const Peer other = (peer + distance) % ranks;
               out.push_back(

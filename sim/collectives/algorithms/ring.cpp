@@ -7,7 +7,7 @@ namespace {
 
 Schedule ring_schedule(const Shape& shape) {
   const int ranks = shape.ranks();
-  const bool is_chain = shape.operation == Operation::broadcast || shape.operation == Operation::send;
+  const bool is_chain = has_root(shape.operation);
   return {.chunks = is_chain ? 1 : ranks,
           .connections_from = [=, operation = shape.operation, root = shape.root](Peer peer, auto& out) {
             const Peer next = (peer + 1) % ranks;
