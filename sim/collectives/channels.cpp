@@ -6,8 +6,12 @@
 namespace steptime::sim {
 namespace {
 
-/// NCCL's own limit on channels.
-constexpr int max_layouts = 64;
+/// NCCL's own limit on channels, which here limits the NICs of one domain that a collective can use.
+constexpr int max_ports = 64;
+/// The most channels that are spent on loading all NICs alike, where domains have different counts of them.
+constexpr int max_even_ports = 2 * max_ports;
+/// Only meshes of many different sizes would need more channels than this to load their rings alike.
+constexpr int max_layouts = 1024;
 
 }  // namespace
 
@@ -38,7 +42,13 @@ Channels::Channels(const topologies::Topology& topology, std::vector<Rank> membe
     for (const Rank rank : own) gpus.push_back(topology.device(rank).index);
     ways = {find_ports(own), fabric_rings(topology.cluster().fabric.kind, gpus)};
     spread_over(length(ways.rings));
-    spread_over(length(ways.ports));
+  }
+  bundled_layouts_ = layouts_;
+  if (algorithm_->spread != Spread::pairs) {
+    spread_over(ports_ = count_ports());
+    int apart = ports_;
+    for (const Ways& ways : ways_) apart = length(ways.ports) < ports_ ? std::gcd(apart, length(ways.ports)) : apart;
+    bundled_layouts_ = std::min(layouts_, std::lcm(bundled_layouts_, apart));
   }
   const bool has_two_trees =
       domains_.count() > 1 && (algorithm_->spread == Spread::trees || algorithm_->spread == Spread::heads);
@@ -55,15 +65,46 @@ std::vector<Channels::Port> Channels::find_ports(std::span<const Rank> members) 
     }
     const auto [first, count] = topology_.nics_near(members[member]);
     for (topologies::DeviceId nic = first; nic < first + count; ++nic) {
-      if (std::exchange(last, nic) != nic) ports.push_back({member, topology_.device(nic).index});
+      if (std::exchange(last, nic) != nic) {
+        const topologies::Device& device = topology_.device(nic);
+        ports.push_back({member, device.index, topology_.cluster().nodes[device.node].nics[device.index].nameplate});
+      }
     }
   }
+  ports.resize(std::min(max_ports, length(ports)));
   return ports;
+}
+
+int Channels::count_ports() const {
+  int even = 1;
+  for (const Ways& ways : ways_) even = even > max_even_ports ? even : std::lcm(even, length(ways.ports));
+  if (even <= max_even_ports) return even;
+
+  const auto busiest_time = [&](int count) {
+    double longest = 0;
+    for (const Ways& ways : ways_) {
+      const Bandwidth slowest = std::ranges::min(ways.ports, {}, &Port::nameplate).nameplate;
+      longest = std::max(longest, real(divide_up(count, length(ways.ports))) / count / real(slowest.count()));
+    }
+    return longest;
+  };
+  int best = 1;
+  for (int count = 2; count <= max_ports; ++count) {
+    if (busiest_time(count) < busiest_time(best)) best = count;
+  }
+  return best;
+}
+
+std::vector<std::vector<int>> Channels::bundles() const {
+  std::vector<std::vector<int>> bundles(static_cast<std::size_t>(count_ / layouts_) * bundled_layouts_);
+  for (int index = 0; index < count_; ++index)
+    bundles[index / layouts_ * bundled_layouts_ + index % layouts_ % bundled_layouts_].push_back(index);
+  return bundles;
 }
 
 const Channels::Port& Channels::port_of(int index, int domain) const {
   const std::vector<Port>& ports = ways_[domains_.kind_of(domain)].ports;
-  return ports[index % layouts_ % length(ports)];
+  return ports[index % ports_ % length(ports)];
 }
 
 FabricRing Channels::order_of(int index, int domain) const {

@@ -3,6 +3,7 @@
 // A collective is split evenly over channels, each of which runs the Schedule with its own order of ranks. As in NCCL,
 // a channel enters an NVLink domain at the GPU beside one of the group's NICs, visits all of the group's GPUs there,
 // and leaves by the same NIC. There are enough channels to load every NIC, every ring of a mesh and both trees alike.
+// Where partly filled racks would need too many for that, the poorest sets the count, and the others leave NICs unused.
 #pragma once
 
 #include <vector>
@@ -53,6 +54,9 @@ class Channels {
   const NvlinkDomains& domains() const { return domains_; }
   Operation operation() const { return operation_; }
   Algorithm algorithm() const { return algorithm_; }
+  /// Returns the channels in bundles. A bundle is one channel, unless the domains have different counts of NICs. Then
+  /// it is those that are tied together by sharing NICs, and have the same tree and the same rings of their meshes.
+  std::vector<std::vector<int>> bundles() const;
   /// Channels with the same variant have the same Shape.
   std::pair<bool, Peer> variant(int index) const;
   Shape shape(int index) const;
@@ -69,6 +73,7 @@ class Channels {
     int member = 0;
     /// The NIC's number in that member's node.
     int nic = 0;
+    Bandwidth nameplate{1};
   };
 
   /// The ways into one kind of NVLink domain, and round it.
@@ -78,6 +83,9 @@ class Channels {
   };
 
   std::vector<Port> find_ports(std::span<const Rank> members) const;
+  /// Returns the fewest channels that load each domain's NICs alike or, if those are too many, the fewest with which
+  /// the busiest NIC has the least to do.
+  int count_ports() const;
   const Port& port_of(int index, int domain) const;
   /// Returns the positions of a domain's members, in the order in which a channel visits them.
   FabricRing order_of(int index, int domain) const;
@@ -89,8 +97,11 @@ class Channels {
   NvlinkDomains domains_;
   /// Indexed by the domains' kind.
   std::vector<Ways> ways_;
+  /// The channels take this many ports in turn, going round again in a domain that has fewer.
+  int ports_ = 1;
   /// The number of channels before it is doubled for the second tree.
   int layouts_ = 1;
+  int bundled_layouts_ = 1;
   int count_ = 1;
 };
 

@@ -2,14 +2,21 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 namespace steptime::sim {
 namespace {
+
+/// A collective of up to this size, such as a gradient norm, is all latency and takes no share of any link.
+constexpr Bytes negligible_size(64);
 
 class FlowGraphBuilder {
  public:
   explicit FlowGraphBuilder(CollectiveTuner& tuner)
       : tuner_(tuner), topology_(tuner.topology()), visitors_(topology_.chassis_count()) {
+    for (const auto& [collective, plan] : tuner.plans()) {
+      if (collective.size > negligible_size) loading_methods_.insert(plan.method);
+    }
     std::map<int, std::vector<Method>> methods;
     for (const Method& method : tuner.methods()) methods[method.communicator].push_back(method);
     for (const auto& [communicator, own] : methods) {
@@ -57,7 +64,9 @@ class FlowGraphBuilder {
 
   /// What the twins of one communicator run.
   struct Use {
+    /// The first `loading` of these take shares of links.
     std::vector<std::pair<Method, const Pattern*>> patterns;
+    int loading = 0;
     /// For each chassis of their footprint, a number for all their loads on it, or `harmless` if none can limit.
     std::vector<int> labels;
   };
@@ -79,14 +88,18 @@ class FlowGraphBuilder {
   Use use_of(const std::vector<Method>& methods, int group) {
     Use use;
     for (const Method& method : methods) use.patterns.emplace_back(method, &tuner_.pattern(method, group));
+    const auto is_loading = [&](const auto& entry) { return loading_methods_.contains(entry.first); };
+    use.loading =
+        static_cast<int>(std::ranges::stable_partition(use.patterns, is_loading).begin() - use.patterns.begin());
     const std::span<const topologies::ChassisId> footprint = tuner_.footprints(methods.front().communicator).of(group);
     std::map<std::vector<int>, int> labels;
     std::vector<int> key;
     for (int position = 0; position < length(footprint); ++position) {
       key.assign(1, topology_.kind_of(footprint[position]));
-      for (const auto& [method, pattern] : use.patterns) key.push_back(pattern->load_of_chassis[position]);
+      for (const auto& [method, pattern] : std::span(use.patterns).first(use.loading))
+        key.push_back(pattern->load_of_chassis[position]);
       const auto [entry, is_new] = labels.try_emplace(key, harmless);
-      for (int index = 0; is_new && index < length(use.patterns); ++index) {
+      for (int index = 0; is_new && index < use.loading; ++index) {
         for (const LinkLoad& load : use.patterns[index].second->loads[key[index + 1]]) {
           if (topology_.cable(topology_.link_at(footprint[position], load.link)).can_limit) entry->second = position;
         }
@@ -155,7 +168,8 @@ class FlowGraphBuilder {
     std::vector<Sharing> links;
     for (const Visit& visit : visits) {
       int first_flow = visit.first_flow;
-      for (const auto& [method, pattern] : uses_[groups_[visit.group].use].patterns) {
+      const Use& use = uses_[groups_[visit.group].use];
+      for (const auto& [method, pattern] : std::span(use.patterns).first(use.loading)) {
         for (const LinkLoad& load : pattern->loads[pattern->load_of_chassis[visit.position]]) {
           const topologies::Cable& cable = topology_.cable(topology_.link_at(chassis, load.link));
           if (!cable.can_limit) continue;
@@ -193,6 +207,7 @@ class FlowGraphBuilder {
 
   CollectiveTuner& tuner_;
   const topologies::Topology& topology_;
+  std::set<Method> loading_methods_;
   std::vector<Use> uses_;
   std::vector<Group> groups_;
   /// For each chassis, how many groups load a link of it that can limit.

@@ -1,7 +1,7 @@
 // Ranks, groups, flows and links: all that the `flow` fidelity simulates, and its folding.
 //
 // A link that only one group uses is left out, since the flows' paces already allow for it. Of links with the same
-// loads, only the slowest is kept.
+// loads, only the slowest is kept. A Method that carries only a few scalars uses no link.
 //
 // Folding finds classes, and keeps one member of each. Ranks, groups and flows of one class are tied to the same
 // classes, and links of one class get the same load from each class of flows. That is exact: max-min rates are unique,

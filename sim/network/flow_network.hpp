@@ -1,4 +1,4 @@
-// The `flow` fidelity: each phase of a collective, on each channel, is one flow.
+// The `flow` fidelity: each phase of a collective, on each bundle of channels, is one flow.
 //
 // A flow's rate is that of its heaviest connection, so collectives share a link per connection. Its cap is the rate at
 // which it would take its Pace's time, so latency slows a flow without holding bandwidth that others could use.

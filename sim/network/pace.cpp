@@ -10,6 +10,15 @@ Duration Pace::time(const Encoding& encoding) const {
                   steady.scaled(scale) + fill.scaled(scale / encoding.slices) + chain.total(encoding));
 }
 
+void Pace::raise_to(const Pace& other) {
+  busiest = std::max(busiest, other.busiest);
+  const Duration unsliced = std::max(steady + fill, other.steady + other.fill);
+  steady = std::max(steady, other.steady);
+  fill = unsliced - steady;
+  last_hop.raise_to(other.last_hop);
+  chain.raise_to(other.chain);
+}
+
 void PaceMeter::add(const TimedHop& hop, Count copies) {
   if (hop.crowded > busiest_) {
     busiest_ = hop.crowded;

@@ -68,6 +68,8 @@ struct Pace {
   Latency chain;
 
   Duration time(const Encoding& encoding) const;
+  /// Makes this at least as slow as `other`, at any size.
+  void raise_to(const Pace& other);
   auto operator<=>(const Pace&) const = default;
 };
 

@@ -11,7 +11,7 @@ namespace steptime::sim {
 /// What a collective puts on the links of one chassis, sorted. The links have the chassis's own numbers.
 using ChassisLoad = std::vector<LinkLoad>;
 
-/// One phase on one channel. Volumes count chunks.
+/// One phase on one bundle of channels. Volumes count chunks.
 struct FlowPattern {
   int phase = 0;
   Pace pace;

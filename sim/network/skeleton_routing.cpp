@@ -7,9 +7,9 @@ namespace steptime::sim {
 namespace {
 
 /// One phase on one channel.
-class FlowRouter {
+class ChannelRouter {
  public:
-  FlowRouter(const Router& router, const Skeletons& skeletons, int phase, int channel)
+  ChannelRouter(const Router& router, const Skeletons& skeletons, int phase, int channel)
       : router_(router),
         domains_(skeletons.domains),
         gates_(skeletons.variants[skeletons.variant_of_channel[channel]].gates),
@@ -196,17 +196,19 @@ RoutedFlows route_skeletons(const Router& router, const PlaneShares& shares, boo
   std::vector<Chain> chains;
   for (int phase = 0; phase < pattern.phases; ++phase) {
     // A flow's pace depends on the loads of every channel in its phase.
-    int flow = length(pattern.flows);
-    std::vector<FlowRouter> flows;
+    std::vector<std::pair<int, ChannelRouter>> loaded;
     router.loads.begin_phase(pattern.chunks, shares);
-    for (int channel = 0; channel < channels.count(); ++channel) {
-      FlowRouter own(router, skeletons, phase, channel);
-      if (own.is_empty()) continue;
-      pattern.flows.push_back({.phase = phase});
-      flows.emplace_back(std::move(own)).load(pattern);
+    for (const std::vector<int>& bundle : channels.bundles()) {
+      const int flow = length(pattern.flows);
+      for (const int channel : bundle) {
+        ChannelRouter own(router, skeletons, phase, channel);
+        if (own.is_empty()) continue;
+        pattern.flows.resize(flow + 1, {.phase = phase});
+        loaded.emplace_back(flow, std::move(own)).second.load(pattern);
+      }
     }
     router.loads.end_phase();
-    for (FlowRouter& own : flows) pattern.flows[flow++].pace = own.measure_pace(chains);
+    for (auto& [flow, own] : loaded) pattern.flows[flow].pace.raise_to(own.measure_pace(chains));
     pattern.fabric_time += router.loads.fabric_time();
     routed.loads.insert(routed.loads.end(), router.loads.loads().begin(), router.loads.loads().end());
   }
