@@ -90,7 +90,9 @@ BuiltJob build_job(const Scenario& scenario) {
   job.feels_interference = is_modelled && !platform.cluster.gpu().flat_efficiency;
   std::vector<Duration> time_at_peak;
   std::vector<Bytes> host_state;
-  for (const RankRole& role : assign_roles(platform, parallel.mesh, job.program_of_rank)) {
+  const std::vector<RankRole> roles = assign_roles(platform, parallel.mesh, job.program_of_rank);
+  job.programs.reserve(roles.size());
+  for (const RankRole& role : roles) {
     const topologies::Gpu& gpu = platform.cluster.gpu_kinds[role.gpu_kind];
     StageStep step = build_step(pipelined, role.stage, training, DeviceTimes(gpu, role.slowdown, ranks));
     time_at_peak.push_back(step.time_at_peak);

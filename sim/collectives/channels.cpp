@@ -107,9 +107,14 @@ const Channels::Port& Channels::port_of(int index, int domain) const {
   return ports[index % ports_ % length(ports)];
 }
 
+std::pair<int, int> Channels::way(int index, int domain) const {
+  if (algorithm_->spread == Spread::pairs) return {index, 0};
+  const Ways& ways = ways_[domains_.kind_of(domain)];
+  return {index % ports_ % length(ways.ports), index % layouts_ % length(ways.rings)};
+}
+
 FabricRing Channels::order_of(int index, int domain) const {
-  const std::vector<FabricRing>& rings = ways_[domains_.kind_of(domain)].rings;
-  FabricRing ring = rings[index % layouts_ % length(rings)];
+  FabricRing ring = ways_[domains_.kind_of(domain)].rings[way(index, domain).second];
   std::ranges::rotate(ring, std::ranges::find(ring, port_of(index, domain).member));
   return ring;
 }

@@ -62,6 +62,8 @@ class Channels {
   Shape shape(int index) const;
   /// Returns the endpoints of one of the Shape's domains, from head to tail, and then its switch's if that is used.
   std::vector<topologies::Endpoint> endpoints(int index, int domain) const;
+  /// Channels that have the same way through a domain have the same endpoints there.
+  std::pair<int, int> way(int index, int domain) const;
   /// Returns the NIC by which a channel enters and leaves a domain.
   topologies::DeviceId nic(int index, int domain) const;
   /// Returns a rank's endpoint on a channel that spreads over pairs.

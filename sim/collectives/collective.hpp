@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <vector>
@@ -51,6 +52,11 @@ class Communicator {
     const auto first = members_.begin() + Count{group} * size_;
     return {first, first + size_};
   }
+  bool has(int group, Rank rank) const {
+    const int offset = rank - lowest_;
+    return offset >= 0 && offset < length(positions_) && members_[positions_[offset]] == rank &&
+           group_of(rank) == group;
+  }
   // These two take a rank that is in one of the groups.
   int group_of(Rank rank) const { return positions_[rank - lowest_] / size_; }
   int place_of(Rank rank) const { return positions_[rank - lowest_] % size_; }
@@ -66,6 +72,10 @@ class Communicator {
   /// Each rank's index in `members_`, from the lowest rank on.
   std::vector<int> positions_;
 };
+
+/// A set of communicators, which may hold more than were put in it: those that are 64 apart share a bit.
+using CommunicatorMask = std::uint64_t;
+constexpr CommunicatorMask mask_of(int communicator) { return CommunicatorMask{1} << (communicator % 64); }
 
 /// What every member of a group asks for.
 struct Collective {

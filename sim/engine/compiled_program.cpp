@@ -6,24 +6,36 @@ namespace steptime::sim {
 
 CompiledProgram::CompiledProgram(const Program& program, const std::map<Collective, CollectivePlan>& plans,
                                  bool feels_interference)
-    : task_count_(length(program.tasks)), communicators_(program.communicators()), lanes_(communicators_.size() + 1) {
+    : task_count_(length(program.tasks)) {
+  const std::vector<int> communicators = program.communicators();
+  lanes_.resize(1);
+  for (const int communicator : communicators) {
+    lane_of_communicator_.resize(communicator + 1);
+    lane_of_communicator_[communicator] = length(lanes_);
+    lanes_.emplace_back();
+  }
+
   struct Place {
     int lane;
     int position;
-    /// How many compute tasks must have ended by the time that this task has.
-    int computed;
   };
-  const int max_lanes = length(communicators_) + stream_of(0);
+  const int max_lanes = length(communicators) + stream_of(0);
   ensure(max_lanes <= std::numeric_limits<Lanes>::digits, "a rank's streams fit in a set of lanes");
   interferers_.resize(max_lanes);
   std::vector<Place> places;
   places.reserve(task_count_);
+  // A vector clock for each task: how many tasks of compute and of each communicator must end before it starts.
+  const int clocked = 1 + length(communicators);
+  std::vector<int> clocks(static_cast<std::size_t>(task_count_) * clocked);
+  const auto clock_of = [&](TaskId id) {
+    return std::span(clocks).subspan(static_cast<std::size_t>(id) * clocked, clocked);
+  };
   TaskId since = step_start;
   Duration issuing;
   for (TaskId id = 0; id < task_count_; ++id) {
     const Task& task = program.tasks[id];
     const std::optional<Collective> call = task.call();
-    const int lane = call ? lane_of(call->communicator) : task.computes() ? 0 : length(communicators_) + task.stream();
+    const int lane = call ? lane_of(call->communicator) : task.computes() ? 0 : length(communicators) + task.stream();
     lanes_.resize(std::max(length(lanes_), lane + 1));
     Instruction instruction{.task = id,
                             .host_since = since,
@@ -34,30 +46,40 @@ CompiledProgram::CompiledProgram(const Program& program, const std::map<Collecti
     // Compute may begin early enough to end just as its last kernel is issued.
     if (task.computes()) instruction.host_delay += task.host_time - task.duration();
 
-    int computed = lanes_[lane].empty() ? 0 : places[lanes_[lane].back().task].computed;
+    const std::span<int> clock = clock_of(id);
     const auto await = [&](TaskId earlier) {
-      const Place& place = places[earlier];
-      if (place.lane == lane) return;
+      const auto [other, position] = places[earlier];
+      std::ranges::transform(clock, clock_of(earlier), clock.begin(),
+                             [](int own, int its) { return std::max(own, its); });
+      if (other < clocked) clock[other] = std::max(clock[other], position + 1);
+      if (other == lane) return;
       awaited_.push_back(earlier);
-      lanes_[place.lane][place.position].wakes |= Lanes{1} << lane;
-      computed = std::max(computed, place.computed);
+      lanes_[other][position].wakes |= Lanes{1} << lane;
     };
+    if (!lanes_[lane].empty()) await(lanes_[lane].back().task);
     std::ranges::for_each(task.after, await);
     if (since != step_start) await(since);
     instruction.awaited_count = length(awaited_) - instruction.first_awaited;
     if (feels_interference && std::holds_alternative<Collective>(task.work))
-      interferers_[lane].push_back({id, static_cast<int>(instruction.plan->slowdown * whole_share), computed});
-    places.push_back({lane, length(lanes_[lane]), task.computes() ? length(lanes_[lane]) + 1 : computed});
+      interferers_[lane].push_back({id, static_cast<int>(instruction.plan->slowdown * whole_share), clock[0]});
+    places.push_back({lane, length(lanes_[lane])});
     lanes_[lane].push_back(instruction);
 
     issuing = task.holds_host ? Duration() : issuing + task.host_time;
     if (task.holds_host) since = id;
   }
   std::erase_if(interferers_, [](const std::vector<Interferer>& of_lane) { return of_lane.empty(); });
-}
 
-int CompiledProgram::lane_of(int communicator) const {
-  return 1 + static_cast<int>(std::ranges::lower_bound(communicators_, communicator) - communicators_.begin());
+  for (int lane = 1; lane < clocked; ++lane) {
+    for (int position = 0; position < length(lanes_[lane]); ++position) {
+      Instruction& instruction = lanes_[lane][position];
+      for (int other = 1; other < clocked; ++other) {
+        const int first_unended = clock_of(instruction.task)[other];
+        if (first_unended < length(lanes_[other]) && clock_of(lanes_[other][first_unended].task)[lane] <= position)
+          instruction.beside |= mask_of(communicators[other - 1]);
+      }
+    }
+  }
 }
 
 }  // namespace steptime::sim

@@ -30,6 +30,8 @@ class CompiledProgram {
     int awaited_count;
     /// The other lanes that have a task which waits for this one.
     Lanes wakes = 0;
+    /// For a collective, the communicators with a task that is not sure to end before it or to start after it.
+    CommunicatorMask beside = 0;
   };
 
   /// A collective that slows the compute beside it.
@@ -46,7 +48,7 @@ class CompiledProgram {
   int task_count() const { return task_count_; }
   /// Returns the instructions of each stream that the program uses, with compute first and host copies last.
   const std::vector<std::vector<Instruction>>& lanes() const { return lanes_; }
-  int lane_of(int communicator) const;
+  int lane_of(int communicator) const { return lane_of_communicator_[communicator]; }
   /// Returns the tasks of other lanes that must end before `instruction` starts.
   std::span<const TaskId> awaited(const Instruction& instruction) const {
     return std::span(awaited_).subspan(instruction.first_awaited, instruction.awaited_count);
@@ -56,7 +58,7 @@ class CompiledProgram {
 
  private:
   int task_count_;
-  std::vector<int> communicators_;
+  std::vector<int> lane_of_communicator_;
   std::vector<std::vector<Instruction>> lanes_;
   std::vector<TaskId> awaited_;
   std::vector<std::vector<Interferer>> interferers_;

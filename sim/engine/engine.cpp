@@ -114,7 +114,7 @@ class Engine::StepRun {
     if (instruction.plan != nullptr) {
       span.start = ready;
       timeline_.end = std::max(timeline_.end, ready);
-      network_.enter(index, *instruction.plan, ready, exits_);
+      network_.enter(index, *instruction.plan, ready, instruction.beside, exits_);
       return 0;
     }
     span.start = start;
@@ -174,14 +174,14 @@ class Engine::StepRun {
   /// exits go first, which keeps a group's ranks in the processor's cache.
   void take_exits() {
     while (!exits_.empty()) {
-      const NetworkModel::Exit exit = exits_.back();
+      const auto [index, communicator, all_entered, time] = exits_.back();
       exits_.pop_back();
-      RankClass& rank_class = classes_[exit.rank_class];
-      const int lane = rank_class.program->lane_of(exit.communicator);
+      RankClass& rank_class = classes_[index];
+      const int lane = rank_class.program->lane_of(communicator);
       Span& span = rank_class.spans[rank_class.lanes[lane].unfinished.front().task];
-      span.underway = std::max(span.start, exit.all_entered);
-      const Lanes woken = finish(rank_class, lane, exit.time);
-      run_ahead(exit.rank_class, woken | end_compute(exit.rank_class));
+      span.underway = std::max(span.start, all_entered);
+      const Lanes woken = finish(rank_class, lane, time);
+      run_ahead(index, woken | end_compute(index));
     }
     for (const int index : undecided_) {
       RankClass& rank_class = classes_[index];

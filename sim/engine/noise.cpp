@@ -9,7 +9,9 @@
 namespace steptime::sim {
 namespace {
 
-double log_normal(double sigma, double normal) { return std::exp(sigma * normal - sigma * sigma / 2); }
+double log_normal(double sigma, double normal) {
+  return std::exp(static_cast<float>(sigma * normal - sigma * sigma / 2));
+}
 
 }  // namespace
 
@@ -41,7 +43,7 @@ Duration RankNoise::duration_of(int task, Duration usual) {
   const int place = task % length(factors_);
   if (std::exchange(first_drawn_, task - place) != task - place) {
     for (int index = 0; index < length(factors_); ++index)
-      factors_[index] = standard_normal(hash_of(seed_, first_drawn_ + index));
+      factors_[index] = standard_normal(hash_of(seed_ + first_drawn_ + index));
     for (double& factor : factors_) factor = factor_ * log_normal(jitter_, factor);
   }
   return usual.scaled(factors_[place]);

@@ -161,8 +161,8 @@ class FlowGraphBuilder {
   /// Adds the links of `chassis` that several groups share.
   void add_links(topologies::ChassisId chassis, const std::vector<Visit>& visits) {
     struct Sharing {
-      int group = 0;
-      bool is_shared = false;
+      /// In the order of the visits.
+      std::vector<int> groups;
       Users users;
     };
     std::vector<Sharing> links;
@@ -175,8 +175,7 @@ class FlowGraphBuilder {
           if (!cable.can_limit) continue;
           if (load.link >= length(links)) links.resize(load.link + 1);
           Sharing& link = links[load.link];
-          link.is_shared = link.is_shared || (!link.users.empty() && link.group != visit.group);
-          link.group = visit.group;
+          if (link.groups.empty() || link.groups.back() != visit.group) link.groups.push_back(visit.group);
           const double connections = real(load.volume) / real(pattern->flows[load.flow].heaviest);
           const auto weight = static_cast<Count>(unit_weight * connections / pattern->shares[cable.plane]);
           link.users.emplace_back(first_flow + load.flow, std::max<Count>(1, weight));
@@ -185,8 +184,30 @@ class FlowGraphBuilder {
       }
     }
     for (int number = 0; number < length(links); ++number) {
-      if (links[number].is_shared)
-        add_link(topology_.cable(topology_.link_at(chassis, number)).rate, std::move(links[number].users));
+      if (links[number].groups.size() < 2) continue;
+      const topologies::LinkId link = topology_.link_at(chassis, number);
+      add_rivals(link, links[number].groups, links[number].users);
+      add_link(topology_.cable(link).rate, std::move(links[number].users));
+    }
+  }
+
+  void add_rivals(topologies::LinkId link, const std::vector<int>& groups, const Users& users) {
+    // GPUs come first among the devices, and are numbered by rank.
+    const auto [from, to] = topology_.ends(link);
+    const topologies::DeviceId owner = std::min(from, to);
+    const bool is_private = std::ranges::all_of(groups, [&](int group) {
+      return tuner_.communicators()[groups_[group].communicator].has(groups_[group].number, owner);
+    });
+    for (const auto& [index, weight] : users) {
+      FlowGraph::Flow& flow = graph_.flows[index];
+      if (!is_private) {
+        flow.rivals = ~CommunicatorMask();
+        continue;
+      }
+      for (const int group : groups) {
+        if (const int other = groups_[group].communicator; other != flow.method.communicator)
+          flow.rivals |= mask_of(other);
+      }
     }
   }
 

@@ -35,6 +35,9 @@ struct FlowGraph {
     /// The share of the collective's size that its heaviest connection carries.
     double heaviest_share;
     std::vector<LinkUse> uses;
+    /// The flow has its links to itself unless a member of its group is in one of these at the same time. That holds of
+    /// a GPU's own links, if only that GPU's groups use them. Any other shared link puts every communicator here.
+    CommunicatorMask rivals = 0;
   };
 
   Partition ranks;

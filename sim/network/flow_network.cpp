@@ -22,10 +22,15 @@ class FlowNetwork final : public NetworkModel {
 
   const Partition& classes() const override { return graph_.ranks; }
 
-  void enter(int rank_class, const CollectivePlan& plan, Duration time, std::vector<Exit>& exits) override {
+  void enter(int rank_class, const CollectivePlan& plan, Duration time, CommunicatorMask beside,
+             std::vector<Exit>& exits) override {
     const int index = group_of_[plan.method.communicator][rank_class];
     Group& group = groups_[index];
-    if (group.entered == 0) group.plan = &plan;
+    if (group.entered == 0) {
+      group.plan = &plan;
+      group.beside = 0;
+    }
+    group.beside |= beside;
     group.disagrees = group.disagrees || group.plan != &plan;
     group.all_entered = std::max(group.all_entered, time);
     if (++group.entered < length(graph_.groups[index].members) || group.disagrees) return;
@@ -63,6 +68,7 @@ class FlowNetwork final : public NetworkModel {
     /// The time of the slowest flow if nothing else runs.
     Duration alone;
     std::vector<SharingFlow> sharing;
+    CommunicatorMask rivals = 0;
   };
 
   struct Group {
@@ -71,6 +77,7 @@ class FlowNetwork final : public NetworkModel {
     std::vector<std::vector<Phase>> phases;
     int entered = 0;
     const CollectivePlan* plan = nullptr;
+    CommunicatorMask beside = 0;
     bool disagrees = false;
     Duration all_entered;
     std::span<const Phase> phases_left;
@@ -90,6 +97,7 @@ class FlowNetwork final : public NetworkModel {
       const Duration alone = flow.pace.time(plan.encoding);
       phase.alone = std::max(phase.alone, alone);
       if (flow.uses.empty()) continue;
+      phase.rivals |= flow.rivals;
       const double bytes = real(plan.encoding.wire_size.count()) * flow.heaviest_share;
       const Count cap = std::max<Count>(1, static_cast<Count>(bytes / seconds(std::max(alone, Duration(1)))));
       phase.sharing.push_back({index, Work{cap} * alone.count(), Bandwidth(cap)});
@@ -97,11 +105,12 @@ class FlowNetwork final : public NetworkModel {
     return phases;
   }
 
-  /// Passes the phases that share no link, from `time` on. Then the group waits for the clock, or leaves.
+  /// Passes the phases that can meet no rival, from `time` on. Then the group waits for the clock, or leaves.
   void go_on(int index, Duration time, std::vector<Exit>& exits) {
     Group& group = groups_[index];
     for (; !group.phases_left.empty(); group.phases_left = group.phases_left.subspan(1)) {
-      if (!group.phases_left.front().sharing.empty()) return events_.push(time, {Event::phase_begins, index});
+      if ((group.phases_left.front().rivals & group.beside) != 0)
+        return events_.push(time, {Event::phase_begins, index});
       time += group.phases_left.front().alone;
     }
     for (const int member : graph_.groups[index].members)

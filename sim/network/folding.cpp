@@ -28,7 +28,8 @@ FlowGraph fold(const FlowGraph& graph, const std::vector<int>& roles) {
       graph.groups, [](const auto& group) { return group.communicator; }, colours);
   const int first_flow = length(colours);
   add_vertices(
-      graph.flows, [](const auto& flow) { return std::tuple(flow.method, flow.phase, flow.pace, flow.heaviest_share); },
+      graph.flows,
+      [](const auto& flow) { return std::tuple(flow.method, flow.phase, flow.pace, flow.heaviest_share, flow.rivals); },
       colours);
   const int first_link = length(colours);
   add_vertices(

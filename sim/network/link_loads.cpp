@@ -1,7 +1,6 @@
 #include "sim/network/link_loads.hpp"
 
 #include <algorithm>
-#include <utility>
 
 namespace steptime::sim {
 
@@ -11,7 +10,6 @@ void LinkLoads::begin_phase(Count chunks, const PlaneShares& shares) {
   for (const Total& total : totals_) slots_[total.link] = unused;
   totals_.clear();
   loads_.clear();
-  turns_.clear();
 }
 
 void LinkLoads::add(std::span<const topologies::LinkId> links, int flow, Count volume, int turn) {
@@ -19,7 +17,7 @@ void LinkLoads::add(std::span<const topologies::LinkId> links, int flow, Count v
     int& slot = slots_[link];
     if (slot == unused) {
       slot = length(totals_);
-      totals_.push_back({link, unused, unused});
+      totals_.push_back({link, unused, turn});
     }
     Total& total = totals_[slot];
     if (total.last_load == unused || loads_[total.last_load].flow != flow) {
@@ -28,7 +26,10 @@ void LinkLoads::add(std::span<const topologies::LinkId> links, int flow, Count v
     }
     loads_[total.last_load].volume += volume;
     total.volume += volume;
-    if (std::exchange(total.last_turn, turn) != turn) turns_.emplace_back(slot, turn);
+    if (turn == total.first_turn) continue;
+    if (turn >= length(total.other_turns)) total.other_turns.resize(2 * static_cast<std::size_t>(turn) + 1);
+    total.turns += total.other_turns[turn] ? 0 : 1;
+    total.other_turns[turn] = true;
   }
 }
 
@@ -38,10 +39,6 @@ void LinkLoads::end_phase() {
     const topologies::Cable& cable = topology_.cable(total.link);
     if (cable.can_limit) total.chunk_time = chunk_picoseconds / (real(cable.rate.count()) * shares_[cable.plane]);
   }
-  std::erase_if(turns_, [&](const std::pair<int, int>& turn) { return totals_[turn.first].chunk_time == 0; });
-  std::ranges::sort(turns_);
-  turns_.erase(std::unique(turns_.begin(), turns_.end()), turns_.end());
-  for (const auto& [slot, turn] : turns_) ++totals_[slot].turns;
 }
 
 TimedHop LinkLoads::time(std::span<const topologies::LinkId> links, Count volume) const {

@@ -51,11 +51,13 @@ class LinkLoads {
 
   struct Total {
     topologies::LinkId link;
-    /// The link's latest entry in `loads_`, and the latest turn.
+    /// The link's latest entry in `loads_`.
     int last_load;
-    int last_turn;
+    int first_turn;
+    /// Which other turns use the link, and how many turns do in all.
+    std::vector<bool> other_turns;
+    int turns = 1;
     Count volume = 0;
-    int turns = 0;
     /// The picoseconds of one chunk, which are zero if the link cannot limit.
     double chunk_time = 0;
   };
@@ -67,8 +69,6 @@ class LinkLoads {
   std::vector<int> slots_;
   std::vector<Total> totals_;
   std::vector<LinkLoad> loads_;
-  /// Pairs of a slot and a turn in which its link is used.
-  std::vector<std::pair<int, int>> turns_;
 };
 
 }  // namespace steptime::sim

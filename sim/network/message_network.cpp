@@ -81,7 +81,8 @@ class MessageNetwork final : public NetworkModel {
 
   const Partition& classes() const override { return ranks_; }
 
-  void enter(int rank, const CollectivePlan& plan, Duration time, std::vector<Exit>& /*exits*/) override {
+  void enter(int rank, const CollectivePlan& plan, Duration time, CommunicatorMask /*beside*/,
+             std::vector<Exit>& /*exits*/) override {
     events_.push(time, {Event::entered, rank, {.plan = &plan}});
   }
 

@@ -26,8 +26,10 @@ class NetworkModel {
   virtual const Partition& classes() const = 0;
   /// Enters a collective at `time`, which is no earlier than what advance() last returned. If that settles when ranks
   /// leave, they are appended to `exits` at once. A rank is in one collective of a communicator at a time. Members that
-  /// ask for different collectives never leave.
-  virtual void enter(int rank_class, const CollectivePlan& plan, Duration time, std::vector<Exit>& exits) = 0;
+  /// ask for different collectives never leave. `beside` has the plan's communicator, and any other in which the rank
+  /// may be at the same time.
+  virtual void enter(int rank_class, const CollectivePlan& plan, Duration time, CommunicatorMask beside,
+                     std::vector<Exit>& exits) = 0;
   /// Runs until the first instant at which ranks leave collectives, or until `limit`, and returns that time.
   virtual Duration advance(Duration limit, std::vector<Exit>& exits) = 0;
 };

@@ -138,13 +138,13 @@ class PairRouter {
 
 }  // namespace
 
-RoutedFlows route_all_pairs(const Router& router, const PlaneShares& shares) {
+RoutedPattern route_all_pairs(const Router& router, const PlaneShares& shares) {
   const NvlinkDomains& domains = router.channels.domains();
   const Count ranks = domains.starts().back();
   const int channels = router.channels.count();
   const Count sends = ranks * (ranks - 1) * channels;
-  RoutedFlows routed{{.shares = shares, .chunks = ranks * channels, .sent = sends, .sends = sends},
-                     partition_by(domains.kinds())};
+  RoutedPattern routed{{.shares = shares, .chunks = ranks * channels, .sent = sends, .sends = sends},
+                       partition_by(domains.kinds())};
   std::vector<FlowPattern>& flows = routed.pattern.flows;
   router.loads.begin_phase(routed.pattern.chunks, shares);
   for (int channel = 0; channel < channels && ranks > 1; ++channel)

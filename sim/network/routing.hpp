@@ -14,7 +14,7 @@ struct Router {
   LinkLoads& loads;
 };
 
-struct RoutedFlows {
+struct RoutedPattern {
   /// It lacks only its loads.
   Pattern pattern;
   /// The classes of the group's NVLink domains.
@@ -24,11 +24,11 @@ struct RoutedFlows {
 };
 
 /// Follows the channels' Skeletons. Unless it `folds`, it routes the inside of every domain.
-RoutedFlows route_skeletons(const Router& router, const PlaneShares& shares, bool folds);
+RoutedPattern route_skeletons(const Router& router, const PlaneShares& shares, bool folds);
 
 /// Counts the connections of a complete Schedule, such as an all-to-all. Of N ranks, one in a domain of n sends N - n
 /// chunks through its NIC. A switch with b ranks below it sends b (N - b) chunks up, less the pairs that share a
 /// domain. Only under ECMP is each pair followed, and InputError is thrown if they are too many.
-RoutedFlows route_all_pairs(const Router& router, const PlaneShares& shares);
+RoutedPattern route_all_pairs(const Router& router, const PlaneShares& shares);
 
 }  // namespace steptime::sim

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <utility>
 
 namespace steptime::sim {
 namespace {
@@ -76,6 +77,7 @@ void SharedLinks::collect_component(int seed_flow) {
       link.visit = visit_;
       link.spare = link.capacity;
       link.rising_weight = 0;
+      link.is_stale = true;
       component_links_.push_back(use.link);
       for (const User& user : link.users) {
         link.rising_weight += user.weight;
@@ -92,6 +94,7 @@ void SharedLinks::freeze(Flow& flow, Count rate, Duration now) {
   for (const LinkUse& use : flow.uses) {
     links_[use.link].spare -= rate * use.weight;
     links_[use.link].rising_weight -= use.weight;
+    links_[use.link].is_stale = true;
   }
   if (rate == flow.rate) return;
   flow.remaining -= Work{flow.rate} * (now - flow.updated).count();
@@ -111,7 +114,7 @@ void SharedLinks::share_component(int seed_flow, Duration now) {
     Count level = unlimited;
     for (const int index : component_links_) {
       Link& link = links_[index];
-      link.fair_rate = std::max<Count>(1, link.spare / link.rising_weight);
+      if (std::exchange(link.is_stale, false)) link.fair_rate = std::max<Count>(1, link.spare / link.rising_weight);
       level = std::min(level, link.fair_rate);
     }
     if (lowest_cap <= level) {

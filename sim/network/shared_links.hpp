@@ -77,6 +77,8 @@ class SharedLinks {
     Count spare = 0;
     Count rising_weight = 0;
     Count fair_rate = 0;
+    /// Whether `fair_rate` must be worked out again.
+    bool is_stale = true;
   };
 
   void share_component(int seed_flow, Duration now);
