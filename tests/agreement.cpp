@@ -20,14 +20,14 @@ Platform draw_platform(Dice& dice, int min_ranks, int max_ranks, Algorithm algor
   }
 }
 
-bool is_large(CollectiveTuner& tuner, const Collective& collective) {
+bool is_large(CollectiveTuner& tuner, const Collective& collective, Sizes sizes) {
   const CollectivePlan& plan = tuner.plan(collective);
   const Pattern& pattern = tuner.pattern(plan.method, 0);
   Encoding empty = plan.encoding;
   empty.wire_size = {};
   const bool is_pipeline = pattern.widest_forwarded > 0 && plan.method.algorithm != ring_algorithm();
   return pattern.time_alone(empty) * 50 < pattern.time_alone(plan.encoding) &&
-         (!is_pipeline || plan.encoding.slices >= 128);
+         ((!is_pipeline && sizes != Sizes::sliced) || plan.encoding.slices >= 128);
 }
 
 /// Runs one collective on each communicator, all at once.
@@ -38,8 +38,8 @@ double gap_on(Platform platform, const std::vector<Communicator>& communicators,
   CollectiveTuner tuner(topology, job.communicators, platform.collectives);
   for (int index = 0; index < length(communicators); ++index) {
     Collective collective{index, choices[dice.between(0, length(choices) - 1)],
-                          Bytes(dice.between(1024, 2047)) * (1 << dice.between(0, sizes == Sizes::large ? 10 : 17))};
-    while (sizes == Sizes::large && !is_large(tuner, collective)) collective.size = collective.size * 2;
+                          Bytes(dice.between(1024, 2047)) * (1 << dice.between(0, sizes == Sizes::any ? 17 : 10))};
+    while (sizes != Sizes::any && !is_large(tuner, collective, sizes)) collective.size = collective.size * 2;
     job.programs.front().tasks.push_back({.work = collective});
   }
 
@@ -76,7 +76,8 @@ double lone_collective_gap(int seed, int max_ranks, Algorithm algorithm, Sizes s
 double concurrent_rings_gap(int seed, int max_ranks, Sizes sizes) {
   constexpr int min_ranks = 8;
   Dice dice(seed);
-  const Platform platform = draw_platform(dice, min_ranks, max_ranks, ring_algorithm());
+  Platform platform = draw_platform(dice, min_ranks, max_ranks, ring_algorithm());
+  platform.collectives.costs.slices_rings |= sizes == Sizes::sliced;
   const int ranks = platform.cluster.ranks();
   std::vector<Communicator> communicators;
   for (int left = dice.between(2, 3); left > 0; --left) {

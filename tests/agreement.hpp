@@ -7,8 +7,9 @@
 namespace steptime::testing {
 
 enum class Sizes {
-  large,  ///< Latency is under 2% of the time, and a pipeline has 128 slices or more.
-  any     ///< From 1 KiB to 256 MiB.
+  large,   ///< Latency is under 2% of the time, and a pipeline has 128 slices or more.
+  sliced,  ///< A ring's step has that many slices too, on an ideal network as well, so it is far larger than the slots.
+  any      ///< From 1 KiB to 256 MiB.
 };
 
 double lone_collective_gap(int seed, int max_ranks, Algorithm algorithm, Sizes sizes);

@@ -1,6 +1,7 @@
 #include "sim/network/message_network.hpp"
 
 #include <array>
+#include <limits>
 #include <utility>
 
 #include "sim/network/event_queue.hpp"
@@ -11,6 +12,10 @@ namespace {
 
 constexpr int none = MessageLayout::none;
 
+/// NCCL_STEPS in NCCL 2.28, src/include/device.h.
+constexpr Count slots = 8;
+constexpr Count everything = std::numeric_limits<Count>::max();
+
 struct CallInFlight;
 struct Line;
 
@@ -19,15 +24,19 @@ struct Junction {
   /// The sends that every feeding line has delivered, and how many lines have delivered no more than that.
   Count level = 0;
   int laggards = 0;
+  /// The sends that every waiting line has delivered in its turn. Where no line waits, nothing is ever held.
+  Count passed_on = 0;
 };
 
 struct Line {
   CallInFlight* call;
   const MessageLayout::Line* layout;
-  const Junction* awaited;
+  Junction* awaited;
   Junction* fed;
   Count sends;
   Count lag;
+  /// The sends that the receiver's slots hold.
+  Count window;
   Work work;
   Duration time_at_cap;
   Duration latency;
@@ -121,21 +130,24 @@ class MessageNetwork final : public NetworkModel {
     call.unfinished.assign(call.members.size(), 1);
     call.stations.assign(layout.stations.size(), {0, std::vector<int>(layout.phases)});
     for (const MessageLayout::Junction& junction : layout.junctions)
-      call.junctions.push_back({&junction, 0, length(junction.feeding)});
+      call.junctions.push_back({&junction, 0, length(junction.feeding), junction.waiting.empty() ? everything : 0});
 
     const Encoding& encoding = plan.encoding;
     const Work chunk =
         Work{encoding.wire_size.count()} * picoseconds_per_second / (Work{layout.chunks} * encoding.slices);
+    const Work slot = Work{tuner_.settings().costs.protocols[encoding.protocol].slice.count()} * picoseconds_per_second;
     call.lines.reserve(layout.lines.size());
     for (const MessageLayout::Line& line : layout.lines) {
       const Connection& connection = line.connection;
       const Work work = chunk * connection.width;
+      const Count per_slot = static_cast<Count>(std::clamp<Work>(slot / std::max<Work>(1, work), 1, encoding.slices));
       call.lines.push_back({.call = &call,
                             .layout = &line,
                             .awaited = line.awaited == none ? nullptr : &call.junctions[line.awaited],
                             .fed = &call.junctions[line.fed],
                             .sends = Count{connection.steps} * encoding.slices,
                             .lag = Count{connection.lag} * encoding.slices,
+                            .window = slots * per_slot,
                             .work = work,
                             .time_at_cap = time_for(work, line.cap),
                             .latency = line.latency.total(encoding),
@@ -184,8 +196,8 @@ class MessageNetwork final : public NetworkModel {
   /// Starts every send that the line is allowed. If the line has no shared link, each send's end is known at once.
   void send(Line& line) {
     if (line.locks > 0 || line.is_sending) return;
-    const Count allowed = line.awaited == nullptr ? line.sends : std::min(line.sends, line.awaited->level + line.lag);
-    while (line.started < allowed) {
+    const Count ready = line.awaited == nullptr ? line.sends : std::min(line.sends, line.awaited->level + line.lag);
+    while (line.started < ready && line.started - line.window < line.fed->passed_on) {
       ++line.started;
       if (const int flow = line.layout->flow; flow != none) {
         line.is_sending = true;
@@ -212,7 +224,15 @@ class MessageNetwork final : public NetworkModel {
         junction.laggards += lines[feeding].delivered == junction.level ? 1 : 0;
       for (const int waiting : junction.layout->waiting) send(lines[waiting]);
     }
+    if (line.awaited != nullptr) free_slots(*line.awaited, lines);
     if (line.delivered == line.sends) finish_end(line, line.layout->receiver);
+  }
+
+  void free_slots(Junction& junction, std::vector<Line>& lines) {
+    junction.passed_on = everything;
+    for (const int waiting : junction.layout->waiting)
+      junction.passed_on = std::min(junction.passed_on, lines[waiting].delivered);
+    for (const int feeding : junction.layout->feeding) send(lines[feeding]);
   }
 
   void finish_end(const Line& line, int station) {
