@@ -45,6 +45,22 @@ Json random_platform(Dice& dice, int max_ranks) {
   return platform;
 }
 
+Json random_uneven_platform(Dice& dice, int max_ranks) {
+  Json platform = random_platform(dice, max_ranks);
+  Json& cluster = platform["cluster"];
+  const int gpus = cluster["gpus_per_node"];
+  cluster["network"]["nics_per_node"] = dice.pick({1, gpus, gpus, 2 * gpus});
+  // A slow link needs a network, and so more than one domain.
+  if (const int nodes = dice.between(2, 6); nodes < cluster["nodes"].get<int>() && !dice.one_in(3))
+    cluster["fabric"] = {{"kind", "nvswitch"}, {"domain", gpus * nodes}};
+  if (dice.one_in(3)) {
+    cluster["overrides"] = Json::array({{{"nodes", dice.between(0, cluster["nodes"].get<int>() - 1)},
+                                         {"nics_per_node", dice.between(1, 3)},
+                                         {"bandwidth", "40 Gbit/s"}}});
+  }
+  return platform;
+}
+
 Json random_scenario(Dice& dice) {
   Json scenario = random_platform(dice, 32);
   const int ranks = scenario["cluster"]["nodes"].get<int>() * scenario["cluster"]["gpus_per_node"].get<int>();

@@ -29,6 +29,9 @@ class Dice {
 /// A scenario's `cluster`, `seed` and `faults`, of any fabric and layout. Half of them have a slow link.
 Json random_platform(Dice& dice, int max_ranks);
 
+/// Such a platform, often with NVLink domains of several nodes, the last partly filled, and with nodes that differ.
+Json random_uneven_platform(Dice& dice, int max_ranks);
+
 /// A small job of any strategy on such a platform. Half of them have a slow rank, and some have experts, LoRA,
 /// offload or a node of older GPUs.
 Json random_scenario(Dice& dice);

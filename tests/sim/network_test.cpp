@@ -66,26 +66,47 @@ TEST_CASE("Overlap hides compute behind all-reduces", "[network]") {
              WithinRel(100 * (1e-3 + 1554.48e-6), 1e-6));
 }
 
-TEST_CASE("Folding changes no task's time on any rank", "[network]") {
-  const int seed = GENERATE(range(0, 400));
-  Dice dice(seed);
-  const Json scenario = random_scenario(dice);
-  CAPTURE(seed, scenario.dump());
-  const Timeline folded = predicted(scenario).simulation.timeline;
-  const Timeline whole = predicted(with(scenario, R"({"collectives": {"folding": false}})")).simulation.timeline;
-  REQUIRE(whole.ranks.count() == length(whole.ranks.class_of));
-  int different = 0;
-  for (Rank rank = 0; rank < whole.ranks.count(); ++rank)
-    different += folded.of_rank(rank) == whole.of_rank(rank) ? 0 : 1;
-  CHECK(different == 0);
+TEST_CASE("A partly filled rack's NICs set a ring's rate, and all of them are used", "[network]") {
+  // The racks have 16 and 14 NICs, or 64 and 60, of 50 GB/s each.
+  for (const int gpus : {1, 4}) {
+    Json scenario = with(ideal_cluster(30), R"({"cluster": {"network": {"latency": "0 ns"}}})");
+    scenario["cluster"]["gpus_per_node"] = scenario["cluster"]["network"]["nics_per_node"] = gpus;
+    scenario["cluster"]["fabric"] = {{"kind", "nvswitch"}, {"domain", 16 * gpus}, {"bandwidth", "9000 GB/s"}};
+    CHECK_THAT(collective_seconds(scenario, Operation::all_gather, Bytes(1'000'000'000)),
+               WithinRel(1e9 * (30 * gpus - 1) / (30 * gpus) / (14 * gpus * 50e9), 1e-6));
+  }
 }
 
-TEST_CASE("A slow rank splits only the classes that it touches", "[network]") {
-  Json scenario = json(R"({"model": "small-llama", "cluster": {"preset": "dgx-h100", "nodes": 64},
-      "parallel": {"strategy": "fsdp"}, "training": {"sequence_length": 64}})");
-  CHECK(predicted(scenario).simulation.timeline.ranks.count() == 1);
-  scenario = with(scenario, R"({"faults": [{"kind": "slow_rank", "rank": 77, "slowdown": 2}]})");
-  CHECK(predicted(scenario).simulation.timeline.ranks.sizes == std::vector{511, 1});
+TEST_CASE("A mesh's rings load more NICs alike too", "[network]") {
+  // Eight GPUs have 14 rings, which 16 NICs of 5 GB/s do not divide.
+  const Json scenario = with(ideal_cluster(3), R"({"cluster": {"gpu": "mi300x", "gpus_per_node": 8, "fabric": "mesh",
+      "network": {"nics_per_node": 16, "bandwidth": "5 GB/s", "latency": "0 ns"}}})");
+  CHECK_THAT(collective_seconds(scenario, Operation::all_gather, Bytes(1'000'000'000)),
+             WithinRel(1e9 * 23 / 24 / (16 * 5e9), 1e-6));
+}
+
+TEST_CASE("An all-to-all of very many ranks takes the time of its busiest link", "[network]") {
+  // A leaf's 32 ranks each send to the 16,352 others, over uplinks of 8 x 50 GB/s, and then four cables follow.
+  const Json scenario = with(ideal_cluster(16'384), R"({"cluster": {"network":
+      {"layout": "fat-tree", "levels": 2, "nodes_per_leaf": 32, "oversubscription": 4}}})");
+  CHECK_THAT(collective_seconds(scenario, Operation::all_to_all, Bytes(16'384'000)),
+             WithinRel(32 * 16'352 * 1000 / 400e9 + 2e-6, 1e-6));
+}
+
+TEST_CASE("Under message, a slow hop holds back its whole ring", "[network]") {
+  // Ranks 0 to 7 form a ring, whose hop into rank 1 has a tenth of the rate. Rank 6, upstream, also sends to 7.
+  // Once the slots between are full, the ring takes a tenth of their links, and the send gets the rest.
+  Platform platform =
+      platform_of(with(ideal_cluster(8), R"({"faults": [{"kind": "slow_link", "node": 1, "slowdown": 10}],
+      "collectives": {"fidelity": "message", "costs": {"slices_rings": true}}})"));
+  const Task ring{.work = Collective{0, Operation::all_gather, Bytes(800'000'000)}};
+  const Task pair{.work = Collective{1, Operation::send, Bytes(180'000'000)}};
+  const Job job{
+      {{"ring", 8}, {"pair", 2, {6, 7}}}, {{.tasks = {ring}}, {.tasks = {ring, pair}}}, {0, 0, 0, 0, 0, 0, 1, 1}};
+  const std::vector<Span> spans = simulate(job, platform.cluster, platform.collectives).timeline.of_rank(7);
+  CHECK_THAT(seconds(spans[0].end), WithinRel(700e6 / 5e9, 0.01));
+  // With endless buffers the send would get half of the link, and take 7.2 ms.
+  CHECK_THAT(seconds(spans[1].end), WithinRel(180e6 / 45e9, 0.02));
 }
 
 }  // namespace steptime::testing

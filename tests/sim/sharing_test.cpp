@@ -56,10 +56,13 @@ TEST_CASE("Links are shared by connection", "[network]") {
 }
 
 TEST_CASE("Colour refinement runs until nothing splits", "[network]") {
-  // A path of seven is symmetric about its middle, and telling the middle from its neighbours takes three rounds.
+  // A path of seven is symmetric about its middle, and its ends split the others off one by one.
   const std::vector<LabelledEdge> path{{0, 1}, {1, 2}, {2, 3}, {3, 4}, {4, 5}, {5, 6}};
-  CHECK(refine_colours(std::vector(7, 0), path) == std::vector{0, 1, 2, 3, 2, 1, 0});
+  CHECK(refine_colours({1, 0, 0, 0, 0, 0, 1}, path) == std::vector{0, 1, 2, 3, 2, 1, 0});
   CHECK(refine_colours({0, 0, 0, 0}, {{0, 1, 5}, {2, 3, 6}}) == std::vector{0, 0, 1, 1});
+  // Vertices 3 and 4 get a weight of 2 in all from one class, and vertex 5 gets none.
+  CHECK(refine_colours({0, 0, 0, 1, 1, 1}, {{0, 3, 0, 1}, {1, 3, 0, 1}, {2, 4, 0, 2}}) ==
+        std::vector{0, 0, 0, 1, 1, 2});
 }
 
 }  // namespace steptime::testing
