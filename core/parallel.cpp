@@ -19,7 +19,7 @@ void Workers::for_each(int count, const std::function<void(int)>& work) const {
       try {
         work(index);
         lock.lock();
-        if (progress) progress(++done, count);
+        progress(static_cast<double>(++done) / count);
       } catch (...) {
         if (!lock.owns_lock()) lock.lock();
         failures[index] = std::current_exception();

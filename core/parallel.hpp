@@ -5,6 +5,8 @@
 #include <thread>
 #include <vector>
 
+#include "core/progress.hpp"
+
 namespace steptime::inline core {
 
 /// Threads that the destructor joins. It stands in for std::jthread, which Apple's standard library lacks.
@@ -26,11 +28,11 @@ class ThreadGroup {
 struct Workers {
   /// The number of threads. Zero means one per core.
   int threads = 0;
-  /// Is called with the count of finished items and the total, on one thread at a time. It may throw to stop the work.
-  std::function<void(int, int)> progress;
+  Progress progress;
 
   /// Calls `work` with each index below `count`. If any calls throw, rethrows the exception of the lowest index.
   void for_each(int count, const std::function<void(int)>& work) const;
+  Workers stage(std::string_view name) const { return {threads, progress.stage(name)}; }
   Workers silent() const { return {threads, {}}; }
 };
 

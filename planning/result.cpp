@@ -3,8 +3,8 @@
 namespace steptime::planning {
 namespace {
 
-Result analysed(BuiltScenario built, int max_links) {
-  sim::Prediction prediction = sim::simulate_job(built.scenario, std::move(built.job), max_links);
+Result analysed(BuiltScenario built, int max_links, const Progress& progress) {
+  sim::Prediction prediction = sim::simulate_job(built.scenario, std::move(built.job), max_links, progress);
   Result result{.settings = std::move(built.settings),
                 .reading = std::move(built.reading),
                 .scenario = std::move(built.scenario),
@@ -27,20 +27,23 @@ BuiltScenario build_scenario(const Settings& settings,
   return built;
 }
 
-Result full_result(BuiltScenario built, int max_links) {
-  Result result = analysed(std::move(built), max_links);
-  if (!result.prediction.deadlock) result.stragglers = sim::find_stragglers(result.scenario, result.prediction);
+Result full_result(BuiltScenario built, int max_links, const Progress& progress) {
+  Result result = analysed(std::move(built), max_links, progress.stage("simulating"));
+  if (!result.prediction.deadlock)
+    result.stragglers = sim::find_stragglers(result.scenario, result.prediction, progress);
   return result;
 }
 
-Result brief_result(BuiltScenario built) {
-  Result result = analysed(std::move(built), 1);
+Result brief_result(BuiltScenario built, const Progress& progress) {
+  Result result = analysed(std::move(built), 1, progress);
   sim::refuse_hang(result.prediction);
   result.prediction.job = {};
   result.prediction.simulation.timeline = {};
   return result;
 }
 
-Result brief_result(const Settings& settings) { return brief_result(build_scenario(settings)); }
+Result brief_result(const Settings& settings, const Progress& progress) {
+  return brief_result(build_scenario(settings), progress);
+}
 
 }  // namespace steptime::planning

@@ -31,12 +31,14 @@ Report answer(const RunRequest& request, const Caller& caller) {
   // Errors from reading the scenario already name their location. Later errors get the file's name here.
   return request.settings.root().located([&] {
     built.job = sim::build_job(built.scenario);
-    const planning::Result result = planning::full_result(std::move(built), request.max_links);
+    const planning::Result result = planning::full_result(std::move(built), request.max_links, caller.workers.progress);
     Report report = run_report(result, request.options);
     if (!result.prediction.deadlock && request.measured)
-      add_slowness(planning::explain_slowness(request.settings, *request.measured, caller.workers), report);
+      add_slowness(
+          planning::explain_slowness(request.settings, *request.measured, caller.workers.stage("trying causes")),
+          report);
     if (!result.prediction.deadlock && request.advises)
-      add_advice(planning::advise(request.settings, caller.workers), report);
+      add_advice(planning::advise(request.settings, caller.workers.stage("trying changes")), report);
     if (request.traces) report.attachment = trace_text(result.prediction);
     log.warn(run_warnings(result.prediction));
     return log.added_to(std::move(report));

@@ -6,6 +6,7 @@
 #include <nanobind/stl/vector.h>
 #include <nlohmann/json.hpp>
 
+#include "apps/cli/base/progress_bar.hpp"
 #include "apps/cli/command_line.hpp"
 #include "core/file_writing.hpp"
 #include "frameworks/load.hpp"
@@ -32,13 +33,38 @@ Settings settings_of(const Source& source, const Words& assignments) {
   return sim::scenario_settings(text ? Value::from_text(*text, {name}) : Value::from_file(name), assignments);
 }
 
-/// Returns workers that check for Python signals as they progress, so that Ctrl-C stops long work.
-Workers interruptible(int threads) {
-  return {threads, [](int /*done*/, int /*all*/) {
-            const nb::gil_scoped_acquire hold;
-            if (PyErr_CheckSignals() != 0) throw nb::python_error();
-          }};
-}
+/// Follows one command: it lets Ctrl-C stop the work, and may show a bar on standard error.
+class Watcher {
+ public:
+  explicit Watcher(bool shows_bar) {
+    if (shows_bar) bar_.emplace();
+  }
+
+  void show(const std::string& stage, double share) {
+    if (bar_) bar_->show(stage, share);
+  }
+  void close() { bar_.reset(); }
+
+  report::Caller caller(int threads) {
+    return {{threads, Progress([this](std::string_view stage, double share) {
+               show(std::string(stage), share);
+               check_signals();
+             })}};
+  }
+
+ private:
+  /// Taking the GIL can mean waiting for other threads, so it is done seldom.
+  void check_signals() {
+    const auto now = std::chrono::steady_clock::now();
+    if (now - last_check_ < std::chrono::milliseconds(50)) return;
+    last_check_ = now;
+    const nb::gil_scoped_acquire hold;
+    if (PyErr_CheckSignals() != 0) throw nb::python_error();
+  }
+
+  std::optional<cli::ProgressBar> bar_;
+  std::chrono::steady_clock::time_point last_check_ = std::chrono::steady_clock::now();
+};
 
 /// Returns the report as data, text and page data all at once, since Python keeps no C++ object.
 Json answer_of(const Report& report) {
@@ -49,13 +75,13 @@ Json answer_of(const Report& report) {
           {"file", report.attachment}};
 }
 
-std::string run(const Source& source, const Words& assignments, bool collectives, bool advises,
+std::string run(Watcher& watcher, const Source& source, const Words& assignments, bool collectives, bool advises,
                 const std::string& measured) {
   report::RunRequest request{.settings = settings_of(source, assignments),
                              .options = {.collectives = collectives, .draws = true},
                              .advises = advises};
   if (!measured.empty()) request.measured = Value(Json(measured), {"measured"}).positive<Duration>();
-  return compact_text(answer_of(report::answer(request, {interruptible(0)})));
+  return compact_text(answer_of(report::answer(request, watcher.caller(0))));
 }
 
 std::string with_records(const Report& report) {
@@ -64,9 +90,9 @@ std::string with_records(const Report& report) {
   return compact_text(all);
 }
 
-std::string sweep(const Source& source, const Words& assignments, const Words& axes, int threads) {
+std::string sweep(Watcher& watcher, const Source& source, const Words& assignments, const Words& axes, int threads) {
   return with_records(
-      report::answer(report::SweepRequest{settings_of(source, assignments), axes}, {interruptible(threads)}));
+      report::answer(report::SweepRequest{settings_of(source, assignments), axes}, watcher.caller(threads)));
 }
 
 std::string sweep_rows(const Source& source, const Words& assignments, const std::vector<Words>& grid) {
@@ -93,7 +119,7 @@ std::string portable(const Source& source, const Words& assignments) {
   return compact_text(settings_of(source, assignments).json(std::nullopt));
 }
 
-std::string make_plans(const Source& source, const Words& assignments, const std::string& options) {
+std::string make_plans(Watcher& watcher, const Source& source, const Words& assignments, const std::string& options) {
   const Json given = Json::parse(options);
   const Json& efficiency = given.at("least_bandwidth");
   const planning::PlanQuestion question{
@@ -107,10 +133,10 @@ std::string make_plans(const Source& source, const Words& assignments, const std
       .frontier = given.at("frontier").get<Words>(),
       .gpus = given.at("gpus").get<std::vector<int>>()};
   return compact_text(answer_of(report::answer(report::PlanRequest{settings_of(source, assignments), question},
-                                               {interruptible(given.at("threads").get<int>())})));
+                                               watcher.caller(given.at("threads").get<int>()))));
 }
 
-std::string fit_constants(const std::vector<Source>& sources, const std::optional<Source>& site,
+std::string fit_constants(Watcher& watcher, const std::vector<Source>& sources, const std::optional<Source>& site,
                           const Words& assignments) {
   report::CalibrateRequest request{{.assignments = assignments}};
   for (const auto& [name, text] : sources) {
@@ -118,7 +144,7 @@ std::string fit_constants(const std::vector<Source>& sources, const std::optiona
     request.sources.push_back(name);
   }
   if (site) request.measurements.site = settings_of(*site, {}).root();
-  return compact_text(answer_of(report::answer(std::move(request))));
+  return compact_text(answer_of(report::answer(std::move(request), watcher.caller(0))));
 }
 
 void save_output(const std::string& path, const std::string& text, const std::string& kind, bool force) {
@@ -146,6 +172,10 @@ NB_MODULE(_core, module) {  // NOLINT: the macro's own names.
       raise("InternalError", error);
     }
   });
+  nb::class_<Watcher>(module, "Watcher")
+      .def(nb::init<bool>())
+      .def("show", &Watcher::show)
+      .def("close", &Watcher::close);
   module.def("run", run, released);
   module.def("sweep", sweep, released);
   module.def("expand_grid", planning::expand_grid, released);
@@ -153,7 +183,7 @@ NB_MODULE(_core, module) {  // NOLINT: the macro's own names.
   module.def("join_sweep", join_sweep, released);
   module.def("portable", portable, released);
   module.def("plan", make_plans, released);
-  module.def("calibrate", fit_constants, nb::arg(), nb::arg().none(), nb::arg(), released);
+  module.def("calibrate", fit_constants, nb::arg(), nb::arg(), nb::arg().none(), nb::arg(), released);
   module.def(
       "html", [](const std::string& page) { return report::render_html(Json::parse(page)); }, released);
   module.def("can_write_html", report::can_write_html);

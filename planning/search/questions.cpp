@@ -143,7 +143,7 @@ Plans plan_fewest_gpus(const Settings& settings, const SearchOptions& options) {
           fmt::format("the search stopped after {} sizes of cluster, short of {}", max_sizes, counted(ranks, "GPU")));
       break;
     }
-    if (options.workers.progress) options.workers.progress(static_cast<int>(searches), max_sizes);
+    options.workers.progress(real(searches) / max_sizes);
     limited.longest_step = from_seconds(std::min(allowed, 1e6));
     std::optional<Ranking> ranking =
         search_if_possible(on_nodes(with_fixed_batch(terms), nodes), limited, counted(ranks, "GPU"), refusals);
@@ -245,7 +245,7 @@ Plans plan_frontier(const Settings& settings, const SearchOptions& options, cons
   SearchOptions brief = one_of_many(options);
   brief.max_results = 1;
   for (int index = 0; index < length(clusters); ++index) {
-    if (options.workers.progress) options.workers.progress(index, length(clusters));
+    options.workers.progress(real(index) / length(clusters));
     std::optional<Ranking> ranking = search_if_possible(clusters[index].second, brief, clusters[index].first, notes);
     if (!ranking) continue;
     if (ranking->best.empty())

@@ -173,7 +173,7 @@ Ranking search(const Settings& settings, const SearchOptions& options) {
     if (!options.is_exhaustive && length(best) >= options.max_results)
       drop_slower_than(ranked_time(best[options.max_results - 1], options));
     const double done = std::max(1 - real(length(open)) / total, options.is_exhaustive ? 0 : spent / budget);
-    if (options.workers.progress) options.workers.progress(std::min(100, static_cast<int>(100 * done)), 100);
+    options.workers.progress(std::min(1.0, done));
   }
 
   if (!best.empty()) drop_slower_than(ranked_time(best.front(), options));

@@ -37,7 +37,7 @@ Report answer(CalibrateRequest request, const Caller& caller) {
   DiagnosticLog log(caller);
   if (std::optional<Value>& site = request.measurements.site) site = sim::without_calibration(*site);
   const validate::Evidence evidence = evidence_in(std::move(request.measurements), log);
-  validate::Fit fit = validate::calibrate(evidence.measurements);
+  validate::Fit fit = validate::calibrate(evidence.measurements, caller.workers.progress.stage("fitting"));
   log.note(fit.notes);
   log.warn(fit.warnings);
   fit.calibration.sources.insert(fit.calibration.sources.end(), request.sources.begin(), request.sources.end());
@@ -49,7 +49,8 @@ Report answer(CalibrateRequest request, const Caller& caller) {
 Report answer(CheckRequest request, const Caller& caller) {
   DiagnosticLog log(caller);
   const validate::Evidence evidence = evidence_in(std::move(request.measurements), log);
-  const std::vector<validate::Comparison> comparisons = validate::compare(evidence.measurements);
+  const std::vector<validate::Comparison> comparisons =
+      validate::compare(evidence.measurements, caller.workers.progress.stage("predicting"));
   std::set<std::string> warnings;
   for (const validate::Comparison& comparison : comparisons) {
     for (std::string& warning : coverage_warnings(comparison.calibration)) warnings.insert(std::move(warning));

@@ -9,7 +9,7 @@ namespace {
 
 planning::Plans planned(const Settings& settings, planning::PlanQuestion question, const Caller& caller,
                         DiagnosticLog& log) {
-  question.options.workers = caller.workers;
+  question.options.workers = caller.workers.stage("searching");
   planning::Plans plans = planning::plan(settings, question);
   log.note(plans.ranking.notes);
   return plans;
@@ -24,7 +24,7 @@ void log_warnings(const planning::Result& result, DiagnosticLog& log) {
 
 Report answer(const SweepRequest& request, const Caller& caller) {
   DiagnosticLog log(caller);
-  const Json rows = run_sweep(request.settings, request.axes, caller.workers);
+  const Json rows = run_sweep(request.settings, request.axes, caller.workers.stage("sweeping"));
   log.warn(sweep_warnings(rows));
   return log.added_to(sweep_report(rows));
 }
@@ -48,7 +48,9 @@ Report answer(const CompareRequest& request, const Caller& caller) {
       if (!plans.ranking.best.empty()) return std::move(plans.ranking.best.front());
       log.note({request.names.at(index) + ": no configuration fits, so it is compared as it is written"});
     }
-    return planning::brief_result(request.sides.at(index));
+    return planning::brief_result(
+        request.sides.at(index),
+        caller.workers.progress.stage(index == 0 ? "simulating the first" : "simulating the second"));
   };
   const planning::Contrast contrast{request.names, {side(0), side(1)}};
   for (const planning::Result& each : contrast.sides) log_warnings(each, log);

@@ -3,7 +3,7 @@
 namespace steptime::sim {
 
 CollectiveSweep sweep_collective(const Platform& platform, Operation operation, const std::vector<Bytes>& sizes,
-                                 int max_links) {
+                                 int max_links, const Progress& progress) {
   const int ranks = platform.cluster.ranks();
   Job job{{{"all ranks", ranks}}, {{}}, std::vector<int>(ranks)};
   const topologies::Topology topology(platform.cluster);
@@ -14,7 +14,7 @@ CollectiveSweep sweep_collective(const Platform& platform, Operation operation, 
   for (const Bytes size : sizes) {
     const Collective collective{0, operation, size};
     job.programs.front().tasks = {{.work = collective}};
-    const Duration time = run_on_network(job, tuner).end;
+    const Duration time = run_on_network(job, tuner, progress.part(length(sweep.points), length(sizes))).end;
     const CollectivePlan& plan = tuner.plan(collective);
     sweep.points.push_back(
         {.size = size, .time = time, .algorithm = plan.method.algorithm, .protocol = plan.encoding.protocol});

@@ -33,7 +33,7 @@ struct CollectiveSweep {
 };
 
 CollectiveSweep sweep_collective(const Platform& platform, Operation operation, const std::vector<Bytes>& sizes,
-                                 int max_links = 1);
+                                 int max_links = 1, const Progress& progress = {});
 
 /// Returns only the times, as each CollectivePlan estimates them. That is quicker than simulating, and nearly the same.
 std::vector<Duration> times_alone(const Platform& platform, Operation operation, const std::vector<Bytes>& sizes);

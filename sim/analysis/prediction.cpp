@@ -116,12 +116,12 @@ BuiltJob build_job(const Scenario& scenario) {
   return built;
 }
 
-Prediction simulate_job(const Scenario& scenario, BuiltJob built, int max_links) {
+Prediction simulate_job(const Scenario& scenario, BuiltJob built, int max_links, const Progress& progress) {
   Prediction prediction{std::move(built)};
   const Platform& platform = scenario.platform;
   const Training& training = scenario.training;
   const Job& job = prediction.job;
-  prediction.simulation = simulate(job, platform.cluster, platform.collectives, max_links, platform.noise);
+  prediction.simulation = simulate(job, platform.cluster, platform.collectives, max_links, platform.noise, progress);
   const Timeline& timeline = prediction.simulation.timeline;
   // Ranks that share their stage's Program cannot disagree.
   if (timeline.has_hung || length(job.programs) > scenario.parallel.stages()) {
@@ -145,8 +145,8 @@ Prediction simulate_job(const Scenario& scenario, BuiltJob built, int max_links)
   return prediction;
 }
 
-Prediction predict(const Scenario& scenario, int max_links) {
-  return simulate_job(scenario, build_job(scenario), max_links);
+Prediction predict(const Scenario& scenario, int max_links, const Progress& progress) {
+  return simulate_job(scenario, build_job(scenario), max_links, progress);
 }
 
 void refuse_hang(const Prediction& prediction) {

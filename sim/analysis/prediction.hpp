@@ -52,8 +52,8 @@ struct Prediction : BuiltJob {
 };
 
 BuiltJob build_job(const Scenario& scenario);
-Prediction simulate_job(const Scenario& scenario, BuiltJob built, int max_links = 1);
-Prediction predict(const Scenario& scenario, int max_links = 1);
+Prediction simulate_job(const Scenario& scenario, BuiltJob built, int max_links = 1, const Progress& progress = {});
+Prediction predict(const Scenario& scenario, int max_links = 1, const Progress& progress = {});
 
 /// These two are for callers that have no way to show a hang. They throw InputError if the job hangs.
 void refuse_hang(const Prediction& prediction);

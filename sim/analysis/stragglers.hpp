@@ -23,6 +23,7 @@ struct Stragglers {
 /// Fills in only `ranks` and `slowness`.
 Stragglers find_slow_ranks(const Scenario& scenario, const Prediction& prediction);
 /// Returns nothing if no rank or link stands out.
-std::optional<Stragglers> find_stragglers(const Scenario& scenario, const Prediction& prediction);
+std::optional<Stragglers> find_stragglers(const Scenario& scenario, const Prediction& prediction,
+                                          const Progress& progress = {});
 
 }  // namespace steptime::sim

@@ -10,8 +10,8 @@ namespace steptime::sim {
 
 class Engine::StepRun {
  public:
-  StepRun(const Engine& engine, int step, NetworkModel& network, Timeline& timeline)
-      : network_(network), timeline_(timeline) {
+  StepRun(const Engine& engine, int step, NetworkModel& network, Timeline& timeline, const Progress& progress)
+      : network_(network), timeline_(timeline), progress_(progress) {
     timeline.ranks = network.classes();
     timeline.spans.resize(timeline.ranks.count());
     timeline.own_times.assign(timeline.ranks.count(), {});
@@ -27,6 +27,7 @@ class Engine::StepRun {
       rank_class.interferers.assign(program.interferers().begin(), program.interferers().end());
       unfinished_ += program.task_count();
     }
+    next_report_ = tasks_ = unfinished_;
   }
 
   void run() {
@@ -174,6 +175,7 @@ class Engine::StepRun {
   /// exits go first, which keeps a group's ranks in the processor's cache.
   void take_exits() {
     while (!exits_.empty()) {
+      if (unfinished_ <= next_report_) report();
       const auto [index, communicator, all_entered, time] = exits_.back();
       exits_.pop_back();
       RankClass& rank_class = classes_[index];
@@ -193,15 +195,24 @@ class Engine::StepRun {
     undecided_.clear();
   }
 
+  void report() {
+    progress_(1 - real(unfinished_) / real(tasks_));
+    next_report_ = unfinished_ - 1 - tasks_ / 100;
+  }
+
   NetworkModel& network_;
   Timeline& timeline_;
+  const Progress& progress_;
   std::vector<RankClass> classes_;
   std::vector<NetworkModel::Exit> exits_;
   /// The classes whose compute met a collective of unknown end, since the clock was last set.
   std::vector<int> undecided_;
   /// The classes whose compute task waits for the clock, at its undisturbed end.
   EventQueue<int> computing_;
+  Count tasks_ = 0;
   Count unfinished_ = 0;
+  /// The count of unfinished tasks at which progress is next reported.
+  Count next_report_ = 0;
   Duration now_;
 };
 
@@ -210,8 +221,8 @@ Engine::Engine(const Job& job, const std::map<Collective, CollectivePlan>& plans
   for (const Program& program : job.programs) programs_.emplace_back(program, plans, job.feels_interference);
 }
 
-void Engine::run(int step, NetworkModel& network, Timeline& timeline) const {
-  StepRun(*this, step, network, timeline).run();
+void Engine::run(int step, NetworkModel& network, Timeline& timeline, const Progress& progress) const {
+  StepRun(*this, step, network, timeline, progress).run();
 }
 
 }  // namespace steptime::sim

@@ -11,6 +11,7 @@
 // shares its links anew, so no result depends on their order.
 #pragma once
 
+#include "core/progress.hpp"
 #include "sim/engine/compiled_program.hpp"
 #include "sim/engine/noise.hpp"
 #include "sim/engine/timeline.hpp"
@@ -25,7 +26,7 @@ class Engine {
   Engine(const Job& job, const std::map<Collective, CollectivePlan>& plans, const Noise& noise);
 
   /// Overwrites `timeline`, whose storage is reused. No collective may have run on `network` yet.
-  void run(int step, NetworkModel& network, Timeline& timeline) const;
+  void run(int step, NetworkModel& network, Timeline& timeline, const Progress& progress) const;
 
  private:
   class StepRun;

@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "core/progress.hpp"
 #include "sim/engine/noise.hpp"
 #include "sim/engine/step_series.hpp"
 #include "sim/network/traffic.hpp"
@@ -19,11 +20,11 @@ struct Simulation {
 };
 
 /// Plans the job's collectives, and runs it at the tuner's fidelity.
-Timeline run_on_network(const Job& job, CollectiveTuner& tuner);
+Timeline run_on_network(const Job& job, CollectiveTuner& tuner, const Progress& progress = {});
 
 /// Plans and runs the job, and measures its traffic. The result keeps the `max_links` busiest links. Under noise, steps
 /// run until their mean is known to 0.5% and each pause is expected ten times, or until a limit on steps or tasks.
 Simulation simulate(const Job& job, const topologies::Cluster& cluster, const CollectiveSettings& settings,
-                    int max_links = 1, const Noise& noise = {});
+                    int max_links = 1, const Noise& noise = {}, const Progress& progress = {});
 
 }  // namespace steptime::sim

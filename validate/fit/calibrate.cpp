@@ -57,12 +57,16 @@ class Fitter {
     for (const Measurement* measurement : measurements) add(*measurement);
   }
 
-  Fit fit() const {
+  Fit fit(const Progress& progress) const {
+    // The search for leverage, the rough fit, the final one and each fold count as a round each.
+    const double rounds = 3 + folds;
     const Numbers untouched(knobs_.size());
     const std::vector<int> open = knobs_with_leverage();
+    progress(1 / rounds);
     const FitProblem whole = problem(std::nullopt);
     const Numbers rough = minimise(whole, untouched, open);
     const std::vector<int> determined = determined_unknowns(whole, rough, open);
+    progress(2 / rounds);
     Numbers start = untouched;
     for (const int index : determined) start[index] = rough[index];
     const Numbers solution = minimise(whole, start, determined);
@@ -70,8 +74,10 @@ class Fitter {
     Fit fit;
     for (const Case& each : cases_)
       fit.measurements.push_back({each.measurement, predict_with(each, untouched), predict_with(each, solution)});
-    for (int fold = 0; fold < std::min(folds, points_) && points_ > 1; ++fold)
+    for (int fold = 0; fold < std::min(folds, points_) && points_ > 1; ++fold) {
+      progress((3 + fold) / rounds);
       predict_left_out(fold, minimise(problem(fold), solution, determined), fit);
+    }
     for (int index = 0; index < length(knobs_); ++index) {
       for (const auto& [constant, before] : knobs_[index].before) {
         ConstantChange& change = fit.constants.emplace_back(ConstantChange{knobs_[index].hardware, constant, before});
@@ -178,7 +184,7 @@ class Fitter {
 
 }  // namespace
 
-Fit calibrate(const std::vector<Measurement>& measurements) {
+Fit calibrate(const std::vector<Measurement>& measurements, const Progress& progress) {
   std::vector<const Measurement*> times;
   for (const Measurement& measurement : measurements) {
     if (measurement.subject != Subject::memory) times.push_back(&measurement);
@@ -188,7 +194,7 @@ Fit calibrate(const std::vector<Measurement>& measurements) {
   const bool only_pairwise = std::ranges::all_of(times, is_pairwise);
   const std::size_t dropped = only_pairwise ? 0 : std::erase_if(times, is_pairwise);
 
-  Fit fit = Fitter(times).fit();
+  Fit fit = Fitter(times).fit(progress);
   if (dropped > 0)
     fit.notes.push_back(counted(static_cast<Count>(dropped), "sweep") +
                         " of send_recv or all_to_all left out, since NCCL runs those unlike its collectives");

@@ -39,6 +39,6 @@ struct Fit {
 };
 
 /// The result keeps pointers into `measurements`. Throws InputError if no measurement is a time.
-Fit calibrate(const std::vector<Measurement>& measurements);
+Fit calibrate(const std::vector<Measurement>& measurements, const Progress& progress = {});
 
 }  // namespace steptime::validate

@@ -72,13 +72,14 @@ Comparison compare(const Measurement& measurement) try {
   throw InputError(measurement.source + ": " + error.what());
 }
 
-std::vector<Comparison> compare(const std::vector<Measurement>& measurements) {
+std::vector<Comparison> compare(const std::vector<Measurement>& measurements, const Progress& progress) {
   std::vector<Comparison> comparisons;
   std::map<Measurement::Question, std::size_t> first_to_ask;
   for (const Measurement& measurement : measurements) {
     const auto [first, is_new] = first_to_ask.try_emplace(measurement.question(), comparisons.size());
     comparisons.push_back(is_new ? compare(measurement) : comparisons[first->second]);
     comparisons.back().measurement = &measurement;
+    progress(real(length(comparisons)) / length(measurements));
   }
   return comparisons;
 }

@@ -3,6 +3,7 @@
 
 #include <cmath>
 
+#include "core/progress.hpp"
 #include "sim/analysis/calibration_coverage.hpp"
 #include "validate/measurements/measurement.hpp"
 
@@ -23,7 +24,7 @@ struct Comparison {
 };
 
 Comparison compare(const Measurement& measurement);
-std::vector<Comparison> compare(const std::vector<Measurement>& measurements);
+std::vector<Comparison> compare(const std::vector<Measurement>& measurements, const Progress& progress = {});
 
 struct ErrorSummary {
   int points = 0;

@@ -57,24 +57,17 @@ ExitStatus deliver(const Arguments& arguments, const Console& console, const Rep
   return report.status == Report::Status::over_tolerance ? ExitStatus::over_tolerance : ExitStatus::answered;
 }
 
-TerminalCaller::TerminalCaller(const Arguments& arguments, const Console& console)
-    : console_(console), caller_{{arguments.threads}} {
-  if (console.is_terminal)
-    caller_.workers = {arguments.threads, [this](int done, int all) { show_progress(done, all); }};
-  caller_.notify = [this](const Diagnostic& diagnostic) {
-    clear_progress();
-    console_.report({diagnostic.text()}, diagnostic.severity == Diagnostic::Severity::note ? "note" : "warning");
+TerminalCaller::TerminalCaller(const Arguments& arguments, const Console& console) : caller_{{arguments.threads}} {
+  if (console.is_terminal) {
+    bar_.emplace(console.errors);
+    caller_.workers.progress = Progress([this](std::string_view stage, double share) { bar_->show(stage, share); });
+  }
+  caller_.notify = [this, &console](const Diagnostic& diagnostic) {
+    const auto write = [&] {
+      console.report({diagnostic.text()}, diagnostic.severity == Diagnostic::Severity::note ? "note" : "warning");
+    };
+    bar_ ? bar_->make_way(write) : write();
   };
-}
-
-void TerminalCaller::show_progress(int done, int all) {
-  const int share = 100 * done / all;
-  if (std::exchange(shown_, share) != share)
-    console_.errors << fmt::format("\r[{:<50}] {:>3}%", std::string(share / 2, '#'), share) << std::flush;
-}
-
-void TerminalCaller::clear_progress() {
-  if (std::exchange(shown_, -1) >= 0) console_.errors << "\r\033[K" << std::flush;
 }
 
 }  // namespace steptime::cli

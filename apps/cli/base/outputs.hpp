@@ -2,6 +2,7 @@
 #pragma once
 
 #include "apps/cli/base/arguments.hpp"
+#include "apps/cli/base/progress_bar.hpp"
 #include "apps/cli/common/console.hpp"
 #include "core/report.hpp"
 #include "frameworks/load.hpp"
@@ -27,18 +28,13 @@ class TerminalCaller {
   TerminalCaller(const Arguments& arguments, const Console& console);
   TerminalCaller(const TerminalCaller&) = delete;
   TerminalCaller& operator=(const TerminalCaller&) = delete;
-  ~TerminalCaller() { clear_progress(); }
 
   operator const report::Caller&() const { return caller_; }
+  const Progress& progress() const { return caller_.workers.progress; }
 
  private:
-  void show_progress(int done, int all);
-  void clear_progress();
-
-  const Console& console_;
+  std::optional<ProgressBar> bar_;
   report::Caller caller_;
-  /// The percentage that the progress bar shows, or -1 while there is no bar.
-  int shown_ = -1;
 };
 
 }  // namespace steptime::cli

@@ -57,7 +57,9 @@ ExitStatus collective_command(const Arguments& arguments, const Console& console
   std::optional<sim::CollectiveWalk> walk;
   if (arguments.steps) walk = sim::walk_collective(platform, operation);
   if (walk) platform.collectives.algorithm = walk->algorithm;
-  const sim::CollectiveSweep sweep = sim::sweep_collective(platform, operation, sizes, arguments.max_links);
+  const sim::CollectiveSweep sweep =
+      sim::sweep_collective(platform, operation, sizes, arguments.max_links,
+                            TerminalCaller(arguments, console).progress().stage("simulating"));
   console.report(report::coverage_warnings(sweep.calibration), "warning");
   return deliver(arguments, console, report::collective_report(platform.cluster, sweep, walk, arguments.links));
 }

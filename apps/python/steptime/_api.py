@@ -1,11 +1,14 @@
-"""The commands, as functions. Each releases the GIL while it works."""
+"""The commands, as functions. Each releases the GIL while it works, and with `progress` shows a bar on a terminal."""
 
 import json
 import os
 import re
+import sys
+import threading
 import warnings
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Executor
+from contextlib import closing
 from typing import Any
 
 from steptime import _core
@@ -68,6 +71,22 @@ def _with_hub_configs(command: Callable[..., str], *arguments: object) -> str:
             _fetch_config(wanted[1], error)
 
 
+def _watcher(progress: bool) -> closing[_core.Watcher]:
+    """Only the main thread shows a bar, since those of several would overwrite each other."""
+    on_terminal = sys.stderr is not None and sys.stderr.isatty() and os.isatty(2)
+    return closing(
+        _core.Watcher(bool(progress) and on_terminal and threading.current_thread() is threading.main_thread())
+    )
+
+
+def _watched(progress: bool, command: Callable[..., str], *arguments: object) -> str:
+    def attempt() -> str:
+        with _watcher(progress) as watcher:
+            return command(watcher, *arguments)
+
+    return _with_hub_configs(attempt)
+
+
 def _fetch_config(hub_id: str, cause: InputError) -> None:
     import huggingface_hub
 
@@ -103,12 +122,13 @@ def run(
     collectives: bool = False,
     advise: bool = False,
     measured: str | float | None = None,
+    progress: bool = True,
 ) -> Run:
     """Predicts one step. `set` maps paths such as "cluster.nodes" to values. Raises HangError if the job hangs."""
     time = "" if measured is None else measured if isinstance(measured, str) else f"{measured} s"
     result = Run(
         _answer(
-            _with_hub_configs(_core.run, _source(scenario), _assignments(set, calibration), collectives, advise, time)
+            _watched(progress, _core.run, _source(scenario), _assignments(set, calibration), collectives, advise, time)
         )
     )
     if "deadlock" in result:
@@ -124,6 +144,7 @@ def sweep(
     calibration: FilePath | None = None,
     executor: Executor | None = None,
     threads: int = 0,
+    progress: bool = True,
 ) -> Sweep:
     """Predicts every combination. `vary` maps paths to their values, or to text as for --vary.
 
@@ -133,12 +154,17 @@ def sweep(
     source, assignments = _source(scenario), _assignments(set, calibration)
     axes = [_axis(path, values) for path, values in vary.items()]
     if executor is None:
-        return Sweep(_answer(_with_hub_configs(_core.sweep, source, assignments, axes, threads)))
+        return Sweep(_answer(_watched(progress, _core.sweep, source, assignments, axes, threads)))
     grid, document = _core.expand_grid(axes), _with_hub_configs(_core.portable, source, assignments)
     size = -(-len(grid) // _MOST_TASKS)
     futures = [executor.submit(_sweep_rows, document, grid[at : at + size]) for at in range(0, len(grid), size)]
     try:
-        return Sweep(_answer(_core.join_sweep([future.result() for future in futures])))
+        parts = []
+        with _watcher(progress) as watcher:
+            for index, future in enumerate(futures):
+                watcher.show("sweeping", index / len(futures))
+                parts.append(future.result())
+        return Sweep(_answer(_core.join_sweep(parts)))
     finally:
         for future in futures:
             future.cancel()
@@ -159,6 +185,7 @@ def plan(
     frontier: Mapping[str, float] | None = None,
     gpus: int | Iterable[int] = (),
     threads: int = 0,
+    progress: bool = True,
 ) -> Plan:
     """Finds the best configurations. `least_bandwidth` is a share, and `frontier` maps systems or GPUs to prices."""
     options = {
@@ -174,7 +201,7 @@ def plan(
         "threads": int(threads),
     }
     return Plan(
-        _answer(_with_hub_configs(_core.plan, _source(scenario), _assignments(set, calibration), _to_json(options)))
+        _answer(_watched(progress, _core.plan, _source(scenario), _assignments(set, calibration), _to_json(options)))
     )
 
 
@@ -184,9 +211,10 @@ def calibrate(
     set: Changes = None,
     *,
     calibration: FilePath | None = None,
+    progress: bool = True,
 ) -> Calibration:
     """Fits the constants to files, or to measurement lines as dicts. `scenario` supplies what they do not say."""
     several = [measurements] if isinstance(measurements, Mapping | str | os.PathLike) else list(measurements)
     sources = [_source(each, f"measurement {index}") for index, each in enumerate(several)]
     site = None if scenario is None else _source(scenario)
-    return Calibration(_answer(_with_hub_configs(_core.calibrate, sources, site, _assignments(set, calibration))))
+    return Calibration(_answer(_watched(progress, _core.calibrate, sources, site, _assignments(set, calibration))))
