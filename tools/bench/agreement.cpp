@@ -46,6 +46,8 @@ std::string agreement() {
     rows.push_back(summarise(fmt::format("concurrent rings{}", suffix),
                              [&](int seed) { return testing::concurrent_rings_gap(seed, max_ranks, sizes); }));
   }
+  rows.push_back(summarise("concurrent rings, far larger than the slots, on up to 32 ranks",
+                           [](int seed) { return testing::concurrent_rings_gap(seed, max_ranks / 2, Sizes::sliced); }));
   rows.push_back(summarise("whole steps", testing::whole_step_gap));
   return fmt::format("flow against message, in {} seeded random cases a row\n", cases) + table(rows, "<>>>>");
 }

@@ -11,13 +11,21 @@ Json = dict[str, Any]
 
 ROOT = Path(__file__).resolve().parents[2]
 PROGRAM = ROOT / "build" / "bin" / "steptime"
+RELEASE = ROOT / "build" / "release" / "build" / "bin" / "steptime"
 
 
-def timed(scenario: Json, *words: str) -> tuple[float, bytes]:
+def timed(scenario: Json, *words: str, program: Path = PROGRAM) -> tuple[float, bytes]:
     start = time.perf_counter()
-    command = [str(PROGRAM), words[0], "-", "--json", *words[1:]]
+    command = [str(program), words[0], "-", "--json", *words[1:]]
     output = subprocess.run(command, input=json.dumps(scenario).encode(), capture_output=True, check=True).stdout
     return time.perf_counter() - start, output
+
+
+def beside_release(scenario: Json, *words: str) -> tuple[str, bytes]:
+    """Both times are the median of three runs, taken in turn."""
+    runs = [(timed(scenario, *words), timed(scenario, *words, program=RELEASE)) for _ in range(3)]
+    (own, output), (old, _) = (sorted(side)[1] for side in zip(*runs, strict=True))
+    return f"{own:.2f} s, and the release {old:.2f} s: faster by {old / own:.1f}x (target 1x)", output
 
 
 def job(model: str, nodes: int, batch: int, length: int = 8192, system: str = "dgx-h100") -> Json:
@@ -28,23 +36,22 @@ def job(model: str, nodes: int, batch: int, length: int = 8192, system: str = "d
 def sweep() -> None:
     scenario = json.loads((ROOT / "scenarios/llama-3-8b-fsdp.json").read_text())
     axes = ["--vary", "cluster.nodes=1..124,128", "--vary", "training.sequence_length=1024..8192:1024"]
-    runs = [timed(scenario, "sweep", *axes, "-j", "2") for _ in range(3)]
+    times, together = beside_release(scenario, "sweep", *axes, "-j", "2")
     alone, output = timed(scenario, "sweep", *axes, "-j", "1")
     print(
-        f"Sweep of {len(json.loads(output))} Llama 3 8B scenarios: {sorted(runs)[1][0]:.1f} s on two threads "
-        f"(target 5), "
-        f"{alone:.1f} s on one; {'the same' if output == runs[0][1] else 'DIFFERENT'} bytes"
+        f"Sweep of {len(json.loads(output))} Llama 3 8B scenarios on two threads: {times}; "
+        f"{alone:.2f} s on one, and {'the same' if output == together else 'DIFFERENT'} bytes"
     )
 
 
 def plan() -> None:
     for batch in (512, 2048, 8192):
         scenario = job("llama-3-70b", 128, batch)
-        seconds, output = timed(scenario, "plan", "-j", "2")
+        times, output = beside_release(scenario, "plan", "-j", "2")
         found, further = json.loads(output), json.loads(timed(scenario, "plan", "--effort", "5", "--top", "1")[1])
         excess = found["candidates"][0]["step_time_s"] / further["candidates"][0]["step_time_s"] - 1
         print(
-            f"Plan for Llama 3 70B on 1,024 H100s, batch {batch}: {seconds:.1f} s (target 10), with "
+            f"Plan for Llama 3 70B on 1,024 H100s, batch {batch}: {times}, with "
             f"{found['search']['untried']} untried; {excess:.1%} slower than the best at five times the effort, with "
             f"{further['search']['untried']} untried"
         )
