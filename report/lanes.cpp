@@ -56,7 +56,7 @@ class TextLane {
 
 std::array<std::string, 2> lane_letters(const sim::Prediction& prediction, Rank rank, Duration full_width,
                                         int columns) {
-  const std::vector<sim::Task>& tasks = prediction.job.programs[prediction.job.program_of_rank[rank]].tasks;
+  const sim::TaskList& tasks = prediction.job.programs[prediction.job.program_of_rank[rank]].tasks;
   const sim::Timeline& timeline = prediction.simulation.timeline;
   TextLane compute(full_width, columns);
   TextLane network(full_width, columns);

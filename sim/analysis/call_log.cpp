@@ -5,7 +5,7 @@ namespace steptime::sim {
 CallLog::CallLog(const Job& job, const Timeline& timeline)
     : job_(job), timeline_(timeline), histories_(job.communicators.size()) {
   for (int index = 0; index < timeline.ranks.count(); ++index) {
-    const std::vector<Task>& tasks = job.programs[job.program_of_rank[timeline.ranks.representatives[index]]].tasks;
+    const TaskList& tasks = job.programs[job.program_of_rank[timeline.ranks.representatives[index]]].tasks;
     for (TaskId id = 0; id < length(tasks); ++id) {
       const Span& span = timeline.spans[index][id];
       if (!tasks[id].call() || span.start == never) continue;

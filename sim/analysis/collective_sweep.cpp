@@ -13,7 +13,7 @@ CollectiveSweep sweep_collective(const Platform& platform, Operation operation, 
   std::map<Collective, Count> calls;
   for (const Bytes size : sizes) {
     const Collective collective{0, operation, size};
-    job.programs.front().tasks = {{.work = collective}};
+    job.programs.front().tasks = TaskList({Task{.work = collective}});
     const Duration time = run_on_network(job, tuner, progress.part(length(sweep.points), length(sizes))).end;
     const CollectivePlan& plan = tuner.plan(collective);
     sweep.points.push_back(

@@ -162,7 +162,7 @@ Prediction predict_to_end(const Scenario& scenario) {
 
 std::vector<IssuedCollective> collectives_of_rank(const Prediction& prediction, Rank rank) {
   const Job& job = prediction.job;
-  const std::vector<Task>& tasks = job.programs[job.program_of_rank[rank]].tasks;
+  const TaskList& tasks = job.programs[job.program_of_rank[rank]].tasks;
   std::vector<IssuedCollective> issued;
   for (TaskId id = 0; id < length(tasks); ++id) {
     if (const std::optional<Collective>& collective = tasks[id].call()) {

@@ -1,5 +1,6 @@
 #include "sim/engine/allocations.hpp"
 
+#include <algorithm>
 #include <utility>
 
 #include "core/errors.hpp"
@@ -15,17 +16,23 @@ void AllocationLog::add(const MemoryEvent& event, int tasks) {
                   .category = event.allocation.category,
                   .kind = event.kind});
   last_uses_.insert(last_uses_.end(), event.last_uses.begin(), event.last_uses.end());
-  add(nullptr, length(own_) - 1, length(own_), 0, tasks);
+  add({own, length(own_) - 1, length(own_), tasks, 0});
 }
 
 void AllocationLog::add(const SharedEvents& events, int first, int end, AllocationId first_id, int tasks) {
   if (first == end) return;
-  if (Run* last = runs_.empty() ? nullptr : &runs_.back(); last != nullptr && last->shared == events &&
-                                                           last->end == first && last->first_id == first_id &&
-                                                           last->tasks == tasks) {
-    last->end = end;
+  const auto source = static_cast<int>(std::ranges::find(shared_, events) - shared_.begin());
+  if (source == length(shared_)) shared_.push_back(events);
+  add({source, first, end, tasks, first_id});
+}
+
+void AllocationLog::add(const Run& run) {
+  Run* last = runs_.empty() ? nullptr : &runs_.back();
+  if (last != nullptr && last->source == run.source && last->end == run.first && last->first_id == run.first_id &&
+      last->tasks == run.tasks) {
+    last->end = run.end;
   } else {
-    runs_.push_back({.shared = events, .first = first, .end = end, .first_id = first_id, .tasks = tasks});
+    runs_.push_back(run);
   }
 }
 
@@ -39,7 +46,7 @@ void AllocationLog::for_each(const std::function<void(const MemoryEvent& event, 
   };
   for (const Run& run : runs_) {
     for (int index = run.first; index < run.end; ++index) {
-      MemoryEvent event = run.shared ? (*run.shared)[index] : unpack(own_[index]);
+      MemoryEvent event = run.source == own ? unpack(own_[index]) : (*shared_[run.source])[index];
       event.allocation.id += run.first_id;
       visit(event, run.tasks);
     }

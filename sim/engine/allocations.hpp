@@ -56,6 +56,8 @@ struct Footprint {
   MemoryUse change;
   MemoryUse peak;
 
+  bool operator==(const Footprint&) const = default;
+
   void allocate(Category category, Bytes size) {
     change[category] += size;
     if (change.total() > peak.total()) peak = change;
@@ -104,13 +106,15 @@ class AllocationLog {
   void for_each(const std::function<void(const MemoryEvent& event, int tasks)>& visit) const;
 
  private:
-  /// A run of events in `shared`, or in `own_` if that is null.
+  static constexpr int own = -1;
+
+  /// A run of the events in `shared_[source]`, or in `own_`.
   struct Run {
-    SharedEvents shared;
+    int source;
     int first;
     int end;
-    AllocationId first_id;
     int tasks;
+    AllocationId first_id;
   };
 
   /// A MemoryEvent in 24 bytes, since a step may have millions. Its last uses are the next ones in `last_uses_`.
@@ -123,6 +127,9 @@ class AllocationLog {
     MemoryEvent::Kind kind;
   };
 
+  void add(const Run& run);
+
+  std::vector<SharedEvents> shared_;
   std::deque<PackedEvent> own_;
   std::vector<TaskId> last_uses_;
   std::deque<Run> runs_;

@@ -8,13 +8,10 @@ CompiledProgram::CompiledProgram(const Program& program, const std::map<Collecti
                                  bool feels_interference)
     : task_count_(length(program.tasks)) {
   const std::vector<int> communicators = program.communicators();
-  lanes_.resize(1);
-  for (const int communicator : communicators) {
-    lane_of_communicator_.resize(communicator + 1);
-    lane_of_communicator_[communicator] = length(lanes_);
-    lanes_.emplace_back();
+  for (int index = 0; index < length(communicators); ++index) {
+    lane_of_communicator_.resize(communicators[index] + 1);
+    lane_of_communicator_.back() = index + 1;
   }
-
   struct Place {
     int lane;
     int position;
@@ -22,6 +19,18 @@ CompiledProgram::CompiledProgram(const Program& program, const std::map<Collecti
   const int max_lanes = length(communicators) + stream_of(0);
   ensure(max_lanes <= std::numeric_limits<Lanes>::digits, "a rank's streams fit in a set of lanes");
   interferers_.resize(max_lanes);
+  lanes_.resize(max_lanes);
+  std::vector<std::pair<int, const CollectivePlan*>> kinds;
+  std::vector<int> lane_sizes(max_lanes);
+  for (const int count : program.tasks.counts()) {
+    const Task& task = program.tasks.distinct()[kinds.size()];
+    const std::optional<Collective> call = task.call();
+    const int lane = call ? lane_of(call->communicator) : task.computes() ? 0 : length(communicators) + task.stream();
+    kinds.emplace_back(lane, call ? &plans.at(*call) : nullptr);
+    lane_sizes[lane] += count;
+  }
+  for (int lane = 0; lane < max_lanes; ++lane) lanes_[lane].reserve(lane_sizes[lane]);
+
   std::vector<Place> places;
   places.reserve(task_count_);
   // A vector clock for each task: how many tasks of compute and of each communicator must end before it starts.
@@ -34,14 +43,12 @@ CompiledProgram::CompiledProgram(const Program& program, const std::map<Collecti
   Duration issuing;
   for (TaskId id = 0; id < task_count_; ++id) {
     const Task& task = program.tasks[id];
-    const std::optional<Collective> call = task.call();
-    const int lane = call ? lane_of(call->communicator) : task.computes() ? 0 : length(communicators) + task.stream();
-    lanes_.resize(std::max(length(lanes_), lane + 1));
+    const auto [lane, plan] = kinds[program.tasks.kinds()[id]];
     Instruction instruction{.task = id,
                             .host_since = since,
                             .host_delay = issuing,
                             .duration = task.duration(),
-                            .plan = call ? &plans.at(*call) : nullptr,
+                            .plan = plan,
                             .first_awaited = length(awaited_)};
     // Compute may begin early enough to end just as its last kernel is issued.
     if (task.computes()) instruction.host_delay += task.host_time - task.duration();
@@ -57,7 +64,7 @@ CompiledProgram::CompiledProgram(const Program& program, const std::map<Collecti
       lanes_[other][position].wakes |= Lanes{1} << lane;
     };
     if (!lanes_[lane].empty()) await(lanes_[lane].back().task);
-    std::ranges::for_each(task.after, await);
+    for (const int back : task.waits_back) await(id - back);
     if (since != step_start) await(since);
     instruction.awaited_count = length(awaited_) - instruction.first_awaited;
     if (feels_interference && std::holds_alternative<Collective>(task.work))

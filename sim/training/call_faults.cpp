@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <span>
+#include <utility>
 
 #include <fmt/format.h>
 
@@ -31,12 +32,14 @@ void resize_call(Task& task, Bytes size) {
 
 void apply_call_faults(const std::vector<CallFault>& call_faults, Program& program) {
   if (call_faults.empty()) return;
+  std::vector<Task> tasks;
+  for (const Task& task : std::exchange(program.tasks, {})) tasks.push_back(task);
   std::vector<Task*> calls;
-  for (Task& task : program.tasks) {
+  for (Task& task : tasks) {
     if (task.call()) calls.push_back(&task);
   }
   for (const CallFault& call_fault : call_faults) {
-    if (call_fault.kind == CallFault::Kind::leave) return program.tasks.clear();
+    if (call_fault.kind == CallFault::Kind::leave) return;
     if (call_fault.index >= length(calls)) {
       throw InputError(
           call_fault.origin +
@@ -51,6 +54,7 @@ void apply_call_faults(const std::vector<CallFault>& call_faults, Program& progr
     if (call_fault.kind == CallFault::Kind::swap)
       swap_with_next(call_fault, std::span(calls).subspan(call_fault.index));
   }
+  program.tasks = TaskList(std::move(tasks));
 }
 
 }  // namespace steptime::sim

@@ -1,21 +1,26 @@
 #include "sim/training/passes.hpp"
 
 #include <algorithm>
+#include <numeric>
 #include <utility>
 
 namespace steptime::sim {
 namespace {
 
-/// Returns, for each entry of the tape, the buffers that the entry is the last to touch.
-std::vector<std::vector<int>> buffers_freed(const Tape& tape) {
-  std::vector<int> last_use(tape.buffers.size());
+/// Returns pairs of an entry of the tape and a buffer that it is the last to touch, sorted.
+std::vector<std::pair<int, int>> last_uses(const Tape& tape) {
+  std::vector<std::pair<int, int>> uses(tape.buffers.size());
+  for (int buffer = 0; buffer < length(uses); ++buffer) uses[buffer].second = buffer;
   for (int index = 0; index < length(tape.entries); ++index) {
-    for (const int buffer : tape.entries[index].writes) last_use[buffer] = index;
-    for (const int buffer : tape.entries[index].reads) last_use[buffer] = index;
+    for (const int buffer : tape.entries[index].writes) uses[buffer].first = index;
+    for (const int buffer : tape.entries[index].reads) uses[buffer].first = index;
   }
-  std::vector<std::vector<int>> freed(tape.entries.size());
-  for (int buffer = 0; buffer < length(tape.buffers); ++buffer) freed[last_use[buffer]].push_back(buffer);
-  return freed;
+  std::vector<int> starts(tape.entries.size() + 1);
+  for (const auto& [entry, buffer] : uses) ++starts[entry + 1];
+  std::partial_sum(starts.begin(), starts.end(), starts.begin());
+  std::vector<std::pair<int, int>> sorted(uses.size());
+  for (const auto& use : uses) sorted[starts[use.first]++] = use;
+  return sorted;
 }
 
 /// Appends to a block's segments, and begins a new segment whenever the last one can take no more.
@@ -87,18 +92,23 @@ Passes time_passes(const Tape& tape, int blocks, const DeviceTimes& times, const
     }
   };
 
-  const std::vector<std::vector<int>> freed = buffers_freed(tape);
+  const std::vector<std::pair<int, int>> freed = last_uses(tape);
+  auto next_freed = freed.begin();
   for (int index = 0; index < length(tape.entries); ++index) {
     const Tape::Entry& entry = tape.entries[index];
     auto& backward = entry.is_weight_half ? passes.backward_weight : passes.backward;
-    SegmentList segments((entry.activity == Activity::forward ? passes.forward : backward)[entry.block],
-                         entry.activity);
+    auto& pass = entry.activity == Activity::forward ? passes.forward : backward;
+    // A block most likely has as many segments as the one that ran before it.
+    const int before = std::clamp(entry.block + (entry.activity == Activity::forward ? -1 : 1), 0, blocks - 1);
+    pass[entry.block].reserve(pass[before].size());
+    SegmentList segments(pass[entry.block], entry.activity);
     if (entry.copy.kind != ActivationCopy::Kind::none) segments.begin().copy = entry.copy;
     if (!entry.parameters.empty()) segments.begin().parameters = entry.parameters;
     for (const int buffer : entry.writes) record(MemoryEvent::Kind::allocate, buffer, segments.open().memory);
     add_kernels(entry.kernels, times, workload.fusion, segments);
     if (!entry.gradients.empty()) segments.open().gradients = entry.gradients;
-    for (const int buffer : freed[index]) record(MemoryEvent::Kind::free, buffer, segments.open().memory);
+    for (; next_freed != freed.end() && next_freed->first == index; ++next_freed)
+      record(MemoryEvent::Kind::free, next_freed->second, segments.open().memory);
     if (entry.activity == Activity::recompute) continue;
     for (const models::Kernel& kernel : entry.kernels) passes.time_at_peak += times.time_at_peak(kernel);
   }

@@ -20,38 +20,44 @@ void ProgramWriter::expect_tasks(Count tasks) const {
                   grouped_count(max_tasks_)));
 }
 
-TaskId ProgramWriter::add(Task task) {
-  expect_tasks(length(program_.tasks));
-  program_.tasks.push_back(std::move(task));
-  return length(program_.tasks) - 1;
+TaskId ProgramWriter::add(Activity activity, std::string_view subject, Task::Work work, Marker after) {
+  const TaskId id = task_count();
+  expect_tasks(id);
+  if (std::holds_alternative<Compute>(work)) close_tasks();
+  for (TaskId& earlier : after) earlier = id - earlier;
+  open_.push_back({activity, std::string(subject), std::move(after), work});
+  return id;
+}
+
+void ProgramWriter::close_tasks() {
+  for (Task& task : open_) program_.tasks.push_back(std::move(task));
+  open_.clear();
 }
 
 void ProgramWriter::compute(Activity activity, std::string_view subject, Duration time, Duration host_time) {
   host_time_ += host_time;
   if (time == Duration()) return;
-  const Task* open = can_fuse_ && awaited_.empty() ? &program_.tasks[*last_compute_] : nullptr;
-  if (open == nullptr || open->activity != activity || open->subject != subject) {
-    last_compute_ = add({activity, std::string(subject), std::exchange(awaited_, {})});
+  if (!can_fuse_ || !awaited_.empty() || open_.front().activity != activity || open_.front().subject != subject) {
+    last_compute_ = add(activity, subject, Compute{}, std::exchange(awaited_, {}));
     can_fuse_ = true;
   }
-  std::get<Compute>(program_.tasks[*last_compute_].work).duration += time;
-  program_.tasks[*last_compute_].host_time += std::exchange(host_time_, {});
-  program_.tasks[*last_compute_].memory.append(std::exchange(memory_, {}));
+  Task& task = open_.front();
+  std::get<Compute>(task.work).duration += time;
+  task.host_time += std::exchange(host_time_, {});
+  task.memory.append(std::exchange(memory_, {}));
 }
 
 TaskId ProgramWriter::issue(Activity activity, std::string_view subject, Task::Work work, Marker after,
                             Duration host_time) {
-  return add({.activity = activity,
-              .subject = std::string(subject),
-              .after = std::move(after),
-              .work = work,
-              .host_time = host_time});
+  const TaskId id = add(activity, subject, work, std::move(after));
+  open_.back().host_time = host_time;
+  return id;
 }
 
 ProgramWriter::Marker ProgramWriter::here() {
   can_fuse_ = false;
   // A task of no length gathers the waits, so that markers stay short however many there are.
-  if (awaited_.size() > 1) last_compute_ = add({Activity::other, "wait", std::exchange(awaited_, {})});
+  if (awaited_.size() > 1) last_compute_ = add(Activity::other, "wait", Compute{}, std::exchange(awaited_, {}));
   Marker marker = awaited_;
   if (last_compute_) marker.push_back(*last_compute_);
   return marker;
@@ -65,7 +71,7 @@ Allocation ProgramWriter::allocate(Category category, Bytes size, StreamId strea
   const Allocation allocation{.id = next_id_++, .category = category, .size = size, .stream = stream};
   if (allocation.exists()) {
     memory_.allocate(category, size);
-    program_.allocations.add({MemoryEvent::Kind::allocate, allocation}, length(program_.tasks));
+    program_.allocations.add({MemoryEvent::Kind::allocate, allocation}, task_count());
   }
   return allocation;
 }
@@ -73,17 +79,19 @@ Allocation ProgramWriter::allocate(Category category, Bytes size, StreamId strea
 void ProgramWriter::free(const Allocation& allocation, Marker last_uses) {
   if (!allocation.exists()) return;
   memory_.free(allocation.category, allocation.size);
-  program_.allocations.add({MemoryEvent::Kind::free, allocation, std::move(last_uses)}, length(program_.tasks));
+  program_.allocations.add({MemoryEvent::Kind::free, allocation, std::move(last_uses)}, task_count());
 }
 
 void ProgramWriter::repeat(const SegmentMemory& memory, const AllocationLog::SharedEvents& events,
                            AllocationId first_id) {
   memory_.append(memory.sum);
-  program_.allocations.add(events, memory.first_event, memory.end_event, first_id, length(program_.tasks));
+  program_.allocations.add(events, memory.first_event, memory.end_event, first_id, task_count());
 }
 
 Program ProgramWriter::finish() && {
-  add({.subject = "end of step", .after = std::move(awaited_), .memory = memory_});
+  add(Activity::other, "end of step", Compute{}, std::move(awaited_));
+  open_.back().memory = memory_;
+  close_tasks();
   return std::move(program_);
 }
 

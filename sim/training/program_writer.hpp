@@ -30,7 +30,7 @@ class ProgramWriter {
   TaskId issue(Activity activity, std::string_view subject, Task::Work work, Marker after, Duration host_time = {});
   /// The host waits for the task that was written last.
   void hold_host() {
-    program_.tasks.back().holds_host = true;
+    open_.back().holds_host = true;
     can_fuse_ = false;
   }
   /// Returns a marker for the end of all the work that the compute stream has been given so far.
@@ -51,10 +51,14 @@ class ProgramWriter {
   Program finish() &&;
 
  private:
-  TaskId add(Task task);
+  int task_count() const { return length(program_.tasks) + length(open_); }
+  TaskId add(Activity activity, std::string_view subject, Task::Work work, Marker after);
+  void close_tasks();
 
   int max_tasks_;
   Program program_;
+  /// The tasks from the last compute task on, which may still change and so are not yet in the Program.
+  std::vector<Task> open_;
   std::optional<TaskId> last_compute_;
   bool can_fuse_ = false;
   Marker awaited_;

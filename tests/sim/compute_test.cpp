@@ -24,7 +24,7 @@ Duration run(std::vector<Task> tasks, double interference = 0) {
   Platform platform = platform_of(json(R"({"cluster": {"gpu": {"preset": "h100-sxm", "memory_bandwidth": "100 GB/s"},
       "nodes": 2, "network": {"transport": "ideal", "bandwidth": "10 GB/s"}}})"));
   platform.collectives.costs.interference = interference;
-  const Job job{{{"both", 2}}, {{.tasks = std::move(tasks)}}, {0, 0}, true};
+  const Job job{{{"both", 2}}, {{.tasks = TaskList(std::move(tasks))}}, {0, 0}, true};
   return simulate(job, platform.cluster, platform.collectives).timeline.end;
 }
 
@@ -70,7 +70,7 @@ TEST_CASE("Compute loses a share of the time that it runs beside a collective", 
   // The bus carries a tenth of the memory's bandwidth.
   CHECK_THAT(seconds(run({all_reduce(), work(300, 0)}, 2)), WithinRel(0.32, 1e-5));
   Task afterwards = work(300, 0);
-  afterwards.after = {0};
+  afterwards.waits_back = {1};
   CHECK(run({all_reduce(), afterwards}, 2) == milliseconds(400));
 }
 

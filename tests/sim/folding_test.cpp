@@ -57,15 +57,16 @@ TEST_CASE("Folding changes no concurrent collective, on racks and nodes that dif
     const Mesh mesh = dice.one_in(2) ? Mesh{across, members} : Mesh{members, across};
     job.communicators.emplace_back("", ranks / groups, mesh.stage_groups(Axis::shard, 0));
   }
-  std::vector<Task>& tasks = job.programs.front().tasks;
+  std::vector<Task> tasks;
   using enum Operation;
   for (int index = 0; index < 5; ++index) {
     const Operation operation =
         std::array{all_reduce, all_gather, all_to_all, broadcast, ring_shift}[dice.between(0, 4)];
     tasks.push_back(
         {.work = Collective{dice.between(0, 2), operation, Bytes(dice.between(1, 9)) * (1 << dice.between(2, 24))}});
-    if (index > 0 && dice.one_in(2)) tasks.back().after = {index - 1};
+    if (index > 0 && dice.one_in(2)) tasks.back().waits_back = {1};
   }
+  job.programs.front().tasks = TaskList(tasks);
   const Simulation folded = simulate(job, platform.cluster, platform.collectives, all_links);
   platform.collectives.folding = false;
   const Simulation whole = simulate(job, platform.cluster, platform.collectives, all_links);

@@ -42,7 +42,7 @@ double idle_seconds(const Prediction& prediction) {
   const Job& job = prediction.job;
   double sum = 0;
   for (Rank rank = 0; rank < length(job.program_of_rank); ++rank) {
-    const std::vector<Task>& tasks = job.programs[job.program_of_rank[rank]].tasks;
+    const TaskList& tasks = job.programs[job.program_of_rank[rank]].tasks;
     std::vector<std::pair<Duration, Duration>> occupied;
     for (std::size_t index = 0; index < tasks.size(); ++index) {
       const Span& span = prediction.simulation.timeline.of_rank(rank)[index];

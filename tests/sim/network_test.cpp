@@ -101,8 +101,9 @@ TEST_CASE("Under message, a slow hop holds back its whole ring", "[network]") {
       "collectives": {"fidelity": "message", "costs": {"slices_rings": true}}})"));
   const Task ring{.work = Collective{0, Operation::all_gather, Bytes(800'000'000)}};
   const Task pair{.work = Collective{1, Operation::send, Bytes(180'000'000)}};
-  const Job job{
-      {{"ring", 8}, {"pair", 2, {6, 7}}}, {{.tasks = {ring}}, {.tasks = {ring, pair}}}, {0, 0, 0, 0, 0, 0, 1, 1}};
+  const Job job{{{"ring", 8}, {"pair", 2, {6, 7}}},
+                {{.tasks = TaskList({ring})}, {.tasks = TaskList({ring, pair})}},
+                {0, 0, 0, 0, 0, 0, 1, 1}};
   const std::vector<Span> spans = simulate(job, platform.cluster, platform.collectives).timeline.of_rank(7);
   CHECK_THAT(seconds(spans[0].end), WithinRel(700e6 / 5e9, 0.01));
   // With endless buffers the send would get half of the link, and take 7.2 ms.

@@ -41,7 +41,7 @@ void print_job(const Job& job) {
     fmt::print("program: resident{}\n", listed(program.resident_use()));
     for (const Task& task : program.tasks) {
       fmt::print("  {} {}: {}; after [{}]; host {} ps {}; change{}; peak{}\n", activities.name(task.activity),
-                 task.subject, work_of(task), fmt::join(task.after, " "), task.host_time.count(), task.holds_host,
+                 task.subject, work_of(task), fmt::join(task.waits_back, " "), task.host_time.count(), task.holds_host,
                  listed(task.memory.change), listed(task.memory.peak));
     }
   }

@@ -60,7 +60,7 @@ std::vector<Mark> StepRunner::enqueue(const sim::Program& program, const sim::No
   std::vector<Mark> ends;
   int position = 0;
   for (const sim::Task& task : program.tasks) {
-    for (const sim::TaskId earlier : task.after) processor_.wait(task.stream(), ends[earlier]);
+    for (const int back : task.waits_back) processor_.wait(task.stream(), ends[ends.size() - back]);
     if (const std::optional<sim::Collective> call = task.call()) {
       CollectiveRunner& runner = runners_.at(call->communicator);
       if (verifies) {
