@@ -32,6 +32,8 @@ struct Workers {
 
   /// Calls `work` with each index below `count`. If any calls throw, rethrows the exception of the lowest index.
   void for_each(int count, const std::function<void(int)>& work) const;
+  /// The calling thread alone, for work that is itself one of many pieces.
+  static Workers alone() { return {1}; }
   Workers stage(std::string_view name) const { return {threads, progress.stage(name)}; }
   Workers silent() const { return {threads, {}}; }
 };

@@ -3,8 +3,8 @@
 namespace steptime::planning {
 namespace {
 
-Result analysed(BuiltScenario built, int max_links, const Progress& progress) {
-  sim::Prediction prediction = sim::simulate_job(built.scenario, std::move(built.job), max_links, progress);
+Result analysed(BuiltScenario built, int max_links, const Workers& workers) {
+  sim::Prediction prediction = sim::simulate_job(built.scenario, std::move(built.job), max_links, workers);
   Result result{.settings = std::move(built.settings),
                 .reading = std::move(built.reading),
                 .scenario = std::move(built.scenario),
@@ -27,23 +27,23 @@ BuiltScenario build_scenario(const Settings& settings,
   return built;
 }
 
-Result full_result(BuiltScenario built, int max_links, const Progress& progress) {
-  Result result = analysed(std::move(built), max_links, progress.stage("simulating"));
+Result full_result(BuiltScenario built, int max_links, const Workers& workers) {
+  Result result = analysed(std::move(built), max_links, workers.stage("simulating"));
   if (!result.prediction.deadlock)
-    result.stragglers = sim::find_stragglers(result.scenario, result.prediction, progress);
+    result.stragglers = sim::find_stragglers(result.scenario, result.prediction, workers);
   return result;
 }
 
-Result brief_result(BuiltScenario built, const Progress& progress) {
-  Result result = analysed(std::move(built), 1, progress);
+Result brief_result(BuiltScenario built, const Workers& workers) {
+  Result result = analysed(std::move(built), 1, workers);
   sim::refuse_hang(result.prediction);
   result.prediction.job = {};
   result.prediction.simulation.timeline = {};
   return result;
 }
 
-Result brief_result(const Settings& settings, const Progress& progress) {
-  return brief_result(build_scenario(settings), progress);
+Result brief_result(const Settings& settings, const Workers& workers) {
+  return brief_result(build_scenario(settings), workers);
 }
 
 }  // namespace steptime::planning

@@ -40,11 +40,11 @@ BuiltScenario build_scenario(const Settings& settings,
                              const std::function<void(const sim::Scenario&, const sim::Reading&)>& accept = {});
 
 /// Simulates the job, and again without its stragglers if it has any. Keeps the `max_links` busiest links.
-Result full_result(BuiltScenario built, int max_links = default_links, const Progress& progress = {});
+Result full_result(BuiltScenario built, int max_links = default_links, const Workers& workers = Workers::alone());
 
 // These two are for keeping many results. They drop the Programs and the Timeline, and look for no stragglers.
 // They throw InputError if the job hangs.
-Result brief_result(BuiltScenario built, const Progress& progress = {});
-Result brief_result(const Settings& settings, const Progress& progress = {});
+Result brief_result(BuiltScenario built, const Workers& workers = Workers::alone());
+Result brief_result(const Settings& settings, const Workers& workers = Workers::alone());
 
 }  // namespace steptime::planning

@@ -30,8 +30,8 @@ Report answer(const RunRequest& request, const Caller& caller) {
   log.add(built.reading.warnings);
   // Errors from reading the scenario already name their location. Later errors get the file's name here.
   return request.settings.root().located([&] {
-    built.job = sim::build_job(built.scenario);
-    const planning::Result result = planning::full_result(std::move(built), request.max_links, caller.workers.progress);
+    built.job = sim::build_job(built.scenario, caller.workers.stage("writing the step"));
+    const planning::Result result = planning::full_result(std::move(built), request.max_links, caller.workers);
     Report report = run_report(result, request.options);
     if (!result.prediction.deadlock && request.measured)
       add_slowness(

@@ -48,9 +48,8 @@ Report answer(const CompareRequest& request, const Caller& caller) {
       if (!plans.ranking.best.empty()) return std::move(plans.ranking.best.front());
       log.note({request.names.at(index) + ": no configuration fits, so it is compared as it is written"});
     }
-    return planning::brief_result(
-        request.sides.at(index),
-        caller.workers.progress.stage(index == 0 ? "simulating the first" : "simulating the second"));
+    return planning::brief_result(request.sides.at(index),
+                                  caller.workers.stage(index == 0 ? "simulating the first" : "simulating the second"));
   };
   const planning::Contrast contrast{request.names, {side(0), side(1)}};
   for (const planning::Result& each : contrast.sides) log_warnings(each, log);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <mutex>
 #include <utility>
 
 namespace steptime::sim {
@@ -16,6 +17,14 @@ struct Sums {
   WideCount communication = 0;
   WideCount waiting_for_host = 0;
   WideCount host_paused = 0;
+
+  void add(const Sums& other) {
+    std::ranges::transform(compute, other.compute, compute.begin(), std::plus());
+    std::ranges::transform(exposed, other.exposed, exposed.begin(), std::plus());
+    communication += other.communication;
+    waiting_for_host += other.waiting_for_host;
+    host_paused += other.host_paused;
+  }
 };
 
 /// What the breakdown reads of a Task, which it reads once for each class of ranks.
@@ -109,16 +118,23 @@ Duration add_ranks(const std::vector<TaskOutline>& tasks, const std::vector<Span
 
 }  // namespace
 
-Breakdown break_down(const Job& job, const Timeline& timeline) {
+Breakdown break_down(const Job& job, const Timeline& timeline, const Workers& workers) {
   Breakdown breakdown;
   Sums sums;
-  std::vector<std::vector<TaskOutline>> outlines;
-  outlines.reserve(job.programs.size());
-  for (const Program& program : job.programs) outlines.push_back(outline(program));
+  std::vector<std::vector<TaskOutline>> outlines(job.programs.size());
+  workers.for_each(length(outlines), [&](int index) { outlines[index] = outline(job.programs[index]); });
   const Partition& ranks = timeline.ranks;
-  for (int index = 0; index < ranks.count(); ++index) {
+  std::vector<Duration> compute_times(ranks.count());
+  std::mutex mutex;
+  workers.for_each(ranks.count(), [&](int index) {
+    Sums own;
     const int program = job.program_of_rank[ranks.representatives[index]];
-    const Duration compute = add_ranks(outlines[program], timeline.spans[index], ranks.sizes[index], sums);
+    compute_times[index] = add_ranks(outlines[program], timeline.spans[index], ranks.sizes[index], own);
+    const std::lock_guard lock(mutex);
+    sums.add(own);
+  });
+  for (int index = 0; index < ranks.count(); ++index) {
+    const Duration compute = compute_times[index];
     if (compute <= breakdown.longest_compute) continue;
     breakdown.longest_compute = compute;
     breakdown.busiest_rank = ranks.representatives[index];

@@ -5,6 +5,7 @@
 
 #include <map>
 
+#include "core/parallel.hpp"
 #include "sim/engine/program.hpp"
 #include "sim/engine/timeline.hpp"
 
@@ -33,6 +34,6 @@ struct Breakdown {
   std::vector<std::pair<std::string, Duration>> parts() const;
 };
 
-Breakdown break_down(const Job& job, const Timeline& timeline);
+Breakdown break_down(const Job& job, const Timeline& timeline, const Workers& workers = Workers::alone());
 
 }  // namespace steptime::sim

@@ -60,7 +60,7 @@ double share_of_padding(const std::vector<Chunk>& chunks, const std::vector<Para
 
 }  // namespace
 
-BuiltJob build_job(const Scenario& scenario) {
+BuiltJob build_job(const Scenario& scenario, const Workers& workers) {
   const models::Model& model = scenario.model;
   const Platform& platform = scenario.platform;
   const Parallelism& parallel = scenario.parallel;
@@ -91,13 +91,19 @@ BuiltJob build_job(const Scenario& scenario) {
   std::vector<Duration> time_at_peak;
   std::vector<Bytes> host_state;
   const std::vector<RankRole> roles = assign_roles(platform, parallel.mesh, job.program_of_rank);
+  std::vector<StageStep> steps(roles.size());
+  std::vector<MemoryReport> memories(roles.size());
+  workers.for_each(length(roles), [&](int index) {
+    const topologies::Gpu& gpu = platform.cluster.gpu_kinds[roles[index].gpu_kind];
+    steps[index] = build_step(pipelined, roles[index].stage, training, DeviceTimes(gpu, roles[index].slowdown, ranks));
+    memories[index] = measure_memory(steps[index].program, steps[index].model_state, parallel.framework.slack, gpu);
+  });
   job.programs.reserve(roles.size());
   for (const RankRole& role : roles) {
-    const topologies::Gpu& gpu = platform.cluster.gpu_kinds[role.gpu_kind];
-    StageStep step = build_step(pipelined, role.stage, training, DeviceTimes(gpu, role.slowdown, ranks));
+    StageStep& step = steps[job.programs.size()];
+    const MemoryReport& memory = memories[job.programs.size()];
     time_at_peak.push_back(step.time_at_peak);
     host_state.push_back(step.host_state);
-    const MemoryReport memory = measure_memory(step.program, step.model_state, parallel.framework.slack, gpu);
     if (job.programs.empty() || memory.headroom() < built.memory.headroom()) {
       built.memory = memory;
       built.fullest_rank =
@@ -116,12 +122,12 @@ BuiltJob build_job(const Scenario& scenario) {
   return built;
 }
 
-Prediction simulate_job(const Scenario& scenario, BuiltJob built, int max_links, const Progress& progress) {
+Prediction simulate_job(const Scenario& scenario, BuiltJob built, int max_links, const Workers& workers) {
   Prediction prediction{std::move(built)};
   const Platform& platform = scenario.platform;
   const Training& training = scenario.training;
   const Job& job = prediction.job;
-  prediction.simulation = simulate(job, platform.cluster, platform.collectives, max_links, platform.noise, progress);
+  prediction.simulation = simulate(job, platform.cluster, platform.collectives, max_links, platform.noise, workers);
   const Timeline& timeline = prediction.simulation.timeline;
   // Ranks that share their stage's Program cannot disagree.
   if (timeline.has_hung || length(job.programs) > scenario.parallel.stages()) {
@@ -131,7 +137,7 @@ Prediction simulate_job(const Scenario& scenario, BuiltJob built, int max_links,
   }
   if (!timeline.has_hung) {
     prediction.step_time = timeline.end;
-    prediction.breakdown = break_down(job, timeline);
+    prediction.breakdown = break_down(job, timeline, workers.silent());
   }
   Bytes& largest = prediction.largest_collective;
   for (const auto& [collective, plan] : prediction.simulation.plans) largest = std::max(largest, collective.size);
@@ -145,8 +151,8 @@ Prediction simulate_job(const Scenario& scenario, BuiltJob built, int max_links,
   return prediction;
 }
 
-Prediction predict(const Scenario& scenario, int max_links, const Progress& progress) {
-  return simulate_job(scenario, build_job(scenario), max_links, progress);
+Prediction predict(const Scenario& scenario, int max_links, const Workers& workers) {
+  return simulate_job(scenario, build_job(scenario, workers.silent()), max_links, workers);
 }
 
 void refuse_hang(const Prediction& prediction) {

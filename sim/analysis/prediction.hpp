@@ -51,9 +51,10 @@ struct Prediction : BuiltJob {
   Duration mean_step_time() const { return steps_differ() ? from_seconds(simulation.steps.tally.mean()) : step_time; }
 };
 
-BuiltJob build_job(const Scenario& scenario);
-Prediction simulate_job(const Scenario& scenario, BuiltJob built, int max_links = 1, const Progress& progress = {});
-Prediction predict(const Scenario& scenario, int max_links = 1, const Progress& progress = {});
+BuiltJob build_job(const Scenario& scenario, const Workers& workers = Workers::alone());
+Prediction simulate_job(const Scenario& scenario, BuiltJob built, int max_links = 1,
+                        const Workers& workers = Workers::alone());
+Prediction predict(const Scenario& scenario, int max_links = 1, const Workers& workers = Workers::alone());
 
 /// These two are for callers that have no way to show a hang. They throw InputError if the job hangs.
 void refuse_hang(const Prediction& prediction);

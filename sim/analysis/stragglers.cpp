@@ -57,7 +57,7 @@ Stragglers find_slow_ranks(const Scenario& scenario, const Prediction& predictio
 }
 
 std::optional<Stragglers> find_stragglers(const Scenario& scenario, const Prediction& prediction,
-                                          const Progress& progress) {
+                                          const Workers& workers) {
   const Simulation& simulation = prediction.simulation;
   Stragglers found = find_slow_ranks(scenario, prediction);
   if (const std::vector<LinkTraffic>& links = simulation.traffic.links; !links.empty() && links.front().node_of_nic) {
@@ -71,7 +71,7 @@ std::optional<Stragglers> find_stragglers(const Scenario& scenario, const Predic
 
   Scenario repaired = scenario;
   if (repair(found, repaired.platform)) {
-    const Duration step = predict(repaired, 1, progress.stage("simulating without stragglers")).mean_step_time();
+    const Duration step = predict(repaired, 1, workers.stage("simulating without stragglers")).mean_step_time();
     if (step < prediction.mean_step_time().scaled(1 - notable_gain)) found.repaired_step = step;
   }
   return found;

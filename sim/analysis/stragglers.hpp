@@ -24,6 +24,6 @@ struct Stragglers {
 Stragglers find_slow_ranks(const Scenario& scenario, const Prediction& prediction);
 /// Returns nothing if no rank or link stands out.
 std::optional<Stragglers> find_stragglers(const Scenario& scenario, const Prediction& prediction,
-                                          const Progress& progress = {});
+                                          const Workers& workers = Workers::alone());
 
 }  // namespace steptime::sim

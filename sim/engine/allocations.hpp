@@ -55,19 +55,32 @@ struct MemoryUse {
 struct Footprint {
   MemoryUse change;
   MemoryUse peak;
+  /// The totals of those two.
+  Bytes net;
+  Bytes highest;
 
   bool operator==(const Footprint&) const = default;
 
   void allocate(Category category, Bytes size) {
     change[category] += size;
-    if (change.total() > peak.total()) peak = change;
+    net += size;
+    if (net <= highest) return;
+    highest = net;
+    peak = change;
   }
 
-  void free(Category category, Bytes size) { change[category] -= size; }
+  void free(Category category, Bytes size) {
+    change[category] -= size;
+    net -= size;
+  }
 
   void append(const Footprint& later) {
-    if (const MemoryUse high = change + later.peak; high.total() > peak.total()) peak = high;
-    change = change + later.change;
+    if (net + later.highest > highest) {
+      highest = net + later.highest;
+      peak = change + later.peak;
+    }
+    net += later.net;
+    for (std::size_t index = 0; index < change.sizes.size(); ++index) change.sizes[index] += later.change.sizes[index];
   }
 };
 

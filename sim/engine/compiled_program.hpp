@@ -42,6 +42,7 @@ class CompiledProgram {
     int computed_before;
   };
 
+  CompiledProgram() = default;
   /// Keeps pointers into `plans`.
   CompiledProgram(const Program& program, const std::map<Collective, CollectivePlan>& plans, bool feels_interference);
 
@@ -57,7 +58,7 @@ class CompiledProgram {
   const std::vector<std::vector<Interferer>>& interferers() const { return interferers_; }
 
  private:
-  int task_count_;
+  int task_count_ = 0;
   std::vector<int> lane_of_communicator_;
   std::vector<std::vector<Instruction>> lanes_;
   std::vector<TaskId> awaited_;

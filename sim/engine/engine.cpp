@@ -216,9 +216,12 @@ class Engine::StepRun {
   Duration now_;
 };
 
-Engine::Engine(const Job& job, const std::map<Collective, CollectivePlan>& plans, const Noise& noise)
-    : job_(job), noise_(noise) {
-  for (const Program& program : job.programs) programs_.emplace_back(program, plans, job.feels_interference);
+Engine::Engine(const Job& job, const std::map<Collective, CollectivePlan>& plans, const Noise& noise,
+               const Workers& workers)
+    : job_(job), noise_(noise), programs_(job.programs.size()) {
+  workers.for_each(length(programs_), [&](int index) {
+    programs_[index] = {job.programs[index], plans, job.feels_interference};
+  });
 }
 
 void Engine::run(int step, NetworkModel& network, Timeline& timeline, const Progress& progress) const {

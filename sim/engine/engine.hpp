@@ -11,7 +11,7 @@
 // shares its links anew, so no result depends on their order.
 #pragma once
 
-#include "core/progress.hpp"
+#include "core/parallel.hpp"
 #include "sim/engine/compiled_program.hpp"
 #include "sim/engine/noise.hpp"
 #include "sim/engine/timeline.hpp"
@@ -22,8 +22,8 @@ namespace steptime::sim {
 /// Runs any number of steps of one job.
 class Engine {
  public:
-  /// Keeps references to its arguments.
-  Engine(const Job& job, const std::map<Collective, CollectivePlan>& plans, const Noise& noise);
+  /// Keeps references to `job`, `plans` and `noise`.
+  Engine(const Job& job, const std::map<Collective, CollectivePlan>& plans, const Noise& noise, const Workers& workers);
 
   /// Overwrites `timeline`, whose storage is reused. No collective may have run on `network` yet.
   void run(int step, NetworkModel& network, Timeline& timeline, const Progress& progress) const;

@@ -49,7 +49,8 @@ std::string_view why_ranks_differ(const CollectiveTuner& tuner, const Noise& noi
 /// Plans a job's collectives, and runs its steps.
 class Stepper {
  public:
-  Stepper(const Job& job, CollectiveTuner& tuner, const Noise& noise) : job_(job), tuner_(tuner), noise_(noise) {
+  Stepper(const Job& job, CollectiveTuner& tuner, const Noise& noise, const Workers& workers)
+      : job_(job), tuner_(tuner), noise_(noise) {
     const std::vector<int> roles = roles_under(noise, job, tuner.settings());
     check_task_count(partition_by(roles));
     sends_ = count_sends(tuner, calls_ = job.calls());
@@ -61,7 +62,7 @@ class Stepper {
           fmt::format(R"(collectives.fidelity: "message" would simulate {} sends, and the limit is {}; use "flow")",
                       short_count(sends_), short_count(max_sends)));
     }
-    engine_.emplace(job, tuner.plans(), noise);
+    engine_.emplace(job, tuner.plans(), noise, workers);
   }
 
   const std::map<Collective, Count>& calls() const { return calls_; }
@@ -119,15 +120,15 @@ class Stepper {
 Timeline run_on_network(const Job& job, CollectiveTuner& tuner, const Progress& progress) {
   const Noise none;
   Timeline timeline;
-  Stepper(job, tuner, none).run(0, timeline, progress);
+  Stepper(job, tuner, none, Workers::alone()).run(0, timeline, progress);
   return timeline;
 }
 
 Simulation simulate(const Job& job, const topologies::Cluster& cluster, const CollectiveSettings& settings,
-                    int max_links, const Noise& noise, const Progress& progress) {
+                    int max_links, const Noise& noise, const Workers& workers) {
   const topologies::Topology topology(cluster);
   CollectiveTuner tuner(topology, job.communicators, settings);
-  const Stepper stepper(job, tuner, noise);
+  const Stepper stepper(job, tuner, noise, workers.silent());
   Simulation simulation{
       .plans = tuner.plans(), .traffic = measure_traffic(tuner, stepper.calls(), max_links), .sends = stepper.sends()};
   StepSeries& steps = simulation.steps;
@@ -135,13 +136,13 @@ Simulation simulate(const Job& job, const topologies::Cluster& cluster, const Co
   const int again = noise.sources.empty() || noise.steps == 1 ? 0 : 1;
   for (int step = 0, wanted = stepper.steps_wanted(steps); step < wanted;
        ++step, wanted = stepper.steps_wanted(steps)) {
-    stepper.run(step, simulation.timeline, progress.part(step, wanted + again));
+    stepper.run(step, simulation.timeline, workers.progress.part(step, wanted + again));
     if (simulation.timeline.has_hung) return simulation;
     steps.add(simulation.timeline);
   }
   const int count = length(steps.times);
   if (steps.step_at(0.5) + 1 < count)
-    stepper.run(steps.step_at(0.5), simulation.timeline, progress.part(count, count + 1));
+    stepper.run(steps.step_at(0.5), simulation.timeline, workers.progress.part(count, count + 1));
   return simulation;
 }
 

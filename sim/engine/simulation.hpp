@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "core/progress.hpp"
+#include "core/parallel.hpp"
 #include "sim/engine/noise.hpp"
 #include "sim/engine/step_series.hpp"
 #include "sim/network/traffic.hpp"
@@ -25,6 +25,6 @@ Timeline run_on_network(const Job& job, CollectiveTuner& tuner, const Progress& 
 /// Plans and runs the job, and measures its traffic. The result keeps the `max_links` busiest links. Under noise, steps
 /// run until their mean is known to 0.5% and each pause is expected ten times, or until a limit on steps or tasks.
 Simulation simulate(const Job& job, const topologies::Cluster& cluster, const CollectiveSettings& settings,
-                    int max_links = 1, const Noise& noise = {}, const Progress& progress = {});
+                    int max_links = 1, const Noise& noise = {}, const Workers& workers = Workers::alone());
 
 }  // namespace steptime::sim

@@ -34,7 +34,7 @@ void TaskList::push_back(Task&& task) {
 
 int TaskList::kind_of(Task& task) {
   std::uint64_t hash = hash_of(std::hash<std::string>()(task.subject), task.activity, task.duration().count(),
-                               task.call().value_or(Collective()).size.count(), task.memory.change.total().count());
+                               task.call().value_or(Collective()).size.count(), task.memory.net.count());
   for (const int back : task.waits_back) hash = hash_of(hash + back);
   for (auto [entry, end] = kinds_by_hash_.equal_range(hash); entry != end; ++entry) {
     if (distinct_[entry->second] == task) return entry->second;

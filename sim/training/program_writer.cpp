@@ -44,7 +44,8 @@ void ProgramWriter::compute(Activity activity, std::string_view subject, Duratio
   Task& task = open_.front();
   std::get<Compute>(task.work).duration += time;
   task.host_time += std::exchange(host_time_, {});
-  task.memory.append(std::exchange(memory_, {}));
+  task.memory.append(memory_);
+  memory_ = {};
 }
 
 TaskId ProgramWriter::issue(Activity activity, std::string_view subject, Task::Work work, Marker after,
@@ -84,6 +85,7 @@ void ProgramWriter::free(const Allocation& allocation, Marker last_uses) {
 
 void ProgramWriter::repeat(const SegmentMemory& memory, const AllocationLog::SharedEvents& events,
                            AllocationId first_id) {
+  if (memory.first_event == memory.end_event) return;
   memory_.append(memory.sum);
   program_.allocations.add(events, memory.first_event, memory.end_event, first_id, task_count());
 }

@@ -27,6 +27,14 @@ TEST_CASE("A run reports each stage from its start to near its end, and can be s
   CHECK_THROWS_AS(report::answer(request, {{1, stopping}}), std::range_error);
 }
 
+TEST_CASE("A run gives the same answer on any count of threads", "[cli][threads]") {
+  const report::RunRequest request{scenario_settings(Value(json(R"({"model": "gpt2", "cluster": "dgx-h100",
+      "parallel": {"framework": "megatron", "pipeline": 4}, "training": {"sequence_length": 64, "accumulation": 8},
+      "faults": [{"kind": "slow_rank", "rank": 2, "slowdown": 2}]})"),
+                                                           {"test"}))};
+  CHECK(report::answer(request, {{4}}).data == report::answer(request, {{1}}).data);
+}
+
 TEST_CASE("The progress bar waits, draws itself unprompted, and leaves a clean line", "[cli][threads]") {
   std::ostringstream terminal;
   cli::ProgressBar(terminal, std::chrono::hours(1)).show("simulating", 0.5);
