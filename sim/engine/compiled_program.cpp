@@ -56,6 +56,7 @@ CompiledProgram::CompiledProgram(const Program& program, const std::map<Collecti
     const std::span<int> clock = clock_of(id);
     const auto await = [&](TaskId earlier) {
       const auto [other, position] = places[earlier];
+      if (other < clocked && clock[other] > position) return;
       std::ranges::transform(clock, clock_of(earlier), clock.begin(),
                              [](int own, int its) { return std::max(own, its); });
       if (other < clocked) clock[other] = std::max(clock[other], position + 1);

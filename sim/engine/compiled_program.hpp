@@ -50,7 +50,7 @@ class CompiledProgram {
   /// Returns the instructions of each stream that the program uses, with compute first and host copies last.
   const std::vector<std::vector<Instruction>>& lanes() const { return lanes_; }
   int lane_of(int communicator) const { return lane_of_communicator_[communicator]; }
-  /// Returns the tasks of other lanes that must end before `instruction` starts.
+  /// Returns the tasks of other lanes that must end before `instruction` starts, less some that the others imply.
   std::span<const TaskId> awaited(const Instruction& instruction) const {
     return std::span(awaited_).subspan(instruction.first_awaited, instruction.awaited_count);
   }
