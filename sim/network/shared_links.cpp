@@ -35,7 +35,10 @@ void SharedLinks::start(int flow, Work work, Bandwidth cap, Duration now) {
   state.cap = cap.count();
   state.rate = 0;
   state.running = true;
-  for (const LinkUse& use : state.uses) links_[use.link].users.push_back({flow, use.weight});
+  for (const LinkUse& use : state.uses) {
+    links_[use.link].users.push_back({flow, use.weight});
+    links_[use.link].demand += WideCount{state.cap} * use.weight;
+  }
   started_flows_.push_back(flow);
 }
 
@@ -44,10 +47,11 @@ bool SharedLinks::try_finish(int flow, Duration now) {
   if (!state.running || state.finish != now) return false;
   state.running = false;
   for (const LinkUse& use : state.uses) {
-    std::vector<User>& users = links_[use.link].users;
-    *std::ranges::find(users, flow, &User::flow) = users.back();
-    users.pop_back();
-    relieved_links_.push_back(use.link);
+    Link& link = links_[use.link];
+    *std::ranges::find(link.users, flow, &User::flow) = link.users.back();
+    link.users.pop_back();
+    if (link.can_fill()) relieved_links_.push_back(use.link);
+    link.demand -= WideCount{state.cap} * use.weight;
   }
   return true;
 }
@@ -57,7 +61,7 @@ const std::vector<SharedLinks::Finish>& SharedLinks::share(Duration now) {
   ++visit_;
   for (const int flow : started_flows_) share_component(flow, now);
   for (const int link : relieved_links_) {
-    if (!links_[link].users.empty()) share_component(links_[link].users.front().flow, now);
+    for (const User& user : links_[link].users) share_component(user.flow, now);
   }
   started_flows_.clear();
   relieved_links_.clear();
@@ -73,7 +77,7 @@ void SharedLinks::collect_component(int seed_flow) {
     flow.frozen = false;
     for (const LinkUse& use : flow.uses) {
       Link& link = links_[use.link];
-      if (link.visit == visit_) continue;
+      if (!link.can_fill() || link.visit == visit_) continue;
       link.visit = visit_;
       link.spare = link.capacity;
       link.rising_weight = 0;
@@ -92,6 +96,7 @@ void SharedLinks::collect_component(int seed_flow) {
 void SharedLinks::freeze(Flow& flow, Count rate, Duration now) {
   flow.frozen = true;
   for (const LinkUse& use : flow.uses) {
+    if (!links_[use.link].can_fill()) continue;
     links_[use.link].spare -= rate * use.weight;
     links_[use.link].rising_weight -= use.weight;
     links_[use.link].is_stale = true;

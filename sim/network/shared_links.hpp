@@ -5,7 +5,8 @@
 // gets 8.
 //
 // Rates and remaining work are integers, and links that fill at the same rate are frozen together, so no result depends
-// on the order of flows or links. Only flows that are connected to a change are solved again.
+// on the order of flows or links. Only flows that are connected to a change, through links that could fill, are solved
+// again.
 #pragma once
 
 #include <span>
@@ -72,6 +73,8 @@ class SharedLinks {
   struct Link {
     /// The link's rate times unit_weight. `spare` is on the same scale.
     Count capacity = 0;
+    /// What the users would take at their caps, on that scale too.
+    WideCount demand = 0;
     std::vector<User> users;
     Count visit = 0;
     Count spare = 0;
@@ -79,6 +82,8 @@ class SharedLinks {
     Count fair_rate = 0;
     /// Whether `fair_rate` must be worked out again.
     bool is_stale = true;
+
+    bool can_fill() const { return demand > capacity; }
   };
 
   void share_component(int seed_flow, Duration now);
