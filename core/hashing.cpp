@@ -29,7 +29,8 @@ double standard_normal(Seed draw) {
   // Jitter draws once for each task of each rank, and a table is several times as quick as the Box-Muller method.
   static const auto quantiles = [] {
     std::array<double, intervals> table{};
-    for (int index = 1; index < intervals; ++index) table[index] = normal_quantile(double(index) / intervals);
+    for (int index = 1; index < intervals; ++index)
+      table[index] = normal_quantile(static_cast<double>(index) / intervals);
     return table;
   }();
   const double place = uniform(draw) * intervals;

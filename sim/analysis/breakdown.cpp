@@ -130,7 +130,7 @@ Breakdown break_down(const Job& job, const Timeline& timeline, const Workers& wo
     Sums own;
     const int program = job.program_of_rank[ranks.representatives[index]];
     compute_times[index] = add_ranks(outlines[program], timeline.spans[index], ranks.sizes[index], own);
-    const std::lock_guard lock(mutex);
+    const std::scoped_lock lock(mutex);
     sums.add(own);
   });
   for (int index = 0; index < ranks.count(); ++index) {

@@ -1,6 +1,7 @@
 #include "sim/engine/compiled_program.hpp"
 
 #include <algorithm>
+#include <limits>
 
 namespace steptime::sim {
 

@@ -31,7 +31,7 @@ ProcessCost measure_child(const std::function<void()>& work) {
   int status = 0;
   rusage usage{};
   if (child < 0 || wait4(child, &status, 0, &usage) < 0 || status != 0)
-    throw std::runtime_error("a child process failed");
+    throw std::runtime_error("a child process failed: " + cost.output);
   cost.wall_time = from_seconds(std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
   cost.peak_memory = kibibytes(usage.ru_maxrss);
   return cost;
@@ -43,6 +43,8 @@ ProcessCost measure_process(std::vector<std::string> words, int runs) {
   std::vector<ProcessCost> costs(runs);
   for (ProcessCost& cost : costs) {
     cost = measure_child([&] {
+      // The warnings of hundreds of runs would bury the table.
+      dup2(STDOUT_FILENO, STDERR_FILENO);
       execv(pointers.front(), pointers.data());
       _exit(127);
     });

@@ -20,13 +20,13 @@ ProgressBar::~ProgressBar() {
 }
 
 void ProgressBar::show(std::string_view stage, double share) {
-  const std::lock_guard lock(mutex_);
+  const std::scoped_lock lock(mutex_);
   share_ = share > 0 ? std::max(share_, share) : share;
   stage_ = stage;
 }
 
 void ProgressBar::make_way(const std::function<void()>& write) {
-  const std::lock_guard lock(mutex_);
+  const std::scoped_lock lock(mutex_);
   erase();
   write();
 }
