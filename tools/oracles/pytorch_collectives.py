@@ -13,7 +13,7 @@ from torch.utils._pytree import tree_leaves
 
 from oracle_file import Case, Json, UnsupportedCase, run
 from real_models import release
-from training_job import Job, Trainer, fake_ranks, read_job
+from training_job import Job, Trainer, build_checkpointed_model, fake_ranks, read_job
 
 # Each operator maps to steptime's name for it and to the argument that holds its whole, unsharded buffer.
 COLLECTIVES = {
@@ -61,7 +61,7 @@ class CollectiveRecorder(TorchDispatchMode):  # type: ignore[misc]
 
 def record_step(job: Job, transformers_checkpoints: bool) -> str:
     with fake_ranks(job) as mesh:
-        trainer = Trainer(job, mesh, transformers_checkpoints)
+        trainer = Trainer(job, mesh, build_checkpointed_model(job, transformers_checkpoints))
         trainer.warm_up()
         with CollectiveRecorder() as recorder:
             trainer.step()

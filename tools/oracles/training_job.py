@@ -144,23 +144,32 @@ def reduce_bucket(sizes: list[int], bucket: dist.GradBucket) -> torch.futures.Fu
     return reduced
 
 
-class Trainer:
+def build_checkpointed_model(job: Job, transformers_checkpoints: bool = False) -> torch.nn.Module:
     """Checkpoints are non-reentrant. PyTorch's wrapper puts them inside an FSDP unit, and Transformers around it."""
+    model = build_model(job.model, job.master_dtype, job.attention)
+    if job.recompute and transformers_checkpoints:
+        model.gradient_checkpointing_enable({"use_reentrant": False})
+    elif job.recompute:
+        layers = transformer_layers(model)
+        for index, layer in enumerate(layers):
+            layers[index] = checkpoint_wrapper(layer)
+    return model
 
-    def __init__(self, job: Job, mesh: DeviceMesh, transformers_checkpoints: bool = False) -> None:
-        model = build_model(job.model, job.master_dtype, job.attention)
-        if job.recompute and transformers_checkpoints:
-            model.gradient_checkpointing_enable({"use_reentrant": False})
-        elif job.recompute:
-            layers = transformer_layers(model)
-            for index, layer in enumerate(layers):
-                layers[index] = checkpoint_wrapper(layer)
+
+class Trainer:
+    """Trains on the mesh's device. Unless a `model` is given, it builds the job's own."""
+
+    def __init__(self, job: Job, mesh: DeviceMesh, model: torch.nn.Module | None = None) -> None:
+        if model is None:
+            model = build_checkpointed_model(job)
+        self.device = mesh.device_type
         self.job = job
         self.takes_tokens = getattr(model, "main_input_name", None) == "input_ids"
         if self.takes_tokens:
             self.inputs = torch.randint(model.config.vocab_size, (job.micro_batch, job.sequence_length))
         else:
             self.inputs = torch.randn(job.micro_batch, 3, 224, 224, dtype=job.master_dtype)
+        self.inputs = self.inputs.to(self.device)
         self.model = distribute(model, job, mesh)
         self.bucket_sizes: list[int] = []
         if isinstance(self.model, DistributedDataParallel):
@@ -170,10 +179,10 @@ class Trainer:
     def loss(self) -> torch.Tensor:
         """Only the loss outlives the forward pass, so the logits are freed before backward."""
         autocast = self.job.strategy == "ddp" and self.job.compute_dtype != self.job.master_dtype
-        with torch.autocast("cpu", self.job.compute_dtype) if autocast else nullcontext():
+        with torch.autocast(self.device, self.job.compute_dtype) if autocast else nullcontext():
             if self.takes_tokens:
                 return self.model(input_ids=self.inputs, labels=self.inputs).loss
-            labels = torch.zeros(self.job.micro_batch, dtype=torch.int64)
+            labels = torch.zeros(self.job.micro_batch, dtype=torch.int64, device=self.device)
             return torch.nn.functional.cross_entropy(self.model(self.inputs), labels)
 
     def synchronization(self, is_last: bool) -> AbstractContextManager[None]:
