@@ -15,6 +15,7 @@ import torch
 import torch.distributed as dist
 from torch.distributed import fsdp
 from torch.distributed.device_mesh import init_device_mesh
+from torch.distributed.tensor import parallel
 from torch.testing._internal.distributed.fake_pg import FakeStore
 
 from oracle_file import Case, Json, run
@@ -70,6 +71,13 @@ def phases_of(case: Json, layers: int) -> Phases:
         mesh = init_device_mesh("cpu", (RANKS,))
         for unit in (*transformer_layers(model), model):
             fsdp.fully_shard(unit, mesh=mesh)
+    elif stack == "dtensor":
+        columns = ("self_attn.q_proj", "self_attn.k_proj", "self_attn.v_proj", "mlp.gate_proj", "mlp.up_proj")
+        plan = dict.fromkeys(columns, parallel.ColwiseParallel())
+        plan |= dict.fromkeys(("self_attn.o_proj", "mlp.down_proj"), parallel.RowwiseParallel())
+        mesh = init_device_mesh("cpu", (2, RANKS // 2), mesh_dim_names=("tensor", "data"))["tensor"]
+        for layer in transformer_layers(model):
+            parallel.parallelize_module(layer, mesh, plan)
     elif stack == "fsdp1":
         policy = fsdp.wrap.ModuleWrapPolicy({type(transformer_layers(model)[0])})
         model = fsdp.FullyShardedDataParallel(model, auto_wrap_policy=policy, device_id=torch.device("cpu"))
@@ -82,7 +90,7 @@ def phases_of(case: Json, layers: int) -> Phases:
         optimizer.step()
         optimizer.zero_grad()
 
-    return partial(loss_of, model), torch.Tensor.backward, update
+    return partial(loss_of, model), torch.Tensor.backward, model.zero_grad if stack == "dtensor" else update
 
 
 def quickest_times(phases: Phases) -> list[float]:
