@@ -44,7 +44,8 @@ CompiledProgram::CompiledProgram(const Program& program, const std::map<Collecti
   Duration issuing;
   for (TaskId id = 0; id < task_count_; ++id) {
     const Task& task = program.tasks[id];
-    const auto [lane, plan] = kinds[program.tasks.kinds()[id]];
+    const int lane = kinds[program.tasks.kinds()[id]].first;
+    const CollectivePlan* plan = kinds[program.tasks.kinds()[id]].second;
     Instruction instruction{.task = id,
                             .host_since = since,
                             .host_delay = issuing,
