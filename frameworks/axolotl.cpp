@@ -74,6 +74,7 @@ void translate_adapter(ForeignKeys& keys, Translation& translation) {
   }
   translation.set("training.lora", Json::object());
   keys.copy_count("lora_r", "training.lora.rank");
+  if (keys.is_on("lora_dropout")) translation.set("training.lora.dropout", keys.find("lora_dropout").value().json());
   if (is_4_bit || is_8_bit) translation.set("training.lora.base", is_8_bit ? "int8" : "nf4");
   if (keys.is_on("quantize_moe_experts")) translation.set("training.lora.quantize_experts", true);
   translate_targets(keys, *adapter, translation);

@@ -109,7 +109,8 @@ class TrainerWriter {
     sheet_.add("lora_r: {}", lora->rank);
     if (lora->base != models::BaseFormat::plain)
       sheet_.add("load_in_{}bit: true", lora->base == models::BaseFormat::nf4 ? 4 : 8);
-    sheet_.express({"training.lora.rank", "training.lora.base"});
+    if (lora->dropout > 0) sheet_.add("lora_dropout: {}", lora->dropout);
+    sheet_.express({"training.lora.rank", "training.lora.base", "training.lora.dropout"});
     if (lora->targets.empty()) sheet_.add("lora_target_modules: all-linear");
     if (lora->targets.size() == 1 && lora->targets.front() == models::every_linear) {
       sheet_.add("lora_target_linear: true");

@@ -1,6 +1,6 @@
 // Which weights train, and what LoRA adds to them (Hu and others, arXiv 2106.09685).
 //
-// An adapted linear layer computes W x + B A x, where W is frozen and A and B have an inner dimension of the rank.
+// An adapted linear layer computes W x + s B A x, where W is frozen and A and B have an inner dimension of the rank.
 // Backward skips the gradients of frozen weights, and everything below the lowest weight that trains. A quantized W is
 // expanded to the compute format for each matmul. In nf4 it takes 4.127 bits, scales included (Dettmers and others,
 // arXiv 2305.14314).
@@ -37,6 +37,8 @@ struct Lora {
   bool wrapped_apart = true;
   /// The weights that are not quantized are cast to fp32, as prepare_model_for_kbit_training does.
   bool upcast = false;
+  /// The share of its input that each adapter drops out.
+  double dropout = 0;
 };
 
 /// A pattern matches a name that has its dotted words in a row. A word may be `*`, or a range of numbers such as 0-15.

@@ -53,8 +53,8 @@ struct Activation {
   bool outlives_forward_use = false;
 };
 
-/// What recomputation needs to know of an operator.
-enum class Role { other, linear, flash_attention, attention_scores, exchange };
+/// What recomputation and the host's costs need to know of an operator.
+enum class Role { other, linear, flash_attention, attention_scores, exchange, router };
 
 /// The parts of a layer that Megatron can recompute alone, under its names for them.
 enum class Submodule { core_attn, mla_up_proj, layernorm, mlp, moe, moe_act };
@@ -74,6 +74,8 @@ struct Operator {
   std::vector<Submodule> scopes;
   /// This is false if neither the operator nor anything that feeds it has a parameter that trains.
   bool has_backward = true;
+  /// The operator's shapes depend on where tokens were routed, so no CUDA graph can hold it.
+  bool is_routed = false;
 };
 
 struct Block {

@@ -68,8 +68,10 @@ struct Workload {
   Attention attention = Attention::flash_2;
   Fusion fusion = Fusion::unfused;
   Loss loss = Loss::unfused;
-  /// The passes are captured in CUDA graphs, so the host spends no time on their kernels.
+  /// The passes are captured in CUDA graphs, so the host spends no time on their kernels, except on routed ones.
   bool cuda_graphs = false;
+  /// If this is set, a weight gradient's matmul adds its result to a buffer of this format.
+  std::optional<NumberFormat> fused_accumulation;
   /// The embedding and the head are in fp32, among weights of 16 bits.
   bool fp32_embeddings = false;
   /// The layers that train to predict further tokens.

@@ -11,7 +11,7 @@ Result analysed(BuiltScenario built, int max_links, const Workers& workers) {
                 .prediction = std::move(prediction)};
   if (result.prediction.deadlock) return result;
   result.bottleneck = sim::find_bottleneck(result.scenario, result.prediction);
-  result.range = sim::estimate_range(result.scenario, result.prediction.step_time);
+  result.range = sim::estimate_range(result.scenario, result.prediction);
   result.time_to_train = estimate_time_to_train(result.scenario, result.prediction);
   return result;
 }

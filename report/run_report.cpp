@@ -123,11 +123,18 @@ void add_figures(const planning::Result& result, Report& report) {
   report.figure("step_time_s", "Step time",
                 {seconds(prediction.step_time),
                  fmt::format("{}{} ({})", step, result.fits() ? "" : ", if it fitted", describe_range(range))});
+  Json depends_on = Json::object();
+  for (std::size_t cause = 0; cause < sim::cause_count; ++cause)
+    depends_on[std::string(sim::causes.name(static_cast<sim::Cause>(cause)))] = range.exposures.shares[cause];
   report.record("range", {{"least_s", seconds(range.min)},
                           {"most_s", seconds(range.max)},
                           {"validated", range.is_validated()},
                           {"doubts", range.caveats},
+                          {"widened_by", range.widened_by},
+                          {"depends_on", std::move(depends_on)},
                           {"traits", range.traits}});
+  if (range.is_validated() && !range.widened_by.empty())
+    report.say(continued, fmt::format("The range is wider because {}.", fmt::join(range.widened_by, ", and ")));
   if (const sim::StepSeries& steps = prediction.simulation.steps; prediction.steps_differ())
     report.figure("steps", continued, {spread_json(steps), spread_text(steps)});
   report.figure("samples_per_s", "Throughput", {prediction.samples_per_second, describe_rates(result)});

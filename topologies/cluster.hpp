@@ -44,6 +44,13 @@ struct Fabric {
   int nodes_per_domain = 1;
   /// The number of GPUs behind one PCIe switch, which share its cable to the host.
   int gpus_per_switch = 1;
+  /// On PCIe, NVLink bridges join each run of this many GPUs in a mesh.
+  int bridged = 1;
+  /// The nameplate bandwidth of one GPU's bridges together.
+  Bandwidth bridge_bandwidth;
+  /// On PCIe, the switches are divided evenly among this many CPU sockets.
+  int sockets = 1;
+  Bandwidth socket_bandwidth;
 
   bool is_pcie() const { return kind == FabricKind::pcie || kind == FabricKind::pcie_no_p2p; }
 };

@@ -75,6 +75,20 @@ void read_nodes(Section& section, int gpus_per_node, Seed seed, Cluster& cluster
   check_size(cluster.ranks());
 }
 
+/// Gives each GPU its share of the host's cores and of the cables to the host.
+void share_host(std::optional<int> stated_cores, int gpus_per_node, Cluster& cluster) {
+  const Value host = generation_catalog().load("common").member("host").value();
+  const auto count = [&](std::string_view key) { return static_cast<int>(host.member(key).value().integer(1, 1024)); };
+  const auto rate = [&](std::string_view key) { return host.member(key).value().bandwidth(); };
+  const int cores = stated_cores.value_or(std::max(count("min_cores"), count("cores_per_gpu") * gpus_per_node));
+  for (Gpu& gpu : cluster.gpu_kinds) {
+    if (gpu.host_bandwidth == Bandwidth())
+      gpu.host_bandwidth = std::min(rate("core_bandwidth") * cores / gpus_per_node, rate("max_bandwidth"));
+    gpu.gpus_per_switch = std::min(cluster.fabric.gpus_per_switch, gpus_per_node);
+    gpu.collectives_cross_slot = cluster.fabric.is_pcie() && gpus_per_node > cluster.fabric.bridged;
+  }
+}
+
 }  // namespace
 
 std::vector<int> read_node_choice(const Value& value, const Cluster& cluster) {
@@ -124,6 +138,7 @@ Cluster read_cluster(Section& scenario, Seed seed) {
                              keys.fabric);
   if (const auto share = section.read_optional(keys.pcie_efficiency)) cluster.pcie.efficiency = *share;
   read_nodes(section, gpus_per_node, seed, cluster);
+  share_host(section.read_optional(keys.host_cores), gpus_per_node, cluster);
 
   if (cluster.network)
     read_layout(network, std::ranges::max(cluster.nodes, {}, &Node::slot).slot + 1, *cluster.network);

@@ -21,8 +21,13 @@ void read_ports(Section& section, const Value& kind, const Gpu& gpu, int gpus_pe
   const Bandwidth usual = fabric.is_pcie() ? gpu.pcie_bandwidth : gpu.link_bandwidth;
   fabric.mesh_size = std::max(gpu.mesh_size, gpus_per_node);
   const std::optional<Value> links = section.find(keys.links);
-  if (links && (fabric.is_pcie() || section.stated(keys.bandwidth))) {
-    section.warn(links->warning(fabric.is_pcie() ? "has no effect on PCIe" : "has no effect beside a bandwidth"));
+  if (fabric.bridged > 1) {
+    fabric.bridge_bandwidth = links ? gpu.one_link * keys.links.parse(*links) : gpu.link_bandwidth;
+    if (fabric.bridge_bandwidth == Bandwidth())
+      section.require(keys.bridged).fail(R"(give the "links" of a GPU's bridges, as `nvidia-smi topo -m` shows them)");
+  } else if (links && (fabric.is_pcie() || section.stated(keys.bandwidth))) {
+    section.warn(links->warning(fabric.is_pcie() ? "has no effect on PCIe without `bridged`"
+                                                 : "has no effect beside a bandwidth"));
   } else if (links) {
     fabric.bandwidth = gpu.one_link * keys.links.parse(*links);
     fabric.mesh_size = gpus_per_node;
@@ -36,6 +41,17 @@ void read_ports(Section& section, const Value& kind, const Gpu& gpu, int gpus_pe
     kind.fail(fmt::format(R"({} has no NVLink; use "pcie", or give the fabric a "bandwidth")", gpu.name));
   }
   fabric.bandwidth = section.read(keys.bandwidth, exact_text(usual));
+}
+
+/// Reads what a PCIe machine has besides its slots.
+void read_bridges_and_sockets(Section section, const Gpu& gpu, int gpus_per_node, Fabric& fabric) {
+  constexpr int gpus_on_one_socket = 4;
+  const FabricKeys& keys = cluster_keys().fabric;
+  section.record_only_overrides();
+  const bool has_usual_bridges = gpus_per_node > gpu.bridged_gpus && fabric.kind == FabricKind::pcie;
+  fabric.bridged = section.read(keys.bridged, Count{has_usual_bridges ? std::max(1, gpu.bridged_gpus) : 1});
+  fabric.sockets = section.read(keys.sockets, Count{gpus_per_node > gpus_on_one_socket ? 2 : 1});
+  fabric.socket_bandwidth = section.read(keys.socket_bandwidth);
 }
 
 }  // namespace
@@ -58,6 +74,13 @@ Fabric read_fabric(Section section, const Gpu& gpu, int gpus_per_node, bool is_i
   section.inherit_preset(fabric_catalog(), kind, "kind");
   if (fabric.kind == FabricKind::cube_mesh && gpus_per_node > cube_mesh_gpus) {
     kind.fail(fmt::format("a cube-mesh joins at most {} GPUs, and a node has {}", cube_mesh_gpus, gpus_per_node));
+  }
+  if (fabric.is_pcie()) {
+    read_bridges_and_sockets(section, gpu, gpus_per_node, fabric);
+  } else {
+    section.warn_of_idle(keys.bridged, "except on PCIe");
+    section.warn_of_idle(keys.sockets, "except on PCIe");
+    section.warn_of_idle(keys.socket_bandwidth, "except on PCIe");
   }
   read_ports(section, kind, gpu, gpus_per_node, fabric);
   fabric.medium = read_medium(section, keys, gpu.link_efficiency);

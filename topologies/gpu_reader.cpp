@@ -10,24 +10,46 @@ namespace {
 
 KernelEfficiency read_kernels(Section section, const KernelKeys& keys) {
   return {.best_matrix = section.read(keys.best_matrix),
+          .fp32_matrix = section.read(keys.fp32_matrix),
           .sustained = section.read(keys.sustained),
+          .base_power = section.read(keys.base_power),
           .fp8_speedup = section.read(keys.fp8_speedup),
           .fp4_speedup = section.read(keys.fp4_speedup),
           .convolution = section.read(keys.convolution),
           .flash_1 = section.read(keys.flash_1, 0.0),
           .flash_2 = section.read(keys.flash_2),
           .flash_3 = section.read(keys.flash_3, 0.0),
+          .cudnn_speedup = section.read(keys.cudnn_speedup),
+          .flash_2_backward = section.read(keys.flash_2_backward),
+          .flash_3_backward = section.read(keys.flash_3_backward),
+          .wide_backward = section.read(keys.wide_backward),
           .memory = section.read(keys.memory),
+          .strided = section.read(keys.strided),
+          .norm = section.read(keys.norm),
+          .norm_backward = section.read(keys.norm_backward),
           .gap = section.read(keys.gap),
+          .step_rate = section.read(keys.step_rate),
+          .step_memory = section.read(keys.step_memory),
           .step_factor = section.read(keys.step_factor),
+          .matmul_factor = section.read(keys.matmul_factor),
+          .attention_factor = section.read(keys.attention_factor),
+          .memory_factor = section.read(keys.memory_factor),
+          .host_factor = section.read(keys.host_factor),
+          .offload_factor = section.read(keys.offload_factor),
           .tile = section.read(keys.tile),
           .depth = section.read(keys.depth),
+          .wave = section.read(keys.wave),
           .tail = section.read(keys.tail),
           .unaligned = section.read(keys.unaligned),
+          .expert_loading = section.read(keys.expert_loading),
           .flash_keys = section.read(keys.flash_keys),
           .flash_width = section.read(keys.flash_width),
+          .flash_setup = section.read(keys.flash_setup),
+          .cached = section.read(keys.cached),
+          .cache_rate = section.read(keys.cache_rate),
           .launch = section.read(keys.launch),
           .dispatch = section.read(keys.dispatch),
+          .hook_factor = section.read(keys.hook_factor),
           .spread = section.read(keys.spread)};
 }
 
@@ -62,6 +84,13 @@ Gpu read_gpu(Section& owner, const GpuKeys& keys) {
   gpu.name = section.inherit_preset(gpu_catalog(), preset_named(section.get(keys.preset)));
   section.record_only_overrides();
   gpu.generation = section.require("generation").text();
+  const std::optional<Value> relative = section.find("relative");
+  if (relative) {
+    const Value preset = gpu_catalog().load(relative->text());
+    section.inherit(Value(Json{{"kernels", preset.member("kernels").value().json()}}, preset.origin()));
+  }
+  if (!section.get("measured", false).boolean())
+    gpu.borrows_from = relative ? relative->text() : "other " + gpu.generation + " GPUs";
   for (const std::string& generation : {gpu.generation, std::string("common")}) {
     section.inherit(generation_catalog().load(generation));
   }
@@ -69,6 +98,8 @@ Gpu read_gpu(Section& owner, const GpuKeys& keys) {
   gpu.memory = section.read(keys.memory);
   gpu.context = section.read(keys.context);
   gpu.memory_bandwidth = section.read(keys.memory_bandwidth);
+  gpu.multiprocessors = section.read(keys.multiprocessors);
+  gpu.cache = section.read(keys.cache);
   read_peaks(section.section(keys.peak), keys.peak, gpu);
   if (const std::optional<Value> cap = section.find(keys.power)) {
     const std::optional<Value> rated = section.find("rated_power");
@@ -96,7 +127,7 @@ Gpu read_gpu(Section& owner, const GpuKeys& keys) {
   gpu.mesh_size = section.read(keys.mesh_size);
   gpu.pcie_bandwidth = section.read(keys.pcie_bandwidth);
   gpu.transfer_efficiency = section.read(keys.transfer_efficiency);
-  gpu.host_bandwidth = section.read(keys.host_bandwidth);
+  gpu.host_bandwidth = section.read_optional(keys.host_bandwidth).value_or(Bandwidth());
   return gpu;
 }
 

@@ -30,10 +30,13 @@ struct KernelKeys : KeyGroup {
   explicit KernelKeys(KeyGroup* owner)
       : KeyGroup(owner, "kernels", "The constants of the [roofline](models.md#compute).") {}
 
-  Key<double> best_matrix{this, "best_matrix", fractions(), from_preset, "The best matmul's share of peak."};
+  Key<double> best_matrix{this, "best_matrix", fractions(), from_preset, "A large matmul's share of peak, in a burst."};
+  Key<double> fp32_matrix{this, "fp32_matrix", fractions(), from_preset, "The same share in fp32."};
   Key<double> sustained{this, "sustained", fractions(), from_preset,
-                        "The share of the best matmul's rate that a real step keeps up."};
-  Key<double> fp8_speedup{this, "fp8_speedup", numbers(0.1, 2), from_preset,
+                        "The share of that rate which the power limit leaves to endless matmuls."};
+  Key<double> base_power{this, "base_power", numbers(0, 1), from_preset,
+                         "The share of the rated power that is drawn while the tensor cores are idle."};
+  Key<double> fp8_speedup{this, "fp8_speedup", numbers(0.1, 4), from_preset,
                           "An fp8 matmul's rate over a 16-bit one's."};
   Key<double> fp4_speedup{this, "fp4_speedup", numbers(0.1, 8), from_preset,
                           "An NVFP4 matmul's rate over a 16-bit one's."};
@@ -43,21 +46,55 @@ struct KernelKeys : KeyGroup {
   Key<double> flash_2{this, "flash_2", fractions(), from_preset, "FlashAttention-2's share of peak."};
   Key<double> flash_3{this, "flash_3", numbers(0, 1), from_preset,
                       "FlashAttention-3's share of peak, or 0 where it does not run."};
+  Key<double> cudnn_speedup{this, "cudnn_speedup", numbers(0.1, 4), from_preset,
+                            "The rate of cuDNN's attention over `flash_3`."};
+  Key<double> flash_2_backward{this, "flash_2_backward", numbers(0.001, 1000), from_preset,
+                               "Backward's rate over forward's, in FlashAttention 1 and 2."};
+  Key<double> flash_3_backward{this, "flash_3_backward", numbers(0.001, 1000), from_preset,
+                               "Backward's rate over forward's, in FlashAttention-3 and cuDNN."};
+  Key<double> wide_backward{this, "wide_backward", fractions(), from_preset,
+                            "What is left of backward's rate for heads wider than 128."};
   Key<double> memory{this, "memory", fractions(), from_preset, "The share of the memory bandwidth that kernels reach."};
+  Key<double> strided{this, "strided", fractions(), from_preset,
+                      "The rate of casts, transposes and broadcasts over a pointwise kernel's."};
+  Key<double> norm{this, "norm", fractions(), from_preset, "A norm's rate over a pointwise kernel's."};
+  Key<double> norm_backward{this, "norm_backward", fractions(), from_preset,
+                            "The same for the backward kernels of PyTorch's own norms."};
   Key<Duration> gap{this, "gap", time_spans(), from_preset, "The pause between two kernels."};
+  Key<double> step_rate{this, "step_rate", numbers(0.001, 2), from_preset,
+                        "The share of their rate alone that matmuls keep within a step."};
+  Key<double> step_memory{this, "step_memory", numbers(0.001, 2), from_preset, "The same for memory-bound kernels."};
   Key<double> step_factor{this, "step_factor", numbers(0.001, 1000), 1.0,
                           "How many times as long as the roofline says kernels take."};
+  Key<double> matmul_factor{this, "matmul_factor", numbers(0.001, 1000), 1.0, "A further factor for matmuls alone."};
+  Key<double> attention_factor{this, "attention_factor", numbers(0.001, 1000), 1.0,
+                               "A further factor for flash attention alone."};
+  Key<double> memory_factor{this, "memory_factor", numbers(0.001, 1000), 1.0,
+                            "A further factor for memory-bound kernels alone."};
+  Key<double> host_factor{this, "host_factor", numbers(0.001, 1000), 1.0, "A further factor for the host alone."};
+  Key<double> offload_factor{this, "offload_factor", numbers(0.001, 1000), 1.0,
+                             "A factor for offload's copies, and its work on the host."};
   Key<int> tile{this, "tile", integers(1, 1024), from_preset, "A matmul's rows and columns are rounded up to this."};
   Key<double> depth{this, "depth", numbers(0, 1e6), from_preset,
                     "Filling a tile takes as long as this much more of the inner dimension."};
-  Key<Duration> tail{this, "tail", time_spans(), from_preset, "What the last wave of tiles adds."};
+  Key<double> wave{this, "wave", numbers(0, 1), from_preset,
+                   "The share of the last wave's idle multiprocessors that a matmul pays for."};
+  Key<Duration> tail{this, "tail", time_spans(), from_preset, "The fixed time of a matmul."};
   Key<double> unaligned{this, "unaligned", fractions(), from_preset,
                         "The share of the rate that is left when a dimension is no multiple of 8."};
+  Key<double> expert_loading{this, "expert_loading", numbers(0, 1000), from_preset,
+                             "The share of the time to load experts' weights that arithmetic does not hide."};
   Key<double> flash_keys{this, "flash_keys", numbers(0, 1e6), from_preset, "Each query pays for this many more keys."};
   Key<double> flash_width{this, "flash_width", numbers(0, 1e6), from_preset,
                           "Softmax costs as much as this much more of a head's width."};
+  Key<Duration> flash_setup{this, "flash_setup", time_spans(), from_preset, "The fixed time of an attention kernel."};
+  Key<double> cached{this, "cached", numbers(0, 1), from_preset,
+                     "The share of a small kernel's traffic that the cache serves."};
+  Key<Bandwidth> cache_rate{this, "cache_rate", bandwidths(), from_preset, "The cache's bandwidth per multiprocessor."};
   Key<Duration> launch{this, "launch", time_spans(), from_preset, "The host's time per kernel."};
   Key<Duration> dispatch{this, "dispatch", time_spans(), from_preset, "The host's time per operator."};
+  Key<double> hook_factor{this, "hook_factor", numbers(0, 1000), from_preset,
+                          "The multiple of `parallel.host_costs` that this host takes."};
   Key<double> spread{this, "spread", numbers(0, 1), from_preset, "The standard deviation of GPUs' speeds, as a share."};
 };
 
@@ -71,6 +108,9 @@ struct GpuKeys : KeyGroup {
   Key<Bytes> memory{this, "memory", above_zero(byte_sizes()), from_preset, "The GPU's capacity."};
   Key<Bandwidth> memory_bandwidth{this, "memory_bandwidth", bandwidths(), from_preset,
                                   "The bandwidth of the GPU's memory."};
+  Key<int> multiprocessors{this, "multiprocessors", integers(1, 100'000), from_preset,
+                           "The GPU's streaming multiprocessors, or compute units."};
+  Key<Bytes> cache{this, "cache", byte_sizes(), from_preset, "The size of the GPU's last level of cache."};
   Key<Power> power{this, "power", above_zero(any_text<Power>()), no_default, "A power cap, such as \"500 W\"."};
   Key<double> efficiency{this, "efficiency", fractions(), no_default,
                          "One flat share of peak for the model's FLOPs, in place of the roofline."};
@@ -90,7 +130,8 @@ struct GpuKeys : KeyGroup {
                                 "The bandwidth of the GPU's PCIe slot."};
   Key<double> transfer_efficiency{this, "transfer_efficiency", fractions(), Depends{"0.75"},
                                   "The share of the PCIe rate that [offload's](models.md#fine-tuning) copies reach."};
-  Key<Bandwidth> host_bandwidth{this, "host_bandwidth", bandwidths(), Depends{"22 GB/s"},
+  Key<Bandwidth> host_bandwidth{this, "host_bandwidth", bandwidths(),
+                                Depends{"2.75 GB/s for each of the rank's `host_cores`, up to 110 GB/s"},
                                 "The host's memory bandwidth for one rank's offloaded update."};
 };
 
@@ -131,6 +172,12 @@ struct FabricKeys : MediumKeys {
                   "The GPUs of a multi-node NVLink domain, which may be partly filled."};
   Key<int> gpus_per_switch{this, "gpus_per_switch", integers(1, max_devices_per_node), 1,
                            "The GPUs that share one PCIe cable to the host."};
+  Key<int> bridged{this, "bridged", integers(1, max_devices_per_node), Depends{"2 for H100 NVL, 4 for H200 NVL, or 1"},
+                   "On PCIe, how many neighbouring GPUs each set of NVLink bridges joins."};
+  Key<int> sockets{this, "sockets", integers(1, max_devices_per_node), Depends{"2 for over four GPUs on PCIe, or 1"},
+                   "On PCIe, the CPU sockets among which the GPUs are divided."};
+  Key<Bandwidth> socket_bandwidth{this, "socket_bandwidth", bandwidths(), Depends{"40 GB/s"},
+                                  "What the link between sockets carries in each direction."};
   Key<Duration> drift{this, "drift", time_spans(), from_preset, "How far NCCL's channels finish out of step."};
 };
 
@@ -222,6 +269,8 @@ struct ClusterKeys : KeyGroup {
   Key<Bytes> host_memory{this, "host_memory", above_zero(byte_sizes()),
                          Depends{"The system's; otherwise it is not checked, with a warning"},
                          "The memory of each node, which counts under offload."};
+  Key<int> host_cores{this, "host_cores", integers(1, 100'000), Depends{"8 per GPU, and at least 16"},
+                      "The CPU cores of each node, which its ranks share for an offloaded update."};
   FabricKeys fabric{this};
   NetworkKeys network{this};
   Key<Value> hosts{this, "hosts", host_lists, Depends{"Those of `network.switches`"},

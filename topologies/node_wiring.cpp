@@ -23,7 +23,7 @@ Bandwidth fabric_bandwidth(const Cluster& cluster, int node) {
   return usual == Bandwidth() ? cluster.fabric.bandwidth : cluster.fabric.bandwidth.scaled(own / usual);
 }
 
-/// Puts one PCIe switch under the host for every `gpus_per_switch` GPUs. NICs spread evenly over those switches.
+/// Puts one PCIe switch under a socket for every `gpus_per_switch` GPUs. NICs spread evenly over those switches.
 void wire_pcie(const Cluster& cluster, int node, Wiring& wiring) {
   NodeDevices& devices = wiring.nodes[node];
   const Fabric& fabric = cluster.fabric;
@@ -36,12 +36,21 @@ void wire_pcie(const Cluster& cluster, int node, Wiring& wiring) {
   const int outer = wiring.kind_of(to_gpu);
   const int inner = wiring.kind_of(without_latency);
 
-  const DeviceId host = devices.host = wiring.add({DeviceKind::host, 2, node});
-  const DeviceId first_switch = host + 1;
+  const int switches = static_cast<int>(divide_up(devices.gpus, fabric.gpus_per_switch));
+  const int sockets = std::min(fabric.sockets, switches);
+  const DeviceId host = devices.host =
+      wiring.add({DeviceKind::host, static_cast<std::uint8_t>(sockets > 1 ? 3 : 2), node});
+  const DeviceId first_socket = sockets > 1 ? host + 1 : host;
+  for (int socket = 0; sockets > 1 && socket < sockets; ++socket) {
+    wiring.join(wiring.add({.kind = DeviceKind::socket, .level = 2, .node = node, .index = socket}), host,
+                wiring.kind_of(cable_of(Plane::pcie, fabric.socket_bandwidth, {.efficiency = 1})));
+  }
+  const DeviceId first_switch = first_socket + sockets;
   for (int gpu = 0; gpu < devices.gpus; ++gpu) {
     const int index = gpu / fabric.gpus_per_switch;
     if (gpu % fabric.gpus_per_switch == 0)
-      wiring.join(wiring.add({.kind = DeviceKind::pcie_switch, .level = 1, .node = node, .index = index}), host, inner);
+      wiring.join(wiring.add({.kind = DeviceKind::pcie_switch, .level = 1, .node = node, .index = index}),
+                  first_socket + index * sockets / switches, inner);
     wiring.join(devices.first_gpu + gpu, first_switch + index, outer);
   }
   devices.first_nic = length(wiring.devices);
@@ -64,6 +73,19 @@ void wire_mesh(const Cluster& cluster, int node, Wiring& wiring) {
       wiring.join(
           devices.first_gpu + first, devices.first_gpu + second,
           wiring.kind_of(cable_of(Plane::fabric, fabric_bandwidth(cluster, node) * links / ports, fabric.medium)));
+    }
+  }
+}
+
+void wire_bridges(const Cluster& cluster, int node, Wiring& wiring) {
+  const NodeDevices& devices = wiring.nodes[node];
+  const Fabric& fabric = cluster.fabric;
+  Medium nvlink = fabric.medium;
+  if (!cluster.is_ideal()) nvlink.efficiency = cluster.gpu().link_efficiency;
+  for (int first = 0; first < devices.gpus; ++first) {
+    for (int second = first + 1; second < devices.gpus && second % fabric.bridged != 0; ++second) {
+      wiring.join(devices.first_gpu + first, devices.first_gpu + second,
+                  wiring.kind_of(cable_of(Plane::fabric, fabric.bridge_bandwidth / (fabric.bridged - 1), nvlink)));
     }
   }
 }
@@ -112,7 +134,9 @@ Wiring wire_nodes(const Cluster& cluster) {
         entry->second =
             wiring.add({.kind = DeviceKind::fabric_switch, .level = 1, .node = node, .index = devices.nvlink_domain});
       for (int gpu = 0; gpu < devices.gpus; ++gpu) wiring.join(devices.first_gpu + gpu, entry->second, to_switch);
-    } else if (!cluster.fabric.is_pcie()) {
+    } else if (cluster.fabric.is_pcie()) {
+      wire_bridges(cluster, node, wiring);
+    } else {
       wire_mesh(cluster, node, wiring);
     }
   }

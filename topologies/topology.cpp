@@ -234,6 +234,8 @@ std::string Topology::device_name(DeviceId id) const {
       return fmt::format("{} nic {}", node, named.index);
     case DeviceKind::pcie_switch:
       return fmt::format("{} pcie {}", node, named.index);
+    case DeviceKind::socket:
+      return fmt::format("{} socket {}", node, named.index);
     case DeviceKind::host:
       return node + " host";
     case DeviceKind::fabric_switch:

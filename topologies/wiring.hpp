@@ -16,7 +16,7 @@ namespace steptime::topologies {
 /// An index into the list of devices. A GPU's index is its rank.
 using DeviceId = int;
 
-enum class DeviceKind : std::uint8_t { gpu, nic, pcie_switch, host, fabric_switch, network_switch };
+enum class DeviceKind : std::uint8_t { gpu, nic, pcie_switch, socket, host, fabric_switch, network_switch };
 enum class Plane : std::uint8_t { fabric, pcie, network };
 inline constexpr std::size_t plane_count = 3;
 
@@ -45,7 +45,7 @@ struct Cable {
 struct NodeDevices {
   DeviceId first_gpu = 0;
   int gpus = 0;
-  /// The host is followed by the node's PCIe switches, and those by its NICs.
+  /// The host is followed by its sockets if it has several, then by its PCIe switches, and then by its NICs.
   DeviceId host = 0;
   DeviceId first_nic = 0;
   int nics = 0;

@@ -55,7 +55,7 @@ ExitStatus check_command(const Arguments& arguments, const Console& console) {
 void add_measurements(CLI::App& command, Arguments& arguments) {
   command
       .add_option("files", arguments.files,
-                  "Measurement lines, nccl-tests logs, PyTorch profiler traces, or folders of them")
+                  "Measurement lines, kernel tables, nccl-tests logs, PyTorch profiler traces, or folders of them")
       ->type_name("FILE")
       ->required();
   command.add_option("--scenario", arguments.subject, "Supplies what a log or a trace does not say")->type_name("FILE");

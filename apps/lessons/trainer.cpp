@@ -54,8 +54,8 @@ Course plan_course(const sim::Scenario& scenario, const Recipe& recipe) {
                                                scenario.parallel, scenario.training)
                                .chunks.front();
   const models::Graph& graph = chunk.slice.graph;
-  const sim::Passes passes = sim::time_passes(
-      chunk.tape, shape.layers, sim::DeviceTimes(scenario.platform.cluster.gpu()), scenario.training.workload);
+  const sim::Passes passes = sim::time_passes(chunk.tape, graph, sim::DeviceTimes(scenario.platform.cluster.gpu()),
+                                              scenario.training.workload, scenario.parallel);
   Course course{.scenario = scenario,
                 .recipe = recipe,
                 .shape = shape,

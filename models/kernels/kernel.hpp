@@ -104,9 +104,14 @@ struct FlashAttention {
 
 /// One kernel that is bound by memory bandwidth, or several in a row.
 struct Elementwise {
+  /// PyTorch vectorises a pointwise kernel only if its operands are contiguous, unbroadcast and of one format, and the
+  /// others are `strided`. Norms reduce over rows, and PyTorch's own backward reduces over the columns too.
+  enum class Kind { pointwise, strided, norm, pytorch_norm_backward };
+
   /// The bytes that all the launches together read and write.
   Bytes traffic;
   int launches = 1;
+  Kind kind = Kind::pointwise;
 };
 
 /// Work whose time the user gave.

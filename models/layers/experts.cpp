@@ -1,5 +1,7 @@
 #include "models/layers/experts.hpp"
 
+#include <span>
+
 #include "models/families/family_config.hpp"
 #include "models/layers/transformer_parts.hpp"
 
@@ -57,8 +59,12 @@ class ExpertsBuilder {
     // These are a softmax or a sigmoid, the top k, and the scaling of the chosen scores.
     const Kernel kernel =
         Elementwise{size_of(NumberFormat::fp32) * logits.elements * 4, builder_.workload().fused() ? 2 : 6};
-    Operator op{
-        .inputs = {logits.id}, .outputs = {scores.id}, .saved = {scores.id}, .forward = {kernel}, .backward = {kernel}};
+    Operator op{.inputs = {logits.id},
+                .outputs = {scores.id},
+                .saved = {scores.id},
+                .forward = {kernel},
+                .backward = {kernel},
+                .role = Role::router};
     for (const auto& [role, size] :
          {std::pair{"router_input_scales", shape.inner}, {"router_output_scales", shape.columns}}) {
       if (model_.has(role)) op.parameters.push_back(builder_.tensor(parts_.module(role), "", {size}));
@@ -100,6 +106,7 @@ class ExpertsBuilder {
     const Count hidden = model_.hidden_size;
     const Count width = divide_up(experts_.width, builder_.mesh().size(Axis::expert_tensor));
     const Activation scores = route(input);
+    const std::size_t first_routed = builder_.graph().blocks.back().operators.size();
     Dispatcher dispatcher(builder_, experts_.routing, input, hidden);
     const auto of_experts = [&](const Activation& source, std::string_view role, Count inputs, Count outputs) {
       const MatmulShape shape{dispatcher.rows(), inputs, outputs};
@@ -110,6 +117,8 @@ class ExpertsBuilder {
     const Activation wide = activate(of_experts(dispatcher.dispatch(), is_gated() ? "experts_gate_up" : "experts_up",
                                                 hidden, is_gated() ? 2 * width : width));
     const Activation output = dispatcher.combine(of_experts(wide, "experts_down", width, hidden), scores);
+    for (Operator& op : std::span(builder_.graph().blocks.back().operators).subspan(first_routed))
+      op.is_routed = !builder_.workload().experts.capacity_factor;
     return is_in_region ? close_region(builder_, output) : output;
   }
 

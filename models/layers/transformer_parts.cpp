@@ -49,8 +49,11 @@ Activation TransformerParts::adapt(const Activation& input, const Activation& ou
     builder.graph().blocks.back().operators.back().role = Role::other;
     return result;
   };
-  const Activation source = fine_tuning.lora->casts_inputs ? rearrange(builder, input, input.elements) : input;
-  return sum(builder, output, factor(factor(source, ".lora_A", inputs, rank), ".lora_B", rank, outputs));
+  // PEFT casts the input to the adapter's format, and autocast casts it back.
+  const Activation cast_input = fine_tuning.lora->casts_inputs ? round_trip(builder, input, NumberFormat::fp32) : input;
+  const Activation source = dropout(builder, cast_input, fine_tuning.lora->dropout > 0);
+  return sum(builder, output,
+             scale(builder, factor(factor(source, ".lora_A", inputs, rank), ".lora_B", rank, outputs)));
 }
 
 Activation TransformerParts::norm_if_present(const Activation& input, std::string_view role, Count width) {

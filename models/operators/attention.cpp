@@ -109,7 +109,7 @@ Activation softmax(GraphBuilder& builder, const Activation& scores, const Attent
               .backward = {Elementwise{scores.size + output.size * 2}}};
   if (!workload.fused()) {
     // Scaling and masking are passes of their own.
-    op.forward.emplace_back(Elementwise{scores.size * 4, 2});
+    op.forward.emplace_back(Elementwise{scores.size * 4, 2, Elementwise::Kind::strided});
     op.backward.emplace_back(Elementwise{scores.size * 2});
   }
   builder.add(std::move(op));

@@ -42,6 +42,21 @@ void add_weights(GraphBuilder& builder, const Weights& weights, Operator& op) {
   }
 }
 
+/// fp8 reads each operand for its maximum, then reads it again and writes half as much. MXFP8 needs no maximum, but
+/// writes a copy for each direction. NVFP4 needs the maximum, and writes two copies of a quarter. Transformer Engine,
+/// which `fused` stands for, casts the weights once per step, and its fp8 takes the maximum from earlier steps or from
+/// the kernel before.
+void add_scaling_casts(const Workload& workload, NumberFormat format, Bytes input, Bytes weights, Bytes output,
+                       Operator& op) {
+  const bool is_fused = workload.fusion == Fusion::fused;
+  const bool finds_maximum = format == NumberFormat::nvfp4 || (format == NumberFormat::fp8 && !is_fused);
+  const double passes = finds_maximum ? 2.5 : 2;
+  const int launches = finds_maximum ? 2 : 1;
+  op.forward.emplace_back(Elementwise{input.scaled(passes), launches});
+  if (!is_fused) op.forward.emplace_back(Elementwise{weights.scaled(passes), launches});
+  op.backward.emplace_back(Elementwise{output.scaled(passes), launches});
+}
+
 }  // namespace
 
 Weights declare_weights(GraphBuilder& builder, const Module& module, const std::vector<Count>& shape, Count biases) {
@@ -87,8 +102,12 @@ std::vector<Activation> joint_matmul(GraphBuilder& builder, const Activation& in
   const NumberFormat format = multiplied_in(builder, kind);
   const Bytes output_size = size_of(workload.compute) * rows * columns;
   const auto kernel = [&](const MatmulShape& shape, Matmul::Output output) {
+    const bool accumulates = output == Matmul::Output::weight_gradient && workload.fused_accumulation;
+    const Bytes of_weights =
+        accumulates ? weight_size.scaled(2 * (size_of(*workload.fused_accumulation) / size_of(workload.compute)))
+                    : weight_size;
     const Matmul matmul{
-        .shape = shape, .format = format, .traffic = operand_size + weight_size + output_size, .output = output};
+        .shape = shape, .format = format, .traffic = operand_size + of_weights + output_size, .output = output};
     return kind == LinearKind::convolution ? Kernel(Convolution{matmul}) : Kernel(matmul);
   };
   LinearKernels kernels{kernel({rows, inner, columns}, Matmul::Output::forward)};
@@ -98,13 +117,8 @@ std::vector<Activation> joint_matmul(GraphBuilder& builder, const Activation& in
   schedule_matmul(kernels, mode, mode == ParallelMode::row ? output_size : operand_size, builder, op);
 
   if (is_scaled(format)) {
-    // fp8 reads each operand for its maximum, then reads it again and writes half as much. MXFP8 needs no maximum, but
-    // writes a copy for each direction. NVFP4 needs the maximum, and writes two copies of a quarter.
-    const double passes = format == NumberFormat::mxfp8 ? 2 : 2.5;
-    const int launches = format == NumberFormat::mxfp8 ? 1 : 2;
-    op.forward.emplace_back(Elementwise{(operand.size + weight_size).scaled(passes), 2 * launches});
-    op.backward.emplace_back(
-        Elementwise{outputs.front().size.scaled(passes * real(columns) / real(projections.front().columns)), launches});
+    add_scaling_casts(workload, format, operand.size, weight_size,
+                      outputs.front().size.scaled(real(columns) / real(projections.front().columns)), op);
   }
   const Weights& first = projections.front().weights;
   if (first.bias && !builder.is_frozen(*first.bias)) op.backward.emplace_back(Elementwise{output_size});

@@ -4,6 +4,7 @@ namespace steptime::models {
 namespace {
 
 constexpr NumberFormat fp32 = NumberFormat::fp32;
+constexpr Elementwise::Kind strided = Elementwise::Kind::strided;
 
 /// Returns no kernel under torch.compile, which fuses `kernel` into its neighbour.
 std::vector<Kernel> unless_compiled(const GraphBuilder& builder, const Kernel& kernel) {
@@ -37,8 +38,8 @@ Activation rms_norm_by_parts(GraphBuilder& builder, const Activation& input, Ten
                .saved = builder.is_frozen(weight) ? std::vector{wide.id, scales.id}
                                                   : std::vector{wide.id, scales.id, normalized.id},
                .parameters = {weight},
-               .forward = {Elementwise{wide.size * 5 + narrowing + input.size + output.size, 7}},
-               .backward = {Elementwise{wide.size * 17 + narrowing + input.size * 6, 14}}});
+               .forward = {Elementwise{wide.size * 5 + narrowing + input.size + output.size, 7, strided}},
+               .backward = {Elementwise{wide.size * 17 + narrowing + input.size * 6, 14, strided}}});
   return output;
 }
 
@@ -47,7 +48,7 @@ Activation rms_norm_by_parts(GraphBuilder& builder, const Activation& input, Ten
 Activation cast(GraphBuilder& builder, const Activation& input, NumberFormat format) {
   if (input.format == format) return input;
   const Activation output = builder.like(input, format);
-  const std::vector<Kernel> kernels = unless_compiled(builder, Elementwise{input.size + output.size});
+  const std::vector<Kernel> kernels = unless_compiled(builder, Elementwise{input.size + output.size, 1, strided});
   builder.add({.inputs = {input.id}, .outputs = {output.id}, .forward = kernels, .backward = kernels});
   return output;
 }
@@ -57,6 +58,21 @@ Activation sum(GraphBuilder& builder, const Activation& left, const Activation& 
   builder.add({.inputs = {left.id, right.id},
                .outputs = {output.id},
                .forward = {Elementwise{left.size + right.size + output.size}}});
+  return output;
+}
+
+Activation scale(GraphBuilder& builder, const Activation& input) {
+  const Activation output = builder.like(input);
+  const std::vector<Kernel> kernels = unless_compiled(builder, Elementwise{input.size * 2});
+  builder.add({.inputs = {input.id}, .outputs = {output.id}, .forward = kernels, .backward = kernels});
+  return output;
+}
+
+Activation round_trip(GraphBuilder& builder, const Activation& input, NumberFormat format) {
+  const Activation output = builder.like(input);
+  const std::vector<Kernel> kernels =
+      unless_compiled(builder, Elementwise{(input.size + size_of(format) * input.elements) * 2, 2, strided});
+  builder.add({.inputs = {input.id}, .outputs = {output.id}, .forward = kernels, .backward = kernels});
   return output;
 }
 
@@ -111,8 +127,10 @@ Activation normalize(GraphBuilder& builder, const Activation& input, const Modul
                .outputs = {output.id, statistics.id},
                .saved = {operand.id, statistics.id},
                .parameters = parameters,
-               .forward = {Elementwise{operand.size * 2}},
-               .backward = {Elementwise{operand.size * 5, 2}}});
+               .forward = {Elementwise{operand.size * 2, 1, Elementwise::Kind::norm}},
+               .backward = {Elementwise{operand.size * 3, 2,
+                                        workload.fusion == Fusion::fused ? Elementwise::Kind::norm
+                                                                         : Elementwise::Kind::pytorch_norm_backward}}});
   return output;
 }
 
@@ -120,15 +138,15 @@ Activation rotary_embedding(GraphBuilder& builder, const Activation& input, Coun
   const Activation output = builder.like(input);
   // x * cos + cat(-x2, x1) * sin. Under autocast the tables are fp32, and so are the products.
   const Bytes size = size_of(builder.workload().autocast() ? fp32 : input.format) * elements;
-  const Kernel kernel =
-      builder.workload().fused() ? Elementwise{size_of(input.format) * elements * 2} : Elementwise{size * 10, 5};
+  const Kernel kernel = builder.workload().fused() ? Elementwise{size_of(input.format) * elements * 2}
+                                                   : Elementwise{size * 10, 5, strided};
   builder.add({.inputs = {input.id}, .outputs = {output.id}, .forward = {kernel}, .backward = {kernel}});
   return output;
 }
 
 Activation rearrange(GraphBuilder& builder, const Activation& input, Count elements) {
   const Activation output = builder.activation(elements, input.format);
-  const Kernel kernel = Elementwise{input.size + output.size};
+  const Kernel kernel = Elementwise{input.size + output.size, 1, strided};
   builder.add({.inputs = {input.id}, .outputs = {output.id}, .forward = {kernel}, .backward = {kernel}});
   return output;
 }

@@ -20,6 +20,10 @@ enum class Nonlinearity {
 /// Does nothing if the input has that format already.
 Activation cast(GraphBuilder& builder, const Activation& input, NumberFormat format);
 Activation sum(GraphBuilder& builder, const Activation& left, const Activation& right);
+/// Multiplies by a constant.
+Activation scale(GraphBuilder& builder, const Activation& input);
+/// Casts to `format` and back.
+Activation round_trip(GraphBuilder& builder, const Activation& input, NumberFormat format);
 /// Does nothing unless `active`.
 Activation dropout(GraphBuilder& builder, const Activation& input, bool active);
 Activation nonlinearity(GraphBuilder& builder, const Activation& input, Nonlinearity kind);

@@ -7,31 +7,6 @@
 namespace steptime::planning {
 namespace {
 
-/// The same model in the same framework on the same GPUs runs the same kernels, whose errors are then shared.
-bool share_errors(const Result& one, const Result& other) {
-  const auto stack = [](const Result& side) {
-    const topologies::Cluster& cluster = side.scenario.platform.cluster;
-    return std::tuple(side.prediction.parameters, side.scenario.parallel.framework.name, cluster.gpu().name,
-                      cluster.gpu_kinds.size());
-  };
-  return stack(one) == stack(other);
-}
-
-/// Returns the min amount by which `other` exceeds `side`, if each difference between the parts of their steps errs as
-/// far as the range allows, and in `other`'s favour. The parts are scaled to add up to the two values.
-double min_lead(const Result& side, double value, const Result& other, double other_value) {
-  const auto parts = side.prediction.breakdown.parts();
-  const auto others = other.prediction.breakdown.parts();
-  const Duration step = side.prediction.step_time;
-  double lead = 0;
-  for (std::size_t index = 0; index < parts.size(); ++index) {
-    const double gap =
-        other_value * (others[index].second / other.prediction.step_time) - value * (parts[index].second / step);
-    lead += gap * ((gap > 0 ? side.range.min : side.range.max) / step);
-  }
-  return lead;
-}
-
 std::optional<int> clearly_less(const Contrast& contrast, const std::array<double, 2>& values) {
   // Scenarios that differ only in `job` run the same step, so their errors cancel.
   const auto is_of_job = [](const Contrast::Difference& difference) { return difference.key.starts_with("job."); };
@@ -42,13 +17,7 @@ std::optional<int> clearly_less(const Contrast& contrast, const std::array<doubl
     const Result& other = contrast.sides.at(1 - index);
     if (!side.fits()) continue;
     if (!other.fits()) return index;
-    const double value = values.at(index);
-    const double other_value = values.at(1 - index);
-    const bool ranges_are_apart = value * (side.range.max / side.prediction.step_time) <
-                                  other_value * (other.range.min / other.prediction.step_time);
-    if (ranges_are_apart ||
-        (share_errors(side, other) && min_lead(side, value, other, other_value) > sim::indistinct_share * value))
-      return index;
+    if (values.at(index) * sim::doubt_of_ratio(side.range, other.range) < values.at(1 - index)) return index;
   }
   return std::nullopt;
 }

@@ -66,7 +66,7 @@ StepBounds::StepBounds(const sim::Scenario& scenario, bool has_even_stages)
 
   for (const topologies::Gpu& gpu : cluster.gpu_kinds) {
     sim::Passes passes =
-        sim::time_passes(tape, length(graph.blocks), sim::DeviceTimes(gpu, 1, cluster.ranks()), training.workload);
+        sim::time_passes(tape, graph, sim::DeviceTimes(gpu, 1, cluster.ranks()), training.workload, scenario.parallel);
     if (!quickest || passes.time_at_peak < quickest->time_at_peak) quickest = std::move(passes);
   }
 

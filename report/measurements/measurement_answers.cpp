@@ -41,6 +41,7 @@ Report answer(CalibrateRequest request, const Caller& caller) {
   log.note(fit.notes);
   log.warn(fit.warnings);
   fit.calibration.sources.insert(fit.calibration.sources.end(), request.sources.begin(), request.sources.end());
+  fit.calibration.measurements.insert(fit.calibration.measurements.end(), evidence.lines.begin(), evidence.lines.end());
   Report report = fit_report(fit);
   report.attachment = to_text(sim::calibration_json(fit.calibration));
   return log.added_to(std::move(report));

@@ -15,6 +15,7 @@ namespace steptime::report {
 namespace {
 
 std::string name_of(const validate::Measurement& measurement, const validate::Point& point) {
+  if (!point.name.empty()) return point.name;
   if (measurement.subject == validate::Subject::step) return "step time";
   if (measurement.subject == validate::Subject::memory)
     return fmt::format("peak {}", validate::memory_kinds.name(measurement.memory_kind));
@@ -227,6 +228,7 @@ std::string describe(const validate::Measurement& measurement) {
   const sim::CollectiveSettings& settings = scenario.platform.collectives;
   if (measurement.subject == validate::Subject::matmuls)
     return fmt::format("{} matmuls on {}", number_formats.name(measurement.format), cluster.gpu().name);
+  if (measurement.subject == validate::Subject::attention) return "attention on " + cluster.gpu().name;
   if (measurement.subject == validate::Subject::traffic) return "memory traffic on " + cluster.gpu().name;
   std::string what = fmt::format("{} {}", scenario.model.name, sim::strategies.name(scenario.parallel.strategy));
   if (measurement.subject == validate::Subject::collective) {

@@ -103,6 +103,7 @@ BuiltJob build_job(const Scenario& scenario, const Workers& workers) {
     StageStep& step = steps[job.programs.size()];
     const MemoryReport& memory = memories[job.programs.size()];
     time_at_peak.push_back(step.time_at_peak);
+    built.kernel_mix.add(step.kernel_mix);
     host_state.push_back(step.host_state);
     if (job.programs.empty() || memory.headroom() < built.memory.headroom()) {
       built.memory = memory;

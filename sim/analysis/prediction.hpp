@@ -6,6 +6,7 @@
 #include "sim/analysis/memory.hpp"
 #include "sim/engine/simulation.hpp"
 #include "sim/scenario/scenario.hpp"
+#include "sim/training/passes.hpp"
 
 namespace steptime::sim {
 
@@ -25,6 +26,8 @@ struct BuiltJob {
   Count global_batch = 0;
   /// The time of the useful FLOPs at the GPUs' peak rates, as the mean over ranks.
   Duration time_at_peak;
+  /// The passes' kernels, summed over the Programs.
+  KernelMix kernel_mix;
   /// The memory of the rank with the least room.
   MemoryReport memory;
   Rank fullest_rank = 0;

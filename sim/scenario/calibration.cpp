@@ -1,6 +1,7 @@
 #include "sim/scenario/calibration.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
@@ -12,7 +13,7 @@
 namespace steptime::sim {
 namespace {
 
-constexpr Count format_version = 1;
+constexpr Count format_version = 2;
 
 std::vector<std::string> read_names(const std::optional<Value>& list) {
   std::vector<std::string> names;
@@ -45,6 +46,44 @@ void read_part(const Value& entry, Calibration& calibration) {
     if (std::ranges::find(keys, key) == keys.end()) value.fail(unknown_name("constant", key, keys));
     place->second.constants[key] = std::ranges::find(calibrated_constants(), key, &Constant::key)->read(value);
   }
+}
+
+/// Version 1 had a single constant for matmuls, which held in fp32 too.
+void upgrade_from_version_1(Calibration& calibration) {
+  for (auto& [hardware, part] : calibration.parts) {
+    if (const auto best = part.constants.find("cluster.gpu.kernels.best_matrix"); best != part.constants.end())
+      part.constants["cluster.gpu.kernels.fp32_matrix"] = best->second;
+    if (part.constants.contains(step_factor_key))
+      calibration.warnings.push_back(fmt::format(
+          "its step_factor for {} corrected an earlier release's predictions; calibrate again from the same steps",
+          hardware.name));
+  }
+}
+
+Exposures read_exposures(Section section) {
+  section.allow_only({"gpu", "transport", "framework", "parameters", "step_time_s", "depends_on"});
+  Exposures exposures{.gpu = section.require("gpu").text(),
+                      .transport = section.require("transport").text(),
+                      .framework = section.require("framework").text(),
+                      .parameters = section.require("parameters").integer(0, Count{1} << 62),
+                      .step_seconds = section.require("step_time_s").number(0, 1e9)};
+  for (const auto& [name, share] : section.require("depends_on").members())
+    exposures[share.stand_in("", name).choice(causes)] = share.number(0, 1);
+  return exposures;
+}
+
+Json exposures_json(const Exposures& exposures) {
+  Json shares = Json::object();
+  for (std::size_t cause = 0; cause < cause_count; ++cause) {
+    if (const double share = std::round(1000 * exposures.shares[cause]) / 1000; share > 0)
+      shares[std::string(causes.name(static_cast<Cause>(cause)))] = share;
+  }
+  return {{"gpu", exposures.gpu},
+          {"transport", exposures.transport},
+          {"framework", exposures.framework},
+          {"parameters", exposures.parameters},
+          {"step_time_s", exposures.step_seconds},
+          {"depends_on", shares}};
 }
 
 }  // namespace
@@ -82,7 +121,8 @@ Calibration read_calibration(const Value& document) {
     document.fail("is not a calibration; `steptime calibrate` makes one from measurements");
   }
   section.require("version", "1").expect_version(format_version);
-  section.allow_only({"format", "version", "description", "libraries", "hosts", "sources", "warnings", "parts"});
+  section.allow_only({"format", "version", "description", "libraries", "hosts", "sources", "warnings", "parts",
+                      "exposures", "measurements"});
   Calibration calibration{document.origin().name};
   if (const std::optional<Value> libraries = section.find("libraries")) {
     for (const auto& [gpu, name] : libraries->members()) calibration.libraries[gpu] = library_catalog().name_of(name);
@@ -91,6 +131,11 @@ Calibration read_calibration(const Value& document) {
   calibration.hosts = read_names(section.find("hosts"));
   calibration.sources = read_names(section.find("sources"));
   for (const Value& entry : section.require("parts").elements()) read_part(entry, calibration);
+  if (const std::optional<Value> list = section.find("exposures")) {
+    for (const Value& entry : list->elements()) calibration.exposures.push_back(read_exposures(Section({entry})));
+  }
+  if (const std::optional<Value> list = section.find("measurements")) calibration.measurements = list->elements();
+  if (section.require("version").json() == 1) upgrade_from_version_1(calibration);
   return calibration;
 }
 
@@ -117,6 +162,8 @@ Json calibration_json(const Calibration& calibration) {
     }
     json["parts"].push_back(std::move(entry));
   }
+  for (const Exposures& each : calibration.exposures) json["exposures"].push_back(exposures_json(each));
+  for (const Value& line : calibration.measurements) json["measurements"].push_back(line.json());
   return json;
 }
 

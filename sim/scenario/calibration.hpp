@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "sim/scenario/constants.hpp"
+#include "sim/scenario/exposures.hpp"
 
 namespace steptime::sim {
 
@@ -58,6 +59,10 @@ struct Calibration {
   /// The fit's warnings, which are repeated wherever the calibration is used.
   std::vector<std::string> warnings;
   std::map<Hardware, CalibratedPart> parts;
+  /// What each measured step, and each fitted rate, bears witness to. The range narrows by these.
+  std::vector<Exposures> exposures;
+  /// The measurement lines, each with its whole scenario, so that they can be fitted again.
+  std::vector<Value> measurements;
 };
 
 /// Throws InputError.

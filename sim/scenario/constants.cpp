@@ -18,7 +18,22 @@ using enum Constant::Kind;
 constexpr ConstantFamily matmuls{"matmuls", Part::gpu, 0.1};
 constexpr ConstantFamily memory{"memory traffic", Part::gpu, 0.1};
 constexpr ConstantFamily gap{"gap between kernels", Part::gpu, 0.5};
-constexpr ConstantFamily step_kernels{"kernels in a step", Part::gpu, 0.3, true};
+constexpr ConstantFamily power_limit{"the power limit", Part::gpu, 0.05};
+constexpr ConstantFamily fp32_matmuls{"fp32 matmuls", Part::gpu, 0.1};
+constexpr ConstantFamily fp8_matmuls{"fp8 matmuls", Part::gpu, 0.1};
+constexpr ConstantFamily fp4_matmuls{"fp4 matmuls", Part::gpu, 0.1};
+constexpr ConstantFamily expert_matmuls{"experts' matmuls", Part::gpu, 0.5};
+constexpr ConstantFamily flash_2{"FlashAttention-2", Part::gpu, 0.15};
+constexpr ConstantFamily flash_2_backward{"FlashAttention-2's backward", Part::gpu, 0.1};
+constexpr ConstantFamily flash_3{"cuDNN attention", Part::gpu, 0.15};
+constexpr ConstantFamily flash_3_backward{"cuDNN attention's backward", Part::gpu, 0.1};
+// The sigmas of a step's factors follow those of the causes in presets/validation/steps.json.
+constexpr ConstantFamily step_kernels{"kernels in a step", Part::gpu, 0.05, true};
+constexpr ConstantFamily step_matmuls{"matmuls in a step", Part::gpu, 0.05, true};
+constexpr ConstantFamily step_attention{"attention in a step", Part::gpu, 0.12, true};
+constexpr ConstantFamily step_memory{"memory traffic in a step", Part::gpu, 0.15, true};
+constexpr ConstantFamily step_host{"the host", Part::gpu, 0.3, true};
+constexpr ConstantFamily step_offload{"offload", Part::gpu, 0.45, true};
 constexpr ConstantFamily launch{"launch", Part::node, 0.5};
 constexpr ConstantFamily fabric_rate{"fabric rate", Part::node, 0.1, true};
 constexpr ConstantFamily fabric_hop{"fabric hop", Part::node, 0.5};
@@ -72,10 +87,34 @@ Place of_narrow_slot(Platform& platform, int /*gpu_kind*/) {
 
 constexpr std::array constants{
     Constant("cluster.gpu.kernels.best_matrix", matmuls, share, of_kernels<&topologies::KernelEfficiency::best_matrix>),
+    Constant("cluster.gpu.kernels.sustained", power_limit, share, of_kernels<&topologies::KernelEfficiency::sustained>),
+    Constant("cluster.gpu.kernels.fp32_matrix", fp32_matmuls, share,
+             of_kernels<&topologies::KernelEfficiency::fp32_matrix>),
+    Constant("cluster.gpu.kernels.fp8_speedup", fp8_matmuls, factor,
+             of_kernels<&topologies::KernelEfficiency::fp8_speedup>),
+    Constant("cluster.gpu.kernels.fp4_speedup", fp4_matmuls, factor,
+             of_kernels<&topologies::KernelEfficiency::fp4_speedup>),
+    Constant("cluster.gpu.kernels.expert_loading", expert_matmuls, factor,
+             of_kernels<&topologies::KernelEfficiency::expert_loading>),
+    Constant("cluster.gpu.kernels.flash_2", flash_2, share, of_kernels<&topologies::KernelEfficiency::flash_2>),
+    Constant("cluster.gpu.kernels.flash_2_backward", flash_2_backward, factor,
+             of_kernels<&topologies::KernelEfficiency::flash_2_backward>),
+    Constant("cluster.gpu.kernels.flash_3", flash_3, share, of_kernels<&topologies::KernelEfficiency::flash_3>),
+    Constant("cluster.gpu.kernels.flash_3_backward", flash_3_backward, factor,
+             of_kernels<&topologies::KernelEfficiency::flash_3_backward>),
     Constant("cluster.gpu.kernels.memory", memory, share, of_kernels<&topologies::KernelEfficiency::memory>),
     Constant("cluster.gpu.kernels.gap", gap, time, of_kernels<&topologies::KernelEfficiency::gap>),
-    Constant("cluster.gpu.kernels.step_factor", step_kernels, factor,
-             of_kernels<&topologies::KernelEfficiency::step_factor>),
+    Constant(step_factor_key, step_kernels, factor, of_kernels<&topologies::KernelEfficiency::step_factor>),
+    Constant("cluster.gpu.kernels.matmul_factor", step_matmuls, factor,
+             of_kernels<&topologies::KernelEfficiency::matmul_factor>),
+    Constant("cluster.gpu.kernels.attention_factor", step_attention, factor,
+             of_kernels<&topologies::KernelEfficiency::attention_factor>),
+    Constant("cluster.gpu.kernels.memory_factor", step_memory, factor,
+             of_kernels<&topologies::KernelEfficiency::memory_factor>),
+    Constant("cluster.gpu.kernels.host_factor", step_host, factor,
+             of_kernels<&topologies::KernelEfficiency::host_factor>),
+    Constant("cluster.gpu.kernels.offload_factor", step_offload, factor,
+             of_kernels<&topologies::KernelEfficiency::offload_factor>),
     Constant("collectives.costs.ll.launch", launch, time, launch_of<topologies::Protocol::ll>),
     Constant("collectives.costs.ll128.launch", launch, time, launch_of<topologies::Protocol::ll128>),
     Constant("collectives.costs.simple.launch", launch, time, launch_of<topologies::Protocol::simple>),

@@ -64,6 +64,8 @@ class Constant {
   Finder find_;
 };
 
+inline constexpr std::string_view step_factor_key = "cluster.gpu.kernels.step_factor";
+
 std::span<const Constant> calibrated_constants();
 
 }  // namespace steptime::sim

@@ -11,10 +11,10 @@
 namespace steptime::sim {
 namespace {
 
-/// Returns the error for an unknown module, with suggestions from the last words of `names`, such as "q_proj".
 /// An image of this side has at least one token in any model.
 constexpr Count any_image_size = 1024;
 
+/// Returns the error for an unknown module, with suggestions from the last words of `names`, such as "q_proj".
 std::string suggest_module(const std::vector<std::string>& names, const std::string& pattern) {
   std::set<std::string_view> endings;
   for (const std::string_view name : names) {
@@ -101,6 +101,7 @@ models::Lora read_lora(Section section, const models::Model& model) {
   lora.base = static_cast<models::BaseFormat>(std::max(0, section.read(keys.base) - 1));
   lora.quantizes_experts = section.read(keys.quantize_experts);
   lora.wrapped_apart = section.read(keys.wrapped_apart);
+  lora.dropout = section.read(keys.dropout);
   lora.upcast = section.read(keys.upcast);
   if (const std::optional<Value> saved = section.find(keys.modules_to_save)) {
     const std::vector<std::string> modules = modules_with(model, {.modules_to_save = {"*"}}, ".weight");

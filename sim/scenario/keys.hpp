@@ -31,6 +31,30 @@ inline Names with_first(std::string_view first, Names rest) {
   return rest;
 }
 
+struct HostCostKeys : KeyGroup {
+  explicit HostCostKeys(KeyGroup* owner)
+      : KeyGroup(owner, "host_costs",
+                 "The time that the framework's own code takes on [the host](models.md#the-host).") {}
+
+  Key<Duration> operation{this, "operation", time_spans(), from_preset, "Each operator in each pass."};
+  Key<Duration> router{this, "router", time_spans(), from_preset, "A router in each pass."};
+  Key<Duration> routed_operation{this, "routed_operation", time_spans(), from_preset,
+                                 "Each operator from dispatch to combine, in each pass."};
+  Key<Duration> expert{this, "expert", time_spans(), from_preset,
+                       "Each local expert of a grouped matmul, and twice that in fp8 or fp4."};
+  Key<Duration> forward_module{this, "forward_module", time_spans(), from_preset,
+                               "Each module with parameters, in forward."};
+  Key<Duration> backward_module{this, "backward_module", time_spans(), from_preset,
+                                "Each such module in backward, and in recomputation."};
+  Key<Duration> split_module{this, "split_module", time_spans(), from_preset,
+                             "Each such module in each pass, under tensor parallelism that is not compiled."};
+  Key<Duration> unit{this, "unit", time_spans(), from_preset, "Each pass through an FSDP unit."};
+  Key<Duration> unit_tensor{this, "unit_tensor", time_spans(), from_preset, "Each tensor of that unit."};
+  Key<Duration> gradient{this, "gradient", time_spans(), from_preset, "Each trainable tensor, in each backward pass."};
+  Key<Duration> updated_tensor{this, "updated_tensor", time_spans(), from_preset,
+                               "Each trainable tensor, in the update."};
+};
+
 struct ParallelKeys : KeyGroup {
   ParallelKeys() : KeyGroup(nullptr, "parallel", "How the work is divided among the ranks.") {}
 
@@ -130,6 +154,7 @@ struct ParallelKeys : KeyGroup {
                                  "DeepSpeed's `stage3_param_persistence_threshold`."};
   Key<Count> update_elements{this, "update_elements", counts(1, max_elements), Depends{"1e9"},
                              "DeepSpeed's `sub_group_size`, under stage 3."};
+  HostCostKeys host_costs{this};
 };
 
 struct PrecisionKeys : KeyGroup {
@@ -180,6 +205,8 @@ struct LoraKeys : KeyGroup {
       "Whether `int8` or `nf4` covers experts. bitsandbytes leaves them in 16 bits under Transformers 5."};
   Key<bool> wrapped_apart{this, "wrapped_apart", flags(), true,
                           "Under `fsdp1`, whether adapters are FSDP units of their own, as PEFT's policy makes them."};
+  Key<double> dropout{this, "dropout", numbers(0, 1), 0.0,
+                      "PEFT's `lora_dropout`. Any rate above 0 costs the same time and memory."};
   Key<bool> upcast{this, "upcast", flags(), false,
                    "Whether unquantized weights are cast to fp32, as by `prepare_model_for_kbit_training`."};
 };

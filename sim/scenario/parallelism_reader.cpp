@@ -78,6 +78,22 @@ void read_mechanisms(const Section& section, Parallelism& parallel, models::Tens
   tensor_parallel.pads_vocabulary = has("pads_vocabulary");
 }
 
+HostCosts read_host_costs(Section section, const HostCostKeys& keys) {
+  section.record_only_overrides();
+  const auto cost = [&](const Key<Duration>& key) { return section.read_optional(key).value_or(Duration()); };
+  return {.operation = cost(keys.operation),
+          .router = cost(keys.router),
+          .routed_operation = cost(keys.routed_operation),
+          .expert = cost(keys.expert),
+          .forward_module = cost(keys.forward_module),
+          .backward_module = cost(keys.backward_module),
+          .split_module = cost(keys.split_module),
+          .unit = cost(keys.unit),
+          .unit_tensor = cost(keys.unit_tensor),
+          .gradient = cost(keys.gradient),
+          .updated_tensor = cost(keys.updated_tensor)};
+}
+
 void read_buckets(Section& section, Parallelism& parallel) {
   const ParallelKeys& keys = parallel_keys();
   BucketRule& buckets = parallel.options.buckets;
@@ -208,6 +224,7 @@ ParallelReading read_parallelism(Section& scenario, const Software& software, co
   Parallelism& parallel = reading.parallel;
   models::TensorParallel& tensor_parallel = reading.tensor_parallel;
   read_mechanisms(section, parallel, tensor_parallel);
+  parallel.framework.host_costs = read_host_costs(section.section(keys.host_costs), keys.host_costs);
   read_layout(section, model, ranks, parallel, tensor_parallel);
   tensor_parallel.pads_vocabulary = tensor_parallel.pads_vocabulary ||
                                     (parallel.mesh.size(models::Axis::tensor) > 1 && parallel.framework.makes_copies());

@@ -1,6 +1,7 @@
 #include "sim/scenario/scenario.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
@@ -47,7 +48,10 @@ void complete_platform(Section& scenario, const std::optional<Value>& usual, Pla
   // The resolved scenario holds only the constants that the user wrote.
   const Settings written = scenario_settings(Value(scenario.resolved(), {}));
   for (const Constant& constant : calibrated_constants()) {
-    if (written.stated(constant.key())) platform.stated_constants.insert(constant.key());
+    // A stated step_factor settles all that a measured step could say of the GPU and its host.
+    const bool is_settled =
+        constant.family().part == Part::gpu && constant.family().shows_in_a_step && written.stated(step_factor_key);
+    if (is_settled || written.stated(constant.key())) platform.stated_constants.insert(constant.key());
   }
   if (written.stated("cluster.gpu.link_efficiency") && !platform.cluster.fabric.is_pcie())
     platform.stated_constants.insert("cluster.fabric.efficiency");
@@ -115,7 +119,7 @@ Scenario read_scenario(const Settings& settings, Reading& reading, const Foreign
     omissions.emplace_back("the collectives that bring Muon whole matrices");
   if (const std::optional<models::Lora>& lora = scenario.training.workload.fine_tuning.lora;
       lora && lora->wrapped_apart)
-    scenario.parallel.framework.flattens_units = false;
+    scenario.parallel.framework.wraps_adapters_apart = std::exchange(scenario.parallel.framework.flattens_units, false);
   complete_platform(root, parallelism.framework_preset.member("collectives"), platform);
   scenario.training_run = read_training_run(root, scenario.training);
   scenario.refusals = find_refusals(scenario, parallelism.framework_preset);

@@ -287,6 +287,8 @@ Training read_training(Section& scenario, const Software& software, const models
     const std::optional<models::Lora>& lora = workload.fine_tuning.lora;
     const bool has_lora_kernels = lora && lora->base != models::BaseFormat::int8;
     workload.fusion = section.read(keys.kernels, preset_word(section, "lora_kernels", has_lora_kernels, "unfused"));
+    if (workload.fusion == models::Fusion::fused && parallelism.parallel.framework.staging == Staging::in_place)
+      workload.fused_accumulation = training.reduce;
     workload.loss = section.read(keys.loss);
     workload.cuda_graphs = section.read(keys.cuda_graphs);
   }

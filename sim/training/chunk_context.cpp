@@ -20,17 +20,22 @@ void StageContext::block_on(Activity activity, std::string_view subject, Group g
   if (group) writer.wait(issue(activity, subject, group, operation, size, writer.here()));
 }
 
-StageContext::Marker StageContext::transfer(CopyDirection direction, std::string_view subject, Bytes size,
-                                            Marker after) const {
-  Marker end{
-      writer.issue(Activity::offload, subject, HostCopy{direction, times.transfer_time(size)}, std::move(after))};
+void StageContext::run_hooks(Duration nominal) const {
+  if (!has_stated_times) writer.compute(Activity::other, {}, {}, times.hook_time(nominal));
+}
+
+StageContext::Marker StageContext::transfer(CopyDirection direction, std::string_view subject, Bytes size, Marker after,
+                                            Bytes collective) const {
+  const Duration time = times.transfer_time(size, parallel.options.overlap ? collective : Bytes());
+  Marker end{writer.issue(Activity::offload, subject, HostCopy{direction, time}, std::move(after))};
   if (!parallel.options.overlap) writer.wait(end);
   return end;
 }
 
 StageContext::Marker StageContext::bring_shard(std::string_view subject, Bytes whole, Marker after) const {
+  const Bytes shard = whole / parallel.shard_ranks();
   return parallel.options.offload == Offload::all
-             ? transfer(CopyDirection::to_gpu, subject, whole / parallel.shard_ranks(), std::move(after))
+             ? transfer(CopyDirection::to_gpu, subject, shard, std::move(after), whole - shard)
              : after;
 }
 

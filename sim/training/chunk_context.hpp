@@ -45,8 +45,12 @@ struct StageContext {
                      Marker after) const;
   /// Issues a collective now, and makes compute wait for it.
   void block_on(Activity activity, std::string_view subject, Group group, Operation operation, Bytes size) const;
-  /// Issues a copy over PCIe, which runs beside compute unless overlap is off.
-  Marker transfer(CopyDirection direction, std::string_view subject, Bytes size, Marker after) const;
+  /// Adds the host's time in the framework's own code, of which `nominal` is the time in its preset.
+  void run_hooks(Duration nominal) const;
+  /// Issues a copy over PCIe, which runs beside compute, and beside a collective that sends `collective` bytes, unless
+  /// overlap is off.
+  Marker transfer(CopyDirection direction, std::string_view subject, Bytes size, Marker after,
+                  Bytes collective = {}) const;
   /// Where parameters are offloaded, brings this rank's shard of `whole` to the GPU.
   Marker bring_shard(std::string_view subject, Bytes whole, Marker after) const;
   /// Adds a copy kernel to the compute stream, if the framework makes copies.

@@ -29,8 +29,8 @@ ChunkWriter::Mechanisms::Mechanisms(ChunkContext context, const Passes& passes)
 }
 
 ChunkWriter::ChunkWriter(std::span<const StageContext> layouts, const Chunk& chunk, bool splits_backward)
-    : passes_(time_passes(chunk.tape, length(chunk.slice.graph.blocks), layouts.front().times,
-                          layouts.front().training.workload)) {
+    : passes_(time_passes(chunk.tape, chunk.slice.graph, layouts.front().times, layouts.front().training.workload,
+                          layouts.front().parallel)) {
   for (int layout = 0; layout < length(chunk.states); ++layout)
     mechanisms_.emplace_back(ChunkContext{layouts[layout], chunk.slice.graph, chunk.states[layout]}, passes_);
   for (int kind = 0; kind < (splits_backward ? 4 : 2); ++kind)

@@ -39,6 +39,7 @@ class ChunkWriter {
 
   /// The time of one micro-batch's useful FLOPs at the peak rate.
   Duration time_at_peak() const { return passes_.time_at_peak; }
+  const KernelMix& kernel_mix() const { return passes_.kernel_mix; }
 
   void begin_step();
   /// Writes the rest of an action, and returns true. With `pauses`, it returns false as soon as it has issued a

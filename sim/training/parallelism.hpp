@@ -119,6 +119,27 @@ struct AllocatorSlack {
   double of_transient = 0;
 };
 
+/// What a framework's own code costs the host, beyond PyTorch's time for each operator and kernel.
+struct HostCosts {
+  // These are for each operator in each pass: any, a router, and one between dispatch and combine.
+  Duration operation;
+  Duration router;
+  Duration routed_operation;
+  /// For each local expert of a grouped matmul, and again if the matmul's operands are scaled.
+  Duration expert;
+  // These are for each use of a module with parameters: in forward, in backward or recomputation, and in any pass under
+  // tensor parallelism that is not compiled.
+  Duration forward_module;
+  Duration backward_module;
+  Duration split_module;
+  // These are for each pass through an FSDP unit, and for each of its tensors.
+  Duration unit;
+  Duration unit_tensor;
+  // These are for each trainable tensor, in each backward pass and in the update.
+  Duration gradient;
+  Duration updated_tensor;
+};
+
 /// The ranks that a `shard_group` of "node" stands for.
 constexpr int data_parallel_ranks_in_node(int gpus, int tensor, int data_parallel_ranks) {
   return std::clamp(gpus / tensor, 1, data_parallel_ranks);
@@ -141,6 +162,8 @@ struct Framework {
   bool unpacks_gathers = false;
   /// An FSDP unit is one flat tensor, which has a whole gradient if any part of it trains.
   bool flattens_units = false;
+  /// Each of LoRA's matrices is an FSDP unit of its own.
+  bool wraps_adapters_apart = false;
   /// Gradients stay allocated between steps. Otherwise each update frees them, and backward allocates them again.
   bool keeps_gradients = false;
   /// Each later micro-batch fills a second shard of gradients, which is added to the first when its backward ends.
@@ -148,6 +171,7 @@ struct Framework {
   /// Buffers such as running statistics are broadcast before each forward pass that follows a reduction.
   bool broadcast_buffers = false;
   AllocatorSlack slack;
+  HostCosts host_costs;
 
   bool makes_copies() const { return staging != Staging::none; }
 };

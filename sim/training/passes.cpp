@@ -42,13 +42,49 @@ class SegmentList {
   Activity activity_;
 };
 
-void add_kernels(const std::vector<models::Kernel>& kernels, const DeviceTimes& times, models::Fusion fusion,
-                 SegmentList& segments) {
-  const auto is_modelled = [](const models::Kernel& kernel) {
-    return !std::holds_alternative<models::StatedKernel>(kernel);
-  };
-  if (fusion != models::Fusion::compiled && std::ranges::any_of(kernels, is_modelled))
-    segments.open().host_time += times.dispatch_time();
+/// Returns the time that the host takes to issue an entry, apart from its collectives.
+Duration host_time_of(const Tape::Entry& entry, const models::Graph& graph, const DeviceTimes& times,
+                      const models::Workload& workload, const Parallelism& parallel) {
+  if (graph.has_stated_times || (workload.cuda_graphs && !entry.is_routed)) return {};
+  const HostCosts& costs = parallel.framework.host_costs;
+  const bool is_compiled = workload.fusion == models::Fusion::compiled;
+  Count operators = is_compiled || entry.kernels.empty() ? 0 : 1;
+  Duration hooks = (costs.operation + (entry.is_routed ? costs.routed_operation : Duration()) +
+                    (entry.role == models::Role::router ? costs.router : Duration())) *
+                   operators;
+  int launches = 0;
+  for (const models::Kernel& kernel : entry.kernels) {
+    launches += models::work_of(kernel).launches;
+    const auto* matmul = std::get_if<models::Matmul>(&kernel);
+    if (matmul == nullptr || matmul->expert_weights == Bytes()) continue;
+    if (matmul->is_sequential) operators += matmul->batches - 1;
+    hooks += costs.expert * matmul->batches * (is_scaled(matmul->format) ? 2 : 1);
+  }
+  if (!entry.parameters.empty()) {
+    // A joint matmul stands for one module for each of its matrices.
+    const auto is_matrix = [&](models::TensorId tensor) { return graph.tensors[tensor].shape.size() > 1; };
+    const bool is_split = parallel.mesh.size(models::Axis::tensor) > 1 && !is_compiled;
+    hooks += ((entry.activity == Activity::forward ? costs.forward_module : costs.backward_module) +
+              (is_split ? costs.split_module : Duration())) *
+             std::max<Count>(1, std::ranges::count_if(entry.parameters, is_matrix));
+  }
+  return times.dispatch_time() * operators + times.launch_time(launches) +
+         times.hook_time(hooks + costs.gradient * length(entry.gradients));
+}
+
+std::vector<double> clocks_of_blocks(const Tape& tape, int blocks, const DeviceTimes& times) {
+  std::vector<KernelTime> loads(blocks);
+  for (const Tape::Entry& entry : tape.entries) {
+    for (const models::Kernel& kernel : entry.kernels) loads[entry.block] += times.time_at_full_clock(kernel);
+  }
+  std::vector<double> clocks;
+  clocks.reserve(blocks);
+  for (const KernelTime& load : loads) clocks.push_back(times.clock_under(load));
+  return clocks;
+}
+
+void add_kernels(const std::vector<models::Kernel>& kernels, const DeviceTimes& times, double clock,
+                 SegmentList& segments, KernelMix& mix) {
   Segment* beside = nullptr;
   for (const models::Kernel& kernel : kernels) {
     if (const auto* collective = std::get_if<models::CollectiveCall>(&kernel)) {
@@ -63,16 +99,20 @@ void add_kernels(const std::vector<models::Kernel>& kernels, const DeviceTimes& 
       continue;
     }
     Segment& segment = beside != nullptr ? *std::exchange(beside, nullptr) : segments.open();
-    segment.time += times.time(kernel);
-    segment.host_time += times.launch_time(models::work_of(kernel).launches);
-    if (const auto* matmul = std::get_if<models::Matmul>(&kernel); matmul != nullptr && matmul->is_sequential)
-      segment.host_time += times.dispatch_time() * (matmul->batches - 1);
+    const Duration time = times.time(kernel, clock);
+    segment.time += time;
+    (std::holds_alternative<models::Elementwise>(kernel)      ? mix.memory_bound
+     : std::holds_alternative<models::FlashAttention>(kernel) ? mix.attention
+                                                              : mix.matmuls) += time;
   }
 }
 
 }  // namespace
 
-Passes time_passes(const Tape& tape, int blocks, const DeviceTimes& times, const models::Workload& workload) {
+Passes time_passes(const Tape& tape, const models::Graph& graph, const DeviceTimes& times,
+                   const models::Workload& workload, const Parallelism& parallel) {
+  const int blocks = length(graph.blocks);
+  const std::vector<double> clocks = clocks_of_blocks(tape, blocks, times);
   Passes passes;
   passes.forward.resize(blocks);
   passes.backward.resize(blocks);
@@ -105,17 +145,14 @@ Passes time_passes(const Tape& tape, int blocks, const DeviceTimes& times, const
     if (entry.copy.kind != ActivationCopy::Kind::none) segments.begin().copy = entry.copy;
     if (!entry.parameters.empty()) segments.begin().parameters = entry.parameters;
     for (const int buffer : entry.writes) record(MemoryEvent::Kind::allocate, buffer, segments.open().memory);
-    add_kernels(entry.kernels, times, workload.fusion, segments);
+    if (const Duration issuing = host_time_of(entry, graph, times, workload, parallel); issuing > Duration())
+      segments.open().host_time += issuing;
+    add_kernels(entry.kernels, times, clocks[entry.block], segments, passes.kernel_mix);
     if (!entry.gradients.empty()) segments.open().gradients = entry.gradients;
     for (; next_freed != freed.end() && next_freed->first == index; ++next_freed)
       record(MemoryEvent::Kind::free, next_freed->second, segments.open().memory);
     if (entry.activity == Activity::recompute) continue;
     for (const models::Kernel& kernel : entry.kernels) passes.time_at_peak += times.time_at_peak(kernel);
-  }
-  for (auto* pass : {&passes.forward, &passes.backward, &passes.backward_weight}) {
-    for (int block = 0; workload.cuda_graphs && block < blocks; ++block) {
-      for (Segment& segment : (*pass)[block]) segment.host_time = {};
-    }
   }
   passes.memory_events = std::make_shared<std::vector<MemoryEvent>>(std::move(events));
   passes.buffers = length(tape.buffers);

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "sim/compute/device_times.hpp"
+#include "sim/training/parallelism.hpp"
 #include "sim/training/program_writer.hpp"
 #include "sim/training/tape.hpp"
 
@@ -30,6 +31,19 @@ struct Segment {
   std::vector<models::TensorId> gradients;
 };
 
+/// The time that each kind of kernel takes.
+struct KernelMix {
+  Duration matmuls;
+  Duration attention;
+  Duration memory_bound;
+
+  void add(const KernelMix& other, Count times = 1) {
+    matmuls += other.matmuls * times;
+    attention += other.attention * times;
+    memory_bound += other.memory_bound * times;
+  }
+};
+
 struct Passes {
   // Each pass has a list of segments for each block.
   std::vector<std::vector<Segment>> forward;
@@ -41,10 +55,12 @@ struct Passes {
   int buffers = 0;
   /// The time of the useful FLOPs at the GPU's peak rate.
   Duration time_at_peak;
+  KernelMix kernel_mix;
 };
 
-/// Keeps pointers into `tape`.
-Passes time_passes(const Tape& tape, int blocks, const DeviceTimes& times, const models::Workload& workload);
+/// Each block runs at the clock that its own kernels allow. Keeps pointers into `tape`.
+Passes time_passes(const Tape& tape, const models::Graph& graph, const DeviceTimes& times,
+                   const models::Workload& workload, const Parallelism& parallel);
 
 /// The trainable tensors, in the order that backward finishes their gradients.
 std::vector<models::TensorId> order_of_gradients(const Passes& passes);

@@ -30,16 +30,23 @@ class StageWriter {
     StageStep result;
     for (const auto& [number, chunk] : own_) {
       result.time_at_peak += chunk.time_at_peak() * context_.training.accumulation;
+      result.kernel_mix.add(chunk.kernel_mix(), context_.training.accumulation);
       result.host_state += model_.chunks[number].tape.offloaded * model_.ideal.in_flight[number];
     }
     for (std::size_t layout = 0; layout < layouts_.size(); ++layout) {
       Count owned = 0;
+      Count trained_tensors = 0;
       for (const auto& [number, chunk] : own_) {
         const ModelState& state = model_.chunks[number].states[layout];
         owned += state.owned;
+        trained_tensors += std::ranges::count_if(
+            model_.chunks[number].slice.graph.tensors,
+            [&](const models::Tensor& each) { return !each.is_frozen && layouts_[layout].parallel.covers(each); });
         result.model_state += state.total();
         result.host_state += state.on_host;
       }
+      if (context_.training.optimizer.updates())
+        context_.run_hooks(context_.parallel.framework.host_costs.updated_tensor * trained_tensors);
       if (layout == 0 || owned > 0)
         write_update(layouts_[layout], first_chunk().states[layout], owned, length(first_chunk().slice.graph.tensors));
       for (const auto& [number, chunk] : own_)

@@ -171,7 +171,12 @@ class Recorder {
   }
 
   void run(const models::Operator& op, Activity activity) {
-    Tape::Entry entry{.activity = activity, .block = block_, .kernels = op.forward, .parameters = op.parameters};
+    Tape::Entry entry{.activity = activity,
+                      .block = block_,
+                      .kernels = op.forward,
+                      .parameters = op.parameters,
+                      .role = op.role,
+                      .is_routed = op.is_routed};
     read(entry, op.inputs);
     for (const models::ActivationId id : op.outputs) value_[id] = write_like(entry, id);
     tape_.entries.push_back(std::move(entry));
@@ -293,8 +298,12 @@ class Recorder {
   }
 
   void differentiate(const models::Operator& op) {
-    Entries main{
-        {.activity = Activity::backward, .block = block_, .kernels = op.backward, .parameters = op.parameters}};
+    Entries main{{.activity = Activity::backward,
+                  .block = block_,
+                  .kernels = op.backward,
+                  .parameters = op.parameters,
+                  .role = op.role,
+                  .is_routed = op.is_routed}};
     int incoming = nothing;
     for (const models::ActivationId id : op.outputs) {
       if (!graph_.activations[id].needs_gradient) continue;

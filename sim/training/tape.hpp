@@ -45,6 +45,9 @@ struct Tape {
     std::vector<models::TensorId> parameters;
     bool is_weight_half = false;
     ActivationCopy copy;
+    /// These two are those of the operator that the entry runs or differentiates.
+    models::Role role = models::Role::other;
+    bool is_routed = false;
   };
 
   std::vector<Buffer> buffers;

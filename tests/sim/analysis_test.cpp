@@ -17,16 +17,16 @@ Limit limit_of(const std::string& patch) {
 
 }  // namespace
 
-TEST_CASE("A kernel takes the longer of its arithmetic and its traffic", "[analysis]") {
+TEST_CASE("A kernel takes the hypotenuse of its arithmetic and its traffic", "[analysis]") {
   Gpu gpu{.memory_bandwidth = Bandwidth(1000), .bf16 = FlopRate(1024), .kernels = {.best_matrix = 0.5, .memory = 0.8}};
   const auto time = [&](Count flops, Count bytes) {
     const Matmul kernel{{flops / 16 / 8, 8, 8}, NumberFormat::bf16, Bytes(bytes)};
     return seconds(DeviceTimes(gpu).time(kernel));
   };
-  CHECK(time(1024, 800) == 2);
-  CHECK(time(1024, 4000) == 5);
+  CHECK(time(1024, 0) == 2);
+  CHECK(time(1024, 1200) == 2.5);
   gpu.power_share = 0.25;
-  CHECK(time(1024, 800) == 4);
+  CHECK(time(1024, 0) == 4);
 }
 
 TEST_CASE("A flat efficiency is the MFU of a step that only computes", "[analysis]") {

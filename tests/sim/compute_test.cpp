@@ -46,6 +46,21 @@ TEST_CASE("A product's shape costs whole tiles, their filling and its alignment"
   CHECK_THAT(time_of(matmul_of({64, 64, 50304}), {.unaligned = 0.5}), WithinRel(1.0, 1e-6));
 }
 
+TEST_CASE("A matmul pays for part of its last wave, and the power limit follows the load", "[compute]") {
+  Gpu gpu{
+      .memory_bandwidth = Bandwidth(1000), .multiprocessors = 4, .bf16 = FlopRate(1'000'000), .kernels = {.wave = 0.5}};
+  // Five blocks take two waves, in which three multiprocessors are idle.
+  const Matmul five_blocks = matmul_of({128, 8, 640});
+  CHECK_THAT(DeviceTimes(gpu).time(five_blocks) / DeviceTimes(gpu).time_at_peak(five_blocks),
+             WithinRel(1 + 0.5 * 3 / 5, 1e-6));
+
+  gpu.kernels = {.sustained = 0.5, .base_power = 0.5};
+  const auto clock_at = [&](double load) { return DeviceTimes(gpu).clock_under({Seconds(1), Seconds(load)}); };
+  CHECK_THAT(clock_at(1), WithinRel(0.5, 1e-9));
+  CHECK_THAT(clock_at(0.5), WithinRel(1 / 1.5, 1e-9));
+  CHECK(clock_at(0.1) == 1);
+}
+
 TEST_CASE("Flash attention is slower on few keys and narrow heads", "[compute]") {
   CHECK_THAT(time_of(flash_of(128, 1000), {.flash_keys = 500, .flash_width = 32}), WithinRel(1.5, 1e-6));
   CHECK_THAT(time_of(flash_of(64, 1000), {.flash_width = 32}), WithinRel(1.5 / 1.25, 1e-6));

@@ -25,7 +25,7 @@ TEST_CASE("Free communication saves no more than the explanation says", "[explan
       const Json job{{"model", model},
                      {"cluster", "dgx-a100"},
                      {"parallel", json(layout)},
-                     {"training", {{"sequence_length", 1024}, {"accumulation", 16}}}};
+                     {"training", {{"sequence_length", 4096}, {"accumulation", 16}}}};
       const Prediction prediction = predicted(job);
       const std::string text = explanation_of(scenario_of(job), prediction);
       const std::size_t claim = text.find("at most ");

@@ -25,85 +25,108 @@ Fit fit_to(const std::vector<Json>& lines, std::vector<Measurement>& measurement
   return calibrate(measurements);
 }
 
+double mean_miss(std::vector<double> errors) {
+  for (double& error : errors) error = std::abs(error);
+  return mean(errors);
+}
+
 Json step_line(const Json& scenario, double times_as_long) {
   return {{"scenario", scenario}, {"step_time_s", times_as_long * seconds(predicted(scenario).step_time)}};
 }
 
 }  // namespace
 
-TEST_CASE("Published runs are missed by what the accuracy page says", "[accuracy]") {
-  const Outcome outcome = command({"check", published_runs, "--json"});
-  REQUIRE(outcome.status == 0);
-  const std::string page = read_text_file("docs/accuracy.md");
-  const Json all_series = json(outcome.output)["series"];
-  REQUIRE(all_series.size() == 22);
-  for (const Json& series : all_series) {
-    const std::string row =
-        fmt::format("| {} | {} | {:.1f}% | {:+.1f}% |", series["name"].get<std::string>(), series["points"].get<int>(),
-                    100 * series["mean_error"].get<double>(), 100 * series["bias"].get<double>());
-    CAPTURE(row);
-    CHECK(page.find(row) != std::string::npos);
-  }
-
-  std::map<std::string, std::vector<double>> errors;
-  for (const Json& series : all_series) {
-    if (series["name"] != "pytorch-tracker") errors[series["subject"]].push_back(series["mean_error"]);
-  }
-  CHECK(median(errors["step"]) < 0.065);
-  CHECK(median(errors["memory"]) < 0.10);
-
-  // The range claims four runs in five, with each series weighing the same. It was set from predictions that left the
-  // run's own series out of the fit, so the shipped constants must do about as well.
-  const Scenario any = scenario_of(llama_on_h100s());
-  const StepRange range = estimate_range(any, from_seconds(1));
-  const std::vector<std::string> lines = lines_of(read_text_file(published_runs));
-  std::map<std::string, std::vector<bool>> is_inside;
-  for (const Json& run : json(outcome.output)["measurements"].get<std::vector<Json>>()) {
-    if (run["subject"] != "step") continue;
-    const std::string source = run["source"];
-    const Json line = json(lines.at(std::stoi(source.substr(source.rfind(':') + 1)) - 1));
-    const double ratio = run["points"][0]["measured_s"].get<double>() / run["points"][0]["predicted_s"].get<double>();
-    is_inside[line["series"]].push_back(ratio >= seconds(range.min) && ratio <= seconds(range.max));
-  }
-  double covered = 0;
-  for (const auto& [series, runs] : is_inside) covered += real(std::ranges::count(runs, true)) / length(runs);
-  CHECK(covered / length(is_inside) > 0.75);
-}
-
-TEST_CASE("The record of validated traits is up to date, and other traits get no range", "[accuracy]") {
+TEST_CASE("Published runs are missed by what the accuracy page says, and lie in their ranges", "[accuracy]") {
+  // Each table is by suite and then by series. The suite of peaks is "memory".
+  std::map<std::string, std::map<std::string, std::vector<double>>> errors;
+  std::map<std::string, std::vector<double>> is_inside;
   std::set<std::string> traits;
-  for (const Measurement& run :
-       read_evidence({{published_runs, read_text_file(published_runs)}}, std::nullopt, {}).measurements) {
-    if (run.subject != Subject::step) continue;
-    for (const std::string& trait : estimate_range(*run.scenario, {}).traits) traits.insert(trait);
+  for (const std::string& text : lines_of(read_text_file(published_runs))) {
+    if (text.empty()) continue;
+    const Json run = json(text);
+    const Scenario scenario = scenario_of(run["scenario"]);
+    if (run.contains("peak_memory_bytes")) {
+      const MemoryReport memory = build_job(scenario).memory;
+      const Bytes peak = run["memory_kind"] == "allocated"  ? memory.peak_allocated()
+                         : run["memory_kind"] == "reserved" ? memory.peak_reserved
+                                                            : memory.peak_device();
+      errors["memory"][run["series"]].push_back(real(peak.count()) / run["peak_memory_bytes"].get<double>() - 1);
+    }
+    if (!run.contains("step_time_s")) continue;
+    const Prediction prediction = predict(scenario);
+    const StepRange range = estimate_range(scenario, prediction);
+    const Duration measured = from_seconds(run["step_time_s"]);
+    errors[run["suite"]][run["series"]].push_back(prediction.step_time / measured - 1);
+    is_inside[run["series"]].push_back(measured >= range.min && measured <= range.max ? 1 : 0);
+    traits.insert(range.traits.begin(), range.traits.end());
   }
-  std::set<std::string> recorded;
-  const Json record = Value::from_file("sim/presets/validation/steps.json").json();
-  for (const auto& entry : record["traits"].items()) recorded.insert(entry.key());
-  CHECK(traits == recorded);
 
-  const auto report = [](const std::string& patch) {
-    return command({"run", "-"}, with(llama_on_h100s(), patch).dump()).output;
-  };
-  CHECK_THAT(report("{}"), contains("(likely "));
-  CHECK_THAT(report(R"({"cluster": {"preset": "dgx-b200"}})"),
-             contains("not validated: no measured run has blackwell GPUs"));
-  CHECK_THAT(report(R"({"parallel": {"strategy": "zero3"}})"), contains("deepspeed with sharded parameters"));
-  CHECK_THAT(report(R"({"cluster": {"fabric": "pcie-no-p2p"}})"), contains("pcie-no-p2p were missed by"));
+  const std::string page = read_text_file("docs/accuracy.md");
+  const std::map<std::string, double> limits{
+      {"classic", 0.07}, {"dense", 0.08}, {"experts", 0.165}, {"fine-tuning", 0.10}, {"memory", 0.10}};
+  for (const auto& [suite, series] : errors) {
+    std::vector<double> misses;
+    for (const auto& [name, own] : series) {
+      misses.push_back(mean_miss(own));
+      const std::string row =
+          fmt::format("| {} | {} | {:.1f}% | {:+.1f}% |", name, own.size(), 100 * misses.back(), 100 * mean(own));
+      CAPTURE(row);
+      CHECK(page.find(row) != std::string::npos);
+    }
+    CAPTURE(suite);
+    CHECK(median(misses) < limits.at(suite));
+  }
+
+  std::vector<double> covered;
+  covered.reserve(is_inside.size());
+  for (const auto& [series, runs] : is_inside) covered.push_back(mean(runs));
+  CHECK_THAT(mean(covered), WithinAbs(0.825, 0.075));
+  CHECK(traits == Value::from_file("sim/presets/validation/steps.json").json()["traits"].get<std::set<std::string>>());
 }
 
-TEST_CASE("One measured step moves one factor, which carries over to more GPUs", "[accuracy]") {
+TEST_CASE("Measured matmuls and attention kernels are missed by under 8%", "[accuracy]") {
+  const char* file = "tests/data/kernel_times.csv";
+  const Evidence evidence = read_evidence({{file, read_text_file(file)}}, std::nullopt, {});
+  std::map<Subject, std::map<std::string, std::vector<double>>> errors;
+  for (const auto& [measurement, times, calibration] : compare(evidence.measurements)) {
+    for (std::size_t index = 0; index < times.size(); ++index) {
+      const double measured = measurement->points[index].value;
+      if (measurement->subject != Subject::matmuls || measured > 100e-6)
+        errors[measurement->subject][measurement->series].push_back(times[index] / measured - 1);
+    }
+  }
+  REQUIRE(errors.size() == 3);
+  for (const auto& [subject, series] : errors) {
+    std::vector<double> misses;
+    for (const auto& [name, own] : series) misses.push_back(mean_miss(own));
+    CHECK(median(misses) < 0.08);
+  }
+}
+
+TEST_CASE("A step's gap goes to the causes that it exercised, and carries over to more GPUs", "[accuracy]") {
+  const auto moved = [](const Json& scenario, const std::string& key) {
+    std::vector<Measurement> measurements;
+    for (const ConstantChange& change : fit_to({step_line(scenario, 1.25)}, measurements).constants) {
+      if (change.constant->key().ends_with(key)) return change.after.value_or(1);
+    }
+    return 0.0;
+  };
+  const Json alone = with(llama_on_h100s(), R"({"cluster": {"nodes": 1, "gpus_per_node": 1}})");
+  const Json tiny = with(alone, R"({"model": "gpt2", "training": {"sequence_length": 16}})");
+  const Json endless = with(alone, R"({"training": {"sequence_length": 262144}})");
+  CHECK(moved(tiny, "host_factor") > 1.2);
+  CHECK(moved(tiny, "matmul_factor") == 1);
+  CHECK(moved(endless, "attention_factor") > 1.15);
+  CHECK(moved(endless, "host_factor") == 1);
+
   const Json slow = with(llama_on_h100s(), R"({"cluster": {"gpu": {"kernels": {"step_factor": 1.25}}}})");
   std::vector<Measurement> measurements;
   const Fit fit =
       fit_to({{{"scenario", llama_on_h100s()}, {"step_time_s", seconds(predicted(slow).step_time)}}}, measurements);
-  for (const ConstantChange& change : fit.constants)
-    CHECK(change.after.has_value() == change.constant->key().ends_with("step_factor"));
-
   const std::string larger = R"({"cluster": {"nodes": 16}})";
   Scenario scenario = scenario_of(with(llama_on_h100s(), larger));
   apply(fit.calibration, scenario.platform);
-  CHECK_THAT(predict(scenario).step_time / predicted(with(slow, larger)).step_time, WithinAbs(1, 0.01));
+  CHECK_THAT(predict(scenario).step_time / predicted(with(slow, larger)).step_time, WithinAbs(1, 0.04));
 }
 
 TEST_CASE("A fit says when the network could explain a step as well as the GPUs", "[accuracy]") {

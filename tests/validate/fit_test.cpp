@@ -99,8 +99,12 @@ TEST_CASE("One compute-bound step scales the kernels, and leaves the network alo
   const Duration time =
       predicted(with(scenario, R"({"cluster": {"gpu": {"kernels": {"step_factor": 1.25}}}})")).step_time;
   const std::map<std::string, double> constants = fitted({{{"scenario", scenario}, {"step_time_s", seconds(time)}}});
-  CHECK(constants.size() == 1);
-  CHECK_THAT(constants.at("cluster.gpu.kernels.step_factor"), WithinRel(1.25, 0.005));
+  Json calibrated = with(scenario, R"({"cluster": {"gpu": {"kernels": {}}}})");
+  for (const auto& [key, value] : constants) {
+    CHECK(key.starts_with("cluster.gpu.kernels."));
+    calibrated[Json::json_pointer(pointer_to(key))] = value;
+  }
+  CHECK_THAT(predicted(calibrated).step_time / time, WithinAbs(1, 0.025));
 }
 
 TEST_CASE("A fit leaves alone what its data cannot determine", "[fit]") {
@@ -241,16 +245,20 @@ TEST_CASE("calibrate writes a file that run, collective and check follow", "[fit
 
 TEST_CASE("Version 1 of the calibration format opens whole", "[fit]") {
   const Json stored = data("calibration_version_1.json");
-  CHECK(calibration_json(read_calibration(Value(stored, {"test"}))) == stored);
+  Json upgraded = calibration_json(read_calibration(Value(stored, {"test"})));
+  CHECK_THAT(upgraded["warnings"].back().get<std::string>(), contains("calibrate again"));
+  upgraded["warnings"].erase(1);
+  CHECK(upgraded == with(stored, R"({"version": 2})"));
   const Platform platform = platform_of(json(
       R"({"cluster": {"preset": "dgx-h100", "nodes": 2}, "calibration": "tests/data/calibration_version_1.json"})"));
   CHECK(platform.collectives.library == "mpi");
+  CHECK(platform.cluster.gpu().kernels.step_factor == 1.1);
   CHECK(platform.cluster.gpu().kernels.gap == microseconds(3));
   CHECK(platform.cluster.fabric.medium.efficiency == 0.5);
   CHECK(platform.cluster.network->medium.handover[Protocol::simple] == microseconds(20));
 
   const auto refusal = [&](const std::string& patch) { return read_calibration(Value(with(stored, patch), {"test"})); };
-  CHECK_THROWS_WITH(refusal(R"({"version": 2})"), contains("a newer one is needed"));
+  CHECK_THROWS_WITH(refusal(R"({"version": 3})"), contains("a newer one is needed"));
   CHECK_THROWS_WITH(refusal(R"({"format": null})"), contains("is not a calibration"));
   CHECK_THROWS_WITH(
       refusal(R"({"parts": [{"part": "gpu", "hardware": "t4", "constants": {"cluster.gpu.kernels.memory": 2}}]})"),

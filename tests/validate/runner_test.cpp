@@ -148,7 +148,8 @@ TEST_CASE("A whole step runs under every strategy, and holds the Program's memor
   // Its compute was a stand-in, which can teach a fit nothing about the GPU.
   const Outcome fit = command({"calibrate", "-", "-o", "-"}, line.dump());
   CHECK(fit.status == 0);
-  CHECK_THAT(fit.output, !contains("kernels"));
+  CHECK_THAT(json(fit.output)["parts"].dump(), !contains("kernels"));
+  CHECK_FALSE(json(fit.output).contains("exposures"));
 }
 
 TEST_CASE("A scenario is fitted to the ranks that are running", "[runner]") {

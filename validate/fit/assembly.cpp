@@ -1,15 +1,34 @@
 #include <set>
 
-#include "sim/analysis/prediction.hpp"
+#include "sim/analysis/exposure.hpp"
 #include "validate/fit/findings.hpp"
 
 namespace steptime::validate {
 namespace {
 
-Bytes largest_collective(const Measurement& measurement) {
-  if (measurement.subject == Subject::step) return sim::predict(*measurement.scenario).largest_collective;
-  return measurement.subject == Subject::collective ? std::ranges::max(measurement.points, {}, &Point::size).size
-                                                    : Bytes();
+/// What a calibration records of one measurement, besides its line.
+struct Witness {
+  Bytes largest_collective;
+  sim::Exposures exposures;
+};
+
+Witness witness_of(const Measurement& measurement) {
+  if (measurement.subject == Subject::step) {
+    const sim::Prediction prediction = sim::predict(*measurement.scenario);
+    return {prediction.largest_collective, sim::find_exposures(*measurement.scenario, prediction)};
+  }
+  const topologies::Cluster& cluster = measurement.platform().cluster;
+  Witness witness{.exposures = {.gpu = cluster.gpu().name}};
+  if (measurement.subject == Subject::collective) {
+    witness.largest_collective = std::ranges::max(measurement.points, {}, &Point::size).size;
+    if (cluster.spans_fabrics()) witness.exposures.transport = cluster.network->transport;
+    witness.exposures[cluster.spans_fabrics() ? sim::Cause::network : sim::Cause::fabric] = 1;
+  } else {
+    witness.exposures[measurement.subject == Subject::matmuls     ? sim::Cause::matmuls
+                      : measurement.subject == Subject::attention ? sim::Cause::attention
+                                                                  : sim::Cause::memory] = 1;
+  }
+  return witness;
 }
 
 }  // namespace
@@ -27,14 +46,20 @@ sim::Calibration assemble_calibration(const Fit& fit) {
   std::set<std::string> hosts(calibration.hosts.begin(), calibration.hosts.end());
   std::map<std::string, std::set<std::string>> libraries_by_gpu;
   std::map<sim::Hardware, sim::Extent> extents;
-  std::map<Measurement::Question, Bytes> largest_collectives;
+  std::map<Measurement::Question, Witness> witnesses;
   for (const FittedMeasurement& fitted : fit.measurements) {
     const Measurement& measurement = *fitted.measurement;
     const sim::Platform& platform = measurement.platform();
     hosts.insert(measurement.hosts.begin(), measurement.hosts.end());
-    const auto [known, is_new] = largest_collectives.try_emplace(measurement.question());
-    if (is_new) known->second = largest_collective(measurement);
-    const Bytes largest = known->second;
+    const auto [known, is_new] = witnesses.try_emplace(measurement.question());
+    if (is_new) {
+      known->second = witness_of(measurement);
+      const bool teaches_nothing =
+          measurement.subject == Subject::step &&
+          (measurement.scenario->model.has_stated_times() || platform.stated_constants.contains(sim::step_factor_key));
+      if (!teaches_nothing) calibration.exposures.push_back(known->second.exposures);
+    }
+    const Bytes largest = known->second.largest_collective;
     if (largest == Bytes()) continue;
     // A GPU job may use gloo on the side, which does not mean that gloo replaces NCCL there.
     const topologies::Gpu& gpu = platform.cluster.gpu();

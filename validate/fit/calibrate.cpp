@@ -25,7 +25,7 @@ bool is_nccl_pairwise(const Measurement& measurement) {
 
 /// Returns the standard deviation that a point's log error should have after a good fit.
 double expected_miss(const Measurement& measurement, const Point& point) {
-  if (measurement.subject == Subject::step) return 0.02;
+  if (measurement.subject == Subject::step) return 0.03;
   // Published sweeps follow the model closely only where bandwidth, and not latency, sets their time.
   const double alone = 0.03 + 0.09 / (1 + point.value / 200e-6);
   return measurement.in_job ? 2 * alone : alone;
@@ -61,11 +61,17 @@ class Fitter {
     // The search for leverage, the rough fit, the final one and each fold count as a round each.
     const double rounds = 3 + folds;
     const Numbers untouched(knobs_.size());
-    const std::vector<int> open = knobs_with_leverage();
+    const std::set<int> of_steps = knobs_with_leverage(true);
+    std::set<int> movable = knobs_with_leverage(false);
+    movable.insert(of_steps.begin(), of_steps.end());
+    const std::vector<int> open(movable.begin(), movable.end());
     progress(1 / rounds);
     const FitProblem whole = problem(std::nullopt);
     const Numbers rough = minimise(whole, untouched, open);
-    const std::vector<int> determined = determined_unknowns(whole, rough, open);
+    std::vector<int> determined = determined_unknowns(whole, rough, open);
+    for (const int knob : of_steps) {
+      if (std::ranges::count(determined, knob) == 0) determined.push_back(knob);
+    }
     progress(2 / rounds);
     Numbers start = untouched;
     for (const int index : determined) start[index] = rough[index];
@@ -106,8 +112,10 @@ class Fitter {
       const sim::ConstantFamily& family = constant.family();
       const std::optional<sim::Hardware> hardware = sim::hardware_of(platform, family.part);
       const std::optional<double> value = constant.open_value(platform);
-      const bool is_relevant = measurement.subject == Subject::step ||
-                               (family.part == sim::Part::gpu) != (measurement.subject == Subject::collective);
+      const bool is_relevant =
+          measurement.subject == Subject::step ||
+          (measurement.subject == Subject::collective ? family.part != sim::Part::gpu
+                                                      : family.part == sim::Part::gpu && !family.shows_in_a_step);
       if (!hardware || !value || !is_relevant) continue;
       const auto [entry, is_new] = knob_numbers_.try_emplace({*hardware, family.name}, length(knobs_));
       if (is_new) knobs_.push_back({*hardware, family});
@@ -124,11 +132,12 @@ class Fitter {
                at_place(each.measurement->source, [&] { return estimate(*each.measurement, platform); });
   }
 
-  std::vector<int> knobs_with_leverage() const {
+  /// Looks either at the steps, or at all other measurements.
+  std::set<int> knobs_with_leverage(bool is_step) const {
     std::set<int> open;
     for (const Case& each : cases_) {
+      if ((each.measurement->subject == Subject::step) != is_step) continue;
       const Numbers usual = predict_with(each, Numbers(knobs_.size()));
-      const bool is_step = each.measurement->subject == Subject::step;
       for (const auto& [constant, knob] : each.constants) {
         if (!is_step && constant->kind() != sim::Constant::Kind::time) open.insert(knob);
         if (open.contains(knob) || (is_step && !constant->family().shows_in_a_step)) continue;
@@ -140,7 +149,7 @@ class Fitter {
         if (!std::ranges::equal(usual, predict_with(each, x), barely_moves)) open.insert(knob);
       }
     }
-    return {open.begin(), open.end()};
+    return open;
   }
 
   FitProblem problem(std::optional<int> left_out_fold) const {

@@ -3,7 +3,8 @@
 // Each family of constants has one unknown for each kind of hardware: the logarithm of a factor on its present values,
 // in units of the family's prior sigma. A residual is the logarithm of predicted over measured, in units of what such a
 // point is expected to miss by. All unknowns are fitted; those that the data does not determine are put back, and the
-// rest are fitted again. A whole step alone moves only one factor on GPU and host time, and the rates of links. The
+// rest are fitted again. A whole step moves the factors on each kind of kernel and on the host, and the rates of links.
+// It cannot tell them apart, so they share its gap, by their sigmas and by how much of the step each one takes. The
 // last fit is repeated with each fifth of the points left out, to see how well it predicts them.
 #pragma once
 

@@ -4,7 +4,6 @@
 #include <cmath>
 
 #include "core/statistics.hpp"
-#include "models/operators/linear.hpp"
 #include "sim/analysis/collective_sweep.hpp"
 #include "sim/analysis/prediction.hpp"
 #include "sim/compute/device_times.hpp"
@@ -19,16 +18,24 @@ std::vector<Bytes> sizes_of(const Measurement& measurement) {
   return sizes;
 }
 
-Duration kernel_time(const Measurement& measurement, const Point& point, topologies::Gpu gpu) {
-  // The kernel was timed alone, so the adjustments for running inside a step do not apply.
-  gpu.kernels.step_factor = 1;
+/// A burst of calls ends before the power limit has had its whole effect. Half of it shows in kernels this long, as
+/// fitted to tables of matmuls that were timed both ways.
+constexpr sim::Seconds half_throttled{1.5e-3};
+
+std::vector<double> kernel_times(const Measurement& measurement, topologies::Gpu gpu) {
+  gpu.kernels = gpu.kernels.alone();
   gpu.flat_efficiency.reset();
   const sim::DeviceTimes times(std::move(gpu));
-  if (measurement.subject == Subject::traffic) return times.streaming_time(point.size);
-  const auto [rows, inner, columns] = point.shape;
-  const models::Matmul kernel{point.shape, measurement.format,
-                              size_of(measurement.format) * (rows * inner + inner * columns + rows * columns)};
-  return times.time(kernel);
+  std::vector<double> values;
+  for (const Point& point : measurement.points) {
+    sim::KernelTime load;
+    for (const models::Kernel& kernel : point.kernels) load += times.time_at_full_clock(kernel);
+    const double clock =
+        std::pow(times.clock_under(load), point.is_burst ? load.total / (load.total + half_throttled) : 1);
+    double& time = values.emplace_back();
+    for (const models::Kernel& kernel : point.kernels) time += seconds(times.time(kernel, clock));
+  }
+  return values;
 }
 
 double value_in(const sim::Prediction& prediction, const Measurement& measurement) {
@@ -50,8 +57,7 @@ std::vector<double> estimate(const Measurement& measurement, const sim::Platform
     for (const Duration time : sim::times_alone(platform, measurement.operation, sizes_of(measurement)))
       values.push_back(seconds(time));
   } else {
-    for (const Point& point : measurement.points)
-      values.push_back(seconds(kernel_time(measurement, point, platform.cluster.gpu())));
+    values = kernel_times(measurement, platform.cluster.gpu());
   }
   return values;
 }

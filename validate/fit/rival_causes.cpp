@@ -29,8 +29,10 @@ double time_with(const Measurement& step, const RivalCause& cause, double speed)
   sim::Platform platform = step.platform();
   for (const sim::Constant& constant : sim::calibrated_constants()) {
     const std::optional<double> value = constant.open_value(platform);
-    if (!value || !constant.family().shows_in_a_step || (constant.family().part != sim::Part::gpu) != cause.is_links)
-      continue;
+    const bool is_of_cause = cause.is_links
+                                 ? constant.family().shows_in_a_step && constant.family().part != sim::Part::gpu
+                                 : constant.key() == sim::step_factor_key;
+    if (!value || !is_of_cause) continue;
     constant.set(platform,
                  constant.bounded(constant.kind() == sim::Constant::Kind::factor ? *value / speed : *value * speed));
   }

@@ -10,6 +10,8 @@ namespace {
 
 /// A constant that moves by more than this many prior sigmas gets a warning.
 constexpr double surprising_move = 5;
+/// Families with a smaller sigma are judged by this one.
+constexpr double min_sigma = 0.1;
 /// A median relative error above this gets a warning. Published sweeps are fitted well within it.
 constexpr double poor_fit = 0.3;
 /// The max relative error that a fit should leave on any step time.
@@ -55,7 +57,7 @@ std::vector<std::string> find_warnings(const Fit& fit) {
   for (const auto& [hardware, constant, before, after] : fit.constants) {
     const sim::ConstantFamily& family = constant->family();
     if (!after || !families.emplace(hardware, family.name).second || rough.contains(hardware)) continue;
-    if (std::abs(std::log(*after / before)) <= surprising_move * family.prior_sigma) continue;
+    if (std::abs(std::log(*after / before)) <= surprising_move * std::max(family.prior_sigma, min_sigma)) continue;
     warnings.push_back(
         fmt::format("{} of {} came out {:.2g} times what it was; the hardware may be unhealthy or not as described, or "
                     "the times not in seconds",

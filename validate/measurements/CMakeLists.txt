@@ -1,1 +1,1 @@
-steptime_library(measurements USES steptime_frameworks)
+steptime_library(measurements USES steptime_frameworks PRIVATE Boost::headers)

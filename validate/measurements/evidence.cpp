@@ -5,6 +5,7 @@
 
 #include "frameworks/load.hpp"
 #include "sim/analysis/prediction.hpp"
+#include "validate/measurements/format.hpp"
 #include "validate/measurements/line_reader.hpp"
 #include "validate/measurements/line_scenarios.hpp"
 
@@ -33,7 +34,20 @@ bool absorb(DescribedLine& earlier, const DescribedLine& later) {
       without_results(earlier.line.json()) != without_results(later.line.json()))
     return false;
   points.insert(points.end(), more.points.begin(), more.points.end());
+  earlier.absorbed.push_back(later.line);
   return true;
+}
+
+/// Returns the line with all that was supplied or assumed written into it, so that it means the same on its own.
+Value self_contained(const Value& line, const DescribedLine& entry, bool has_step, bool network_is_assumed) {
+  Json json = line.json();
+  json["version"] = measurement_version;
+  json["scenario"] = entry.settings.json(std::nullopt);
+  json["scenario"].erase("calibration");
+  json.erase("collective_bytes");
+  if (!has_step) json.erase("step_time_s");
+  if (network_is_assumed) json["network_is_assumed"] = true;
+  return {std::move(json), line.origin()};
 }
 
 class EvidenceReader {
@@ -44,7 +58,7 @@ class EvidenceReader {
   void add_file(const NamedText& file, bool was_found) {
     Imported imported;
     try {
-      imported = import_measurements(file, scenarios_.trace_context());
+      imported = import_measurements(file, scenarios_.trace_context(), was_found);
     } catch (const UnknownFile& error) {
       if (!was_found) throw;
       return note(std::string(error.what()) + "; it is left out");
@@ -77,7 +91,9 @@ class EvidenceReader {
       note(fmt::format("{} left out, because {}", counted(count, "line"), reason));
     scenarios_.supply_networks(entries_);
     for (DescribedLine& entry : entries_) {
+      const std::size_t first = evidence_.measurements.size();
       for (Measurement& measurement : entry.measurements) complete(std::move(measurement), entry);
+      keep_lines(entry, std::span(evidence_.measurements).subspan(first));
     }
     if (evidence_.measurements.empty() && !evidence_.failures.empty()) throw InputError(evidence_.failures.front());
     if (evidence_.measurements.empty() && evidence_.traces.empty())
@@ -89,6 +105,14 @@ class EvidenceReader {
  private:
   void note(std::string message) {
     if (noted_.insert(message).second) evidence_.notes.push_back(std::move(message));
+  }
+
+  void keep_lines(const DescribedLine& entry, std::span<const Measurement> used) {
+    if (used.empty()) return;
+    const bool has_step = std::ranges::count(used, Subject::step, &Measurement::subject) > 0;
+    evidence_.lines.push_back(self_contained(entry.line, entry, has_step, used.front().network_is_assumed));
+    for (const Value& line : entry.absorbed)
+      evidence_.lines.push_back(self_contained(line, entry, has_step, used.front().network_is_assumed));
   }
 
   void keep_traces_of_one_job() {
@@ -139,7 +163,8 @@ class EvidenceReader {
     }
     measurement.scenario = scenario_of(entry, measurement.is_of_step());
     const topologies::Cluster& cluster = measurement.platform().cluster;
-    if (measurement.subject == Subject::matmuls && cluster.gpu().peak(measurement.format) == FlopRate())
+    const bool multiplies = measurement.subject == Subject::matmuls || measurement.subject == Subject::attention;
+    if (multiplies && cluster.gpu().peak(measurement.format) == FlopRate())
       entry.line.fail(fmt::format("{} has no {}", cluster.gpu().name, number_formats.name(measurement.format)));
     if (measurement.subject == Subject::collective) {
       if (cluster.ranks() == 1)

@@ -4,7 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "core/plain_text.hpp"
-#include "validate/measurements/measurement.hpp"
+#include "validate/measurements/kernel_table.hpp"
 
 namespace steptime::validate {
 
@@ -42,13 +42,20 @@ Imported import_lines(const NamedText& file) {
   return imported;
 }
 
-Imported import_measurements(const NamedText& file, const TraceContext& context) {
+Imported import_measurements(const NamedText& file, const TraceContext& context, bool was_found) {
   const auto has = [&](std::string_view part) { return file.text.find(part) != std::string::npos; };
   const std::string_view text = trimmed(file.text);
   if (text.empty()) throw InputError(file.name + ": is empty");
   if (text.starts_with("<!")) throw UnknownFile(file.name + ": is a web page, not a measurement");
-  if (has(fmt::format(R"("{}")", sim::calibration_format)) && has(R"("parts")"))
-    throw UnknownFile(file.name + ": is a calibration, not a measurement; give it with --calibration");
+  if (has(fmt::format(R"("{}")", sim::calibration_format)) && has(R"("parts")")) {
+    // In a folder, a calibration most likely lies beside the measurements that it holds.
+    std::vector<Value> kept =
+        was_found ? std::vector<Value>() : sim::read_calibration(Value::from_text(file)).measurements;
+    if (kept.empty())
+      throw UnknownFile(file.name + ": is a calibration, not a measurement; give it with --calibration");
+    return {std::move(kept)};
+  }
+  if (is_kernel_table(text)) return import_kernel_table(file);
   if (has(R"("traceEvents")")) return import_trace(file, context);
   if (!has(R"("scenario")") && !has(R"("points")")) {
     if (has(R"("nthreads")")) return import_nccl_tests(file, parse_nccl_tests_json(Value::from_text(file)));
@@ -57,7 +64,9 @@ Imported import_measurements(const NamedText& file, const TraceContext& context)
     if (has("Test NCCL failure")) throw InputError(file.name + ": nccl-tests failed before it measured anything");
   }
   if (has("{\"") || has("\":")) return import_lines(file);
-  throw UnknownFile(file.name + ": expected measurement lines, the output of nccl-tests, or a PyTorch profiler trace");
+  throw UnknownFile(file.name +
+                    ": expected measurement lines, the output of nccl-tests, a PyTorch profiler trace, or a table "
+                    "whose first line names a `kernel` column");
 }
 
 }  // namespace steptime::validate

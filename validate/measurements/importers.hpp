@@ -36,7 +36,7 @@ class UnknownFile : public InputError {
   using InputError::InputError;
 };
 
-/// Picks the importer by what the file holds.
-Imported import_measurements(const NamedText& file, const TraceContext& context);
+/// Picks the importer by what the file holds. `was_found` says that the user named only the file's folder.
+Imported import_measurements(const NamedText& file, const TraceContext& context, bool was_found = false);
 
 }  // namespace steptime::validate

@@ -6,6 +6,7 @@
 #include "core/section.hpp"
 #include "core/statistics.hpp"
 #include "validate/measurements/format.hpp"
+#include "validate/measurements/kernel_table.hpp"
 
 namespace steptime::validate {
 namespace {
@@ -17,7 +18,7 @@ double read_seconds(const Value& value) {
 
 Bytes read_bytes(const Value& value) { return Bytes(value.integer(1, gibibytes(1 << 20).count())); }
 
-std::vector<Point> read_points(const Value& list, Subject subject) {
+std::vector<Point> read_points(const Value& list, Subject subject, NumberFormat format = {}) {
   const bool has_shape = subject == Subject::matmuls;
   std::vector<Point> points;
   for (const Value& entry : list.elements()) {
@@ -27,9 +28,12 @@ std::vector<Point> read_points(const Value& list, Subject subject) {
     Point& point = points.emplace_back(Point{.value = read_seconds(cells.back())});
     const auto extent = [&](int index) { return cells[index].integer(1, 1 << 28); };
     if (has_shape) {
-      point.shape = {extent(0), extent(1), extent(2)};
+      const auto [rows, inner, columns] = point.shape = {extent(0), extent(1), extent(2)};
+      point.kernels = {
+          models::Matmul{point.shape, format, size_of(format) * (rows * inner + inner * columns + rows * columns)}};
     } else {
       point.size = read_bytes(cells.front());
+      if (subject == Subject::traffic) point.kernels = {models::Elementwise{point.size}};
     }
   }
   if (points.empty()) list.fail("is empty");
@@ -61,6 +65,7 @@ std::vector<Measurement> read_line(const Value& line) {
 
   Measurement common{line.path().empty() ? line.origin().name : line.origin().name + line.path()};
   common.in_job = section.get("in_job", false).boolean();
+  common.network_is_assumed = section.get("network_is_assumed", false).boolean();
   if (const std::optional<Value> hosts = section.find("hosts")) {
     for (const Value& host : hosts->is_list() ? hosts->elements() : std::vector{*hosts})
       common.hosts.push_back(host.spelling());
@@ -87,10 +92,12 @@ std::vector<Measurement> read_line(const Value& line) {
   }
   if (const std::optional<Value> list = section.find("products")) {
     const NumberFormat format = section.require("format", R"("bf16")").choice(number_formats);
-    add(Subject::matmuls, read_points(*list, Subject::matmuls)).format = format;
+    add(Subject::matmuls, read_points(*list, Subject::matmuls, format)).format = format;
   }
   if (const std::optional<Value> list = section.find("traffic"))
     add(Subject::traffic, read_points(*list, Subject::traffic));
+  if (const std::optional<Value> rows = section.find("kernels"); rows && rows->is_list())
+    std::ranges::move(read_kernel_rows(*rows, common), std::back_inserter(measurements));
   if (const std::optional<Value> time = section.find("step_time_s"))
     add(Subject::step, {{.value = read_seconds(*time)}});
   if (const std::optional<Value> peak = section.find("peak_memory_bytes")) {
@@ -109,7 +116,7 @@ std::vector<Measurement> read_line(const Value& line) {
       value.fail(unknown_name("key", key, results));
   }
   if (!measurements.empty()) return measurements;
-  line.fail("measures nothing; expected points, products, traffic, step_time_s or peak_memory_bytes");
+  line.fail("measures nothing; expected points, products, traffic, kernels, step_time_s or peak_memory_bytes");
 }
 
 void mark_launch_bound(Measurement& sweep, const Value& line) {

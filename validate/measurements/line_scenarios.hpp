@@ -15,6 +15,8 @@ struct DescribedLine {
   Settings settings = sim::scenario_settings(Value(Json::object(), {}));
   /// True if the line borrows the site's scenario and ran on that kind of GPU, so it may have run that job.
   bool may_be_site_job = false;
+  /// The later lines whose points were appended to this one's.
+  std::vector<Value> absorbed;
 
   /// Returns the settings as text, which is equal for lines whose settings are equal.
   std::string spelling() const;

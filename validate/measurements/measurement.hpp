@@ -13,8 +13,9 @@
 
 namespace steptime::validate {
 
-enum class Subject { collective, matmuls, traffic, step, memory };
-inline constexpr auto subjects = vocabulary<Subject>("subject", "collective", "products", "traffic", "step", "memory");
+enum class Subject { collective, matmuls, attention, traffic, step, memory };
+inline constexpr auto subjects =
+    vocabulary<Subject>("subject", "collective", "products", "attention", "traffic", "step", "memory");
 
 enum class MemoryKind { allocated, reserved, device };
 inline constexpr auto memory_kinds = vocabulary<MemoryKind>("kind of memory", "allocated", "reserved", "device");
@@ -27,6 +28,12 @@ struct Point {
   double value = 0;
   /// True if one thread was launching on several GPUs and could go no faster, so `value` is only an upper bound.
   bool launch_bound = false;
+  /// The kernels that were timed together, unless the subject is a collective or a step.
+  std::vector<models::Kernel> kernels;
+  /// True if they ran only a few dozen times, and not until the clock had settled.
+  bool is_burst = false;
+  /// What tells a row of a kernel table from any other.
+  std::string name;
 };
 
 struct Measurement {
@@ -56,17 +63,23 @@ struct Measurement {
 
   /// Everything that the prediction depends on, for use as a cache key. Without a cache, predicting an N-rank job for
   /// each of its N traces would take N^2 time.
-  using Question = std::tuple<const sim::Scenario*, Subject, Operation, NumberFormat, MemoryKind, std::vector<Count>>;
+  using Question =
+      std::tuple<const sim::Scenario*, Subject, Operation, NumberFormat, MemoryKind, std::vector<Count>, std::string>;
   Question question() const {
     std::vector<Count> sizes;
-    for (const Point& point : points)
+    std::string names;
+    for (const Point& point : points) {
       sizes.insert(sizes.end(), {point.size.count(), point.shape.rows, point.shape.inner, point.shape.columns});
-    return {scenario.get(), subject, operation, format, memory_kind, std::move(sizes)};
+      names += point.name;
+    }
+    return {scenario.get(), subject, operation, format, memory_kind, std::move(sizes), std::move(names)};
   }
 };
 
 struct Evidence {
   std::vector<Measurement> measurements;
+  /// The lines that the measurements came from, each with its whole scenario.
+  std::vector<Value> lines;
   /// What was assumed or left out.
   std::vector<std::string> notes;
   /// The traces of different ranks of one job, in rank order. Empty unless there are at least two.
@@ -75,9 +88,9 @@ struct Evidence {
   std::vector<std::string> failures;
 };
 
-/// Reads any mix of measurement lines, nccl-tests logs and PyTorch profiler traces, gzipped or not. `site` is a
-/// scenario that supplies what the files do not say, and `assignments` are as for --set. The files named in `found`
-/// were only found in a folder, so they are allowed to be unusable. Throws InputError.
+/// Reads any mix of measurement lines, kernel tables, nccl-tests logs, PyTorch profiler traces and calibrations,
+/// gzipped or not. `site` is a scenario that supplies what the files do not say, and `assignments` are as for --set.
+/// The files named in `found` were only found in a folder, so they are allowed to be unusable. Throws InputError.
 Evidence read_evidence(std::vector<NamedText> files, const std::optional<Value>& site,
                        const std::vector<std::string>& assignments, const std::set<std::string>& found = {});
 

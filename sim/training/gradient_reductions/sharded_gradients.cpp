@@ -40,7 +40,10 @@ class ShardedGradients final : public GradientReduction {
     scattering_ = std::move(reduction.scattered);
     const Bytes shard = size_of(step().state.gradient_format) * (bucket.elements / step().parallel.shard_ranks());
     if (step().parallel.offloads_gradients()) {
-      reduction.done = step().transfer(CopyDirection::to_host, bucket.name, shard, reduction.done);
+      if (!is_first_micro_batch() && step().parallel.options.gradient_sync != GradientSync::last)
+        reduction.done = add_to_offloaded(bucket, shard, std::move(reduction.done));
+      reduction.done = step().transfer(CopyDirection::to_host, bucket.name, shard, reduction.done,
+                                       shard * (step().parallel.shard_ranks() - 1));
     } else if (is_first_micro_batch() || step().parallel.options.gradient_sync == GradientSync::last) {
       make_room(shard);
     } else if (step().parallel.framework.accumulates_apart && !second_shard_.exists()) {
@@ -85,6 +88,15 @@ class ShardedGradients final : public GradientReduction {
       step().copy(Activity::copy, bucket.name, held_[tensor].size + size_in(format, tensor));
       hold(tensor, format);
     }
+  }
+
+  /// Adds a later micro-batch's shard to the one on the host. FSDP adds on the CPU, and DeepSpeed brings
+  /// the sum so far back to the GPU.
+  ChunkContext::Marker add_to_offloaded(const Bucket& bucket, Bytes shard, ChunkContext::Marker reduced) {
+    if (!step().parallel.has_units())
+      return step().transfer(CopyDirection::to_gpu, bucket.name, shard, std::move(reduced));
+    step().writer.compute(Activity::other, {}, {}, step().times.host_streaming_time(shard * 3));
+    return reduced;
   }
 
   void retire_last_scatter() {

@@ -15,8 +15,7 @@ class WholeGradients final : public GradientReduction {
   void produce(models::TensorId tensor, std::string_view block) override {
     const Bytes size = size_in(step().state.gradient_format, tensor);
     if (step().parallel.framework.staging == Staging::in_place) {
-      // Fused matmuls add to the buffer themselves.
-      if (step().training.workload.fusion != models::Fusion::fused) accumulate(tensor, size, block);
+      if (!step().training.workload.fused_accumulation) accumulate(tensor, size, block);
     } else if (!is_first_micro_batch()) {
       accumulate(tensor, size, block);
     } else {

@@ -38,6 +38,7 @@ class GatheredParameters final : public ParameterSupply {
     if (walk_.entered == length(order)) return;
     Unit& unit = *order[walk_.entered];
     if ((is_forward() ? unit.bucket->first_block : unit.bucket->last_block) != block) return;
+    run_hooks(*unit.bucket);
     make_whole(unit);
     walk_.open.push_back(&unit);
     ++walk_.entered;
@@ -99,6 +100,14 @@ class GatheredParameters final : public ParameterSupply {
   bool takes_room() const {
     return step_.parallel.framework.makes_copies() || step_.group(models::Axis::shard) ||
            step_.parallel.options.offload == Offload::all;
+  }
+
+  void run_hooks(const Bucket& unit) const {
+    if (unit.tensors.empty()) return;
+    const HostCosts& costs = step_.parallel.framework.host_costs;
+    const bool wraps_adapters = step_.parallel.framework.wraps_adapters_apart;
+    const int units = 1 + (wraps_adapters ? length(trainable_among(step_.graph, unit.tensors)) : 0);
+    step_.run_hooks(costs.unit * units + costs.unit_tensor * length(unit.tensors));
   }
 
   void gather(Unit& unit, const ChunkContext::Marker& after) {
