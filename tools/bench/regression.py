@@ -1,38 +1,20 @@
 """Robust linear regression with Gaussian priors, by reweighted least squares."""
 
-import math
-from typing import NamedTuple
+import numpy as np
+from numpy.typing import NDArray
 
-# What a series' log error is expected to be. Beyond it, the loss is a line and no longer a square.
+Array = NDArray[np.float64]
+
+# What a log error is expected to be. Beyond it, the loss is a line and no longer a square.
 EXPECTED_ERROR = 0.04
-ITERATIONS = 40
+ITERATIONS = 30
 
 
-class Point(NamedTuple):
-    error: float
-    slopes: list[float]
-    weight: float
-
-
-def robust_fit(points: list[Point], priors: list[tuple[float, float]]) -> list[float]:
-    """The shifts that make error + slopes . shifts small. A prior is a mean and a standard deviation."""
-    shifts = [0.0] * len(priors)
-    errors = [point.error for point in points]
+def robust_fit(errors: Array, slopes: Array, weights: Array, prior_errors: Array, prior_slopes: Array) -> Array:
+    """Returns the shifts that make errors + slopes @ shifts small. The priors' rows are in standard deviations."""
+    shifts: Array = np.zeros(slopes.shape[1])
     for _ in range(ITERATIONS):
-        weights = [
-            point.weight / EXPECTED_ERROR / math.hypot(EXPECTED_ERROR, error)
-            for point, error in zip(points, errors, strict=True)
-        ]
-        # One unknown at a time, over and over, reaches the minimum of a convex loss.
-        for index, (mean, deviation) in list(enumerate(priors)) * 5:
-            slopes = [point.slopes[index] for point in points]
-            pulls = [weight * slope for weight, slope in zip(weights, slopes, strict=True)]
-            gradient = dot(pulls, errors) + (shifts[index] - mean) / deviation**2
-            step = -gradient / (dot(pulls, slopes) + 1 / deviation**2)
-            shifts[index] += step
-            errors = [error + slope * step for error, slope in zip(errors, slopes, strict=True)]
+        pulls = slopes.T * weights / EXPECTED_ERROR / np.hypot(EXPECTED_ERROR, errors + slopes @ shifts)
+        curvature = pulls @ slopes + prior_slopes.T @ prior_slopes
+        shifts = np.linalg.solve(curvature, -pulls @ errors - prior_slopes.T @ prior_errors).astype(np.float64)
     return shifts
-
-
-def dot(left: list[float], right: list[float]) -> float:
-    return sum(first * second for first, second in zip(left, right, strict=True))

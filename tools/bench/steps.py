@@ -1,8 +1,8 @@
-"""Fits the constants of a step to the published runs, and predicts each series with the constants of the others.
+"""Fits the constants that only whole steps show, and predicts each series of published runs with those of the others.
 
-The fit is a robust regression of log errors on log constants, pulled towards estimates made before it. Every series
-weighs the same. Its slopes are taken at the presets' values, so after a large change to those it is run again. The
-errors that it prints come from real predictions. With --write, it stores the range that `steptime run` reports.
+The fit is a robust regression of log errors on log constants, pulled towards estimates. Every series weighs the same.
+Slopes are taken at the presets' values, so --write-constants, which stores the fitted ones, is repeated until they
+stay. The errors that it prints come from real predictions. --write-range stores what `steptime run` makes its range of.
 """
 
 import copy
@@ -10,204 +10,217 @@ import json
 import math
 import os
 import statistics
-import subprocess
 import sys
 import tempfile
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, NamedTuple
 
-from regression import Point, robust_fit
+import numpy as np
 
-Json = dict[str, Any]
+from constants import (
+    COMMON,
+    NUDGE,
+    ROOT,
+    Constant,
+    Json,
+    fit,
+    holders,
+    load,
+    of_generation,
+    of_gpu,
+    show_and_write,
+    steptime,
+)
+from ranges import bounds, equal_weights, fit_range
 
-ROOT = Path(__file__).resolve().parents[2]
-PROGRAM = ROOT / "build" / "bin" / "steptime"
 RANGE_FILE = ROOT / "sim" / "presets" / "validation" / "steps.json"
-NUDGE = -0.05
+MEGATRON = "sim/presets/frameworks/megatron"
+NCCL = "sim/presets/libraries/nccl"
+# A calibration harms a series if it adds more than this to its mean error.
+HARM = 0.02
+# The host's constants are not tried on a run that depends less than this on its host.
+MIN_HOST_SHARE = 0.002
 
-
-class Constant(NamedTuple):
-    generation: str
-    key: str
-    prior: float
-    doubt: float  # The standard deviation of its logarithm.
-
-    def shipped(self) -> Any:  # noqa: ANN401
-        if self.generation == "nccl":
-            return json.loads((ROOT / "sim/presets/libraries/nccl.json").read_text())["costs"][self.key]
-        return json.loads((ROOT / f"topologies/presets/generations/{self.generation}.json").read_text())["kernels"][
-            self.key
-        ]
-
-    def value(self, shift: float = 0) -> float:
-        return float(str(self.shipped()).removesuffix(" us")) * math.exp(shift)
-
-    def applies_to(self, run: Json) -> bool:
-        return self.generation in ("common", "nccl") or f"{self.generation} GPUs" in run["traits"]
-
-    def set(self, scenario: Json, shift: float) -> None:
-        value = f"{self.value(shift):.3f} us" if isinstance(self.shipped(), str) else self.value(shift)
-        if self.generation == "nccl":
-            scenario["collectives"] = {"costs": {self.key: value}}
-            return
-        gpu = scenario["cluster"]["gpu"]
-        scenario["cluster"]["gpu"] = gpu = {"preset": gpu} if isinstance(gpu, str) else gpu
-        gpu.setdefault("kernels", {})[self.key] = value
-
-
+HOST_CONSTANTS = [
+    # In tests/data/host_costs.json, an operator takes 14 us and each kernel 8.5 us. A GPU's launch adds about 5 us.
+    Constant(COMMON, "launch", 13.5, 0.2),
+    Constant(COMMON, "dispatch", 14, 0.3),
+    Constant(COMMON, "hook_factor", 1.2, 0.25),
+    Constant(MEGATRON, "operation", 20, 0.5),
+    Constant(MEGATRON, "router", 1000, 0.7),
+    Constant(MEGATRON, "routed_operation", 150, 0.7),
+    Constant(MEGATRON, "expert", 12, 0.5),
+]
 CONSTANTS = [
-    Constant("volta", "sustained", 0.9, 0.05),
-    Constant("ampere", "sustained", 0.9, 0.05),
-    Constant("hopper", "sustained", 0.85, 0.05),
-    Constant("ampere", "flash_1", 0.37, 0.15),
-    Constant("ampere", "flash_2", 0.64, 0.15),
-    Constant("hopper", "flash_2", 0.33, 0.15),
-    Constant("hopper", "flash_3", 0.56, 0.15),
-    Constant("common", "fp8_speedup", 1.7, 0.1),
-    Constant("common", "convolution", 0.35, 0.4),
-    Constant("common", "memory", 0.81, 0.07),
-    Constant("common", "depth", 100, 0.5),
-    Constant("common", "flash_keys", 480, 0.4),
-    Constant("common", "dispatch", 40, 0.3),
-    Constant("common", "spread", 0.01, 0.5),
-    Constant("nccl", "interference", 2, 0.5),
+    *(Constant(of_generation(name), "step_rate", 0.95, 0.05) for name in ("volta", "ampere", "hopper")),
+    *(Constant(of_generation(name), "step_rate", 0.9, 0.1) for name in ("blackwell", "cdna")),
+    Constant(COMMON, "step_memory", 0.9, 0.08),
+    Constant(COMMON, "strided", 0.7, 0.25),
+    Constant(COMMON, "base_power", 0.6, 0.15),
+    *(Constant(of_generation(name), "flash_2", 0.25, 0.25) for name in ("volta", "cdna")),
+    Constant(of_gpu("rtx-4090"), "best_matrix", 0.95, 0.05),
+    Constant(of_gpu("rtx-4090"), "flash_2", 0.8, 0.12),
+    Constant(of_gpu("t4"), "best_matrix", 0.54, 0.2),
+    Constant(of_gpu("t4"), "flash_2", 0.16, 0.4),
+    Constant(COMMON, "convolution", 0.35, 0.4),
+    Constant(COMMON, "cached", 0.5, 0.3),
+    Constant(COMMON, "spread", 0.01, 0.5),
+    Constant(NCCL, "interference", 2, 0.5),
+    *HOST_CONSTANTS,
 ]
 
 
-def steptime(*words: object, given: Json) -> str:
-    done = subprocess.run(
-        [PROGRAM, *map(str, words)], input=json.dumps(given), capture_output=True, text=True, check=False
-    )
-    if done.returncode != 0:
-        sys.exit(done.stderr)
-    return done.stdout
+def applies(constant: Constant, run: Json) -> bool:
+    if constant.preset == MEGATRON:
+        is_for_dense = constant.key == "operation"
+        return run["scenario"]["parallel"].get("framework") == "megatron" and (
+            is_for_dense or run["suite"] == "experts"
+        )
+    if constant.key == "convolution":
+        return "a convolutional network" in run["traits"]
+    return constant.preset == NCCL or holders(run["gpu"], constant.key)[0] == constant.preset
 
 
-def shifted(run: Json, shifts: list[float]) -> Json:
+def shifted(run: Json, shifts: dict[Constant, float]) -> Json:
     scenario: Json = copy.deepcopy(run["scenario"])
-    for constant, shift in zip(CONSTANTS, shifts, strict=False):
-        if shift != 0 and constant.applies_to(run):
-            constant.set(scenario, shift)
+    for constant, shift in shifts.items():
+        if not applies(constant, run):
+            continue
+        if constant.preset == NCCL:
+            owner = scenario.setdefault("collectives", {}).setdefault("costs", {})
+        elif constant.preset == MEGATRON:
+            owner = scenario["parallel"].setdefault("host_costs", {})
+        else:
+            gpu = scenario["cluster"].get("gpu", run["gpu"])
+            scenario["cluster"]["gpu"] = gpu = {"preset": gpu} if isinstance(gpu, str) else gpu
+            owner = gpu.setdefault("kernels", {})
+        owner[constant.key] = constant.spelled(shift)
     return scenario
 
 
-def predict(scenario: Json, *options: object) -> Json:
-    answer: Json = json.loads(steptime("run", "-", "--json", *options, given=scenario))
-    return answer
+def predict(run: Json, shifts: dict[Constant, float], *options: object) -> Json:
+    return steptime("run", "-", *options, given=json.dumps(shifted(run, shifts)))
 
 
-def ratio(run: Json, shifts: list[float], *options: object) -> float:
+def ratio(run: Json, answer: Json) -> float:
     """Predicted over measured."""
-    return float(predict(shifted(run, shifts), *options)["step_time_s"] / run["step_time_s"])
+    return float(answer["step_time_s"] / run["step_time_s"])
 
 
-def linearise(run: Json, weight: float) -> Point:
-    answer = predict(run["scenario"])
-    run["traits"] = answer["range"]["traits"]
-    run["shipped"] = answer["step_time_s"] / run["step_time_s"]
-    slopes = [
-        math.log(ratio(run, [0] * index + [NUDGE]) / run["shipped"]) / NUDGE if constant.applies_to(run) else 0
-        for index, constant in enumerate(CONSTANTS)
+def linearise(run: Json) -> list[float]:
+    answer = predict(run, {})
+    cluster = run["scenario"]["cluster"]
+    gpu = cluster.get("gpu") or load(f"topologies/presets/systems/{cluster['preset']}")["gpu"]
+    run.update(gpu=gpu if isinstance(gpu, str) else gpu["preset"], shipped=ratio(run, answer), **answer["range"])
+    run.update(predicted=answer["step_time_s"], parameters=answer["parameters"])
+    run["is_borrowed"] = any("borrowed" in reason for reason in run["widened_by"])
+    return [
+        math.log(ratio(run, predict(run, {constant: NUDGE})) / run["shipped"]) / NUDGE
+        if applies(constant, run) and (constant not in HOST_CONSTANTS or run["depends_on"]["host"] > MIN_HOST_SHARE)
+        else 0
+        for constant in CONSTANTS
     ]
-    return Point(math.log(run["shipped"]), slopes, weight)
 
 
 def ranks(run: Json) -> int:
     return int(run["scenario"]["cluster"]["nodes"] * run["scenario"]["cluster"]["gpus_per_node"])
 
 
-def calibrate_group(group: list[Json], shifts: list[float]) -> None:
-    """Calibrates on the smallest run, and predicts the rest."""
+def size(run: Json) -> tuple[int, int]:
+    parallel = run["scenario"]["parallel"]
+    return ranks(run), math.prod(parallel.get(axis, 1) for axis in ("tensor", "pipeline", "context", "expert"))
 
-    def size(run: Json) -> tuple[int, int]:
-        return ranks(run), math.prod(
-            run["scenario"]["parallel"].get(key, 1) for key in ("tensor", "pipeline", "context")
-        )
 
-    known, *others = sorted(group, key=size)
+def predict_group(group: list[Json], shifts: dict[Constant, float]) -> None:
+    """Predicts each run, and then all but the smallest again, calibrated on that one."""
+    first, *others = sorted(group, key=size)
+    for run in group:
+        run.update({"left out": ratio(run, predict(run, shifts)), "first": first})
     if not others:
         return
     with tempfile.TemporaryDirectory() as folder:
-        fit = Path(folder) / "calibration.json"
-        steptime(
-            "calibrate", "-", "-o", fit, given={"scenario": shifted(known, shifts), "step_time_s": known["step_time_s"]}
-        )
+        file = Path(folder) / "calibration.json"
+        line = {"scenario": shifted(first, shifts), "step_time_s": first["step_time_s"]}
+        steptime("calibrate", "-", "-o", file, given=json.dumps(line))
         for run in others:
-            run["calibrated"] = ratio(run, shifts, "--calibration", fit)
+            answer = predict(run, shifts, "--calibration", file)
+            run["calibrated"] = ratio(run, answer)
+            run["calibrated range"] = [answer["range"][end] / answer["step_time_s"] for end in ("least_s", "most_s")]
 
 
-def mean_error(runs: list[Json], column: str) -> float | None:
-    errors = [abs(run[column] - 1) for run in runs if column in run]
-    return statistics.mean(errors) if errors else None
+def mean_error(runs: list[Json], column: str) -> float:
+    return float(statistics.mean(abs(run[column] - 1) for run in runs)) if runs else math.nan
 
 
-def describe_range(series: dict[str, list[Json]]) -> Json:
-    weighted = sorted((1 / run["left out"], 1 / len(runs) / len(series)) for runs in series.values() for run in runs)
+def print_errors(runs: list[Json]) -> None:
+    suites: dict[str, dict[str, list[Json]]] = defaultdict(lambda: defaultdict(list))
+    for run in runs:
+        suites[run["suite"]][run["series"]].append(run)
+    harmed = []
+    for suite, series in suites.items():
+        table = {}
+        for name, own in sorted(series.items()):
+            calibrated = [run for run in own if "calibrated" in run]
+            table[name] = [
+                mean_error(own, "shipped"),
+                mean_error(own, "left out"),
+                mean_error(calibrated, "calibrated"),
+            ]
+            harmed += [table[name][2] > mean_error(calibrated, "left out") + HARM] * bool(calibrated)
+        table["median"] = list(np.nanmedian(list(table.values()), axis=0))
+        print(f"\n{suite:<30}{'shipped':>12}{'left out':>12}{'calibrated':>12}")
+        for name, errors in table.items():
+            print(f"{name:<30}" + "".join(f"{'' if math.isnan(each) else f'{each:.1%}':>12}" for each in errors))
+    print(f"\nCalibration harms {sum(harmed)} of {len(harmed)} series")
 
-    def percentile(share: float) -> float:
-        for value, weight in weighted:
-            share -= weight
-            if share <= 0:
-                return round(float(value), 2)
-        raise ValueError(share)
 
-    traits: dict[str, float] = {}
-    for runs in series.values():
-        for trait in {trait for run in runs for trait in run["traits"]}:
-            error = mean_error([run for run in runs if trait in run["traits"]], "left out")
-            traits[trait] = min(traits.get(trait, math.inf), round(error or 0, 3))
+def print_coverage(title: str, runs: list[Json], column: str, ends: list[tuple[float, float]]) -> None:
+    inside = [least <= 1 / run[column] <= most for run, (least, most) in zip(runs, ends, strict=True)]
+    width = statistics.median(most / least - 1 for least, most in ends)
+    print(f"{title}: {np.average(inside, weights=equal_weights(runs)):.1%} inside, and {width:.1%} wide")
+
+
+def describe_range(runs: list[Json]) -> Json:
+    series_with = defaultdict(set)
+    for run in runs:
+        for trait in run["traits"]:
+            series_with[trait].add(run["series"])
+    for run in runs:
+        run["untried"] = sum(len(series_with[trait]) == 1 for trait in run["traits"])
+    records = {
+        name: fit_range([run for run in runs if run["series"] != name]) for name in {run["series"] for run in runs}
+    }
+    print_coverage("Ranges, left out", runs, "left out", [bounds(run, records[run["series"]]) for run in runs])
+    calibrated = [run for run in runs if "calibrated" in run]
+    print_coverage("Calibrated", calibrated, "calibrated", [run["calibrated range"] for run in calibrated])
     return {
-        "description": "Written by tools/bench/steps.py. Each trait has the error of its best series",
-        "least": percentile(0.1),
-        "most": percentile(0.9),
-        "ranks": max(ranks(run) for runs in series.values() for run in runs),
-        "traits": dict(sorted(traits.items())),
+        "description": "Written by tools/bench/steps.py. sim/analysis/range.hpp says what the figures are",
+        **fit_range(runs),
+        "ranks": max(map(ranks, runs)),
+        "traits": sorted(series_with),
     }
 
 
-def print_errors(series: dict[str, list[Json]]) -> None:
-    columns = ("shipped", "left out", "calibrated")
-    table = {name: [mean_error(runs, column) for column in columns] for name, runs in series.items()}
-    known = [[error for error in column if error is not None] for column in zip(*table.values(), strict=True)]
-    table["median"] = [statistics.median(errors) for errors in known]
-    table["mean"] = [statistics.mean(errors) for errors in known]
-    print(f"\n{'series':<24}{'shipped':>10}{'left out':>10}{'left out, calibrated':>22}")
-    for name, errors in table.items():
-        cells = ["" if error is None else f"{100 * error:.1f}%" for error in errors]
-        print(f"{name:<24}{cells[0]:>10}{cells[1]:>10}{cells[2]:>22}")
-
-
 def main() -> None:
-    series = defaultdict(list)
-    for line in (ROOT / "tests" / "data" / "training_runs.jsonl").read_text().splitlines():
-        if "step_time_s" in (run := json.loads(line)):
-            series[run["series"]].append(run)
-    priors = [(math.log(constant.prior / constant.value()), constant.doubt) for constant in CONSTANTS]
+    lines = map(json.loads, (ROOT / "tests" / "data" / "training_runs.jsonl").read_text().splitlines())
+    runs = [run for run in lines if "step_time_s" in run]
+    series = np.array([run["series"] for run in runs])
+    groups = defaultdict(list)
+    for run in runs:
+        groups[run["series"], run.get("group")].append(run)
 
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        points = {name: list(pool.map(linearise, runs, [1 / len(runs)] * len(runs))) for name, runs in series.items()}
+        slopes = np.array(list(pool.map(linearise, runs)))
+        errors, weights = np.log([run["shipped"] for run in runs]), equal_weights(runs)
+        show_and_write(fit(CONSTANTS, errors, slopes, weights))
+        without = {name: fit(CONSTANTS, errors, slopes, weights * (series != name)) for name in set(series)}
+        list(pool.map(predict_group, groups.values(), [without[name] for name, _ in groups]))
 
-        def fit_without(left_out: str) -> list[float]:
-            return robust_fit([point for name in series if name != left_out for point in points[name]], priors)
-
-        print(f"{'constant':<26}{'prior':>8}{'shipped':>9}{'fitted':>9}")
-        for constant, shift in zip(CONSTANTS, fit_without(""), strict=True):
-            name = f"{constant.generation} {constant.key}"
-            print(f"{name:<26}{constant.prior:>8.3g}{constant.value():>9.3g}{constant.value(shift):>9.3g}", flush=True)
-        for name, runs in series.items():
-            shifts = fit_without(name)
-            groups = defaultdict(list)
-            for run, value in zip(runs, pool.map(ratio, runs, [shifts] * len(runs)), strict=True):
-                run["left out"] = value
-                groups[run["group"]].append(run)
-            list(pool.map(calibrate_group, groups.values(), [shifts] * len(groups)))
-
-    print_errors(series)
-    record = describe_range(series)
-    print(f"\nLeft out, 80% of the runs took {record['least']} to {record['most']} times their prediction")
-    if "--write" in sys.argv:
+    print_errors(runs)
+    record = describe_range(runs)
+    print(json.dumps({key: value for key, value in record.items() if key not in ("description", "traits")}))
+    if "--write-range" in sys.argv:
         RANGE_FILE.write_text(json.dumps(record, indent=2) + "\n")
 
 
