@@ -41,8 +41,11 @@ TEST_CASE("Published runs are missed by what the accuracy page says, and lie in 
   std::map<std::string, std::map<std::string, std::vector<double>>> errors;
   std::map<std::string, std::vector<double>> is_inside;
   std::set<std::string> traits;
+  // A sanitized build is too slow for all the runs, so it looks for faults in a tenth of them and checks no figure.
+  constexpr bool is_sample = STEPTIME_IS_SANITIZED != 0;
+  int number = 0;
   for (const std::string& text : lines_of(read_text_file(published_runs))) {
-    if (text.empty()) continue;
+    if (text.empty() || (is_sample && ++number % 10 != 0)) continue;
     const Json run = json(text);
     const Scenario scenario = scenario_of(run["scenario"]);
     if (run.contains("peak_memory_bytes")) {
@@ -60,6 +63,9 @@ TEST_CASE("Published runs are missed by what the accuracy page says, and lie in 
     is_inside[run["series"]].push_back(measured >= range.min && measured <= range.max ? 1 : 0);
     traits.insert(range.traits.begin(), range.traits.end());
   }
+
+  REQUIRE(errors.size() == 5);
+  if (is_sample) return;
 
   const std::string page = read_text_file("docs/accuracy.md");
   const std::map<std::string, double> limits{
