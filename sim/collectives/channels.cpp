@@ -115,7 +115,7 @@ std::pair<int, int> Channels::way(int index, int domain) const {
 
 FabricRing Channels::order_of(int index, int domain) const {
   FabricRing ring = ways_[domains_.kind_of(domain)].rings[way(index, domain).second];
-  std::ranges::rotate(ring, std::ranges::find(ring, port_of(index, domain).member));
+  std::rotate(ring.begin(), std::ranges::find(ring, port_of(index, domain).member), ring.end());
   return ring;
 }
 

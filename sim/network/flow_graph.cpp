@@ -89,8 +89,8 @@ class FlowGraphBuilder {
     Use use;
     for (const Method& method : methods) use.patterns.emplace_back(method, &tuner_.pattern(method, group));
     const auto is_loading = [&](const auto& entry) { return loading_methods_.contains(entry.first); };
-    use.loading =
-        static_cast<int>(std::ranges::stable_partition(use.patterns, is_loading).begin() - use.patterns.begin());
+    use.loading = static_cast<int>(std::stable_partition(use.patterns.begin(), use.patterns.end(), is_loading) -
+                                   use.patterns.begin());
     const std::span<const topologies::ChassisId> footprint = tuner_.footprints(methods.front().communicator).of(group);
     std::map<std::vector<int>, int> labels;
     std::vector<int> key;
