@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 import torch.distributed as dist
@@ -17,7 +18,12 @@ from real_models import build_model
 
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16}
 ATTENTION = {"flash": "sdpa", "eager": "eager"}
-ADAMW_OPTIONS = {"adamw": {"fused": True}, "adamw-foreach": {"foreach": True}}
+OPTIMIZERS = {
+    "adamw": partial(torch.optim.AdamW, fused=True),
+    "adamw-foreach": partial(torch.optim.AdamW, foreach=True),
+    "adamw-loop": partial(torch.optim.AdamW, foreach=False),
+    "sgd": partial(torch.optim.SGD, momentum=0.9, foreach=True),
+}
 PARALLEL_KEYS = {
     "ddp": ("bucket_size",),
     "fsdp": ("shard_group", "reshard_after_forward", "reshard_root", "reshard_after_backward"),
@@ -59,9 +65,11 @@ class Job:
     master_dtype: torch.dtype
     reduce_dtype: torch.dtype
     attention: str
-    adamw_options: dict[str, bool]
+    optimizer: str
     recompute: bool
     clip_gradients: bool
+    keeps_outputs: bool
+    use_cache: bool
 
 
 def read_job(scenario: Json) -> Job:
@@ -73,7 +81,8 @@ def read_job(scenario: Json) -> Job:
     allow_only(cluster, "gpu", "nodes", "gpus_per_node", "fabric", "network")
     allow_only(precision, "compute", "master", "reduce")
     batch_keys = ("micro_batch", "accumulation", "sequence_length")
-    allow_only(training, *batch_keys, "precision", "attention", "optimizer", "recompute", "kernels", "clip_gradients")
+    flags = ("clip_gradients", "keeps_outputs", "use_cache")
+    allow_only(training, *batch_keys, *flags, "precision", "attention", "optimizer", "recompute", "kernels")
     strategy = choice(parallel, "strategy", "ddp", "fsdp")
     allow_only(parallel, "strategy", "framework", "gradient_sync", *PARALLEL_KEYS[strategy])
     choice(parallel, "framework", "pytorch")
@@ -101,10 +110,16 @@ def read_job(scenario: Json) -> Job:
         master_dtype=DTYPES[master],
         reduce_dtype=DTYPES[reduce],
         attention=ATTENTION[choice(training, "attention", *ATTENTION)],
-        adamw_options=ADAMW_OPTIONS[choice(training, "optimizer", *ADAMW_OPTIONS)],
+        optimizer=choice(training, "optimizer", *OPTIMIZERS),
         recompute=choice(training, "recompute", "none", "full") == "full",
         clip_gradients=training.get("clip_gradients", False),
+        keeps_outputs=training.get("keeps_outputs", False),
+        use_cache=training.get("use_cache", False),
     )
+
+
+def make_optimizer(job: Job, model: torch.nn.Module) -> torch.optim.Optimizer:
+    return OPTIMIZERS[job.optimizer]([each for each in model.parameters() if each.requires_grad])
 
 
 @contextmanager
@@ -174,14 +189,17 @@ class Trainer:
         self.bucket_sizes: list[int] = []
         if isinstance(self.model, DistributedDataParallel):
             self.model.register_comm_hook(self.bucket_sizes, reduce_bucket)
-        self.optimizer = torch.optim.AdamW(self.model.parameters(), **job.adamw_options)
+        self.optimizer = make_optimizer(job, self.model)
+        self.outputs = None
 
     def loss(self) -> torch.Tensor:
-        """Only the loss outlives the forward pass, so the logits are freed before backward."""
+        """Unless the job keeps its outputs, only the loss outlives the forward pass."""
         autocast = self.job.strategy == "ddp" and self.job.compute_dtype != self.job.master_dtype
         with torch.autocast(self.device, self.job.compute_dtype) if autocast else nullcontext():
             if self.takes_tokens:
-                return self.model(input_ids=self.inputs, labels=self.inputs).loss
+                outputs = self.model(input_ids=self.inputs, labels=self.inputs)
+                self.outputs = outputs if self.job.keeps_outputs else None
+                return outputs.loss
             labels = torch.zeros(self.job.micro_batch, dtype=torch.int64, device=self.device)
             return torch.nn.functional.cross_entropy(self.model(self.inputs), labels)
 
