@@ -24,4 +24,11 @@ constexpr Bytes size_of(NumberFormat format) {
   return Bytes(stored_as(format) == NumberFormat::fp32 ? 4 : is_scaled(format) ? 1 : 2);
 }
 
+/// Returns the size of a copy in a scaled format. MXFP8 has a byte of scale for every 32 elements, and NVFP4 for
+/// every 16.
+constexpr Bytes scaled_size(NumberFormat format, Count elements) {
+  if (format == NumberFormat::nvfp4) return Bytes(elements / 2 + elements / 16);
+  return Bytes(elements + (format == NumberFormat::mxfp8 ? elements / 32 : 0));
+}
+
 }  // namespace steptime::inline core

@@ -77,6 +77,11 @@ void write_megatron_numbers(SettingsSheet& sheet) {
   if (workload.block_matmul_format == NumberFormat::fp8) sheet.add("--fp8-format hybrid");
   if (workload.block_matmul_format == NumberFormat::mxfp8) sheet.add("--fp8-format e4m3 --fp8-recipe mxfp8");
   if (workload.block_matmul_format == NumberFormat::nvfp4) sheet.add("--fp4-format e2m1 --fp4-recipe nvfp4");
+  if (sheet.training.gathers_scaled_weights)
+    sheet.add("--{}-param-gather", workload.block_matmul_format == NumberFormat::nvfp4 ? "fp4" : "fp8");
+  sheet.express({"training.fp8_param_gather"});
+  if (workload.loss == models::Loss::fused) sheet.add("--cross-entropy-loss-fusion --cross-entropy-fusion-impl te");
+  if (workload.loss == models::Loss::fused || workload.loss == models::Loss::unfused) sheet.express({"training.loss"});
   if (workload.block_matmul_format != NumberFormat::tf32) sheet.express({"training.precision.compute"});
   if (workload.compute == NumberFormat::bf16 && reduce == NumberFormat::bf16) {
     sheet.add("--grad-reduce-in-bf16");

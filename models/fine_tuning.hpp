@@ -35,6 +35,8 @@ struct Lora {
   bool quantizes_experts = false;
   /// Under FSDP1, adapters are FSDP units of their own, so no gradient memory is allocated for the frozen weights.
   bool wrapped_apart = true;
+  /// Under FSDP1, reentrant checkpoints lie around the frozen units, and not inside them.
+  bool checkpoints_around_units = true;
   /// The weights that are not quantized are cast to fp32, as prepare_model_for_kbit_training does.
   bool upcast = false;
   /// The share of its input that each adapter drops out.

@@ -51,6 +51,11 @@ struct Activation {
   bool is_weight_copy = false;
   /// Something besides autograd holds the activation until forward returns: autocast's cache, or the model's output.
   bool outlives_forward_use = false;
+  /// The model returns the activation.
+  bool is_output = false;
+  // The activation comes from an earlier slice of a pipeline, or goes to a later one.
+  bool is_received = false;
+  bool is_sent = false;
 };
 
 /// What recomputation and the host's costs need to know of an operator.
@@ -65,6 +70,8 @@ struct Operator {
   std::vector<ActivationId> inputs;
   std::vector<ActivationId> outputs;
   std::vector<ActivationId> saved;
+  /// What the operator does not read, but its caller holds until it has run.
+  std::vector<ActivationId> held;
   /// The operator's parameters, in the order that backward finishes their gradients.
   std::vector<TensorId> parameters;
   std::vector<Kernel> forward;
@@ -76,6 +83,10 @@ struct Operator {
   bool has_backward = true;
   /// The operator's shapes depend on where tokens were routed, so no CUDA graph can hold it.
   bool is_routed = false;
+  /// Backward writes each input's gradient over that input.
+  bool overwrites_inputs = false;
+  /// The memory that backward's kernels allocate for themselves.
+  Bytes backward_workspace;
 };
 
 struct Block {
@@ -97,6 +108,8 @@ struct Graph {
   /// State that is not trained, such as running statistics.
   Bytes float_buffers;
   Bytes integer_buffers;
+  /// The mask that all layers of eager attention add to their scores.
+  Bytes attention_mask;
   /// The times were given by the user, and so already hold whatever copies the framework makes.
   bool has_stated_times = false;
 

@@ -47,22 +47,34 @@ std::vector<GraphSlice> slice_graph(Graph graph, const std::vector<int>& block_c
   Renumbering activations(graph.activations);
   std::vector<GraphSlice> slices;
   auto next_block = graph.blocks.begin();
+  std::vector<bool> is_sent(graph.activations.size());
   for (const int count : block_counts) {
-    GraphSlice& slice = slices.emplace_back(GraphSlice{{.has_stated_times = graph.has_stated_times}});
+    GraphSlice& slice = slices.emplace_back(
+        GraphSlice{{.attention_mask = graph.attention_mask, .has_stated_times = graph.has_stated_times}});
     Graph& part = slice.graph;
     tensors.begin_slice();
     activations.begin_slice();
     while (length(part.blocks) < count) {
       for (Operator& op : part.blocks.emplace_back(std::move(*next_block++)).operators) {
         tensors.renumber(op.parameters, part.tensors);
-        for (auto* ids : {&op.inputs, &op.outputs, &op.saved}) activations.renumber(*ids, part.activations);
+        for (auto* ids : {&op.inputs, &op.outputs, &op.saved, &op.held}) activations.renumber(*ids, part.activations);
       }
     }
-    for (ActivationId id = 0; id < length(part.activations); ++id) part.activations[id].id = id;
-    for (const Activation* input : activations.shared()) slice.received += input->size;
+    for (const Activation* input : activations.shared()) {
+      slice.received += input->size;
+      is_sent[input->id] = true;
+    }
+    for (Activation& each : part.activations) each.is_received = is_sent[each.id];
     slice.returns_gradients =
         activations.shared().empty() || std::ranges::any_of(activations.shared(), &Activation::needs_gradient);
     for (const Tensor* tied : tensors.shared()) slice.tied_elements += tied->is_frozen ? 0 : tied->elements();
+  }
+  for (GraphSlice& slice : slices) {
+    ActivationId number = 0;
+    for (Activation& each : slice.graph.activations) {
+      each.is_sent = is_sent[each.id] && !each.is_received;
+      each.id = number++;
+    }
   }
   slices.front().graph.float_buffers = graph.float_buffers;
   slices.front().graph.integer_buffers = graph.integer_buffers;

@@ -182,8 +182,10 @@ class TransformerBuilder {
     if (const std::optional<Lora>& lora = builder_.workload().fine_tuning.lora;
         lora && !lora->targets.empty() && model_.has("head_output"))
       logits = parts_.adapt(hidden, logits, parts_.module("head_output"), width, vocabulary_);
-    // A fused or chunked loss caps the logits itself.
-    if (model_.capped_logits && builder_.workload().loss == Loss::unfused) logits = soft_cap(builder_, logits);
+    // Any other loss caps the logits itself.
+    logits.is_logits = true;
+    if (model_.capped_logits && builder_.workload().loss == Loss::unfused)
+      logits = soft_cap(builder_, builder_.update(logits));
     cross_entropy(builder_, logits, shape, ParallelMode::column);
   }
 

@@ -10,8 +10,8 @@ namespace steptime::models {
 enum class Fusion { unfused, fused, compiled };
 inline constexpr auto fusions = vocabulary<Fusion>("kernels", "unfused", "fused", "compiled");
 
-enum class Loss { unfused, fused, chunked };
-inline constexpr auto losses = vocabulary<Loss>("loss", "unfused", "fused", "chunked");
+enum class Loss { unfused, fused, chunked, compiled };
+inline constexpr auto losses = vocabulary<Loss>("loss", "unfused", "fused", "chunked", "compiled");
 
 enum class ContextExchange { ring, all_to_all };
 inline constexpr auto context_exchanges = vocabulary<ContextExchange>("context exchange", "ring", "all-to-all");
@@ -70,6 +70,10 @@ struct Workload {
   Loss loss = Loss::unfused;
   /// The passes are captured in CUDA graphs, so the host spends no time on their kernels, except on routed ones.
   bool cuda_graphs = false;
+  /// The fused kernels are Transformer Engine's, under Megatron.
+  bool transformer_engine = false;
+  /// Attention puts its keys and values in a cache, which the model returns.
+  bool fills_cache = false;
   /// If this is set, a weight gradient's matmul adds its result to a buffer of this format.
   std::optional<NumberFormat> fused_accumulation;
   /// The embedding and the head are in fp32, among weights of 16 bits.

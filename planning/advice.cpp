@@ -138,7 +138,8 @@ std::vector<Advice> advise(const Settings& settings, const Workers& workers) {
       if (const Bytes on_host = outcome.prediction.memory.on_host; on_host > present.prediction.memory.on_host)
         caveat = fmt::format("takes {} of a node's memory", to_text(on_host));
       const double gain = present.step_time() / outcome.step_time() - 1;
-      if (outcome.fits() && (gain >= min_gain || !present.fits()))
+      if (caveat.empty() && outcome.prediction.memory.is_tight()) caveat = "memory is tight";
+      if (outcome.prediction.memory.is_viable() && (gain >= min_gain || !present.fits()))
         results[index] = {.changes = changes, .caveat = caveat, .outcome = std::move(outcome), .gain = gain};
     } catch (const InputError&) {
       results[index].reset();

@@ -18,12 +18,19 @@ Result analysed(BuiltScenario built, int max_links, const Workers& workers) {
 
 }  // namespace
 
-BuiltScenario build_scenario(const Settings& settings,
+BuiltScenario draft_scenario(const Settings& settings,
                              const std::function<void(const sim::Scenario&, const sim::Reading&)>& accept) {
   BuiltScenario built{settings};
   built.scenario = frameworks::load_scenario(settings, built.reading);
   if (accept) accept(built.scenario, built.reading);
-  built.job = sim::build_job(built.scenario);
+  built.job = sim::draft_job(built.scenario);
+  return built;
+}
+
+BuiltScenario build_scenario(const Settings& settings,
+                             const std::function<void(const sim::Scenario&, const sim::Reading&)>& accept) {
+  BuiltScenario built = draft_scenario(settings, accept);
+  sim::settle_memory(built.scenario, built.job);
   return built;
 }
 

@@ -39,6 +39,10 @@ struct BuiltScenario {
 BuiltScenario build_scenario(const Settings& settings,
                              const std::function<void(const sim::Scenario&, const sim::Reading&)>& accept = {});
 
+/// Stops before the allocator's replay, for a search that has no use for a job whose tensors alone are too large.
+BuiltScenario draft_scenario(const Settings& settings,
+                             const std::function<void(const sim::Scenario&, const sim::Reading&)>& accept);
+
 /// Simulates the job, and again without its stragglers if it has any. Keeps the `max_links` busiest links.
 Result full_result(BuiltScenario built, int max_links = default_links, const Workers& workers = Workers::alone());
 

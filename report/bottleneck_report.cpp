@@ -19,9 +19,15 @@ bool recommends_fsdp(const std::string& framework) {
 }
 
 std::string_view in_words(sim::Category category) {
-  constexpr std::array words{
-      "the parameters", "the gradients",           "the optimizer's state",     "the activations",
-      "the logits",     "the gathered parameters", "the communication buffers", "the optimizer's temporaries"};
+  constexpr std::array words{"the parameters",
+                             "the gradients",
+                             "the optimizer's state",
+                             "the activations",
+                             "the logits",
+                             "the gathered parameters",
+                             "the communication buffers",
+                             "the optimizer's temporaries",
+                             "the libraries' workspaces"};
   return words.at(static_cast<std::size_t>(category));
 }
 
@@ -49,7 +55,7 @@ std::vector<std::string_view> remedies(const sim::Scenario& scenario, const sim:
     offer(training.workload.samples > 1, "a smaller micro_batch");
     offer(category == sim::Category::activations && (kind != sim::Recompute::full || fraction < 1), "full recompute");
     offer(category == sim::Category::logits && training.workload.loss == models::Loss::unfused, "a fused loss");
-    offer(category == sim::Category::logits && training.workload.loss == models::Loss::fused && found.empty(),
+    offer(category == sim::Category::logits && training.workload.loss != models::Loss::chunked && found.empty(),
           "training.loss=chunked (Liger or Cut Cross Entropy)");
     offer(parallel.mesh.size(models::Axis::tensor) > 1 && !tensor_parallel.sequence_parallel, "sequence_parallel");
     offer(found.empty() && training.counts_tokens, "a shorter sequence, or more context parallelism");
@@ -80,11 +86,22 @@ std::string explain_memory(const sim::Scenario& scenario, const sim::Prediction&
     return fmt::format("The job does not fit: offload needs {} on a node that has {}; try more nodes, or less offload.",
                        to_text(memory.on_host), to_text(memory.host_capacity.value()));
   }
+  if (memory.if_expandable) {
+    return fmt::format(
+        "The job does not fit: its tensors leave {} spare, but the allocator's free blocks are too fragmented "
+        "to use it. It would {} with expandable segments (training.allocator).",
+        to_text(memory.headroom()), memory.if_expandable == sim::Verdict::fits ? "fit" : "fit tightly");
+  }
   const sim::Category category = memory.largest();
   const std::vector<std::string_view> advice = remedies(scenario, prediction, category);
-  return fmt::format("The job does not fit: it needs {} more than the GPU's {}. The largest part is {}, at {}{}{}.",
-                     to_text(-memory.headroom()), to_text(memory.capacity), in_words(category),
-                     to_text(memory.at_peak[category]), advice.empty() ? "" : "; try ", fmt::join(advice, ", or "));
+  return fmt::format(
+      "The job does not fit: {}. The largest part is {}, at {}{}{}.",
+      memory.headroom() < Bytes()
+          ? fmt::format("it needs {} more than the GPU's {}", to_text(-memory.headroom()), to_text(memory.capacity))
+          : fmt::format("the {} that its tensors leave spare is too little for the allocator",
+                        to_text(memory.headroom())),
+      in_words(category), to_text(memory.at_peak[category]), advice.empty() ? "" : "; try ",
+      fmt::join(advice, ", or "));
 }
 
 std::string_view in_words(sim::Activity activity) {

@@ -51,7 +51,7 @@ Chart memory_over_step(const sim::Prediction& prediction) {
   const Duration step = std::max(prediction.step_time, Duration(1));
   // The step is split into equal segments. This keeps the peak memory of each segment in which a compute task begins.
   std::map<int, sim::MemoryUse> highest;
-  sim::MemoryUse level = program.resident_use();
+  sim::MemoryUse level = program.resident;
   for (sim::TaskId id = 0; id < length(program.tasks); ++id) {
     const sim::Task& task = program.tasks[id];
     if (!task.computes()) continue;
@@ -65,7 +65,7 @@ Chart memory_over_step(const sim::Prediction& prediction) {
   Chart chart{Chart::Kind::areas, "seconds", "GiB"};
   for (const auto& [sample, memory] : highest) add_memory(memory, seconds(step) * sample / memory_samples, chart);
   drop_empty_series(chart);
-  const double room = in_gibibytes(prediction.memory.capacity - prediction.memory.context);
+  const double room = in_gibibytes(prediction.memory.room());
   chart.series.push_back({"room on the GPU", {{0, room}, {seconds(step), room}}, true});
   return chart;
 }

@@ -11,6 +11,7 @@
 #include "report/lanes.hpp"
 #include "report/layout.hpp"
 #include "report/lockstep_report.hpp"
+#include "report/memory_report.hpp"
 #include "report/render.hpp"
 #include "report/sections.hpp"
 
@@ -46,39 +47,6 @@ void add_time_rows(const sim::Prediction& prediction, std::vector<Row>& rows) {
     }
   };
   for (const auto& [name, time] : prediction.breakdown.parts()) add(name, time);
-}
-
-void add_memory_rows(const sim::MemoryReport& memory, std::vector<Row>& rows) {
-  const std::size_t first = rows.size();
-  const auto add = [&](std::string_view name, Bytes size) {
-    const double share = size / memory.capacity;
-    rows.push_back(
-        {rows.size() == first ? "Memory    " : "", std::string(name), to_text(size), percent(share), bar(share)});
-  };
-  for (std::size_t index = 0; index < sim::categories.words.size(); ++index) {
-    const Bytes size = memory.at_peak.sizes[index];
-    if (size * 1000 > memory.peak_allocated()) add(sim::categories.words[index], size);
-  }
-  add("peak allocated", memory.peak_allocated());
-}
-
-std::string gpu_verdict(const sim::MemoryReport& memory) {
-  if (!memory.fits_gpu()) {
-    return fmt::format("does not fit in {}, of which the runtime takes {}", to_text(memory.capacity),
-                       to_text(memory.context));
-  }
-  if (memory.is_squeezed()) {
-    return fmt::format("fits in {} with {} to spare, but is tight: with more room, the allocator would reserve {}",
-                       to_text(memory.capacity), to_text(memory.headroom()), to_text(memory.reserved_with_room));
-  }
-  return fmt::format("fits in {} with {} to spare ({} reserved, {} in nvidia-smi)", to_text(memory.capacity),
-                     to_text(memory.headroom()), to_text(memory.peak_reserved), to_text(memory.peak_device()));
-}
-
-std::string memory_verdict(const sim::MemoryReport& memory) {
-  if (memory.on_host == Bytes()) return gpu_verdict(memory);
-  return fmt::format("{}; offload takes {} of a node's {}", gpu_verdict(memory), to_text(memory.on_host),
-                     memory.host_capacity ? to_text(*memory.host_capacity) : "memory");
 }
 
 Json seconds_by_activity(const std::map<sim::Activity, Duration>& times) {
@@ -158,24 +126,6 @@ void record_breakdown(const sim::Prediction& prediction, Report& report) {
                                {"exposed_communication_s", seconds_by_activity(breakdown.exposed_by_activity)},
                                {"waiting_for_host_s", seconds(breakdown.waiting_for_host)}});
   report.record("traffic.sent_bytes_per_rank", prediction.simulation.traffic.sent_per_rank.count());
-}
-
-Json memory_json(const sim::MemoryReport& memory) {
-  Json at_peak = Json::object();
-  for (std::size_t index = 0; index < sim::categories.words.size(); ++index) {
-    at_peak[std::string(sim::categories.words[index])] = memory.at_peak.sizes[index].count();
-  }
-  return {{"model_state_bytes", memory.model_state.count()},
-          {"peak_allocated_bytes", memory.peak_allocated().count()},
-          {"peak_reserved_bytes", memory.peak_reserved.count()},
-          {"reserved_with_room_bytes", memory.reserved_with_room.count()},
-          {"peak_device_bytes", memory.peak_device().count()},
-          {"capacity_bytes", memory.capacity.count()},
-          {"headroom_bytes", memory.headroom().count()},
-          {"fits", memory.fits()},
-          {"tight", memory.is_tight()},
-          {"host_bytes", memory.on_host.count()},
-          {"at_peak_bytes", at_peak}};
 }
 
 void add_time_and_memory(const planning::Result& result, Report& report) {
@@ -266,15 +216,7 @@ void add_hang(const planning::Result& result, const sim::Deadlock& deadlock, boo
 std::vector<std::string> run_warnings(const sim::Prediction& prediction) {
   std::vector<std::string> warnings = coverage_warnings(prediction.calibration);
   for (const sim::BufferMismatch& mismatch : prediction.mismatches) warnings.push_back(describe(mismatch));
-  if (const sim::MemoryReport& memory = prediction.memory; memory.is_tight()) {
-    warnings.push_back(
-        fmt::format("only {} of {} is spare; fragmentation may slow the allocator or run the job out of memory",
-                    to_text(memory.headroom()), to_text(memory.capacity)));
-  }
-  if (const sim::MemoryReport& memory = prediction.memory; memory.on_host > Bytes() && !memory.host_capacity) {
-    warnings.push_back(fmt::format("offload takes {} on a node; give cluster.host_memory to have that checked",
-                                   to_text(memory.on_host)));
-  }
+  std::ranges::move(memory_warnings(prediction.memory), std::back_inserter(warnings));
   return warnings;
 }
 

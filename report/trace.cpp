@@ -79,7 +79,7 @@ class TraceWriter {
                sim::stream_of(direction));
     }
 
-    sim::MemoryUse memory = program.resident_use();
+    sim::MemoryUse memory = program.resident;
     for (sim::TaskId id = 0; id < length(program.tasks); ++id) {
       const sim::Task& task = program.tasks[id];
       const sim::Span& span = simulation_.timeline.spans[index][id];

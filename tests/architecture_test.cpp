@@ -6,13 +6,14 @@ namespace steptime::testing {
 namespace {
 
 /// A file may include from its own folder and from those before it. docs/architecture.md has the same order.
-constexpr std::array<std::string_view, 21> folder_order{"core/",
+constexpr std::array<std::string_view, 22> folder_order{"core/",
                                                         "models/",
                                                         "topologies/",
                                                         "sim/collectives/",
                                                         "sim/network/",
                                                         "sim/compute/",
                                                         "sim/engine/",
+                                                        "sim/memory/",
                                                         "sim/training/",
                                                         "sim/scenario/",
                                                         "sim/analysis/",

@@ -95,8 +95,12 @@ struct Gpu {
   std::string name;
   std::string generation;
   Bytes memory;
-  /// The memory that the driver, the libraries and NCCL hold outside the framework's allocator.
+  /// The memory that the driver and the libraries hold outside the framework's allocator, apart from NCCL's buffers.
   Bytes context;
+  /// What the matmul library takes from the allocator for each thread and stream.
+  Bytes workspace;
+  /// This multiplies the size of all that a step allocates and frees. It is 1 unless a calibration sets it.
+  double allocation_factor = 1;
   Bandwidth memory_bandwidth;
   int multiprocessors = 1;
   /// The size of the last level of cache.

@@ -97,6 +97,8 @@ Gpu read_gpu(Section& owner, const GpuKeys& keys) {
 
   gpu.memory = section.read(keys.memory);
   gpu.context = section.read(keys.context);
+  gpu.workspace = section.read(keys.workspace);
+  gpu.allocation_factor = section.read(keys.allocation_factor);
   gpu.memory_bandwidth = section.read(keys.memory_bandwidth);
   gpu.multiprocessors = section.read(keys.multiprocessors);
   gpu.cache = section.read(keys.cache);

@@ -116,8 +116,13 @@ struct GpuKeys : KeyGroup {
                          "One flat share of peak for the model's FLOPs, in place of the roofline."};
   PeakKeys peak{this};
   KernelKeys kernels{this};
-  Key<Bytes> context{this, "context", byte_sizes(), from_preset,
-                     "Memory that is held outside the framework's allocator."};
+  Key<Bytes> context{
+      this, "context", byte_sizes(), from_preset,
+      "The memory that the driver and the libraries hold outside PyTorch's allocator, apart from NCCL's buffers."};
+  Key<Bytes> workspace{this, "workspace", byte_sizes(), from_preset, "cuBLAS's workspace for one thread and stream."};
+  Key<double> allocation_factor{
+      this, "allocation_factor", numbers(0.001, 1000), 1.0,
+      "A factor on the size of all that a step allocates and frees, which a calibration sets."};
   Key<Bandwidth> link_bandwidth{this, "link_bandwidth", bandwidths(), from_preset,
                                 "The bandwidth of all NVLink ports together."};
   Key<double> link_efficiency{this, "link_efficiency", fractions(), from_preset,

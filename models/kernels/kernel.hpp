@@ -80,6 +80,8 @@ struct AttentionShape {
   bool dropout = false;
   /// Eager softmax runs in fp32, even without autocast.
   bool fp32_softmax = false;
+  /// Eager attention passes its scores through a tanh.
+  bool caps_scores = false;
 
   Count value_size() const { return own_value_size.value_or(head_size); }
   /// The query-key pairs of one head and one sample that the mask lets through.

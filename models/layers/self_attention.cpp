@@ -32,6 +32,7 @@ AttentionShape read_attention_shape(FamilyConfig& source, Count hidden_size) {
   shape.is_chunked = source.flag("chunked");
   shape.dropout = source.has_dropout("attention_dropout");
   shape.fp32_softmax = source.flag("fp32_softmax");
+  shape.caps_scores = source.find("score_cap").has_value();
   return shape;
 }
 

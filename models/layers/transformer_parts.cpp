@@ -50,7 +50,9 @@ Activation TransformerParts::adapt(const Activation& input, const Activation& ou
     return result;
   };
   // PEFT casts the input to the adapter's format, and autocast casts it back.
-  const Activation cast_input = fine_tuning.lora->casts_inputs ? round_trip(builder, input, NumberFormat::fp32) : input;
+  const Activation cast_input = fine_tuning.lora->casts_inputs && input.format != NumberFormat::fp32
+                                    ? round_trip(builder, input, NumberFormat::fp32)
+                                    : input;
   const Activation source = dropout(builder, cast_input, fine_tuning.lora->dropout > 0);
   return sum(builder, output,
              scale(builder, factor(factor(source, ".lora_A", inputs, rank), ".lora_B", rank, outputs)));

@@ -1,6 +1,7 @@
 #include "models/operators/attention.hpp"
 
 #include <algorithm>
+#include <span>
 
 #include "models/operators/linear.hpp"
 #include "models/operators/pointwise.hpp"
@@ -51,6 +52,9 @@ Activation flash_attention(GraphBuilder& builder, const std::vector<Activation>&
     op.saved.push_back(operand.id);
     traffic += operand.size;
   }
+  // Backward sums the queries' gradient in fp32, and makes the keys' and values' for every head before it sums groups.
+  op.backward_workspace = size_of(NumberFormat::fp32) * elements_of_heads(builder, shape, shape.head_size) +
+                          (shape.key_value_heads < shape.heads ? output.size * 2 : Bytes());
   const int ranks = builder.context_ranks();
   const FlashAttention forward{.implementation = workload.attention,
                                .format = workload.other_matmul_format(),
@@ -63,6 +67,8 @@ Activation flash_attention(GraphBuilder& builder, const std::vector<Activation>&
   backward.traffic = (traffic * 2).scaled(1.0 / ranks);
   backward.is_backward = true;
   if (ranks > 1 && workload.context_exchange == ContextExchange::all_to_all) {
+    // The kernel saves its output as it was before the all-to-all.
+    op.saved.front() = op.outputs.emplace_back(builder.constant(output.size).id);
     op.forward = ulysses_attention(forward, traffic - output.size, output.size);
     op.backward = ulysses_attention(backward, output.size, traffic - output.size);
   } else {
@@ -101,13 +107,18 @@ Activation batched_matmul(GraphBuilder& builder, const Activation& left, const A
 Activation softmax(GraphBuilder& builder, const Activation& scores, const AttentionShape& shape) {
   const Workload& workload = builder.workload();
   const bool widen = !workload.fused() && (shape.fp32_softmax || workload.autocast());
-  const Activation output = builder.like(scores, widen ? NumberFormat::fp32 : scores.format);
-  Operator op{.inputs = {scores.id},
+  const Activation input = promote(builder, scores, widen ? NumberFormat::fp32 : scores.format);
+  const Activation output = builder.like(input);
+  Operator op{.inputs = {input.id},
               .outputs = {output.id},
               .saved = {output.id},
               .forward = {Elementwise{scores.size + output.size}},
               .backward = {Elementwise{scores.size + output.size * 2}}};
   if (!workload.fused()) {
+    // CUDA's backward first multiplies the gradient by the output.
+    op.backward_workspace = output.size;
+    if (shape.causal)
+      builder.graph().attention_mask = size_of(workload.weights) * builder.tokens() * workload.sequence_length;
     // Scaling and masking are passes of their own.
     op.forward.emplace_back(Elementwise{scores.size * 4, 2, Elementwise::Kind::strided});
     op.backward.emplace_back(Elementwise{scores.size * 2});
@@ -132,15 +143,35 @@ Activation eager_attention(GraphBuilder& builder, const std::vector<Activation>&
   std::vector<Operator>& operators = builder.graph().blocks.back().operators;
   const std::size_t first = operators.size();
   const Count score_count = checked_product(builder.tokens(), workload.sequence_length * shape.heads);
-  const Activation scores = batched_matmul(builder, queries, keys, score_count, shape, shape.head_size);
+  Activation scores = batched_matmul(builder, queries, keys, score_count, shape, shape.head_size);
+  if (shape.caps_scores && !workload.fused()) scores = soft_cap(builder, scores);
   const Activation weights = dropout(builder, softmax(builder, scores, shape), shape.dropout);
   for (std::size_t index = first; index < operators.size(); ++index) operators[index].role = Role::attention_scores;
   return rearrange(builder, batched_matmul(builder, weights, values, elements, shape, shape.value_size()), elements);
 }
 
+/// The cache copies keys and values, and attention reads those copies. Under autocast, rotation has widened the keys,
+/// so the cache is in fp32, and attention casts it back.
+std::vector<Activation> through_cache(GraphBuilder& builder, std::vector<Activation> projections,
+                                      const AttentionShape& shape) {
+  const auto mark = [&](Activation cached) {
+    cached.outlives_forward_use = cached.is_output = true;
+    return builder.update(cached);
+  };
+  if (projections.size() == 1) {
+    const Count elements = builder.tokens() * shape.key_value_heads * (shape.head_size + shape.value_size());
+    builder.add({.outputs = {mark(builder.constant(size_of(builder.workload().compute) * elements)).id}});
+  }
+  for (Activation& each : std::span(projections).subspan(1))
+    each = mark(promote(builder, each, builder.workload().weights));
+  return projections;
+}
+
 }  // namespace
 
-Activation attention(GraphBuilder& builder, const std::vector<Activation>& projections, const AttentionShape& shape) {
+Activation attention(GraphBuilder& builder, std::vector<Activation> projections, const AttentionShape& shape) {
+  if (builder.workload().fills_cache && shape.causal)
+    projections = through_cache(builder, std::move(projections), shape);
   const GraphBuilder::Scope scope(builder, Submodule::core_attn);
   return builder.workload().attention == Attention::eager ? eager_attention(builder, projections, shape)
                                                           : flash_attention(builder, projections, shape);

@@ -12,6 +12,6 @@
 namespace steptime::models {
 
 /// `projections` are the queries, keys and values, or one activation that holds all three.
-Activation attention(GraphBuilder& builder, const std::vector<Activation>& projections, const AttentionShape& shape);
+Activation attention(GraphBuilder& builder, std::vector<Activation> projections, const AttentionShape& shape);
 
 }  // namespace steptime::models

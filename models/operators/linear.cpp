@@ -83,8 +83,15 @@ std::vector<Activation> joint_matmul(GraphBuilder& builder, const Activation& in
   if (trains) op.saved = {operand.id};
   if (operand_size > operand.size) {
     op.outputs.push_back(builder.constant(operand_size).id);
-    if (!tensor_parallel.regathers_input()) op.saved = op.outputs;
+    if (tensor_parallel.regathers_input()) {
+      op.backward_workspace = operand_size;
+    } else {
+      op.saved = op.outputs;
+    }
   }
+  const NumberFormat format = multiplied_in(builder, kind);
+  if (workload.transformer_engine && is_scaled(format) && trains)
+    op.saved = {op.outputs.emplace_back(builder.constant(scaled_size(format, operand.elements)).id)};
 
   std::vector<Activation> outputs;
   Count columns = 0;
@@ -99,7 +106,6 @@ std::vector<Activation> joint_matmul(GraphBuilder& builder, const Activation& in
   for (auto projection = projections.rbegin(); projection != projections.rend(); ++projection)
     add_weights(builder, projection->weights, op);
 
-  const NumberFormat format = multiplied_in(builder, kind);
   const Bytes output_size = size_of(workload.compute) * rows * columns;
   const auto kernel = [&](const MatmulShape& shape, Matmul::Output output) {
     const bool accumulates = output == Matmul::Output::weight_gradient && workload.fused_accumulation;
@@ -126,6 +132,7 @@ std::vector<Activation> joint_matmul(GraphBuilder& builder, const Activation& in
     const Kernel expand =
         Elementwise{weight_size.scaled(1 + *stored / real(size_of(workload.compute).count())), length(projections)};
     op.outputs.push_back(builder.constant(weight_size).id);
+    op.backward_workspace = weight_size;
     op.forward.push_back(expand);
     op.backward.push_back(expand);
   }

@@ -2,8 +2,8 @@
 //
 // An (m x k) by (k x n) matmul is 2mkn FLOPs and moves its three matrices once. Backward is two such matmuls, one for
 // the input's gradient and one for the weight's. Forward saves its input. Under autocast each matmul casts its own
-// input, and saves that copy and a cast of the weight.
-// Source: PyTorch 2.13, against whose FlopCounterMode and memory tracker the tests check it.
+// input, and saves that copy and a cast of the weight. In 8 or 4 bits, Transformer Engine saves its scaled copy of the
+// input. Source: PyTorch 2.13, against whose FlopCounterMode and memory tracker the tests check it.
 #pragma once
 
 #include "models/operators/tensor_parallel.hpp"

@@ -8,7 +8,7 @@ namespace steptime::models {
 namespace {
 
 /// One fp32 copy is shifted, exponentiated and normalised in place, and backward narrows it into the gradient.
-Operator fused_loss(GraphBuilder& builder, const Activation& logits) {
+Operator fp32_copy_loss(GraphBuilder& builder, const Activation& logits) {
   Activation probabilities = builder.like(logits, NumberFormat::fp32);
   probabilities.needs_gradient = false;
   const Bytes both = logits.size + probabilities.size;
@@ -17,6 +17,15 @@ Operator fused_loss(GraphBuilder& builder, const Activation& logits) {
           .saved = {probabilities.id},
           .forward = {Elementwise{both + probabilities.size * 4, 3}},
           .backward = {Elementwise{both}}};
+}
+
+/// Forward reads the logits once, and backward reads them again and writes their gradient.
+Operator streaming_loss(const Activation& logits, bool is_in_place) {
+  return {.inputs = {logits.id},
+          .saved = {logits.id},
+          .forward = {Elementwise{logits.size, 2}},
+          .backward = {Elementwise{logits.size * 2}},
+          .overwrites_inputs = is_in_place};
 }
 
 Operator chunked_loss(GraphBuilder& builder, Activation logits, const MatmulShape& shape) {
@@ -40,16 +49,23 @@ Operator unfused_loss(GraphBuilder& builder, const Activation& logits) {
   return {.inputs = {log_probabilities.id}, .forward = {Elementwise{Bytes()}}, .backward = {Elementwise{wide.size, 2}}};
 }
 
+Operator loss_operator(GraphBuilder& builder, const Activation& logits, const MatmulShape& shape) {
+  const Loss kind = builder.workload().loss;
+  if (kind == Loss::chunked) return chunked_loss(builder, logits, shape);
+  if (kind == Loss::compiled) return streaming_loss(logits, false);
+  if (builder.workload().transformer_engine)
+    return kind == Loss::fused ? streaming_loss(logits, true) : fp32_copy_loss(builder, logits);
+  return kind == Loss::fused ? fp32_copy_loss(builder, logits) : unfused_loss(builder, logits);
+}
+
 }  // namespace
 
 void cross_entropy(GraphBuilder& builder, Activation logits, const MatmulShape& shape, ParallelMode mode) {
   logits.is_logits = true;
   logits.outlives_forward_use = true;
+  logits.is_output = builder.workload().loss != Loss::chunked;
   builder.update(logits);
-  const Loss kind = builder.workload().loss;
-  Operator op = kind == Loss::fused     ? fused_loss(builder, logits)
-                : kind == Loss::chunked ? chunked_loss(builder, logits, shape)
-                                        : unfused_loss(builder, logits);
+  Operator op = loss_operator(builder, logits, shape);
   if (mode == ParallelMode::column && builder.tensor_ranks() > 1) {
     // Three values per token are all-reduced: the largest logit, the target's logit, and the sum of exponentials.
     op.forward.insert(op.forward.end(), 3,

@@ -27,11 +27,12 @@ Activation gelu_by_parts(GraphBuilder& builder, const Activation& input) {
 }
 
 /// Unfused RMSNorm runs x.float(), pow, mean, add, rsqrt, a multiply, a cast back, and a multiply by the weight.
-Activation rms_norm_by_parts(GraphBuilder& builder, const Activation& input, TensorId weight, Count rows) {
+Activation rms_norm_by_parts(GraphBuilder& builder, const Activation& input, TensorId weight, Count rows, Norm kind) {
   const Activation wide = cast(builder, input, fp32);
   const Activation scales = builder.constant(size_of(fp32) * rows);
-  const Activation normalized = builder.constant(input.size);
-  const Activation output = builder.activation(input.elements, builder.workload().autocast() ? fp32 : input.format);
+  const Activation normalized = builder.constant(kind == Norm::rms_in_fp32 ? wide.size : input.size);
+  const Activation output =
+      builder.activation(input.elements, builder.workload().autocast() && kind == Norm::rms ? fp32 : input.format);
   const Bytes narrowing = input.format == fp32 ? Bytes() : wide.size + input.size;
   builder.add({.inputs = {wide.id},
                .outputs = {output.id, scales.id, normalized.id},
@@ -68,11 +69,20 @@ Activation scale(GraphBuilder& builder, const Activation& input) {
   return output;
 }
 
+Activation promote(GraphBuilder& builder, const Activation& input, NumberFormat format) {
+  if (input.format == format) return input;
+  const Activation output = builder.like(input, format);
+  builder.add({.inputs = {input.id}, .outputs = {output.id}});
+  return output;
+}
+
 Activation round_trip(GraphBuilder& builder, const Activation& input, NumberFormat format) {
+  const Activation middle = builder.workload().fusion == Fusion::compiled ? input : promote(builder, input, format);
   const Activation output = builder.like(input);
   const std::vector<Kernel> kernels =
       unless_compiled(builder, Elementwise{(input.size + size_of(format) * input.elements) * 2, 2, strided});
-  builder.add({.inputs = {input.id}, .outputs = {output.id}, .forward = kernels, .backward = kernels});
+  builder.add(
+      {.inputs = {middle.id}, .outputs = {output.id}, .held = {input.id}, .forward = kernels, .backward = kernels});
   return output;
 }
 
@@ -108,7 +118,9 @@ Activation gated(GraphBuilder& builder, const Activation& gate, const Activation
                .outputs = {output.id},
                .saved = {factor.id, up.id},
                .forward = {Elementwise{up.size * 3}},
-               .backward = {fused ? Elementwise{up.size * 5} : Elementwise{up.size * 6, 2}}});
+               .backward = {fused ? Elementwise{up.size * 5} : Elementwise{up.size * 6, 2}},
+               .overwrites_inputs = builder.workload().fusion == Fusion::fused &&
+                                    !builder.workload().transformer_engine && kind != Nonlinearity::relu});
   return output;
 }
 
@@ -117,11 +129,12 @@ Activation normalize(GraphBuilder& builder, const Activation& input, const Modul
   const Count rows = input.elements / width;
   std::vector<TensorId> parameters;
   if (kind != Norm::layer_without_weights) parameters.push_back(builder.tensor(module, "weight", {width}));
-  if (kind == Norm::rms && !workload.fused()) return rms_norm_by_parts(builder, input, parameters.front(), rows);
+  const bool is_rms = kind == Norm::rms || kind == Norm::rms_in_fp32;
+  if (is_rms && !workload.fused()) return rms_norm_by_parts(builder, input, parameters.front(), rows, kind);
   if (kind == Norm::layer) parameters.push_back(builder.tensor(module, "bias", {width}));
 
   const Activation operand = cast(builder, input, workload.autocast() ? fp32 : input.format);
-  const Activation statistics = builder.constant(size_of(fp32) * rows * (kind == Norm::rms ? 1 : 2));
+  const Activation statistics = builder.constant(size_of(fp32) * rows * (is_rms ? 1 : 2));
   const Activation output = builder.like(operand);
   builder.add({.inputs = {operand.id},
                .outputs = {output.id, statistics.id},
@@ -170,9 +183,8 @@ std::pair<Activation, Activation> split(GraphBuilder& builder, const Activation&
   return {first, second};
 }
 
-Activation soft_cap(GraphBuilder& builder, Activation input) {
-  input.is_logits = true;
-  const Activation output = builder.like(builder.update(input));
+Activation soft_cap(GraphBuilder& builder, const Activation& input) {
+  const Activation output = builder.like(input);
   // Divide, tanh and multiply. The tanh saves its result.
   const Activation bounded = builder.constant(input.size);
   builder.add({.inputs = {input.id},

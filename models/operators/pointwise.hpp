@@ -8,8 +8,10 @@
 
 namespace steptime::models {
 
-enum class Norm { rms, layer, layer_without_bias, layer_without_weights };
-inline constexpr auto norms = vocabulary<Norm>("norm", "rms", "layer", "layer-without-bias", "layer-without-weights");
+/// `rms_in_fp32` multiplies by its weight before it casts back, as Gemma does.
+enum class Norm { rms, rms_in_fp32, layer, layer_without_bias, layer_without_weights };
+inline constexpr auto norms =
+    vocabulary<Norm>("norm", "rms", "rms-in-fp32", "layer", "layer-without-bias", "layer-without-weights");
 
 enum class Nonlinearity {
   one_kernel,     ///< Saves its input: SiLU, exact GELU.
@@ -22,12 +24,14 @@ Activation cast(GraphBuilder& builder, const Activation& input, NumberFormat for
 Activation sum(GraphBuilder& builder, const Activation& left, const Activation& right);
 /// Multiplies by a constant.
 Activation scale(GraphBuilder& builder, const Activation& input);
+/// Casts within a kernel that another operator pays for.
+Activation promote(GraphBuilder& builder, const Activation& input, NumberFormat format);
 /// Casts to `format` and back.
 Activation round_trip(GraphBuilder& builder, const Activation& input, NumberFormat format);
 /// Does nothing unless `active`.
 Activation dropout(GraphBuilder& builder, const Activation& input, bool active);
 Activation nonlinearity(GraphBuilder& builder, const Activation& input, Nonlinearity kind);
-/// Computes nonlinearity(gate) * up.
+/// Computes nonlinearity(gate) * up. Fused as in Liger Kernel 0.8, a SwiGLU's backward works in place.
 Activation gated(GraphBuilder& builder, const Activation& gate, const Activation& up, Nonlinearity kind);
 /// Normalises each run of `width` elements.
 Activation normalize(GraphBuilder& builder, const Activation& input, const Module& module, Norm kind, Count width);
@@ -39,7 +43,7 @@ Activation rearrange(GraphBuilder& builder, const Activation& input, Count eleme
 Activation join(GraphBuilder& builder, const std::vector<Activation>& inputs, Count elements);
 /// Returns views of the first `elements` of the input, and of the rest.
 std::pair<Activation, Activation> split(GraphBuilder& builder, const Activation& input, Count elements);
-/// Computes cap * tanh(logits / cap).
-Activation soft_cap(GraphBuilder& builder, Activation input);
+/// Computes cap * tanh(input / cap).
+Activation soft_cap(GraphBuilder& builder, const Activation& input);
 
 }  // namespace steptime::models

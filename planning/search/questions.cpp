@@ -119,7 +119,7 @@ Plans plan_fewest_gpus(const Settings& settings, const SearchOptions& options) {
         R"(--fewest-gpus needs a job with its data and a deadline, such as "job": {"tokens": "500B", "deadline": "21 d"})");
   const Count node = terms.plain.platform.cluster.nodes.front().gpus;
   const Count context = terms.plain.parallel.mesh.size(models::Axis::context);
-  const double gpu_seconds_at_peak = seconds(sim::build_job(terms.plain).time_at_peak) *
+  const double gpu_seconds_at_peak = seconds(sim::draft_job(terms.plain).time_at_peak) *
                                      terms.plain.platform.cluster.ranks() * real(terms.global_batch) /
                                      real(terms.plain.global_batch());
 
@@ -200,17 +200,17 @@ Plans plan_largest_batch(const Settings& settings) {
     return sim::build_job(frameworks::load_scenario(with_samples(samples))).memory;
   };
   Plans plans{Plans::Question::largest_batch};
-  if (!memory_of(1).fits()) {
+  if (!memory_of(1).is_viable()) {
     plans.as_written = brief_result(with_samples(1));
     return plans;
   }
   Count fitting = 1;
-  while (memory_of(2 * fitting).fits()) {
+  while (memory_of(2 * fitting).is_viable()) {
     fitting *= 2;
     if (fitting >= max_micro_batch)
       throw InputError("--largest-batch: this model's memory hardly grows with the batch, so any fits");
   }
-  for (Count step = fitting / 2; step > 0; step /= 2) fitting += memory_of(fitting + step).fits() ? step : 0;
+  for (Count step = fitting / 2; step > 0; step /= 2) fitting += memory_of(fitting + step).is_viable() ? step : 0;
   plans.ranking.global_batch =
       plans.ranking.best.emplace_back(brief_result(with_samples(fitting))).prediction.global_batch;
   return plans;

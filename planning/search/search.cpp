@@ -30,13 +30,14 @@ Attempt attempt(const SearchTerms& terms, const Configuration& configuration) {
   const Settings settings = terms.settings.with(configuration.changes);
   Attempt result;
   try {
-    BuiltScenario built = build_scenario(
+    BuiltScenario built = draft_scenario(
         settings, [&](const sim::Scenario& scenario, const sim::Reading& /*reading*/) { terms.check_runs(scenario); });
+    if (built.job.memory.headroom() >= Bytes()) sim::settle_memory(built.scenario, built.job);
     const sim::MemoryReport memory = built.job.memory;
     result.memory = memory.peak_allocated();
     for (const sim::Program& program : built.job.job.programs)
-      result.tasks += length(program.tasks) * (memory.fits() ? 1 : 0.4);
-    if (!memory.fits()) return result;
+      result.tasks += length(program.tasks) * (memory.is_viable() ? 1 : 0.4);
+    if (!memory.is_viable()) return result;
     result.tasks += tasks_for_each_rank * built.scenario.platform.cluster.ranks();
     result.outcome = brief_result(std::move(built));
     result.tasks *= length(result.outcome->prediction.simulation.steps.times);

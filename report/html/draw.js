@@ -11,6 +11,7 @@ const colours = new Map([
   ...Object.values(activities), ["exposed communication", "#e08a2e"], ["waiting for the host", "#c9504a"],
   ["waiting for other ranks", "#c4cbd5"], ["parameters", "#1f4e80"], ["gradients", "#3d9970"], ["activations", "#7fb0e0"],
   ["logits", "#e08a2e"], ["gathered", "#f0c05a"], ["buffers", "#c9504a"], ["temporaries", "#7f8b9a"],
+  ["workspaces", "#b9a58a"],
   ["update on the host", "#5d3f8c"],
 ]);
 const short = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 }).format;

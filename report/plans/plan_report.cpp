@@ -53,7 +53,8 @@ std::vector<OptionWord> option_words(const planning::Result& result) {
     words.push_back({"hpZ", "after forward, parameters are sharded only within a node"});
   if (!parallel.options.overlap) words.push_back({"serial", "data-parallel collectives do not overlap compute"});
   if (result.prediction.memory.is_tight())
-    words.push_back({"tight", "the allocator has too little room, so it ranks as if it took 3% longer"});
+    words.push_back(
+        {"tight", "its memory is within the model's error of not fitting, so it ranks as if it took 3% longer"});
   return words;
 }
 

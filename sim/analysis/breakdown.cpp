@@ -162,10 +162,11 @@ Breakdown break_down(const Job& job, const Timeline& timeline, const Workers& wo
 std::vector<std::pair<std::string, Duration>> Breakdown::parts() const {
   std::vector<std::pair<std::string, Duration>> named;
   for (const Activity activity : {Activity::forward, Activity::backward, Activity::recompute, Activity::copy,
-                                  Activity::optimizer, Activity::host_update}) {
+                                  Activity::optimizer, Activity::host_update, Activity::allocator}) {
     const auto found = compute_by_activity.find(activity);
     named.emplace_back(activity == Activity::copy          ? "copies"
                        : activity == Activity::host_update ? "update on the host"
+                       : activity == Activity::allocator   ? "allocator's retries"
                                                            : activities.name(activity),
                        found == compute_by_activity.end() ? Duration() : found->second);
   }

@@ -1,5 +1,8 @@
 #include "sim/analysis/prediction.hpp"
 
+#include <set>
+
+#include "sim/memory/communicator_memory.hpp"
 #include "sim/training/step_builder.hpp"
 
 namespace steptime::sim {
@@ -58,9 +61,15 @@ double share_of_padding(const std::vector<Chunk>& chunks, const std::vector<Para
   return padded / unpadded - 1;
 }
 
+void choose_fullest(int program, BuiltJob& built) {
+  const std::vector<int>& programs = built.job.program_of_rank;
+  built.memory = built.program_memory[program];
+  built.fullest_rank = static_cast<Rank>(std::ranges::find(programs, program) - programs.begin());
+}
+
 }  // namespace
 
-BuiltJob build_job(const Scenario& scenario, const Workers& workers) {
+BuiltJob draft_job(const Scenario& scenario, const Workers& workers) {
   const models::Model& model = scenario.model;
   const Platform& platform = scenario.platform;
   const Parallelism& parallel = scenario.parallel;
@@ -92,34 +101,70 @@ BuiltJob build_job(const Scenario& scenario, const Workers& workers) {
   std::vector<Bytes> host_state;
   const std::vector<RankRole> roles = assign_roles(platform, parallel.mesh, job.program_of_rank);
   std::vector<StageStep> steps(roles.size());
-  std::vector<MemoryReport> memories(roles.size());
+  std::vector<MemoryReport>& memories = built.program_memory;
+  memories.resize(roles.size());
   workers.for_each(length(roles), [&](int index) {
     const topologies::Gpu& gpu = platform.cluster.gpu_kinds[roles[index].gpu_kind];
     steps[index] = build_step(pipelined, roles[index].stage, training, DeviceTimes(gpu, roles[index].slowdown, ranks));
-    memories[index] = measure_memory(steps[index].program, steps[index].model_state, parallel.framework.slack, gpu);
+    const Program& program = steps[index].program;
+    memories[index] = {.model_state = steps[index].model_state,
+                       .at_peak = allocated_peak(program),
+                       .context = gpu.context,
+                       .communication = communicator_memory(program, job.communicators, platform.cluster,
+                                                            platform.collectives.buffers),
+                       .capacity = gpu.memory};
   });
   job.programs.reserve(roles.size());
   for (const RankRole& role : roles) {
     StageStep& step = steps[job.programs.size()];
-    const MemoryReport& memory = memories[job.programs.size()];
     time_at_peak.push_back(step.time_at_peak);
     built.kernel_mix.add(step.kernel_mix);
     host_state.push_back(step.host_state);
-    if (job.programs.empty() || memory.headroom() < built.memory.headroom()) {
-      built.memory = memory;
-      built.fullest_rank =
-          static_cast<Rank>(std::ranges::find(job.program_of_rank, length(job.programs)) - job.program_of_rank.begin());
-    }
     if (role.faulty_rank) apply_call_faults(platform.call_faults.at(*role.faulty_rank), step.program);
     job.programs.push_back(std::move(step.program));
   }
 
-  built.memory.on_host = max_on_one_node(platform.cluster, job, host_state);
-  built.memory.host_capacity = platform.cluster.host_memory;
+  const Bytes on_host = max_on_one_node(platform.cluster, job, host_state);
+  for (MemoryReport& memory : memories) {
+    memory.on_host = on_host;
+    memory.host_capacity = platform.cluster.host_memory;
+  }
+  choose_fullest(static_cast<int>(std::ranges::min_element(memories, {}, &MemoryReport::headroom) - memories.begin()),
+                 built);
   WideCount useful = 0;
   for (const int program : job.program_of_rank) useful += time_at_peak[program].count();
   built.time_at_peak = Duration(static_cast<Count>(useful / ranks));
   built.global_batch = scenario.global_batch();
+  return built;
+}
+
+void settle_memory(const Scenario& scenario, BuiltJob& built) {
+  // The last stage has the logits, whose large blocks leave more holes than any other stage's.
+  const std::vector<int>& programs = built.job.program_of_rank;
+  const std::set<int> chosen{programs[built.fullest_rank], programs.back()};
+  for (const int index : chosen) {
+    Program& program = built.job.programs[index];
+    MemoryReport& memory = built.program_memory[index];
+    replay_allocator(program, scenario.training.allocator, memory);
+    if (memory.retries > 0 && !scenario.model.has_stated_times() && scenario.parallel.framework.makes_copies()) {
+      program.tasks.push_back(
+          {.activity = Activity::allocator, .subject = "retries", .work = Compute{memory.retry_time}});
+    } else {
+      memory.retry_time = {};
+    }
+  }
+  choose_fullest(std::ranges::min(chosen, {},
+                                  [&](int index) {
+                                    const MemoryReport& memory = built.program_memory[index];
+                                    return std::tuple(memory.on_gpu, memory.is_served, memory.headroom());
+                                  }),
+                 built);
+  built.program_memory = {};
+}
+
+BuiltJob build_job(const Scenario& scenario, const Workers& workers) {
+  BuiltJob built = draft_job(scenario, workers);
+  settle_memory(scenario, built);
   return built;
 }
 

@@ -31,6 +31,8 @@ struct BuiltJob {
   /// The memory of the rank with the least room.
   MemoryReport memory;
   Rank fullest_rank = 0;
+  /// Each Program's memory, until it is settled.
+  std::vector<MemoryReport> program_memory;
 };
 
 /// One steady-state step of a scenario.
@@ -54,6 +56,11 @@ struct Prediction : BuiltJob {
   Duration mean_step_time() const { return steps_differ() ? from_seconds(simulation.steps.tally.mean()) : step_time; }
 };
 
+/// Builds a job whose memory has only its allocated peak, and no verdict.
+BuiltJob draft_job(const Scenario& scenario, const Workers& workers = Workers::alone());
+/// Replays the allocator for a draft's fullest rank and for its last, and adds the time of any retries to their steps.
+void settle_memory(const Scenario& scenario, BuiltJob& built);
+/// Does both.
 BuiltJob build_job(const Scenario& scenario, const Workers& workers = Workers::alone());
 Prediction simulate_job(const Scenario& scenario, BuiltJob built, int max_links = 1,
                         const Workers& workers = Workers::alone());

@@ -38,6 +38,15 @@ struct LibraryCosts {
   double interference = 0;
 };
 
+/// The GPU memory that a library takes for itself. sim/memory/communicator_memory.hpp has the equations.
+struct LibraryBuffers {
+  // These are for the collectives of one communicator on NVLink, with two ranks and with more.
+  Bytes pair;
+  Bytes group;
+  /// For sending to one peer and receiving from it, on one channel.
+  Bytes connection;
+};
+
 enum class Fidelity { flow, message };
 inline constexpr auto fidelities = vocabulary<Fidelity>("fidelity", "flow", "message");
 
@@ -52,6 +61,7 @@ struct CollectiveSettings {
   Fidelity fidelity = Fidelity::flow;
   bool folding = true;
   LibraryCosts costs;
+  LibraryBuffers buffers;
 };
 
 }  // namespace steptime::sim

@@ -52,6 +52,8 @@ class DeviceTimes {
   /// Models one of `ranks` GPUs in lockstep, on which everything takes `slowdown` times as long.
   explicit DeviceTimes(topologies::Gpu gpu, double slowdown = 1, int ranks = 1);
 
+  const topologies::Gpu& gpu() const { return gpu_; }
+
   KernelTime time_at_full_clock(const models::Kernel& kernel) const { return kernels_->time_alone(kernel, 1); }
   /// The share of the full clock that the GPU keeps up while it repeats kernels with these times at the full clock.
   double clock_under(const KernelTime& load) const;

@@ -5,7 +5,6 @@
 #include <array>
 #include <cstdint>
 #include <deque>
-#include <functional>
 #include <memory>
 #include <vector>
 
@@ -26,10 +25,12 @@ enum class Category : std::uint8_t {
   logits,
   gathered,
   buffers,
-  temporaries
+  temporaries,
+  workspaces
 };
-inline constexpr auto categories = vocabulary<Category>("category", "parameters", "gradients", "optimizer",
-                                                        "activations", "logits", "gathered", "buffers", "temporaries");
+inline constexpr auto categories =
+    vocabulary<Category>("category", "parameters", "gradients", "optimizer", "activations", "logits", "gathered",
+                         "buffers", "temporaries", "workspaces");
 
 struct MemoryUse {
   std::array<Bytes, categories.words.size()> sizes{};
@@ -87,23 +88,41 @@ struct Footprint {
 /// No two allocations of a step have the same id, even where micro-batches repeat them.
 using AllocationId = Count;
 
+/// The stream that is current at an allocation, from whose pool a caching allocator takes the memory. Frameworks have
+/// side streams for gathering parameters and for reducing gradients.
+enum class PoolStream : std::uint8_t { compute, gather, reduce };
+inline constexpr std::size_t pool_streams = 3;
+
+enum class AllocatorKind { standard, expandable };
+inline constexpr auto allocator_kinds = vocabulary<AllocatorKind>("allocator", "default", "expandable");
+
+/// The number of one of a Program's `splits`.
+using SplitId = int;
+inline constexpr SplitId one_tensor = -1;
+
 struct Allocation {
   AllocationId id = 0;
-  Category category = Category::temporaries;
   Bytes size;
-  /// The stream that is current at the allocation. A caching allocator takes the memory from that stream's pool.
-  StreamId stream = compute_stream;
+  Category category = Category::temporaries;
+  PoolStream stream = PoolStream::compute;
+  /// How the size is divided among several tensors that are allocated and freed together.
+  SplitId split = one_tensor;
 
   bool exists() const { return size > Bytes(); }
 };
 
 struct MemoryEvent {
-  enum class Kind : std::uint8_t { allocate, free };
+  enum class Kind : std::uint8_t {
+    allocate,
+    free,
+    free_when_done,  ///< Another stream may still use the memory, as Tensor.record_stream declares.
+    keep,            ///< The first step allocates the memory here, and it is never freed.
+    limit_lead       ///< The host waits until the GPU has reached the point `lead` such events back.
+  };
 
-  Kind kind = Kind::allocate;
   Allocation allocation;
-  /// Tasks on other streams that may still use the memory after it is freed, as Tensor.record_stream declares.
-  std::vector<TaskId> last_uses;
+  Kind kind = Kind::allocate;
+  int lead = 0;
 };
 
 /// The allocations and frees of one step, in the order that the host makes them.
@@ -111,41 +130,50 @@ class AllocationLog {
  public:
   /// Events that every micro-batch repeats. Their ids count from zero.
   using SharedEvents = std::shared_ptr<const std::vector<MemoryEvent>>;
+  enum class Repeats { included, left_out };
 
   /// Adds an event that happens when the host has begun to issue `tasks` tasks.
   void add(const MemoryEvent& event, int tasks);
   /// Adds the events from `first` up to `end`, with `first_id` added to their ids.
   void add(const SharedEvents& events, int first, int end, AllocationId first_id, int tasks);
-  void for_each(const std::function<void(const MemoryEvent& event, int tasks)>& visit) const;
+  /// Says whether the next events belong to a micro-batch that only repeats what earlier ones have done.
+  void set_repeating(bool is_repeating) { is_repeating_ = is_repeating; }
+
+  /// Calls `visit(event, tasks)`. Where repeats are left out, it still gets their frees of what the framework
+  /// allocated, and so may get a free without its allocation.
+  template <class Visitor>
+  void for_each(const Visitor& visit, Repeats repeats = Repeats::included) const {
+    using enum MemoryEvent::Kind;
+    for (const Run& run : runs_) {
+      const bool is_left_out = run.is_repeat && repeats == Repeats::left_out;
+      if (is_left_out && run.source != own) continue;
+      for (int index = run.first; index < run.end; ++index) {
+        MemoryEvent event = run.source == own ? own_[index] : (*shared_[run.source])[index];
+        event.allocation.id += run.first_id;
+        if (!is_left_out || event.kind == free || event.kind == free_when_done) visit(event, run.tasks);
+      }
+    }
+  }
 
  private:
   static constexpr int own = -1;
 
   /// A run of the events in `shared_[source]`, or in `own_`.
   struct Run {
+    AllocationId first_id;
     int source;
     int first;
     int end;
     int tasks;
-    AllocationId first_id;
-  };
-
-  /// A MemoryEvent in 24 bytes, since a step may have millions. Its last uses are the next ones in `last_uses_`.
-  struct PackedEvent {
-    AllocationId id;
-    Bytes size;
-    StreamId stream;
-    std::uint16_t last_uses;
-    Category category;
-    MemoryEvent::Kind kind;
+    bool is_repeat;
   };
 
   void add(const Run& run);
 
   std::vector<SharedEvents> shared_;
-  std::deque<PackedEvent> own_;
-  std::vector<TaskId> last_uses_;
+  std::deque<MemoryEvent> own_;
   std::deque<Run> runs_;
+  bool is_repeating_ = false;
 };
 
 }  // namespace steptime::sim

@@ -4,12 +4,6 @@
 
 namespace steptime::sim {
 
-MemoryUse Program::resident_use() const {
-  MemoryUse use;
-  for (const Allocation& allocation : resident) use[allocation.category] += allocation.size;
-  return use;
-}
-
 std::vector<int> Program::communicators() const {
   std::set<int> used;
   for (const Task& task : tasks.distinct()) {

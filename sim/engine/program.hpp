@@ -10,12 +10,13 @@ namespace steptime::sim {
 
 struct Program {
   /// What is allocated between steps.
-  std::vector<Allocation> resident;
+  MemoryUse resident;
   AllocationLog allocations;
+  /// The relative sizes of the tensors among which some allocations are divided.
+  std::vector<std::vector<Count>> splits;
   /// The tasks in the order that the host issues them, which is also the order in which it allocates and frees.
   TaskList tasks;
 
-  MemoryUse resident_use() const;
   /// Returns the communicators that the tasks use, in ascending order.
   std::vector<int> communicators() const;
 };

@@ -28,11 +28,12 @@ enum class Activity {
   reduce,
   other,
   offload,
-  host_update
+  host_update,
+  allocator
 };
 inline constexpr auto activities =
     vocabulary<Activity>("activity", "forward", "backward", "recompute", "copy", "optimizer", "tensor", "context",
-                         "expert", "pipeline", "gather", "reduce", "other", "offload", "host_update");
+                         "expert", "pipeline", "gather", "reduce", "other", "offload", "host_update", "allocator");
 
 /// The direction of a copy over PCIe.
 enum class CopyDirection { to_host, to_gpu };

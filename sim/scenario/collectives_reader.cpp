@@ -39,6 +39,13 @@ LibraryCosts read_costs(Section section) {
   return costs;
 }
 
+LibraryBuffers read_buffers(Section section) {
+  const BufferKeys& keys = collective_keys().buffers;
+  section.record_only_overrides();
+  const auto size = [&](const Key<Bytes>& key) { return section.read_optional(key).value_or(Bytes()); };
+  return {.pair = size(keys.pair), .group = size(keys.group), .connection = size(keys.connection)};
+}
+
 std::optional<Algorithm> read_algorithm(const Value& value, const topologies::Cluster& cluster) {
   const std::optional<Algorithm> algorithm = read_unless_auto(value, algorithms);
   if (algorithm && (*algorithm)->multicasts && cluster.fabric.multicast_efficiency == 0) {
@@ -72,6 +79,7 @@ CollectiveSettings read_collective_settings(Section& scenario, const topologies:
   settings.fidelity = section.read(keys.fidelity);
   settings.folding = section.read(keys.folding);
   settings.costs = read_costs(section.section(keys.costs));
+  settings.buffers = read_buffers(section.section(keys.buffers));
   return settings;
 }
 

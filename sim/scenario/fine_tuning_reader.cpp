@@ -95,12 +95,13 @@ std::vector<std::string> modules_with(const models::Model& model, const models::
   return modules;
 }
 
-models::Lora read_lora(Section section, const models::Model& model) {
+models::Lora read_lora(Section section, const models::Model& model, bool checkpoints_inside_layers) {
   const LoraKeys& keys = training_keys().lora;
   models::Lora lora{section.read(keys.rank)};
   lora.base = static_cast<models::BaseFormat>(std::max(0, section.read(keys.base) - 1));
   lora.quantizes_experts = section.read(keys.quantize_experts);
   lora.wrapped_apart = section.read(keys.wrapped_apart);
+  lora.checkpoints_around_units = section.read(keys.checkpoints_around_units, !checkpoints_inside_layers);
   lora.dropout = section.read(keys.dropout);
   lora.upcast = section.read(keys.upcast);
   if (const std::optional<Value> saved = section.find(keys.modules_to_save)) {
@@ -123,7 +124,7 @@ models::FineTuning read_trainable_weights(Section& section, const models::Model&
   models::FineTuning fine_tuning;
   if (const std::optional<Value> lora = section.peek(keys.lora)) {
     if (model.transformer() == nullptr) lora->fail("only a transformer takes adapters");
-    fine_tuning.lora = read_lora(section.section(keys.lora), model);
+    fine_tuning.lora = read_lora(section.section(keys.lora), model, preset_flag(section, "checkpoints_inside_layers"));
   }
   if (!section.peek(keys.trainable) && !section.peek(keys.frozen)) return fine_tuning;
   if (model.has_stated_times()) section.fail("explicit layers take their stated times, so none can be frozen");

@@ -68,12 +68,12 @@ void read_mechanisms(const Section& section, Parallelism& parallel, models::Tens
   parallel.framework.norm_sharing = get("norm_sharing").choice(norm_sharings);
   parallel.framework.unpacks_gathers = has("unpacks_gathers");
   parallel.framework.flattens_units = has("flattens_units");
+  parallel.framework.flat_parameters = has("flat_parameters");
+  parallel.framework.flat_optimizer = has("flat_optimizer");
   parallel.framework.keeps_gradients = has("keeps_gradients");
   parallel.framework.accumulates_apart = has("accumulates_apart");
   parallel.framework.broadcast_buffers = has("broadcast_buffers");
   parallel.options.buckets.overshoot = has("buckets_overshoot");
-
-  parallel.framework.slack = {get("state_slack").number(0, 1), get("transient_slack").number(0, 1)};
   tensor_parallel.asynchronous_backward = has("asynchronous_tensor_backward");
   tensor_parallel.pads_vocabulary = has("pads_vocabulary");
 }

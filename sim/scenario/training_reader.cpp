@@ -67,6 +67,7 @@ Optimizer read_optimizer(Section& owner, const Parallelism& parallel) {
   }
   optimizer.passes = section.read(keys.passes);
   optimizer.temporaries = section.read(keys.temporaries, Count{0});
+  optimizer.tensor_temporaries = section.read_optional(keys.tensor_temporaries).value_or(0);
   optimizer.newton_schulz_steps = section.read_optional(keys.newton_schulz_steps).value_or(0);
   return optimizer;
 }
@@ -88,6 +89,7 @@ void read_fine_tuning(Section& section, const models::Model& model, const Parall
   if (!lora) return;
   if (lora->upcast) {
     workload.weights = NumberFormat::fp32;
+    lora->casts_inputs = workload.autocast();
     return;
   }
   // The base is loaded in the compute format, so only the adapters are left to cast.
@@ -214,6 +216,30 @@ void read_embedding_format(Section& section, const Parallelism& parallel, models
     workload.fp32_embeddings = section.read(keys.fp32_embeddings, is_usual);
 }
 
+void read_memory_keys(Section& section, const models::Model& model, const Parallelism& parallel, Training& training) {
+  const TrainingKeys& keys = training_keys();
+  models::Workload& workload = training.workload;
+  training.allocator = section.read(keys.allocator, "default");
+  if (model.has_stated_times()) return;
+  training.keeps_stage_tensors = parallel.stages() > 1 && preset_flag(section, "keeps_stage_tensors");
+  if (parallel.stages() == 1) {
+    training.keeps_outputs = section.read(keys.keeps_outputs);
+  } else {
+    section.warn_of_idle(keys.keeps_outputs, "in a pipeline");
+  }
+  if (model.transformer() != nullptr)
+    workload.fills_cache = section.read(keys.use_cache) && training.recomputation.kind != Recompute::full;
+  if (workload.transformer_engine && is_scaled(workload.block_matmul_format)) {
+    training.gathers_scaled_weights =
+        section.read(keys.fp8_param_gather, parallel.framework.sharding != Sharding::none);
+  } else {
+    section.warn_of_idle(keys.fp8_param_gather, "without Transformer Engine's 8 or 4 bits");
+  }
+  training.recomputation.retains_inputs = parallel.framework.name == "fsdp1" && workload.fine_tuning.lora &&
+                                          workload.fine_tuning.lora->wrapped_apart &&
+                                          workload.fine_tuning.lora->checkpoints_around_units;
+}
+
 void read_transformer_keys(Section& section, const models::Transformer& model, const topologies::Cluster& cluster,
                            const Parallelism& parallel, Training& training) {
   const TrainingKeys& keys = training_keys();
@@ -287,11 +313,14 @@ Training read_training(Section& scenario, const Software& software, const models
     const std::optional<models::Lora>& lora = workload.fine_tuning.lora;
     const bool has_lora_kernels = lora && lora->base != models::BaseFormat::int8;
     workload.fusion = section.read(keys.kernels, preset_word(section, "lora_kernels", has_lora_kernels, "unfused"));
-    if (workload.fusion == models::Fusion::fused && parallelism.parallel.framework.staging == Staging::in_place)
+    workload.transformer_engine =
+        workload.fusion == models::Fusion::fused && preset_flag(section, "has_transformer_engine");
+    if (workload.transformer_engine && parallelism.parallel.framework.staging == Staging::in_place)
       workload.fused_accumulation = training.reduce;
-    workload.loss = section.read(keys.loss);
+    workload.loss = section.read(keys.loss, workload.fusion == models::Fusion::compiled ? "compiled" : "unfused");
     workload.cuda_graphs = section.read(keys.cuda_graphs);
   }
+  read_memory_keys(section, model, parallelism.parallel, training);
   if (const auto* transformer = model.transformer()) {
     read_embedding_format(section, parallelism.parallel, workload);
     read_transformer_keys(section, *transformer, cluster, parallelism.parallel, training);

@@ -32,8 +32,6 @@ struct StageContext {
 
   Group group(models::Axes axes) const { return groups.along(parallel, axes, stage); }
 
-  /// The stream of a group's collectives, or the compute stream where there is no group.
-  static StreamId stream_for(Group group) { return group ? stream_of(*group) : compute_stream; }
   /// The time that the host takes to issue a collective, a send or a receive.
   Duration call_time() const { return has_stated_times ? Duration() : times.call_time(); }
 

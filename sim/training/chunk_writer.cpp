@@ -13,6 +13,7 @@ Activity activity_along(models::Axes axes) {
 ChunkWriter::Mechanisms::Mechanisms(ChunkContext context, const Passes& passes)
     : step(context),
       buckets(make_buckets(step.graph, passes, step.parallel, step.state.gradient_format)),
+      state(step, buckets),
       closed_by_tensor(step.graph.tensors.size()),
       closed_by_block(step.graph.blocks.size()) {
   const Framework& framework = step.parallel.framework;
@@ -28,9 +29,12 @@ ChunkWriter::Mechanisms::Mechanisms(ChunkContext context, const Passes& passes)
   }
 }
 
-ChunkWriter::ChunkWriter(std::span<const StageContext> layouts, const Chunk& chunk, bool splits_backward)
+ChunkWriter::ChunkWriter(std::span<const StageContext> layouts, const Chunk& chunk, bool splits_backward,
+                         int first_repeat)
     : passes_(time_passes(chunk.tape, chunk.slice.graph, layouts.front().times, layouts.front().training.workload,
-                          layouts.front().parallel)) {
+                          layouts.front().parallel)),
+      receive_buffers_(chunk.tape.receive_buffers),
+      first_repeat_(first_repeat) {
   for (int layout = 0; layout < length(chunk.states); ++layout)
     mechanisms_.emplace_back(ChunkContext{layouts[layout], chunk.slice.graph, chunk.states[layout]}, passes_);
   for (int kind = 0; kind < (splits_backward ? 4 : 2); ++kind)
@@ -71,12 +75,10 @@ std::vector<ChunkWriter::Event> ChunkWriter::list_events(Action::Kind kind, bool
 void ChunkWriter::begin_step() {
   ProgramWriter& writer = stage().writer;
   for (const Mechanisms& own : mechanisms_) {
-    const ModelState& state = own.step.state;
-    writer.keep(Category::parameters, state.parameters);
-    writer.keep(Category::optimizer, state.optimizer);
+    own.state.keep_weights();
     writer.keep(Category::gathered, own.parameters->resident());
-    if (own.step.parallel.framework.keeps_gradients) writer.keep(Category::gradients, state.gradients);
   }
+  writer.keep(Category::buffers, receive_buffers_ * stage().training.accumulation);
   for (const Bytes size : {stage().graph.float_buffers, stage().graph.integer_buffers})
     writer.keep(Category::buffers, size);
   for (const Mechanisms& own : mechanisms_) writer.keep(Category::buffers, own.gradients->resident());
@@ -87,6 +89,8 @@ void ChunkWriter::begin_step() {
 bool ChunkWriter::advance(Cursor& cursor, bool pauses) {
   const std::vector<Event>& events = events_[static_cast<int>(cursor.action.kind)];
   const Direction direction = cursor.action.kind == Action::Kind::forward ? Direction::forward : Direction::backward;
+  stage().writer.set_repeating(cursor.action.micro_batch >= first_repeat_ &&
+                               cursor.action.micro_batch + 1 < stage().training.accumulation);
   for (const Mechanisms& own : mechanisms_) own.parameters->resume(direction);
   stage().writer.wait(std::exchange(cursor.awaited, {}));
   while (cursor.next < length(events)) {
@@ -148,7 +152,12 @@ void ChunkWriter::notify(const Event& event, Direction direction) {
       }
       break;
     case leave_block:
-      for (const Mechanisms* own : order) own->parameters->leave_block(event.block);
+      for (const Mechanisms* own : order) {
+        if (direction == Direction::backward) {
+          for (const Bucket* unit : own->closed_by_block[event.block]) own->gradients->leave_unit(*unit);
+        }
+        own->parameters->leave_block(event.block);
+      }
       break;
     case complete_units:
       for (const Mechanisms* own : order) {

@@ -10,6 +10,7 @@
 #include "models/graph_slice.hpp"
 #include "sim/training/gradient_reduction.hpp"
 #include "sim/training/parameter_supply.hpp"
+#include "sim/training/state_memory.hpp"
 
 namespace steptime::sim {
 
@@ -34,8 +35,9 @@ class ChunkWriter {
     int copies_awaited = 0;
   };
 
-  /// Takes a context for each layout, and keeps a reference to `chunk`.
-  ChunkWriter(std::span<const StageContext> layouts, const Chunk& chunk, bool splits_backward);
+  /// Takes a context for each layout, and keeps a reference to `chunk`. The micro-batches from `first_repeat` on, but
+  /// for the last, allocate nothing in a way that earlier ones have not.
+  ChunkWriter(std::span<const StageContext> layouts, const Chunk& chunk, bool splits_backward, int first_repeat);
 
   /// The time of one micro-batch's useful FLOPs at the peak rate.
   Duration time_at_peak() const { return passes_.time_at_peak; }
@@ -48,6 +50,10 @@ class ChunkWriter {
   bool has_finished_all() const { return finished_ == stage().training.accumulation; }
   /// Waits until the gradients of the latest backward pass are summed.
   void end_backward();
+  /// Returns what the update of one layout's weights allocates, which the caller must free.
+  [[nodiscard]] std::vector<Allocation> begin_update(std::size_t layout) {
+    return mechanisms_[layout].state.begin_update(*mechanisms_[layout].gradients);
+  }
   void end_step();
 
  private:
@@ -57,6 +63,7 @@ class ChunkWriter {
 
     ChunkContext step;
     std::vector<Bucket> buckets;
+    StateMemory state;
     std::unique_ptr<ParameterSupply> parameters;
     std::unique_ptr<GradientReduction> gradients;
     // A gradient bucket is complete with its last tensor, and an FSDP unit once backward has left its first block.
@@ -84,6 +91,8 @@ class ChunkWriter {
   void write_segment(const Segment& segment, const std::string& block, Cursor& cursor);
 
   Passes passes_;
+  Bytes receive_buffers_;
+  int first_repeat_;
   std::deque<Mechanisms> mechanisms_;
   /// The events of each kind of action.
   std::array<std::vector<Event>, 4> events_;

@@ -1,11 +1,13 @@
 #include "sim/training/gradient_reduction.hpp"
 
+#include <algorithm>
+#include <map>
 #include <utility>
 
 namespace steptime::sim {
 
 Bytes GradientReduction::reused_buffer() const {
-  if (step_.parallel.framework.staging != Staging::reused || !step_.group(models::data_parallel)) return {};
+  if (step_.parallel.framework.staging != Staging::reused) return {};
   return step_.parallel.options.buckets.cap(step_.state.gradient_format).value_or(Bytes());
 }
 
@@ -15,9 +17,29 @@ Bytes GradientReduction::resident() const {
   return step_.parallel.framework.keeps_gradients ? reused_buffer() : Bytes();
 }
 
-void GradientReduction::begin_backward(const Pass& pass) {
-  pass_ = pass;
-  if (step_.parallel.framework.keeps_gradients) return;
+void GradientReduction::leave_unit(const Bucket& unit) const {
+  // Autograd joins the gradients of a flat parameter's views into one tensor.
+  if (step_.parallel.framework.flattens_units)
+    step_.writer.touch(Category::gradients, size_of(step_.training.workload.weights) * unit.elements);
+}
+
+Bytes GradientReduction::partition_size() const {
+  std::map<Count, Count> by_rank;
+  Count start = 0;
+  for (const models::Tensor& tensor : step_.graph.tensors) {
+    if (tensor.is_frozen || !step_.parallel.covers(tensor) || tensor.slots() == 0) continue;
+    const Count first = start / step_.state.owned;
+    start += tensor.slots();
+    by_rank[first] += tensor.slots();
+    if (const Count last = (start - 1) / step_.state.owned; last != first) by_rank[last] += tensor.slots();
+  }
+  Count largest = 0;
+  for (const auto& [rank, elements] : by_rank) largest = std::max(largest, elements);
+  return size_of(step_.state.gradient_format) * largest;
+}
+
+void GradientReduction::open_buckets() {
+  if (step_.parallel.framework.keeps_gradients || !backward_buffers_.empty()) return;
   // With overlap, one buffer fills while the other is in flight.
   for (int left = step_.parallel.options.overlap ? 2 : 1; left > 0; --left)
     backward_buffers_.push_back(step_.writer.allocate(Category::buffers, reused_buffer()));
@@ -28,8 +50,8 @@ void GradientReduction::end_backward() {
   free_all(backward_buffers_);
 }
 
-void GradientReduction::free_all(std::vector<Allocation>& allocations, const ChunkContext::Marker& last_uses) {
-  for (const Allocation& allocation : allocations) step_.writer.free(allocation, last_uses);
+void GradientReduction::free_all(std::vector<Allocation>& allocations) {
+  for (const Allocation& allocation : allocations) step_.writer.free(allocation);
   allocations.clear();
 }
 
@@ -51,15 +73,16 @@ GradientReduction::Reduction GradientReduction::reduce(const Bucket& bucket) {
   return reduction;
 }
 
-void GradientReduction::make_room(Bytes size) {
+void GradientReduction::make_room(Bytes size, PoolStream stream) {
   if (step_.parallel.framework.keeps_gradients) return;
-  gradients_.push_back(step_.writer.allocate(Category::gradients, size));
+  gradients_.push_back(step_.writer.allocate(Category::gradients, size, stream));
 }
 
 void GradientReduction::accumulate(models::TensorId tensor, Bytes held, std::string_view block) {
   if (!step_.parallel.framework.makes_copies()) return;
-  const Allocation fresh = step_.writer.allocate(Category::gradients, size_in(step_.training.workload.weights, tensor));
-  step_.copy(Activity::backward, block, fresh.size + held * 2);
+  const Bytes size = size_in(step_.training.workload.weights, tensor);
+  const Allocation fresh = step_.writer.allocate(Category::gradients, size);
+  step_.copy(Activity::backward, block, size + held * 2);
   step_.writer.free(fresh);
 }
 

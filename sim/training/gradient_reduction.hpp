@@ -24,15 +24,17 @@ class GradientReduction {
   /// Returns the size of the buffers that the reduction holds between steps.
   Bytes resident() const;
 
-  void begin_backward(const Pass& pass);
+  void begin_backward(const Pass& pass) { pass_ = pass; }
   /// Backward has just finished this tensor's gradient, while working on `block`.
   virtual void produce(models::TensorId tensor, std::string_view block) = 0;
+  /// Backward is about to leave an FSDP unit, whose parameters are still whole.
+  void leave_unit(const Bucket& unit) const;
   /// All of the bucket's gradients are finished.
   virtual void complete(const Bucket& bucket) = 0;
   /// Waits for the reductions.
   void end_backward();
   /// Frees the gradients, unless the framework keeps them.
-  void end_step() { free_all(gradients_); }
+  virtual void end_step() { free_all(gradients_); }
 
  protected:
   struct Reduction {
@@ -44,6 +46,7 @@ class GradientReduction {
 
   const ChunkContext& step() const { return step_; }
   bool is_first_micro_batch() const { return pass_.is_first_micro_batch; }
+  bool is_last_micro_batch() const { return pass_.is_last_micro_batch; }
   bool scatters() const {
     return pass_.is_last_micro_batch || step_.parallel.options.gradient_sync != GradientSync::last;
   }
@@ -53,11 +56,19 @@ class GradientReduction {
 
   Reduction reduce(const Bucket& bucket);
   /// Makes room for gradients until the end of the step, unless the framework keeps that room.
-  void make_room(Bytes size);
+  void make_room(Bytes size, PoolStream stream = PoolStream::compute);
+  /// Allocates the buffers of Staging::reused at a backward pass's first gradient, unless the framework keeps them.
+  void open_buckets();
+  /// Returns the size of the buffer in which DeepSpeed keeps the whole of every gradient that reaches into a rank's
+  /// partition, on the rank where that is largest.
+  Bytes partition_size() const;
+  PoolStream reducing_stream() const {
+    return step_.parallel.options.overlap ? PoolStream::reduce : PoolStream::compute;
+  }
   /// Adds a new gradient to the gradient of `held` bytes that an earlier micro-batch left.
   void accumulate(models::TensorId tensor, Bytes held, std::string_view block);
   /// Frees the allocations, and empties the list.
-  void free_all(std::vector<Allocation>& allocations, const ChunkContext::Marker& last_uses = {});
+  void free_all(std::vector<Allocation>& allocations);
   Bytes size_in(NumberFormat format, models::TensorId tensor) const {
     return size_of(format) * step_.graph.tensors[tensor].slots();
   }

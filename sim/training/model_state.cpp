@@ -1,5 +1,6 @@
 #include "sim/training/model_state.hpp"
 
+#include <algorithm>
 #include <numeric>
 #include <utility>
 
@@ -24,21 +25,24 @@ ModelState::ModelState(const models::Graph& graph, const Parallelism& parallel, 
   gradients = size_of(gradient_format) * (parallel.framework.sharding >= Sharding::gradients ? owned : trained);
 
   const Optimizer& rule = training.optimizer;
-  const Bytes master_copy = rule.updates() && format != training.master ? size_of(training.master) : Bytes();
+  const bool has_copy =
+      format != training.master || (parallel.framework.flat_optimizer && parallel.framework.sharding != Sharding::none);
+  master_copy = rule.updates() && has_copy ? size_of(training.master) * owned : Bytes();
   const Bytes state = rule.state_size.value_or(size_of(training.master));
   Count embedded = 0;
   Count elements = 0;
   for (const models::TensorId id : trainable) {
     elements += graph.tensors[id].elements();
+    largest_tensor = std::max(largest_tensor, graph.tensors[id].slots());
     embedded += graph.tensors[id].is_embedding ? graph.tensors[id].elements() : 0;
   }
   // Moments of a stated size do not widen with their tensor.
   const Count moments = owned - (rule.state_size ? (trained - elements) / parallel.shard_ranks() : 0);
-  optimizer = master_copy * owned + state * rule.states * moments +
+  optimizer = master_copy + state * rule.states * moments +
               (rule.embedding_state_size.value_or(state) - state) * rule.states * (embedded / parallel.shard_ranks());
   if (parallel.options.offload == Offload::none) return;
 
-  const bool needs_copy = master_copy == Bytes() && parallel.options.offload == Offload::optimizer;
+  const bool needs_copy = std::exchange(master_copy, {}) == Bytes() && parallel.options.offload == Offload::optimizer;
   on_host = std::exchange(optimizer, {}) + size_of(training.master) * owned * (needs_copy ? 2 : 1);
   if (parallel.offloads_gradients()) gradients = {};
   if (parallel.options.offload == Offload::all) on_host += std::exchange(parameters, {});

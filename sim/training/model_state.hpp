@@ -21,11 +21,15 @@ struct ModelState {
   NumberFormat gradient_format;
   /// The number of parameters that this rank updates.
   Count owned;
+  /// The elements of the largest tensor that trains, before any sharding.
+  Count largest_tensor = 0;
 
-  // The next three sizes are on the GPU.
+  // The next four sizes are on the GPU.
   Bytes parameters;
   Bytes gradients;
   Bytes optimizer;
+  /// The part of `optimizer` that is a copy of the weights.
+  Bytes master_copy;
   Bytes on_host;
 
   Bytes total() const { return parameters + gradients + optimizer; }

@@ -113,12 +113,6 @@ struct Pipeline {
   }
 };
 
-/// What a caching allocator holds beyond the allocated peak, as shares of the model state and of the rest of that peak.
-struct AllocatorSlack {
-  double of_state = 0;
-  double of_transient = 0;
-};
-
 /// What a framework's own code costs the host, beyond PyTorch's time for each operator and kernel.
 struct HostCosts {
   // These are for each operator in each pass: any, a router, and one between dispatch and combine.
@@ -162,6 +156,10 @@ struct Framework {
   bool unpacks_gathers = false;
   /// An FSDP unit is one flat tensor, which has a whole gradient if any part of it trains.
   bool flattens_units = false;
+  /// The parameters, and any gradients that are kept, are views into one buffer.
+  bool flat_parameters = false;
+  /// The optimizer sees one flat copy of the rank's parameters, and is given their gradients as one flat copy.
+  bool flat_optimizer = false;
   /// Each of LoRA's matrices is an FSDP unit of its own.
   bool wraps_adapters_apart = false;
   /// Gradients stay allocated between steps. Otherwise each update frees them, and backward allocates them again.
@@ -170,7 +168,6 @@ struct Framework {
   bool accumulates_apart = false;
   /// Buffers such as running statistics are broadcast before each forward pass that follows a reduction.
   bool broadcast_buffers = false;
-  AllocatorSlack slack;
   HostCosts host_costs;
 
   bool makes_copies() const { return staging != Staging::none; }

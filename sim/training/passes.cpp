@@ -120,10 +120,11 @@ Passes time_passes(const Tape& tape, const models::Graph& graph, const DeviceTim
   std::vector<MemoryEvent> events;
   events.reserve(2 * tape.buffers.size());
   const auto record = [&](MemoryEvent::Kind kind, int buffer, SegmentMemory& memory) {
-    const auto [category, size] = tape.buffers[buffer];
+    auto [category, size] = tape.buffers[buffer];
+    if (const double factor = times.gpu().allocation_factor; factor != 1) size = size.scaled(factor);
     if (size == Bytes()) return;
     if (memory.first_event == memory.end_event) memory.first_event = length(events);
-    events.push_back({kind, {buffer, category, size}});
+    events.push_back({{buffer, size, category}, kind});
     memory.end_event = length(events);
     if (kind == MemoryEvent::Kind::allocate) {
       memory.sum.allocate(category, size);

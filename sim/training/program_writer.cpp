@@ -10,7 +10,8 @@
 
 namespace steptime::sim {
 
-ProgramWriter::ProgramWriter(int stages) : max_tasks_(std::min(max_tasks_of_rank, max_tasks_of_pipeline / stages)) {}
+ProgramWriter::ProgramWriter(int stages, double allocation_factor)
+    : max_tasks_(std::min(max_tasks_of_rank, max_tasks_of_pipeline / stages)), allocation_factor_(allocation_factor) {}
 
 void ProgramWriter::expect_tasks(Count tasks) const {
   if (tasks < max_tasks_) return;
@@ -64,23 +65,33 @@ ProgramWriter::Marker ProgramWriter::here() {
   return marker;
 }
 
-void ProgramWriter::keep(Category category, Bytes size) {
-  if (size > Bytes()) program_.resident.push_back({next_id_++, category, size});
+SplitId ProgramWriter::split_like(std::vector<Count> sizes) {
+  if (sizes.size() < 2) return one_tensor;
+  if (program_.splits.empty() || program_.splits.back() != sizes) program_.splits.push_back(std::move(sizes));
+  return length(program_.splits) - 1;
 }
 
-Allocation ProgramWriter::allocate(Category category, Bytes size, StreamId stream) {
-  const Allocation allocation{.id = next_id_++, .category = category, .size = size, .stream = stream};
+void ProgramWriter::keep(Category category, Bytes size, SplitId split) {
+  if (size <= Bytes()) return;
+  program_.resident[category] += size;
+  program_.allocations.add({{next_id_++, size, category, PoolStream::compute, split}, MemoryEvent::Kind::keep},
+                           task_count());
+}
+
+Allocation ProgramWriter::allocate(Category category, Bytes size, PoolStream stream, SplitId split) {
+  const Allocation allocation{next_id_++, allocation_factor_ == 1 ? size : size.scaled(allocation_factor_), category,
+                              stream, split};
   if (allocation.exists()) {
-    memory_.allocate(category, size);
-    program_.allocations.add({MemoryEvent::Kind::allocate, allocation}, task_count());
+    memory_.allocate(category, allocation.size);
+    program_.allocations.add({allocation, MemoryEvent::Kind::allocate}, task_count());
   }
   return allocation;
 }
 
-void ProgramWriter::free(const Allocation& allocation, Marker last_uses) {
+void ProgramWriter::release(const Allocation& allocation, MemoryEvent::Kind kind) {
   if (!allocation.exists()) return;
   memory_.free(allocation.category, allocation.size);
-  program_.allocations.add({MemoryEvent::Kind::free, allocation, std::move(last_uses)}, task_count());
+  program_.allocations.add({allocation, kind}, task_count());
 }
 
 void ProgramWriter::repeat(const SegmentMemory& memory, const AllocationLog::SharedEvents& events,

@@ -13,17 +13,26 @@ class StageWriter {
  public:
   StageWriter(const PipelinedModel& model, std::span<const StageContext> layouts)
       : model_(model), layouts_(layouts), context_(layouts.front()), writer_(context_.writer) {
+    // By then the pipeline is full, and has been for a whole round of its stages.
+    const int first_repeat = std::ranges::max(model.ideal.in_flight) + context_.parallel.stages();
     for (int chunk = 0; chunk < length(model.chunks); ++chunk) {
       if (stage_of(chunk) == context_.stage)
-        own_.try_emplace(chunk, layouts, model.chunks[chunk], model.splits_backward);
+        own_.try_emplace(chunk, layouts, model.chunks[chunk], model.splits_backward, first_repeat);
     }
   }
 
   StageStep write() {
-    for (auto& [number, chunk] : own_) chunk.begin_step();
+    std::vector<const models::Graph*> graphs;
+    for (auto& [number, chunk] : own_) {
+      chunk.begin_step();
+      graphs.push_back(&model_.chunks[number].slice.graph);
+    }
+    keep_workspaces(context_, graphs);
     const std::vector<Action>& actions = model_.schedule.actions[context_.stage];
     for (std::size_t next = 0; next < actions.size(); next += actions_at(actions, next).size())
       write_together(actions_at(actions, next));
+    writer_.set_repeating(false);
+    const Allocation outputs = writer_.allocate(Category::logits, first_chunk().tape.kept_outputs);
     for (auto& [number, chunk] : own_) chunk.end_backward();
     sum_tied_gradients();
 
@@ -47,12 +56,16 @@ class StageWriter {
       }
       if (context_.training.optimizer.updates())
         context_.run_hooks(context_.parallel.framework.host_costs.updated_tensor * trained_tensors);
+      std::vector<Allocation> temporaries;
+      for (auto& [number, chunk] : own_) std::ranges::copy(chunk.begin_update(layout), std::back_inserter(temporaries));
       if (layout == 0 || owned > 0)
         write_update(layouts_[layout], first_chunk().states[layout], owned, length(first_chunk().slice.graph.tensors));
       for (const auto& [number, chunk] : own_)
         write_orthogonalization(layouts_[layout], model_.chunks[number].slice.graph);
+      for (const Allocation& each : temporaries) writer_.free(each);
     }
     for (auto& [number, chunk] : own_) chunk.end_step();
+    writer_.free(outputs);
     result.program = std::move(writer_).finish();
     return result;
   }
@@ -191,7 +204,7 @@ PipelinedModel::PipelinedModel(models::Graph graph, const Parallelism& parallel,
 }
 
 StageStep build_step(const PipelinedModel& model, int stage, const Training& training, const DeviceTimes& times) {
-  ProgramWriter writer(model.layouts.front().stages());
+  ProgramWriter writer(model.layouts.front().stages(), times.gpu().allocation_factor);
   std::vector<StageContext> contexts;
   contexts.reserve(model.layouts.size());
   for (const Parallelism& layout : model.layouts) {

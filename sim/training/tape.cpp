@@ -127,6 +127,7 @@ class Recorder {
   Tape record(std::span<const Recompute> kinds) {
     offloaded_ = offloaded_layers(graph_, training_.offloaded_layers, kinds);
     tape_.entries.reserve(3 * graph_.activations.size());
+    Tape::Entry forward_returns = begin_forward();
     for (block_ = 0; block_ < length(graph_.blocks); ++block_) {
       for (const models::Operator& op : graph_.blocks[block_].operators) {
         run(op, Activity::forward);
@@ -134,16 +135,21 @@ class Recorder {
       }
       offload_after_block();
     }
-    Tape::Entry forward_returns{Activity::forward, --block_};
+    forward_returns.block = --block_;
     for (const models::Activation& activation : graph_.activations) {
       if (activation.outlives_forward_use) forward_returns.reads.push_back(value_[activation.id]);
+      if ((activation.is_output && training_.keeps_outputs) ||
+          ((activation.is_output || activation.is_sent) && training_.keeps_stage_tensors))
+        held_.push_back(value_[activation.id]);
     }
     tape_.entries.push_back(std::move(forward_returns));
 
     for (; block_ >= 0; --block_) {
       reload_before_block();
       differentiate(graph_.blocks[block_], kinds[block_]);
+      if (kinds[block_] == Recompute::full) hold_checkpoint(graph_.blocks[block_]);
     }
+    if (!held_.empty()) tape_.entries.push_back({.activity = Activity::backward, .block = 0, .reads = held_});
     for (Tape::Entry& entry : weight_half_) {
       entry.is_weight_half = true;
       tape_.entries.push_back(std::move(entry));
@@ -152,6 +158,35 @@ class Recorder {
   }
 
  private:
+  /// Allocates the mask, and the previous pass's outputs if they are kept. Returns the entry that is done with them.
+  Tape::Entry begin_forward() {
+    for (const models::Activation& activation : graph_.activations) {
+      if (activation.is_output && training_.keeps_outputs) tape_.kept_outputs += activation.size;
+      if (training_.keeps_stage_tensors &&
+          (activation.is_received || (activation.is_sent && activation.needs_gradient)))
+        tape_.receive_buffers += activation.size;
+    }
+    Tape::Entry& entry = tape_.entries.emplace_back(Tape::Entry{Activity::forward, 0});
+    write(entry, Category::logits, tape_.kept_outputs);
+    mask_ = write(entry, Category::activations, graph_.attention_mask);
+    return {.activity = Activity::forward, .reads = entry.writes};
+  }
+
+  void hold_checkpoint(const models::Block& block) {
+    if (graph_.attention_mask > Bytes()) held_.push_back(mask_);
+    if (!training_.recomputation.retains_inputs) return;
+    for (const models::ActivationId id : kept_activations(graph_, block, Recompute::full)) {
+      if (gradient_[id] != nothing) held_.insert(held_.end(), {value_[id], gradient_[id]});
+    }
+  }
+
+  /// Returns a buffer for what arrives from outside the graph: an input, or the gradient of an output.
+  int arrive(Tape::Entry& entry, models::ActivationId id) {
+    const models::Activation& activation = graph_.activations[id];
+    const bool has_buffer = training_.keeps_stage_tensors && (activation.is_received || activation.is_sent);
+    return has_buffer ? write(entry, Category::activations, {}) : write_like(entry, id);
+  }
+
   int write(Tape::Entry& entry, Category category, Bytes size) {
     tape_.buffers.push_back({category, size});
     return entry.writes.emplace_back(length(tape_.buffers) - 1);
@@ -165,7 +200,7 @@ class Recorder {
   void read(Tape::Entry& entry, const std::vector<models::ActivationId>& activations) {
     for (const models::ActivationId id : activations) {
       // What no operator wrote is the model's input.
-      if (value_[id] == nothing) value_[id] = write_like(entry, id);
+      if (value_[id] == nothing) value_[id] = arrive(entry, id);
       entry.reads.push_back(value_[id]);
     }
   }
@@ -178,6 +213,7 @@ class Recorder {
                       .role = op.role,
                       .is_routed = op.is_routed};
     read(entry, op.inputs);
+    read(entry, op.held);
     for (const models::ActivationId id : op.outputs) value_[id] = write_like(entry, id);
     tape_.entries.push_back(std::move(entry));
   }
@@ -261,7 +297,9 @@ class Recorder {
       total = part;
       return;
     }
-    const Tape::Buffer buffer = tape_.buffers[part];
+    // A permanent receive buffer has no size on the tape.
+    const Tape::Buffer buffer{tape_.buffers[part].category,
+                              std::max(tape_.buffers[part].size, tape_.buffers[total].size)};
     entries.sums.push_back({.activity = Activity::backward,
                             .block = block_,
                             .kernels = {models::Elementwise{buffer.size * 3}},
@@ -305,9 +343,11 @@ class Recorder {
                   .role = op.role,
                   .is_routed = op.is_routed}};
     int incoming = nothing;
+    Bytes incoming_size;
     for (const models::ActivationId id : op.outputs) {
       if (!graph_.activations[id].needs_gradient) continue;
-      incoming = main.own.reads.emplace_back(gradient_[id] != nothing ? gradient_[id] : write_like(main.own, id));
+      incoming = main.own.reads.emplace_back(gradient_[id] != nothing ? gradient_[id] : arrive(main.own, id));
+      incoming_size = graph_.activations[id].size;
     }
     read(main.own, op.saved);
 
@@ -317,11 +357,15 @@ class Recorder {
     for (const models::ActivationId id : op.inputs) {
       const models::Activation& input = graph_.activations[id];
       if (!input.needs_gradient) continue;
-      const bool passes_through =
-          op.backward.empty() && incoming != nothing && tape_.buffers[incoming].size == input.size;
+      const bool passes_through = op.backward.empty() && incoming != nothing && incoming_size == input.size;
       Entries& entries = input.is_weight_copy ? for_weights : main;
-      accumulate(gradient_[id], passes_through ? incoming : write_like(entries.own, id), entries);
+      accumulate(gradient_[id],
+                 op.overwrites_inputs ? value_[id]
+                 : passes_through     ? incoming
+                                      : write_like(entries.own, id),
+                 entries);
     }
+    if (op.backward_workspace > Bytes()) write(main.own, Category::workspaces, op.backward_workspace);
     for (const models::TensorId tensor : op.parameters) {
       if (!graph_.tensors[tensor].is_frozen) add_weight_gradient(tensor, for_weights);
     }
@@ -337,6 +381,9 @@ class Recorder {
   std::vector<Tape::Entry> weight_half_;
   std::vector<OffloadedLayer> offloaded_;
   int block_ = 0;
+  int mask_ = nothing;
+  /// The buffers that something besides autograd holds until backward ends.
+  std::vector<int> held_;
   // The buffers that hold each activation and its gradient.
   std::vector<int> value_;
   std::vector<int> gradient_;

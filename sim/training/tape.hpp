@@ -54,6 +54,10 @@ struct Tape {
   std::vector<Entry> entries;
   /// What one micro-batch keeps on the host between its passes.
   Bytes offloaded;
+  /// The model's outputs, if the training loop holds them through the update.
+  Bytes kept_outputs;
+  /// What one micro-batch receives from other stages, if that has permanent buffers.
+  Bytes receive_buffers;
 };
 
 /// Returns each block's kind of recomputation. If only some layers are recomputed, they are spread evenly.

@@ -5,6 +5,7 @@
 
 #include "models/graph.hpp"
 #include "models/workload.hpp"
+#include "sim/engine/allocations.hpp"
 
 namespace steptime::sim {
 
@@ -20,6 +21,8 @@ struct Optimizer {
   double passes = 0;
   /// The number of parameter-sized buffers that live during the update.
   int temporaries = 0;
+  /// The number of buffers of one tensor's size that live during an update that loops over the tensors.
+  int tensor_temporaries = 0;
   /// The iterations that orthogonalize the update of each of the layers' matrices.
   int newton_schulz_steps = 0;
 
@@ -38,6 +41,8 @@ struct Recomputation {
   /// activation that backward reads.
   bool replays_whole_layers = false;
   std::vector<models::Submodule> submodules;
+  /// Whether each recomputed layer's input, and its gradient, live until backward ends.
+  bool retains_inputs = false;
 
   /// Returns the kind's name, or the submodules' names with `separator` between them.
   std::string text(std::string_view separator) const {
@@ -61,6 +66,13 @@ struct Training {
   /// The share of each chunk's layers whose saved activations go to the host.
   double offloaded_layers = 0;
   bool clip_gradients = false;
+  AllocatorKind allocator = AllocatorKind::standard;
+  /// The model's outputs live until the next forward pass returns.
+  bool keeps_outputs = false;
+  /// A pipeline stage has permanent receive buffers for every micro-batch, and holds its outputs until their backward.
+  bool keeps_stage_tensors = false;
+  /// Transformer Engine's scaled copies of the weights take the place of the 16-bit ones.
+  bool gathers_scaled_weights = false;
 };
 
 }  // namespace steptime::sim

@@ -65,16 +65,11 @@ void write_update(const StageContext& stage, const ModelState& formats, Count ow
 
   const Bytes master = size_of(training.master) * owned;
   const bool widens = stage.parallel.framework.makes_copies() && formats.gradient_format != training.master;
-  const Bytes temporaries = size_of(training.master) *
-                            std::min(owned, stage.parallel.options.update_slice.value_or(owned)) *
-                            (optimizer.temporaries + (widens ? 1 : 0));
-  const Allocation scratch = stage.writer.allocate(Category::temporaries, temporaries);
   if (widens) stage.copy(Activity::optimizer, optimizer.name, gradients + master);
   if (training.workload.compute == NumberFormat::fp16) stage.copy(Activity::optimizer, optimizer.name, master * 2);
   stream(stage, optimizer.name, master.scaled(optimizer.passes));
   if (formats.format != training.master)
     stage.copy(Activity::optimizer, optimizer.name, master + size_of(formats.format) * owned);
-  stage.writer.free(scratch);
 }
 
 }  // namespace steptime::sim

@@ -47,7 +47,7 @@ TEST_CASE("The report says what was assumed, and why a job does not fit", "[cli]
   // Weights, gradients, two moments, buckets and AdamW's temporary are 24 bytes for each of 6.74B parameters: 150.6
   // GiB, and 1.5 of context.
   CHECK_THAT(command({"run", "scenarios/llama-2-7b-ddp-too-big.json"}).output,
-             contains("needs 72.1 GiB more") && contains("optimizer's state"));
+             contains("needs 72.3 GiB more") && contains("optimizer's state"));
 }
 
 TEST_CASE("run --json has its fixed keys, and they agree", "[cli]") {

@@ -35,7 +35,7 @@ Settings steady_job(const std::vector<std::string>& changes = {}) {
 }  // namespace
 
 TEST_CASE("No configuration beats its bounds, so a search finds what an exhaustive one does", "[search]") {
-  const int seed = GENERATE(range(0, 4));
+  const int seed = GENERATE(range(0, STEPTIME_IS_SANITIZED != 0 ? 1 : 4));
   const auto pick = [&](int use, const std::vector<std::string>& values) {
     return values[hash_of(seed, use) % values.size()];
   };
@@ -44,6 +44,9 @@ TEST_CASE("No configuration beats its bounds, so a search finds what an exhausti
                                          "training.kernels=" + pick(2, {"unfused", "fused", "compiled"}),
                                          "training.attention=" + pick(3, {"flash", "eager"})});
   const SearchTerms terms = settle_terms(settings, {});
+  const auto ranked = [](const Result& result) {
+    return result.prediction.memory.is_tight() ? result.step_time().scaled(1 + indistinct_share) : result.step_time();
+  };
   Duration quickest = milliseconds(1'000'000);
   for (const Configuration& each : map_space(terms, true, {}).open) {
     CAPTURE(seed, each.changes);
@@ -51,10 +54,10 @@ TEST_CASE("No configuration beats its bounds, so a search finds what an exhausti
     REQUIRE(result.prediction.global_batch == 8);
     REQUIRE(each.min_time <= result.step_time());
     REQUIRE(each.min_memory <= result.prediction.memory.peak_allocated());
-    if (result.fits()) quickest = std::min(quickest, result.step_time());
+    if (result.prediction.memory.is_viable()) quickest = std::min(quickest, ranked(result));
   }
   const Ranking ranking = search(settings, {.max_results = 1});
-  CHECK(ranking.best.at(0).step_time() == quickest);
+  CHECK(ranked(ranking.best.at(0)) == quickest);
   CHECK(ranking.too_slow > 0);
   CHECK(ranking.untried == 0);
 }
@@ -166,7 +169,7 @@ TEST_CASE("The inverse questions have the answers that arithmetic gives", "[sear
   CHECK(largest.fits());
   CHECK_FALSE(brief_result(largest.settings.with({fmt::format("training.micro_batch={}",
                                                               largest.scenario.training.workload.samples + 1)}))
-                  .fits());
+                  .prediction.memory.is_viable());
 
   // Stated times are the same on any GPU, so only the cheaper is on the frontier.
   const Plans frontier = plan_frontier(steady_job(), {}, {"h100-sxm=3", "t4=1.5"}, {4});

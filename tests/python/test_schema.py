@@ -25,6 +25,7 @@ CONTEXTS = {
     ("parallel", "expert_dispatch"): {"model": "mixtral-8x7b", "parallel": {"expert": 2}},
     ("training", "experts"): {"model": "mixtral-8x7b"},
     ("training", "routing"): {"model": "mixtral-8x7b"},
+    ("training", "fp8_param_gather"): {"software": "megatron", "training": BASE["training"] | {"precision": "fp8"}},
     ("training", "lora"): {"training": BASE["training"] | {"lora": {"rank": 4}}},
 }
 FAULTS = {"pause": {"duration": "1 s"}}

@@ -52,20 +52,6 @@ TEST_CASE("Ranks that wait for a slow one are idle, not communicating", "[analys
   CHECK(prediction.breakdown.idle == milliseconds(100));
 }
 
-TEST_CASE("A job fits if its allocations and the context do, whatever it would cache", "[analysis]") {
-  const MemoryReport roomy = predicted(llama()).memory;
-  const auto with_capacity = [&](Bytes capacity) {
-    Json scenario = llama();
-    scenario["cluster"]["gpu"]["memory"] = std::to_string(capacity.count()) + " B";
-    return predicted(scenario).memory;
-  };
-  const Bytes min = roomy.peak_allocated() + roomy.context;
-  REQUIRE(roomy.peak_device() > min);
-  CHECK(with_capacity(min).fits());
-  CHECK(with_capacity(min).peak_device() == min);
-  CHECK(with_capacity(min - Bytes(1)).headroom() == Bytes(-1));
-}
-
 TEST_CASE("Advice on memory is for what the scenario does not do already", "[analysis]") {
   const auto advice = [](const std::string& patch) {
     const Scenario scenario = scenario_of(with(llama(), patch));

@@ -99,9 +99,8 @@ TEST_CASE("Under accumulation, DeepSpeed's stage 2 holds two shards of gradients
     job["training"]["accumulation"] = accumulation;
     return predicted(job).memory.at_peak[Category::gradients];
   };
-  // A shard is 2 MB in bf16, and so is the one whole gradient on its way to a bucket. The first micro-batch has
-  // filled seven eighths of its shard when the last gradient comes.
-  CHECK(gradients_at_peak(1) == Bytes(1'750'000 + 2'000'000));
+  // A shard is 2 MB in bf16, and so is the one whole gradient on its way to a bucket.
+  CHECK(gradients_at_peak(1) == Bytes(2'000'000 + 2'000'000));
   CHECK(gradients_at_peak(4) == Bytes(2 * 2'000'000 + 2'000'000));
 }
 

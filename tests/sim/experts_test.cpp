@@ -125,9 +125,9 @@ TEST_CASE("Jobs with experts end, free what they allocate, and fold exactly", "[
   const Prediction prediction = predict(scenario);
   REQUIRE_FALSE(prediction.deadlock);
   for (const Program& program : prediction.job.programs) {
-    MemoryUse held = program.resident_use();
+    MemoryUse held = program.resident;
     for (const Task& task : program.tasks) held = held + task.memory.change;
-    CHECK(held == program.resident_use());
+    CHECK(held == program.resident);
   }
   CHECK(predicted(with(job, R"({"collectives": {"folding": false}})")).step_time == prediction.step_time);
 }

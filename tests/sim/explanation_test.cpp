@@ -71,9 +71,10 @@ TEST_CASE("A job is told from itself with more work, and not from another GPU's 
 
 TEST_CASE("A job is tight where the allocator has no room for its cache, and a plan avoids that for free",
           "[explanations]") {
-  const Outcome run = command({"run", "scenarios/llama-3-8b-fsdp.json", "--set", "training.sequence_length=12288"});
-  CHECK_THAT(run.output, contains("would reserve") && !contains("in nvidia-smi"));
-  CHECK_THAT(run.errors, contains("fragmentation"));
+  const Outcome run = command({"run", "scenarios/llama-3-8b-fsdp.json", "--set", "training.sequence_length=12288",
+                               "--set", "training.loss=unfused"});
+  CHECK_THAT(run.output, contains("would reserve"));
+  CHECK_THAT(run.errors, contains("memory is tight"));
 
   const Json rows =
       json(command({"plan", "scenarios/llama-3-8b-plan.json", "--json", "--effort", "0.3"}).output)["candidates"];

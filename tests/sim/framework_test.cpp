@@ -49,11 +49,14 @@ TEST_CASE("DeepSpeed closes a bucket before it would overflow, and all-reduces i
   CHECK(calls(R"({"strategy": "zero1", "shard_group": 2})") == "all_reduce:800/4 all_gather:800/2");
 }
 
-TEST_CASE("DeepSpeed's bucket takes its full size, twice with overlap, and a lone rank has none", "[frameworks]") {
-  const auto buffers = [](const Json& scenario) { return predicted(scenario).memory.at_peak[Category::buffers]; };
-  CHECK(buffers(framework_case(R"({"strategy": "zero1"})")) == Bytes(1'000'000'000));
-  CHECK(buffers(framework_case(R"({"strategy": "zero1", "overlap": true})")) == Bytes(2'000'000'000));
-  CHECK(buffers(with(framework_case(R"({"strategy": "zero2"})"), R"({"cluster": {"nodes": 1}})")) == Bytes());
+TEST_CASE("DeepSpeed's bucket takes its full size, twice with overlap, and on a lone rank too", "[frameworks]") {
+  // The few gradients that are flattened beside it are rounded away.
+  const auto megabytes = [](const Json& scenario) {
+    return predicted(scenario).memory.at_peak[Category::buffers].count() / 1'000'000;
+  };
+  CHECK(megabytes(framework_case(R"({"strategy": "zero1"})")) == 1000);
+  CHECK(megabytes(framework_case(R"({"strategy": "zero1", "overlap": true})")) == 2000);
+  CHECK(megabytes(with(framework_case(R"({"strategy": "zero2"})"), R"({"cluster": {"nodes": 1}})")) == 1000);
 }
 
 TEST_CASE("What DeepSpeed itself refuses gets a warning", "[frameworks]") {

@@ -116,12 +116,12 @@ TEST_CASE("A step keeps its bounds, its parts add up, and its memory returns to 
 
   CHECK(prediction.memory.model_state <= prediction.memory.peak_allocated());
   for (const Program& program : prediction.job.programs) {
-    MemoryUse held = program.resident_use();
+    MemoryUse held = program.resident;
     Bytes lowest;
     for (const Task& task : program.tasks)
       lowest = std::min(lowest, std::ranges::min((held = held + task.memory.change).sizes));
     CHECK(lowest == Bytes());
-    CHECK(held == program.resident_use());
+    CHECK(held == program.resident);
   }
 }
 
@@ -134,19 +134,19 @@ TEST_CASE("Each allocation is made once and freed once, and replaying them gives
   const Program& program = prediction.job.programs[prediction.job.program_of_rank[prediction.fullest_rank]];
   std::set<AllocationId> seen;
   std::map<AllocationId, Bytes> live;
-  Bytes held = program.resident_use().total();
+  Bytes held = program.resident.total();
   Bytes peak = held;
   int faults = 0;
-  for (const Allocation& allocation : program.resident) faults += seen.insert(allocation.id).second ? 0 : 1;
-  program.allocations.for_each([&](const MemoryEvent& event, int tasks) {
+  program.allocations.for_each([&](const MemoryEvent& event, int /*tasks*/) {
     const Allocation& allocation = event.allocation;
-    if (event.kind == MemoryEvent::Kind::allocate) {
+    if (event.kind == MemoryEvent::Kind::limit_lead) return;
+    if (event.kind == MemoryEvent::Kind::allocate || event.kind == MemoryEvent::Kind::keep) {
       faults += seen.insert(allocation.id).second ? 0 : 1;
-      peak = std::max(peak, held += live[allocation.id] = allocation.size);
+      if (event.kind == MemoryEvent::Kind::allocate)
+        peak = std::max(peak, held += live[allocation.id] = allocation.size);
       return;
     }
     faults += live[allocation.id] == allocation.size ? 0 : 1;
-    for (const TaskId task : event.last_uses) faults += task < tasks ? 0 : 1;
     live.erase(allocation.id);
     held -= allocation.size;
   });
@@ -159,13 +159,13 @@ TEST_CASE("FSDP2 gathers into a buffer on the all-gather's stream, and unpacks o
   // PyTorch 2.13, _fsdp_collectives.py: foreach_all_gather and foreach_all_gather_copy_out.
   const BuiltJob prediction = build_job(scenario_of(json(R"({"model": "small-llama", "parallel": {"strategy": "fsdp"},
       "cluster": {"gpu": "h100-sxm", "gpus_per_node": 2}, "training": {"sequence_length": 64}})")));
-  std::map<StreamId, int> gathered;
+  std::map<PoolStream, int> gathered;
   prediction.job.programs.front().allocations.for_each([&](const MemoryEvent& event, int /*tasks*/) {
     if (event.kind == MemoryEvent::Kind::allocate && event.allocation.category == Category::gathered)
       ++gathered[event.allocation.stream];
   });
   // The root is gathered once, and each of the four layers twice.
-  CHECK(gathered == std::map<StreamId, int>{{compute_stream, 9}, {stream_of(0), 9}});
+  CHECK(gathered == std::map<PoolStream, int>{{PoolStream::compute, 9}, {PoolStream::gather, 9}});
 }
 
 TEST_CASE("At the extremes of every key, a run is refused or its figures are sane", "[extremes]") {

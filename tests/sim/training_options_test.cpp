@@ -76,7 +76,7 @@ TEST_CASE("Ulysses exchanges attention's operands and result, for the same arith
 TEST_CASE("Gradients as bucket views, Megatron-FSDP and Muon hold their own bytes per parameter", "[training]") {
   const auto per_parameter = [](const std::string& patch, Category category) {
     const Prediction prediction = predicted(small_dense(patch));
-    return real(prediction.job.programs.front().resident_use()[category].count()) / real(prediction.parameters);
+    return real(prediction.job.programs.front().resident[category].count()) / real(prediction.parameters);
   };
   CHECK_THAT(per_parameter(R"({"parallel": {"framework": "pytorch"}})", Category::buffers), WithinAbs(4, 0.01));
   const std::string views = R"({"parallel": {"framework": "pytorch", "gradient_as_bucket_view": true}})";

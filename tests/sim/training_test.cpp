@@ -53,7 +53,9 @@ TEST_CASE("Peak memory is what PyTorch's tracker finds", "[training]") {
   const Json cases = data("pytorch_peaks.json")["cases"];
   for (const Json& real_run : cases) {
     CAPTURE(real_run["scenario"].dump());
-    CHECK_THAT(real(predicted(real_run["scenario"]).memory.peak_allocated().count()),
+    // The tracker cannot see the workspaces of CUDA's libraries.
+    const MemoryReport memory = draft_job(scenario_of(real_run["scenario"])).memory;
+    CHECK_THAT(real((memory.peak_allocated() - memory.at_peak[Category::workspaces]).count()),
                WithinRel(real_run["peak_bytes"].get<double>(), 0.001));
   }
 }

@@ -30,6 +30,13 @@ double mean_miss(std::vector<double> errors) {
   return mean(errors);
 }
 
+double mean_over_series(const std::map<std::string, std::vector<double>>& values) {
+  std::vector<double> means;
+  means.reserve(values.size());
+  for (const auto& [series, own] : values) means.push_back(mean(own));
+  return mean(means);
+}
+
 Json step_line(const Json& scenario, double times_as_long) {
   return {{"scenario", scenario}, {"step_time_s", times_as_long * seconds(predicted(scenario).step_time)}};
 }
@@ -40,7 +47,10 @@ TEST_CASE("Published runs are missed by what the accuracy page says, and lie in 
   // Each table is by suite and then by series. The suite of peaks is "memory".
   std::map<std::string, std::map<std::string, std::vector<double>>> errors;
   std::map<std::string, std::vector<double>> is_inside;
+  std::map<std::string, std::vector<double>> is_within_margin;
   std::set<std::string> traits;
+  // The verdicts on the runs that ran out of memory are under true.
+  std::map<bool, std::vector<Verdict>> verdicts;
   // A sanitized build is too slow for all the runs, so it looks for faults in a tenth of them and checks no figure.
   constexpr bool is_sample = STEPTIME_IS_SANITIZED != 0;
   int number = 0;
@@ -48,15 +58,20 @@ TEST_CASE("Published runs are missed by what the accuracy page says, and lie in 
     if (text.empty() || (is_sample && ++number % 10 != 0)) continue;
     const Json run = json(text);
     const Scenario scenario = scenario_of(run["scenario"]);
+    BuiltJob built = build_job(scenario);
+    const MemoryReport memory = built.memory;
+    if (run["series"] != "pytorch-tracker") verdicts[run.contains("out_of_memory")].push_back(memory.on_gpu);
     if (run.contains("peak_memory_bytes")) {
-      const MemoryReport memory = build_job(scenario).memory;
       const Bytes peak = run["memory_kind"] == "allocated"  ? memory.peak_allocated()
                          : run["memory_kind"] == "reserved" ? memory.peak_reserved
                                                             : memory.peak_device();
       errors["memory"][run["series"]].push_back(real(peak.count()) / run["peak_memory_bytes"].get<double>() - 1);
+      if (run["memory_kind"] == "allocated" && run["series"] != "pytorch-tracker")
+        is_within_margin[run["series"]].push_back(
+            run["peak_memory_bytes"] <= peak.scaled(1 + memory_margin).count() ? 1 : 0);
     }
     if (!run.contains("step_time_s")) continue;
-    const Prediction prediction = predict(scenario);
+    const Prediction prediction = simulate_job(scenario, std::move(built));
     const StepRange range = estimate_range(scenario, prediction);
     const Duration measured = from_seconds(run["step_time_s"]);
     errors[run["suite"]][run["series"]].push_back(prediction.step_time / measured - 1);
@@ -83,10 +98,15 @@ TEST_CASE("Published runs are missed by what the accuracy page says, and lie in 
     CHECK(median(misses) < limits.at(suite));
   }
 
-  std::vector<double> covered;
-  covered.reserve(is_inside.size());
-  for (const auto& [series, runs] : is_inside) covered.push_back(mean(runs));
-  CHECK_THAT(mean(covered), WithinAbs(0.825, 0.075));
+  const auto share_of = [&](bool ran_out, Verdict verdict) {
+    return real(std::ranges::count(verdicts.at(ran_out), verdict)) / length(verdicts.at(ran_out));
+  };
+  CHECK(share_of(true, Verdict::fits) == 0);
+  CHECK(share_of(false, Verdict::does_not_fit) <= 0.005);
+  CHECK(share_of(false, Verdict::tight) <= 0.12);
+
+  CHECK_THAT(mean_over_series(is_within_margin), WithinAbs(0.9, 0.025));
+  CHECK_THAT(mean_over_series(is_inside), WithinAbs(0.825, 0.075));
   CHECK(traits == Value::from_file("sim/presets/validation/steps.json").json()["traits"].get<std::set<std::string>>());
 }
 
@@ -154,11 +174,11 @@ TEST_CASE("Thin headroom gets a warning", "[accuracy]") {
   const auto warnings_with = [&](double room) {
     Json scenario = llama_on_h100s();
     scenario["cluster"]["gpu"]["memory"] =
-        fmt::format("{} B", (memory.peak_allocated() + memory.context).scaled(room).count());
+        fmt::format("{} B", (memory.peak_allocated() + memory.outside_allocator()).scaled(room).count());
     return command({"run", "-"}, scenario.dump()).errors;
   };
-  CHECK_THAT(warnings_with(1.02), contains("is spare; fragmentation"));
-  CHECK(warnings_with(1.2).empty());
+  CHECK_THAT(warnings_with(1.1), contains("memory is tight"));
+  CHECK(warnings_with(1.5).empty());
 }
 
 TEST_CASE("A fit to one step reaches a narrow PCIe slot, and says when it cannot reach the step", "[accuracy]") {

@@ -38,7 +38,7 @@ void print_job(const Job& job) {
     fmt::print("communicator {}: groups of {}, members {:x}\n", communicator.name(), communicator.size(), members);
   }
   for (const Program& program : job.programs) {
-    fmt::print("program: resident{}\n", listed(program.resident_use()));
+    fmt::print("program: resident{}\n", listed(program.resident));
     for (const Task& task : program.tasks) {
       fmt::print("  {} {}: {}; after [{}]; host {} ps {}; change{}; peak{}\n", activities.name(task.activity),
                  task.subject, work_of(task), fmt::join(task.waits_back, " "), task.host_time.count(), task.holds_host,

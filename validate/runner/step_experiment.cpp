@@ -17,7 +17,7 @@ class HeldMemory {
  public:
   HeldMemory(Processor& processor, const sim::Program& program)
       : processor_(processor), before_(processor.memory().used) {
-    Bytes level = program.resident_use().total();
+    Bytes level = program.resident.total();
     Bytes highest = level;
     hold(level);
     for (const sim::Task& task : program.tasks) {

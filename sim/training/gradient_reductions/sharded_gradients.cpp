@@ -10,12 +10,14 @@ namespace {
 
 class ShardedGradients final : public GradientReduction {
  public:
-  explicit ShardedGradients(const ChunkContext& step) : GradientReduction(step), held_(step.graph.tensors.size()) {}
+  explicit ShardedGradients(const ChunkContext& step)
+      : GradientReduction(step),
+        held_(step.graph.tensors.size()),
+        partition_(step.parallel.framework.accumulates_apart ? partition_size() : Bytes()) {}
 
   void produce(models::TensorId tensor, std::string_view block) override {
     if (held_[tensor].exists()) return accumulate(tensor, held_[tensor].size, block);
-    if (step().parallel.framework.staging == Staging::reused && is_staged() && scatters())
-      return move_to_bucket(tensor, block);
+    if (is_bucketed() && scatters()) return move_to_bucket(tensor, block);
     // Without staging, a shard group of one rank writes straight into its shard.
     if (is_staged() || step().group(models::Axis::shard)) hold(tensor, step().training.workload.weights);
   }
@@ -29,9 +31,18 @@ class ShardedGradients final : public GradientReduction {
     for (const models::TensorId tensor : bucket.tensors) whole.push_back(std::exchange(held_[tensor], {}));
     if (is_staged()) {
       const Bytes size = size_of(step().training.reduce) * bucket.elements;
-      scatter_inputs_ = {writer.allocate(Category::buffers, size)};
+      // Of the frameworks that stage, only FSDP2 holds the collective's input until the next one.
+      const Allocation input =
+          writer.allocate(Category::buffers, size, is_bucketed() ? reducing_stream() : PoolStream::compute);
       step().copy(Activity::copy, bucket.name, size_of(step().training.workload.weights) * bucket.elements + size);
       free_all(whole);
+      if (is_bucketed()) {
+        writer.free(input);
+      } else if (step().parallel.framework.flattens_units) {
+        writer.free_when_done(input);
+      } else {
+        scatter_inputs_ = {input};
+      }
     } else {
       scatter_inputs_ = std::move(whole);
     }
@@ -44,10 +55,8 @@ class ShardedGradients final : public GradientReduction {
         reduction.done = add_to_offloaded(bucket, shard, std::move(reduction.done));
       reduction.done = step().transfer(CopyDirection::to_host, bucket.name, shard, reduction.done,
                                        shard * (step().parallel.shard_ranks() - 1));
-    } else if (is_first_micro_batch() || step().parallel.options.gradient_sync == GradientSync::last) {
-      make_room(shard);
-    } else if (step().parallel.framework.accumulates_apart && !second_shard_.exists()) {
-      second_shard_ = writer.allocate(Category::gradients, step().state.gradients);
+    } else {
+      keep_shard(shard);
     }
     in_flight_.insert(in_flight_.end(), reduction.done.begin(), reduction.done.end());
   }
@@ -56,8 +65,9 @@ class ShardedGradients final : public GradientReduction {
   void finish_reductions() override {
     retire_last_scatter();
     step().writer.wait(std::exchange(in_flight_, {}));
+    has_partition_ = false;
     if (!second_shard_.exists()) return;
-    step().copy(Activity::copy, "second shard", second_shard_.size * 3);
+    step().copy(Activity::copy, "second shard", step().state.gradients * 3);
     step().writer.free(std::exchange(second_shard_, {}));
   }
 
@@ -68,6 +78,19 @@ class ShardedGradients final : public GradientReduction {
            (step().parallel.has_units() || step().group(models::data_parallel));
   }
 
+  bool is_bucketed() const { return step().parallel.framework.staging == Staging::reused; }
+
+  /// FSDP keeps each unit's shard apart. DeepSpeed's stage 2 fills a new partition in each backward pass.
+  void keep_shard(Bytes shard) {
+    const bool is_first = is_first_micro_batch() || step().parallel.options.gradient_sync == GradientSync::last;
+    if (!step().parallel.framework.accumulates_apart) {
+      if (is_first) make_room(shard, PoolStream::reduce);
+    } else if (!std::exchange(has_partition_, true)) {
+      if (is_first) return make_room(partition_, reducing_stream());
+      second_shard_ = step().writer.allocate(Category::gradients, partition_, reducing_stream());
+    }
+  }
+
   void hold(models::TensorId tensor, NumberFormat format) {
     step().writer.free(
         std::exchange(held_[tensor], step().writer.allocate(Category::gradients, size_in(format, tensor))));
@@ -76,7 +99,8 @@ class ShardedGradients final : public GradientReduction {
   void move_to_bucket(models::TensorId tensor, std::string_view block) {
     const Allocation gradient =
         step().writer.allocate(Category::gradients, size_in(step().training.workload.weights, tensor));
-    step().copy(Activity::copy, block, gradient.size * 2);
+    open_buckets();
+    if (is_staged()) step().copy(Activity::copy, block, size_in(step().training.workload.weights, tensor) * 2);
     step().writer.free(gradient);
   }
 
@@ -101,11 +125,13 @@ class ShardedGradients final : public GradientReduction {
 
   void retire_last_scatter() {
     if (is_staged()) step().writer.wait(std::exchange(scattering_, {}));
-    free_all(scatter_inputs_, scattering_);
+    free_all(scatter_inputs_);
   }
 
   /// The unsharded gradient that this rank holds for each tensor.
   std::vector<Allocation> held_;
+  Bytes partition_;
+  bool has_partition_ = false;
   ChunkContext::Marker scattering_;
   std::vector<Allocation> scatter_inputs_;
   ChunkContext::Marker in_flight_;

@@ -1,9 +1,9 @@
 // Each operator's parameters are fetched just before use, as in DeepSpeed's stage 3.
 //
 // Once they have arrived, one more gather takes the next whole tensors, up to the prefetch size and the limit on live
-// elements. A tensor is dropped after use unless it is small or is soon needed again. With a reshard group (hpZ) it
-// leaves a second shard there, from which it is gathered for the rest of the step.
-// Source: DeepSpeed 0.19.6, runtime/zero/partitioned_param_coordinator.py.
+// elements. Forward's last prefetches run on into backward. A tensor is dropped after use unless it is small or is soon
+// needed again. With a reshard group (hpZ) it leaves a second shard there, from which it is gathered for the rest of
+// the step. Source: DeepSpeed 0.19.6, runtime/zero/partitioned_param_coordinator.py.
 #include <algorithm>
 #include <utility>
 
@@ -11,6 +11,9 @@
 
 namespace steptime::sim {
 namespace {
+
+/// The host waits before it gets more fetches than this ahead of the GPU.
+constexpr int fetches_in_flight = 2;
 
 class FetchedParameters final : public ParameterSupply {
  public:
@@ -29,12 +32,14 @@ class FetchedParameters final : public ParameterSupply {
   Bytes resident() const override { return persistent_; }
 
   void begin_pass(const Pass& pass) override {
-    direction_ = pass.direction;
-    next_ = prefetched_ = pass.direction == Direction::forward ? 0 : first_backward_;
+    const bool follows_forward = pass.direction == Direction::backward && next_ == first_backward_;
+    next_ = pass.direction == Direction::forward ? 0 : first_backward_;
+    if (!follows_forward) prefetched_ = next_;
   }
 
   void use(const std::vector<models::TensorId>& tensors) override {
     release();
+    step_.writer.limit_lead(fetches_in_flight);
     fetch(tensors, "parameters");
     for (const models::TensorId tensor : tensors) step_.writer.wait(std::exchange(states_[tensor].arrival, {}));
     open_ = &uses_[next_++];
@@ -109,7 +114,8 @@ class FetchedParameters final : public ParameterSupply {
         State& state = states_[tensor];
         if (state.is_whole || state.second_shard.exists() != is_near) continue;
         state.is_whole = true;
-        state.whole = step_.writer.allocate(Category::gathered, size(tensor), ChunkContext::stream_for(group));
+        state.whole = step_.writer.allocate(Category::gathered, size(tensor),
+                                            step_.parallel.options.overlap ? PoolStream::gather : PoolStream::compute);
         missing.push_back(tensor);
         total += size(tensor);
         live_ += elements(tensor);
@@ -123,10 +129,9 @@ class FetchedParameters final : public ParameterSupply {
   }
 
   void fetch_ahead() {
-    const int end = direction_ == Direction::forward ? first_backward_ : length(uses_);
     Count room = std::min(limits_.prefetch, limits_.max_live - live_);
     std::vector<models::TensorId> wanted;
-    for (prefetched_ = std::max(prefetched_, next_); prefetched_ < end && room > 0; ++prefetched_) {
+    for (prefetched_ = std::max(prefetched_, next_); prefetched_ < length(uses_) && room > 0; ++prefetched_) {
       for (const models::TensorId tensor : *uses_[prefetched_].tensors) {
         if (states_[tensor].is_whole) continue;
         wanted.push_back(tensor);
@@ -150,7 +155,7 @@ class FetchedParameters final : public ParameterSupply {
   void drop(models::TensorId tensor) {
     states_[tensor].is_whole = false;
     live_ -= elements(tensor);
-    step_.writer.free(std::exchange(states_[tensor].whole, {}));
+    step_.writer.free_when_done(std::exchange(states_[tensor].whole, {}));
   }
 
   const ChunkContext& step_;
@@ -161,7 +166,6 @@ class FetchedParameters final : public ParameterSupply {
   int first_backward_ = 0;
   Bytes persistent_;
 
-  Direction direction_ = Direction::forward;
   int next_ = 0;
   int prefetched_ = 0;
   const Use* open_ = nullptr;

@@ -17,7 +17,16 @@ class GatheredParameters final : public ParameterSupply {
     for (const Bucket& bucket : buckets)
       units_.push_back(
           {&bucket, padded_size(step.graph, bucket.tensors, step.parallel, step.training.workload.weights)});
-    for (Unit& unit : units_) forward_order_.push_back(&unit);
+    for (Unit& unit : units_) {
+      forward_order_.push_back(&unit);
+      if (!step.parallel.framework.unpacks_gathers) continue;
+      std::vector<Count> sizes;
+      for (const models::TensorId id : unit.bucket->tensors) {
+        const models::Tensor& tensor = step.graph.tensors[id];
+        sizes.push_back(tensor.size_in(step.training.workload.weights, tensor.elements()).count());
+      }
+      unit.tensors = writer_.split_like(std::move(sizes));
+    }
     // In both directions a unit is entered before those that it encloses.
     backward_order_ = forward_order_;
     std::ranges::stable_sort(backward_order_, std::greater(),
@@ -80,6 +89,8 @@ class GatheredParameters final : public ParameterSupply {
   struct Unit {
     const Bucket* bucket;
     Bytes size;
+    /// How an unpacked unit is divided.
+    SplitId tensors = one_tensor;
     Presence presence = Presence::sharded;
     /// The shard that the unit keeps while it is split over a group smaller than the shard group.
     Allocation second_shard;
@@ -115,7 +126,7 @@ class GatheredParameters final : public ParameterSupply {
     unit.presence = Presence::arriving;
     const Group group =
         unit.second_shard.exists() ? step_.group(models::Axis::reshard) : step_.group(models::Axis::shard);
-    if (takes_room()) unit.whole = writer_.allocate(Category::gathered, unit.size, ChunkContext::stream_for(group));
+    if (takes_room()) unit.whole = writer_.allocate(Category::gathered, unit.size, PoolStream::gather);
     unit.arrival =
         step_.communicate(Activity::gather, unit.bucket->name, group, Operation::all_gather, unit.size,
                           unit.second_shard.exists() ? after : step_.bring_shard(unit.bucket->name, unit.size, after));
@@ -127,7 +138,7 @@ class GatheredParameters final : public ParameterSupply {
     writer_.wait(unit.arrival);
     unit.presence = Presence::whole;
     if (step_.parallel.framework.unpacks_gathers) {
-      const Allocation unpacked = writer_.allocate(Category::gathered, unit.size);
+      const Allocation unpacked = writer_.allocate(Category::gathered, unit.size, PoolStream::compute, unit.tensors);
       step_.copy(Activity::copy, unit.bucket->name, unit.size * 2);
       writer_.free(std::exchange(unit.whole, unpacked));
     }
@@ -139,7 +150,10 @@ class GatheredParameters final : public ParameterSupply {
     unit.presence = Presence::sharded;
     if (ranks < step_.parallel.shard_ranks())
       unit.second_shard = writer_.allocate(Category::gathered, unit.size / ranks);
-    writer_.free(std::exchange(unit.whole, {}));
+    if (!step_.parallel.framework.flattens_units) return writer_.free(std::exchange(unit.whole, {}));
+    // FSDP1 leaves the wait for compute to the allocator, and its rate limiter lets one such free be outstanding.
+    writer_.free_when_done(std::exchange(unit.whole, {}));
+    writer_.limit_lead(1);
   }
 
   const ChunkContext& step_;
