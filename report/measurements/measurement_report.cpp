@@ -17,6 +17,7 @@ namespace {
 std::string name_of(const validate::Measurement& measurement, const validate::Point& point) {
   if (!point.name.empty()) return point.name;
   if (measurement.subject == validate::Subject::step) return "step time";
+  if (point.ran_out) return "ran out of";
   if (measurement.subject == validate::Subject::memory)
     return fmt::format("peak {}", validate::memory_kinds.name(measurement.memory_kind));
   return measurement.subject == validate::Subject::matmuls ? models::to_text(point.shape) : to_text(point.size);
@@ -66,6 +67,7 @@ Json comparison_json(const validate::Comparison& comparison) {
     Json& entry = points.emplace_back();
     if (point.size > Bytes()) entry["bytes"] = point.size.count();
     if (point.shape.rows > 0) entry["shape"] = {point.shape.rows, point.shape.inner, point.shape.columns};
+    if (point.ran_out) entry["out_of_memory"] = true;
     entry["measured" + unit] = point.value;
     entry["predicted" + unit] = comparison.predicted[index];
     const std::optional<double> error = validate::relative_error(point, comparison.predicted[index]);
@@ -230,7 +232,8 @@ std::string describe(const validate::Measurement& measurement) {
     return fmt::format("{} matmuls on {}", number_formats.name(measurement.format), cluster.gpu().name);
   if (measurement.subject == validate::Subject::attention) return "attention on " + cluster.gpu().name;
   if (measurement.subject == validate::Subject::traffic) return "memory traffic on " + cluster.gpu().name;
-  std::string what = fmt::format("{} {}", scenario.model.name, sim::strategies.name(scenario.parallel.strategy));
+  std::string what = fmt::format("{}{} {}", measurement.subject == validate::Subject::memory ? "memory of " : "",
+                                 scenario.model.name, sim::strategies.name(scenario.parallel.strategy));
   if (measurement.subject == validate::Subject::collective) {
     what = operation_name(measurement.operation);
     if (settings.algorithm)

@@ -34,6 +34,8 @@ constexpr ConstantFamily step_attention{"attention in a step", Part::gpu, 0.12, 
 constexpr ConstantFamily step_memory{"memory traffic in a step", Part::gpu, 0.15, true};
 constexpr ConstantFamily step_host{"the host", Part::gpu, 0.3, true};
 constexpr ConstantFamily step_offload{"offload", Part::gpu, 0.45, true};
+constexpr ConstantFamily allocations{"a step's allocations", Part::gpu, 0.15, false, true};
+constexpr ConstantFamily gpu_context{"the context", Part::gpu, 0.5, false, true};
 constexpr ConstantFamily launch{"launch", Part::node, 0.5};
 constexpr ConstantFamily fabric_rate{"fabric rate", Part::node, 0.1, true};
 constexpr ConstantFamily fabric_hop{"fabric hop", Part::node, 0.5};
@@ -50,6 +52,11 @@ constexpr ConstantFamily hop_growth{"growth of that hop", Part::network, 1.5};
 template <auto Member>
 Place of_kernels(Platform& platform, int gpu_kind) {
   return &(platform.cluster.gpu_kinds[gpu_kind].kernels.*Member);
+}
+
+template <auto Member>
+Place of_gpu(Platform& platform, int gpu_kind) {
+  return &(platform.cluster.gpu_kinds[gpu_kind].*Member);
 }
 
 template <topologies::Protocol Which>
@@ -115,6 +122,8 @@ constexpr std::array constants{
              of_kernels<&topologies::KernelEfficiency::host_factor>),
     Constant("cluster.gpu.kernels.offload_factor", step_offload, factor,
              of_kernels<&topologies::KernelEfficiency::offload_factor>),
+    Constant("cluster.gpu.allocation_factor", allocations, factor, of_gpu<&topologies::Gpu::allocation_factor>),
+    Constant("cluster.gpu.context", gpu_context, size, of_gpu<&topologies::Gpu::context>),
     Constant("collectives.costs.ll.launch", launch, time, launch_of<topologies::Protocol::ll>),
     Constant("collectives.costs.ll128.launch", launch, time, launch_of<topologies::Protocol::ll128>),
     Constant("collectives.costs.simple.launch", launch, time, launch_of<topologies::Protocol::simple>),
@@ -156,6 +165,7 @@ double Constant::value(const Platform& platform) const {
   if (const auto* number = std::get_if<double*>(&place)) return **number;
   if (const auto* duration = std::get_if<Duration*>(&place)) return seconds(**duration);
   if (const auto* bandwidth = std::get_if<Bandwidth*>(&place)) return real((*bandwidth)->count());
+  if (const auto* bytes = std::get_if<Bytes*>(&place)) return real((*bytes)->count());
   return 0;
 }
 
@@ -179,23 +189,27 @@ void Constant::set(Platform& platform, double value) const {
     if (const auto* number = std::get_if<double*>(&place)) **number = value;
     if (const auto* duration = std::get_if<Duration*>(&place)) **duration = from_seconds(value);
     if (const auto* bandwidth = std::get_if<Bandwidth*>(&place)) **bandwidth = Bandwidth(round_to_count(value));
+    if (const auto* bytes = std::get_if<Bytes*>(&place)) **bytes = Bytes(round_to_count(value));
   }
 }
 
 Json Constant::to_json(double value) const {
   if (kind_ == time) return fmt::format("{:.3f} us", value * 1e6);
   if (kind_ == rate) return fmt::format("{:.3f} MB/s", value / 1e6);
+  if (kind_ == size) return fmt::format("{:.3f} MB", value / 1e6);
   return Json::parse(fmt::format("{:.5g}", value));
 }
 
 double Constant::read(const Value& value) const {
   if (kind_ == time) return seconds(value.quantity<Duration>());
   if (kind_ == rate) return real(value.bandwidth().count());
+  if (kind_ == size) return real(value.quantity<Bytes>().count());
   return value.number(0.001, kind_ == share ? 1 : 1000);
 }
 
 std::string Constant::to_text(double value) const {
   if (kind_ == time) return steptime::to_text(from_seconds(value));
+  if (kind_ == size) return steptime::to_text(Bytes(round_to_count(value)));
   return kind_ == rate ? steptime::to_text(Bandwidth(round_to_count(value))) : fmt::format("{:.3f}", value);
 }
 

@@ -26,14 +26,16 @@ struct ConstantFamily {
   double prior_sigma;
   /// Whether a measured step time may move this family. The other families need measurements of their own.
   bool shows_in_a_step = false;
+  /// Whether the family is fitted to peaks of memory, and not to times.
+  bool is_of_peaks = false;
 };
 
 class Constant {
  public:
-  enum class Kind { share, factor, time, rate };
+  enum class Kind { share, factor, time, rate, size };
   /// Points to a constant in a Platform, or is null if the platform lacks it. A Finder's `gpu_kind` matters only to a
   /// GPU's own constants.
-  using Place = std::variant<std::nullptr_t, double*, Duration*, Bandwidth*>;
+  using Place = std::variant<std::nullptr_t, double*, Duration*, Bandwidth*, Bytes*>;
   using Finder = Place (*)(Platform&, int gpu_kind);
 
   constexpr Constant(std::string_view key, const ConstantFamily& family, Kind kind, Finder find)
@@ -44,7 +46,7 @@ class Constant {
   const ConstantFamily& family() const { return family_; }
   Kind kind() const { return kind_; }
 
-  // Values are plain numbers, seconds or bytes per second.
+  // Values are plain numbers, seconds, bytes, or bytes per second.
   /// Returns the value if a calibration may change it, and nothing if the platform lacks it or the scenario states it.
   std::optional<double> open_value(const Platform& platform) const;
   double value(const Platform& platform) const;

@@ -51,6 +51,7 @@ sim::Calibration assemble_calibration(const Fit& fit) {
     const Measurement& measurement = *fitted.measurement;
     const sim::Platform& platform = measurement.platform();
     hosts.insert(measurement.hosts.begin(), measurement.hosts.end());
+    if (measurement.subject == Subject::memory) continue;
     const auto [known, is_new] = witnesses.try_emplace(measurement.question());
     if (is_new) {
       known->second = witness_of(measurement);

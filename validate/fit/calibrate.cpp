@@ -16,6 +16,9 @@ constexpr double relative_nudge = 0.01;
 /// A latency, or any constant in a step, is fitted only if it accounts for this share of some point's time. Otherwise
 /// it would soak up errors of another kind.
 constexpr double min_leverage = 0.1;
+/// A job that ran out of memory is taken to have needed at least this many times the capacity, so that the fit, which
+/// its prior holds back a little, still ends beyond the capacity.
+constexpr double min_overflow = 1.01;
 
 /// NCCL gives sends and receives fewer channels than its collectives, which the model does not know.
 bool is_nccl_pairwise(const Measurement& measurement) {
@@ -26,6 +29,9 @@ bool is_nccl_pairwise(const Measurement& measurement) {
 /// Returns the standard deviation that a point's log error should have after a good fit.
 double expected_miss(const Measurement& measurement, const Point& point) {
   if (measurement.subject == Subject::step) return 0.03;
+  // An allocated peak repeats exactly, and so does a failure. What is reserved depends on small things.
+  if (measurement.subject == Subject::memory)
+    return point.ran_out || measurement.memory_kind == MemoryKind::allocated ? 0.005 : 0.02;
   // Published sweeps follow the model closely only where bandwidth, and not latency, sets their time.
   const double alone = 0.03 + 0.09 / (1 + point.value / 200e-6);
   return measurement.in_job ? 2 * alone : alone;
@@ -113,10 +119,11 @@ class Fitter {
       const std::optional<sim::Hardware> hardware = sim::hardware_of(platform, family.part);
       const std::optional<double> value = constant.open_value(platform);
       const bool is_relevant =
-          measurement.subject == Subject::step ||
+          measurement.is_of_step() ||
           (measurement.subject == Subject::collective ? family.part != sim::Part::gpu
                                                       : family.part == sim::Part::gpu && !family.shows_in_a_step);
-      if (!hardware || !value || !is_relevant) continue;
+      if (!hardware || !value || !is_relevant || family.is_of_peaks != (measurement.subject == Subject::memory))
+        continue;
       const auto [entry, is_new] = knob_numbers_.try_emplace({*hardware, family.name}, length(knobs_));
       if (is_new) knobs_.push_back({*hardware, family});
       knobs_[entry->second].before.emplace(&constant, *value);
@@ -162,7 +169,8 @@ class Fitter {
         Numbers values = predict_with(each, x);
         for (int index = 0; index < length(values); ++index) {
           const Point& point = each.measurement->points[index];
-          const double error = relative_error(point, std::max(values[index], 1e-12)).value_or(0);
+          const double error =
+              relative_error(point, std::max(values[index], 1e-12) / (point.ran_out ? min_overflow : 1)).value_or(0);
           const bool is_left_out = (each.first_point + index) % folds == left_out_fold;
           values[index] = is_left_out ? 0 : std::log1p(error) / expected_miss(*each.measurement, point);
         }
@@ -194,16 +202,17 @@ class Fitter {
 }  // namespace
 
 Fit calibrate(const std::vector<Measurement>& measurements, const Progress& progress) {
-  std::vector<const Measurement*> times;
+  std::vector<const Measurement*> used;
+  used.reserve(measurements.size());
   for (const Measurement& measurement : measurements) {
-    if (measurement.subject != Subject::memory) times.push_back(&measurement);
+    if (!measurement.echoes_prediction) used.push_back(&measurement);
   }
-  if (times.empty()) throw InputError("there are no times to fit; peak memory is only checked, by `steptime check`");
+  if (used.empty()) throw InputError("there is nothing to fit: stand-in compute allocates only what was predicted");
   const auto is_pairwise = [](const Measurement* measurement) { return is_nccl_pairwise(*measurement); };
-  const bool only_pairwise = std::ranges::all_of(times, is_pairwise);
-  const std::size_t dropped = only_pairwise ? 0 : std::erase_if(times, is_pairwise);
+  const bool only_pairwise = std::ranges::all_of(used, is_pairwise);
+  const std::size_t dropped = only_pairwise ? 0 : std::erase_if(used, is_pairwise);
 
-  Fit fit = Fitter(times).fit(progress);
+  Fit fit = Fitter(used).fit(progress);
   if (dropped > 0)
     fit.notes.push_back(counted(static_cast<Count>(dropped), "sweep") +
                         " of send_recv or all_to_all left out, since NCCL runs those unlike its collectives");

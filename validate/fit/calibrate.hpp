@@ -4,8 +4,9 @@
 // in units of the family's prior sigma. A residual is the logarithm of predicted over measured, in units of what such a
 // point is expected to miss by. All unknowns are fitted; those that the data does not determine are put back, and the
 // rest are fitted again. A whole step moves the factors on each kind of kernel and on the host, and the rates of links.
-// It cannot tell them apart, so they share its gap, by their sigmas and by how much of the step each one takes. The
-// last fit is repeated with each fifth of the points left out, to see how well it predicts them.
+// It cannot tell them apart, so they share its gap, by their sigmas and by how much of the step each one takes.
+// Peaks of memory, and jobs that ran out of it, move the context and a factor on a step's allocations.
+// The last fit is repeated with each fifth of the points left out, to see how well it predicts them.
 #pragma once
 
 #include "validate/fit/comparison.hpp"
@@ -39,7 +40,7 @@ struct Fit {
   std::vector<std::string> warnings;
 };
 
-/// The result keeps pointers into `measurements`. Throws InputError if no measurement is a time.
+/// The result keeps pointers into `measurements`. Throws InputError if there is nothing to fit.
 Fit calibrate(const std::vector<Measurement>& measurements, const Progress& progress = {});
 
 }  // namespace steptime::validate

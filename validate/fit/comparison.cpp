@@ -38,9 +38,11 @@ std::vector<double> kernel_times(const Measurement& measurement, topologies::Gpu
   return values;
 }
 
-double value_in(const sim::Prediction& prediction, const Measurement& measurement) {
-  if (measurement.subject == Subject::step) return seconds(prediction.step_time);
-  const sim::MemoryReport& memory = prediction.memory;
+double peak_in(const sim::MemoryReport& memory, const Measurement& measurement) {
+  if (measurement.points.front().ran_out) {
+    const Bytes needed = memory.peak_allocated() + memory.outside_allocator();
+    return real((memory.fits_gpu() ? needed : std::max(needed, memory.capacity)).count());
+  }
   const std::array peaks{memory.peak_allocated(), memory.peak_reserved, memory.peak_device()};
   return real(peaks.at(static_cast<std::size_t>(measurement.memory_kind)).count());
 }
@@ -52,7 +54,8 @@ std::vector<double> estimate(const Measurement& measurement, const sim::Platform
   if (measurement.is_of_step()) {
     sim::Scenario scenario = *measurement.scenario;
     scenario.platform = platform;
-    values.push_back(value_in(sim::predict_to_end(scenario), measurement));
+    values.push_back(measurement.subject == Subject::step ? seconds(sim::predict_to_end(scenario).step_time)
+                                                          : peak_in(sim::build_job(scenario).memory, measurement));
   } else if (measurement.subject == Subject::collective) {
     for (const Duration time : sim::times_alone(platform, measurement.operation, sizes_of(measurement)))
       values.push_back(seconds(time));
@@ -66,7 +69,9 @@ Comparison compare(const Measurement& measurement) try {
   const sim::Platform& platform = measurement.platform();
   if (measurement.is_of_step()) {
     const sim::Prediction prediction = sim::predict_to_end(*measurement.scenario);
-    return {&measurement, {value_in(prediction, measurement)}, prediction.calibration};
+    const double value =
+        measurement.subject == Subject::step ? seconds(prediction.step_time) : peak_in(prediction.memory, measurement);
+    return {&measurement, {value}, prediction.calibration};
   }
   if (measurement.subject != Subject::collective)
     return {&measurement, estimate(measurement, platform), sim::assess_calibration(platform, Bytes(), true)};
@@ -92,7 +97,7 @@ std::vector<Comparison> compare(const std::vector<Measurement>& measurements, co
 
 std::optional<double> relative_error(const Point& point, double predicted) {
   if (point.launch_bound && predicted <= point.value) return std::nullopt;
-  return predicted / point.value - 1;
+  return point.ran_out ? std::min(0.0, predicted / point.value - 1) : predicted / point.value - 1;
 }
 
 void ErrorSummary::add(const std::vector<Point>& measured, const std::vector<double>& predicted) {

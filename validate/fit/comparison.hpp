@@ -14,6 +14,7 @@ namespace steptime::validate {
 std::vector<double> estimate(const Measurement& measurement, const sim::Platform& platform);
 
 /// Returns predicted / measured - 1, or nullopt if the point is only an upper bound and the prediction is within it.
+/// A job that ran out of memory has no error if it was predicted to.
 std::optional<double> relative_error(const Point& point, double predicted);
 
 struct Comparison {

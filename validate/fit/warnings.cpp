@@ -14,7 +14,7 @@ constexpr double surprising_move = 5;
 constexpr double min_sigma = 0.1;
 /// A median relative error above this gets a warning. Published sweeps are fitted well within it.
 constexpr double poor_fit = 0.3;
-/// The max relative error that a fit should leave on any step time.
+/// The max relative error that a fit should leave on any step time or peak.
 constexpr double poor_step_fit = 0.05;
 
 /// Returns the fitted hardware that runs on CPU hosts. Its defaults are only rough guesses, so no change to them is a
@@ -48,6 +48,17 @@ std::optional<std::string> warning_of_missed_steps(const Fit& fit) {
                                : "check that the scenario describes the job");
 }
 
+std::optional<std::string> warning_of_missed_peaks(const Fit& fit) {
+  const Count missed = std::ranges::count_if(fit.measurements, [](const FittedMeasurement& fitted) {
+    const Point& point = fitted.measurement->points.front();
+    return fitted.measurement->subject == Subject::memory &&
+           std::abs(relative_error(point, fitted.after.front()).value_or(0)) > (point.ran_out ? 0 : poor_step_fit);
+  });
+  if (missed == 0) return std::nullopt;
+  return fmt::format("the fit still misses the memory of {}; check that the scenario describes the job",
+                     counted(missed, "run"));
+}
+
 }  // namespace
 
 std::vector<std::string> find_warnings(const Fit& fit) {
@@ -60,8 +71,9 @@ std::vector<std::string> find_warnings(const Fit& fit) {
     if (std::abs(std::log(*after / before)) <= surprising_move * std::max(family.prior_sigma, min_sigma)) continue;
     warnings.push_back(
         fmt::format("{} of {} came out {:.2g} times what it was; the hardware may be unhealthy or not as described, or "
-                    "the times not in seconds",
-                    family.name, hardware.name, *after / before));
+                    "the {}",
+                    family.name, hardware.name, *after / before,
+                    family.is_of_peaks ? "peaks not in bytes" : "times not in seconds"));
   }
   if (families.empty()) warnings.emplace_back("the measurements determine no constant, so nothing changes");
 
@@ -80,6 +92,7 @@ std::vector<std::string> find_warnings(const Fit& fit) {
   } else if (const std::optional<std::string> missed = warning_of_missed_steps(fit)) {
     warnings.push_back(*missed);
   }
+  if (const std::optional<std::string> missed = warning_of_missed_peaks(fit)) warnings.push_back(*missed);
   return warnings;
 }
 

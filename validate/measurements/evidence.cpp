@@ -109,7 +109,7 @@ class EvidenceReader {
 
   void keep_lines(const DescribedLine& entry, std::span<const Measurement> used) {
     if (used.empty()) return;
-    const bool has_step = std::ranges::count(used, Subject::step, &Measurement::subject) > 0;
+    const bool has_step = std::ranges::any_of(used, &Measurement::is_of_step);
     evidence_.lines.push_back(self_contained(entry.line, entry, has_step, used.front().network_is_assumed));
     for (const Value& line : entry.absorbed)
       evidence_.lines.push_back(self_contained(line, entry, has_step, used.front().network_is_assumed));
@@ -163,6 +163,7 @@ class EvidenceReader {
     }
     measurement.scenario = scenario_of(entry, measurement.is_of_step());
     const topologies::Cluster& cluster = measurement.platform().cluster;
+    if (measurement.points.front().ran_out) measurement.points.front().value = real(cluster.gpu().memory.count());
     const bool multiplies = measurement.subject == Subject::matmuls || measurement.subject == Subject::attention;
     if (multiplies && cluster.gpu().peak(measurement.format) == FlopRate())
       entry.line.fail(fmt::format("{} has no {}", cluster.gpu().name, number_formats.name(measurement.format)));

@@ -103,20 +103,28 @@ std::vector<Measurement> read_line(const Value& line) {
   if (const std::optional<Value> peak = section.find("peak_memory_bytes")) {
     const MemoryKind kind = section.require("memory_kind", R"("allocated")").choice(memory_kinds);
     add(Subject::memory, {{.value = real(read_bytes(*peak).count())}}).memory_kind = kind;
+    const std::optional<Value> compute = section.peek("compute");
+    measurements.back().echoes_prediction = compute && compute->json() == "stand-in";
   }
-  const Names results{"points", "products", "traffic", "step_time_s", "peak_memory_bytes"};
+  if (const std::optional<Value> failed = section.find("out_of_memory"); failed && failed->boolean()) {
+    if (section.peek("step_time_s") || section.peek("peak_memory_bytes"))
+      failed->fail("a job that ran out of memory has no step_time_s or peak_memory_bytes");
+    add(Subject::memory, {{.ran_out = true}}).memory_kind = MemoryKind::device;
+  }
+  const Names results{"points", "products", "traffic", "step_time_s", "peak_memory_bytes", "out_of_memory"};
   for (const auto& [key, value] : section.unread()) {
     // Unknown keys are allowed as notes, but a misspelt result key is an error, or its result would be silently lost.
     const auto is_meant = [&section, &key = key](std::string_view result) {
-      const bool has_other_unit =
-          result.find('_') != std::string_view::npos && key.starts_with(result.substr(0, result.rfind('_')));
+      const bool has_other_unit = (result.ends_with("_s") || result.ends_with("_bytes")) &&
+                                  key.starts_with(result.substr(0, result.rfind('_')));
       return edit_distance(key, result) <= 1 || (has_other_unit && !section.peek(result));
     };
     if (std::ranges::any_of(results, is_meant) || (measurements.empty() && nearest(key, results)))
       value.fail(unknown_name("key", key, results));
   }
   if (!measurements.empty()) return measurements;
-  line.fail("measures nothing; expected points, products, traffic, kernels, step_time_s or peak_memory_bytes");
+  line.fail(
+      "measures nothing; expected points, products, traffic, kernels, step_time_s, peak_memory_bytes or out_of_memory");
 }
 
 void mark_launch_bound(Measurement& sweep, const Value& line) {

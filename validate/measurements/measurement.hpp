@@ -34,6 +34,8 @@ struct Point {
   bool is_burst = false;
   /// What tells a row of a kernel table from any other.
   std::string name;
+  /// True if the job ran out of memory. `value` is then the GPU's capacity, and only a lower bound on what it needed.
+  bool ran_out = false;
 };
 
 struct Measurement {
@@ -57,6 +59,8 @@ struct Measurement {
   bool in_job = false;
   /// True if no input described the network, so one was guessed.
   bool network_is_assumed = false;
+  /// True for a peak of `steptime-validate step`, which allocates what was predicted, and so can teach a fit nothing.
+  bool echoes_prediction = false;
 
   const sim::Platform& platform() const { return scenario->platform; }
   bool is_of_step() const { return subject == Subject::step || subject == Subject::memory; }
@@ -69,7 +73,8 @@ struct Measurement {
     std::vector<Count> sizes;
     std::string names;
     for (const Point& point : points) {
-      sizes.insert(sizes.end(), {point.size.count(), point.shape.rows, point.shape.inner, point.shape.columns});
+      sizes.insert(sizes.end(), {point.size.count(), point.shape.rows, point.shape.inner, point.shape.columns,
+                                 point.ran_out ? 1 : 0});
       names += point.name;
     }
     return {scenario.get(), subject, operation, format, memory_kind, std::move(sizes), std::move(names)};
