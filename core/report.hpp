@@ -123,6 +123,8 @@ class Report {
   Status status = Status::answered;
   /// The text of a file that comes with the answer, such as a timeline or a calibration. It is empty if there is none.
   std::string attachment;
+  /// A memory snapshot, if one was asked for. It is not text.
+  std::string snapshot;
 };
 
 }  // namespace steptime::inline core

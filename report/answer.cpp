@@ -3,6 +3,7 @@
 #include "planning/advice.hpp"
 #include "planning/slowness.hpp"
 #include "report/planning_report.hpp"
+#include "report/snapshot.hpp"
 #include "report/trace.hpp"
 
 namespace steptime::report {
@@ -40,6 +41,7 @@ Report answer(const RunRequest& request, const Caller& caller) {
     if (!result.prediction.deadlock && request.advises)
       add_advice(planning::advise(request.settings, caller.workers.stage("trying changes")), report);
     if (request.traces) report.attachment = trace_text(result.prediction);
+    if (request.takes_snapshot) report.snapshot = snapshot_pickle(result.scenario, result.prediction);
     log.warn(run_warnings(result.prediction));
     return log.added_to(std::move(report));
   });

@@ -27,6 +27,7 @@ struct RunRequest {
   std::optional<Duration> measured;
   /// If true, the Report's attachment is the timeline, for Perfetto.
   bool traces = false;
+  bool takes_snapshot = false;
 };
 
 struct SweepRequest {

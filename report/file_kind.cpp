@@ -7,6 +7,7 @@
 
 #include "core/text_file.hpp"
 #include "report/schema.hpp"
+#include "report/snapshot.hpp"
 #include "report/trace.hpp"
 #include "sim/scenario/calibration.hpp"
 #include "sim/scenario/scenario.hpp"
@@ -62,6 +63,8 @@ bool is_of_kind(const std::string& text, FileKind kind) {
       return states("format", sim::calibration_format);
     case FileKind::timeline:
       return text.starts_with(trace_opening);
+    case FileKind::snapshot:
+      return is_own_snapshot(text);
     case FileKind::sweep:
       return is_sweep(text);
     case FileKind::page:

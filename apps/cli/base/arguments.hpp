@@ -35,6 +35,7 @@ struct Arguments {
   std::optional<std::string> measured;
   std::string html;
   std::string trace;
+  std::string snapshot;
   std::string output;
   /// The kind of file that the command writes to `output`.
   report::FileKind output_kind = report::FileKind::scenario;

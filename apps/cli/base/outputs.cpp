@@ -21,6 +21,7 @@ void prepare_outputs(const Arguments& arguments, std::vector<std::string> furthe
   std::set<std::filesystem::path> taken;
   for (const auto& [output, kind] : {std::pair{arguments.html, report::FileKind::page},
                                      {arguments.trace, report::FileKind::timeline},
+                                     {arguments.snapshot, report::FileKind::snapshot},
                                      {arguments.output, arguments.output_kind}}) {
     if (output.empty()) continue;
     refuse_to_overwrite(output, inputs);
@@ -51,7 +52,7 @@ void write_page(const Arguments& arguments, const Console& console, const Report
 
 ExitStatus deliver(const Arguments& arguments, const Console& console, const Report& report) {
   write_page(arguments, console, report);
-  if (arguments.html != "-" && arguments.trace != "-" && arguments.output != "-")
+  if (arguments.html != "-" && arguments.trace != "-" && arguments.snapshot != "-" && arguments.output != "-")
     console.output << rendered(arguments, report);
   if (report.status == Report::Status::hung) return ExitStatus::hung;
   return report.status == Report::Status::over_tolerance ? ExitStatus::over_tolerance : ExitStatus::answered;

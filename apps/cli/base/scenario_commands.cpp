@@ -30,7 +30,8 @@ ExitStatus run_command(const Arguments& arguments, const Console& console) {
       .options = {.collectives = arguments.collectives, .links = arguments.links, .draws = !arguments.html.empty()},
       .max_links = arguments.max_links,
       .advises = arguments.advise,
-      .traces = !arguments.trace.empty()};
+      .traces = !arguments.trace.empty(),
+      .takes_snapshot = !arguments.snapshot.empty()};
   if (arguments.resolved) {
     sim::Reading reading;
     frameworks::load_scenario(request.settings, reading);
@@ -40,6 +41,7 @@ ExitStatus run_command(const Arguments& arguments, const Console& console) {
   if (arguments.measured) request.measured = Value(Json(*arguments.measured), {"--measured"}).positive<Duration>();
   const Report report = report::answer(request, TerminalCaller(arguments, console));
   if (request.traces) console.write(arguments.trace, report.attachment);
+  if (request.takes_snapshot) console.write(arguments.snapshot, report.snapshot);
   return deliver(arguments, console, report);
 }
 
@@ -94,6 +96,9 @@ void add_run(CommandLine& line) {
   command.add_flag("--collectives", arguments.collectives, "List rank 0's collectives");
   add_links(command, arguments);
   command.add_option("--trace", arguments.trace, "Write the timeline, for ui.perfetto.dev")
+      ->type_name("FILE")
+      ->excludes("--resolved");
+  command.add_option("--snapshot", arguments.snapshot, "Write the allocator's history, for pytorch.org/memory_viz")
       ->type_name("FILE")
       ->excludes("--resolved");
   command
