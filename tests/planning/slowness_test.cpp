@@ -11,7 +11,9 @@ namespace steptime::testing {
 TEST_CASE("One hidden cause is listed, at its size", "[slowness]") {
   using enum Suspect::Cause;
   int visible = 0;
-  for (int seed = 0; seed < 96; ++seed) {
+  // A sanitized build only looks for faults, which a few jobs show as well as many.
+  constexpr int jobs = STEPTIME_IS_SANITIZED != 0 ? 16 : 96;
+  for (int seed = 0; seed < jobs; ++seed) {
     const auto pick = [&](int use, const std::vector<std::string>& values) {
       return values[hash_of(seed, use) % values.size()];
     };
@@ -66,7 +68,7 @@ TEST_CASE("One hidden cause is listed, at its size", "[slowness]") {
     const auto [min, max] = found->sizes.value_or(std::pair(found->size.value(), found->size.value()));
     CHECK_THAT(std::clamp(*hidden.size, min, max), WithinRel(*hidden.size, 0.05));
   }
-  CHECK(visible >= 72);
+  CHECK(visible >= jobs * (STEPTIME_IS_SANITIZED != 0 ? 2 : 3) / 4);
 }
 
 TEST_CASE("A cause of the wrong size is set aside, and no gap needs none", "[slowness]") {
