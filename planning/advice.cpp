@@ -116,6 +116,7 @@ std::vector<Advice> advise(const Settings& settings, const Workers& workers) {
   const Result present = brief_result(settings);
   Ideas ideas;
   add_training_ideas(present.scenario, ideas);
+  if (present.prediction.memory.if_expandable) ideas.set(sim::training_keys().allocator, "expandable");
   add_parallel_ideas(present.scenario, ideas);
   add_cluster_ideas(present.scenario, ideas);
 
@@ -139,7 +140,7 @@ std::vector<Advice> advise(const Settings& settings, const Workers& workers) {
         caveat = fmt::format("takes {} of a node's memory", to_text(on_host));
       const double gain = present.step_time() / outcome.step_time() - 1;
       if (caveat.empty() && outcome.prediction.memory.is_tight()) caveat = "memory is tight";
-      if (outcome.prediction.memory.is_viable() && (gain >= min_gain || !present.fits()))
+      if (outcome.prediction.memory.is_viable() && (gain >= min_gain || !present.prediction.memory.is_viable()))
         results[index] = {.changes = changes, .caveat = caveat, .outcome = std::move(outcome), .gain = gain};
     } catch (const InputError&) {
       results[index].reset();

@@ -60,10 +60,8 @@ std::vector<std::string> memory_warnings(const sim::MemoryReport& memory) {
         memory.if_expandable ? "; expandable segments (training.allocator) would prevent that" : ""));
   } else if (memory.is_tight()) {
     warnings.push_back(
-        fmt::format("memory is tight: the job would run out if it took {:.0f}% more than predicted, which is within "
-                    "the model's error{}",
-                    100 * sim::memory_margin,
-                    memory.if_expandable ? "; with expandable segments (training.allocator) it would not" : ""));
+        fmt::format("memory is tight: the job is within the model's error of running out{}",
+                    memory.if_expandable ? "; with expandable segments (training.allocator) it would not be" : ""));
   }
   if (memory.on_host > Bytes() && !memory.host_capacity) {
     warnings.push_back(fmt::format("offload takes {} on a node; give cluster.host_memory to have that checked",
@@ -88,6 +86,7 @@ Json memory_json(const sim::MemoryReport& memory) {
           {"headroom_bytes", memory.headroom().count()},
           {"fits", memory.fits()},
           {"tight", memory.is_tight()},
+          {"allocator_fails", !memory.is_served},
           {"expandable_helps", memory.if_expandable.has_value()},
           {"retries", memory.retries},
           {"host_bytes", memory.on_host.count()},

@@ -96,9 +96,10 @@ Names names_of(const std::vector<sim::Part>& some) {
 
 std::string coverage_text(const sim::CalibrationCoverage& coverage) {
   if (coverage.file.empty()) return "none; the constants are the presets'";
-  std::string text = coverage.calibrated.empty()
-                         ? coverage.file + " holds nothing that this job uses"
-                         : fmt::format("{} for {}", coverage.file, fmt::join(names_of(coverage.calibrated), ", "));
+  auto fitted = names_of(coverage.calibrated);
+  if (coverage.has_memory) fitted.emplace_back("memory");
+  std::string text = fitted.empty() ? coverage.file + " holds nothing that this job uses"
+                                    : fmt::format("{} for {}", coverage.file, fmt::join(fitted, ", "));
   if (!coverage.uncalibrated.empty())
     text += fmt::format("; defaults for {}", fmt::join(names_of(coverage.uncalibrated), ", "));
   if (!coverage.extrapolations.empty())

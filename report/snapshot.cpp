@@ -106,8 +106,8 @@ std::string snapshot_pickle(const sim::Scenario& scenario, const sim::Prediction
     if (event.action == oom) entry["device_free"] = (room - allocator.reserved()).count();
     append_pickled(entry, pickle);
   });
-  sim::AllocatorReplay(program).run(
-      allocator, [&](const sim::AllocatorReplay::Request& request) { frames = frames_of(program, request); });
+  sim::AllocatorReplay(program, prediction.memory.repeats)
+      .run(allocator, [&](const sim::AllocatorReplay::Request& request) { frames = frames_of(program, request); });
   pickle += "ee";
 
   Json segments = Json::array();

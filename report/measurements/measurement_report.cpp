@@ -36,9 +36,10 @@ std::string comparison_text(const validate::Comparison& comparison, std::optiona
     const bool exceeds = error && tolerance && std::abs(*error) > *tolerance;
     rows.push_back({name_of(measurement, point), spelled(point.value), spelled(comparison.predicted[index]),
                     error ? fmt::format("{:+.1f}%", 100 * *error) : "",
-                    exceeds ? "over the tolerance"
-                    : error ? ""
-                            : "not counted: one thread's launches set this time"});
+                    point.ran_out && error < 0 ? "predicted to fit"
+                    : exceeds                  ? "over the tolerance"
+                    : error                    ? ""
+                                               : "not counted: one thread's launches set this time"});
   }
   return fmt::format("{}: {}\n", measurement.source, describe(measurement)) +
          (comparison.calibration.file.empty()

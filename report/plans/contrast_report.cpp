@@ -131,6 +131,7 @@ void introduce_side(const planning::Contrast& contrast, int index, Report& repor
   report.headline(fmt::format("{}: {}", side_letters.at(index), title_of(side.scenario)),
                   has_run ? period_text(*side.time_to_train->seconds) : throughput_text(side.prediction),
                   !side.fits()                          ? "does not fit"
+                  : side.prediction.memory.is_tight()   ? "memory is tight"
                   : has_run && side.time_to_train->cost ? "costs " + short_count(*side.time_to_train->cost)
                                                         : to_text(side.step_time()) + " per step");
   report.say(side_letters.at(index),

@@ -9,6 +9,7 @@
 #include "report/bottleneck_report.hpp"
 #include "report/charts.hpp"
 #include "report/layout.hpp"
+#include "report/memory_report.hpp"
 #include "report/planning_report.hpp"
 #include "report/sections.hpp"
 
@@ -147,6 +148,9 @@ std::string answer_of(const planning::Plans& plans) {
     const std::string pins = ranking.pinned.empty() ? ""
                                                     : fmt::format(" The scenario pins {}; --free lets them vary.",
                                                                   fmt::join(ranking.pinned, ", "));
+    if (plans.question == Question::largest_batch && plans.as_written.value().fits())
+      return "Not even one sample is sure to fit: it " + memory_verdict(plans.as_written->prediction.memory) +
+             (plans.as_written->prediction.memory.if_expandable ? ". Try training.allocator=expandable." : ".");
     if (plans.question == Question::largest_batch)
       return "Not even one sample fits. " + explain_bottleneck(plans.as_written.value());
     if (ranking.refused > 0 && ranking.simulated + ranking.too_slow + ranking.too_large == 0)
@@ -163,7 +167,8 @@ std::string answer_of(const planning::Plans& plans) {
           "No configuration keeps what the scenario states, and divides both the GPUs and a global batch of {}.{}",
           grouped_count(ranking.global_batch), pins);
     return fmt::format(
-        "Nothing fits: each GPU would need at least {}. Try more GPUs, a shorter sequence, training.loss=chunked "
+        "Nothing fits: each GPU would need at least {} for its tensors, besides the context, NCCL and the allocator's "
+        "free blocks. Try more GPUs, a shorter sequence, training.allocator=expandable, training.loss=chunked "
         "(Liger or Cut Cross Entropy), offload or LoRA.{}",
         to_text(*ranking.min_memory), pins);
   }

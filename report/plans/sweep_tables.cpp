@@ -37,7 +37,8 @@ std::string csv_cell(const Json& value) {
 std::string verdict_of(const Json& record) {
   if (!record["error"].is_null()) return record["error"] == "hangs" ? "hangs" : "error";
   if (record["fits"] == false) return "does not fit";
-  return cell_text(record["limit"]) + (record["meets_deadline"] == false ? "; late" : "");
+  return cell_text(record["limit"]) + (record["tight"] == true ? "; tight" : "") +
+         (record["meets_deadline"] == false ? "; late" : "");
 }
 
 struct Column {
@@ -149,7 +150,8 @@ Json sweep_records(const Json& rows) {
     record.update({{"job_time_s", found_at(row, "/job/time_s")},
                    {"job_cost", found_at(row, "/job/cost")},
                    {"meets_deadline", found_at(row, "/job/meets_deadline")},
-                   {"error", row.contains("deadlock") ? Json("hangs") : found_at(row, "/error")}});
+                   {"error", row.contains("deadlock") ? Json("hangs") : found_at(row, "/error")},
+                   {"tight", found_at(row, "/memory/tight")}});
     record["not_modelled"] = fmt::format("{}", fmt::join(row.value("not_modelled", std::vector<std::string>()), "; "));
     records.push_back(std::move(record));
   }

@@ -1,5 +1,7 @@
 #include "sim/analysis/calibration_coverage.hpp"
 
+#include <algorithm>
+
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
@@ -41,7 +43,12 @@ CalibrationCoverage assess_calibration(const Platform& platform, Bytes largest_c
     if (!hardware || (part == Part::gpu ? !computes : platform.cluster.ranks() == 1)) continue;
     const Extent used = extent_of(platform, part, largest_collective);
     if (const auto match = calibration.parts.find(*hardware); match != calibration.parts.end()) {
-      coverage.calibrated.push_back(part);
+      const Count of_memory = std::ranges::count_if(calibrated_constants(), [&](const Constant& constant) {
+        return constant.family().is_of_peaks && match->second.constants.contains(constant.key());
+      });
+      coverage.has_memory = coverage.has_memory || of_memory > 0;
+      const bool has_only_memory = of_memory > 0 && of_memory == std::ssize(match->second.constants);
+      (has_only_memory ? coverage.uncalibrated : coverage.calibrated).push_back(part);
       compare_extents(part, match->second.measured, used, coverage);
       continue;
     }

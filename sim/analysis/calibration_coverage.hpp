@@ -14,6 +14,8 @@ struct CalibrationCoverage {
   /// The hardware parts that the job uses, split into those with fitted constants and those that keep the defaults.
   std::vector<Part> calibrated;
   std::vector<Part> uncalibrated;
+  /// Whether constants of memory were fitted, which does not make a part's times calibrated.
+  bool has_memory = false;
   /// Where the job goes beyond what was measured.
   std::vector<std::string> extrapolations;
   /// Where the job's hardware differs from the hardware that was measured.

@@ -35,12 +35,17 @@ void replay_allocator(const Program& program, AllocatorKind kind, MemoryReport& 
     if (report.headroom() < Bytes()) return Verdict::does_not_fit;
     if (outcome.ran_out)
       return run_in(report.room().scaled(1 + memory_margin), chosen).ran_out ? Verdict::does_not_fit : Verdict::tight;
-    return run_in(report.room().scaled(1 / (1 + memory_margin)), chosen).ran_out ? Verdict::tight : Verdict::fits;
+    // Whether retries succeed turns on small things, so a job that needs them in every step is tight.
+    return outcome.steady_work.retries > 0 || run_in(report.room().scaled(1 / (1 + memory_margin)), chosen).ran_out
+               ? Verdict::tight
+               : Verdict::fits;
   };
 
   ReplayOutcome outcome = run_in(report.room(), kind);
-  if (outcome.steady_work.retries > 0)
-    outcome = AllocatorReplay(program, AllocationLog::Repeats::included).run(kind, report.room());
+  if (outcome.steady_work.retries > 0) {
+    report.repeats = AllocationLog::Repeats::included;
+    outcome = AllocatorReplay(program, report.repeats).run(kind, report.room());
+  }
   report.on_gpu = verdict_after(outcome, kind);
   report.is_served = !outcome.ran_out;
   report.reserved_with_room = with_room.peak_reserved;

@@ -5,8 +5,9 @@
 //   device    = reserved + the GPU's context + NCCL's buffers
 //
 // The room is what the context and NCCL leave. A job does not fit if its allocated peak exceeds the room, or if the
-// allocator fails even with `memory_margin` more room. It fits if the allocator succeeds with that much less. Between
-// the two it is tight: the model's own error decides. docs/accuracy.md derives the margin from published peaks.
+// allocator fails even with `memory_margin` more room. It fits if the allocator needs no retries, and succeeds with
+// that much less. Between the two it is tight: the model's own error decides. docs/accuracy.md derives the margin from
+// published peaks.
 #pragma once
 
 #include <optional>
@@ -41,6 +42,8 @@ struct MemoryReport {
   /// How often in each step the allocator must give its cache back, and the time for which the GPU then stands idle.
   int retries = 0;
   Duration retry_time;
+  /// Whether the replay needed every micro-batch.
+  AllocationLog::Repeats repeats = AllocationLog::Repeats::left_out;
   /// The verdict under expandable segments, if they give a better one or serve a job that was not served.
   std::optional<Verdict> if_expandable;
 

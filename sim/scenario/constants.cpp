@@ -34,8 +34,8 @@ constexpr ConstantFamily step_attention{"attention in a step", Part::gpu, 0.12, 
 constexpr ConstantFamily step_memory{"memory traffic in a step", Part::gpu, 0.15, true};
 constexpr ConstantFamily step_host{"the host", Part::gpu, 0.3, true};
 constexpr ConstantFamily step_offload{"offload", Part::gpu, 0.45, true};
-constexpr ConstantFamily allocations{"a step's allocations", Part::gpu, 0.15, false, true};
-constexpr ConstantFamily gpu_context{"the context", Part::gpu, 0.5, false, true};
+constexpr ConstantFamily allocations{"the size of allocations", Part::gpu, 0.15, false, true};
+constexpr ConstantFamily gpu_context{"the context", Part::gpu, 0.35, false, true};
 constexpr ConstantFamily launch{"launch", Part::node, 0.5};
 constexpr ConstantFamily fabric_rate{"fabric rate", Part::node, 0.1, true};
 constexpr ConstantFamily fabric_hop{"fabric hop", Part::node, 0.5};

@@ -36,7 +36,7 @@ TEST_CASE("A measured peak carries over to a larger batch", "[calibration]") {
 TEST_CASE("A job that ran out of memory is no longer said to fit", "[calibration]") {
   const Json line{{"scenario", job_of_batch(6)}, {"out_of_memory", true}};
   REQUIRE(predicted(job_of_batch(6)).memory.fits());
-  CHECK(command({"check", "-", "--tolerance", "1%"}, line.dump()).status != 0);
+  CHECK(command({"check", "-", "--tolerance", "50%"}, line.dump()).status != 0);
   CHECK_FALSE(calibrated_to(line, job_of_batch(6)).fits());
   CHECK(calibrated_to(line, job_of_batch(4)).fits());
 }
@@ -47,6 +47,22 @@ TEST_CASE("A failure that was predicted changes nothing", "[calibration]") {
   CHECK(calibrated_to(line, job_of_batch(4)).peak_device() == predicted(job_of_batch(4)).memory.peak_device());
   CHECK_THAT(command({"check", "-"}, with(line, R"({"step_time_s": 1})").dump()).errors,
              contains("has no step_time_s"));
+}
+
+TEST_CASE("A job that ran is said to fit after a calibration to its reserved peak", "[calibration]") {
+  const Json line{{"scenario", job_of_batch(9)}, {"peak_memory_bytes", 22e9}, {"memory_kind", "reserved"}};
+  REQUIRE_FALSE(predicted(job_of_batch(9)).memory.fits());
+  const MemoryReport memory = calibrated_to(line, job_of_batch(9));
+  CHECK(memory.is_viable());
+  CHECK_THAT(real(memory.peak_reserved.count()), WithinRel(22e9, 0.05));
+}
+
+TEST_CASE("A failure that the host's memory explains leaves the GPU alone", "[calibration]") {
+  const Json job =
+      with(job_of_batch(1),
+           R"({"cluster": {"host_memory": "1 GiB"}, "parallel": {"strategy": "zero2", "offload": "optimizer"}})");
+  CHECK(calibrated_to({{"scenario", job}, {"out_of_memory", true}}, job).peak_device() ==
+        predicted(job).memory.peak_device());
 }
 
 }  // namespace steptime::testing

@@ -10,7 +10,6 @@ import os
 import sys
 from collections.abc import Iterator
 from functools import partial
-from typing import Any
 from unittest.mock import patch
 
 import torch
@@ -33,7 +32,7 @@ OFFLOADED = (
 )
 
 
-def offloaded_tensors(engine: Any, offload: str) -> list[Any]:
+def offloaded_tensors(engine: torch.nn.Module, offload: str) -> list[object]:
     wrapper = engine.optimizer
     masters = [each for group in wrapper.optimizer.param_groups for each in group["params"]]
     masters += [each for name in MASTERS for each in getattr(wrapper, name, [])]
@@ -54,9 +53,9 @@ def peak_of_rank(scenario: Json, rank: int) -> int:
         tracker.is_measuring = steps == WARM_UP_STEPS
         return steps <= WARM_UP_STEPS
 
-    def watched_engine(*arguments: Any) -> Any:
+    def watched_engine(job: trainers.StackJob, model: torch.nn.Module) -> torch.nn.Module:
         """An offloaded update runs on the host, so nothing that it allocates counts."""
-        engine = make_engine(*arguments)
+        engine = make_engine(job, model)
         update = engine.step
 
         def unmeasured_update() -> None:

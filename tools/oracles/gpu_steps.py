@@ -19,8 +19,8 @@ import torch
 from torch.profiler import ProfilerActivity, profile
 
 from allocator_trace import start_recording, write_trace
-from trainers import prepare, read_stack_job
 from oracle_file import Json
+from trainers import prepare, read_stack_job
 
 INPUT_KEYS = ("series", "scenario", "allocator", "memory_cap_bytes", "trace")
 LIBRARIES = {
@@ -124,7 +124,7 @@ def measure(case: Json, output: Path) -> None:
         start_recording()
     line["scenario"]["cluster"]["gpu"] = torch.cuda.get_device_name()
     try:
-        train = prepare(read_stack_job(line["scenario"]))
+        train = prepare(read_stack_job(line["scenario"], "cuda"))
         line["stack"] = ", ".join(
             f"{name} {version(name)}" for module, name in LIBRARIES.items() if module in sys.modules
         )

@@ -4,7 +4,6 @@ import weakref
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
 from unittest.mock import patch
 
 import torch
@@ -29,7 +28,7 @@ def attention(query: torch.Tensor, *_: object, **__: object) -> tuple[torch.Tens
 
 
 # The slowest operators give zeros of the right shapes.
-SHORTCUTS: dict[object, Callable[..., Any]] = {
+SHORTCUTS: dict[object, Callable[..., object]] = {
     aten.mm.default: product,
     aten.bmm.default: product,
     aten.addmm.default: product,
@@ -56,7 +55,13 @@ class TensorTracker(TorchDispatchMode):  # type: ignore[misc]
         self.live_at_peak: Counter[str] = Counter()
         self.is_measuring = False
 
-    def __torch_dispatch__(self, operator: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None) -> Any:
+    def __torch_dispatch__(
+        self,
+        operator: Callable[..., object],
+        types: list[type],
+        args: tuple[object, ...] = (),
+        kwargs: dict[str, object] | None = None,
+    ) -> object:
         if any(issubclass(kind, torch.distributed.tensor.DTensor) for kind in types):
             return NotImplemented
         result = SHORTCUTS.get(operator, operator)(*args, **(kwargs or {}))

@@ -13,6 +13,9 @@ namespace {
 constexpr int folds = 5;
 /// Derivatives are taken over this change in a constant, which is wide enough to span small jumps.
 constexpr double relative_nudge = 0.01;
+/// Reserved memory jumps by whole segments, and is flat where it has reached the room. So the factor on allocations
+/// starts at the best of a grid, which has this many steps to each side, of a quarter of a prior sigma each.
+constexpr int scan_steps = 16;
 /// A latency, or any constant in a step, is fitted only if it accounts for this share of some point's time. Otherwise
 /// it would soak up errors of another kind.
 constexpr double min_leverage = 0.1;
@@ -73,9 +76,11 @@ class Fitter {
     const std::vector<int> open(movable.begin(), movable.end());
     progress(1 / rounds);
     const FitProblem whole = problem(std::nullopt);
-    const Numbers rough = minimise(whole, untouched, open);
+    const Numbers scanned = scan_allocations(whole);
+    const Numbers rough = minimise(whole, scanned, open);
     std::vector<int> determined = determined_unknowns(whole, rough, open);
-    for (const int knob : of_steps) {
+    for (const int knob : open) {
+      if (!of_steps.contains(knob) && scanned[knob] == 0) continue;
       if (std::ranges::count(determined, knob) == 0) determined.push_back(knob);
     }
     progress(2 / rounds);
@@ -104,7 +109,8 @@ class Fitter {
     const Measurement* measurement;
     /// The index of the measurement's first point among the points of all cases.
     int first_point;
-    /// Cached predictions, keyed by the values of the unknowns. Cases with the same Question share one cache.
+    /// Cached predictions, keyed by the values of the case's own unknowns. Cases with the same Question share one
+    /// cache.
     std::map<Numbers, Numbers>* predictions;
     /// The constants that the measurement may depend on, each with the index of its knob.
     std::vector<std::pair<const sim::Constant*, int>> constants;
@@ -132,11 +138,25 @@ class Fitter {
   }
 
   Numbers predict_with(const Case& each, const Numbers& x) const {
-    if (const auto known = each.predictions->find(x); known != each.predictions->end()) return known->second;
+    Numbers own;
+    for (const auto& [constant, knob] : each.constants) own.push_back(x[knob]);
+    if (const auto known = each.predictions->find(own); known != each.predictions->end()) return known->second;
     sim::Platform platform = each.measurement->platform();
     for (const auto& [constant, knob] : each.constants) constant->set(platform, knobs_[knob].value(*constant, x[knob]));
-    return (*each.predictions)[x] =
+    return (*each.predictions)[own] =
                at_place(each.measurement->source, [&] { return estimate(*each.measurement, platform); });
+  }
+
+  Numbers scan_allocations(const FitProblem& whole) const {
+    Numbers grid;
+    for (int step = -scan_steps; step <= scan_steps; ++step) grid.push_back(step / 4.0);
+    Numbers x(knobs_.size());
+    for (int index = 0; index < length(knobs_); ++index) {
+      const Knob& knob = knobs_[index];
+      if (knob.family.is_of_peaks && knob.before.begin()->first->kind() == sim::Constant::Kind::factor)
+        x = scan(whole, x, index, grid);
+    }
+    return x;
   }
 
   /// Looks either at the steps, or at all other measurements.

@@ -41,7 +41,7 @@ std::vector<double> kernel_times(const Measurement& measurement, topologies::Gpu
 double peak_in(const sim::MemoryReport& memory, const Measurement& measurement) {
   if (measurement.points.front().ran_out) {
     const Bytes needed = memory.peak_allocated() + memory.outside_allocator();
-    return real((memory.fits_gpu() ? needed : std::max(needed, memory.capacity)).count());
+    return real((memory.fits() ? needed : std::max(needed, memory.capacity)).count());
   }
   const std::array peaks{memory.peak_allocated(), memory.peak_reserved, memory.peak_device()};
   return real(peaks.at(static_cast<std::size_t>(measurement.memory_kind)).count());
@@ -105,6 +105,7 @@ void ErrorSummary::add(const std::vector<Point>& measured, const std::vector<dou
     const std::optional<double> error = relative_error(measured[index], predicted[index]);
     if (!error) continue;
     ++points;
+    misses_a_failure = misses_a_failure || (measured[index].ran_out && *error < 0);
     total += std::abs(*error);
     signed_total += *error;
     if (std::abs(*error) > std::abs(worst)) worst = *error;

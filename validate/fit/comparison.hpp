@@ -33,12 +33,14 @@ struct ErrorSummary {
   /// The relative error of the largest magnitude, with its sign.
   double worst = 0;
   double signed_total = 0;
+  /// A job that ran out of memory was predicted to fit, which no tolerance allows.
+  bool misses_a_failure = false;
 
   void add(const std::vector<Point>& measured, const std::vector<double>& predicted);
   /// Returns the mean absolute relative error.
   double mean() const { return points > 0 ? total / points : 0; }
   double bias() const { return points > 0 ? signed_total / points : 0; }
-  bool is_within(double tolerance) const { return std::abs(worst) <= tolerance; }
+  bool is_within(double tolerance) const { return std::abs(worst) <= tolerance && !misses_a_failure; }
 };
 
 ErrorSummary summarise(const std::vector<Comparison>& comparisons);

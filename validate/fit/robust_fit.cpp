@@ -85,6 +85,16 @@ Eigen::VectorXd newton_step(const FitProblem& problem, const Numbers& x, const s
 
 }  // namespace
 
+Numbers scan(const FitProblem& problem, Numbers x, int unknown, const Numbers& values) {
+  std::pair best{total_loss(problem, x), x[unknown]};
+  for (const double value : values) {
+    x[unknown] = value;
+    best = std::min(best, {total_loss(problem, x), value});
+  }
+  x[unknown] = best.second;
+  return x;
+}
+
 Numbers minimise(const FitProblem& problem, Numbers start, const std::vector<int>& free) {
   if (free.empty()) return start;
   Numbers x = std::move(start);

@@ -36,6 +36,9 @@ struct FitProblem {
 /// Moves only the unknowns that are `free`.
 Numbers minimise(const FitProblem& problem, Numbers start, const std::vector<int>& free);
 
+/// Returns `x` with one unknown set to the best of `values`. It finds a start where the loss is too jagged for slopes.
+Numbers scan(const FitProblem& problem, Numbers x, int unknown, const Numbers& values);
+
 /// Returns the unknowns that the residuals constrain at the minimum `x`. They are picked one at a time, best
 /// constrained first, and each must add more information than the prior has, given those already picked. Any unknown
 /// whose variance the whole fit narrows, or that the fit moves by over one standard deviation, is then added. So

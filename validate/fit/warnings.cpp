@@ -10,6 +10,8 @@ namespace {
 
 /// A constant that moves by more than this many prior sigmas gets a warning.
 constexpr double surprising_move = 5;
+/// The constants of memory decide whether other jobs fit, so they get one sooner.
+constexpr double surprising_move_of_peaks = 2;
 /// Families with a smaller sigma are judged by this one.
 constexpr double min_sigma = 0.1;
 /// A median relative error above this gets a warning. Published sweeps are fitted well within it.
@@ -68,24 +70,25 @@ std::vector<std::string> find_warnings(const Fit& fit) {
   for (const auto& [hardware, constant, before, after] : fit.constants) {
     const sim::ConstantFamily& family = constant->family();
     if (!after || !families.emplace(hardware, family.name).second || rough.contains(hardware)) continue;
-    if (std::abs(std::log(*after / before)) <= surprising_move * std::max(family.prior_sigma, min_sigma)) continue;
-    warnings.push_back(
-        fmt::format("{} of {} came out {:.2g} times what it was; the hardware may be unhealthy or not as described, or "
-                    "the {}",
-                    family.name, hardware.name, *after / before,
-                    family.is_of_peaks ? "peaks not in bytes" : "times not in seconds"));
+    const double sigmas = family.is_of_peaks ? surprising_move_of_peaks : surprising_move;
+    if (std::abs(std::log(*after / before)) <= sigmas * std::max(family.prior_sigma, min_sigma)) continue;
+    warnings.push_back(fmt::format(
+        "{} of {} came out {:.2g} times what it was; {}", family.name, hardware.name, *after / before,
+        family.is_of_peaks ? "the scenario may not describe the job, and other jobs on this GPU will be changed as much"
+                           : "the hardware may be unhealthy or not as described, or the times not in seconds"));
   }
   if (families.empty()) warnings.emplace_back("the measurements determine no constant, so nothing changes");
 
   std::vector<double> misses;
   std::vector<double> errors;
   for (const FittedMeasurement& fitted : fit.measurements) {
+    if (fitted.measurement->subject == Subject::memory) continue;
     for (std::size_t index = 0; index < fitted.after.size(); ++index) {
       errors.push_back(relative_error(fitted.measurement->points[index], fitted.after[index]).value_or(0));
       misses.push_back(std::abs(errors.back()));
     }
   }
-  if (median(misses) > poor_fit) {
+  if (!misses.empty() && median(misses) > poor_fit) {
     warnings.push_back(fmt::format("half of the points are still over {:.0f}% off; {}", 100 * median(misses),
                                    median(errors) > 0 ? "they ran faster than the described hardware could"
                                                       : "check that the scenario describes them"));
