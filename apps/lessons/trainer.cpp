@@ -50,9 +50,9 @@ Course plan_course(const sim::Scenario& scenario, const Recipe& recipe) {
   check_trainable(scenario);
   demand(!recipe.clips_before_sum || !scenario.parallel.options.overlap,
          "parallel.overlap to be false, to clip before the sum");
-  const sim::Chunk chunk = sim::PipelinedModel(scenario.model.graph(scenario.training.workload, scenario.parallel.mesh),
-                                               scenario.parallel, scenario.training)
-                               .chunks.front();
+  const sim::PipelinedModel model(scenario.model.graph(scenario.training.workload, scenario.parallel.mesh),
+                                  scenario.parallel, scenario.training);
+  const sim::Chunk& chunk = model.chunks.front();
   const models::Graph& graph = chunk.slice.graph;
   const sim::Passes passes = sim::time_passes(chunk.tape, graph, sim::DeviceTimes(scenario.platform.cluster.gpu()),
                                               scenario.training.workload, scenario.parallel);

@@ -83,8 +83,8 @@ std::vector<double> clocks_of_blocks(const Tape& tape, int blocks, const DeviceT
   return clocks;
 }
 
-void add_kernels(const std::vector<models::Kernel>& kernels, const DeviceTimes& times, double clock,
-                 SegmentList& segments, KernelMix& mix) {
+void add_kernels(std::span<const models::Kernel> kernels, const DeviceTimes& times, double clock, SegmentList& segments,
+                 KernelMix& mix) {
   Segment* beside = nullptr;
   for (const models::Kernel& kernel : kernels) {
     if (const auto* collective = std::get_if<models::CollectiveCall>(&kernel)) {
@@ -144,7 +144,7 @@ Passes time_passes(const Tape& tape, const models::Graph& graph, const DeviceTim
     pass[entry.block].reserve(pass[before].size());
     SegmentList segments(pass[entry.block], entry.activity);
     if (entry.copy.kind != ActivationCopy::Kind::none) segments.begin().copy = entry.copy;
-    if (!entry.parameters.empty()) segments.begin().parameters = entry.parameters;
+    if (!entry.parameters.empty()) segments.begin().parameters.assign(entry.parameters.begin(), entry.parameters.end());
     for (const int buffer : entry.writes) record(MemoryEvent::Kind::allocate, buffer, segments.open().memory);
     if (const Duration issuing = host_time_of(entry, graph, times, workload, parallel); issuing > Duration())
       segments.open().host_time += issuing;

@@ -187,6 +187,10 @@ class Recorder {
     return has_buffer ? write(entry, Category::activations, {}) : write_like(entry, id);
   }
 
+  std::span<const models::Kernel> own(std::vector<models::Kernel> kernels) {
+    return *tape_.own_kernels.emplace_back(std::make_unique<const std::vector<models::Kernel>>(std::move(kernels)));
+  }
+
   int write(Tape::Entry& entry, Category category, Bytes size) {
     tape_.buffers.push_back({category, size});
     return entry.writes.emplace_back(length(tape_.buffers) - 1);
@@ -198,6 +202,7 @@ class Recorder {
   }
 
   void read(Tape::Entry& entry, const std::vector<models::ActivationId>& activations) {
+    entry.reads.reserve(entry.reads.size() + activations.size());
     for (const models::ActivationId id : activations) {
       // What no operator wrote is the model's input.
       if (value_[id] == nothing) value_[id] = arrive(entry, id);
@@ -212,6 +217,7 @@ class Recorder {
                       .parameters = op.parameters,
                       .role = op.role,
                       .is_routed = op.is_routed};
+    entry.writes.reserve(op.outputs.size());
     read(entry, op.inputs);
     read(entry, op.held);
     for (const models::ActivationId id : op.outputs) value_[id] = write_like(entry, id);
@@ -244,6 +250,12 @@ class Recorder {
     const std::vector<models::Operator>& operators = block.operators;
     if (std::ranges::none_of(operators, &models::Operator::has_backward)) return;
     if (kind == Recompute::submodules) return differentiate_by_submodule(block);
+    if (kind == Recompute::none) {
+      for (auto op = operators.rbegin(); op != operators.rend(); ++op) {
+        if (op->has_backward) differentiate(*op);
+      }
+      return;
+    }
     const std::vector<bool> recomputed = recomputed_operators(block, kind);
     std::set<models::ActivationId> needed;
     for (const models::Operator& op : operators) needed.insert(op.saved.begin(), op.saved.end());
@@ -302,7 +314,7 @@ class Recorder {
                               std::max(tape_.buffers[part].size, tape_.buffers[total].size)};
     entries.sums.push_back({.activity = Activity::backward,
                             .block = block_,
-                            .kernels = {models::Elementwise{buffer.size * 3}},
+                            .kernels = own({models::Elementwise{buffer.size * 3}}),
                             .reads = {total, part}});
     total = write(entries.sums.back(), buffer.category, buffer.size);
   }
@@ -317,20 +329,20 @@ class Recorder {
     } else {
       entries.sums.push_back({.activity = Activity::backward,
                               .block = block_,
-                              .kernels = {models::Elementwise{size * 3}},
+                              .kernels = own({models::Elementwise{size * 3}}),
                               .reads = {partial, write(entries.own, Category::gradients, size)},
                               .gradients = {tensor}});
     }
   }
 
   /// Moves to `weight` the kernels of `input` that no earlier layer waits for.
-  void put_off_weight_kernels(const models::Operator& op, Tape::Entry& input, Tape::Entry& weight) const {
+  void put_off_weight_kernels(const models::Operator& op, Tape::Entry& input, Tape::Entry& weight) {
     // An embedding, or the cast of a weight, has no gradient to pass on.
     const bool serves_only_weights = op.inputs.empty() && !graph_.has_stated_times;
     models::BackwardHalves halves =
         serves_only_weights ? models::BackwardHalves{.weight = op.backward} : models::split_backward(op.backward);
-    input.kernels = std::move(halves.input);
-    weight.kernels = std::move(halves.weight);
+    input.kernels = own(std::move(halves.input));
+    weight.kernels = own(std::move(halves.weight));
     if (!weight.kernels.empty()) weight.reads = input.reads;
     if (serves_only_weights) input.reads.clear();
   }
@@ -342,6 +354,7 @@ class Recorder {
                   .parameters = op.parameters,
                   .role = op.role,
                   .is_routed = op.is_routed}};
+    main.own.reads.reserve(op.outputs.size() + op.saved.size());
     int incoming = nothing;
     Bytes incoming_size;
     for (const models::ActivationId id : op.outputs) {

@@ -9,6 +9,7 @@
 // back there. Source: PyTorch 2.13's autograd and torch.utils.checkpoint, against whose peaks the tests check it.
 #pragma once
 
+#include <memory>
 #include <span>
 #include <vector>
 
@@ -36,13 +37,14 @@ struct Tape {
   struct Entry {
     Activity activity;
     int block;
-    std::vector<models::Kernel> kernels;
+    /// These are an operator's kernels, or a list in `own_kernels`.
+    std::span<const models::Kernel> kernels;
     std::vector<int> reads;
     std::vector<int> writes;
     /// The parameters whose gradients are complete after this entry.
     std::vector<models::TensorId> gradients;
     /// The parameters that the entry's kernels read.
-    std::vector<models::TensorId> parameters;
+    std::span<const models::TensorId> parameters;
     bool is_weight_half = false;
     ActivationCopy copy;
     /// These two are those of the operator that the entry runs or differentiates.
@@ -52,6 +54,8 @@ struct Tape {
 
   std::vector<Buffer> buffers;
   std::vector<Entry> entries;
+  /// The kernels that no operator has as they are: sums of gradients, and halves of a split backward.
+  std::vector<std::unique_ptr<const std::vector<models::Kernel>>> own_kernels;
   /// What one micro-batch keeps on the host between its passes.
   Bytes offloaded;
   /// The model's outputs, if the training loop holds them through the update.
@@ -63,7 +67,8 @@ struct Tape {
 /// Returns each block's kind of recomputation. If only some layers are recomputed, they are spread evenly.
 std::vector<Recompute> recompute_by_block(const models::Graph& graph, const Recomputation& recomputation);
 
-/// `kinds[i]` is the recomputation of the graph's block i. Any further entries are ignored.
+/// `kinds[i]` is the recomputation of the graph's block i. Any further entries are ignored. The Tape keeps pointers
+/// into the graph's operators.
 Tape record_tape(const models::Graph& graph, const Training& training, std::span<const Recompute> kinds,
                  bool splits_backward = false);
 
