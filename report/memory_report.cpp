@@ -20,7 +20,7 @@ std::string gpu_verdict(const sim::MemoryReport& memory) {
         "may just fit in {}: its tensors leave {} spare, but the allocator would reserve {} and has room for {}",
         capacity, to_text(memory.headroom()), to_text(memory.peak_reserved), to_text(memory.room()));
   }
-  const std::string verdict =
+  std::string verdict =
       fmt::format("{} in {} with {} to spare ({} reserved, {} in nvidia-smi)",
                   memory.on_gpu == sim::Verdict::tight ? "fits tightly" : "fits", capacity, to_text(memory.headroom()),
                   to_text(memory.peak_reserved), to_text(memory.peak_device()));

@@ -1,5 +1,8 @@
 #include "report/snapshot.hpp"
 
+#include <map>
+#include <utility>
+
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 

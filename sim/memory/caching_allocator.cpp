@@ -1,6 +1,8 @@
 #include "sim/memory/caching_allocator.hpp"
 
 #include <algorithm>
+#include <iterator>
+#include <utility>
 
 #include "core/errors.hpp"
 
