@@ -69,11 +69,11 @@ TEST_CASE("A job is told from itself with more work, and not from another GPU's 
   CHECK_FALSE(quicker("cluster.gpu=h200-sxm").has_value());
 }
 
-TEST_CASE("A job is tight where the allocator has no room for its cache, and a plan avoids that for free",
+TEST_CASE("A job is tight where the allocator has little room to spare, and a plan avoids that for free",
           "[explanations]") {
   const Outcome run = command({"run", "scenarios/llama-3-8b-fsdp.json", "--set", "training.sequence_length=12288",
                                "--set", "training.loss=unfused"});
-  CHECK_THAT(run.output, contains("would reserve"));
+  CHECK_THAT(run.output, contains("fits tightly"));
   CHECK_THAT(run.errors, contains("memory is tight"));
 
   const Json rows =

@@ -50,12 +50,12 @@ TEST_CASE("DeepSpeed closes a bucket before it would overflow, and all-reduces i
 }
 
 TEST_CASE("DeepSpeed's bucket takes its full size, twice with overlap, and on a lone rank too", "[frameworks]") {
-  // The few gradients that are flattened beside it are rounded away.
   const auto megabytes = [](const Json& scenario) {
     return predicted(scenario).memory.at_peak[Category::buffers].count() / 1'000'000;
   };
   CHECK(megabytes(framework_case(R"({"strategy": "zero1"})")) == 1000);
-  CHECK(megabytes(framework_case(R"({"strategy": "zero1", "overlap": true})")) == 2000);
+  // With overlap no whole gradients are left, so the peak comes when the 800 MB in the bucket are flattened.
+  CHECK(megabytes(framework_case(R"({"strategy": "zero1", "overlap": true})")) == 2000 + 800);
   CHECK(megabytes(with(framework_case(R"({"strategy": "zero2"})"), R"({"cluster": {"nodes": 1}})")) == 1000);
 }
 

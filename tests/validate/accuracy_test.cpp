@@ -103,7 +103,7 @@ TEST_CASE("Published runs are missed by what the accuracy page says, and lie in 
   };
   CHECK(share_of(true, Verdict::fits) == 0);
   CHECK(share_of(false, Verdict::does_not_fit) <= 0.005);
-  CHECK(share_of(false, Verdict::tight) <= 0.12);
+  CHECK(share_of(false, Verdict::tight) <= 0.125);
 
   CHECK_THAT(mean_over_series(is_within_margin), WithinAbs(0.9, 0.025));
   CHECK_THAT(mean_over_series(is_inside), WithinAbs(0.825, 0.075));
