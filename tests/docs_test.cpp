@@ -62,7 +62,7 @@ TEST_CASE("The examples in --help run", "[help]") {
   }
 }
 
-TEST_CASE("The manual's commands run, and print what it shows", "[docs]") {
+TEST_CASE("The manual's commands run, and print what it shows", "[docs][slow]") {
   const std::string verbs = shell(ScratchFolder(), "'" STEPTIME_ROOT "/dev' help").output;
   for (const std::filesystem::path& path : manual_pages()) {
     CAPTURE(path.string());

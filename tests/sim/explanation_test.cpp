@@ -84,7 +84,7 @@ TEST_CASE("A job is tight where the allocator has little room to spare, and a pl
   }
 }
 
-TEST_CASE("A search counts what it cannot simulate, and proposes only what the software runs", "[explanations]") {
+TEST_CASE("A search counts what it cannot simulate, and proposes only what the software runs", "[explanations][slow]") {
   const auto plan = [](const std::string& patch) {
     const Json job = json(R"({"model": "llama-3.2-1b", "cluster": {"gpu": "a100-sxm-80gb", "gpus_per_node": 4},
         "training": {"sequence_length": 512, "global_batch": 8}})");

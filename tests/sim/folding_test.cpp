@@ -21,7 +21,7 @@ std::map<std::string, Count> payloads_of(const Traffic& traffic) {
 
 }  // namespace
 
-TEST_CASE("Folding changes no task's time on any rank", "[network]") {
+TEST_CASE("Folding changes no task's time on any rank", "[network][slow]") {
   const int seed = GENERATE(range(0, 400));
   Dice dice(seed);
   const Json scenario = random_scenario(dice);

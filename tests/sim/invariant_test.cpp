@@ -168,7 +168,7 @@ TEST_CASE("FSDP2 gathers into a buffer on the all-gather's stream, and unpacks o
   CHECK(gathered == std::map<PoolStream, int>{{PoolStream::compute, 9}, {PoolStream::gather, 9}});
 }
 
-TEST_CASE("At the extremes of every key, a run is refused or its figures are sane", "[extremes]") {
+TEST_CASE("At the extremes of every key, a run is refused or its figures are sane", "[extremes][slow]") {
   const std::string base = R"({"model": {"preset": "small-llama", "num_hidden_layers": 1},
       "cluster": {"preset": "dgx-a100", "nodes": 2, "gpus_per_node": 2}, "training": {"sequence_length": 64},
       "parallel": {"strategy": "zero3"}, "job": {"tokens": "1B", "node_mtbf": "100 d", "checkpoint_time": "60 s"}})";

@@ -53,7 +53,7 @@ TEST_CASE("A fault must name a collective that its rank issues", "[lockstep]") {
                     contains("none to swap it with"));
 }
 
-TEST_CASE("In any job, a hang is laid at the faulty rank's door, and only a fault makes one", "[lockstep]") {
+TEST_CASE("In any job, a hang is laid at the faulty rank's door, and only a fault makes one", "[lockstep][slow]") {
   int hangs = 0;
   int certain = 0;
   for (int seed = 5000; seed < 5400; ++seed) {

@@ -43,7 +43,7 @@ Json step_line(const Json& scenario, double times_as_long) {
 
 }  // namespace
 
-TEST_CASE("Published runs are missed by what the accuracy page says, and lie in their ranges", "[accuracy]") {
+TEST_CASE("Published runs are missed by what the accuracy page says, and lie in their ranges", "[accuracy][slow]") {
   // Each table is by suite and then by series. The suite of peaks is "memory".
   std::map<std::string, std::map<std::string, std::vector<double>>> errors;
   std::map<std::string, std::vector<double>> is_inside;

@@ -56,7 +56,7 @@ sanitize() {
   (($#)) || set -- address thread
   for kind in "$@"; do
     case $kind in
-      address)
+      address | quick)
         use_build address "${with_clang[@]}" -DSTEPTIME_TESTS=ON -DCMAKE_CXX_FLAGS="$address_flags" -DCMAKE_CUDA_ARCHITECTURES=80
         ;;
       thread)
@@ -64,13 +64,14 @@ sanitize() {
         use_build thread "${with_clang[@]}" -DSTEPTIME_TESTS=ON -DCMAKE_CXX_FLAGS="-gline-tables-only -fsanitize=thread" \
           -DCMAKE_DISABLE_FIND_PACKAGE_CUDAToolkit=ON -DCMAKE_DISABLE_FIND_PACKAGE_MPI=ON
         ;;
-      *) echo "dev: expected address or thread; found \"$kind\"" >&2 && exit 2 ;;
+      *) echo "dev: expected address, quick or thread; found \"$kind\"" >&2 && exit 2 ;;
     esac
     compile steptime-tests
     if [[ $kind == thread ]]; then
       "$build/bin/steptime-tests" "$threaded_tests"
     else
-      ctest --test-dir "$build" --output-on-failure --no-tests=error --parallel "$(nproc)"
+      ctest --test-dir "$build" --output-on-failure --no-tests=error --parallel "$(nproc)" \
+        $([[ $kind != quick ]] || echo --label-exclude slow)
     fi
   done
 }
@@ -80,7 +81,13 @@ seed_reader() {
   local file
   case $1 in
     json | calibration) cp "$root"/tests/data/calibration*.json "$2" ;;
-    yaml | configs) cp "$root"/docs/examples/{*.yaml,deepspeed.json} "$2" ;;
+    yaml) cp "$root"/docs/examples/{*.yaml,deepspeed.json} "$2" ;;
+    configs)
+      cp "$root"/docs/examples/{*.yaml,*.toml,*.log,deepspeed.json} "$2"
+      for file in llama-factory torchtitan megatron deepspeed; do
+        "$root/build/bin/steptime" export "$root/scenarios/llama-3-8b-fsdp.json" --to $file >"$2/$file" 2>/dev/null
+      done
+      ;;
     model) cp "$root"/models/presets/models/*.json "$2" ;;
     scenario)
       cp "$root"/scenarios/*.json "$2"
