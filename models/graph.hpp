@@ -83,6 +83,8 @@ struct Operator {
   bool has_backward = true;
   /// The operator's shapes depend on where tokens were routed, so no CUDA graph can hold it.
   bool is_routed = false;
+  /// The operator belongs to a LoRA adapter, and does not run while adapters are disabled.
+  bool is_adapter = false;
   /// Backward writes each input's gradient over that input.
   bool overwrites_inputs = false;
   /// The memory that backward's kernels allocate for themselves.

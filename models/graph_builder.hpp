@@ -42,7 +42,7 @@ class GraphBuilder {
   int context_ranks() const { return mesh_.size(Axis::context); }
   int sequence_shards() const { return workload_.tensor_parallel.sequence_shards(mesh_); }
   /// The tokens that this rank sees inside a tensor-parallel region.
-  Count tokens() const { return checked_product(workload_.samples, workload_.sequence_length / context_ranks()); }
+  Count tokens() const { return checked_product(workload_.sequences(), workload_.sequence_length / context_ranks()); }
   Graph& graph() { return graph_; }
 
   void begin_block(std::string name, bool is_layer);

@@ -3,9 +3,34 @@
 #include <algorithm>
 
 namespace steptime::models {
+namespace {
+
+void take_kernels(Graph& graph, Graph source) {
+  for (int block = 0; block < length(graph.blocks); ++block) {
+    std::vector<Operator>& own = graph.blocks[block].operators;
+    std::vector<Operator>& other = source.blocks[block].operators;
+    ensure(own.size() == other.size(), "a model has the same operators at every length");
+    for (int index = 0; index < length(own); ++index) {
+      own[index].forward = std::move(other[index].forward);
+      own[index].backward = std::move(other[index].backward);
+    }
+  }
+}
+
+}  // namespace
 
 Graph Model::graph(const Workload& workload, const Mesh& mesh) const {
-  return std::visit([&](const auto& kind) { return build_graph(kind, workload, mesh); }, architecture);
+  const auto build = [&](const Workload& work) {
+    return std::visit([&](const auto& kind) { return build_graph(kind, work, mesh); }, architecture);
+  };
+  Graph graph = build(workload);
+  if (workload.typical_length() < workload.sequence_length) {
+    Workload typical = workload;
+    typical.sequence_length = round_up(
+        workload.typical_length(), Count{mesh.size(Axis::context)} * workload.tensor_parallel.sequence_shards(mesh));
+    take_kernels(graph, build(typical));
+  }
+  return graph;
 }
 
 std::string Model::shape() const {

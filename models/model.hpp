@@ -24,7 +24,8 @@ struct Model {
   /// The model is the language model inside a multimodal one whose tower is not modelled.
   bool is_nested = false;
 
-  /// Builds the graph of one rank's share of the model.
+  /// Builds the graph of one rank's share of the model. Its activations have their sizes at the full length, and its
+  /// kernels their work at the typical length.
   Graph graph(const Workload& workload, const Mesh& mesh = {}) const;
   /// The model's shape, in words.
   std::string shape() const;

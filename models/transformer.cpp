@@ -78,7 +78,7 @@ class TransformerBuilder {
     if (model_.has("type_embedding"))
       hidden = sum(builder_, hidden, embedding(builder_, table("type_embedding", model_.token_types), rows));
     if (model_.has("position_embedding")) {
-      const Count length = rows / builder_.workload().samples;
+      const Count length = rows / builder_.workload().sequences();
       hidden = sum(builder_, hidden, embedding(builder_, table("position_embedding", model_.positions), length));
     }
     // The buffers are the rotary frequencies, and a copy of their initial values.

@@ -13,7 +13,9 @@ namespace {
 constexpr Count registration_distance = 1000;
 
 Workload workload_of_images(Workload workload, const VisionTower& tower) {
-  workload.samples = checked_product(workload.samples, workload.images_per_sample);
+  workload.samples = checked_product(workload.sequences(), workload.images_per_sample);
+  workload.objective = Objective::language_model;
+  workload.mean_sequence_length.reset();
   workload.sequence_length = tower.tokens_of_image(workload.image_size) * tower.merge_size * tower.merge_size;
   workload.tensor_parallel = {};
   workload.fp32_embeddings = false;

@@ -13,6 +13,9 @@ inline constexpr auto fusions = vocabulary<Fusion>("kernels", "unfused", "fused"
 enum class Loss { unfused, fused, chunked, compiled };
 inline constexpr auto losses = vocabulary<Loss>("loss", "unfused", "fused", "chunked", "compiled");
 
+enum class Objective { language_model, dpo, reward };
+inline constexpr auto objectives = vocabulary<Objective>("objective", "language-model", "dpo", "reward");
+
 enum class ContextExchange { ring, all_to_all };
 inline constexpr auto context_exchanges = vocabulary<ContextExchange>("context exchange", "ring", "all-to-all");
 
@@ -57,6 +60,11 @@ struct ExpertWork {
 struct Workload {
   Count samples = 1;
   Count sequence_length = 1;
+  /// The mean length of the data set's samples, if they are shorter than `sequence_length`.
+  std::optional<Count> mean_sequence_length;
+  /// The data set's samples are joined into full sequences, within which none attends to another.
+  bool is_packed = false;
+  Objective objective = Objective::language_model;
   Count image_size = 224;
   /// The images that a vision tower reads for each sample.
   Count images_per_sample = 0;
@@ -85,6 +93,16 @@ struct Workload {
   ExpertWork experts;
   FineTuning fine_tuning;
 
+  /// Under DPO and for a reward model, a sample is a chosen and a rejected sequence, which run in one batch.
+  Count sequences_per_sample() const { return objective == Objective::language_model ? 1 : 2; }
+  Count sequences() const { return samples * sequences_per_sample(); }
+  /// The length of a typical micro-batch's sequences, which sets the time. `sequence_length` sets the peak memory.
+  Count typical_length() const { return is_packed ? sequence_length : mean_sequence_length.value_or(sequence_length); }
+  Count tokens_per_sample() const { return typical_length() * sequences_per_sample(); }
+  /// Returns the typical size of an activation that has this size at the full length.
+  Bytes typical_size(Bytes full) const {
+    return typical_length() == sequence_length ? full : full.scaled(real(typical_length()) / real(sequence_length));
+  }
   /// Returns the format of all other matmuls, such as attention's and the head's.
   NumberFormat other_matmul_format() const { return is_scaled(block_matmul_format) ? compute : block_matmul_format; }
   bool autocast() const { return weights != compute; }

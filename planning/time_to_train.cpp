@@ -43,7 +43,7 @@ constexpr double max_gpus = 1e7;
 std::optional<double> estimate_critical_batch(const sim::Scenario& scenario, const sim::TrainingRun& training_run) {
   const auto* transformer = scenario.model.transformer();
   if (!training_run.samples || transformer == nullptr || !transformer->head.vocabulary) return std::nullopt;
-  const double length = real(scenario.training.workload.sequence_length);
+  const double length = real(scenario.training.workload.tokens_per_sample());
   return 0.0471 * std::pow(*training_run.samples * length, 0.462) * 2048 / length;
 }
 

@@ -95,6 +95,13 @@ std::string describe_training(const sim::Scenario& scenario, const sim::Predicti
   if (training.accumulation > 1)
     parts.push_back(fmt::format("gradient sync {}", sim::gradient_syncs.name(scenario.parallel.options.gradient_sync)));
   if (training.counts_tokens) parts.push_back(fmt::format("sequence {}", grouped_count(workload.sequence_length)));
+  if (workload.mean_sequence_length)
+    parts.push_back(fmt::format("{}samples of {} tokens on average", workload.is_packed ? "packed " : "",
+                                grouped_count(*workload.mean_sequence_length)));
+  if (workload.objective == models::Objective::reward) parts.emplace_back("a reward model on pairs of sequences");
+  if (workload.objective == models::Objective::dpo)
+    parts.push_back(
+        fmt::format("DPO on pairs of sequences, with{} a reference pass", training.runs_reference ? "" : "out"));
   if (workload.images_per_sample > 0)
     parts.push_back(
         fmt::format("{} of {} pixels per sample", counted(workload.images_per_sample, "image"), workload.image_size));

@@ -66,6 +66,8 @@ std::vector<Row> job_lines(const sim::Scenario& scenario, const sim::Prediction&
   const sim::TrainingRun& training_run = scenario.training_run.value();
   std::vector<Row> lines;
   if (job.seconds) lines.push_back({"Whole run", describe_time(training_run, prediction, job)});
+  if (!job.seconds && !job.goodput.checkpoint_interval)
+    return {{"Whole run", "give job.samples or job.tokens for its time"}};
   lines.push_back({"Goodput", describe_goodput(training_run, job.goodput)});
   if (job.max_useful_gpus) lines.push_back({"Scaling", describe_scaling(prediction, job)});
   return lines;

@@ -34,7 +34,7 @@ Activation scan(TransformerParts& parts, const LinearAttention& layer, const Act
   const Count flops = is_delta ? 6 * keys * values + chunk * (6 * keys + 4 * values)
                                : 4 * keys * values + 2 * chunk * (values + keys * layer.key_heads / layer.value_heads);
   const Count states =
-      checked_product(workload.samples * divide_up(workload.sequence_length, chunk), layer.value_heads);
+      checked_product(workload.sequences() * divide_up(workload.sequence_length, chunk), layer.value_heads);
   const Activation output =
       builder.activation(checked_product(builder.tokens(), layer.value_heads * values), operands.format);
   // Mamba-2 keeps its states in fp32.

@@ -1,6 +1,7 @@
 #include "models/layers/transformer_parts.hpp"
 
 #include <algorithm>
+#include <span>
 
 #include <fmt/format.h>
 
@@ -49,13 +50,17 @@ Activation TransformerParts::adapt(const Activation& input, const Activation& ou
     builder.graph().blocks.back().operators.back().role = Role::other;
     return result;
   };
+  std::vector<Operator>& operators = builder.graph().blocks.back().operators;
+  const std::size_t first = operators.size();
   // PEFT casts the input to the adapter's format, and autocast casts it back.
   const Activation cast_input = fine_tuning.lora->casts_inputs && input.format != NumberFormat::fp32
                                     ? round_trip(builder, input, NumberFormat::fp32)
                                     : input;
   const Activation source = dropout(builder, cast_input, fine_tuning.lora->dropout > 0);
-  return sum(builder, output,
-             scale(builder, factor(factor(source, ".lora_A", inputs, rank), ".lora_B", rank, outputs)));
+  const Activation result =
+      sum(builder, output, scale(builder, factor(factor(source, ".lora_A", inputs, rank), ".lora_B", rank, outputs)));
+  for (Operator& op : std::span(operators).subspan(first)) op.is_adapter = true;
+  return result;
 }
 
 Activation TransformerParts::norm_if_present(const Activation& input, std::string_view role, Count width) {

@@ -1,6 +1,7 @@
 #include "models/operators/attention.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <span>
 
 #include "models/operators/linear.hpp"
@@ -8,6 +9,16 @@
 
 namespace steptime::models {
 namespace {
+
+/// Returns the count and the length of the sequences that flash attention sees. Packed samples attend only to
+/// themselves, so T tokens in samples of length m cost T m pairs, as do n sequences of length sqrt(T m / n).
+std::pair<Count, Count> attended_sequences(const Workload& workload, int context_ranks) {
+  if (!workload.is_packed || !workload.mean_sequence_length) return {workload.sequences(), workload.sequence_length};
+  const double tokens = real(workload.sequences()) * real(workload.sequence_length);
+  const double mean = real(*workload.mean_sequence_length);
+  const Count count = round_to_count(tokens / mean);
+  return {count, round_up(round_to_count(std::sqrt(tokens * mean / real(count))), context_ranks)};
+}
 
 /// The elements of an activation that has `width` of them for each token and each query head.
 Count elements_of_heads(const GraphBuilder& builder, const AttentionShape& shape, Count width) {
@@ -56,11 +67,12 @@ Activation flash_attention(GraphBuilder& builder, const std::vector<Activation>&
   op.backward_workspace = size_of(NumberFormat::fp32) * elements_of_heads(builder, shape, shape.head_size) +
                           (shape.key_value_heads < shape.heads ? output.size * 2 : Bytes());
   const int ranks = builder.context_ranks();
+  const auto [sequences, length] = attended_sequences(workload, ranks);
   const FlashAttention forward{.implementation = workload.attention,
                                .format = workload.other_matmul_format(),
                                .shape = shape,
-                               .samples = workload.samples,
-                               .sequence_length = workload.sequence_length,
+                               .samples = sequences,
+                               .sequence_length = length,
                                .context_ranks = ranks,
                                .traffic = traffic.scaled(1.0 / ranks)};
   FlashAttention backward = forward;
@@ -91,7 +103,7 @@ Activation batched_matmul(GraphBuilder& builder, const Activation& left, const A
   Matmul forward{.shape = {length, width, length},
                  .format = workload.other_matmul_format(),
                  .traffic = left.size + right.size + output.size,
-                 .batches = workload.samples * shape.heads};
+                 .batches = workload.sequences() * shape.heads};
   forward.masked_flops =
       2 * real(forward.batches) * real(width) * (real(length) * real(length) - shape.visible_pairs(length));
   Matmul backward = forward;

@@ -31,7 +31,7 @@ std::array<double, 2> Contrast::times() const {
   const auto time = [&](const Result& side) {
     if (by_run) return side.time_to_train->seconds.value();
     return seconds(side.step_time()) / real(side.prediction.global_batch) /
-           (by_token ? real(side.scenario.training.workload.sequence_length) : 1);
+           (by_token ? real(side.scenario.training.workload.tokens_per_sample()) : 1);
   };
   return {time(sides[0]), time(sides[1])};
 }

@@ -78,7 +78,7 @@ StepBounds::StepBounds(const sim::Scenario& scenario, bool has_even_stages)
   const bool is_inside = tensor <= reach.domain && cluster.gpu_kinds.size() == 1;
   for (int block = 0; block < length(graph.blocks); ++block) {
     Cost cost;
-    for (const auto* direction : {&quickest->forward, &quickest->backward}) {
+    for (const auto* direction : {&quickest->forward, &quickest->reference, &quickest->backward}) {
       for (const sim::Segment& segment : (*direction)[block]) {
         const models::CollectiveCall* call =
             segment.collective != nullptr && segment.collective->axes == models::Axis::tensor ? segment.collective

@@ -111,7 +111,7 @@ std::vector<std::string> list_caveats(const planning::Contrast& contrast) {
   if (first.prediction.parameters != second.prediction.parameters)
     caveats.emplace_back("The models differ, so this is not the same work.");
   const auto data_of = [](const planning::Result& side) {
-    return side.scenario.training_run->samples.value() * real(side.scenario.training.workload.sequence_length);
+    return side.scenario.training_run->samples.value() * real(side.scenario.training.workload.tokens_per_sample());
   };
   if (both_have(contrast, &planning::TimeToTrain::seconds) && std::abs(data_of(first) / data_of(second) - 1) > 1e-6)
     caveats.emplace_back("The amounts of data differ, so this is not the same work.");

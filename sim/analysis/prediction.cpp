@@ -191,7 +191,7 @@ Prediction simulate_job(const Scenario& scenario, BuiltJob built, int max_links,
   if (prediction.step_time == Duration()) return prediction;
   prediction.samples_per_second = real(prediction.global_batch) / seconds(prediction.step_time);
   if (training.counts_tokens) {
-    prediction.tokens_per_second = prediction.samples_per_second * real(training.workload.sequence_length);
+    prediction.tokens_per_second = prediction.samples_per_second * real(training.workload.tokens_per_sample());
   }
   prediction.mfu = prediction.time_at_peak / prediction.step_time;
   return prediction;

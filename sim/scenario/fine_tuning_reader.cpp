@@ -119,6 +119,41 @@ models::Lora read_lora(Section section, const models::Model& model, bool checkpo
 
 }  // namespace
 
+void fit_head_to_objective(Section& scenario, models::Model& model) {
+  const TrainingKeys& keys = training_keys();
+  const std::optional<Value> stated = scenario.section(keys).peek(keys.objective);
+  const models::Objective objective = stated ? keys.objective.parse(*stated) : models::Objective::language_model;
+  if (objective == models::Objective::language_model) return;
+  if (!model.reads_sequences()) stated->fail("needs a transformer that reads tokens");
+  models::Head& head = std::get<models::Transformer>(model.architecture).head;
+  if (objective == models::Objective::reward) {
+    head.vocabulary = false;
+    head.labels = 1;
+    if (head.classifier.empty()) head.classifier = "score";
+  } else if (!head.vocabulary) {
+    stated->fail("needs a model whose head predicts tokens");
+  }
+}
+
+void read_samples_keys(Section& section, const Parallelism& parallel, Training& training) {
+  const TrainingKeys& keys = training_keys();
+  models::Workload& workload = training.workload;
+  workload.objective = section.read(keys.objective);
+  if (workload.objective == models::Objective::dpo) {
+    training.runs_reference = section.read(keys.reference_model);
+    if (training.runs_reference && parallel.stages() > 1)
+      section.require(keys.objective).fail("DPO's reference model is not modelled in a pipeline");
+  } else {
+    section.warn_of_idle(keys.reference_model, "unless the objective is dpo");
+  }
+  workload.is_packed = section.read(keys.packing);
+  if (const std::optional<Value> mean = section.find(keys.mean_sequence_length)) {
+    workload.mean_sequence_length = keys.mean_sequence_length.parse(*mean);
+    if (workload.mean_sequence_length > workload.sequence_length)
+      mean->fail(fmt::format("cannot be above the sequence_length of {}", workload.sequence_length));
+  }
+}
+
 models::FineTuning read_trainable_weights(Section& section, const models::Model& model) {
   const TrainingKeys& keys = training_keys();
   models::FineTuning fine_tuning;

@@ -154,6 +154,9 @@ struct JobKeys : KeyGroup {
 
   Key<Count> tokens{this, "tokens", counts(1, max_data), no_default, "The amount of data, such as \"500B\"."};
   Key<Count> samples{this, "samples", counts(1, max_data), no_default, "The amount of data, in place of `tokens`."};
+  Key<double> epochs{this, "epochs", numbers(1e-9, 1e6), 1.0, "The passes over that data."};
+  Key<Count> steps{this, "steps", counts(1, max_data), no_default,
+                   "The optimizer steps, in place of the amount of data and the epochs."};
   Key<Count> critical_batch{this, "critical_batch", counts(1, max_data),
                             Depends{"An estimate, which does not lengthen the run"}, "The critical batch, in samples."};
   Key<Period> deadline{this, "deadline", above_zero(time_spans<Period>()), no_default,

@@ -30,12 +30,16 @@ void read_layout(Section& section, const models::Model& model, int ranks, Parall
                  models::TensorParallel& tensor_parallel);
 Training read_training(Section& scenario, const Software& software, const models::Model& model,
                        const topologies::Cluster& cluster, const ParallelReading& parallelism);
+/// Gives the model the head that `training.objective` needs.
+void fit_head_to_objective(Section& scenario, models::Model& model);
+/// `section` is `training`, of which this reads the objective and the lengths of samples.
+void read_samples_keys(Section& section, const Parallelism& parallel, Training& training);
 /// `section` is `training`, of which this reads `lora`, `trainable` and `frozen`.
 models::FineTuning read_trainable_weights(Section& section, const models::Model& model);
 /// `usual` is an object of defaults, if there are any. An empty `default_library` leaves the choice to the cluster.
 CollectiveSettings read_collective_settings(Section& scenario, const topologies::Cluster& cluster,
                                             const std::optional<Value>& usual, std::string default_library);
-std::optional<TrainingRun> read_training_run(Section& scenario, const Training& training);
+std::optional<TrainingRun> read_training_run(Section& scenario, const Scenario& so_far);
 void read_faults(Section& scenario, Platform& platform);
 
 /// Returns the number of ranks that a `shard_group` stands for, out of `data_parallel_ranks` (data x context), of which

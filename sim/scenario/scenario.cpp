@@ -58,6 +58,24 @@ void complete_platform(Section& scenario, const std::optional<Value>& usual, Pla
   if (platform.calibration) apply(*platform.calibration, platform);
 }
 
+void list_omissions(const Settings& settings, const Scenario& scenario, std::vector<std::string>& omissions) {
+  const Parallelism& parallel = scenario.parallel;
+  const models::Workload& workload = scenario.training.workload;
+  const bool shards_parameters = parallel.framework.sharding == Sharding::parameters && parallel.shard_ranks() > 1;
+  if (const models::Transformer* model = scenario.model.transformer();
+      model != nullptr && model->tower && !settings.stated(training_keys().images_per_sample))
+    omissions.emplace_back("images, since training.images_per_sample is not given; 0 says that there are none");
+  if (scenario.training.optimizer.newton_schulz_steps > 0 &&
+      (parallel.mesh.size(models::Axis::tensor) > 1 || shards_parameters))
+    omissions.emplace_back("the collectives that bring Muon whole matrices");
+  if (workload.typical_length() < workload.sequence_length &&
+      workload.sequences() * parallel.mesh.size(models::Axis::data) > 1)
+    omissions.emplace_back(
+        "the spread of the samples' lengths: a micro-batch is padded to its longest, and ranks wait for the slowest");
+  if (scenario.training.has_reference_copy() && shards_parameters && parallel.has_units())
+    omissions.emplace_back("FSDP units of the reference model's own; TRL gathers that model whole under FSDP2");
+}
+
 /// Returns the scenario's own `not_modelled` list, followed by the omissions that were `found` while reading it.
 std::vector<std::string> read_not_modelled(Section& scenario, const std::vector<std::string>& found) {
   std::vector<std::string> all;
@@ -101,6 +119,7 @@ Scenario read_scenario(const Settings& settings, Reading& reading, const Foreign
   Scenario scenario;
   if (const auto description = root.find(scenario_keys().description)) scenario.description = description->text();
   scenario.model = models::read_model(root);
+  fit_head_to_objective(root, scenario.model);
   Platform& platform = scenario.platform;
   platform.cluster = topologies::read_cluster(root, topologies::read_seed(root));
   scenario.software = Software(root);
@@ -109,19 +128,12 @@ Scenario read_scenario(const Settings& settings, Reading& reading, const Foreign
   const ParallelReading parallelism = read_parallelism(root, scenario.software, scenario.model, platform.cluster);
   scenario.parallel = parallelism.parallel;
   scenario.training = read_training(root, scenario.software, scenario.model, platform.cluster, parallelism);
-  if (const models::Transformer* model = scenario.model.transformer();
-      model != nullptr && model->tower && !settings.stated(training_keys().images_per_sample))
-    omissions.emplace_back("images, since training.images_per_sample is not given; 0 says that there are none");
-  if (const Parallelism& parallel = scenario.parallel;
-      scenario.training.optimizer.newton_schulz_steps > 0 &&
-      (parallel.mesh.size(models::Axis::tensor) > 1 ||
-       (parallel.framework.sharding == Sharding::parameters && parallel.shard_ranks() > 1)))
-    omissions.emplace_back("the collectives that bring Muon whole matrices");
+  list_omissions(settings, scenario, omissions);
   if (const std::optional<models::Lora>& lora = scenario.training.workload.fine_tuning.lora;
       lora && lora->wrapped_apart)
     scenario.parallel.framework.wraps_adapters_apart = std::exchange(scenario.parallel.framework.flattens_units, false);
   complete_platform(root, parallelism.framework_preset.member("collectives"), platform);
-  scenario.training_run = read_training_run(root, scenario.training);
+  scenario.training_run = read_training_run(root, scenario);
   scenario.refusals = find_refusals(scenario, parallelism.framework_preset);
   for (const auto& [key, reason] : scenario.refusals)
     root.warn(settings.stated(key).value_or(settings.root().stand_in(key, Json())).warning(reason));

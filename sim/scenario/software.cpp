@@ -32,6 +32,11 @@ std::vector<Feature> features_of(const Scenario& scenario) {
        parallel.framework.sharding != Sharding::none &&
            parallel.shard_ranks() < parallel.mesh.size(models::data_parallel)},
       {"pipeline", "parallel.pipeline", "pipelines", has_pipeline},
+      {"tied-pipeline", "parallel.pipeline", "pipelines for a model with tied embeddings",
+       has_pipeline && scenario.model.transformer() != nullptr && scenario.model.transformer()->tied_embeddings},
+      {"few-expert-ranks", "parallel.tensor", "tensor degree above the expert degree",
+       scenario.model.experts() != nullptr &&
+           parallel.mesh.size(models::Axis::expert) < parallel.mesh.size(models::Axis::tensor)},
       {"expert", "parallel.expert", "expert parallelism", parallel.mesh.separates_experts()},
       {"other-schedules", "parallel.schedule", "schedule but 1F1B",
        has_pipeline && parallel.pipeline.schedule.name != Pipeline().schedule.name},
@@ -62,6 +67,11 @@ std::vector<Feature> features_of(const Scenario& scenario) {
        training.recomputation.fraction < 1},
       {"compiled", "training.kernels", "compiled kernels", workload.fusion == models::Fusion::compiled},
       {"chunked-loss", "training.loss", "chunked loss", workload.loss == models::Loss::chunked},
+      {"sharded-quantized-dpo", "training.lora.base", "DPO on a quantized base under FSDP",
+       lora && lora->base != models::BaseFormat::plain && parallel.has_units() &&
+           workload.objective == models::Objective::dpo},
+      {"pairs", "training.objective", "DPO or reward training",
+       workload.objective != models::Objective::language_model},
       {"lora", "training.lora", "LoRA", lora.has_value()},
       {"quantized-base", "training.lora.base", "quantized base", lora && lora->base != models::BaseFormat::plain}};
 }

@@ -92,7 +92,19 @@ struct TrainingKeys : KeyGroup {
   Key<Count> global_batch{this, "global_batch", counts(1, max_samples* max_micro_batches), no_default,
                           "The samples per step, in place of `accumulation`."};
   Key<Count> sequence_length{this, "sequence_length", large_integers(1, max_samples),
-                             Depends{"Language models need it"}, "The tokens per sample."};
+                             Depends{"Language models need it"}, "The tokens per sample, at most."};
+  Key<Count> mean_sequence_length{
+      this, "mean_sequence_length", large_integers(1, max_samples), Depends{"`sequence_length`"},
+      "The mean tokens per sample, where [samples vary](fine-tuning.md#lengths-and-packing). It sets the time, and "
+      "`sequence_length` still sets the peak memory."};
+  Key<bool> packing{this, "packing", flags(), false,
+                    "Whether samples are joined into full sequences, which the batch sizes then count."};
+  Key<models::Objective> objective{
+      this, "objective", one_of(models::objectives), "language-model",
+      "Under `dpo` and `reward`, a sample is [a pair of sequences](fine-tuning.md#dpo-and-reward-models)."};
+  Key<bool> reference_model{this, "reference_model", flags(), true,
+                            "Under `dpo`, whether a reference model runs in each step. False suits precomputed "
+                            "log-probabilities, ORPO and SimPO."};
   Key<Count> image_size{this, "image_size", large_integers(1, 100'000),
                         Depends{"The config's, or 224; a vision tower that takes any size needs it"},
                         "The pixels of an image's side."};

@@ -180,8 +180,8 @@ void read_images(Section& section, const models::VisionTower& tower, models::Wor
   if (workload.image_size != tower.image_size.value_or(workload.image_size))
     side.fail(fmt::format("this model resizes every image to {} pixels", *tower.image_size));
   const Count tokens = checked_product(workload.images_per_sample, tower.tokens_of_image(workload.image_size));
-  if (tokens > workload.sequence_length) {
-    section.require(keys.sequence_length)
+  if (tokens > workload.typical_length()) {
+    section.require(tokens > workload.sequence_length ? keys.sequence_length : keys.mean_sequence_length)
         .fail(fmt::format("includes the images' tokens, and so must be at least {}", tokens));
   }
 }
@@ -250,6 +250,7 @@ void read_transformer_keys(Section& section, const models::Transformer& model, c
     training.counts_tokens = false;
   } else {
     read_sequence(section, model, parallel, workload);
+    read_samples_keys(section, parallel, training);
   }
   if (model.tower) read_images(section, *model.tower, workload);
   if (model.tower && workload.fine_tuning.freezes_any() &&

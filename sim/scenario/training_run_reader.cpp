@@ -3,24 +3,41 @@
 namespace steptime::sim {
 namespace {
 
-std::optional<double> read_samples(Section& section, const Training& training) {
+/// Returns the samples of one epoch, as batch sizes count them: under packing, those are full sequences.
+std::optional<double> read_epoch(Section& section, const Training& training) {
   const JobKeys& keys = job_keys();
+  const models::Workload& workload = training.workload;
   const std::optional<Value> tokens = section.find(keys.tokens);
   const std::optional<Value> samples = section.find(keys.samples);
   if (tokens && samples) samples->fail("give only one of tokens and samples");
+  if (samples && workload.is_packed) {
+    if (!workload.mean_sequence_length)
+      samples->fail("packed samples need training.mean_sequence_length, to tell how many sequences they fill");
+    return real(keys.samples.parse(*samples)) * real(*workload.mean_sequence_length) / real(workload.sequence_length);
+  }
   if (samples) return real(keys.samples.parse(*samples));
   if (!tokens) return std::nullopt;
   if (!training.counts_tokens) tokens->fail("this model reads no sequences; give samples");
-  return real(keys.tokens.parse(*tokens)) / real(training.workload.sequence_length);
+  return real(keys.tokens.parse(*tokens)) / real(workload.tokens_per_sample());
+}
+
+std::optional<double> read_samples(Section& section, const Scenario& so_far) {
+  const JobKeys& keys = job_keys();
+  const std::optional<double> epoch = read_epoch(section, so_far.training);
+  const double epochs = section.read_optional(keys.epochs).value_or(1);
+  const std::optional<Value> steps = section.find(keys.steps);
+  if (!steps) return epoch ? std::optional(*epoch * epochs) : std::nullopt;
+  if (epoch || epochs != 1) steps->fail("takes the place of tokens, samples and epochs; give one or the other");
+  return real(keys.steps.parse(*steps)) * real(so_far.global_batch());
 }
 
 }  // namespace
 
-std::optional<TrainingRun> read_training_run(Section& scenario, const Training& training) {
+std::optional<TrainingRun> read_training_run(Section& scenario, const Scenario& so_far) {
   const JobKeys& keys = job_keys();
   if (!scenario.peek(keys)) return std::nullopt;
   Section section = scenario.section(keys);
-  TrainingRun training_run{.samples = read_samples(section, training),
+  TrainingRun training_run{.samples = read_samples(section, so_far),
                            .deadline = section.read_optional(keys.deadline),
                            .node_mtbf = section.read_optional(keys.node_mtbf),
                            .checkpoint_time = section.read(keys.checkpoint_time),

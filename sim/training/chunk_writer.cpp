@@ -48,19 +48,25 @@ std::vector<ChunkWriter::Event> ChunkWriter::list_events(Action::Kind kind, bool
   const auto add_segments = [&](const std::vector<std::vector<Segment>>& pass, int block) {
     for (const Segment& each : pass[block]) events.push_back({segment, block, &each});
   };
-  if (kind != Action::Kind::backward_weight) {
+  const auto add_pass = [&](const std::vector<std::vector<Segment>>& pass, Event::Kind beginning) {
     const bool is_forward = kind == Action::Kind::forward;
     const bool makes_gradients = !is_forward && !splits_backward;
-    events.push_back({begin_pass});
+    events.push_back({beginning});
     if (makes_gradients) events.push_back({begin_gradients});
     for (int index = 0; index < blocks; ++index) {
       const int block = is_forward ? index : blocks - 1 - index;
       events.push_back({enter_block, block});
-      add_segments(is_forward ? passes_.forward : passes_.backward, block);
+      add_segments(pass, block);
       events.push_back({leave_block, block});
       if (makes_gradients) events.push_back({complete_units, block});
     }
     events.push_back({end_pass});
+  };
+  if (kind == Action::Kind::forward) {
+    add_pass(passes_.forward, begin_pass);
+    if (stage().training.runs_reference) add_pass(passes_.reference, begin_reference);
+  } else if (kind != Action::Kind::backward_weight) {
+    add_pass(passes_.backward, begin_pass);
   }
   if (!splits_backward || !Action{kind}.finishes_micro_batch()) return events;
   // The weights' gradients need no parameters, so nothing is gathered for them.
@@ -138,6 +144,9 @@ void ChunkWriter::notify(const Event& event, Direction direction) {
       for (const Mechanisms* own : order) own->parameters->begin_pass(pass);
       break;
     }
+    case begin_reference:
+      for (const Mechanisms* own : order) own->parameters->begin_pass({direction, false, false});
+      break;
     case begin_gradients: {
       const Pass pass = next_pass(finished_, direction);
       for (const Mechanisms* own : order) own->gradients->begin_backward(pass);

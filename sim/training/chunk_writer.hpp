@@ -73,7 +73,16 @@ class ChunkWriter {
 
   /// One event of an action.
   struct Event {
-    enum class Kind { begin_pass, begin_gradients, enter_block, segment, leave_block, complete_units, end_pass };
+    enum class Kind {
+      begin_pass,
+      begin_reference,
+      begin_gradients,
+      enter_block,
+      segment,
+      leave_block,
+      complete_units,
+      end_pass
+    };
 
     Kind kind;
     int block = 0;

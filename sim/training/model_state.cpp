@@ -21,6 +21,7 @@ ModelState::ModelState(const models::Graph& graph, const Parallelism& parallel, 
   };
   parameters = parallel.framework.sharding == Sharding::parameters ? shard_in(format)
                                                                    : padded_size(graph, all, Parallelism(), format);
+  if (training.has_reference_copy()) reference = parameters;
   const Count trained = padded_elements(graph, trainable, Parallelism());
   gradients = size_of(gradient_format) * (parallel.framework.sharding >= Sharding::gradients ? owned : trained);
 
@@ -45,7 +46,7 @@ ModelState::ModelState(const models::Graph& graph, const Parallelism& parallel, 
   const bool needs_copy = std::exchange(master_copy, {}) == Bytes() && parallel.options.offload == Offload::optimizer;
   on_host = std::exchange(optimizer, {}) + size_of(training.master) * owned * (needs_copy ? 2 : 1);
   if (parallel.offloads_gradients()) gradients = {};
-  if (parallel.options.offload == Offload::all) on_host += std::exchange(parameters, {});
+  if (parallel.options.offload == Offload::all) on_host += std::exchange(parameters, {}) + std::exchange(reference, {});
 }
 
 }  // namespace steptime::sim

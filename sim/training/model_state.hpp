@@ -24,15 +24,17 @@ struct ModelState {
   /// The elements of the largest tensor that trains, before any sharding.
   Count largest_tensor = 0;
 
-  // The next four sizes are on the GPU.
+  // The next five sizes are on the GPU.
   Bytes parameters;
+  /// The weights of DPO's reference model, which are stored and sharded as the parameters are.
+  Bytes reference;
   Bytes gradients;
   Bytes optimizer;
   /// The part of `optimizer` that is a copy of the weights.
   Bytes master_copy;
   Bytes on_host;
 
-  Bytes total() const { return parameters + gradients + optimizer; }
+  Bytes total() const { return parameters + reference + gradients + optimizer; }
 };
 
 }  // namespace steptime::sim

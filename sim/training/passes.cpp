@@ -115,6 +115,7 @@ Passes time_passes(const Tape& tape, const models::Graph& graph, const DeviceTim
   const std::vector<double> clocks = clocks_of_blocks(tape, blocks, times);
   Passes passes;
   passes.forward.resize(blocks);
+  passes.reference.resize(blocks);
   passes.backward.resize(blocks);
   passes.backward_weight.resize(blocks);
   std::vector<MemoryEvent> events;
@@ -138,7 +139,8 @@ Passes time_passes(const Tape& tape, const models::Graph& graph, const DeviceTim
   for (int index = 0; index < length(tape.entries); ++index) {
     const Tape::Entry& entry = tape.entries[index];
     auto& backward = entry.is_weight_half ? passes.backward_weight : passes.backward;
-    auto& pass = entry.activity == Activity::forward ? passes.forward : backward;
+    auto& forward = entry.is_reference ? passes.reference : passes.forward;
+    auto& pass = entry.activity == Activity::forward ? forward : backward;
     // A block most likely has as many segments as the one that ran before it.
     const int before = std::clamp(entry.block + (entry.activity == Activity::forward ? -1 : 1), 0, blocks - 1);
     pass[entry.block].reserve(pass[before].size());

@@ -50,6 +50,8 @@ struct Passes {
   std::vector<std::vector<Segment>> backward;
   /// If backward is split, `backward` computes the inputs' gradients, and this half computes the weights'.
   std::vector<std::vector<Segment>> backward_weight;
+  /// DPO's reference pass, which follows forward. Its blocks are empty if there is none.
+  std::vector<std::vector<Segment>> reference;
   /// Every allocation and free of one micro-batch. An id is the number of a buffer on the Tape.
   AllocationLog::SharedEvents memory_events;
   int buffers = 0;

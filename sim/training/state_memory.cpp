@@ -86,6 +86,7 @@ void StateMemory::keep_weights() const {
   const ModelState& state = step_.state;
   const Parallelism& parallel = step_.parallel;
   step_.writer.keep(Category::parameters, state.parameters, parameters_);
+  step_.writer.keep(Category::parameters, state.reference, parameters_);
   step_.writer.keep(Category::optimizer, state.master_copy, trained_);
   if (parallel.framework.keeps_gradients)
     step_.writer.keep(Category::gradients, state.gradients, parallel.framework.flat_parameters ? one_tensor : trained_);

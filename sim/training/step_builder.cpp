@@ -76,6 +76,10 @@ class StageWriter {
   /// The later of two neighbouring chunks knows what passes between them.
   const models::GraphSlice& boundary(int from, int to) const { return model_.chunks[std::max(from, to)].slice; }
 
+  Bytes message_size(int from, int to) const {
+    return context_.training.workload.typical_size(boundary(from, to).received);
+  }
+
   bool needs_message(int from, int to) const {
     return std::min(from, to) >= 0 && std::max(from, to) < length(model_.chunks) && stage_of(from) != stage_of(to) &&
            (from < to || boundary(from, to).returns_gradients);
@@ -130,7 +134,7 @@ class StageWriter {
   template <class Side>
   TaskId issue_message(int from, int to, const StageContext::Marker& after) {
     const Side side{context_.groups.pair(stage_of(from), stage_of(to), to < from),
-                    std::max(Bytes(1), boundary(from, to).received / copies())};
+                    std::max(Bytes(1), message_size(from, to) / copies())};
     return writer_.issue(Activity::pipeline, message_subject(from, to), side, std::move(after), context_.call_time());
   }
 
@@ -140,7 +144,7 @@ class StageWriter {
     if (!is_early) writer_.hold_host();
     if (copies() > 1) {
       context_.block_on(Activity::tensor, message_subject(from, to), context_.group(models::Axis::tensor),
-                        Operation::all_gather, boundary(from, to).received);
+                        Operation::all_gather, message_size(from, to));
     }
   }
 

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <map>
 #include <set>
+#include <utility>
 
 #include "models/graph_builder.hpp"
 
@@ -143,6 +144,7 @@ class Recorder {
         held_.push_back(value_[activation.id]);
     }
     tape_.entries.push_back(std::move(forward_returns));
+    if (training_.runs_reference) run_reference();
 
     for (; block_ >= 0; --block_) {
       reload_before_block();
@@ -170,6 +172,20 @@ class Recorder {
     write(entry, Category::logits, tape_.kept_outputs);
     mask_ = write(entry, Category::activations, graph_.attention_mask);
     return {.activity = Activity::forward, .reads = entry.writes};
+  }
+
+  /// A disabled adapter has no kernels, but keeps its place among the uses of parameters.
+  void run_reference() {
+    std::vector<int> policy = std::exchange(value_, std::vector(value_.size(), nothing));
+    for (block_ = 0; block_ < length(graph_.blocks); ++block_) {
+      for (const models::Operator& op : graph_.blocks[block_].operators) {
+        run(op, Activity::forward);
+        tape_.entries.back().is_reference = true;
+        if (op.is_adapter) tape_.entries.back().kernels = {};
+      }
+    }
+    --block_;
+    value_ = std::move(policy);
   }
 
   void hold_checkpoint(const models::Block& block) {
@@ -225,7 +241,8 @@ class Recorder {
   }
 
   Tape::Entry& add_copy(Activity activity, ActivationCopy::Kind kind, const OffloadedLayer& layer) {
-    return tape_.entries.emplace_back(Tape::Entry{.activity = activity, .block = block_, .copy = {kind, layer.size}});
+    const Bytes size = training_.workload.typical_size(layer.size);
+    return tape_.entries.emplace_back(Tape::Entry{.activity = activity, .block = block_, .copy = {kind, size}});
   }
 
   void offload_after_block() {
@@ -312,9 +329,11 @@ class Recorder {
     // A permanent receive buffer has no size on the tape.
     const Tape::Buffer buffer{tape_.buffers[part].category,
                               std::max(tape_.buffers[part].size, tape_.buffers[total].size)};
+    const Bytes size =
+        buffer.category == Category::gradients ? buffer.size : training_.workload.typical_size(buffer.size);
     entries.sums.push_back({.activity = Activity::backward,
                             .block = block_,
-                            .kernels = own({models::Elementwise{buffer.size * 3}}),
+                            .kernels = own({models::Elementwise{size * 3}}),
                             .reads = {total, part}});
     total = write(entries.sums.back(), buffer.category, buffer.size);
   }

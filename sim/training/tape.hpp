@@ -4,6 +4,7 @@
 // anything used twice. A recomputed activation is written again just before backward first needs one in its block, so
 // its first copy dies with forward's last use. Nothing here frees memory; lifetimes follow from the reads.
 // Where backward is split, the weight half comes after all of the input half, and so keeps what it reads until then.
+// DPO's reference pass lies between forward and backward, as in TRL, and saves nothing.
 // Under activation offload, the first n of L layers copy what they saved to the host. The copies are spread over the
 // whole pass: the i-th must end by layer (i + 1) L / n, where its buffers are freed, and backward begins to copy them
 // back there. Source: PyTorch 2.13's autograd and torch.utils.checkpoint, against whose peaks the tests check it.
@@ -46,6 +47,7 @@ struct Tape {
     /// The parameters that the entry's kernels read.
     std::span<const models::TensorId> parameters;
     bool is_weight_half = false;
+    bool is_reference = false;
     ActivationCopy copy;
     /// These two are those of the operator that the entry runs or differentiates.
     models::Role role = models::Role::other;

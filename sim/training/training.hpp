@@ -73,6 +73,11 @@ struct Training {
   bool keeps_stage_tensors = false;
   /// Transformer Engine's scaled copies of the weights take the place of the 16-bit ones.
   bool gathers_scaled_weights = false;
+  /// DPO's reference model runs forward on each micro-batch, without gradients.
+  bool runs_reference = false;
+
+  /// Under LoRA the reference is the model itself, with its adapters disabled.
+  bool has_reference_copy() const { return runs_reference && !workload.fine_tuning.lora; }
 };
 
 }  // namespace steptime::sim
