@@ -15,6 +15,7 @@ dependencies:
   - cli11
   - pugixml
   - eigen
+  - tomlplusplus
   - yaml-cpp
   - zlib
 

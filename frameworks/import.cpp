@@ -1,95 +1,71 @@
+#include "frameworks/import.hpp"
+
 #include <algorithm>
 #include <map>
 
 #include <fmt/format.h>
 
-#include "core/yaml.hpp"
+#include "frameworks/config_file.hpp"
 #include "frameworks/importers.hpp"
 #include "frameworks/load.hpp"
+#include "frameworks/training_log.hpp"
 #include "frameworks/translation.hpp"
 #include "models/model_reader.hpp"
 #include "sim/scenario/scenario.hpp"
+#include "topologies/catalogs.hpp"
 
 namespace steptime::frameworks {
 namespace {
 
-/// Where two tools' configs disagree, the tool that is listed first here wins.
-enum class Tool { steptime, deepspeed, axolotl, accelerate };
-
-struct Config {
-  Tool tool;
-  Value document;
-};
-
-/// Returns the tool that a config belongs to, if steptime recognises that tool but cannot import from it.
-std::optional<std::string_view> unread_tool(const Value& document) {
-  const auto has = [&](std::string_view key) { return document.member(key).has_value(); };
-  if (has("model") && document.member("model")->json().contains("_component_")) return "torchtune";
-  for (const auto& [tool, keys] : std::vector<std::pair<std::string_view, Names>>{
-           {"LLaMA-Factory", {"cutoff_len", "finetuning_type", "dist_config", "peft_config"}},
-           {"ms-swift", {"train_type", "tuner_type", "sft_type"}},
-           {"NeMo", {"exp_manager"}},
-           {"Megatron", {"tensor_model_parallel_size", "pipeline_model_parallel_size"}},
-           {"Trainer or TRL", {"model_name_or_path", "per_device_train_batch_size"}}}) {
-    if (std::ranges::any_of(keys, has)) return tool;
-  }
-  return std::nullopt;
-}
-
-[[noreturn]] void refuse_tool(const std::string& file, std::string_view tool) {
-  throw InputError(
-      fmt::format("{}: looks like a {} config, which steptime does not read yet; write a scenario for it, as "
-                  "docs/importing.md shows",
-                  file, tool));
-}
-
-Config recognise(const NamedText& file) {
-  if (file.name.ends_with(".toml")) refuse_tool(file.name, "torchtitan");
-  const bool is_json = file.looks_like_json() || trimmed(file.text).empty();
-  const Value document(is_json ? parse_json(file.text, file.name) : parse_yaml(file.text, file.name),
-                       {file.name, std::filesystem::path(file.name).parent_path()});
-  const auto has_any = [&](const Names& keys) {
-    return std::ranges::any_of(keys, [&](std::string_view key) { return document.member(key).has_value(); });
-  };
-  const std::string refusal =
-      "is not a DeepSpeed, Accelerate or Axolotl config, nor a scenario or a model's config.json";
-  if (!document.is_object()) document.fail(refusal);
-  if (has_any({"base_model"})) return {Tool::axolotl, document};
-  if (const std::optional<std::string_view> tool = unread_tool(document)) refuse_tool(file.name, *tool);
-  if (has_any({"sequence_len"})) return {Tool::axolotl, document};
-  if (has_any({"distributed_type", "compute_environment", "num_processes"})) return {Tool::accelerate, document};
-  if (is_deepspeed_config(document)) return {Tool::deepspeed, document};
-  if (has_any({"model_type"}) && !has_any({"model"}))
-    return {Tool::steptime, Value(Json{{"model", file.name}}, {file.name})};
-  if (!has_any({"model", "cluster", "training", "parallel", "software"})) document.fail(refusal);
-  for (const auto& [key, value] : document.members()) {
-    if (std::ranges::count(sim::scenario_keys().names(), key) == 0)
-      document.fail(fmt::format("{}. As a scenario, it has the {}", refusal,
-                                unknown_name("key", key, sim::scenario_keys().names())));
-  }
-  return {Tool::steptime, document};
+void translate_software(const Config& config, Translation& translation) {
+  translation.set("software", tools.name(config.tool));
+  const std::map<Tool, void (*)(const Value&, Translation&)> translators{{Tool::axolotl, translate_axolotl},
+                                                                         {Tool::transformers, translate_transformers},
+                                                                         {Tool::trl, translate_trl},
+                                                                         {Tool::llama_factory, translate_llama_factory},
+                                                                         {Tool::torchtitan, translate_torchtitan}};
+  if (config.tool == Tool::megatron) return translate_megatron(config.document, config.is_dump, translation);
+  translators.at(config.tool)(config.document, translation);
 }
 
 class ConfigMerger {
  public:
-  ConfigMerger(const std::vector<NamedText>& files, std::vector<std::string> assignments)
-      : assignments_(std::move(assignments)) {
-    for (const NamedText& file : files) configs_.push_back(recognise(file));
+  explicit ConfigMerger(const ImportRequest& request) : assignments_(request.assignments) {
+    std::optional<Tool> stated;
+    if (!request.tool.empty()) stated = at_place("--from", [&] { return tools.parse(request.tool); });
+    for (const NamedText& file : request.files) {
+      if (const std::optional<TrainingLog> log = read_training_log(file)) {
+        add_log(*log, file.name);
+      } else {
+        configs_.push_back(read_config_file(file, stated));
+      }
+    }
+    if (!request.words.empty()) add_command(request.words, stated);
+    const auto software = std::ranges::find_if(configs_, is_software, &Config::tool);
+    has_software_ = software != configs_.end();
+    for (const Config& config : configs_) {
+      if (is_software(config.tool) && config.tool != software->tool)
+        config.document.fail(fmt::format("is for {}, and {} is for {}; import one job at a time",
+                                         tools.name(config.tool), software->document.origin().name,
+                                         tools.name(software->tool)));
+    }
   }
 
   ImportedScenario merge(const std::filesystem::path& folder) && {
-    // Accelerate launches Axolotl, and either config may name a DeepSpeed file. DeepSpeed comes last because its "auto"
-    // sizes need the model.
-    for (const Tool tool : {Tool::steptime, Tool::axolotl, Tool::accelerate, Tool::deepspeed}) {
+    // Accelerate launches the training program, and either config may name a DeepSpeed file. DeepSpeed comes last
+    // because its "auto" sizes need the model.
+    for (const auto is_due :
+         {+[](Tool tool) { return tool == Tool::steptime; }, +is_software,
+          +[](Tool tool) { return tool == Tool::accelerate; }, +[](Tool tool) { return tool == Tool::deepspeed; }}) {
       for (const Config& config : std::vector(configs_)) {
-        if (config.tool == tool) translate(config);
+        if (is_due(config.tool)) translate(config);
       }
     }
     note_disagreements();
     note_replaced_objects();
     const Settings document = sim::scenario_settings(Value(completed(merged().json()), {"the scenario"}));
     list_needs(document);
-    result_.inputs = document.named_files();
+    std::ranges::move(document.named_files(), std::back_inserter(result_.inputs));
     for (const Config& config : configs_) result_.inputs.push_back(config.document.origin().name);
     Json ordered = Json::object();
     const Json moved = document.json(folder);
@@ -97,11 +73,61 @@ class ConfigMerger {
       if (moved.contains(key)) ordered[key] = moved[key];
     }
     ordered.update(moved);
-    result_.scenario = std::make_shared<Json>(std::move(ordered));
+    result_.scenario = std::move(ordered);
     return std::move(result_);
   }
 
  private:
+  void add_log(const TrainingLog& log, const std::string& name) {
+    if (log.config) configs_.push_back(*log.config);
+    result_.measured = log.results();
+    result_.notes.push_back(fmt::format("{}: {}", name, log.summary()));
+    std::ranges::copy(log.notes, std::back_inserter(result_.notes));
+    if (!log.config) result_.needs.push_back(name + ": does not print the job's settings; import its config too");
+    if (log.config && log.gpus) logged_gpus_ = log.gpus;
+    if (const std::optional<std::string> gpu = topologies::gpu_preset_of(log.device)) logged_gpu_ = *gpu;
+  }
+
+  /// The words come from the user's own script, whose environment is this program's too.
+  void add_command(const std::vector<std::string>& words, std::optional<Tool> tool) {
+    if (!tool) throw InputError("name the tool whose arguments follow --, as in --from megatron");
+    Config& config = configs_.emplace_back(read_command(words, *tool, {"the arguments"}));
+    for (const char* name : {"PYTORCH_CUDA_ALLOC_CONF", "PYTORCH_ALLOC_CONF"}) {
+      if (const auto assumption = allocator_assumption(disk_files().variable(name)))
+        config.assumptions.insert(config.assumptions.begin(), *assumption);
+    }
+  }
+
+  /// A log gives only the count of GPUs, so the cluster decides how many nodes that makes.
+  void add_logged_cluster(Json& scenario) {
+    const auto settings = [&] { return sim::scenario_settings(Value(scenario, {"the scenario"})); };
+    const auto set = [&](const std::string& assignment) { scenario = settings().with({assignment}).root().json(); };
+    if (!logged_gpu_.empty() && !sim::names_gpu(settings())) set("cluster.gpu=" + logged_gpu_);
+    if (!logged_gpus_ || settings().stated("cluster.nodes")) return;
+    std::optional<int> per_node;
+    if (settings().stated("cluster.gpus_per_node") || settings().stated("cluster.preset")) {
+      sim::Reading reading;
+      if (sim::names_gpu(settings())) per_node = sim::read_platform(settings(), reading).cluster.nodes.front().gpus;
+    }
+    const Json counts = cluster_of_gpus(*logged_gpus_, per_node, result_.notes);
+    for (const auto& count : counts.items())
+      set(fmt::format("cluster.{}={}", count.key(), compact_text(count.value())));
+  }
+
+  /// Under DDP a model trains in the format that it was loaded in. FSDP and DeepSpeed keep weights in fp32 anyway.
+  void apply_loaded_format(const Settings& stated, Json& scenario) const {
+    const std::optional<Value> strategy = stated.stated("parallel.strategy");
+    if (!software_ || !software_->loaded_format || (strategy && strategy->spelling() != "ddp") ||
+        mentions(stated.stated("parallel.framework"), "deepspeed"))
+      return;
+    const bool is_wide = software_->loaded_format == NumberFormat::fp32;
+    const bool has_lora = stated.stated("training.lora").has_value();
+    const std::string path = has_lora ? "training.lora.upcast" : "training.precision.master";
+    if (is_wide != has_lora || stated.stated(path)) return;
+    const std::string_view value = has_lora ? "true" : number_formats.name(*software_->loaded_format);
+    scenario = stated.with({fmt::format("{}={}", path, value)}).root().json();
+  }
+
   /// Returns everything that has been translated so far, with the assignments on top.
   Settings merged() const {
     Settings all = sim::scenario_settings(Value(Json::object(), {}));
@@ -111,7 +137,18 @@ class ConfigMerger {
 
   /// Adds the settings that can be decided only once all the files are known.
   Json completed(Json scenario) {
+    add_logged_cluster(scenario);
     const Value document(scenario, {"the scenario"});
+    const Settings stated = sim::scenario_settings(document);
+    apply_loaded_format(stated, scenario);
+    if (software_ && software_->lengths_vary && !stated.stated("training.mean_sequence_length"))
+      result_.not_modelled.push_back(*software_->lengths_vary);
+    if (stated.stated("job.steps")) {
+      // A config's count of steps overrules its epochs, as in Trainer, but not an amount of data that the user gives.
+      const bool has_data = stated.stated("job.samples") || stated.stated("job.tokens");
+      scenario["job"].erase(has_data ? "steps" : "epochs");
+      if (has_data) result_.notes.emplace_back("the amount of data is taken in place of the config's count of steps");
+    }
     Section root({document});
     if (fp32_by_default_ && !chooses_precision(root, sim::Software(root))) {
       scenario["training"]["precision"]["compute"] = "fp32";
@@ -126,24 +163,42 @@ class ConfigMerger {
     return scenario;
   }
 
-  std::optional<Count> hidden_size() const try {
-    Section scenario(merged());
-    const models::Model model = models::read_model(scenario);
-    return model.hidden_size();
+  std::optional<models::Model> find_model(const Json& beneath) const try {
+    Section scenario(merged().over(Value(beneath, {"the scenario"})));
+    return models::read_model(scenario);
   } catch (const InputError&) {
     return std::nullopt;
   }
 
+  std::optional<Count> hidden_size(const Config& config) const {
+    const std::optional<models::Model> model = find_model(with_assumptions(Json::object(), config));
+    return model ? model->hidden_size() : std::nullopt;
+  }
+
+  /// What an exported DeepSpeed or Accelerate file assumes of the script gives way to the script's own config.
+  Json with_assumptions(const Json& scenario, const Config& config) const {
+    if (config.assumptions.empty() || (has_software_ && !is_software(config.tool))) return scenario;
+    return config.document.located([&] {
+      return sim::scenario_settings(Value(scenario, config.document.origin()), config.assumptions).root().json();
+    });
+  }
+
   void translate(const Config& config) {
-    const auto& [tool, document] = config;
-    Translation translation;
+    const Tool tool = config.tool;
+    const Value& document = config.document;
+    Translation translation{.notes = config.notes,
+                            .has_deepspeed = has_deepspeed(),
+                            .find_model = [this](const Json& scenario) { return find_model(scenario); }};
     if (tool == Tool::steptime) translation.scenario = document.json();
-    if (tool == Tool::axolotl) {
-      translate_axolotl(document, has_deepspeed(), translation);
-      axolotl_ = translation;
+    if (is_software(tool)) {
+      translate_software(config, translation);
+      software_ = translation;
+      // A model that the user gives replaces the config's whole, since their keys may be of different families.
+      if (names_model()) translation.scenario.erase("model");
     }
-    if (tool == Tool::accelerate) translate_accelerate(document, axolotl_ ? &*axolotl_ : nullptr, translation);
-    if (std::error_code error; tool == Tool::deepspeed && translate_deepspeed(document, hidden_size(), translation)) {
+    if (tool == Tool::accelerate) translate_accelerate(document, software_ ? &*software_ : nullptr, translation);
+    if (std::error_code error;
+        tool == Tool::deepspeed && translate_deepspeed(document, hidden_size(config), translation)) {
       const std::filesystem::path file = document.origin().name;
       const bool can_refer = document.path().empty() && std::filesystem::is_regular_file(file, error);
       if (can_refer) translation.set("parallel.deepspeed_config", file.filename().string());
@@ -153,10 +208,15 @@ class ConfigMerger {
     }
     if (translation.implied_accumulation) implied_accumulation_ = translation.implied_accumulation;
     if (translation.fp32_by_default) fp32_by_default_ = translation.fp32_by_default;
-    translated_.emplace(tool, Value(translation.scenario, document.origin()));
+    translated_.emplace(tool, Value(with_assumptions(translation.scenario, config), document.origin()));
+    std::ranges::copy(config.files, std::back_inserter(result_.inputs));
     std::ranges::move(translation.not_modelled, std::back_inserter(result_.not_modelled));
     std::ranges::move(translation.notes, std::back_inserter(result_.notes));
     for (const Value& reference : translation.references) follow(reference);
+  }
+
+  bool names_model() const {
+    return std::ranges::any_of(translated_, [](const auto& entry) { return entry.second.member("model").has_value(); });
   }
 
   bool has_deepspeed() const { return std::ranges::count(configs_, Tool::deepspeed, &Config::tool) > 0; }
@@ -243,7 +303,10 @@ class ConfigMerger {
   std::vector<Config> configs_;
   std::vector<std::string> assignments_;
   std::multimap<Tool, Value> translated_;
-  std::optional<Translation> axolotl_;
+  bool has_software_ = false;
+  std::optional<Translation> software_;
+  std::optional<int> logged_gpus_;
+  std::string logged_gpu_;
   std::optional<Value> implied_accumulation_;
   std::optional<std::string> fp32_by_default_;
   ImportedScenario result_;
@@ -251,9 +314,6 @@ class ConfigMerger {
 
 }  // namespace
 
-ImportedScenario import_configs(const std::vector<NamedText>& files, const std::vector<std::string>& assignments,
-                                const std::filesystem::path& folder) {
-  return ConfigMerger(files, assignments).merge(folder);
-}
+ImportedScenario import_configs(const ImportRequest& request) { return ConfigMerger(request).merge(request.folder); }
 
 }  // namespace steptime::frameworks

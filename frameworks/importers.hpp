@@ -1,4 +1,4 @@
-// Other tools' training configs, as scenarios. The keys are those of DeepSpeed 0.20, Accelerate 1.16 and Axolotl 0.21.
+// The translators of other tools' configs. Each is in tools/, beside the writer for the same tool.
 #pragma once
 
 #include <optional>
@@ -15,12 +15,24 @@ namespace steptime::frameworks {
 struct Translation;
 class ForeignKeys;
 
+/// The key under which a command line's config holds the name of its script or subcommand.
+inline constexpr const char* program_key = "the program";
+
 /// Transformers derives some "auto" sizes from `hidden_size`. Returns true if one of them needed it and it was absent.
 bool translate_deepspeed(const Value& config, std::optional<Count> hidden_size, Translation& translation);
-/// `axolotl` is the translation of the Axolotl file that this Accelerate config launches, or null.
-void translate_accelerate(const Value& config, const Translation* axolotl, Translation& translation);
-/// `has_deepspeed` says that a DeepSpeed file is imported along with this config.
-void translate_axolotl(const Value& config, bool has_deepspeed, Translation& translation);
+/// `launched` is the translation of the training program's config, or null if there is none.
+void translate_accelerate(const Value& config, const Translation* launched, Translation& translation);
+void translate_transformers(const Value& config, Translation& translation);
+void translate_trl(const Value& config, Translation& translation);
+void translate_axolotl(const Value& config, Translation& translation);
+void translate_llama_factory(const Value& config, Translation& translation);
+/// `config` has dotted keys, such as "training.seq_len".
+void translate_torchtitan(const Value& config, Translation& translation);
+void translate_megatron(const Value& config, bool is_dump, Translation& translation);
+/// Translates the arguments that give the model's shape. Returns its count of layers, or zero if they give none.
+Count translate_megatron_model(ForeignKeys& keys, const Value& config, Translation& translation);
+/// Returns the dotted keys that a torchtitan recipe sets, if it only assigns plain values. Throws InputError otherwise.
+Json parse_recipe(const std::vector<std::string>& lines);
 bool is_deepspeed_config(const Value& config);
 /// Whether the scenario or its software overrules a Translation's `fp32_by_default`.
 bool chooses_precision(Section& scenario, const sim::Software& software);
@@ -31,7 +43,7 @@ struct FsdpDefaults {
   bool wraps_layers;
 };
 
-/// Translates the FSDP keys that Accelerate and Axolotl share.
+/// Translates the FSDP keys that Accelerate, Trainer and Axolotl share.
 void translate_fsdp(ForeignKeys& keys, FsdpDefaults defaults, Translation& translation);
 /// `optimizer` says whether the optimizer is offloaded. `parameters` is the setting that offloads parameters, if any.
 void set_deepspeed_offload(ForeignKeys& keys, bool optimizer, const std::optional<Value>& parameters,
@@ -48,20 +60,5 @@ std::optional<Value> inherit_deepspeed_config(Section& scenario, const sim::Soft
                                               const models::Model& model, std::vector<std::string>& not_modelled);
 /// Returns a warning if the loaded scenario's accumulation differs from the count in the DeepSpeed file.
 std::optional<Diagnostic> accumulation_warning(const std::optional<Value>& implied, Count accumulation);
-
-struct ImportedScenario {
-  std::shared_ptr<const Json> scenario;
-  std::vector<std::string> not_modelled;
-  std::vector<std::string> notes;
-  /// What the user must still supply before the scenario can run.
-  std::vector<std::string> needs;
-  /// The files that the scenario came from or refers to.
-  std::vector<std::string> inputs;
-};
-
-/// Tells the files apart by their content; a scenario among them supplies the rest. `assignments` are as for --set, and
-/// the result's paths start from `folder`. Throws InputError.
-ImportedScenario import_configs(const std::vector<NamedText>& files, const std::vector<std::string>& assignments,
-                                const std::filesystem::path& folder);
 
 }  // namespace steptime::frameworks

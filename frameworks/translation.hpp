@@ -1,6 +1,7 @@
 // What the importers of other tools' configs share.
 #pragma once
 
+#include <functional>
 #include <list>
 #include <set>
 #include <string>
@@ -8,12 +9,21 @@
 
 #include <nlohmann/json.hpp>
 
-#include "core/preset_file.hpp"
+#include "core/catalog.hpp"
 #include "core/value.hpp"
+#include "models/model.hpp"
 
 namespace steptime::frameworks {
 
 std::span<const PresetFile> framework_presets();
+/// What is known of each tool's keys. A preset may be `like` another, as those of the tools built on Trainer are.
+inline Catalog tool_catalog() { return {framework_presets(), "tools", "tool"}; }
+
+/// Whether a value is not false, zero, empty, "no", "none" or an object that is not enabled.
+bool is_turned_on(const Value& value);
+bool mentions(const std::optional<Value>& value, std::string_view part);
+/// Returns a list's elements, a lone value as a list of one, and nothing for no value.
+std::vector<Value> listed(const std::optional<Value>& list);
 
 struct Translation {
   Json scenario = Json::object();
@@ -27,7 +37,18 @@ struct Translation {
   std::optional<Value> implied_accumulation;
   /// A message that the file turns no 16-bit format on. The job then runs in fp32, unless something else turns one on.
   std::optional<std::string> fp32_by_default;
+  /// A message that samples are as long as the data makes them. It is dropped if their mean length is given.
+  std::optional<std::string> lengths_vary;
+  /// The format that the model is loaded in. Its weights stay so only if neither FSDP nor DeepSpeed casts them.
+  std::optional<NumberFormat> loaded_format;
 
+  // The caller sets the next two before the translation begins.
+  /// A DeepSpeed file is imported along with this config.
+  bool has_deepspeed = false;
+  /// Returns the model that this scenario and the other files name, if it is at hand.
+  std::function<std::optional<models::Model>(const Json& scenario)> find_model;
+
+  std::optional<models::Model> model() const { return find_model(scenario); }
   void set(std::string_view path, const Json& value);
   /// Returns the scenario's value at a dotted path, or null if none is set.
   Json get(std::string_view path) const;
@@ -40,11 +61,16 @@ class ForeignKeys {
   ForeignKeys(std::optional<Value> object, Translation& translation, std::string prefix = {});
 
   std::optional<Value> find(std::string_view key);
+  /// Returns the first of `keys` that is present, and marks all as read.
+  std::optional<Value> find_any(const Names& keys);
+  /// Returns a count from `min`, or `otherwise` if the key is absent.
+  Count count(std::string_view key, Count otherwise, Count min = 0);
+  /// Returns the value's spelling, or `otherwise` if the key is absent.
+  std::string word(std::string_view key, std::string_view otherwise = {});
   /// The object under `key`, whose own keys may be written with or without `prefix`.
   ForeignKeys& inside(std::string_view key, std::string prefix = {});
   bool is_auto(std::string_view key) const;
   bool is_empty() const { return !object_ || object_->json().empty(); }
-  /// Whether the key is present, and is not false, zero, empty, "no", "none" or an object that is not enabled.
   bool is_on(std::string_view key);
   bool is_off(std::string_view key) { return find(key) && !is_on(key); }
   /// Marks all of `keys` as read, even those after the first that is on.
@@ -61,11 +87,13 @@ class ForeignKeys {
   void expect_on(const Names& keys);
   /// Classifies the keys that nothing has read, here and in nested objects. Keys that the tool's preset lists as
   /// `harmless`, or as `harmless_when_off` while they are off, get a note. All others are reported as not modelled.
-  void classify_unread_keys(std::string_view tool);
+  /// With `is_dump`, the tool itself printed every key that it has, and only those in `harmless_when_off` are reported.
+  void classify_unread_keys(std::string_view tool, bool is_dump = false);
 
  private:
   std::optional<Value> written(std::string_view key) const;
-  void classify_unread_keys(const Value& lists, const std::string& path, std::vector<std::string>& harmless);
+  void classify_unread_keys(const std::vector<Value>& presets, const std::string& path, bool is_dump,
+                            std::vector<std::string>& harmless);
 
   std::optional<Value> object_;
   Translation& translation_;

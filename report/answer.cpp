@@ -39,7 +39,7 @@ Report answer(const RunRequest& request, const Caller& caller) {
           planning::explain_slowness(request.settings, *request.measured, caller.workers.stage("trying causes")),
           report);
     if (!result.prediction.deadlock && request.advises)
-      add_advice(planning::advise(request.settings, caller.workers.stage("trying changes")), report);
+      add_advice(result, planning::advise(request.settings, caller.workers.stage("trying changes")), report);
     if (request.traces) report.attachment = trace_text(result.prediction);
     if (request.takes_snapshot) report.snapshot = snapshot_pickle(result.scenario, result.prediction);
     log.warn(run_warnings(result.prediction));

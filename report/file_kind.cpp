@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include "core/text_file.hpp"
+#include "frameworks/export.hpp"
 #include "report/schema.hpp"
 #include "report/snapshot.hpp"
 #include "report/trace.hpp"
@@ -65,6 +66,8 @@ bool is_of_kind(const std::string& text, FileKind kind) {
       return text.starts_with(trace_opening);
     case FileKind::snapshot:
       return is_own_snapshot(text);
+    case FileKind::settings:
+      return frameworks::is_unedited_export(text);
     case FileKind::sweep:
       return is_sweep(text);
     case FileKind::page:

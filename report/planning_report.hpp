@@ -22,6 +22,6 @@ Report contrast_report(const planning::Contrast& contrast);
 
 void add_slowness(const planning::Slowness& slowness, Report& report);
 
-void add_advice(const std::vector<planning::Advice>& advice, Report& report);
+void add_advice(const planning::Result& job, const std::vector<planning::Advice>& advice, Report& report);
 
 }  // namespace steptime::report

@@ -5,25 +5,15 @@
 #include <fmt/ranges.h>
 #include <nlohmann/json.hpp>
 
+#include "frameworks/export.hpp"
+#include "frameworks/words.hpp"
 #include "report/planning_report.hpp"
 #include "report/run_report.hpp"
 #include "report/sections.hpp"
 #include "sim/scenario/scenario.hpp"
 
 namespace steptime::report {
-namespace {
-
-std::string for_shell(const std::string& word) {
-  const auto is_plain = [](unsigned char letter) {
-    return std::isalnum(letter) != 0 || std::strchr("=._-/", letter) != nullptr;
-  };
-  if (std::ranges::all_of(word, is_plain)) return word;
-  std::string quoted = "'";
-  for (const char letter : word) quoted += letter == '\'' ? R"('\'')" : std::string(1, letter);
-  return quoted + '\'';
-}
-
-}  // namespace
+namespace {}  // namespace
 
 Json result_json(const planning::Result& result) {
   Json json{{"scenario", result.settings.json()}, {"gpus", result.gpus()}};
@@ -54,23 +44,34 @@ std::string describe_gap(const planning::Result& one, const planning::Result& ot
   return phrases.empty() ? "the same times throughout" : fmt::format("{}", fmt::join(phrases, ", "));
 }
 
-void add_advice(const std::vector<planning::Advice>& advice, Report& report) {
+void add_advice(const planning::Result& job, const std::vector<planning::Advice>& advice, Report& report) {
   report.open("What would help");
   report.record("advice", Json::array());
   if (advice.empty())
     return report.say("Advice", "No single obvious change both fits and gains. `steptime plan` tries them together.");
-  std::vector<Row> rows{{"throughput", "step", "memory", "--set"}};
+  const frameworks::LaunchSettings before = frameworks::launch_settings(job.settings, job.scenario, job.reading);
+  const bool has_keys = !before.keys.empty();
+  std::vector<Row> rows{{"throughput", "step", "memory", has_keys ? "in " + before.tool : "--set"}};
   for (const auto& [changes, caveat, result, gain] : advice) {
+    const std::vector<std::string> edits =
+        has_keys ? frameworks::edits_between(
+                       before, frameworks::launch_settings(result.settings, result.scenario, result.reading))
+                 : std::vector<std::string>();
     report.data["advice"].push_back({{"set", changes},
+                                     {"tool_settings", edits},
                                      {"gain", gain},
                                      {"step_time_s", seconds(result.step_time())},
                                      {"peak_allocated_bytes", result.prediction.memory.peak_allocated().count()},
                                      {"caveat", caveat}});
     Row words;
-    for (const std::string& change : changes) words.push_back(for_shell(change));
+    for (const std::string& change : changes) words.push_back(frameworks::for_shell(change));
+    std::vector<std::string> lines = edits;
+    if (has_keys && edits.empty()) lines.emplace_back("no setting does this");
+    lines.push_back(fmt::format("{}{}{}", has_keys ? "  to simulate: --set " : "", fmt::join(words, " --set "),
+                                caveat.empty() ? "" : "  (" + caveat + ")"));
     rows.push_back({fmt::format("{:+.1f}%", 100 * gain), to_text(result.step_time()),
-                    to_text(result.prediction.memory.peak_allocated()),
-                    fmt::format("{}{}", fmt::join(words, " --set "), caveat.empty() ? "" : "  (" + caveat + ")")});
+                    to_text(result.prediction.memory.peak_allocated()), lines.front()});
+    for (const std::string& line : std::span(lines).subspan(1)) rows.push_back({"", "", "", line});
   }
   report.say("Advice", "Each of these fits, and was simulated alone at the same global batch.");
   report.tabulate(std::move(rows), ">>><");

@@ -44,6 +44,11 @@ std::optional<std::string> preset_of_hub_id(std::string_view id) {
   return std::nullopt;
 }
 
+std::optional<std::string> hub_id_of_preset(std::string_view preset) {
+  const std::optional<Value> ids = Catalog(model_presets(), "hub", "list").load("ids").member(preset);
+  return ids ? std::optional(ids->elements().front().text()) : std::nullopt;
+}
+
 std::optional<std::filesystem::path> cached_config(std::string_view id, const Files& files) {
   std::string name(id);
   const std::filesystem::path repository = cache_folder(files) / ("models--" + name.replace(name.find('/'), 1, "--"));

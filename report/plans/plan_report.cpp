@@ -4,7 +4,8 @@
 #include <fmt/ranges.h>
 #include <nlohmann/json.hpp>
 
-#include "frameworks/launch_settings.hpp"
+#include "core/plain_text.hpp"
+#include "frameworks/export.hpp"
 #include "report/assumptions.hpp"
 #include "report/bottleneck_report.hpp"
 #include "report/charts.hpp"
@@ -252,7 +253,7 @@ void show_ranking(const planning::Plans& plans, Report& report) {
           frameworks::launch_settings(winner.settings, winner.scenario, winner.reading);
       !settings.text.empty()) {
     report.open("Settings");
-    report.show(fmt::format("For {}:\n{}", settings.program, settings.text));
+    report.show(fmt::format("For {}:\n  {}\n", settings.tool, fmt::join(lines_of(trimmed(settings.text)), "\n  ")));
   }
 }
 

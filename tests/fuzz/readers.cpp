@@ -4,7 +4,7 @@
 
 #include "core/plain_text.hpp"
 #include "core/yaml.hpp"
-#include "frameworks/importers.hpp"
+#include "frameworks/import.hpp"
 #include "frameworks/load.hpp"
 #include "models/model_reader.hpp"
 #include "planning/search/grid.hpp"
@@ -94,7 +94,7 @@ std::map<std::string, void (*)(const std::string&)> fuzzed_readers() {
       {"scenario", fuzz_scenario},
       {"configs",
        [](const std::string& bytes) {
-         import_configs({{"input", decoded(bytes)}}, {}, ".");
+         import_configs({.files = {{"input", decoded(bytes)}}});
        }},
       {"topology", fuzz_topology},
       {"measurements", fuzz_measurements},

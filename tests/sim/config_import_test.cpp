@@ -120,7 +120,7 @@ TEST_CASE("Axolotl's keys become a scenario's, and the rest are listed", "[impor
   CHECK(
       (training.workload.fine_tuning.lora->rank == 16 && training.workload.fine_tuning.lora->base == BaseFormat::nf4));
   CHECK((training.optimizer.name == "adamw-8bit" && training.recomputation.kind == Recompute::full));
-  CHECK_THAT(command({"import", "-"}, config + "rl: dpo\ndeepspeed: missing.json\nmax_grad_nrm: 1\n").errors,
+  CHECK_THAT(command({"import", "-"}, config + "rl: grpo\ndeepspeed: missing.json\nmax_grad_nrm: 1\n").errors,
              contains("rl: is not modelled") && contains("missing.json was not found") && contains("learning_rate") &&
                  contains(R"(did you mean "max_grad_norm"?)"));
 }

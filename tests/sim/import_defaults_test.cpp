@@ -116,7 +116,7 @@ TEST_CASE("Axolotl's expressions and targets train what they would", "[imports]"
 TEST_CASE("A key is harmless only if it is known to be", "[imports]") {
   CHECK(axolotl_job("learning_rate: 1e-4\nwandb_project: a\nbf16: true\nbfloat16: true\nreward_model: false")
             .not_modelled.empty());
-  for (const std::string key : {"reward_model", "kd_trainer", "lisa_n_layers", "model_config",
+  for (const std::string key : {"process_reward_model", "kd_trainer", "lisa_n_layers", "model_config",
                                 "model_quantization_config", "invented_next_year"})
     CHECK_THAT(omissions_in(axolotl_job(key + ": 2")), contains(key));
   CHECK_THAT(omissions_in(axolotl_job("invented_next_year: false")), contains("invented_next_year"));
@@ -144,13 +144,11 @@ TEST_CASE("Ulysses, expert parallelism and Muon are imported", "[imports]") {
 
 TEST_CASE("A config of a tool that is not read is refused by name", "[imports]") {
   const ScratchFolder folder;
-  for (const auto& [name, text, tool] : std::vector<std::array<std::string, 3>>{
-           {"a.yaml", "model: a/b\ncutoff_len: 8\nmicro_batch_size: 2", "LLaMA-Factory"},
-           {"a.yaml", "model: {_component_: torchtune.models.a}", "torchtune"},
-           {"a.yaml", "model: a/b\ntrain_type: lora", "ms-swift"},
-           {"a.yaml", "model_name_or_path: a/b", "Trainer"},
-           {"a.toml", "[model]\nname = \"llama3\"", "torchtitan"},
-           {"a.yaml", "model: a/b\nmicro_batch_size: 2", "is not a DeepSpeed, Accelerate or Axolotl config"}}) {
+  for (const auto& [name, text, tool] :
+       std::vector<std::array<std::string, 3>>{{"a.yaml", "model: {_component_: torchtune.models.a}", "torchtune"},
+                                               {"a.yaml", "model: a/b\ntrain_type: lora", "ms-swift"},
+                                               {"a.yaml", "exp_manager: {}", "NeMo"},
+                                               {"a.yaml", "model: a/b\nmicro_batch_size: 2", "is not a scenario"}}) {
     const Outcome outcome = command({"import", folder.write(name, text)});
     CHECK(outcome.status == 2);
     CHECK_THAT(outcome.errors, contains(tool));

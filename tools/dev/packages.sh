@@ -1,7 +1,7 @@
 # What ./dev installs, and how.
 
 build_packages=(g++ cmake ninja-build libboost-dev nlohmann-json3-dev libfmt-dev libcli11-dev libpugixml-dev
-  libeigen3-dev libyaml-cpp-dev zlib1g-dev libjs-chart.js)
+  libeigen3-dev libtomlplusplus-dev libyaml-cpp-dev zlib1g-dev libjs-chart.js)
 test_packages=(catch2 libopenmpi-dev openmpi-bin graphviz)
 sanitizer_packages=(clang libclang-rt-dev llvm)
 wheel_packages=(git patchelf python3-venv python3-dev)

@@ -14,6 +14,10 @@ struct Arguments {
   /// What the command acts on: a scenario, a model, a lesson or a kind of preset.
   std::string subject;
   std::vector<std::string> files;
+  /// The words after --, which are another program's arguments.
+  std::vector<std::string> words;
+  /// The tool that --from or --to names.
+  std::string tool;
   std::vector<std::string> assignments;
   std::string calibration;
   std::optional<std::string> tolerance;

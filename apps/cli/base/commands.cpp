@@ -33,7 +33,9 @@ CLI::App& CommandLine::add_command(const std::string& name, const std::string& d
 }
 
 ExitStatus CommandLine::run(const std::vector<std::string>& words, const Console& console) {
-  if (const std::optional<ExitStatus> status = parse_words(program_, words, console)) return *status;
+  const auto divider = !words.empty() && words.front() == takes_words_ ? std::ranges::find(words, "--") : words.end();
+  if (divider != words.end()) arguments_.words.assign(divider + 1, words.end());
+  if (const std::optional<ExitStatus> status = parse_words(program_, {words.begin(), divider}, console)) return *status;
   if (!arguments_.calibration.empty()) arguments_.assignments.push_back(calibration_assignment(arguments_.calibration));
   return action_(arguments_, console);
 }

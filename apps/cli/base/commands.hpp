@@ -20,11 +20,14 @@ class CommandLine {
   /// Adds a subcommand, whose help ends with `examples`.
   CLI::App& add_command(const std::string& name, const std::string& description, Action action,
                         const std::string& examples);
+  /// Makes a command take all that follows -- as its `words`.
+  void pass_words_to(const CLI::App& command) { takes_words_ = command.get_name(); }
   ExitStatus run(const std::vector<std::string>& words, const Console& console);
 
  private:
   CLI::App program_{"Predicts the step time and memory of distributed training, and says why.", "steptime"};
   Arguments arguments_;
+  std::string takes_words_;
   Action action_ = nullptr;
 };
 

@@ -6,7 +6,15 @@
 namespace steptime::frameworks {
 namespace {
 
-void write_model_parallel_calls(SettingsSheet& sheet) {
+struct LoopSheet : SettingsSheet, LoopCalls {
+  template <class... Values>
+  void add(fmt::format_string<Values...> line, Values&&... values) {
+    lines.push_back(fmt::format(line, std::forward<Values>(values)...));
+  }
+  void express(const Names& paths) { expressed.insert(paths.begin(), paths.end()); }
+};
+
+void write_model_parallel_calls(LoopSheet& sheet) {
   const models::TensorParallel& tensor_parallel = sheet.workload.tensor_parallel;
   const sim::Pipeline& pipeline = sheet.parallel.pipeline;
   if (sheet.parallel.mesh.size(models::Axis::tensor) > 1)
@@ -29,7 +37,7 @@ void write_model_parallel_calls(SettingsSheet& sheet) {
 }
 
 /// A pipeline needs no no_sync(), since its schedule defers the gradient reduction by itself.
-void write_no_sync(SettingsSheet& sheet) {
+void write_no_sync(LoopSheet& sheet) {
   const sim::Parallelism& parallel = sheet.parallel;
   if (sheet.parallel.stages() > 1 || parallel.options.gradient_sync != sim::GradientSync::last) return;
   if (sheet.training.accumulation > 1)
@@ -37,7 +45,7 @@ void write_no_sync(SettingsSheet& sheet) {
   sheet.express({"parallel.gradient_sync"});
 }
 
-void write_ddp_calls(SettingsSheet& sheet) {
+void write_ddp_calls(LoopSheet& sheet) {
   sheet.add("model = DistributedDataParallel(model{})",
             sheet.parallel.framework.staging == sim::Staging::in_place ? ", gradient_as_bucket_view=True" : "");
   sheet.express({"parallel.gradient_as_bucket_view"});
@@ -46,7 +54,7 @@ void write_ddp_calls(SettingsSheet& sheet) {
   write_no_sync(sheet);
 }
 
-void write_fsdp1_calls(SettingsSheet& sheet) {
+void write_fsdp1_calls(LoopSheet& sheet) {
   const sim::Parallelism& parallel = sheet.parallel;
   const bool is_hybrid = sheet.replicas() > 1;
   sheet.add("model = FullyShardedDataParallel(");
@@ -64,7 +72,7 @@ void write_fsdp1_calls(SettingsSheet& sheet) {
   write_no_sync(sheet);
 }
 
-void write_fsdp2_calls(SettingsSheet& sheet) {
+void write_fsdp2_calls(LoopSheet& sheet) {
   const sim::Parallelism& parallel = sheet.parallel;
   sheet.add("# The mesh has {} of {} each.", counted(sheet.replicas(), "replica"),
             counted(parallel.shard_ranks(), "shard"));
@@ -88,7 +96,7 @@ void write_fsdp2_calls(SettingsSheet& sheet) {
   sheet.express({"parallel.gradient_sync", "parallel.reshard_after_backward"});
 }
 
-void write_optimizer_call(SettingsSheet& sheet) {
+void write_optimizer_call(LoopSheet& sheet) {
   const std::string& name = sheet.training.optimizer.name;
   const std::string_view fused = name == "adamw" ? ", fused=True" : "";
   if (sheet.parallel.framework.sharding == sim::Sharding::optimizer) {
@@ -103,7 +111,10 @@ void write_optimizer_call(SettingsSheet& sheet) {
 
 }  // namespace
 
-void write_pytorch(SettingsSheet& sheet) {
+LoopCalls write_pytorch(const SettingsSheet& job) {
+  LoopSheet sheet{job};
+  sheet.express({"parallel.framework", "parallel.strategy", "training.micro_batch", "training.accumulation",
+                 "training.sequence_length"});
   const sim::Training& training = sheet.training;
   const models::Workload& workload = sheet.workload;
   sheet.add("# Per step, each data-parallel rank takes {} micro-batches of {}.", training.accumulation,
@@ -132,6 +143,7 @@ void write_pytorch(SettingsSheet& sheet) {
     if (sheet.parallel.options.offload == sim::Offload::all) sheet.express({"parallel.offload"});
   }
   write_optimizer_call(sheet);
+  return {std::move(sheet.lines), std::move(sheet.expressed)};
 }
 
 }  // namespace steptime::frameworks

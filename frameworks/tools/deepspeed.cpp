@@ -2,7 +2,7 @@
 #include <nlohmann/json.hpp>
 
 #include "frameworks/importers.hpp"
-#include "frameworks/translation.hpp"
+#include "frameworks/key_table.hpp"
 #include "frameworks/writers.hpp"
 
 namespace steptime::frameworks {
@@ -38,21 +38,18 @@ bool translate_zero(ForeignKeys& zero, std::optional<Count> hidden_size, Transla
 
   bool needs_model = false;
   const double width = real(hidden_size.value_or(0));
-  const auto copy_size = [&](std::string_view key, std::string_view path, double automatic, Count min) {
-    zero.copy_count(key, path, min);
+  const auto fill_auto = [&](std::string_view key, std::string_view path, double automatic) {
     if (zero.is_auto(key) && hidden_size) translation.set(path, static_cast<Count>(automatic));
     needs_model = needs_model || (zero.is_auto(key) && !hidden_size);
   };
-  copy_size("reduce_bucket_size", "parallel.bucket_elements", width * width, 1);
+  KeyTable("deepspeed", "zero").read(zero, translation);
+  fill_auto("reduce_bucket_size", "parallel.bucket_elements", width * width);
   if (stage == 3) {
-    copy_size("prefetch_bucket_size", "parallel.prefetch_elements", 0.9 * width * width, 0);
-    copy_size("param_persistence_threshold", "parallel.persistent_elements", 10 * width, 0);
-    zero.copy_count("max_live_parameters", "parallel.live_elements", 0);
-    zero.copy_count("max_reuse_distance", "parallel.reuse_elements", 0);
-    zero.copy_count("zero_hpz_partition_size", "parallel.reshard_after_forward", 2);
+    KeyTable("deepspeed", "stage 3").read(zero, translation);
+    fill_auto("prefetch_bucket_size", "parallel.prefetch_elements", 0.9 * width * width);
+    fill_auto("param_persistence_threshold", "parallel.persistent_elements", 10 * width);
     zero.copy_count("mics_shard_size", "parallel.shard_group");
     // A sub_group_size of 0 updates one tensor at a time, which needs almost no memory.
-    zero.copy_count("sub_group_size", "parallel.update_elements", 0);
     if (translation.get("parallel.update_elements") == 0) translation.set("parallel.update_elements", 1);
   } else {
     zero.mark_harmless({"prefetch_bucket_size", "param_persistence_threshold", "max_live_parameters",
@@ -128,8 +125,7 @@ bool translate_deepspeed(const Value& config, std::optional<Count> hidden_size, 
   ForeignKeys keys(config, translation);
   translation.set("parallel.framework", "deepspeed");
   const bool needs_model = translate_zero(keys.inside("zero_optimization", "stage3_"), hidden_size, translation);
-  keys.copy_count("train_micro_batch_size_per_gpu", "training.micro_batch");
-  keys.copy_count("gradient_accumulation_steps", "training.accumulation");
+  KeyTable("deepspeed").read(keys, translation);
   keys.copy_count("train_batch_size", "training.global_batch");
   // Accumulation follows from the two batch sizes and the GPU count. Keeping all three would pin the GPU count.
   if (!translation.get("training.micro_batch").is_null() && !translation.get("training.accumulation").is_null() &&
@@ -137,8 +133,6 @@ bool translate_deepspeed(const Value& config, std::optional<Count> hidden_size, 
     translation.scenario["training"].erase("accumulation");
     translation.implied_accumulation = keys.find("gradient_accumulation_steps");
   }
-  if (const std::optional<Value> limit = keys.find("gradient_clipping"))
-    translation.set("training.clip_gradients", limit->number(0, 1e30) > 0);
   translate_precision(keys, config, translation);
   translate_optimizer(keys.inside("optimizer"), translation);
   keys.inside("tensor_parallel").copy_count("autotp_size", "parallel.tensor", 2);
@@ -191,48 +185,33 @@ std::optional<Diagnostic> accumulation_warning(const std::optional<Value>& impli
       fmt::format("is for another count of GPUs; on these, train_batch_size takes {}", accumulation));
 }
 
-namespace {
-
-Json zero_settings(SettingsSheet& sheet) {
+Json deepspeed_config(const SettingsSheet& sheet) {
   const sim::Parallelism& parallel = sheet.parallel;
+  const NumberFormat compute = sheet.workload.compute;
+  Json config;
+  KeyTable("deepspeed").write(sheet.leaves, config);
+  if (compute != NumberFormat::fp32) config[std::string(number_formats.name(compute))]["enabled"] = true;
+  if (sheet.training.reduce != compute) config["communication_data_type"] = number_formats.name(sheet.training.reduce);
+  if (sheet.degree(models::Axis::tensor) > 1)
+    config["tensor_parallel"]["autotp_size"] = sheet.degree(models::Axis::tensor);
+
   Json zero{{"stage", static_cast<int>(parallel.framework.sharding)}};
-  if (parallel.framework.sharding == sim::Sharding::none) return zero;
-  zero["overlap_comm"] = parallel.options.overlap;
-  if (parallel.options.buckets.elements) zero["reduce_bucket_size"] = *parallel.options.buckets.elements;
+  KeyTable("deepspeed", "zero").write(sheet.leaves, zero);
+  if (parallel.framework.sharding != sim::Sharding::none) zero["overlap_comm"] = parallel.options.overlap;
+  if (parallel.framework.sharding == sim::Sharding::parameters)
+    KeyTable("deepspeed", "stage 3").write(sheet.leaves, zero);
   const Json on_host{{"device", "cpu"}, {"pin_memory", true}};
   if (parallel.options.offload != sim::Offload::none) zero["offload_optimizer"] = on_host;
   if (parallel.options.offload == sim::Offload::all) zero["offload_param"] = on_host;
-  sheet.express({"parallel.overlap", "parallel.bucket_elements", "parallel.offload"});
-  if (parallel.framework.sharding == sim::Sharding::parameters &&
-      parallel.reshard_ranks().value_or(parallel.shard_ranks()) < parallel.shard_ranks()) {
-    zero["zero_hpz_partition_size"] = *parallel.reshard_ranks();
-    sheet.express({"parallel.reshard_after_forward"});
-  }
-  return zero;
+  config["zero_optimization"] = std::move(zero);
+  return config;
 }
 
-}  // namespace
-
-Json deepspeed_config(SettingsSheet& sheet, bool has_optimizer) {
-  const sim::Training& training = sheet.training;
-  const models::Workload& workload = sheet.workload;
-  Json config{{"train_micro_batch_size_per_gpu", workload.samples},
-              {"gradient_accumulation_steps", training.accumulation},
-              {"gradient_clipping", training.clip_gradients ? 1 : 0}};
-  if (workload.compute != NumberFormat::fp32)
-    config[std::string(number_formats.name(workload.compute))]["enabled"] = true;
-  if (workload.block_matmul_format == workload.compute) sheet.express({"training.precision.compute"});
-  if (training.reduce != workload.compute) config["communication_data_type"] = number_formats.name(training.reduce);
-  if (const std::string& name = training.optimizer.name;
-      has_optimizer && (name == "adamw" || name == "adam" || name == "lamb")) {
-    config["optimizer"]["type"] = name;
-    sheet.express({"training.optimizer"});
-  }
-  if (sheet.parallel.mesh.size(models::Axis::tensor) > 1)
-    config["tensor_parallel"]["autotp_size"] = sheet.parallel.mesh.size(models::Axis::tensor);
-  config["zero_optimization"] = zero_settings(sheet);
-  sheet.express({"training.clip_gradients", "training.precision.reduce", "parallel.tensor"});
-  return config;
+void write_deepspeed(SettingsSheet& sheet) {
+  sheet.keys = deepspeed_config(sheet);
+  if (const std::string& name = sheet.training.optimizer.name; name == "adamw" || name == "adam" || name == "lamb")
+    sheet.keys["optimizer"]["type"] = name;
+  sheet.instructions.emplace_back("Give this file to deepspeed.initialize(), or to Trainer as its deepspeed argument.");
 }
 
 }  // namespace steptime::frameworks

@@ -6,19 +6,10 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include "frameworks/importers.hpp"
-#include "frameworks/translation.hpp"
+#include "frameworks/tools/trainer.hpp"
 
 namespace steptime::frameworks {
 namespace {
-
-std::vector<Value> listed(const std::optional<Value>& list) {
-  return !list ? std::vector<Value>() : list->is_list() ? list->elements() : std::vector{*list};
-}
-
-bool mentions(const std::optional<Value>& value, std::string_view part) {
-  return value && value->spelling().find(part) != std::string::npos;
-}
 
 /// Axolotl matches each pattern from the start of a parameter's name, and a dot stands for itself unless a + follows
 /// it. A range of rows at a pattern's end only masks the gradient, which keeps its full size.
@@ -37,26 +28,21 @@ void translate_unfrozen(ForeignKeys& keys, Translation& translation) {
                            "also freezes any adapters that it does not match");
 }
 
-/// To PEFT, one string is a regular expression for a module's whole name, and a list has the endings of names.
 void translate_targets(ForeignKeys& keys, const Value& adapter, Translation& translation) {
   const std::optional<Value> modules = keys.find("lora_target_modules");
   const bool has_every_linear = keys.is_on("lora_target_linear");
-  if (modules && modules->is_text() && !has_every_linear) {
-    if (modules->text() != "all-linear")
-      translation.set("training.lora.targets", fmt::format("/^(?:{})$/", modules->text()));
-    return;
-  }
-  Json targets = Json::array();
-  if (has_every_linear) targets.push_back(models::every_linear);
+  if (modules && !has_every_linear && !listed(modules).empty()) return translate_peft_targets(modules, translation);
+  std::vector<std::string> targets;
+  if (has_every_linear) targets.emplace_back(models::every_linear);
   for (const Value& entry : listed(modules)) {
     // Once every linear layer is a target, only the head and the embedding would add anything.
     if (!has_every_linear || mentions(entry, "lm_head") || mentions(entry, "embed")) targets.push_back(entry.text());
   }
   if (targets.empty()) {
     keys.mark_not_modelled(adapter, "names no modules to adapt, and is taken to adapt every linear layer");
-    targets.push_back(models::every_linear);
+    targets.emplace_back(models::every_linear);
   }
-  if (targets != Json::array({"all-linear"})) translation.set("training.lora.targets", targets);
+  set_peft_targets(std::move(targets), translation);
 }
 
 void translate_adapter(ForeignKeys& keys, Translation& translation) {
@@ -73,36 +59,11 @@ void translate_adapter(ForeignKeys& keys, Translation& translation) {
         {"lora_r", "lora_dropout", "lora_target_linear", "lora_target_modules", "lora_modules_to_save"});
   }
   translation.set("training.lora", Json::object());
-  keys.copy_count("lora_r", "training.lora.rank");
-  if (keys.is_on("lora_dropout")) translation.set("training.lora.dropout", keys.find("lora_dropout").value().json());
+  KeyTable("axolotl", "lora").read(keys, translation);
   if (is_4_bit || is_8_bit) translation.set("training.lora.base", is_8_bit ? "int8" : "nf4");
-  if (keys.is_on("quantize_moe_experts")) translation.set("training.lora.quantize_experts", true);
   translate_targets(keys, *adapter, translation);
   if (keys.is_on("lora_modules_to_save"))
     translation.set("training.lora.modules_to_save", keys.find("lora_modules_to_save").value().json());
-}
-
-void translate_trainer_optimizer(ForeignKeys& keys, Translation& translation) {
-  const std::optional<Value> optimizer = keys.find("optimizer");
-  if (!optimizer) return;
-  const std::map<std::string, Json> known{
-      {"adamw_torch", "adamw-foreach"},
-      {"adamw_torch_fused", "adamw"},
-      {"adamw_apex_fused", "adamw"},
-      {"adamw_8bit", "adamw-8bit"},
-      {"adamw_bnb_8bit", "adamw-8bit"},
-      {"paged_adamw_8bit", "adamw-8bit"},
-      {"paged_adamw_32bit", {{"preset", "adamw"}, {"state_size", "4 B"}}},
-      // adamw_torch_8bit is torchao's optimizer, for which Trainer does not keep the embeddings' state in 32 bits.
-      {"adamw_torch_8bit", {{"preset", "adamw-8bit"}, {"embedding_state_size", "1 B"}}},
-      {"muon", "muon"},
-      // Trainer gives SGD no momentum.
-      {"sgd", {{"preset", "sgd"}, {"states", 0}, {"passes", 3}}}};
-  const auto found = known.find(optimizer->spelling());
-  if (found == known.end()) return keys.mark_not_modelled(*optimizer, "is not modelled, and is taken as adamw");
-  translation.set("training.optimizer", found->second);
-  if (found->first.starts_with("paged"))
-    keys.mark_not_modelled(*optimizer, "paging is not modelled; all the state stays on the GPU");
 }
 
 /// Axolotl drops a plugin's keys unless that plugin is listed, which is seldom what their author meant.
@@ -126,13 +87,14 @@ void translate_kernels(ForeignKeys& keys, Translation& translation) {
   // Axolotl turns its LoRA kernels on by itself only if the file says nothing of them, and trusts no remote code.
   const auto is_stated = [&](std::string_view key) { return keys.find(key).has_value(); };
   const bool is_chosen = std::ranges::count_if(lora_kernels, is_stated) > 0;
+  const bool is_compiled = translation.get("training.kernels") == "compiled";
   if ((keys.is_on("trust_remote_code") || is_chosen) && translation.get("training.lora").is_object())
     translation.set("training.kernels", keys.is_any_on(lora_kernels) ? "fused" : "unfused");
   if (is_plugin_key_on(keys, "Liger",
                        {"liger_rms_norm", "liger_rms_norm_gated", "liger_layer_norm", "liger_rope",
                         "liger_glu_activation", "liger_swiglu"}))
     translation.set("training.kernels", "fused");
-  if (keys.is_on("torch_compile") || keys.is_auto("torch_compile")) translation.set("training.kernels", "compiled");
+  if (is_compiled) translation.set("training.kernels", "compiled");
 
   if (is_plugin_key_on(keys, "Liger", {"liger_cross_entropy"})) translation.set("training.loss", "fused");
   if (keys.is_on("flash_attn_cross_entropy")) translation.set("training.loss", "fused");
@@ -146,15 +108,18 @@ void translate_kernels(ForeignKeys& keys, Translation& translation) {
       keys.mark_not_modelled(plugin, plugin.spelling() + " is not modelled");
   }
 
-  if (keys.is_on("gradient_checkpointing")) translation.set("training.recompute", "full");
   if (const std::optional<Value> kind = keys.find("gradient_checkpointing"); mentions(kind, "offload"))
-    keys.mark_not_modelled(*kind, "offloading activations is not modelled");
-  keys.inside("gradient_checkpointing_kwargs");
+    translation.set("training.offload_activations", 1);
+  for (const char* key : {"gradient_checkpointing", "activation_offloading"}) {
+    if (mentions(keys.find(key), "disk"))
+      keys.mark_not_modelled(keys.find(key).value(), "the disk is taken as the host's memory");
+  }
 }
 
 /// Returns whether the attention implementation is PyTorch's own: SDPA or eager.
 bool translate_attention(ForeignKeys& keys, Translation& translation) {
-  std::optional<Value> choice = keys.find("attn_implementation");
+  const std::optional<Value> stated = keys.find("attn_implementation");
+  std::optional<Value> choice = stated;
   std::string name = choice ? choice->spelling() : "sdpa";
   // The older boolean flags are tried in Axolotl's own order.
   for (const auto& [flag, meaning] : {std::pair{"xformers_attention", "xformers"},
@@ -165,18 +130,9 @@ bool translate_attention(ForeignKeys& keys, Translation& translation) {
                                       {"eager_attention", "eager"}}) {
     if (keys.is_on(flag) && !choice) std::tie(choice, name) = std::pair(keys.find(flag), meaning);
   }
-  const std::map<std::string, std::string> kernels{{"sdpa", "flash"},
-                                                   {"eager", "eager"},
-                                                   {"xformers", "flash-2"},
-                                                   {"flash_attention_2", "flash-2"},
-                                                   {"flash_attention_3", "flash-3"},
-                                                   {"flash_attention_4", "flash"},
-                                                   {"kernels-community/flash-attn2", "flash-2"},
-                                                   {"kernels-community/flash-attn3", "flash-3"},
-                                                   {"kernels-community/vllm-flash-attn3", "flash-3"}};
-  const auto kernel = kernels.find(name);
-  translation.set("training.attention", kernel == kernels.end() ? "flash-2" : kernel->second);
-  if (kernel == kernels.end())
+  if (translation.get("training.attention").is_null())
+    translation.set("training.attention", name == "sdpa" ? "flash" : name == "eager" ? "eager" : "flash-2");
+  if (!stated && (name == "sage" || name == "flex_attention"))
     keys.mark_not_modelled(choice.value(), "is not modelled, and is taken as FlashAttention-2");
   return name == "sdpa" || name == "eager";
 }
@@ -207,22 +163,6 @@ void translate_number_formats(ForeignKeys& keys, Translation& translation) {
     keys.mark_not_modelled(keys.find("float32").value(), "does not turn 16 bits off in Axolotl; bf16: false does");
 }
 
-void translate_sharding(ForeignKeys& keys, Translation& translation) {
-  const std::optional<Value> version = keys.find("fsdp_version");
-  ForeignKeys& fsdp = keys.inside("fsdp_config", "fsdp_");
-  const std::optional<Value> options = keys.find("fsdp");
-  if (fsdp.is_empty() && !keys.is_on("fsdp")) return;
-  // Only the versions of Axolotl that had FSDP1 accepted the `fsdp` list.
-  const Count default_version = keys.is_on("fsdp") ? 1 : 2;
-  translate_fsdp(fsdp, {.version = version ? version->count(1, 2) : default_version, .wraps_layers = true},
-                 translation);
-  if (mentions(options, "shard_grad_op") || mentions(options, "hybrid_shard_zero2"))
-    translation.set("parallel.strategy", "zero2");
-  if (mentions(options, "hybrid_shard")) translation.set("parallel.shard_group", "node");
-  if (mentions(options, "no_shard")) translation.set("parallel.shard_group", 1);
-  if (mentions(options, "offload")) translation.set("parallel.offload", "all");
-}
-
 void translate_experts(ForeignKeys& keys, bool runs_deepspeed, Translation& translation) {
   const std::optional<Value> degree = keys.find("expert_parallel_size");
   if (!degree || degree->count(0, max_ranks) < 2) return;
@@ -240,65 +180,144 @@ void translate_experts(ForeignKeys& keys, bool runs_deepspeed, Translation& tran
   }
 }
 
-void translate_distribution(ForeignKeys& keys, bool has_deepspeed, Translation& translation) {
-  if (keys.is_on("deepspeed")) translation.references.push_back(keys.find("deepspeed").value());
-  const bool runs_deepspeed = has_deepspeed || !translation.references.empty();
-  translate_sharding(keys, translation);
-  if (const std::optional<Value> fsdp = keys.find("fsdp_config"); fsdp && runs_deepspeed)
-    keys.mark_not_modelled(*fsdp, "cannot run beside DeepSpeed, and Axolotl refuses the pair");
-  if (const std::optional<Value> cap = keys.find("ddp_bucket_cap_mb");
-      cap && !runs_deepspeed && translation.get("parallel.strategy").is_null())
-    translation.set("parallel.bucket_size", fmt::format("{} MiB", cap->count(1, 1 << 20)));
-  if (keys.inside("accelerator_config").inside("gradient_accumulation_kwargs").is_on("sync_each_batch") &&
-      !runs_deepspeed)
-    translation.set("parallel.gradient_sync", "every");
-
-  keys.copy_count("tensor_parallel_size", "parallel.tensor", 2);
-  for (const char* key : {"sequence_parallel_degree", "context_parallel_size"}) {
-    keys.copy_count(key, "parallel.context", 2);
-    if (runs_deepspeed) translate_ulysses(keys, key, translation);
-  }
+void translate_distribution(ForeignKeys& keys, bool runs_deepspeed, Translation& translation) {
+  // Only the versions of Axolotl that had FSDP1 accepted the `fsdp` list.
+  const std::optional<Value> version = keys.find("fsdp_version");
+  if (keys.is_any_on({"fsdp", "fsdp_config"}))
+    translate_trainer_fsdp(keys,
+                           version              ? version->count(1, 2)
+                           : keys.is_on("fsdp") ? 1
+                                                : 2,
+                           runs_deepspeed, translation);
+  KeyTable("axolotl", "layout").read(keys, translation);
+  if (runs_deepspeed && !translation.get("parallel.context").is_null())
+    translation.set("parallel.context_exchange", "all-to-all");
   translate_experts(keys, runs_deepspeed, translation);
   translate_replicas(keys, translation);
 }
 
 void translate_batch(ForeignKeys& keys, const Value& config, Translation& translation) {
-  translation.set("training.sequence_length", 512);
-  keys.copy_count("sequence_len", "training.sequence_length");
-  translation.set("training.micro_batch", 1);
-  keys.copy_count("micro_batch_size", "training.micro_batch");
-  if (const std::optional<Value> batch = keys.find("batch_size"))
+  if (const std::optional<Value> batch = keys.find("batch_size"); batch && !keys.find("gradient_accumulation_steps"))
     translation.set(
         "training.accumulation",
         std::max<Count>(1, batch->count(1, Count{1} << 40) / translation.get("training.micro_batch").get<Count>()));
-  keys.copy_count("gradient_accumulation_steps", "training.accumulation");
-  if (!keys.is_any_on({"sample_packing", "pad_to_sequence_len"}))
-    keys.mark_not_modelled(config,
-                           "samples are neither packed nor padded, and each is taken to be as long as sequence_len");
+  if (!keys.is_on("pad_to_sequence_len") || keys.is_on("sample_packing")) note_lengths(config, translation);
+}
+
+void translate_objective(ForeignKeys& keys, Translation& translation) {
+  if (keys.is_on("reward_model")) translation.set("training.objective", "reward");
+  for (const char* key : {"model_type", "type_of_model"}) {
+    if (const std::optional<Value> head = keys.find(key);
+        head && !mentions(head, "CausalLM") && !keys.is_on("reward_model"))
+      keys.mark_not_modelled(*head, "is not read; the head is the one that the model's config names");
+  }
+  const bool is_precomputed = keys.is_on("precompute_ref_log_probs");
+  if (!keys.is_on("rl")) return;
+  const std::string method = keys.word("rl");
+  const bool has_reference = method == "dpo" || method == "ipo";
+  if (!has_reference && method != "orpo" && method != "simpo")
+    return keys.mark_not_modelled(keys.find("rl").value(), "is not modelled, and is taken as supervised training");
+  translation.set("training.objective", "dpo");
+  if (!has_reference || is_precomputed) translation.set("training.reference_model", false);
+}
+
+void write_axolotl_adapter(const models::Lora& lora, SettingsSheet& sheet) {
+  Json& keys = sheet.keys;
+  keys["adapter"] = lora.base == models::BaseFormat::nf4 ? "qlora" : "lora";
+  if (lora.base != models::BaseFormat::plain)
+    keys[lora.base == models::BaseFormat::nf4 ? "load_in_4bit" : "load_in_8bit"] = true;
+  KeyTable("axolotl", "lora").write(sheet.leaves, keys);
+  keys["lora_alpha"] = 2 * lora.rank;
+  if (lora.targets == std::vector{std::string(models::every_linear)}) {
+    keys["lora_target_linear"] = true;
+  } else {
+    keys["lora_target_modules"] = peft_targets(sheet);
+  }
+  if (!lora.modules_to_save.empty()) keys["lora_modules_to_save"] = lora.modules_to_save;
+  if (sheet.workload.fusion != models::Fusion::unfused) return;
+  for (const char* key : {"lora_mlp_kernel", "lora_qkv_kernel", "lora_o_kernel"}) keys[key] = false;
+}
+
+void write_axolotl_kernels(SettingsSheet& sheet) {
+  const models::Workload& workload = sheet.workload;
+  const std::optional<models::Lora>& lora = workload.fine_tuning.lora;
+  Json& keys = sheet.keys;
+  const bool needs_liger =
+      workload.fusion == models::Fusion::fused && (!lora || lora->base == models::BaseFormat::int8);
+  if (needs_liger) keys.update({{"liger_rope", true}, {"liger_rms_norm", true}, {"liger_glu_activation", true}});
+  if (workload.loss == models::Loss::fused) keys["liger_cross_entropy"] = true;
+  if (needs_liger || workload.loss == models::Loss::fused)
+    keys["plugins"].push_back("axolotl.integrations.liger.LigerPlugin");
+  if (workload.loss == models::Loss::chunked)
+    keys["plugins"].push_back("axolotl.integrations.cut_cross_entropy.CutCrossEntropyPlugin");
+}
+
+void write_axolotl_layout(SettingsSheet& sheet) {
+  const sim::Parallelism& parallel = sheet.parallel;
+  Json& keys = sheet.keys;
+  KeyTable("axolotl", "layout").write(sheet.leaves, keys);
+  if (const int degree = sheet.degree(models::Axis::expert); degree > 1) {
+    keys["expert_parallel_size"] = degree;
+    keys["expert_parallel_backend"] = sheet.workload.experts.forwards() ? "deep_ep" : "torch";
+    keys["plugins"].push_back("axolotl.integrations.expert_parallel.ExpertParallelPlugin");
+  }
+  // Axolotl refuses bitsandbytes' optimizer under FSDP2 and tensor parallelism, and takes torchao's.
+  if (keys.value("optimizer", "") == "adamw_bnb_8bit" &&
+      (keys.contains("fsdp") || sheet.degree(models::Axis::tensor) > 1))
+    keys["optimizer"] = "adamw_torch_8bit";
+  if (keys.erase("fsdp") == 0) return;
+  keys["fsdp_version"] = 2;
+  keys["fsdp_config"] = {{"auto_wrap_policy", "TRANSFORMER_BASED_WRAP"},
+                         {"reshard_after_forward", parallel.reshard_ranks().has_value()},
+                         {"offload_params", parallel.options.offload == sim::Offload::all}};
+  if (sheet.replicas() == 1) return;
+  keys["dp_replicate_size"] = sheet.replicas();
+  keys["dp_shard_size"] = std::max(1, parallel.shard_ranks() / sheet.degree(models::Axis::context));
 }
 
 }  // namespace
 
-void translate_axolotl(const Value& config, bool has_deepspeed, Translation& translation) {
+void translate_axolotl(const Value& config, Translation& translation) {
   ForeignKeys keys(config, translation);
-  translation.set("software", "axolotl");
+  keys.mark_harmless({program_key});
   for (const char* key : {"base_model", "base_model_config"}) {
     if (const std::optional<Value> model = keys.find(key)) translation.set("model", model->text());
   }
-  for (const char* key : {"model_type", "type_of_model"}) {
-    if (const std::optional<Value> head = keys.find(key); head && !mentions(head, "CausalLM"))
-      keys.mark_not_modelled(*head, "is not read; the head is the one that the model's config names");
-  }
+  const bool runs_deepspeed = translate_trainer("axolotl", keys, translation);
+  translate_objective(keys, translation);
   translate_batch(keys, config, translation);
-  if (keys.is_off("max_grad_norm")) translation.set("training.clip_gradients", false);
   translate_number_formats(keys, translation);
   translate_unfrozen(keys, translation);
   translate_adapter(keys, translation);
-  translate_trainer_optimizer(keys, translation);
   translate_kernels(keys, translation);
-  translate_distribution(keys, has_deepspeed, translation);
+  translate_distribution(keys, runs_deepspeed, translation);
   translate_embeddings(keys, translate_attention(keys, translation), translation);
   keys.classify_unread_keys("axolotl");
+}
+
+void write_axolotl(SettingsSheet& sheet) {
+  const models::Workload& workload = sheet.workload;
+  const bool is_dpo = workload.objective == models::Objective::dpo;
+  const bool is_reward = workload.objective == models::Objective::reward;
+  const char* kind = is_dpo ? "chat_template.default" : is_reward ? "bradley_terry.chat_template" : "completion";
+  Json& keys = sheet.keys = {{"base_model", sheet.model},
+                             {"datasets", Json::array({{{"path", "YOUR_DATASET"}, {"type", kind}}})},
+                             {"learning_rate", 0.0001}};
+  KeyTable("axolotl", "script").write(sheet.leaves, keys);
+  write_trainer("axolotl", sheet);
+  keys["pad_to_sequence_len"] = workload.typical_length() == workload.sequence_length;
+  if (workload.block_matmul_format == NumberFormat::fp8) keys["fp8"] = true;
+  if (is_dpo) keys.update({{"rl", "dpo"}, {"precompute_ref_log_probs", !sheet.training.runs_reference}});
+  if (is_reward)
+    keys.update({{"reward_model", true}, {"model_type", "AutoModelForSequenceClassification"}, {"num_labels", 1}});
+  if (is_dpo || is_reward) keys["sample_packing"] = false;
+  if (workload.fine_tuning.lora) write_axolotl_adapter(*workload.fine_tuning.lora, sheet);
+  write_axolotl_kernels(sheet);
+  write_axolotl_layout(sheet);
+  if (sheet.training.allocator == sim::AllocatorKind::standard)
+    sheet.environment.emplace_back("PYTORCH_CUDA_ALLOC_CONF=expandable_segments:False");
+  sheet.instructions = {"Fill in YOUR_DATASET and its type, and choose the learning rate.",
+                        fmt::format("Launch: {} -m axolotl.cli.train FILE", torchrun_words(sheet))};
 }
 
 }  // namespace steptime::frameworks

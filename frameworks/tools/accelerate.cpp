@@ -1,7 +1,8 @@
 #include <fmt/format.h>
 
 #include "frameworks/importers.hpp"
-#include "frameworks/translation.hpp"
+#include "frameworks/key_table.hpp"
+#include "frameworks/writers.hpp"
 
 namespace steptime::frameworks {
 namespace {
@@ -43,7 +44,7 @@ void translate_deepspeed_plugin(ForeignKeys& keys, Translation& translation) {
   }
 }
 
-void translate_megatron(ForeignKeys& keys, Translation& translation) {
+void translate_megatron_plugin(ForeignKeys& keys, Translation& translation) {
   translation.set("software", "megatron");
   translation.set("parallel.framework", "megatron");
   translation.set("parallel.strategy", keys.is_on("use_distributed_optimizer") ? "zero1" : "ddp");
@@ -56,8 +57,7 @@ void translate_megatron(ForeignKeys& keys, Translation& translation) {
 }
 
 void translate_mesh(ForeignKeys& keys, Translation& translation) {
-  keys.copy_count("tp_size", "parallel.tensor", 2);
-  keys.copy_count("cp_size", "parallel.context", 2);
+  KeyTable("accelerate", "mesh").read(keys, translation);
   translate_ulysses(keys, "sp_size", translation);
   translate_replicas(keys, translation);
 }
@@ -75,7 +75,7 @@ void translate_arithmetic(ForeignKeys& keys, const Value& config, bool is_compil
 }
 
 void translate_fsdp_savings(ForeignKeys& keys, Translation& translation) {
-  if (keys.is_on("offload_params")) translation.set("parallel.offload", "all");
+  if (keys.is_any_on({"offload_params", "cpu_offload"})) translation.set("parallel.offload", "all");
   if (keys.is_on("activation_checkpointing")) translation.set("training.recompute", "full");
 }
 
@@ -148,7 +148,8 @@ void translate_fsdp(ForeignKeys& keys, FsdpDefaults defaults, Translation& trans
     translation.set("parallel.backward_prefetch", false);
 }
 
-void translate_accelerate(const Value& config, const Translation* axolotl, Translation& translation) {
+void translate_accelerate(const Value& config, const Translation* launched, Translation& translation) {
+  const bool is_axolotl = launched != nullptr && launched->get("software") == "axolotl";
   ForeignKeys keys(config, translation);
   const std::optional<Value> type = keys.find("distributed_type");
   const auto is = [&](std::string_view name) { return type && same_name(type->spelling(), name); };
@@ -161,7 +162,7 @@ void translate_accelerate(const Value& config, const Translation* axolotl, Trans
   }
   const bool is_compiled = keys.inside("dynamo_config", "dynamo_").is_on("backend") || keys.is_on("dynamo_backend");
   if (is_compiled) translation.set("training.kernels", "compiled");
-  if (axolotl != nullptr) {
+  if (is_axolotl) {
     // Axolotl sets the precision itself.
     keys.mark_harmless({"mixed_precision"});
   } else {
@@ -170,28 +171,84 @@ void translate_accelerate(const Value& config, const Translation* axolotl, Trans
 
   if (is("DEEPSPEED")) {
     translate_deepspeed_plugin(keys.inside("deepspeed_config"), translation);
-  } else if (is("FSDP") && axolotl != nullptr && !axolotl->get("parallel.strategy").is_null()) {
-    // Both files' FSDP settings reach Accelerate through the environment, where Axolotl never turns off the launcher's
+  } else if (is("FSDP") && launched != nullptr && !launched->get("parallel.strategy").is_null()) {
+    // Both files' FSDP settings reach Accelerate through the environment, where Trainer never turns off the launcher's
     // offload or checkpointing.
     ForeignKeys launchers(keys.find("fsdp_config"), translation, "fsdp_");
     translate_fsdp_savings(launchers, translation);
-    translation.notes.push_back(config.message(
-        "Axolotl's own fsdp_config is taken in place of this file's, but for its offload and checkpointing"));
+    translation.notes.push_back(
+        config.message("the training config's own fsdp_config is taken in place of this file's, but for its offload "
+                       "and checkpointing"));
   } else if (is("FSDP")) {
     // Axolotl's Trainer has no FSDP settings of its own here, so Accelerate casts the weights to fp32 as usual.
-    if (axolotl != nullptr) translation.set("training.precision.master", "fp32");
+    if (is_axolotl) translation.set("training.precision.master", "fp32");
     translate_fsdp(keys.inside("fsdp_config", "fsdp_"), {.version = 1, .wraps_layers = false}, translation);
   } else if (is("MEGATRON_LM")) {
-    translate_megatron(keys.inside("megatron_lm_config", "megatron_lm_"), translation);
+    translate_megatron_plugin(keys.inside("megatron_lm_config", "megatron_lm_"), translation);
   } else if (keys.is_on("distributed_type") && !is("MULTI_GPU")) {
     keys.mark_not_modelled(*type, "is not modelled, and is taken as DDP on GPUs");
   }
-  if (axolotl == nullptr && translation.get("software").is_null()) {
+  if (launched == nullptr && translation.get("software").is_null()) {
     translation.set("software", "transformers");
     translation.notes.push_back(config.message("is taken to launch Transformers' Trainer, whose defaults apply"));
   }
   translate_mesh(keys.inside("parallelism_config", "parallelism_config_"), translation);
   keys.classify_unread_keys("accelerate");
+}
+
+Json fsdp_config(const SettingsSheet& sheet) {
+  const bool is_first = sheet.parallel.framework.name == "fsdp1";
+  const bool reshards = sheet.parallel.reshard_ranks().has_value();
+  const bool is_hybrid =
+      sheet.replicas() > 1 && sheet.parallel.shard_ranks() == sheet.scenario.platform.cluster.nodes.front().gpus;
+  const char* strategy =
+      is_hybrid ? (reshards ? "HYBRID_SHARD" : "HYBRID_SHARD_ZERO2") : (reshards ? "FULL_SHARD" : "SHARD_GRAD_OP");
+  Json config{{"fsdp_version", is_first ? 1 : 2},
+              {"fsdp_auto_wrap_policy",
+               sheet.parallel.framework.wrapping == sim::Wrapping::model ? "NO_WRAP" : "TRANSFORMER_BASED_WRAP"},
+              {"fsdp_reshard_after_forward", is_first ? Json(strategy) : Json(reshards)}};
+  if (is_first)
+    config["fsdp_backward_prefetch"] = sheet.parallel.options.backward_prefetch ? "BACKWARD_PRE" : "NO_PREFETCH";
+  if (sheet.parallel.options.offload == sim::Offload::all) config["fsdp_offload_params"] = true;
+  return config;
+}
+
+void write_accelerate(SettingsSheet& sheet) {
+  const topologies::Cluster& cluster = sheet.scenario.platform.cluster;
+  const sim::Parallelism& parallel = sheet.parallel;
+  const bool is_deepspeed = parallel.framework.name == "deepspeed";
+  const bool is_fsdp = !is_deepspeed && parallel.framework.sharding == sim::Sharding::parameters;
+  const NumberFormat compute = sheet.workload.compute;
+  Json& keys = sheet.keys = {{"compute_environment", "LOCAL_MACHINE"},
+                             {"distributed_type", is_deepspeed          ? "DEEPSPEED"
+                                                  : is_fsdp             ? "FSDP"
+                                                  : cluster.ranks() > 1 ? "MULTI_GPU"
+                                                                        : "NO"},
+                             {"num_machines", cluster.nodes.size()},
+                             {"num_processes", cluster.ranks()},
+                             {"mixed_precision", compute == NumberFormat::fp32 ? "no" : number_formats.name(compute)}};
+  if (sheet.workload.fusion == models::Fusion::compiled) keys["dynamo_config"]["dynamo_backend"] = "INDUCTOR";
+  if (is_deepspeed) {
+    keys["deepspeed_config"] = {
+        {"zero_stage", static_cast<int>(parallel.framework.sharding)},
+        {"gradient_accumulation_steps", sheet.training.accumulation},
+        {"gradient_clipping", sheet.training.clip_gradients ? 1.0 : 0.0},
+        {"offload_optimizer_device", parallel.options.offload != sim::Offload::none ? "cpu" : "none"},
+        {"offload_param_device", parallel.options.offload == sim::Offload::all ? "cpu" : "none"}};
+  }
+  if (is_fsdp) keys["fsdp_config"] = fsdp_config(sheet);
+  // Accelerate builds a device mesh only for FSDP2.
+  if (const int context = sheet.degree(models::Axis::context); is_fsdp && parallel.framework.name != "fsdp1" &&
+                                                               parallel.shard_ranks() % context == 0 &&
+                                                               parallel.shard_ranks() / context < cluster.ranks()) {
+    Json mesh{{"parallelism_config_dp_replicate_size", sheet.replicas()},
+              {"parallelism_config_dp_shard_size", parallel.shard_ranks() / context}};
+    KeyTable("accelerate", "mesh").write(sheet.leaves, mesh);
+    keys["parallelism_config"] = std::move(mesh);
+  }
+  sheet.instructions.emplace_back("Launch: accelerate launch --config_file FILE YOUR_SCRIPT");
+  if (cluster.nodes.size() > 1)
+    sheet.instructions.emplace_back("On each node, add --machine_rank, --main_process_ip and --main_process_port.");
 }
 
 }  // namespace steptime::frameworks
