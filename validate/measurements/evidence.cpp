@@ -155,6 +155,12 @@ class EvidenceReader {
     return fmt::format("its collectives move {} per step, and the scenario's {}", to_text(traced), to_text(expected));
   }
 
+  void compare_with_log(const Value& line, std::string_view key, std::string_view what, Count described) {
+    if (const std::optional<Value> logged = line.member(key); logged && logged->json() != described)
+      note(fmt::format("{}: its {} is {} and the scenario's is {}, so they may not be the same job", line.origin().name,
+                       what, logged->spelling(), described));
+  }
+
   void complete(Measurement measurement, const DescribedLine& entry) {
     if (measurement.subject == Subject::step && entry.line.member("collective_bytes")) {
       if (const std::string cause = mismatch_with_job(entry); !cause.empty())
@@ -163,6 +169,10 @@ class EvidenceReader {
     }
     measurement.scenario = scenario_of(entry, measurement.is_of_step());
     const topologies::Cluster& cluster = measurement.platform().cluster;
+    if (measurement.is_of_step()) {
+      compare_with_log(entry.line, "logged_gpus", "count of GPUs", cluster.ranks());
+      compare_with_log(entry.line, "logged_global_batch", "global batch", measurement.scenario->global_batch());
+    }
     if (measurement.points.front().ran_out) measurement.points.front().value = real(cluster.gpu().memory.count());
     const bool multiplies = measurement.subject == Subject::matmuls || measurement.subject == Subject::attention;
     if (multiplies && cluster.gpu().peak(measurement.format) == FlopRate())

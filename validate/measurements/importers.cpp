@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "core/plain_text.hpp"
+#include "frameworks/import.hpp"
 #include "validate/measurements/kernel_table.hpp"
 
 namespace steptime::validate {
@@ -42,6 +43,34 @@ Imported import_lines(const NamedText& file) {
   return imported;
 }
 
+Imported import_training_log(const NamedText& file, const frameworks::TrainingLog& log, const TraceContext& context) {
+  Json line = log.results();
+  if (line.empty()) throw InputError(fmt::format("{}: {}", file.name, log.summary()));
+  Imported imported{.notes = log.notes};
+  imported.notes.push_back(fmt::format("{}: {}", file.name, log.summary()));
+  line["scenario"] = Json::object();
+  if (!log.device.empty()) line["device"] = log.device;
+  if (log.config && log.config->is_dump && log.gpus) {
+    Json job = frameworks::import_configs({.files = {file}}).scenario;
+    if (job.contains("model")) {
+      job.erase("job");
+      job["cluster"] = frameworks::cluster_of_gpus(*log.gpus, context.gpus_per_node, imported.notes);
+      for (const Json& omission : job.value("not_modelled", Json::array()))
+        imported.notes.push_back("not modelled: " + omission.get<std::string>());
+      line.update({{"scenario", std::move(job)}, {"is_whole_job", true}});
+    }
+  }
+  if (!line.contains("is_whole_job")) {
+    if (!context.has_model)
+      throw InputError(fmt::format("{}: {}. It does not print the whole job, so describe that with --scenario",
+                                   file.name, log.summary()));
+    if (log.gpus) line["logged_gpus"] = *log.gpus;
+    if (log.global_batch) line["logged_global_batch"] = *log.global_batch;
+  }
+  imported.lines.emplace_back(std::move(line), Origin{file.name});
+  return imported;
+}
+
 Imported import_measurements(const NamedText& file, const TraceContext& context, bool was_found) {
   const auto has = [&](std::string_view part) { return file.text.find(part) != std::string::npos; };
   const std::string_view text = trimmed(file.text);
@@ -58,15 +87,17 @@ Imported import_measurements(const NamedText& file, const TraceContext& context,
   if (is_kernel_table(text)) return import_kernel_table(file);
   if (has(R"("traceEvents")")) return import_trace(file, context);
   if (!has(R"("scenario")") && !has(R"("points")")) {
+    if (const auto log = frameworks::read_training_log(file)) return import_training_log(file, *log, context);
     if (has(R"("nthreads")")) return import_nccl_tests(file, parse_nccl_tests_json(Value::from_text(file)));
     if (has("nThread") || has("busbw"))
       return import_nccl_tests(file, at_place(file.name, [&] { return parse_nccl_tests(file.text); }));
     if (has("Test NCCL failure")) throw InputError(file.name + ": nccl-tests failed before it measured anything");
   }
   if (has("{\"") || has("\":")) return import_lines(file);
-  throw UnknownFile(file.name +
-                    ": expected measurement lines, the output of nccl-tests, a PyTorch profiler trace, or a table "
-                    "whose first line names a `kernel` column");
+  throw UnknownFile(
+      file.name +
+      ": expected measurement lines, a training log, the output of nccl-tests, a PyTorch profiler trace, or a table "
+      "whose first line names a `kernel` column");
 }
 
 }  // namespace steptime::validate

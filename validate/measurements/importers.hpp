@@ -3,6 +3,7 @@
 
 #include "core/text_file.hpp"
 #include "core/value.hpp"
+#include "frameworks/training_log.hpp"
 #include "validate/measurements/nccl_tests_log.hpp"
 #include "validate/measurements/profiler_trace.hpp"
 
@@ -19,7 +20,7 @@ struct Imported {
   std::string flaw;
 };
 
-/// The facts that the trace importer takes from the scenario, because a trace does not state them.
+/// The facts that importers take from the scenario, because a trace or a log does not state them.
 struct TraceContext {
   std::optional<int> gpus_per_node;
   bool has_model = false;
@@ -28,6 +29,7 @@ struct TraceContext {
 // These throw InputError, with the cause, if nothing in the file can be used.
 Imported import_lines(const NamedText& file);
 Imported import_nccl_tests(const NamedText& file, const NcclTestsLog& log);
+Imported import_training_log(const NamedText& file, const frameworks::TrainingLog& log, const TraceContext& context);
 Imported import_trace(const NamedText& file, const TraceContext& context);
 
 /// Thrown for a file that no importer recognises.

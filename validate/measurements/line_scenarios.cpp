@@ -14,6 +14,17 @@ namespace {
 
 std::string generation_of(const std::string& gpu) { return text_of(topologies::gpu_catalog().load(gpu), "generation"); }
 
+bool is_whole_job(const Value& line) { return line.json().value("is_whole_job", Json()) == true; }
+
+/// Returns the name of the first system that NVIDIA builds around a GPU, if there is one.
+std::optional<std::string_view> reference_system(const std::string& gpu) {
+  const Catalog systems = topologies::system_catalog();
+  for (const std::string_view name : systems.names()) {
+    if (name.starts_with("dgx") && text_of(systems.load(name), "gpu") == gpu) return name;
+  }
+  return std::nullopt;
+}
+
 bool lacks_network(const Settings& settings) {
   const Section cluster = Section(settings).section("cluster", "preset");
   const std::optional<Value> nodes = cluster.peek("nodes");
@@ -65,12 +76,19 @@ void LineScenarios::supply_gpu(DescribedLine& entry) const {
   if (site_ && (!gpu || only_hosts || generation_of(*gpu) == generation_of(site_gpu_.name))) {
     if (gpu && gpu != site_gpu_.name && !only_hosts)
       note_(fmt::format(R"(the measurements name "{}", and are taken for the scenario's {})", device, site_gpu_.name));
-    entry.settings = entry.settings.over(*site_);
+    Json borrowed = site_->json();
+    if (is_whole_job(entry.line)) {
+      for (const char* key : {"software", "model", "parallel", "training", "job", "not_modelled"}) borrowed.erase(key);
+    }
+    entry.settings =
+        entry.settings.over(is_whole_job(entry.line) ? Value(std::move(borrowed), site_->origin()) : *site_);
     entry.may_be_site_job = !only_hosts;
     return;
   }
   if (sim::names_gpu(entry.settings)) return;
-  if (device.empty()) entry.line.fail("does not say what it was measured on; describe the cluster with --scenario");
+  if (device.empty())
+    entry.line.fail(
+        "does not say what it was measured on; describe the cluster with --scenario, or give --set cluster.gpu=NAME");
   if (!gpu) {
     entry.line.fail(fmt::format(R"(no preset matches the GPU "{}"; name the nearest of `steptime list gpus` )"
                                 "with --set cluster.gpu=NAME, or give --scenario",
@@ -118,6 +136,16 @@ void LineScenarios::assume_network(const std::vector<DescribedLine*>& entries, i
     // Among repeats of a sweep, only the quickest constrains the network.
     double& time = sweeps[place->second].largest.value;
     time = std::min(time, largest.value);
+  }
+  if (const auto system = sweeps.empty() ? reference_system(gpu) : std::nullopt) {
+    const Json network = topologies::system_catalog().load(*system).json().at("network");
+    for (DescribedLine* entry : entries) {
+      if (!is_whole_job(entry->line)) continue;
+      note_(fmt::format("{} does not describe its network; assuming a {}'s. If not, give --scenario",
+                        entry->line.origin().name, *system));
+      entry->settings = entry->settings.over(Value(Json{{"cluster", {{"network", network}}}}, entry->line.origin()));
+      for (Measurement& measurement : entry->measurements) measurement.network_is_assumed = true;
+    }
   }
   if (sweeps.empty()) return;
   if (const std::optional<Value> rack = guess_rack(sweeps, gpu)) {
