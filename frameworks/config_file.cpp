@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include <boost/algorithm/string/case_conv.hpp>
 #include <fmt/ranges.h>
 
 #include "core/plain_text.hpp"
@@ -121,20 +122,62 @@ Config parse_config(const NamedText& file, const std::vector<std::string>& lines
   return config;
 }
 
-/// Moves torchrun's and Accelerate's counts from the options to the assumptions.
+/// Returns a launcher's count, which the program's name may follow as if it were a second value.
+std::optional<Count> take_count(Json& options, const Names& keys) {
+  std::optional<Count> count;
+  for (const std::string_view key : keys) {
+    Json value = options.value(std::string(key), Json());
+    options.erase(std::string(key));
+    if (value.is_array() && !value.empty()) value = Json(value.front());
+    if (!count && value.is_number_integer() && value >= 1 && value <= max_ranks) count = value.get<Count>();
+  }
+  return count;
+}
+
+/// Takes the options of torchrun, srun, DeepSpeed's launcher and Accelerate's out of the program's own.
 void take_launcher(Json& options, Config& config) {
-  const auto take = [&](const char* key) {
-    const Json value = options.value(key, Json());
+  const std::optional<Count> nodes = take_count(options, {"nnodes", "num_nodes", "num_machines", "nodes"});
+  std::optional<Count> gpus =
+      take_count(options, {"nproc_per_node", "num_gpus", "ngpu", "gpus_per_node", "ntasks_per_node"});
+  if (const std::optional<Count> processes = take_count(options, {"num_processes"}); processes && !gpus)
+    gpus = divide_up(*processes, nodes.value_or(1));
+  if (nodes) config.assumptions.push_back(fmt::format("cluster.nodes={}", *nodes));
+  if (gpus) config.assumptions.push_back(fmt::format("cluster.gpus_per_node={}", *gpus));
+  take_count(options, {"node_rank", "master_addr", "master_port", "rdzv_backend", "rdzv_endpoint", "rdzv_id",
+                       "rdzv_conf", "standalone", "max_restarts", "local_ranks_filter", "role", "tee", "redirects",
+                       "hostfile", "machine_rank", "main_process_ip", "main_process_port"});
+  for (const char* key : {"config_file", "accelerate_config"}) {
+    const std::optional<Value> file = Value(options, config.document.origin()).member(key);
+    if (!file) continue;
+    const Value name = file->is_list() && !file->elements().empty() ? file->elements().front() : *file;
+    config.launcher_file = name.file_path();
     options.erase(key);
-    return value;
-  };
-  if (const Json nodes = take("nnodes"); nodes.is_number_integer())
-    config.assumptions.push_back("cluster.nodes=" + compact_text(nodes));
-  if (const Json gpus = take("nproc_per_node"); gpus.is_number_integer())
-    config.assumptions.push_back("cluster.gpus_per_node=" + compact_text(gpus));
-  for (const char* key : {"node_rank", "master_addr", "master_port", "rdzv_backend", "rdzv_endpoint", "rdzv_id",
-                          "rdzv_conf", "standalone", "max_restarts", "local_ranks_filter", "role", "tee", "redirects"})
-    take(key);
+  }
+}
+
+/// Reads the words that are no options: variables, overrides in the form key=value, and the names of programs and
+/// files.
+void take_other_words(CommandWords& read, Config& config) {
+  const bool is_titan = config.tool == Tool::torchtitan;
+  for (std::size_t index = 0; index < read.others.size(); ++index) {
+    const std::string& word = read.others[index];
+    if (const auto assumption = allocator_assumption(word)) config.assumptions.push_back(*assumption);
+    if (word == "-N" && index + 1 < read.others.size()) read.options["nodes"] = python_literal(read.others[index + 1]);
+    if (const std::size_t sign = word.find('='); sign != std::string::npos) {
+      const std::string name = word.substr(0, sign);
+      const std::string lower = boost::to_lower_copy(name);
+      const Json value = python_literal(word.substr(sign + 1));
+      if (name == "CONFIG_FILE" && is_titan) read.options["job.config_file"] = value;
+      if (name == lower || name == "NNODES" || name == "NPROC_PER_NODE" || name == "NGPU") read.options[lower] = value;
+      check_count(length(read.options), max_options, "options");
+    } else if (word.ends_with(".py") || word == "sft" || word == "dpo" || word == "reward" || word == "grpo" ||
+               word == "kto") {
+      // The program's name may say what is trained, as in pretrain_bert.py or `trl dpo`.
+      read.options[program_key] = std::filesystem::path(word).stem().string();
+    } else if (word.ends_with(".yaml") || word.ends_with(".yml")) {
+      read.options["config"] = word;
+    }
+  }
 }
 
 }  // namespace
@@ -150,15 +193,8 @@ Config read_command(const std::vector<std::string>& words, Tool tool, const Orig
   Config config{tool, Value(Json::object(), origin)};
   if (!is_software(tool))
     config.document.fail(fmt::format("{} is read from its file, not from words", tools.name(tool)));
+  at_place(origin.name, [&] { take_other_words(read, config); });
   take_launcher(read.options, config);
-  for (const std::string& word : read.others) {
-    if (const std::optional<std::string> assumption = allocator_assumption(word))
-      config.assumptions.push_back(*assumption);
-    // The program's name may say what is trained, as in pretrain_bert.py or `trl dpo`.
-    if (word.ends_with(".py") || word == "dpo" || word == "reward" || word == "grpo" || word == "kto")
-      read.options[program_key] = std::filesystem::path(word).stem().string();
-    if (word.ends_with(".yaml") || word.ends_with(".yml")) read.options["config"] = word;
-  }
   Json all = Json::object();
   const char* file_key = tool == Tool::torchtitan ? "job.config_file" : "config";
   if (const std::optional<Value> file = Value(read.options, origin).member(file_key)) {
@@ -168,7 +204,11 @@ Config read_command(const std::vector<std::string>& words, Tool tool, const Orig
     config.files.push_back(text.name);
     read.options.erase(file_key);
   }
-  all.update(read.options);
+  for (const auto& option : read.options.items()) {
+    // HfArgumentParser turns a flag off by "no" before its name.
+    const bool is_negated = tool < Tool::torchtitan && option.key().starts_with("no_") && option.value() == true;
+    all[option.key().substr(is_negated ? 3 : 0)] = is_negated ? Json(false) : option.value();
+  }
   if (all.empty()) config.document.fail("has no options");
   config.document = Value(std::move(all), origin);
   return config;

@@ -29,6 +29,8 @@ struct Config {
   /// The tool printed these arguments itself, defaults and all.
   bool is_dump = false;
   std::vector<std::string> notes;
+  /// The config of Accelerate that a command line names, or nothing.
+  std::filesystem::path launcher_file;
   /// The further files that were read.
   std::vector<std::string> files;
 };

@@ -96,7 +96,8 @@ Json job_leaves(const sim::Scenario& scenario, const Json& resolved) {
   };
   drop_if(parallel.stages() == 1, {"parallel.virtual_stages", "parallel.schedule"});
   drop_if(parallel.mesh.size(models::Axis::tensor) == 1, {"parallel.sequence_parallel", "parallel.tensor_overlap"});
-  drop_if(!scenario.training.workload.mean_sequence_length, {"training.packing"});
+  drop_if(!scenario.training.workload.mean_sequence_length,
+          {"training.packing", "training.mask_packed_samples", "training.pad_to_length"});
   if (leaves.contains("parallel.shard_group")) leaves["parallel.shard_group"] = parallel.shard_ranks();
   if (parallel.framework.sharding == sim::Sharding::parameters) {
     leaves["parallel.strategy"] = parallel.framework.name == "deepspeed" ? "zero3" : "fsdp";

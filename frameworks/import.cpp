@@ -41,6 +41,8 @@ class ConfigMerger {
       }
     }
     if (!request.words.empty()) add_command(request.words, stated);
+    for (const Config& config : std::vector(configs_)) add_launcher(config);
+    keep_launched_gpus();
     const auto software = std::ranges::find_if(configs_, is_software, &Config::tool);
     has_software_ = software != configs_.end();
     for (const Config& config : configs_) {
@@ -98,6 +100,37 @@ class ConfigMerger {
     }
   }
 
+  void add_launcher(const Config& config) {
+    const std::filesystem::path& path = config.launcher_file;
+    if (path.empty()) return;
+    if (disk_files().kind_of(path) == Files::Kind::file)
+      return configs_.push_back(read_config_file({path.string(), read_text_file(path)}, std::nullopt));
+    result_.needs.push_back(config.document.message(
+        fmt::format("{} was not found; import it too, or the strategy will be wrong", path.string())));
+    result_.not_modelled.push_back(
+        config.document.message(fmt::format("all that {} sets, since it was not found", path.string())));
+  }
+
+  /// Naming a system says what the nodes are, and leaves their count to a launcher that states it.
+  void keep_launched_gpus() {
+    const auto is_of_cluster = [](const std::string& assumption) { return assumption.starts_with("cluster."); };
+    if (std::ranges::none_of(
+            configs_, [&](const Config& config) { return std::ranges::any_of(config.assumptions, is_of_cluster); }))
+      return;
+    for (Config& config : configs_) {
+      Json document = config.document.json();
+      const Json name = config.tool == Tool::steptime ? document.value("cluster", Json()) : Json();
+      if (!name.is_string() || !topologies::system_catalog().find(name.get<std::string>())) continue;
+      document["cluster"] = {{"preset", name}};
+      config.document = Value(std::move(document), config.document.origin());
+    }
+    for (std::string& assignment : assignments_) {
+      if (assignment.starts_with("cluster=") &&
+          topologies::system_catalog().find(assignment.substr(assignment.find('=') + 1)))
+        assignment.insert(assignment.find('='), ".preset");
+    }
+  }
+
   /// A log gives only the count of GPUs, so the cluster decides how many nodes that makes.
   void add_logged_cluster(Json& scenario) {
     const auto settings = [&] { return sim::scenario_settings(Value(scenario, {"the scenario"})); };
@@ -105,7 +138,7 @@ class ConfigMerger {
     if (!logged_gpu_.empty() && !sim::names_gpu(settings())) set("cluster.gpu=" + logged_gpu_);
     if (!logged_gpus_ || settings().stated("cluster.nodes")) return;
     std::optional<int> per_node;
-    if (settings().stated("cluster.gpus_per_node") || settings().stated("cluster.preset")) {
+    if (settings().stated("cluster.gpus_per_node") || Section(settings()).section("cluster", "preset").peek("preset")) {
       sim::Reading reading;
       if (sim::names_gpu(settings())) per_node = sim::read_platform(settings(), reading).cluster.nodes.front().gpus;
     }

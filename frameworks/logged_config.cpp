@@ -10,8 +10,6 @@
 namespace steptime::frameworks {
 namespace {
 
-constexpr int max_dumped_arguments = 10'000;
-
 using LineIterator = std::vector<std::string>::const_iterator;
 
 LineIterator find_line(LineIterator first, LineIterator last, std::string_view part) {
@@ -30,7 +28,7 @@ Json megatron_dump(LineIterator first, LineIterator last) {
     const std::string_view name = line.substr(0, dots);
     const std::size_t value = std::min(line.size(), line.find_first_not_of('.', dots + 1));
     arguments[std::string(name.substr(name.find_last_of(" \t") + 1))] = python_literal(line.substr(value));
-    check_count(length(arguments), max_dumped_arguments, "arguments");
+    check_count(length(arguments), max_options, "arguments");
   }
   // The tokenizer is built after the dump.
   constexpr std::string_view padded = "dummy tokens (new size: ";

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <map>
 #include <numeric>
+#include <utility>
 
 #include <fmt/format.h>
 
@@ -101,12 +102,18 @@ Series series_of(const Lines& lines, std::string_view marker, Read read) {
   return series;
 }
 
-/// Returns the seconds per step between the readings of a clock that ticks every `tick` seconds.
+/// Returns the seconds per step between the readings of a clock that ticks every `tick` seconds. If the clock
+/// starts again, as in a resumed run, only its last long stretch counts.
 std::vector<double> times_between(const Series& clock, double tick) {
   std::vector<double> times;
+  bool has_restarted = false;
   for (auto from = clock.upper_bound(0), to = from; to != clock.end(); ++to) {
-    if (to->second < from->second) from = to;
+    if (to != from && to->second < std::prev(to)->second) {
+      from = to;
+      has_restarted = true;
+    }
     if (to->second - from->second < min_ticks * tick) continue;
+    if (std::exchange(has_restarted, false)) times.clear();
     times.push_back((to->second - from->second) / (to->first - from->first));
     from = to;
   }
@@ -119,11 +126,31 @@ std::vector<double> values_after(const Series& series, double step) {
   return values;
 }
 
+/// Drops the earlier runs from a log to which a restarted job has appended. Returns whether there were any.
+bool keep_last_run(Lines& lines) {
+  const auto is_report = [](const std::string& line) {
+    return std::ranges::any_of(
+        Names{"elapsed time per iteration", "train_step_timing in s", "tps: ", "CurrSamplesPerSec", "{'loss'"},
+        [&](std::string_view sign) { return has(line, sign); });
+  };
+  const auto is_start = [](const std::string& line) {
+    return std::ranges::any_of(
+        Names{"-- arguments --", "Experiment configuration", "* Running training *", "Building device mesh"},
+        [&](std::string_view sign) { return has(line, sign); });
+  };
+  const auto last_start = std::find_if(std::find_if(lines.rbegin(), lines.rend(), is_report), lines.rend(), is_start);
+  const auto earlier_report = std::find_if(last_start, lines.rend(), is_report);
+  if (earlier_report == lines.rend()) return false;
+  lines.erase(lines.begin(), earlier_report.base());
+  return true;
+}
+
 class LogReader {
  public:
-  LogReader(const Lines& lines, std::string name) : lines_(lines), name_(std::move(name)) {}
+  LogReader(Lines lines, std::string name) : lines_(std::move(lines)), name_(std::move(name)) {}
 
   TrainingLog read() && {
+    if (keep_last_run(lines_)) note("holds several runs, of which the last that reports a step is read");
     log_.config = find_logged_config(lines_, {name_});
     read_job();
     // A job may print several tools' lines, so the most exact come first.
@@ -136,9 +163,12 @@ class LogReader {
       break;
     }
     read_peak();
-    log_.ran_out = !log_.step_time && std::ranges::any_of(lines_, [](const std::string& line) {
+    const bool has_failed = std::ranges::any_of(lines_, [](const std::string& line) {
       return has(line, "CUDA out of memory") || has(line, "HIP out of memory");
     });
+    log_.ran_out = has_failed && !log_.step_time;
+    if (has_failed && log_.step_time)
+      note("the job ran out of memory later, so its true peak is higher than any that it reports");
     if (log_.ran_out) log_.peak.reset();
     if (log_.lack.empty()) log_.lack = "it reports too few steps after the first";
     return std::move(log_);
@@ -246,7 +276,7 @@ class LogReader {
       const std::optional<double> step = leading_number(counts);
       const std::optional<double> total = number_after(counts, "/");
       if (const std::optional<double> time = clock_seconds(after(counts, " [")); step && total && time)
-        bars[*total].try_emplace(*step, *time);
+        bars[*total][*step] = std::max(bars[*total][*step], *time);
     }
     if (const std::optional<double> total = first_number(lines_, "Total optimization steps"))
       return times_between(bars[*total], 1);
@@ -313,7 +343,7 @@ class LogReader {
     note("reports memory only after the first iteration, and later ones may peak higher");
   }
 
-  const Lines& lines_;
+  Lines lines_;
   std::string name_;
   TrainingLog log_;
 };
@@ -338,7 +368,7 @@ std::string TrainingLog::summary() const {
 
 std::optional<TrainingLog> read_training_log(const NamedText& file) {
   const Names signs{"elapsed time per iteration",
-                    "end of arguments -",
+                    "-- arguments --",
                     "train_step_timing in s",
                     "Experiment configuration *",
                     "tps: ",

@@ -14,8 +14,6 @@
 namespace steptime::frameworks {
 namespace {
 
-constexpr int max_options = 10'000;
-
 bool is_option(std::string_view word) { return word.size() > 2 && word.starts_with("--"); }
 
 /// A script ends the launcher's own options. Python's -m comes before a module, which does the same.

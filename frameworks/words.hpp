@@ -8,6 +8,8 @@
 
 namespace steptime::frameworks {
 
+inline constexpr int max_options = 10'000;
+
 struct CommandWords {
   /// Each option under its name, with underscores for dashes. A bare option is true, and several values make a list.
   /// As in argparse, the last of a repeated option wins.

@@ -62,8 +62,12 @@ struct Workload {
   Count sequence_length = 1;
   /// The mean length of the data set's samples, if they are shorter than `sequence_length`.
   std::optional<Count> mean_sequence_length;
-  /// The data set's samples are joined into full sequences, within which none attends to another.
+  /// The data set's samples are joined into full sequences.
   bool is_packed = false;
+  /// No packed sample attends to another.
+  bool masks_samples = true;
+  /// Every sample is padded to `sequence_length`.
+  bool is_padded = false;
   Objective objective = Objective::language_model;
   Count image_size = 224;
   /// The images that a vision tower reads for each sample.
@@ -97,8 +101,13 @@ struct Workload {
   Count sequences_per_sample() const { return objective == Objective::language_model ? 1 : 2; }
   Count sequences() const { return samples * sequences_per_sample(); }
   /// The length of a typical micro-batch's sequences, which sets the time. `sequence_length` sets the peak memory.
-  Count typical_length() const { return is_packed ? sequence_length : mean_sequence_length.value_or(sequence_length); }
-  Count tokens_per_sample() const { return typical_length() * sequences_per_sample(); }
+  Count typical_length() const {
+    return is_packed || is_padded ? sequence_length : mean_sequence_length.value_or(sequence_length);
+  }
+  /// The tokens of data in a sample, without its padding.
+  Count tokens_per_sample() const {
+    return (is_packed ? sequence_length : mean_sequence_length.value_or(sequence_length)) * sequences_per_sample();
+  }
   /// Returns the typical size of an activation that has this size at the full length.
   Bytes typical_size(Bytes full) const {
     return typical_length() == sequence_length ? full : full.scaled(real(typical_length()) / real(sequence_length));

@@ -201,7 +201,9 @@ void translate_batch(ForeignKeys& keys, const Value& config, Translation& transl
     translation.set(
         "training.accumulation",
         std::max<Count>(1, batch->count(1, Count{1} << 40) / translation.get("training.micro_batch").get<Count>()));
-  if (!keys.is_on("pad_to_sequence_len") || keys.is_on("sample_packing")) note_lengths(config, translation);
+  if (keys.is_on("pad_to_sequence_len") && !keys.is_on("sample_packing"))
+    translation.set("training.pad_to_length", true);
+  note_lengths(config, translation);
 }
 
 void translate_objective(ForeignKeys& keys, Translation& translation) {
@@ -310,14 +312,15 @@ void write_axolotl(SettingsSheet& sheet) {
   if (is_dpo) keys.update({{"rl", "dpo"}, {"precompute_ref_log_probs", !sheet.training.runs_reference}});
   if (is_reward)
     keys.update({{"reward_model", true}, {"model_type", "AutoModelForSequenceClassification"}, {"num_labels", 1}});
-  if (is_dpo || is_reward) keys["sample_packing"] = false;
+  sheet.instructions.emplace_back("Fill in YOUR_DATASET and its type, and choose the learning rate.");
+  if (is_dpo && !sheet.training.runs_reference)
+    sheet.instructions.emplace_back("For ORPO or SimPO, name it as rl, and remove precompute_ref_log_probs.");
   if (workload.fine_tuning.lora) write_axolotl_adapter(*workload.fine_tuning.lora, sheet);
   write_axolotl_kernels(sheet);
   write_axolotl_layout(sheet);
   if (sheet.training.allocator == sim::AllocatorKind::standard)
     sheet.environment.emplace_back("PYTORCH_CUDA_ALLOC_CONF=expandable_segments:False");
-  sheet.instructions = {"Fill in YOUR_DATASET and its type, and choose the learning rate.",
-                        fmt::format("Launch: {} -m axolotl.cli.train FILE", torchrun_words(sheet))};
+  sheet.instructions.push_back(fmt::format("Launch: {} -m axolotl.cli.train FILE", torchrun_words(sheet)));
 }
 
 }  // namespace steptime::frameworks

@@ -88,8 +88,11 @@ void translate_factory_stage(ForeignKeys& keys, Translation& translation) {
   if (stage == "dpo" && (loss == "orpo" || loss == "simpo")) translation.set("training.reference_model", false);
   if (stage == "rm")
     keys.mark_not_modelled(keys.find("stage").value(), "also computes the language model's logits, which are left out");
-  if (stage == "pt" && !keys.is_off("packing")) translation.set("training.packing", true);
-  if (keys.is_on("packing")) translation.set("training.packing", true);
+  // Pre-training packs unless it is told not to, and only supervised training can mask.
+  const bool is_neat = keys.is_on("neat_packing") && stage == "sft";
+  const bool packs = is_neat || (stage == "pt" ? !keys.is_off("packing") : stage == "sft" && keys.is_on("packing"));
+  translation.set("training.packing", packs);
+  if (packs) translation.set("training.mask_packed_samples", is_neat);
   if (stage != "sft" && stage != "pt" && stage != "dpo" && stage != "rm")
     keys.find("stage").value().fail("is not modelled; steptime models pt, sft, dpo and rm");
 }
@@ -169,7 +172,9 @@ void write_llama_factory(SettingsSheet& sheet) {
                              {"finetuning_type", lora ? "lora" : "full"}};
   KeyTable("llama-factory", "script").write(sheet.leaves, keys);
   write_trainer("llama-factory", sheet);
-  if (!is_supervised) keys.erase("neat_packing");
+  if (workload.is_packed && workload.masks_samples) keys["neat_packing"] = true;
+  const bool lacks_reference = workload.objective == models::Objective::dpo && !sheet.training.runs_reference;
+  if (lacks_reference) keys["pref_loss"] = "simpo";
   if (workload.fusion == models::Fusion::fused && (workload.loss == models::Loss::chunked) == is_supervised) {
     keys["enable_liger_kernel"] = true;
   } else {
@@ -196,6 +201,8 @@ void write_llama_factory(SettingsSheet& sheet) {
   sheet.environment.insert(sheet.environment.end(), {"FORCE_TORCHRUN=1", fmt::format("NNODES={}", cluster.nodes.size()),
                                                      fmt::format("NPROC_PER_NODE={}", cluster.nodes.front().gpus)});
   sheet.instructions = {"Fill in YOUR_DATASET, and the model's template.", "Launch: llamafactory-cli train FILE"};
+  if (lacks_reference)
+    sheet.instructions.emplace_back("Only SimPO and ORPO run without a reference; choose one as pref_loss.");
 }
 
 }  // namespace steptime::frameworks

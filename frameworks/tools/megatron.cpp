@@ -61,6 +61,15 @@ void translate_megatron_pipeline(ForeignKeys& keys, Count layers, Translation& t
   std::vector<Count> chunks;
   if (layout) {
     chunks = layout_chunks(*layout);
+    // A scenario keeps multi-token layers with the head, and has no empty chunk between the ends.
+    const std::size_t before_last = chunks.size() - 2;
+    if (chunks.size() > 2 && chunks[before_last] == 0 && chunks[before_last - 1] > 1) {
+      --chunks[before_last - 1];
+      ++chunks[before_last];
+      keys.mark_not_modelled(*layout,
+                             "its last chunk but one has no decoder layer; it takes one from the chunk before, "
+                             "and any multi-token layer is timed with the head");
+    }
   } else if (layers > 0 && embedding + loss + first + last > 0) {
     // The first and last counts are of a whole rank, which divides them among its chunks.
     const Count others = std::max<Count>(1, stages - (first > 0 ? 1 : 0) - (last > 0 ? 1 : 0));

@@ -66,7 +66,8 @@ class ShapeReader {
     const std::string family = model_["model_type"];
     if (rate("hidden_dropout") > 0 && family != "gpt2" && family != "gpt_neox") omit("hidden dropout");
     if (has_learned_positions_ && family != "gpt2") omit("a table of positions, in whose place it rotates");
-    keys_.mark_harmless({"normalization", "max_position_embeddings", "squared_relu", "openai_gelu", "moe_router_topk"});
+    keys_.mark_harmless({"normalization", "position_embedding_type", "max_position_embeddings", "squared_relu",
+                         "openai_gelu", "moe_router_topk"});
     return model_;
   }
 

@@ -106,6 +106,8 @@ void set_peft_targets(std::vector<std::string> names, Translation& translation) 
 }
 
 void note_lengths(const Value& config, Translation& translation) {
+  if (translation.get("training.mask_packed_samples") == false || translation.get("training.pad_to_length") == true)
+    return;
   if (translation.get("training.packing") == true) {
     translation.notes.push_back(config.message(
         "packs its samples; attention is timed over whole sequences, unless training.mean_sequence_length is given"));
@@ -126,7 +128,8 @@ void translate_transformers(const Value& config, Translation& translation) {
   translate_liger(keys, true, translation);
   if (const std::optional<Value> format = keys.find_any({"dtype", "torch_dtype"}); mentions(format, "bfloat16"))
     translation.loaded_format = NumberFormat::bf16;
-  if (keys.is_on("max_seq_length") && !keys.is_on("pad_to_max_length")) note_lengths(config, translation);
+  if (keys.is_on("pad_to_max_length")) translation.set("training.pad_to_length", true);
+  if (keys.is_on("max_seq_length")) note_lengths(config, translation);
   translation.notes.push_back(
       config.message("says nothing of adapters, which a script adds itself; see training.lora"));
   keys.classify_unread_keys("transformers");

@@ -7,9 +7,15 @@ namespace {
 
 void translate_trl_objective(ForeignKeys& keys, const Value& config, Translation& translation) {
   const std::string name = keys.word(program_key, std::filesystem::path(config.origin().name).stem().string());
-  const auto is_named = [&](std::string_view part) { return name.find(part) != std::string::npos; };
+  const bool has_sft_keys =
+      keys.find_any({"packing", "dataset_text_field", "assistant_only_loss", "completion_only_loss"}).has_value();
+  const auto is_named = [&](std::string_view part) {
+    return !has_sft_keys && name.find(part) != std::string::npos && name.find("sft") == std::string::npos;
+  };
+  const std::optional<Value> loss = keys.find("loss_type");
   const bool classifies = keys.word("lora_task_type") == "SEQ_CLS";
-  const bool has_pairs = keys.find_any({"beta", "precompute_ref_log_probs", "max_prompt_length"}).has_value();
+  const bool has_pairs = keys.find_any({"beta", "precompute_ref_log_probs", "max_prompt_length"}) ||
+                         (loss && !mentions(loss, "nll") && !mentions(loss, "dft"));
   if (keys.find_any({"num_generations", "reward_funcs", "use_vllm", "desirable_weight", "num_ppo_epochs"}) ||
       is_named("grpo") || is_named("kto"))
     config.fail("trains by generating, or by KTO, and steptime models only supervised training, DPO and reward models");
@@ -75,8 +81,7 @@ void translate_trl(const Value& config, Translation& translation) {
   if (const std::optional<Value> variables = keys.find("env"); mentions(variables, "expandable_segments:True"))
     translation.set("training.allocator", "expandable");
   if (keys.word("packing_strategy") == "wrapped" && keys.is_on("packing"))
-    keys.mark_not_modelled(keys.find("packing_strategy").value(),
-                           "lets samples attend to each other, so give no mean_sequence_length");
+    translation.set("training.mask_packed_samples", false);
   note_lengths(config, translation);
   keys.classify_unread_keys("trl");
 }
@@ -92,6 +97,7 @@ void write_trl(SettingsSheet& sheet) {
   write_trainer("trl", sheet);
   write_liger(sheet, false);
   if (objective != models::Objective::language_model) keys.erase("packing");
+  if (!sheet.workload.masks_samples) keys["packing_strategy"] = "wrapped";
   if (objective == models::Objective::dpo) keys["precompute_ref_log_probs"] = !sheet.training.runs_reference;
   if (objective == models::Objective::reward) keys["lora_task_type"] = "SEQ_CLS";
   if (lora) {

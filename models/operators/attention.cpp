@@ -13,7 +13,8 @@ namespace {
 /// Returns the count and the length of the sequences that flash attention sees. Packed samples attend only to
 /// themselves, so T tokens in samples of length m cost T m pairs, as do n sequences of length sqrt(T m / n).
 std::pair<Count, Count> attended_sequences(const Workload& workload, int context_ranks) {
-  if (!workload.is_packed || !workload.mean_sequence_length) return {workload.sequences(), workload.sequence_length};
+  if (!workload.is_packed || !workload.masks_samples || !workload.mean_sequence_length)
+    return {workload.sequences(), workload.sequence_length};
   const double tokens = real(workload.sequences()) * real(workload.sequence_length);
   const double mean = real(*workload.mean_sequence_length);
   const Count count = round_to_count(tokens / mean);

@@ -147,6 +147,15 @@ void read_samples_keys(Section& section, const Parallelism& parallel, Training& 
     section.warn_of_idle(keys.reference_model, "unless the objective is dpo");
   }
   workload.is_packed = section.read(keys.packing);
+  if (workload.is_packed) {
+    if (workload.objective != models::Objective::language_model)
+      section.require(keys.packing).fail("pairs of sequences cannot be packed");
+    workload.masks_samples = section.read(keys.mask_packed_samples);
+    section.warn_of_idle(keys.pad_to_length, "under packing");
+  } else {
+    workload.is_padded = section.read(keys.pad_to_length);
+    section.warn_of_idle(keys.mask_packed_samples, "without packing");
+  }
   if (const std::optional<Value> mean = section.find(keys.mean_sequence_length)) {
     workload.mean_sequence_length = keys.mean_sequence_length.parse(*mean);
     if (workload.mean_sequence_length > workload.sequence_length)

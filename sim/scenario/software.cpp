@@ -70,6 +70,10 @@ std::vector<Feature> features_of(const Scenario& scenario) {
       {"sharded-quantized-dpo", "training.lora.base", "DPO on a quantized base under FSDP",
        lora && lora->base != models::BaseFormat::plain && parallel.has_units() &&
            workload.objective == models::Objective::dpo},
+      {"masked-batches", "training.micro_batch",
+       "masks between packed samples under FlashAttention-2 with a batch above 1",
+       workload.is_packed && workload.masks_samples && workload.samples > 1 &&
+           workload.attention == models::Attention::flash_2},
       {"pairs", "training.objective", "DPO or reward training",
        workload.objective != models::Objective::language_model},
       {"lora", "training.lora", "LoRA", lora.has_value()},

@@ -99,6 +99,10 @@ struct TrainingKeys : KeyGroup {
       "`sequence_length` still sets the peak memory."};
   Key<bool> packing{this, "packing", flags(), false,
                     "Whether samples are joined into full sequences, which the batch sizes then count."};
+  Key<bool> mask_packed_samples{this, "mask_packed_samples", flags(), true,
+                                "Under `packing`, whether attention stays inside each sample."};
+  Key<bool> pad_to_length{this, "pad_to_length", flags(), false,
+                          "Without `packing`, whether every sample is padded to `sequence_length`, and costs as much."};
   Key<models::Objective> objective{
       this, "objective", one_of(models::objectives), "language-model",
       "Under `dpo` and `reward`, a sample is [a pair of sequences](fine-tuning.md#dpo-and-reward-models)."};

@@ -42,6 +42,14 @@ TEST_CASE("Packed samples cost what the same samples cost side by side", "[objec
              WithinRel(useful_seconds(R"({"training": {"sequence_length": 512, "micro_batch": 16}})"), 1e-6));
 }
 
+TEST_CASE("Padded samples, and packed ones without masks, cost their full length", "[objective]") {
+  for (const char* keys : {R"("pad_to_length": true)", R"("packing": true, "mask_packed_samples": false)"})
+    CHECK(useful_seconds(fmt::format(R"({{"training": {{"mean_sequence_length": 512, {}}}}})", keys)) ==
+          useful_seconds("{}"));
+  CHECK_THROWS_WITH(useful_seconds(R"({"training": {"packing": true, "objective": "dpo"}})"),
+                    contains("cannot be packed"));
+}
+
 TEST_CASE("DPO runs pairs, and a reference pass that costs a third of a step's FLOPs", "[objective]") {
   const Prediction twice = predicted(tuning_job(R"({"training": {"micro_batch": 4}})"));
   const Prediction alone = predicted(tuning_job(R"({"training": {"objective": "dpo", "reference_model": false}})"));

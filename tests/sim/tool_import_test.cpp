@@ -60,6 +60,8 @@ TEST_CASE("Megatron's arguments give its model, and its own defaults", "[importe
           {"--pipeline-model-parallel-size 2 --recompute-granularity full --recompute-method block "
            "--recompute-num-layers 4",
            R"({"training.recompute": 0.25})"},
+          {"--pipeline-model-parallel-size 4 --pipeline-model-parallel-layout Et*16|t*16|m|L",
+           R"({"parallel.stage_layers": [16, 15, 1, 0]})"},
           {"--recompute-activations", R"({"training.recompute": ["core_attn"]})"},
           {"--fp8-format hybrid --use-distributed-optimizer --overlap-grad-reduce --grad-reduce-in-bf16",
            R"({"training.fp8_param_gather": false, "parallel.overlap_gather": false, "training.precision.reduce": "bf16"})"},
@@ -121,6 +123,31 @@ TEST_CASE("The tools on Trainer each keep their own defaults", "[importers]") {
   CHECK_THROWS_WITH(from_texts({model + "max_length: 9\nnum_generations: 4\n"}), contains("by generating"));
   CHECK_THROWS_WITH(from_texts({model + "template: x\nstage: ppo\n"}), contains("stage"));
   CHECK_THROWS_WITH(from_texts({narrow, "base_model: gpt2\n"}), contains("one job at a time"));
+}
+
+TEST_CASE("Launchers' options, and each tool's forms of overriding, are read", "[importers]") {
+  const std::string model = " --model_name_or_path Qwen/Qwen3-0.6B";
+  for (const char* launcher :
+       {"torchrun --nnodes 2 --nproc_per_node=4 sft.py", "srun -N 2 --ntasks-per-node 4 python sft.py",
+        "deepspeed --num_gpus=4 --num_nodes 2 sft.py", "NNODES=2 NPROC_PER_NODE=4 trl sft",
+        "accelerate launch --num_processes 8 --num_machines 2 sft.py"})
+    check_states(from_words("trl", launcher + model),
+                 R"({"cluster": "dgx-h100", "cluster.nodes": 2, "cluster.gpus_per_node": 4})");
+  check_states(
+      from_words(
+          "trl",
+          "accelerate launch --config_file docs/examples/accelerate.yaml sft.py --no_gradient_checkpointing" + model),
+      R"({"parallel.strategy": "zero3", "training.recompute": "none"})");
+  check_states(from_words("trl", "--loss_type ipo" + model), R"({"training.objective": "dpo"})");
+  const ScratchFolder folder;
+  const std::string file =
+      folder.write("job.yaml", "model_name_or_path: Qwen/Qwen3-0.6B\ncutoff_len: 8\npacking: true\n");
+  check_states(from_words("llama-factory", "llamafactory-cli train " + file + " cutoff_len=64"),
+               R"({"training.sequence_length": 64, "training.mask_packed_samples": false})");
+  check_states(from_words("torchtitan", "CONFIG_FILE=docs/examples/torchtitan.toml ./run_train.sh"),
+               R"({"training.micro_batch": 2})");
+  check_states(from_texts({"base_model: Qwen/Qwen3-0.6B\npad_to_sequence_len: true\n"}),
+               R"({"training.pad_to_length": true})");
 }
 
 TEST_CASE("As in PEFT, a target that the model lacks is passed over", "[importers]") {

@@ -60,6 +60,15 @@ TEST_CASE("A log gives the largest peak in its tool's unit, or says what it lack
   CHECK_THAT(log_of(R"({"train_runtime": 9000, "train_steps_per_second": 0.003})").summary(), contains("rounded"));
   CHECK(log_of(R"({"global_step": 30, "log_history": [{"train_runtime": 90}]})").step_time == from_seconds(3));
 
+  const auto run = [](int first_step, int took) {
+    std::string text = "***** Running training *****\n";
+    for (int step = 0; step < 9; ++step)
+      text += fmt::format("{{'loss': 1, 'step': {}, 'step_time_sec': {}}}\n", first_step + step, took);
+    return text;
+  };
+  CHECK(log_of(run(1, 8) + run(5, 4)).step_time == from_seconds(4));
+  CHECK_THAT(log_of(run(1, 8) + "CUDA out of memory.").notes.at(0), contains("ran out of memory later"));
+
   std::string ramp;
   for (int step = 1; step < 10; ++step)
     ramp += fmt::format("iteration {}/9 | elapsed time per iteration (ms): {} | global batch size: {} |\n", step,
@@ -80,6 +89,9 @@ TEST_CASE("Megatron's dump is a whole measurement, and other logs take a scenari
       folder.write("other.json", R"({"model": "gpt2", "cluster": {"gpu": "h100-sxm", "gpus_per_node": 8},
       "training": {"sequence_length": 64, "recompute": "full"}})");
   CHECK(command({"check", log, "--scenario", other}).output == alone.output);
+  std::string larger = read_text_file(log);
+  larger.replace(larger.rfind(". 8\n"), 4, ". 16\n");
+  CHECK_THAT(command({"check", "-", "--set", "cluster=dgx-h100"}, larger).output, contains("2 x 8"));
   CHECK(command({"calibrate", log, "-o", folder.path("fit.json")}).status == 0);
   const double calibrated =
       json(command({"run", own, "--calibration", folder.path("fit.json"), "--json"}).output).at("step_time_s");

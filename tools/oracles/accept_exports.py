@@ -20,6 +20,7 @@ import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 from unittest import mock
 
@@ -78,12 +79,12 @@ TRAINER: Choices = {
 }
 
 
-def load(name: str) -> Any:
+def load(name: str) -> ModuleType:
     return importlib.import_module(name)
 
 
-def read_yaml(path: Path) -> Any:
-    return load("yaml").safe_load(path.read_text())
+def read_yaml(path: Path) -> dict[str, Any]:
+    return dict(load("yaml").safe_load(path.read_text()))
 
 
 @contextlib.contextmanager

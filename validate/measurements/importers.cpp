@@ -64,9 +64,9 @@ Imported import_training_log(const NamedText& file, const frameworks::TrainingLo
     if (!context.has_model)
       throw InputError(fmt::format("{}: {}. It does not print the whole job, so describe that with --scenario",
                                    file.name, log.summary()));
-    if (log.gpus) line["logged_gpus"] = *log.gpus;
     if (log.global_batch) line["logged_global_batch"] = *log.global_batch;
   }
+  if (log.gpus) line["logged_gpus"] = *log.gpus;
   imported.lines.emplace_back(std::move(line), Origin{file.name});
   return imported;
 }

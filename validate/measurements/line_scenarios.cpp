@@ -43,7 +43,18 @@ std::string DescribedLine::spelling() const { return compact_text(settings.json(
 
 LineScenarios::LineScenarios(const std::optional<Value>& site, std::vector<std::string> assignments, Note note)
     : assignments_(std::move(assignments)), note_(std::move(note)) {
-  if (!site) return;
+  if (!site) {
+    const Settings stated = sim::scenario_settings(Value(Json::object(), {}), assignments_);
+    const Section cluster = Section(stated).section("cluster", "preset");
+    if (const std::optional<Value> gpus = cluster.peek("gpus_per_node")) {
+      context_.gpus_per_node = gpus->integer(1, 1024);
+    } else if (const std::optional<Value> name = cluster.peek("preset");
+               name && topologies::system_catalog().find(name->spelling())) {
+      context_.gpus_per_node =
+          topologies::system_catalog().load(name->spelling()).json().at("gpus_per_node").get<int>();
+    }
+    return;
+  }
   sim::Reading reading;
   const Settings settings = sim::scenario_settings(*site, assignments_);
   const topologies::Cluster cluster = sim::read_platform(settings, reading).cluster;
@@ -61,6 +72,12 @@ void LineScenarios::describe(DescribedLine& entry) const {
   const Value& line = entry.line;
   const Value own = line.member("scenario").value_or(Value(Json::object(), line.origin()));
   entry.settings = sim::scenario_settings(own, assignments_);
+  // Naming a system replaces the cluster, but a job keeps the count of GPUs that it ran on.
+  for (const char* key : {"cluster.nodes", "cluster.gpus_per_node"}) {
+    const std::optional<Value> count = is_whole_job(line) ? sim::scenario_settings(own).stated(key) : std::nullopt;
+    if (count && !entry.settings.stated(key))
+      entry.settings = entry.settings.with({fmt::format("{}={}", key, count->spelling())});
+  }
   const std::optional<Value> executor = line.member("executor");
   if (executor && executor->choice(executors) == Executor::schedule && !entry.settings.stated("collectives.library"))
     entry.settings = entry.settings.over(Value(Json{{"collectives", {{"library", "schedule"}}}}, line.origin()));
