@@ -158,7 +158,7 @@ class LogReader {
                               &LogReader::callback_times, &LogReader::deepspeed_times, &LogReader::progress_times,
                               &LogReader::stamped_loss_times, &LogReader::mean_time}) {
       const std::vector<double> times = (this->*reader)();
-      if (times.empty() || !(median(times) >= 1e-6 && median(times) < 1e6)) continue;
+      if (times.empty() || median(times) < 1e-6 || median(times) >= 1e6) continue;
       log_.step_time = from_seconds(median(times));
       break;
     }

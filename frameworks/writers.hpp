@@ -48,7 +48,7 @@ std::string_view torch_dtype(NumberFormat format);
 /// Returns the schedule's name in torch.distributed.pipelining, such as "Interleaved1F1B", or nothing if it has none.
 std::optional<std::string_view> torch_schedule(const sim::Pipeline& pipeline);
 
-LoopCalls write_pytorch(const SettingsSheet& sheet);
+LoopCalls write_pytorch(const SettingsSheet& job);
 void write_transformers(SettingsSheet& sheet);
 void write_trl(SettingsSheet& sheet);
 void write_axolotl(SettingsSheet& sheet);

@@ -6,12 +6,14 @@
 namespace steptime::frameworks {
 namespace {
 
-struct LoopSheet : SettingsSheet, LoopCalls {
+struct LoopSheet : SettingsSheet {
   template <class... Values>
   void add(fmt::format_string<Values...> line, Values&&... values) {
-    lines.push_back(fmt::format(line, std::forward<Values>(values)...));
+    calls.lines.push_back(fmt::format(line, std::forward<Values>(values)...));
   }
-  void express(const Names& paths) { expressed.insert(paths.begin(), paths.end()); }
+  void express(const Names& paths) { calls.expressed.insert(paths.begin(), paths.end()); }
+
+  LoopCalls calls;
 };
 
 void write_model_parallel_calls(LoopSheet& sheet) {
@@ -143,7 +145,7 @@ LoopCalls write_pytorch(const SettingsSheet& job) {
     if (sheet.parallel.options.offload == sim::Offload::all) sheet.express({"parallel.offload"});
   }
   write_optimizer_call(sheet);
-  return {std::move(sheet.lines), std::move(sheet.expressed)};
+  return std::move(sheet.calls);
 }
 
 }  // namespace steptime::frameworks

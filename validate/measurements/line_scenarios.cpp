@@ -16,6 +16,12 @@ std::string generation_of(const std::string& gpu) { return text_of(topologies::g
 
 bool is_whole_job(const Value& line) { return line.json().value("is_whole_job", Json()) == true; }
 
+Value without_job(const Value& scenario) {
+  Json rest = scenario.json();
+  for (const char* key : {"software", "model", "parallel", "training", "job", "not_modelled"}) rest.erase(key);
+  return {std::move(rest), scenario.origin()};
+}
+
 /// Returns the name of the first system that NVIDIA builds around a GPU, if there is one.
 std::optional<std::string_view> reference_system(const std::string& gpu) {
   const Catalog systems = topologies::system_catalog();
@@ -93,12 +99,7 @@ void LineScenarios::supply_gpu(DescribedLine& entry) const {
   if (site_ && (!gpu || only_hosts || generation_of(*gpu) == generation_of(site_gpu_.name))) {
     if (gpu && gpu != site_gpu_.name && !only_hosts)
       note_(fmt::format(R"(the measurements name "{}", and are taken for the scenario's {})", device, site_gpu_.name));
-    Json borrowed = site_->json();
-    if (is_whole_job(entry.line)) {
-      for (const char* key : {"software", "model", "parallel", "training", "job", "not_modelled"}) borrowed.erase(key);
-    }
-    entry.settings =
-        entry.settings.over(is_whole_job(entry.line) ? Value(std::move(borrowed), site_->origin()) : *site_);
+    entry.settings = entry.settings.over(is_whole_job(entry.line) ? without_job(*site_) : *site_);
     entry.may_be_site_job = !only_hosts;
     return;
   }
