@@ -60,6 +60,8 @@ void add_parallel_ideas(const sim::Scenario& scenario, Ideas& ideas) {
   const sim::Parallelism& parallel = scenario.parallel;
   const int tensor = scenario.parallel.mesh.size(models::Axis::tensor);
   for (const char* strategy : {"ddp", "zero1", "zero2", parallel.framework.name == "deepspeed" ? "zero3" : "fsdp"}) {
+    // A lone rank has nothing to shard over.
+    if (scenario.platform.cluster.ranks() == 1) break;
     ideas.set(sim::parallel_keys().strategy, strategy);
     ideas.all.back().changes.push_back(sim::parallel_keys().framework.set(parallel.framework.name));
   }

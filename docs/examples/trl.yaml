@@ -4,6 +4,7 @@ dataset_name: trl-lib/ultrafeedback_binarized
 dtype: bfloat16
 use_peft: true
 load_in_4bit: true
+use_bnb_nested_quant: true
 lora_r: 16
 lora_target_modules: all-linear
 beta: 0.1

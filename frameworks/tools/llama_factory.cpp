@@ -63,6 +63,7 @@ void translate_factory_bits(ForeignKeys& keys, Translation& translation) {
   if (!bits) return;
   if (translation.get("training.lora").is_null()) return keys.mark_not_modelled(*bits, "is modelled only under LoRA");
   translation.set("training.lora.base", bits->count(1, 8) > 4 ? "int8" : "nf4");
+  keys.expect_on({"double_quantization"});
   if (method && !mentions(method, "bnb") && !mentions(method, "bitsandbytes") && !mentions(method, "auto"))
     keys.mark_not_modelled(*method, "is not modelled, and is taken as bitsandbytes");
 }

@@ -41,6 +41,9 @@ void translate_trl_adapter(ForeignKeys& keys, Translation& translation) {
   }
   KeyTable("trl", "lora").read(keys, translation);
   if (is_4_bit || is_8_bit) translation.set("training.lora.base", is_4_bit ? "nf4" : "int8");
+  if (is_4_bit && !keys.is_on("use_bnb_nested_quant"))
+    keys.mark_not_modelled(keys.find("load_in_4bit").value(),
+                           "is taken with nested quantization; without it the base is 9% larger");
   translate_peft_targets(keys.find("lora_target_modules"), translation);
   if (keys.is_on("lora_modules_to_save"))
     translation.set("training.lora.modules_to_save", keys.find("lora_modules_to_save").value().json());

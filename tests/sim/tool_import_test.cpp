@@ -120,6 +120,7 @@ TEST_CASE("The tools on Trainer each keep their own defaults", "[importers]") {
   check_states(from_texts({narrow, "distributed_type: FSDP\nmixed_precision: bf16\nfsdp_config: {fsdp_version: 2}\n"}),
                R"({"software": "trl", "parallel.strategy": "fsdp", "training.precision.master": null})");
 
+  CHECK_THAT(from_texts({narrow + "use_peft: true\nload_in_4bit: true\n"}).not_modelled.at(0), contains("nested"));
   CHECK_THROWS_WITH(from_texts({model + "max_length: 9\nnum_generations: 4\n"}), contains("by generating"));
   CHECK_THROWS_WITH(from_texts({model + "template: x\nstage: ppo\n"}), contains("stage"));
   CHECK_THROWS_WITH(from_texts({narrow, "base_model: gpt2\n"}), contains("one job at a time"));
