@@ -192,23 +192,11 @@ class Exporter {
     }
 
     std::vector<std::string> given{assignment("cluster", resolved_.at("cluster"))};
-    std::optional<Launched> launched = import_again(target, given);
-    const bool lacks_model = !launched || !has_same_layers(launched->model, sheet_.scenario.model);
-    if (lacks_model) {
-      given.push_back(assignment("model", resolved_.at("model")));
-      launched = import_again(target, given);
+    std::optional<Launched> launched = assume_the_rest(target, given, elsewhere);
+    if (!launched || !has_same_layers(launched->model, sheet_.scenario.model)) {
+      settings_.left_out.push_back(given.emplace_back(assignment("model", resolved_.at("model"))));
+      launched = assume_the_rest(target, given, elsewhere);
     }
-    // One assumption may change the default of another key, so this goes round until it finds nothing new.
-    while (launched) {
-      const std::size_t known = settings_.assumptions.size();
-      for (const auto& [path, setting] : differences(launched->leaves)) {
-        if (is_under(path, elsewhere) && std::ranges::count(settings_.assumptions, setting) == 0)
-          settings_.assumptions.push_back(setting);
-      }
-      if (settings_.assumptions.size() == known) break;
-      launched = import_again(target, given);
-    }
-    if (lacks_model) settings_.left_out.push_back(given.back());
     for (const auto& [path, setting] : differences(launched ? launched->leaves : Json::object()))
       settings_.left_out.push_back(setting);
     settings_.text = with_checksum(text(target));
@@ -259,6 +247,22 @@ class Exporter {
     return load(import_configs({.files = {{"the settings", text(target)}}, .assignments = given}).scenario, {});
   } catch (const InputError&) {
     return std::nullopt;
+  }
+
+  /// Adds an assumption for each difference that lies `elsewhere` than in the tool's file, and returns the job then.
+  /// One assumption may change the default of another key, so this goes round until it finds nothing new.
+  std::optional<Launched> assume_the_rest(const Target& target, const std::vector<std::string>& given,
+                                          const Json& elsewhere) {
+    std::vector<std::string>& assumptions = settings_.assumptions;
+    for (;;) {
+      std::optional<Launched> launched = import_again(target, given);
+      if (!launched) return launched;
+      const std::size_t known = assumptions.size();
+      for (const auto& [path, setting] : differences(launched->leaves)) {
+        if (is_under(path, elsewhere) && std::ranges::count(assumptions, setting) == 0) assumptions.push_back(setting);
+      }
+      if (assumptions.size() == known) return launched;
+    }
   }
 
   /// Returns the paths at which the launched job differs, each with the assignment that would mend it. A flag that is

@@ -39,7 +39,7 @@ TEST_CASE("The lessons' simulated figures are those of the papers", "[teaching]"
   for (const double difference : column_of("gradients", 2)) CHECK(difference < 1e-6);
 }
 
-TEST_CASE("Every lesson runs, as do its suggestion and the scenarios that it exports", "[teaching]") {
+TEST_CASE("Every lesson runs, as do its suggestion and the scenarios that it exports", "[teaching][slow]") {
   for (const Row& lesson : list_lessons()) {
     const ScratchFolder folder;
     const Outcome outcome = command({"lesson", lesson[0], "--export", folder.path("")});

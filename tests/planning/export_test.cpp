@@ -69,8 +69,8 @@ Result random_job_for(const std::string& tool, Dice& dice) {
 
 }  // namespace
 
-TEST_CASE("Export and then import predicts the same step time and memory", "[export]") {
-  constexpr int jobs = STEPTIME_IS_SANITIZED ? 2 : 12;
+TEST_CASE("Export and then import predicts the same step time and memory", "[export][slow]") {
+  constexpr int jobs = 12;
   for (const std::string_view name : export_targets()) {
     const std::string tool(name);
     if (tool == "pytorch") continue;

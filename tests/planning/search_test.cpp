@@ -34,7 +34,7 @@ Settings steady_job(const std::vector<std::string>& changes = {}) {
 
 }  // namespace
 
-TEST_CASE("No configuration beats its bounds, so a search finds what an exhaustive one does", "[search]") {
+TEST_CASE("No configuration beats its bounds, so a search finds what an exhaustive one does", "[search][slow]") {
   const int seed = GENERATE(range(0, STEPTIME_IS_SANITIZED != 0 ? 1 : 4));
   const auto pick = [&](int use, const std::vector<std::string>& values) {
     return values[hash_of(seed, use) % values.size()];
@@ -89,7 +89,7 @@ TEST_CASE("A strategy that the software runs is planned, even if no search lists
   CHECK(ranking.best.at(0).scenario.parallel.strategy == Strategy::fsdp);
 }
 
-TEST_CASE("A search keeps what the scenario states, unless it is freed", "[search]") {
+TEST_CASE("A search keeps what the scenario states, unless it is freed", "[search][slow]") {
   const Settings settings =
       small_llama({"parallel.framework=deepspeed", "training.recompute=full", "training.micro_batch=1"});
   for (const Result& each : search(settings, {}).best) {
@@ -131,7 +131,7 @@ TEST_CASE("A framework that a DeepSpeed file implies can be freed", "[search]") 
   CHECK(frameworks("strategy,framework").contains("pytorch"));
 }
 
-TEST_CASE("The winner that plan writes runs from its own folder, as planned", "[search]") {
+TEST_CASE("The winner that plan writes runs from its own folder, as planned", "[search][slow]") {
   const ScratchFolder folder;
   folder.write("in/model/config.json", R"({"model_type": "gpt2", "n_layer": 2})");
   const std::string job = folder.write(
@@ -148,7 +148,7 @@ TEST_CASE("The winner that plan writes runs from its own folder, as planned", "[
   CHECK(command({"plan", job, "-o", job}).status == 2);
 }
 
-TEST_CASE("The inverse questions have the answers that arithmetic gives", "[search]") {
+TEST_CASE("The inverse questions have the answers that arithmetic gives", "[search][slow]") {
   // 192,000 GPU-seconds in four hours need 13.3 GPUs, and the next count that divides the batch is 16.
   CHECK(plan_fewest_gpus(steady_job(), {}).ranking.best.at(0).gpus() == 16);
   CHECK(plan_fewest_gpus(steady_job({"job.deadline=1 min"}), {}).ranking.best.empty());

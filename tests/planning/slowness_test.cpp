@@ -8,7 +8,7 @@
 
 namespace steptime::testing {
 
-TEST_CASE("One hidden cause is listed, at its size", "[slowness]") {
+TEST_CASE("One hidden cause is listed, at its size", "[slowness][slow]") {
   using enum Suspect::Cause;
   int visible = 0;
   // A sanitized build only looks for faults, which a few jobs show as well as many.

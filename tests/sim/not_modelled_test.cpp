@@ -11,7 +11,7 @@ std::string omissions_of(const Json& job) { return Json(scenario_of(job).not_mod
 
 }  // namespace
 
-TEST_CASE("What a scenario leaves out shows in every answer, and removes the validated range", "[omissions]") {
+TEST_CASE("What a scenario leaves out shows in every answer, and removes the validated range", "[omissions][slow]") {
   const ScratchFolder folder;
   const Json job = job_of_model(R"("gpt2")");
   CHECK(json(command({"run", "-", "--json"}, job.dump()).output)["range"]["validated"] == true);

@@ -51,7 +51,7 @@ constexpr const char* slow_nics = R"({"cluster": {"network": {"transport": {"eff
 
 }  // namespace
 
-TEST_CASE("A fit to the simulator's own noisy output recovers the constants that made it", "[fit]") {
+TEST_CASE("A fit to the simulator's own noisy output recovers the constants that made it", "[fit][slow]") {
   const int seed = GENERATE(range(0, 5));
   // Launches take 1.5 times as long as the preset's, fabric hops 0.7 times and network hops twice.
   const std::string truth = R"({
