@@ -8,6 +8,8 @@
 
 namespace steptime::inline core {
 
+inline bool has(std::string_view text, std::string_view part) { return text.find(part) != std::string_view::npos; }
+
 /// Splits text at any kind of line ending, and makes no-break spaces plain. Throws InputError past the limit on lines.
 std::vector<std::string> lines_of(std::string_view text);
 /// Splits a line at white space. Throws InputError past the limit on words.

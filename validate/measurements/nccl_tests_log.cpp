@@ -20,8 +20,6 @@ using Words = std::vector<std::string>;
 /// Each half of a row (out-of-place, in-place) usually has the time, two bandwidths and the count of wrong values.
 constexpr std::size_t usual_columns_in_half = 4;
 
-bool has(std::string_view text, std::string_view part) { return text.find(part) != std::string_view::npos; }
-
 std::optional<int> size_of_type(std::string_view type) {
   constexpr std::array<std::pair<std::string_view, int>, 12> sizes{{{"int8", 1},
                                                                     {"uint8", 1},
