@@ -48,23 +48,15 @@ std::string with_checksum(std::string text) {
 
 /// Returns the modules that have adapters: by their last names if those pick the same modules, and otherwise in full.
 Json adapted_modules(const sim::Scenario& scenario) {
-  const auto adapted = [&](const models::FineTuning& fine_tuning) {
-    std::vector<std::string> names;
-    for (const models::Tensor& tensor : scenario.model.graph({.fine_tuning = fine_tuning}).tensors) {
-      if (const std::size_t end = tensor.name.rfind(".lora_A"); end != std::string::npos)
-        names.push_back(tensor.name.substr(0, end));
-    }
-    return names;
-  };
-  models::FineTuning fine_tuning = scenario.training.workload.fine_tuning;
-  const std::vector<std::string> whole = adapted(fine_tuning);
-  std::vector<std::string>& endings = fine_tuning.lora.value().targets;
+  models::Lora lora = scenario.training.workload.fine_tuning.lora.value();
+  const std::vector<std::string> whole = scenario.model.modules_with(lora, ".lora_A");
+  std::vector<std::string>& endings = lora.targets;
   endings.clear();
   for (const std::string& name : whole) {
     if (std::string ending = name.substr(name.rfind('.') + 1); std::ranges::count(endings, ending) == 0)
       endings.push_back(std::move(ending));
   }
-  return adapted(fine_tuning) == whole ? endings : whole;
+  return scenario.model.modules_with(lora, ".lora_A") == whole ? endings : whole;
 }
 
 Json recompute_leaf(const sim::Scenario& scenario, const Json& written) {

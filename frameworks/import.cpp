@@ -44,7 +44,6 @@ class ConfigMerger {
     for (const Config& config : std::vector(configs_)) add_launcher(config);
     keep_launched_gpus();
     const auto software = std::ranges::find_if(configs_, is_software, &Config::tool);
-    has_software_ = software != configs_.end();
     for (const Config& config : configs_) {
       if (is_software(config.tool) && config.tool != software->tool)
         config.document.fail(fmt::format("is for {}, and {} is for {}; import one job at a time",
@@ -105,10 +104,12 @@ class ConfigMerger {
     if (path.empty()) return;
     if (disk_files().kind_of(path) == Files::Kind::file)
       return configs_.push_back(read_config_file({path.string(), read_text_file(path)}, std::nullopt));
-    result_.needs.push_back(config.document.message(
-        fmt::format("{} was not found; import it too, or the strategy will be wrong", path.string())));
-    result_.not_modelled.push_back(
-        config.document.message(fmt::format("all that {} sets, since it was not found", path.string())));
+    report_missing(config.document, path.string());
+  }
+
+  void report_missing(const Value& place, const std::string& file) {
+    result_.needs.push_back(place.message(file + " was not found; import it too, or the strategy will be wrong"));
+    result_.not_modelled.push_back(place.message(fmt::format("all that {} sets, since it was not found", file)));
   }
 
   /// Naming a system says what the nodes are, and leaves their count to a launcher that states it.
@@ -210,7 +211,7 @@ class ConfigMerger {
 
   /// What an exported DeepSpeed or Accelerate file assumes of the script gives way to the script's own config.
   Json with_assumptions(const Json& scenario, const Config& config) const {
-    if (config.assumptions.empty() || (has_software_ && !is_software(config.tool))) return scenario;
+    if (config.assumptions.empty() || (software_ && !is_software(config.tool))) return scenario;
     return config.document.located([&] {
       return sim::scenario_settings(Value(scenario, config.document.origin()), config.assumptions).root().json();
     });
@@ -263,10 +264,7 @@ class ConfigMerger {
       if (std::error_code error; std::filesystem::is_regular_file(path, error))
         return configs_.push_back({Tool::deepspeed, Value::from_file(path)});
     }
-    result_.needs.push_back(reference.message(
-        fmt::format("{} was not found; import it too, or the strategy will be wrong", reference.text())));
-    result_.not_modelled.push_back(
-        reference.message(fmt::format("all that {} sets, since it was not found", reference.text())));
+    report_missing(reference, reference.text());
   }
 
   void note_disagreements() {
@@ -336,7 +334,6 @@ class ConfigMerger {
   std::vector<Config> configs_;
   std::vector<std::string> assignments_;
   std::multimap<Tool, Value> translated_;
-  bool has_software_ = false;
   std::optional<Translation> software_;
   std::optional<int> logged_gpus_;
   std::string logged_gpu_;

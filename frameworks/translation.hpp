@@ -70,7 +70,6 @@ class ForeignKeys {
   /// The object under `key`, whose own keys may be written with or without `prefix`.
   ForeignKeys& inside(std::string_view key, std::string prefix = {});
   bool is_auto(std::string_view key) const;
-  bool is_empty() const { return !object_ || object_->json().empty(); }
   bool is_on(std::string_view key);
   bool is_off(std::string_view key) { return find(key) && !is_on(key); }
   /// Marks all of `keys` as read, even those after the first that is on.

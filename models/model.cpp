@@ -37,6 +37,15 @@ std::string Model::shape() const {
   return std::visit([](const auto& kind) { return describe(kind); }, architecture);
 }
 
+std::vector<std::string> Model::modules_with(const Lora& lora, std::string_view mark) const {
+  std::vector<std::string> modules;
+  for (const Tensor& tensor : graph({.fine_tuning = {lora}}).tensors) {
+    if (const std::size_t end = tensor.name.rfind(mark); end != std::string::npos)
+      modules.push_back(tensor.name.substr(0, end));
+  }
+  return modules;
+}
+
 std::string Model::name_in_checkpoint(const std::string& tensor) const {
   return is_nested && tensor.starts_with("model.") ? "model.language_model" + tensor.substr(tensor.find('.')) : tensor;
 }

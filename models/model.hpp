@@ -29,6 +29,8 @@ struct Model {
   Graph graph(const Workload& workload, const Mesh& mesh = {}) const;
   /// The model's shape, in words.
   std::string shape() const;
+  /// Returns the modules that have a tensor with `mark` in its name, under this LoRA.
+  std::vector<std::string> modules_with(const Lora& lora, std::string_view mark) const;
   /// Transformers 5 puts a nested language model's tensors under model.language_model.
   std::string name_in_checkpoint(const std::string& tensor) const;
 

@@ -59,11 +59,12 @@ void add_training_ideas(const sim::Scenario& scenario, Ideas& ideas) {
 void add_parallel_ideas(const sim::Scenario& scenario, Ideas& ideas) {
   const sim::Parallelism& parallel = scenario.parallel;
   const int tensor = scenario.parallel.mesh.size(models::Axis::tensor);
-  for (const char* strategy : {"ddp", "zero1", "zero2", parallel.framework.name == "deepspeed" ? "zero3" : "fsdp"}) {
-    // A lone rank has nothing to shard over.
-    if (scenario.platform.cluster.ranks() == 1) break;
-    ideas.set(sim::parallel_keys().strategy, strategy);
-    ideas.all.back().changes.push_back(sim::parallel_keys().framework.set(parallel.framework.name));
+  // A lone rank has nothing to shard over.
+  if (scenario.platform.cluster.ranks() > 1) {
+    for (const char* strategy : {"ddp", "zero1", "zero2", parallel.framework.name == "deepspeed" ? "zero3" : "fsdp"}) {
+      ideas.set(sim::parallel_keys().strategy, strategy);
+      ideas.all.back().changes.push_back(sim::parallel_keys().framework.set(parallel.framework.name));
+    }
   }
   const int in_node = std::max(1, scenario.platform.cluster.nodes.front().gpus / tensor);
   for (const int ranks : {in_node, in_node * 8, parallel.mesh.size(models::data_parallel)})

@@ -13,7 +13,6 @@
 #include "sim/scenario/scenario.hpp"
 
 namespace steptime::report {
-namespace {}  // namespace
 
 Json result_json(const planning::Result& result) {
   Json json{{"scenario", result.settings.json()}, {"gpus", result.gpus()}};

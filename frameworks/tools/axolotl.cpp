@@ -1,6 +1,5 @@
 // Axolotl's defaults are in its `software` preset, so this translates only what a file states.
 #include <array>
-#include <map>
 #include <regex>
 
 #include <fmt/format.h>
@@ -36,7 +35,7 @@ void translate_targets(ForeignKeys& keys, const Value& adapter, Translation& tra
   if (has_every_linear) targets.emplace_back(models::every_linear);
   for (const Value& entry : listed(modules)) {
     // Once every linear layer is a target, only the head and the embedding would add anything.
-    if (!has_every_linear || mentions(entry, "lm_head") || mentions(entry, "embed")) targets.push_back(entry.text());
+    if (mentions(entry, "lm_head") || mentions(entry, "embed")) targets.push_back(entry.text());
   }
   if (targets.empty()) {
     keys.mark_not_modelled(adapter, "names no modules to adapt, and is taken to adapt every linear layer");
@@ -226,8 +225,7 @@ void translate_objective(ForeignKeys& keys, Translation& translation) {
 void write_axolotl_adapter(const models::Lora& lora, SettingsSheet& sheet) {
   Json& keys = sheet.keys;
   keys["adapter"] = lora.base == models::BaseFormat::nf4 ? "qlora" : "lora";
-  if (lora.base != models::BaseFormat::plain)
-    keys[lora.base == models::BaseFormat::nf4 ? "load_in_4bit" : "load_in_8bit"] = true;
+  write_quantized_base(lora, keys);
   KeyTable("axolotl", "lora").write(sheet.leaves, keys);
   keys["lora_alpha"] = 2 * lora.rank;
   if (lora.targets == std::vector{std::string(models::every_linear)}) {

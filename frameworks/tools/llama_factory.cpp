@@ -134,15 +134,14 @@ void translate_llama_factory(const Value& config, Translation& translation) {
   if (config.member("model") || config.member("dist_config") || config.member("peft_config")) {
     translate_factory_v1(keys, config, translation);
   } else {
-    if (const std::optional<Value> model = keys.find("model_name_or_path")) translation.set("model", model->text());
-    const bool runs_deepspeed = translate_trainer("llama-factory", keys, translation);
-    if (keys.is_on("fsdp")) translate_trainer_fsdp(keys, 2, runs_deepspeed, translation);
-    translate_trainer_precision(keys, config, translation);
-    if (keys.is_on("pure_bf16")) translation.loaded_format = NumberFormat::bf16;
-    if (keys.is_on("pure_bf16")) translation.set("training.precision.compute", "bf16");
+    translate_training_arguments("llama-factory", keys, config, translation);
+    if (keys.is_on("pure_bf16")) {
+      translation.loaded_format = NumberFormat::bf16;
+      translation.set("training.precision.compute", "bf16");
+    }
     if (keys.is_on("fp8")) translation.set("training.precision.compute", "fp8");
     if (keys.is_on("use_muon")) translation.set("training.optimizer", "muon");
-    keys.mark_harmless({"fsdp_config", "fp8_backend", "freeze_multi_modal_projector"});
+    keys.mark_harmless({"fp8_backend", "freeze_multi_modal_projector"});
     translate_factory_stage(keys, translation);
     // Only supervised training can do without whole logits.
     const bool needs_logits = !translation.get("training.objective").is_null();

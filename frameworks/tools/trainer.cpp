@@ -42,7 +42,12 @@ void translate_trainer_fsdp(ForeignKeys& keys, Count version, bool runs_deepspee
   if (mentions(options, "offload")) translation.set("parallel.offload", "all");
 }
 
-void translate_trainer_precision(ForeignKeys& keys, const Value& config, Translation& translation) {
+void translate_training_arguments(std::string_view tool, ForeignKeys& keys, const Value& config,
+                                  Translation& translation) {
+  if (const std::optional<Value> model = keys.find("model_name_or_path")) translation.set("model", model->text());
+  const bool runs_deepspeed = translate_trainer(tool, keys, translation);
+  if (keys.is_on("fsdp")) translate_trainer_fsdp(keys, 2, runs_deepspeed, translation);
+  keys.mark_harmless({"fsdp_config", program_key});
   const bool is_bf16 = keys.is_on("bf16");
   const bool is_fp16 = keys.is_on("fp16");
   if (is_bf16 && is_fp16) keys.find("fp16").value().fail("fp16 and bf16 cannot both be on");
@@ -120,11 +125,7 @@ void note_lengths(const Value& config, Translation& translation) {
 
 void translate_transformers(const Value& config, Translation& translation) {
   ForeignKeys keys(config, translation);
-  if (const std::optional<Value> model = keys.find("model_name_or_path")) translation.set("model", model->text());
-  const bool runs_deepspeed = translate_trainer("transformers", keys, translation);
-  if (keys.is_on("fsdp")) translate_trainer_fsdp(keys, 2, runs_deepspeed, translation);
-  keys.mark_harmless({"fsdp_config", program_key});
-  translate_trainer_precision(keys, config, translation);
+  translate_training_arguments("transformers", keys, config, translation);
   translate_liger(keys, true, translation);
   if (const std::optional<Value> format = keys.find_any({"dtype", "torch_dtype"}); mentions(format, "bfloat16"))
     translation.loaded_format = NumberFormat::bf16;
@@ -178,6 +179,11 @@ void write_liger(SettingsSheet& sheet, bool replaces_loss) {
   if (replaces_loss && !is_chunked)
     kernels.update({{"fused_linear_cross_entropy", false}, {"cross_entropy", is_fused}});
   if (!kernels.empty()) sheet.keys["liger_kernel_config"] = std::move(kernels);
+}
+
+void write_quantized_base(const models::Lora& lora, Json& keys) {
+  if (lora.base != models::BaseFormat::plain)
+    keys[lora.base == models::BaseFormat::nf4 ? "load_in_4bit" : "load_in_8bit"] = true;
 }
 
 Json peft_targets(const SettingsSheet& sheet) {

@@ -12,8 +12,10 @@ namespace steptime::frameworks {
 bool translate_trainer(std::string_view tool, ForeignKeys& keys, Translation& translation);
 /// Reads `fsdp` and `fsdp_config`. `version` is FSDP's, unless its config states one.
 void translate_trainer_fsdp(ForeignKeys& keys, Count version, bool runs_deepspeed, Translation& translation);
-/// Reads `bf16`, `fp16` and `tf32`, whose default is fp32.
-void translate_trainer_precision(ForeignKeys& keys, const Value& config, Translation& translation);
+/// For a tool that takes TrainingArguments as they are, this does both of the above, and reads the model's name and the
+/// number formats, whose default is fp32.
+void translate_training_arguments(std::string_view tool, ForeignKeys& keys, const Value& config,
+                                  Translation& translation);
 /// Reads `use_liger_kernel`, which also replaces the loss unless the tool computes its own.
 void translate_liger(ForeignKeys& keys, bool replaces_loss, Translation& translation);
 /// Reads PEFT's `target_modules`. Without them, PEFT adapts the queries and values of most families.
@@ -26,6 +28,8 @@ void note_lengths(const Value& config, Translation& translation);
 /// Writes the tool's `main` table, the number formats, compilation, and DDP's, FSDP's or DeepSpeed's settings.
 void write_trainer(std::string_view tool, SettingsSheet& sheet);
 void write_liger(SettingsSheet& sheet, bool replaces_loss);
+/// Writes bitsandbytes' flag for a base in 4 or 8 bits.
+void write_quantized_base(const models::Lora& lora, Json& keys);
 /// Returns PEFT's `target_modules` for the scenario's adapters.
 Json peft_targets(const SettingsSheet& sheet);
 

@@ -68,14 +68,10 @@ void translate_trl_loading(ForeignKeys& keys, Translation& translation) {
 
 void translate_trl(const Value& config, Translation& translation) {
   ForeignKeys keys(config, translation);
-  if (const std::optional<Value> model = keys.find("model_name_or_path")) translation.set("model", model->text());
-  const bool runs_deepspeed = translate_trainer("trl", keys, translation);
+  translate_training_arguments("trl", keys, config, translation);
   if (const std::optional<Value> length = config.member("max_length"); length && length->is_null())
     keys.mark_not_modelled(*length,
                            "sets no limit, and is taken as 1024; set training.sequence_length to the longest sample");
-  if (keys.is_on("fsdp")) translate_trainer_fsdp(keys, 2, runs_deepspeed, translation);
-  keys.mark_harmless({"fsdp_config"});
-  translate_trainer_precision(keys, config, translation);
   if (!keys.find("bf16") && !keys.is_on("fp16")) translation.set("training.precision.compute", "bf16");
   translate_liger(keys, false, translation);
   translate_trl_objective(keys, config, translation);
@@ -108,8 +104,7 @@ void write_trl(SettingsSheet& sheet) {
     KeyTable("trl", "lora").write(sheet.leaves, keys);
     keys["lora_target_modules"] = peft_targets(sheet);
     if (!lora->modules_to_save.empty()) keys["lora_modules_to_save"] = lora->modules_to_save;
-    if (lora->base != models::BaseFormat::plain)
-      keys[lora->base == models::BaseFormat::nf4 ? "load_in_4bit" : "load_in_8bit"] = true;
+    write_quantized_base(*lora, keys);
     if (lora->base == models::BaseFormat::nf4) keys["use_bnb_nested_quant"] = true;
   }
   sheet.instructions = {

@@ -84,17 +84,6 @@ std::vector<std::string> read_patterns(const std::optional<Value>& list, const s
   return patterns;
 }
 
-/// The modules that have a tensor with `mark` in its name, under LoRA that is applied everywhere.
-std::vector<std::string> modules_with(const models::Model& model, const models::Lora& everywhere,
-                                      std::string_view mark) {
-  std::vector<std::string> modules;
-  for (const models::Tensor& tensor : model.graph({.fine_tuning = {everywhere}}).tensors) {
-    if (const std::size_t end = tensor.name.rfind(mark); end != std::string::npos)
-      modules.push_back(tensor.name.substr(0, end));
-  }
-  return modules;
-}
-
 models::Lora read_lora(Section section, const models::Model& model, bool checkpoints_inside_layers) {
   const LoraKeys& keys = training_keys().lora;
   models::Lora lora{section.read(keys.rank)};
@@ -105,12 +94,12 @@ models::Lora read_lora(Section section, const models::Model& model, bool checkpo
   lora.dropout = section.read(keys.dropout);
   lora.upcast = section.read(keys.upcast);
   if (const std::optional<Value> saved = section.find(keys.modules_to_save)) {
-    const std::vector<std::string> modules = modules_with(model, {.modules_to_save = {"*"}}, ".weight");
+    const std::vector<std::string> modules = model.modules_with({.modules_to_save = {"*"}}, ".weight");
     lora.modules_to_save = read_patterns(saved, modules, modules, model);
   }
   if (const std::optional<Value> targets = section.find(keys.targets);
       targets && !same_name(targets->spelling(), "all-linear")) {
-    std::vector<std::string> modules = modules_with(model, {.targets = {"*"}}, ".lora_A");
+    std::vector<std::string> modules = model.modules_with({.targets = {"*"}}, ".lora_A");
     modules.emplace_back(models::every_linear);
     lora.targets = read_patterns(targets, modules, modules, model);
   }
