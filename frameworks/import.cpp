@@ -52,6 +52,8 @@ class ConfigMerger {
     }
   }
 
+  ConfigMerger(const TrainingLog& log, const std::string& name) { add_log(log, name); }
+
   ImportedScenario merge(const std::filesystem::path& folder) && {
     // Accelerate launches the training program, and either config may name a DeepSpeed file. DeepSpeed comes last
     // because its "auto" sizes need the model.
@@ -345,5 +347,9 @@ class ConfigMerger {
 }  // namespace
 
 ImportedScenario import_configs(const ImportRequest& request) { return ConfigMerger(request).merge(request.folder); }
+
+ImportedScenario import_log(const TrainingLog& log, const std::string& name) {
+  return ConfigMerger(log, name).merge(".");
+}
 
 }  // namespace steptime::frameworks

@@ -8,6 +8,8 @@
 
 namespace steptime::frameworks {
 
+struct TrainingLog;
+
 struct ImportRequest {
   /// These are told apart by their content. A scenario among them supplies the rest.
   std::vector<NamedText> files;
@@ -35,5 +37,7 @@ struct ImportedScenario {
 
 /// Throws InputError.
 ImportedScenario import_configs(const ImportRequest& request);
+/// Imports a log that has already been read.
+ImportedScenario import_log(const TrainingLog& log, const std::string& name);
 
 }  // namespace steptime::frameworks

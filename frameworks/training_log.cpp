@@ -94,8 +94,9 @@ class LogReader {
                               &LogReader::callback_times, &LogReader::deepspeed_times, &LogReader::progress_times,
                               &LogReader::stamped_loss_times, &LogReader::mean_time}) {
       const std::vector<double> times = (this->*reader)();
-      if (times.empty() || median(times) < 1e-6 || median(times) >= 1e6) continue;
-      log_.step_time = from_seconds(median(times));
+      const double steady = times.empty() ? 0 : median(times);
+      if (steady < 1e-6 || steady >= 1e6) continue;
+      log_.step_time = from_seconds(steady);
       break;
     }
     read_peak();
@@ -189,9 +190,7 @@ class LogReader {
   std::vector<double> deepspeed_times() {
     return times_between(series_of(lines_, "CurrSamplesPerSec",
                                    [](std::string_view line) {
-                                     return std::pair(
-                                         has(line, "global_step=") ? number_after(line, "global_step=") : std::nullopt,
-                                         time_stamp(line));
+                                     return std::pair(number_after(line, "global_step="), time_stamp(line));
                                    }),
                          1e-3);
   }

@@ -51,7 +51,7 @@ Imported import_training_log(const NamedText& file, const frameworks::TrainingLo
   line["scenario"] = Json::object();
   if (!log.device.empty()) line["device"] = log.device;
   if (log.config && log.config->is_dump && log.gpus) {
-    Json job = frameworks::import_configs({.files = {file}}).scenario;
+    Json job = frameworks::import_log(log, file.name).scenario;
     if (job.contains("model")) {
       job.erase("job");
       job["cluster"] = frameworks::cluster_of_gpus(*log.gpus, context.gpus_per_node, imported.notes);
