@@ -139,8 +139,9 @@ void take_launcher(Json& options, Config& config) {
   const std::optional<Count> nodes = take_count(options, {"nnodes", "num_nodes", "num_machines", "nodes"});
   std::optional<Count> gpus =
       take_count(options, {"nproc_per_node", "num_gpus", "ngpu", "gpus_per_node", "ntasks_per_node"});
-  if (const std::optional<Count> processes = take_count(options, {"num_processes"}); processes && !gpus)
-    gpus = divide_up(*processes, nodes.value_or(1));
+  const std::optional<Count> processes = take_count(options, {"num_processes"});
+  if (processes && nodes && !gpus) gpus = divide_up(*processes, *nodes);
+  if (!gpus) config.processes = processes;
   if (nodes) config.assumptions.push_back(fmt::format("cluster.nodes={}", *nodes));
   if (gpus) config.assumptions.push_back(fmt::format("cluster.gpus_per_node={}", *gpus));
   take_count(options, {"node_rank", "master_addr", "master_port", "rdzv_backend", "rdzv_endpoint", "rdzv_id",

@@ -31,6 +31,8 @@ struct Config {
   std::vector<std::string> notes;
   /// The config of Accelerate that a command line names, or nothing.
   std::filesystem::path launcher_file;
+  /// The GPUs of all machines, if a command line gives them without the count of machines.
+  std::optional<Count> processes;
   /// The further files that were read.
   std::vector<std::string> files;
 };

@@ -42,6 +42,7 @@ class ConfigMerger {
     }
     if (!request.words.empty()) add_command(request.words, stated);
     for (const Config& config : std::vector(configs_)) add_launcher(config);
+    share_processes();
     keep_launched_gpus();
     const auto software = std::ranges::find_if(configs_, is_software, &Config::tool);
     for (const Config& config : configs_) {
@@ -86,7 +87,8 @@ class ConfigMerger {
     result_.measured = log.results();
     result_.notes.push_back(fmt::format("{}: {}", name, log.summary()));
     std::ranges::copy(log.notes, std::back_inserter(result_.notes));
-    if (!log.config) result_.needs.push_back(name + ": does not print the job's settings; import its config too");
+    if (!log.config)
+      result_.notes.push_back(name + ": does not print the job's settings, so they must come from other files");
     if (log.config && log.gpus) logged_gpus_ = log.gpus;
     if (const std::optional<std::string> gpu = topologies::gpu_preset_of(log.device)) logged_gpu_ = *gpu;
   }
@@ -112,6 +114,18 @@ class ConfigMerger {
   void report_missing(const Value& place, const std::string& file) {
     result_.needs.push_back(place.message(file + " was not found; import it too, or the strategy will be wrong"));
     result_.not_modelled.push_back(place.message(fmt::format("all that {} sets, since it was not found", file)));
+  }
+
+  /// `--num_processes` counts all machines' GPUs, and Accelerate's file may say how many machines there are.
+  void share_processes() {
+    const auto launcher = std::ranges::find(configs_, Tool::accelerate, &Config::tool);
+    const std::optional<Value> machines =
+        launcher != configs_.end() ? launcher->document.member("num_machines") : std::nullopt;
+    const Count nodes = machines && machines->is_number() ? machines->count(1, max_ranks) : 1;
+    for (Config& config : configs_) {
+      if (config.processes)
+        config.assumptions.push_back(fmt::format("cluster.gpus_per_node={}", divide_up(*config.processes, nodes)));
+    }
   }
 
   /// Naming a system says what the nodes are, and leaves their count to a launcher that states it.

@@ -141,6 +141,12 @@ TEST_CASE("Launchers' options, and each tool's forms of overriding, are read", "
       R"({"parallel.strategy": "zero3", "training.recompute": "none"})");
   check_states(from_words("trl", "--loss_type ipo" + model), R"({"training.objective": "dpo"})");
   const ScratchFolder folder;
+  const std::string launcher =
+      folder.write("two.yaml", "distributed_type: MULTI_GPU\nnum_machines: 2\nnum_processes: 4\n");
+  check_states(from_words("trl", "accelerate launch --config_file " + launcher + " --num_processes 16 sft.py" + model),
+               R"({"cluster.nodes": 2, "cluster.gpus_per_node": 8})");
+  check_states(from_texts({"model_name_or_path: Qwen/Qwen3-0.6B\npacking: true\n", R"({"train_runtime": 9})"}),
+               R"({"software": "trl"})");
   const std::string file =
       folder.write("job.yaml", "model_name_or_path: Qwen/Qwen3-0.6B\ncutoff_len: 8\npacking: true\n");
   check_states(from_words("llama-factory", "llamafactory-cli train " + file + " cutoff_len=64"),
