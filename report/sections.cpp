@@ -65,9 +65,9 @@ std::vector<Row> job_lines(const sim::Scenario& scenario, const sim::Prediction&
                            const planning::TimeToTrain& job) {
   const sim::TrainingRun& training_run = scenario.training_run.value();
   std::vector<Row> lines;
-  if (job.seconds) lines.push_back({"Whole run", describe_time(training_run, prediction, job)});
-  if (!job.seconds && !job.goodput.checkpoint_interval)
+  if (!job.seconds && !job.goodput.checkpoint_interval && !job.max_useful_gpus)
     return {{"Whole run", "give job.samples or job.tokens for its time"}};
+  if (job.seconds) lines.push_back({"Whole run", describe_time(training_run, prediction, job)});
   lines.push_back({"Goodput", describe_goodput(training_run, job.goodput)});
   if (job.max_useful_gpus) lines.push_back({"Scaling", describe_scaling(prediction, job)});
   return lines;

@@ -93,6 +93,12 @@ TEST_CASE("A reward model has one score in place of the vocabulary's logits", "[
                     contains("reads tokens"));
 }
 
+TEST_CASE("A job without data says what it lacks, and keeps what it can say of scaling", "[objective]") {
+  const auto report_of = [](const char* job) { return command({"run", "-"}, tuning_job(job).dump()).output; };
+  CHECK_THAT(report_of(R"({"job": {"epochs": 2}})"), contains("give job.samples"));
+  CHECK_THAT(report_of(R"({"job": {"critical_batch": 1000}})"), contains("Scaling"));
+}
+
 TEST_CASE("Epochs and the data set's size give the steps", "[objective]") {
   const auto steps = [](const std::string& patch) {
     const Scenario scenario = scenario_of(tuning_job(patch));
