@@ -290,6 +290,11 @@ void write_megatron_kernels(SettingsSheet& sheet) {
       keys["flash_attention_version"] = workload.attention == models::Attention::flash_3 ? 3 : 2;
   }
   if (workload.cuda_graphs) keys.update({{"cuda_graph_impl", "transformer_engine"}, {"te_rng_tracker", true}});
+  // A graph of the whole layer cannot hold experts whose loads vary.
+  if (workload.cuda_graphs && sheet.scenario.model.experts() != nullptr)
+    keys["cuda_graph_modules"] = std::ranges::count(recomputation.submodules, models::Submodule::moe) > 0
+                                     ? Json::array({"attn"})
+                                     : Json::array({"attn", "moe_router", "moe_preprocess"});
   if (sheet.training.offloaded_layers > 0)
     keys["cpu_offloading_num_layers"] =
         round_to_count(sheet.training.offloaded_layers * sheet.scenario.model.layer_count());
