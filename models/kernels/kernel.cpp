@@ -15,6 +15,7 @@ KernelWork work_of_kind(const Matmul& matmul) {
   const double share = real(matmul.pieces) / matmul.total_pieces;
   return {.flops = flops * share,
           .useful_flops = (flops - matmul.masked_flops) * share,
+          .hidden_flops = matmul.expert_weights == Bytes() ? matmul.masked_flops * share : 0,
           .format = matmul.format,
           .traffic = matmul.traffic.scaled(share),
           .launches = matmul.pieces * (matmul.is_sequential ? static_cast<int>(matmul.batches) : 1)};
@@ -27,8 +28,12 @@ KernelWork work_of_kind(const FlashAttention& attention) {
   const double of_rank = 2 * real(attention.samples) * real(shape.heads) * real(shape.head_size + shape.value_size()) /
                          attention.context_ranks * shape.visible_pairs(attention.sequence_length);
   const double share = 1.0 / attention.context_ranks;
+  const double useful = (attention.is_backward ? 2 : 1) * of_rank * share;
+  const double tokens = real(attention.sequence_length);
+  const double unmasked_pairs = tokens * (shape.window > 0 ? std::min(tokens, real(shape.window)) : tokens);
   return {.flops = (attention.is_backward ? 2.5 : 1) * of_rank * share,
-          .useful_flops = (attention.is_backward ? 2 : 1) * of_rank * share,
+          .useful_flops = useful,
+          .hidden_flops = useful * (unmasked_pairs / shape.visible_pairs(attention.sequence_length) - 1),
           .format = attention.format,
           .traffic = attention.traffic,
           .launches = attention.is_backward ? 3 : 1};

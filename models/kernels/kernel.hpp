@@ -86,6 +86,8 @@ struct AttentionShape {
   Count value_size() const { return own_value_size.value_or(head_size); }
   /// The query-key pairs of one head and one sample that the mask lets through.
   double visible_pairs(Count sequence_length) const;
+
+  bool operator==(const AttentionShape&) const = default;
 };
 
 /// Fused attention over one rank's queries and one rank's keys, where `context_ranks` share each sequence evenly.
@@ -143,6 +145,8 @@ struct KernelWork {
   double flops = 0;
   /// The FLOPs that MFU counts, which leave out masked scores and those that flash attention computes again.
   double useful_flops = 0;
+  /// The FLOPs of the scores that a causal mask hides, which torchtitan counts as useful.
+  double hidden_flops = 0;
   NumberFormat format = NumberFormat::fp32;
   Bytes traffic;
   int launches = 0;

@@ -97,7 +97,6 @@ BuiltJob draft_job(const Scenario& scenario, const Workers& workers) {
   Job& job = built.job;
   job.communicators = pipelined.groups.communicators();
   job.feels_interference = is_modelled && !platform.cluster.gpu().flat_efficiency;
-  std::vector<Duration> time_at_peak;
   std::vector<Bytes> host_state;
   const std::vector<RankRole> roles = assign_roles(platform, parallel.mesh, job.program_of_rank);
   std::vector<StageStep> steps(roles.size());
@@ -117,7 +116,6 @@ BuiltJob draft_job(const Scenario& scenario, const Workers& workers) {
   job.programs.reserve(roles.size());
   for (const RankRole& role : roles) {
     StageStep& step = steps[job.programs.size()];
-    time_at_peak.push_back(step.time_at_peak);
     built.kernel_mix.add(step.kernel_mix);
     host_state.push_back(step.host_state);
     if (role.faulty_rank) apply_call_faults(platform.call_faults.at(*role.faulty_rank), step.program);
@@ -132,7 +130,10 @@ BuiltJob draft_job(const Scenario& scenario, const Workers& workers) {
   choose_fullest(static_cast<int>(std::ranges::min_element(memories, {}, &MemoryReport::headroom) - memories.begin()),
                  built);
   WideCount useful = 0;
-  for (const int program : job.program_of_rank) useful += time_at_peak[program].count();
+  for (const int program : job.program_of_rank) {
+    useful += steps[program].time_at_peak.count();
+    built.flops.add(steps[program].flops, 1.0 / ranks);
+  }
   built.time_at_peak = Duration(static_cast<Count>(useful / ranks));
   built.global_batch = scenario.global_batch();
   return built;

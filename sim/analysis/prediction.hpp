@@ -26,6 +26,8 @@ struct BuiltJob {
   Count global_batch = 0;
   /// The time of the useful FLOPs at the GPUs' peak rates, as the mean over ranks.
   Duration time_at_peak;
+  /// The FLOPs of one step, as the mean over ranks.
+  ModelFlops flops;
   /// The passes' kernels, summed over the Programs.
   KernelMix kernel_mix;
   /// The memory of the rank with the least room.

@@ -55,8 +55,7 @@ Duration DeviceTimes::streaming_time(Bytes traffic, int launches) const {
   return modelled_time(models::Elementwise{traffic, launches}, 1);
 }
 
-Duration DeviceTimes::time_at_peak(const models::Kernel& kernel) const {
-  const models::KernelWork work = models::work_of(kernel);
+Duration DeviceTimes::time_at_peak(const models::KernelWork& work) const {
   return work.useful_flops > 0 ? from_seconds(work.useful_flops / real(gpu_.peak(work.format).count())) : Duration();
 }
 

@@ -64,7 +64,8 @@ class DeviceTimes {
   /// The time of a framework's copy or update.
   Duration streaming_time(Bytes traffic, int launches = 1) const;
   /// The time of the useful FLOPs at the peak rate. MFU is this time's share of a step.
-  Duration time_at_peak(const models::Kernel& kernel) const;
+  Duration time_at_peak(const models::KernelWork& work) const;
+  Duration time_at_peak(const models::Kernel& kernel) const { return time_at_peak(models::work_of(kernel)); }
   /// The time of a copy between the GPU and its host. It shares the slot with `collective` bytes, if collectives use
   /// PCIe.
   Duration transfer_time(Bytes size, Bytes collective = {}) const;

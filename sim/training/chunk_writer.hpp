@@ -41,6 +41,7 @@ class ChunkWriter {
 
   /// The time of one micro-batch's useful FLOPs at the peak rate.
   Duration time_at_peak() const { return passes_.time_at_peak; }
+  const ModelFlops& flops() const { return passes_.flops; }
   const KernelMix& kernel_mix() const { return passes_.kernel_mix; }
 
   void begin_step();

@@ -155,7 +155,11 @@ Passes time_passes(const Tape& tape, const models::Graph& graph, const DeviceTim
     for (; next_freed != freed.end() && next_freed->first == index; ++next_freed)
       record(MemoryEvent::Kind::free, next_freed->second, segments.open().memory);
     if (entry.activity == Activity::recompute) continue;
-    for (const models::Kernel& kernel : entry.kernels) passes.time_at_peak += times.time_at_peak(kernel);
+    for (const models::Kernel& kernel : entry.kernels) {
+      const models::KernelWork work = models::work_of(kernel);
+      passes.time_at_peak += times.time_at_peak(work);
+      passes.flops.add({work.useful_flops, work.useful_flops + work.hidden_flops}, 1);
+    }
   }
   passes.memory_events = std::make_shared<std::vector<MemoryEvent>>(std::move(events));
   passes.buffers = length(tape.buffers);

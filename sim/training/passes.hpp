@@ -44,6 +44,19 @@ struct KernelMix {
   }
 };
 
+/// The model's FLOPs, without recomputation.
+struct ModelFlops {
+  /// This leaves out the attention scores that a mask hides, as Megatron-LM does.
+  double useful = 0;
+  /// This counts those scores, as torchtitan does.
+  double unmasked = 0;
+
+  void add(const ModelFlops& other, double times) {
+    useful += other.useful * times;
+    unmasked += other.unmasked * times;
+  }
+};
+
 struct Passes {
   // Each pass has a list of segments for each block.
   std::vector<std::vector<Segment>> forward;
@@ -57,6 +70,7 @@ struct Passes {
   int buffers = 0;
   /// The time of the useful FLOPs at the GPU's peak rate.
   Duration time_at_peak;
+  ModelFlops flops;
   KernelMix kernel_mix;
 };
 

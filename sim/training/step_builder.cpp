@@ -39,6 +39,7 @@ class StageWriter {
     StageStep result;
     for (const auto& [number, chunk] : own_) {
       result.time_at_peak += chunk.time_at_peak() * context_.training.accumulation;
+      result.flops.add(chunk.flops(), real(context_.training.accumulation));
       result.kernel_mix.add(chunk.kernel_mix(), context_.training.accumulation);
       result.host_state += model_.chunks[number].tape.offloaded * model_.ideal.in_flight[number];
     }

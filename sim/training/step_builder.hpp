@@ -34,6 +34,7 @@ struct StageStep {
   Bytes host_state;
   /// The time of the stage's useful FLOPs at the GPU's peak rate.
   Duration time_at_peak;
+  ModelFlops flops;
   KernelMix kernel_mix;
 };
 
