@@ -113,7 +113,7 @@ def linearise(run: Json) -> list[float]:
     cluster = run["scenario"]["cluster"]
     gpu = cluster.get("gpu") or load(f"topologies/presets/systems/{cluster['preset']}")["gpu"]
     run.update(gpu=gpu if isinstance(gpu, str) else gpu["preset"], shipped=ratio(run, answer), **answer["range"])
-    run.update(predicted=answer["step_time_s"], parameters=answer["parameters"])
+    run.update(predicted=answer["step_time_s"], parameters=answer["parameters"], batch=answer["global_batch"])
     run["is_borrowed"] = any("borrowed" in reason for reason in run["widened_by"])
     return [
         math.log(ratio(run, predict(run, {constant: NUDGE})) / run["shipped"]) / NUDGE
@@ -175,6 +175,25 @@ def print_errors(runs: list[Json]) -> None:
     print(f"\nCalibration harms {sum(harmed)} of {len(harmed)} series")
 
 
+def print_ranking(runs: list[Json], column: str) -> None:
+    """Scores the choice among the configurations of one job. Where predictions tie, the slowest of them counts."""
+    sets = defaultdict(list)
+    for run in runs:
+        scenario = run["scenario"]
+        job = (scenario["model"], scenario["cluster"], run["batch"], scenario["training"].get("sequence_length"))
+        sets[run["series"], json.dumps(job, sort_keys=True)].append(run)
+    losses = []
+    for (series, _), own in sets.items():
+        chosen = min(own, key=lambda run: (round(run[column] * run["step_time_s"], 9), -run["step_time_s"]))
+        if len(own) > 1:
+            losses.append((series, chosen["step_time_s"] / min(run["step_time_s"] for run in own) - 1))
+    misses = [f"{series} {loss:.0%}" for series, loss in losses if loss > 0.05]
+    print(
+        f"Ranking, {column}: the one predicted quickest is within 5% of the quickest in {len(losses) - len(misses)} of "
+        f"{len(losses)} sets ({1 - len(misses) / len(losses):.1%}, target 90%). Misses: {', '.join(misses) or 'none'}"
+    )
+
+
 def print_coverage(title: str, runs: list[Json], column: str, ends: list[tuple[float, float]]) -> None:
     inside = [least <= 1 / run[column] <= most for run, (least, most) in zip(runs, ends, strict=True)]
     width = statistics.median(most / least - 1 for least, most in ends)
@@ -218,6 +237,8 @@ def main() -> None:
         list(pool.map(predict_group, groups.values(), [without[name] for name, _ in groups]))
 
     print_errors(runs)
+    for column in ("shipped", "left out"):
+        print_ranking(runs, column)
     record = describe_range(runs)
     print(json.dumps({key: value for key, value in record.items() if key not in ("description", "traits")}))
     if "--write-range" in sys.argv:
