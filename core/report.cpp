@@ -17,8 +17,8 @@ void Report::figure(std::string_view key, std::string label, FigureValue value) 
 }
 
 void Report::record(std::string_view key, Json value) { data[Json::json_pointer(pointer_to(key))] = std::move(value); }
-void Report::say(std::string label, std::string text) {
-  parts.push_back({Paragraph{std::move(label), std::move(text)}});
+void Report::say(std::string label, std::string text, Medium medium) {
+  parts.push_back({Paragraph{std::move(label), std::move(text)}, medium});
 }
 void Report::show(std::string lines, Medium medium) { parts.push_back({Listing{std::move(lines)}, medium}); }
 
@@ -37,8 +37,6 @@ void Report::headline(std::string label, std::string value, std::string note) {
 }
 
 void Report::plot(Chart chart) { parts.push_back({std::move(chart), Medium::html}); }
-void Report::draw_lanes(std::vector<Row> lanes, double seconds) {
-  parts.push_back({Lanes{std::move(lanes), seconds}, Medium::html});
-}
+void Report::draw_lanes(Lanes lanes) { parts.push_back({std::move(lanes), Medium::html}); }
 
 }  // namespace steptime::inline core

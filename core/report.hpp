@@ -24,6 +24,18 @@ struct Chart {
     /// A y of NaN leaves a gap in the series.
     double y = 0;
     std::string note;
+    // These two are the ends of error bars.
+    std::optional<std::array<double, 2>> x_range;
+    std::optional<std::array<double, 2>> y_range;
+    /// The text that stands beside the point.
+    std::string label;
+    bool is_marked = false;
+  };
+  /// A line across the chart, beyond which points are too late or too costly.
+  struct Limit {
+    std::string name;
+    bool is_on_x = true;
+    double value = 0;
   };
   struct Series {
     std::string name;
@@ -38,6 +50,9 @@ struct Chart {
   std::vector<std::string> labels;
   std::vector<Series> series;
   bool is_logarithmic = false;
+  std::vector<Limit> limits;
+  /// The end of the bars' axis, if their values have a natural one.
+  std::optional<double> full_scale;
 
   /// Returns the series with this name, and adds it first if there is none.
   Series& series_named(const std::string& name);
@@ -60,7 +75,15 @@ class Report {
   enum class Status { answered, hung, over_tolerance };
   /// The outputs that show a part. A terminal cannot show a chart, and a page with charts can do without some tables.
   enum class Medium { all, text, html };
+  /// Whether something is good news, which a page shows in colour.
+  enum class Tone { plain, good, risky, bad };
 
+  /// The answer and what could make it wrong, which a page has before all else.
+  struct Decision {
+    std::string text;
+    std::vector<std::string> risks;
+    Tone tone = Tone::plain;
+  };
   struct Paragraph {
     std::string label;
     std::string text;
@@ -73,6 +96,8 @@ class Report {
     std::vector<Row> rows;
     /// One character per column: '<' aligns it left, and '>' right.
     std::string alignment;
+    /// The tones of the rows below the heading. It may be empty.
+    std::vector<Tone> tones;
   };
   /// Begins a panel of the page, and a block of the text.
   struct Heading {
@@ -81,9 +106,21 @@ class Report {
     /// The page puts this panel last.
     bool is_appendix = false;
   };
-  /// A timeline. Each row has a name, and one letter from report/lanes.hpp for each equal interval of time.
+  /// One task on a timeline, or several of one kind that lie close together. Its times are in seconds.
+  struct Stretch {
+    double start = 0;
+    double end = 0;
+    /// The time that its tasks fill.
+    double busy = 0;
+    /// The tasks' kind, as a letter from report/lanes.hpp.
+    char letter = ' ';
+    /// The first task and the last, as indices into Lanes::task_names.
+    int first = 0;
+    int last = 0;
+  };
   struct Lanes {
-    std::vector<Row> rows;
+    std::vector<std::pair<std::string, std::vector<Stretch>>> lanes;
+    std::vector<std::string> task_names;
     double seconds = 0;
   };
   struct Part {
@@ -101,20 +138,22 @@ class Report {
   void record(std::string_view key, Json value);
 
   void say(std::string text) { say({}, std::move(text)); }
-  void say(std::string label, std::string text);
+  void say(std::string label, std::string text, Medium medium = Medium::all);
   void show(std::string lines, Medium medium = Medium::all);
   /// The first row is the heading. By default, all columns but the first align to the right.
   void tabulate(std::vector<Row> rows, std::string alignment = {}, Medium medium = Medium::all);
+  void tabulate(Table table) { parts.push_back({std::move(table)}); }
   void open(std::string heading, bool is_wide = true);
   void open_appendix(std::string heading);
 
   // These three appear only in HTML.
   void headline(std::string label, std::string value, std::string note = {});
   void plot(Chart chart);
-  void draw_lanes(std::vector<Row> lanes, double seconds);
+  void draw_lanes(Lanes lanes);
 
   std::string title;
   std::string subtitle;
+  Decision decision;
   /// The cards at the top of the page, each with a label, a value and a note.
   std::vector<Row> headlines;
   std::vector<Part> parts;

@@ -4,162 +4,214 @@
 #include <set>
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
-#include "frameworks/load.hpp"
-#include "sim/scenario/scenario.hpp"
+#include "planning/ideas.hpp"
 
 namespace steptime::planning {
 namespace {
 
 constexpr double min_gain = 0.01;
-constexpr std::size_t max_advice = 8;
-
-struct Idea {
-  std::vector<std::string> changes;
-  std::string caveat;
-};
-
-class Ideas {
- public:
-  template <class Setting>
-  void set(const KeyBase& key, const Setting& value, std::string caveat = {}) {
-    all.push_back({{key.set(value)}, std::move(caveat)});
-  }
-
-  std::vector<Idea> all;
-};
-
-void add_training_ideas(const sim::Scenario& scenario, Ideas& ideas) {
-  const sim::Training& training = scenario.training;
-  const models::Workload& workload = training.workload;
-  for (const Count samples : {workload.samples / 2, workload.samples * 2, workload.samples * 4})
-    ideas.set(sim::training_keys().micro_batch, samples);
-  for (const char* kind : {"none", "per-op", "0.5", "full"}) ideas.set(sim::training_keys().recompute, kind);
-  for (const char* kind : {"fused", "compiled"}) ideas.set(sim::training_keys().kernels, kind);
-  for (const char* kind : {"fused", "chunked"}) ideas.set(sim::training_keys().loss, kind);
-  for (const char* kind : {"flash", "flash-3"}) ideas.set(sim::training_keys().attention, kind);
-  if (training.optimizer.name == "adamw-foreach") ideas.set(sim::training_keys().optimizer, "adamw");
-  if (workload.fp32_embeddings)
-    ideas.set(sim::training_keys().fp32_embeddings, false, "in Axolotl, name a FlashAttention");
-  const char* numerics = "changes the numerics";
-  if (training.optimizer.states == 2) ideas.set(sim::training_keys().optimizer, "adamw-8bit", numerics);
-  if (workload.fine_tuning.lora)
-    ideas.set(sim::training_keys().lora.base,
-              workload.fine_tuning.lora->base == models::BaseFormat::plain ? "nf4" : "bf16", numerics);
-  if (workload.compute == NumberFormat::fp32) {
-    ideas.set(sim::training_keys().precision, "bf16", numerics);
-    ideas.set(sim::training_keys().precision.compute, "tf32", numerics);
-  } else {
-    ideas.set(sim::training_keys().precision.reduce, number_formats.name(workload.compute), numerics);
-    if (scenario.model.transformer() != nullptr && !workload.fine_tuning.quantized_bytes_per_element())
-      ideas.set(sim::training_keys().precision.compute, "fp8", numerics);
-  }
-}
-
-void add_parallel_ideas(const sim::Scenario& scenario, Ideas& ideas) {
-  const sim::Parallelism& parallel = scenario.parallel;
-  const int tensor = scenario.parallel.mesh.size(models::Axis::tensor);
-  // A lone rank has nothing to shard over.
-  if (scenario.platform.cluster.ranks() > 1) {
-    for (const char* strategy : {"ddp", "zero1", "zero2", parallel.framework.name == "deepspeed" ? "zero3" : "fsdp"}) {
-      ideas.set(sim::parallel_keys().strategy, strategy);
-      ideas.all.back().changes.push_back(sim::parallel_keys().framework.set(parallel.framework.name));
-    }
-  }
-  const int in_node = std::max(1, scenario.platform.cluster.nodes.front().gpus / tensor);
-  for (const int ranks : {in_node, in_node * 8, parallel.mesh.size(models::data_parallel)})
-    ideas.set(sim::parallel_keys().shard_group, ranks);
-  for (const char* sync : {"every", "last", "shard"}) ideas.set(sim::parallel_keys().gradient_sync, sync);
-  const sim::ParallelKeys& keys = sim::parallel_keys();
-  for (const Key<bool>* key : {&keys.overlap, &keys.sequence_parallel, &keys.tensor_overlap}) ideas.set(*key, true);
-  ideas.set(keys.reshard_after_forward, true);
-  ideas.set(sim::parallel_keys().reshard_after_forward, false);
-  for (const char* offload : {"none", "optimizer", "all"}) ideas.set(sim::parallel_keys().offload, offload);
-  ideas.set(sim::parallel_keys().prefetch, parallel.options.prefetch + 1);
-  if (const std::optional<Bytes> cap = parallel.options.buckets.cap(scenario.training.reduce)) {
-    for (const Bytes size : {*cap / 4, *cap * 4}) {
-      if (parallel.options.buckets.elements) {
-        ideas.set(keys.bucket_elements, size.count() / size_of(scenario.training.reduce).count());
-      } else {
-        ideas.set(keys.bucket_size, to_text(size));
-      }
-    }
-  }
-  for (const int degree : {tensor / 2, tensor * 2}) ideas.set(sim::parallel_keys().tensor, degree);
-  if (parallel.stages() == 1) return;
-  for (const int stages : {parallel.stages() / 2, parallel.stages() * 2})
-    ideas.set(sim::parallel_keys().pipeline, stages);
-  ideas.set(sim::parallel_keys().virtual_stages, parallel.pipeline.virtual_stages * 2);
-}
-
-void add_cluster_ideas(const sim::Scenario& scenario, Ideas& ideas) {
-  const topologies::Cluster& cluster = scenario.platform.cluster;
-  ideas.set(sim::fault_keys(), "null", "needs a repair");
-  ideas.set(topologies::cluster_keys().placement, "packed");
-  if (!cluster.spans_fabrics()) return;
-  ideas.set(topologies::cluster_keys().network.bandwidth,
-            fmt::format("{:g} Gbit/s", gigabits_per_second(cluster.network->bandwidth * 2)), "needs hardware");
-  if (cluster.network->transport == "tcp")
-    ideas.set(topologies::cluster_keys().network.transport, "roce", "needs RDMA");
-}
+constexpr int max_advice = 8;
+constexpr int max_set_size = 6;
+/// Every single change and every pair is tried. Beyond those, only this many of the sets that save most are extended.
+constexpr int beam_width = 3;
+constexpr int max_sets_per_concession = 2;
 
 /// Appends to `changes` the assignments that keep the global batch at `batch`, by letting accumulation vary.
 void keep_global_batch(const Settings& settings, Count batch, std::vector<std::string>& changes) {
-  if (!settings.stated(sim::training_keys().global_batch)) {
-    if (frameworks::load_scenario(settings.with(changes)).global_batch() == batch) return;
-    changes.push_back(sim::training_keys().global_batch.set(batch));
+  const sim::TrainingKeys& keys = sim::training_keys();
+  if (settings.stated(keys.global_batch)) {
+    if (settings.stated(keys.accumulation)) changes.push_back(keys.accumulation.unset());
+    return;
   }
-  if (settings.stated(sim::training_keys().accumulation))
-    changes.emplace_back(sim::training_keys().accumulation.unset());
+  const sim::Scenario changed = frameworks::load_scenario(settings.with(changes));
+  const Count at_once = changed.global_batch() / changed.training.accumulation;
+  if (batch % at_once != 0) throw InputError("the change cannot keep the global batch");
+  if (changed.global_batch() != batch) changes.push_back(keys.accumulation.set(batch / at_once));
 }
+
+class Adviser {
+ public:
+  Adviser(const Settings& settings, const Workers& workers)
+      : settings_(settings), workers_(workers), present_(brief_result(settings)) {}
+
+  std::vector<Advice> advise() const {
+    std::vector<Advice> advice = present_.prediction.memory.is_viable() ? for_speed() : for_memory();
+    std::ranges::stable_sort(advice, {}, [](const Advice& each) { return std::pair(each.departure, -each.gain); });
+    return advice;
+  }
+
+ private:
+  /// Some ideas for memory, by their indices in ascending order.
+  using IdeaSet = std::vector<int>;
+
+  /// Completes the idea's changes. Returns nothing if they have no effect, or if the software refuses them.
+  std::optional<BuiltScenario> draft(Idea& idea) const try {
+    const std::vector<std::string> own = idea.changes;
+    keep_global_batch(settings_, present_.prediction.global_batch, idea.changes);
+    return draft_scenario(settings_.with(idea.changes),
+                          [&](const sim::Scenario& scenario, const sim::Reading& reading) {
+                            const auto is_idle = [&](const std::string& change) {
+                              return std::ranges::count(reading.warnings, key_of(change), &Diagnostic::path) > 0;
+                            };
+                            const auto is_new = [&](const sim::Refusal& refusal) {
+                              return std::ranges::count(present_.scenario.refusals, refusal) == 0;
+                            };
+                            if (std::ranges::any_of(own, is_idle) || std::ranges::any_of(scenario.refusals, is_new))
+                              throw InputError("the change is of no use");
+                          });
+  } catch (const InputError&) {
+    return std::nullopt;
+  }
+
+  /// Returns nothing if the idea cannot be run.
+  std::optional<sim::MemoryReport> memory_after(Idea idea) const {
+    std::optional<BuiltScenario> built = draft(idea);
+    if (!built) return std::nullopt;
+    if (built->job.memory.headroom() >= Bytes()) sim::settle_memory(built->scenario, built->job);
+    return built->job.memory;
+  }
+
+  /// Returns nothing unless the idea runs and fits.
+  std::optional<Advice> simulate(Idea idea) const try {
+    std::optional<BuiltScenario> built = draft(idea);
+    if (!built || built->job.memory.headroom() < Bytes()) return std::nullopt;
+    sim::settle_memory(built->scenario, built->job);
+    const sim::MemoryReport memory = built->job.memory;
+    if (!memory.is_viable()) return std::nullopt;
+    std::vector<std::string> caveats{idea.caveat};
+    if (memory.on_host > present_.prediction.memory.on_host)
+      caveats.push_back(fmt::format("takes {} of a node's memory", to_text(memory.on_host)));
+    if (memory.is_tight()) caveats.emplace_back("memory is tight");
+    std::erase(caveats, "");
+    Result outcome = brief_result(std::move(*built));
+    const double gain = present_.step_time() / outcome.step_time() - 1;
+    return Advice{.changes = std::move(idea.changes),
+                  .caveat = fmt::format("{}", fmt::join(caveats, "; ")),
+                  .departure = idea.departure,
+                  .outcome = std::move(outcome),
+                  .gain = gain};
+  } catch (const InputError&) {
+    return std::nullopt;
+  }
+
+  /// Returns the advice of the ideas that fit, the quickest first.
+  std::vector<Advice> simulate_all(const std::vector<Idea>& ideas) const {
+    std::vector<std::optional<Advice>> results(ideas.size());
+    workers_.for_each(length(ideas), [&](int index) { results[index] = simulate(ideas[index]); });
+    std::vector<Advice> advice;
+    for (std::optional<Advice>& result : results) {
+      if (result) advice.push_back(std::move(*result));
+    }
+    std::ranges::stable_sort(advice, std::greater(), &Advice::gain);
+    return advice;
+  }
+
+  std::vector<Advice> for_speed() const {
+    std::vector<Advice> advice;
+    std::set<std::string> keys;
+    for (Advice& each : simulate_all(ideas_for_speed(present_.scenario))) {
+      if (each.gain >= min_gain && length(advice) < max_advice && keys.insert(key_of(each.changes.front())).second)
+        advice.push_back(std::move(each));
+    }
+    return advice;
+  }
+
+  /// Returns nothing if two of the changes are to one key.
+  static std::optional<Idea> combine(Idea base, const std::vector<Idea>& ideas, const IdeaSet& set) {
+    for (const int index : set) {
+      for (const std::string& change : ideas[index].changes) {
+        if (std::ranges::count(base.changes, key_of(change), key_of) > 0) return std::nullopt;
+        base.changes.push_back(change);
+      }
+    }
+    return base;
+  }
+
+  /// Returns the sets of one more idea than any of `shorter`, without those that contain one of `enough`.
+  static std::vector<IdeaSet> extend(const std::vector<IdeaSet>& shorter, int ideas,
+                                     const std::vector<IdeaSet>& enough) {
+    std::set<IdeaSet> sets;
+    for (const IdeaSet& set : shorter) {
+      for (int index = 0; index < ideas; ++index) {
+        IdeaSet longer = set;
+        longer.insert(std::ranges::upper_bound(longer, index), index);
+        if (std::ranges::none_of(enough, [&](const IdeaSet& other) { return std::ranges::includes(longer, other); }))
+          sets.insert(std::move(longer));
+      }
+    }
+    return {sets.begin(), sets.end()};
+  }
+
+  /// Returns the smallest sets that make the job fit on top of `base`. If those all fit tightly or by offloading, it
+  /// adds the safe sets of one more change.
+  std::vector<Idea> find_fitting_sets(const Idea& base, const std::vector<Idea>& ideas) const {
+    std::vector<Idea> found;
+    std::vector<IdeaSet> sets{{}};
+    std::vector<IdeaSet> enough;
+    for (int size = 0; !sets.empty() && size <= max_set_size; ++size) {
+      std::vector<std::optional<sim::MemoryReport>> memories(sets.size());
+      workers_.silent().for_each(length(sets), [&](int index) {
+        if (const std::optional<Idea> idea = combine(base, ideas, sets[index])) memories[index] = memory_after(*idea);
+      });
+      const bool is_extra = !found.empty();
+      bool has_no_caveat = false;
+      // Offload saves so much that its sets would crowd all others out, so the two kinds have a beam each.
+      std::array<std::vector<std::pair<Bytes, IdeaSet>>, 2> unsafe;
+      for (int index = 0; index < length(sets); ++index) {
+        const std::optional<sim::MemoryReport>& memory = memories[index];
+        if (!memory || !memory->fits_host()) continue;
+        const bool is_safe = memory->is_viable() && !memory->is_tight();
+        const bool offloads = memory->on_host > present_.prediction.memory.on_host;
+        if (is_safe || (memory->is_viable() && !is_extra)) found.push_back(combine(base, ideas, sets[index]).value());
+        if (is_safe) enough.push_back(sets[index]);
+        if (!is_safe) unsafe.at(offloads ? 1 : 0).emplace_back(-memory->headroom(), sets[index]);
+        has_no_caveat = has_no_caveat || (is_safe && !offloads);
+      }
+      if (is_extra || has_no_caveat) break;
+      sets.clear();
+      for (auto& kind : unsafe) {
+        std::ranges::sort(kind);
+        for (int index = 0; index < (size < 2 ? length(kind) : std::min(beam_width, length(kind))); ++index)
+          sets.push_back(kind[index].second);
+      }
+      sets = extend(sets, length(ideas), enough);
+    }
+    return found;
+  }
+
+  std::vector<Advice> for_memory() const {
+    std::vector<Idea> bases{{}};
+    for (const Concession& concession : list_concessions(present_.scenario)) {
+      if (concession.saves_memory) bases.push_back(idea_of(concession));
+    }
+    std::vector<Idea> ideas = ideas_for_memory(present_.scenario);
+    std::vector<Advice> advice;
+    for (const Idea& base : bases) {
+      std::vector<Advice> own = simulate_all(find_fitting_sets(base, ideas));
+      std::ranges::stable_sort(own, {}, [](const Advice& each) { return each.outcome.prediction.memory.is_tight(); });
+      const bool is_faithful = base.departure == Departure::none;
+      const int shown = std::min(length(own), max_sets_per_concession + (is_faithful ? 1 : 0));
+      std::move(own.begin(), own.begin() + shown, std::back_inserter(advice));
+      if (!is_faithful || advice.empty()) continue;
+      // If the job fits as it is meant, a concession is of use only to escape tight memory or offload.
+      if (std::ranges::any_of(advice, [](const Advice& each) { return each.caveat.empty(); })) break;
+      std::erase_if(
+          ideas, [](const Idea& idea) { return key_of(idea.changes.front()) == sim::parallel_keys().offload.path(); });
+    }
+    return advice;
+  }
+
+  const Settings& settings_;
+  const Workers& workers_;
+  Result present_;
+};
 
 }  // namespace
 
 std::vector<Advice> advise(const Settings& settings, const Workers& workers) {
-  const Result present = brief_result(settings);
-  Ideas ideas;
-  add_training_ideas(present.scenario, ideas);
-  if (present.prediction.memory.if_expandable) ideas.set(sim::training_keys().allocator, "expandable");
-  add_parallel_ideas(present.scenario, ideas);
-  add_cluster_ideas(present.scenario, ideas);
-
-  std::vector<std::optional<Advice>> results(ideas.all.size());
-  workers.for_each(length(results), [&](int index) {
-    auto [changes, caveat] = ideas.all[index];
-    try {
-      keep_global_batch(settings, present.prediction.global_batch, changes);
-      Result outcome = brief_result(settings.with(changes));
-      // A warning at the changed key says that the change has no effect, or that the framework refuses it.
-      const auto is_about_change = [path = key_of(changes.front())](const Diagnostic& warning) {
-        return warning.path == path;
-      };
-      const auto is_new = [&](const sim::Refusal& refusal) {
-        return std::ranges::count(present.scenario.refusals, refusal) == 0;
-      };
-      if (std::ranges::any_of(outcome.reading.warnings, is_about_change) ||
-          std::ranges::any_of(outcome.scenario.refusals, is_new))
-        return;
-      if (const Bytes on_host = outcome.prediction.memory.on_host; on_host > present.prediction.memory.on_host)
-        caveat = fmt::format("takes {} of a node's memory", to_text(on_host));
-      const double gain = present.step_time() / outcome.step_time() - 1;
-      if (caveat.empty() && outcome.prediction.memory.is_tight()) caveat = "memory is tight";
-      if (outcome.prediction.memory.is_viable() && (gain >= min_gain || !present.prediction.memory.is_viable()))
-        results[index] = {.changes = changes, .caveat = caveat, .outcome = std::move(outcome), .gain = gain};
-    } catch (const InputError&) {
-      results[index].reset();
-    }
-  });
-
-  std::erase_if(results, [](const std::optional<Advice>& result) { return !result; });
-  std::ranges::stable_sort(results, std::greater(),
-                           [](const std::optional<Advice>& result) { return result.value().gain; });
-  std::vector<Advice> advice;
-  std::set<std::string> keys;
-  for (std::optional<Advice>& result : results) {
-    if (advice.size() < max_advice && keys.insert(key_of(result->changes.front())).second)
-      advice.push_back(std::move(*result));
-  }
-  return advice;
+  return Adviser(settings, workers).advise();
 }
 
 }  // namespace steptime::planning

@@ -12,7 +12,7 @@ Result analysed(BuiltScenario built, int max_links, const Workers& workers) {
   if (result.prediction.deadlock) return result;
   result.bottleneck = sim::find_bottleneck(result.scenario, result.prediction);
   result.range = sim::estimate_range(result.scenario, result.prediction);
-  result.time_to_train = estimate_time_to_train(result.scenario, result.prediction);
+  result.time_to_train = estimate_time_to_train(result.scenario, result.prediction, result.range);
   return result;
 }
 

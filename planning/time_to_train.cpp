@@ -3,7 +3,6 @@
 #include <cmath>
 
 #include "core/statistics.hpp"
-#include "planning/time_to_train.hpp"
 
 namespace steptime::planning {
 namespace {
@@ -60,9 +59,28 @@ std::optional<double> find_most_useful_gpus(const sim::TrainingRun& training_run
       bisect({1, max_gpus}, 1.0001, [&](double gpus) { return doubling_pays(gpus) ? Side::below : Side::above; }).low);
 }
 
+Outlook outlook_of(double value, double limit, const TimeToTrain& run, bool fits) {
+  if (!fits || value * run.least_factor > limit) return Outlook::missed;
+  if (value > limit) return Outlook::likely_missed;
+  return value * run.most_factor > limit ? Outlook::may_miss : Outlook::met;
+}
+
+void add_costs(const sim::TrainingRun& training_run, double gpu_hours, TimeToTrain& run) {
+  // Free GPUs cost nothing, even for a run that never ends.
+  const auto at = [&](double price) { return price > 0 ? price * gpu_hours : 0; };
+  run.gpu_hours = gpu_hours;
+  if (const std::optional<double> price = training_run.hourly_cost()) run.cost = at(*price);
+  if (!training_run.owned) return;
+  run.owned_cost = at(training_run.owned->per_useful_hour());
+  if (!training_run.price_per_gpu_hour) return;
+  const double saving = *training_run.price_per_gpu_hour - training_run.owned->per_working_hour;
+  run.break_even_utilisation = saving > 0 ? training_run.owned->per_hour / saving : HUGE_VAL;
+}
+
 }  // namespace
 
-std::optional<TimeToTrain> estimate_time_to_train(const sim::Scenario& scenario, const sim::Prediction& prediction) {
+std::optional<TimeToTrain> estimate_time_to_train(const sim::Scenario& scenario, const sim::Prediction& prediction,
+                                                  const sim::StepRange& range) {
   if (!scenario.training_run) return std::nullopt;
   const sim::TrainingRun& training_run = *scenario.training_run;
   const topologies::Cluster& cluster = scenario.platform.cluster;
@@ -80,9 +98,14 @@ std::optional<TimeToTrain> estimate_time_to_train(const sim::Scenario& scenario,
   const double time =
       result.goodput.share > 0 ? *result.steps * seconds(prediction.mean_step_time()) / result.goodput.share : HUGE_VAL;
   result.seconds = time;
-  if (training_run.price_per_gpu_hour) result.cost = *training_run.price_per_gpu_hour * cluster.ranks() * time / 3600;
-  if (training_run.deadline)
-    result.meets_deadline = time <= seconds(*training_run.deadline) && prediction.memory.fits();
+  if (prediction.step_time > Duration()) {
+    result.least_factor = range.min / prediction.step_time;
+    result.most_factor = range.max / prediction.step_time;
+  }
+  add_costs(training_run, cluster.ranks() * time / 3600, result);
+  const bool fits = prediction.memory.fits();
+  if (training_run.deadline) result.deadline = outlook_of(time, seconds(*training_run.deadline), result, fits);
+  if (training_run.budget && result.cost) result.budget = outlook_of(*result.cost, *training_run.budget, result, fits);
   return result;
 }
 

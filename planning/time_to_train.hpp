@@ -17,9 +17,12 @@
 //
 // on average (Daly, 2006), and that is least for each unit of work where (1 - T / M) exp((T + C) / M) = 1. Where C and
 // R are small beside M, that T is Young's sqrt(2 C M), and the share that is lost is C / T + (T / 2 + R) / M.
+//
+// The ranges of the run's time and cost are the step time's, scaled. Prices and rates of failure are taken as exact.
+// An owned GPU's useful hour costs (price / life + upkeep) / utilisation + electricity, with no interest and no resale.
 #pragma once
 
-#include "sim/analysis/prediction.hpp"
+#include "sim/analysis/range.hpp"
 #include "sim/scenario/scenario.hpp"
 
 namespace steptime::planning {
@@ -34,6 +37,14 @@ struct Goodput {
 
 Goodput estimate_goodput(const sim::TrainingRun& training_run, double nodes);
 
+/// How a figure stands to its limit, from best to worst.
+enum class Outlook {
+  met,            ///< The figure's whole range is within the limit.
+  may_miss,       ///< The best estimate is within it, but not the whole range.
+  likely_missed,  ///< Only part of the range is within it, and not the best estimate.
+  missed
+};
+
 struct TimeToTrain {
   Goodput goodput;
   /// The critical batch size, in samples.
@@ -46,11 +57,27 @@ struct TimeToTrain {
   std::optional<double> steps;
   /// The wall time of the whole run. It is infinite if the job fails too often to make progress.
   std::optional<double> seconds;
+  std::optional<double> gpu_hours;
+  /// What the run costs at TrainingRun::hourly_cost().
   std::optional<double> cost;
-  std::optional<bool> meets_deadline;
+  std::optional<double> owned_cost;
+  /// The ends of the range of the time, the GPU-hours and the costs, as factors on each.
+  double least_factor = 1;
+  double most_factor = 1;
+  // A job that does not fit misses both.
+  std::optional<Outlook> deadline;
+  std::optional<Outlook> budget;
+  /// The utilisation above which owning is cheaper than renting. It is infinite if electricity alone costs the rent.
+  std::optional<double> break_even_utilisation;
+
+  /// Goes by the best estimate.
+  std::optional<bool> meets_deadline() const {
+    return deadline ? std::optional(*deadline <= Outlook::may_miss) : std::nullopt;
+  }
 };
 
 /// Returns nothing if the scenario has no `job`.
-std::optional<TimeToTrain> estimate_time_to_train(const sim::Scenario& scenario, const sim::Prediction& prediction);
+std::optional<TimeToTrain> estimate_time_to_train(const sim::Scenario& scenario, const sim::Prediction& prediction,
+                                                  const sim::StepRange& range);
 
 }  // namespace steptime::planning

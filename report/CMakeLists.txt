@@ -1,5 +1,6 @@
 find_file(STEPTIME_CHART_JS chart.min.js PATH_SUFFIXES share/javascript/chart.js PATHS /usr /usr/local DOC "Chart.js 3")
-set(embeds "${CMAKE_CURRENT_SOURCE_DIR}/html/style.css" "${CMAKE_CURRENT_SOURCE_DIR}/html/draw.js")
+set(embeds style.css draw.js charts.js timeline.js)
+list(TRANSFORM embeds PREPEND "${CMAKE_CURRENT_SOURCE_DIR}/html/")
 if(STEPTIME_CHART_JS)
   configure_file("${STEPTIME_CHART_JS}" html/chart.js COPYONLY)
   list(APPEND embeds "${CMAKE_CURRENT_BINARY_DIR}/html/chart.js")

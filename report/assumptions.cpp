@@ -120,6 +120,8 @@ std::string describe_training(const sim::Scenario& scenario, const sim::Predicti
   if (scenario.model.transformer() != nullptr) {
     parts.push_back(fmt::format("{} attention, {} kernels", models::attentions.name(workload.attention),
                                 models::fusions.name(workload.fusion)));
+    if (workload.loss != models::Loss::unfused)
+      parts.back() += fmt::format(", a {} loss", models::losses.name(workload.loss));
   }
   if (training.offloaded_layers > 0)
     parts.push_back(fmt::format("activations of {:.0f}% of layers offloaded", 100 * training.offloaded_layers));
@@ -166,6 +168,11 @@ std::vector<Row> omission_rows(const std::vector<std::string>& not_modelled) {
 
 void add_omissions(const std::vector<std::string>& not_modelled, Report& report) {
   for (const Row& row : omission_rows(not_modelled)) report.say(row[0], row[1]);
+}
+
+void add_assumption_rows(const std::vector<Row>& rows, Report& report, std::string heading) {
+  report.open_appendix(std::move(heading));
+  for (const Row& row : rows) report.say(row[0], row[1]);
 }
 
 std::string describe_range(const sim::StepRange& range) {

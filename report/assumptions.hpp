@@ -9,6 +9,8 @@ namespace steptime::report {
 
 /// Returns a row of a label and a line of text for the model, the cluster and so on.
 std::vector<Row> list_assumptions(const sim::Scenario& scenario, const sim::Prediction& prediction);
+/// Adds such rows, in a panel at the end of the page.
+void add_assumption_rows(const std::vector<Row>& rows, Report& report, std::string heading = "Assumptions");
 std::string describe_range(const sim::StepRange& range);
 /// Returns a title such as "llama-3-8b on 64 x h100-sxm".
 std::string title_of(const sim::Scenario& scenario);

@@ -14,7 +14,7 @@ namespace {
 bool recommends_fsdp(const std::string& framework) {
   const std::optional<Value> search = sim::framework_catalog().load(framework).member("search");
   return !search || std::ranges::any_of(search->member("approaches").value().elements(), [](const Value& approach) {
-    return approach.member("strategy").value().text() == "fsdp";
+    return approach.member("strategy").value().text() == "fsdp" && !approach.member("dense_only");
   });
 }
 

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include <fmt/format.h>
+
 #include "report/sections.hpp"
 
 namespace steptime::report {
@@ -71,12 +73,39 @@ Chart memory_over_step(const sim::Prediction& prediction) {
 }
 
 Chart link_chart(const sim::Prediction& prediction) {
-  Chart chart{Chart::Kind::bars, "% of the step for which it is full"};
-  for (const sim::LinkTraffic& link : prediction.simulation.traffic.links) {
-    chart.labels.push_back(link.name);
-    chart.series_named("load").points.push_back({.y = 100 * utilisation(link, prediction.step_time)});
+  Chart chart{.kind = Chart::Kind::bars, .x_title = "% of the step for which it is full", .full_scale = 100};
+  const std::vector<sim::LinkTraffic>& links = prediction.simulation.traffic.links;
+  const auto load_of = [&](const sim::LinkTraffic& link) { return 100 * utilisation(link, prediction.step_time); };
+  // Links of one speed that are about equally busy share a bar.
+  for (auto first = links.begin(); first != links.end();) {
+    const auto end = std::find_if(first, links.end(), [&](const sim::LinkTraffic& link) {
+      return link.nameplate != first->nameplate || load_of(*first) - load_of(link) > 1;
+    });
+    chart.labels.push_back(
+        end - first == 1
+            ? first->name
+            : fmt::format(
+                  "{}, and {}{} more", first->name,
+                  end == links.end() && prediction.simulation.traffic.links_in_use > length(links) ? "at least " : "",
+                  end - first - 1));
+    chart.series_named("load").points.push_back({.y = load_of(*first)});
+    first = end;
   }
   return chart;
+}
+
+double tflops(double flops, const sim::Prediction& prediction) {
+  return prediction.step_time > Duration() ? flops / seconds(prediction.step_time) / 1e12 : 0;
+}
+
+std::string tflops_text(double flops, const sim::Prediction& prediction) {
+  const double rate = tflops(flops, prediction);
+  return rate < 100 ? fmt::format("{:.3g}", rate) : grouped_count(round_to_count(rate));
+}
+
+std::string utilisation_text(const sim::Prediction& prediction) {
+  return fmt::format("MFU {}, {} TFLOP/s per GPU", percent(prediction.mfu),
+                     tflops_text(prediction.flops.useful, prediction));
 }
 
 std::string throughput_text(const sim::Prediction& prediction) {

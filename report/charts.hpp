@@ -19,4 +19,10 @@ Chart link_chart(const sim::Prediction& prediction);
 std::string throughput_text(const sim::Prediction& prediction);
 inline double in_gibibytes(Bytes size) { return size / gibibytes(1); }
 
+/// Returns the TFLOP/s of one GPU that does `flops` in each step.
+double tflops(double flops, const sim::Prediction& prediction);
+std::string tflops_text(double flops, const sim::Prediction& prediction);
+/// Returns text such as "MFU 41.2%, 407 TFLOP/s per GPU".
+std::string utilisation_text(const sim::Prediction& prediction);
+
 }  // namespace steptime::report

@@ -1,9 +1,9 @@
-// One rank's step, drawn for a terminal.
+// One rank's step, drawn for a terminal or a page.
 #pragma once
 
-#include <array>
 #include <string>
 
+#include "core/report.hpp"
 #include "sim/analysis/prediction.hpp"
 
 namespace steptime::report {
@@ -11,10 +11,10 @@ namespace steptime::report {
 inline constexpr std::string_view lanes_legend =
     "F forward, B backward, r recompute, O optimizer, c copy, R reduce, G gather, = other, . waiting";
 
-/// Returns two strings, for the rank's compute and its communication. Each has `columns` letters that together span
-/// `full_width` of time.
-std::array<std::string, 2> lane_letters(const sim::Prediction& prediction, Rank rank, Duration full_width, int columns);
-/// Returns the lanes of `lane_letters` as two labelled lines that fill the screen.
+/// Adds the lane of a rank's compute, or else of its communication, to a page's timeline. A lane with thousands of
+/// tasks has those of one kind merged across ever wider gaps, until it is small enough.
+void add_lane(const sim::Prediction& prediction, Rank rank, bool computes, std::string name, Report::Lanes& timeline);
+/// Returns the rank's compute and its communication as two labelled lines, which span `full_width` of time.
 std::string lanes_text(const sim::Prediction& prediction, Rank rank, Duration full_width);
 
 }  // namespace steptime::report

@@ -13,6 +13,10 @@ namespace steptime::report {
 Json result_json(const planning::Result& result);
 /// Returns text such as "pytorch fsdp, tensor 2".
 std::string describe_layout(const planning::Result& result);
+/// Returns text such as "megatron zero1 TP4 PP8".
+std::string brief_layout(const planning::Result& result);
+/// Returns text such as " TP: the tensor degree." for each of the initials that the results' brief layouts have.
+std::string explain_initials(const std::vector<planning::Result>& results);
 /// Names the parts of the step that differ most, as in "120 ms less recompute, 30 ms more exposed communication".
 std::string describe_gap(const planning::Result& one, const planning::Result& other);
 

@@ -15,20 +15,31 @@ namespace {
 Catalog html_files() { return {report_files(), "html", "file"}; }
 
 constexpr std::size_t label_width = 12;
+constexpr auto tones = vocabulary<Report::Tone>("tone", "plain", "good", "risky", "bad");
 
 Json part_data(const Chart& chart) {
   Json list = Json::array();
   for (const auto& [name, points, is_guide] : chart.series) {
     Json data = Json::array();
-    for (const auto& [x, y, note] : points) data.push_back({{"x", x}, {"y", y}, {"note", note}});
+    for (const Chart::Point& point : points) {
+      Json& added = data.emplace_back(Json{{"x", point.x}, {"y", point.y}, {"note", point.note}});
+      if (point.x_range) added["xRange"] = *point.x_range;
+      if (point.y_range) added["yRange"] = *point.y_range;
+      if (!point.label.empty()) added.update({{"label", point.label}, {"marked", point.is_marked}});
+    }
     list.push_back({{"name", name}, {"points", data}, {"guide", is_guide}});
   }
+  Json limits = Json::array();
+  for (const auto& [name, is_on_x, value] : chart.limits)
+    limits.push_back({{"name", name}, {"axis", is_on_x ? "x" : "y"}, {"value", value}});
   constexpr std::array kinds{"bars", "lines", "areas", "points"};
   return {{"chart", kinds.at(static_cast<std::size_t>(chart.kind))},
           {"x", chart.x_title},
           {"y", chart.y_title},
           {"labels", chart.labels},
           {"series", list},
+          {"limits", limits},
+          {"fullScale", chart.full_scale ? Json(*chart.full_scale) : Json()},
           {"logarithmic", chart.is_logarithmic}};
 }
 
@@ -39,10 +50,26 @@ Json part_data(const Report::Paragraph& words) {
 }
 Json part_data(const Report::Listing& listing) { return {{"figure", listing.lines}}; }
 Json part_data(const Report::Table& grid) {
-  return {{"table", Json::array_t(grid.rows.begin(), grid.rows.end())}, {"alignment", grid.alignment}};
+  Names row_tones;
+  for (const Report::Tone tone : grid.tones) row_tones.push_back(tones.name(tone));
+  return {{"table", Json::array_t(grid.rows.begin(), grid.rows.end())},
+          {"alignment", grid.alignment},
+          {"tones", row_tones}};
 }
 Json part_data(const Report::Heading& heading) { return {{"heading", heading.text}, {"wide", heading.is_wide}}; }
-Json part_data(const Report::Lanes& lanes) { return {{"lanes", lanes.rows}, {"seconds", lanes.seconds}}; }
+/// Times are whole ticks, which keeps the page small.
+Json part_data(const Report::Lanes& timeline) {
+  constexpr double ticks = 1e7;
+  const auto in_ticks = [&](double time) { return round_to_count(time / std::max(timeline.seconds, 1e-12) * ticks); };
+  Json lanes = Json::array();
+  for (const auto& [name, stretches] : timeline.lanes) {
+    Json list = Json::array();
+    for (const auto& [start, end, busy, letter, first, last] : stretches)
+      list.push_back({in_ticks(start), in_ticks(end - start), in_ticks(busy), std::string(1, letter), first, last});
+    lanes.push_back({{"name", name}, {"stretches", list}});
+  }
+  return {{"lanes", lanes}, {"names", timeline.task_names}, {"seconds", timeline.seconds}, {"ticks", ticks}};
+}
 
 }  // namespace
 
@@ -82,7 +109,13 @@ Json page_data(const Report& report) {
     if (diagnostic.severity == Diagnostic::Severity::warning)
       parts.push_back(part_data(Report::Paragraph{"Warning", diagnostic.text()}));
   }
-  return {{"title", report.title}, {"subtitle", report.subtitle}, {"headlines", report.headlines}, {"parts", parts}};
+  return {
+      {"title", report.title},
+      {"subtitle", report.subtitle},
+      {"decision",
+       {{"text", report.decision.text}, {"risks", report.decision.risks}, {"tone", tones.name(report.decision.tone)}}},
+      {"headlines", report.headlines},
+      {"parts", parts}};
 }
 
 bool can_write_html() { return html_files().find("chart").has_value(); }
@@ -116,12 +149,13 @@ std::string render_html(const Json& page) {
 <script>/* Chart.js, copyright its contributors, under the MIT licence. */
 {}</script>
 <script>
-{}</script>
+{}{}{}drawPage(JSON.parse(document.getElementById("page").textContent));
+</script>
 </body>
 </html>
 )",
                      files.text("style"), data, library.substr(0, library.find("//# sourceMappingURL")),
-                     files.text("draw"));
+                     files.text("draw"), files.text("charts"), files.text("timeline"));
 }
 
 }  // namespace steptime::report

@@ -14,13 +14,13 @@
 #include "report/memory_report.hpp"
 #include "report/render.hpp"
 #include "report/sections.hpp"
+#include "report/whole_run.hpp"
 
 namespace steptime::report {
 namespace {
 
 constexpr std::size_t label_indent = 12;
 constexpr int drawn_stages = 8;
-constexpr int drawn_columns = 1000;
 
 /// Draws the timelines of `ranks`, and of the first rank of up to `drawn_stages` evenly spaced pipeline stages.
 void draw_timeline(const sim::Scenario& scenario, const sim::Prediction& prediction, std::set<Rank> ranks,
@@ -28,15 +28,20 @@ void draw_timeline(const sim::Scenario& scenario, const sim::Prediction& predict
   const int stages = scenario.parallel.stages();
   for (int index = 0; index < drawn_stages; ++index)
     ranks.insert(scenario.parallel.mesh.stage_ranks(index * (stages - 1) / (drawn_stages - 1)).front());
-  const Duration end = prediction.simulation.timeline.end;
-  std::vector<Row> lanes;
-  for (const Rank rank : ranks) {
-    auto [compute, network] = lane_letters(prediction, rank, end, drawn_columns);
-    lanes.push_back({fmt::format("rank {} compute", rank), std::move(compute)});
-    lanes.push_back({fmt::format("rank {} network", rank), std::move(network)});
+  Report::Lanes timeline{.seconds = seconds(prediction.simulation.timeline.end)};
+  // A pipeline's wave shows only if its stages' compute lanes lie side by side.
+  for (const bool computes : {true, false}) {
+    for (const Rank rank : ranks) {
+      const int stage = scenario.parallel.mesh.coordinate(rank, models::Axis::pipeline);
+      const bool stands_for_stage = stages > 1 && rank == scenario.parallel.mesh.stage_ranks(stage).front();
+      add_lane(prediction, rank, computes,
+               fmt::format("{} {} {}", stands_for_stage ? "stage" : "rank", stands_for_stage ? stage : rank,
+                           computes ? "compute" : "network"),
+               timeline);
+    }
   }
   report.open("Timeline of one step");
-  report.draw_lanes(std::move(lanes), seconds(end));
+  report.draw_lanes(std::move(timeline));
 }
 
 void add_time_rows(const sim::Prediction& prediction, std::vector<Row>& rows) {
@@ -57,8 +62,9 @@ Json seconds_by_activity(const std::map<sim::Activity, Duration>& times) {
 
 void add_assumptions(const planning::Result& result, Report& report) {
   const sim::Prediction& prediction = result.prediction;
-  report.open_appendix("Assumptions");
-  for (const Row& line : list_assumptions(result.scenario, prediction)) report.say(line[0], line[1]);
+  const std::vector<Row> assumptions = list_assumptions(result.scenario, prediction);
+  add_assumption_rows(assumptions, report);
+  report.record("assumptions", Json::array_t(assumptions.begin(), assumptions.end()));
   report.record("not_modelled", result.scenario.not_modelled);
   if (!prediction.mismatches.empty() || prediction.deadlock)
     report.record("mixed_buffers", mismatches_json(prediction.mismatches));
@@ -78,7 +84,9 @@ std::string describe_rates(const planning::Result& result) {
                                 short_count(prediction.tokens_per_second / result.gpus())));
   }
   rates.push_back(short_count(prediction.samples_per_second) + " samples/s");
-  if (prediction.mfu > 0) rates.push_back("MFU " + percent(prediction.mfu));
+  if (prediction.mfu > 0) rates.push_back(utilisation_text(prediction));
+  if (const sim::ModelFlops& flops = prediction.flops; flops.unmasked > flops.useful * 1.005)
+    rates.back() += fmt::format(" ({} as torchtitan counts)", tflops_text(flops.unmasked, prediction));
   return fmt::format("{}", fmt::join(rates, ", "));
 }
 
@@ -108,13 +116,21 @@ void add_figures(const planning::Result& result, Report& report) {
   report.figure("samples_per_s", "Throughput", {prediction.samples_per_second, describe_rates(result)});
   report.record("tokens_per_s", prediction.tokens_per_second);
   report.record("mfu", prediction.mfu);
+  report.record("tflops_per_gpu", tflops(prediction.flops.useful, prediction));
+  report.record("tflops_per_gpu_unmasked", tflops(prediction.flops.unmasked, prediction));
+}
 
-  const sim::MemoryReport& memory = prediction.memory;
-  report.headline("Step time", step, range.is_validated() ? describe_range(range) : "not validated");
-  report.headline("Throughput", throughput_text(prediction),
-                  prediction.mfu > 0 ? "MFU " + percent(prediction.mfu) : "");
-  const char* verdict = memory.is_tight() ? "fits tightly in " : memory.fits() ? "fits in " : "does not fit in ";
-  report.headline("Peak memory", to_text(memory.peak_allocated()), verdict + to_text(memory.capacity));
+void add_decision(const planning::Result& result, Report& report) {
+  const sim::MemoryReport& memory = result.prediction.memory;
+  const char* verdict = memory.is_tight() ? "fits tightly" : memory.fits() ? "fits" : "does not fit in memory";
+  report.decision = {
+      .text = has_whole_run(result)
+                  ? fmt::format("The job {}. The whole run takes {}.", verdict, describe_whole_run(result))
+                  : fmt::format("The job {}. A step {} {} ({}).", verdict, memory.fits() ? "takes" : "would take",
+                                to_text(result.prediction.step_time), describe_range(result.range)),
+      .risks = list_risks(result),
+      .tone = tone_of(result)};
+  add_headlines(result, report);
 }
 
 void record_breakdown(const sim::Prediction& prediction, Report& report) {
@@ -170,14 +186,6 @@ void add_charts(const planning::Result& result, Report& report) {
   report.plot(link_chart(prediction));
 }
 
-void add_whole_run(const planning::Result& result, const planning::TimeToTrain& run, Report& report) {
-  report.open("The whole run");
-  for (const Row& line : job_lines(result.scenario, result.prediction, run)) report.say(line[0], line[1]);
-  report.record("job", job_json(run));
-  if (run.seconds)
-    report.headline("Whole run", period_text(*run.seconds), run.cost ? "costs " + short_count(*run.cost) : "");
-}
-
 void add_collectives(const sim::Prediction& prediction, Report& report) {
   Json list = Json::array();
   std::vector<Row> rows{{"start", "time", "operation", "size", "ranks", "algorithm", "protocol", "of"}};
@@ -220,6 +228,20 @@ std::vector<std::string> run_warnings(const sim::Prediction& prediction) {
   return warnings;
 }
 
+void add_headlines(const planning::Result& result, Report& report) {
+  const sim::Prediction& prediction = result.prediction;
+  const sim::MemoryReport& memory = prediction.memory;
+  add_run_headlines(result, report);
+  report.headline("Step time", to_text(prediction.step_time),
+                  result.range.is_validated() ? describe_range(result.range) : "not validated");
+  const bool has_tokens = prediction.tokens_per_second > 0;
+  report.headline(has_tokens ? "Tokens per second" : "Samples per second",
+                  short_count(has_tokens ? prediction.tokens_per_second : prediction.samples_per_second),
+                  prediction.mfu > 0 ? utilisation_text(prediction) : "");
+  const char* verdict = memory.is_tight() ? "fits tightly in " : memory.fits() ? "fits in " : "does not fit in ";
+  report.headline("Peak memory", to_text(memory.peak_allocated()), verdict + to_text(memory.capacity));
+}
+
 Report run_report(const planning::Result& result, const RunReportOptions& options) {
   const sim::Prediction& prediction = result.prediction;
   Report report(title_of(result.scenario), result.scenario.description);
@@ -228,11 +250,16 @@ Report run_report(const planning::Result& result, const RunReportOptions& option
     add_hang(result, *prediction.deadlock, options.draws, report);
     return report;
   }
+  add_decision(result, report);
   add_figures(result, report);
   add_time_and_memory(result, report);
   add_bottleneck(result, report);
   if (options.draws) add_charts(result, report);
-  if (result.time_to_train) add_whole_run(result, *result.time_to_train, report);
+  if (result.time_to_train) {
+    report.open("The whole run");
+    add_run_lines(result, report);
+    report.record("job", job_json(result));
+  }
   if (options.collectives) add_collectives(prediction, report);
   if (options.links) report.show(links_text(prediction.simulation.traffic, prediction.step_time), Report::Medium::text);
   report.record("links", links_json(prediction.simulation.traffic, prediction.step_time));

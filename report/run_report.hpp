@@ -19,4 +19,7 @@ Report run_report(const planning::Result& result, const RunReportOptions& option
 /// Returns the prediction's warnings, which do not include those from reading its scenario.
 std::vector<std::string> run_warnings(const sim::Prediction& prediction);
 
+/// Adds the cards of the whole run, the step and the memory.
+void add_headlines(const planning::Result& result, Report& report);
+
 }  // namespace steptime::report

@@ -1,22 +1,15 @@
-// The parts that several reports have: the whole run, the calibration, the links and the stragglers.
+// The parts that several reports have: the calibration, the links and the stragglers.
 #pragma once
 
 #include <string>
 
 #include "core/json.hpp"
-#include "planning/time_to_train.hpp"
 #include "report/layout.hpp"
 #include "sim/analysis/calibration_coverage.hpp"
 #include "sim/analysis/stragglers.hpp"
 #include "sim/network/traffic.hpp"
 
 namespace steptime::report {
-
-std::string period_text(double seconds);
-/// Returns the rows about the whole training run, each a label and a line of text.
-std::vector<Row> job_lines(const sim::Scenario& scenario, const sim::Prediction& prediction,
-                           const planning::TimeToTrain& job);
-Json job_json(const planning::TimeToTrain& job);
 
 /// Returns one sentence, to follow the label "Calibration".
 std::string coverage_text(const sim::CalibrationCoverage& coverage);

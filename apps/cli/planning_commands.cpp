@@ -112,10 +112,11 @@ void add_plan(CommandLine& line) {
           "Find the slowest NICs that keep this share of the throughput, as in 90%")
       ->type_name("PERCENT");
   command.add_flag("--largest-batch", request.largest_batch, "Find the largest micro-batch that fits");
+  command.add_flag("--within-budget", request.within_budget, "Find the quickest size of cluster inside job.budget");
   add_list_option(command, "--frontier", request.frontier,
                   "Cost against time on these systems or GPUs, as in dgx-h100=2.5,dgx-a100=1.2")
       ->type_name("NAME=PRICE,...");
-  command.add_option("--gpus", request.gpus, "The frontier's counts of GPUs")
+  command.add_option("--gpus", request.gpus, "The counts of GPUs for those two")
       ->type_name("COUNT,...")
       ->delimiter(',')
       ->allow_extra_args(false)

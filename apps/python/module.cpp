@@ -129,6 +129,7 @@ std::string make_plans(Watcher& watcher, const Source& source, const Words& assi
                   .effort = given.at("effort").get<double>()},
       .fewest_gpus = given.at("fewest_gpus").get<bool>(),
       .largest_batch = given.at("largest_batch").get<bool>(),
+      .within_budget = given.at("within_budget").get<bool>(),
       .min_bandwidth = efficiency.is_null() ? std::nullopt : std::optional(efficiency.get<double>()),
       .frontier = given.at("frontier").get<Words>(),
       .gpus = given.at("gpus").get<std::vector<int>>()};

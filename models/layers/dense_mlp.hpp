@@ -11,6 +11,8 @@ class TransformerParts;
 struct DenseMlp {
   Count width = 1;
   bool bias = false;
+
+  bool operator==(const DenseMlp&) const = default;
 };
 
 DenseMlp read_dense_mlp(FamilyConfig& source, Count width);

@@ -21,6 +21,8 @@ struct Experts {
   bool bias = false;
   /// The experts' weights are stored as (inputs, outputs).
   bool is_transposed = false;
+
+  bool operator==(const Experts&) const = default;
 };
 
 /// Returns nothing for a dense model.

@@ -22,6 +22,8 @@ struct LatentAttention {
   Count rotary_size = 0;
   /// The projections into the latents have biases, and so has the output's.
   bool bias = false;
+
+  bool operator==(const LatentAttention&) const = default;
 };
 
 /// Returns nothing if the family has another kind of attention.

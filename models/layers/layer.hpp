@@ -35,6 +35,8 @@ struct Layer {
       return feed_forward ? std::get_if<Kind>(&*feed_forward) : nullptr;
     }
   }
+
+  bool operator==(const Layer&) const = default;
 };
 
 std::vector<Layer> read_layers(FamilyConfig& source, Count hidden_size);

@@ -33,6 +33,8 @@ struct LinearAttention {
   Count chunk_size = 64;
   bool convolution_bias = false;
   bool projection_bias = false;
+
+  bool operator==(const LinearAttention&) const = default;
 };
 
 /// Returns nothing if the family has no such layers.

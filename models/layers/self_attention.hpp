@@ -21,6 +21,8 @@ struct SelfAttention {
   bool is_gated = false;
   /// The values come from the keys' projection, and have none of their own.
   bool reuses_keys = false;
+
+  bool operator==(const SelfAttention&) const = default;
 };
 
 /// Reads the attention of each of `layers` layers, which differ in whether they have the sliding window.

@@ -36,6 +36,8 @@ struct Routing {
   double parts_reached(Count parts) const;
   /// Returns L above.
   double imbalance(const ExpertWork& work, Count ranks) const;
+
+  bool operator==(const Routing&) const = default;
 };
 
 class Dispatcher {

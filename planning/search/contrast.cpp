@@ -55,9 +55,15 @@ std::optional<int> Contrast::quicker() const { return clearly_less(*this, times(
 
 std::optional<int> Contrast::cheaper() const {
   if (!sides[0].time_to_train || !sides[0].time_to_train->cost || !sides[1].time_to_train ||
-      !sides[1].time_to_train->cost)
+      !sides[1].time_to_train->cost || !shares_currency())
     return std::nullopt;
   return clearly_less(*this, {*sides[0].time_to_train->cost, *sides[1].time_to_train->cost});
+}
+
+bool Contrast::shares_currency() const {
+  const auto& [first, second] = sides;
+  return !first.scenario.training_run || !second.scenario.training_run ||
+         first.scenario.training_run->currency == second.scenario.training_run->currency;
 }
 
 double Contrast::break_even_ratio() const { return times()[0] * sides[0].gpus() / (times()[1] * sides[1].gpus()); }

@@ -28,8 +28,9 @@ struct Contrast {
   // These two return the index of the side that wins, or nothing if it is too close to call. A side that does not fit
   // in memory cannot win.
   std::optional<int> quicker() const;
-  /// Also returns nothing unless both sides have a cost.
+  /// Also returns nothing unless both sides have a cost in one currency.
   std::optional<int> cheaper() const;
+  bool shares_currency() const;
   /// Returns the second side's price per GPU-hour over the first side's, at which both sides cost the same.
   double break_even_ratio() const;
 };

@@ -64,14 +64,14 @@ SearchOptions one_of_many(SearchOptions options) {
   return options;
 }
 
-/// Returns the longest step, in seconds, that would meet the deadline on `nodes` nodes.
+/// Returns the longest step, in seconds, that would just meet the deadline on `nodes` nodes.
 double longest_step(sim::Scenario scenario, Count global_batch, Count nodes) {
   scenario.platform.cluster.nodes.resize(nodes, topologies::Node(scenario.platform.cluster.nodes.front()));
   sim::Prediction one_second;
   one_second.step_time = from_seconds(1);
   one_second.global_batch = global_batch;
   return seconds(scenario.training_run.value().deadline.value()) /
-         estimate_time_to_train(scenario, one_second).value().seconds.value();
+         estimate_time_to_train(scenario, one_second, {}).value().seconds.value();
 }
 
 Settings on_hardware(const Settings& settings, const std::string& price) {
@@ -86,10 +86,120 @@ Settings on_hardware(const Settings& settings, const std::string& price) {
     throw InputError("--frontier: " + unknown_name("system or GPU", name, known));
   return settings.with({systems.find(name) ? "cluster=" + compact_text(Json{{"preset", name}})
                                            : topologies::cluster_keys().gpu.set(name),
+                        sim::job_keys().owned.unset(),
                         sim::job_keys().price_per_gpu_hour.set(compact_text(value_of(price)))});
 }
 
+void require_equal_nodes(const Settings& settings, const SearchTerms& terms, std::string_view option) {
+  if (node_overrides(settings) || !terms.plain.platform.cluster.network)
+    throw InputError(fmt::format("{} needs a cluster of equal nodes, with a network", option));
+}
+
+/// Some hardware at a price. The name is for notes.
+using Offer = std::pair<std::string, Settings>;
+
+/// Plans each offer at each count of GPUs.
+Plans plan_offers(const SearchTerms& terms, const SearchOptions& options, const std::vector<Offer>& offers,
+                  const std::vector<int>& gpus) {
+  Plans plans{Plans::Question::frontier,
+              {.global_batch = terms.global_batch, .pinned = terms.pinned, .notes = terms.notes}};
+  std::vector<std::string>& notes = plans.ranking.notes;
+  std::vector<Offer> clusters;
+  for (const auto& [name, offer] : offers) {
+    if (terms.settings.stated(topologies::cluster_keys().network) && !offer.stated(topologies::cluster_keys().network))
+      notes.push_back(name + " brings its own network, in place of the scenario's");
+    const int node = read_plainly(on_nodes(offer, 1)).platform.cluster.nodes.front().gpus;
+    std::set<Count> sizes;
+    for (const int count : gpus) sizes.insert(divide_up(std::max(1, count), node));
+    if (std::ranges::any_of(gpus, [&](int count) { return count % node != 0; }))
+      notes.push_back(fmt::format("{} comes in whole nodes of {}", name, counted(node, "GPU")));
+    for (const Count nodes : sizes)
+      clusters.emplace_back(fmt::format("{} of {}", counted(nodes * node, "GPU"), name), on_nodes(offer, nodes));
+  }
+
+  SearchOptions brief = one_of_many(options);
+  brief.max_results = 1;
+  for (int index = 0; index < length(clusters); ++index) {
+    options.workers.progress(real(index) / length(clusters));
+    std::optional<Ranking> ranking = search_if_possible(clusters[index].second, brief, clusters[index].first, notes);
+    if (!ranking) continue;
+    if (ranking->best.empty())
+      notes.push_back(fmt::format("on {}, nothing both fits and divides the batch", clusters[index].first));
+    std::ranges::move(ranking->best, std::back_inserter(plans.ranking.best));
+    add_counts(*ranking, plans.ranking);
+  }
+  std::ranges::stable_sort(plans.ranking.best, {},
+                           [](const Result& each) { return each.time_to_train.value().seconds; });
+  return plans;
+}
+
+/// Returns nothing unless the winner's own layout runs with the concession, fits, and is clearly quicker.
+std::optional<Result> try_for_speed(const Result& winner, const Concession& concession) try {
+  Result result = brief_result(winner.settings.with(concession.changes));
+  const bool is_of_use = result.scenario.refusals == winner.scenario.refusals && result.prediction.memory.is_viable() &&
+                         result.step_time().scaled(1 + sim::indistinct_share) < winner.step_time();
+  return is_of_use ? std::optional(std::move(result)) : std::nullopt;
+} catch (const InputError&) {
+  return std::nullopt;
+}
+
+/// Returns nothing unless the software has the concession, and some configuration fits with it.
+std::optional<Result> try_for_memory(const SearchTerms& terms, const SearchOptions& options,
+                                     const Concession& concession) try {
+  const Settings changed = with_fixed_batch(terms).with(concession.changes);
+  SearchOptions brief = one_of_many(options);
+  brief.max_results = 1;
+  brief.is_exhaustive = false;
+  if (read_plainly(changed).refusals != terms.plain.refusals) return std::nullopt;
+  std::vector<Result> best = search(changed, brief).best;
+  return best.empty() ? std::nullopt : std::optional(std::move(best.front()));
+} catch (const InputError&) {
+  return std::nullopt;
+}
+
+std::vector<Alternative> find_alternatives(const Settings& settings, const SearchOptions& options,
+                                           const Ranking& ranking) {
+  const Result* winner = ranking.best.empty() ? nullptr : &ranking.best.front();
+  const bool lacks_memory =
+      winner == nullptr ? ranking.too_large > 0 : winner->scenario.parallel.options.offload != sim::Offload::none;
+  const SearchTerms terms = settle_terms(settings, options.free);
+  std::vector<Concession> concessions = list_concessions(winner != nullptr ? winner->scenario : terms.plain);
+  std::erase_if(concessions, [&](const Concession& each) {
+    return lacks_memory ? !each.saves_memory : winner == nullptr || each.saves_memory;
+  });
+  std::vector<std::optional<Result>> results(concessions.size());
+  (lacks_memory ? Workers::alone() : options.workers.silent()).for_each(length(results), [&](int index) {
+    results[index] =
+        lacks_memory ? try_for_memory(terms, options, concessions[index]) : try_for_speed(*winner, concessions[index]);
+  });
+  std::vector<Alternative> alternatives;
+  for (int index = 0; index < length(results); ++index) {
+    std::optional<Result>& result = results[index];
+    // If the job fits by offloading, a concession for memory is of use only to escape that.
+    if (result && (winner == nullptr || result->scenario.parallel.options.offload == sim::Offload::none))
+      alternatives.push_back({concessions[index], std::move(*result)});
+  }
+  return alternatives;
+}
+
 }  // namespace
+
+const Result& Plans::recommended() const {
+  if (question != Question::frontier) return ranking.best.at(0);
+  const auto run_of = [](const Result& each) -> const TimeToTrain& { return each.time_to_train.value(); };
+  const auto outlook = [&](const Result& each) {
+    return std::max(run_of(each).deadline.value_or(Outlook::met), run_of(each).budget.value_or(Outlook::met));
+  };
+  const Result& cheapest = *std::ranges::min_element(
+      ranking.best, {}, [&](const Result& each) { return std::pair(outlook(each), run_of(each).cost); });
+  // The ranking has the quickest first, and costs that the model cannot tell apart count as equal.
+  return *std::ranges::find_if(ranking.best, [&](const Result& each) {
+    const TimeToTrain& run = run_of(each);
+    const bool needs_speed = run.budget ? run.budget <= Outlook::may_miss : run.deadline > Outlook::may_miss;
+    return outlook(each) == outlook(cheapest) &&
+           (needs_speed || run.cost <= run_of(cheapest).cost.value() * (1 + sim::indistinct_share));
+  });
+}
 
 bool Plans::is_on_frontier(const Result& result) const {
   return std::ranges::none_of(ranking.best, [&](const Result& other) {
@@ -108,6 +218,7 @@ Plans plan_quickest(const Settings& settings, const SearchOptions& options) {
     // A batch that needs some model parallelism to divide is a fair thing to plan for.
     plans.as_written.reset();
   }
+  plans.alternatives = find_alternatives(settings, options, plans.ranking);
   return plans;
 }
 
@@ -118,14 +229,13 @@ Plans plan_fewest_gpus(const Settings& settings, const SearchOptions& options) {
     throw InputError(
         R"(--fewest-gpus needs a job with its data and a deadline, such as "job": {"tokens": "500B", "deadline": "21 d"})");
   const Count node = terms.plain.platform.cluster.nodes.front().gpus;
-  const Count context = terms.plain.parallel.mesh.size(models::Axis::context);
+  const Count context = terms.choices(sim::parallel_keys().context, {1}).front();
   const double gpu_seconds_at_peak = seconds(sim::draft_job(terms.plain).time_at_peak) *
                                      terms.plain.platform.cluster.ranks() * real(terms.global_batch) /
                                      real(terms.plain.global_batch());
 
   const topologies::Cluster& cluster = terms.plain.platform.cluster;
-  if (node_overrides(settings) || !cluster.network)
-    throw InputError("--fewest-gpus needs a cluster of equal nodes, with a network");
+  require_equal_nodes(settings, terms, "--fewest-gpus");
 
   Plans plans{Plans::Question::fewest_gpus,
               {.global_batch = terms.global_batch, .pinned = terms.pinned, .notes = terms.notes}};
@@ -136,7 +246,9 @@ Plans plan_fewest_gpus(const Settings& settings, const SearchOptions& options) {
     // The GPUs beyond a divisor of the batch must go to a tensor group and a pipeline.
     const Count ranks = nodes * node;
     if (ranks / std::gcd(ranks, terms.global_batch * node * context) > max_uneven_stages) continue;
-    const double allowed = longest_step(terms.plain, terms.global_batch, nodes);
+    // Once there is an answer, the search goes on to a size that has time for the slow end of its range.
+    const double margin = plans.ranking.best.empty() ? 1 : plans.ranking.best.front().time_to_train.value().most_factor;
+    const double allowed = longest_step(terms.plain, terms.global_batch, nodes) / margin;
     if (gpu_seconds_at_peak / real(ranks) > allowed) continue;
     if (++searches > max_sizes) {
       plans.ranking.notes.push_back(
@@ -149,11 +261,17 @@ Plans plan_fewest_gpus(const Settings& settings, const SearchOptions& options) {
         search_if_possible(on_nodes(with_fixed_batch(terms), nodes), limited, counted(ranks, "GPU"), refusals);
     if (!ranking) continue;
     add_counts(*ranking, plans.ranking);
-    std::erase_if(ranking->best, [](const Result& each) { return each.time_to_train.value().meets_deadline != true; });
+    std::erase_if(ranking->best,
+                  [](const Result& each) { return each.time_to_train.value().meets_deadline() != true; });
     if (ranking->best.empty()) continue;
-    plans.ranking.best = std::move(ranking->best);
-    plans.ranking.rival = std::move(ranking->rival);
-    break;
+    const bool is_safe = ranking->best.front().time_to_train.value().deadline == Outlook::met;
+    if (plans.ranking.best.empty()) {
+      plans.ranking.best = std::move(ranking->best);
+      plans.ranking.rival = std::move(ranking->rival);
+    } else if (is_safe) {
+      plans.without_risk = std::move(ranking->best.front());
+    }
+    if (is_safe) break;
   }
   if (!refusals.empty()) {
     const int others = length(refusals) - 1;
@@ -223,49 +341,41 @@ Plans plan_frontier(const Settings& settings, const SearchOptions& options, cons
     throw InputError(R"(--frontier needs the job's data, such as "job": {"tokens": "500B"})");
   if (const int own = terms.plain.platform.cluster.ranks(); gpus.empty())
     gpus = {own / 4, own / 2, own, own * 2, own * 4};
-  Plans plans{Plans::Question::frontier,
-              {.global_batch = terms.global_batch, .pinned = terms.pinned, .notes = terms.notes}};
-  std::vector<std::string>& notes = plans.ranking.notes;
-  std::vector<std::pair<std::string, Settings>> clusters;
-  for (const std::string& price : prices) {
-    const Settings offer = on_hardware(with_fixed_batch(terms), price);
-    if (settings.stated(topologies::cluster_keys().network) && !offer.stated(topologies::cluster_keys().network))
-      notes.push_back(key_of(price) + " brings its own network, in place of the scenario's");
-    const int node =
-        frameworks::load_scenario(on_nodes(offer, 1).with(plainest_layout())).platform.cluster.nodes.front().gpus;
-    std::set<Count> sizes;
-    for (const int count : gpus) sizes.insert(divide_up(std::max(1, count), node));
-    if (std::ranges::any_of(gpus, [&](int count) { return count % node != 0; }))
-      notes.push_back(fmt::format("{} comes in whole nodes of {}", key_of(price), counted(node, "GPU")));
-    for (const Count nodes : sizes)
-      clusters.emplace_back(fmt::format("{} of {}", counted(nodes * node, "GPU"), key_of(price)),
-                            on_nodes(offer, nodes));
-  }
+  std::vector<Offer> offers;
+  offers.reserve(prices.size());
+  for (const std::string& price : prices)
+    offers.emplace_back(key_of(price), on_hardware(with_fixed_batch(terms), price));
+  return plan_offers(terms, options, offers, gpus);
+}
 
-  SearchOptions brief = one_of_many(options);
-  brief.max_results = 1;
-  for (int index = 0; index < length(clusters); ++index) {
-    options.workers.progress(real(index) / length(clusters));
-    std::optional<Ranking> ranking = search_if_possible(clusters[index].second, brief, clusters[index].first, notes);
-    if (!ranking) continue;
-    if (ranking->best.empty())
-      notes.push_back(fmt::format("on {}, nothing both fits and divides the batch", clusters[index].first));
-    std::ranges::move(ranking->best, std::back_inserter(plans.ranking.best));
-    add_counts(*ranking, plans.ranking);
+Plans plan_within_budget(const Settings& settings, const SearchOptions& options, std::vector<int> gpus) {
+  const SearchTerms terms = settle_terms(settings, options.free);
+  const std::optional<sim::TrainingRun>& training_run = terms.plain.training_run;
+  if (!training_run || !training_run->samples || !training_run->budget || !training_run->hourly_cost())
+    throw InputError(
+        R"(--within-budget needs a job with its data, a price and a budget, such as "job": {"tokens": "500B", "price_per_gpu_hour": 2.5, "budget": "200k"})");
+  require_equal_nodes(settings, terms, "--within-budget");
+  const topologies::Cluster& cluster = terms.plain.platform.cluster;
+  if (const int node = cluster.nodes.front().gpus; gpus.empty()) {
+    for (Count eighths = 1; eighths <= 64; eighths *= 2) {
+      const Count count = divide_up(std::ssize(cluster.nodes) * eighths, 8) * node;
+      if (count <= max_planned_gpus) gpus.push_back(static_cast<int>(count));
+    }
   }
-  std::ranges::stable_sort(plans.ranking.best, {},
-                           [](const Result& each) { return each.time_to_train.value().seconds; });
-  return plans;
+  return plan_offers(terms, options, {{cluster.gpu().name, with_fixed_batch(terms)}}, gpus);
 }
 
 Plans plan(const Settings& settings, const PlanQuestion& request) {
-  const auto& [options, fewest_gpus, largest_batch, min_bandwidth, frontier, gpus] = request;
-  if (std::ranges::count(std::array{fewest_gpus, largest_batch, min_bandwidth.has_value(), !frontier.empty()}, true) >
+  const auto& [options, fewest_gpus, largest_batch, within_budget, min_bandwidth, frontier, gpus] = request;
+  if (std::ranges::count(
+          std::array{fewest_gpus, largest_batch, within_budget, min_bandwidth.has_value(), !frontier.empty()}, true) >
       1)
-    throw InputError("ask for only one of the fewest GPUs, the least bandwidth, the largest batch and the frontier");
+    throw InputError(
+        "ask for only one of the fewest GPUs, the least bandwidth, the largest batch, the budget and the frontier");
   if (options.max_results < 1 || !(options.effort > 0))
     throw InputError("the count of results and the effort must be above zero");
-  if (!gpus.empty() && frontier.empty()) throw InputError("--gpus: only a frontier takes counts of GPUs");
+  if (!gpus.empty() && frontier.empty() && !within_budget)
+    throw InputError("--gpus: only --frontier and --within-budget take counts of GPUs");
   const bool is_share = min_bandwidth > 0.0 && min_bandwidth < 1.0;
   if (min_bandwidth && !is_share)
     throw InputError(
@@ -274,6 +384,7 @@ Plans plan(const Settings& settings, const PlanQuestion& request) {
     throw InputError("--free: the largest batch is for the scenario as it is written");
   Plans plans = fewest_gpus        ? plan_fewest_gpus(settings, options)
                 : largest_batch    ? plan_largest_batch(settings)
+                : within_budget    ? plan_within_budget(settings, options, gpus)
                 : min_bandwidth    ? plan_min_bandwidth(settings, options, *min_bandwidth)
                 : frontier.empty() ? plan_quickest(settings, options)
                                    : plan_frontier(settings, options, frontier, gpus);

@@ -1,7 +1,9 @@
 #include "planning/search/search.hpp"
 
 #include <algorithm>
-#include <map>
+#include <cmath>
+#include <limits>
+#include <numeric>
 #include <utility>
 
 #include "frameworks/load.hpp"
@@ -10,9 +12,21 @@
 namespace steptime::planning {
 namespace {
 
-/// The number of configurations that are simulated together. It is fixed, so that the thread count changes no result.
-constexpr int wave_size = 8;
+/// A wave of configurations is simulated together. Its size is fixed, so that the thread count changes no result.
+/// Each is chosen as if a configuration that needs more than this share of the room, or that offloads,
+/// took 3% longer, so that a wave
+/// looks both for the quickest and for safer ones that are as good.
+constexpr std::array wave_shares{1.0, 0.99, 0.8, 0.68};
 constexpr double tasks_in_unit_effort = 5e6;
+/// However long its steps are, a search of unit effort simulates this many configurations that fit.
+constexpr double min_simulations = 16;
+/// Building a job that turns out not to fit costs this share of simulating it.
+constexpr double unfit_share = 0.4;
+/// At unit effort, the search allows for estimates that are too slow by this share.
+constexpr double estimate_margin = 0.1;
+/// This share of the effort is spent whatever the estimates say, which covers a small space whole.
+constexpr double unconditional_share = 0.12;
+constexpr int max_spare_tenths = 3;
 // A simulation's overheads, as the number of tasks that would take as long to simulate.
 constexpr double tasks_per_job = 5000;
 constexpr double tasks_for_each_rank = 30;
@@ -20,14 +34,16 @@ constexpr double tasks_for_each_rank = 30;
 struct Attempt {
   /// The result, which is absent if the configuration does not fit or cannot run.
   std::optional<Result> outcome;
+  /// The allocated peak, and that with NCCL's buffers.
   std::optional<Bytes> memory;
+  Bytes device_memory;
   /// Why the configuration cannot run. It is empty if the configuration can.
   std::string refusal;
   double tasks = tasks_per_job;
 };
 
 Attempt attempt(const SearchTerms& terms, const Configuration& configuration) {
-  const Settings settings = terms.settings.with(configuration.changes);
+  const Settings settings = terms.settings.with(configuration.changes());
   Attempt result;
   try {
     BuiltScenario built = draft_scenario(
@@ -35,8 +51,9 @@ Attempt attempt(const SearchTerms& terms, const Configuration& configuration) {
     if (built.job.memory.headroom() >= Bytes()) sim::settle_memory(built.scenario, built.job);
     const sim::MemoryReport memory = built.job.memory;
     result.memory = memory.peak_allocated();
+    result.device_memory = memory.peak_allocated() + memory.communication;
     for (const sim::Program& program : built.job.job.programs)
-      result.tasks += length(program.tasks) * (memory.is_viable() ? 1 : 0.4);
+      result.tasks += length(program.tasks) * (memory.is_viable() ? 1 : unfit_share);
     if (!memory.is_viable()) return result;
     result.tasks += tasks_for_each_rank * built.scenario.platform.cluster.ranks();
     result.outcome = brief_result(std::move(built));
@@ -48,121 +65,247 @@ Attempt attempt(const SearchTerms& terms, const Configuration& configuration) {
   return result;
 }
 
-/// Corrects the guessed time and memory of each kind of configuration from the attempts so far. It errs on the hopeful
-/// side.
-class Experience {
+/// The configurations that are still to be tried, with what the attempts so far say of their estimates.
+class OpenList {
  public:
-  explicit Experience(Bytes room) : room_(room) {}
-
-  void learn(const Configuration& configuration, const Attempt& result) {
-    const auto keep_min = [&](auto& known, auto value) {
-      auto& kept = known.try_emplace(configuration.kind, value).first->second;
-      kept = std::min(kept, value);
-    };
-    if (result.memory) keep_min(more_memory_, *result.memory - configuration.min_memory);
-    if (result.outcome)
-      keep_min(time_ratios_, result.outcome->step_time() / std::max(configuration.likely_time, Duration(1)));
+  OpenList(std::vector<Configuration> configurations, Bytes room) : room_(room) {
+    for (Configuration& each : configurations) entries_.push_back({std::move(each)});
   }
 
-  double expected_seconds(const Configuration& configuration) const {
-    const auto ratio = time_ratios_.find(configuration.kind);
-    const auto more = more_memory_.find(configuration.kind);
-    const bool looks_too_large = more != more_memory_.end() && configuration.min_memory + more->second > room_;
-    return seconds(configuration.likely_time) * (ratio == time_ratios_.end() ? 1 : ratio->second) *
-           (looks_too_large ? 1.5 : 1);
+  int size() const { return length(entries_); }
+
+  /// Returns how many configurations were sure to take longer than `time`.
+  Count drop_slower_than(Duration time) {
+    return static_cast<Count>(
+        std::erase_if(entries_, [&](const Entry& each) { return each.configuration.estimate.min_time > time; }));
+  }
+
+  void learn(const Configuration& tried, const Attempt& result) {
+    if (!result.memory) return;
+    // A job that the allocator could not serve needed more than the room, whatever its tensors came to.
+    const Bytes needed = result.outcome ? result.device_memory : std::max(result.device_memory, room_.scaled(1.03));
+    const double memory_error = std::log(needed / std::max(tried.estimate.likely_memory, Bytes(1)));
+    const double time_error = result.outcome ? std::log(std::max(result.outcome->step_time(), Duration(1)) /
+                                                        std::max(tried.estimate.likely_time, Duration(1)))
+                                             : 0;
+    if (result.outcome) time_errors_.add(time_error, 1);
+    for (Entry& entry : entries_) {
+      const double weight = likeness.at(count_differences(entry.configuration, tried));
+      entry.memory_errors.add(memory_error, weight);
+      if (result.outcome) entry.time_errors.add(time_error, weight);
+    }
+  }
+
+  /// Takes out the most promising configurations. Similar ones would teach much the same, so they share a wave only if
+  /// the others look clearly slower. Returns none if all are expected to take more than `max_seconds`.
+  std::vector<Configuration> take_wave(double max_seconds) {
+    for (Entry& entry : entries_) expect(entry);
+    if (std::ranges::none_of(entries_, [&](const Entry& entry) { return entry.seconds <= max_seconds; })) return {};
+    std::vector<Configuration> wave;
+    for (const double max_share : wave_shares) {
+      if (entries_.empty()) break;
+      std::iter_swap(
+          std::ranges::min_element(entries_, {},
+                                   [&](const Entry& entry) {
+                                     return entry.seconds *
+                                            (entry.share > max_share || (entry.configuration.offloads && max_share < 1)
+                                                 ? 1 + sim::indistinct_share
+                                                 : 1);
+                                   }),
+          entries_.end() - 1);
+      wave.push_back(std::move(entries_.back().configuration));
+      entries_.pop_back();
+      for (Entry& entry : entries_)
+        entry.seconds *= 1 + optimism * likeness.at(count_differences(entry.configuration, wave.back()));
+    }
+    return wave;
   }
 
  private:
+  /// The weight of one configuration's error in the correction of another, by the count of their differences.
+  static constexpr auto likeness = [] {
+    std::array<double, std::tuple_size_v<Configuration::Choices> + 1> weights{1};
+    for (std::size_t index = 1; index < weights.size(); ++index) weights.at(index) = weights.at(index - 1) * 0.2;
+    return weights;
+  }();
+  static constexpr double prior_weight = 0.01;
+  /// A configuration that is unlike any so far is taken to be this much quicker than its estimate.
+  static constexpr double optimism = 0.02;
+
+  /// A weighted mean of the logarithms of simulated over estimated.
+  struct Errors {
+    double weight = 0;
+    double sum = 0;
+
+    void add(double error, double own_weight) {
+      weight += own_weight;
+      sum += own_weight * error;
+    }
+    double mean(double prior) const { return (sum + prior_weight * prior) / (weight + prior_weight); }
+  };
+
+  struct Entry {
+    Configuration configuration;
+    Errors time_errors;
+    Errors memory_errors;
+    /// The corrected estimates of the step time, and of the share of the room that it needs.
+    double seconds = 0;
+    double share = 0;
+  };
+
+  static int count_differences(const Configuration& one, const Configuration& other) {
+    return std::inner_product(one.choices.begin(), one.choices.end(), other.choices.begin(), 0, std::plus(),
+                              std::not_equal_to());
+  }
+
+  void expect(Entry& entry) const {
+    const StepEstimate& estimate = entry.configuration.estimate;
+    const double prior = std::min(time_errors_.mean(0), optimism) - optimism;
+    entry.share = estimate.likely_memory / room_ * std::exp(entry.memory_errors.mean(0));
+    entry.seconds =
+        seconds(estimate.likely_time) * std::exp(entry.time_errors.mean(prior)) * doubt_of_fitting(entry.share);
+  }
+
   Bytes room_;
-  std::map<std::string, double> time_ratios_;
-  std::map<std::string, Bytes> more_memory_;
+  std::vector<Entry> entries_;
+  Errors time_errors_;
 };
 
-/// Takes the most promising configurations out of `open`. No kind gets more than half of a wave, so that the search
-/// learns about the other kinds too.
-std::vector<Configuration> take_wave(std::vector<Configuration>& open, const Experience& experience) {
-  std::vector<std::pair<double, int>> order;
-  order.reserve(open.size());
-  for (const Configuration& each : open) order.emplace_back(experience.expected_seconds(each), length(order));
-  std::ranges::sort(order);
-  std::vector<Configuration> wave;
-  for (const auto& [expected, index] : order) {
-    if (length(wave) == wave_size) break;
-    if (std::ranges::count(wave, open[index].kind, &Configuration::kind) < wave_size / 2)
-      wave.push_back(std::exchange(open[index], {}));
-  }
-  std::erase_if(open, [](const Configuration& each) { return each.changes.empty(); });
-  return wave;
-}
-
 bool is_laid_out_alike(const Result& one, const Result& other) {
-  const auto layout = [](const sim::Scenario& scenario) {
-    return std::tuple(scenario.parallel.framework.name, scenario.parallel.strategy,
-                      scenario.parallel.mesh.size(models::Axis::tensor), scenario.parallel.stages());
+  const auto layout = [](const sim::Parallelism& parallel) {
+    return std::tuple(parallel.framework.name, parallel.strategy, parallel.mesh.size(models::Axis::tensor),
+                      parallel.mesh.size(models::Axis::context), parallel.mesh.size(models::Axis::expert),
+                      parallel.stages());
   };
-  return layout(one.scenario) == layout(other.scenario);
+  return layout(one.scenario.parallel) == layout(other.scenario.parallel);
 }
 
-/// Returns the step time to rank by. A configuration whose memory is tight must win by more than the simulator can tell
-/// apart, unless the handicap would push it past `longest_step`.
-Duration ranked_time(const Result& outcome, const SearchOptions& options) {
-  const Duration time = outcome.step_time();
-  if (!outcome.prediction.memory.is_tight()) return time;
-  const Duration handicapped = time.scaled(1 + sim::indistinct_share);
-  return options.longest_step && time <= *options.longest_step ? std::min(handicapped, *options.longest_step)
-                                                               : handicapped;
+/// Counts the mechanisms that a user must set up and can get wrong.
+int count_mechanisms(const sim::Scenario& scenario) {
+  const sim::Parallelism& parallel = scenario.parallel;
+  const sim::Training& training = scenario.training;
+  const std::vector<int>& layers = parallel.pipeline.layers;
+  const std::array uses{parallel.mesh.size(models::Axis::tensor) > 1,
+                        parallel.mesh.size(models::Axis::context) > 1,
+                        parallel.mesh.separates_experts(),
+                        parallel.stages() > 1,
+                        parallel.pipeline.schedule.name != sim::Pipeline().schedule.name,
+                        std::ranges::adjacent_find(layers, std::not_equal_to()) != layers.end(),
+                        parallel.expert_overlap,
+                        training.recomputation.kind != sim::Recompute::none};
+  return static_cast<int>(std::ranges::count(uses, true));
 }
 
-/// Keeps the best `max_results` results, and after them the best remaining one whose layout differs from the winner's.
-void sort_and_trim(std::vector<Result>& found, const SearchOptions& options) {
-  const int max_results = options.max_results;
-  std::ranges::stable_sort(found, {}, [&](const Result& each) {
-    return std::pair(ranked_time(each, options), each.prediction.memory.peak_allocated());
-  });
-  if (length(found) <= max_results) return;
-  const auto rival = std::find_if(found.begin() + max_results, found.end(),
-                                  [&](const Result& each) { return !is_laid_out_alike(each, found.front()); });
-  const bool has_rival = rival != found.end();
-  if (has_rival) std::iter_swap(found.begin() + max_results, rival);
-  found.erase(found.begin() + max_results + (has_rival ? 1 : 0), found.end());
+/// A smaller value is safer.
+auto risk_of(const Result& result) {
+  const sim::MemoryReport& memory = result.prediction.memory;
+  return std::tuple(memory.on_host > Bytes(), memory.is_tight(), -spare_tenths(memory), !result.range.is_validated(),
+                    count_mechanisms(result.scenario));
 }
+
+auto order_of(const Result& result) {
+  return std::tuple(result.step_time(), risk_of(result), result.prediction.memory.peak_allocated());
+}
+
+/// Whether `other` differs from `one` only in details, such as its chunks, and is neither quicker nor safer.
+bool supersedes(const Result& one, const Result& other) {
+  const sim::Training& own = one.scenario.training;
+  const sim::Training& others = other.scenario.training;
+  return order_of(one) <= order_of(other) && risk_of(one) <= risk_of(other) && is_laid_out_alike(one, other) &&
+         own.workload.samples == others.workload.samples && own.recomputation.kind == others.recomputation.kind;
+}
+
+/// The configurations that fit and may yet be shown, the quickest first.
+class Standings {
+ public:
+  explicit Standings(const SearchOptions& options) : options_(options) {}
+
+  bool empty() const { return found_.empty(); }
+
+  void add(Result result) {
+    if (std::ranges::any_of(found_, [&](const Result& each) { return supersedes(each, result); })) return;
+    std::erase_if(found_, [&](const Result& each) { return supersedes(result, each); });
+    const auto place = std::ranges::upper_bound(found_, order_of(result), {}, order_of);
+    found_.insert(place, std::move(result));
+    // Beyond those that may be listed or win, only the quickest of two layouts are of use, as the winner's rival.
+    for (int index = length(found_) - 1; index >= 0 && found_[index].step_time() > longest_of_use(); --index) {
+      const auto is_unlike_first = [&](const Result& each) { return !is_laid_out_alike(each, found_.front()); };
+      if (std::ranges::find_if(found_, is_unlike_first) != found_.begin() + index) found_.erase(found_.begin() + index);
+    }
+  }
+
+  /// Returns the longest step that the model cannot tell from the quickest, and that meets any deadline that it meets.
+  Duration longest_to_win() const {
+    const Duration quickest = found_.front().step_time();
+    const Duration longest = quickest.scaled(1 + sim::indistinct_share);
+    return options_.longest_step >= quickest ? std::min(longest, options_.longest_step.value()) : longest;
+  }
+
+  Duration longest_of_use() const {
+    if (length(found_) < options_.max_results) return Duration(std::numeric_limits<Count>::max());
+    return std::max(longest_to_win(), found_[options_.max_results - 1].step_time());
+  }
+
+  /// Returns the seconds beyond which an estimate is no reason to try a configuration, even if it is somewhat wrong.
+  double longest_worth_trying() const {
+    const double margin = 1 + estimate_margin * std::max(1.0, options_.effort);
+    return std::min(seconds(longest_of_use()), seconds(longest_to_win()) * margin * margin) * margin;
+  }
+
+  void hand_over(Ranking& ranking) && {
+    if (found_.empty()) return;
+    const auto too_slow = std::ranges::upper_bound(found_, longest_to_win(), {}, &Result::step_time);
+    const auto winner = std::ranges::min_element(found_.begin(), too_slow, {}, risk_of);
+    std::rotate(found_.begin(), winner, winner + 1);
+    const auto rival =
+        std::ranges::find_if(found_, [&](const Result& each) { return !is_laid_out_alike(each, found_.front()); });
+    if (rival != found_.end()) ranking.rival = *rival;
+    found_.erase(found_.begin() + std::min(length(found_), options_.max_results), found_.end());
+    ranking.best = std::move(found_);
+  }
+
+ private:
+  const SearchOptions& options_;
+  std::vector<Result> found_;
+};
 
 }  // namespace
 
+int spare_tenths(const sim::MemoryReport& memory) {
+  return std::min(max_spare_tenths, static_cast<int>(10 * (memory.headroom() / memory.capacity)));
+}
+
 Ranking search(const Settings& settings, const SearchOptions& options) {
   const SearchTerms terms = settle_terms(settings, options.free);
-  auto [open, too_large, min_memory, refused, first_refusal] =
-      map_space(terms, options.is_exhaustive, options.workers.silent());
+  SearchSpace space = map_space(terms, options.is_exhaustive, options.workers.silent());
   Ranking ranking{.global_batch = terms.global_batch,
                   .pinned = terms.pinned,
                   .notes = terms.notes,
-                  .too_large = too_large,
-                  .refused = refused,
-                  .first_refusal = first_refusal,
-                  .min_memory = min_memory};
-  std::vector<Result>& best = ranking.best;
-  const auto drop_slower_than = [&, &rest = open](Duration time) {
-    ranking.too_slow +=
-        static_cast<Count>(std::erase_if(rest, [&](const Configuration& each) { return each.min_time > time; }));
-  };
-  if (options.longest_step) drop_slower_than(*options.longest_step);
+                  .too_large = space.too_large,
+                  .refused = space.refused,
+                  .first_refusal = space.first_refusal,
+                  .min_memory = space.min_memory};
+  OpenList open(std::move(space.open), std::max(Bytes(1), room_of(terms.plain.platform.cluster)));
+  if (options.longest_step) ranking.too_slow += open.drop_slower_than(*options.longest_step);
 
-  const topologies::Gpu& gpu = terms.plain.platform.cluster.gpu();
-  Experience experience(gpu.memory - gpu.context);
+  Standings standings(options);
+  const int total = open.size();
   const double budget = options.effort * tasks_in_unit_effort;
-  const int total = length(open);
   // Until something fits, there is no answer to settle for.
-  for (double spent = 0; !open.empty() && (options.is_exhaustive || spent < budget * (best.empty() ? 4 : 1));) {
-    const std::vector<Configuration> wave = take_wave(open, experience);
+  for (double spent = 0; open.size() > 0 && (options.is_exhaustive || spent < budget * (standings.empty() ? 4 : 1));) {
+    const bool trusts_estimates = !options.is_exhaustive && !standings.empty() && spent > budget * unconditional_share;
+    const std::vector<Configuration> wave =
+        open.take_wave(trusts_estimates ? standings.longest_worth_trying() : HUGE_VAL);
+    if (wave.empty()) break;
     std::vector<Attempt> results(wave.size());
     options.workers.silent().for_each(length(wave), [&](int index) { results[index] = attempt(terms, wave[index]); });
     for (int index = 0; index < length(wave); ++index) {
       Attempt& result = results[index];
-      experience.learn(wave[index], result);
-      spent += result.tasks;
+      if (!options.is_exhaustive) open.learn(wave[index], result);
+      spent += std::min(result.tasks, tasks_in_unit_effort / min_simulations * (result.outcome ? 1 : unfit_share));
       if (result.outcome) {
         ++ranking.simulated;
-        best.push_back(std::move(*result.outcome));
+        standings.add(std::move(*result.outcome));
       } else if (result.memory) {
         ++ranking.too_large;
         keep_min(ranking.min_memory, result.memory);
@@ -170,19 +313,18 @@ Ranking search(const Settings& settings, const SearchOptions& options) {
         ranking.first_refusal = result.refusal;
       }
     }
-    sort_and_trim(best, options);
-    if (!options.is_exhaustive && length(best) >= options.max_results)
-      drop_slower_than(ranked_time(best[options.max_results - 1], options));
-    const double done = std::max(1 - real(length(open)) / total, options.is_exhaustive ? 0 : spent / budget);
+    if (!options.is_exhaustive) ranking.too_slow += open.drop_slower_than(standings.longest_of_use());
+    const double done = std::max(1 - real(open.size()) / total, options.is_exhaustive ? 0 : spent / budget);
     options.workers.progress(std::min(1.0, done));
   }
 
-  if (!best.empty()) drop_slower_than(ranked_time(best.front(), options));
-  ranking.untried = length(open);
-  const auto rival =
-      std::ranges::find_if(best, [&](const Result& each) { return !is_laid_out_alike(each, best.front()); });
-  if (rival != best.end()) ranking.rival = *rival;
-  if (length(best) > options.max_results) best.pop_back();
+  if (const std::optional<Duration> longest = standings.empty() ? options.longest_step : standings.longest_to_win()) {
+    ranking.too_slow += open.drop_slower_than(*longest);
+    ranking.too_slow +=
+        static_cast<Count>(std::erase_if(space.set_aside, [&](float time) { return time > seconds(*longest); }));
+  }
+  ranking.untried = open.size() + std::ssize(space.set_aside);
+  std::move(standings).hand_over(ranking);
   return ranking;
 }
 

@@ -1,8 +1,13 @@
 // Finds the quickest configurations that fit, at one global batch.
 //
-// Bounds rule out most of them. The others are simulated in the order of a guess at their step times, which is
-// corrected for each kind of configuration as results come in. The search ends when no bound can beat the results, or
-// when its effort is spent. Effort counts tasks and not seconds, so the answer is the same on any machine.
+// Bounds rule out most of them. The others are simulated in the order of their estimated step times, each corrected
+// by the errors of the most similar configurations so far. The search ends when no bound can beat the results, when no
+// estimate comes near them, or when its effort is spent. Effort counts tasks and not seconds, so the answer is the same
+// on any machine.
+//
+// The winner is the safest of the configurations that the model cannot tell from the quickest: one that offloads
+// nothing, then one whose memory is not tight, then the one with more tenths of its memory to spare, up to three, then
+// one whose range is validated, and then the one that uses the fewest mechanisms.
 #pragma once
 
 #include "core/parallel.hpp"
@@ -24,10 +29,9 @@ struct SearchOptions {
 };
 
 struct Ranking {
-  /// The configurations that fit, the quickest first. A configuration whose memory is tight ranks as if it took 3%
-  /// longer.
+  /// The winner, and then other configurations that fit, the quickest first.
   std::vector<Result> best;
-  /// The quickest configuration that differs from the winner in strategy, framework, tensor degree or pipeline stages.
+  /// The quickest configuration that differs from the winner in strategy, framework or a degree of parallelism.
   std::optional<Result> rival;
   Count global_batch = 0;
   std::vector<std::string> pinned;
@@ -45,6 +49,9 @@ struct Ranking {
   /// The min memory that any of the too large configurations needs.
   std::optional<Bytes> min_memory;
 };
+
+/// Returns the whole tenths of the GPU's memory that a job has to spare, up to the three that are ample.
+int spare_tenths(const sim::MemoryReport& memory);
 
 /// Throws InputError.
 Ranking search(const Settings& settings, const SearchOptions& options);

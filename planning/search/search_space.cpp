@@ -1,18 +1,20 @@
 #include "planning/search/search_space.hpp"
 
 #include <algorithm>
-#include <map>
+#include <cmath>
 #include <numeric>
 
-#include <fmt/format.h>
-#include <fmt/ranges.h>
-
-#include "frameworks/load.hpp"
-#include "planning/search/step_bounds.hpp"
+#include "planning/search/passes_ladder.hpp"
 #include "sim/scenario/readers.hpp"
 
 namespace steptime::planning {
 namespace {
+
+/// A layout that is likely to need less than this share of the room has no use for further savings.
+constexpr double ample_share = 0.65;
+/// About this many configurations stay open, and each family keeps at least `min_open_of_family`.
+constexpr int max_open = 30'000;
+constexpr int min_open_of_family = 300;
 
 std::vector<Count> divisors_of(Count whole) {
   std::vector<Count> divisors;
@@ -25,96 +27,189 @@ std::vector<Count> divisors_of(Count whole) {
   return divisors;
 }
 
-/// The choices that shape a micro-batch's passes, apart from the micro-batch size.
+/// The choices that shape a micro-batch's passes most.
 struct Family {
-  const FrameworkOptions* framework;
-  Count tensor;
-  bool sequence_parallel;
-  std::string recompute;
+  int framework = 0;
+  Count tensor = 1;
+  Count context = 1;
+  Count expert = 1;
+  Count expert_tensor = 1;
+
+  bool separates_experts() const { return expert > 1 || expert_tensor != tensor; }
 };
 
-std::vector<Family> list_families(const SearchTerms& terms) {
+std::vector<Count> tensor_degrees(const SearchTerms& terms) {
   const topologies::Cluster& cluster = terms.plain.platform.cluster;
   const auto* transformer = terms.plain.model.transformer();
+  if (transformer == nullptr || terms.plain.training.workload.fine_tuning.freezes_any()) return {1};
   const Count domain = Count{cluster.nodes.front().gpus} * cluster.fabric.nodes_per_domain;
-  const bool has_sequence = terms.plain.model.reads_sequences();
-  const std::vector<Count> degrees = divisors_of(
-      transformer == nullptr || terms.plain.training.workload.fine_tuning.freezes_any()
-          ? 1
-          : std::gcd(std::gcd(domain, transformer->attention().heads), transformer->attention().key_value_heads));
+  return divisors_of(
+      std::gcd(std::gcd(domain, transformer->attention().heads), transformer->attention().key_value_heads));
+}
+
+std::vector<Count> context_degrees(const SearchTerms& terms) {
+  const models::Workload& workload = terms.plain.training.workload;
+  const models::Model& model = terms.plain.model;
+  if (!model.reads_sequences() || workload.attention == models::Attention::eager ||
+      model.transformer()->find<models::LinearAttention>() != nullptr)
+    return {1};
+  const int ranks = terms.plain.platform.cluster.ranks();
+  const Count min_tokens = ranks > terms.global_batch ? 512 : 2048;
+  std::vector<Count> degrees = divisors_of(ranks);
+  // Ring attention gives each rank two pieces of a sequence.
+  std::erase_if(degrees, [&](Count degree) {
+    return degree > 1 &&
+           (workload.sequence_length % (2 * degree) != 0 || workload.sequence_length < degree * min_tokens);
+  });
+  return degrees;
+}
+
+void add_expert_families(const SearchTerms& terms, Family family, std::vector<Family>& families) {
+  const models::Experts* experts = terms.plain.model.experts();
+  if (experts == nullptr) return families.push_back(family);
+  const int ranks = terms.plain.platform.cluster.ranks();
+  const Count most = terms.plain.training.workload.fine_tuning.lora ? 1 : std::gcd(experts->routing.experts, ranks);
+  for (const Count expert : terms.choices(sim::parallel_keys().expert, divisors_of(most))) {
+    // Splitting an expert pays only where there are too few to deal out.
+    std::vector<Count> splits{expert == 1 ? family.tensor : 1};
+    if (expert > 1 && family.tensor > 1 && expert * family.tensor > experts->routing.experts)
+      splits.push_back(family.tensor);
+    for (const Count split : terms.choices(sim::parallel_keys().expert_tensor, splits)) {
+      family.expert = expert;
+      family.expert_tensor = split;
+      if (ranks % (expert * split) == 0) families.push_back(family);
+    }
+  }
+}
+
+std::vector<Family> list_families(const SearchTerms& terms) {
   std::vector<Family> families;
-  for (const FrameworkOptions& framework : terms.frameworks) {
-    for (const Count tensor : terms.choices(sim::parallel_keys().tensor, degrees)) {
-      for (const Count splits :
-           terms.choices(sim::parallel_keys().sequence_parallel,
-                         tensor > 1 && has_sequence ? std::vector<Count>{0, 1} : std::vector<Count>{0})) {
-        for (const std::string& recompute : framework.recomputations)
-          families.push_back(
-              {.framework = &framework, .tensor = tensor, .sequence_parallel = splits == 1, .recompute = recompute});
+  for (int framework = 0; framework < length(terms.frameworks); ++framework) {
+    for (const Count tensor : terms.choices(sim::parallel_keys().tensor, tensor_degrees(terms))) {
+      for (const Count context : terms.choices(sim::parallel_keys().context, context_degrees(terms))) {
+        if (terms.plain.platform.cluster.ranks() % (tensor * context) == 0)
+          add_expert_families(
+              terms, {.framework = framework, .tensor = tensor, .context = context, .expert_tensor = tensor}, families);
       }
     }
   }
   return families;
 }
 
+/// What all families share.
+struct Surroundings {
+  const SearchTerms& terms;
+  const CollectiveTimes& collectives;
+  const PipelineChoices& pipelines;
+  /// The savings of each framework.
+  std::vector<std::vector<Saving>> savings;
+  Bytes room;
+  /// The configurations that one family keeps open, or zero for all.
+  int max_kept = 0;
+};
+
 class FamilyMapper {
  public:
-  FamilyMapper(const SearchTerms& terms, const Family& family, bool keeps_all)
-      : terms_(terms),
+  FamilyMapper(const Surroundings& shared, const Family& family)
+      : shared_(shared),
+        terms_(shared.terms),
         family_(family),
-        keeps_all_(keeps_all),
-        cluster_(terms.plain.platform.cluster),
-        context_(terms.plain.parallel.mesh.size(models::Axis::context)),
-        has_even_stages_(!terms.settings.stated(sim::parallel_keys().virtual_stages) &&
-                         !terms.settings.stated(sim::parallel_keys().stage_layers) &&
-                         !terms.settings.stated(sim::parallel_keys().first_stage_layers) &&
-                         !terms.settings.stated(sim::parallel_keys().last_stage_layers)),
-        is_pinned_(terms.settings.stated(sim::parallel_keys().strategy) &&
-                   (terms.settings.stated(sim::parallel_keys().framework) || terms.frameworks.size() == 1)),
-        accumulation_(terms.choices(sim::training_keys().accumulation, {})),
-        shard_group_(terms.settings.stated(sim::parallel_keys().shard_group)),
-        stages_(terms.choices(sim::parallel_keys().pipeline, {})) {
-    for (const topologies::Gpu& gpu : cluster_.gpu_kinds) room_ = std::max(room_, gpu.memory - gpu.context);
-  }
+        framework_(terms_.frameworks[family.framework]),
+        ranks_(terms_.plain.platform.cluster.ranks()),
+        accumulation_(terms_.choices(sim::training_keys().accumulation, {})),
+        may_expand_(!terms_.settings.stated(sim::training_keys().allocator) && !terms_.plain.model.has_stated_times()),
+        pins_recompute_(terms_.settings.stated(sim::training_keys().recompute)),
+        pins_offload_(terms_.settings.stated(sim::training_keys().offload_activations)) {}
 
   SearchSpace map() && {
-    if (cluster_.ranks() % (family_.tensor * context_) != 0) return {};
-    for (const Count samples : terms_.choices(sim::training_keys().micro_batch, divisors_of(terms_.global_batch))) {
-      bounds_.clear();
-      has_room_ = keeps_all_;
-      for (const Approach& approach : family_.framework->approaches) add(approach, samples);
-      // Nothing fits at this size, and a larger micro-batch needs at least as much memory.
-      if (!has_room_ && !bounds_.empty()) break;
+    for (const Approach& approach : framework_.approaches) {
+      try {
+        add_layouts(approach);
+      } catch (const InputError& error) {
+        if (space_.refused++ == 0) space_.first_refusal = error.what();
+      }
     }
+    for (const Count samples : terms_.choices(sim::training_keys().micro_batch, divisors_of(terms_.global_batch))) {
+      for (auto& [weights, group] : groups_) add_configurations(group, samples);
+    }
+    if (shared_.max_kept > 0) set_slowest_aside();
     return std::move(space_);
   }
 
  private:
+  /// One strategy on one arrangement of the ranks.
+  struct Layout {
+    const Approach* approach;
+    Arrangement arrangement;
+    int shard_ranks;
+    bool offloads;
+    bool has_default_allocator;
+    StepEstimator estimator;
+    /// No larger micro-batch can fit.
+    bool is_full = false;
+  };
+
+  /// The layouts whose passes are the same. A framework's strategies differ in those only by the weights' format.
+  struct Group {
+    PassesLadder ladder;
+    std::vector<Layout> layouts;
+  };
+
+  /// If the user has settled both the framework and the strategy, they know best whether those run at their degrees.
+  bool is_as_stated(const KeyBase& degree) const {
+    return terms_.settings.stated(degree) && terms_.settings.stated(sim::parallel_keys().strategy) &&
+           (terms_.settings.stated(sim::parallel_keys().framework) || terms_.frameworks.size() == 1);
+  }
+
+  bool can_run(const Approach& approach) const {
+    const sim::ParallelKeys& keys = sim::parallel_keys();
+    return (approach.has_model_parallelism || ((family_.tensor == 1 || is_as_stated(keys.tensor)) &&
+                                               (family_.context == 1 || terms_.settings.stated(keys.context)))) &&
+           (approach.has_expert_parallelism || !family_.separates_experts() || terms_.settings.stated(keys.expert));
+  }
+
+  std::vector<std::string> degrees() const {
+    const sim::ParallelKeys& keys = sim::parallel_keys();
+    std::vector<std::string> changes{keys.framework.set(framework_.name), keys.tensor.set(family_.tensor)};
+    if (family_.context > 1) changes.push_back(keys.context.set(family_.context));
+    if (family_.expert > 1) changes.push_back(keys.expert.set(family_.expert));
+    if (family_.expert_tensor != (family_.expert > 1 ? 1 : family_.tensor))
+      changes.push_back(keys.expert_tensor.set(family_.expert_tensor));
+    const bool splits_sequences =
+        family_.tensor > 1 && terms_.plain.model.reads_sequences() &&
+        terms_.plain.training.workload.sequence_length % (family_.tensor * family_.context) == 0 &&
+        !terms_.settings.stated(keys.sequence_parallel);
+    if (splits_sequences) changes.push_back(keys.sequence_parallel.set(true));
+    return changes;
+  }
+
   std::vector<Count> stage_counts(const Approach& approach) const {
-    std::vector<Count> counts =
-        stages_.empty() ? divisors_of(approach.has_model_parallelism ? cluster_.ranks() : 1) : stages_;
+    const Key<int>& key = sim::parallel_keys().pipeline;
+    const int layers = terms_.plain.model.layer_count();
+    std::vector<Count> counts = divisors_of(approach.has_model_parallelism ? ranks_ : 1);
+    std::erase_if(
+        counts, [&](Count stages) { return stages > layers || (stages > max_uneven_stages && layers % stages != 0); });
+    counts = terms_.choices(key, counts);
     std::erase_if(counts, [&](Count stages) {
-      const bool is_as_stated =
-          is_pinned_ && (family_.tensor == 1 || terms_.settings.stated(sim::parallel_keys().tensor));
-      const bool can_run = approach.has_model_parallelism || is_as_stated || stages * family_.tensor == 1;
-      return !can_run || cluster_.ranks() % (stages * family_.tensor * context_) != 0 ||
-             (approach.needs_pipeline && stages == 1) || (approach.has_no_pipeline && stages > 1);
+      return ranks_ % (stages * family_.tensor * family_.context) != 0 ||
+             ranks_ % (stages * family_.expert * family_.expert_tensor) != 0 ||
+             (stages == 1 ? approach.needs_pipeline
+                          : approach.has_no_pipeline || !(approach.has_model_parallelism || is_as_stated(key)));
     });
     return counts;
   }
 
-  std::vector<Count> shard_groups(const Approach& approach, const sim::Parallelism& parallel,
-                                  Count data_parallel_ranks) const {
+  std::vector<Count> shard_groups(const Approach& approach, const sim::Parallelism& parallel, Count stages) const {
+    const int data_parallel_ranks = static_cast<int>(ranks_ / (stages * family_.tensor));
+    const std::optional<Value> stated = terms_.settings.stated(sim::parallel_keys().shard_group);
     if (parallel.framework.sharding == sim::Sharding::none)
-      return shard_group_ ? std::vector<Count>{} : std::vector<Count>{1};
-    if (!shard_group_ && !approach.has_shard_groups) return {data_parallel_ranks};
-    const int node = cluster_.nodes.front().gpus;
+      return stated ? std::vector<Count>{} : std::vector<Count>{1};
+    if (!stated && (!approach.has_shard_groups || stages > 1)) return {data_parallel_ranks};
+    const int node = terms_.plain.platform.cluster.nodes.front().gpus;
     std::vector<Count> groups = divisors_of(data_parallel_ranks);
     try {
-      const int in_node = sim::data_parallel_ranks_in_node(node, static_cast<int>(family_.tensor),
-                                                           static_cast<int>(data_parallel_ranks));
-      if (shard_group_)
-        groups = {sim::ranks_in_shard_group(*shard_group_, in_node, static_cast<int>(data_parallel_ranks))};
+      const int in_node = sim::data_parallel_ranks_in_node(node, static_cast<int>(family_.tensor), data_parallel_ranks);
+      if (stated) groups = {sim::ranks_in_shard_group(*stated, in_node, data_parallel_ranks)};
     } catch (const InputError&) {
       // A `shard_group` such as "1/4" need not divide the ranks of every layout.
       return {};
@@ -122,108 +217,201 @@ class FamilyMapper {
     std::erase_if(groups, [&](Count ranks) {
       const Count span = ranks * family_.tensor;
       const bool is_usual = ranks == data_parallel_ranks || (ranks > 1 && (span % node == 0 || node % span == 0));
-      return data_parallel_ranks % ranks != 0 || (!shard_group_ && !is_usual);
+      return data_parallel_ranks % ranks != 0 || span % (family_.expert * family_.expert_tensor) != 0 ||
+             (!stated && !is_usual);
     });
     return groups;
   }
 
-  /// Returns the samples in one micro-batch, summed over the data-parallel ranks.
-  Count samples_at_once(Count stages, Count samples) const {
-    return checked_product(cluster_.ranks() / (stages * family_.tensor * context_), samples);
-  }
-
-  bool makes_batch(Count stages, Count samples) const {
-    const Count at_once = samples_at_once(stages, samples);
-    return terms_.global_batch % at_once == 0 &&
-           (accumulation_.empty() || accumulation_.front() == terms_.global_batch / at_once);
-  }
-
-  void add(const Approach& approach, Count samples) {
-    const std::vector<Count> counts = stage_counts(approach);
-    if (std::ranges::none_of(counts, [&](Count stages) { return makes_batch(stages, samples); })) return;
-    std::vector<std::string> changes{sim::parallel_keys().strategy.set(approach.strategy),
-                                     sim::parallel_keys().framework.set(family_.framework->name)};
-    changes.insert(changes.end(), approach.settings.begin(), approach.settings.end());
-    changes.push_back(sim::parallel_keys().tensor.set(family_.tensor));
-    if (family_.tensor > 1) changes.push_back(sim::parallel_keys().sequence_parallel.set(family_.sequence_parallel));
-    const std::string kind = fmt::format("{}", fmt::join(changes, " "));
-    changes.insert(changes.end(), {sim::training_keys().recompute.set(family_.recompute),
-                                   sim::training_keys().micro_batch.set(samples)});
-
-    sim::Scenario scenario;
-    try {
-      scenario = frameworks::load_scenario(terms_.settings.with(plainest_layout()).with(changes));
-      terms_.check_runs(scenario);
-    } catch (const InputError& error) {
-      if (space_.first_refusal.empty()) space_.first_refusal = error.what();
-      space_.refused += std::ranges::count_if(counts, [&](Count stages) { return makes_batch(stages, samples); });
-      return;
-    }
-    const models::Workload& workload = scenario.training.workload;
-    const StepBounds& bounds = bounds_.try_emplace(workload.weights, scenario, has_even_stages_).first->second;
+  /// Throws InputError if the software cannot run the approach at the family's degrees.
+  void add_layouts(const Approach& approach) {
+    const std::vector<Count> counts = can_run(approach) ? stage_counts(approach) : std::vector<Count>();
+    if (counts.empty()) return;
+    std::vector<std::string> changes = degrees();
+    changes.push_back(sim::parallel_keys().strategy.set(approach.strategy));
+    const sim::Scenario& strategy = strategies_.emplace_back(
+        frameworks::load_scenario(terms_.settings.with(plainest_layout()).with(changes).with(approach.settings)));
+    terms_.check_runs(strategy);
+    const NumberFormat weights = strategy.training.workload.weights;
+    if (!groups_.contains(weights))
+      groups_.emplace(weights, Group{PassesLadder(terms_, framework_, shared_.savings[family_.framework], changes,
+                                                  shared_.collectives)});
+    Group& group = groups_.at(weights);
     for (const Count stages : counts) {
-      if (stages_.empty() &&
-          (stages > bounds.layers() || (stages > max_uneven_stages && bounds.layers() % stages != 0)))
-        continue;
-      const Count data_parallel_ranks = cluster_.ranks() / (stages * family_.tensor);
-      for (const Count shards : shard_groups(approach, scenario.parallel, data_parallel_ranks)) {
-        const Arrangement arrangement{
-            .stages = static_cast<int>(stages),
-            .data_parallel_ranks = static_cast<int>(data_parallel_ranks),
-            .shard_group = static_cast<int>(shards),
-            .micro_batches = real(terms_.global_batch) / real(samples_at_once(stages, samples))};
-        const Bytes memory = bounds.min_memory(scenario, arrangement);
-        has_room_ = has_room_ || memory <= room_;
-        if (!makes_batch(stages, samples)) continue;
-        if (memory > room_ && !keeps_all_) {
-          ++space_.too_large;
-          keep_min(space_.min_memory, memory);
-          continue;
-        }
-        Configuration& added =
-            space_.open.emplace_back(Configuration{.changes = changes,
-                                                   .kind = kind + (stages > 1 ? " pipeline" : ""),
-                                                   .min_time = bounds.min_time(arrangement),
-                                                   .likely_time = bounds.likely_time(scenario, arrangement),
-                                                   .min_memory = memory});
-        added.changes.insert(added.changes.end(), {sim::parallel_keys().pipeline.set(stages),
-                                                   sim::training_keys().global_batch.set(terms_.global_batch)});
-        if (scenario.parallel.framework.sharding != sim::Sharding::none)
-          added.changes.push_back(sim::parallel_keys().shard_group.set(shards));
+      for (const Count shards : shard_groups(approach, strategy.parallel, stages)) {
+        const Arrangement arrangement{.mesh = &strategy.parallel.mesh,
+                                      .stages = static_cast<int>(stages),
+                                      .replicas = static_cast<int>(ranks_ / (stages * family_.tensor * shards))};
+        const bool is_sharded = strategy.parallel.framework.sharding != sim::Sharding::none;
+        group.layouts.push_back({.approach = &approach,
+                                 .arrangement = arrangement,
+                                 .shard_ranks = is_sharded ? static_cast<int>(shards) : 0,
+                                 .offloads = strategy.parallel.options.offload != sim::Offload::none,
+                                 .has_default_allocator = strategy.training.allocator == sim::AllocatorKind::standard,
+                                 .estimator = {strategy, arrangement, shared_.collectives}});
       }
     }
   }
 
+  /// Returns zero if micro-batches of this size do not make the global batch.
+  Count micro_batches(const Layout& layout, Count samples) const {
+    const Count at_once =
+        checked_product(ranks_ / (layout.arrangement.stages * family_.tensor * family_.context), samples);
+    const Count count = terms_.global_batch % at_once == 0 ? terms_.global_batch / at_once : 0;
+    return accumulation_.empty() || accumulation_.front() == count ? count : 0;
+  }
+
+  void add_configurations(Group& group, Count samples) {
+    bool is_tuned = false;
+    bool has_ample_layout = false;
+    for (Layout& layout : group.layouts) {
+      const Count count = micro_batches(layout, samples);
+      // The approaches that offload come last in their framework's list.
+      if (count == 0 || layout.is_full || (layout.offloads && has_ample_layout && !group.layouts.front().offloads))
+        continue;
+      if (!std::exchange(is_tuned, true)) group.ladder.tune(samples);
+      const Rung* first = group.ladder.rung(0);
+      if (first == nullptr) return;
+      const double head = std::min(100.0, first->costs.head.time / std::max(1e-12, first->costs.layer.time));
+      const std::vector<PipelineChoice>& pipelines =
+          shared_.pipelines.list({.framework = &framework_,
+                                  .stages = layout.arrangement.stages,
+                                  .micro_batches = count,
+                                  .head_halves = static_cast<int>(std::lround(2 * head)),
+                                  .exchanges_tokens = family_.expert > 1});
+      double least_share = HUGE_VAL;
+      for (const PipelineChoice& pipeline : pipelines)
+        least_share = std::min(least_share, climb(group.ladder, layout, pipeline, samples));
+      has_ample_layout = has_ample_layout || (least_share < ample_share && !layout.offloads);
+      layout.is_full = !pipelines.empty() && least_share > 2;
+    }
+  }
+
+  bool suits(const Rung& rung, const PipelineChoice& pipeline) const {
+    // Frameworks recompute equally many layers in each chunk, and offload no activations in a pipeline.
+    const int chunks = pipeline.stages * pipeline.virtual_stages;
+    return chunks == 1 ||
+           ((pins_offload_ || !rung.offloads) && (pins_recompute_ || rung.recomputed_layers == 0 ||
+                                                  (pipeline.is_even && rung.recomputed_layers % chunks == 0)));
+  }
+
+  /// Adds a configuration for each rung, until one has ample memory. Returns the least share of the room that any is
+  /// likely to need.
+  double climb(PassesLadder& ladder, const Layout& layout, const PipelineChoice& pipeline, Count samples) {
+    const Count count = micro_batches(layout, samples);
+    double least_share = HUGE_VAL;
+    for (int index = 0; least_share >= ample_share && ladder.rung(index) != nullptr; ++index) {
+      const Rung& rung = *ladder.rung(index);
+      if (!suits(rung, pipeline)) continue;
+      const StepEstimate estimate = layout.estimator.estimate(rung.costs, pipeline, count);
+      const double share = estimate.likely_memory / shared_.room;
+      least_share = std::min(least_share, share);
+      if (estimate.min_memory > shared_.room && shared_.max_kept > 0) {
+        ++space_.too_large;
+        keep_min(space_.min_memory, estimate.min_memory);
+      } else if (promise_of(estimate) > slowest_kept_) {
+        space_.set_aside.push_back(static_cast<float>(seconds(estimate.min_time)));
+      } else {
+        space_.open.push_back(
+            {.estimate = estimate,
+             .choices = choices_of(layout, pipeline, rung, samples),
+             .pass_changes = rung.changes,
+             .approach = layout.approach,
+             .pipeline = &pipeline,
+             .shard_ranks = layout.shard_ranks,
+             .offloads = layout.offloads || rung.offloads,
+             .expands_segments = may_expand_ && layout.has_default_allocator && share >= ample_share});
+        if (length(space_.open) == 2 * shared_.max_kept) set_slowest_aside();
+      }
+    }
+    return least_share;
+  }
+
+  Configuration::Choices choices_of(const Layout& layout, const PipelineChoice& pipeline, const Rung& rung,
+                                    Count samples) const {
+    const int approach = static_cast<int>(layout.approach - framework_.approaches.data());
+    return {family_.framework,
+            family_.framework * 100 + approach,
+            static_cast<int>(family_.tensor),
+            static_cast<int>(family_.context),
+            static_cast<int>(family_.expert),
+            static_cast<int>(family_.expert_tensor != (family_.expert > 1 ? 1 : family_.tensor)),
+            layout.shard_ranks > 0 ? layout.arrangement.replicas : 0,
+            pipeline.stages,
+            pipeline.virtual_stages,
+            pipeline.schedule,
+            pipeline.longest_chunk - pipeline.last_chunk,
+            static_cast<int>(pipeline.overlaps_experts),
+            rung.number,
+            static_cast<int>(samples)};
+  }
+
+  double promise_of(const StepEstimate& estimate) const {
+    return seconds(estimate.likely_time) * doubt_of_fitting(estimate.likely_memory / shared_.room);
+  }
+
+  void set_slowest_aside() {
+    std::vector<Configuration>& open = space_.open;
+    if (length(open) <= shared_.max_kept) return;
+    std::ranges::stable_sort(open, {}, [&](const Configuration& each) { return promise_of(each.estimate); });
+    slowest_kept_ = promise_of(open[shared_.max_kept].estimate);
+    for (; length(open) > shared_.max_kept; open.pop_back())
+      space_.set_aside.push_back(static_cast<float>(seconds(open.back().estimate.min_time)));
+  }
+
+  const Surroundings& shared_;
   const SearchTerms& terms_;
   const Family& family_;
-  bool keeps_all_;
-  const topologies::Cluster& cluster_;
-  Count context_;
-  bool has_even_stages_;
-  /// The user has settled both the framework and the strategy, and knows best whether they run at the degrees stated.
-  bool is_pinned_;
-  // Each of the next three is empty unless the scenario states its key.
+  const FrameworkOptions& framework_;
+  int ranks_;
+  /// This is empty unless the scenario states its accumulation.
   std::vector<Count> accumulation_;
-  std::optional<Value> shard_group_;
-  std::vector<Count> stages_;
-  Bytes room_;
-  /// The bounds at the current micro-batch size, by the weights' format. A framework's strategies differ in their
-  /// passes only by that format.
-  std::map<NumberFormat, StepBounds> bounds_;
-  bool has_room_ = false;
+  bool may_expand_;
+  bool pins_recompute_;
+  bool pins_offload_;
+  std::deque<sim::Scenario> strategies_;
+  std::map<NumberFormat, Group> groups_;
+  double slowest_kept_ = HUGE_VAL;
   SearchSpace space_;
 };
 
 }  // namespace
 
+std::vector<std::string> Configuration::changes() const {
+  const sim::ParallelKeys& keys = sim::parallel_keys();
+  std::vector<std::string> all = *pass_changes;
+  all.insert(all.end(), {keys.strategy.set(approach->strategy), keys.pipeline.set(pipeline->stages)});
+  all.insert(all.end(), approach->settings.begin(), approach->settings.end());
+  all.insert(all.end(), pipeline->changes.begin(), pipeline->changes.end());
+  if (shard_ranks > 0) all.push_back(keys.shard_group.set(shard_ranks));
+  if (expands_segments) all.push_back(sim::training_keys().allocator.set("expandable"));
+  return all;
+}
+
+Bytes room_of(const topologies::Cluster& cluster) {
+  Bytes room;
+  for (const topologies::Gpu& gpu : cluster.gpu_kinds) room = std::max(room, gpu.memory - gpu.context);
+  return room;
+}
+
 SearchSpace map_space(const SearchTerms& terms, bool keeps_all, const Workers& workers) {
   const std::vector<Family> families = list_families(terms);
+  const CollectiveTimes collectives(terms.plain.platform);
+  SearchSpace space{.pipelines = std::make_shared<PipelineChoices>(terms)};
+  std::vector<std::vector<Saving>> savings(terms.frameworks.size());
+  workers.for_each(length(savings), [&](int index) { savings[index] = list_savings(terms, terms.frameworks[index]); });
+  const Surroundings shared{
+      .terms = terms,
+      .collectives = collectives,
+      .pipelines = *space.pipelines,
+      .savings = std::move(savings),
+      .room = std::max(Bytes(1), room_of(terms.plain.platform.cluster)),
+      .max_kept = keeps_all ? 0 : std::max(min_open_of_family, max_open / std::max(1, length(families)))};
   std::vector<SearchSpace> parts(families.size());
-  workers.for_each(length(families),
-                   [&](int index) { parts[index] = FamilyMapper(terms, families[index], keeps_all).map(); });
-  SearchSpace space;
+  workers.for_each(length(families), [&](int index) { parts[index] = FamilyMapper(shared, families[index]).map(); });
   for (SearchSpace& part : parts) {
     std::ranges::move(part.open, std::back_inserter(space.open));
+    space.set_aside.insert(space.set_aside.end(), part.set_aside.begin(), part.set_aside.end());
     space.too_large += part.too_large;
     space.refused += part.refused;
     if (space.first_refusal.empty()) space.first_refusal = part.first_refusal;

@@ -11,11 +11,38 @@
 namespace steptime::planning {
 namespace {
 
-constexpr std::array<std::string_view, 12> searched_keys{
-    "parallel.strategy",    "parallel.framework",     "parallel.shard_group",
-    "parallel.tensor",      "parallel.pipeline",      "parallel.sequence_parallel",
-    "parallel.overlap",     "parallel.gradient_sync", "parallel.reshard_after_forward",
-    "training.micro_batch", "training.accumulation",  "training.recompute"};
+constexpr auto searched_keys = std::to_array<std::string_view>({"parallel.strategy",
+                                                                "parallel.framework",
+                                                                "parallel.shard_group",
+                                                                "parallel.tensor",
+                                                                "parallel.pipeline",
+                                                                "parallel.context",
+                                                                "parallel.expert",
+                                                                "parallel.expert_tensor",
+                                                                "parallel.virtual_stages",
+                                                                "parallel.schedule",
+                                                                "parallel.stage_layers",
+                                                                "parallel.first_stage_layers",
+                                                                "parallel.last_stage_layers",
+                                                                "parallel.sequence_parallel",
+                                                                "parallel.tensor_overlap",
+                                                                "parallel.context_exchange",
+                                                                "parallel.expert_dispatch",
+                                                                "parallel.expert_overlap",
+                                                                "parallel.overlap",
+                                                                "parallel.gradient_sync",
+                                                                "parallel.reshard_after_forward",
+                                                                "parallel.reshard_after_backward",
+                                                                "parallel.gradient_as_bucket_view",
+                                                                "parallel.offload",
+                                                                "training.micro_batch",
+                                                                "training.accumulation",
+                                                                "training.recompute",
+                                                                "training.offload_activations",
+                                                                "training.kernels",
+                                                                "training.loss",
+                                                                "training.cuda_graphs",
+                                                                "training.allocator"});
 
 std::vector<std::string> unpin(const std::vector<std::string>& free) {
   Names names;
@@ -40,6 +67,7 @@ Approach read_approach(const Value& entry, const Settings& settings) {
                     .settings = {},
                     .has_shard_groups = flag("shard_groups"),
                     .has_model_parallelism = flag("model_parallelism"),
+                    .has_expert_parallelism = flag("expert_parallelism"),
                     .needs_pipeline = flag("needs_pipeline"),
                     .has_no_pipeline = flag("no_pipeline")};
   for (const auto& [key, value] :
@@ -50,14 +78,38 @@ Approach read_approach(const Value& entry, const Settings& settings) {
   return approach;
 }
 
+/// Returns the `search` entries of a framework's preset and of the software's, the most specific first.
+std::vector<Value> search_entries(std::string_view framework, const sim::Software& software) {
+  std::vector<Value> entries = software.entries("search", framework);
+  if (const std::optional<Value> own = sim::framework_catalog().load(framework).member("search"))
+    entries.push_back(*own);
+  return entries;
+}
+
+std::optional<Value> first_member(const std::vector<Value>& entries, std::string_view key) {
+  for (const Value& entry : entries) {
+    if (std::optional<Value> member = entry.member(key)) return member;
+  }
+  return std::nullopt;
+}
+
+/// Returns the words of a list, without any assignment to a key that the scenario states.
+std::vector<std::string> read_words(const std::optional<Value>& list, const Settings& settings) {
+  std::vector<std::string> words;
+  for (const Value& element : list ? list->elements() : std::vector<Value>()) {
+    const std::string word = element.spelling();
+    if (word.find('=') == std::string::npos || !settings.stated(key_of(word))) words.push_back(word);
+  }
+  return words;
+}
+
 /// Returns nothing if the search should not propose this framework.
 std::optional<FrameworkOptions> options_of(std::string_view name, const Settings& settings,
                                            const sim::Scenario& plain) {
-  const std::vector<Value> of_software = plain.software.entries("search", name);
-  const std::optional<Value> search =
-      of_software.empty() ? sim::framework_catalog().load(name).member("search") : of_software.front();
+  const std::vector<Value> search = search_entries(name, plain.software);
   const bool is_pinned = settings.stated(sim::parallel_keys().framework).has_value();
-  if (!search || (is_pinned ? name != plain.parallel.framework.name : search->member("only_on_request").has_value()))
+  if (search.empty() ||
+      (is_pinned ? name != plain.parallel.framework.name : first_member(search, "only_on_request").has_value()))
     return std::nullopt;
   if (!is_pinned && settings.stated("software") && std::ranges::count(plain.software.frameworks(), name) == 0)
     return std::nullopt;
@@ -65,9 +117,11 @@ std::optional<FrameworkOptions> options_of(std::string_view name, const Settings
   FrameworkOptions options{std::string(name)};
   const std::string strategy(
       settings.stated(sim::parallel_keys().strategy) ? sim::strategies.name(plain.parallel.strategy) : "");
-  for (const Value& entry : search->member("approaches").value().elements()) {
+  for (const Value& entry : first_member(search, "approaches").value().elements()) {
     if (entry.member("needs_nodes") && plain.platform.cluster.nodes.size() == 1) continue;
-    const Approach approach = read_approach(entry, settings);
+    if (entry.member("dense_only") && plain.model.experts() != nullptr) continue;
+    Approach approach = read_approach(entry, settings);
+    std::ranges::move(read_words(first_member(search, "update"), settings), std::back_inserter(approach.settings));
     const auto is_same = [&](const Approach& other) {
       return other.strategy == approach.strategy && other.settings == approach.settings;
     };
@@ -80,13 +134,16 @@ std::optional<FrameworkOptions> options_of(std::string_view name, const Settings
       (is_pinned || (settings.stated("software") && name == plain.parallel.framework.name)))
     options.approaches.push_back({.strategy = strategy, .has_shard_groups = true});
 
-  for (const Value& value : search->member("recompute").value().elements())
-    options.recomputations.push_back(value.spelling());
-  const bool has_scores =
-      plain.model.transformer() != nullptr && plain.training.workload.attention == models::Attention::eager;
-  if (!has_scores) std::erase(options.recomputations, "attention");
-  if (const std::optional<Value> pinned = settings.stated(sim::training_keys().recompute))
-    options.recomputations = {pinned->spelling()};
+  const auto words = [&](const KeyBase& key, std::string_view entry) {
+    const std::optional<Value> pinned = settings.stated(key);
+    return pinned ? std::vector{pinned->spelling()} : read_words(first_member(search, entry), settings);
+  };
+  options.recomputations = words(sim::training_keys().recompute, "recompute");
+  options.schedules = words(sim::parallel_keys().schedule, "schedules");
+  if (options.schedules.empty()) options.schedules.emplace_back(sim::Pipeline().schedule.name);
+  options.savings = read_words(first_member(search, "savings"), settings);
+  options.tunings = read_words(first_member(search, "tunings"), settings);
+  options.overlaps_experts = first_member(search, "expert_overlap").has_value();
   return options;
 }
 
@@ -118,16 +175,20 @@ std::vector<Count> SearchTerms::choices(const KeyBase& key, std::vector<Count> o
 }
 
 std::vector<std::string> plainest_layout() {
-  return {sim::parallel_keys().tensor.unset(), sim::parallel_keys().pipeline.unset(),
-          sim::parallel_keys().shard_group.unset(), sim::training_keys().global_batch.unset(),
+  const sim::ParallelKeys& keys = sim::parallel_keys();
+  return {keys.tensor.unset(),
+          keys.pipeline.unset(),
+          keys.context.unset(),
+          keys.expert.unset(),
+          keys.expert_tensor.unset(),
+          keys.shard_group.unset(),
+          sim::training_keys().global_batch.unset(),
           sim::training_keys().accumulation.set(1)};
 }
 
-sim::Scenario read_plainly(const Settings& settings) {
-  // The default strategy cannot offload parameters, and a search is free to choose one that can.
+Settings plain_settings(const Settings& settings) {
   const Settings plain = settings.with(plainest_layout());
-  return frameworks::load_scenario(
-      (settings.stated(sim::parallel_keys().strategy) ? plain : plain.with({sim::parallel_keys().offload.unset()})));
+  return settings.stated(sim::parallel_keys().strategy) ? plain : plain.with({sim::parallel_keys().offload.unset()});
 }
 
 SearchTerms settle_terms(const Settings& settings, const std::vector<std::string>& free) {
@@ -157,10 +218,11 @@ SearchTerms settle_terms(const Settings& settings, const std::vector<std::string
     if (terms.settings.stated(key)) terms.pinned.emplace_back(key);
   }
   // What is pinned must make sense together, and the reader says best why it does not.
-  if (terms.settings.stated(sim::parallel_keys().tensor) || terms.settings.stated(sim::parallel_keys().pipeline))
+  const sim::ParallelKeys& keys = sim::parallel_keys();
+  if (terms.settings.stated(keys.tensor) || terms.settings.stated(keys.pipeline) || terms.settings.stated(keys.context))
     frameworks::load_scenario(
         terms.settings.with({sim::training_keys().global_batch.unset(), sim::training_keys().accumulation.set(1),
-                             sim::parallel_keys().shard_group.unset()}));
+                             keys.shard_group.unset(), keys.expert.unset(), keys.expert_tensor.unset()}));
   const Catalog catalog = sim::framework_catalog();
   for (const std::string_view name : catalog.names()) {
     if (std::optional<FrameworkOptions> options = options_of(name, terms.settings, terms.plain))

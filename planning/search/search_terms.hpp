@@ -17,7 +17,9 @@ struct Approach {
   /// The assignments that are worth making under this strategy.
   std::vector<std::string> settings;
   bool has_shard_groups = false;
+  /// Tensor and context parallelism, and pipelines.
   bool has_model_parallelism = false;
+  bool has_expert_parallelism = false;
   bool needs_pipeline = false;
   bool has_no_pipeline = false;
 };
@@ -25,8 +27,14 @@ struct Approach {
 struct FrameworkOptions {
   std::string name;
   std::vector<Approach> approaches;
-  /// The values of `training.recompute` to try, as JSON or text.
+  /// The values of `training.recompute` to try, as JSON or text, from the cheapest to the one that saves most.
   std::vector<std::string> recomputations;
+  /// Further ways to save activations' memory, each as one assignment.
+  std::vector<std::string> savings;
+  /// Assignments that change only how the same work is done. Each is kept where it makes the passes quicker.
+  std::vector<std::string> tunings;
+  std::vector<std::string> schedules;
+  bool overlaps_experts = false;
 };
 
 struct SearchTerms {
@@ -49,8 +57,11 @@ struct SearchTerms {
 
 /// Returns the assignments that undo any layout and batch, so that a scenario can be read at any count of GPUs.
 std::vector<std::string> plainest_layout();
-/// Reads the scenario with plainest_layout() applied.
-sim::Scenario read_plainly(const Settings& settings);
+/// Applies plainest_layout(), and drops an offload that only another strategy than the default could run.
+Settings plain_settings(const Settings& settings);
+inline sim::Scenario read_plainly(const Settings& settings) {
+  return frameworks::load_scenario(plain_settings(settings));
+}
 /// `free` names keys, by their paths or last words, or is "all". Throws InputError.
 SearchTerms settle_terms(const Settings& settings, const std::vector<std::string>& free);
 

@@ -4,8 +4,9 @@
 #include "core/plain_text.hpp"
 #include "report/assumptions.hpp"
 #include "report/charts.hpp"
+#include "report/layout.hpp"
 #include "report/planning_report.hpp"
-#include "report/sections.hpp"
+#include "report/whole_run.hpp"
 
 namespace steptime::report {
 namespace {
@@ -14,12 +15,16 @@ constexpr std::array side_letters{"A", "B"};
 constexpr const char* too_close = "too close to call";
 
 std::optional<double> price_of(const planning::Result& side) {
-  return side.scenario.training_run ? side.scenario.training_run->price_per_gpu_hour : std::nullopt;
+  return side.scenario.training_run ? side.scenario.training_run->hourly_cost() : std::nullopt;
 }
 
 bool both_have(const planning::Contrast& contrast, std::optional<double> planning::TimeToTrain::*member) {
   return std::ranges::all_of(
       contrast.sides, [&](const planning::Result& side) { return side.time_to_train && *side.time_to_train.*member; });
+}
+
+bool compares_costs(const planning::Contrast& contrast) {
+  return both_have(contrast, &planning::TimeToTrain::cost) && contrast.shares_currency();
 }
 
 std::string verdict_on(const planning::Contrast& contrast, std::optional<int> winner,
@@ -38,8 +43,10 @@ std::string verdict_on(const planning::Contrast& contrast, std::optional<int> wi
 std::string describe_break_even(const planning::Contrast& contrast) {
   const std::optional<double> price = price_of(contrast.sides[0]);
   const double ratio = contrast.break_even_ratio();
-  return fmt::format("B costs the same as A at {:.3g} times A's price per GPU-hour{}.", ratio,
-                     price ? fmt::format(", which is {:.3g}", ratio * *price) : "");
+  return fmt::format(
+      "B costs the same as A at {:.3g} times A's price per GPU-hour{}.", ratio,
+      price ? ", which is " + money_text(ratio * *price, contrast.sides[0].scenario.training_run.value().currency)
+            : "");
 }
 
 class SideBySide {
@@ -89,9 +96,10 @@ std::vector<Row> time_rows(const planning::Contrast& contrast) {
   if (both_have(contrast, &planning::TimeToTrain::seconds))
     rows.add(
         "whole run", [](const planning::Result& side) { return *side.time_to_train->seconds; }, period_text);
-  if (both_have(contrast, &planning::TimeToTrain::cost))
+  if (compares_costs(contrast))
     rows.add(
-        "cost", [](const planning::Result& side) { return *side.time_to_train->cost; }, short_count);
+        "cost, " + contrast.sides[0].scenario.training_run.value().currency,
+        [](const planning::Result& side) { return *side.time_to_train->cost; }, short_count);
   return std::move(rows).rows();
 }
 
@@ -120,20 +128,23 @@ std::vector<std::string> list_caveats(const planning::Contrast& contrast) {
         "The global batches are {} and {}, so their steps are not alike; training.global_batch would fix one for both.",
         grouped_count(first.prediction.global_batch), grouped_count(second.prediction.global_batch)));
   }
+  if (both_have(contrast, &planning::TimeToTrain::cost) && !contrast.shares_currency())
+    caveats.emplace_back("The currencies differ, so the costs are not compared.");
   return caveats;
 }
 
 void introduce_side(const planning::Contrast& contrast, int index, Report& report) {
   const planning::Result& side = contrast.sides.at(index);
-  const bool has_run = side.time_to_train && side.time_to_train->seconds;
-  const std::string whole =
-      has_run ? "; " + job_lines(side.scenario, side.prediction, *side.time_to_train).front()[1] : "";
+  const bool has_run = has_whole_run(side);
+  const std::string whole = has_run ? "; " + describe_whole_run(side) : "";
   report.headline(fmt::format("{}: {}", side_letters.at(index), title_of(side.scenario)),
                   has_run ? period_text(*side.time_to_train->seconds) : throughput_text(side.prediction),
                   !side.fits()                          ? "does not fit"
                   : side.prediction.memory.is_tight()   ? "memory is tight"
-                  : has_run && side.time_to_train->cost ? "costs " + short_count(*side.time_to_train->cost)
+                  : has_run && side.time_to_train->cost ? cost_with_range(side)
                                                         : to_text(side.step_time()) + " per step");
+  for (const std::string& risk : list_risks(side))
+    report.decision.risks.push_back(fmt::format("{}: {}", side_letters.at(index), risk));
   report.say(side_letters.at(index),
              fmt::format("{}: {}, {}; {} per step ({}){}", contrast.names.at(index), title_of(side.scenario),
                          describe_layout(side), to_text(side.step_time()), describe_range(side.range), whole));
@@ -143,15 +154,14 @@ void introduce_side(const planning::Contrast& contrast, int index, Report& repor
 Json contrast_json(const planning::Contrast& contrast) {
   const auto name_of_side = [](std::optional<int> side) { return !side ? too_close : *side == 0 ? "a" : "b"; };
   const std::optional<double> price = price_of(contrast.sides[0]);
-  Json json{
-      {"a", result_json(contrast.sides[0])},
-      {"b", result_json(contrast.sides[1])},
-      {"differences", Json::array()},
-      {"time_ratio", contrast.times()[1] / contrast.times()[0]},
-      {"quicker", name_of_side(contrast.quicker())},
-      {"cheaper", both_have(contrast, &planning::TimeToTrain::cost) ? Json(name_of_side(contrast.cheaper())) : Json()},
-      {"break_even_ratio", contrast.break_even_ratio()},
-      {"break_even_price", price ? Json(*price * contrast.break_even_ratio()) : Json()}};
+  Json json{{"a", result_json(contrast.sides[0])},
+            {"b", result_json(contrast.sides[1])},
+            {"differences", Json::array()},
+            {"time_ratio", contrast.times()[1] / contrast.times()[0]},
+            {"quicker", name_of_side(contrast.quicker())},
+            {"cheaper", compares_costs(contrast) ? Json(name_of_side(contrast.cheaper())) : Json()},
+            {"break_even_ratio", contrast.break_even_ratio()},
+            {"break_even_price", price ? Json(*price * contrast.break_even_ratio()) : Json()}};
   for (const auto& [key, values] : contrast.differences())
     json["differences"].push_back({{"key", key}, {"a", values[0]}, {"b", values[1]}});
   return json;
@@ -164,13 +174,18 @@ Report contrast_report(const planning::Contrast& contrast) {
   Report report("Two scenarios compared", fmt::format("{} against {}", contrast.names[0], contrast.names[1]));
   report.data = contrast_json(contrast);
   for (const int index : {0, 1}) introduce_side(contrast, index, report);
-  report.say("Time", verdict_on(contrast, contrast.quicker(), contrast.times(), "quicker",
-                                both_have(contrast, &planning::TimeToTrain::seconds) ? "time for its whole run"
-                                                                                     : "time for as much data"));
+  std::string& verdict = report.decision.text;
+  verdict = verdict_on(
+      contrast, contrast.quicker(), contrast.times(), "quicker",
+      both_have(contrast, &planning::TimeToTrain::seconds) ? "time for its whole run" : "time for as much data");
+  report.say("Time", verdict, Report::Medium::text);
   for (const std::string& caveat : list_caveats(contrast)) report.say("Note", caveat);
-  if (both_have(contrast, &planning::TimeToTrain::cost))
-    report.say("Cost", verdict_on(contrast, contrast.cheaper(),
-                                  {*first.time_to_train->cost, *second.time_to_train->cost}, "cheaper", "money"));
+  if (compares_costs(contrast)) {
+    const std::string cost = verdict_on(contrast, contrast.cheaper(),
+                                        {*first.time_to_train->cost, *second.time_to_train->cost}, "cheaper", "money");
+    report.say("Cost", cost, Report::Medium::text);
+    if (cost != verdict) verdict += " On cost: " + cost;
+  }
   if (first.fits() && second.fits()) report.say("Break-even", describe_break_even(contrast));
   report.say("Why", fmt::format("B's step has {}.", describe_gap(second, first)));
 
@@ -191,6 +206,12 @@ Report contrast_report(const planning::Contrast& contrast) {
     report.tabulate(std::move(rows), "<<<");
   } else {
     report.say("The inputs are the same.");
+  }
+  for (const int index : {0, 1}) {
+    const planning::Result& side = contrast.sides.at(index);
+    report.open_appendix(fmt::format("Assumptions of {}", side_letters.at(index)));
+    for (const Row& row : list_assumptions(side.scenario, side.prediction))
+      report.say(row[0], row[1], Report::Medium::html);
   }
   return report;
 }

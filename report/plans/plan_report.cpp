@@ -6,33 +6,25 @@
 
 #include "core/plain_text.hpp"
 #include "frameworks/export.hpp"
+#include "frameworks/words.hpp"
 #include "report/assumptions.hpp"
 #include "report/bottleneck_report.hpp"
 #include "report/charts.hpp"
 #include "report/layout.hpp"
 #include "report/memory_report.hpp"
 #include "report/planning_report.hpp"
-#include "report/sections.hpp"
+#include "report/plans/frontier_report.hpp"
+#include "report/run_report.hpp"
+#include "report/whole_run.hpp"
 
 namespace steptime::report {
 namespace {
 
 using Question = planning::Plans::Question;
 
-/// Returns the GPU, the system and the price per GPU-hour, as in "h100-sxm (dgx-h100) at 2.5".
-std::string offer_of(const planning::Result& result) {
-  const std::optional<Value> system = result.settings.stated("cluster.preset");
-  return fmt::format("{}{} at {:g}", result.scenario.platform.cluster.gpu().name,
-                     system ? " (" + system->spelling() + ")" : "",
-                     result.scenario.training_run.value().price_per_gpu_hour.value());
-}
-
-std::string hardware_of(const planning::Result& result) {
-  return fmt::format("{} x {}", grouped_count(result.gpus()), offer_of(result));
-}
-
 std::string recompute_text(const sim::Recomputation& recomputation) {
-  return recomputation.fraction < 1 ? fmt::format("{:g}", recomputation.fraction) : recomputation.text("+");
+  if (recomputation.submodules.size() > 1) return counted(length(recomputation.submodules), "module");
+  return recomputation.fraction < 1 ? fmt::format("{:g}", recomputation.fraction) : recomputation.text("");
 }
 
 struct OptionWord {
@@ -44,8 +36,16 @@ struct OptionWord {
 std::vector<OptionWord> option_words(const planning::Result& result) {
   const sim::Parallelism& parallel = result.scenario.parallel;
   std::vector<OptionWord> words;
-  if (result.scenario.training.workload.tensor_parallel.sequence_parallel)
-    words.push_back({"SP", "sequence parallelism"});
+  const sim::Training& training = result.scenario.training;
+  if (parallel.stages() > 1 && parallel.pipeline.schedule.name != sim::Pipeline().schedule.name)
+    words.push_back({parallel.pipeline.schedule.name, "the pipeline's schedule"});
+  if (parallel.expert_overlap) words.push_back({"paired", "one micro-batch computes beside another's dispatch"});
+  if (parallel.framework.sharding != sim::Sharding::none && parallel.mesh.size(models::Axis::replica) > 1)
+    words.push_back({"replicas", "the shard group has only some of the data-parallel ranks"});
+  if (parallel.options.offload != sim::Offload::none || training.offloaded_layers > 0)
+    words.push_back({"offload", "the host's memory holds part of the model's state or of its activations"});
+  if (training.workload.loss == models::Loss::chunked)
+    words.push_back({"chunked", "the loss never makes all the logits"});
   if (parallel.has_units() && !parallel.reshard_ranks()) {
     words.push_back(parallel.options.reshard_after_backward
                         ? OptionWord{"unsharded", "reshard_after_forward is false"}
@@ -55,17 +55,19 @@ std::vector<OptionWord> option_words(const planning::Result& result) {
     words.push_back({"hpZ", "after forward, parameters are sharded only within a node"});
   if (!parallel.options.overlap) words.push_back({"serial", "data-parallel collectives do not overlap compute"});
   if (result.prediction.memory.is_tight())
-    words.push_back(
-        {"tight", "its memory is within the model's error of not fitting, so it ranks as if it took 3% longer"});
+    words.push_back({"tight", "its memory is within the model's error of not fitting"});
+  if (!result.range.is_validated()) words.push_back({"unchecked", "its prediction is not validated"});
   return words;
 }
 
 void tabulate_configurations(const std::vector<planning::Result>& best, Report& report) {
-  std::vector<Row> rows{
-      {"", "strategy", "shard", "TP", "PP", "batch", "recompute", "options", "step", "MFU", "memory"}};
+  Report::Table grid{{{"", "layout", "batch", "recompute", "step", "MFU", "TFLOP/s", "memory", "options"}},
+                     "><><>>>><"};
   std::string legend =
-      "TP and PP are the tensor-parallel and pipeline degrees. The batch is samples per micro-batch x micro-batches "
-      "per step.";
+      "The batch is samples per micro-batch x micro-batches per step. TFLOP/s are per GPU." + explain_initials(best);
+  if (std::ranges::any_of(
+          best, [](const planning::Result& each) { return each.scenario.parallel.pipeline.virtual_stages > 1; }))
+    legend += " VP: virtual stages.";
   std::set<std::string_view> explained;
   for (const planning::Result& each : best) {
     Names options;
@@ -73,18 +75,19 @@ void tabulate_configurations(const std::vector<planning::Result>& best, Report& 
       options.push_back(word);
       if (explained.insert(word).second) legend += fmt::format(" {}: {}.", word, meaning);
     }
-    const sim::Parallelism& parallel = each.scenario.parallel;
+    const sim::Prediction& prediction = each.prediction;
     const sim::Training& training = each.scenario.training;
-    rows.push_back({std::to_string(rows.size()),
-                    fmt::format("{} {}", parallel.framework.name, sim::strategies.name(parallel.strategy)),
-                    parallel.framework.sharding == sim::Sharding::none ? "-" : grouped_count(parallel.shard_ranks()),
-                    std::to_string(parallel.mesh.size(models::Axis::tensor)), std::to_string(parallel.stages()),
-                    fmt::format("{} x {}", training.workload.samples, training.accumulation),
-                    recompute_text(training.recomputation), fmt::format("{}", fmt::join(options, " ")),
-                    to_text(each.step_time()), each.prediction.mfu > 0 ? percent(each.prediction.mfu) : "-",
-                    to_text(each.prediction.memory.peak_allocated())});
+    const int chunks = each.scenario.parallel.pipeline.virtual_stages;
+    grid.tones.push_back(grid.rows.size() == 1 ? Report::Tone::good : Report::Tone::plain);
+    grid.rows.push_back({std::to_string(grid.rows.size()),
+                         brief_layout(each) + (chunks > 1 ? fmt::format(" VP{}", chunks) : ""),
+                         fmt::format("{} x {}", training.workload.samples, training.accumulation),
+                         recompute_text(training.recomputation), to_text(each.step_time()),
+                         prediction.mfu > 0 ? percent(prediction.mfu) : "-",
+                         prediction.mfu > 0 ? tflops_text(prediction.flops.useful, prediction) : "-",
+                         to_text(prediction.memory.peak_allocated()), fmt::format("{}", fmt::join(options, " "))});
   }
-  report.tabulate(std::move(rows), "><>>>><<>>>");
+  report.tabulate(std::move(grid));
   report.say(legend);
 }
 
@@ -95,8 +98,7 @@ std::string describe_search(const planning::Ranking& ranking) {
       counted(ranking.simulated, "configuration"), grouped_count(ranking.global_batch),
       grouped_count(ranking.too_large), grouped_count(ranking.too_slow));
   if (ranking.refused > 0)
-    text += fmt::format("{} cannot be run or simulated; the first, because {}. ", grouped_count(ranking.refused),
-                        ranking.first_refusal);
+    text += fmt::format("Others cannot be run or simulated; the first, because {}. ", ranking.first_refusal);
   if (ranking.untried > 0)
     text +=
         fmt::format("{} that look slower were not tried; --effort 5 goes further. ", grouped_count(ranking.untried));
@@ -105,29 +107,39 @@ std::string describe_search(const planning::Ranking& ranking) {
   return std::string(trimmed(text));
 }
 
-std::string describe_whole_run(const planning::Result& result) {
-  return result.time_to_train && result.time_to_train->seconds
-             ? job_lines(result.scenario, result.prediction, *result.time_to_train).front()[1]
-             : "";
+/// Says why the winner is not the quickest, if it is not.
+std::string explain_caution(const std::vector<planning::Result>& best) {
+  const planning::Result& winner = best.front();
+  if (best.size() < 2 || best[1].step_time() >= winner.step_time()) return "";
+  const sim::MemoryReport& own = winner.prediction.memory;
+  const sim::MemoryReport& other = best[1].prediction.memory;
+  const std::string reason =
+      other.on_host > Bytes() && own.on_host == Bytes() ? "needs no offload"
+      : (other.is_tight() && !own.is_tight()) || planning::spare_tenths(own) > planning::spare_tenths(other)
+          ? fmt::format("has {} to spare, against {}", to_text(own.headroom()), to_text(other.headroom()))
+      : winner.range.is_validated() && !best[1].range.is_validated() ? "is validated"
+                                                                     : "is simpler";
+  return fmt::format("Number 2 takes {:.1f}% less time, which the model cannot tell apart, and number 1 {}. ",
+                     100 * (1 - best[1].step_time() / winner.step_time()), reason);
 }
 
 std::string explain_winner(const planning::Plans& plans) {
   const planning::Result& winner = plans.ranking.best.front();
-  std::string text;
+  std::string text = explain_caution(plans.ranking.best);
   const auto against = [&](const planning::Result& other, const std::string& name) {
     const double gain = other.step_time() / winner.step_time() - 1;
     text += fmt::format("Against {}, it has {:.1f}% {} throughput: {}. ", name, 100 * std::abs(gain),
                         gain < 0 ? "less" : "more", describe_gap(winner, other));
   };
-  if (const std::optional<planning::Result>& rival = plans.ranking.rival)
+  if (const std::optional<planning::Result>& rival = plans.ranking.rival;
+      rival && rival->step_time() >= winner.step_time())
     against(*rival, fmt::format("the best other layout ({})", describe_layout(*rival)));
   if (const std::optional<planning::Result>& written = plans.as_written) {
-    if (const models::Loss loss = winner.scenario.training.workload.loss;
-        loss != written->scenario.training.workload.loss)
-      text += fmt::format("Its framework brings a {} loss. ", models::losses.name(loss));
-    if (const models::Fusion fusion = winner.scenario.training.workload.fusion;
-        fusion != written->scenario.training.workload.fusion)
-      text += fmt::format("Its software brings {} kernels. ", models::fusions.name(fusion));
+    const models::Workload& tuned = winner.scenario.training.workload;
+    if (tuned.fusion != written->scenario.training.workload.fusion ||
+        tuned.loss != written->scenario.training.workload.loss)
+      text += fmt::format("It uses {} kernels and the {} loss. ", models::fusions.name(tuned.fusion),
+                          models::losses.name(tuned.loss));
     if (!written->fits()) {
       text += "The scenario's own layout does not fit, but this one does. ";
     } else if (written->step_time() > winner.step_time()) {
@@ -135,10 +147,9 @@ std::string explain_winner(const planning::Plans& plans) {
     }
   }
   const std::vector<planning::Result>& best = plans.ranking.best;
-  const auto roomy =
-      std::ranges::find_if(best, [](const planning::Result& each) { return !each.prediction.memory.is_tight(); });
+  const auto roomy = std::ranges::find(best, Report::Tone::good, tone_of);
   if (roomy != best.begin() && roomy != best.end())
-    text += fmt::format("Its memory is tight; number {} is safer, for {:.1f}% more time. ", roomy - best.begin() + 1,
+    text += fmt::format("Number {} is less risky, for {:.1f}% more time. ", roomy - best.begin() + 1,
                         100 * (roomy->step_time() / winner.step_time() - 1));
   return text + explain_bottleneck(winner);
 }
@@ -167,17 +178,20 @@ std::string answer_of(const planning::Plans& plans) {
       return fmt::format(
           "No configuration keeps what the scenario states, and divides both the GPUs and a global batch of {}.{}",
           grouped_count(ranking.global_batch), pins);
+    if (!plans.alternatives.empty())
+      return fmt::format("The training that was asked for does not fit, but it does with {}, which {}.{}",
+                         plans.alternatives.front().concession.name, plans.alternatives.front().concession.effect,
+                         pins);
     return fmt::format(
         "Nothing fits: each GPU would need at least {} for its tensors, besides the context, NCCL and the allocator's "
-        "free blocks. Try more GPUs, a shorter sequence, training.allocator=expandable, training.loss=chunked "
-        "(Liger or Cut Cross Entropy), offload or LoRA.{}",
+        "free blocks, or a node lacks the memory to offload them. Try more GPUs, or a shorter sequence.{}",
         to_text(*ranking.min_memory), pins);
   }
   const planning::Result& winner = ranking.best.front();
   const topologies::Cluster& cluster = winner.scenario.platform.cluster;
   switch (plans.question) {
     case Question::fewest_gpus:
-      return fmt::format("The smallest cluster that meets the deadline is {} in {}, under {}.",
+      return fmt::format("The smallest cluster that is likely to meet the deadline is {} in {}, under {}.",
                          counted(winner.gpus(), "GPU"), counted(length(cluster.nodes), "node"),
                          describe_layout(winner));
     case Question::min_bandwidth:
@@ -190,58 +204,48 @@ std::string answer_of(const planning::Plans& plans) {
           "A micro-batch of {} is the largest that fits, with {} to spare; that is a global batch of {}.",
           grouped_count(winner.scenario.training.workload.samples), to_text(winner.prediction.memory.headroom()),
           grouped_count(ranking.global_batch));
-    case Question::frontier: {
-      const auto cost_if_on_time = [](const planning::Result& each) {
-        return std::pair(each.time_to_train.value().meets_deadline == false, each.time_to_train->cost);
-      };
-      const planning::Result& cheapest = *std::ranges::min_element(ranking.best, {}, cost_if_on_time);
-      return fmt::format("The quickest is {}: {}. The cheapest{} is {}: {}.", hardware_of(winner),
-                         describe_whole_run(winner), cheapest.time_to_train->meets_deadline == true ? " on time" : "",
-                         hardware_of(cheapest), describe_whole_run(cheapest));
-    }
+    case Question::frontier:
+      return frontier_answer(plans);
     default:
       return fmt::format("{}: {} per step ({}).", describe_layout(winner), to_text(winner.step_time()),
                          describe_range(winner.range));
   }
 }
 
-void show_frontier(const planning::Plans& plans, Report& report) {
-  Chart chart{Chart::Kind::points, "days", "cost"};
-  Chart::Series frontier{"frontier", {}, true};
-  std::vector<Row> rows{{"cluster", "best layout", "MFU", "whole run", "cost", ""}};
-  for (const planning::Result& each : plans.ranking.best) {
-    const planning::TimeToTrain& job = each.time_to_train.value();
-    const Chart::Point point{job.seconds.value() / 86400, job.cost.value(),
-                             hardware_of(each) + ": " + describe_whole_run(each)};
-    chart.series_named(offer_of(each)).points.push_back(point);
-    if (plans.is_on_frontier(each)) frontier.points.push_back(point);
-    rows.push_back({hardware_of(each), describe_layout(each), percent(each.prediction.mfu), period_text(*job.seconds),
-                    short_count(*job.cost),
-                    std::string(trimmed(fmt::format("{} {}", plans.is_on_frontier(each) ? "frontier" : "",
-                                                    job.meets_deadline == false ? "late" : "")))});
+void show_alternatives(const planning::Plans& plans, Report& report) {
+  if (plans.alternatives.empty()) return;
+  report.open("If the training itself may change");
+  report.say(
+      "Trade-offs",
+      "These change the training itself, so the plan does not take them. Plan again with one to get its settings.");
+  std::vector<Row> rows{{"with", "step", "memory", "layout", "plan with"}};
+  std::string effects;
+  for (const auto& [concession, result] : plans.alternatives) {
+    Row words;
+    for (const std::string& change : concession.changes) words.push_back("--set " + frameworks::for_shell(change));
+    rows.push_back({concession.name, to_text(result.step_time()), to_text(result.prediction.memory.peak_allocated()),
+                    brief_layout(result) + (result.prediction.memory.on_host > Bytes() ? ", offload" : "") +
+                        (result.prediction.memory.is_tight() ? ", tight" : ""),
+                    fmt::format("{}", fmt::join(words, " "))});
+    if (concession.departure != planning::Departure::numerics)
+      effects += fmt::format("{} {}. ", concession.name, concession.effect);
   }
-  chart.series.push_back(std::move(frontier));
-  report.open("Cost against time");
-  report.plot(std::move(chart));
-  report.tabulate(std::move(rows), "<<>>><");
+  report.tabulate(std::move(rows), "<>><<");
+  if (!effects.empty()) report.say(std::string(trimmed(effects)));
 }
 
 void show_ranking(const planning::Plans& plans, Report& report) {
   const std::vector<planning::Result>& best = plans.ranking.best;
   const planning::Result& winner = best.front();
-  report.headline("Step time", to_text(winner.step_time()), describe_layout(winner));
-  report.headline("Throughput", throughput_text(winner.prediction),
-                  winner.prediction.mfu > 0 ? "MFU " + percent(winner.prediction.mfu) : "");
-  report.headline("Peak memory", to_text(winner.prediction.memory.peak_allocated()),
-                  "of " + to_text(winner.prediction.memory.capacity));
-  if (const std::string whole = describe_whole_run(winner); !whole.empty()) {
-    report.headline("Whole run", period_text(*winner.time_to_train->seconds),
-                    winner.time_to_train->cost ? "costs " + short_count(*winner.time_to_train->cost) : "");
-    report.say("Whole run", whole);
-  }
+  if (has_whole_run(winner)) add_run_lines(winner, report);
+  if (winner.time_to_train && winner.time_to_train->budget > planning::Outlook::met)
+    report.say("Budget", "--within-budget tries other sizes of this cluster, and --frontier other hardware.");
+  if (const std::optional<planning::Result>& safer = plans.without_risk)
+    report.say("Safer", fmt::format("{} take {}.", counted(safer->gpus(), "GPU"), describe_whole_run(*safer)));
   report.say("Why", plans.question == Question::min_bandwidth ? explain_bottleneck(winner) : explain_winner(plans));
-  report.open("The quickest that fit");
+  report.open("The best that fit");
   tabulate_configurations(best, report);
+  show_alternatives(plans, report);
 
   NamedPredictions named;
   for (const planning::Result& each : best) named.emplace_back(std::to_string(named.size() + 1), &each.prediction);
@@ -249,10 +253,13 @@ void show_ranking(const planning::Plans& plans, Report& report) {
   report.plot(time_chart(named));
   report.open("Where the memory goes", false);
   report.plot(peak_memory_chart(named));
+}
+
+void show_settings(const planning::Result& winner, Report& report) {
   if (const frameworks::LaunchSettings settings =
           frameworks::launch_settings(winner.settings, winner.scenario, winner.reading);
       !settings.text.empty()) {
-    report.open("Settings");
+    report.open_appendix("Settings");
     report.show(fmt::format("For {}:\n  {}\n", settings.tool, fmt::join(lines_of(trimmed(settings.text)), "\n  ")));
   }
 }
@@ -265,8 +272,20 @@ Json plan_json(const planning::Plans& plans) {
     const frameworks::LaunchSettings settings = frameworks::launch_settings(each.settings, each.scenario, each.reading);
     candidate["settings"] = settings.text;
     candidate["settings_leave_out"] = settings.left_out;
+    candidate["recommended"] = &each == &plans.recommended();
+    candidate["risks"] = list_risks(each);
     if (plans.question == Question::frontier) candidate["on_frontier"] = plans.is_on_frontier(each);
   }
+  json["alternatives"] = Json::array();
+  for (const auto& [concession, result] : plans.alternatives) {
+    json["alternatives"]
+        .emplace_back(result_json(result))
+        .update({{"name", concession.name},
+                 {"set", concession.changes},
+                 {"changes_training", planning::departures.name(concession.departure)},
+                 {"caveat", concession.effect}});
+  }
+  if (plans.without_risk) json["without_risk"] = result_json(*plans.without_risk);
   if (!ranking.best.empty() && plans.question == Question::quickest) json["explanation"] = explain_winner(plans);
   if (!ranking.best.empty() && plans.question == Question::min_bandwidth) {
     json["bandwidth_bytes_per_s"] = ranking.best.front().scenario.platform.cluster.network->bandwidth.count();
@@ -292,12 +311,37 @@ Report plan_report(const planning::Plans& plans) {
                     : "Plan for " + (is_frontier ? best.front().scenario.model.name : title_of(best.front().scenario)),
                 best.empty() ? "" : best.front().scenario.description);
   report.data = plan_json(plans);
-  report.say(plans.question == Question::quickest && !best.empty() ? "Best" : "Answer", answer_of(plans));
-  add_omissions(plans.not_modelled, report);
-  if (!best.empty() && is_frontier) show_frontier(plans, report);
-  if (!best.empty() && !is_frontier) show_ranking(plans, report);
-  if (plans.question == Question::largest_batch || (best.empty() && plans.ranking.refused == 0)) return report;
-  report.say("Search", describe_search(plans.ranking));
+  report.decision = {.text = answer_of(plans), .tone = Report::Tone::bad};
+  report.say(plans.question == Question::quickest && !best.empty() ? "Best" : "Answer", report.decision.text,
+             Report::Medium::text);
+  if (best.empty()) {
+    add_omissions(plans.not_modelled, report);
+    show_alternatives(plans, report);
+    if (plans.question != Question::largest_batch && plans.ranking.refused > 0)
+      report.say("Search", describe_search(plans.ranking));
+    return report;
+  }
+
+  const planning::Result& chosen = plans.recommended();
+  if (has_whole_run(chosen) && plans.question == Question::quickest) {
+    report.decision.text =
+        fmt::format("The whole run takes {}. The layout is {}.", describe_whole_run(chosen), describe_layout(chosen));
+  } else if (has_whole_run(chosen) && !is_frontier) {
+    report.decision.text += fmt::format(" The whole run takes {}.", describe_whole_run(chosen));
+  }
+  report.decision.risks = list_risks(chosen);
+  report.decision.tone = tone_of(chosen);
+  add_headlines(chosen, report);
+  for (const std::string& risk : report.decision.risks) report.say("Risk", risk, Report::Medium::text);
+  if (is_frontier) {
+    show_frontier(plans, report);
+  } else {
+    show_ranking(plans, report);
+  }
+  add_assumption_rows(list_assumptions(chosen.scenario, chosen.prediction), report,
+                      is_frontier ? "Assumptions of the recommendation" : "Assumptions of the winner");
+  if (plans.question != Question::largest_batch) report.say("Search", describe_search(plans.ranking));
+  if (!is_frontier) show_settings(chosen, report);
   return report;
 }
 

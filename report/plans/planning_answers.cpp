@@ -34,8 +34,10 @@ Report answer(const PlanRequest& request, const Caller& caller) {
   const planning::Plans plans = planned(request.settings, request.question, caller, log);
   Report report = plan_report(plans);
   if (!plans.ranking.best.empty()) {
-    log_warnings(plans.ranking.best.front(), log);
-    report.attachment = to_text(plans.ranking.best.front().settings.json(request.folder));
+    const planning::Result& first = plans.ranking.best.front();
+    const bool has_budget = first.time_to_train && first.time_to_train->budget;
+    log_warnings(plans.recommended(), log);
+    report.attachment = to_text((has_budget ? plans.recommended() : first).settings.json(request.folder));
   }
   return log.added_to(std::move(report));
 }

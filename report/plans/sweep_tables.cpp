@@ -8,13 +8,28 @@
 
 #include "report/assumptions.hpp"
 #include "report/charts.hpp"
+#include "report/layout.hpp"
 #include "report/plans/sweep.hpp"
-#include "report/sections.hpp"
+#include "report/whole_run.hpp"
 
 namespace steptime::report {
 namespace {
 
 constexpr std::size_t max_curves = 8;
+/// The last columns of the CSV, and where a row has each.
+constexpr auto later_columns =
+    std::to_array<std::pair<const char*, const char*>>({{"least_step_time_s", "/range/least_s"},
+                                                        {"most_step_time_s", "/range/most_s"},
+                                                        {"tflops_per_gpu", "/tflops_per_gpu"},
+                                                        {"least_job_time_s", "/job/least_time_s"},
+                                                        {"most_job_time_s", "/job/most_time_s"},
+                                                        {"gpu_hours", "/job/gpu_hours"},
+                                                        {"currency", "/job/currency"},
+                                                        {"least_job_cost", "/job/least_cost"},
+                                                        {"most_job_cost", "/job/most_cost"},
+                                                        {"deadline", "/job/deadline"},
+                                                        {"budget", "/job/budget"},
+                                                        {"allows_for_failures", "/job/allows_for_failures"}});
 
 std::string cell_text(const Json& value) { return value.is_null() ? "" : Value(value, {}).spelling(); }
 
@@ -37,8 +52,34 @@ std::string csv_cell(const Json& value) {
 std::string verdict_of(const Json& record) {
   if (!record["error"].is_null()) return record["error"] == "hangs" ? "hangs" : "error";
   if (record["fits"] == false) return "does not fit";
-  return cell_text(record["limit"]) + (record["tight"] == true ? "; tight" : "") +
-         (record["meets_deadline"] == false ? "; late" : "");
+  Names words{record["tight"] == true ? "tight" : "fits"};
+  if (record["deadline"].is_string())
+    words.emplace_back(record["deadline"] == "met"      ? "on time"
+                       : record["deadline"] == "missed" ? "late"
+                                                        : "may be late");
+  if (record["budget"].is_string() && record["budget"] != "met")
+    words.emplace_back(record["budget"] == "missed" ? "over budget" : "may be over budget");
+  return fmt::format("{}", fmt::join(words, ", "));
+}
+
+Report::Tone tone_of_record(const Json& record) {
+  if (record["fits"] != true || record["deadline"] == "missed" || record["budget"] == "missed")
+    return Report::Tone::bad;
+  return record["tight"] == true || record["deadline"] == "at risk" || record["budget"] == "at risk"
+             ? Report::Tone::risky
+             : Report::Tone::plain;
+}
+
+/// Returns the ends of a row's range, as factors on its times and its cost.
+std::optional<std::array<double, 2>> range_of(const Json& record) {
+  if (record["validated"] != true || record["step_time_s"] == 0) return std::nullopt;
+  const double step = record["step_time_s"];
+  return std::array{record["least_step_time_s"].get<double>() / step, record["most_step_time_s"].get<double>() / step};
+}
+
+std::string range_text(const Json& record) {
+  if (const auto range = range_of(record)) return factors_text(range->front(), range->back());
+  return record["validated"] == false ? "not validated" : "";
 }
 
 struct Column {
@@ -60,8 +101,7 @@ std::vector<Column> columns_of(const Json& records, bool scales) {
       {"mfu", "MFU", percent},
       {"scaling_efficiency", "scaling", percent},
       {"peak_allocated_bytes", "memory", [](double size) { return to_text(Bytes(round_to_count(size))); }},
-      {"job_time_s", "whole run", period_text},
-      {"job_cost", "cost", short_count}};
+      {"job_time_s", "whole run", period_text}};
   std::erase_if(columns, [&](const Column& column) {
     return !any_has(records, column.key) || (!scales && std::string_view(column.heading) == "scaling");
   });
@@ -97,8 +137,12 @@ Chart curves_of(const Json& rows, const Json& records, const std::string& key, c
     if (const std::string label = cell_text(record[axis]); std::ranges::count(chart.labels, label) == 0)
       chart.labels.push_back(label);
     const bool is_shown = record[key].is_number() && (record["fits"] == true || key == "peak_allocated_bytes");
-    chart.series_named(others.empty() ? title : fmt::format("{}", fmt::join(others, ", ")))
-        .points.push_back({.y = is_shown ? record[key].get<double>() * scale : NAN});
+    Chart::Point point{.y = is_shown ? record[key].get<double>() * scale : NAN};
+    if (const auto range = range_of(record); range && is_shown && key.ends_with("_s")) {
+      point.y_range = key.ends_with("_per_s") ? std::array{point.y / range->back(), point.y / range->front()}
+                                              : std::array{point.y * range->front(), point.y * range->back()};
+    }
+    chart.series_named(others.empty() ? title : fmt::format("{}", fmt::join(others, ", "))).points.push_back(point);
     if (chart.series.size() > max_curves) chart.series.pop_back();
   }
   for (Chart::Series& series : chart.series) {
@@ -108,8 +152,8 @@ Chart curves_of(const Json& rows, const Json& records, const std::string& key, c
   return chart;
 }
 
-std::string first_title(const Json& rows) {
-  return std::ranges::find_if(rows, [](const Json& row) { return row.contains("title"); })->at("title");
+Json::const_iterator first_good(const Json& rows) {
+  return std::ranges::find_if(rows, [](const Json& row) { return row.contains("title"); });
 }
 
 void plot_curves(const Json& rows, const Json& records, bool scales, Report& report) {
@@ -118,6 +162,11 @@ void plot_curves(const Json& rows, const Json& records, bool scales, Report& rep
     Chart chart = curves_of(rows, records, key, title, scale);
     const bool is_cut = chart.series.size() * chart.labels.size() < rows.size();
     chart.is_logarithmic = scales && heading == "Throughput";
+    std::set<Json> deadlines;
+    for (const Json& row : rows) deadlines.insert(found_at(row, "/job/deadline_s"));
+    deadlines.erase(Json());
+    if (heading == "Whole run" && deadlines.size() == 1)
+      chart.limits.push_back({"deadline", false, deadlines.begin()->get<double>() * scale});
     report.open(is_cut ? fmt::format("{} (the first {} curves)", heading, max_curves) : heading, false);
     report.plot(std::move(chart));
   };
@@ -133,6 +182,75 @@ void plot_curves(const Json& rows, const Json& records, bool scales, Report& rep
   } else {
     plot("Step time", "step_time_s", "seconds", 1);
   }
+}
+
+/// A table with one row for each of a sweep's, which begins with the varied keys.
+class SweepTable {
+ public:
+  SweepTable(const Json& rows, const Json& records) : grid{std::vector<Row>(records.size() + 1)}, records_(records) {
+    add_keys(rows.front()["varied"]);
+  }
+
+  void add_column(std::string heading, char alignment, const std::function<std::string(const Json&)>& cell_of) {
+    grid.rows.front().push_back(std::move(heading));
+    grid.alignment += alignment;
+    for (std::size_t index = 0; index < records_.size(); ++index)
+      grid.rows[index + 1].push_back(cell_of(records_[index]));
+  }
+
+  void add_keys(const Json& keys, const std::string& mark = {}) {
+    for (const auto& entry : keys.items())
+      add_column(entry.key().substr(entry.key().find('.') + 1) + mark, '<',
+                 [&](const Json& record) { return cell_text(record[entry.key()]); });
+  }
+
+  Report::Table grid;
+
+ private:
+  const Json& records_;
+};
+
+Report::Table tabulate_results(const Json& rows, const Json& records, bool scales) {
+  SweepTable results(rows, records);
+  results.add_column("verdict", '<', verdict_of);
+  for (const Column& column : columns_of(records, scales)) {
+    results.add_column(column.heading, '>', [&](const Json& record) {
+      return record[column.key].is_number() ? column.spell(record[column.key].get<double>()) : "";
+    });
+  }
+  if (any_has(records, "job_cost")) {
+    results.add_column("cost", '>', [](const Json& record) {
+      return record["job_cost"].is_number() ? money_text(record["job_cost"], cell_text(record["currency"])) : "";
+    });
+  }
+  results.add_column("range", '>', range_text);
+  results.add_column("limit", '<', [](const Json& record) { return cell_text(record["limit"]); });
+  for (const Json& record : records) results.grid.tones.push_back(tone_of_record(record));
+  return std::move(results.grid);
+}
+
+/// Counts the rows that fit and that are on time.
+Report::Decision summarise(const Json& rows, const Json& records) {
+  const auto count = [&](const char* key, const Json& value) {
+    return std::ranges::count_if(records,
+                                 [&](const Json& record) { return record["fits"] == true && record[key] == value; });
+  };
+  Report::Decision decision{
+      fmt::format("Of {}, {} in memory", counted(length(records), "scenario"),
+                  count("fits", true) == 1 ? "1 fits" : grouped_count(count("fits", true)) + " fit")};
+  for (const char* limit : {"deadline", "budget"}) {
+    if (count(limit, Json()) < count("fits", true))
+      decision.text += fmt::format("; the {} is met in {}, at risk in {} and missed in {}", limit, count(limit, "met"),
+                                   count(limit, "at risk"), count(limit, "missed"));
+  }
+  decision.text += '.';
+  std::set<std::string> doubts;
+  for (const Json& row : rows) doubts.merge(row.value(Json::json_pointer("/range/doubts"), std::set<std::string>()));
+  if (!doubts.empty())
+    decision.risks.push_back(fmt::format("The rows marked so are not validated: {}.", fmt::join(doubts, "; ")));
+  if (any_has(records, "job_time_s") && count("allows_for_failures", false) > 0)
+    decision.risks.emplace_back("Nothing is allowed for failures where job.node_mtbf is not given.");
+  return decision;
 }
 
 }  // namespace
@@ -153,6 +271,13 @@ Json sweep_records(const Json& rows) {
                    {"error", row.contains("deadlock") ? Json("hangs") : found_at(row, "/error")},
                    {"tight", found_at(row, "/memory/tight")}});
     record["not_modelled"] = fmt::format("{}", fmt::join(row.value("not_modelled", std::vector<std::string>()), "; "));
+    for (const auto& [name, pointer] : later_columns) record[name] = found_at(row, pointer);
+    record["doubts"] =
+        fmt::format("{}", fmt::join(row.value(Json::json_pointer("/range/doubts"), std::vector<std::string>()), "; "));
+    std::vector<std::string> assumptions;
+    for (const Row& line : row.value("assumptions", std::vector<Row>()))
+      assumptions.push_back(line[0] + ": " + line[1]);
+    record["assumptions"] = fmt::format("{}", fmt::join(assumptions, ". "));
     records.push_back(std::move(record));
   }
   return records;
@@ -174,32 +299,32 @@ Report sweep_report(const Json& rows) {
   const Json records = sweep_records(rows);
   std::vector<std::string> keys;
   for (const auto& entry : rows.front()["varied"].items()) keys.push_back(entry.key());
-  Report report(fmt::format("Sweep of {}", fmt::join(keys, " and ")),
-                fmt::format("{}, from {}", counted(length(rows), "scenario"), first_title(rows)));
+  Report report(
+      fmt::format("Sweep of {}", fmt::join(keys, " and ")),
+      fmt::format("{}, from {}", counted(length(rows), "scenario"), first_good(rows)->at("title").get<std::string>()));
   report.data = rows;
   const bool scales = std::ranges::count(keys, "cluster.nodes") + std::ranges::count(keys, "cluster.gpus_per_node") > 0;
+  report.decision = summarise(rows, records);
   plot_curves(rows, records, scales, report);
 
-  const std::size_t varied = keys.size();
-  for (const auto& entry : rows.front()["defaults"].items()) keys.push_back(entry.key());
-  const std::vector<Column> columns = columns_of(records, scales);
-  std::vector<Row> lines(1);
-  for (const std::string& key : keys)
-    lines[0].push_back(key.substr(key.find('.') + 1) + (lines[0].size() < varied ? "" : "*"));
-  for (const Column& column : columns) lines[0].emplace_back(column.heading);
-  lines[0].emplace_back("limit");
-  for (const Json& record : records) {
-    Row& line = lines.emplace_back();
-    for (const std::string& key : keys) line.push_back(cell_text(record[key]));
-    for (const Column& column : columns)
-      line.push_back(record[column.key].is_number() ? column.spell(record[column.key].get<double>()) : "");
-    line.push_back(verdict_of(record));
-  }
   report.open("Every row");
-  report.tabulate(std::move(lines), std::string(keys.size(), '<') + std::string(columns.size(), '>') + '<');
-  if (keys.size() > varied) report.say("* A default that changes between rows.");
+  report.tabulate(tabulate_results(rows, records, scales));
+  report.say("Eight real runs in ten fall within the range, which applies to every time and cost.");
+  if (const Json& defaults = rows.front()["defaults"]; !defaults.empty()) {
+    SweepTable changing(rows, records);
+    changing.add_keys(defaults, "*");
+    report.tabulate(std::move(changing.grid));
+    report.say("* A default that changes between rows.");
+  }
+  for (const std::string& risk : report.decision.risks) report.say("Risk", risk, Report::Medium::text);
   std::set<std::string> omissions;
   for (const Json& row : rows) omissions.merge(row.value("not_modelled", std::set<std::string>()));
+  std::vector<Row> assumptions{
+      {"Assumed", fmt::format("as follows in row {}; --csv has every row's", first_good(rows) - rows.begin() + 1)}};
+  for (Row& line : first_good(rows)->value("assumptions", std::vector<Row>())) {
+    if (!omissions.contains(line[1])) assumptions.push_back(std::move(line));
+  }
+  add_assumption_rows(assumptions, report);
   add_omissions({omissions.begin(), omissions.end()}, report);
   return report;
 }

@@ -149,6 +149,24 @@ struct FaultKeys : KeyGroup {
   RankFaultKeys out_of_batches{this, "out_of_batches", "A rank has left the training loop, and issues nothing."};
 };
 
+struct OwnedKeys : KeyGroup {
+  explicit OwnedKeys(KeyGroup* owner)
+      : KeyGroup(owner, "owned", "What it costs to [own the hardware](planning.md#money), in `currency`.") {}
+
+  Key<double> price_per_gpu{this, "price_per_gpu", numbers(0, 1e15), Required{"35000"},
+                            "The purchase price, with the GPU's share of its server and network."};
+  Key<double> life_years{this, "life_years", numbers(0.01, 100), Required{"4"},
+                         "The years over which that price is written off."};
+  Key<double> utilisation{this, "utilisation", numbers(0.001, 1), Required{"0.7"},
+                          "The share of that life for which the GPUs do useful work."};
+  Key<Power> power_per_gpu{
+      this, "power_per_gpu", above_zero(any_text<Power>()), no_default,
+      "What a working GPU draws, with its share of the server and the cooling, such as \"1.4 kW\"."};
+  Key<double> price_per_kwh{this, "price_per_kwh", numbers(0, 1e9), no_default,
+                            "The price of electricity, which goes with `power_per_gpu`."};
+  Key<double> upkeep_per_gpu_year{this, "upkeep_per_gpu_year", numbers(0, 1e15), 0.0, "Space, support and staff."};
+};
+
 struct JobKeys : KeyGroup {
   JobKeys() : KeyGroup(nullptr, "job", "The [whole run](failures.md#time-to-train).") {}
 
@@ -161,7 +179,13 @@ struct JobKeys : KeyGroup {
                             Depends{"An estimate, which does not lengthen the run"}, "The critical batch, in samples."};
   Key<Period> deadline{this, "deadline", above_zero(time_spans<Period>()), no_default,
                        "The time that the whole run may take."};
-  Key<double> price_per_gpu_hour{this, "price_per_gpu_hour", numbers(0, 1e9), no_default, "A price in any currency."};
+  Key<double> price_per_gpu_hour{this, "price_per_gpu_hour", numbers(0, 1e9), no_default, "The rent of one GPU."};
+  OwnedKeys owned{this};
+  Key<Value> budget{this, "budget",
+                    custom("A number, or text such as `1.5M`", R"({"type": ["number", "string"], "minimum": 0})"),
+                    no_default, "What the whole run may cost."};
+  Key<std::string> currency{this, "currency", any_text(), "USD",
+                            "The name that sums of money are shown with. Nothing is converted."};
   Key<Period> node_mtbf{this, "node_mtbf", above_zero(time_spans<Period>()), Depends{"Nothing fails"},
                         "One node's mean time between failures."};
   Key<Period> checkpoint_time{this, "checkpoint_time", time_spans<Period>(), "0 s",

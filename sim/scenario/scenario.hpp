@@ -22,13 +22,28 @@
 
 namespace steptime::sim {
 
+/// What one owned GPU costs, in the run's currency.
+struct Ownership {
+  /// The write-off and the upkeep, which accrue whether or not the GPU works.
+  double per_hour = 0;
+  /// The electricity.
+  double per_working_hour = 0;
+  double utilisation = 1;
+
+  double per_useful_hour() const { return per_hour / utilisation + per_working_hour; }
+};
+
 /// A whole training run, as a scenario's `job` describes it.
 struct TrainingRun {
   std::optional<double> samples;
   /// The critical batch size, in samples. If it is given, `samples` is what a very small batch would need.
   std::optional<double> critical_batch;
   std::optional<Period> deadline;
+  /// The rent of one GPU.
   std::optional<double> price_per_gpu_hour;
+  std::optional<Ownership> owned;
+  std::optional<double> budget;
+  std::string currency;
 
   /// One node's mean time between failures. If it is absent, nothing fails.
   std::optional<Period> node_mtbf;
@@ -36,6 +51,11 @@ struct TrainingRun {
   Period restart_time;
   /// The working time between two checkpoints. By default it is the interval with the best goodput.
   std::optional<Period> checkpoint_interval;
+
+  /// Returns what the run pays per GPU-hour: the rent if there is one, and otherwise the cost of owning.
+  std::optional<double> hourly_cost() const {
+    return price_per_gpu_hour || !owned ? price_per_gpu_hour : owned->per_useful_hour();
+  }
 };
 
 /// What collectives need: the part of a scenario that does not depend on a model.

@@ -31,6 +31,30 @@ std::optional<double> read_samples(Section& section, const Scenario& so_far) {
   return real(keys.steps.parse(*steps)) * real(so_far.global_batch());
 }
 
+Ownership read_ownership(Section section) {
+  constexpr double hours_per_year = 365.25 * 24;
+  const OwnedKeys& keys = job_keys().owned;
+  const double price = section.read(keys.price_per_gpu);
+  const double write_off = price / section.read(keys.life_years);
+  Ownership owned{.per_hour = (write_off + section.read(keys.upkeep_per_gpu_year)) / hours_per_year,
+                  .utilisation = section.read(keys.utilisation)};
+  if (section.stated(keys.power_per_gpu) || section.stated(keys.price_per_kwh)) {
+    const Power power = keys.power_per_gpu.parse(section.require(keys.power_per_gpu, R"("1.4 kW")"));
+    owned.per_working_hour =
+        real(power.count()) / 1000 * keys.price_per_kwh.parse(section.require(keys.price_per_kwh, "0.12"));
+  }
+  return owned;
+}
+
+void read_money(Section& section, TrainingRun& training_run) {
+  const JobKeys& keys = job_keys();
+  training_run.price_per_gpu_hour = section.read_optional(keys.price_per_gpu_hour);
+  if (section.peek(keys.owned)) training_run.owned = read_ownership(section.section(keys.owned));
+  if (const std::optional<Value> budget = section.find(keys.budget))
+    training_run.budget = budget->is_number() ? budget->number(0, real(max_data)) : real(budget->count(0, max_data));
+  training_run.currency = section.read(keys.currency);
+}
+
 }  // namespace
 
 std::optional<TrainingRun> read_training_run(Section& scenario, const Scenario& so_far) {
@@ -45,12 +69,12 @@ std::optional<TrainingRun> read_training_run(Section& scenario, const Scenario& 
                            .checkpoint_interval = section.read_optional(keys.checkpoint_interval)};
   if (const std::optional<Count> batch = section.read_optional(keys.critical_batch))
     training_run.critical_batch = real(*batch);
-  training_run.price_per_gpu_hour = section.read_optional(keys.price_per_gpu_hour);
+  read_money(section, training_run);
 
   const auto needs = [&](std::string_view key, bool is_used, const std::string& needed) {
     if (!is_used && section.stated(key)) section.warn(section.require(key).warning("has no effect without " + needed));
   };
-  for (const char* key : {"deadline", "price_per_gpu_hour"})
+  for (const char* key : {"deadline", "price_per_gpu_hour", "owned", "budget"})
     needs(key, training_run.samples.has_value(), "tokens or samples");
   needs(keys.restart_time, training_run.node_mtbf || training_run.restart_time == Period(), "node_mtbf");
   needs(keys.checkpoint_time,

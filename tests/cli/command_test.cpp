@@ -31,7 +31,7 @@ TEST_CASE("Every example runs without a warning, and its report fits one screen"
     CHECK(outcome.status == 0);
     const Json memory = answer({"run", file.path().string()})["memory"];
     CHECK(std::ranges::count(outcome.errors, '\n') == (memory["tight"] == true ? 1 : 0));
-    CHECK(std::ranges::count(outcome.output, '\n') <= 36);
+    CHECK(std::ranges::count(outcome.output, '\n') <= 38);
     std::istringstream lines(outcome.output);
     for (std::string line; std::getline(lines, line);) CHECK(line.size() <= 100);
     const bool meant_to_fit = file.path().string().find("too-big") == std::string::npos;

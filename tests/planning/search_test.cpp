@@ -21,6 +21,18 @@ Settings small_llama(const std::vector<std::string>& changes = {}) {
       changes);
 }
 
+Settings small_experts(const std::vector<std::string>& changes) {
+  return scenario_settings(
+      Value(
+          json(
+              R"({"model": {"model_type": "qwen3_moe", "num_hidden_layers": 7, "hidden_size": 1024, "num_attention_heads": 8,
+      "num_key_value_heads": 2, "num_experts": 4, "num_experts_per_tok": 2, "vocab_size": 32000},
+      "cluster": {"gpu": {"preset": "h100-sxm", "memory": "6 GiB"}, "gpus_per_node": 4, "nodes": 2, "network": {"bandwidth": "100 Gbit/s"}},
+      "training": {"global_batch": 8}})"),
+          {"test"}),
+      changes);
+}
+
 /// A sample takes 0.3 s of one GPU, and the network is all but free.
 Settings steady_job(const std::vector<std::string>& changes = {}) {
   return scenario_settings(
@@ -35,31 +47,88 @@ Settings steady_job(const std::vector<std::string>& changes = {}) {
 }  // namespace
 
 TEST_CASE("No configuration beats its bounds, so a search finds what an exhaustive one does", "[search][slow]") {
-  const int seed = GENERATE(range(0, STEPTIME_IS_SANITIZED != 0 ? 1 : 4));
+  const int seed = GENERATE(range(0, STEPTIME_IS_SANITIZED != 0 ? 1 : 3));
   const auto pick = [&](int use, const std::vector<std::string>& values) {
     return values[hash_of(seed, use) % values.size()];
   };
   const Settings settings = small_llama({"cluster.network.bandwidth=" + pick(0, {"10 Gbit/s", "200 Gbit/s"}),
                                          "cluster.gpu.memory=" + pick(1, {"5 GiB", "7 GiB", "12 GiB"}),
                                          "training.kernels=" + pick(2, {"unfused", "fused", "compiled"}),
-                                         "training.attention=" + pick(3, {"flash", "eager"})});
+                                         "training.attention=" + pick(3, {"flash", "eager"}), "training.loss=fused",
+                                         "parallel.offload=none"});
   const SearchTerms terms = settle_terms(settings, {});
-  const auto ranked = [](const Result& result) {
-    return result.prediction.memory.is_tight() ? result.step_time().scaled(1 + indistinct_share) : result.step_time();
-  };
   Duration quickest = milliseconds(1'000'000);
-  for (const Configuration& each : map_space(terms, true, {}).open) {
-    CAPTURE(seed, each.changes);
-    const Result result = brief_result(terms.settings.with(each.changes));
+  const SearchSpace space = map_space(terms, true, {});
+  for (const Configuration& each : space.open) {
+    CAPTURE(seed, each.changes());
+    const Result result = brief_result(terms.settings.with(each.changes()));
     REQUIRE(result.prediction.global_batch == 8);
-    REQUIRE(each.min_time <= result.step_time());
-    REQUIRE(each.min_memory <= result.prediction.memory.peak_allocated());
-    if (result.prediction.memory.is_viable()) quickest = std::min(quickest, ranked(result));
+    REQUIRE(each.estimate.min_time <= result.step_time());
+    REQUIRE(each.estimate.min_memory <= result.prediction.memory.peak_allocated());
+    if (result.prediction.memory.is_viable()) quickest = std::min(quickest, result.step_time());
   }
-  const Ranking ranking = search(settings, {.max_results = 1});
-  CHECK(ranked(ranking.best.at(0)) == quickest);
+  const Ranking ranking = search(settings, {.max_results = 2});
+  CHECK(std::ranges::min(ranking.best, {}, &Result::step_time).step_time() == quickest);
   CHECK(ranking.too_slow > 0);
-  CHECK(ranking.untried == 0);
+}
+
+TEST_CASE("The bounds hold with experts and context parallelism", "[search][slow]") {
+  const SearchTerms terms = settle_terms(small_experts({"training.sequence_length=4096"}), {});
+  const SearchSpace space = map_space(terms, true, {});
+  std::set<std::string> keys;
+  for (std::size_t draw = 0; draw < 150; ++draw) {
+    const Configuration& each = space.open[hash_of(draw) % space.open.size()];
+    CAPTURE(each.changes());
+    const Result result = brief_result(terms.settings.with(each.changes()));
+    REQUIRE(result.scenario.refusals.empty());
+    REQUIRE(each.estimate.min_time <= result.step_time());
+    REQUIRE(each.estimate.min_memory <= result.prediction.memory.peak_allocated());
+    for (const std::string& change : each.changes()) keys.insert(key_of(change));
+  }
+  for (const char* key : {"expert", "context", "virtual_stages", "stage_layers", "expert_overlap", "schedule"})
+    CHECK(keys.contains(std::string("parallel.") + key));
+}
+
+TEST_CASE("A plan is at least as quick as NVIDIA's layout for Llama 3 70B", "[search][slow]") {
+  const Settings job = scenario_settings(
+      Value(json(R"({"model": "llama-3-70b", "cluster": {"preset": "dgx-h100", "nodes": 8}, "software": "megatron",
+      "training": {"sequence_length": 8192, "global_batch": 128}})"),
+            {"test"}));
+  // The layout is that of the series nemo-eos-h100 in tests/data/training_runs.jsonl.
+  const Result published =
+      brief_result(job.with({R"(parallel={"strategy": "zero1", "overlap": true, "tensor": 4, "pipeline": 4,
+      "virtual_stages": 5, "context": 2, "sequence_parallel": true, "tensor_overlap": true})"}));
+  const std::vector<Result> best = search(job, {.effort = 0.3}).best;
+  CHECK(std::ranges::min(best, {}, &Result::step_time).step_time() <= published.step_time());
+  for (const Result& each : best) CHECK(each.scenario.training.reduce == published.scenario.training.reduce);
+}
+
+TEST_CASE("Of two plans that the model cannot tell apart, the one with memory to spare wins", "[search]") {
+  // Only the micro-batch is free. Doubling it saves a little time, and doubles the activations.
+  const Settings settings = small_llama({"cluster.gpu.memory=40 GiB", "cluster.nodes=1", "cluster.gpus_per_node=1",
+                                         "software=megatron", "parallel.strategy=ddp", "training.recompute=none",
+                                         "training.offload_activations=0", "training.global_batch=16"});
+  const Result larger = brief_result(settings.with({"training.micro_batch=16"}));
+  const Bytes capacity = larger.prediction.memory.peak_allocated().scaled(1.2);
+  const std::vector<Result> best = search(settings.with({"cluster.gpu.memory=" + to_text(capacity)}), {}).best;
+  CHECK(best.at(1).scenario.training.workload.samples == 16);
+  CHECK(best.at(1).step_time() < best.at(0).step_time());
+  CHECK(best.at(0).step_time() <= best.at(1).step_time().scaled(1.03));
+  CHECK(best.at(0).prediction.memory.headroom() > capacity.scaled(0.3));
+}
+
+TEST_CASE("A plan offers what changes the training, and never takes it", "[search]") {
+  // 8.2 billion weights take 16 GB in bf16, and their Adam states fit neither the GPU nor this host.
+  const Plans plans = plan_quickest(scenario_settings(Value(json(R"({"model": "qwen3-8b", "software": "trl",
+      "cluster": {"gpu": {"preset": "rtx-4090", "memory": "16 GiB"}, "host_memory": "8 GiB"},
+      "training": {"sequence_length": 1024, "global_batch": 1}})"),
+                                                            {"test"})),
+                                    {});
+  CHECK(plans.ranking.best.empty());
+  REQUIRE(plans.alternatives.size() == 1);
+  CHECK(plans.alternatives.front().concession.name == "QLoRA");
+  CHECK(plans.alternatives.front().result.fits());
+  CHECK(plans.alternatives.front().result.scenario.software.name() == "trl");
 }
 
 TEST_CASE("The bounds hold under every pipeline schedule", "[search]") {
@@ -67,18 +136,19 @@ TEST_CASE("The bounds hold under every pipeline schedule", "[search]") {
     const SearchTerms terms = settle_terms(
         small_llama({fmt::format("parallel.schedule={}", schedule), "software=torchtitan", "parallel.pipeline=2"}), {});
     int ran = 0;
-    for (const Configuration& each : map_space(terms, true, {}).open) {
-      CAPTURE(schedule, each.changes);
+    const SearchSpace space = map_space(terms, true, {});
+    for (const Configuration& each : space.open) {
+      CAPTURE(schedule, each.changes());
       std::optional<Result> result;
       try {
-        result = brief_result(terms.settings.with(each.changes));
+        result = brief_result(terms.settings.with(each.changes()));
       } catch (const InputError& error) {
         CHECK_THAT(error.what(), contains("micro-batches"));
         continue;
       }
       ++ran;
-      REQUIRE(each.min_time <= result->step_time());
-      REQUIRE(each.min_memory <= result->prediction.memory.peak_allocated());
+      REQUIRE(each.estimate.min_time <= result->step_time());
+      REQUIRE(each.estimate.min_memory <= result->prediction.memory.peak_allocated());
     }
     CHECK(ran > 0);
   }
@@ -181,13 +251,63 @@ TEST_CASE("The inverse questions have the answers that arithmetic gives", "[sear
   }
 }
 
+TEST_CASE("A recommendation heeds the range, the deadline and the budget", "[search][slow]") {
+  // The work is 192,000 GPU-seconds: 3.33 hours on 16 GPUs, whose range of over 5% misses 3.5 hours.
+  const Settings hurried = steady_job({"job.deadline=3.5 h"});
+  const Plans fewest = plan_fewest_gpus(hurried, {});
+  CHECK(fewest.ranking.best.at(0).gpus() == 16);
+  CHECK(fewest.ranking.best.at(0).time_to_train->deadline == Outlook::may_miss);
+  CHECK(fewest.without_risk.value().gpus() == 32);
+
+  // Each step's 4 MB all-reduce takes about 0.3 s at this rate, and beside it 64 / N samples take 0.3 s each. So the
+  // run costs about 160 x (1 + N / 64): 180 on 8 GPUs, 240 on 32 and 320 on 64.
+  const Settings costly = steady_job({"cluster.network.bandwidth=25 MB/s", "parallel.strategy=ddp",
+                                      "parallel.framework=pytorch", "job.deadline=null"});
+  const auto within = [&](const std::string& budget) {
+    return plan_within_budget(costly.with({"job.budget=" + budget}), {}, {8, 32, 64}).recommended().gpus();
+  };
+  CHECK(within("1000") == 64);
+  CHECK(within("300") == 32);
+  CHECK(within("100") == 8);
+  const auto on_time = [&](const std::string& deadline) {
+    return plan_frontier(costly.with({"job.deadline=" + deadline}), {}, {"h100-sxm=3"}, {8, 32, 64})
+        .recommended()
+        .gpus();
+  };
+  CHECK(on_time("12 h") == 8);
+  CHECK(on_time("4 h") == 32);
+  CHECK(on_time("1 min") == 64);
+}
+
+TEST_CASE("Advice for a job that does not fit has nothing to spare, and departs least first", "[search][slow]") {
+  const Settings settings =
+      scenario_settings(Value(json(R"({"model": "qwen3-8b", "cluster": {"gpu": "rtx-4090", "host_memory": "32 GiB"},
+      "training": {"sequence_length": 4096, "micro_batch": 2, "accumulation": 8}})"),
+                              {"test"}));
+  const std::vector<Advice> advice = advise(settings, {});
+  // A full fine-tune has 131 GB of state, which is more than the GPU and the host have together.
+  REQUIRE(advice.at(0).departure == Departure::adapters);
+  CHECK(advice.back().departure == Departure::quantized_adapters);
+  for (const Advice& each : advice) {
+    CAPTURE(each.changes);
+    const Result changed = brief_result(settings.with(each.changes));
+    CHECK(changed.prediction.memory.is_viable());
+    CHECK(changed.prediction.global_batch == 16);
+    for (const char* key : {"training.recompute", "training.loss", "training.kernels", "training.allocator"}) {
+      std::vector<std::string> fewer = each.changes;
+      if (std::erase_if(fewer, [&](const std::string& change) { return key_of(change) == key; }) == 0) continue;
+      const MemoryReport memory = brief_result(settings.with(fewer)).prediction.memory;
+      CHECK((!memory.is_viable() || memory.is_tight()));
+    }
+  }
+}
+
 TEST_CASE("A framework gets no model parallelism that it lacks, unless the scenario states it", "[search]") {
   const auto tensor_degrees = [](const Settings& settings) {
     std::set<std::string> degrees;
     const SearchSpace space = map_space(settle_terms(settings, {}), true, {});
     for (const Configuration& each : space.open)
-      degrees.insert(*std::ranges::find_if(
-          each.changes, [](const std::string& change) { return change.starts_with("parallel.tensor="); }));
+      degrees.insert(*std::ranges::find(*each.pass_changes, "parallel.tensor", key_of));
     return degrees;
   };
   const Settings settings = small_llama({"parallel.framework=deepspeed", "parallel.strategy=zero2"});

@@ -53,10 +53,24 @@ TEST_CASE("A sweep marks what does not fit, shows changing defaults, and is the 
         .output;
   };
   const std::vector<std::string> lines = lines_of(table_on("1"));
-  CHECK_THAT(lines[0], contains("framework*"));
-  CHECK_THAT(lines[1], contains("pytorch") && contains("does not fit"));
-  CHECK_THAT(lines[4], contains("deepspeed") && !contains("does not fit"));
+  CHECK_THAT(lines[1], contains("does not fit"));
+  CHECK_THAT(lines[4], contains("fits") && contains("% +"));
+  CHECK_THAT(lines[8], contains("framework*"));
+  CHECK_THAT(lines[9], contains("pytorch"));
+  CHECK_THAT(lines[12], contains("deepspeed"));
   CHECK(table_on("4") == table_on("1"));
+}
+
+TEST_CASE("A sweep's table and CSV carry the range, the doubts and the assumptions", "[sweep]") {
+  std::vector<std::string> words{"sweep", "scenarios/llama-3-8b-pretraining.json", "--vary", "not_modelled=null,magic"};
+  const std::vector<std::string> lines = lines_of(command(words).output);
+  CHECK_THAT(lines[1], contains(" USD") && contains("% +"));
+  CHECK_THAT(lines[2], contains("not validated"));
+  words.emplace_back("--csv");
+  const std::vector<std::string> csv = lines_of(command(words).output);
+  CHECK_THAT(csv[0],
+             contains("least_step_time_s,most_step_time_s") && contains("least_job_cost,most_job_cost,deadline"));
+  CHECK_THAT(csv[2], contains("part of the job is not modelled") && contains("compiled kernels"));
 }
 
 TEST_CASE("Users' words stay text in CSV", "[sweep]") {

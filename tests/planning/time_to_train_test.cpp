@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include <fmt/format.h>
+
 #include "tests/support.hpp"
 
 namespace steptime::testing {
@@ -17,8 +19,11 @@ Json cluster_with(const std::string& job) {
 }
 
 TimeToTrain estimated(const Json& written) {
+  // The range goes from 0.9 to 1.2 times the step.
   const Scenario scenario = scenario_of(written);
-  return estimate_time_to_train(scenario, predict(scenario)).value();
+  const Prediction prediction = predict(scenario);
+  const StepRange range{.min = prediction.step_time.scaled(0.9), .max = prediction.step_time.scaled(1.2)};
+  return estimate_time_to_train(scenario, prediction, range).value();
 }
 
 /// The share of the time that survives, when failures really are drawn.
@@ -41,7 +46,7 @@ TEST_CASE("Without failures a run is its steps, and costs its GPU-hours", "[plan
   CHECK(job.steps == 3600);
   CHECK_THAT(job.seconds.value(), WithinRel(3600, 1e-6));
   CHECK_THAT(job.cost.value(), WithinRel(800 * 2.5, 1e-6));
-  CHECK(job.meets_deadline == false);
+  CHECK(job.meets_deadline() == false);
   CHECK_FALSE(job.max_useful_gpus);
 }
 
@@ -86,6 +91,57 @@ TEST_CASE("A job that fails faster than it restarts never ends, and one that is 
   CHECK_THAT(command({"run", "-"}, cluster_with(R"({"deadline": "1 d"})").dump()).errors,
              contains("job.deadline: has no effect without tokens"));
   CHECK_THROWS_WITH(scenario_of(cluster_with(R"({"tokens": "1B"})")), contains("give samples"));
+}
+
+TEST_CASE("A deadline and a budget are met only if the whole range is", "[planning]") {
+  // The run takes one hour on 800 GPUs, so it costs 2,000, and its range is 0.9 to 1.2 times that.
+  const auto limited = [](double factor) {
+    return estimated(cluster_with(
+        fmt::format(R"({{"samples": 2880000, "price_per_gpu_hour": 2.5, "deadline": "{} h", "budget": {}}})", factor,
+                    2000 * factor)));
+  };
+  CHECK_THAT(limited(1).gpu_hours.value(), WithinRel(800.0, 1e-3));
+  for (const auto& [factor, outlook] : {std::pair(1.25, Outlook::met), std::pair(1.15, Outlook::may_miss),
+                                        std::pair(0.95, Outlook::likely_missed), std::pair(0.85, Outlook::missed)}) {
+    CHECK(limited(factor).deadline == outlook);
+    CHECK(limited(factor).budget == outlook);
+  }
+}
+
+TEST_CASE("Owning costs the same as renting at the break-even utilisation", "[planning]") {
+  // A year has 8,766 hours, so the write-off is 1 per hour and the upkeep 0.2. Electricity adds 0.3 per working hour.
+  const auto owned = [](const std::string& rent, double utilisation) {
+    return estimated(
+        cluster_with(fmt::format(R"({{"samples": 2880000, "price_per_gpu_hour": {}, "owned": {{"price_per_gpu": 35064,
+        "life_years": 4, "upkeep_per_gpu_year": 1753.2, "power_per_gpu": "1.5 kW", "price_per_kwh": 0.2, "utilisation": {}}}}})",
+                                 rent, utilisation)));
+  };
+  CHECK_THAT(owned("2.3", 0.5).owned_cost.value(), WithinRel(800 * (1.2 / 0.5 + 0.3), 1e-3));
+  CHECK_THAT(owned("2.3", 0.5).break_even_utilisation.value(), WithinRel(0.6, 1e-9));
+  CHECK_THAT(owned("2.3", 0.6).owned_cost.value(), WithinRel(owned("2.3", 0.6).cost.value(), 1e-9));
+  CHECK(owned("null", 0.5).cost == owned("2.3", 0.5).owned_cost);
+  CHECK(std::isinf(owned("0.25", 0.5).break_even_utilisation.value()));
+  CHECK_THROWS_WITH(
+      estimated(cluster_with(
+          R"({"samples": 1, "owned": {"price_per_gpu": 1, "life_years": 1, "utilisation": 1, "price_per_kwh": 1}})")),
+      contains("power_per_gpu"));
+}
+
+TEST_CASE("TFLOP/s follow Megatron's count and torchtitan's, on any layout", "[planning]") {
+  // Llama 3 8B has 7,504,658,432 weights in matmuls. torchtitan adds 12 x layers x hidden x length for each token, and
+  // Megatron half of that.
+  const double matmuls = 6 * 7'504'658'432.0;
+  const double attention = 12.0 * 32 * 4096 * 8192;
+  for (const char* parallel : {"{}", R"({"framework": "megatron", "tensor": 2, "pipeline": 2, "context": 2})"}) {
+    const Json result = json(
+        command({"run", "-", "--json"}, fmt::format(R"({{"model": "llama-3-8b", "cluster": "dgx-h100", "parallel": {},
+        "training": {{"sequence_length": 8192, "recompute": "full"}}}})",
+                                                    parallel))
+            .output);
+    const double tokens = result["tokens_per_s"].get<double>() / 8 / 1e12;
+    CHECK_THAT(result["tflops_per_gpu"].get<double>(), WithinRel(tokens * (matmuls + attention / 2), 1e-3));
+    CHECK_THAT(result["tflops_per_gpu_unmasked"].get<double>(), WithinRel(tokens * (matmuls + attention), 1e-3));
+  }
 }
 
 }  // namespace steptime::testing

@@ -82,7 +82,9 @@ def test_sweep_is_the_same_on_any_executor(tmp_path):
 @pytest.mark.filterwarnings("ignore::steptime.ScenarioWarning")
 def test_a_plan_can_be_run():
     plans = steptime.plan(GPT2, free="micro_batch", top=3)
-    assert list(plans.to_frame()["step_time_s"]) == sorted(each["step_time_s"] for each in plans["candidates"])
+    winner, *others = plans.to_frame()["step_time_s"]
+    assert others == sorted(each["step_time_s"] for each in plans["candidates"][1:])
+    assert winner <= 1.03 * others[0]
     assert steptime.run(plans["candidates"][0]["scenario"])["step_time_s"] == plans["candidates"][0]["step_time_s"]
 
 

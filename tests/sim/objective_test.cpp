@@ -102,7 +102,7 @@ TEST_CASE("A job without data says what it lacks, and keeps what it can say of s
 TEST_CASE("Epochs and the data set's size give the steps", "[objective]") {
   const auto steps = [](const std::string& patch) {
     const Scenario scenario = scenario_of(tuning_job(patch));
-    return estimate_time_to_train(scenario, predict(scenario)).value().steps.value();
+    return estimate_time_to_train(scenario, predict(scenario), {}).value().steps.value();
   };
   CHECK(steps(R"({"job": {"samples": 1000, "epochs": 3}})") == 1500);
   CHECK(

@@ -155,7 +155,8 @@ TEST_CASE("Every system knows its host's memory, so offload cannot take more", "
   const Json job = json(R"({"model": "llama-3-70b", "cluster": "aws-g5-12xlarge", "parallel": {"strategy": "zero3"},
       "training": {"sequence_length": 1024, "recompute": "full"}})");
   CHECK_FALSE(predicted(with(job, R"({"parallel": {"offload": "all"}})")).memory.fits());
-  CHECK_THAT(command({"run", "-", "--advise"}, job.dump()).output, !contains("parallel.offload"));
+  const Json advice = json(command({"run", "-", "--advise", "--json"}, job.dump()).output)["advice"];
+  CHECK_THAT(advice.at(0)["caveat"].get<std::string>(), contains("LoRA"));
   CHECK_THAT(
       command({"run", "-", "--set", R"(cluster={"gpu": "b200"})", "--set", "parallel.offload=all"}, job.dump()).errors,
       contains("cluster.host_memory"));
