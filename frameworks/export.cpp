@@ -348,6 +348,20 @@ LaunchSettings launch_settings(const Settings& written, const sim::Scenario& sce
   return export_settings(written, scenario, reading, software);
 }
 
+std::vector<LaunchSettings> launch_files(const Settings& written, const sim::Scenario& scenario,
+                                         const sim::Reading& reading) {
+  std::vector<LaunchSettings> files{launch_settings(written, scenario, reading)};
+  const std::vector<Value> launchers = scenario.software.entries("launcher");
+  if (files.front().left_out.empty() || launchers.empty()) return files;
+  LaunchSettings launcher = export_settings(written, scenario, reading, launchers.front().text());
+  const auto is_supplied = [&](const std::string& setting) {
+    return key_of(setting).starts_with("parallel.") &&
+           std::ranges::count(launcher.left_out, setting) + std::ranges::count(launcher.assumptions, setting) == 0;
+  };
+  if (std::erase_if(files.front().left_out, is_supplied) > 0) files.push_back(std::move(launcher));
+  return files;
+}
+
 bool is_unedited_export(const std::string& text) {
   return text.find(checksum_mark) != std::string::npos && with_checksum(text) == text;
 }

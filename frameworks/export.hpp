@@ -36,6 +36,11 @@ LaunchSettings export_settings(const Settings& written, const sim::Scenario& sce
 /// program runs such a job.
 LaunchSettings launch_settings(const Settings& written, const sim::Scenario& scenario, const sim::Reading& reading);
 
+/// Returns launch_settings(), and then the launcher's file if that supplies something which the first leaves out. The
+/// first then lists only what neither can express.
+std::vector<LaunchSettings> launch_files(const Settings& written, const sim::Scenario& scenario,
+                                         const sim::Reading& reading);
+
 /// Whether this is a file that `export` wrote, as it was written. Users fill such files in, and those must not be
 /// replaced.
 bool is_unedited_export(const std::string& text);

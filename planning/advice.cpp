@@ -22,7 +22,11 @@ constexpr int max_sets_per_concession = 2;
 void keep_global_batch(const Settings& settings, Count batch, std::vector<std::string>& changes) {
   const sim::TrainingKeys& keys = sim::training_keys();
   if (settings.stated(keys.global_batch)) {
-    if (settings.stated(keys.accumulation)) changes.push_back(keys.accumulation.unset());
+    if (!settings.stated(keys.accumulation)) return;
+    const Count accumulation =
+        frameworks::load_scenario(settings.with(changes).with({keys.accumulation.unset()})).training.accumulation;
+    if (accumulation != keys.accumulation.parse(settings.stated(keys.accumulation).value()))
+      changes.push_back(keys.accumulation.set(accumulation));
     return;
   }
   const sim::Scenario changed = frameworks::load_scenario(settings.with(changes));
@@ -87,6 +91,9 @@ class Adviser {
     std::erase(caveats, "");
     Result outcome = brief_result(std::move(*built));
     const double gain = present_.step_time() / outcome.step_time() - 1;
+    // A loop of the user's own can do anything that its framework can.
+    if (present_.scenario.software.name() != "pytorch" && !is_expressible_change(present_, outcome))
+      return std::nullopt;
     return Advice{.changes = std::move(idea.changes),
                   .caveat = fmt::format("{}", fmt::join(caveats, "; ")),
                   .departure = idea.departure,

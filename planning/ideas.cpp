@@ -97,8 +97,10 @@ void add_sharding_ideas(const sim::Scenario& scenario, Ideas& ideas) {
   const std::string_view sharded = fully_sharded(parallel);
   const int ranks = parallel.mesh.size(models::data_parallel);
   if (ranks > 1 && parallel.framework.sharding != sim::Sharding::parameters) {
-    for (const std::string_view strategy : {std::string_view("zero1"), std::string_view("zero2"), sharded})
-      add_strategy(scenario, strategy, ideas);
+    for (const char* strategy : {"zero1", "zero2"}) add_strategy(scenario, strategy, ideas);
+    // No published run checks Megatron-FSDP with experts.
+    if (parallel.framework.name != "megatron" || scenario.model.experts() == nullptr)
+      add_strategy(scenario, sharded, ideas);
   }
   if (parallel.framework.sharding != sim::Sharding::none && parallel.shard_ranks() < ranks)
     ideas.set(keys.shard_group, ranks);

@@ -1,5 +1,9 @@
 #include "planning/result.hpp"
 
+#include <algorithm>
+
+#include "frameworks/export.hpp"
+
 namespace steptime::planning {
 namespace {
 
@@ -17,6 +21,16 @@ Result analysed(BuiltScenario built, int max_links, const Workers& workers) {
 }
 
 }  // namespace
+
+std::vector<std::string> inexpressible(const Result& result) {
+  return frameworks::launch_files(result.settings, result.scenario, result.reading).front().left_out;
+}
+
+bool is_expressible_change(const Result& before, const Result& after) {
+  const std::vector<std::string> already = inexpressible(before);
+  return std::ranges::all_of(inexpressible(after),
+                             [&](const std::string& each) { return std::ranges::count(already, each) > 0; });
+}
 
 BuiltScenario draft_scenario(const Settings& settings,
                              const std::function<void(const sim::Scenario&, const sim::Reading&)>& accept) {

@@ -27,6 +27,11 @@ struct Result {
   Duration step_time() const { return prediction.mean_step_time(); }
 };
 
+/// Returns what the settings of the result's own software cannot express, each as `path=value`.
+std::vector<std::string> inexpressible(const Result& result);
+/// Whether the software's settings can express all that `after` changes of `before`.
+bool is_expressible_change(const Result& before, const Result& after);
+
 /// A scenario that has been read, and whose Programs and memory are known. That is the quicker part of a Result.
 struct BuiltScenario {
   Settings settings;

@@ -131,7 +131,8 @@ void add_advice(const planning::Result& job, const std::vector<planning::Advice>
   } else {
     report.say("Advice",
                fits ? "Each of these fits, and was simulated alone at the same global batch."
-                    : "Each of these sets of changes makes it fit, and trains the same at the same global batch.");
+                    : "Each of these sets of changes makes it fit, and trains the same at the same global batch. They "
+                      "are the fewest changes; `steptime plan --free all` looks for the quickest.");
     report.tabulate(std::move(faithful), ">>><");
   }
   if (departing.empty()) return;

@@ -44,7 +44,8 @@ std::string describe_budget(const planning::Result& result) {
 std::string describe_time(const planning::Result& result) {
   const planning::TimeToTrain& run = result.time_to_train.value();
   return fmt::format("{} for {} steps{}{}", time_with_range(result), short_count(run.steps.value()),
-                     result.fits() ? "" : ", if it fitted", run.deadline ? "; " + describe_deadline(result) : "");
+                     result.fits() ? "" : ", if it fitted",
+                     run.deadline && result.fits() ? "; " + describe_deadline(result) : "");
 }
 
 std::string describe_cost(const planning::Result& result) {
@@ -119,6 +120,10 @@ std::string factors_text(double least, double most) {
 
 std::string_view outlook_name(Outlook outlook) {
   return outlook == Outlook::met ? "met" : outlook == Outlook::missed ? "missed" : "at risk";
+}
+
+std::string lateness_text(Outlook deadline) {
+  return std::array{"on time", "may be late", "probably late", "late"}.at(static_cast<std::size_t>(deadline));
 }
 
 std::string time_with_range(const planning::Result& result) {

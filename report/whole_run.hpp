@@ -14,6 +14,9 @@ std::string factors_text(double least, double most);
 /// Returns "met", "at risk" or "missed".
 std::string_view outlook_name(planning::Outlook outlook);
 
+/// Returns a few words for a table, from "on time" to "late".
+std::string lateness_text(planning::Outlook deadline);
+
 /// Whether the scenario gives enough for the time of its whole run.
 inline bool has_whole_run(const planning::Result& result) {
   return result.time_to_train && result.time_to_train->seconds;

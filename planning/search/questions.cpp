@@ -76,7 +76,7 @@ double longest_step(sim::Scenario scenario, Count global_batch, Count nodes) {
 
 Settings on_hardware(const Settings& settings, const std::string& price) {
   const std::string name = key_of(price);
-  if (price.find('=') == std::string::npos || !value_of(price).is_number())
+  if (price.find('=') == std::string::npos || !value_of(price).is_number() || value_of(price) < 0)
     throw InputError(fmt::format(R"(--frontier: expected NAME=PRICE, such as dgx-h100=2.5; found "{}")", price));
   const Catalog systems = topologies::system_catalog();
   const Catalog gpu_kinds = topologies::gpu_catalog();
@@ -137,7 +137,8 @@ Plans plan_offers(const SearchTerms& terms, const SearchOptions& options, const 
 std::optional<Result> try_for_speed(const Result& winner, const Concession& concession) try {
   Result result = brief_result(winner.settings.with(concession.changes));
   const bool is_of_use = result.scenario.refusals == winner.scenario.refusals && result.prediction.memory.is_viable() &&
-                         result.step_time().scaled(1 + sim::indistinct_share) < winner.step_time();
+                         result.step_time().scaled(1 + sim::indistinct_share) < winner.step_time() &&
+                         is_expressible_change(winner, result);
   return is_of_use ? std::optional(std::move(result)) : std::nullopt;
 } catch (const InputError&) {
   return std::nullopt;
@@ -196,8 +197,9 @@ const Result& Plans::recommended() const {
   return *std::ranges::find_if(ranking.best, [&](const Result& each) {
     const TimeToTrain& run = run_of(each);
     const bool needs_speed = run.budget ? run.budget <= Outlook::may_miss : run.deadline > Outlook::may_miss;
+    const double slack = run.budget ? 0 : sim::indistinct_share;
     return outlook(each) == outlook(cheapest) &&
-           (needs_speed || run.cost <= run_of(cheapest).cost.value() * (1 + sim::indistinct_share));
+           (needs_speed || run.cost <= run_of(cheapest).cost.value() * (1 + slack));
   });
 }
 

@@ -4,6 +4,8 @@
 #include <cmath>
 #include <numeric>
 
+#include <fmt/format.h>
+
 #include "planning/search/passes_ladder.hpp"
 #include "sim/scenario/readers.hpp"
 
@@ -130,7 +132,7 @@ class FamilyMapper {
       }
     }
     for (const Count samples : terms_.choices(sim::training_keys().micro_batch, divisors_of(terms_.global_batch))) {
-      for (auto& [weights, group] : groups_) add_configurations(group, samples);
+      for (auto& [key, group] : groups_) add_configurations(group, samples);
     }
     if (shared_.max_kept > 0) set_slowest_aside();
     return std::move(space_);
@@ -149,17 +151,16 @@ class FamilyMapper {
     bool is_full = false;
   };
 
-  /// The layouts whose passes are the same. A framework's strategies differ in those only by the weights' format.
+  /// What makes the passes of one framework's strategies differ: the weights' format, their casts and the hooks.
+  using PassesKey = std::tuple<NumberFormat, sim::Casting, Duration, Duration>;
+
+  /// The layouts whose passes are the same.
   struct Group {
     PassesLadder ladder;
     std::vector<Layout> layouts;
   };
 
-  /// If the user has settled both the framework and the strategy, they know best whether those run at their degrees.
-  bool is_as_stated(const KeyBase& degree) const {
-    return terms_.settings.stated(degree) && terms_.settings.stated(sim::parallel_keys().strategy) &&
-           (terms_.settings.stated(sim::parallel_keys().framework) || terms_.frameworks.size() == 1);
-  }
+  bool is_as_stated(const KeyBase& degree) const { return terms_.settings.stated(degree) && terms_.pins_strategy(); }
 
   bool can_run(const Approach& approach) const {
     const sim::ParallelKeys& keys = sim::parallel_keys();
@@ -193,7 +194,7 @@ class FamilyMapper {
     std::erase_if(counts, [&](Count stages) {
       return ranks_ % (stages * family_.tensor * family_.context) != 0 ||
              ranks_ % (stages * family_.expert * family_.expert_tensor) != 0 ||
-             (stages == 1 ? approach.needs_pipeline
+             (stages == 1 ? approach.needs_pipeline || terms_.needs_pipeline
                           : approach.has_no_pipeline || !(approach.has_model_parallelism || is_as_stated(key)));
     });
     return counts;
@@ -232,11 +233,17 @@ class FamilyMapper {
     const sim::Scenario& strategy = strategies_.emplace_back(
         frameworks::load_scenario(terms_.settings.with(plainest_layout()).with(changes).with(approach.settings)));
     terms_.check_runs(strategy);
-    const NumberFormat weights = strategy.training.workload.weights;
-    if (!groups_.contains(weights))
-      groups_.emplace(weights, Group{PassesLadder(terms_, framework_, shared_.savings[family_.framework], changes,
-                                                  shared_.collectives)});
-    Group& group = groups_.at(weights);
+    if (size_of(strategy.training.master) < size_of(terms_.master)) {
+      throw InputError(fmt::format("{} would keep its master weights in {}, which changes the training",
+                                   approach.strategy, number_formats.name(strategy.training.master)));
+    }
+    const sim::Framework& framework = strategy.parallel.framework;
+    const PassesKey key(strategy.training.workload.weights, framework.casting, framework.host_costs.gradient,
+                        framework.host_costs.forward_module);
+    if (!groups_.contains(key))
+      groups_.emplace(key, Group{PassesLadder(terms_, framework_, shared_.savings[family_.framework], changes,
+                                              shared_.collectives)});
+    Group& group = groups_.at(key);
     for (const Count stages : counts) {
       for (const Count shards : shard_groups(approach, strategy.parallel, stages)) {
         const Arrangement arrangement{.mesh = &strategy.parallel.mesh,
@@ -370,7 +377,7 @@ class FamilyMapper {
   bool pins_recompute_;
   bool pins_offload_;
   std::deque<sim::Scenario> strategies_;
-  std::map<NumberFormat, Group> groups_;
+  std::map<PassesKey, Group> groups_;
   double slowest_kept_ = HUGE_VAL;
   SearchSpace space_;
 };

@@ -122,6 +122,12 @@ std::optional<FrameworkOptions> options_of(std::string_view name, const Settings
     if (entry.member("dense_only") && plain.model.experts() != nullptr) continue;
     Approach approach = read_approach(entry, settings);
     std::ranges::move(read_words(first_member(search, "update"), settings), std::back_inserter(approach.settings));
+    // A lone rank has nothing to shard over, so another strategy is of use only to offload.
+    const bool offloads = entry.member("set") && entry.member("set")->member("offload");
+    if (plain.platform.cluster.ranks() == 1 && strategy.empty() && !is_pinned && !offloads &&
+        !settings.stated(sim::parallel_keys().offload) && plain.parallel.strategy == sim::Strategy::ddp &&
+        approach.strategy != "ddp")
+      continue;
     const auto is_same = [&](const Approach& other) {
       return other.strategy == approach.strategy && other.settings == approach.settings;
     };
@@ -158,7 +164,47 @@ Count global_batch_of(const Settings& written, std::vector<std::string>& notes) 
   return batch;
 }
 
+bool implies_pipeline(const SearchTerms& terms) {
+  const sim::ParallelKeys& keys = sim::parallel_keys();
+  const Settings& settings = terms.settings;
+  const std::optional<Value> schedule = settings.stated(keys.schedule);
+  return !settings.stated(keys.pipeline) &&
+         ((schedule && !same_name(schedule->spelling(), sim::Pipeline().schedule.name)) ||
+          terms.choices(keys.virtual_stages, {1}).front() > 1 || settings.stated(keys.stage_layers));
+}
+
+/// Throws InputError unless the degrees that the scenario states suit each other, the model and the software.
+void check_pinned_degrees(const SearchTerms& terms) {
+  const sim::ParallelKeys& keys = sim::parallel_keys();
+  const auto is_pinned = [&](const Key<int>& key) { return terms.choices(key, {1}).front() > 1; };
+  const bool has_experts = terms.plain.model.experts() != nullptr;
+  if (is_pinned(keys.tensor) || is_pinned(keys.pipeline) || is_pinned(keys.context) ||
+      (is_pinned(keys.expert) && !has_experts)) {
+    // The reader says best what is wrong. Whether an expert degree suits depends on keys that may be free.
+    const Settings unbatched =
+        terms.settings.with({sim::training_keys().global_batch.unset(), sim::training_keys().accumulation.set(1),
+                             keys.shard_group.unset()});
+    frameworks::load_scenario(has_experts ? unbatched.with({keys.expert.unset(), keys.expert_tensor.unset()})
+                                          : unbatched);
+  }
+  const bool has_model_parallelism = std::ranges::any_of(terms.frameworks, [](const FrameworkOptions& framework) {
+    return std::ranges::any_of(framework.approaches, &Approach::has_model_parallelism);
+  });
+  if (has_model_parallelism || terms.pins_strategy()) return;
+  for (const Key<int>* key : {&keys.tensor, &keys.pipeline}) {
+    if (is_pinned(*key))
+      terms.settings.stated(*key).value().fail(
+          "this software and strategy are not planned with it; leave it out, or state parallel.strategy and "
+          "parallel.framework too");
+  }
+}
+
 }  // namespace
+
+bool SearchTerms::pins_strategy() const {
+  return settings.stated(sim::parallel_keys().strategy) &&
+         (settings.stated(sim::parallel_keys().framework) || frameworks.size() == 1);
+}
 
 void SearchTerms::check_runs(const sim::Scenario& scenario) const {
   for (const auto& [key, reason] : scenario.refusals) {
@@ -195,6 +241,7 @@ SearchTerms settle_terms(const Settings& settings, const std::vector<std::string
   SearchTerms terms{settings.with(unpin(free))};
   terms.global_batch = global_batch_of(settings, terms.notes);
   terms.plain = read_plainly(terms.settings);
+  terms.master = read_plainly(settings).training.master;
   if (terms.settings.stated(sim::parallel_keys().deepspeed_config)) {
     // What the file implies is pinned as if it were written, unless it is freed.
     terms.settings = terms.settings
@@ -217,17 +264,13 @@ SearchTerms settle_terms(const Settings& settings, const std::vector<std::string
   for (const std::string_view key : searched_keys) {
     if (terms.settings.stated(key)) terms.pinned.emplace_back(key);
   }
-  // What is pinned must make sense together, and the reader says best why it does not.
-  const sim::ParallelKeys& keys = sim::parallel_keys();
-  if (terms.settings.stated(keys.tensor) || terms.settings.stated(keys.pipeline) || terms.settings.stated(keys.context))
-    frameworks::load_scenario(
-        terms.settings.with({sim::training_keys().global_batch.unset(), sim::training_keys().accumulation.set(1),
-                             keys.shard_group.unset(), keys.expert.unset(), keys.expert_tensor.unset()}));
   const Catalog catalog = sim::framework_catalog();
   for (const std::string_view name : catalog.names()) {
     if (std::optional<FrameworkOptions> options = options_of(name, terms.settings, terms.plain))
       terms.frameworks.push_back(std::move(*options));
   }
+  terms.needs_pipeline = implies_pipeline(terms);
+  check_pinned_degrees(terms);
   return terms;
 }
 

@@ -43,11 +43,18 @@ struct SearchTerms {
   /// Those settings read on the plainest layout, which gives the model and the cluster.
   sim::Scenario plain;
   Count global_batch = 1;
+  /// The format of the master weights in the scenario as written, which no plan may lower.
+  NumberFormat master = NumberFormat::fp32;
+  /// The scenario leaves the stages free, but states a key that means nothing without a pipeline.
+  bool needs_pipeline = false;
   std::vector<FrameworkOptions> frameworks;
   /// The searched keys that the scenario states.
   std::vector<std::string> pinned;
   std::vector<std::string> notes;
 
+  /// Whether the scenario settles both the framework and the strategy. Its author then knows best what degrees they run
+  /// at.
+  bool pins_strategy() const;
   /// Throws InputError if the scenario uses a feature that its software lacks, unless the user stated both that feature
   /// and the software or framework.
   void check_runs(const sim::Scenario& scenario) const;

@@ -49,13 +49,14 @@ std::string_view reason_for(const planning::TimeToTrain& run) {
 
 std::string remarks_on(const planning::Plans& plans, const planning::Result& result) {
   const planning::TimeToTrain& run = result.time_to_train.value();
-  Names words;
-  if (&result == &plans.recommended()) words.emplace_back("recommended");
+  std::vector<std::string> words;
+  const bool falls_short = run.deadline > Outlook::may_miss || run.budget > Outlook::may_miss;
+  if (&result == &plans.recommended()) words.emplace_back(falls_short ? "nearest" : "recommended");
   if (words.empty() && plans.is_on_frontier(result)) words.emplace_back("frontier");
-  if (run.deadline > Outlook::met) words.emplace_back(run.deadline == Outlook::missed ? "late" : "may be late");
+  if (run.deadline > Outlook::met) words.push_back(lateness_text(run.deadline.value()));
   if (run.budget > Outlook::met)
     words.emplace_back(run.budget == Outlook::missed ? "over budget" : "may be over budget");
-  if (result.prediction.memory.is_tight()) words.emplace_back("tight");
+  if (result.prediction.memory.is_tight()) words.emplace_back("tight memory");
   return fmt::format("{}", fmt::join(words, ", "));
 }
 
@@ -124,18 +125,23 @@ void show_frontier(const planning::Plans& plans, Report& report) {
        {std::pair("Quickest", &all.front()), std::pair("Cheapest", &*std::ranges::min_element(all, {}, cost_of))}) {
     if (other != &chosen) report.say(label, fmt::format("{}: {}.", hardware_of(*other), describe_whole_run(*other)));
   }
+  if (const planning::TimeToTrain& run = chosen.time_to_train.value();
+      run.budget && run.budget <= Outlook::may_miss &&
+      chosen.gpus() == std::ranges::max(all, {}, &planning::Result::gpus).gpus())
+    report.say("Larger", "No larger cluster had a plan among the sizes that were tried; --gpus tries others.");
   if (const std::string close = describe_close_calls(plans); !close.empty()) {
     report.say("Too close", close, Report::Medium::text);
     report.decision.risks.insert(report.decision.risks.begin(), close);
   }
 
-  Report::Table grid{{{"GPUs", "of", "whole run", "cost", "range", "verdict", "MFU", "best layout"}}, "><>>><><"};
+  Report::Table grid{{{"GPUs", "of", "verdict", "whole run", "cost", "range", "MFU", "best layout"}}, "><<>>>><"};
   for (const planning::Result& each : all) {
     const planning::TimeToTrain& run = each.time_to_train.value();
-    grid.rows.push_back({grouped_count(each.gpus()), offer_name(each), period_text(run.seconds.value()),
+    grid.rows.push_back({grouped_count(each.gpus()), offer_name(each), remarks_on(plans, each),
+                         period_text(run.seconds.value()),
                          money_text(run.cost.value(), each.scenario.training_run.value().currency),
                          each.range.is_validated() ? factors_text(run.least_factor, run.most_factor) : "not validated",
-                         remarks_on(plans, each), percent(each.prediction.mfu), brief_layout(each)});
+                         percent(each.prediction.mfu), brief_layout(each)});
     const Report::Tone tone = tone_of(each);
     grid.tones.push_back(tone == Report::Tone::good && &each != &chosen ? Report::Tone::plain : tone);
   }

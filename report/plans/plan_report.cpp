@@ -132,7 +132,7 @@ std::string explain_winner(const planning::Plans& plans) {
                         gain < 0 ? "less" : "more", describe_gap(winner, other));
   };
   if (const std::optional<planning::Result>& rival = plans.ranking.rival;
-      rival && rival->step_time() >= winner.step_time())
+      rival && rival->step_time() > winner.step_time().scaled(1.001))
     against(*rival, fmt::format("the best other layout ({})", describe_layout(*rival)));
   if (const std::optional<planning::Result>& written = plans.as_written) {
     const models::Workload& tuned = winner.scenario.training.workload;
@@ -256,24 +256,40 @@ void show_ranking(const planning::Plans& plans, Report& report) {
 }
 
 void show_settings(const planning::Result& winner, Report& report) {
-  if (const frameworks::LaunchSettings settings =
-          frameworks::launch_settings(winner.settings, winner.scenario, winner.reading);
-      !settings.text.empty()) {
-    report.open_appendix("Settings");
-    report.show(fmt::format("For {}:\n  {}\n", settings.tool, fmt::join(lines_of(trimmed(settings.text)), "\n  ")));
+  const std::vector<frameworks::LaunchSettings> files =
+      frameworks::launch_files(winner.settings, winner.scenario, winner.reading);
+  if (files.front().text.empty()) return;
+  report.open_appendix("Settings");
+  for (const frameworks::LaunchSettings& file : files) {
+    report.show(fmt::format("For {}{}:\n  {}\n", file.tool,
+                            &file == &files.front() ? "" : ", which supplies the layout that the first file cannot",
+                            fmt::join(lines_of(trimmed(file.text)), "\n  ")));
   }
+}
+
+std::vector<std::string> risks_of_plan(const planning::Result& result, const std::vector<std::string>& left_out) {
+  std::vector<std::string> risks = list_risks(result);
+  if (!left_out.empty())
+    risks.insert(risks.begin(),
+                 fmt::format("The settings for {} cannot express {}, so they run another job than was timed.",
+                             result.scenario.software.name(), fmt::join(left_out, ", ")));
+  return risks;
 }
 
 Json plan_json(const planning::Plans& plans) {
   const planning::Ranking& ranking = plans.ranking;
-  Json json{{"answer", answer_of(plans)}, {"not_modelled", plans.not_modelled}, {"candidates", Json::array()}};
+  Json json{{"answer", answer_of(plans)},
+            {"not_modelled", plans.not_modelled},
+            {"candidates", Json::array()},
+            {"explanation", nullptr}};
   for (const planning::Result& each : ranking.best) {
     Json& candidate = json["candidates"].emplace_back(result_json(each));
     const frameworks::LaunchSettings settings = frameworks::launch_settings(each.settings, each.scenario, each.reading);
     candidate["settings"] = settings.text;
     candidate["settings_leave_out"] = settings.left_out;
     candidate["recommended"] = &each == &plans.recommended();
-    candidate["risks"] = list_risks(each);
+    candidate["risks"] =
+        risks_of_plan(each, settings.left_out.empty() ? settings.left_out : planning::inexpressible(each));
     if (plans.question == Question::frontier) candidate["on_frontier"] = plans.is_on_frontier(each);
   }
   json["alternatives"] = Json::array();
@@ -329,7 +345,7 @@ Report plan_report(const planning::Plans& plans) {
   } else if (has_whole_run(chosen) && !is_frontier) {
     report.decision.text += fmt::format(" The whole run takes {}.", describe_whole_run(chosen));
   }
-  report.decision.risks = list_risks(chosen);
+  report.decision.risks = risks_of_plan(chosen, planning::inexpressible(chosen));
   report.decision.tone = tone_of(chosen);
   add_headlines(chosen, report);
   for (const std::string& risk : report.decision.risks) report.say("Risk", risk, Report::Medium::text);

@@ -52,11 +52,13 @@ std::string csv_cell(const Json& value) {
 std::string verdict_of(const Json& record) {
   if (!record["error"].is_null()) return record["error"] == "hangs" ? "hangs" : "error";
   if (record["fits"] == false) return "does not fit";
-  Names words{record["tight"] == true ? "tight" : "fits"};
-  if (record["deadline"].is_string())
-    words.emplace_back(record["deadline"] == "met"      ? "on time"
-                       : record["deadline"] == "missed" ? "late"
-                                                        : "may be late");
+  using enum planning::Outlook;
+  std::vector<std::string> words{record["tight"] == true ? "tight memory" : "fits"};
+  if (record["deadline"] == "at risk") {
+    words.push_back(lateness_text(record["meets_deadline"] == true ? may_miss : likely_missed));
+  } else if (record["deadline"].is_string()) {
+    words.push_back(lateness_text(record["deadline"] == "met" ? met : missed));
+  }
   if (record["budget"].is_string() && record["budget"] != "met")
     words.emplace_back(record["budget"] == "missed" ? "over budget" : "may be over budget");
   return fmt::format("{}", fmt::join(words, ", "));
@@ -244,6 +246,9 @@ Report::Decision summarise(const Json& rows, const Json& records) {
                                    count(limit, "at risk"), count(limit, "missed"));
   }
   decision.text += '.';
+  if (const auto bad = std::ranges::count_if(records, [](const Json& record) { return !record["error"].is_null(); });
+      bad > 0)
+    decision.text += fmt::format(" {} cannot be run.", counted(bad, "scenario"));
   std::set<std::string> doubts;
   for (const Json& row : rows) doubts.merge(row.value(Json::json_pointer("/range/doubts"), std::set<std::string>()));
   if (!doubts.empty())

@@ -53,6 +53,7 @@ void read_money(Section& section, TrainingRun& training_run) {
   if (const std::optional<Value> budget = section.find(keys.budget))
     training_run.budget = budget->is_number() ? budget->number(0, real(max_data)) : real(budget->count(0, max_data));
   training_run.currency = section.read(keys.currency);
+  if (training_run.currency.empty()) section.require(keys.currency).fail_expecting(R"(a name such as "EUR")");
 }
 
 }  // namespace

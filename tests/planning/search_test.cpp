@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include "core/hashing.hpp"
+#include "frameworks/export.hpp"
 #include "planning/advice.hpp"
 #include "planning/search/contrast.hpp"
 #include "planning/search/questions.hpp"
@@ -68,7 +69,8 @@ TEST_CASE("No configuration beats its bounds, so a search finds what an exhausti
     if (result.prediction.memory.is_viable()) quickest = std::min(quickest, result.step_time());
   }
   const Ranking ranking = search(settings, {.max_results = 2});
-  CHECK(std::ranges::min(ranking.best, {}, &Result::step_time).step_time() == quickest);
+  CAPTURE(compact_text(settings.json()), ranking.simulated, ranking.untried);
+  CHECK(seconds(std::ranges::min(ranking.best, {}, &Result::step_time).step_time()) == seconds(quickest));
   CHECK(ranking.too_slow > 0);
 }
 
@@ -300,6 +302,49 @@ TEST_CASE("Advice for a job that does not fit has nothing to spare, and departs 
       CHECK((!memory.is_viable() || memory.is_tight()));
     }
   }
+}
+
+TEST_CASE("A search chooses nothing that the software's own settings cannot express", "[search][slow]") {
+  for (const std::string software : {"megatron", "torchtitan", "trl", "axolotl", "llama-factory"}) {
+    const SearchTerms terms = settle_terms(scenario_settings(Value(json(R"({"model": "llama-3-8b",
+        "cluster": {"preset": "dgx-a100", "nodes": 2}, "training": {"sequence_length": 4096, "global_batch": 16}})"),
+                                                                   {"test"}),
+                                                             {"software=" + software}),
+                                           {});
+    const SearchSpace space = map_space(terms, true, {});
+    for (std::size_t draw = 0; draw < 40; ++draw) {
+      const Settings settings = terms.settings.with(space.open[hash_of(draw) % space.open.size()].changes());
+      Reading reading;
+      const Scenario scenario = frameworks::load_scenario(settings, reading);
+      CAPTURE(compact_text(settings.json()));
+      CHECK(frameworks::launch_files(settings, scenario, reading).front().left_out == std::vector<std::string>());
+      CHECK(scenario.refusals.empty());
+      CHECK(reading.warnings.empty());
+    }
+  }
+}
+
+TEST_CASE("The bounds hold for LoRA, whose casts differ between strategies", "[search]") {
+  const SearchTerms terms =
+      settle_terms(small_llama({"training.lora.rank=8", "software=trl", "training.micro_batch=1"}), {});
+  const SearchSpace space = map_space(terms, true, {});
+  for (const Configuration& each : space.open) {
+    CAPTURE(each.changes());
+    const Result result = brief_result(terms.settings.with(each.changes()));
+    REQUIRE(each.estimate.min_time <= result.step_time());
+    REQUIRE(each.estimate.min_memory <= result.prediction.memory.peak_allocated());
+  }
+}
+
+TEST_CASE("A search neither lowers the master weights nor sidesteps a pinned key", "[search]") {
+  // Axolotl keeps bf16 weights, except under DeepSpeed.
+  const Settings zero3 = small_llama({"software=axolotl", "parallel.strategy=zero3", "training.micro_batch=1"});
+  for (const Result& each : search(zero3, {.free = {"strategy"}, .effort = 0.1}).best)
+    CHECK(each.scenario.training.master == NumberFormat::fp32);
+  for (const Result& each : search(small_llama({"parallel.virtual_stages=2"}), {.effort = 0.1}).best)
+    CHECK(each.scenario.parallel.pipeline.virtual_stages == 2);
+  CHECK_THROWS_WITH(search(small_llama({"parallel.expert=2"}), {}), contains("has no experts"));
+  CHECK_THROWS_WITH(search(small_llama({"software=trl", "parallel.tensor=2"}), {}), contains("not planned with it"));
 }
 
 TEST_CASE("A framework gets no model parallelism that it lacks, unless the scenario states it", "[search]") {
