@@ -1,6 +1,6 @@
 // The time of a collective on a regular group of ranks, for estimates that cannot afford to simulate a step.
 //
-// The network model times each shape of group once, at a few sizes and with no other traffic. Other sizes are
+// The network model times each shape of group once, at a few sizes. Other sizes are
 // interpolated.
 #pragma once
 

@@ -191,7 +191,7 @@ void offload_activations(const sim::Scenario& scenario, PassCosts& costs) {
   const double exposed = std::max(0.0, copy - layer.time / 3) + std::max(0.0, copy - layer.time * 2 / 3);
   layer.time += exposed;
   layer.paired_time += exposed;
-  layer.transient += 2 * layer.saved;
+  layer.transient += layer.saved;
   layer.saved *= 1 - share;
   for (BlockCost* cost : {&costs.min_layer, &costs.embedding}) cost->saved = 0;
 }

@@ -12,12 +12,18 @@
 namespace steptime::planning {
 namespace {
 
-/// A wave of configurations is simulated together. Its size is fixed, so that the thread count changes no result.
-/// Each is chosen as if a configuration that needs more than this share of the room, or that offloads,
-/// took 3% longer, so that a wave
-/// looks both for the quickest and for safer ones that are as good.
-constexpr std::array wave_shares{1.0, 0.99, 0.8, 0.68};
-constexpr double tasks_in_unit_effort = 5e6;
+/// How one configuration of a wave is chosen.
+struct Pick {
+  /// Whether the errors of similar configurations count. They can mislead, so one pick goes by the estimates alone.
+  bool is_corrected = true;
+  /// Above zero, a configuration that offloads, or that needs more than this share of the room, counts as 3% slower.
+  double safe_share = 0;
+};
+/// A wave of configurations is simulated together. It looks both for the quickest and for safer ones that are as good.
+/// Its size is fixed, so that the thread count changes no result.
+constexpr auto wave_picks =
+    std::to_array<Pick>({{}, {.is_corrected = false}, {.safe_share = 0.8}, {.safe_share = 0.68}});
+constexpr double tasks_in_unit_effort = 7e6;
 /// However long its steps are, a search of unit effort simulates this many configurations that fit.
 constexpr double min_simulations = 16;
 /// Building a job that turns out not to fit costs this share of simulating it.
@@ -25,7 +31,7 @@ constexpr double unfit_share = 0.4;
 /// At unit effort, the search allows for estimates that are too slow by this share.
 constexpr double estimate_margin = 0.1;
 /// This share of the effort is spent whatever the estimates say, which covers a small space whole.
-constexpr double unconditional_share = 0.12;
+constexpr double unconditional_share = 0.09;
 constexpr int max_spare_tenths = 3;
 // A simulation's overheads, as the number of tasks that would take as long to simulate.
 constexpr double tasks_per_job = 5000;
@@ -100,19 +106,17 @@ class OpenList {
   /// the others look clearly slower. Returns none if all are expected to take more than `max_seconds`.
   std::vector<Configuration> take_wave(double max_seconds) {
     for (Entry& entry : entries_) expect(entry);
-    if (std::ranges::none_of(entries_, [&](const Entry& entry) { return entry.seconds <= max_seconds; })) return {};
+    if (std::ranges::none_of(
+            entries_, [&](const Entry& entry) { return std::min(entry.seconds, entry.raw_seconds) <= max_seconds; }))
+      return {};
     std::vector<Configuration> wave;
-    for (const double max_share : wave_shares) {
+    for (const Pick& pick : wave_picks) {
       if (entries_.empty()) break;
-      std::iter_swap(
-          std::ranges::min_element(entries_, {},
-                                   [&](const Entry& entry) {
-                                     return entry.seconds *
-                                            (entry.share > max_share || (entry.configuration.offloads && max_share < 1)
-                                                 ? 1 + sim::indistinct_share
-                                                 : 1);
-                                   }),
-          entries_.end() - 1);
+      const auto promise = [&](const Entry& entry) {
+        const bool is_risky = pick.safe_share > 0 && (entry.share > pick.safe_share || entry.configuration.offloads);
+        return (pick.is_corrected ? entry.seconds : entry.raw_seconds) * (is_risky ? 1 + sim::indistinct_share : 1);
+      };
+      std::iter_swap(std::ranges::min_element(entries_, {}, promise), entries_.end() - 1);
       wave.push_back(std::move(entries_.back().configuration));
       entries_.pop_back();
       for (Entry& entry : entries_)
@@ -128,6 +132,7 @@ class OpenList {
     for (std::size_t index = 1; index < weights.size(); ++index) weights.at(index) = weights.at(index - 1) * 0.2;
     return weights;
   }();
+  static constexpr double memory_benefit = 0.95;
   static constexpr double prior_weight = 0.01;
   /// A configuration that is unlike any so far is taken to be this much quicker than its estimate.
   static constexpr double optimism = 0.02;
@@ -151,6 +156,8 @@ class OpenList {
     /// The corrected estimates of the step time, and of the share of the room that it needs.
     double seconds = 0;
     double share = 0;
+    /// The step time without its correction, and with the benefit of the doubt on memory.
+    double raw_seconds = 0;
   };
 
   static int count_differences(const Configuration& one, const Configuration& other) {
@@ -162,6 +169,7 @@ class OpenList {
     const StepEstimate& estimate = entry.configuration.estimate;
     const double prior = std::min(time_errors_.mean(0), optimism) - optimism;
     entry.share = estimate.likely_memory / room_ * std::exp(entry.memory_errors.mean(0));
+    entry.raw_seconds = seconds(estimate.likely_time) * doubt_of_fitting(entry.share * memory_benefit);
     entry.seconds =
         seconds(estimate.likely_time) * std::exp(entry.time_errors.mean(prior)) * doubt_of_fitting(entry.share);
   }

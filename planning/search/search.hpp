@@ -21,7 +21,7 @@ struct SearchOptions {
   int max_results = 10;
   /// Whether to simulate every configuration, whatever its bounds and the effort.
   bool is_exhaustive = false;
-  /// The search's budget, in units of about six seconds of one core.
+  /// The search's budget, in units of about five seconds of one core.
   double effort = 1;
   /// Configurations that are sure to have a longer step than this are dropped.
   std::optional<Duration> longest_step;

@@ -250,10 +250,14 @@ class FamilyMapper {
                                       .stages = static_cast<int>(stages),
                                       .replicas = static_cast<int>(ranks_ / (stages * family_.tensor * shards))};
         const bool is_sharded = strategy.parallel.framework.sharding != sim::Sharding::none;
+        const bool offloads = strategy.parallel.options.offload != sim::Offload::none;
+        // Where no two ranks hold the same weights, strategies with the same passes do the same.
+        const auto is_same = [&](const Layout& other) { return other.arrangement.stages == stages && !other.offloads; };
+        if (ranks_ == stages * family_.tensor && !offloads && std::ranges::any_of(group.layouts, is_same)) continue;
         group.layouts.push_back({.approach = &approach,
                                  .arrangement = arrangement,
                                  .shard_ranks = is_sharded ? static_cast<int>(shards) : 0,
-                                 .offloads = strategy.parallel.options.offload != sim::Offload::none,
+                                 .offloads = offloads,
                                  .has_default_allocator = strategy.training.allocator == sim::AllocatorKind::standard,
                                  .estimator = {strategy, arrangement, shared_.collectives}});
       }

@@ -116,7 +116,7 @@ void StepEstimator::add_memory(const PassCosts& costs, const PipelineChoice& pip
   if (strategy_.parallel.framework.sharding == sim::Sharding::parameters) {
     // Two layers are gathered, and two are being reduced, beside the embedding and the head.
     const BlockCost gathered = costs.layer * 2 + cost_of_stage(costs, {}, load);
-    likely += (gathered.parameters + gathered.expert_parameters) * 6 + gathered.frozen;
+    likely += (gathered.parameters + gathered.expert_parameters) * 4 + gathered.frozen;
   }
   if (pipeline.stages > 1 && strategy_.parallel.framework.casting == sim::Casting::on_gather)
     likely += 2 * costs.message * pipeline.virtual_stages * real(micro_batches);
@@ -135,7 +135,7 @@ double StepEstimator::likely_seconds(const PassCosts& costs, const PipelineChoic
   const Transfer each = of_stage(&Rates::each_micro_batch) + frozen_gather_ * (2 * stage.frozen);
   const auto micro_batch = [&](double compute) {
     compute += of_stage(&Rates::copies);
-    compute = chunks > 1 ? (sends * chunks).beside(compute) : compute + sends.time;
+    compute = chunks > 1 ? (sends * chunks).beside(compute) : compute + sends.time / 2;
     return overlaps ? each.beside(compute) : compute + each.time;
   };
   const double alone = micro_batch(stage.time);

@@ -73,7 +73,7 @@ def test_the_timeline_zooms_and_names_its_tasks(ring, tmp_path):
 
 def test_a_missed_deadline_opens_the_page(ring, tmp_path):
     result = steptime.run(
-        ring, {"job": {"samples": "1B", "deadline": "1 s", "price_per_gpu_hour": 2, "currency": "EUR"}}
+        ring, {"job": {"samples": "1M", "deadline": "1 s", "price_per_gpu_hour": 2, "currency": "EUR"}}
     )
     _, main = render(result.to_html(), tmp_path)
     assert re.match(r'<main><header.*?</header><section class="wide decision bad"><p>[^<]* EUR [^<]*misses', main)
