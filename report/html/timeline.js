@@ -2,7 +2,7 @@
 
 const laneHeight = 22;
 // Where stretches are narrower than this many pixels, columns are averaged, since they would only make stripes.
-const narrowestStretch = 3;
+const narrowestStretch = 8;
 const averagedColumn = 24;
 
 function timeText(seconds) {
@@ -16,9 +16,9 @@ function paintLane(canvas, stretches, [from, to]) {
   const visible = stretches.filter(([start, length]) => start < to && start + length > from);
   const passes = visible.filter(([, , , letter]) => "FB".includes(letter));
   const changes = passes.length ? passes.filter(([, , , letter], index) => letter !== passes[index - 1]?.[3]).length : visible.length / 2;
-  const width = changes * narrowestStretch > canvas.clientWidth ? Math.round(averagedColumn * devicePixelRatio) : 1;
-  const columns = Math.ceil(pixels / width);
-  const perTick = pixels / width / (to - from);
+  const columns = changes * narrowestStretch > canvas.clientWidth ? Math.ceil(canvas.clientWidth / averagedColumn) : pixels;
+  const edge = (column) => Math.round((column * pixels) / columns);
+  const perTick = columns / (to - from);
   const shares = new Map(Object.keys(activities).map((letter) => [letter, new Float32Array(columns)]));
   for (const [start, length, busy, letter] of visible) {
     const [left, right] = [(start - from) * perTick, (start + length - from) * perTick];
@@ -32,7 +32,7 @@ function paintLane(canvas, stretches, [from, to]) {
     ofColumn.forEach((share, column) => {
       const drawn = Math.min(share, 1 - filled[column]);
       filled[column] += drawn;
-      if (drawn > 0) pen.fillRect(column * width, (1 - filled[column]) * height, width, drawn * height);
+      if (drawn > 0) pen.fillRect(edge(column), (1 - filled[column]) * height, edge(column + 1) - edge(column), drawn * height);
     });
   }
 }

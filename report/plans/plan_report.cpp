@@ -61,8 +61,8 @@ std::vector<OptionWord> option_words(const planning::Result& result) {
 }
 
 void tabulate_configurations(const std::vector<planning::Result>& best, Report& report) {
-  Report::Table grid{{{"", "layout", "batch", "recompute", "step", "MFU", "TFLOP/s", "memory", "options"}},
-                     "><><>>>><"};
+  Report::Table grid{{{"", "layout", "step", "MFU", "TFLOP/s", "memory", "batch", "recompute", "options"}},
+                     "><>>>>><<"};
   std::string legend =
       "The batch is samples per micro-batch x micro-batches per step. TFLOP/s are per GPU." + explain_initials(best);
   if (std::ranges::any_of(
@@ -81,11 +81,11 @@ void tabulate_configurations(const std::vector<planning::Result>& best, Report& 
     grid.tones.push_back(grid.rows.size() == 1 ? Report::Tone::good : Report::Tone::plain);
     grid.rows.push_back({std::to_string(grid.rows.size()),
                          brief_layout(each) + (chunks > 1 ? fmt::format(" VP{}", chunks) : ""),
-                         fmt::format("{} x {}", training.workload.samples, training.accumulation),
-                         recompute_text(training.recomputation), to_text(each.step_time()),
-                         prediction.mfu > 0 ? percent(prediction.mfu) : "-",
+                         to_text(each.step_time()), prediction.mfu > 0 ? percent(prediction.mfu) : "-",
                          prediction.mfu > 0 ? tflops_text(prediction.flops.useful, prediction) : "-",
-                         to_text(prediction.memory.peak_allocated()), fmt::format("{}", fmt::join(options, " "))});
+                         to_text(prediction.memory.peak_allocated()),
+                         fmt::format("{} x {}", training.workload.samples, training.accumulation),
+                         recompute_text(training.recomputation), fmt::format("{}", fmt::join(options, " "))});
   }
   report.tabulate(std::move(grid));
   report.say(legend);
@@ -147,9 +147,10 @@ std::string explain_winner(const planning::Plans& plans) {
     }
   }
   const std::vector<planning::Result>& best = plans.ranking.best;
-  const auto roomy = std::ranges::find(best, Report::Tone::good, tone_of);
-  if (roomy != best.begin() && roomy != best.end())
-    text += fmt::format("Number {} is less risky, for {:.1f}% more time. ", roomy - best.begin() + 1,
+  const auto roomy =
+      std::ranges::find_if(best, [](const planning::Result& each) { return !each.prediction.memory.is_tight(); });
+  if (roomy != best.end() && roomy->step_time() > winner.step_time())
+    text += fmt::format("Number {} has memory to spare, for {:.1f}% more time. ", roomy - best.begin() + 1,
                         100 * (roomy->step_time() / winner.step_time() - 1));
   return text + explain_bottleneck(winner);
 }
@@ -269,6 +270,10 @@ void show_settings(const planning::Result& winner, Report& report) {
 
 std::vector<std::string> risks_of_plan(const planning::Result& result, const std::vector<std::string>& left_out) {
   std::vector<std::string> risks = list_risks(result);
+  if (result.scenario.model.experts() != nullptr && result.scenario.platform.calibration == nullptr)
+    risks.emplace_back(
+        "The model is least sure of mixtures of experts, and a search favours what it overrates, so expect the slow "
+        "end of the range or worse.");
   if (!left_out.empty())
     risks.insert(risks.begin(),
                  fmt::format("The settings for {} cannot express {}, so they run another job than was timed.",
