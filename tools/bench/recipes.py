@@ -1,6 +1,7 @@
 """Plans each job that NVIDIA or MLPerf tuned, and sets the result beside the published layout."""
 
 import json
+import statistics
 import subprocess
 import sys
 import time
@@ -60,17 +61,18 @@ def main() -> None:
         candidates = answer("plan", json.loads(job))["candidates"] or [{**run, "step_time_s": float("inf"), "gpus": 0}]
         winner, quickest = candidates[0], min(candidates, key=lambda each: each["step_time_s"])
         ratios.append((quickest["step_time_s"] / published, winner["step_time_s"] / published))
+        model = "/".join(run["group"].split("/")[-3:-1])
         print(
-            f"{run['series']:18} {run['group'].split('/', run['group'].count('/') - 2)[-1]:32} {winner['gpus']:5} GPUs: "
-            f"quickest {ratios[-1][0]:.3f}, winner {ratios[-1][1]:.3f}, in {time.perf_counter() - start:4.1f} s; "
+            f"{run['series']:20} {model:28} {winner['gpus']:5} GPUs: quickest {ratios[-1][0]:.3f}, "
+            f"winner {ratios[-1][1]:.3f}, in {time.perf_counter() - start:4.1f} s; "
             f"{layout(winner['scenario'])} against {layout(run['scenario'])}",
             flush=True,
         )
     for name, own in zip(("quickest plan", "winner"), zip(*ratios, strict=True), strict=True):
+        as_fast = sum(ratio <= 1 + 1e-9 for ratio in own)
         print(
-            f"The {name} is at least as fast as the published layout in {sum(ratio <= 1 + 1e-9 for ratio in own)} of "
-            f"{len(own)} jobs. It takes {min(own):.3f} to {max(own):.3f} times as long, and {sorted(own)[len(own) // 2]:.3f} "
-            "in the median"
+            f"The {name} is at least as fast as the published layout in {as_fast} of {len(own)} jobs. It takes "
+            f"{min(own):.3f} to {max(own):.3f} times as long, and {statistics.median(own):.3f} in the median"
         )
 
 
