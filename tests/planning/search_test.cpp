@@ -119,7 +119,7 @@ TEST_CASE("Of two plans that the model cannot tell apart, the one with memory to
   CHECK(best.at(0).prediction.memory.headroom() > capacity.scaled(0.3));
 }
 
-TEST_CASE("A plan offers what changes the training, and never takes it", "[search]") {
+TEST_CASE("A plan offers what changes the training, and never takes it", "[search][slow]") {
   // 8.2 billion weights take 16 GB in bf16, and their Adam states fit neither the GPU nor this host.
   const Plans plans = plan_quickest(scenario_settings(Value(json(R"({"model": "qwen3-8b", "software": "trl",
       "cluster": {"gpu": {"preset": "rtx-4090", "memory": "16 GiB"}, "host_memory": "8 GiB"},
@@ -317,14 +317,16 @@ TEST_CASE("A search chooses nothing that the software's own settings cannot expr
       Reading reading;
       const Scenario scenario = frameworks::load_scenario(settings, reading);
       CAPTURE(compact_text(settings.json()));
-      CHECK(frameworks::launch_files(settings, scenario, reading).front().left_out == std::vector<std::string>());
+      const std::vector<std::string> left_out = frameworks::launch_files(settings, scenario, reading).front().left_out;
+      CAPTURE(left_out);
+      CHECK(left_out.empty());
       CHECK(scenario.refusals.empty());
       CHECK(reading.warnings.empty());
     }
   }
 }
 
-TEST_CASE("The bounds hold for LoRA, whose casts differ between strategies", "[search]") {
+TEST_CASE("The bounds hold for LoRA, whose casts differ between strategies", "[search][slow]") {
   const SearchTerms terms =
       settle_terms(small_llama({"training.lora.rank=8", "software=trl", "training.micro_batch=1"}), {});
   const SearchSpace space = map_space(terms, true, {});
