@@ -76,7 +76,7 @@ def test_a_missed_deadline_opens_the_page(ring, tmp_path):
         ring, {"job": {"samples": "1M", "deadline": "1 s", "price_per_gpu_hour": 2, "currency": "EUR"}}
     )
     _, main = render(result.to_html(), tmp_path)
-    assert re.match(r'<main><header.*?</header><section class="wide decision bad"><p>[^<]* EUR [^<]*misses', main)
+    assert re.match(r'<main><header.*?</header><section class="wide decision bad"><p[^>]*>[^<]* EUR [^<]*misses', main)
 
 
 def test_users_words_stay_text(ring, tmp_path):
