@@ -290,6 +290,9 @@ void write_megatron_kernels(SettingsSheet& sheet) {
       keys["flash_attention_version"] = workload.attention == models::Attention::flash_3 ? 3 : 2;
   }
   if (workload.cuda_graphs) keys.update({{"cuda_graph_impl", "transformer_engine"}, {"te_rng_tracker", true}});
+  // Megatron refuses to start without this, since NCCL cannot register expandable segments in a graph.
+  if (workload.cuda_graphs && sheet.training.allocator == sim::AllocatorKind::expandable)
+    sheet.environment.emplace_back("NCCL_GRAPH_REGISTER=0");
   // A graph of the whole layer cannot hold experts whose loads vary.
   if (workload.cuda_graphs && sheet.scenario.model.experts() != nullptr)
     keys["cuda_graph_modules"] = std::ranges::count(recomputation.submodules, models::Submodule::moe) > 0

@@ -180,4 +180,13 @@ TEST_CASE("Axolotl's FSDP2 is given the 8-bit optimizer that it accepts", "[plan
   CHECK(narrow.left_out.empty());
 }
 
+TEST_CASE("Megatron's CUDA graphs come with what its own checks demand", "[export]") {
+  const std::string script =
+      command({"export", "-", "--to", "megatron"}, R"({"model": "qwen3-30b-a3b", "software": "megatron",
+      "cluster": "dgx-h100", "training": {"sequence_length": 4096, "cuda_graphs": true, "allocator": "expandable"}})")
+          .output;
+  CHECK_THAT(script, contains("export NCCL_GRAPH_REGISTER=0") &&
+                         contains("--cuda-graph-modules attn moe_router moe_preprocess"));
+}
+
 }  // namespace steptime::testing

@@ -47,6 +47,8 @@ MEGATRON: Choices = {
     "training.precision": ["fp16", "fp8"],
     "training.recompute": ["full", 0.5, ["mlp"]],
     "training.attention": ["flash-3", "cudnn"],
+    "training.cuda_graphs": [True],
+    "training.allocator": ["expandable"],
 }
 TORCHTITAN: Choices = {
     "model": ["qwen3-0.6b", "llama-3-8b", "qwen3-30b-a3b"],
