@@ -21,6 +21,8 @@ struct LibraryCosts {
   topologies::PerProtocol<ProtocolCosts> protocols;
   /// Whether a ring pipelines its steps in slices. If false, it sends each step whole, as in the textbook.
   bool slices_rings = true;
+  /// If false, a reduce-scatter runs as an all-reduce of the whole buffer, of which each rank keeps its own block.
+  bool has_reduce_scatter = true;
   /// The time that each send adds, if the host launches every step of a Schedule.
   Duration step_launch;
   /// A ring's kernel ends by storing what it last received, which takes this share of a step on the fabric.

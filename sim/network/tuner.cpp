@@ -91,8 +91,11 @@ const CollectivePlan& CollectiveTuner::plan(const Collective& collective) {
   std::optional<Footprints>& footprints = footprints_[collective.communicator];
   if (!footprints) footprints = footprint_maker_.make(communicators_[collective.communicator]);
   std::optional<CollectivePlan> best;
-  for (const Algorithm algorithm : candidate_algorithms(collective)) {
-    const Method method{collective.communicator, collective.operation, algorithm};
+  Collective performed = collective;
+  if (collective.operation == Operation::reduce_scatter && !settings_.costs.has_reduce_scatter)
+    performed.operation = Operation::all_reduce;
+  for (const Algorithm algorithm : candidate_algorithms(performed)) {
+    const Method method{collective.communicator, performed.operation, algorithm};
     for (const topologies::Protocol protocol : candidate_protocols(method)) {
       // Asking for a protocol rules out the algorithms that lack it, unless one of those is asked for too.
       if (!settings_.algorithm && protocol != settings_.protocol.value_or(protocol)) continue;

@@ -28,6 +28,7 @@ LibraryCosts read_costs(Section section) {
   costs.protocols[topologies::Protocol::ll128] = read_protocol_costs(section, keys.ll128);
   costs.protocols[topologies::Protocol::simple] = read_protocol_costs(section, keys.simple);
   costs.slices_rings = section.read(keys.slices_rings);
+  costs.has_reduce_scatter = section.read(keys.has_reduce_scatter, true);
   costs.step_launch = section.read(keys.step_launch);
   costs.last_step = section.read(keys.last_step);
 

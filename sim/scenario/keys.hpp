@@ -31,6 +31,8 @@ struct CostKeys : KeyGroup {
   ProtocolKeys ll128{this, "ll128"};
   ProtocolKeys simple{this, "simple"};
   Key<bool> slices_rings{this, "slices_rings", flags(), from_preset, "False makes a ring send each step whole."};
+  Key<bool> has_reduce_scatter{this, "has_reduce_scatter", flags(), from_preset,
+                               "False makes a reduce-scatter run as an all-reduce of its whole buffer."};
   Key<Duration> step_launch{this, "step_launch", time_spans(), from_preset, "What each send adds."};
   Key<double> last_step{this, "last_step", numbers(0, 10), from_preset,
                         "The share of a step that a ring's last store takes."};

@@ -38,6 +38,10 @@ TEST_CASE("Each algorithm takes its busiest link's time", "[network]") {
   CHECK_THAT(in_buffers(8, "auto", Operation::all_to_all), WithinRel(7 / 8.0, 1e-6));
   CHECK_THAT(in_buffers(8, "auto", Operation::ring_shift), WithinRel(1, 1e-6));
 
+  CHECK_THAT(in_buffers(8, "ring", Operation::reduce_scatter), WithinRel(7 / 8.0, 1e-6));
+  const Json gloo = with(line_rate(8, "ring", fidelity), R"({"collectives": {"library": "gloo"}})");
+  CHECK_THAT(collective_seconds(gloo, Operation::reduce_scatter, gigabyte), WithinRel(2 * 7 / 8.0 * 0.1, 1e-4));
+
   const Json nvls = with(line_rate(1, "nvls", fidelity), R"({"cluster": {"gpus_per_node": 8}})");
   CHECK_THAT(collective_seconds(nvls, Operation::all_reduce, gigabyte), WithinRel((1 + 1 / 8.0) / 450, 0.005));
   // Inside a node, 3/4 of the buffer each way; between the two nodes, all of it over four NICs.
