@@ -186,7 +186,7 @@ class TransformerBuilder {
     logits.is_logits = true;
     if (model_.capped_logits && builder_.workload().loss == Loss::unfused)
       logits = soft_cap(builder_, builder_.update(logits));
-    cross_entropy(builder_, logits, shape, ParallelMode::column);
+    cross_entropy(builder_, logits, shape, ParallelMode::column, model_.head.narrow_loss);
   }
 
   const Transformer& model_;

@@ -26,6 +26,8 @@ struct Head {
   std::string base;
   /// The head predicts a token at every position.
   bool vocabulary = false;
+  /// The loss on those predictions takes the logits as they are, and does not first cast them to fp32.
+  bool narrow_loss = false;
   /// The head has a dense layer on the first token, as BERT's pooler is.
   bool pooler = false;
   /// The family's dense layer and norm come before the classifier too, and not only before the vocabulary.

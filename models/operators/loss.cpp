@@ -38,34 +38,41 @@ Operator chunked_loss(GraphBuilder& builder, Activation logits, const MatmulShap
   return {.inputs = {logits.id}, .saved = {logits.id}, .backward = {in_place}};
 }
 
-Operator unfused_loss(GraphBuilder& builder, const Activation& logits) {
-  const Activation wide = cast(builder, logits, NumberFormat::fp32);
-  const Activation log_probabilities = builder.like(wide);
-  builder.add({.inputs = {wide.id},
+Operator unfused_loss(GraphBuilder& builder, const Activation& logits, bool is_narrow) {
+  const Activation input = is_narrow ? logits : cast(builder, logits, NumberFormat::fp32);
+  const Activation log_probabilities = builder.like(input);
+  builder.add({.inputs = {input.id},
                .outputs = {log_probabilities.id},
                .saved = {log_probabilities.id},
-               .forward = {Elementwise{wide.size * 2}},
-               .backward = {Elementwise{wide.size * 3}}});
-  return {.inputs = {log_probabilities.id}, .forward = {Elementwise{Bytes()}}, .backward = {Elementwise{wide.size, 2}}};
+               .forward = {Elementwise{input.size * 2}},
+               .backward = {Elementwise{input.size * 3}}});
+  // Autocast runs the likelihood in fp32, whatever the format of the softmax.
+  const Activation picked =
+      cast(builder, log_probabilities, builder.workload().autocast() ? NumberFormat::fp32 : input.format);
+  return {.inputs = {picked.id},
+          .saved = {picked.id},
+          .forward = {Elementwise{Bytes()}},
+          .backward = {Elementwise{picked.size, 2}}};
 }
 
-Operator loss_operator(GraphBuilder& builder, const Activation& logits, const MatmulShape& shape) {
+Operator loss_operator(GraphBuilder& builder, const Activation& logits, const MatmulShape& shape, bool is_narrow) {
   const Loss kind = builder.workload().loss;
   if (kind == Loss::chunked) return chunked_loss(builder, logits, shape);
   if (kind == Loss::compiled) return streaming_loss(logits, false);
   if (builder.workload().transformer_engine)
     return kind == Loss::fused ? streaming_loss(logits, true) : fp32_copy_loss(builder, logits);
-  return kind == Loss::fused ? fp32_copy_loss(builder, logits) : unfused_loss(builder, logits);
+  return kind == Loss::fused ? fp32_copy_loss(builder, logits) : unfused_loss(builder, logits, is_narrow);
 }
 
 }  // namespace
 
-void cross_entropy(GraphBuilder& builder, Activation logits, const MatmulShape& shape, ParallelMode mode) {
+void cross_entropy(GraphBuilder& builder, Activation logits, const MatmulShape& shape, ParallelMode mode,
+                   bool is_narrow) {
   logits.is_logits = true;
   logits.outlives_forward_use = true;
   logits.is_output = builder.workload().loss != Loss::chunked;
   builder.update(logits);
-  Operator op = loss_operator(builder, logits, shape);
+  Operator op = loss_operator(builder, logits, shape, is_narrow);
   if (mode == ParallelMode::column && builder.tensor_ranks() > 1) {
     // Three values per token are all-reduced: the largest logit, the target's logit, and the sum of exponentials.
     op.forward.insert(op.forward.end(), 3,

@@ -14,8 +14,9 @@
 
 namespace steptime::models {
 
-/// `shape` and `mode` are those of the matmul that made the logits.
+/// `shape` and `mode` are those of the matmul that made the logits. An unfused loss that `is_narrow` takes its softmax
+/// in the logits' own format, as BERT's does.
 void cross_entropy(GraphBuilder& builder, Activation logits, const MatmulShape& shape,
-                   ParallelMode mode = ParallelMode::none);
+                   ParallelMode mode = ParallelMode::none, bool is_narrow = false);
 
 }  // namespace steptime::models
