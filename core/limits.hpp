@@ -26,6 +26,8 @@ inline constexpr int max_expression_length = 2000;
 inline constexpr int max_ranks = 1 << 20;
 inline constexpr int max_hosts = max_ranks;
 inline constexpr Count max_layers = 10'000;
+/// The max calls, and the max buffers, in one micro-batch of a captured graph.
+inline constexpr Count max_captured_calls = 1'000'000;
 inline constexpr int max_sweep_rows = 100'000;
 
 // Events.

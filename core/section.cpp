@@ -160,6 +160,14 @@ std::vector<std::pair<std::string, Value>> Section::unread() const {
   return members;
 }
 
+Json Section::merged() const {
+  Json all = Json::object();
+  for (auto layer = layers_.rbegin(); layer != layers_.rend(); ++layer) {
+    if (layer->is_object()) all.update(layer->json(), true);
+  }
+  return all;
+}
+
 void Section::warn_of_unread(std::string_view reason) {
   for (const auto& [key, value] : unread()) warn(value.warning(fmt::format("has no effect {}", reason)));
 }

@@ -81,6 +81,8 @@ class Section {
 
   /// The members that the user wrote and that nothing has read.
   std::vector<std::pair<std::string, Value>> unread() const;
+  /// Returns the layers as one object.
+  Json merged() const;
   /// The keys that readers asked for.
   Names asked() const { return {asked_.begin(), asked_.end()}; }
   /// Adds the warning "has no effect REASON" for each unread key.

@@ -131,7 +131,7 @@ std::string pretrained_name(const Settings& written) {
 
 bool has_same_layers(const models::Model& one, const models::Model& other) {
   const auto outline = [](const models::Model& model) {
-    const models::Graph graph = model.graph({});
+    const models::Graph graph = model.outline();
     std::size_t operators = 0;
     for (const models::Block& block : graph.blocks) operators += block.operators.size();
     std::vector<Count> details;

@@ -49,6 +49,8 @@ struct Activation {
   bool is_logits = false;
   /// The activation is autocast's copy of a weight, so its gradient is a weight gradient.
   bool is_weight_copy = false;
+  /// A recorded backward pass computes a weight's gradient into this buffer.
+  bool is_weight_gradient = false;
   /// Something besides autograd holds the activation until forward returns: autocast's cache, or the model's output.
   bool outlives_forward_use = false;
   /// The model returns the activation.
@@ -85,10 +87,29 @@ struct Operator {
   bool is_routed = false;
   /// The operator belongs to a LoRA adapter, and does not run while adapters are disabled.
   bool is_adapter = false;
+  /// Backward hands its gradient, as it is, to each input of the same size. An operator without kernels does so too.
+  bool passes_gradient = false;
   /// Backward writes each input's gradient over that input.
   bool overwrites_inputs = false;
   /// The memory that backward's kernels allocate for themselves.
   Bytes backward_workspace;
+  /// To the host, the operator is part of the one before, and adds only its launches.
+  bool continues = false;
+};
+
+/// One call of a backward pass that was recorded, and not derived from the forward operators.
+struct BackwardCall {
+  std::vector<ActivationId> reads;
+  std::vector<ActivationId> writes;
+  std::vector<TensorId> parameters;
+  /// The parameters whose gradients are complete after the call.
+  std::vector<TensorId> gradients;
+  std::vector<Kernel> kernels;
+  Bytes workspace;
+  /// The call belongs to a forward pass that the model's own checkpoint runs again.
+  bool is_replay = false;
+  /// This means what it does in an Operator.
+  bool continues = false;
 };
 
 struct Block {
@@ -99,6 +120,8 @@ struct Block {
   /// The block is part of a vision tower, or predicts a further token. A pipeline keeps it with the embedding or the
   /// head, and does not count it among the layers that it divides.
   bool is_extra = false;
+  /// If the block has these calls, they are its backward pass, and its operators have no backward kernels.
+  std::vector<BackwardCall> recorded_backward;
 
   bool is_main_layer() const { return is_layer && !is_extra; }
 };

@@ -55,9 +55,14 @@ std::vector<GraphSlice> slice_graph(Graph graph, const std::vector<int>& block_c
     tensors.begin_slice();
     activations.begin_slice();
     while (length(part.blocks) < count) {
-      for (Operator& op : part.blocks.emplace_back(std::move(*next_block++)).operators) {
+      Block& block = part.blocks.emplace_back(std::move(*next_block++));
+      for (Operator& op : block.operators) {
         tensors.renumber(op.parameters, part.tensors);
         for (auto* ids : {&op.inputs, &op.outputs, &op.saved, &op.held}) activations.renumber(*ids, part.activations);
+      }
+      for (BackwardCall& call : block.recorded_backward) {
+        for (auto* ids : {&call.parameters, &call.gradients}) tensors.renumber(*ids, part.tensors);
+        for (auto* ids : {&call.reads, &call.writes}) activations.renumber(*ids, part.activations);
       }
     }
     for (const Activation* input : activations.shared()) {

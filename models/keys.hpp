@@ -35,6 +35,8 @@ struct ModelKeys : KeyGroup {
       "A preset, a hub id, or the path of a config.json. As a bare name, also a parameter count such as 7.5B."};
   Key<std::string> config{this, "config", or_path(any_text()), no_default,
                           "The path of a Hugging Face config.json, or of its folder."};
+  Key<std::string> graph{this, "graph", or_path(any_text()), no_default,
+                         "The path of a file that `steptime capture` wrote, for any PyTorch model."};
   Key<Value> model_type{this, "model_type", named("", [] { return family_catalog().names(); }), no_default,
                         "The family of an inline config."};
   Key<Value> treat_as{this, "treat_as", named("", [] { return family_catalog().names(); }), no_default,

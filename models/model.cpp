@@ -33,13 +33,17 @@ Graph Model::graph(const Workload& workload, const Mesh& mesh) const {
   return graph;
 }
 
+Graph Model::outline(const FineTuning& fine_tuning) const {
+  return graph(captured() != nullptr ? captured()->first_workload() : Workload{.fine_tuning = fine_tuning});
+}
+
 std::string Model::shape() const {
   return std::visit([](const auto& kind) { return describe(kind); }, architecture);
 }
 
 std::vector<std::string> Model::modules_with(const Lora& lora, std::string_view mark) const {
   std::vector<std::string> modules;
-  for (const Tensor& tensor : graph({.fine_tuning = {lora}}).tensors) {
+  for (const Tensor& tensor : outline({lora}).tensors) {
     if (const std::size_t end = tensor.name.rfind(mark); end != std::string::npos)
       modules.push_back(tensor.name.substr(0, end));
   }
@@ -52,7 +56,7 @@ std::string Model::name_in_checkpoint(const std::string& tensor) const {
 
 int Model::layer_count() const {
   if (transformer() != nullptr) return length(transformer()->layers);
-  return static_cast<int>(std::ranges::count_if(graph({}).blocks, &Block::is_layer));
+  return static_cast<int>(std::ranges::count_if(outline().blocks, &Block::is_layer));
 }
 
 std::optional<Count> Model::hidden_size() const {

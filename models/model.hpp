@@ -4,13 +4,14 @@
 #include <variant>
 
 #include "core/limits.hpp"
+#include "models/captured/captured_model.hpp"
 #include "models/explicit_layers.hpp"
 #include "models/resnet.hpp"
 #include "models/transformer.hpp"
 
 namespace steptime::models {
 
-using Architecture = std::variant<Transformer, ResNet, ExplicitLayers>;
+using Architecture = std::variant<Transformer, ResNet, ExplicitLayers, CapturedModel>;
 
 struct Model {
   std::string name;
@@ -27,6 +28,10 @@ struct Model {
   /// Builds the graph of one rank's share of the model. Its activations have their sizes at the full length, and its
   /// kernels their work at the typical length.
   Graph graph(const Workload& workload, const Mesh& mesh = {}) const;
+  /// Builds the whole model's graph at whatever size, for a caller that needs only its tensors and blocks.
+  Graph outline(const FineTuning& fine_tuning = {}) const;
+  /// Only a captured model has sizes and precisions at which it does not run.
+  bool runs(const Workload& workload) const { return captured() == nullptr || captured()->holds_for(workload); }
   /// The model's shape, in words.
   std::string shape() const;
   /// Returns the modules that have a tensor with `mark` in its name, under this LoRA.
@@ -36,6 +41,8 @@ struct Model {
 
   /// Returns null if the model is not a transformer.
   const Transformer* transformer() const { return std::get_if<Transformer>(&architecture); }
+  /// Returns null unless the model is from a graph file.
+  const CapturedModel* captured() const { return std::get_if<CapturedModel>(&architecture); }
   /// Returns null if the model is not a mixture of experts.
   const Experts* experts() const { return transformer() != nullptr ? transformer()->experts() : nullptr; }
   /// The user gave the layers' times, which then hold whatever copies and launches the framework adds.

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include <fmt/format.h>
+#include <nlohmann/json.hpp>
 
 #include "models/families/family_config.hpp"
 #include "models/families/hub.hpp"
@@ -75,7 +76,11 @@ std::string inherit_config(Section& section) {
     reference->fail(fmt::format(
         "no file at {}; expected the path of a config.json, or a preset from `steptime list models`", path.string()));
   }
-  section.inherit(Value::from_file(path, files));
+  const Value config = Value::from_file(path, files);
+  if (const std::optional<Value> format = config.is_object() ? config.member("format") : std::nullopt;
+      format && format->spelling() == graph_file_format)
+    reference->fail(fmt::format(R"(is a captured graph; write "model": {{"graph": "{}"}})", reference->text()));
+  section.inherit(config);
   const fs::path whole = fs::absolute(path).lexically_normal();
   return (whole.filename() == "config.json" ? whole.parent_path().filename() : whole.stem()).string();
 }
@@ -92,7 +97,7 @@ bool is_harmless(std::string_view key) {
 /// it is nearly a key that was looked for in vain. It is an error if both hold, or if it overrides a config.
 void check_unread_keys(Section& section, const Section& own_keys, bool overrides) {
   Names known = section.asked();
-  std::erase_if(known, [](std::string_view key) { return key == "layers" || key == "parameters"; });
+  std::erase_if(known, [](std::string_view key) { return key == "layers" || key == "parameters" || key == "graph"; });
   for (const auto& [key, value] : section.unread()) {
     if (key.starts_with('_') || key == "preset" || key == "config" || key == "model_type") continue;
     const bool is_own = own_keys.peek(key).has_value();
@@ -126,6 +131,16 @@ const ModelKeys& model_keys() {
 
 Catalog model_catalog() { return {model_presets(), "models", "model"}; }
 
+std::optional<Json> read_whole_config(Section& scenario) {
+  Section section = scenario.section(model_keys());
+  if (const std::optional<Value> name = section.peek("preset"); name && is_count(*name)) return std::nullopt;
+  inherit_config(section);
+  if (!section.peek("model_type")) return std::nullopt;
+  Json config = section.merged();
+  for (const char* key : {"preset", "config", "name", "source"}) config.erase(key);
+  return config;
+}
+
 Model read_model(Section& scenario) {
   Section section = scenario.section(model_keys());
   const auto named = [&](const std::string& otherwise) { return section.get("name", otherwise).text(); };
@@ -133,6 +148,12 @@ Model read_model(Section& scenario) {
   if (const std::optional<Value> layers = section.find("layers")) {
     section.allow_only({"layers", "name"});
     return {named("explicit layers"), read_explicit_layers(section, *layers)};
+  }
+  if (const std::optional<Value> path = section.find(model_keys().graph)) {
+    section.allow_only({"graph", "name"});
+    if (!section.files().exists(path->file_path())) path->fail("no file at " + path->file_path().string());
+    const CapturedModel captured = read_captured_model(Value::from_file(path->file_path(), section.files()));
+    return {.name = named(captured.name()), .architecture = captured, .not_modelled = captured.not_modelled()};
   }
   if (const std::optional<Value> name = section.peek("preset");
       name && name->is_text() && is_count(*name) && section.unread().empty()) {
@@ -150,7 +171,7 @@ Model read_model(Section& scenario) {
   own_keys.keep_nulls();
   if (!section.peek("model_type") && !section.peek("text_config") && !section.peek("treat_as")) {
     for (const auto& [key, value] : own_keys.unread()) {
-      const Names forms{"preset", "config", "model_type", "parameters", "layers"};
+      const Names forms{"preset", "config", "graph", "model_type", "parameters", "layers"};
       if (name.empty() && nearest(key, forms)) value.fail(unknown_name("key", key, forms));
     }
   }

@@ -115,13 +115,18 @@ std::string describe_training(const sim::Scenario& scenario, const sim::Predicti
                                 : lora->base == models::BaseFormat::int8 ? "int8"
                                                                          : "nf4"));
   }
-  if (workload.fine_tuning.freezes_any())
+  if (workload.fine_tuning.freezes_any() || prediction.trainable_parameters < prediction.parameters)
     parts.push_back(short_count(real(prediction.trainable_parameters)) + " parameters train");
   if (scenario.model.transformer() != nullptr) {
     parts.push_back(fmt::format("{} attention, {} kernels", models::attentions.name(workload.attention),
                                 models::fusions.name(workload.fusion)));
     if (workload.loss != models::Loss::unfused)
       parts.back() += fmt::format(", a {} loss", models::losses.name(workload.loss));
+  }
+  if (const models::CapturedModel* captured = scenario.model.captured()) {
+    parts.emplace_back("the kernels that were captured");
+    if (captured->has_fused_attention())
+      parts.back() += fmt::format(", with {} attention", models::attentions.name(workload.attention));
   }
   if (training.offloaded_layers > 0)
     parts.push_back(fmt::format("activations of {:.0f}% of layers offloaded", 100 * training.offloaded_layers));

@@ -58,7 +58,8 @@ std::vector<std::string_view> remedies(const sim::Scenario& scenario, const sim:
     offer(category == sim::Category::logits && training.workload.loss != models::Loss::chunked && found.empty(),
           "training.loss=chunked (Liger or Cut Cross Entropy)");
     offer(parallel.mesh.size(models::Axis::tensor) > 1 && !tensor_parallel.sequence_parallel, "sequence_parallel");
-    offer(found.empty() && training.counts_tokens, "a shorter sequence, or more context parallelism");
+    offer(found.empty() && training.counts_tokens,
+          scenario.model.reads_sequences() ? "a shorter sequence, or more context parallelism" : "a shorter sequence");
   } else if (prediction.padding > sim::notable_padding) {
     found = {"a smaller shard_group", "flat padding"};
   } else if (category == sim::Category::gathered) {

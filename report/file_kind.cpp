@@ -62,6 +62,8 @@ bool is_of_kind(const std::string& text, FileKind kind) {
       return states("title", scenario_schema().at("title"));
     case FileKind::calibration:
       return states("format", sim::calibration_format);
+    case FileKind::captured_graph:
+      return states("format", models::graph_file_format);
     case FileKind::timeline:
       return text.starts_with(trace_opening);
     case FileKind::snapshot:

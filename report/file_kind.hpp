@@ -8,10 +8,23 @@
 
 namespace steptime::report {
 
-enum class FileKind { scenario, cluster, graph, schema, calibration, timeline, sweep, page, snapshot, settings };
-inline constexpr auto file_kinds = vocabulary<FileKind>(
-    "kind of file", "scenario", "cluster", "Graphviz graph", "JSON Schema", "calibration", "timeline from steptime",
-    "sweep's table", "web page", "memory snapshot from steptime", "file that `export` wrote and nobody has edited");
+enum class FileKind {
+  scenario,
+  cluster,
+  graph,
+  schema,
+  calibration,
+  timeline,
+  sweep,
+  page,
+  snapshot,
+  settings,
+  captured_graph
+};
+inline constexpr auto file_kinds =
+    vocabulary<FileKind>("kind of file", "scenario", "cluster", "Graphviz graph", "JSON Schema", "calibration",
+                         "timeline from steptime", "sweep's table", "web page", "memory snapshot from steptime",
+                         "file that `export` wrote and nobody has edited", "captured graph");
 
 /// Throws InputError if `path` is a file that holds anything but `kind`. `override` names the option that lets the user
 /// replace the file anyway, such as "--force".

@@ -23,6 +23,9 @@ Value scenario_around(const std::string& subject, const Console& console) {
   }
   Value document = console.load(subject);
   if (document.member("model") && !document.member("model_type")) return document;
+  if (const std::optional<Value> format = document.member("format");
+      format && format->spelling() == models::graph_file_format)
+    return {Json{{"model", {{"graph", subject}}}}, origin};
   const bool is_config = subject != "-" && !document.member("layers") && !document.member("parameters");
   return is_config ? Value(Json{{"model", {{"config", subject}}}}, origin)
                    : Value(Json{{"model", document.json()}}, document.origin());
@@ -55,7 +58,8 @@ void add_model(CommandLine& line) {
   steptime model 7.5B
   steptime model gpt2 --set model.n_layer=24 --json)");
   command
-      .add_option("model", arguments.subject, "A preset, a Hugging Face config.json, a scenario or a parameter count")
+      .add_option("model", arguments.subject,
+                  "A preset, a Hugging Face config.json, a captured graph, a scenario or a parameter count")
       ->type_name("NAME_OR_FILE")
       ->required();
   add_assignments(command, arguments);

@@ -85,7 +85,7 @@ void teach_zero(Workbench& bench, Report& report) {
       fmt::format("Under DDP, N ranks hold N copies of the same state. ZeRO gives each an Nth: of the optimizer's "
                   "state at stage 1, of the gradients too "
                   "at stage 2, and of the weights too at stage 3 (arXiv 1910.02054). With P = {} and N = {}:",
-                  short_count(real(base.model.graph({}).parameters())), base.platform.cluster.ranks()));
+                  short_count(real(base.model.outline().parameters())), base.platform.cluster.ranks()));
   report.tabulate(rows);
   report.say(
       "An all-reduce is a reduce-scatter and an all-gather, so stages 1 and 2 only put the update between the two, and "

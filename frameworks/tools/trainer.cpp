@@ -95,7 +95,7 @@ void translate_peft_targets(const std::optional<Value>& modules, Translation& tr
 
 void set_peft_targets(std::vector<std::string> names, Translation& translation) {
   if (const std::optional<models::Model> model = translation.model(); model && model->transformer() != nullptr) {
-    const models::Graph graph = model->graph({.fine_tuning = {models::Lora{.targets = {"*"}}}});
+    const models::Graph graph = model->outline({models::Lora{.targets = {"*"}}});
     const auto absent = std::stable_partition(names.begin(), names.end(), [&](const std::string& name) {
       return name == models::every_linear || std::ranges::any_of(graph.tensors, [&](const models::Tensor& tensor) {
                return models::matches_pattern(tensor.name, name + ".lora_A");

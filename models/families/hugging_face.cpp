@@ -26,6 +26,7 @@ Head read_head(FamilyConfig& source) {
   const Value entry = source.head();
   Head head{.base = entry.member("base").value_or(source.family("base")).text(),
             .vocabulary = flag_of(entry, "vocabulary"),
+            .narrow_loss = flag_of(entry, "narrow_loss"),
             .pooler = flag_of(entry, "pooler"),
             .transforms = flag_of(entry, "transforms"),
             .transform_bias = !source.find("head_transform_bias") || source.flag("head_transform_bias"),
@@ -149,7 +150,8 @@ std::string find_family(Section& config, const std::optional<Value>& treat_as) {
   const Value name = treat_as ? *treat_as : config.require("model_type", R"("llama")");
   if (treat_as || families.find(name.spelling())) return families.name_of(name);
   name.fail(fmt::format(
-      R"({}. For an approximate answer, take the nearest: "model": {{"config": PATH, "treat_as": "{}"}})",
+      R"({}. Run `steptime capture PATH -o graph.json` on its config, and write "model": {{"graph": "graph.json"}}. )"
+      R"(For an approximate answer without PyTorch, take the nearest: "model": {{"config": PATH, "treat_as": "{}"}})",
       unknown_name("model family", name.spelling(), families.names()), nearest_family(config, name.spelling())));
 }
 

@@ -25,11 +25,12 @@ KernelWork work_of_kind(const Convolution& convolution) { return work_of_kind(co
 
 KernelWork work_of_kind(const FlashAttention& attention) {
   const AttentionShape& shape = attention.shape;
+  const double tokens = real(attention.sequence_length);
+  const double queries_per_key = real(attention.own_queries.value_or(attention.sequence_length)) / tokens;
   const double of_rank = 2 * real(attention.samples) * real(shape.heads) * real(shape.head_size + shape.value_size()) /
-                         attention.context_ranks * shape.visible_pairs(attention.sequence_length);
+                         attention.context_ranks * shape.visible_pairs(attention.sequence_length) * queries_per_key;
   const double share = 1.0 / attention.context_ranks;
   const double useful = (attention.is_backward ? 2 : 1) * of_rank * share;
-  const double tokens = real(attention.sequence_length);
   const double unmasked_pairs = tokens * (shape.window > 0 ? std::min(tokens, real(shape.window)) : tokens);
   return {.flops = (attention.is_backward ? 2.5 : 1) * of_rank * share,
           .useful_flops = useful,
@@ -66,6 +67,14 @@ double AttentionShape::visible_pairs(Count sequence_length) const {
 
 Count FlashAttention::keys() const {
   return std::min(sequence_length / context_ranks, shape.window > 0 ? shape.window : sequence_length);
+}
+
+Bytes FlashAttention::workspace() const {
+  if (!is_backward) return {};
+  const Bytes of_query = size_of(NumberFormat::fp32) * shape.head_size;
+  const Bytes of_key = shape.key_value_heads < shape.heads ? size_of(format) * shape.value_size() * 2 : Bytes();
+  return (of_query * own_queries.value_or(sequence_length) + of_key * sequence_length) * samples * shape.heads /
+         context_ranks;
 }
 
 KernelWork work_of(const Kernel& kernel) {

@@ -101,9 +101,13 @@ struct FlashAttention {
   /// The bytes that the kernel reads and writes.
   Bytes traffic;
   bool is_backward = false;
+  /// The queries of one sample, if they are not as many as its `sequence_length` keys, as in cross-attention.
+  std::optional<Count> own_queries;
 
   /// Returns the max number of keys that one query attends to in this kernel.
   Count keys() const;
+  /// Backward sums the queries' gradient in fp32, and makes the keys' and values' for every head before it sums groups.
+  Bytes workspace() const;
 };
 
 /// One kernel that is bound by memory bandwidth, or several in a row.

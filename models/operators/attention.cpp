@@ -64,9 +64,6 @@ Activation flash_attention(GraphBuilder& builder, const std::vector<Activation>&
     op.saved.push_back(operand.id);
     traffic += operand.size;
   }
-  // Backward sums the queries' gradient in fp32, and makes the keys' and values' for every head before it sums groups.
-  op.backward_workspace = size_of(NumberFormat::fp32) * elements_of_heads(builder, shape, shape.head_size) +
-                          (shape.key_value_heads < shape.heads ? output.size * 2 : Bytes());
   const int ranks = builder.context_ranks();
   const auto [sequences, length] = attended_sequences(workload, ranks);
   const FlashAttention forward{.implementation = workload.attention,
@@ -79,6 +76,11 @@ Activation flash_attention(GraphBuilder& builder, const std::vector<Activation>&
   FlashAttention backward = forward;
   backward.traffic = (traffic * 2).scaled(1.0 / ranks);
   backward.is_backward = true;
+  // The workspace has room for every token, however the sequences are packed.
+  FlashAttention of_all_tokens = backward;
+  of_all_tokens.samples = workload.sequences();
+  of_all_tokens.sequence_length = workload.sequence_length;
+  op.backward_workspace = of_all_tokens.workspace();
   if (ranks > 1 && workload.context_exchange == ContextExchange::all_to_all) {
     // The kernel saves its output as it was before the all-to-all.
     op.saved.front() = op.outputs.emplace_back(builder.constant(output.size).id);
@@ -120,13 +122,16 @@ Activation batched_matmul(GraphBuilder& builder, const Activation& left, const A
 Activation softmax(GraphBuilder& builder, const Activation& scores, const AttentionShape& shape) {
   const Workload& workload = builder.workload();
   const bool widen = !workload.fused() && (shape.fp32_softmax || workload.autocast());
-  const Activation input = promote(builder, scores, widen ? NumberFormat::fp32 : scores.format);
+  // CUDA's softmax reads fp16 and writes fp32 in one kernel, but has bf16 cast beforehand.
+  const bool reads_narrow = scores.format == NumberFormat::fp16;
+  const Activation input = (reads_narrow ? promote : cast)(builder, scores, widen ? NumberFormat::fp32 : scores.format);
+  const Bytes read = reads_narrow ? scores.size : input.size;
   const Activation output = builder.like(input);
   Operator op{.inputs = {input.id},
               .outputs = {output.id},
               .saved = {output.id},
-              .forward = {Elementwise{scores.size + output.size}},
-              .backward = {Elementwise{scores.size + output.size * 2}}};
+              .forward = {Elementwise{read + output.size}},
+              .backward = {Elementwise{read + output.size * 2}}};
   if (!workload.fused()) {
     // CUDA's backward first multiplies the gradient by the output.
     op.backward_workspace = output.size;

@@ -56,9 +56,16 @@ Activation cast(GraphBuilder& builder, const Activation& input, NumberFormat for
 
 Activation sum(GraphBuilder& builder, const Activation& left, const Activation& right) {
   const Activation output = builder.like(left, right.format == fp32 ? fp32 : left.format);
+  // Under autocast, a branch in 16 bits is added to a residual in fp32, and the branch's gradient is cast back.
+  const bool is_mixed = left.format != right.format && builder.workload().fusion != Fusion::compiled;
+  const Activation& narrow = left.format == output.format ? right : left;
   builder.add({.inputs = {left.id, right.id},
                .outputs = {output.id},
-               .forward = {Elementwise{left.size + right.size + output.size}}});
+               .forward = {Elementwise{left.size + right.size + output.size, 1,
+                                       is_mixed ? strided : Elementwise::Kind::pointwise}},
+               .backward = is_mixed ? std::vector<Kernel>{Elementwise{narrow.size + output.size, 1, strided}}
+                                    : std::vector<Kernel>(),
+               .passes_gradient = true});
   return output;
 }
 

@@ -214,7 +214,7 @@ PassCosts cost_passes(const sim::Scenario& scenario, const CollectiveTimes& coll
   const PassCoster coster(scenario, collectives);
   const sim::Recomputation& recomputation = scenario.training.recomputation;
   PassCosts costs = coster.cost(recomputation);
-  if (recomputation.fraction < 1) {
+  if (recomputation.fraction < 1 && costs.layers > 0) {
     const PassCosts plain = coster.cost({});
     const double share = std::round(recomputation.fraction * costs.layers) / costs.layers;
     const BlockCost recomputed = std::exchange(costs.layer, costs.layer * share + plain.layer * (1 - share));

@@ -103,6 +103,13 @@ const sim::Scenario* PassesLadder::read(const std::vector<std::string>& extra) {
   return &*known;
 }
 
+bool PassesLadder::admits(Count samples) {
+  const sim::Scenario& scenario = *read({});
+  models::Workload workload = scenario.training.workload;
+  workload.samples = samples;
+  return scenario.model.runs(workload);
+}
+
 void PassesLadder::tune(Count samples) {
   samples_ = samples;
   tuned_.clear();

@@ -44,6 +44,8 @@ class PassesLadder {
   PassesLadder(const SearchTerms& terms, const FrameworkOptions& framework, const std::vector<Saving>& savings,
                std::vector<std::string> degrees, const CollectiveTimes& collectives);
 
+  /// Whether the model runs at micro-batches of this size.
+  bool admits(Count samples);
   /// Tunes the passes for micro-batches of this size, and forgets the rungs of any other.
   void tune(Count samples);
   /// Returns null beyond the last rung. The rung lives until the next tune().

@@ -1,6 +1,7 @@
 #include "planning/search/questions.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <numeric>
 #include <set>
@@ -316,21 +317,33 @@ Plans plan_largest_batch(const Settings& settings) {
   const auto with_samples = [&](Count samples) {
     return accumulating.with({sim::training_keys().micro_batch.set(samples)});
   };
-  const auto memory_of = [&](Count samples) {
-    return sim::build_job(frameworks::load_scenario(with_samples(samples))).memory;
+  const sim::Scenario written = frameworks::load_scenario(settings);
+  const auto runs = [&](Count samples) {
+    models::Workload workload = written.training.workload;
+    workload.samples = samples;
+    return written.model.runs(workload);
+  };
+  const auto fits = [&](Count samples) {
+    return runs(samples) && sim::build_job(frameworks::load_scenario(with_samples(samples))).memory.is_viable();
   };
   Plans plans{Plans::Question::largest_batch};
-  if (!memory_of(1).is_viable()) {
+  Count fitting = runs(1) ? 1 : written.training.workload.samples;
+  if (!fits(fitting)) {
     plans.as_written = brief_result(with_samples(1));
     return plans;
   }
-  Count fitting = 1;
-  while (memory_of(2 * fitting).is_viable()) {
+  while (fits(2 * fitting)) {
     fitting *= 2;
     if (fitting >= max_micro_batch)
       throw InputError("--largest-batch: this model's memory hardly grows with the batch, so any fits");
   }
-  for (Count step = fitting / 2; step > 0; step /= 2) fitting += memory_of(fitting + step).is_viable() ? step : 0;
+  for (auto step = static_cast<Count>(std::bit_ceil(static_cast<std::uint64_t>(fitting)) / 2); step > 0; step /= 2)
+    fitting += fits(fitting + step) ? step : 0;
+  if (!runs(fitting + 1)) {
+    throw InputError(
+        fmt::format("--largest-batch: {0} fits, and the graph holds for no more; capture it again with --batch 1..{1}",
+                    fitting, 16 * fitting));
+  }
   plans.ranking.global_batch =
       plans.ranking.best.emplace_back(brief_result(with_samples(fitting))).prediction.global_batch;
   return plans;

@@ -132,7 +132,9 @@ class FamilyMapper {
       }
     }
     for (const Count samples : terms_.choices(sim::training_keys().micro_batch, divisors_of(terms_.global_batch))) {
-      for (auto& [key, group] : groups_) add_configurations(group, samples);
+      for (auto& [key, group] : groups_) {
+        if (group.ladder.admits(samples)) add_configurations(group, samples);
+      }
     }
     if (shared_.max_kept > 0) set_slowest_aside();
     return std::move(space_);
@@ -187,9 +189,11 @@ class FamilyMapper {
   std::vector<Count> stage_counts(const Approach& approach) const {
     const Key<int>& key = sim::parallel_keys().pipeline;
     const int layers = terms_.plain.model.layer_count();
-    std::vector<Count> counts = divisors_of(approach.has_model_parallelism ? ranks_ : 1);
-    std::erase_if(
-        counts, [&](Count stages) { return stages > layers || (stages > max_uneven_stages && layers % stages != 0); });
+    const bool may_split = approach.has_model_parallelism && terms_.plain.model.captured() == nullptr;
+    std::vector<Count> counts = divisors_of(may_split ? ranks_ : 1);
+    std::erase_if(counts, [&](Count stages) {
+      return stages > std::max(1, layers) || (stages > max_uneven_stages && layers % stages != 0);
+    });
     counts = terms_.choices(key, counts);
     std::erase_if(counts, [&](Count stages) {
       return ranks_ % (stages * family_.tensor * family_.context) != 0 ||

@@ -111,6 +111,7 @@ std::optional<FrameworkOptions> options_of(std::string_view name, const Settings
   if (search.empty() ||
       (is_pinned ? name != plain.parallel.framework.name : first_member(search, "only_on_request").has_value()))
     return std::nullopt;
+  if (name == "megatron" && plain.model.captured() != nullptr) return std::nullopt;
   if (!is_pinned && settings.stated("software") && std::ranges::count(plain.software.frameworks(), name) == 0)
     return std::nullopt;
 

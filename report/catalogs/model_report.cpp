@@ -27,7 +27,7 @@ std::string without_numbers(const std::string& name) {
 }
 
 std::string model_text(const models::Model& model, const models::FineTuning& fine_tuning) {
-  const models::Graph graph = model.graph({.fine_tuning = fine_tuning});
+  const models::Graph graph = model.outline(fine_tuning);
   std::vector<std::pair<models::Tensor, Count>> kinds;
   std::map<std::pair<std::string, std::vector<Count>>, std::size_t> known;
   for (const models::Tensor& tensor : graph.registered_tensors()) {
@@ -45,18 +45,19 @@ std::string model_text(const models::Model& model, const models::FineTuning& fin
   }
   std::string omissions;
   for (const std::string& omission : model.not_modelled) omissions += "Not modelled: " + on_one_line(omission) + '\n';
-  return fmt::format(
-      "{}: {} parameters in {}{}\n{}{}\n{}\n{}", model.name, grouped_count(graph.parameters()),
-      counted(length(graph.tensors), "tensor"),
-      fine_tuning.freezes_any() ? fmt::format(", of which {} train", grouped_count(graph.trainable_parameters())) : "",
-      model.shape_is_assumed     ? "Assumed shape: "
-      : model.treated_as.empty() ? ""
-                                 : "Approximate, treated as " + model.treated_as + ": ",
-      model.shape(), omissions, table(rows, "<<>><"));
+  return fmt::format("{}: {} parameters in {}{}\n{}{}\n{}\n{}", model.name, grouped_count(graph.parameters()),
+                     counted(length(graph.tensors), "tensor"),
+                     graph.trainable_parameters() < graph.parameters()
+                         ? fmt::format(", of which {} train", grouped_count(graph.trainable_parameters()))
+                         : "",
+                     model.shape_is_assumed     ? "Assumed shape: "
+                     : model.treated_as.empty() ? ""
+                                                : "Approximate, treated as " + model.treated_as + ": ",
+                     model.shape(), omissions, table(rows, "<<>><"));
 }
 
 Json model_json(const models::Model& model, const models::FineTuning& fine_tuning) {
-  const models::Graph graph = model.graph({.fine_tuning = fine_tuning});
+  const models::Graph graph = model.outline(fine_tuning);
   Json tensors = Json::array();
   for (const models::Tensor& tensor : graph.registered_tensors()) {
     tensors.push_back({{"name", tensor.name}, {"shape", tensor.shape}});

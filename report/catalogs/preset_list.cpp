@@ -20,7 +20,7 @@ std::string stated_description(const Catalog& catalog, std::string_view name) {
 std::string describe_model(const Catalog& /*catalog*/, std::string_view name) {
   Section scenario(sim::scenario_settings(Value(Json{{"model", name}}, {"list"})));
   const models::Model model = models::read_model(scenario);
-  return fmt::format("{}; {}", short_count(real(model.graph({}).parameters())), model.shape());
+  return fmt::format("{}; {}", short_count(real(model.outline().parameters())), model.shape());
 }
 
 std::string describe_gpu(const Catalog& catalog, std::string_view name) {

@@ -81,9 +81,9 @@ BuiltJob draft_job(const Scenario& scenario, const Workers& workers) {
   const bool is_as_configured = !tensor_parallel.pads_vocabulary && parallel.mesh.size(models::Axis::tensor) == 1 &&
                                 !parallel.mesh.separates_experts() && training.workload.multi_token_layers == 0 &&
                                 !is_fine_tuned;
-  BuiltJob built{.parameters = is_as_configured ? graph.parameters() : model.graph({}).parameters()};
+  BuiltJob built{.parameters = is_as_configured ? graph.parameters() : model.outline().parameters()};
   built.trainable_parameters = built.parameters;
-  if (is_fine_tuned) {
+  if (is_fine_tuned || model.captured() != nullptr) {
     // One rank's graph has only its own experts, if the mesh separates them.
     built.trainable_parameters = parallel.mesh.separates_experts()
                                      ? model.graph(training.workload).trainable_parameters()

@@ -50,6 +50,8 @@ void add_model(const Scenario& scenario, Traits& traits) {
     traits.add_if(workload.images_per_sample > 0, "a vision tower");
     traits.add_if(workload.multi_token_layers > 0, "multi-token prediction");
     traits.add(fmt::format("{} attention", models::attentions.name(workload.attention)));
+  } else if (scenario.model.captured() != nullptr) {
+    traits.require("a captured graph");
   } else {
     traits.require(std::holds_alternative<models::ResNet>(architecture) ? "a convolutional network"
                                                                         : "explicit layers");

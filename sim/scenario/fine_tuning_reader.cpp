@@ -154,6 +154,12 @@ void read_samples_keys(Section& section, const Parallelism& parallel, Training& 
 
 models::FineTuning read_trainable_weights(Section& section, const models::Model& model) {
   const TrainingKeys& keys = training_keys();
+  for (const std::string_view key : Names{keys.lora, keys.trainable, keys.frozen}) {
+    if (const std::optional<Value> value = section.peek(key); value && model.captured() != nullptr)
+      value->fail(
+          "a captured graph trains what it trained when it was captured; add adapters or set requires_grad in "
+          "the function that builds the model, and capture it again");
+  }
   models::FineTuning fine_tuning;
   if (const std::optional<Value> lora = section.peek(keys.lora)) {
     if (model.transformer() == nullptr) lora->fail("only a transformer takes adapters");
@@ -164,7 +170,7 @@ models::FineTuning read_trainable_weights(Section& section, const models::Model&
 
   std::vector<std::string> names;
   std::vector<std::string> modules;
-  for (const models::Tensor& tensor : model.graph({.fine_tuning = fine_tuning}).tensors) {
+  for (const models::Tensor& tensor : model.outline(fine_tuning).tensors) {
     names.push_back(tensor.name);
     modules.push_back(tensor.name.substr(0, tensor.name.rfind('.')));
   }

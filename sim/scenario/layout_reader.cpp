@@ -38,6 +38,14 @@ void check_split(Section& section, const models::Model& model, const Parallelism
                  const models::TensorParallel& tensor_parallel) {
   const ParallelKeys& keys = parallel_keys();
   const auto* transformer = model.transformer();
+  for (const auto& [key, axis] :
+       {std::pair(&keys.tensor, models::Axis::tensor), std::pair(&keys.context, models::Axis::context),
+        std::pair(&keys.pipeline, models::Axis::pipeline)}) {
+    if (model.captured() != nullptr && parallel.mesh.size(axis) > 1)
+      section.require(*key).fail(
+          R"(a captured graph does not say how to split its operators among GPUs. Shard it with the strategy "fsdp", )"
+          R"(or give the model as a config, with "treat_as" if its family is unknown)");
+  }
   if (parallel.mesh.size(models::Axis::context) > 1 && !model.reads_sequences())
     section.require(keys.context).fail("only a language model has a sequence to split");
   if (parallel.mesh.size(models::Axis::context) > 1 && transformer->find<models::LinearAttention>() != nullptr)

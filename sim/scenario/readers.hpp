@@ -50,4 +50,7 @@ bool preset_flag(const Section& section, std::string_view key);
 /// Reads an integer, and throws InputError unless it divides `whole`. `what` names the things that `whole` counts.
 int read_divisor(const Value& value, int whole, std::string_view what);
 
+/// Reads the length, and refuses what the graph was not captured for.
+void read_captured_keys(Section& section, const models::CapturedModel& model, Training& training);
+
 }  // namespace steptime::sim

@@ -127,6 +127,9 @@ Scenario read_scenario(const Settings& settings, Reading& reading, const Foreign
   read_foreign(root, scenario, omissions);
   const ParallelReading parallelism = read_parallelism(root, scenario.software, scenario.model, platform.cluster);
   scenario.parallel = parallelism.parallel;
+  if (scenario.model.captured() != nullptr && scenario.parallel.framework.name == "megatron")
+    root.section("parallel")
+        .fail(R"(Megatron trains only its own models; give a captured graph the framework "pytorch")");
   scenario.training = read_training(root, scenario.software, scenario.model, platform.cluster, parallelism);
   list_omissions(settings, scenario, omissions);
   if (const std::optional<models::Lora>& lora = scenario.training.workload.fine_tuning.lora;

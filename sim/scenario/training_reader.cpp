@@ -72,11 +72,11 @@ Optimizer read_optimizer(Section& owner, const Parallelism& parallel) {
   return optimizer;
 }
 
-Count implied_micro_batch(const Section& section, int data_ranks) {
+Count implied_micro_batch(const Section& section, const models::Model& model, int data_ranks) {
   const TrainingKeys& keys = training_keys();
   const std::optional<Value> global = section.peek(keys.global_batch);
   const std::optional<Value> accumulation = section.peek(keys.accumulation);
-  if (!global || !accumulation) return 1;
+  if (!global || !accumulation) return model.captured() != nullptr ? model.captured()->first_workload().samples : 1;
   return std::max<Count>(1, keys.global_batch.parse(*global) / data_ranks / keys.accumulation.parse(*accumulation));
 }
 
@@ -286,8 +286,8 @@ Training read_training(Section& scenario, const Software& software, const models
   Training training;
   models::Workload& workload = training.workload;
   workload.tensor_parallel = parallelism.tensor_parallel;
-  workload.samples =
-      section.read(keys.micro_batch, implied_micro_batch(section, parallelism.parallel.mesh.size(models::Axis::data)));
+  workload.samples = section.read(
+      keys.micro_batch, implied_micro_batch(section, model, parallelism.parallel.mesh.size(models::Axis::data)));
   training.accumulation =
       read_accumulation(section, workload.samples * parallelism.parallel.mesh.size(models::Axis::data));
   read_precision(section, cluster, parallelism.parallel, training);
@@ -310,7 +310,8 @@ Training read_training(Section& scenario, const Software& software, const models
     training.clip_gradients = section.read(keys.clip_gradients, false);
   }
 
-  if (!model.has_stated_times()) {
+  if (!model.has_stated_times()) workload.cuda_graphs = section.read(keys.cuda_graphs);
+  if (!model.has_stated_times() && model.captured() == nullptr) {
     const std::optional<models::Lora>& lora = workload.fine_tuning.lora;
     const bool has_lora_kernels = lora && lora->base != models::BaseFormat::int8;
     workload.fusion = section.read(keys.kernels, preset_word(section, "lora_kernels", has_lora_kernels, "unfused"));
@@ -319,12 +320,14 @@ Training read_training(Section& scenario, const Software& software, const models
     if (workload.transformer_engine && parallelism.parallel.framework.staging == Staging::in_place)
       workload.fused_accumulation = training.reduce;
     workload.loss = section.read(keys.loss, workload.fusion == models::Fusion::compiled ? "compiled" : "unfused");
-    workload.cuda_graphs = section.read(keys.cuda_graphs);
   }
   read_memory_keys(section, model, parallelism.parallel, training);
   if (const auto* transformer = model.transformer()) {
     read_embedding_format(section, parallelism.parallel, workload);
     read_transformer_keys(section, *transformer, cluster, parallelism.parallel, training);
+  } else if (const auto* captured = model.captured()) {
+    read_captured_keys(section, *captured, training);
+    if (captured->has_fused_attention()) workload.attention = read_attention(section, cluster, workload);
   } else if (const auto* resnet = std::get_if<models::ResNet>(&model.architecture)) {
     workload.image_size = section.read(keys.image_size, resnet->image_size);
     training.counts_tokens = false;

@@ -19,6 +19,24 @@ std::vector<bool> recomputed_operators(const models::Block& block, Recompute kin
   return recomputed;
 }
 
+std::vector<const models::Operator*> replayed_in_order(const models::Block& block, Recompute kind, bool replays_all) {
+  const std::vector<bool> recomputed = recomputed_operators(block, kind);
+  std::set<models::ActivationId> saved;
+  for (const models::Operator& op : block.operators) saved.insert(op.saved.begin(), op.saved.end());
+  std::vector<const models::Operator*> replay;
+  std::size_t needed = 0;
+  for (int index = 0; index < length(block.operators); ++index) {
+    if (!recomputed[index]) continue;
+    const models::Operator& op = *replay.emplace_back(&block.operators[index]);
+    // An operator without outputs works in place, and so may finish what the one before it began.
+    const bool may_change_saved = op.outputs.empty() && needed > 0 && needed + 1 == replay.size();
+    const auto is_saved = [&](models::ActivationId id) { return saved.contains(id); };
+    if (replays_all || std::ranges::any_of(may_change_saved ? op.inputs : op.outputs, is_saved)) needed = replay.size();
+  }
+  replay.resize(needed);
+  return replay;
+}
+
 std::vector<Replay> submodule_replays(const models::Block& block, const std::vector<models::Submodule>& chosen) {
   using enum models::Submodule;
   const std::vector<models::Operator>& operators = block.operators;

@@ -12,6 +12,10 @@ namespace steptime::sim {
 /// Returns, for each operator, whether its outputs are dropped after forward.
 std::vector<bool> recomputed_operators(const models::Block& block, Recompute kind);
 
+/// Returns the operators that a checkpoint runs again in a block whose backward was recorded. Unless it replays all,
+/// it stops once it has made all that backward reads.
+std::vector<const models::Operator*> replayed_in_order(const models::Block& block, Recompute kind, bool replays_all);
+
 /// Consecutive operators of a block, which run again just before backward reaches the operator `due`.
 struct Replay {
   int first;

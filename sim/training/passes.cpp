@@ -48,7 +48,7 @@ Duration host_time_of(const Tape::Entry& entry, const models::Graph& graph, cons
   if (graph.has_stated_times || (workload.cuda_graphs && !entry.is_routed)) return {};
   const HostCosts& costs = parallel.framework.host_costs;
   const bool is_compiled = workload.fusion == models::Fusion::compiled;
-  Count operators = is_compiled || entry.kernels.empty() ? 0 : 1;
+  Count operators = is_compiled || entry.continues || entry.kernels.empty() ? 0 : 1;
   Duration hooks = (costs.operation + (entry.is_routed ? costs.routed_operation : Duration()) +
                     (entry.role == models::Role::router ? costs.router : Duration())) *
                    operators;

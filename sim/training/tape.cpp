@@ -113,7 +113,10 @@ class Recorder {
 
   int write_like(Tape::Entry& entry, models::ActivationId id) {
     const models::Activation& activation = graph_.activations[id];
-    return write(entry, activation.is_logits ? Category::logits : Category::activations, activation.size);
+    const Category category = activation.is_weight_gradient ? Category::gradients
+                              : activation.is_logits        ? Category::logits
+                                                            : Category::activations;
+    return write(entry, category, activation.size);
   }
 
   void read(Tape::Entry& entry, const std::vector<models::ActivationId>& activations) {
@@ -125,16 +128,19 @@ class Recorder {
     }
   }
 
-  void run(const models::Operator& op, Activity activity) {
+  void run(const models::Operator& op, Activity activity) { run(op, activity, op.held); }
+
+  void run(const models::Operator& op, Activity activity, const std::vector<models::ActivationId>& held) {
     Tape::Entry entry{.activity = activity,
                       .block = block_,
                       .kernels = op.forward,
                       .parameters = op.parameters,
                       .role = op.role,
-                      .is_routed = op.is_routed};
+                      .is_routed = op.is_routed,
+                      .continues = op.continues};
     entry.writes.reserve(op.outputs.size());
     read(entry, op.inputs);
-    read(entry, op.held);
+    read(entry, held);
     for (const models::ActivationId id : op.outputs) value_[id] = write_like(entry, id);
     tape_.entries.push_back(std::move(entry));
   }
@@ -165,6 +171,7 @@ class Recorder {
   void differentiate(const models::Block& block, Recompute kind) {
     const std::vector<models::Operator>& operators = block.operators;
     if (std::ranges::none_of(operators, &models::Operator::has_backward)) return;
+    if (!block.recorded_backward.empty()) return follow_recording(block, kind);
     if (kind == Recompute::submodules) return differentiate_by_submodule(block);
     if (kind == Recompute::none) {
       for (auto op = operators.rbegin(); op != operators.rend(); ++op) {
@@ -195,6 +202,41 @@ class Recorder {
       }
       if (op->has_backward) differentiate(*op);
     }
+  }
+
+  void follow_recording(const models::Block& block, Recompute kind) {
+    const bool replays_all = kind == Recompute::full && training_.recomputation.replays_whole_layers;
+    std::vector<const models::Operator*> replay = replayed_in_order(block, kind, replays_all);
+    std::set<models::ActivationId> dropped;
+    for (const models::Operator* op : replay) dropped.insert(op->outputs.begin(), op->outputs.end());
+    const auto is_dropped = [&](models::ActivationId id) { return dropped.contains(id); };
+    const bool is_checkpointed = !replay.empty();
+
+    for (const models::BackwardCall& call : block.recorded_backward) {
+      if (replays_all || std::ranges::any_of(call.reads, is_dropped)) {
+        for (const models::Operator* op : std::exchange(replay, {})) {
+          std::vector<models::ActivationId> held;
+          std::ranges::copy_if(op->held, std::back_inserter(held), is_dropped);
+          run(*op, Activity::recompute, held);
+        }
+      }
+      Tape::Entry entry{.activity = call.is_replay ? Activity::recompute : Activity::backward,
+                        .block = block_,
+                        .kernels = call.kernels,
+                        .parameters = call.parameters,
+                        .continues = call.continues};
+      read(entry, call.reads);
+      for (const models::ActivationId id : call.writes) value_[id] = write_like(entry, id);
+      if (call.workspace > Bytes()) write(entry, Category::workspaces, call.workspace);
+      tape_.entries.push_back(std::move(entry));
+      // The call's own buffer for a gradient is freed before the framework's is allocated.
+      if (!call.gradients.empty())
+        tape_.entries.push_back({.activity = Activity::backward, .block = block_, .gradients = call.gradients});
+    }
+    if (!is_checkpointed) return;
+    Tape::Entry end{.activity = Activity::backward, .block = block_};
+    read(end, kept_activations(graph_, block, Recompute::full));
+    tape_.entries.push_back(std::move(end));
   }
 
   void differentiate_by_submodule(const models::Block& block) {
@@ -288,7 +330,8 @@ class Recorder {
     for (const models::ActivationId id : op.inputs) {
       const models::Activation& input = graph_.activations[id];
       if (!input.needs_gradient) continue;
-      const bool passes_through = op.backward.empty() && incoming != nothing && incoming_size == input.size;
+      const bool passes_through =
+          (op.backward.empty() || op.passes_gradient) && incoming != nothing && incoming_size == input.size;
       Entries& entries = input.is_weight_copy ? for_weights : main;
       accumulate(gradient_[id],
                  op.overwrites_inputs ? value_[id]

@@ -3,6 +3,7 @@
 // It follows autograd: backward visits the operators in reverse, reads what they saved, and sums the gradients of
 // anything used twice. A recomputed activation is written again just before backward first needs one in its block, so
 // its first copy dies with forward's last use. Nothing here frees memory; lifetimes follow from the reads.
+// A captured model's backward is not derived: its recorded calls are listed as they are, with any replay among them.
 // Where backward is split, the weight half comes after all of the input half, and so keeps what it reads until then.
 // DPO's reference pass lies between forward and backward, as in TRL, and saves nothing.
 // Under activation offload, the first n of L layers copy what they saved to the host. The copies are spread over the
@@ -49,9 +50,10 @@ struct Tape {
     bool is_weight_half = false;
     bool is_reference = false;
     ActivationCopy copy;
-    /// These two are those of the operator that the entry runs or differentiates.
+    /// These three are those of the operator that the entry runs or differentiates.
     models::Role role = models::Role::other;
     bool is_routed = false;
+    bool continues = false;
   };
 
   std::vector<Buffer> buffers;
