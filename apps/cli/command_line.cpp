@@ -6,8 +6,8 @@ namespace steptime::cli {
 namespace {
 
 std::vector<CommandFamily*> all_families() {
-  return {add_scenario_commands,    add_planning_commands, add_import_commands,
-          add_measurement_commands, add_lesson_command,    add_catalog_commands};
+  return {add_scenario_commands, add_planning_commands, add_import_commands, add_measurement_commands,
+          add_pytorch_commands,  add_lesson_command,    add_catalog_commands};
 }
 
 }  // namespace

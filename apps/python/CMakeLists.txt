@@ -10,7 +10,7 @@ install(TARGETS _core LIBRARY DESTINATION steptime COMPONENT python EXCLUDE_FROM
 
 # With build/python on PYTHONPATH, the package works without being installed.
 set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}/steptime")
-file(GLOB modules CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" steptime/*.py)
+file(GLOB_RECURSE modules CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" steptime/*.py)
 foreach(module IN LISTS modules)
   configure_file("${module}" "${module}" COPYONLY)
 endforeach()

@@ -1,4 +1,5 @@
 // The library, for the Python package. Everything crosses as text, and no call holds the GIL while it works.
+#include <fmt/format.h>
 #include <nanobind/nanobind.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
@@ -10,6 +11,7 @@
 #include "apps/cli/command_line.hpp"
 #include "core/file_writing.hpp"
 #include "frameworks/load.hpp"
+#include "models/model_reader.hpp"
 #include "planning/search/grid.hpp"
 #include "report/answer.hpp"
 #include "report/file_kind.hpp"
@@ -18,6 +20,7 @@
 #include "report/plans/sweep.hpp"
 #include "report/render.hpp"
 #include "sim/scenario/scenario.hpp"
+#include "topologies/catalogs.hpp"
 
 namespace steptime {
 namespace {
@@ -148,8 +151,37 @@ std::string fit_constants(Watcher& watcher, const std::vector<Source>& sources, 
   return compact_text(answer_of(report::answer(std::move(request), watcher.caller(0))));
 }
 
+/// Returns what `measure` needs to know of a scenario.
+std::string describe_job(const Source& source, const Words& assignments) {
+  const Settings settings = settings_of(source, assignments);
+  sim::Reading reading;
+  const sim::Scenario scenario = frameworks::load_scenario(settings, reading);
+  Section root(settings);
+  return compact_text(
+      {{"written", settings.json(std::nullopt)},
+       {"resolved", *reading.resolved},
+       {"config", models::read_whole_config(root).value_or(Json())},
+       {"parameters", scenario.model.outline().parameters()},
+       {"accumulation", scenario.training.accumulation},
+       {"bucket_bytes", scenario.parallel.options.buckets.cap(scenario.training.master).value_or(Bytes()).count()},
+       {"gpu", scenario.platform.cluster.gpu().name},
+       {"gpu_is_host", scenario.platform.cluster.gpu().is_host()}});
+}
+
+/// Reads a graph file's text as a scenario would, and returns a line about it.
+std::string describe_graph(const std::string& text) {
+  const models::CapturedModel captured = models::read_captured_model(Value::from_text(text, {"the graph"}));
+  const models::Model model{captured.name(), captured};
+  return fmt::format("{}: {} parameters, {}", model.name, short_count(real(model.outline().parameters())),
+                     model.shape());
+}
+
+void check_output(const std::string& path, const std::string& kind, const std::string& override) {
+  report::refuse_other_kind(path, report::file_kinds.parse(kind), override);
+}
+
 void save_output(const std::string& path, const std::string& text, const std::string& kind, bool force) {
-  if (!force) report::refuse_other_kind(path, report::file_kinds.parse(kind), "force=True");
+  if (!force) check_output(path, kind, "force=True");
   write_text_file(path, text);
 }
 
@@ -188,6 +220,10 @@ NB_MODULE(_core, module) {  // NOLINT: the macro's own names.
   module.def(
       "html", [](const std::string& page) { return report::render_html(Json::parse(page)); }, released);
   module.def("can_write_html", report::can_write_html);
+  module.def("describe_job", describe_job, released);
+  module.def("describe_graph", describe_graph, released);
+  module.def("gpu_preset_of", [](const std::string& device) { return topologies::gpu_preset_of(device); });
+  module.def("check_output", check_output, released);
   module.def("write", save_output, released);
   module.def("main", cli::run_program, released);
 }

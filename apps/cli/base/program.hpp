@@ -15,6 +15,7 @@ CommandFamily add_scenario_commands;
 CommandFamily add_planning_commands;
 CommandFamily add_import_commands;
 CommandFamily add_measurement_commands;
+CommandFamily add_pytorch_commands;
 CommandFamily add_lesson_command;
 CommandFamily add_catalog_commands;
 

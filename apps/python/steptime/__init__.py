@@ -2,12 +2,14 @@
 
 from steptime._api import calibrate, plan, run, sweep
 from steptime._core import version as __version__
-from steptime._results import Calibration, Plan, Run, Sweep
+from steptime._pytorch_api import capture, measure
+from steptime._results import Calibration, Graph, Plan, Run, Sweep
 from steptime.errors import Error, HangError, InputError, InternalError, ScenarioWarning
 
 __all__ = [
     "Calibration",
     "Error",
+    "Graph",
     "HangError",
     "InputError",
     "InternalError",
@@ -17,6 +19,8 @@ __all__ = [
     "Sweep",
     "__version__",
     "calibrate",
+    "capture",
+    "measure",
     "plan",
     "run",
     "sweep",

@@ -12,7 +12,7 @@ from contextlib import closing
 from typing import Any
 
 from steptime import _core
-from steptime._results import Calibration, Plan, Run, Sweep
+from steptime._results import Calibration, Graph, Plan, Run, Sweep
 from steptime.errors import HangError, InputError, ScenarioWarning
 
 FilePath = str | os.PathLike[str]
@@ -28,6 +28,8 @@ def _plain(value: object) -> object:
         return os.fspath(value)
     if isinstance(value, Mapping):
         return dict(value)
+    if isinstance(value, Graph):
+        raise TypeError('a graph is given by its file, as in {"graph": graph.save("graph.json")}')
     if hasattr(value, "tolist"):
         return value.tolist()
     raise TypeError(f"{type(value).__name__} is no JSON value")

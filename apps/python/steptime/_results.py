@@ -92,3 +92,19 @@ class Sweep(_Report, list[dict[str, Any]]):
 
     def _records(self) -> list[dict[str, Any]]:
         return list(self._answer["records"])
+
+
+class Graph:
+    """What `capture` recorded. A scenario names the file that `save` writes, as {"model": {"graph": PATH}}."""
+
+    def __init__(self, document: dict[str, Any]) -> None:
+        self.document = document
+        self._text = json.dumps(document, separators=(",", ":")) + "\n"
+        self._summary = _core.describe_graph(self._text)
+
+    def save(self, path: str | os.PathLike[str], *, force: bool = False) -> Path:
+        _save(path, self._text, "captured graph", force)
+        return Path(path)
+
+    def __repr__(self) -> str:
+        return "\nNot modelled: ".join([self._summary, *self.document["not_modelled"]])

@@ -1,0 +1,1 @@
+"""The parts of the package that need PyTorch: `capture` and `measure`. Nothing else imports them at start-up."""
