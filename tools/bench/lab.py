@@ -1,7 +1,7 @@
 """Real runs on hosts with shaped links, beside their predictions. Needs root, and uses only the programs' commands.
 
-`lab` and `health` run steptime-validate over MPI. `gloo` and `traces` run PyTorch's DDP, under the Python
-that STEPTIME_TORCH_PYTHON names.
+`lab` and `health` run steptime-validate over MPI. `gloo` and `traces` run PyTorch's DDP, and `measure` runs
+`steptime measure`, under the Python that STEPTIME_TORCH_PYTHON names.
 """
 
 import json
@@ -138,7 +138,7 @@ def run_ddp(python: str, scenario: Path, traces: list[Path | None]) -> float:
     """Runs a rank on a host for each of the traces, and returns the step time."""
     ranks = []
     for rank, trace in enumerate(traces):
-        words = [BENCH / "netlab", "exec", f"lab{rank}", python, BENCH / "torch_ddp.py", scenario, rank]
+        words = [BENCH / "netlab", "exec", f"lab{rank}", python, "-P", BENCH / "torch_ddp.py", scenario, rank]
         ranks.append(subprocess.Popen([*map(str, words), *([str(trace)] if trace else [])], stdout=subprocess.PIPE))
     return max(float(rank.communicate()[0]) for rank in ranks)
 
@@ -191,12 +191,45 @@ def gloo() -> None:
             print_errors(f"{nodes} hosts, step", train(nodes)[1], fit)
 
 
+def measure() -> None:
+    if not (python := find_torch()):
+        return
+    megabits = 200
+    model = {"model_type": "llama", "hidden_size": 256, "intermediate_size": 704, "num_attention_heads": 4}
+    model |= {"num_hidden_layers": 12, "vocab_size": 2048}
+    training = {"sequence_length": 256, "precision": "fp32"}
+    environment = os.environ | {"GLOO_SOCKET_IFNAME": "eth0", "PYTHONPATH": str(PROGRAMS.parent / "python")}
+    with hosts(4, megabits) as folder:
+
+        def train(strategy: str, nodes: int, *options: str) -> Path:
+            job = {"model": model, "cluster": cluster(4, megabits), "parallel": {"strategy": strategy}, "training": training}
+            lines = folder / f"{strategy}-{nodes}.jsonl"
+            words = ["-m", "steptime", "measure", write(folder / "job.json", job), *options, "-o", lines]
+            ranks = []
+            for rank in range(nodes):
+                torchrun = ["-m", "torch.distributed.run", "--nnodes", nodes, "--node-rank", rank, "--master-addr", "10.77.0.1"]
+                command = map(str, [BENCH / "netlab", "exec", f"lab{rank}", python, *torchrun, *words])
+                ranks.append(subprocess.Popen(list(command), env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT))
+            for process in ranks:
+                output = process.communicate()[0]
+                if process.returncode != 0:
+                    sys.exit(output.decode())
+            return lines
+
+        print_row(f"measure at {megabits} Mbit/s, 2 and 4 layers on 1 and 2 hosts", "points", "worst error", "mean", "uncalibrated")
+        for strategy in ("ddp", "fsdp"):
+            fit = folder / f"{strategy}.json"
+            output_of(PROGRAMS / "steptime", "calibrate", train(strategy, 1), train(strategy, 2), "-o", fit)
+            step = json.loads(train(strategy, 4, "--layers", "12").read_text().splitlines()[0])
+            print_errors(f"4 hosts, 12 layers, {strategy} step of {step['step_time_s']:.2f} s", write(folder / "step.jsonl", step), fit)
+
+
 def main() -> None:
     if os.geteuid() != 0:
         print(f"{' and '.join(sys.argv[1:])}: skipped, since making network namespaces needs root")
         return
     for name in sys.argv[1:]:
-        {"lab": lab, "health": health, "gloo": gloo, "traces": traces}[name]()
+        {"lab": lab, "health": health, "gloo": gloo, "traces": traces, "measure": measure}[name]()
         print()
 
 
