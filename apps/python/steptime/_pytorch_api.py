@@ -114,7 +114,7 @@ def measure(
     gap = _check_lines_file(path) if path else ""
     if path and is_new:
         path.unlink()
-    lines = []
+    lines: list[dict[str, Any]] = []
     for line in measure_lines(job, model, depths, _several(blocks), snapshot and os.fspath(snapshot), _warn):  # type: ignore[arg-type]
         if path:
             with path.open("a", encoding="utf-8") as file:

@@ -60,26 +60,67 @@ def _parser() -> argparse.ArgumentParser:
             name, description=description, epilog=examples, formatter_class=argparse.RawDescriptionHelpFormatter
         )
         command.add_argument("-o", "--output", required=True, metavar="FILE", help=output)
-        command.add_argument("--set", type=_assignment, action="append", default=[], metavar="KEY=VALUE", help=f"Change {changed}")
-        command.add_argument("--block", action="append", default=[], metavar="CLASS", help="The class of the modules that FSDP wraps; by default they are found")
+        command.add_argument(
+            "--set", type=_assignment, action="append", default=[], metavar="KEY=VALUE", help=f"Change {changed}"
+        )
+        command.add_argument(
+            "--block",
+            action="append",
+            default=[],
+            metavar="CLASS",
+            help="The class of the modules that FSDP wraps; by default they are found",
+        )
         return command
 
-    command = add_command("capture", "Record any PyTorch model as a graph, with no GPU and no weights.", CAPTURE_EXAMPLES, "the config", "The graph file to write")
+    command = add_command(
+        "capture",
+        "Record any PyTorch model as a graph, with no GPU and no weights.",
+        CAPTURE_EXAMPLES,
+        "the config",
+        "The graph file to write",
+    )
     command.set_defaults(action=_capture)
-    command.add_argument("model", help="A Transformers config or hub id; or FILE.py:FUNCTION, which returns a module and its inputs")
-    command.add_argument("--batch", type=_sizes, metavar="FIRST..LAST", help="The micro-batches to cover; by default 1..256")
-    command.add_argument("--length", type=_sizes, metavar="FIRST..LAST", help="The lengths to cover; for text, by default 512..8192")
-    command.add_argument("--precision", default="bf16,autocast", metavar="NAMES", help="Some of bf16, autocast and fp32; by default the first two")
+    command.add_argument(
+        "model", help="A Transformers config or hub id; or FILE.py:FUNCTION, which returns a module and its inputs"
+    )
+    command.add_argument(
+        "--batch", type=_sizes, metavar="FIRST..LAST", help="The micro-batches to cover; by default 1..256"
+    )
+    command.add_argument(
+        "--length", type=_sizes, metavar="FIRST..LAST", help="The lengths to cover; for text, by default 512..8192"
+    )
+    command.add_argument(
+        "--precision",
+        default="bf16,autocast",
+        metavar="NAMES",
+        help="Some of bf16, autocast and fp32; by default the first two",
+    )
     command.add_argument("--name", help="What reports call the model")
-    command.add_argument("--trust-remote-code", action="store_true", help="Run the code in the model's repository, if it has any")
+    command.add_argument(
+        "--trust-remote-code", action="store_true", help="Run the code in the model's repository, if it has any"
+    )
     command.add_argument("--force", action="store_true", help="Let the output replace a file of another kind")
 
-    command = add_command("measure", "Train a scenario's model here with few layers, and time it for `calibrate`.", MEASURE_EXAMPLES, "the scenario", "The measurement lines to append to")
+    command = add_command(
+        "measure",
+        "Train a scenario's model here with few layers, and time it for `calibrate`.",
+        MEASURE_EXAMPLES,
+        "the scenario",
+        "The measurement lines to append to",
+    )
     command.set_defaults(action=_measure)
     command.add_argument("scenario", help="A JSON file")
-    command.add_argument("--layers", type=_counts, default=[], metavar="COUNTS", help="The depths to train; by default 2,4, or 1,2 if that would not fit")
+    command.add_argument(
+        "--layers",
+        type=_counts,
+        default=[],
+        metavar="COUNTS",
+        help="The depths to train; by default 2,4, or 1,2 if that would not fit",
+    )
     command.add_argument("--model", help="For a captured graph, what `capture` took; the model is then trained whole")
-    command.add_argument("--snapshot", metavar="FILE", help="Also write the history of CUDA's allocator, for pytorch.org/memory_viz")
+    command.add_argument(
+        "--snapshot", metavar="FILE", help="Also write the history of CUDA's allocator, for pytorch.org/memory_viz"
+    )
     return program
 
 
@@ -105,9 +146,16 @@ def _capture(options: argparse.Namespace) -> None:
 def _print_line(line: dict[str, Any]) -> None:
     if "collective" in line:
         size, seconds = line["points"][-1]
-        print(f"{line['collective']}: {len(line['points'])} sizes; {size / 2**20:.3g} MiB took {seconds * 1e3:.4g} ms", flush=True)
+        print(
+            f"{line['collective']}: {len(line['points'])} sizes; {size / 2**20:.3g} MiB took {seconds * 1e3:.4g} ms",
+            flush=True,
+        )
     elif "format" in line:
-        print(f"kernels: {len(line.get('products', []))} shapes of matmul and {len(line.get('kernels', []))} of attention", flush=True)
+        print(
+            f"kernels: {len(line.get('products', []))} shapes of matmul "
+            f"and {len(line.get('kernels', []))} of attention",
+            flush=True,
+        )
     else:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", ScenarioWarning)
@@ -116,7 +164,8 @@ def _print_line(line: dict[str, Any]) -> None:
         peak = f", peak {line['peak_memory_bytes'] / 2**20:,.0f} MiB" if "peak_memory_bytes" in line else ""
         print(
             f"{predicted['parameters']:,} parameters: {outcome}{peak}; uncalibrated, steptime predicts "
-            f"{predicted['step_time_s'] * 1e3:.4g} ms and {predicted['memory']['peak_allocated_bytes'] / 2**20:,.0f} MiB",
+            f"{predicted['step_time_s'] * 1e3:.4g} ms "
+            f"and {predicted['memory']['peak_allocated_bytes'] / 2**20:,.0f} MiB",
             flush=True,
         )
 

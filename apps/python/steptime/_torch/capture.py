@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Collection
+from contextlib import suppress
 from functools import partial
 
 from torch import nn
@@ -16,7 +17,7 @@ from steptime.errors import InputError
 USUAL_BATCHES = (1, 256)
 MAX_BATCH, MAX_LENGTH = 10**6, 10**8
 # About this many recordings cover one precision. The count only paces the progress bar.
-USUAL_RECORDINGS = 14
+USUAL_RECORDINGS = 15
 
 Sizes = int | tuple[int, int] | None
 
@@ -24,7 +25,9 @@ Sizes = int | tuple[int, int] | None
 def _span(what: str, sizes: Sizes, most: int) -> Span:
     ends = tuple(sizes) if isinstance(sizes, tuple | list) else (sizes, sizes)
     if len(ends) != 2 or not all(isinstance(each, int) for each in ends) or not 1 <= ends[0] <= ends[1] <= most:  # type: ignore[operator]
-        raise InputError(f"{what}: expected a whole number from 1 to {most:,}, or the first and last of a range; found {sizes}")
+        raise InputError(
+            f"{what}: expected a whole number from 1 to {most:,}, or the first and last of a range; found {sizes}"
+        )
     return Span(*ends)  # type: ignore[arg-type]
 
 
@@ -41,7 +44,11 @@ def _lengths(source: Source, length: Sizes) -> Span:
 def _list_doubts(model: nn.Module, recordings: list[Recording]) -> list[str]:
     doubts = []
     trained = {number for each in recordings for call in each.calls() for number in call.gradients}
-    idle = {name: each.numel() for number, (name, each) in enumerate(model.named_parameters()) if each.requires_grad and number not in trained}
+    idle = {
+        name: each.numel()
+        for number, (name, each) in enumerate(model.named_parameters())
+        if each.requires_grad and number not in trained
+    }
     if idle:
         doubts.append(
             f"the training of {sum(idle.values()):,} parameters, such as {next(iter(idle))}, "
@@ -67,7 +74,9 @@ def capture_graph(
 ) -> tuple[Json, list[str]]:
     """Returns the document, and warnings of what was asked for and could not be covered."""
     if not precisions or not set(precisions) <= PRECISIONS.keys():
-        raise InputError(f"precision: expected some of {', '.join(PRECISIONS)}; found {', '.join(map(str, precisions)) or 'none'}")
+        raise InputError(
+            f"precision: expected some of {', '.join(PRECISIONS)}; found {', '.join(map(str, precisions)) or 'none'}"
+        )
     if not any(each.requires_grad for each in source.model.parameters()):
         raise InputError("the model has no parameter that trains")
     batches = _span("batch", USUAL_BATCHES if batch is None else batch, MAX_BATCH)
@@ -79,7 +88,9 @@ def capture_graph(
         nonlocal done
         show("capturing", min(0.99, done / (USUAL_RECORDINGS * len(precisions))))
         done += 1
-        with blaming_the_model(f"a batch of {batch}{f' at length {length}' if source.has_lengths else ''} in {precision}"):
+        with blaming_the_model(
+            f"a batch of {batch}{f' at length {length}' if source.has_lengths else ''} in {precision}"
+        ):
             return record(source.model, partial(source.make_inputs, batch, length), PRECISIONS[precision], blocks)
 
     def cover(precision: str) -> list[Range]:
@@ -90,6 +101,9 @@ def capture_graph(
                 raise
             return find_ranges(partial(record_at, precision), Span(source.example_batch, source.example_batch), lengths)
 
+    # A model's first run imports modules lazily, whose stray frames keep some tensors alive, so it is thrown away.
+    with suppress(InputError):
+        record_at(next(iter(precisions)), source.example_batch or batches.first, lengths.first)
     ranges, failures = {}, []
     for precision in dict.fromkeys(precisions):
         try:
@@ -101,11 +115,21 @@ def capture_graph(
 
     warnings = [f"one precision is left out, since {error}" for error in failures]
     if any(len({each.lengths for each in own}) > 1 or own[0].lengths != lengths for own in ranges.values()):
-        warnings.append("the operators change with the length, so not every length is covered; capture any other on its own")
-    if any({min(each.batches.first for each in own), max(each.batches.last for each in own)} != {*batches} for own in ranges.values()):
-        warnings.append("the model does not run alike at every batch, so not all are covered; capture any other on its own")
+        warnings.append(
+            "the operators change with the length, so not every length is covered; capture any other on its own"
+        )
+    if any(
+        {min(each.batches.first for each in own), max(each.batches.last for each in own)} != {*batches}
+        for own in ranges.values()
+    ):
+        warnings.append(
+            "the model does not run alike at every batch, so not all are covered; capture any other on its own"
+        )
     if not blocks:
-        warnings.append("no repeated blocks were found, so FSDP has one unit and nothing is recomputed; name their class with --block")
+        warnings.append(
+            "no repeated blocks were found, so FSDP has one unit and nothing is recomputed; "
+            "name their class with --block"
+        )
     recordings = [each.recording for own in ranges.values() for each in own]
     not_modelled = source.not_modelled + list_reference_code(source.model) + _list_doubts(source.model, recordings)
     return graph_document(source.model, source.name, ranges, source.has_lengths, not_modelled), warnings

@@ -79,7 +79,9 @@ def _grouped_matmul(left: Tensor, right: Tensor, result: Tensor) -> Kernel:
     """The extents are those of all experts together, and `divided` names the one that they share out."""
     if left.dim() == right.dim() == 3:
         return _matmul(left, right, result)
-    divided, stacked = ("rows", right) if right.dim() == 3 else ("columns", left) if left.dim() == 3 else ("inner", result)
+    divided, stacked = (
+        ("rows", right) if right.dim() == 3 else ("columns", left) if left.dim() == 3 else ("inner", result)
+    )
     extents = (1, *left.shape[-2:], right.size(-1))
     return _product("matmul", left, _bytes(left, right, result), *extents, experts=stacked.size(0), divided=divided)
 
@@ -123,10 +125,15 @@ def _attention(operator: torch._ops.OpOverload, args: Arguments, kwargs: dict[st
 def _are_alike(tensors: list[Tensor]) -> bool:
     """PyTorch vectorises a kernel only if its operands are dense, and have one layout and one format."""
     layouts = {
-        (each.dtype, tuple(sorted((stride, size) for size, stride in zip(each.shape, each.stride(), strict=True) if size > 1)))
+        (
+            each.dtype,
+            tuple(sorted((stride, size) for size, stride in zip(each.shape, each.stride(), strict=True) if size > 1)),
+        )
         for each in tensors
     }
-    orders = {tuple(stride for size, stride in zip(each.shape, each.stride(), strict=True) if size > 1) for each in tensors}
+    orders = {
+        tuple(stride for size, stride in zip(each.shape, each.stride(), strict=True) if size > 1) for each in tensors
+    }
     if len(layouts) > 1 or len(orders) > 1:
         return False
     reached = 1
@@ -156,7 +163,9 @@ def _memory_bound(name: str, reads: list[Tensor], results: list[Tensor]) -> Kern
     return _streaming(_bytes(reads, results), "pointwise" if is_plain else "strided")
 
 
-def kernels_of(operator: torch._ops.OpOverload, args: Arguments, kwargs: dict[str, Any], reads: list[Tensor], results: list[Tensor]) -> list[Kernel]:
+def kernels_of(
+    operator: torch._ops.OpOverload, args: Arguments, kwargs: dict[str, Any], reads: list[Tensor], results: list[Tensor]
+) -> list[Kernel]:
     """`reads` are the meta tensors whose values the call reads, and `results` those that it makes or changes."""
     match name := operator._opname:
         case "mm" | "bmm":

@@ -141,15 +141,26 @@ def _recording_allocator(path: str | None) -> Iterator[None]:
             torch.cuda.memory._record_memory_history(enabled=None)
 
 
-def _measure_steps(scenario: Json, build: Callable[[], Source], ranks: Ranks, times_kernels: bool, blocks: list[str]) -> Iterator[Json]:
+def _measure_steps(
+    scenario: Json, build: Callable[[], Source], ranks: Ranks, times_kernels: bool, blocks: list[str]
+) -> Iterator[Json]:
     job = describe_job(scenario)
 
     def build_trainer() -> Trainer:
         torch.manual_seed(0)
         source = build()
         if (count := sum(each.numel() for each in source.model.parameters())) != job["parameters"]:
-            raise InputError(f"PyTorch's model has {count:,} parameters and the scenario's has {job['parameters']:,}, so they are not the same")
-        return Trainer(source, job["resolved"], ranks, blocks, job["bucket_bytes"] if "bucket_size" in scenario["parallel"] else None)
+            raise InputError(
+                f"PyTorch's model has {count:,} parameters and the scenario's has {job['parameters']:,}, "
+                "so they are not the same"
+            )
+        return Trainer(
+            source,
+            job["resolved"],
+            ranks,
+            blocks,
+            job["bucket_bytes"] if "bucket_size" in scenario["parallel"] else None,
+        )
 
     try:
         with blaming_the_model("training"):
@@ -165,16 +176,27 @@ def _measure_steps(scenario: Json, build: Callable[[], Source], ranks: Ranks, ti
 
 
 def measure_lines(
-    job: Json, model: str | None, depths: Sequence[int], blocks: list[str], snapshot: str | None, note: Callable[[str], None]
+    job: Json,
+    model: str | None,
+    depths: Sequence[int],
+    blocks: list[str],
+    snapshot: str | None,
+    note: Callable[[str], None],
 ) -> Iterator[Json]:
     """Yields each measurement line as it is finished, on rank 0 alone. `job` is from `describe_job`."""
     on_gpu = not job["gpu_is_host"]
     if on_gpu and not torch.cuda.is_available():
-        raise InputError(f"the scenario's GPU is {job['gpu']}, and PyTorch sees no GPU here; to measure a CPU, write \"cluster\": {{\"gpu\": \"cpu\"}}")
+        raise InputError(
+            f"the scenario's GPU is {job['gpu']}, and PyTorch sees no GPU here; "
+            'to measure a CPU, write "cluster": {"gpu": "cpu"}'
+        )
     if snapshot is not None and not on_gpu:
         raise InputError("--snapshot records CUDA's allocator, and this job runs on the CPU")
     if model is None and job["config"] is None:
-        raise InputError("the scenario's model has no config to build it from; give what `capture` took with --model, as in --model model.py:build")
+        raise InputError(
+            "the scenario's model has no config to build it from; "
+            "give what `capture` took with --model, as in --model model.py:build"
+        )
     if model is not None and depths:
         raise InputError("--layers needs the scenario's own config; a model from --model is measured whole")
 

@@ -53,7 +53,9 @@ def _with_numbers(recording: Recording, numbers: Iterable[Any]) -> Recording:
 
     def filled(calls: list[Call]) -> list[Call]:
         return [
-            replace(call, kernels=[Kernel(each.traits, {key: next(supply) for key in each.sizes}) for each in call.kernels])
+            replace(
+                call, kernels=[Kernel(each.traits, {key: next(supply) for key in each.sizes}) for each in call.kernels]
+            )
             for call in calls
         ]
 
@@ -65,7 +67,14 @@ def _with_numbers(recording: Recording, numbers: Iterable[Any]) -> Recording:
 
 def _structure(recording: Recording) -> list[object]:
     calls = [
-        ([each.traits for each in call.kernels], call.reads, call.allocates, {*call.holds}, call.parameters, call.gradients)
+        (
+            [each.traits for each in call.kernels],
+            call.reads,
+            call.allocates,
+            {*call.holds},
+            call.parameters,
+            call.gradients,
+        )
         for call in recording.calls()
     ]
     return [calls, [(block.name, len(block.forward), len(block.backward)) for block in recording.blocks]]
@@ -82,13 +91,14 @@ def _lagrange_basis(points: list[int]) -> list[list[Fraction]]:
     for point in points:
         terms = [Fraction(1)]
         for other in set(points) - {point}:
-            terms = [(low - other * high) / (point - other) for low, high in zip([0, *terms], [*terms, 0], strict=True)]
+            terms = [(low - other * high) / (point - other) for low, high in pairwise([Fraction(), *terms, Fraction()])]
         basis.append(terms)
     return basis
 
 
 def evaluate(polynomial: Polynomial, batch: int, length: int) -> int:
-    return max(0, round(sum(factor * batch**i * length**j for (i, j), factor in polynomial.items())))
+    total: Fraction = sum((factor * batch**i * length**j for (i, j), factor in polynomial.items()), Fraction())
+    return max(0, round(total))
 
 
 class _Fit:
@@ -101,7 +111,10 @@ class _Fit:
         self.polynomials: dict[tuple[int, ...], Polynomial] = {}
         for column in set(self.columns):
             terms = {
-                (i, j): sum((value * across[i] * down[j] for value, (across, down) in zip(column, bases, strict=True)), Fraction())
+                (i, j): sum(
+                    (value * across[i] * down[j] for value, (across, down) in zip(column, bases, strict=True)),
+                    Fraction(),
+                )
                 for i, j in product(range(len(batches)), range(len(lengths)))
             }
             self.polynomials[column] = {powers: factor for powers, factor in terms.items() if factor}
@@ -111,7 +124,9 @@ class _Fit:
             return False
         values = {column: evaluate(each, batch, length) for column, each in self.polynomials.items()}
         predicted = _with_numbers(self.template, (values[column] for column in self.columns))
-        return all(math.isclose(*pair, rel_tol=TOLERANCE) for pair in zip(_totals(predicted), _totals(real), strict=True))
+        return all(
+            math.isclose(*pair, rel_tol=TOLERANCE) for pair in zip(_totals(predicted), _totals(real), strict=True)
+        )
 
     def recording(self) -> Recording:
         return _with_numbers(self.template, (self.polynomials[column] for column in self.columns))

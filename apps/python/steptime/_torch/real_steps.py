@@ -70,7 +70,9 @@ def joined_ranks(on_gpu: bool) -> Iterator[Ranks]:
 
 
 class Trainer:
-    def __init__(self, source: Source, scenario: Json, ranks: Ranks, block_classes: list[str], bucket_bytes: int | None = None) -> None:
+    def __init__(
+        self, source: Source, scenario: Json, ranks: Ranks, block_classes: list[str], bucket_bytes: int | None = None
+    ) -> None:
         self.parallel, self.training = scenario["parallel"], scenario["training"]
         self.ranks = ranks
         precision = self.training["precision"]
@@ -131,7 +133,9 @@ class Trainer:
             buffer.data = buffer.data.to(self.compute if buffer.is_floating_point() else buffer.dtype)
         for name in blocks:
             block = model.get_submodule(name)
-            fully_shard(block, mesh=mesh, mp_policy=policy, reshard_after_forward=self.parallel["reshard_after_forward"])
+            fully_shard(
+                block, mesh=mesh, mp_policy=policy, reshard_after_forward=self.parallel["reshard_after_forward"]
+            )
         return fully_shard(model, mesh=mesh, mp_policy=policy, reshard_after_forward=False)
 
     def _synchronization(self, is_last: bool) -> AbstractContextManager[Any]:
@@ -140,7 +144,7 @@ class Trainer:
             self.model.set_requires_gradient_sync(is_last or sync != "last")
             self.model.set_requires_all_reduce(is_last or sync == "every")
         skips = isinstance(self.model, DistributedDataParallel) and not is_last and sync != "every"
-        return self.model.no_sync() if skips else nullcontext()  # type: ignore[no-any-return]
+        return self.model.no_sync() if skips else nullcontext()
 
     def step(self) -> None:
         for left in reversed(range(self.training["accumulation"])):

@@ -180,7 +180,7 @@ class _Recorder(TorchDispatchMode):  # type: ignore[misc]
             return replace_all(result, Tensor, partial(torch.empty_like, device=META))
         if all(index.dtype != torch.bool for index in tensors_in(args[1])):
             return None
-        indices = []
+        indices: list[Tensor | None] = []
         for index in args[1]:
             is_mask = index is not None and index.dtype == torch.bool
             indices += self.values.of(index).nonzero().to(META).unbind(1) if is_mask else [index]
@@ -285,7 +285,9 @@ def _copy_to_meta(model: nn.Module, precision: Precision, values: HostValues) ->
     copies: dict[int, Tensor] = {}
     for parameter in model.parameters():
         dtype = precision.format_of(parameter, is_frozen=not parameter.requires_grad)
-        copies[id(parameter)] = nn.Parameter(torch.empty_like(parameter, dtype=dtype, device=META), parameter.requires_grad)
+        copies[id(parameter)] = nn.Parameter(
+            torch.empty_like(parameter, dtype=dtype, device=META), parameter.requires_grad
+        )
     for module in model.modules():
         for tensor in (*module.buffers(recurse=False), *vars(module).values()):
             if isinstance(tensor, Tensor) and id(tensor) not in copies:
@@ -310,7 +312,10 @@ def _repeatably() -> Iterator[None]:
 
 
 def record(
-    model: nn.Module, make_inputs: Callable[[], Mapping[str, Any] | Sequence[Any]], precision: Precision, blocks: list[str]
+    model: nn.Module,
+    make_inputs: Callable[[], Mapping[str, Any] | Sequence[Any]],
+    precision: Precision,
+    blocks: list[str],
 ) -> Recording:
     """`blocks` names the repeated modules. The model itself is left as it is."""
     recorder, autocast = _Recorder(), Autocast()

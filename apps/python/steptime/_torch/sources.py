@@ -101,7 +101,10 @@ def from_function(reference: str, has_weights: bool) -> Source:
     def drop_weights(module: nn.Module, name: str, parameter: nn.Parameter) -> nn.Parameter:
         return parameter if parameter.is_meta else nn.Parameter(parameter.to(META), parameter.requires_grad)
 
-    with blaming_the_model(reference), nullcontext() if has_weights else register_module_parameter_registration_hook(drop_weights):
+    with (
+        blaming_the_model(reference),
+        nullcontext() if has_weights else register_module_parameter_registration_hook(drop_weights),
+    ):
         built = build()
     if not (isinstance(built, tuple) and len(built) == 2 and isinstance(built[0], nn.Module)):
         raise InputError(f"{reference}: expected it to return a module and its inputs; found {type(built).__name__}")
@@ -142,10 +145,16 @@ def read_config(reference: object, changes: Mapping[str, Any], trust_remote_code
             kind = type(transformers.AutoConfig.from_pretrained(label, trust_remote_code=True))
             return kind.from_dict(settings | {"name_or_path": label})
     if "auto_map" in settings:
-        raise InputError(f"{label} needs the code in its repository; if you trust that code, allow it with --trust-remote-code")
+        raise InputError(
+            f"{label} needs the code in its repository; if you trust that code, allow it with --trust-remote-code"
+        )
     if family is None:
-        raise InputError(f"{label} has no model_type, so it is no Transformers config; give a function, as in model.py:build")
-    raise InputError(f'{label}: Transformers {transformers.__version__} has no model_type "{family}"; try a newer version')
+        raise InputError(
+            f"{label} has no model_type, so it is no Transformers config; give a function, as in model.py:build"
+        )
+    raise InputError(
+        f'{label}: Transformers {transformers.__version__} has no model_type "{family}"; try a newer version'
+    )
 
 
 def _builder(config: Any, trust_remote_code: bool) -> Callable[..., nn.Module]:  # noqa: ANN401
@@ -158,8 +167,8 @@ def _builder(config: Any, trust_remote_code: bool) -> Callable[..., nn.Module]: 
         if not hasattr(transformers, config.architectures[0]):
             raise InputError(f"architectures: Transformers {transformers.__version__} has no {config.architectures[0]}")
         return getattr(transformers, config.architectures[0])._from_config  # type: ignore[no-any-return]
-    autos = (getattr(transformers, f"AutoModelFor{each}") for each in AUTO_CLASSES)
-    return next((each for each in autos if type(config) in each._model_mapping), transformers.AutoModel).from_config  # type: ignore[no-any-return]
+    heads = (getattr(transformers, f"AutoModelFor{each}") for each in AUTO_CLASSES)
+    return next((each for each in heads if type(config) in each._model_mapping), transformers.AutoModel).from_config  # type: ignore[no-any-return]
 
 
 def _usual_inputs(model: Any) -> tuple[Callable[[int, int], dict[str, Any]], tuple[int, int] | None]:  # noqa: ANN401
@@ -169,19 +178,23 @@ def _usual_inputs(model: Any) -> tuple[Callable[[int, int], dict[str, Any]], tup
     accepted = inspect.signature(model.forward).parameters
     main = "input_ids" if "return_loss" in accepted else model.main_input_name
     is_classifier = kind.endswith("Classification") and "Token" not in kind and "Frame" not in kind
-    positions = getattr(config, "max_target_positions", None) or getattr(text, "max_position_embeddings", None)
+    positions = getattr(config, "max_target_positions", None) or getattr(text, "max_position_embeddings", 0) or 0
     if "roberta" in config.model_type:
         # RoBERTa's positions begin after its padding token's.
         positions -= config.pad_token_id + 1
-    is_limited = (positions or 0) > 0 and not getattr(text, "rope_parameters", None)
+    is_limited = positions > 0 and not getattr(text, "rope_parameters", None)
     longest = min(positions, TEXT_LENGTHS[1]) if is_limited else TEXT_LENGTHS[1]
     lengths: tuple[int, int] | None = (min(TEXT_LENGTHS[0], max(1, 2 ** longest.bit_length() // 16)), longest)
     if main == "input_values":
         lengths = AUDIO_LENGTHS
     elif main == "pixel_values" or (main == "input_features" and is_classifier):
         lengths = None
-    if main not in ("input_ids", "pixel_values", "input_values", "input_features") or (main == "input_features" and not hasattr(config, "num_mel_bins")):
-        raise InputError(f"{kind} reads {main}, whose shape a config does not give; give a function, as in model.py:build")
+    if main not in ("input_ids", "pixel_values", "input_values", "input_features") or (
+        main == "input_features" and not hasattr(config, "num_mel_bins")
+    ):
+        raise InputError(
+            f"{kind} reads {main}, whose shape a config does not give; give a function, as in model.py:build"
+        )
 
     def make(batch: int, length: int) -> dict[str, Any]:
         def tokens(count: int) -> Tensor:
@@ -197,7 +210,9 @@ def _usual_inputs(model: Any) -> tuple[Callable[[int, int], dict[str, Any]], tup
             inputs[main] = torch.randn(batch, config.num_mel_bins, 2 * config.max_source_positions)
         if main == "pixel_values" or "return_loss" in accepted:
             side = getattr(vision, "image_size", 224)
-            inputs["pixel_values"] = torch.randn(batch, vision.num_channels, *(side if isinstance(side, list | tuple) else (side, side)))
+            inputs["pixel_values"] = torch.randn(
+                batch, vision.num_channels, *(side if isinstance(side, list | tuple) else (side, side))
+            )
         if "start_positions" in accepted:
             inputs["start_positions"] = inputs["end_positions"] = torch.zeros(batch, dtype=torch.int64)
         elif "labels" in accepted and kind.endswith("Classification"):
@@ -232,7 +247,9 @@ def from_config(config: Any, name: str | None, has_weights: bool, trust_remote_c
     return Source(name or config.model_type, model, make_inputs, lengths is not None, lengths, None, not_modelled)
 
 
-def load_source(reference: object, changes: Mapping[str, Any], has_weights: bool, trust_remote_code: bool = False) -> Source:
+def load_source(
+    reference: object, changes: Mapping[str, Any], has_weights: bool, trust_remote_code: bool = False
+) -> Source:
     """Takes what names a function, or anything that `read_config` takes."""
     name = None
     if isinstance(reference, str | os.PathLike):

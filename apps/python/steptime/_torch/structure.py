@@ -23,7 +23,9 @@ def _outermost_of_classes(module: nn.Module, classes: Collection[str], prefix: s
 def _repeated_members(module: nn.Module, prefix: str = "") -> Iterator[str]:
     """Finds the outermost lists that repeat a class. A list of stages, which all differ in size, is looked into."""
     sizes = {name: sum(each.numel() for each in child.parameters()) for name, child in module.named_children()}
-    members = {name: child for name, child in module.named_children() if sizes[name] and any(True for _ in child.children())}
+    members = {
+        name: child for name, child in module.named_children() if sizes[name] and any(True for _ in child.children())
+    }
     repeats = max(Counter(map(type, members.values())).values(), default=0) > 1
     is_stack = repeats and isinstance(module, LISTS)
     has_equals = len({sizes[name] for name in members}) < len(members)
@@ -36,7 +38,9 @@ def find_blocks(model: nn.Module, classes: Collection[str] = ()) -> list[str]:
     """Names the modules that FSDP would wrap and that checkpointing would recompute."""
     for name in classes:
         if not any(_outermost_of_classes(model, [name])):
-            known = sorted({type(each).__name__ for each in model.modules() if each is not model and list(each.children())})
+            known = sorted(
+                {type(each).__name__ for each in model.modules() if each is not model and list(each.children())}
+            )
             raise InputError(f"the model has no module of the class {name}; it has {', '.join(known) or 'only leaves'}")
     declared = {name for module in model.modules() for name in getattr(module, "_no_split_modules", None) or ()}
     found = list(_outermost_of_classes(model, classes or declared))
@@ -48,7 +52,9 @@ def find_blocks(model: nn.Module, classes: Collection[str] = ()) -> list[str]:
 def _missing_packages(model: nn.Module) -> set[str]:
     """Transformers wraps its reference code in a function that would call a package's fused kernel on a GPU."""
     sources = {type(module).__module__ for module in model.modules()}
-    functions = [each for name in sources if name.startswith("transformers.") for each in vars(sys.modules[name]).values()]
+    functions = [
+        each for name in sources if name.startswith("transformers.") for each in vars(sys.modules[name]).values()
+    ]
     scopes = [
         inspect.getclosurevars(each).nonlocals
         for each in functions
@@ -68,7 +74,8 @@ def list_reference_code(model: nn.Module) -> list[str]:
     if any(isinstance(module, nn.RNNBase) for module in model.modules()):
         found.append("cuDNN's fused recurrent layers; each time step was captured as operators of its own")
     if any(
-        "Attention" in type(module).__name__ and getattr(getattr(module, "config", None), "_attn_implementation", None) == "eager"
+        "Attention" in type(module).__name__
+        and getattr(getattr(module, "config", None), "_attn_implementation", None) == "eager"
         for module in model.modules()
     ):
         found.append(

@@ -67,7 +67,9 @@ def time_steps(build: Callable[[], Trainer], ranks: Ranks) -> tuple[Trainer, Jso
         torch.cuda.reset_peak_memory_stats()
     seconds, spread = _time(trainer.step, ranks, MIN_STEP_SECONDS)
     if ranks.device.type == "cuda":
-        line.update(peak_memory_bytes=torch.cuda.max_memory_allocated(), reserved_bytes=torch.cuda.max_memory_reserved())
+        line.update(
+            peak_memory_bytes=torch.cuda.max_memory_allocated(), reserved_bytes=torch.cuda.max_memory_reserved()
+        )
     kind = {"memory_kind": "allocated"} if line else {}
     return trainer, {"step_time_s": round(seconds, 6), "spread": round(spread, 3)} | line | kind
 
@@ -78,7 +80,9 @@ def _attention_row(event: Any) -> tuple[tuple[str, object], ...] | None:  # noqa
     if implementation is None:
         return None
     names = [each.name for each in getattr(torch.ops.aten, event.name.removeprefix("aten::")).default._schema.arguments]
-    (batch, heads, queries, width), (_, shared, keys, _) = (event.input_shapes[names.index(each)] for each in ("query", "key"))
+    (batch, heads, queries, width), (_, shared, keys, _) = (
+        event.input_shapes[names.index(each)] for each in ("query", "key")
+    )
     row = {
         "kernel": "attention_backward" if event.name.endswith("backward") else "attention_forward",
         "implementation": implementation,
