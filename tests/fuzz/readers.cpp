@@ -44,7 +44,19 @@ void fuzz_settings(const std::string& bytes) {
 
 void fuzz_model(const std::string& bytes) {
   Section scenario(scenario_settings(Value(Json{{"model", fuzzed_document(bytes).json()}}, {"input"})));
-  ensure(read_model(scenario).graph({}).parameters() > 0, "a model has parameters");
+  ensure(read_model(scenario).outline().parameters() > 0, "a model has parameters");
+}
+
+void fuzz_graph(const std::string& bytes) {
+  const CapturedModel captured = read_captured_model(fuzzed_document(bytes));
+  for (const char* recompute : {"none", "per-op", "full"}) {
+    Scenario scenario = load_scenario(scenario_settings(
+        fuzzed_document(R"({"model": "gpt2", "cluster": "dgx-h100", "parallel": {"strategy": "fsdp"}})"),
+        {"training.sequence_length=8", std::string("training.recompute=") + recompute}));
+    scenario.model = {captured.name(), captured};
+    scenario.training.workload = captured.first_workload();
+    ensure(predict(scenario).step_time >= Duration(), "no time is negative");
+  }
 }
 
 void fuzz_scenario(const std::string& bytes) {
@@ -53,7 +65,7 @@ void fuzz_scenario(const std::string& bytes) {
   const Platform& platform = scenario.platform;
   const Count passes =
       scenario.training.accumulation * (platform.noise.sources.empty() ? 1 : platform.noise.steps.value_or(100));
-  if (platform.cluster.ranks() > max_fuzzed_ranks || passes > 8 || scenario.model.graph({}).blocks.size() > 16 ||
+  if (platform.cluster.ranks() > max_fuzzed_ranks || passes > 8 || scenario.model.outline().blocks.size() > 16 ||
       platform.collectives.fidelity == Fidelity::message)
     return;
   const Report report = answer(RunRequest{.settings = settings, .options = {true, true, true}, .traces = true});
@@ -91,6 +103,7 @@ std::map<std::string, void (*)(const std::string&)> fuzzed_readers() {
       {"settings", fuzz_settings},
       {"axes", [](const std::string& bytes) { expand_grid(lines_of(bytes)); }},
       {"model", fuzz_model},
+      {"graph", fuzz_graph},
       {"scenario", fuzz_scenario},
       {"configs",
        [](const std::string& bytes) {

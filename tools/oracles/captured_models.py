@@ -100,7 +100,9 @@ def replayed(document: Json, case: Json, precision: Precision) -> Json:
 
 
 def flops(recording: Recording, direction: str) -> int:
-    return sum(kernel.flops() for block in recording.blocks for call in getattr(block, direction) for kernel in call.kernels)
+    return sum(
+        kernel.flops() for block in recording.blocks for call in getattr(block, direction) for kernel in call.kernels
+    )
 
 
 def compare(name: str, case: Json) -> bool:
@@ -120,7 +122,9 @@ def compare(name: str, case: Json) -> bool:
     }
     misses = [f"{key} {value:,} for {case[key]:,}" for key, value in exact.items() if value != case[key]]
     peak = result["memory"]["peak_allocated_bytes"] / case["peak_bytes"] - 1
-    print(f"{name:<64}{seconds:5.1f} s  peak {peak:+.2%}  {'; '.join(misses) or 'parameters and FLOPs exact'}", flush=True)
+    print(
+        f"{name:<64}{seconds:5.1f} s  peak {peak:+.2%}  {'; '.join(misses) or 'parameters and FLOPs exact'}", flush=True
+    )
     return not misses and math.fabs(peak) <= PEAK_TOLERANCE
 
 
