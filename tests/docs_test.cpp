@@ -34,7 +34,7 @@ class Playground : public ScratchFolder {
 
 bool runs_here(const std::string& line) {
   // The first build or install, as CI and tests/install/run do; the others need a cluster, or MPI where there is none.
-  Names others{"./dev ", "cmake ", "pip ", "conda ", "sbatch ", "srun "};
+  Names others{"./dev ", "cmake ", "pip ", "conda ", "sbatch ", "srun ", "torchrun "};
   if (line.starts_with("mpirun ") && shell(ScratchFolder(), "steptime-validate --version | grep mpi").status != 0)
     others.emplace_back("mpirun ");
   return !line.empty() && std::ranges::none_of(others, [&](std::string_view start) { return line.starts_with(start); });
@@ -66,6 +66,8 @@ TEST_CASE("The manual's commands run, and print what it shows", "[docs][slow]") 
   const std::string verbs = shell(ScratchFolder(), "'" STEPTIME_ROOT "/dev' help").output;
   for (const std::filesystem::path& path : manual_pages()) {
     CAPTURE(path.string());
+    // That page's commands need PyTorch, so tests/torch/test_manual.py runs them.
+    if (path.filename() == "capture.md") continue;
     const std::string page = read_text_file(path);
     const Playground folder;
     // A page's first scenario is the job.json that its commands speak of.

@@ -194,34 +194,60 @@ def gloo() -> None:
 def measure() -> None:
     if not (python := find_torch()):
         return
-    megabits = 200
-    model = {"model_type": "llama", "hidden_size": 256, "intermediate_size": 704, "num_attention_heads": 4}
+    megabits = 50
+    model = {"model_type": "llama", "hidden_size": 128, "intermediate_size": 352, "num_attention_heads": 4}
     model |= {"num_hidden_layers": 12, "vocab_size": 2048}
-    training = {"sequence_length": 256, "precision": "fp32"}
+    training = {"sequence_length": 128, "precision": "fp32"}
     environment = os.environ | {"GLOO_SOCKET_IFNAME": "eth0", "PYTHONPATH": str(PROGRAMS.parent / "python")}
     with hosts(4, megabits) as folder:
 
         def train(strategy: str, nodes: int, *options: str) -> Path:
-            job = {"model": model, "cluster": cluster(4, megabits), "parallel": {"strategy": strategy}, "training": training}
+            job = {
+                "model": model,
+                "cluster": cluster(4, megabits),
+                "parallel": {"strategy": strategy},
+                "training": training,
+            }
             lines = folder / f"{strategy}-{nodes}.jsonl"
             words = ["-m", "steptime", "measure", write(folder / "job.json", job), *options, "-o", lines]
             ranks = []
             for rank in range(nodes):
-                torchrun = ["-m", "torch.distributed.run", "--nnodes", nodes, "--node-rank", rank, "--master-addr", "10.77.0.1"]
+                torchrun = [
+                    "-m",
+                    "torch.distributed.run",
+                    "--nnodes",
+                    nodes,
+                    "--node-rank",
+                    rank,
+                    "--master-addr",
+                    "10.77.0.1",
+                ]
                 command = map(str, [BENCH / "netlab", "exec", f"lab{rank}", python, *torchrun, *words])
-                ranks.append(subprocess.Popen(list(command), env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT))
+                ranks.append(
+                    subprocess.Popen(list(command), env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+                )
             for process in ranks:
                 output = process.communicate()[0]
                 if process.returncode != 0:
                     sys.exit(output.decode())
             return lines
 
-        print_row(f"measure at {megabits} Mbit/s, 2 and 4 layers on 1 and 2 hosts", "points", "worst error", "mean", "uncalibrated")
+        print_row(
+            f"measure at {megabits} Mbit/s, 2 and 4 layers on 1 and 2 hosts",
+            "points",
+            "worst error",
+            "mean",
+            "uncalibrated",
+        )
         for strategy in ("ddp", "fsdp"):
             fit = folder / f"{strategy}.json"
             output_of(PROGRAMS / "steptime", "calibrate", train(strategy, 1), train(strategy, 2), "-o", fit)
             step = json.loads(train(strategy, 4, "--layers", "12").read_text().splitlines()[0])
-            print_errors(f"4 hosts, 12 layers, {strategy} step of {step['step_time_s']:.2f} s", write(folder / "step.jsonl", step), fit)
+            print_errors(
+                f"4 hosts, 12 layers, {strategy} step of {step['step_time_s']:.2f} s",
+                write(folder / "step.jsonl", step),
+                fit,
+            )
 
 
 def main() -> None:

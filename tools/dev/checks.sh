@@ -35,7 +35,7 @@ lint() {
   # clang-tidy cannot read GCC's precompiled headers, so it gets compile commands of its own. Nothing is built there.
   use_build lint $(printf -- '-D%s=ON ' "${options[@]}") -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON
   cd "$root"
-  (($#)) || mapfile -t files < <(sources && find apps tests tools -name '*.py' -o -name '*.pyi')
+  (($#)) || mapfile -t files < <(sources && find apps docs tests tools -name '*.py' -o -name '*.pyi')
   mapfile -t python_files < <(printf '%s\n' "${files[@]}" | grep -E '\.pyi?$')
   ((${#python_files[@]} == 0)) || lint_python "${python_files[@]}"
   printf '%s\n' "${files[@]}" | sed -E '/\.pyi?$/d' | xargs -r clang-format --dry-run --Werror
