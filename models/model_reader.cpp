@@ -145,15 +145,15 @@ Model read_model(Section& scenario) {
   Section section = scenario.section(model_keys());
   const auto named = [&](const std::string& otherwise) { return section.get("name", otherwise).text(); };
 
-  if (const std::optional<Value> layers = section.find("layers")) {
-    section.allow_only({"layers", "name"});
-    return {named("explicit layers"), read_explicit_layers(section, *layers)};
-  }
   if (const std::optional<Value> path = section.find(model_keys().graph)) {
     section.allow_only({"graph", "name"});
     if (!section.files().exists(path->file_path())) path->fail("no file at " + path->file_path().string());
     const CapturedModel captured = read_captured_model(Value::from_file(path->file_path(), section.files()));
     return {.name = named(captured.name()), .architecture = captured, .not_modelled = captured.not_modelled()};
+  }
+  if (const std::optional<Value> layers = section.find("layers")) {
+    section.allow_only({"layers", "name"});
+    return {named("explicit layers"), read_explicit_layers(section, *layers)};
   }
   if (const std::optional<Value> name = section.peek("preset");
       name && name->is_text() && is_count(*name) && section.unread().empty()) {

@@ -243,6 +243,20 @@ bool CapturedModel::has_fused_attention() const {
          0;
 }
 
+Count CapturedModel::repeated_blocks() const {
+  return std::ranges::count_if(file->recordings.front().blocks, &CapturedBlock::is_repeated);
+}
+
+bool CapturedModel::widens_matmuls(const Workload& workload) const {
+  const Recording* recording = find_recording(*file, workload);
+  // Rotary embeddings take a product of single columns in fp32, which is of no account.
+  return recording != nullptr && workload.compute != NumberFormat::fp32 &&
+         std::ranges::any_of(recording->kernels, [&](const CapturedKernel& kernel) {
+           return kernel.is_fp32 && kernel.kind == CapturedKernel::Kind::matmul &&
+                  kernel.sizes.at("inner").at(workload) > 1;
+         });
+}
+
 std::vector<CapturedRange> CapturedModel::ranges() const {
   std::vector<CapturedRange> all;
   for (const Recording& recording : file->recordings) all.push_back(recording.range);
@@ -293,8 +307,7 @@ Graph build_graph(const CapturedModel& model, const Workload& workload, const Me
 }
 
 std::string describe(const CapturedModel& model) {
-  const Count blocks = std::ranges::count_if(model.file->recordings.front().blocks, &CapturedBlock::is_repeated);
-  return fmt::format("{}, captured for {}", counted(blocks, "repeated block"), model.ranges_text());
+  return fmt::format("{}, captured for {}", counted(model.repeated_blocks(), "repeated block"), model.ranges_text());
 }
 
 }  // namespace steptime::models

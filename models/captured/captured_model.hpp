@@ -46,6 +46,9 @@ struct CapturedModel {
   /// Whether the inputs have a length, which a scenario gives as its sequence_length.
   bool has_lengths() const;
   bool has_fused_attention() const;
+  Count repeated_blocks() const;
+  /// Whether some matmuls run in fp32 although the workload computes in 16 bits, as grouped ones do under autocast.
+  bool widens_matmuls(const Workload& workload) const;
   std::vector<CapturedRange> ranges() const;
   bool holds_for(const Workload& workload) const;
   /// Returns the first micro-batch for which the model holds.

@@ -147,25 +147,37 @@ CapturedRange read_captured_range(const FileObject& object, bool has_lengths) {
   return range;
 }
 
-/// Forward must read every parameter, and backward may finish the gradient of each trainable one once.
+/// Forward must read every parameter, and backward may finish the gradient of each trainable one once, in the block
+/// with which FSDP gathers it.
 void check_parameters(const Value& place, const Recording& recording, const std::vector<Tensor>& tensors) {
-  std::vector<bool> is_read(tensors.size());
   std::vector<bool> has_gradient(tensors.size());
+  std::vector<const CapturedBlock*> first_reader(tensors.size());
   for (const CapturedBlock& block : recording.blocks) {
     for (const CapturedCall& call : recording.bodies[block.body].forward) {
-      for (const int number : call.parameters) is_read[block.parameters[number]] = true;
+      for (const int number : call.parameters) {
+        const TensorId id = block.parameters[number];
+        if (first_reader[id] == nullptr) first_reader[id] = &block;
+      }
     }
+  }
+  for (const CapturedBlock& block : recording.blocks) {
     for (const CapturedCall& call : recording.bodies[block.body].backward) {
       for (const int number : call.gradients) {
         const TensorId id = block.parameters[number];
         if (tensors[id].is_frozen || has_gradient[id])
           place.fail(fmt::format("{} gets a gradient twice, or though it is frozen", tensors[id].name));
         has_gradient[id] = true;
+        if (const CapturedBlock* reader = first_reader[id];
+            reader != nullptr && reader->is_repeated && reader != &block)
+          place.fail(
+              fmt::format("{} gets its gradient outside its block, as under a checkpoint around several blocks. "
+                          "Capture the model without its checkpoints, and set training.recompute",
+                          tensors[id].name));
       }
     }
   }
-  if (const auto unread = std::ranges::find(is_read, false); unread != is_read.end())
-    place.fail(fmt::format("no forward call reads {}", tensors[unread - is_read.begin()].name));
+  if (const auto unread = std::ranges::find(first_reader, nullptr); unread != first_reader.end())
+    place.fail(fmt::format("no forward call reads {}", tensors[unread - first_reader.begin()].name));
   if (std::ranges::count(has_gradient, true) == 0) place.fail("no parameter gets a gradient");
 }
 

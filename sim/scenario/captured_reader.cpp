@@ -33,6 +33,9 @@ void refuse_other_kernels(Section& section, const models::CapturedModel& model, 
   if (is_scaled(training.workload.block_matmul_format))
     section.require(keys.precision).fail(R"(8 and 4 bits are not modelled for a captured graph; use "bf16")");
   const Recompute kind = training.recomputation.kind;
+  if (kind != Recompute::none && model.repeated_blocks() == 0 && section.stated(keys.recompute))
+    section.warn(section.require(keys.recompute)
+                     .warning("has no effect, since the graph has no repeated blocks; capture it again with --block"));
   if (kind == Recompute::attention || kind == Recompute::submodules)
     section.require(keys.recompute)
         .fail(R"(a captured graph takes "none", "per-op", "full" or a fraction of its blocks)");

@@ -4,6 +4,7 @@ import pytest
 import torch
 from torch import nn
 from torch.profiler import ProfilerActivity, profile
+from torch.utils.checkpoint import checkpoint
 from torch.utils.flop_counter import FlopCounterMode
 
 import steptime
@@ -130,6 +131,36 @@ def test_what_a_graph_leaves_out_is_listed():
     listed = "\n".join(graph.document["not_modelled"])
     for part in ("fused recurrent layers", "20 parameters, such as idle.weight", "the loss"):
         assert part in listed
+
+
+def test_reference_code_for_a_fused_kernel_is_listed():
+    config = {"model_type": "mamba", "hidden_size": 32, "num_hidden_layers": 2, "vocab_size": 64}
+    assert "mamba_ssm" in steptime.capture(config, batch=1, length=8, precision="bf16").document["not_modelled"][0]
+
+
+@pytest.mark.parametrize("is_reentrant", [False, True])
+def test_a_models_own_checkpoints_replay_under_autocast_and_in_their_blocks(is_reentrant, tmp_path):
+    class Checkpointed(Mixer):
+        def forward(self, signal):
+            hidden = self.stem(signal).transpose(1, 2)
+            for block in self.blocks:
+                hidden = checkpoint(block, hidden, use_reentrant=is_reentrant)
+            return hidden.sum()
+
+    graph = steptime.capture(Checkpointed(), signals(2, 16), batch=2)
+    for recording in graph.document["recordings"]:
+        assert {each["format"] for each in recording["kernels"] if "rows" in each} == {"bf16"}
+        for block in recording["blocks"]:
+            backward = recording["bodies"][block["body"]].get("backward", [])
+            assert any(call.get("recomputes") for call in backward) == block.get("repeated", False)
+    job = {"model": {"graph": graph.save(tmp_path / "g")}, "cluster": "dgx-h100", "parallel": {"strategy": "fsdp"}}
+    assert steptime.run(job)["parameters"] == sum(each.numel() for each in Mixer().parameters())
+
+
+@pytest.mark.filterwarnings("ignore::steptime.ScenarioWarning")
+def test_a_model_that_needs_two_samples_is_captured_from_two():
+    graph = steptime.capture(nn.Sequential(nn.Linear(8, 8), nn.BatchNorm1d(8)), lambda batch: torch.randn(batch, 8))
+    assert [each["batches"] for each in graph.document["recordings"]] == [[2, 256]] * 2
 
 
 def test_a_branch_on_the_weights_is_refused_with_its_line():

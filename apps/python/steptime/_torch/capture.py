@@ -103,7 +103,7 @@ def capture_graph(
 
     # A model's first run imports modules lazily, whose stray frames keep some tensors alive, so it is thrown away.
     with suppress(InputError):
-        record_at(next(iter(precisions)), source.example_batch or batches.first, lengths.first)
+        record_at(next(iter(precisions)), source.example_batch or min(batches.first + 1, batches.last), lengths.first)
     ranges, failures = {}, []
     for precision in dict.fromkeys(precisions):
         try:

@@ -14,6 +14,7 @@ from typing import Any
 from unittest import mock
 
 import torch
+import torch.utils.checkpoint
 from torch import Tensor
 from torch.library import _scoped_library
 
@@ -206,10 +207,21 @@ def acting_as_cuda(model: torch.nn.Module, autocast: Autocast) -> Iterator[None]
     """Changes PyTorch's operators for the whole process while the context lasts."""
     real_autocast = torch.autocast
 
-    def open_autocast(device_type: str, dtype: torch.dtype | None = None, enabled: bool = True, **rest: object) -> Any:  # noqa: ANN401
-        if device_type in ("cuda", "meta"):
-            return cuda_autocast(enabled, dtype)
-        return real_autocast(device_type, dtype, enabled, **rest)
+    @contextmanager
+    def open_autocast(
+        device_type: str, dtype: torch.dtype | None = None, enabled: bool = True, cache_enabled: bool | None = None
+    ) -> Iterator[None]:
+        if device_type not in ("cuda", "meta"):
+            with real_autocast(device_type, dtype, enabled, cache_enabled):
+                yield
+            return
+        # The outermost context drops the casts that it made, as one does around a checkpoint's replay.
+        earlier = None if torch.is_autocast_enabled("cuda") else dict(autocast.cache)
+        try:
+            with cuda_autocast(enabled, dtype):
+                yield
+        finally:
+            autocast.cache = autocast.cache if earlier is None else earlier
 
     with ExitStack() as stack:
         library = stack.enter_context(_scoped_library("aten", "IMPL"))
@@ -222,7 +234,10 @@ def acting_as_cuda(model: torch.nn.Module, autocast: Autocast) -> Iterator[None]
                 library.impl(name.removeprefix("aten::"), kernel, "AutocastCUDA", allow_override=True)
         # A meta tensor does not carry autocast's dispatch key, so every call is given it.
         stack.enter_context(torch._C._IncludeDispatchKeyGuard(AUTOCAST))
-        stack.enter_context(mock.patch.object(torch, "autocast", open_autocast))
+        for owner in (torch, torch.amp):
+            stack.enter_context(mock.patch.object(owner, "autocast", open_autocast))
+        # A checkpoint restores autocast for its replay only on the kind of device that it infers.
+        stack.enter_context(mock.patch.object(torch.utils.checkpoint, "_infer_device_type", lambda *inputs: "cuda"))
         # Transformers' own wrapper would leave autocast on, on the meta device, in code that switches it off.
         for source in {sys.modules.get(type(module).__module__) for module in model.modules()}:
             if hasattr(source, "maybe_autocast"):

@@ -154,6 +154,10 @@ def _measure_steps(
                 f"PyTorch's model has {count:,} parameters and the scenario's has {job['parameters']:,}, "
                 "so they are not the same"
             )
+        if "graph" in scenario["model"] and source.has_lengths != ("sequence_length" in job["resolved"]["training"]):
+            raise InputError(
+                "only one of the graph and --model's inputs takes a length; give --model what was captured"
+            )
         return Trainer(
             source,
             job["resolved"],

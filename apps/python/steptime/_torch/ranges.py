@@ -7,6 +7,7 @@ fitted agree in their FLOPs, memory traffic and peak. The peak itself is never f
 
 import math
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cache
@@ -155,7 +156,10 @@ class _Survey:
             if others and self.is_predicted(others[0], 1, lengths.last):
                 yield replace(others[1], batches=batches)
                 return
-            found = [self.check(Span(1, 1), lengths), others]
+            found = [None, others]
+            # BatchNorm, for one, cannot train on a single sample.
+            with suppress(InputError) if others else nullcontext():
+                found[0] = self.check(Span(1, 1), lengths)
         else:
             found = [self.check(batches, lengths) or self.check(Span(batches.first, batches.first), lengths)]
         yield from (each[1] for each in found if each)

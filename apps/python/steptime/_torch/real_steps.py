@@ -102,14 +102,20 @@ class Trainer:
 
     def _freeze_idle_parameters(self, model: nn.Module, master: torch.dtype) -> None:
         """DDP refuses a parameter that gets no gradient, and steptime counts it as frozen."""
+        trained = set()
+
+        def note_gradient(parameter: nn.Parameter) -> None:
+            trained.add(id(parameter))
+            parameter.grad = None
+
+        hooks = [
+            each.register_post_accumulate_grad_hook(note_gradient) for each in model.parameters() if each.requires_grad
+        ]
         with torch.autocast(self.ranks.device.type, self.compute, enabled=master != self.compute):
-            nodes = [loss_of(call_model(model, self.inputs))[0].grad_fn]
-        reached = set(nodes)
-        while nodes:
-            earlier = {node for node, _ in nodes.pop().next_functions if node is not None} - reached
-            reached |= earlier
-            nodes += earlier
-        trained = {id(node.variable) for node in reached if hasattr(node, "variable")}
+            loss, _ = loss_of(call_model(model, self.inputs))
+        loss.backward()
+        for hook in hooks:
+            hook.remove()
         for parameter in model.parameters():
             parameter.requires_grad_(id(parameter) in trained)
 

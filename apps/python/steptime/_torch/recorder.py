@@ -197,8 +197,9 @@ class _Recorder(TorchDispatchMode):  # type: ignore[misc]
         if not self.is_backward:
             self.recording.blocks[-1].forward.append(call)
             return
-        call.recomputes = torch.is_grad_enabled()
-        if (node := torch._C._current_autograd_node()) is not None:
+        node = torch._C._current_autograd_node()
+        call.recomputes = node is not None and torch.is_grad_enabled()
+        if node is not None and not self._open_blocks:
             # A node that accumulates a gradient has the highest number of all, and stays with the block before it.
             self._block = min(self._block, bisect.bisect_right(self._first_nodes, node._sequence_nr()) - 1)
         self.recording.blocks[self._block].backward.append(call)
@@ -232,6 +233,10 @@ class _Recorder(TorchDispatchMode):  # type: ignore[misc]
         self._open_blocks += 1
         if self._open_blocks == 1 and not self.is_backward:
             self._begin_block(name, True)
+        elif self._open_blocks == 1:
+            # A reentrant checkpoint's node is older than the block that it replays, so only the name tells which that is.
+            earlier = [at for at, block in enumerate(self.recording.blocks[: self._block + 1]) if block.name == name]
+            self._block = earlier[-1] if earlier else self._block
 
     def leave_block(self, *hook_arguments: object) -> None:
         self._open_blocks -= 1

@@ -1,6 +1,7 @@
 """What a model's modules say about it: which are its repeated blocks, and which stand in for fused kernels."""
 
 import inspect
+import re
 import sys
 from collections import Counter
 from collections.abc import Collection, Iterator
@@ -10,6 +11,7 @@ from torch import nn
 from steptime.errors import InputError
 
 LISTS = (nn.ModuleList, nn.Sequential, nn.ModuleDict)
+FUSED_KERNEL_DECORATOR = re.compile(r'@use_kernel_func_from_hub_with_fallback\(\s*"\w+",\s*"(\w+)"')
 
 
 def _outermost_of_classes(module: nn.Module, classes: Collection[str], prefix: str = "") -> Iterator[str]:
@@ -50,17 +52,10 @@ def find_blocks(model: nn.Module, classes: Collection[str] = ()) -> list[str]:
 
 
 def _missing_packages(model: nn.Module) -> set[str]:
-    """Transformers wraps its reference code in a function that would call a package's fused kernel on a GPU."""
-    sources = {type(module).__module__ for module in model.modules()}
-    functions = [
-        each for name in sources if name.startswith("transformers.") for each in vars(sys.modules[name]).values()
-    ]
-    scopes = [
-        inspect.getclosurevars(each).nonlocals
-        for each in functions
-        if inspect.isfunction(each) and {"package", "torch_function"} <= set(each.__code__.co_freevars)
-    ]
-    return {scope["package"] for scope in scopes}
+    """Transformers decorates its reference code with the name of the package whose fused kernel a GPU would run."""
+    names = {type(module).__module__ for module in model.modules()}
+    sources = (inspect.getsource(sys.modules[name]) for name in names if name.startswith("transformers.models."))
+    return {package for source in sources for package in FUSED_KERNEL_DECORATOR.findall(source)}
 
 
 def list_reference_code(model: nn.Module) -> list[str]:
