@@ -35,7 +35,7 @@ std::string as_standard_json(std::string_view text) {
   constexpr std::size_t none = std::string::npos;
   std::size_t comma_after_value = none;
   for (char previous = '['; !text.empty();) {
-    const auto* const number =
+    const auto number =
         std::ranges::find_if(python_numbers, [&](std::string_view word) { return text.starts_with(word); });
     const bool is_number = number != python_numbers.end();
     const std::string_view token = is_number ? *number : text.substr(0, token_length(text));

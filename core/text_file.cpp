@@ -1,16 +1,12 @@
 #include "core/text_file.hpp"
 
-#include <array>
 #include <memory>
 
 #include <fmt/format.h>
 #include <iconv.h>
-#include <unistd.h>
-#include <zlib.h>
 
 #include "core/errors.hpp"
 #include "core/spelling.hpp"
-#include "core/unit_text.hpp"
 
 namespace steptime::inline core {
 namespace {
@@ -30,34 +26,6 @@ std::string from_utf16(std::string bytes) {
   return text;
 }
 
-/// Reads and closes a file that zlib has opened. `opened` is null if opening failed.
-std::string read_opened(gzFile opened, Bytes limit) {
-  if (opened == nullptr) throw InputError("cannot read: " + last_system_error());
-  const std::unique_ptr<gzFile_s, int (*)(gzFile)> file(opened, gzclose);
-  const bool is_packed = gzdirect(opened) == 0;
-  const auto check = [&](Count size) {
-    if (is_packed && size > limit.count()) throw InputError("unpacks to more than the limit of " + to_text(limit));
-    check_size(Bytes(size), limit);
-  };
-  // Seeking past the limit checks the size without using memory. A pipe cannot rewind, and is checked as it is read.
-  if (gzoffset(opened) >= 0) {
-    if (gzseek(opened, limit.count(), SEEK_SET) >= 0 && gzgetc(opened) >= 0) check(limit.count() + 1);
-    gzrewind(opened);
-  }
-
-  std::string text;
-  std::array<char, 1 << 16> block{};
-  for (int size = 0; (size = gzread(opened, block.data(), block.size())) > 0;) {
-    check(std::ssize(text) + size);
-    text.append(block.data(), size);
-  }
-  int status = Z_OK;
-  gzerror(opened, &status);
-  if (status == Z_ERRNO) throw InputError("cannot read: " + last_system_error());
-  if (status != Z_OK) throw InputError("the gzip data is damaged or cut off");
-  return decoded(std::move(text));
-}
-
 }  // namespace
 
 std::string decoded(std::string text) {
@@ -69,14 +37,6 @@ std::string decoded(std::string text) {
 bool NamedText::looks_like_json() const {
   const std::string_view start = trimmed(text);
   return start.starts_with('{') || start.starts_with('/') || name.ends_with(".json");
-}
-
-std::string read_text_file(const std::filesystem::path& path, Bytes limit) {
-  return at_place(path.string(), [&] { return read_opened(gzopen(path.c_str(), "rb"), limit); });
-}
-
-std::string read_standard_input(Bytes limit) {
-  return at_place("standard input", [&] { return read_opened(gzdopen(dup(STDIN_FILENO), "rb"), limit); });
 }
 
 }  // namespace steptime::inline core
