@@ -123,8 +123,30 @@ class Report {
     std::vector<std::string> task_names;
     double seconds = 0;
   };
+  /// Asks the reader to predict. A page hides all later parts until it is answered, and a terminal waits.
+  struct Question {
+    std::string text;
+    std::vector<std::string> choices;
+    int right_choice = 0;
+  };
+  /// A collective that a page animates, chunk by chunk.
+  struct Exchange {
+    struct Send {
+      int from = 0;
+      int to = 0;
+      int chunk = 0;
+      bool adds = false;
+    };
+    struct Step {
+      std::vector<Send> sends;
+      /// For each rank and each of its chunks, the ranks whose data is in it after the step.
+      std::vector<std::vector<std::vector<int>>> holdings;
+    };
+    /// The first step has no sends.
+    std::vector<Step> steps;
+  };
   struct Part {
-    std::variant<Paragraph, Listing, Table, Heading, Chart, Lanes> content;
+    std::variant<Paragraph, Listing, Table, Heading, Chart, Lanes, Question, Exchange> content;
     Medium medium = Medium::all;
   };
 

@@ -1,5 +1,5 @@
-find_file(STEPTIME_CHART_JS chart.min.js PATH_SUFFIXES share/javascript/chart.js PATHS /usr /usr/local DOC "Chart.js 3")
-set(embeds style.css draw.js charts.js timeline.js)
+find_file(STEPTIME_CHART_JS chart.min.js PATH_SUFFIXES share/javascript/chart.js PATHS /usr /usr/local NO_CMAKE_FIND_ROOT_PATH DOC "Chart.js 3")
+set(embeds style.css draw.js charts.js timeline.js exchange.js)
 list(TRANSFORM embeds PREPEND "${CMAKE_CURRENT_SOURCE_DIR}/html/")
 if(STEPTIME_CHART_JS)
   configure_file("${STEPTIME_CHART_JS}" html/chart.js COPYONLY)

@@ -124,6 +124,22 @@ Json walk_json(const sim::CollectiveWalk& walk) {
 
 }  // namespace
 
+void animate_walk(const sim::CollectiveWalk& walk, Report& report) {
+  Report::Exchange exchange;
+  for (const sim::CollectiveWalk::Step& step : walk.steps) {
+    Report::Exchange::Step& drawn = exchange.steps.emplace_back();
+    for (const auto& [from, to, chunks, adds] : step.sends) {
+      for (const int chunk : chunks) drawn.sends.push_back({walk.ranks.at(from), walk.ranks.at(to), chunk, adds});
+    }
+    drawn.holdings.resize(walk.ranks.size());
+    for (sim::Peer peer = 0; peer < length(walk.ranks); ++peer) {
+      for (const auto& sources : step.holdings[peer]) drawn.holdings.at(walk.ranks[peer]).push_back(ranks_in(sources));
+    }
+  }
+  report.show(walk_text(walk), Report::Medium::text);
+  report.parts.push_back({std::move(exchange), Report::Medium::html});
+}
+
 Report collective_report(const topologies::Cluster& cluster, const sim::CollectiveSweep& sweep,
                          const std::optional<sim::CollectiveWalk>& walk, bool lists_links) {
   Report report;

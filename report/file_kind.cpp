@@ -45,6 +45,8 @@ bool is_sweep(std::string_view text) {
          (heading == "[" && text.find(R"("varied":)") != std::string_view::npos);
 }
 
+}  // namespace
+
 bool is_of_kind(const std::string& text, FileKind kind) {
   const auto json = [&] { return parse_json(text, "the output"); };
   const auto states = [&](const char* key, const Json& value) {
@@ -77,6 +79,8 @@ bool is_of_kind(const std::string& text, FileKind kind) {
   }
   return false;
 }
+
+namespace {
 
 bool may_replace(const std::filesystem::path& path, FileKind kind) try {
   return is_of_kind(read_text_file(path, max_measurement_file_size), kind);

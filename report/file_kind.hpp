@@ -26,6 +26,9 @@ inline constexpr auto file_kinds =
                          "timeline from steptime", "sweep's table", "web page", "memory snapshot from steptime",
                          "file that `export` wrote and nobody has edited", "captured graph");
 
+/// Throws InputError if the kind is written in JSON and the text is not.
+bool is_of_kind(const std::string& text, FileKind kind);
+
 /// Throws InputError if `path` is a file that holds anything but `kind`. `override` names the option that lets the user
 /// replace the file anyway, such as "--force".
 void refuse_other_kind(const std::filesystem::path& path, FileKind kind, std::string_view override);

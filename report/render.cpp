@@ -57,6 +57,19 @@ Json part_data(const Report::Table& grid) {
           {"tones", row_tones}};
 }
 Json part_data(const Report::Heading& heading) { return {{"heading", heading.text}, {"wide", heading.is_wide}}; }
+Json part_data(const Report::Question& question) {
+  return {{"question", question.text}, {"choices", question.choices}, {"right", question.right_choice}};
+}
+Json part_data(const Report::Exchange& exchange) {
+  Json steps = Json::array();
+  for (const auto& [sends, holdings] : exchange.steps) {
+    Json list = Json::array();
+    for (const auto& [from, to, chunk, adds] : sends)
+      list.push_back({{"from", from}, {"to", to}, {"chunk", chunk}, {"adds", adds}});
+    steps.push_back({{"sends", list}, {"holdings", holdings}});
+  }
+  return {{"exchange", steps}};
+}
 /// Times are whole ticks, which keeps the page small.
 Json part_data(const Report::Lanes& timeline) {
   constexpr double ticks = 1e7;
@@ -87,6 +100,12 @@ std::string render_text(const Report& report) {
     if (const auto* grid = std::get_if<Report::Table>(&content)) text += table(grid->rows, grid->alignment, "  ");
     if (const auto* listing = std::get_if<Report::Listing>(&content))
       text += listing->lines.ends_with('\n') ? listing->lines : listing->lines + '\n';
+    if (const auto* question = std::get_if<Report::Question>(&content)) {
+      text += paragraph("Predict", question->text, label_width);
+      char letter = 'a';
+      for (const std::string& choice : question->choices)
+        text += paragraph(fmt::format("{:>10})", letter++), choice, label_width);
+    }
     follows_label = has_label;
   }
   return text;
@@ -143,19 +162,21 @@ std::string render_html(const Json& page) {
 {}</style>
 </head>
 <body>
-<main></main>
+<main class="report"></main>
 <noscript>This report needs JavaScript.</noscript>
 <script id="page" type="application/json">{}</script>
 <script>/* Chart.js, copyright its contributors, under the MIT licence. */
 {}</script>
 <script>
-{}{}{}drawPage(JSON.parse(document.getElementById("page").textContent));
+{}{}{}{}const page = JSON.parse(document.getElementById("page").textContent);
+document.title = page.title;
+drawPage(document.querySelector("main"), page);
 </script>
 </body>
 </html>
 )",
                      files.text("style"), data, library.substr(0, library.find("//# sourceMappingURL")),
-                     files.text("draw"), files.text("charts"), files.text("timeline"));
+                     files.text("draw"), files.text("charts"), files.text("timeline"), files.text("exchange"));
 }
 
 }  // namespace steptime::report

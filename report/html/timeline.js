@@ -5,29 +5,33 @@ const laneHeight = 22;
 const narrowestStretch = 8;
 const averagedColumn = 24;
 
+/** @param {number} seconds */
 function timeText(seconds) {
   const [scale, unit] = seconds >= 1 || seconds === 0 ? [1, "s"] : seconds >= 1e-3 ? [1e3, "ms"] : [1e6, "µs"];
   return `${Number((seconds * scale).toPrecision(4))} ${unit}`;
 }
 
+/** @param {HTMLCanvasElement} canvas @param {Stretch[]} stretches @param {number[]} view */
 function paintLane(canvas, stretches, [from, to]) {
+  if (!canvas.clientWidth) return;
   const pixels = (canvas.width = Math.round(canvas.clientWidth * devicePixelRatio));
   const height = (canvas.height = Math.round(laneHeight * devicePixelRatio));
   const visible = stretches.filter(([start, length]) => start < to && start + length > from);
   const passes = visible.filter(([, , , letter]) => "FB".includes(letter));
   const changes = passes.length ? passes.filter(([, , , letter], index) => letter !== passes[index - 1]?.[3]).length : visible.length / 2;
   const columns = changes * narrowestStretch > canvas.clientWidth ? Math.ceil(canvas.clientWidth / averagedColumn) : pixels;
-  const edge = (column) => Math.round((column * pixels) / columns);
+  const edge = (/** @type {number} */ column) => Math.round((column * pixels) / columns);
   const perTick = columns / (to - from);
-  const shares = new Map(Object.keys(activities).map((letter) => [letter, new Float32Array(columns)]));
+  const shares = Object.fromEntries(Object.keys(activities).map((letter) => [letter, new Float32Array(columns)]));
   for (const [start, length, busy, letter] of visible) {
     const [left, right] = [(start - from) * perTick, (start + length - from) * perTick];
     for (let column = Math.max(0, Math.floor(left)); column < Math.min(columns, right); ++column)
-      shares.get(letter)[column] += ((Math.min(right, column + 1) - Math.max(left, column)) * busy) / Math.max(1, length);
+      shares[letter][column] += ((Math.min(right, column + 1) - Math.max(left, column)) * busy) / Math.max(1, length);
   }
   const pen = canvas.getContext("2d");
+  if (!pen) return;
   const filled = new Float32Array(columns);
-  for (const [letter, ofColumn] of shares) {
+  for (const [letter, ofColumn] of Object.entries(shares)) {
     pen.fillStyle = activities[letter][1];
     ofColumn.forEach((share, column) => {
       const drawn = Math.min(share, 1 - filled[column]);
@@ -37,6 +41,7 @@ function paintLane(canvas, stretches, [from, to]) {
   }
 }
 
+/** @param {Element} panel @param {LanesPart} part */
 function drawLanes(panel, { lanes, names, seconds, ticks }) {
   let view = [0, ticks];
   const tools = add(panel, "div", "", "tools");
@@ -45,8 +50,9 @@ function drawLanes(panel, { lanes, names, seconds, ticks }) {
   add(grid, "span");
   const axis = add(grid, "div", "", "ticks");
   const tip = add(grid, "div", "", "tip");
-  const textAt = (tick) => timeText((tick / ticks) * seconds);
+  const textAt = (/** @type {number} */ tick) => timeText((tick / ticks) * seconds);
 
+  /** @param {number} from @param {number} width */
   const show = (from, width) => {
     const span = Math.min(ticks, Math.max(200, width));
     const start = Math.min(ticks - span, Math.max(0, from));
@@ -57,6 +63,7 @@ function drawLanes(panel, { lanes, names, seconds, ticks }) {
     for (let step = 0; step <= steps; ++step) add(axis, "span", textAt(start + (span * step) / steps));
   };
   const width = () => view[1] - view[0];
+  /** @param {number} factor @param {number} about */
   const zoom = (factor, about) => show(about - (about - view[0]) * factor, width() * factor);
   const buttons = {
     "Zoom in": () => zoom(1 / 3, view[0] ? view[0] + width() / 2 : 0), "Zoom out": () => zoom(3, view[0] + width() / 2),
@@ -67,8 +74,8 @@ function drawLanes(panel, { lanes, names, seconds, ticks }) {
   add(tools, "small", "Point at a task for its name. Double-click or Ctrl-scroll to zoom, and drag to move.");
 
   canvases.forEach((canvas, index) => {
-    const tickOf = (event) => view[0] + (event.offsetX / canvas.clientWidth) * width();
-    const name = (event) => {
+    const tickOf = (/** @type {MouseEvent} */ event) => view[0] + (event.offsetX / canvas.clientWidth) * width();
+    const name = (/** @type {MouseEvent} */ event) => {
       const [tick, slack] = [tickOf(event), width() / canvas.clientWidth];
       const under = lanes[index].stretches.filter(([start, length]) => start <= tick + slack && tick - slack <= start + length);
       under.sort((one, other) => other[2] - one[2]);
@@ -78,6 +85,7 @@ function drawLanes(panel, { lanes, names, seconds, ticks }) {
       tip.style.top = `${canvas.offsetTop + laneHeight + 6}px`;
       tip.style.left = `${Math.max(0, Math.min(canvas.offsetLeft + event.offsetX, grid.clientWidth - tip.offsetWidth))}px`;
     };
+    /** @type {number | undefined} */
     let grabbed;
     canvas.onpointerdown = (event) => {
       grabbed = tickOf(event);
@@ -108,5 +116,5 @@ function drawLanes(panel, { lanes, names, seconds, ticks }) {
     entry.append(activity);
   }
   show(0, ticks);
-  addEventListener("resize", () => show(view[0], width()));
+  new ResizeObserver(() => show(view[0], width())).observe(canvases[0] ?? grid);
 }

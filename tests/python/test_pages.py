@@ -32,7 +32,7 @@ def render(page, folder, script=""):
     # The footer is drawn last, so no script failed.
     assert "</footer>" in dom
     assert 'data-fetched="0"' in dom
-    return int(re.search(r'data-charts="(\d+)"', dom)[1]), re.search("<main>.*?</main>", dom, re.S)[0]
+    return int(re.search(r'data-charts="(\d+)"', dom)[1]), re.search("<main .*?</main>", dom, re.S)[0]
 
 
 @pytest.mark.parametrize(
@@ -76,7 +76,9 @@ def test_a_missed_deadline_opens_the_page(ring, tmp_path):
         ring, {"job": {"samples": "1M", "deadline": "1 s", "price_per_gpu_hour": 2, "currency": "EUR"}}
     )
     _, main = render(result.to_html(), tmp_path)
-    assert re.match(r'<main><header.*?</header><section class="wide decision bad"><p[^>]*>[^<]* EUR [^<]*misses', main)
+    assert re.match(
+        r'<main[^>]*><header.*?</header><section class="wide decision bad"><p[^>]*>[^<]* EUR [^<]*misses', main
+    )
 
 
 def test_users_words_stay_text(ring, tmp_path):
