@@ -1,9 +1,11 @@
 #include <filesystem>
+#include <iostream>
 
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
 #include "apps/cli/base/commands.hpp"
+#include "apps/cli/base/outputs.hpp"
 #include "apps/lessons/lessons.hpp"
 #include "core/file_writing.hpp"
 #include "report/layout.hpp"
@@ -20,7 +22,8 @@ void export_scenarios(const lessons::LessonResult& lesson, const std::filesystem
   std::filesystem::create_directories(folder, error);
   if (error) throw InputError(fmt::format("--export {}: {}", folder.string(), error.message()));
   for (const auto& [name, settings] : lesson.scenarios) {
-    const std::filesystem::path file = folder / fmt::format("{}-{}.json", lesson.name, name);
+    const std::filesystem::path file =
+        folder / fmt::format("{}-{}.json", lesson.report.data.at("name").get<std::string>(), name);
     const std::string text = to_text(settings.json(folder));
     if (std::filesystem::exists(file, error) && read_text_file(file) != text) {
       console.say(fmt::format("warning: {} differs from this scenario, and is left as it is; export to another folder",
@@ -32,26 +35,46 @@ void export_scenarios(const lessons::LessonResult& lesson, const std::filesystem
   }
 }
 
-ExitStatus lesson_command(const Arguments& arguments, const Console& console) {
-  if (arguments.subject.empty()) {
-    Json list = Json::array();
-    for (const Row& row : lessons::list_lessons()) {
-      list.push_back({{"name", row[1]}, {"title", row[2]}});
-      if (!arguments.export_folder.empty())
-        export_scenarios(lessons::run_lesson(row[1], {}), arguments.export_folder, console);
-    }
-    console.output << (arguments.json
-                           ? to_text(list)
-                           : report::table(lessons::list_lessons(), "><<") + "\nBegin with: steptime lesson 1\n");
-    return ExitStatus::answered;
+/// Prints a lesson up to its question, and the rest once the student has answered.
+void converse(const Report& lesson, const Console& console) {
+  const auto question = std::ranges::find_if(
+      lesson.parts, [](const Report::Part& part) { return std::holds_alternative<Report::Question>(part.content); });
+  Report half;
+  half.parts.assign(lesson.parts.begin(), question + 1);
+  console.output << report::render_text(half) << "\nYour prediction: " << std::flush;
+  std::string reply;
+  std::getline(std::cin, reply);
+  const std::string right(1, static_cast<char>('a' + std::get<Report::Question>(question->content).right_choice));
+  half.parts.assign(question + 1, lesson.parts.end());
+  console.output << (trimmed(reply).empty()             ? "\n"
+                     : same_name(trimmed(reply), right) ? "Right.\n\n"
+                                                        : "Not quite.\n\n")
+                 << report::render_text(half);
+}
+
+ExitStatus list_lessons_command(const Arguments& arguments, const Console& console) {
+  if (!arguments.html.empty()) throw InputError("--html: name a lesson, or add --answers");
+  const Json list = lessons::list_lessons();
+  std::vector<Row> rows;
+  for (const Json& lesson : list) {
+    rows.push_back({std::to_string(rows.size() + 1), lesson.at("name"), lesson.at("title")});
+    if (!arguments.export_folder.empty())
+      export_scenarios(lessons::run_lesson(lesson.at("name"), {}), arguments.export_folder, console);
   }
+  console.output << (arguments.json ? to_text(list) : report::table(rows, "><<") + "\nBegin with: steptime lesson 1\n");
+  return ExitStatus::answered;
+}
+
+ExitStatus lesson_command(const Arguments& arguments, const Console& console) {
+  prepare_outputs(arguments);
+  if (arguments.gives_answers) return deliver(arguments, console, lessons::worked_answers(arguments.subject));
+  if (arguments.subject.empty()) return list_lessons_command(arguments, console);
   const lessons::LessonResult lesson = lessons::run_lesson(arguments.subject, arguments.assignments);
   console.report(lesson.warnings, "warning");
   if (!arguments.export_folder.empty()) export_scenarios(lesson, arguments.export_folder, console);
-  console.output << (arguments.json ? to_text(Json{{"name", lesson.name},
-                                                   {"title", lesson.title},
-                                                   {"parts", report::page_data(lesson.report)["parts"]}})
-                                    : report::render_text(lesson.report));
+  if (!console.is_interactive || arguments.json || !arguments.html.empty())
+    return deliver(arguments, console, lesson.report);
+  converse(lesson.report, console);
   return ExitStatus::answered;
 }
 
@@ -67,9 +90,15 @@ void add_lesson_command(CommandLine& line) {
           ->type_name("NAME");
   add_set_option(command, arguments.assignments);
   command.get_option("--set")->needs(name);
+  CLI::Option* answers = command
+                             .add_flag("--answers", arguments.gives_answers,
+                                       "Print the instructor's worked answers, of this lesson or of all")
+                             ->excludes("--set");
+  add_html(command, arguments);
   command
       .add_option("--export", arguments.export_folder, "Write the lesson's scenarios to this folder, or every lesson's")
-      ->type_name("FOLDER");
+      ->type_name("FOLDER")
+      ->excludes(answers);
 }
 
 }  // namespace steptime::cli

@@ -1,4 +1,5 @@
-// Short lessons, in which every number is computed when they run.
+// Short lessons, in which every number is computed when they run. Each has a file in presets/lessons, with its terms,
+// its lines of PyTorch, its question and its exercises, and a function that computes and explains its figures.
 #pragma once
 
 #include <map>
@@ -11,18 +12,22 @@
 
 namespace steptime::lessons {
 
+/// The figures that a lesson's question and exercises speak of, by name.
+using Figures = std::map<std::string, FigureValue>;
+
 struct LessonResult {
-  std::string name;
-  std::string title;
   Report report;
   /// The settings of each scenario that the lesson ran, keyed by name.
   std::map<std::string, Settings> scenarios;
+  Figures figures;
   std::vector<std::string> warnings;
 };
 
-/// Returns each lesson's number, name and title, in order.
-std::vector<Row> list_lessons();
-/// `name` may be a number. Throws InputError.
+/// Returns each lesson's `name` and `title`, and whether it `trains` on threads, in order.
+Json list_lessons();
+/// `name` may be a number. The Report's data has all that a page needs. Throws InputError.
 LessonResult run_lesson(const std::string& name, const std::vector<std::string>& assignments);
+/// Runs each exercise of a lesson, or of all if `name` is empty, and words what it shows for the instructor.
+Report worked_answers(const std::string& name);
 
 }  // namespace steptime::lessons

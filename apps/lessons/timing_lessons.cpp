@@ -4,7 +4,7 @@
 #include <fmt/format.h>
 
 #include "apps/lessons/workbench.hpp"
-#include "report/lanes.hpp"
+#include "report/collective_report.hpp"
 #include "sim/analysis/collective_sweep.hpp"
 #include "sim/analysis/stragglers.hpp"
 
@@ -26,18 +26,17 @@ struct Textbook {
 
   double ring() const { return 2 * (ranks - 1) / ranks * gradients / bandwidth; }
 
+  Row ranks_input() const { return {"N", grouped_count(round_to_count(ranks)), "ranks"}; }
+  Row gradients_input() const { return {"S", fmt::format("{:.1f} MB", gradients / 1e6), "of gradients"}; }
+  Row bandwidth_input() const {
+    return {"B", to_text(Bandwidth(round_to_count(bandwidth))), "into each node, and out of it"};
+  }
+
   double ranks;
   double gradients;
   double bandwidth = 0;
   int calls = 0;
 };
-
-std::string time_text(double time) { return to_text(from_seconds(time)); }
-
-Row beside(Row row, double formula, Duration simulated) {
-  row.insert(row.end(), {time_text(formula), to_text(simulated), excess_text(seconds(simulated), formula)});
-  return row;
-}
 
 double seconds_in(const sim::Prediction& prediction, sim::Activity activity) {
   const auto found = prediction.breakdown.compute_by_activity.find(activity);
@@ -49,7 +48,9 @@ double seconds_in(const sim::Prediction& prediction, sim::Activity activity) {
 void teach_ring(Workbench& bench, Report& report) {
   std::vector<Row> rows{
       {"ranks", "server: formula", "simulated", "difference", "ring: formula", "simulated", "difference"}};
-  std::string setting;
+  Chart chart{.x_title = "ranks", .y_title = "seconds to sum the gradients", .is_logarithmic = true};
+  std::vector<Row> inputs;
+  std::vector<Duration> ring_times;
   for (const int nodes : {2, 4, 16, 64}) {
     const auto run = [&](std::string_view algorithm) {
       return bench.simulate(
@@ -58,62 +59,78 @@ void teach_ring(Workbench& bench, Report& report) {
     };
     const auto [scenario, ring] = run("ring");
     const Textbook book(scenario, ring);
-    const Row row = beside({grouped_count(scenario.platform.cluster.ranks())},
-                           2 * (book.ranks - 1) * book.gradients / book.bandwidth,
-                           run("parameter-server").prediction.breakdown.communication);
-    rows.push_back(beside(row, book.ring(), ring.breakdown.communication));
-    setting = fmt::format("S = {} and B = {}", to_text(Bytes(round_to_count(book.gradients))),
-                          to_text(Bandwidth(round_to_count(book.bandwidth))));
+    const Duration of_server = run("parameter-server").prediction.breakdown.communication;
+    const Duration of_ring = ring_times.emplace_back(ring.breakdown.communication);
+    const Row row = beside({chart.labels.emplace_back(grouped_count(scenario.platform.cluster.ranks()))},
+                           book.ranks * book.ring(), of_server);
+    rows.push_back(beside(row, book.ring(), of_ring));
+    chart.series_named("parameter server").points.push_back({.y = seconds(of_server)});
+    chart.series_named("ring").points.push_back({.y = seconds(of_ring)});
+    inputs = {book.gradients_input(), book.bandwidth_input()};
+    bench.note("server", of_server);
+    bench.note("ring", of_ring);
   }
+  bench.note("growth", ratio_figure(ring_times.back() / ring_times.front()));
+
   report.say(
-      "N ranks must sum S bytes of gradients over links of rate B. If one of them is a parameter server, everything "
-      "comes in "
-      "and goes out again over its one link. In a ring, each rank passes an Nth to its neighbour 2 (N - 1) times, and "
-      "all links work at once:");
-  report.show("  server = 2 (N - 1) S / B\n  ring   = 2 (N - 1) / N x S / B");
-  report.say(fmt::format("With {}:", setting));
+      "N ranks must sum S bytes of gradients. If one of them is a parameter server, everything comes in and goes out "
+      "again over its one link. In a ring, the gradients are cut into N chunks. Each rank passes one chunk to its "
+      "neighbour 2 (N - 1) times, and all links work at once:");
+  const sim::Scenario four =
+      bench.vary("walk", {"cluster.nodes=4", "cluster.gpus_per_node=1", "collectives.algorithm=ring"});
+  report::animate_walk(sim::walk_collective(four.platform, Operation::all_reduce), report);
+  show_formula("  server = 2 (N - 1) x S / B\n  ring   = 2 (N - 1) x (S / N) / B", inputs, report);
+  bench.ask(report);
   report.tabulate(rows);
+  report.plot(std::move(chart));
   report.say(
-      "The server's time grows with N, and the ring's levels off. The formulas leave out latency, which the ring pays "
-      "on each "
-      "of its 2 (N - 1) steps. `steptime collective SCENARIO --steps` walks a small ring chunk by chunk.");
+      "The server's time grows with N. The ring has more steps too, but its chunks shrink, so its time levels off at 2 "
+      "S / B. The formulas leave out latency, which the ring pays on each of its 2 (N - 1) steps.");
 }
 
 void teach_small_tensors(Workbench& bench, Report& report) {
   const Duration fixed = sim::times_alone(bench.base().platform, Operation::all_reduce, {Bytes(4)}).front();
-  std::vector<Row> rows{{"bucket", "calls", "bytes alone", "formula", "simulated", "difference"}};
+  std::vector<Row> rows{{"bucket", "calls k", "bytes alone", "formula", "simulated", "difference"}};
+  std::vector<Row> inputs;
+  std::vector<Duration> times;
   for (const Bytes size : {kibibytes(64), mebibytes(1), mebibytes(8), mebibytes(128)}) {
     const auto [scenario, prediction] =
         bench.simulate(fmt::format("bucket-{}", size.count()), {"parallel.bucket_size=" + to_text(size)});
     const Textbook book(scenario, prediction);
     rows.push_back(beside({to_text(size), grouped_count(book.calls), time_text(book.ring())},
-                          book.calls * seconds(fixed) + book.ring(), prediction.breakdown.communication));
+                          book.calls * seconds(fixed) + book.ring(),
+                          times.emplace_back(prediction.breakdown.communication)));
+    inputs = {{"A", to_text(fixed), "for an all-reduce of one number"},
+              book.ranks_input(),
+              book.gradients_input(),
+              book.bandwidth_input()};
+    bench.note("even_size", Bytes(round_to_count(book.gradients * seconds(fixed) / book.ring())));
   }
+  bench.note("fixed", fixed);
+  bench.note("largest", times.back());
+  bench.note("slowdown", ratio_figure(times.front() / times.back()));
+
   report.say(
       "Every collective has a fixed cost A, for its launch and its hops, however small it is. So k calls that carry S "
-      "bytes between them take");
-  report.show("  time = k A + 2 (N - 1) / N x S / B");
-  report.say(fmt::format(
-      "Here A, the time of an all-reduce of one number, is {}. The same gradients go in buckets of growing size:",
-      to_text(fixed)));
+      "bytes between them take:");
+  show_formula("  time = k A + 2 (N - 1) / N x S / B", inputs, report);
+  bench.ask(report);
   report.tabulate(rows);
   report.say(
-      "With small calls the links mostly stand idle, which is why DDP fills buckets. The formula takes A to be fixed. "
-      "In fact only "
-      "the shortest messages take the network's quickest path, and larger calls change to protocols that cost more for "
-      "each hop and less for each byte.");
+      "With small calls the links mostly stand idle, which is why DDP fills buckets. On this lesson's ideal network, A "
+      "is exactly the ring's 2 (N - 1) hops. On a real one it is not quite fixed, since NCCL gives the shortest "
+      "messages a quicker protocol.");
 }
 
 void teach_overlap(Workbench& bench, Report& report) {
-  std::vector<Row> rows{{"", "buckets", "formula", "simulated", "difference"}};
-  std::vector<std::pair<std::string, sim::Prediction>> steps;
+  std::vector<Row> rows{{"", "buckets k", "formula", "simulated", "difference"}};
   const Workbench::Trial serial =
       bench.simulate("no-overlap", {"parallel.overlap=false", "parallel.bucket_size=1 TiB"});
   const Textbook whole(serial.scenario, serial.prediction);
   const double backward = seconds_in(serial.prediction, sim::Activity::backward);
   const double rest = seconds(serial.prediction.breakdown.compute) - backward;
   rows.push_back(beside({"no overlap", "1"}, rest + backward + whole.ring(), serial.prediction.step_time));
-  steps.emplace_back("No overlap", serial.prediction);
+  std::vector<DrawnStep> steps{{"No overlap", serial.prediction}};
   for (const int parts : {2, 4, 24}) {
     const auto [scenario, prediction] = bench.simulate(
         fmt::format("buckets-{}", parts),
@@ -122,13 +139,25 @@ void teach_overlap(Workbench& bench, Report& report) {
     rows.push_back(beside({"overlap", grouped_count(buckets)},
                           rest + std::max(backward, whole.ring()) + std::min(backward, whole.ring()) / buckets,
                           prediction.step_time));
-    if (parts != 4) steps.emplace_back(counted(buckets, "bucket"), prediction);
+    if (parts != 4) steps.push_back({counted(buckets, "bucket"), prediction});
   }
+  const Duration saved = std::max(Duration(), serial.prediction.step_time - steps.back().prediction.step_time);
+  bench.note("saved", saved);
+  bench.note("hidden", share_figure(saved / serial.prediction.breakdown.communication));
+  bench.note("backward", from_seconds(backward));
+
   report.say(
-      "Backward finishes the last layer's gradient first, so that one can travel while the others are computed. With "
-      "forward F, "
-      "backward W, all-reduce C and k equal buckets, only one bucket's worth of the shorter is left in the open:");
-  report.show("  step = F + max(W, C) + min(W, C) / k");
+      "Backward finishes the last layer's gradient first, so that one can travel while the others are computed. With k "
+      "equal buckets, only one bucket's worth of the shorter of the two is left in the open:");
+  show_formula("  step = F + max(W, C) + min(W, C) / k",
+               {{"F", time_text(rest), "for forward"},
+                {"W", time_text(backward), "for backward"},
+                {"C", time_text(whole.ring()), "for the whole all-reduce, which is 2 (N - 1) / N x S / B"},
+                whole.ranks_input(),
+                whole.gradients_input(),
+                whole.bandwidth_input()},
+               report);
+  bench.ask(report);
   report.tabulate(rows);
   draw_steps(steps, report);
   report.say(
@@ -137,36 +166,49 @@ void teach_overlap(Workbench& bench, Report& report) {
 }
 
 void teach_stage_3(Workbench& bench, Report& report) {
-  std::vector<Row> rows{{"network per node", "tokens needed", "formula", "simulated", "difference", "MFU"}};
-  std::vector<std::pair<std::string, sim::Prediction>> steps;
-  Count tokens = 0;
+  std::vector<Row> rows{{"B per node", "tokens needed", "formula", "simulated", "difference", "MFU"}};
+  std::vector<DrawnStep> steps;
+  std::vector<Row> inputs;
   for (const int rate : {6, 25, 50, 100, 400}) {
     const auto [scenario, prediction] =
         bench.simulate(fmt::format("{}-gbit", rate), {fmt::format("cluster.network.bandwidth={} Gbit/s", rate)});
     const Textbook book(scenario, prediction);
+    const double passes = real(scenario.training.accumulation);
     const double compute = seconds(prediction.breakdown.compute);
-    const double transfer = 1.5 * book.ring() * real(scenario.training.accumulation);
-    tokens = scenario.training.workload.samples * scenario.training.workload.sequence_length;
-    const std::string network = to_text(Bandwidth(round_to_count(book.bandwidth)));
-    rows.push_back(beside({network, grouped_count(round_to_count(real(tokens) * transfer / compute))},
+    const double transfer = 1.5 * book.ring() * passes;
+    const Count tokens = scenario.training.workload.samples * scenario.training.workload.sequence_length;
+    const Bandwidth network(round_to_count(book.bandwidth));
+    rows.push_back(beside({to_text(network), grouped_count(round_to_count(real(tokens) * transfer / compute))},
                           std::max(compute, transfer), prediction.step_time));
     rows.back().push_back(fmt::format("{:.0f}%", 100 * prediction.mfu));
-    if (rate == 25 || rate == 400) steps.emplace_back(network, prediction);
+    if (rate == 25 || rate == 400) steps.push_back({to_text(network), prediction});
+    inputs = {
+        {"P", short_count(real(prediction.parameters)), "parameters"},
+        {"T", grouped_count(tokens), "tokens per GPU in one micro-batch"},
+        {"R", fmt::format("{:.0f} TFLOP/s", 6 * real(prediction.parameters) * real(tokens) * passes / compute / 1e12),
+         "that one GPU achieves, counting 6 P per token"},
+        book.ranks_input(),
+        {"m", grouped_count(scenario.training.accumulation), "micro-batches per step"}};
+    const Bandwidth needed(round_to_count(book.bandwidth * transfer / compute));
+    bench.note("needed", {needed.count(), to_text(needed)});
+    bench.note("fast", {network.count(), to_text(network)});
   }
+  bench.note("slowdown", ratio_figure(steps.front().prediction.step_time / steps.back().prediction.step_time));
+
   report.say(
-      "Stage 3 gathers the P parameters for forward, gathers them again for backward, and scatters the gradients: 3 x "
-      "2 P bytes into "
-      "each node, at a rate B. Meanwhile each GPU spends 6 P FLOPs on each of its T tokens, at a rate R. P cancels, so "
-      "the model's size does not matter:");
-  report.show("  step = max(6 P T / R, 6 P / B)        compute hides the network if T > R / B");
-  report.say(fmt::format("Here each GPU has {} tokens:", grouped_count(tokens)));
+      "Stage 3 gathers the P parameters for forward, gathers them again for backward, and scatters the gradients. That "
+      "is nearly 3 x 2 P bytes into each node, at its rate B. Meanwhile each GPU spends 6 P FLOPs on each of its T "
+      "tokens. P cancels, so the model's size does not matter:");
+  show_formula(
+      "  step = m x max(6 P T / R, (N - 1) / N x 6 P / B)\n  compute hides the network if T > (N - 1) / N x R / B",
+      inputs, report);
+  bench.ask(report);
   report.tabulate(rows);
   draw_steps(steps, report);
   report.say(
       "The formula takes the links at their nameplate rate, and the overlap to be perfect. But the embedding gathers "
-      "much and computes "
-      "little, and the first gather and the last scatter have nothing to hide behind. That shows most near the turning "
-      "point.");
+      "much and computes little, and the first gather and the last scatter have nothing to hide behind. That shows "
+      "most near the turning point.");
 }
 
 void teach_straggler(Workbench& bench, Report& report) {
@@ -177,29 +219,34 @@ void teach_straggler(Workbench& bench, Report& report) {
       *std::ranges::max_element(scenario.platform.slow_ranks, {}, [](const auto& entry) { return entry.second; });
   const int ranks = scenario.platform.cluster.ranks();
   constexpr double sigma = 0.1;
-  const sim::Prediction uneven =
+  const Duration uneven =
       bench.simulate("uneven", {fmt::format(R"(faults=[{{"kind": "uneven_sequences", "sigma": {}}}])", sigma)})
-          .prediction;
+          .prediction.mean_step_time();
   const double usual = seconds(healthy.step_time);
+  bench.note("ranks", Count{ranks});
+  bench.note("slowdown", ratio_figure(slowdown));
+  bench.note("slow_loss", share_figure(seconds(slow.step_time) / usual - 1));
+  bench.note("uneven_loss", share_figure(seconds(uneven) / usual - 1));
+
   report.say(
-      "Every all-reduce waits for its last rank, so a step takes as long as the slowest of N, and not the mean. With "
-      "one rank "
-      "k times as slow, or with all of them scattered by a share s:");
-  report.show("  step = k x healthy        step = (1 + s sqrt(2 ln N)) x healthy");
-  report.tabulate({{counted(ranks, "rank"), "formula", "simulated", "difference"},
+      "Every all-reduce waits for its last rank. A rank may be late because it is always slow, or because in this step "
+      "it drew the longest sequences:");
+  show_formula("  one slow rank:  step = k x H\n  uneven batches: step = (1 + s sqrt(2 ln N)) x H",
+               {{"H", time_text(usual), "for a healthy step"},
+                {"k", fmt::format("{:.3g}", slowdown), "times as long, for the slow rank's compute"},
+                {"s", fmt::format("{}", sigma), "as the standard deviation of a rank's work, over its mean"},
+                {"N", grouped_count(ranks), "ranks"}},
+               report);
+  bench.ask(report);
+  report.tabulate({{"", "formula", "simulated", "difference"},
                    beside({"healthy"}, usual, healthy.step_time),
-                   beside({fmt::format("k = {:.3g}", slowdown)}, slowdown * usual, slow.step_time),
-                   beside({fmt::format("s = {}", sigma)}, (1 + sigma * std::sqrt(2 * std::log(ranks))) * usual,
-                          uneven.mean_step_time())});
-  const Rank other = (rank + 1) % ranks;
-  report.show(fmt::format("  Rank {}, the slow one\n{}  Rank {}, a healthy one\n{}  {}", rank,
-                          report::lanes_text(slow, rank, slow.step_time), other,
-                          report::lanes_text(slow, other, slow.step_time), report::lanes_legend));
+                   beside({"one slow rank"}, slowdown * usual, slow.step_time),
+                   beside({"uneven batches"}, (1 + sigma * std::sqrt(2 * std::log(ranks))) * usual, uneven)});
+  draw_steps({{"The slow rank", slow, rank}, {"A healthy rank", slow, (rank + 1) % ranks}}, report);
   report.say(
       fmt::format("The first formula also stretches the last bucket's all-reduce, which is no slower. The second is a "
-                  "bound that N ranks only approach. "
-                  "Note the trap: ranks spend {:.0f}% of the step waiting inside collectives, and a profiler calls "
-                  "that communication. The culprit is the one rank that never waits.",
+                  "bound that N ranks only approach. Note the trap: ranks spend {:.0f}% of the step waiting inside "
+                  "collectives, and a profiler calls that communication. The culprit is the one rank that never waits.",
                   100 * (slow.breakdown.idle / slow.step_time)));
 }
 

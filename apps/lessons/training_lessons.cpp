@@ -25,16 +25,20 @@ void teach_early_clipping(Workbench& bench, Report& report) {
   const FloatVector truth = train(scenario, {.max_norm = HUGE_VAL}).first_gradient;
   for (const double norm : {10.0, 1.0, 0.1}) {
     const auto angle = [&](bool before) {
-      return fmt::format(
-          "{:.2f} degrees",
-          degrees_between(truth, train(scenario, {.max_norm = norm, .clips_before_sum = before}).first_gradient));
+      const double degrees =
+          degrees_between(truth, train(scenario, {.max_norm = norm, .clips_before_sum = before}).first_gradient);
+      return FigureValue(degrees, fmt::format("{:.2f} degrees", degrees));
     };
-    rows.push_back({fmt::format("{}", norm), angle(false), angle(true)});
+    const FigureValue early = angle(true);
+    rows.push_back({fmt::format("{}", norm), angle(false).text, early.text});
+    bench.note("angle", early);
   }
   report.say(
-      "1. Clipping before the all-reduce. Clipping should only shorten the gradient. If each rank clips its own, they "
-      "are scaled by different factors, and their mean points elsewhere:");
-  report.show("  mean(clip(g_r)) != clip(mean(g_r))");
+      "1. Clipping before the all-reduce. Clipping should only shorten the gradient. Here each rank clips its own "
+      "gradient g_r to a largest norm, before their mean is taken:");
+  report.show("  right: clip(mean(g_r))\n  wrong: mean(clip(g_r))\n  clip(g) = g x min(1, largest norm / |g|)");
+  bench.ask(report);
+  report.say("The ranks' gradients are scaled by different factors, so their mean points elsewhere:");
   report.tabulate(rows);
 }
 
@@ -76,7 +80,8 @@ void teach_conditional_collective(Workbench& bench, Report& report) {
   const sim::Prediction prediction = sim::predict(bench.vary(
       "skipped", {"parallel.bucket_size=1 B", R"(faults=[{"kind": "skip_collective", "rank": 1, "index": 0}])"}));
   report.say(
-      "3. A collective inside an `if`. Collectives match by their order and by nothing else. Here each layer has its "
+      "3. A collective inside an if statement. Collectives match by their order and by nothing else. Here each layer "
+      "has its "
       "own "
       "bucket, and rank 1 skips its first all-reduce. The simulator finds:");
   std::string findings;
@@ -125,7 +130,8 @@ void teach_gradients(Workbench& bench, Report& report) {
   const auto [spread, prediction] = bench.simulate("ranks", {});
   const Count batch = prediction.global_batch;
   const Count samples = spread.training.workload.samples;
-  const std::vector<std::string> alone{"cluster.nodes=1", "cluster.gpus_per_node=1", "training.global_batch=null"};
+  const std::vector<std::string> alone{"cluster.nodes=1", "cluster.gpus_per_node=1", "training.global_batch=null",
+                                       "parallel.strategy=ddp"};
   const auto on_one_rank = [&](const std::string& name, Count micro_batch) {
     std::vector<std::string> changes = alone;
     changes.insert(changes.end(), {fmt::format("training.micro_batch={}", micro_batch),
@@ -139,9 +145,13 @@ void teach_gradients(Workbench& bench, Report& report) {
   for (const sim::Scenario& scenario : {on_one_rank("accumulation", samples), spread}) {
     const TrainingRecord record = train(scenario, recipe);
     const int ranks = scenario.parallel.mesh.size(models::Axis::data);
+    const double difference = relative_difference(reference.first_gradient, record.first_gradient);
+    const double drift = relative_difference(reference.weights, record.weights);
+    bench.note("difference", {difference, fmt::format("{:.1e}", difference)});
+    bench.note("drift", {drift, fmt::format("{:.1e}", drift)});
+    bench.note("ranks", Count{ranks});
     rows.push_back({fmt::format("{} x {} x {}", ranks, scenario.training.accumulation, samples), "0",
-                    fmt::format("{:.1e}", relative_difference(reference.first_gradient, record.first_gradient)),
-                    fmt::format("{:.1e}", relative_difference(reference.weights, record.weights)),
+                    fmt::format("{:.1e}", difference), fmt::format("{:.1e}", drift),
                     ranks == 1              ? ""
                     : record.replicas_agree ? "bit-identical"
                                             : "differ"});
@@ -152,8 +162,9 @@ void teach_gradients(Workbench& bench, Report& report) {
   report.show("  g(batch) = (g(part 1) + ... + g(part N)) / N");
   report.say(fmt::format(
       "The parts can run one after another, or on N ranks at once. That is all that data parallelism is. Here {} "
-      "is trained both ways, on threads that really exchange their gradients, and compared with one batch of {}:",
+      "is trained both ways, on threads that really exchange their gradients, and compared with one batch of {}.",
       describe_network(spread), batch));
+  bench.ask(report);
   report.tabulate(rows);
   report.say(fmt::format(
       "The differences are shares of the largest element. They are not zero because a sum of floats depends on its "
@@ -168,7 +179,9 @@ void teach_silent_failures(Workbench& bench, Report& report) {
   report.say(fmt::format("Three bugs that raise no error. The first two run on {}, with {}.", describe_network(base),
                          counted(base.parallel.mesh.size(models::Axis::data), "rank")));
   teach_early_clipping(bench, report);
+  report.open("The second failure");
   teach_sampler(bench, report);
+  report.open("The third failure");
   teach_conditional_collective(bench, report);
 }
 
@@ -202,8 +215,24 @@ void teach_critical_batch(Workbench& bench, Report& report) {
       "nearly exact, more examples add nothing (McCandlish and others, arXiv 1812.06162):");
   report.show("  steps = S_min (1 + B_crit / B)");
   report.say(
-      fmt::format("Here {} is trained to a loss of {}, at the best of several learning rates, from each of {} seeds:",
+      fmt::format("Here {} is trained to a loss of {}, at the best of several learning rates, from each of {} seeds. B "
+                  "is the global batch; S_min and B_crit are fitted to the runs.",
                   describe_network(bench.base()), target, seeds));
+  bench.ask(report);
+  const auto [larger, smaller] = std::pair(steps.rbegin(), std::next(steps.rbegin()));
+  bench.note("smaller", smaller->first);
+  bench.note("larger", larger->first);
+  bench.note("gain", ratio_figure(smaller->second / larger->second));
+  bench.note("critical_batch", round_to_count(curve.critical_batch));
+  bench.note("min_steps", round_to_count(curve.min_steps));
+  Chart chart{.x_title = "global batch", .y_title = "steps to reach the loss", .is_logarithmic = true};
+  for (const auto& [batch, count] : steps) {
+    chart.labels.push_back(grouped_count(batch));
+    chart.series_named("measured").points.push_back({.y = count});
+    chart.series_named("formula").points.push_back({.y = curve.steps(real(batch))});
+  }
+  chart.series.back().is_guide = true;
+  report.plot(std::move(chart));
   report.tabulate(rows);
   report.say(
       fmt::format("The formula is fitted to these runs: S_min is {:.0f} and B_crit is {:.0f}. It misses some because "

@@ -6,6 +6,7 @@
 
 #include "frameworks/load.hpp"
 #include "report/lanes.hpp"
+#include "report/layout.hpp"
 #include "sim/scenario/scenario.hpp"
 
 namespace steptime::lessons {
@@ -35,14 +36,34 @@ std::vector<std::string> Workbench::warnings() const {
   return texts_of(reading.warnings);
 }
 
-void draw_steps(const std::vector<std::pair<std::string, sim::Prediction>>& steps, Report& report) {
+void show_formula(const std::string& formula, const std::vector<Row>& inputs, Report& report) {
+  report.show(fmt::format("{}\n\n{}", formula, report::table(inputs, "<><", "  ")));
+}
+
+void draw_steps(const std::vector<DrawnStep>& steps, Report& report) {
   Duration longest;
-  for (const auto& [caption, prediction] : steps) longest = std::max(longest, prediction.step_time);
+  for (const DrawnStep& step : steps) longest = std::max(longest, step.prediction.step_time);
   std::string figure;
-  for (const auto& [caption, prediction] : steps)
-    figure +=
-        fmt::format("  {}: {}\n{}", caption, to_text(prediction.step_time), report::lanes_text(prediction, 0, longest));
-  report.show(fmt::format("{}  {}", figure, report::lanes_legend));
+  Report::Lanes timeline{.seconds = seconds(longest)};
+  for (const auto& [caption, prediction, rank] : steps) {
+    figure += fmt::format("  {}: {}\n{}", caption, to_text(prediction.step_time),
+                          report::lanes_text(prediction, rank, longest));
+    report::add_lane(prediction, rank, true, caption + ", compute", timeline);
+    report::add_lane(prediction, rank, false, caption + ", network", timeline);
+  }
+  report.show(fmt::format("{}  {}", figure, report::lanes_legend), Report::Medium::text);
+  report.draw_lanes(std::move(timeline));
+}
+
+std::string time_text(double seconds) { return to_text(from_seconds(seconds)); }
+std::string gigabytes(double bytes) { return fmt::format("{:.1f} GB", bytes / 1e9); }
+FigureValue size_figure(Bytes size) { return {size.count(), gigabytes(size)}; }
+FigureValue ratio_figure(double ratio) { return {ratio, fmt::format("{:.3g}", ratio)}; }
+FigureValue share_figure(double share) { return {share, report::percent(share)}; }
+
+Row beside(Row row, double formula, Duration simulated) {
+  row.insert(row.end(), {time_text(formula), to_text(simulated), excess_text(seconds(simulated), formula)});
+  return row;
 }
 
 std::string excess_text(double value, double expected) {

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "core/report.hpp"
+#include "apps/lessons/lessons.hpp"
 #include "frameworks/load.hpp"
 #include "sim/analysis/prediction.hpp"
 
@@ -29,6 +29,14 @@ class Workbench {
   /// Calls `vary` and simulates the result. Throws InputError if the job hangs.
   Trial simulate(const std::string& name, const std::vector<std::string>& changes);
 
+  /// Keeps a figure for the lesson's question and exercises.
+  void note(const std::string& name, FigureValue figure) { figures_.insert_or_assign(name, std::move(figure)); }
+  /// Puts the lesson's question after what the report has so far, which must not give the answer away.
+  void ask(const Report& report) { question_place_ = report.parts.size(); }
+
+  const Settings& settings() const { return base_; }
+  const Figures& figures() const { return figures_; }
+  std::size_t question_place() const { return question_place_; }
   /// The settings of each scenario, by its name.
   const std::map<std::string, Settings>& scenarios() const { return scenarios_; }
   std::vector<std::string> warnings() const;
@@ -39,10 +47,31 @@ class Workbench {
   std::map<std::string, Settings> scenarios_;
   /// How many of the scenarios change each key.
   std::map<std::string, std::size_t> changed_;
+  Figures figures_;
+  std::size_t question_place_ = 0;
 };
 
-/// Draws rank 0's timeline of each prediction under its caption, all to one scale.
-void draw_steps(const std::vector<std::pair<std::string, sim::Prediction>>& steps, Report& report);
+/// Shows a formula above its inputs, each of which is a symbol, a value and a meaning.
+void show_formula(const std::string& formula, const std::vector<Row>& inputs, Report& report);
+
+/// One rank's step, under a caption.
+struct DrawnStep {
+  std::string caption;
+  sim::Prediction prediction;
+  Rank rank = 0;
+};
+
+/// Draws the timelines, all to one scale.
+void draw_steps(const std::vector<DrawnStep>& steps, Report& report);
+
+std::string time_text(double seconds);
+std::string gigabytes(double bytes);
+inline std::string gigabytes(Bytes size) { return gigabytes(real(size.count())); }
+FigureValue size_figure(Bytes size);
+FigureValue ratio_figure(double ratio);
+FigureValue share_figure(double share);
+/// Appends a formula's time, the simulated one and their difference.
+Row beside(Row row, double formula, Duration simulated);
 /// Returns by how much `value` exceeds `expected`, as in "+3.1%".
 std::string excess_text(double value, double expected);
 
@@ -57,6 +86,8 @@ void teach_stage_3(Workbench& bench, Report& report);
 void teach_silent_failures(Workbench& bench, Report& report);
 void teach_straggler(Workbench& bench, Report& report);
 void teach_critical_batch(Workbench& bench, Report& report);
+void teach_four_parallelisms(Workbench& bench, Report& report);
+void teach_experts(Workbench& bench, Report& report);
 
 /// Returns the first lesson's scenario, for other lessons that train.
 sim::Scenario small_network_scenario(const std::vector<std::string>& changes);

@@ -45,6 +45,7 @@ struct Arguments {
   report::FileKind output_kind = report::FileKind::scenario;
   bool force = false;
   std::string export_folder;
+  bool gives_answers = false;
   std::string operation = "all_reduce";
   std::vector<std::string> sizes;
 };

@@ -21,7 +21,8 @@ int run_process(const std::vector<CommandFamily*>& families, const std::vector<s
                        .output = std::cout,
                        .errors = std::cerr,
                        .speaker = "steptime",
-                       .is_terminal = isatty(STDERR_FILENO) == 1});
+                       .is_terminal = isatty(STDERR_FILENO) == 1,
+                       .is_interactive = isatty(STDIN_FILENO) == 1 && isatty(STDOUT_FILENO) == 1});
 }
 
 }  // namespace steptime::cli

@@ -22,6 +22,8 @@ struct Console {
   std::string speaker = "steptime";
   /// Whether `errors` can show a progress bar.
   bool is_terminal = false;
+  /// Whether a person reads `output` and can answer on the real standard input.
+  bool is_interactive = false;
 
   void say(std::string_view message) const;
   /// `kind` is "note" or "warning", for example.
