@@ -6,7 +6,7 @@ namespace steptime::testing {
 namespace {
 
 /// A file may include from its own folder and from those before it. docs/architecture.md has the same order.
-constexpr std::array<std::string_view, 22> folder_order{"core/",
+constexpr std::array<std::string_view, 23> folder_order{"core/",
                                                         "models/",
                                                         "topologies/",
                                                         "sim/collectives/",
@@ -25,6 +25,7 @@ constexpr std::array<std::string_view, 22> folder_order{"core/",
                                                         "validate/transports/",
                                                         "report/",
                                                         "apps/lessons/",
+                                                        "apps/web/",
                                                         "apps/cli/",
                                                         "apps/api/",
                                                         "apps/python/"};

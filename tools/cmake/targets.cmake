@@ -63,7 +63,8 @@ endfunction()
 # steptime_library(NAME [COLD] [ONE_UNIT] [USES targets...] [PRIVATE targets...] [SOURCES files...] [PRESETS function] [EMBEDS files...])
 # Makes steptime_NAME from SOURCES and those under the current folder, but for subfolders that have a CMakeLists.txt of
 # their own. PRESETS compiles presets/ in, and the EMBEDS, behind that function. ONE_UNIT compiles the subfolders together.
-# COLD is for code that runs once for an answer: it gets -O1, which compiles in two thirds of the time.
+# COLD is for code that runs once for an answer: it gets -O1, which compiles in two thirds of the time. For the
+# browser it is made small.
 function(steptime_library name)
   cmake_parse_arguments(PARSE_ARGV 1 ARG "COLD;ONE_UNIT" "PRESETS" "USES;PRIVATE;SOURCES;EMBEDS")
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
@@ -80,7 +81,11 @@ function(steptime_library name)
   add_library(${target} STATIC ${sources})
   target_include_directories(${target} PUBLIC "${PROJECT_SOURCE_DIR}")
   target_link_libraries(${target} PUBLIC ${ARG_USES} PRIVATE ${ARG_PRIVATE})
-  target_precompile_headers(${target} REUSE_FROM steptime_precompiled)
+  if(ARG_COLD AND EMSCRIPTEN)
+    target_compile_options(${target} PRIVATE -Oz)
+  else()
+    target_precompile_headers(${target} REUSE_FROM steptime_precompiled)
+  endif()
   if(ARG_COLD)
     target_compile_options(${target} PRIVATE $<$<AND:$<CONFIG:Release>,$<CXX_COMPILER_ID:GNU>>:-O1>)
   endif()

@@ -28,17 +28,21 @@ lint_python() {
 }
 
 lint() {
-  local files=("$@") python_files options=(STEPTIME_TESTS STEPTIME_BENCH STEPTIME_PYTHON STEPTIME_WERROR)
+  local files=("$@") python_files scripts workflows options=(STEPTIME_TESTS STEPTIME_BENCH STEPTIME_PYTHON STEPTIME_WERROR)
   install_packages "${build_packages[@]}" "${test_packages[@]}" "${lint_packages[@]}" "${bench_packages[@]}"
   use_python
   use_clang_tidy
   # clang-tidy cannot read GCC's precompiled headers, so it gets compile commands of its own. Nothing is built there.
   use_build lint $(printf -- '-D%s=ON ' "${options[@]}") -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON
   cd "$root"
-  (($#)) || mapfile -t files < <(sources && find apps docs tests tools -name '*.py' -o -name '*.pyi')
+  (($#)) || mapfile -t files < <(sources && find apps docs tests tools -name '*.py' -o -name '*.pyi' && find apps report -name '*.js' && ls .github/workflows/*)
   mapfile -t python_files < <(printf '%s\n' "${files[@]}" | grep -E '\.pyi?$')
   ((${#python_files[@]} == 0)) || lint_python "${python_files[@]}"
-  printf '%s\n' "${files[@]}" | sed -E '/\.pyi?$/d' | xargs -r clang-format --dry-run --Werror
+  mapfile -t scripts < <(printf '%s\n' "${files[@]}" | grep '\.js$')
+  ((${#scripts[@]} == 0)) || lint_scripts "${scripts[@]}"
+  mapfile -t workflows < <(printf '%s\n' "${files[@]}" | grep '\.yml$')
+  ((${#workflows[@]} == 0)) || { use_conda_packages actionlint actionlint && "$root/build/actionlint/bin/actionlint" "${workflows[@]}"; }
+  printf '%s\n' "${files[@]}" | sed -nE '/\.([ch]pp|cu)$/p' | xargs -r clang-format --dry-run --Werror
   printf '%s\n' "${files[@]}" | sed -n '/\.cpp$/p' | units |
     xargs -r -n 1 -P "$(nproc)" "$clang_tidy" -p "$build" --quiet 2>&1 | sed '/ warnings\? generated\.$/d'
   echo "lint: ${#files[@]} files are clean"

@@ -7,10 +7,8 @@ sanitizer_packages=(clang libclang-rt-dev llvm)
 wheel_packages=(git patchelf python3-venv python3-dev)
 lint_packages=(clang-format)
 # Later versions of auditwheel need a newer patchelf than Debian 12 has.
-python_packages=(ruff==0.14.0 mypy==1.18.2 'nanobind>=2.7' pytest pandas huggingface_hub jsonschema 'dask[distributed]' auditwheel==6.4.2)
+python_packages=(ruff==0.14.0 mypy==1.18.2 'nanobind>=2.7' pytest pandas huggingface_hub jsonschema 'dask[distributed]' auditwheel==6.4.2 playwright)
 python_home=$build/venv
-# The first two are from conda-forge, which has builds without CUDA.
-torch_packages=(pytorch-cpu=2.13 torchvision=0.28 transformers==5.27.1 diffusers==0.43.0 timm==1.0.32)
 bench_packages=(libsimgrid-dev libopenmpi-dev openmpi-bin iproute2 python3)
 # What is fetched without root goes here.
 own_packages=$build/packages
@@ -73,18 +71,24 @@ use_python() {
   export VIRTUAL_ENV=$python_home
 }
 
+# Installs conda-forge's packages into build/$1, unless they are there.
+use_conda_packages() {
+  local conda home=$root/build/$1
+  [[ $(cat "$home/versions" 2>/dev/null) != "${*:2}" ]] || return 0
+  conda=$(type -P micromamba || type -P mamba || type -P conda) ||
+    { echo "dev: this needs micromamba or conda, to fetch ${*:2}" >&2 && exit 1; }
+  rm -rf "$home"
+  "$conda" create -y -q -p "$home" --override-channels -c conda-forge "${@:2}" </dev/null >&2
+  echo "${*:2}" >"$home/versions"
+}
+
 # Sets `torch_python`, which has the same version as the Python for which the package is built.
 use_torch() {
-  local conda home=$root/build/torch
-  torch_python=$home/bin/python
-  [[ $(cat "$home/versions" 2>/dev/null) != "${torch_packages[*]}" ]] || return 0
-  conda=$(type -P micromamba || type -P mamba || type -P conda) ||
-    { echo "dev: this needs micromamba or conda, to fetch a CPU build of PyTorch" >&2 && exit 1; }
-  rm -rf "$home"
-  "$conda" create -y -q -p "$home" --override-channels -c conda-forge pip "${torch_packages[@]:0:2}" \
-    "python=$("$python_home/bin/python" -c 'import sysconfig; print(sysconfig.get_python_version())')" </dev/null >&2
-  "$torch_python" -m pip install -q --disable-pip-version-check --root-user-action=ignore pytest "${torch_packages[@]:2}" >&2
-  echo "${torch_packages[*]}" >"$home/versions"
+  torch_python=$root/build/torch/bin/python
+  use_conda_packages torch pip pytorch-cpu=2.13 torchvision=0.28 \
+    "python=$("$python_home/bin/python" -c 'import sysconfig; print(sysconfig.get_python_version())')"
+  "$torch_python" -m pip install -q --disable-pip-version-check --root-user-action=ignore pytest transformers==5.27.1 \
+    diffusers==0.43.0 timm==1.0.32 >&2
 }
 
 # Sets `clang_tidy`. Version 22 skips the libraries' headers, and so is several times as quick as Debian's.
