@@ -234,7 +234,7 @@ class _Recorder(TorchDispatchMode):  # type: ignore[misc]
         if self._open_blocks == 1 and not self.is_backward:
             self._begin_block(name, True)
         elif self._open_blocks == 1:
-            # A reentrant checkpoint's node is older than the block that it replays, so only the name tells which that is.
+            # A reentrant checkpoint's node is older than the block that it replays, so the name must tell which.
             earlier = [at for at, block in enumerate(self.recording.blocks[: self._block + 1]) if block.name == name]
             self._block = earlier[-1] if earlier else self._block
 
