@@ -41,15 +41,20 @@ void converse(const Report& lesson, const Console& console) {
       lesson.parts, [](const Report::Part& part) { return std::holds_alternative<Report::Question>(part.content); });
   Report half;
   half.parts.assign(lesson.parts.begin(), question + 1);
-  console.output << report::render_text(half) << "\nYour prediction: " << std::flush;
-  std::string reply;
-  std::getline(std::cin, reply);
-  const std::string right(1, static_cast<char>('a' + std::get<Report::Question>(question->content).right_choice));
+  console.output << report::render_text(half) << '\n';
+  const auto& [text, choices, right_choice] = std::get<Report::Question>(question->content);
+  const std::string letters = std::string("abcdefgh").substr(0, choices.size());
+  for (std::string line;;) {
+    console.output << fmt::format("Your prediction (a to {}, or Enter to skip): ", letters.back()) << std::flush;
+    if (!std::getline(std::cin, line) || trimmed(line).empty()) break;
+    const auto chosen =
+        std::ranges::find_if(letters, [&](char letter) { return same_name(trimmed(line), std::string(1, letter)); });
+    if (chosen == letters.end()) continue;
+    console.output << (chosen - letters.begin() == right_choice ? "Right.\n" : "Not quite.\n");
+    break;
+  }
   half.parts.assign(question + 1, lesson.parts.end());
-  console.output << (trimmed(reply).empty()             ? "\n"
-                     : same_name(trimmed(reply), right) ? "Right.\n\n"
-                                                        : "Not quite.\n\n")
-                 << report::render_text(half);
+  console.output << '\n' << report::render_text(half);
 }
 
 ExitStatus list_lessons_command(const Arguments& arguments, const Console& console) {

@@ -27,6 +27,15 @@ struct MemoryMoments {
   std::string peak_during;
 };
 
+/// The lessons count in GB, as the ZeRO paper does, and the reports' charts in GiB.
+Chart in_gigabytes(Chart chart) {
+  for (Chart::Series& series : chart.series) {
+    for (Chart::Point& point : series.points) point.y *= real(gibibytes(1).count()) / 1e9;
+  }
+  (chart.kind == Chart::Kind::bars ? chart.x_title : chart.y_title) = "GB allocated";
+  return chart;
+}
+
 }  // namespace
 
 void teach_memory(Workbench& bench, Report& report) {
@@ -76,15 +85,17 @@ void teach_memory(Workbench& bench, Report& report) {
                report);
   bench.ask(report);
   report.tabulate(rows);
-  report.say({}, "PyTorch's memory over one step, in GiB, of which one is 1.07 GB:", Report::Medium::html);
-  report.plot(report::memory_over_step(pytorch));
+  report.say({}, "PyTorch's memory over one step:", Report::Medium::html);
+  report.plot(in_gigabytes(report::memory_over_step(pytorch)));
   report.say(
       "The formula counts only the model's state. Activations and logits come on top, and grow with the tokens in a "
-      "micro-batch. PyTorch splits the 16 as 4 + 4 + 8, and keeps a second copy of the gradients in its buckets.");
+      "micro-batch. PyTorch splits the 16 as 4 + 4 + 8, and keeps a second copy of the gradients in its buckets. Its "
+      "activations are larger too: autocast saves a 16-bit copy of each weight, and leaves the norms and the residuals "
+      "in fp32.");
   report.say(
       "A peak is one moment. Activations are largest after forward, when no gradient exists yet, and the gradients are "
       "complete only once the activations are gone. So a change that lowers one summit may move the peak to the other, "
-      "where its rows are quite different. Under DDP every GPU holds all of this, so more GPUs do not help.");
+      "where its rows are quite different.");
 }
 
 void teach_zero(Workbench& bench, Report& report) {
@@ -127,11 +138,12 @@ void teach_zero(Workbench& bench, Report& report) {
   report.tabulate(rows);
   report::NamedPredictions named;
   for (const auto& [name, prediction] : predictions) named.emplace_back(name, &prediction);
-  report.plot(report::peak_memory_chart(named));
+  report.plot(in_gigabytes(report::peak_memory_chart(named)));
   report.say(
       "A reduce-scatter or an all-gather sends (N - 1) / N x 2 P bytes from each rank. An all-reduce is one of each, "
-      "so stages 1 and 2 only put the update between the two, and send no more. Stage 3 gathers twice. The peak is "
-      "above the formula by the activations, and by whatever is whole for the moment.");
+      "so stages 1 and 2 only put the update between the two, and with one micro-batch per step send no more. Stage 3 "
+      "gathers twice. That is the paper's scheme; PyTorch's stage 1 all-reduces and then broadcasts, and so sends "
+      "more. The peak is above the formula by the activations, and by whatever is whole for the moment.");
   report.say("None of this changes the arithmetic, as the second exercise of lesson 1 shows by really training.");
 }
 

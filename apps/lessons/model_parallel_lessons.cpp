@@ -13,6 +13,8 @@ void teach_four_parallelisms(Workbench& bench, Report& report) {
   std::vector<std::pair<std::string, Workbench::Trial>> trials;
   for (const auto& [tensor, context, pipeline] :
        std::initializer_list<std::array<int, 3>>{{8, 2, 4}, {16, 2, 2}, {4, 2, 8}, {8, 1, 4}, {8, 2, 16}}) {
+    // The question needs the first two layouts.
+    if (trials.size() >= 2 && bench.base().platform.cluster.ranks() % (tensor * context * pipeline) != 0) continue;
     Workbench::Trial trial =
         bench.simulate(fmt::format("t{}-c{}-p{}", tensor, context, pipeline),
                        {fmt::format("parallel.tensor={}", tensor), fmt::format("parallel.context={}", context),
@@ -31,6 +33,7 @@ void teach_four_parallelisms(Workbench& bench, Report& report) {
     trials.emplace_back(layout, std::move(trial));
   }
   const auto& [scenario, usual] = trials.front().second;
+  bench.note("per_node", Count{scenario.platform.cluster.nodes.front().gpus});
   bench.note("step", usual.step_time);
   bench.note("peak", size_figure(usual.memory.peak_allocated()));
   bench.note("wide", ratio_figure(trials[1].second.prediction.step_time / usual.step_time));
@@ -58,10 +61,11 @@ void teach_four_parallelisms(Workbench& bench, Report& report) {
               {"Last stage", usual, scenario.parallel.mesh.stage_ranks(last).front()}},
              report);
   report.say(
-      "Tensor parallelism communicates several times in every layer, and compute waits for it, so it belongs on NVLink "
-      "inside one node. A pipeline sends little, and so may cross nodes, but pays its bubble. Context parallelism "
-      "divides the activations and not the weights. Data parallelism takes the GPUs that remain, and leaves each "
-      "pipeline fewer micro-batches.");
+      "Tensor parallelism exchanges a whole activation several times in every layer, however large t is, and compute "
+      "waits for that. So twice the t at half the p gives each GPU twice the layers, and twice that traffic for the "
+      "same compute. It also needs the fastest links, which is why t usually stays inside one node. A pipeline sends "
+      "little, and so may cross nodes, but pays its bubble. Context parallelism divides the activations and not the "
+      "weights. Data parallelism takes the GPUs that remain, and leaves each pipeline fewer micro-batches.");
   report.say(
       "The first and last stages also hold the embedding and the head. So the fullest GPU has more weights than the "
       "formula says, and the other stages wait for the last one beyond the bubble.");
@@ -85,6 +89,8 @@ void teach_experts(Workbench& bench, Report& report) {
   std::map<int, sim::Prediction> predictions;
   std::map<int, Duration> exchanges;
   for (const int degree : {4, 8, 16, 32}) {
+    // The question needs all but the last.
+    if (degree == 32 && cluster.ranks() % degree != 0) continue;
     const sim::Prediction& prediction = predictions[degree] =
         bench.simulate(fmt::format("expert-{}", degree), {fmt::format("parallel.expert={}", degree)}).prediction;
     for (const sim::IssuedCollective& call : sim::collectives_of_rank(prediction, 0)) {
@@ -98,7 +104,7 @@ void teach_experts(Workbench& bench, Report& report) {
                           formula, exchanges[degree]));
   }
   bench.note("one_node", exchanges[8]);
-  bench.note("four_nodes", exchanges[32]);
+  bench.note("widest", exchanges.rbegin()->second);
   bench.note("growth", ratio_figure(exchanges[16] / std::max(Duration(1), exchanges[8])));
   bench.note("step", predictions.at(8).step_time);
 
@@ -114,7 +120,8 @@ void teach_experts(Workbench& bench, Report& report) {
                 {"h", grouped_count(hidden), "as the hidden size"},
                 {"n", fmt::format("min(e, {})", per_node), "GPUs"},
                 {"B_in", to_text(inside), "per GPU, inside a node"},
-                {"B_out", to_text(outside), "per GPU, between nodes"}},
+                {"B_out", to_text(outside),
+                 fmt::format("per GPU, between nodes, which is {:.0f} Gbit/s", real(outside.count()) * 8e-9)}},
                report);
   bench.ask(report);
   report.tabulate(rows);
@@ -122,10 +129,10 @@ void teach_experts(Workbench& bench, Report& report) {
   for (const auto& [degree, prediction] : predictions) named.emplace_back(fmt::format("e = {}", degree), &prediction);
   report.plot(report::time_chart(named));
   report.say(
-      "A larger e leaves each GPU fewer experts, and so more memory. The all-to-alls are cheap while they stay on "
-      "NVLink. Once they cross nodes, the slower links set their time, and compute waits for them. The formula leaves "
-      "out each call's fixed cost, and takes the links at their nameplate rate, of which an all-to-all reaches less on "
-      "NVLink than on the network.");
+      "A larger e leaves each GPU fewer experts to hold. The all-to-alls are cheap while they stay on NVLink. Once "
+      "they cross nodes, the slower links set their time, and compute waits for them. The formula takes the routing to "
+      "be even, leaves out each call's fixed cost, and takes the links at their nameplate rate, of which an all-to-all "
+      "reaches less on NVLink than on the network.");
 }
 
 }  // namespace steptime::lessons

@@ -48,7 +48,7 @@ double seconds_in(const sim::Prediction& prediction, sim::Activity activity) {
 void teach_ring(Workbench& bench, Report& report) {
   std::vector<Row> rows{
       {"ranks", "server: formula", "simulated", "difference", "ring: formula", "simulated", "difference"}};
-  Chart chart{.x_title = "ranks", .y_title = "seconds to sum the gradients", .is_logarithmic = true};
+  Chart chart{.x_title = "ranks, not to scale", .y_title = "seconds to sum the gradients", .is_logarithmic = true};
   std::vector<Row> inputs;
   std::vector<Duration> ring_times;
   for (const int nodes : {2, 4, 16, 64}) {
@@ -144,6 +144,7 @@ void teach_overlap(Workbench& bench, Report& report) {
   const Duration saved = std::max(Duration(), serial.prediction.step_time - steps.back().prediction.step_time);
   bench.note("saved", saved);
   bench.note("hidden", share_figure(saved / serial.prediction.breakdown.communication));
+  bench.note("whole", serial.prediction.breakdown.communication);
   bench.note("backward", from_seconds(backward));
 
   report.say(
@@ -162,19 +163,21 @@ void teach_overlap(Workbench& bench, Report& report) {
   draw_steps(steps, report);
   report.say(
       "The formula's C is the bytes at the links' nameplate rate. The simulated links deliver a little less, and each "
-      "call has the fixed cost of the last lesson, so ever more buckets stop paying.");
+      "call has the fixed cost of the last lesson, so buckets far smaller than these would stop paying.");
 }
 
 void teach_stage_3(Workbench& bench, Report& report) {
   std::vector<Row> rows{{"B per node", "tokens needed", "formula", "simulated", "difference", "MFU"}};
   std::vector<DrawnStep> steps;
   std::vector<Row> inputs;
+  // Collectives slow the kernels beside them a little, so the quickest network gives the one rate that all rows use.
+  const double compute =
+      seconds(bench.simulate("400-gbit", {"cluster.network.bandwidth=400 Gbit/s"}).prediction.breakdown.compute);
   for (const int rate : {6, 25, 50, 100, 400}) {
     const auto [scenario, prediction] =
         bench.simulate(fmt::format("{}-gbit", rate), {fmt::format("cluster.network.bandwidth={} Gbit/s", rate)});
     const Textbook book(scenario, prediction);
     const double passes = real(scenario.training.accumulation);
-    const double compute = seconds(prediction.breakdown.compute);
     const double transfer = 1.5 * book.ring() * passes;
     const Count tokens = scenario.training.workload.samples * scenario.training.workload.sequence_length;
     const Bandwidth network(round_to_count(book.bandwidth));
@@ -243,11 +246,11 @@ void teach_straggler(Workbench& bench, Report& report) {
                    beside({"one slow rank"}, slowdown * usual, slow.step_time),
                    beside({"uneven batches"}, (1 + sigma * std::sqrt(2 * std::log(ranks))) * usual, uneven)});
   draw_steps({{"The slow rank", slow, rank}, {"A healthy rank", slow, (rank + 1) % ranks}}, report);
-  report.say(
-      fmt::format("The first formula also stretches the last bucket's all-reduce, which is no slower. The second is a "
-                  "bound that N ranks only approach. Note the trap: ranks spend {:.0f}% of the step waiting inside "
-                  "collectives, and a profiler calls that communication. The culprit is the one rank that never waits.",
-                  100 * (slow.breakdown.idle / slow.step_time)));
+  report.say(fmt::format(
+      "The first formula also stretches the last bucket's all-reduce, which is no slower. The second estimates the "
+      "longest of N draws. Note the trap: ranks spend {:.0f}% of the step with nothing to compute, waiting inside "
+      "collectives, and a profiler calls that communication. The culprit is the one rank that never waits.",
+      100 * (slow.breakdown.idle / slow.step_time)));
 }
 
 }  // namespace steptime::lessons

@@ -36,7 +36,9 @@ void teach_early_clipping(Workbench& bench, Report& report) {
   report.say(
       "1. Clipping before the all-reduce. Clipping should only shorten the gradient. Here each rank clips its own "
       "gradient g_r to a largest norm, before their mean is taken:");
-  report.show("  right: clip(mean(g_r))\n  wrong: mean(clip(g_r))\n  clip(g) = g x min(1, largest norm / |g|)");
+  report.show(
+      "  clipped after:  clip(mean(g_r))\n  clipped before: mean(clip(g_r))\n  clip(g) = g x min(1, largest norm / "
+      "|g|)");
   bench.ask(report);
   report.say("The ranks' gradients are scaled by different factors, so their mean points elsewhere:");
   report.tabulate(rows);
@@ -64,8 +66,8 @@ void teach_sampler(Workbench& bench, Report& report) {
   sim::Tally change;
   for (int seed = 0; seed < seeds; ++seed) change.add(losses[1][seed] / losses[0][seed] - 1);
   report.say(fmt::format(
-      "2. A sampler without set_epoch. It seeds its shuffle with the epoch's number, so if nobody tells it that, "
-      "every epoch has the same batches in the same order. Here are {} epochs, from each of {} seeds:",
+      "2. A sampler without set_epoch. It seeds its shuffle with the epoch's number, so if nobody tells it that, every "
+      "epoch has the same batches in the same order. Here are {} epochs, from each of {} seeds:",
       epochs, seeds));
   report.tabulate(rows);
   report.say(
@@ -81,9 +83,7 @@ void teach_conditional_collective(Workbench& bench, Report& report) {
       "skipped", {"parallel.bucket_size=1 B", R"(faults=[{"kind": "skip_collective", "rank": 1, "index": 0}])"}));
   report.say(
       "3. A collective inside an if statement. Collectives match by their order and by nothing else. Here each layer "
-      "has its "
-      "own "
-      "bucket, and rank 1 skips its first all-reduce. The simulator finds:");
+      "has its own bucket, and rank 1 skips its first all-reduce. The simulator finds:");
   std::string findings;
   for (const sim::BufferMismatch& mismatch : prediction.mismatches)
     findings += report::paragraph("First", report::describe(mismatch), 14);
@@ -161,16 +161,17 @@ void teach_gradients(Workbench& bench, Report& report) {
       "batch:");
   report.show("  g(batch) = (g(part 1) + ... + g(part N)) / N");
   report.say(fmt::format(
-      "The parts can run one after another, or on N ranks at once. That is all that data parallelism is. Here {} "
-      "is trained both ways, on threads that really exchange their gradients, and compared with one batch of {}.",
+      "The parts can run one after another, or on N ranks at once. That is all that data parallelism is. Here {} is "
+      "trained both ways, on threads that really exchange their gradients, and compared with one batch of {}.",
       describe_network(spread), batch));
   bench.ask(report);
   report.tabulate(rows);
-  report.say(fmt::format(
-      "The differences are shares of the largest element. They are not zero because a sum of floats depends on its "
-      "order, and one rounding is up to {:.1e}. Replicas agree exactly, since each chunk is summed once and then "
-      "copied to all.",
-      0x1p-24));
+  report.say(
+      fmt::format("The differences are shares of the largest element. A sum of floats depends on its order, and one "
+                  "rounding is up to {:.1e}. This network accumulates sample by sample, so on one rank the order is "
+                  "kept and the result is exact; PyTorch's matmuls would round there too. Replicas agree exactly, "
+                  "since each piece is summed once and then copied to all.",
+                  0x1p-24));
 }
 
 void teach_silent_failures(Workbench& bench, Report& report) {
@@ -211,9 +212,11 @@ void teach_critical_batch(Workbench& bench, Report& report) {
   }
   report.say(
       "More ranks mean a larger batch. While the gradient is mostly noise, twice the batch halves the steps. Once it "
-      "is "
-      "nearly exact, more examples add nothing (McCandlish and others, arXiv 1812.06162):");
-  report.show("  steps = S_min (1 + B_crit / B)");
+      "is nearly exact, more examples add nothing (McCandlish and others, arXiv 1812.06162):");
+  show_formula("  steps = S_min (1 + B_crit / B)",
+               {{"S_min", fmt::format("{:.1f}", curve.min_steps), "steps, with an endless batch"},
+                {"B_crit", fmt::format("{:.1f}", curve.critical_batch), "samples"}},
+               report);
   report.say(
       fmt::format("Here {} is trained to a loss of {}, at the best of several learning rates, from each of {} seeds. B "
                   "is the global batch; S_min and B_crit are fitted to the runs.",
@@ -235,12 +238,9 @@ void teach_critical_batch(Workbench& bench, Report& report) {
   report.plot(std::move(chart));
   report.tabulate(rows);
   report.say(
-      fmt::format("The formula is fitted to these runs: S_min is {:.0f} and B_crit is {:.0f}. It misses some because "
-                  "the learning rates are few, "
-                  "and because the true critical batch grows as the loss falls. Past B_crit, more GPUs mostly buy more "
-                  "examples read. "
-                  "A scenario's job.critical_batch applies this to a real run.",
-                  curve.min_steps, curve.critical_batch));
+      "The formula misses some because the learning rates are few, and because the true critical batch grows as the "
+      "loss falls. Past B_crit, more GPUs mostly buy more examples read. A scenario's job.critical_batch applies this "
+      "to a real run.");
 }
 
 }  // namespace steptime::lessons

@@ -1,6 +1,10 @@
 // Starts the page, and shows the playground or the course as the address says.
 
 async function start() {
+  if (!document.getElementById("loading")) {
+    document.body.textContent = "This copy was saved with its results, and cannot run. On the site, use the link that saves it for offline use.";
+    return;
+  }
   const starter = new Simulator();
   const { fields, lessons, version } = await starter.ask("catalog", {});
   const playground = new Playground(fields);

@@ -5,6 +5,8 @@ class Course {
   #main = byId("course", HTMLElement);
   /** The lessons whose question has been answered. @type {Set<string>} */
   #answered = new Set();
+  /** The lesson on the page, which keeps its answers while the playground is in view. */
+  #shown = "";
   #entries;
   #openScenario;
 
@@ -22,6 +24,8 @@ class Course {
 
   /** Shows a lesson, or the list of them all if there is none of that name. @param {string} name */
   async show(name) {
+    if (name && name === this.#shown) return;
+    this.#shown = name;
     this.#simulator.stop();
     const index = this.#entries.findIndex((entry) => entry.name === name);
     if (index < 0) return this.#showList();
@@ -70,7 +74,7 @@ class Course {
     if (entry.trains) return;
     const panel = add(this.#main, "section", "", "wide exercise");
     add(panel, "h2", "Your own change");
-    add(panel, "p", "Set any keys of the lesson's scenario, as in cluster.gpu=a100-sxm-80gb. Put commas between them.");
+    add(panel, "p", "Set any keys of the lesson's scenario, as in cluster.network.bandwidth=25Gbit/s. Put commas between them.");
     this.#addTrial(panel, entry, "");
   }
 
@@ -88,9 +92,9 @@ class Course {
       try {
         const { parts, warnings = [] } = await this.#run(entry, input.value.split(/,\s*(?=[\w.[\]]+=)/).map((each) => each.trim()).filter(Boolean));
         Object.assign(message, { textContent: warnings.join(" "), className: "message risky" });
-        // The explanations have been read, so only the formula's inputs and the figures are drawn again.
+        // The explanations have been read, so only the formula's inputs, the answer and the figures are drawn again.
         const idea = parts.findIndex((part) => "heading" in part && part.wide);
-        drawParts(result, parts.slice(idea).filter((part) => ["figure", "table", "chart", "lanes"].some((kind) => kind in part)), () => {});
+        drawParts(result, parts.slice(idea).filter((part) => ["figure", "label", "table", "chart", "lanes"].some((kind) => kind in part)), () => {});
       } catch (error) {
         Object.assign(message, { textContent: error instanceof Stopped ? "" : problemOf(error).message, className: "message bad" });
       }
