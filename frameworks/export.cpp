@@ -125,7 +125,7 @@ std::string pretrained_name(const Settings& written) {
   const std::string name = reference.is_string() ? reference.get<std::string>() : "";
   if (const std::optional<std::string> id = models::hub_id_of_preset(name)) return *id;
   const std::filesystem::path path(name);
-  if (path.filename() == "config.json") return path.parent_path().string();
+  if (path.filename() == "config.json" && path.parent_path().has_filename()) return path.parent_path().string();
   return models::is_hub_id(name) || written.files().kind_of(path) == Files::Kind::folder ? name : "YOUR_MODEL";
 }
 
@@ -236,7 +236,10 @@ class Exporter {
   }
 
   std::optional<Launched> import_again(const Target& target, const std::vector<std::string>& given) const try {
-    return load(import_configs({.files = {{"the settings", text(target)}}, .assignments = given}).scenario, {});
+    return load(import_configs(
+                    {.files = {{"the settings", text(target)}}, .assignments = given, .named_files = &written_.files()})
+                    .scenario,
+                {});
   } catch (const InputError&) {
     return std::nullopt;
   }

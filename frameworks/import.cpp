@@ -30,7 +30,7 @@ void translate_software(const Config& config, Translation& translation) {
 
 class ConfigMerger {
  public:
-  explicit ConfigMerger(const ImportRequest& request) : assignments_(request.assignments) {
+  explicit ConfigMerger(const ImportRequest& request) : files_(request.named_files), assignments_(request.assignments) {
     std::optional<Tool> stated;
     if (!request.tool.empty()) stated = at_place("--from", [&] { return tools.parse(request.tool); });
     for (const NamedText& file : request.files) {
@@ -67,7 +67,7 @@ class ConfigMerger {
     }
     note_disagreements();
     note_replaced_objects();
-    const Settings document = sim::scenario_settings(Value(completed(merged().json()), {"the scenario"}));
+    const Settings document = settings_of(Value(completed(merged().json()), {"the scenario"}));
     list_needs(document);
     std::ranges::move(document.named_files(), std::back_inserter(result_.inputs));
     for (const Config& config : configs_) result_.inputs.push_back(config.document.origin().name);
@@ -82,6 +82,10 @@ class ConfigMerger {
   }
 
  private:
+  Settings settings_of(Value document, const std::vector<std::string>& assignments = {}) const {
+    return sim::scenario_settings(std::move(document), assignments, *files_);
+  }
+
   void add_log(const TrainingLog& log, const std::string& name) {
     if (log.config) configs_.push_back(*log.config);
     result_.measured = log.results();
@@ -98,7 +102,7 @@ class ConfigMerger {
     if (!tool) throw InputError("name the tool whose arguments follow --, as in --from megatron");
     Config& config = configs_.emplace_back(read_command(words, *tool, {"the arguments"}));
     for (const char* name : {"PYTORCH_CUDA_ALLOC_CONF", "PYTORCH_ALLOC_CONF"}) {
-      if (const auto assumption = allocator_assumption(disk_files().variable(name)))
+      if (const auto assumption = allocator_assumption(files_->variable(name)))
         config.assumptions.insert(config.assumptions.begin(), *assumption);
     }
   }
@@ -106,8 +110,8 @@ class ConfigMerger {
   void add_launcher(const Config& config) {
     const std::filesystem::path& path = config.launcher_file;
     if (path.empty()) return;
-    if (disk_files().kind_of(path) == Files::Kind::file)
-      return configs_.push_back(read_config_file({path.string(), read_text_file(path)}, std::nullopt));
+    if (files_->kind_of(path) == Files::Kind::file)
+      return configs_.push_back(read_config_file({path.string(), files_->read(path)}, std::nullopt));
     report_missing(config.document, path.string());
   }
 
@@ -150,7 +154,7 @@ class ConfigMerger {
 
   /// A log gives only the count of GPUs, so the cluster decides how many nodes that makes.
   void add_logged_cluster(Json& scenario) {
-    const auto settings = [&] { return sim::scenario_settings(Value(scenario, {"the scenario"})); };
+    const auto settings = [&] { return settings_of(Value(scenario, {"the scenario"})); };
     const auto set = [&](const std::string& assignment) { scenario = settings().with({assignment}).root().json(); };
     if (!logged_gpu_.empty() && !sim::names_gpu(settings())) set("cluster.gpu=" + logged_gpu_);
     if (!logged_gpus_ || settings().stated("cluster.nodes")) return;
@@ -180,16 +184,16 @@ class ConfigMerger {
 
   /// Returns everything that has been translated so far, with the assignments on top.
   Settings merged() const {
-    Settings all = sim::scenario_settings(Value(Json::object(), {}));
+    Settings all = settings_of(Value(Json::object(), {}));
     for (const auto& [tool, layer] : translated_) all = all.over(layer);
-    return sim::scenario_settings(Value(all.json(), {"the scenario"}), assignments_);
+    return settings_of(Value(all.json(), {"the scenario"}), assignments_);
   }
 
   /// Adds the settings that can be decided only once all the files are known.
   Json completed(Json scenario) {
     add_logged_cluster(scenario);
     const Value document(scenario, {"the scenario"});
-    const Settings stated = sim::scenario_settings(document);
+    const Settings stated = settings_of(document);
     apply_loaded_format(stated, scenario);
     if (software_ && software_->lengths_vary && !stated.stated("training.mean_sequence_length"))
       result_.not_modelled.push_back(*software_->lengths_vary);
@@ -228,9 +232,8 @@ class ConfigMerger {
   /// What an exported DeepSpeed or Accelerate file assumes of the script gives way to the script's own config.
   Json with_assumptions(const Json& scenario, const Config& config) const {
     if (config.assumptions.empty() || (software_ && !is_software(config.tool))) return scenario;
-    return config.document.located([&] {
-      return sim::scenario_settings(Value(scenario, config.document.origin()), config.assumptions).root().json();
-    });
+    return config.document.located(
+        [&] { return settings_of(Value(scenario, config.document.origin()), config.assumptions).root().json(); });
   }
 
   void translate(const Config& config) {
@@ -247,10 +250,9 @@ class ConfigMerger {
       if (names_model()) translation.scenario.erase("model");
     }
     if (tool == Tool::accelerate) translate_accelerate(document, software_ ? &*software_ : nullptr, translation);
-    if (std::error_code error;
-        tool == Tool::deepspeed && translate_deepspeed(document, hidden_size(config), translation)) {
+    if (tool == Tool::deepspeed && translate_deepspeed(document, hidden_size(config), translation)) {
       const std::filesystem::path file = document.origin().name;
-      const bool can_refer = document.path().empty() && std::filesystem::is_regular_file(file, error);
+      const bool can_refer = document.path().empty() && files_->kind_of(file) == Files::Kind::file;
       if (can_refer) translation.set("parallel.deepspeed_config", file.filename().string());
       translation.notes.push_back(
           document.message(can_refer ? R"(its "auto" sizes depend on the model, so the scenario refers to this file)"
@@ -277,8 +279,8 @@ class ConfigMerger {
     if (has_deepspeed()) return;
     if (reference.is_object()) return configs_.push_back({Tool::deepspeed, reference});
     for (const std::filesystem::path& path : {reference.file_path(), std::filesystem::path(reference.text())}) {
-      if (std::error_code error; std::filesystem::is_regular_file(path, error))
-        return configs_.push_back({Tool::deepspeed, Value::from_file(path)});
+      if (files_->kind_of(path) == Files::Kind::file)
+        return configs_.push_back({Tool::deepspeed, Value::from_file(path, *files_)});
     }
     report_missing(reference, reference.text());
   }
@@ -301,7 +303,7 @@ class ConfigMerger {
     for (const std::string& assignment : assignments_) {
       const std::string key = key_of(assignment);
       const auto has_object = [&](const auto& entry) {
-        const std::optional<Value> value = sim::scenario_settings(entry.second).stated(key);
+        const std::optional<Value> value = settings_of(entry.second).stated(key);
         return value && value->is_object();
       };
       if (!value_of(assignment).is_string() || std::ranges::none_of(translated_, has_object)) continue;
@@ -348,6 +350,7 @@ class ConfigMerger {
   }
 
   std::vector<Config> configs_;
+  const Files* files_ = &disk_files();
   std::vector<std::string> assignments_;
   std::multimap<Tool, Value> translated_;
   std::optional<Translation> software_;

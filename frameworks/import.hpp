@@ -3,6 +3,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "core/files.hpp"
 #include "core/json.hpp"
 #include "core/text_file.hpp"
 
@@ -21,6 +22,8 @@ struct ImportRequest {
   std::string tool;
   /// That program's command line.
   std::vector<std::string> words;
+  /// Where the files that those configs name are found.
+  const Files* named_files = &disk_files();
 };
 
 struct ImportedScenario {
