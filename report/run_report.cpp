@@ -130,6 +130,8 @@ void add_decision(const planning::Result& result, Report& report) {
                                 to_text(result.prediction.step_time), describe_range(result.range)),
       .risks = list_risks(result),
       .tone = tone_of(result)};
+  for (const std::string& omission : result.range.not_modelled)
+    report.decision.risks.push_back("Left out: " + omission);
   add_headlines(result, report);
 }
 

@@ -268,12 +268,15 @@ void show_settings(const planning::Result& winner, Report& report) {
   }
 }
 
-std::vector<std::string> risks_of_plan(const planning::Result& result, const std::vector<std::string>& left_out) {
+std::vector<std::string> risks_of_plan(const planning::Result& result, std::vector<std::string> left_out) {
   std::vector<std::string> risks = list_risks(result);
   if (result.scenario.model.experts() != nullptr && result.scenario.platform.calibration == nullptr)
     risks.emplace_back(
         "The model is least sure of mixtures of experts, and a search favours what it overrates, so expect the slow "
         "end of the range or worse.");
+  if (std::erase_if(left_out, [](const std::string& setting) { return setting.starts_with("model="); }) > 0)
+    risks.push_back(fmt::format("The settings for {} cannot describe this model, so you must supply it yourself.",
+                                result.scenario.software.name()));
   if (!left_out.empty())
     risks.insert(risks.begin(),
                  fmt::format("The settings for {} cannot express {}, so they run another job than was timed.",
