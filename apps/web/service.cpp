@@ -84,10 +84,13 @@ Json open_file(const std::string& name, std::string bytes) {
 
 /// Does what `steptime import` does. A scenario that still lacks a GPU is refused by `edit`, beside that field.
 Json import_files(const Json& texts) {
-  frameworks::ImportRequest request;
+  const DroppedFiles files(texts);
+  frameworks::ImportRequest request{.named_files = &files};
   for (const auto& file : texts.items()) request.files.push_back({file.key(), file.value()});
   const frameworks::ImportedScenario imported = frameworks::import_configs(request);
-  return {{"text", to_text(imported.scenario)}, {"notes", imported.notes}};
+  return {{"text", to_text(imported.scenario)},
+          {"notes", imported.notes},
+          {"hasModel", imported.scenario.contains("model")}};
 }
 
 Json reply_of(const Report& report) {
@@ -110,7 +113,11 @@ Json dispatch(const Json& request, std::string bytes, const Progress& progress) 
     return reply;
   }
   const OpenScenario open(request.at("job"));
-  if (verb == "plan") return reply_of(report::answer(report::PlanRequest{open.settings()}, caller));
+  if (verb == "plan") {
+    report::PlanRequest plan{open.settings()};
+    if (!request.value("keepsLayout", false)) plan.question.options.free = {"all"};
+    return reply_of(report::answer(plan, caller));
+  }
   if (verb == "compare") {
     const OpenScenario pinned(request.at("pinned"), "the pinned scenario");
     return reply_of(

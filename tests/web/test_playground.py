@@ -96,6 +96,14 @@ def test_a_trainers_config_is_imported_and_asks_for_its_gpu(visit, tmp_path):
     native("import", config, "--set", "cluster.gpu=h100-sxm", "-o", tmp_path / "job.json")
     assert_same(result(page, "h100-sxm"), native("run", tmp_path / "job.json"))
 
+    # Other files that come later join the job, which keeps its GPU.
+    files = [config, "docs/examples/accelerate.yaml", "docs/examples/deepspeed.json", tmp_path / "config.json"]
+    files[-1].write_text(json.dumps(CONFIG))
+    for later in files[1:]:
+        page.set_input_files("#picker", later)
+    native("import", *files, "--set", "cluster.gpu=h100-sxm", "-o", tmp_path / "job.json")
+    assert_same(result(page, "config.json"), native("run", tmp_path / "job.json"))
+
 
 def test_bad_input_is_named_beside_its_field_and_loses_nothing(visit):
     page = visit()
@@ -160,10 +168,13 @@ def test_a_plan_shows_progress_stops_and_is_the_native_one(visit):
     page.select_option("#examples", "gpt2-ddp")
     result(page, "gpt2")
     page.click("#plan")
+    expect(page.locator("#use-plan")).to_be_visible()
+    expect(visit(page.url).locator("#answer .decision")).to_have_text(
+        page.inner_text("#answer .decision"), use_inner_text=True
+    )
     page.click("#use-plan")
-    page.click("#run")
     expect(page.locator("#run")).to_have_attribute("aria-pressed", "true")
-    best = native("plan", "scenarios/gpt2-ddp.json")["candidates"][0]
+    best = native("plan", "scenarios/gpt2-ddp.json", "--free", "all")["candidates"][0]
     assert result(page)["step_time_s"] == pytest.approx(best["step_time_s"], rel=1e-6)
 
 

@@ -9,7 +9,7 @@ async function start() {
   const { fields, lessons, version } = await starter.ask("catalog", {});
   const playground = new Playground(fields);
   const course = new Course(lessons, async (text) => {
-    location.hash = await linkTo({ text, files: {} });
+    location.hash = await linkTo({ job: { text, files: {} } });
   });
   const route = () => {
     const address = new URLSearchParams(location.hash.slice(1));

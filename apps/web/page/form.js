@@ -48,7 +48,8 @@ class Control {
       input.onchange = () => change(input.value);
     } else {
       Object.assign(input, { autocomplete: "off", spellcheck: false, autocapitalize: "off" });
-      whenTyped(input, () => change(input.value.trim()));
+      // A key with a slider is a count, so a comma in it can only group digits.
+      whenTyped(input, () => change(input.value.trim().replace(/,(?=\d{3}\b)/g, largest ? "" : ",")));
     }
     if (largest) {
       const slider = (this.slider = Object.assign(add(row, "input"), { type: "range", max: Math.log2(largest), ariaLabel: label }));
@@ -99,13 +100,9 @@ class Form {
     const assignmentOf = ({ path, isText }, text) => {
       if (path === "model.preset") return `model=${JSON.stringify(text || null)}`;
       if (path !== "cluster.preset") return `${path}=${!text ? "null" : isText ? JSON.stringify(text) : text}`;
-      const nodes = Number(this.#stated["cluster.nodes"]) || undefined;
-      // An imported job gives only its count of GPUs, which is kept.
-      if (!this.#stated["cluster.preset"]) {
-        if (gpus.includes(text)) return `cluster.gpu=${text}`;
-        if (text && !this.#stated["cluster.gpu.preset"]) return `cluster.preset=${text}`;
-      }
-      return `cluster=${JSON.stringify(gpus.includes(text) ? { gpu: text } : { preset: text || undefined, nodes })}`;
+      const [nodes, gpus_per_node] = ["nodes", "gpus_per_node"].map((key) => Number(this.#stated[`cluster.${key}`]) || undefined);
+      if (gpus.includes(text) && !this.#stated["cluster.preset"]) return `cluster.gpu=${text}`;
+      return `cluster=${JSON.stringify(gpus.includes(text) ? { gpu: text, gpus_per_node } : { preset: text || undefined, nodes, gpus_per_node })}`;
     };
     /** @param {Element} group @param {Field} field @param {string} label @param {number} [largest] */
     const addControl = (group, field, label, largest) =>

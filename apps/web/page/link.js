@@ -2,15 +2,15 @@
 
 const linkVersion = 1;
 
-/** @param {Job} job @param {Job} [pinned] */
-async function linkTo(job, pinned) {
-  const text = JSON.stringify({ version: linkVersion, job, pinned });
+/** @param {Shared} shared */
+async function linkTo(shared) {
+  const text = JSON.stringify({ version: linkVersion, ...shared });
   const packed = new Blob([text]).stream().pipeThrough(new CompressionStream("gzip"));
   const letters = Array.from(new Uint8Array(await new Response(packed).arrayBuffer()), (byte) => String.fromCharCode(byte));
   return `#scenario=${btoa(letters.join("")).replaceAll("+", "-").replaceAll("/", "_").replaceAll("=", "")}`;
 }
 
-/** @param {string} packed @returns {Promise<{job: Job, pinned?: Job}>} */
+/** @param {string} packed @returns {Promise<Shared>} */
 async function readLink(packed) {
   const isJob = (/** @type {Job | undefined} */ job) =>
     typeof job?.text === "string" && job.files instanceof Object && Object.values(job.files).every((each) => typeof each === "string");

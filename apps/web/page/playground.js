@@ -35,12 +35,19 @@ class Playground {
   /** @type {Answer | undefined} */
   #answer;
   #isValid = false;
+  #keepsLayout = byId("keeps-layout", HTMLInputElement);
+  /** The files that the scenario was imported from, and the form's changes since. @type {{files: Job["files"], changes: string[]} | undefined} */
+  #imported;
   /** The link to what the playground shows. */
   link = "#";
 
   /** @param {Field[]} fields */
   constructor(fields) {
-    this.#form = new Form(byId("form", HTMLElement), fields, (assignment) => this.#enqueue(() => this.#edit([assignment])));
+    this.#form = new Form(byId("form", HTMLElement), fields, (assignment) => this.#enqueue(() => {
+      this.#imported?.changes.push(assignment);
+      return this.#edit([assignment]);
+    }));
+    this.#keepsLayout.onchange = () => this.#enqueue(() => this.#ask("plan"));
     whenTyped(this.#text, () => this.#enqueue(() => this.#edit([])));
     this.#simulator.onProgress = (stage, share) => {
       byId("stage", HTMLElement).textContent = stage;
@@ -49,13 +56,13 @@ class Playground {
     this.#connectInputs();
     /** @type {Record<string, () => unknown>} */
     const actions = {
-      "run": () => this.#simulate("run"),
-      "compare": () => this.#simulate("compare"),
-      "advise": () => this.#simulate("advise"),
-      "plan": () => this.#simulate("plan"),
+      "run": () => this.#enqueue(() => this.#ask("run")),
+      "compare": () => this.#enqueue(() => this.#ask("compare")),
+      "advise": () => this.#enqueue(() => this.#ask("advise")),
+      "plan": () => this.#enqueue(() => this.#ask("plan")),
       "stop": () => this.#stop(),
-      "pin": () => this.load(this.#job, this.#pinned ? undefined : this.#job),
-      "use-plan": () => this.load({ text: this.#answer?.file ?? "", files: this.#files }, this.#job),
+      "pin": () => this.#load({ job: this.#job, pinned: this.#pinned ? undefined : this.#job }),
+      "use-plan": () => this.#load({ job: { text: this.#answer?.file ?? "", files: this.#files }, pinned: this.#pinned }),
       "copy-link": () => this.#copyLink(),
       "save-scenario": () => download("scenario.json", this.#text.value),
       "save-result": () => download("result.json", JSON.stringify(this.#answer?.data, null, 2)),
@@ -69,7 +76,7 @@ class Playground {
   #connectInputs() {
     const examples = byId("examples", HTMLSelectElement);
     examples.append(...Object.keys(bundled.examples).map((name) => new Option(name)));
-    examples.onchange = () => examples.value && this.load({ text: bundled.examples[examples.value], files: {} }, this.#pinned);
+    examples.onchange = () => examples.value && this.#load({ job: { text: bundled.examples[examples.value], files: {} }, pinned: this.#pinned });
     const picker = byId("picker", HTMLInputElement);
     byId("open", HTMLButtonElement).onclick = () => picker.click();
     picker.onchange = () => {
@@ -95,28 +102,29 @@ class Playground {
     this.#enqueue(async () => {
       /** @type {Problem | undefined} */
       let problem;
-      const example = { job: { text: bundled.examples[firstExample], files: {} }, pinned: undefined };
-      const { job, pinned } = packed === null ? example : await readLink(packed).catch((error) => {
+      const example = { job: { text: bundled.examples[firstExample], files: {} } };
+      const shared = packed === null ? example : await readLink(packed).catch((error) => {
         problem = problemOf(error);
         return example;
       });
-      await this.#show(job, pinned, false);
+      await this.#show(shared, false);
       if (problem) this.tell(`${problem.message}. This is an example instead.`, "bad");
     });
   }
 
-  /** Replaces the scenario. The browser's Back button brings the old one again. @param {Job} job @param {Job} [pinned] */
-  load(job, pinned) {
-    return this.#enqueue(() => this.#show(job, pinned, true));
+  /** Replaces the scenario. The browser's Back button brings the old one again. @param {Shared} shared */
+  #load(shared) {
+    return this.#enqueue(() => this.#show(shared, true));
   }
 
-  /** @param {Job} job @param {Job | undefined} pinned @param {boolean} isNewEntry */
-  #show({ text, files }, pinned, isNewEntry) {
-    [this.#text.value, this.#files, this.#pinned] = [text, { ...files }, pinned];
+  /** @param {Shared} shared @param {boolean} isNewEntry */
+  #show({ job: { text, files }, pinned, question, keepsLayout }, isNewEntry) {
+    [this.#text.value, this.#files, this.#pinned, this.#imported] = [text, { ...files }, pinned, undefined];
+    this.#keepsLayout.checked = Boolean(keepsLayout);
     byId("pin", HTMLElement).textContent = pinned ? "Unpin" : "Pin to compare";
     byId("compare", HTMLElement).hidden = !pinned;
-    byId("import-notes", HTMLElement).textContent = "";
-    return this.#edit([], isNewEntry);
+    byId("import", HTMLElement).hidden = true;
+    return this.#edit([], isNewEntry, question && ["run", "advise", "plan"].includes(question) ? question : undefined);
   }
 
   /** @param {File[]} files */
@@ -127,23 +135,35 @@ class Playground {
         if (file.size > maxFileBytes) throw new Refusal({ key: "", message: `${file.name}: is larger than the limit of 64 MiB` });
         opened.push({ name: file.name, ...(await this.#reader.ask("open", { name: file.name }, new Uint8Array(await file.arrayBuffer()))) });
       }
-      const parts = opened.filter(({ key }) => key);
-      const configs = opened.filter(({ key }) => key === null || key === "parallel.deepspeed_config").map(({ name, text }) => [name, text]);
-      const imported = opened.some(({ key }) => key === null) ? await this.#reader.ask("import", { files: Object.fromEntries(configs) }) : null;
-      const scenario = imported ?? opened.find(({ key }) => key === "");
-      if (scenario) this.#files = {};
-      for (const { name, text } of parts) this.#files[name] = text;
-      if (scenario) this.#text.value = scenario.text;
-      // A scenario that comes with files names them itself, but a trainer's config names its model by a hub id.
-      const changes = parts.filter(({ key }) => !scenario || (imported && key === "model")).map(({ name, key }) => (key === "model.graph" ? `model=${JSON.stringify({ graph: name })}` : `${key}=${JSON.stringify(name)}`));
-      await this.#edit(changes, true);
-      byId("import-notes", HTMLElement).textContent = imported?.notes.join("\n") ?? "";
+      const texts = Object.fromEntries(opened.map(({ name, text }) => [name, text]));
+      const hasConfig = opened.some(({ key }) => key === null);
+      const addsToImport = this.#imported && opened.every(({ key }) => key === "model" || key === "parallel.deepspeed_config");
+      if (this.#imported && opened.some(({ key }) => key === "model"))
+        this.#imported.changes = this.#imported.changes.filter((change) => !change.startsWith("model="));
+      if (hasConfig || addsToImport) return this.#import(texts, !hasConfig);
+      const scenario = opened.find(({ key }) => key === "");
+      if (scenario) return this.#show({ job: { text: scenario.text, files: texts }, pinned: this.#pinned }, true);
+      Object.assign(this.#files, texts);
+      return this.#edit(opened.map(({ name, key }) => (key === "model.graph" ? `model=${JSON.stringify({ graph: name })}` : `${key}=${JSON.stringify(name)}`)), true);
     });
   }
 
-  /** @param {string[]} changes */
-  async #edit(changes, isNewEntry = false) {
-    this.tell("");
+  /** Files that are no job by themselves, such as Accelerate's, join those of the last import. @param {Job["files"]} texts @param {boolean} joins */
+  async #import(texts, joins) {
+    const isPart = joins || !(await this.#reader.ask("import", { files: texts })).hasModel;
+    const earlier = isPart ? this.#imported : undefined;
+    const imported = { files: { ...earlier?.files, ...texts }, changes: earlier?.changes ?? [] };
+    const { text, notes } = await this.#reader.ask("import", { files: imported.files });
+    [this.#text.value, this.#files, this.#imported] = [text, { ...imported.files }, imported];
+    byId("import-notes", HTMLElement).textContent = notes.join("\n");
+    byId("import", HTMLElement).hidden = !notes.length;
+    await this.#edit(imported.changes, true);
+  }
+
+  /** @param {string[]} changes @param {Question} question */
+  async #edit(changes, isNewEntry = false, question = this.#pinned ? "compare" : "run") {
+    this.#simulator.stop();
+    this.#setState("busy");
     byId("json-message", HTMLElement).textContent = "";
     let job = { text: this.#text.value, files: this.#files };
     /** @type {Problem | undefined} */
@@ -160,31 +180,36 @@ class Playground {
       problem = problemOf(error);
     }
     [this.#job, this.#isValid] = [job, !problem];
-    this.link = byId("to-playground", HTMLAnchorElement).href = await linkTo(job, this.#pinned);
-    if (!this.#report.closest("[hidden]")) history[isNewEntry ? "pushState" : "replaceState"](null, "", this.link);
     this.#text.ariaInvalid = "false";
-    if (problem) {
-      this.#simulator.stop();
-      this.#refuse(problem);
-    } else {
-      this.#simulate(this.#pinned ? "compare" : "run");
-    }
+    await this.#ask(question, isNewEntry);
+    if (problem) this.#refuse(problem);
   }
 
-  /** @param {"run" | "compare" | "advise" | "plan"} verb */
-  async #simulate(verb) {
-    if (!this.#isValid) return;
-    for (const button of byId("views", HTMLElement).children) button.ariaPressed = String(button.id === verb);
+  /** Puts the question into the link, and starts on its answer without waiting for it. @param {Question} question */
+  async #ask(question, isNewEntry = false) {
+    const shared = { job: this.#job, pinned: this.#pinned, question, keepsLayout: this.#keepsLayout.checked };
+    this.link = byId("to-playground", HTMLAnchorElement).href = await linkTo(shared);
+    if (!this.#report.closest("[hidden]")) history[isNewEntry ? "pushState" : "replaceState"](null, "", this.link);
+    if (this.#isValid) this.#simulate(question, shared);
+  }
+
+  /** @param {Question} question @param {Shared} shared */
+  async #simulate(question, shared) {
+    for (const button of byId("views", HTMLElement).children) button.ariaPressed = String(button.id === question);
+    byId("plan-options", HTMLElement).hidden = question !== "plan";
     this.#setState("busy");
-    this.#simulator.onProgress(verb === "plan" ? "searching" : "simulating", 0);
+    this.#simulator.onProgress(question === "plan" ? "searching" : "simulating", 0);
     try {
-      const answer = await this.#simulator.ask(verb, { job: this.#job, pinned: this.#pinned });
+      const answer = await this.#simulator.ask(question, shared);
       // Holding the height keeps the window from scrolling while the report is empty.
       this.#report.style.minHeight = `${this.#report.offsetHeight}px`;
       drawPage(this.#report, answer.page);
       this.#report.style.minHeight = "";
       this.#setState("done", answer);
-      byId("use-plan", HTMLElement).hidden = verb !== "plan" || !answer.file;
+      byId("use-plan", HTMLElement).hidden = question !== "plan" || !answer.file;
+      // The advice is what was asked for, so it follows the verdict.
+      const advice = [...this.#report.querySelectorAll("h2")].find(({ textContent }) => textContent?.startsWith("What would"));
+      if (advice?.parentElement) this.#report.querySelector(".decision")?.after(advice.parentElement);
     } catch (error) {
       if (!(error instanceof Stopped)) this.#refuse(problemOf(error));
     }

@@ -23,19 +23,22 @@ interface Reading {
   warnings: Problem[];
   problem?: Problem;
 }
+type Question = "run" | "compare" | "advise" | "plan";
+/** What a link holds. Without a `question`, it asks for a comparison if there is a pinned scenario. */
+interface Shared { job: Job; pinned?: Job; question?: Question; keepsLayout?: boolean }
 interface Answer { page: Page; data: object; file: string }
 
 interface Verbs {
   catalog: [object, { fields: Field[]; lessons: LessonEntry[]; version: string }];
   edit: [{ job: Job; changes: string[] }, Reading];
   open: [{ name: string }, { text: string; key: string | null }];
-  import: [{ files: Job["files"] }, { text: string; notes: string[] }];
+  import: [{ files: Job["files"] }, { text: string; notes: string[]; hasModel: boolean }];
   html: [{ page: Page }, { file: string }];
   lesson: [{ name: string; changes: string[] }, Lesson];
   run: [{ job: Job }, Answer];
   advise: [{ job: Job }, Answer];
   trace: [{ job: Job }, Answer];
-  plan: [{ job: Job }, Answer];
+  plan: [{ job: Job; keepsLayout?: boolean }, Answer];
   compare: [{ job: Job; pinned?: Job }, Answer];
 }
 
