@@ -69,4 +69,7 @@ Plans plan_largest_batch(const Settings& settings);
 Plans plan_frontier(const Settings& settings, const SearchOptions& options, const std::vector<std::string>& prices,
                     std::vector<int> gpus);
 
+/// Returns the options for each search of a question that needs many searches.
+SearchOptions one_of_many(SearchOptions options);
+
 }  // namespace steptime::planning

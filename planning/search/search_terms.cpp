@@ -275,4 +275,15 @@ SearchTerms settle_terms(const Settings& settings, const std::vector<std::string
   return terms;
 }
 
+Settings with_fixed_batch(const SearchTerms& terms) {
+  return terms.settings.with({sim::training_keys().global_batch.set(terms.global_batch)});
+}
+
+std::optional<Value> node_overrides(const Settings& settings) {
+  sim::Reading reading;
+  frameworks::load_scenario(settings.with(plainest_layout()), reading);
+  return sim::scenario_settings(Value(*reading.resolved, settings.root().origin()))
+      .stated(topologies::cluster_keys().overrides);
+}
+
 }  // namespace steptime::planning

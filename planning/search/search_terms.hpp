@@ -72,4 +72,9 @@ inline sim::Scenario read_plainly(const Settings& settings) {
 /// `free` names keys, by their paths or last words, or is "all". Throws InputError.
 SearchTerms settle_terms(const Settings& settings, const std::vector<std::string>& free);
 
+/// The batch that the scenario implies is written out, so that it stays when the cluster changes.
+Settings with_fixed_batch(const SearchTerms& terms);
+/// Returns the cluster's per-node overrides, which may be in the scenario or in a cluster's file.
+std::optional<Value> node_overrides(const Settings& settings);
+
 }  // namespace steptime::planning
