@@ -103,12 +103,7 @@ const sim::Scenario* PassesLadder::read(const std::vector<std::string>& extra) {
   return &*known;
 }
 
-bool PassesLadder::admits(Count samples) {
-  const sim::Scenario& scenario = *read({});
-  models::Workload workload = scenario.training.workload;
-  workload.samples = samples;
-  return scenario.model.runs(workload);
-}
+bool PassesLadder::admits(Count samples) { return runs_at(*read({}), samples); }
 
 void PassesLadder::tune(Count samples) {
   samples_ = samples;

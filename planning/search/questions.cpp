@@ -115,23 +115,18 @@ Plans plan_min_bandwidth(const Settings& settings, const SearchOptions& options,
 }
 
 Plans plan_largest_batch(const Settings& settings) {
-  const Settings accumulating =
-      settings.with({sim::training_keys().global_batch.unset(),
-                     sim::training_keys().accumulation.set(frameworks::load_scenario(settings).training.accumulation)});
+  const sim::Scenario written = frameworks::load_scenario(settings);
+  const Settings accumulating = settings.with({sim::training_keys().global_batch.unset(),
+                                               sim::training_keys().accumulation.set(written.training.accumulation)});
   const auto with_samples = [&](Count samples) {
     return accumulating.with({sim::training_keys().micro_batch.set(samples)});
   };
-  const sim::Scenario written = frameworks::load_scenario(settings);
-  const auto runs = [&](Count samples) {
-    models::Workload workload = written.training.workload;
-    workload.samples = samples;
-    return written.model.runs(workload);
-  };
   const auto fits = [&](Count samples) {
-    return runs(samples) && sim::build_job(frameworks::load_scenario(with_samples(samples))).memory.is_viable();
+    return runs_at(written, samples) &&
+           sim::build_job(frameworks::load_scenario(with_samples(samples))).memory.is_viable();
   };
   Plans plans{Plans::Question::largest_batch};
-  Count fitting = runs(1) ? 1 : written.training.workload.samples;
+  Count fitting = runs_at(written, 1) ? 1 : written.training.workload.samples;
   if (!fits(fitting)) {
     plans.as_written = brief_result(with_samples(1));
     return plans;
@@ -143,7 +138,7 @@ Plans plan_largest_batch(const Settings& settings) {
   }
   for (auto step = static_cast<Count>(std::bit_ceil(static_cast<std::uint64_t>(fitting)) / 2); step > 0; step /= 2)
     fitting += fits(fitting + step) ? step : 0;
-  if (!runs(fitting + 1)) {
+  if (!runs_at(written, fitting + 1)) {
     throw InputError(
         fmt::format("--largest-batch: {0} fits, and the graph holds for no more; capture it again with --batch 1..{1}",
                     fitting, 16 * fitting));

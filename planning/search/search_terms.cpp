@@ -286,4 +286,10 @@ std::optional<Value> node_overrides(const Settings& settings) {
       .stated(topologies::cluster_keys().overrides);
 }
 
+bool runs_at(const sim::Scenario& scenario, Count samples) {
+  models::Workload workload = scenario.training.workload;
+  workload.samples = samples;
+  return scenario.model.runs(workload);
+}
+
 }  // namespace steptime::planning

@@ -77,4 +77,7 @@ Settings with_fixed_batch(const SearchTerms& terms);
 /// Returns the cluster's per-node overrides, which may be in the scenario or in a cluster's file.
 std::optional<Value> node_overrides(const Settings& settings);
 
+/// Whether the scenario's model runs at micro-batches of this size. Only a captured one may not.
+bool runs_at(const sim::Scenario& scenario, Count samples);
+
 }  // namespace steptime::planning
