@@ -32,6 +32,8 @@ Json types_or_null(Json types) {
   return types;
 }
 
+}  // namespace
+
 Json rule_schema(const KeyRule& rule) {
   const auto reference = [](const char* name) { return Json{{"$ref", std::string("#/definitions/") + name}}; };
   switch (rule.kind) {
@@ -68,6 +70,8 @@ Json rule_schema(const KeyRule& rule) {
   if (schema.contains("type")) schema["type"] = types_or_null(schema["type"]);
   return schema;
 }
+
+namespace {
 
 Json key_schema(const KeyBase& key);
 

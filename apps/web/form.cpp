@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "report/schema.hpp"
 #include "sim/scenario/keys.hpp"
 
 namespace steptime::web {
@@ -33,10 +34,9 @@ void add_schema_words(const Json& schema, Json& words) {
 }
 
 Json words_of_rule(const KeyRule& rule) {
-  using enum KeyRule::Kind;
-  if (rule.kind == flag) return Json::array({"true", "false"});
-  Json words = rule.kind == name ? rule.names() : Names(rule.words.begin(), rule.words.end());
-  if (rule.kind == custom) add_schema_words(Json::parse(rule.schema), words);
+  if (rule.kind == KeyRule::Kind::flag) return Json::array({"true", "false"});
+  Json words = Json::array();
+  add_schema_words(report::rule_schema(rule), words);
   return words;
 }
 
