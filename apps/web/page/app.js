@@ -5,10 +5,10 @@ async function start() {
     document.body.textContent = "This copy was saved with its results, and cannot run. On the site, use the link that saves it for offline use.";
     return;
   }
-  const starter = new Simulator();
-  const { fields, lessons, version } = await starter.ask("catalog", {});
+  const simulator = new Simulator();
+  const { fields, lessons, version } = await simulator.ask("catalog", {});
   const playground = new Playground(fields);
-  const course = new Course(lessons, async (text) => {
+  const course = new Course(simulator, lessons, async (text) => {
     location.hash = await linkTo({ job: { text, files: {} } });
   });
   const route = () => {

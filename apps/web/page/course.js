@@ -1,7 +1,7 @@
 // The lessons. Their words and figures come from apps/lessons; this file adds the buttons for their exercises.
 
 class Course {
-  #simulator = new Simulator();
+  #simulator;
   #main = byId("course", HTMLElement);
   /** The lessons whose question has been answered. @type {Set<string>} */
   #answered = new Set();
@@ -10,8 +10,9 @@ class Course {
   #entries;
   #openScenario;
 
-  /** @param {LessonEntry[]} entries @param {(text: string) => void} openScenario */
-  constructor(entries, openScenario) {
+  /** @param {Simulator} simulator @param {LessonEntry[]} entries @param {(text: string) => void} openScenario */
+  constructor(simulator, entries, openScenario) {
+    this.#simulator = simulator;
     this.#entries = entries;
     this.#openScenario = openScenario;
   }
