@@ -6,7 +6,7 @@ if(NOT TARGET steptime_nccl)
   list(FILTER sources EXCLUDE REGEX "/gpu_double/")
 endif()
 add_executable(steptime-tests ${sources})
-target_link_libraries(steptime-tests PRIVATE steptime_cli steptime_api steptime_runner steptime_web Catch2::Catch2 ZLIB::ZLIB
+target_link_libraries(steptime-tests PRIVATE steptime_cli steptime_api steptime_runner Catch2::Catch2 ZLIB::ZLIB
                                              $<TARGET_NAME_IF_EXISTS:steptime_nccl> $<TARGET_NAME_IF_EXISTS:steptime_cuda_headers>)
 steptime_compile_by_folder(steptime-tests)
 add_dependencies(steptime-tests steptime steptime-validate)

@@ -34,7 +34,7 @@ class Playground : public ScratchFolder {
 
 bool runs_here(const std::string& line) {
   // The first build or install, as CI and tests/install/run do; the others need a cluster, or MPI where there is none.
-  Names others{"./dev ", "cmake ", "pip ", "conda ", "sbatch ", "srun ", "torchrun "};
+  Names others{"./dev ", "cmake ", "pip ", "conda ", "sbatch ", "srun "};
   if (line.starts_with("mpirun ") && shell(ScratchFolder(), "steptime-validate --version | grep mpi").status != 0)
     others.emplace_back("mpirun ");
   return !line.empty() && std::ranges::none_of(others, [&](std::string_view start) { return line.starts_with(start); });

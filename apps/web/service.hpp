@@ -1,5 +1,5 @@
 // What the page asks of the simulator, as JSON in and JSON out. It has no disk and one thread, and knows nothing of
-// Emscripten, so it is also built and tested natively. page/protocol.d.ts gives the types of the requests and replies.
+// Emscripten, so it is linted with the rest. page/protocol.d.ts gives the types of the requests and replies.
 #pragma once
 
 #include <string>

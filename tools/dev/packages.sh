@@ -93,11 +93,9 @@ use_torch() {
 
 # Sets `clang_tidy`. Version 22 skips the libraries' headers, and so is several times as quick as Debian's.
 use_clang_tidy() {
-  local conda home=$root/build/clang-tidy
-  clang_tidy=$home/bin/clang-tidy
-  [[ ! -x $clang_tidy ]] || return 0
-  if conda=$(type -P micromamba || type -P mamba || type -P conda); then
-    "$conda" create -y -q -p "$home" --override-channels -c conda-forge clang-tools=22.1 clang-22 </dev/null >&2
+  if [[ -n $(type -P micromamba mamba conda) ]]; then
+    use_conda_packages clang-tidy clang-tools=22.1 clang-22
+    clang_tidy=$root/build/clang-tidy/bin/clang-tidy
   else
     install_packages clang-tidy
     clang_tidy=clang-tidy
