@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -39,6 +40,19 @@ def test_under_torchrun_only_one_rank_writes(job, strategy, tmp_path):
     assert step["scenario"]["parallel"]["strategy"] == strategy
     assert step["scenario"]["cluster"]["gpus_per_node"] == 2
     assert [each["collective"] for each in sweeps] == ["all_reduce", "all_gather", "reduce_scatter"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads the names of threads from /proc")
+@pytest.mark.parametrize("strategy", ["ddp", "fsdp"])
+def test_no_thread_of_gloo_outlives_a_measurement(job, strategy):
+    def gloo_workers():
+        return sum("gloo_runloop" in each.read_text() for each in Path("/proc/self/task").glob("*/comm"))
+
+    during = []
+    job["parallel"] = {"strategy": strategy}
+    steptime.measure(job, layers=[1], on_line=lambda line: during.append(gloo_workers()))
+    assert min(during) > 0
+    assert gloo_workers() == 0
 
 
 def test_bad_requests_lose_nothing(job, tmp_path):

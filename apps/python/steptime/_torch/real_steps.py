@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
@@ -11,7 +11,7 @@ import torch
 import torch.distributed as dist
 from torch import Tensor, nn
 from torch.distributed.algorithms._checkpoint.checkpoint_wrapper import checkpoint_wrapper
-from torch.distributed.device_mesh import init_device_mesh
+from torch.distributed.device_mesh import DeviceMesh, init_device_mesh
 from torch.distributed.fsdp import FSDPModule, MixedPrecisionPolicy, fully_shard
 from torch.nn.parallel import DistributedDataParallel
 
@@ -41,6 +41,17 @@ class Ranks:
     rank: int
     count: int
     per_node: int
+    meshes: list[DeviceMesh] = field(default_factory=list)
+
+    def mesh(self, shard_group: int) -> DeviceMesh:
+        """Returns a mesh for FSDP2, or for HSDP if the shard group is smaller than the job."""
+        if shard_group == self.count:
+            mesh = init_device_mesh(self.device.type, (shard_group,))
+        else:
+            shape = (self.count // shard_group, shard_group)
+            mesh = init_device_mesh(self.device.type, shape, mesh_dim_names=("replicate", "shard"))
+        self.meshes.append(mesh)
+        return mesh
 
     def synchronize(self) -> None:
         if self.device.type == "cuda":
@@ -62,10 +73,15 @@ def joined_ranks(on_gpu: bool) -> Iterator[Ranks]:
     threads = torch.get_num_threads()
     # The preset `cpu` is one core.
     torch.set_num_threads(threads if on_gpu else 1)
+    ranks = Ranks(device, dist.get_rank(), dist.get_world_size(), int(os.environ.get("LOCAL_WORLD_SIZE", 1)))
     try:
-        yield Ranks(device, dist.get_rank(), dist.get_world_size(), int(os.environ.get("LOCAL_WORLD_SIZE", 1)))
+        yield ranks
     finally:
         torch.set_num_threads(threads)
+        # Gloo joins its threads only when the last reference to a process group goes, and a thread that frees a tensor
+        # while Python exits aborts the process. DTensor's caches keep every mesh, so each must let go of its groups.
+        for mesh in ranks.meshes:
+            getattr(mesh, "_pg_registry", {}).clear()
         dist.destroy_process_group()
 
 
@@ -129,11 +145,7 @@ class Trainer:
         )
 
     def _shard(self, model: nn.Module, blocks: list[str]) -> nn.Module:
-        group, kind = self.parallel.get("shard_group", self.ranks.count), self.ranks.device.type
-        if group == self.ranks.count:
-            mesh = init_device_mesh(kind, (group,))
-        else:
-            mesh = init_device_mesh(kind, (self.ranks.count // group, group), mesh_dim_names=("replicate", "shard"))
+        mesh = self.ranks.mesh(self.parallel.get("shard_group", self.ranks.count))
         policy = MixedPrecisionPolicy(self.compute, DTYPES[self.training["precision"]["reduce"]])
         for buffer in model.buffers():
             buffer.data = buffer.data.to(self.compute if buffer.is_floating_point() else buffer.dtype)
