@@ -28,8 +28,11 @@ void Report::tabulate(std::vector<Row> rows, std::string alignment, Medium mediu
 }
 
 void Report::open(std::string heading, bool is_wide) { parts.push_back({Heading{std::move(heading), is_wide}}); }
+void Report::open_lead(std::string heading) {
+  parts.push_back({Heading{.text = std::move(heading), .place = Heading::Place::first}});
+}
 void Report::open_appendix(std::string heading) {
-  parts.push_back({Heading{.text = std::move(heading), .is_appendix = true}});
+  parts.push_back({Heading{.text = std::move(heading), .place = Heading::Place::last}});
 }
 
 void Report::headline(std::string label, std::string value, std::string note) {

@@ -101,10 +101,12 @@ class Report {
   };
   /// Begins a panel of the page, and a block of the text.
   struct Heading {
+    /// Where the page puts the panel. Text keeps the order in which the parts were added.
+    enum class Place { first, in_order, last };
+
     std::string text;
     bool is_wide = true;
-    /// The page puts this panel last.
-    bool is_appendix = false;
+    Place place = Place::in_order;
   };
   /// One task on a timeline, or several of one kind that lie close together. Its times are in seconds.
   struct Stretch {
@@ -166,6 +168,7 @@ class Report {
   void tabulate(std::vector<Row> rows, std::string alignment = {}, Medium medium = Medium::all);
   void tabulate(Table table) { parts.push_back({std::move(table)}); }
   void open(std::string heading, bool is_wide = true);
+  void open_lead(std::string heading);
   void open_appendix(std::string heading);
 
   // These three appear only in HTML.

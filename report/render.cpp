@@ -114,16 +114,16 @@ std::string render_text(const Report& report) {
 std::string render_json(const Report& report) { return to_text(report.data); }
 
 Json page_data(const Report& report) {
+  using Place = Report::Heading::Place;
   Json parts = Json::array();
-  Json appendix = Json::array();
-  bool is_appendix = false;
-  for (const auto& [content, medium] : report.parts) {
-    if (medium == Report::Medium::text) continue;
-    if (const auto* heading = std::get_if<Report::Heading>(&content)) is_appendix = heading->is_appendix;
-    auto& section = is_appendix ? appendix : parts;
-    section.push_back(std::visit([](const auto& part) { return part_data(part); }, content));
+  for (const Place wanted : {Place::first, Place::in_order, Place::last}) {
+    Place place = Place::in_order;
+    for (const auto& [content, medium] : report.parts) {
+      if (medium == Report::Medium::text) continue;
+      if (const auto* heading = std::get_if<Report::Heading>(&content)) place = heading->place;
+      if (place == wanted) parts.push_back(std::visit([](const auto& part) { return part_data(part); }, content));
+    }
   }
-  parts.insert(parts.end(), appendix.begin(), appendix.end());
   for (const Diagnostic& diagnostic : report.diagnostics) {
     if (diagnostic.severity == Diagnostic::Severity::warning)
       parts.push_back(part_data(Report::Paragraph{"Warning", diagnostic.text()}));

@@ -83,7 +83,7 @@ std::string describe_gap(const planning::Result& one, const planning::Result& ot
 
 void add_advice(const planning::Result& job, const std::vector<planning::Advice>& advice, Report& report) {
   const bool fits = job.prediction.memory.is_viable();
-  report.open(fits ? "What would help" : "What would make it fit");
+  report.open_lead(fits ? "What would help" : "What would make it fit");
   report.record("advice", Json::array());
   if (advice.empty()) {
     return report.say("Advice",

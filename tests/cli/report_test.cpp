@@ -14,19 +14,22 @@ TEST_CASE("One figure shows in the text, the JSON and the page", "[report]") {
         json(R"([{"text": "2 GiB", "label": "Spare"}, {"text": "250 ms", "label": "Wait"}])"));
 }
 
-TEST_CASE("A page puts an appendix last, and each form leaves out what is for another", "[report]") {
+TEST_CASE("A page puts a lead first and an appendix last, and each form leaves out what is for another", "[report]") {
   Report report;
   report.open_appendix("Assumptions");
   report.say("first");
   report.open("Step");
   report.show("bars", Report::Medium::text);
   report.tabulate({{"cell"}}, "<", Report::Medium::html);
-  CHECK(render_text(report) == "first\n\nbars\n");
+  report.open_lead("Advice");
+  report.say("last");
+  CHECK(render_text(report) == "first\n\nbars\n\nlast\n");
   const Json parts = page_data(report)["parts"];
-  REQUIRE(parts.size() == 4);
-  CHECK(parts[0]["heading"] == "Step");
-  CHECK(parts[1].contains("table"));
-  CHECK(parts[3]["text"] == "first");
+  REQUIRE(parts.size() == 6);
+  CHECK(parts[1]["text"] == "last");
+  CHECK(parts[2]["heading"] == "Step");
+  CHECK(parts[3].contains("table"));
+  CHECK(parts[5]["text"] == "first");
 }
 
 TEST_CASE("A caller hears of a warning even if an error follows", "[report]") {

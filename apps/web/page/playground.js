@@ -207,9 +207,6 @@ class Playground {
       this.#report.style.minHeight = "";
       this.#setState("done", answer);
       byId("use-plan", HTMLElement).hidden = question !== "plan" || !answer.file;
-      // The advice is what was asked for, so it follows the verdict.
-      const advice = [...this.#report.querySelectorAll("h2")].find(({ textContent }) => textContent?.startsWith("What would"));
-      if (advice?.parentElement) this.#report.querySelector(".decision")?.after(advice.parentElement);
     } catch (error) {
       if (!(error instanceof Stopped)) this.#refuse(problemOf(error));
     }
