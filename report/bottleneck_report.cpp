@@ -147,10 +147,12 @@ std::string explain_host(const sim::Scenario& scenario, const sim::Breakdown& br
         "loading and garbage collection.",
         100 * share);
   }
+  const bool can_compile =
+      scenario.model.captured() == nullptr && scenario.training.workload.fusion != models::Fusion::compiled;
   return fmt::format(
       "The host limits the step: GPUs wait for it to launch kernels {:.0f}% of the time. A larger micro_batch{} would "
       "help.",
-      100 * share, scenario.training.workload.fusion == models::Fusion::compiled ? "" : " or compiled kernels");
+      100 * share, can_compile ? " or compiled kernels" : "");
 }
 
 std::string explain_pipeline(const sim::Scenario& scenario, const sim::Prediction& prediction, double share) {

@@ -126,8 +126,16 @@ Plans plan_largest_batch(const Settings& settings) {
            sim::build_job(frameworks::load_scenario(with_samples(samples))).memory.is_viable();
   };
   Plans plans{Plans::Question::largest_batch};
-  Count fitting = runs_at(written, 1) ? 1 : written.training.workload.samples;
+  // A captured graph may begin above one sample. It does hold for the written micro-batch.
+  Count fitting = 1;
+  while (!runs_at(written, fitting)) ++fitting;
   if (!fits(fitting)) {
+    if (fitting > 1) {
+      throw InputError(
+          fmt::format("--largest-batch: {0} is not sure to fit, and the graph holds for no fewer; capture it again "
+                      "with --batch 1..{0}",
+                      fitting));
+    }
     plans.as_written = brief_result(with_samples(1));
     return plans;
   }

@@ -83,6 +83,30 @@ TEST_CASE("A plan stays within the graph's batches", "[captured]") {
   CHECK_THAT(command({"plan", path, "--largest-batch"}).errors, contains("8 fits, and the graph holds for no more"));
 }
 
+TEST_CASE("The largest batch is sought from the graph's first, below the written one too", "[captured]") {
+  const ScratchFolder folder;
+  Json graph = data("graphs/by-hand.json");
+  graph["recordings"][0]["batches"] = {2, 4096};
+  Json job = by_hand_job(R"({"cluster": {"gpu": {"preset": "h100-sxm", "memory": "4 GiB"}}})");
+  job["model"]["graph"] = folder.write("graph.json", graph.dump());
+  const std::string path = folder.write("job.json", job.dump());
+  const auto largest = [&](const std::string& setting) {
+    const Outcome plan = command({"plan", path, "--largest-batch", "--json", "--set", setting});
+    REQUIRE(plan.status == 0);
+    return json(plan.output)["candidates"][0]["scenario"]["training"]["micro_batch"].get<Count>();
+  };
+  // A sample's four activations take 8 MiB.
+  const Count from_below = largest("training.micro_batch=2");
+  CHECK((from_below > 2 && from_below < 4096 / 8));
+  CHECK(largest("training.micro_batch=4096") == from_below);
+}
+
+TEST_CASE("A graph that waits for the host is not told to compile, which it would refuse", "[captured]") {
+  const Json job = graph_job("whisper", R"({"cluster": {"gpus_per_node": 1}, "training": {"precision": "fp32"}})");
+  const std::string explanation = explanation_of(scenario_of(job), predicted(job));
+  CHECK_THAT(explanation, contains("A larger micro_batch would help"));
+}
+
 TEST_CASE("What a graph does not cover is refused, with the remedy", "[captured]") {
   const auto [patch, remedy] = GENERATE(table<std::string, std::string>({
       {R"({"training": {"micro_batch": 9}})", "--batch 9 --length 1024"},
