@@ -84,6 +84,13 @@ def test_the_model_is_left_as_it_was():
     assert all(each.grad is None for each in model.parameters())
 
 
+def test_a_block_that_is_listed_several_times_is_repeated():
+    model = Mixer()
+    model.blocks = nn.ModuleList([model.blocks[0]] * 3)
+    blocks = steptime.capture(model, signals(2, 16), precision="bf16").document["recordings"][0]["blocks"]
+    assert [block["name"] for block in blocks if block.get("repeated")] == ["blocks.0"] * 3
+
+
 BERT = {"model_type": "bert", "architectures": ["BertForMaskedLM"], "hidden_size": 256, "num_attention_heads": 4}
 BERT |= {"intermediate_size": 1024, "num_hidden_layers": 2}
 

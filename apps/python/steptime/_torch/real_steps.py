@@ -107,8 +107,11 @@ class Trainer:
         self._freeze_idle_parameters(model, master)
         blocks = find_blocks(model, block_classes)
         if self.training["recompute"] == "full":
-            for name in blocks:
-                model.set_submodule(name, checkpoint_wrapper(model.get_submodule(name)))
+            wrappers = {block: checkpoint_wrapper(block) for block in map(model.get_submodule, blocks)}
+            # A block that is shared has several names.
+            for name, module in list(model.named_modules(remove_duplicate=False)):
+                if module in wrappers:
+                    model.set_submodule(name, wrappers[module])
         self.model = self._shard(model, blocks) if self.is_sharded else self._replicate(model, bucket_bytes)
         trainable = [each for each in self.model.parameters() if each.requires_grad]
         self.optimizer = OPTIMIZERS[self.training["optimizer"]](trainable, lr=LEARNING_RATE)

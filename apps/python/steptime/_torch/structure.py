@@ -28,9 +28,11 @@ def _repeated_members(module: nn.Module, prefix: str = "") -> Iterator[str]:
     members = {
         name: child for name, child in module.named_children() if sizes[name] and any(True for _ in child.children())
     }
-    repeats = max(Counter(map(type, members.values())).values(), default=0) > 1
+    # A list may hold one block several times, which `named_children` gives only once.
+    entries = [child for child in module._modules.values() if child in members.values()]
+    repeats = max(Counter(map(type, entries)).values(), default=0) > 1
     is_stack = repeats and isinstance(module, LISTS)
-    has_equals = len({sizes[name] for name in members}) < len(members)
+    has_equals = len({sizes[name] for name in members}) < len(entries)
     for name, child in members.items():
         inner = [] if is_stack and has_equals else list(_repeated_members(child, f"{prefix}{name}."))
         yield from inner or ([prefix + name] if is_stack else [])
