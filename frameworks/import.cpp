@@ -205,10 +205,11 @@ class ConfigMerger {
     }
     Section root({document});
     if (fp32_by_default_ && !chooses_precision(root, sim::Software(root))) {
-      scenario["training"]["precision"]["compute"] = "fp32";
+      const char* format = scenario.value(Json::json_pointer("/training/allow_tf32"), Json()) == true ? "tf32" : "fp32";
+      scenario["training"]["precision"]["compute"] = format;
       result_.notes.push_back(
-          *fp32_by_default_ +
-          ", so the job runs in fp32; if its script turns mixed precision on, set training.precision");
+          fmt::format("{}, so the job runs in {}; if its script turns mixed precision on, set training.precision",
+                      *fp32_by_default_, format));
     }
     if (result_.not_modelled.empty()) return scenario;
     Json& list = scenario["not_modelled"];

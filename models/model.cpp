@@ -37,6 +37,11 @@ Graph Model::outline(const FineTuning& fine_tuning) const {
   return graph(captured() != nullptr ? captured()->first_workload() : Workload{.fine_tuning = fine_tuning});
 }
 
+bool Model::widens_matmuls(const Workload& workload) const {
+  return captured() != nullptr ? captured()->widens_matmuls(workload)
+                               : experts() != nullptr && workload.widens_experts();
+}
+
 std::string Model::shape() const {
   return std::visit([](const auto& kind) { return describe(kind); }, architecture);
 }

@@ -32,6 +32,8 @@ struct Model {
   Graph outline(const FineTuning& fine_tuning = {}) const;
   /// Only a captured model has sizes and precisions at which it does not run.
   bool runs(const Workload& workload) const { return captured() == nullptr || captured()->holds_for(workload); }
+  /// Whether some matmuls run in fp32 although the workload computes in 16 bits, as grouped ones do under autocast.
+  bool widens_matmuls(const Workload& workload) const;
   /// The model's shape, in words.
   std::string shape() const;
   /// Returns the modules that have a tensor with `mark` in its name, under this LoRA.

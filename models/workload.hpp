@@ -77,6 +77,8 @@ struct Workload {
   NumberFormat weights = NumberFormat::bf16;
   /// The format of the linear layers' matmuls inside the repeated layers: `compute`, TF32 or a scaled one.
   NumberFormat block_matmul_format = NumberFormat::bf16;
+  /// The format of the matmuls that autocast leaves in fp32, such as grouped ones: fp32 or TF32.
+  NumberFormat uncast_matmul_format = NumberFormat::fp32;
   Attention attention = Attention::flash_2;
   Fusion fusion = Fusion::unfused;
   Loss loss = Loss::unfused;
@@ -115,6 +117,12 @@ struct Workload {
   /// Returns the format of all other matmuls, such as attention's and the head's.
   NumberFormat other_matmul_format() const { return is_scaled(block_matmul_format) ? compute : block_matmul_format; }
   bool autocast() const { return weights != compute; }
+  /// Whether experts with fp32 weights run in fp32, as they do because autocast does not cover grouped matmuls.
+  bool widens_experts() const {
+    const bool is_quantized = fine_tuning.quantized_bytes_per_element() && fine_tuning.lora->quantizes_experts;
+    return autocast() && weights == NumberFormat::fp32 && !experts.is_sequential && !is_quantized &&
+           !is_scaled(block_matmul_format);
+  }
   bool fused() const { return fusion != Fusion::unfused; }
 };
 

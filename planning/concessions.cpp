@@ -28,6 +28,8 @@ std::vector<Concession> list_concessions(const sim::Scenario& scenario) {
              training.reduce != workload.compute) {
     add_numerics(keys.precision.reduce.set(format), fmt::format("gradients summed in {}", format), false);
   }
+  if (scenario.model.widens_matmuls(workload) && workload.uncast_matmul_format == NumberFormat::fp32)
+    add_numerics(keys.allow_tf32.set(true), "TF32 matmuls", false);
   if (training.optimizer.states == 2 && !training.optimizer.state_size)
     add_numerics(keys.optimizer.set("adamw-8bit"), "an 8-bit optimizer", true);
   if (scenario.model.transformer() == nullptr) return all;

@@ -36,6 +36,8 @@ void add_training_ideas(const sim::Scenario& scenario, Ideas& ideas) {
   for (const char* kind : {"fused", "chunked"}) ideas.set(sim::training_keys().loss, kind);
   for (const char* kind : {"flash", "flash-3"}) ideas.set(sim::training_keys().attention, kind);
   if (training.optimizer.name == "adamw-foreach") ideas.set(sim::training_keys().optimizer, "adamw");
+  if (scenario.model.experts() != nullptr && workload.widens_experts())
+    ideas.set(sim::training_keys().experts, "sequential");
   if (workload.fp32_embeddings)
     ideas.set(sim::training_keys().fp32_embeddings, false, "in Axolotl, name a FlashAttention");
   if (workload.fine_tuning.quantized_bytes_per_element()) ideas.set(sim::training_keys().lora.base, "bf16");

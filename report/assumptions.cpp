@@ -127,8 +127,11 @@ std::string describe_training(const sim::Scenario& scenario, const sim::Predicti
     parts.emplace_back("the kernels that were captured");
     if (captured->has_fused_attention())
       parts.back() += fmt::format(", with {} attention", models::attentions.name(workload.attention));
-    if (captured->widens_matmuls(workload))
-      parts.emplace_back("some of its matmuls run in fp32, and count towards MFU at that rate");
+  }
+  if (scenario.model.widens_matmuls(workload)) {
+    parts.push_back(fmt::format("{} run in {}, outside autocast",
+                                scenario.model.experts() != nullptr ? "grouped experts" : "some matmuls",
+                                number_formats.name(workload.uncast_matmul_format)));
   }
   if (training.offloaded_layers > 0)
     parts.push_back(fmt::format("activations of {:.0f}% of layers offloaded", 100 * training.offloaded_layers));

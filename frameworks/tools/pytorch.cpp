@@ -121,7 +121,9 @@ LoopCalls write_pytorch(const SettingsSheet& job) {
   const models::Workload& workload = sheet.workload;
   sheet.add("# Per step, each data-parallel rank takes {} micro-batches of {}.", training.accumulation,
             counted(workload.samples, "sample"));
-  if (workload.block_matmul_format == NumberFormat::tf32) sheet.add(R"(torch.set_float32_matmul_precision("high"))");
+  if (workload.block_matmul_format == NumberFormat::tf32 || workload.uncast_matmul_format == NumberFormat::tf32)
+    sheet.add(R"(torch.set_float32_matmul_precision("high"))");
+  sheet.express({"training.allow_tf32"});
   if (!is_scaled(workload.block_matmul_format)) sheet.express({"training.precision.compute"});
   if (!workload.fine_tuning.lora) {
     sheet.add("model.to(torch.{})", torch_dtype(training.master));

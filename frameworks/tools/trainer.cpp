@@ -14,6 +14,10 @@ bool translate_trainer(std::string_view tool, ForeignKeys& keys, Translation& tr
     keys.mark_not_modelled(*optimizer, "paging is not modelled; all the state stays on the GPU");
   if (keys.is_any_on({"torch_compile", "torch_compile_backend"}) || keys.is_auto("torch_compile"))
     translation.set("training.kernels", "compiled");
+  // Trainer turns TF32 on beside torch.compile, except under fp16.
+  const bool is_tf32_implied = translation.get("training.kernels") == "compiled" && !keys.is_on("fp16");
+  if (keys.is_on("tf32") || keys.is_off("tf32") || is_tf32_implied)
+    translation.set("training.allow_tf32", !keys.is_off("tf32"));
   for (const char* key : {"gradient_checkpointing_kwargs", "activation_checkpointing_kwargs"}) keys.inside(key);
 
   if (keys.is_on("deepspeed")) translation.references.push_back(keys.find("deepspeed").value());
@@ -51,8 +55,8 @@ void translate_training_arguments(std::string_view tool, ForeignKeys& keys, cons
   const bool is_bf16 = keys.is_on("bf16");
   const bool is_fp16 = keys.is_on("fp16");
   if (is_bf16 && is_fp16) keys.find("fp16").value().fail("fp16 and bf16 cannot both be on");
-  if (keys.is_on("tf32") || is_bf16 || is_fp16) {
-    translation.set("training.precision.compute", is_bf16 ? "bf16" : is_fp16 ? "fp16" : "tf32");
+  if (is_bf16 || is_fp16) {
+    translation.set("training.precision.compute", is_bf16 ? "bf16" : "fp16");
   } else {
     translation.fp32_by_default = config.message("turns neither bf16 nor fp16 on");
   }
@@ -146,6 +150,10 @@ void write_trainer(std::string_view tool, SettingsSheet& sheet) {
   keys["bf16"] = workload.compute == NumberFormat::bf16;
   if (workload.compute == NumberFormat::fp16) keys["fp16"] = true;
   if (workload.compute == NumberFormat::fp32) keys["tf32"] = workload.block_matmul_format == NumberFormat::tf32;
+  const bool is_tf32_implied = tool == "axolotl" || workload.fusion == models::Fusion::compiled;
+  if (const bool allows = workload.uncast_matmul_format == NumberFormat::tf32;
+      sheet.leaves.contains("training.allow_tf32") && (allows || is_tf32_implied))
+    keys["tf32"] = allows;
   if (workload.fusion == models::Fusion::compiled) keys["torch_compile"] = true;
   keys["output_dir"] = "outputs";
 

@@ -53,7 +53,7 @@ FlashAttention captured_attention(const CapturedKernel& kernel, const Workload& 
 Kernel captured_kernel(const CapturedKernel& kernel, const Workload& workload) {
   using enum CapturedKernel::Kind;
   const bool is_widened = kernel.is_fp32 && workload.compute != NumberFormat::fp32;
-  const NumberFormat format = is_widened ? NumberFormat::fp32 : workload.other_matmul_format();
+  const NumberFormat format = is_widened ? workload.uncast_matmul_format : workload.other_matmul_format();
   switch (kernel.kind) {
     case matmul:
       return captured_matmul(kernel, workload, format);

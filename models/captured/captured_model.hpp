@@ -47,7 +47,6 @@ struct CapturedModel {
   bool has_lengths() const;
   bool has_fused_attention() const;
   Count repeated_blocks() const;
-  /// Whether some matmuls run in fp32 although the workload computes in 16 bits, as grouped ones do under autocast.
   bool widens_matmuls(const Workload& workload) const;
   std::vector<CapturedRange> ranges() const;
   bool holds_for(const Workload& workload) const;

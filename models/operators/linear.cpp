@@ -31,9 +31,9 @@ std::optional<double> quantized_bytes(GraphBuilder& builder, TensorId matrix) {
   return stored && *stored < real(size_of(builder.workload().compute).count()) ? stored : std::nullopt;
 }
 
-void add_weights(GraphBuilder& builder, const Weights& weights, Operator& op) {
+void add_weights(GraphBuilder& builder, const Weights& weights, NumberFormat operand_format, Operator& op) {
   if (weights.bias) op.parameters.push_back(*weights.bias);
-  if (builder.workload().autocast() && !quantized_bytes(builder, weights.matrix)) {
+  if (builder.workload().weights != operand_format && !quantized_bytes(builder, weights.matrix)) {
     const Activation copy = cast_weight(builder, weights.matrix);
     op.inputs.push_back(copy.id);
     op.saved.push_back(copy.id);
@@ -75,7 +75,8 @@ std::vector<Activation> joint_matmul(GraphBuilder& builder, const Activation& in
                                      ParallelMode mode, LinearKind kind) {
   const Workload& workload = builder.workload();
   const TensorParallel& tensor_parallel = workload.tensor_parallel;
-  const Activation operand = cast(builder, input, workload.compute);
+  const bool is_widened = kind == LinearKind::grouped && workload.widens_experts();
+  const Activation operand = cast(builder, input, is_widened ? workload.weights : workload.compute);
   const Bytes operand_size = operand.size * (mode == ParallelMode::column ? builder.sequence_shards() : 1);
   const bool trains =
       std::ranges::any_of(projections, [&](const Projection& each) { return !builder.is_frozen(each.weights.matrix); });
@@ -89,7 +90,7 @@ std::vector<Activation> joint_matmul(GraphBuilder& builder, const Activation& in
       op.saved = op.outputs;
     }
   }
-  const NumberFormat format = multiplied_in(builder, kind);
+  const NumberFormat format = is_widened ? workload.uncast_matmul_format : multiplied_in(builder, kind);
   if (workload.transformer_engine && is_scaled(format) && trains)
     op.saved = {op.outputs.emplace_back(builder.constant(scaled_size(format, operand.elements)).id)};
 
@@ -99,14 +100,14 @@ std::vector<Activation> joint_matmul(GraphBuilder& builder, const Activation& in
   for (const Projection& projection : projections) {
     const Count elements =
         checked_product(rows, projection.columns) / (mode == ParallelMode::row ? builder.sequence_shards() : 1);
-    op.outputs.push_back(outputs.emplace_back(builder.activation(elements, workload.compute)).id);
+    op.outputs.push_back(outputs.emplace_back(builder.activation(elements, operand.format)).id);
     columns += projection.columns;
-    weight_size += size_of(workload.compute) * builder.graph().tensors[projection.weights.matrix].elements();
+    weight_size += size_of(operand.format) * builder.graph().tensors[projection.weights.matrix].elements();
   }
   for (auto projection = projections.rbegin(); projection != projections.rend(); ++projection)
-    add_weights(builder, projection->weights, op);
+    add_weights(builder, projection->weights, operand.format, op);
 
-  const Bytes output_size = size_of(workload.compute) * rows * columns;
+  const Bytes output_size = size_of(operand.format) * rows * columns;
   const auto kernel = [&](const MatmulShape& shape, Matmul::Output output) {
     const bool accumulates = output == Matmul::Output::weight_gradient && workload.fused_accumulation;
     const Bytes of_weights =
@@ -142,7 +143,7 @@ std::vector<Activation> joint_matmul(GraphBuilder& builder, const Activation& in
 
 Activation grouped_matmul(GraphBuilder& builder, const Activation& input, const Weights& weights,
                           const MatmulShape& shape, Count experts, Count useful_rows) {
-  const Activation output = matmul(builder, input, weights, shape);
+  const Activation output = matmul(builder, input, weights, shape, ParallelMode::none, LinearKind::grouped);
   Operator& op = builder.graph().blocks.back().operators.back();
   for (std::vector<Kernel>* kernels : {&op.forward, &op.backward}) {
     for (Kernel& kernel : *kernels) {

@@ -3,14 +3,15 @@
 // An (m x k) by (k x n) matmul is 2mkn FLOPs and moves its three matrices once. Backward is two such matmuls, one for
 // the input's gradient and one for the weight's. Forward saves its input. Under autocast each matmul casts its own
 // input, and saves that copy and a cast of the weight. In 8 or 4 bits, Transformer Engine saves its scaled copy of the
-// input. Source: PyTorch 2.13, against whose FlopCounterMode and memory tracker the tests check it.
+// input. Autocast does not cover grouped matmuls, so Transformers 5 runs them in the format of their weights.
+// Source: PyTorch 2.13, against whose FlopCounterMode and memory tracker the tests check it.
 #pragma once
 
 #include "models/operators/tensor_parallel.hpp"
 
 namespace steptime::models {
 
-enum class LinearKind { matmul, convolution };
+enum class LinearKind { matmul, convolution, grouped };
 
 struct Weights {
   TensorId matrix = 0;

@@ -173,6 +173,9 @@ struct TrainingKeys : KeyGroup {
       Depends{"False; under `axolotl`, true unless a FlashAttention version or a `chunked` loss is named"},
       "Under DDP with 16-bit `master` weights, whether the embedding and the head are in fp32, with their gradients "
       "and moments. Activations are still taken as 16 bits."};
+  Key<bool> allow_tf32{
+      this, "allow_tf32", flags(), Depends{"False; true under `axolotl`"},
+      "Whether the matmuls that autocast leaves in fp32, such as [experts'](experts.md#kernels), use TF32."};
   LoraKeys lora{this};
   Key<Value> trainable{this, "trainable", name_patterns, no_default, "The only tensors that train, besides adapters."};
   Key<Value> frozen{this, "frozen", name_patterns, no_default, "The tensors that do not train."};

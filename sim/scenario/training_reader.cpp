@@ -216,6 +216,19 @@ void read_embedding_format(Section& section, const Parallelism& parallel, models
     workload.fp32_embeddings = section.read(keys.fp32_embeddings, is_usual);
 }
 
+/// PyTorch's flag matters only if autocast leaves some matmuls in fp32, and GPUs without TF32 ignore it.
+void read_uncast_format(Section& section, const models::Model& model, const topologies::Cluster& cluster,
+                        models::Workload& workload) {
+  const TrainingKeys& keys = training_keys();
+  const bool has_tf32 = std::ranges::all_of(
+      cluster.gpu_kinds, [](const topologies::Gpu& gpu) { return gpu.peak(NumberFormat::tf32) > FlopRate(); });
+  if (!has_tf32 || !model.widens_matmuls(workload)) {
+    if (const std::optional<Value> idle = section.take(keys.allow_tf32)) keys.allow_tf32.parse(*idle);
+  } else if (section.read(keys.allow_tf32, preset_flag(section, "allows_tf32"))) {
+    workload.uncast_matmul_format = NumberFormat::tf32;
+  }
+}
+
 void read_memory_keys(Section& section, const models::Model& model, const Parallelism& parallel, Training& training) {
   const TrainingKeys& keys = training_keys();
   models::Workload& workload = training.workload;
@@ -336,6 +349,7 @@ Training read_training(Section& scenario, const Software& software, const models
     if (length) workload.sequence_length = keys.sequence_length.parse(*length);
     training.counts_tokens = length.has_value();
   }
+  read_uncast_format(section, model, cluster, workload);
   section.warn_of_unread("on this model");
   return training;
 }

@@ -156,7 +156,9 @@ Passes time_passes(const Tape& tape, const models::Graph& graph, const DeviceTim
       record(MemoryEvent::Kind::free, next_freed->second, segments.open().memory);
     if (entry.activity == Activity::recompute) continue;
     for (const models::Kernel& kernel : entry.kernels) {
-      const models::KernelWork work = models::work_of(kernel);
+      models::KernelWork work = models::work_of(kernel);
+      // A matmul that stays in fp32 among 16-bit ones is a loss of MFU, and does not lower the peak.
+      if (size_of(work.format) > size_of(workload.compute)) work.format = workload.compute;
       passes.time_at_peak += times.time_at_peak(work);
       passes.flops.add({work.useful_flops, work.useful_flops + work.hidden_flops}, 1);
     }

@@ -24,6 +24,29 @@ constexpr Count token_bytes = Count{256} * 2;
 
 }  // namespace
 
+TEST_CASE("Autocast leaves grouped experts in the format of their weights", "[experts]") {
+  const Json job = small_experts(R"({"parallel": {"framework": null, "strategy": "ddp", "expert": null}})");
+  const auto flops_in = [&](NumberFormat format, const std::string& patch) {
+    const Scenario scenario = scenario_of(with(job, patch));
+    double flops = 0;
+    const models::Graph graph = scenario.model.graph(scenario.training.workload);
+    for (const auto& block : graph.blocks) {
+      for (const models::Operator& op : block.operators) {
+        for (const models::Kernel& kernel : op.forward)
+          flops += models::work_of(kernel).format == format ? models::work_of(kernel).flops : 0;
+      }
+    }
+    return flops;
+  };
+  // Each of 512 tokens visits 2 of the 16 experts.
+  const double forward = 2.0 * 512 * real(expert_parameters) * 2 / 16;
+  CHECK(flops_in(NumberFormat::fp32, "{}") == forward);
+  CHECK(flops_in(NumberFormat::tf32, R"({"training": {"allow_tf32": true}})") == forward);
+  CHECK(flops_in(NumberFormat::fp32, R"({"training": {"experts": "sequential"}})") == 0);
+  CHECK(flops_in(NumberFormat::fp32, R"({"training": {"precision": {"master": "bf16"}}})") == 0);
+  CHECK(flops_in(NumberFormat::fp32, R"({"parallel": {"strategy": "fsdp"}})") == 0);
+}
+
 TEST_CASE("A token reaches as many parts of the experts as random routing does", "[experts]") {
   const auto routing = GENERATE(values<models::Routing>({{256, 8}, {256, 8, 8, 4}, {160, 6, 8, 3}}));
   const Count parts = GENERATE(2, 8, 32);

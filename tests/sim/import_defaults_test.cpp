@@ -51,6 +51,22 @@ TEST_CASE("A file beside an Axolotl one brings its engine's defaults", "[imports
   CHECK_THAT(omissions_in(axolotl_job("deepspeed: missing.json")), contains("missing.json"));
 }
 
+TEST_CASE("TF32 is on where Trainer and Axolotl turn it on", "[imports]") {
+  using enum NumberFormat;
+  const auto trainer = [](const std::string& model, const std::string& lines) {
+    return import_job({fmt::format("model_name_or_path: {}\noutput_dir: out\n{}", model, lines)}).training.workload;
+  };
+  CHECK(trainer("Qwen/Qwen3-30B-A3B", "bf16: true").uncast_matmul_format == fp32);
+  CHECK(trainer("Qwen/Qwen3-30B-A3B", "bf16: true\ntf32: true").uncast_matmul_format == tf32);
+  CHECK(trainer("Qwen/Qwen3-30B-A3B", "bf16: true\ntorch_compile: true").uncast_matmul_format == tf32);
+  CHECK(trainer("Qwen/Qwen3-30B-A3B", "fp16: true\ntorch_compile: true").uncast_matmul_format == fp32);
+  CHECK(trainer("Qwen/Qwen3-8B", "bf16: false\ntorch_compile: true").block_matmul_format == tf32);
+  CHECK(trainer("Qwen/Qwen3-8B", "bf16: false\ntorch_compile: true\ntf32: false").block_matmul_format == fp32);
+  const Json axolotl = json(R"({"software": "axolotl", "model": "qwen3-30b-a3b", "cluster": "dgx-h100",
+      "training": {"sequence_length": 64, "precision": {"master": "fp32"}}})");
+  CHECK(scenario_of(axolotl).training.workload.uncast_matmul_format == tf32);
+}
+
 TEST_CASE("A lone degree of a mesh leaves the remaining GPUs to the other", "[imports]") {
   const std::string fsdp = "fsdp_config: {offload_params: false}\n";
   CHECK(axolotl_job(fsdp + "dp_shard_size: 8").parallel.shard_ranks() == 8);

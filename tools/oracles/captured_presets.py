@@ -20,10 +20,12 @@ MODELS = (
     ("qwen3-8b", "sdpa", ((1, 2048), (2, 4096))),
     ("gemma-2-9b", "flash_attention_2", ((1, 2048), (1, 8192))),
     ("gemma-2-9b", "eager", ((1, 2048), (2, 4096))),
+    ("qwen3-30b-a3b", "sdpa", ((1, 2048), (1, 4096))),
+    ("mixtral-8x7b", "sdpa", ((1, 2048), (1, 4096))),
     ("bert-large", "sdpa", ((32, 512), (128, 128))),
 )
 # The memory is ample, so that no job retries its allocations.
-CLUSTER = {"preset": "dgx-h100", "gpu": {"preset": "h100-sxm", "memory": "1 TiB"}}
+CLUSTER = {"preset": "dgx-h100", "gpu": {"preset": "h100-sxm", "memory": "2 TiB"}}
 
 
 def compare(preset: str, graph: Path, strategy: str, training: dict[str, Any]) -> tuple[float, float]:

@@ -44,7 +44,7 @@ def _runnable_settings(job: Json, ranks: Ranks) -> Json:
     parallel, training = job["resolved"]["parallel"], job["resolved"]["training"]
     precision = training["precision"]
     compute = precision["compute"] if precision["compute"] in DTYPES else "bf16"
-    kept = _picked(training, "micro_batch", "sequence_length", "clip_gradients") | {
+    kept = _picked(training, "micro_batch", "sequence_length", "clip_gradients", "allow_tf32") | {
         "accumulation": min(job["accumulation"], MAX_ACCUMULATION),
         "precision": {"compute": compute, "master": precision["master"]},
         "recompute": "none" if training["recompute"] == "none" else "full",

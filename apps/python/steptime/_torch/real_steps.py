@@ -95,7 +95,8 @@ class Trainer:
         self.compute, master = DTYPES[precision["compute"]], DTYPES[precision["master"]]
         self.is_sharded = self.parallel["strategy"] == "fsdp"
         self.autocasts = not self.is_sharded and master != self.compute
-        torch.set_float32_matmul_precision("high" if precision["compute"] == "tf32" else "highest")
+        uses_tf32 = precision["compute"] == "tf32" or self.training.get("allow_tf32", False)
+        torch.set_float32_matmul_precision("high" if uses_tf32 else "highest")
 
         model = source.model.to(ranks.device).train()
         for tensor in (*model.parameters(), *model.buffers()):
