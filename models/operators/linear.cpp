@@ -22,6 +22,7 @@ NumberFormat multiplied_in(GraphBuilder& builder, LinearKind kind) {
   // PyTorch allows TF32 in cuDNN's convolutions by default, and in matmuls only when asked.
   if (kind == LinearKind::convolution)
     return workload.compute == NumberFormat::fp32 ? NumberFormat::tf32 : workload.compute;
+  if (kind == LinearKind::grouped && workload.widens_experts()) return workload.uncast_matmul_format;
   return builder.graph().blocks.back().is_layer ? workload.block_matmul_format : workload.other_matmul_format();
 }
 
@@ -75,8 +76,8 @@ std::vector<Activation> joint_matmul(GraphBuilder& builder, const Activation& in
                                      ParallelMode mode, LinearKind kind) {
   const Workload& workload = builder.workload();
   const TensorParallel& tensor_parallel = workload.tensor_parallel;
-  const bool is_widened = kind == LinearKind::grouped && workload.widens_experts();
-  const Activation operand = cast(builder, input, is_widened ? workload.weights : workload.compute);
+  const NumberFormat format = multiplied_in(builder, kind);
+  const Activation operand = cast(builder, input, is_scaled(format) ? workload.compute : stored_as(format));
   const Bytes operand_size = operand.size * (mode == ParallelMode::column ? builder.sequence_shards() : 1);
   const bool trains =
       std::ranges::any_of(projections, [&](const Projection& each) { return !builder.is_frozen(each.weights.matrix); });
@@ -90,7 +91,6 @@ std::vector<Activation> joint_matmul(GraphBuilder& builder, const Activation& in
       op.saved = op.outputs;
     }
   }
-  const NumberFormat format = is_widened ? workload.uncast_matmul_format : multiplied_in(builder, kind);
   if (workload.transformer_engine && is_scaled(format) && trains)
     op.saved = {op.outputs.emplace_back(builder.constant(scaled_size(format, operand.elements)).id)};
 
