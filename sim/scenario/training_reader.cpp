@@ -10,6 +10,11 @@
 namespace steptime::sim {
 namespace {
 
+bool every_gpu_has(NumberFormat format, const topologies::Cluster& cluster) {
+  return std::ranges::all_of(cluster.gpu_kinds,
+                             [&](const topologies::Gpu& gpu) { return gpu.peak(format) > FlopRate(); });
+}
+
 NumberFormat read_format(const Value& value, const topologies::Cluster& cluster) {
   const NumberFormat format = value.choice(number_formats);
   for (const topologies::Gpu& gpu : cluster.gpu_kinds) {
@@ -33,8 +38,7 @@ void read_precision(Section& owner, const topologies::Cluster& cluster, const Pa
   const PrecisionKeys& keys = training_keys().precision;
   Section section = owner.section(keys);
   models::Workload& workload = training.workload;
-  const bool has_bf16 =
-      std::ranges::all_of(cluster.gpu_kinds, [](const topologies::Gpu& gpu) { return gpu.bf16 > FlopRate(); });
+  const bool has_bf16 = every_gpu_has(NumberFormat::bf16, cluster);
   workload.block_matmul_format = read_format(section.get(keys.compute, has_bf16 ? "bf16" : "fp16"), cluster);
   workload.compute =
       is_scaled(workload.block_matmul_format) ? NumberFormat::bf16 : stored_as(workload.block_matmul_format);
@@ -220,9 +224,7 @@ void read_embedding_format(Section& section, const Parallelism& parallel, models
 void read_uncast_format(Section& section, const models::Model& model, const topologies::Cluster& cluster,
                         models::Workload& workload) {
   const TrainingKeys& keys = training_keys();
-  const bool has_tf32 = std::ranges::all_of(
-      cluster.gpu_kinds, [](const topologies::Gpu& gpu) { return gpu.peak(NumberFormat::tf32) > FlopRate(); });
-  if (!has_tf32 || !model.widens_matmuls(workload)) {
+  if (!every_gpu_has(NumberFormat::tf32, cluster) || !model.widens_matmuls(workload)) {
     if (const std::optional<Value> idle = section.take(keys.allow_tf32)) keys.allow_tf32.parse(*idle);
   } else if (section.read(keys.allow_tf32, preset_flag(section, "allows_tf32"))) {
     workload.uncast_matmul_format = NumberFormat::tf32;
