@@ -205,7 +205,8 @@ class ConfigMerger {
     }
     Section root({document});
     if (fp32_by_default_ && !chooses_precision(root, sim::Software(root))) {
-      const char* format = scenario.value(Json::json_pointer("/training/allow_tf32"), Json()) == true ? "tf32" : "fp32";
+      const std::optional<Value> allows_tf32 = stated.stated("training.allow_tf32");
+      const char* format = allows_tf32 && allows_tf32->json() == true ? "tf32" : "fp32";
       scenario["training"]["precision"]["compute"] = format;
       result_.notes.push_back(
           fmt::format("{}, so the job runs in {}; if its script turns mixed precision on, set training.precision",

@@ -121,7 +121,7 @@ void teach_experts(Workbench& bench, Report& report) {
                 {"n", fmt::format("min(e, {})", per_node), "GPUs"},
                 {"B_in", to_text(inside), "per GPU, inside a node"},
                 {"B_out", to_text(outside),
-                 fmt::format("per GPU, between nodes, which is {:.0f} Gbit/s", real(outside.count()) * 8e-9)}},
+                 fmt::format("per GPU, between nodes, which is {:.0f} Gbit/s", gigabits_per_second(outside))}},
                report);
   bench.ask(report);
   report.tabulate(rows);
